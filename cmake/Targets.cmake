@@ -1,0 +1,56 @@
+# Helpers that declare one target per folder.
+#
+# Headers are included by their path from the repository's root, but the root is on no include
+# path. Each target gets a directory that holds only links to its own headers, so including a
+# header of a folder that the target does not link fails to build.
+
+function(_cardroom_expose_headers target scope)
+  file(RELATIVE_PATH folder "${PROJECT_SOURCE_DIR}" "${CMAKE_CURRENT_SOURCE_DIR}")
+  set(root "${PROJECT_BINARY_DIR}/include/${target}")
+  file(MAKE_DIRECTORY "${root}/${folder}")
+  file(GLOB headers CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.h)
+  foreach(header IN LISTS headers)
+    file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/${header}" "${root}/${folder}/${header}" SYMBOLIC)
+  endforeach()
+  target_include_directories(${target} ${scope} "${root}")
+  target_compile_options(${target} PRIVATE ${CARDROOM_WARNINGS})
+endfunction()
+
+# cardroom_library(NAME [PUBLIC libs...] [PRIVATE libs...]): every .cc of this folder but main.cc.
+function(cardroom_library name)
+  cmake_parse_arguments(ARG "" "" "PUBLIC;PRIVATE" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS *.cc)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
+  add_library(${name} STATIC ${sources})
+  _cardroom_expose_headers(${name} PUBLIC)
+  target_link_libraries(${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+endfunction()
+
+# cardroom_program(NAME libs...): this folder's main.cc.
+function(cardroom_program name)
+  add_executable(${name} main.cc)
+  target_compile_options(${name} PRIVATE ${CARDROOM_WARNINGS})
+  target_link_libraries(${name} PRIVATE ${ARGN})
+endfunction()
+
+# cardroom_test(NAME libs...): every .cc of this folder, as one GoogleTest program. Test code is not
+# optimised, which halves its build time; the libraries under test are.
+function(cardroom_test name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cc)
+  add_executable(${name} ${sources})
+  _cardroom_expose_headers(${name} PRIVATE)
+  target_compile_options(${name} PRIVATE -O0)
+  target_link_libraries(${name} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/test/bin")
+  # Tests run from the repository's root and name their files from there.
+  add_test(NAME ${name} COMMAND ${name} --gtest_brief=1 WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+endfunction()
+
+# Adds each subfolder that has a CMakeLists.txt.
+function(cardroom_add_subfolders)
+  file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
+  foreach(list IN LISTS lists)
+    get_filename_component(folder "${list}" DIRECTORY)
+    add_subdirectory("${folder}")
+  endforeach()
+endfunction()

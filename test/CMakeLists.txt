@@ -1,0 +1,3 @@
+if(CARDROOM_TESTS)
+  cardroom_add_subfolders()
+endif()
