@@ -1,0 +1,51 @@
+# shellcheck shell=bash disable=SC2034
+# The Debian 12 packages that the project needs. Sourced by common.sh.
+
+BUILD_PACKAGES=(
+  g++ cmake ninja-build ccache mold pkg-config
+  libgrpc++-dev protobuf-compiler-grpc protobuf-compiler libprotobuf-dev libabsl-dev
+  libspdlog-dev libsimdjson-dev nlohmann-json3-dev rapidjson-dev libyaml-dev
+  libcurl4-openssl-dev libboost1.81-dev libcli11-dev
+  libbenchmark-dev libgtest-dev libgmock-dev
+)
+TEST_PACKAGES=(
+  openssl python3-pytest python3-pytest-xdist python3-yaml python3-grpcio python3-protobuf
+)
+LINT_PACKAGES=(
+  git clang-format-16 clang-tidy-16 shellcheck black flake8 mypy python3-typeshed
+)
+
+is_debian_12() {
+  grep -qsx 'ID=debian' /etc/os-release && grep -qsx 'VERSION_ID="12"' /etc/os-release
+}
+
+# Prints those of the named packages that are not installed.
+missing_packages() {
+  local package
+  for package in "$@"; do
+    dpkg-query --show --showformat='${db:Status-Status}\n' "$package" 2>/dev/null |
+      grep -qx installed || echo "$package"
+  done
+}
+
+# install_packages PACKAGE...: installs those that are missing. On other systems it only names them.
+install_packages() {
+  local missing as_root=()
+  mapfile -t missing < <(missing_packages "$@")
+  ((${#missing[@]})) || return 0
+  if ! is_debian_12; then
+    say "This is not Debian 12, so nothing is installed. If the next step fails, install your" \
+      "system's equivalents of: ${missing[*]}"
+    return 0
+  fi
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null ||
+      die "packages are missing and there is no sudo. As root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "Installing ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq >&2 || say "Could not update the package lists; trying anyway"
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2 ||
+    die "could not install the packages. As root, run: apt-get install ${missing[*]}"
+}

@@ -1,0 +1,55 @@
+# shellcheck shell=bash disable=SC2034
+# Programs that Debian 12 lacks. They come from PATH, or else from conda-forge into .tools/.
+# Sourced by common.sh.
+
+TOOLS_PREFIX=$PWD/.tools
+export PATH=$PATH:$TOOLS_PREFIX/bin
+
+TEST_TOOLS=(etcd kube-apiserver kube-scheduler kubectl grpcurl)
+
+# The conda-forge package that has a program.
+conda_package() {
+  case $1 in
+    kube-apiserver | kube-scheduler | kube-controller-manager) echo kubernetes-server ;;
+    kubectl) echo kubernetes-client ;;
+    helm) echo kubernetes-helm ;;
+    *) echo "$1" ;;
+  esac
+}
+
+# Prints the packages of those programs that are not on PATH.
+missing_tool_packages() {
+  local tool
+  for tool in "$@"; do
+    command -v "$tool" >/dev/null || conda_package "$tool"
+  done | sort -u
+}
+
+conda_client() {
+  command -v micromamba || command -v mamba || command -v conda
+}
+
+# install_tools PROGRAM...: fails, saying what to install, if one of them cannot be had.
+install_tools() {
+  local missing client action=create
+  if [[ " $* " == *" etcd "* ]] && ! command -v etcd >/dev/null && is_debian_12; then
+    install_packages etcd-server
+  fi
+  mapfile -t missing < <(missing_tool_packages "$@")
+  ((${#missing[@]})) || return 0
+
+  [[ -d $TOOLS_PREFIX/conda-meta ]] && action=install
+  local arguments=("$action" --yes --quiet --prefix "$TOOLS_PREFIX" --override-channels
+    --channel conda-forge "${missing[@]}")
+  if client=$(conda_client); then
+    say "Installing ${missing[*]} from conda-forge into .tools/"
+    "$client" "${arguments[@]}" >&2 || true
+    [[ -z $(missing_tool_packages "$@") ]] && return 0
+  fi
+  cat >&2 <<EOF
+Some of these programs are not on PATH: $*
+Debian 12 does not have them all. Put them on PATH, or install micromamba (or mamba or conda) and run:
+    micromamba ${arguments[*]}
+EOF
+  return 1
+}
