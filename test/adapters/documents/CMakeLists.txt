@@ -1,0 +1,1 @@
+cardroom_test(documents_test cardroom_documents)
