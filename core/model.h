@@ -1,0 +1,245 @@
+// The objects that decisions are made from, as plain values. Adapters fill them in.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "core/gang.h"
+#include "core/gpu.h"
+#include "core/labels.h"
+
+namespace cardroom {
+
+// The most that a node may offer of one resource: 1 PiB. The converter cuts larger amounts to this, and
+// larger requests to one more, so that they never fit.
+inline constexpr int64_t kMaxAmount = int64_t{1} << 50;
+
+struct NamedAmount {
+  std::string name;
+  int64_t amount = 0;
+
+  bool operator==(const NamedAmount&) const = default;
+};
+
+// A node's allocatable, or a pod's effective requests. Never negative.
+struct Resources {
+  int64_t cpu_millis = 0;
+  int64_t memory = 0;
+  int64_t ephemeral_storage = 0;
+  // Huge pages and extended resources, sorted by name, without zeros and without any dialect's GPU names.
+  std::vector<NamedAmount> extended;
+
+  bool operator==(const Resources&) const = default;
+};
+
+enum class TaintEffect : uint8_t { kNoSchedule, kPreferNoSchedule, kNoExecute };
+
+struct Taint {
+  std::string key;
+  std::string value;
+  TaintEffect effect = TaintEffect::kNoSchedule;
+
+  auto operator<=>(const Taint&) const = default;
+};
+
+struct Toleration {
+  enum class Op : uint8_t { kEqual, kExists, kGt, kLt };
+
+  std::string key;  // Empty: every key.
+  Op op = Op::kEqual;
+  std::string value;
+  std::optional<TaintEffect> effect;  // Unset: every effect.
+
+  bool Tolerates(const Taint& taint) const;
+  bool operator==(const Toleration&) const = default;
+};
+
+struct Node {
+  std::string name;
+  Labels labels;
+  std::vector<Taint> taints;
+  bool cordoned = false;  // spec.unschedulable.
+  Resources allocatable;
+  int64_t max_pods = 110;
+  Inventory gpus;
+  // The dialect was chosen by label: records on pods do not make a plain node "not ready".
+  bool dialect_pinned = false;
+  // A Devices object for this node replaces `gpus`. True unless the node is pinned to, or registers its
+  // cards in, a dialect that has no such object.
+  bool accepts_devices = false;
+  // If set, no pod at all is planned here, for this reason (unreadable allocatable or taints, say).
+  std::string unusable;
+
+  bool operator==(const Node&) const = default;
+};
+
+// An inventory that is kept in an object of its own, beside the Node. It applies if it lists a card or
+// is marked unusable.
+struct Devices {
+  std::string node;
+  Inventory gpus;
+
+  bool operator==(const Devices&) const = default;
+};
+
+struct HostPort {
+  int32_t port = 0;
+  std::string protocol = "TCP";
+  std::string ip;  // Empty: every address.
+
+  bool Clashes(const HostPort& other) const;
+  bool operator==(const HostPort&) const = default;
+};
+
+struct Pod;
+
+// A required pod affinity or anti-affinity term, or the selector of a hard topology spread constraint.
+struct PodTerm {
+  Selector selector;
+  // Empty means every namespace, so fill in the pod's own where the term names none.
+  std::vector<std::string> namespaces;
+  // An anti-affinity term with the topology key kubernetes.io/hostname and no namespace selector that
+  // needs namespace labels. Only these are modelled.
+  bool by_host = false;
+
+  bool Matches(const Pod& pod) const;
+  bool operator==(const PodTerm&) const = default;
+};
+
+struct PreferredNodes {
+  int32_t weight = 1;
+  Selector selector;
+
+  bool operator==(const PreferredNodes&) const = default;
+};
+
+// What only a pod that is not bound yet needs.
+struct Demand {
+  // One entry for each dialect that can serve the pod: `nvidia.com/gpu: 1` reads in several, a fraction
+  // never as kPlain. Empty for a pod that wants no GPU.
+  std::vector<GpuRequest> gpu;
+  // If set, the request is malformed (outcome INVALID). Names the field, and says how to mend it.
+  std::string invalid;
+  // If set, the pod needs something that Cardroom does not allocate (outcome UNSCHEDULABLE).
+  std::string unsupported;
+
+  Selector node_selector;
+  std::vector<Selector> node_affinity;  // Required terms: if there are any, one must match.
+  std::vector<PreferredNodes> preferred_nodes;
+  std::vector<Toleration> tolerations;
+  std::optional<NodePolicy> node_policy;  // Unset: the configured default.
+
+  // The pod's own constraints that only its scheduler can check, other than anti-affinity, as short
+  // phrases that are equal where the constraints are: "pod affinity", "topology spread",
+  // "volume claim data-0", "resource claim x".
+  std::vector<std::string> unmodelled;
+  // The pods that its required affinity and hard spread constraints look at.
+  std::vector<PodTerm> related_pods;
+
+  bool never_preempts = false;  // preemptionPolicy: Never.
+  bool gated = false;           // It has scheduling gates.
+  // Volcano schedules it: victims come from its own queue only, and system pods are spared.
+  bool within_queue = false;
+  std::string scheduler_name;
+  std::string nominated_node;
+  std::string stored_hold;  // The message of its hold condition, unchecked; core does not read it.
+
+  // True for invalid and unsupported requests too, so set those only on pods that name a GPU resource.
+  bool WantsGpu() const { return !gpu.empty() || !invalid.empty() || !unsupported.empty(); }
+  bool operator==(const Demand&) const = default;
+};
+
+enum class PodKind : uint8_t {
+  kOrdinary,
+  kDaemonSet,
+  kMirror,
+  kPlaceholder,  // No pod, but room that another system has set aside on `node`.
+};
+
+enum class PodPhase : uint8_t {
+  kActive,  // Pending, Running or Unknown.
+  kSucceeded,
+  kFailed,
+};
+
+struct Pod {
+  std::string ns;
+  std::string name;
+  std::string uid;    // Never empty: use "namespace/name" where the object has none.
+  std::string owner;  // Its controller's UID, if it has one.
+  Labels labels;
+  std::string node;  // Empty until it is bound.
+  PodKind kind = PodKind::kOrdinary;
+  PodPhase phase = PodPhase::kActive;
+  bool system = false;  // In kube-system, or of a system-critical class.
+
+  // spec.priority. Where it is absent the class gives it, else the global default class, else it is 0.
+  std::optional<int32_t> priority;
+  std::string priority_class;
+
+  absl::Time created = absl::UnixEpoch();
+  // status.startTime, else when it was scheduled, else when it was created. Unset: it has lost nothing yet.
+  std::optional<absl::Time> started;
+  // metadata.deletionTimestamp: it is terminating, and should be gone by then.
+  std::optional<absl::Time> deadline;
+  absl::Duration grace_period = absl::Seconds(30);
+
+  // The label or annotation with which it asks not to be preempted, in any dialect; else empty.
+  std::string do_not_preempt;
+  absl::Duration cooldown;  // It asks not to be preempted until it has run this long.
+  // Some of it was unreadable, so it is charged conservatively and, as its worth is unknown, never evicted.
+  // An unreadable allocation record alone does not set this.
+  bool unreadable = false;
+
+  Resources requests;
+  std::vector<HostPort> host_ports;
+  std::vector<PodTerm> anti_affinity;  // Required terms; those of bound pods matter too.
+  std::vector<Membership> groups;      // At most one gang, and at most one victim group.
+
+  GpuUse gpu;                            // Bound pods only.
+  std::shared_ptr<const Demand> demand;  // Set exactly where `node` is empty.
+
+  std::string Key() const { return ns + "/" + name; }
+  const Membership* gang() const;
+  bool operator==(const Pod&) const = default;
+};
+
+using PodPtr = std::shared_ptr<const Pod>;
+
+// A PodDisruptionBudget.
+struct Budget {
+  std::string ns;
+  std::string name;
+  Selector selector;
+  // status.disruptionsAllowed; 0 where the status is missing or older than the spec.
+  int32_t allowed = 0;
+  int32_t healthy = 0;                      // status.currentHealthy.
+  std::vector<std::string> disrupted_pods;  // Names in status.disruptedPods, which `allowed` reflects.
+
+  bool operator==(const Budget&) const = default;
+};
+
+struct PriorityClass {
+  std::string name;
+  int32_t value = 0;
+  bool global_default = false;
+  bool never_preempts = false;
+
+  bool operator==(const PriorityClass&) const = default;
+};
+
+// A ResourceQuota's limits on HAMi's cards. Of several in a namespace the lowest limit holds.
+struct Quota {
+  std::string ns;
+  std::string name;
+  std::optional<int64_t> memory;  // Bytes, summed over cards.
+  std::optional<int64_t> cores;
+
+  bool operator==(const Quota&) const = default;
+};
+
+}  // namespace cardroom
