@@ -126,6 +126,8 @@ struct Demand {
   std::string invalid;
   // If set, the pod needs something that Cardroom does not allocate (outcome UNSCHEDULABLE).
   std::string unsupported;
+  // All of its containers, init containers included. Records have a place for each; core does not read it.
+  int32_t container_count = 0;
 
   Selector node_selector;
   std::vector<Selector> node_affinity;  // Required terms: if there are any, one must match.

@@ -1,0 +1,15 @@
+#include "adapters/dialects/dialects.h"
+
+#include "adapters/hami/dialect.h"
+
+namespace cardroom::dialects {
+
+absl::StatusOr<kube::Converter> MakeConverter(const Options& options) {
+  if (options.kube.whole_gpu_resource.empty()) {
+    return absl::InvalidArgumentError("the resource name of whole GPUs must not be empty");
+  }
+  if (absl::Status status = hami::Validate(options.hami); !status.ok()) return status;
+  return kube::Converter(options.kube, {hami::MakeDialect(options.hami)});
+}
+
+}  // namespace cardroom::dialects

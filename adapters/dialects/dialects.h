@@ -1,0 +1,18 @@
+// The one place that knows every dialect.
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "adapters/hami/options.h"
+#include "adapters/kube/converter.h"
+
+namespace cardroom::dialects {
+
+struct Options {
+  kube::Options kube;
+  hami::Options hami;
+};
+
+// InvalidArgument names the first setting that is out of range.
+absl::StatusOr<kube::Converter> MakeConverter(const Options& options = {});
+
+}  // namespace cardroom::dialects

@@ -1,0 +1,1 @@
+cardroom_library(cardroom_hami PUBLIC cardroom_kube)

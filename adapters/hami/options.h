@@ -1,0 +1,33 @@
+// The settings of the HAMi dialect. The defaults are those of HAMi's chart.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+
+namespace cardroom::hami {
+
+struct Options {
+  std::string count_resource = "nvidia.com/gpu";
+  std::string memory_resource = "nvidia.com/gpumem";
+  std::string memory_percentage_resource = "nvidia.com/gpumem-percentage";
+  std::string cores_resource = "nvidia.com/gpucores";
+  std::string priority_resource = "nvidia.com/priority";  // Has no bearing on placement.
+
+  // For a container that asks for memory or cores but names no count. 0: it has no GPU request.
+  int32_t default_cards = 1;
+  // For a container that names no memory. 0: the whole card.
+  int32_t default_memory_mib = 0;
+  // For a container that names no cores and asks for part of a card.
+  int32_t default_cores = 0;
+  // How many MiB one unit of `memory_resource` is, in requests and quotas.
+  int32_t memory_factor = 1;
+  absl::Duration node_lock_timeout = absl::Minutes(5);
+};
+
+// InvalidArgument names the first setting that is out of range.
+absl::Status Validate(const Options& options);
+
+}  // namespace cardroom::hami

@@ -1,0 +1,1 @@
+cardroom_library(cardroom_kube PUBLIC cardroom_core cardroom_documents)

@@ -1,0 +1,81 @@
+// Turns Kubernetes objects into core's model, one at a time, for snapshots, watches and RPCs alike.
+// adapters/dialects/dialects.h makes a converter that knows every dialect.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "adapters/kube/dialect.h"
+#include "adapters/kube/value.h"
+
+namespace cardroom::documents {
+struct Object;
+}
+
+namespace cardroom::kube {
+
+// The node label that pins a dialect by its Name(), or keeps Cardroom off the node with "none".
+inline constexpr std::string_view kDialectLabel = "cardroom.io/dialect";
+
+// The type of the pod condition whose message becomes Demand::stored_hold.
+inline constexpr std::string_view kHoldCondition = "cardroom.io/Hold";
+
+struct Options {
+  // What a plain device plugin advertises whole GPUs as.
+  std::string whole_gpu_resource = "nvidia.com/gpu";
+  // Pods with one of these scheduler names preempt within their queue only.
+  std::vector<std::string> volcano_schedulers = {"volcano"};
+};
+
+struct Conversion {
+  Value value;  // Refers to none of the object's text.
+  // Such as `Pod ml/a: spec.priority: expected ..., found "high"`. Safe to print.
+  std::vector<std::string> warnings;
+
+  bool ignored() const { return std::holds_alternative<std::monostate>(value); }
+};
+
+// Immutable, thread-safe and cheap to copy.
+//
+// Converting never fails. Unknown kinds and fields are ignored, and an unreadable field gives a warning
+// and its most cautious meaning: a node takes no pods, a bound pod is charged all that it might hold, a
+// pending pod is invalid, a budget allows nothing.
+class Converter {
+ public:
+  // Where two dialects claim a node equally, the earlier wins.
+  Converter(Options options, std::vector<std::shared_ptr<const Dialect>> dialects);
+
+  // `object` comes from documents/snapshot.h, or is {element, kind, api_version} made by hand. An
+  // empty api_version means the kind's usual one.
+  Conversion Convert(const documents::Object& object) const;
+
+  // Every object in a YAML or JSON text of any shape that a snapshot may have. Ignored objects are
+  // included, and the reader's own warnings come with one. InvalidArgument for broken syntax.
+  absl::StatusOr<std::vector<Conversion>> ConvertText(std::string_view text) const;
+
+  // One Pod or Node as YAML or JSON, with or without `kind` (schedulers send none). The value is of
+  // that type. InvalidArgument for broken syntax, another kind, or a node without a name.
+  absl::StatusOr<Conversion> ConvertPod(std::string_view text) const;
+  absl::StatusOr<Conversion> ConvertNode(std::string_view text) const;
+
+  // What Convert does not ignore.
+  std::vector<Kind> kinds() const;
+
+  // Null for kNone and kPlain, which have no record and no lock, and for one that is not installed.
+  const Dialect* dialect(DialectId id) const;
+
+  // In the dialect of `allocation.inventory`. Empty for a plain node or an allocation without cards.
+  Record WriteRecord(const Allocation& allocation) const;
+
+ private:
+  struct State;
+
+  absl::StatusOr<Conversion> ConvertOne(std::string_view kind, std::string_view text) const;
+
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace cardroom::kube

@@ -1,0 +1,124 @@
+// A dialect is one device stack's way to register cards, ask for them and record an allocation.
+//
+// A dialect only translates. The converter chooses between dialects, node by node, serves plain
+// device plugins, checks core's limits, and charges pods whose cards are unknown.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "adapters/kube/value.h"
+#include "core/model.h"
+
+namespace cardroom::kube {
+
+// See views.h and field.h.
+class Field;
+struct NodeView;
+struct PodView;
+
+// What a dialect finds on a node.
+struct NodeReading {
+  // The strongest wins the node, and of equals the first dialect. Whole GPUs in the node's
+  // allocatable rank between kForeign and kSign.
+  enum class Evidence : uint8_t {
+    kNone,
+    kForeign,     // Only devices that Cardroom does not serve.
+    kSign,        // Its plugin is there, but has listed no cards.
+    kRegistered,  // A list of cards, readable or not.
+  };
+
+  Evidence evidence = Evidence::kNone;
+  // Without cards it must say why it is unusable, also for kNone: a label may pin the node.
+  Inventory inventory;
+};
+
+// What a dialect finds in a pod's spec.
+struct RequestReading {
+  std::optional<GpuRequest> request;  // Unset if the pod asks this dialect for nothing.
+  // The request cannot be met by whole GPUs of unknown identity, so plain nodes are out.
+  bool needs_cards = false;
+  std::optional<NodePolicy> node_policy;
+  std::string invalid;      // As in Demand. Field::Describe names the field.
+  std::string unsupported;  // As in Demand.
+};
+
+// What a dialect finds in a bound pod's allocation record.
+struct RecordReading {
+  // Unset if the record is unreadable; the pod is then charged as if it had none. The converter
+  // drops the entries of init containers that have ended.
+  std::optional<std::vector<CardUse>> cards;
+};
+
+// A decision to be written down.
+struct Allocation {
+  const Pod& pod;  // Not bound yet, so it has its Demand.
+  std::string_view node;
+  const Inventory& inventory;
+  const std::vector<CardUse>& cards;  // Each with its card's id and index, and `memory`.
+  absl::Time now;
+};
+
+// What must be on the pod when it is bound. Removing these keys undoes it.
+struct Record {
+  std::map<std::string, std::string> annotations;
+  std::map<std::string, std::string> labels;
+};
+
+// A node annotation that tells the device plugin which pod it is starting. Set it, with the node's
+// resourceVersion as a precondition, before binding a GPU pod and no other. The plugin removes it.
+class NodeLock {
+ public:
+  struct Holder {
+    absl::Time since;
+    std::string ns;  // Both empty if the value names no pod.
+    std::string name;
+  };
+
+  virtual ~NodeLock() = default;
+
+  virtual std::string_view annotation() const = 0;
+  // A lock older than this may be taken over.
+  virtual absl::Duration timeout() const = 0;
+  virtual std::string Format(const Holder& holder) const = 0;
+  // nullopt if `value` is malformed.
+  virtual std::optional<Holder> Parse(std::string_view value) const = 0;
+};
+
+// Immutable and thread-safe. Readers report bad input through Field::Warn, and never fail.
+class Dialect {
+ public:
+  virtual ~Dialect() = default;
+
+  virtual DialectId id() const = 0;
+
+  // Whether `name` is one of its GPU resources. Those are left out of Resources::extended, and a
+  // dialect serves a pod only if it owns every GPU resource that the pod names.
+  virtual bool OwnsResource(std::string_view name) const = 0;
+
+  virtual NodeReading ReadNode(const NodeView& node) const = 0;
+
+  // Called for bound pods too, to price those without a record. Does not warn.
+  virtual RequestReading ReadRequest(const PodView& pod) const = 0;
+
+  // nullopt if the pod carries no record of this dialect.
+  virtual std::optional<RecordReading> ReadRecord(const PodView& pod) const = 0;
+
+  virtual Record WriteRecord(const Allocation& allocation) const = 0;
+
+  // Null if binding takes no lock. Lives as long as the dialect.
+  virtual const NodeLock* node_lock() const { return nullptr; }
+
+  // Whether it keeps a node's cards in an object of their own, which ReadObject turns into Devices.
+  virtual bool has_devices_object() const { return false; }
+
+  // The kinds that only this dialect reads, and the reading of an object of one of them.
+  virtual std::vector<Kind> kinds() const { return {}; }
+  virtual Value ReadObject(const Kind& /*kind*/, const Field& /*object*/) const { return {}; }
+};
+
+}  // namespace cardroom::kube

@@ -1,0 +1,23 @@
+// What a Kubernetes object becomes.
+#pragma once
+
+#include <string>
+#include <variant>
+
+#include "core/model.h"
+
+namespace cardroom::kube {
+
+// std::monostate stands for an object that Cardroom ignores.
+using Value = std::variant<std::monostate, Node, Pod, Budget, PriorityClass, Quota, Devices>;
+
+// A kind of object that the converter reads, and so one that a server should watch.
+struct Kind {
+  std::string api_version;  // "v1", "policy/v1". Other versions of the same group are read too.
+  std::string name;         // "PodDisruptionBudget".
+  std::string resource;     // "poddisruptionbudgets".
+  bool namespaced = false;
+  bool optional = false;  // A cluster may not serve it.
+};
+
+}  // namespace cardroom::kube
