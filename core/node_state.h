@@ -1,0 +1,119 @@
+// One node with everything on it, summed up and laid out for searching. Immutable once published.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/types/span.h"
+#include "core/amounts.h"
+#include "core/reservation.h"
+
+namespace cardroom {
+
+// A node with more pods than this is not planned on.
+inline constexpr int kMaxPodsPerNode = 4096;
+
+// A pod's place in a group: bit i of `quorums` says that it counts toward GroupState::spare[i].
+struct Seat {
+  GroupId group = 0;
+  uint64_t quorums = 0;
+
+  bool operator==(const Seat&) const = default;
+};
+
+// A pod that is bound to the node and has not finished.
+struct Resident {
+  int32_t priority = 0;  // As ranked: its job's, where that applies.
+  int32_t share = 0;     // Thousandths of a card.
+  int32_t queue = 0;     // See Request::queue.
+  // Equal for residents of this node that differ only in name, age and why they may be protected.
+  int32_t shape = 0;
+  bool leaving = false;  // Terminating, or claimed by a plan.
+  bool claimed = false;  // A plan's victim that is not seen terminating yet.
+  bool guarded = false;  // It has a mark, a kind or a namespace that may protect it.
+  bool doubted = false;  // Its cards are unknown, so it is charged to every card.
+  CardMask cards = 0;
+  Scalars scalars = {};
+  Load quota_use;       // What it adds to its namespace's quota.
+  int64_t started = 0;  // Unix seconds; the highest value if it has not started.
+  absl::Time deadline;  // If leaving.
+  absl::InlinedVector<BudgetId, 2> budgets;
+  absl::InlinedVector<Seat, 1> seats;
+  PodPtr pod;
+};
+
+// One resident's part of one card.
+struct Tenant {
+  Load load;
+  int32_t priority = 0;
+  int32_t share = 0;     // The part of Resident::share that falls on this card.
+  int16_t resident = 0;  // Position in NodeState::residents.
+  uint8_t span = 1;      // How many cards the resident is on.
+  bool leaving = false;
+  bool guarded = false;
+};
+
+// A hold's room on this node.
+struct HeldRoom {
+  ReservationId reservation = 0;
+  int32_t priority = 0;
+  HoldState state = HoldState::kWaiting;
+  bool pinned = false;  // Binding has begun for some pod of its reservation.
+  Loads cards;
+  Scalars scalars = {};
+  Load quota_use;
+  PodPtr pod;
+};
+
+// Free room at one moment.
+struct Room {
+  Scalars scalars = {};
+  Loads cards;
+  std::vector<int64_t> extended;  // Beside Node::allocatable.extended.
+};
+
+struct NodeState {
+  DialectId dialect = DialectId::kNone;
+  bool unusable = false;       // Node::unusable is set, or it has too many pods.
+  bool gpus_unusable = false;  // `gpu_problem` is set.
+  bool strict_cores = true;
+  bool any_leaving = false;
+  bool any_ports = false;       // Some resident or hold has a host port,
+  bool any_apart = false;       // or anti-affinity by host name.
+  int32_t lowest_priority = 0;  // Of the residents that are not leaving; the highest value if none.
+  CardMask usable = 0;          // Healthy, not cordoned, supported.
+  int64_t memory_unit = kMiB;
+  float fullness = 0;                           // Of its GPUs, or else its CPUs, with holds: 0 to 1.
+  absl::InlinedVector<uint16_t, 8> card_kinds;  // Positions in View::card_kinds.
+  Loads capacity;
+  // What can be taken at once: free beside every resident and every ready hold, and not promised to a
+  // waiting hold beyond what the pods that it awaits will free.
+  Room now;
+  // What is left beside every hold once all leaving residents are gone.
+  Room later;
+
+  // By priority, then share, then the youngest first, then by name.
+  std::vector<Resident> residents;
+  // Each card's tenants in turn, in the order of `residents`. Use TenantsOf.
+  std::vector<Tenant> tenants;
+  absl::InlinedVector<int32_t, 9> first_tenant;
+  std::vector<HeldRoom> holds;
+  Loads used;  // By residents alone. A card is over-committed if this exceeds `capacity`.
+  Scalars allocatable = {};
+
+  std::shared_ptr<const Node> node;
+  std::shared_ptr<const Inventory> gpus;  // The node's own, or its Devices'.
+  std::string gpu_problem;                // Why no GPU pod is placed here, if so.
+  int64_t version = 0;
+
+  int card_count() const { return static_cast<int>(capacity.size()); }
+  absl::Span<const Tenant> TenantsOf(int card) const {
+    return {tenants.data() + first_tenant[card], tenants.data() + first_tenant[card + 1]};
+  }
+  bool OverCommitted(int card) const { return !used[card].FitsIn(capacity[card]); }
+};
+
+}  // namespace cardroom

@@ -1,0 +1,70 @@
+// Filter and Score in one pass: how one pod stands with every node, as things are now.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/request.h"
+
+namespace cardroom {
+
+// Why a pod does not fit a node: the first check that fails, in this order.
+enum class Cause : uint8_t {
+  kFits,
+  kNotCandidate,  // Outside Member::only_nodes, or ruled out.
+  kNodeUnusable,
+  kCordoned,
+  kTaint,
+  kNodeSelector,  // Or required node affinity.
+  kNoGpu,
+  kGpusUnusable,
+  kWholeGpusOnly,  // A plain node, and a fractional request.
+  kOtherDialect,
+  kTooFewCards,
+  kCardsUnsupported,
+  kCardsUnhealthy,  // Or cordoned.
+  kCardFilter,
+  kAntiAffinity,
+  kHostPort,
+  kRequiredVictim,
+  kCardMemory,
+  kCardCores,
+  kCardSlots,   // Or the pod needs a card to itself.
+  kCardLayout,  // Each container would fit, but not all together, on one NUMA node or on a partition.
+  kWholeGpus,
+  kCpu,
+  kMemory,
+  kStorage,
+  kPodCount,
+  kExtended,
+  kQuota,
+};
+
+// A stable word for programs, such as "CARD_MEMORY".
+std::string_view Name(Cause cause);
+
+struct Verdict {
+  Cause cause = Cause::kNotCandidate;
+  // It would fit if the terminating pods and every pod that may be its victim were gone.
+  bool eviction_could_help = false;
+  // If it fits: 0 to 100, and higher is better. Fuller nodes score higher (emptier ones under
+  // NodePolicy::kSpread). Where they apply, PreferNoSchedule taints weigh three times as much as that and
+  // preferred node affinity twice as much, as in kube-scheduler.
+  float score = 0;
+  CardMask cards = 0;  // If it fits: the cards that it would get.
+};
+
+// Verdicts by NodeId for request.members[member], taken alone. Does not look at `refusal`.
+std::vector<Verdict> Survey(const Request& request, int member = 0);
+
+// The same for one node.
+Verdict SurveyNode(const Request& request, int member, NodeId node);
+
+// A verdict in words. Equal for nodes with the same trouble: it holds no node's name and no amounts.
+// It does name a pod whose cards are unknown, where that pod may be what is in the way.
+std::string Describe(Cause cause, const NodeState& node);
+
+}  // namespace cardroom

@@ -1,0 +1,82 @@
+// An immutable picture of the cluster. Any number of threads may search one without a lock.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "core/chunked.h"
+#include "core/node_state.h"
+
+namespace cardroom {
+
+// Debian's Abseil looks strings up by its own string_view, which is not the standard one.
+inline absl::string_view Absl(std::string_view text) { return {text.data(), text.size()}; }
+
+// The nodes by name, label and taint, so that a search compares no strings node by node.
+struct NodeIndex {
+  using NodesByValue = absl::flat_hash_map<std::string, std::vector<NodeId>>;
+  struct Tainted {
+    Taint taint;
+    std::vector<NodeId> nodes;
+  };
+
+  absl::flat_hash_map<std::string, NodeId> by_name;
+  std::vector<NodeId> order;  // Every node, by name. Ids depend on the order of arrival; this does not.
+  std::vector<int32_t> rank;  // By id: its position in `order`.
+  absl::flat_hash_map<std::string, NodesByValue> by_label;
+  std::vector<Tainted> taints;
+  std::vector<NodeId> cordoned;
+};
+
+struct CardKind {
+  std::string model;
+  std::string mode;
+
+  bool operator==(const CardKind&) const = default;
+};
+
+struct BudgetState {
+  std::string name;     // "namespace/name".
+  int32_t allowed = 0;  // Less our own evictions that its status does not show yet.
+  int64_t version = 0;
+};
+
+// A gang or a victim group, as a victim.
+struct GroupState {
+  std::string name;
+  // How many may go singly: of all members, then of each role. Taking more takes every member.
+  std::vector<int32_t> spare;
+  std::vector<NodeId> nodes;    // Where its members that are not leaving run, by name.
+  std::vector<GroupId> linked;  // Groups that go with it.
+  // It cannot be broken: its object says so, or a member runs on a node that is not known.
+  bool unbreakable = false;
+  bool marked = false;  // Its object asks that no member be preempted.
+  int64_t version = 0;
+
+  bool operator==(const GroupState&) const = default;
+};
+
+struct View {
+  // Rises with every change that could alter an answer, other than the passing of time.
+  int64_t version = 0;
+  std::shared_ptr<const NodeIndex> index;
+  std::shared_ptr<const std::vector<CardKind>> card_kinds;
+  Chunked<NodeState> nodes;  // Null for an id that is not in index->order.
+  Chunked<BudgetState> budgets;
+  Chunked<GroupState> groups;
+  int32_t nodes_with_apart = 0;  // How many have NodeState::any_apart.
+
+  std::optional<NodeId> FindNode(std::string_view name) const {
+    const auto found = index->by_name.find(Absl(name));
+    return found == index->by_name.end() ? std::nullopt : std::optional(found->second);
+  }
+};
+
+using ViewPtr = std::shared_ptr<const View>;
+
+}  // namespace cardroom
