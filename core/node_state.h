@@ -111,7 +111,7 @@ struct NodeState {
 
   int card_count() const { return static_cast<int>(capacity.size()); }
   absl::Span<const Tenant> TenantsOf(int card) const {
-    return {tenants.data() + first_tenant[card], tenants.data() + first_tenant[card + 1]};
+    return absl::MakeConstSpan(tenants.data() + first_tenant[card], tenants.data() + first_tenant[card + 1]);
   }
   bool OverCommitted(int card) const { return !used[card].FitsIn(capacity[card]); }
 };
