@@ -28,6 +28,7 @@ struct ExecPlugin {
   std::vector<std::pair<std::string, std::string>> env;
   std::string install_hint;
   bool provide_cluster_info = false;
+  std::string cluster_config_json;  // The extension of the cluster that is meant for plugins.
 };
 
 struct Config {

@@ -26,6 +26,9 @@ struct Source {
   std::string name_space;  // Empty: all.
   // For a Reflector: a kind that is not served or that we may not read counts as empty.
   bool optional = false;
+
+  Resource At(const std::string& version) const;
+  std::string Path(const std::string& version) const;  // With the selector.
 };
 
 // Receives objects. An element lives only during its call.

@@ -1,0 +1,53 @@
+// Internal: single HTTP exchanges with the API server, on libcurl.
+#pragma once
+
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "adapters/kubeapi/client.h"
+#include "adapters/kubeapi/credentials.h"
+#include "adapters/kubeapi/waiting.h"
+
+namespace cardroom::kubeapi {
+
+// What all exchanges with one server share, checked and worked out once.
+struct Endpoint {
+  static absl::StatusOr<Endpoint> For(const Config& config, const std::string& user_agent);
+
+  std::string base_url;
+  // With a TLS server name, `base_url` holds that name and this sends it to the real host.
+  std::string connect_to;
+  bool loopback = false;
+  std::vector<std::string> headers;
+};
+
+struct Exchange {
+  const Request& request;
+  const ChunkHandler& on_chunk;  // Gets the body of a 2xx reply only.
+  Clock::time_point deadline;
+  bool data_extends_deadline;  // By the request's timeout.
+  std::stop_token stop;
+};
+
+// Keeps one HTTP/1.1 connection open between exchanges. For one thread at a time.
+class Connection {
+ public:
+  // Both must outlive the connection.
+  Connection(const Config& config, const Endpoint& endpoint);
+  ~Connection();
+
+  absl::Status Perform(const Exchange& exchange, const Credentials& credentials);
+
+ private:
+  class Transfer;
+  struct Handles;
+
+  const Config& config_;
+  const Endpoint& endpoint_;
+  std::unique_ptr<Handles> handles_;
+};
+
+}  // namespace cardroom::kubeapi

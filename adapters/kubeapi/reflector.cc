@@ -1,0 +1,168 @@
+#include "adapters/kubeapi/reflector.h"
+
+#include <condition_variable>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "absl/random/random.h"
+#include "absl/strings/str_cat.h"
+#include "adapters/kubeapi/waiting.h"
+#include "adapters/kubeapi/watch.h"
+
+namespace cardroom::kubeapi {
+namespace {
+
+// A server that asks for more than this is asked again anyway.
+constexpr absl::Duration kLongestRetryAfter = absl::Minutes(1);
+
+// Whether watching on from the same resource version is hopeless.
+bool NeedsList(const absl::Status& status) {
+  return absl::IsOutOfRange(status) || absl::IsNotFound(status) || absl::IsDataLoss(status) ||
+         absl::IsInvalidArgument(status) || absl::IsPermissionDenied(status);
+}
+
+}  // namespace
+
+absl::Duration ReflectorState::Age() const {
+  return synced ? absl::FromChrono(Clock::now() - current_at) : absl::InfiniteDuration();
+}
+
+class Reflector::Loop {
+ public:
+  Loop(Client& client, Source source, Sink& sink, ReflectorOptions options)
+      : client_(client),
+        source_(std::move(source)),
+        sink_(sink),
+        options_(options),
+        resource_(source_.At(source_.versions.empty() ? "" : source_.versions.front())),
+        thread_([this](const std::stop_token& stop) { Run(stop); }) {}
+
+  ReflectorState State() const {
+    const std::lock_guard lock(mutex_);
+    return state_;
+  }
+
+  bool WaitUntilSynced(absl::Duration timeout) const {
+    std::unique_lock lock(mutex_);
+    return synced_.wait_until(lock, After(timeout), [this] { return state_.synced; });
+  }
+
+ private:
+  void Run(const std::stop_token& stop) {
+    while (true) {
+      const absl::Status status = position_ ? WatchOnce(stop) : ListOnce(stop);
+      if (stop.stop_requested() || absl::IsCancelled(status)) return;
+      if (!status.ok()) Report(status);
+      if (!Sleep(Pause(status), stop)) return;
+    }
+  }
+
+  absl::Status ListOnce(const std::stop_token& stop) {
+    // A list shows the moment of its first page.
+    const Clock::time_point began = Clock::now();
+    absl::StatusOr<Listed> listed = List(client_, source_, sink_, options_.list, stop);
+    if (listed.ok()) {
+      position_ = *std::move(listed);
+      resource_ = position_->resource;
+      MarkCurrent(Presence::kServed, began);
+      return absl::OkStatus();
+    }
+
+    const Presence before = State().presence;
+    const bool absent = absl::IsNotFound(listed.status());
+    const bool never_readable = absl::IsPermissionDenied(listed.status()) && before != Presence::kServed;
+    if (!source_.optional || !(absent || never_readable)) return listed.status();
+    const Presence presence = absent ? Presence::kAbsent : Presence::kForbidden;
+    if (presence != before || !State().last_error.ok()) DeliverEmptyList();
+    if (presence != before && presence == Presence::kForbidden) sink_.OnError(resource_, listed.status());
+    MarkCurrent(presence, began);
+    failures_ = 0;
+    return absl::OkStatus();
+  }
+
+  void DeliverEmptyList() {
+    sink_.OnListBegin(resource_);
+    sink_.OnListEnd(resource_);
+    sink_.OnBatchEnd(resource_);
+  }
+
+  absl::Status WatchOnce(const std::stop_token& stop) {
+    const absl::Duration period =
+        std::max(absl::Ceil(options_.watch_period, absl::Seconds(1)), absl::Seconds(1));
+    bool progressed = false;
+    const WatchOptions watch{
+        .period = period, .silence_limit = period + options_.silence_grace, .stop = stop, .on_progress = [&] {
+          progressed = true;
+          MarkCurrent(Presence::kServed, Clock::now());
+        }};
+    const Clock::time_point half_time = After(period / 2);
+    const Clock::time_point due = After(period);
+    absl::Status status = Watch(client_, source_, sink_, watch, *position_);
+    if (NeedsList(status)) position_.reset();
+    if (progressed && position_) failures_ = 0;
+    if (!status.ok() || (progressed && Clock::now() < half_time)) return status;
+    // A server that is shutting down ends every watch at once, which proves nothing.
+    if (Clock::now() < half_time) {
+      return absl::UnavailableError(
+          absl::StrCat("the API server ended the watch of ", resource_.Name(), " early"));
+    }
+    // An end that we read late says nothing about the time since it was due.
+    MarkCurrent(Presence::kServed, std::min(Clock::now(), due));
+    failures_ = 0;
+    return status;
+  }
+
+  // Only a watch that works resets the back-off, so that lists never follow each other quickly.
+  absl::Duration Pause(const absl::Status& status) {
+    if (status.ok()) return position_ ? absl::ZeroDuration() : Jittered(options_.absent_poll);
+    const absl::Duration backoff = options_.min_backoff * (int64_t{1} << std::min(failures_++, 30));
+    const absl::Duration asked =
+        std::min(RetryAfter(status).value_or(absl::ZeroDuration()), kLongestRetryAfter);
+    return std::max(asked, Jittered(std::min(backoff, options_.max_backoff)));
+  }
+
+  absl::Duration Jittered(absl::Duration longest) { return longest * absl::Uniform(random_, 0.5, 1.0); }
+
+  void MarkCurrent(Presence presence, Clock::time_point at) {
+    const std::lock_guard lock(mutex_);
+    state_ = {.synced = true, .presence = presence, .current_at = std::max(at, state_.current_at)};
+    synced_.notify_all();
+  }
+
+  void Report(const absl::Status& error) {
+    {
+      const std::lock_guard lock(mutex_);
+      state_.last_error = error;
+    }
+    sink_.OnError(resource_, error);
+  }
+
+  Client& client_;
+  const Source source_;
+  Sink& sink_;
+  const ReflectorOptions options_;
+
+  // Used by the thread alone.
+  Resource resource_;
+  std::optional<Listed> position_;  // Nothing: a list is needed.
+  int failures_ = 0;
+  absl::InsecureBitGen random_;
+
+  mutable std::mutex mutex_;
+  mutable std::condition_variable synced_;
+  ReflectorState state_;  // Guarded by mutex_.
+
+  std::jthread thread_;  // Last, so that it stops before the rest is destroyed.
+};
+
+Reflector::Reflector(Client& client, Source source, Sink& sink, ReflectorOptions options)
+    : loop_(std::make_unique<Loop>(client, std::move(source), sink, options)) {}
+
+Reflector::~Reflector() = default;
+
+ReflectorState Reflector::State() const { return loop_->State(); }
+
+bool Reflector::WaitUntilSynced(absl::Duration timeout) const { return loop_->WaitUntilSynced(timeout); }
+
+}  // namespace cardroom::kubeapi
