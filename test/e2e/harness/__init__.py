@@ -1,0 +1,13 @@
+"""A real Kubernetes control plane on loopback, with simulated GPU nodes. Independent of pytest.
+
+control_plane   etcd and kube-apiserver; kubeconfigs; adding objects; wiping them
+scheduler       kube-scheduler with an extender
+kubelet         a stand-in for the kubelets of all nodes
+device_plugins  what a stand-in for a device plugin implements; the plain one
+hami_plugin     HAMi's device plugin, which also checks what a scheduler wrote
+objects         builders of nodes, pods, priority classes and budgets
+api             the API client
+proxy           a TCP proxy that can cut or silence connections
+processes       child processes with logs, ports, and where the built programs are
+waiting         polling with a useful failure message
+"""

@@ -1,0 +1,177 @@
+"""Real etcd and kube-apiserver. There is no controller manager: nothing recreates a pod, keeps a
+budget's status up to date, or finishes deleting a namespace."""
+
+import contextlib
+import json
+import secrets
+import shutil
+from pathlib import Path
+
+from . import objects
+from .api import CONNECTION_ERRORS, CRDS, NAMESPACES, Api, ApiError, Json, Kind, ignoring
+from .certificates import Authority
+from .processes import Process, Processes, tool
+from .waiting import wait_for
+from .wipe import wipe
+
+# Besides 127.0.0.1, the API server's certificate is valid for this name, which nothing resolves.
+SERVER_NAME = "apiserver.invalid"
+
+
+class ControlPlane:
+    """Ready when constructed. `api` has every right. Call `close` to end it.
+
+    For faults, `api_server` has `kill`, `stop`, `pause` and `resume`; `ensure_running` undoes them all.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        etcd, api_server = tool("etcd"), tool("kube-apiserver")
+        self.processes = Processes(folder)
+        self.folder = folder
+        self.authority = Authority(folder / "certificates")
+        self.ca = self.authority.root.certificate
+        self.token = secrets.token_hex(16)
+        self.port = self.processes.port().number
+        self.url = f"https://127.0.0.1:{self.port}"
+        self.api = Api(self.port, self.ca, self.token)
+        self._kubeconfig_count = 0
+        self._prepared: set[str] = set()
+        try:
+            self.api_server = self._start_api_server(api_server, self._start_etcd(etcd))
+            self.ensure_running()
+        except BaseException:
+            self.close()
+            raise
+        self.kubeconfig = self.write_kubeconfig()
+
+    def close(self) -> None:
+        self.processes.close()
+        shutil.rmtree(self.folder / "etcd", ignore_errors=True)
+
+    def ensure_running(self) -> None:
+        self.api_server.resume()
+        if not self.api_server.running:
+            self.api_server.start()
+        self.api_server.wait_until("being ready", self._ready, timeout=240)
+
+    def restart_api_server(self) -> None:
+        self.api_server.kill()
+        self.ensure_running()
+
+    def wipe(self) -> None:
+        """Removes what a test may have made, but for namespaces and the classes that `add` made."""
+        self.ensure_running()
+        wipe(self.api)
+
+    def write_kubeconfig(self, user: Json | None = None, cluster: Json | None = None) -> Path:
+        """`user` replaces the administrator's token. `cluster` adds to or overrides the cluster's fields."""
+        fields = {"server": self.url, "certificate-authority": str(self.ca), **(cluster or {})}
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "test", "cluster": fields}],
+            "users": [{"name": "test", "user": {"token": self.token} if user is None else user}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+            "current-context": "test",
+        }
+        self._kubeconfig_count += 1
+        path = self.folder / f"kubeconfig-{self._kubeconfig_count}"
+        path.touch(mode=0o600)
+        path.write_text(json.dumps(config, indent=2))
+        return path
+
+    def certificate_user(self, name: str, *groups: str) -> Json:
+        """For `write_kubeconfig`: a user who has only the rights that RBAC gives."""
+        pair = self.authority.client(name, groups)
+        return {"client-certificate": str(pair.certificate), "client-key": str(pair.key)}
+
+    def service_account_token(self, name: str, namespace: str = "default") -> str:
+        path = Kind("v1", "serviceaccounts").path(namespace, name, "token")
+        return str(self.api.call("POST", path, {"spec": {}})["status"]["token"])
+
+    def add(self, *bodies: Json) -> list[Json]:
+        """Creates objects with their status, after the namespaces and priority classes that they need."""
+        return [self._add(body) for body in bodies]
+
+    def _add(self, body: Json) -> Json:
+        kind, name = Kind.of(body), body["metadata"]["name"]
+        namespace = body["metadata"].get("namespace", "")
+        if namespace:
+            self._prepare({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})
+        if implied := objects.implied_priority_class(body):
+            self._prepare(implied)
+        created = wait_for(f"the priority class of {name}", lambda: self._create_once_admitted(body))
+        if kind == CRDS:
+            return self.api.wait_for(CRDS, name, "established", lambda c: objects.holds(c, "Established"))
+        # Of all kinds, only a node is created with its status.
+        if "status" in body and body["kind"] != "Node":
+            return self.api.patch(kind, name, {"status": body["status"]}, namespace, "status")
+        return created
+
+    def _prepare(self, body: Json) -> None:
+        key = f"{body['kind']}/{body['metadata']['name']}"
+        if key not in self._prepared:
+            with ignoring(409):
+                self.api.create(body)
+            self._prepared.add(key)
+
+    def _create_once_admitted(self, body: Json) -> Json | None:
+        """Admission learns of a new priority class a moment after it was created."""
+        try:
+            return self.api.create(body)
+        except ApiError as error:
+            if "no PriorityClass with name" in str(error):
+                return None
+            raise
+
+    def _ready(self) -> bool:
+        with contextlib.suppress(ApiError, *CONNECTION_ERRORS):
+            self.api.call("GET", "/readyz")
+            return self.api.find(NAMESPACES, "default") is not None
+        return False
+
+    def _start_etcd(self, program: str) -> str:
+        clients, peers = (f"http://{self.processes.port().address}" for _ in range(2))
+        flags = {
+            "data-dir": self.folder / "etcd",
+            "unsafe-no-fsync": "true",
+            "listen-client-urls": clients,
+            "advertise-client-urls": clients,
+            "listen-peer-urls": peers,
+            "initial-advertise-peer-urls": peers,
+            "initial-cluster": f"default={peers}",
+        }
+        etcd = self.processes.start("etcd", [program, *(f"--{key}={value}" for key, value in flags.items())])
+        etcd.wait_for_output("ready to serve client requests")
+        return clients
+
+    def _start_api_server(self, program: str, etcd_url: str) -> Process:
+        tokens = self.folder / "tokens.csv"
+        tokens.touch(mode=0o600)
+        tokens.write_text(f"{self.token},admin,admin,system:masters\n")
+        serving = self.authority.server(SERVER_NAME)
+        signing = self.authority.client("service-account-signer")
+        flags = {
+            "etcd-servers": etcd_url,
+            "bind-address": "127.0.0.1",
+            "advertise-address": "127.0.0.1",
+            "secure-port": self.port,
+            "permit-address-sharing": "true",
+            "endpoint-reconciler-type": "none",
+            "cert-dir": self.folder,
+            "tls-cert-file": serving.certificate,
+            "tls-private-key-file": serving.key,
+            "client-ca-file": self.ca,
+            "token-auth-file": tokens,
+            "authorization-mode": "RBAC",
+            "service-account-key-file": signing.certificate,
+            "service-account-signing-key-file": signing.key,
+            "service-account-issuer": "https://127.0.0.1",
+            "service-cluster-ip-range": "10.0.0.0/24",
+            "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",
+            "delete-collection-workers": 4,
+            "profiling": "false",
+        }
+        command = [program, *(f"--{key}={value}" for key, value in flags.items())]
+        # Collecting garbage less often saves a good part of the start's CPU time.
+        return self.processes.start("kube-apiserver", command, {"GOGC": "300"})
