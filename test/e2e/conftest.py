@@ -61,7 +61,7 @@ def proxied_kubeconfig(cluster: ControlPlane, proxy: Proxy) -> Path:
     return cluster.write_kubeconfig(cluster={"server": f"https://127.0.0.1:{proxy.port}"})
 
 
-@pytest.hookimpl(hookwrapper=True)
+@pytest.hookimpl(hookwrapper=True)  # type: ignore[misc]
 def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
     report: pytest.TestReport = (yield).get_result()
     if not report.failed:

@@ -103,7 +103,7 @@ def _allocate(api: Api, node: str, count: int) -> None:
     pod = _pod_in_turn(api, node)
     try:
         slots = decode(annotations_of(pod).get(HAMI_TO_ALLOCATE, ""))
-        slot = next(filter(None, slots), [])
+        slot: list[Share] = next(filter(None, slots), [])
         if len(slot) != count:
             raise AllocationFailed(f"a container wants {count} cards, but its slot has {len(slot)}")
     except AllocationFailed:

@@ -107,8 +107,9 @@ class Kubelet:
         named = {pod["metadata"]["uid"]: pod for pod in pods if pod["spec"].get("nodeName")}
         gone = self._pods.keys() - named.keys() if change == "LIST" else named if change == "DELETED" else ()
         for uid in gone:
-            for table in (self._pods, self._to_start, self._terminating_since):
-                table.pop(uid, None)
+            self._pods.pop(uid, None)
+            self._to_start.pop(uid, None)
+            self._terminating_since.pop(uid, None)
         if change == "DELETED":
             return
         new = named.keys() - self._pods.keys()

@@ -159,7 +159,7 @@ def running_status(body: Json, age_seconds: float = 0) -> Json:
     since = timestamp(age_seconds)
 
     def report(of: Json, done: bool) -> Json:
-        state = {"terminated": {"exitCode": 0}} if done else {"running": {"startedAt": since}}
+        state: Json = {"terminated": {"exitCode": 0}} if done else {"running": {"startedAt": since}}
         return {"name": of["name"], "image": of["image"], "ready": True, "restartCount": 0, "state": state}
 
     conditions = ("Initialized", "ContainersReady", "Ready")
