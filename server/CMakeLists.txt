@@ -1,0 +1,1 @@
+cardroom_library(cardroom_server PUBLIC absl::statusor absl::time)

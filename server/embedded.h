@@ -1,0 +1,52 @@
+// A server inside the calling process, for asking about a snapshot or a cluster with nothing installed.
+// It listens on no port and writes nothing to a cluster.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+
+namespace grpc {
+class Channel;
+}
+
+namespace cardroom::server {
+
+struct LoadProgress {
+  int64_t object_count = 0;
+  int64_t bytes_read = 0;   // 0 for a cluster.
+  int64_t bytes_total = 0;  // 0 if unknown.
+};
+
+struct EmbeddedOptions {
+  // Exactly one source is required.
+  std::string snapshot;    // A file, or "-" for standard input.
+  std::string kubeconfig;  // The cluster is listed once.
+  std::string context;     // Of the kubeconfig; empty for its current one.
+
+  std::string config;             // The server's config file; empty for the defaults.
+  std::optional<absl::Time> now;  // Stops the clock at this time.
+
+  // Both are optional, and are called only during Start, on its thread. Warnings are safe to print.
+  std::function<void(const LoadProgress&)> on_progress;
+  std::function<void(const std::string&)> on_warning;
+};
+
+class Embedded {
+ public:
+  // Returns once everything is loaded. Errors are ready to print: InvalidArgument or NotFound for a file
+  // that cannot be used (a snapshot without nodes included), and else what the API server answered.
+  static absl::StatusOr<std::unique_ptr<Embedded>> Start(const EmbeddedOptions& options);
+
+  virtual ~Embedded() = default;
+
+  // Serves every service of the API for as long as this object lives. Replies have no size limit.
+  virtual std::shared_ptr<grpc::Channel> channel() = 0;
+};
+
+}  // namespace cardroom::server
