@@ -33,7 +33,8 @@ struct NodeReading {
   };
 
   Evidence evidence = Evidence::kNone;
-  // Without cards it must say why it is unusable, also for kNone: a label may pin the node.
+  // Without cards it must say why it is unusable, also for kNone: a label may pin the node. The
+  // converter sorts the cards, and renumbers the links to match.
   Inventory inventory;
 };
 
@@ -53,6 +54,9 @@ struct RecordReading {
   // drops the entries of init containers that have ended.
   std::optional<std::vector<CardUse>> cards;
 };
+
+// The entry that charges a container whose cards are unknown with what it asks for.
+CardUse OnUnknownCard(const ContainerRequest& container);
 
 // A decision to be written down.
 struct Allocation {
@@ -102,7 +106,7 @@ class Dialect {
 
   virtual NodeReading ReadNode(const NodeView& node) const = 0;
 
-  // Called for bound pods too, to price those without a record. Does not warn.
+  // Called for bound pods too, to price those without a record.
   virtual RequestReading ReadRequest(const PodView& pod) const = 0;
 
   // nullopt if the pod carries no record of this dialect.

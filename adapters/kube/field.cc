@@ -127,6 +127,15 @@ std::optional<absl::Time> Field::Time() const {
   return time;
 }
 
+std::optional<std::string> Field::ReadJson(absl::FunctionRef<void(const Field&)> read) const {
+  const std::string_view text = Text();
+  simdjson::dom::parser parser;
+  element root;
+  if (parser.parse(text.data(), text.size()).get(root)) return "invalid JSON";
+  FieldReader reader(root);
+  return reader.FirstWarningOf([&] { read(reader.root()); });
+}
+
 std::string Field::Path() const {
   std::string path;
   for (size_t at = step_; at != 0; at = reader_->steps_[at].parent) {

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/time/time.h"
 #include "adapters/kube/quantity.h"
 
@@ -30,6 +31,9 @@ class Field {
   // `key` must outlive the result.
   Field operator[](std::string_view key) const;
 
+  // A field that holds nothing, for a search that found nothing.
+  Field Absent() const { return {reader_, step_, std::nullopt}; }
+
   // The entries of a sequence, or the values of a mapping, in order.
   std::vector<Field> Items() const;
   std::vector<Field> Members() const;
@@ -47,6 +51,23 @@ class Field {
   std::optional<int32_t> Int32() const;
   std::optional<Quantity> Amount() const;  // A quantity that is not negative.
   std::optional<absl::Time> Time() const;  // RFC 3339, or a bare date.
+
+  // The value that goes with the field's text. Warns if there is none, even for an absent field.
+  template <typename T>
+  std::optional<T> OneOf(std::initializer_list<std::pair<std::string_view, T>> choices) const {
+    const std::string_view text = Text();
+    for (const auto& [name, value] : choices) {
+      if (name == text) return value;
+    }
+    std::string names;
+    for (const auto& choice : choices) names.append(names.empty() ? "one of " : ", ").append(choice.first);
+    WarnExpected(names);
+    return std::nullopt;
+  }
+
+  // Parses a string that holds JSON, as many annotations do, and calls `read` with its root. Returns
+  // the syntax error or the first warning that `read` gave, without adding it to this reader's.
+  std::optional<std::string> ReadJson(absl::FunctionRef<void(const Field&)> read) const;
 
   // Such as `spec.containers[0].resources.limits[nvidia.com/gpu]`. Safe to print.
   std::string Path() const;

@@ -1,0 +1,144 @@
+#include "adapters/kube/converter.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "adapters/documents/document.h"
+#include "adapters/documents/printable.h"
+#include "adapters/documents/snapshot.h"
+#include "adapters/kube/readers.h"
+
+namespace cardroom::kube {
+namespace {
+
+struct KindReader {
+  Kind kind;
+  std::function<Value(const Field& object, const Context& context)> read;
+};
+
+// The kinds that belong to no dialect. To read another, add it here, to Value, and to apply.cc.
+std::vector<KindReader> CommonKinds() {
+  return {
+      {{"v1", "Node", "nodes"}, ReadNode},
+      {{"v1", "Pod", "pods", /*namespaced=*/true}, ReadPod},
+      {{"policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", /*namespaced=*/true},
+       [](const Field& object, const Context&) { return ReadBudget(object); }},
+      {{"scheduling.k8s.io/v1", "PriorityClass", "priorityclasses"},
+       [](const Field& object, const Context&) { return ReadPriorityClass(object); }},
+  };
+}
+
+std::string_view Group(std::string_view api_version) {
+  const size_t slash = api_version.find('/');
+  return api_version.substr(0, slash == std::string_view::npos ? 0 : slash);
+}
+
+// Other API groups have kinds named Node or Pod too. No group at all is taken for a slip of the pen.
+bool IsOfKind(const documents::Object& object, const Kind& kind) {
+  const std::string_view group = Group(object.api_version);
+  return object.kind == kind.name && (group.empty() || group == Group(kind.api_version));
+}
+
+// A pod without a name still takes room, and one sent by hand still deserves an answer.
+void CompleteIdentity(Pod& pod, int64_t line) {
+  if (pod.name.empty()) {
+    pod.name = !pod.uid.empty() ? pod.uid : line > 0 ? "unnamed-at-line-" + std::to_string(line) : "unnamed";
+    pod.unreadable = pod.unreadable || !pod.node.empty();
+  }
+  if (pod.uid.empty()) pod.uid = pod.Key();
+}
+
+// "Pod ml/a", or "Pod at line 7".
+std::string Title(const Kind& kind, const Field& root, int64_t line) {
+  const std::string name = root["metadata"]["name"].String();
+  if (name.empty()) return line > 0 ? kind.name + " at line " + std::to_string(line) : kind.name;
+  return kind.name + " " + documents::Printable(kind.namespaced ? NamespaceOf(root) + "/" + name : name);
+}
+
+}  // namespace
+
+struct Converter::State {
+  Context context;
+  std::vector<KindReader> readers;
+};
+
+Converter::Converter(Options options, std::vector<std::shared_ptr<const Dialect>> dialects) {
+  State state{{std::move(options), std::move(dialects)}, CommonKinds()};
+  for (const auto& dialect : state.context.dialects) {
+    for (const Kind& kind : dialect->kinds()) {
+      state.readers.push_back({kind, [dialect, kind](const Field& object, const Context&) {
+                                 return dialect->ReadObject(kind, object);
+                               }});
+    }
+  }
+  state_ = std::make_shared<const State>(std::move(state));
+}
+
+Conversion Converter::Convert(const documents::Object& object) const {
+  const auto reader =
+      std::ranges::find_if(state_->readers, [&](const KindReader& r) { return IsOfKind(object, r.kind); });
+  if (reader == state_->readers.end()) return {};
+  FieldReader fields(object.root);
+  const Field root = fields.root();
+  const Field name = root["metadata"]["name"];
+  const bool named = !name.Text().empty();
+  if (!named) name.WarnExpected("a name");
+
+  Conversion conversion;
+  if (named || object.kind == "Pod") conversion.value = reader->read(root, state_->context);
+  if (auto* pod = std::get_if<Pod>(&conversion.value)) CompleteIdentity(*pod, object.line);
+  if (auto* devices = std::get_if<Devices>(&conversion.value)) Normalize(devices->gpus, root);
+  if (fields.warnings().empty()) return conversion;
+  const std::string title = Title(reader->kind, root, object.line);
+  for (const std::string& warning : fields.warnings()) conversion.warnings.push_back(title + ": " + warning);
+  return conversion;
+}
+
+absl::StatusOr<std::vector<Conversion>> Converter::ConvertText(std::string_view text) const {
+  std::vector<Conversion> conversions;
+  const auto on_object = [&](const documents::Object& object) {
+    conversions.push_back(Convert(object));
+    return absl::OkStatus();
+  };
+  const auto on_warning = [&](const std::string& warning) { conversions.push_back({.warnings = {warning}}); };
+  if (absl::Status status = documents::ReadSnapshotText(text, {on_object, on_warning}); !status.ok())
+    return status;
+  return conversions;
+}
+
+absl::StatusOr<Conversion> Converter::ConvertOne(std::string_view kind, std::string_view text) const {
+  const absl::StatusOr<documents::Document> document = documents::Document::Parse(text);
+  if (!document.ok()) return document.status();
+  const simdjson::dom::element root = document->root();
+  if (!root.is_object()) return absl::InvalidArgumentError("expected a " + std::string(kind) + " object");
+  if (std::string_view stated; !root["kind"].get(stated) && !stated.empty() && stated != kind) {
+    return absl::InvalidArgumentError("expected a " + std::string(kind) + ", found the kind " +
+                                      documents::Quoted(stated));
+  }
+  Conversion conversion = Convert({.root = root, .kind = kind});
+  if (conversion.ignored()) return absl::InvalidArgumentError(conversion.warnings.front());
+  return conversion;
+}
+
+absl::StatusOr<Conversion> Converter::ConvertPod(std::string_view text) const {
+  return ConvertOne("Pod", text);
+}
+
+absl::StatusOr<Conversion> Converter::ConvertNode(std::string_view text) const {
+  return ConvertOne("Node", text);
+}
+
+std::vector<Kind> Converter::kinds() const {
+  std::vector<Kind> kinds;
+  for (const KindReader& reader : state_->readers) kinds.push_back(reader.kind);
+  return kinds;
+}
+
+const Dialect* Converter::dialect(DialectId id) const { return state_->context.Find(id); }
+
+Record Converter::WriteRecord(const Allocation& allocation) const {
+  const Dialect* writer = dialect(allocation.inventory.dialect);
+  return writer == nullptr || allocation.cards.empty() ? Record{} : writer->WriteRecord(allocation);
+}
+
+}  // namespace cardroom::kube

@@ -1,0 +1,130 @@
+#include <algorithm>
+
+#include "adapters/kube/readers.h"
+#include "adapters/kube/selectors.h"
+#include "adapters/kube/text.h"
+
+namespace cardroom::kube {
+namespace {
+
+void ReadOwner(const PodView& view, Pod& pod) {
+  const std::vector<Field> owners = view.root["metadata"]["ownerReferences"].Items();
+  for (const Field& owner : owners) {
+    // A hand-written reference seldom says that it is the controller.
+    if (!owner["controller"].Bool().value_or(owners.size() == 1)) continue;
+    pod.owner = owner["uid"].String();
+    if (owner["kind"].Text() == "DaemonSet") pod.kind = PodKind::kDaemonSet;
+    if (owner["kind"].Text() == "Node") pod.kind = PodKind::kMirror;
+  }
+  if (view.annotations["kubernetes.io/config.mirror"].present()) pod.kind = PodKind::kMirror;
+}
+
+void ReadPriority(const PodView& view, Pod& pod) {
+  pod.priority = view.spec["priority"].Int32();
+  pod.priority_class = view.spec["priorityClassName"].String();
+  pod.system = pod.ns == "kube-system";
+  // Every cluster has these two classes, whether or not a snapshot does.
+  for (const auto& [name, value] : {std::pair("system-cluster-critical", 2'000'000'000),
+                                    std::pair("system-node-critical", 2'000'001'000)}) {
+    if (pod.priority_class != name) continue;
+    pod.system = true;
+    pod.priority = pod.priority.value_or(value);
+  }
+}
+
+void ReadLifecycle(const PodView& view, Pod& pod) {
+  const std::string_view phase = view.status["phase"].Text();
+  if (phase == "Succeeded") pod.phase = PodPhase::kSucceeded;
+  if (phase == "Failed") pod.phase = PodPhase::kFailed;
+  // An unreadable deadline is one long past: the pod keeps its room, and nobody waits for it.
+  const Field deadline = view.root["metadata"]["deletionTimestamp"];
+  if (deadline.present()) pod.deadline = deadline.Time().value_or(absl::UnixEpoch());
+  if (const auto seconds = view.spec["terminationGracePeriodSeconds"].Integer(-kTooMuch, kTooMuch)) {
+    constexpr int64_t kCentury = int64_t{100} * 365 * 24 * 3600;
+    pod.grace_period = absl::Seconds(std::clamp<int64_t>(*seconds, 0, kCentury));
+  }
+}
+
+// These times only order pods, so a bad one warns and does no more.
+void ReadAge(const PodView& view, Pod& pod) {
+  const std::optional<absl::Time> created = view.root["metadata"]["creationTimestamp"].Time();
+  pod.created = created.value_or(absl::UnixEpoch());
+  if (pod.node.empty()) return;
+  pod.started = view.status["startTime"].Time();
+  if (!pod.started) pod.started = FindCondition(view.status, "PodScheduled")["lastTransitionTime"].Time();
+  if (!pod.started) pod.started = created;
+}
+
+// Every dialect's marks count on every node, whichever dialects are installed.
+void ReadProtection(const PodView& view, Pod& pod) {
+  for (const auto& [key, value] : {std::pair("scheduling.koordinator.sh/disable-preemptible", "true"),
+                                   std::pair("quota.scheduling.koordinator.sh/preemptible", "false")}) {
+    if (view.labels[key].Text() == value) pod.do_not_preempt = key;
+  }
+  const Field preemptable = view.Mark("volcano.sh/preemptable");
+  if (preemptable.present() && !ParseBool(preemptable.Text()).value_or(false))
+    pod.do_not_preempt = preemptable.key();
+
+  constexpr std::string_view kCooldown = "volcano.sh/cooldown-time";
+  const Field cooldown =
+      view.labels[kCooldown].present() ? view.labels[kCooldown] : view.annotations[kCooldown];
+  if (cooldown.present() && !absl::ParseDuration(cooldown.String(), &pod.cooldown)) {
+    cooldown.WarnExpected("a duration such as 10m");
+  }
+}
+
+Demand ReadDemand(const PodView& view, const Pod& pod, const Context& context) {
+  Demand demand;
+  demand.container_count = static_cast<int32_t>(view.containers.size());
+  ReadGpuDemand(view, context, demand);
+  ReadPlacementRules(view, pod, demand);
+  demand.never_preempts = NeverPreempts(view.spec["preemptionPolicy"]);
+  demand.gated = !view.spec["schedulingGates"].Items().empty();
+  demand.scheduler_name = view.spec["schedulerName"].String();
+  demand.within_queue = std::ranges::count(context.options.volcano_schedulers, demand.scheduler_name) > 0;
+  demand.nominated_node = view.status["nominatedNodeName"].String();
+  const Field hold = FindCondition(view.status, kHoldCondition);
+  if (hold["status"].Text() != "False") demand.stored_hold = hold["message"].String();
+  return demand;
+}
+
+// Everything whose being unreadable leaves the pod's worth or its needs in doubt.
+void ReadEssentials(const PodView& view, const Context& context, Pod& pod) {
+  const Field metadata = view.root["metadata"];
+  pod.ns = NamespaceOf(view.root);
+  pod.name = metadata["name"].String();
+  pod.uid = metadata["uid"].String();
+  pod.labels = ReadLabels(view.labels);
+  pod.node = view.spec["nodeName"].String();
+  ReadOwner(view, pod);
+  ReadPriority(view, pod);
+  ReadLifecycle(view, pod);
+  pod.requests = context.ToResources(view.requests, kTooMuch);
+  pod.host_ports = ReadHostPorts(view);
+  pod.anti_affinity = ReadAntiAffinity(view, pod);
+}
+
+}  // namespace
+
+Pod ReadPod(const Field& object, const Context& context) {
+  Pod pod;
+  std::optional<PodView> view;
+  std::optional<Demand> demand;
+  const auto problem = object.reader().FirstWarningOf([&] {
+    view.emplace(object);
+    ReadEssentials(*view, context, pod);
+    if (pod.node.empty()) demand = ReadDemand(*view, pod, context);
+  });
+  pod.unreadable = problem.has_value();
+  ReadAge(*view, pod);
+  ReadProtection(*view, pod);
+  if (demand) {
+    if (problem && demand->invalid.empty() && NamesGpuResource(*view, context)) demand->invalid = *problem;
+    pod.demand = std::make_shared<const Demand>(*std::move(demand));
+  } else {
+    pod.gpu = ReadGpuUse(*view, context);
+  }
+  return pod;
+}
+
+}  // namespace cardroom::kube

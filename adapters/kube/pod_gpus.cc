@@ -1,0 +1,138 @@
+// What a pod asks of GPUs or holds of them, across the dialects and plain device plugins.
+#include <algorithm>
+
+#include "adapters/documents/printable.h"
+#include "adapters/kube/readers.h"
+
+namespace cardroom::kube {
+namespace {
+
+std::vector<std::string_view> GpuResourceNames(const PodView& view, const Context& context) {
+  std::vector<std::string_view> names;
+  for (const auto& [name, amount] : view.requests) {
+    if (amount > 0 && context.IsGpuResource(name)) names.push_back(name);
+  }
+  return names;
+}
+
+// The readings of the dialects that own every one of `names`.
+std::vector<RequestReading> ReadRequests(const PodView& view, const Context& context,
+                                         const std::vector<std::string_view>& names) {
+  std::vector<RequestReading> readings;
+  for (const auto& dialect : context.dialects) {
+    if (std::ranges::all_of(names, [&](std::string_view name) { return dialect->OwnsResource(name); })) {
+      readings.push_back(dialect->ReadRequest(view));
+    }
+  }
+  return readings;
+}
+
+std::string MixedDialects(const std::vector<std::string_view>& names) {
+  std::string list;
+  for (const std::string_view name : names) list.append(list.empty() ? "" : ", ").append(name);
+  return "its resources belong to different device plugins (" + documents::Printable(list) +
+         "); ask one plugin only";
+}
+
+std::string FractionOfWholeGpu(const PodView& view, const Context& context) {
+  for (const ContainerView& container : view.containers) {
+    const Field count = container.Resource(context.options.whole_gpu_resource);
+    if (const auto quantity = count.Amount(); quantity && !quantity->whole) {
+      return count.Describe("counts whole cards, so it cannot be " + documents::Quoted(count.Text()));
+    }
+  }
+  return "";
+}
+
+CardUse WholeUnknownCard() { return {.memory_percent = 100, .cores = 100}; }
+
+// For a pod whose cards are unknown: what each container asks for, or else a whole card.
+std::vector<CardUse> GuessCards(const PodView& view, const Context& context) {
+  const std::vector<std::string_view> names = GpuResourceNames(view, context);
+  std::vector<CardUse> cards;
+  if (names.empty()) return cards;
+  const std::vector<RequestReading> readings = ReadRequests(view, context, names);
+  const auto valid =
+      std::ranges::find_if(readings, [](const RequestReading& r) { return r.invalid.empty() && r.request; });
+  if (valid != readings.end()) {
+    for (const ContainerRequest& container : valid->request->containers)
+      cards.push_back(OnUnknownCard(container));
+  } else if (readings.empty() ||
+             std::ranges::any_of(readings, [](const auto& r) { return !r.invalid.empty(); })) {
+    cards.push_back(WholeUnknownCard());
+  }
+  return cards;
+}
+
+bool WithinLimits(const std::vector<CardUse>& cards) {
+  return cards.size() <= size_t{kMaxCardsPerNode} * kMaxGpuContainers &&
+         std::ranges::all_of(cards, [](const CardUse& use) {
+           return use.memory >= 0 && use.memory <= kMaxCardMemory && use.cores >= 0 &&
+                  use.cores <= kMaxCardUnits;
+         });
+}
+
+}  // namespace
+
+CardUse OnUnknownCard(const ContainerRequest& container) {
+  return {.position = container.position,
+          .kind = container.kind,
+          .memory = container.memory,
+          .memory_percent = container.memory_percent,
+          .cores = container.cores};
+}
+
+bool NamesGpuResource(const PodView& view, const Context& context) {
+  return !GpuResourceNames(view, context).empty();
+}
+
+void ReadGpuDemand(const PodView& view, const Context& context, Demand& demand) {
+  const std::vector<std::string_view> names = GpuResourceNames(view, context);
+  if (names.empty()) return;
+  std::vector<RequestReading> readings = ReadRequests(view, context, names);
+  const int64_t whole_gpus = AmountOf(view.requests, context.options.whole_gpu_resource);
+  if (readings.empty() && (names.size() > 1 || whole_gpus == 0)) demand.invalid = MixedDialects(names);
+
+  bool plain = whole_gpus > 0;
+  for (RequestReading& reading : readings) {
+    if (reading.request && reading.request->containers.size() > kMaxGpuContainers) {
+      reading.invalid = "more than " + std::to_string(kMaxGpuContainers) + " of its containers ask for GPUs";
+    }
+    if (demand.invalid.empty()) demand.invalid = reading.invalid;
+    if (demand.unsupported.empty()) demand.unsupported = reading.unsupported;
+    if (!demand.node_policy) demand.node_policy = reading.node_policy;
+    plain = plain && !reading.needs_cards && reading.unsupported.empty();
+    if (reading.request && reading.unsupported.empty()) demand.gpu.push_back(*std::move(reading.request));
+  }
+  if (plain) demand.gpu.push_back({.dialect = DialectId::kPlain, .whole_gpus = whole_gpus});
+  if (demand.invalid.empty()) demand.invalid = FractionOfWholeGpu(view, context);
+  if (!demand.gpu.empty()) demand.unsupported.clear();
+  if (!demand.invalid.empty()) demand.gpu.clear();
+}
+
+GpuUse ReadGpuUse(const PodView& view, const Context& context) {
+  GpuUse use{.whole_gpus = AmountOf(view.requests, context.options.whole_gpu_resource)};
+  bool broken = false;
+  for (const auto& dialect : context.dialects) {
+    std::optional<RecordReading> record = dialect->ReadRecord(view);
+    if (!record) continue;
+    use.recorded_by = dialect->id();
+    if (record->cards && !WithinLimits(*record->cards)) {
+      view.annotations.Warn("its allocation record holds impossible amounts");
+      record->cards.reset();
+    }
+    broken = broken || !record->cards;
+    if (!record->cards || record->cards->empty()) continue;
+    use.cards = *std::move(record->cards);
+    break;
+  }
+  if (use.cards.empty()) use.cards = GuessCards(view, context);
+  // With a broken record and no request, nothing says how little it holds.
+  if ((broken && use.cards.empty()) || !WithinLimits(use.cards)) use.cards = {WholeUnknownCard()};
+  std::erase_if(use.cards, [&](const CardUse& card) {
+    return card.kind == ContainerKind::kInit && view.containers[static_cast<size_t>(card.position)].ended;
+  });
+  return use;
+}
+
+}  // namespace cardroom::kube

@@ -1,0 +1,176 @@
+#include "adapters/kube/views.h"
+
+#include <algorithm>
+
+namespace cardroom::kube {
+namespace {
+
+void Add(Amounts& sum, const Amounts& more) {
+  for (const auto& [name, amount] : more) {
+    int64_t& total = sum[name];
+    total = std::min(total + amount, kTooMuch);
+  }
+}
+
+void Raise(Amounts& peak, const Amounts& other) {
+  for (const auto& [name, amount] : other) {
+    int64_t& highest = peak[name];
+    highest = std::max(highest, amount);
+  }
+}
+
+// A status is found by its container's name; a hand-written one without a name, by its place.
+Field StatusOf(const Field& container, size_t index, const std::vector<Field>& statuses) {
+  const std::string_view name = container["name"].Text();
+  const auto describes = [&](const Field& status) { return status["name"].Text() == name; };
+  if (index < statuses.size() && (describes(statuses[index]) || !statuses[index]["name"].present())) {
+    return statuses[index];
+  }
+  // Kubelet sorts statuses by name.
+  constexpr size_t kMostToSearch = 256;
+  if (name.empty() || statuses.size() > kMostToSearch) return container.Absent();
+  const auto found = std::find_if(statuses.begin(), statuses.end(), describes);
+  return found == statuses.end() ? container.Absent() : *found;
+}
+
+bool ExitedCleanly(const Field& status) {
+  const Field terminated = status["state"]["terminated"];
+  const Field code = terminated["exitCode"];
+  return code.present() ? code.Int32() == 0 : terminated["reason"].Text() == "Completed";
+}
+
+void AddContainers(const Field& list, const Field& status_list, ContainerKind kind,
+                   std::vector<ContainerView>& all) {
+  const std::vector<Field> statuses = status_list.Items();
+  size_t index = 0;
+  for (const Field& spec : list.Items()) {
+    const Field resources = spec["resources"];
+    ContainerView container{.spec = spec,
+                            .limits = resources["limits"],
+                            .requests = resources["requests"],
+                            .status = StatusOf(spec, index++, statuses),
+                            .position = static_cast<int32_t>(all.size()),
+                            .kind = kind};
+    if (kind == ContainerKind::kInit && spec["restartPolicy"].Text() == "Always")
+      container.kind = ContainerKind::kSidecar;
+    container.ended = container.kind == ContainerKind::kInit && ExitedCleanly(container.status);
+    all.push_back(container);
+  }
+}
+
+// A limit is the default of its request. An extended resource must have the two equal.
+Amounts SpecRequests(const ContainerView& container) {
+  Amounts amounts = ReadAmounts(container.requests, kTooMuch);
+  for (const auto& [name, limit] : ReadAmounts(container.limits, kTooMuch)) {
+    int64_t& request = amounts.try_emplace(name, limit).first->second;
+    if (name.find('/') != std::string_view::npos) request = std::max(request, limit);
+  }
+  return amounts;
+}
+
+// While a resize is under way a container counts with the most that it has or may get.
+Amounts ContainerRequests(const ContainerView& container, bool resize_infeasible) {
+  Amounts amounts = SpecRequests(container);
+  if (container.kind == ContainerKind::kInit || !container.status.present()) return amounts;
+  Amounts actual = ReadAmounts(container.status["resources"]["requests"], kTooMuch);
+  Raise(actual, ReadAmounts(container.status["allocatedResources"], kTooMuch));
+  if (!resize_infeasible) Raise(actual, amounts);
+  actual.merge(amounts);
+  return actual;
+}
+
+Amounts EffectiveRequests(const PodView& pod) {
+  const bool resize_infeasible =
+      pod.status["resize"].Text() == "Infeasible" ||
+      FindCondition(pod.status, "PodResizePending")["reason"].Text() == "Infeasible";
+  Amounts running;
+  Amounts starting;
+  for (const ContainerView& container : pod.containers) {
+    Amounts own = ContainerRequests(container, resize_infeasible);
+    if (container.kind == ContainerKind::kInit) {
+      for (auto& [name, amount] : own) amount = std::min(amount + AmountOf(running, name), kTooMuch);
+      Raise(starting, own);
+    } else {
+      Add(running, own);
+    }
+  }
+  Raise(running, starting);
+
+  const Field pod_level = pod.spec["resources"];
+  running.merge(ReadAmounts(pod_level["limits"], kTooMuch));
+  for (const auto& [name, amount] : ReadAmounts(pod_level["requests"], kTooMuch)) {
+    if (name == "cpu" || name == "memory" || name.starts_with("hugepages-")) running[name] = amount;
+  }
+  if (pod_level.present()) Raise(running, ReadAmounts(pod.status["allocatedResources"], kTooMuch));
+  Add(running, ReadAmounts(pod.spec["overhead"], kTooMuch));
+  return running;
+}
+
+}  // namespace
+
+int64_t AmountOf(const Amounts& amounts, std::string_view name) {
+  const auto found = amounts.find(name);
+  return found == amounts.end() ? 0 : found->second;
+}
+
+Amounts ReadAmounts(const Field& list, int64_t if_unreadable) {
+  Amounts amounts;
+  for (const Field& entry : list.Members()) {
+    if (!entry.present()) continue;
+    const std::optional<Quantity> quantity = entry.Amount();
+    amounts[entry.key()] = !quantity              ? if_unreadable
+                           : entry.key() == "cpu" ? quantity->milli
+                                                  : quantity->value;
+  }
+  return amounts;
+}
+
+std::string NamespaceOf(const Field& object) {
+  const std::string_view ns = object["metadata"]["namespace"].Text();
+  return std::string(ns.empty() ? "default" : ns);
+}
+
+Field FindCondition(const Field& status, std::string_view type) {
+  for (const Field& condition : status["conditions"].Items()) {
+    if (condition["type"].Text() == type) return condition;
+  }
+  return status.Absent();
+}
+
+NodeView::NodeView(const Field& node)
+    : root(node), labels(node["metadata"]["labels"]), annotations(node["metadata"]["annotations"]) {
+  const Field stated = node["status"]["allocatable"];
+  allocatable = ReadAmounts(stated.present() ? stated : node["status"]["capacity"], 0);
+}
+
+Field ContainerView::Resource(std::string_view name) const {
+  const Field limit = limits[name];
+  return limit.present() ? limit : requests[name];
+}
+
+PodView::PodView(const Field& pod)
+    : root(pod),
+      spec(pod["spec"]),
+      status(pod["status"]),
+      labels(pod["metadata"]["labels"]),
+      annotations(pod["metadata"]["annotations"]) {
+  const auto problem = pod.reader().FirstWarningOf([&] {
+    AddContainers(spec["initContainers"], status["initContainerStatuses"], ContainerKind::kInit, containers);
+    AddContainers(spec["containers"], status["containerStatuses"], ContainerKind::kApp, containers);
+  });
+  requests = EffectiveRequests(*this);
+  // Where a whole list is unreadable, any resource may have been in it.
+  const auto is_broken = [](const Field& list) { return list.present() && !list.is_mapping(); };
+  const bool broken_list = std::ranges::any_of(containers, [&](const ContainerView& container) {
+    return is_broken(container.limits) || is_broken(container.requests);
+  });
+  if ((problem && !problem->starts_with("status")) || broken_list)
+    requests["cpu"] = requests["memory"] = kTooMuch;
+}
+
+Field PodView::Mark(std::string_view key) const {
+  const Field annotation = annotations[key];
+  return annotation.present() ? annotation : labels[key];
+}
+
+}  // namespace cardroom::kube

@@ -1,0 +1,67 @@
+// The parts of a node or a pod that the converter and the dialects both read. A view is valid as
+// long as the FieldReader of its fields.
+#pragma once
+
+#include <map>
+#include <string_view>
+#include <vector>
+
+#include "adapters/kube/field.h"
+#include "core/gpu.h"
+
+namespace cardroom::kube {
+
+// By resource name. CPU is in thousandths, and all else in whole units, rounded up.
+using Amounts = std::map<std::string_view, int64_t>;
+
+// 0 for a name that is not there.
+int64_t AmountOf(const Amounts& amounts, std::string_view name);
+
+// Reads a resource list, giving `if_unreadable` to each entry that is no quantity.
+Amounts ReadAmounts(const Field& list, int64_t if_unreadable);
+
+struct NodeView {
+  explicit NodeView(const Field& node);
+
+  Field root;
+  Field labels;
+  Field annotations;
+  Amounts allocatable;  // Its capacity, if it states no allocatable.
+};
+
+struct ContainerView {
+  // Its limit of a resource, else its request.
+  Field Resource(std::string_view name) const;
+
+  Field spec;
+  Field limits;
+  Field requests;
+  Field status;          // Its entry in the pod's status, if it has one.
+  int32_t position = 0;  // Among all of the pod's containers.
+  ContainerKind kind = ContainerKind::kApp;
+  bool ended = false;  // An init container that has exited with 0.
+};
+
+struct PodView {
+  explicit PodView(const Field& pod);
+
+  // The annotation, else the label.
+  Field Mark(std::string_view key) const;
+
+  Field root;
+  Field spec;
+  Field status;
+  Field labels;
+  Field annotations;
+  std::vector<ContainerView> containers;  // Init containers first.
+  // The effective requests, as kube-scheduler counts them. What is unreadable counts as kTooMuch.
+  Amounts requests;
+};
+
+// "default" where the object names none.
+std::string NamespaceOf(const Field& object);
+
+// The entry of `status.conditions` of this type, or an absent field.
+Field FindCondition(const Field& status, std::string_view type);
+
+}  // namespace cardroom::kube
