@@ -5,11 +5,13 @@
 #include <variant>
 
 #include "core/model.h"
+#include "core/policy.h"
 
 namespace cardroom::kube {
 
 // std::monostate stands for an object that Cardroom ignores.
-using Value = std::variant<std::monostate, Node, Pod, Budget, PriorityClass, Quota, Devices>;
+using Value = std::variant<std::monostate, Node, Pod, Budget, PriorityClass, Quota, Devices, GangSpec,
+                           PreemptionPolicy>;
 
 // A kind of object that the converter reads, and so one that a server should watch.
 struct Kind {
