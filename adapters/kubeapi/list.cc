@@ -13,7 +13,7 @@ constexpr int kPageGrowth = 4;
 // One pass over all pages. Returns the list's resource version.
 absl::StatusOr<std::string> ReadPages(Client& client, const std::string& path, const CallOptions& call,
                                       const Resource& resource, Sink& sink) {
-  simdjson::dom::parser parser;
+  simdjson::dom::parser parser = NewObjectParser();
   std::string next;
   while (true) {
     const absl::StatusOr<std::string> body =

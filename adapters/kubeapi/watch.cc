@@ -74,7 +74,7 @@ class EventReader {
   Sink& sink_;
   const WatchOptions& options_;
   Listed& position_;
-  simdjson::dom::parser parser_;
+  simdjson::dom::parser parser_ = NewObjectParser();
   std::string pending_;
   bool changed_ = false;
   bool advanced_ = false;

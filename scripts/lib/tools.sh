@@ -34,6 +34,7 @@ install_tools() {
   local missing client action=create
   if [[ " $* " == *" etcd "* ]] && ! command -v etcd >/dev/null && is_debian_12; then
     install_packages etcd-server
+    say "Debian may have started an etcd service. The tests do not use it: systemctl disable --now etcd"
   fi
   mapfile -t missing < <(missing_tool_packages "$@")
   ((${#missing[@]})) || return 0
