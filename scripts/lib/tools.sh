@@ -17,12 +17,12 @@ conda_package() {
   esac
 }
 
-# Prints the packages of those programs that are not on PATH.
-missing_tool_packages() {
+# Prints those of the named programs that are not on PATH.
+missing_tools() {
   local tool
   for tool in "$@"; do
-    command -v "$tool" >/dev/null || conda_package "$tool"
-  done | sort -u
+    command -v "$tool" >/dev/null || echo "$tool"
+  done
 }
 
 conda_client() {
@@ -31,12 +31,12 @@ conda_client() {
 
 # install_tools PROGRAM...: fails, saying what to install, if one of them cannot be had.
 install_tools() {
-  local missing client action=create
+  local missing tool client action=create
   if [[ " $* " == *" etcd "* ]] && ! command -v etcd >/dev/null && is_debian_12; then
     install_packages etcd-server
     say "Debian may have started an etcd service. The tests do not use it: systemctl disable --now etcd"
   fi
-  mapfile -t missing < <(missing_tool_packages "$@")
+  mapfile -t missing < <(missing_tools "$@" | while read -r tool; do conda_package "$tool"; done | sort -u)
   ((${#missing[@]})) || return 0
 
   [[ -d $TOOLS_PREFIX/conda-meta ]] && action=install
@@ -45,11 +45,11 @@ install_tools() {
   if client=$(conda_client); then
     say "Installing ${missing[*]} from conda-forge into .tools/"
     "$client" "${arguments[@]}" >&2 || true
-    [[ -z $(missing_tool_packages "$@") ]] && return 0
+    [[ -z $(missing_tools "$@") ]] && return 0
   fi
   cat >&2 <<EOF
-Some of these programs are not on PATH: $*
-Debian 12 does not have them all. Put them on PATH, or install micromamba (or mamba or conda) and run:
+These programs are missing: $(missing_tools "$@" | xargs)
+Put them on PATH, or install micromamba (or mamba or conda) and run:
     micromamba ${arguments[*]}
 EOF
   return 1
