@@ -22,9 +22,24 @@ struct Remover {
   Cluster& cluster;
 };
 
+absl::Status TooMany(size_t limit, const std::string& objects) {
+  return absl::ResourceExhaustedError("the cluster has more than the limit of " + std::to_string(limit) +
+                                      " " + objects);
+}
+
 }  // namespace
 
 absl::Status Apply(Value value, Cluster& cluster) {
+  const Store& store = cluster.store();
+  if (const auto* node = std::get_if<Node>(&value)) {
+    if (store.nodes.size() >= kMaxNodes && !store.nodes.contains(node->name))
+      return TooMany(kMaxNodes, "nodes");
+  } else if (auto* pod = std::get_if<Pod>(&value)) {
+    if (store.pod_count() >= kMaxPods && !store.FindPod(pod->ns, pod->name)) return TooMany(kMaxPods, "pods");
+    // A pod copied by hand keeps its original's UID, and both take room.
+    const PodPtr twin = store.FindPodByUid(pod->uid);
+    if (twin && (twin->name != pod->name || twin->ns != pod->ns)) pod->uid = pod->Key();
+  }
   std::visit(
       [&]<typename Object>(Object& object) {
         if constexpr (!std::is_same_v<Object, std::monostate>) cluster.Apply(std::move(object));

@@ -1,6 +1,8 @@
 // Puts converted objects into a cluster, and takes them out.
 #pragma once
 
+#include <cstddef>
+
 #include "absl/status/status.h"
 #include "adapters/kube/value.h"
 
@@ -10,8 +12,11 @@ class Cluster;
 
 namespace cardroom::kube {
 
-// Adds the object or replaces its older version. Fails only where the cluster refuses it, for being
-// beyond a limit. An ignored object changes nothing.
+inline constexpr size_t kMaxNodes = 50'000;
+inline constexpr size_t kMaxPods = 1'000'000;
+
+// Adds the object or replaces its older version. An ignored object changes nothing.
+// ResourceExhausted, with nothing changed, for a node or a pod beyond the limits above.
 absl::Status Apply(Value value, Cluster& cluster);
 
 // Removes the object. One that is not there, or a pod that is there with another UID, is left alone.

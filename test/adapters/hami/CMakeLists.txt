@@ -1,0 +1,1 @@
+cardroom_test(hami_test cardroom_dialects)

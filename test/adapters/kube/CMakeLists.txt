@@ -1,0 +1,1 @@
+cardroom_test(kube_test cardroom_dialects)
