@@ -11,7 +11,7 @@ from harness.control_plane import ControlPlane
 from harness.kubelet import Kubelet
 from harness.objects import annotations_of, container, hami_node, plain_node, pod, running
 from harness.processes import Processes
-from harness.scheduler import start_scheduler
+from harness.scheduler import extender, start_scheduler
 from harness.waiting import wait_for
 
 ONE_CARD = "GPU-n1-0,NVIDIA,6000,0:;"
@@ -109,6 +109,32 @@ def test_the_stock_scheduler_preempts(cluster: ControlPlane, kubelet: Kubelet, p
 
     assert cluster.api.wait_until_running("urgent")["spec"]["priority"] == 100
     assert list(kubelet.ended_at) == ["default/low"]
+
+
+def test_the_scheduler_calls_its_extender(cluster: ControlPlane, processes: Processes) -> None:
+    cluster.add(hami_node("n1"), pod("p", mib=1000))
+    url = f"http://{processes.port().address}/extender"
+
+    start_scheduler(processes, cluster, [extender(url)])
+
+    refused = cluster.api.wait_for(PODS, "p", "refused", lambda p: objects.condition(p, "PodScheduled"))
+    assert f"{url}/filter" in refused["status"]["conditions"][0]["message"]
+
+
+def test_the_kubelet_holds_starts_and_outlasts_a_restart(cluster: ControlPlane, kubelet: Kubelet) -> None:
+    kubelet.hold_starts()
+    kubelet.termination_delay = 0.05
+    cluster.add(plain_node("n1", 1), pod("p", gpus=1))
+    cluster.api.bind("p", "n1")
+    wait_for("the binding to be seen", lambda: "default/p" in kubelet.bound_at)
+
+    cluster.restart_api_server()
+    assert cluster.api.get(PODS, "p")["status"]["phase"] == "Pending"
+    kubelet.resume_starts()
+
+    cluster.api.wait_until_running("p")
+    cluster.api.delete(PODS, "p")
+    cluster.api.wait_until_gone(PODS, "p")
 
 
 def test_wipe_removes_what_would_linger(cluster: ControlPlane, api: Api) -> None:
