@@ -76,8 +76,8 @@ class Fields {
 
   std::vector<Fields> Children(const char* key) const {
     std::vector<Fields> children;
-    for (dom::element item : Items(key)) {
-      children.emplace_back(*file_, MaybeElement(std::move(item)),
+    for (const dom::element item : Items(key)) {
+      children.emplace_back(*file_, MaybeElement(dom::element(item)),
                             absl::StrCat(where_, key, "[", children.size(), "]."));
     }
     return children;
