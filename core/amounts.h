@@ -52,9 +52,9 @@ using CardMask = uint64_t;
 
 constexpr CardMask CardBit(int card) { return CardMask{1} << card; }
 
-// Calls `visit(int card)` for each card of `mask`, in ascending order.
+// Calls `visit(int position)` for each bit of `mask` that is set, in ascending order.
 template <typename Visit>
-void ForEachCard(CardMask mask, Visit visit) {
+void ForEachBit(uint64_t mask, Visit visit) {
   for (; mask != 0; mask &= mask - 1) visit(__builtin_ctzll(mask));
 }
 

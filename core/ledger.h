@@ -34,23 +34,31 @@ class Ledger {
   void Edit(ReservationId id, absl::FunctionRef<void(Reservation&)> edit);
   void AddClaim(Claim claim);
   void RemoveClaim(std::string_view victim_uid);
+  // Marks a claim as evicted, and those on the rest of its group as irrevocable.
+  void MarkEvicted(std::string_view victim_uid);
+  // Undoes that for the group of a claim whose eviction failed, if it was the first of them to be tried.
+  void ReopenGroup(const Claim& failed);
+  // Hands over those of `from`'s claims that `to` awaits, and those on the rest of their groups.
+  void MoveClaims(ReservationId from, const Reservation& to);
   // Lifts a reservation's claims, but for those evicted already and the rest of their groups.
   void SettleClaims(ReservationId id);
 
   // What has changed since the last call.
   struct Changes {
     absl::flat_hash_set<std::string> nodes;
-    std::vector<Claim> lifted_claims;  // Withdrawn without an eviction.
+    std::vector<PodPtr> pods;    // Whose hold or claim began or ended.
+    std::vector<PodPtr> spared;  // Whose claim ended without an eviction.
   };
   Changes TakeChanges();
 
  private:
-  void Index(const Reservation& reservation, bool present);
+  void Index(const Reservation& reservation, const Hold& hold);
+  void Replace(const Reservation& old, ReservationPtr edited);
 
   std::map<ReservationId, ReservationPtr> reservations_;
   std::map<std::string, Claim, std::less<>> claims_;
   absl::flat_hash_map<std::string, ReservationId> by_pod_;
-  absl::flat_hash_map<std::string, absl::flat_hash_set<ReservationId>> by_node_;
+  absl::flat_hash_map<std::string, std::map<ReservationId, int>> by_node_;  // With its number of holds.
   ReservationId last_id_ = 0;
   Changes changes_;
 };

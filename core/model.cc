@@ -30,6 +30,14 @@ bool Toleration::Tolerates(const Taint& taint) const {
   return compare.Accepts(taint.value);
 }
 
+bool Tolerates(const Demand& demand, const Taint& taint) {
+  return std::ranges::any_of(demand.tolerations, [&](const Toleration& t) { return t.Tolerates(taint); });
+}
+
+bool ToleratesCordon(const Demand& demand) {
+  return Tolerates(demand, {.key = "node.kubernetes.io/unschedulable", .effect = TaintEffect::kNoSchedule});
+}
+
 bool HostPort::Clashes(const HostPort& other) const {
   return port == other.port && protocol == other.protocol &&
          (ip.empty() || other.ip.empty() || ip == other.ip);

@@ -155,6 +155,9 @@ struct Demand {
   bool operator==(const Demand&) const = default;
 };
 
+bool Tolerates(const Demand& demand, const Taint& taint);
+bool ToleratesCordon(const Demand& demand);
+
 enum class PodKind : uint8_t {
   kOrdinary,
   kDaemonSet,

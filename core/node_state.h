@@ -31,10 +31,11 @@ struct Resident {
   int32_t queue = 0;     // See Request::queue.
   // Equal for residents of this node that differ only in name, age and why they may be protected.
   int32_t shape = 0;
-  bool leaving = false;  // Terminating, or claimed by a plan.
-  bool claimed = false;  // A plan's victim that is not seen terminating yet.
-  bool guarded = false;  // It has a mark, a kind or a namespace that may protect it.
-  bool doubted = false;  // Its cards are unknown, so it is charged to every card.
+  bool leaving = false;     // Terminating, or claimed by a plan.
+  bool claimed = false;     // A plan's victim that is not seen terminating yet.
+  bool guarded = false;     // It has a mark, a kind or a namespace that may protect it.
+  bool job_marked = false;  // Its group object asks that no member be preempted.
+  bool doubted = false;     // Its cards are unknown, so it is charged to every card.
   CardMask cards = 0;
   Scalars scalars = {};
   Load quota_use;       // What it adds to its namespace's quota.
@@ -73,6 +74,7 @@ struct Room {
   Scalars scalars = {};
   Loads cards;
   std::vector<int64_t> extended;  // Beside Node::allocatable.extended.
+  Load quota_freed;  // Used by searches: what the pods that leave give back to the asking namespace.
 };
 
 struct NodeState {
@@ -83,7 +85,8 @@ struct NodeState {
   bool any_leaving = false;
   bool any_ports = false;       // Some resident or hold has a host port,
   bool any_apart = false;       // or anti-affinity by host name.
-  int32_t lowest_priority = 0;  // Of the residents that are not leaving; the highest value if none.
+  bool any_partitions = false;  // It has partitions, or requires them.
+  int64_t newest = 0;           // The latest Resident::started among those of the lowest priority.
   CardMask usable = 0;          // Healthy, not cordoned, supported.
   int64_t memory_unit = kMiB;
   float fullness = 0;                           // Of its GPUs, or else its CPUs, with holds: 0 to 1.
@@ -101,7 +104,8 @@ struct NodeState {
   std::vector<Tenant> tenants;
   absl::InlinedVector<int32_t, 9> first_tenant;
   std::vector<HeldRoom> holds;
-  Loads used;  // By residents alone. A card is over-committed if this exceeds `capacity`.
+  absl::InlinedVector<int32_t, 6> priorities;  // Of the residents that are not leaving; distinct, ascending.
+  Loads used;  // By the residents whose cards are known. Beyond `capacity`, the card is over-committed.
   Scalars allocatable = {};
 
   std::shared_ptr<const Node> node;
@@ -114,6 +118,13 @@ struct NodeState {
     return absl::MakeConstSpan(tenants.data() + first_tenant[card], tenants.data() + first_tenant[card + 1]);
   }
   bool OverCommitted(int card) const { return !used[card].FitsIn(capacity[card]); }
+
+  Room EmptyRoom() const;  // With nobody on the node.
+  // Adds to `room` what a resident or a hold takes up, `sign` times: 1 frees it, -1 takes it.
+  void Free(int resident, Room& room, int sign = 1) const;
+  void Free(const HeldRoom& hold, Room& room, int sign = 1) const;
+  // The position of a resource in Room::extended, or -1 if the node has none of it.
+  int FindExtended(const std::string& name) const;
 };
 
 }  // namespace cardroom

@@ -38,11 +38,13 @@ struct Reservation {
   bool proven_optimal = true;
   // Its room and victims are set aside, but nobody is evicted for it until Cluster::Confirm.
   bool draft = false;
+  int32_t bound = 0;  // How many of its pods have been seen bound, which ended their holds.
   absl::Time created;
   absl::Time expires;
 
   // No hold is waiting. A member of a gang should bind only then.
   bool ready() const;
+  bool pinned() const;  // Binding has begun for one of its pods, so it cannot be taken over.
   const Hold* Find(std::string_view uid) const;
 };
 
@@ -55,8 +57,9 @@ struct Claim {
   // been evicted, the claims on the others stay, so that the gang goes whole.
   ReservationId reservation = 0;
   PodPtr preemptor;
-  absl::Time deadline;   // When it would be gone if evicted when claimed.
-  bool evicted = false;  // See Cluster::MarkEvicted.
+  absl::Time deadline;       // When it would be gone if evicted when claimed.
+  bool evicted = false;      // See Cluster::MarkEvicted.
+  bool irrevocable = false;  // It, or another of its group, has been evicted.
 };
 
 struct ReservationEvent {

@@ -36,6 +36,8 @@ class Store {
 
   // The spec of the group with this key: its object, else what its oldest member declares. May be null.
   const GangSpec* SpecOf(std::string_view group_key) const;
+  // The group object of the pod's gang. May be null.
+  const GangSpec* GangSpecOf(const Pod& pod) const;
   // Keys of the groups that have members and take their spec from the object with this key, and that key.
   std::vector<std::string> GroupsUsing(const std::string& spec_key) const;
   // Keys of the specs whose parent is this one, in order.
@@ -66,7 +68,6 @@ class Store {
   };
 
   const PriorityClass* ClassOf(std::string_view name) const;
-  const GangSpec* GangSpecOf(const Pod& pod) const;
   void CountRepellents(const Pod& pod, int change);
 
   // The views point into the pods that are the values.

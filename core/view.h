@@ -53,9 +53,8 @@ struct GroupState {
   std::vector<int32_t> spare;
   std::vector<NodeId> nodes;    // Where its members that are not leaving run, by name.
   std::vector<GroupId> linked;  // Groups that go with it.
-  // It cannot be broken: its object says so, or a member runs on a node that is not known.
+  // It cannot be broken: a member runs on a node that is not known, or its minimum is still binding.
   bool unbreakable = false;
-  bool marked = false;  // Its object asks that no member be preempted.
   int64_t version = 0;
 
   bool operator==(const GroupState&) const = default;

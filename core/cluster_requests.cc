@@ -1,0 +1,200 @@
+// Turns a pod into a question: finds its gang, its priority, its policies and its quota.
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "core/cluster.h"
+#include "core/cluster_state.h"
+#include "core/gang_family.h"
+#include "core/node_builder.h"
+
+namespace cardroom {
+namespace {
+
+Decision Refusal(Outcome outcome, std::string reason) {
+  return {.outcome = outcome, .reason = std::move(reason)};
+}
+
+std::optional<Decision> RefusalOf(const Pod& pod) {
+  const auto refuse = [](std::string reason) { return Refusal(Outcome::kUnschedulable, std::move(reason)); };
+  if (!pod.node.empty() || pod.demand == nullptr)
+    return refuse(absl::StrCat("it is bound to node ", pod.node));
+  if (pod.phase != PodPhase::kActive) return refuse("it has finished");
+  if (pod.deadline) return refuse("it is being deleted");
+  if (!pod.demand->invalid.empty()) return Refusal(Outcome::kInvalid, pod.demand->invalid);
+  if (!pod.demand->unsupported.empty()) return refuse(pod.demand->unsupported);
+  if (pod.demand->gated) return refuse("it has scheduling gates");
+  return std::nullopt;
+}
+
+Member MemberFor(const PodPtr& pod, std::vector<int32_t> needs, const Store& store) {
+  Member member{.pod = pod, .needs = std::move(needs), .stored = store.FindPodByUid(pod->uid) != nullptr};
+  if (pod->demand == nullptr) return member;
+  member.unmodelled = pod->demand->unmodelled;
+  if (!std::ranges::all_of(pod->anti_affinity, &PodTerm::by_host))
+    member.unmodelled.emplace_back("pod anti-affinity");
+  if (store.Repels(*pod)) member.unmodelled.emplace_back("another pod's anti-affinity");
+  return member;
+}
+
+// Whether a constraint that is not modelled ties one member's place to another's. Members with equal labels
+// and terms are checked once.
+bool Entangled(const std::vector<Member>& members) {
+  if (members.size() < 2) return false;
+  std::vector<const PodTerm*> terms;
+  for (const Member& member : members) {
+    for (const auto* list : {&member.pod->demand->related_pods, &member.pod->anti_affinity}) {
+      for (const PodTerm& term : *list) {
+        const bool modelled = list == &member.pod->anti_affinity && term.by_host;
+        if (modelled || std::ranges::any_of(terms, [&](const PodTerm* seen) { return *seen == term; }))
+          continue;
+        terms.push_back(&term);
+        if (std::ranges::any_of(members,
+                                [&](const Member& m) { return &m != &member && term.Matches(*m.pod); })) {
+          return true;
+        }
+      }
+    }
+  }
+  return false;
+}
+
+void Forbid(std::string reason, Request& request) {
+  if (request.no_eviction.empty()) request.no_eviction = std::move(reason);
+}
+
+// `since` is when the pod, or the gang, became complete.
+void ApplyPolicies(const Store& store, absl::Time since, Request& request) {
+  bool first = true;
+  std::string longest_wait;
+  for (const auto& [name, policy] : store.policies) {
+    const PodSelection& preemptors = policy.preemptors;
+    if (std::ranges::none_of(request.members, [&](const Member& m) { return preemptors.Matches(*m.pod); }))
+      continue;
+    if (!policy.problem.empty()) {
+      Forbid(absl::StrCat("PreemptionPolicy ", name, " is broken: ", policy.problem), request);
+    } else if (policy.rules.mode == PreemptionMode::kNever) {
+      Forbid(absl::StrCat("PreemptionPolicy ", name, " has the mode Never"), request);
+    }
+    if (policy.rules.min_wait > request.rules.min_wait) longest_wait = name;
+    if (std::exchange(first, false)) {
+      request.rules = policy.rules;
+    } else {
+      request.rules.Tighten(policy.rules);
+    }
+  }
+  if (request.no_eviction.empty() && !longest_wait.empty() && since + request.rules.min_wait > request.now) {
+    request.retry_at = since + request.rules.min_wait;
+    Forbid(absl::StrCat("PreemptionPolicy ", longest_wait, " makes it wait ",
+                        absl::FormatDuration(request.rules.min_wait), " before it may evict"),
+           request);
+  }
+}
+
+// Fills in what follows from the members.
+void Complete(const Pod& asking, absl::Time since, ClusterState& cluster, Request& request) {
+  for (const Member& member : request.members) {
+    if (cluster.store.NeverPreempts(*member.pod)) Forbid("its preemptionPolicy is Never", request);
+    if (const auto room = cluster.QuotaRoomOf(member.pod->ns)) request.quotas[member.pod->ns] = *room;
+  }
+  if (asking.demand != nullptr && asking.demand->within_queue) {
+    request.queue = cluster.QueueId(cluster.store.QueueOf(asking));
+  }
+  ApplyPolicies(cluster.store, since, request);
+  request.rules.min_victim_runtime =
+      std::max(request.rules.min_victim_runtime, cluster.settings.min_victim_runtime);
+}
+
+Request OnePod(const PodPtr& pod, ViewPtr view, absl::Time now, ClusterState& cluster) {
+  Request request{.view = std::move(view),
+                  .settings = cluster.settings,
+                  .now = now,
+                  .refusal = RefusalOf(*pod),
+                  .members = {MemberFor(pod, {0}, cluster.store)},
+                  .needs = {1},
+                  .priority = cluster.store.PriorityOf(*pod)};
+  Complete(*pod, pod->created, cluster, request);
+  return request;
+}
+
+}  // namespace
+
+std::optional<QuotaRoom> ClusterState::QuotaRoomOf(const std::string& ns) const {
+  const auto quotas = store.quotas.find(ns);
+  if (quotas == store.quotas.end()) return std::nullopt;
+  const auto used = quota_use.find(ns);
+  const QuotaUse use = used == quota_use.end() ? QuotaUse{} : used->second;
+  QuotaRoom room;
+  const auto lower = [](std::optional<int64_t> limit, int64_t taken, std::optional<int64_t>& left) {
+    if (limit) left = std::min(left.value_or(*limit - taken), *limit - taken);
+  };
+  for (const auto& [name, quota] : quotas->second) {
+    lower(quota.memory, use.memory, room.memory);
+    lower(quota.cores, use.cores, room.cores);
+  }
+  return room.memory || room.cores ? std::optional(room) : std::nullopt;
+}
+
+Request Cluster::RequestForOne(const PodPtr& pod, absl::Time now) {
+  Request request = OnePod(pod, Publish(now), now, *state_);
+  const ReservationPtr own = state_->ledger.FindByPod(pod->uid);
+  const std::optional<NodeId> id =
+      own ? request.view->FindNode(own->Find(pod->uid)->placement.node) : std::nullopt;
+  if (!id) return request;
+
+  auto node = std::make_shared<NodeState>(*request.view->nodes[*id]);
+  const auto held =
+      std::ranges::find_if(node->holds, [&](const HeldRoom& h) { return h.pod->uid == pod->uid; });
+  if (const auto quota = request.quotas.find(pod->ns); quota != request.quotas.end()) {
+    if (quota->second.memory) *quota->second.memory += held->quota_use.memory;
+    if (quota->second.cores) *quota->second.cores += held->quota_use.cores;
+  }
+  node->holds.erase(held);
+  SumRooms(state_->ledger, *node);
+  auto view = std::make_shared<View>(*request.view);
+  view->nodes.Set(*id, std::move(node));
+  request.view = std::move(view);
+  return request;
+}
+
+Request Cluster::RequestFor(const PodPtr& pod, absl::Time now, absl::Span<const PodPtr> siblings) {
+  Request one = OnePod(pod, Publish(now), now, *state_);
+  if (one.refusal || pod->gang() == nullptr) return one;
+  const std::optional<GangFamily> family = FindFamily(pod, siblings, state_->store, state_->ledger);
+  if (!family) return one;
+  if (family->problem.empty() && family->needs.empty()) {
+    one.above_minimum = true;
+    one.replaces_below = pod->gang()->task_priority;
+    if (!one.replaces_below) one.reach = Reach::kFreeRoom;
+    return one;
+  }
+
+  Request request{.view = one.view,
+                  .settings = one.settings,
+                  .now = now,
+                  .needs = family->needs,
+                  .gang = pod->gang()->name,
+                  .have = family->have,
+                  .priority = family->priority};
+  if (!family->problem.empty()) {
+    request.refusal = Refusal(Outcome::kUnschedulable, family->problem);
+    request.members = std::move(one.members);
+    return request;
+  }
+  for (const auto& [member, needs] : family->candidates) {
+    request.members.push_back(MemberFor(member, needs, state_->store));
+  }
+  for (const std::string& key : family->keys) {
+    if (const std::optional<GroupId> id = state_->groups.Find(key)) request.own_groups.push_back(*id);
+  }
+  if (Entangled(request.members)) {
+    Forbid(
+        "pod affinity, anti-affinity beyond the host name or topology spread ties its members together, and "
+        "that is not modelled",
+        request);
+  }
+  Complete(*pod, family->complete_since, *state_, request);
+  return request;
+}
+
+}  // namespace cardroom

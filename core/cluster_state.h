@@ -1,0 +1,58 @@
+// What Cluster is made of. For core's own files.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/budget_book.h"
+#include "core/group_book.h"
+#include "core/id_pool.h"
+#include "core/ledger.h"
+#include "core/request.h"
+#include "core/store.h"
+#include "core/view.h"
+
+namespace cardroom {
+
+// Memory and cores of HAMi's cards, summed over a namespace's pods and holds.
+struct QuotaUse {
+  int64_t memory = 0;
+  int64_t cores = 0;
+};
+
+struct ClusterState {
+  Settings settings;
+  Store store;
+  Ledger ledger;
+  BudgetBook budgets;
+  GroupBook groups;
+
+  absl::flat_hash_map<std::string, NodeId> node_ids;
+  IdPool node_id_pool;
+  absl::flat_hash_map<std::string, int32_t> queue_ids;
+  absl::flat_hash_map<std::string, QuotaUse> quota_use;
+
+  // What the next Publish must do.
+  absl::flat_hash_set<std::string> stale_nodes;
+  bool stale_index = true;
+  bool changed = true;
+  absl::Time next_deadline = absl::InfiniteFuture();
+
+  bool any_parents = false;  // Some spec has had a parent.
+  int64_t published_budgets = 0;
+  View next;  // The view being built.
+  ViewPtr published;
+  std::vector<ReservationEvent> events;
+
+  // Notes that whatever is summed up from this pod is out of date.
+  void Touch(const Pod& pod);
+  int32_t QueueId(std::string_view queue);
+  // Nothing if the namespace has no quota.
+  std::optional<QuotaRoom> QuotaRoomOf(const std::string& ns) const;
+  // Ends the reservation, but for holds that are binding.
+  void Drop(ReservationId id, std::string reason);
+  // Enters a reservation and claims its victims.
+  ReservationPtr Enter(Reservation reservation, absl::Time now);
+};
+
+}  // namespace cardroom

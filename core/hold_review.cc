@@ -1,0 +1,187 @@
+#include "core/hold_review.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "absl/strings/str_cat.h"
+#include "core/charge.h"
+#include "core/node_builder.h"
+
+namespace cardroom {
+namespace {
+
+bool Matches(const Selector& selector, const Node& node) {
+  return !selector.matches_nothing && std::ranges::all_of(selector.requirements, [&](const Requirement& r) {
+    return r.Accepts(r.key == kNodeNameField ? node.name : node.labels.Get(r.key));
+  });
+}
+
+const Hold& HoldOf(const HeldRoom& held, const Ledger& ledger) {
+  return *ledger.Find(held.reservation)->Find(held.pod->uid);
+}
+
+// Empty if the node can still serve the placement, room apart.
+std::string Unusable(const NodeState& state, const Placement& placement) {
+  const std::string& node = placement.node;
+  if (state.unusable || !Admits(*state.node, *placement.pod->demand)) {
+    return absl::StrCat("node ", node, " no longer admits the pod");
+  }
+  if (placement.dialect == DialectId::kNone) return "";
+  if (state.gpus_unusable || state.dialect != placement.dialect) {
+    return absl::StrCat("the GPUs of node ", node, " can no longer be used");
+  }
+  for (const CardUse& use : placement.cards) {
+    const int card = FindCard(*state.gpus, use);
+    if (card < 0 || (state.usable & CardBit(card)) == 0) {
+      return absl::StrCat("card ", use.card_id, " of node ", node, " can no longer be used");
+    }
+  }
+  return "";
+}
+
+bool FitsIn(const NodeState& state, const HeldRoom& held, const Room& room) {
+  for (int i = 0; i < kScalarCount; ++i) {
+    if (held.scalars[i] > 0 && held.scalars[i] > room.scalars[i]) return false;
+  }
+  for (int card = 0; card < state.card_count(); ++card) {
+    if (held.cards[card].slots > 0 && !held.cards[card].FitsIn(room.cards[card])) return false;
+  }
+  return std::ranges::all_of(held.pod->requests.extended, [&](const NamedAmount& wanted) {
+    const int at = state.FindExtended(wanted.name);
+    return at >= 0 && wanted.amount <= room.extended[at];
+  });
+}
+
+// Whether room that came free in another way than planned will do. It will not if the awaited pods are in the
+// way for more than their room, or if the room is part of what another hold is waiting for.
+bool CanStopWaiting(const NodeState& state, const HeldRoom& held, const std::vector<int>& awaited,
+                    const Ledger& ledger) {
+  const Pod& pod = *held.pod;
+  if (!pod.host_ports.empty() || !pod.anti_affinity.empty() || state.any_apart ||
+      !pod.demand->unmodelled.empty() ||
+      std::ranges::any_of(awaited, [&](int i) { return state.residents[i].claimed; })) {
+    return false;
+  }
+  NodeState without = state;
+  std::erase_if(without.holds, [&](const HeldRoom& other) { return other.pod == held.pod; });
+  SumRooms(ledger, without);
+  for (int card = 0; card < state.card_count(); ++card) {
+    if (state.strict_cores && held.cards[card].slots > 0 && without.now.cards[card].cores <= 0) return false;
+  }
+  return FitsIn(state, held, without.now);
+}
+
+// Those furthest along first, then by priority, then the oldest.
+std::vector<const HeldRoom*> ByPrecedence(const NodeState& state) {
+  std::vector<const HeldRoom*> holds;
+  for (const HeldRoom& held : state.holds) holds.push_back(&held);
+  std::ranges::stable_sort(holds, [](const HeldRoom* a, const HeldRoom* b) {
+    return std::tie(b->state, b->priority) < std::tie(a->state, a->priority);
+  });
+  return holds;
+}
+
+// Drops at most one reservation, since that changes the room of the rest.
+bool DropUnusable(const NodeState& state, ClusterState& cluster) {
+  Room later = state.later;
+  for (const HeldRoom& held : state.holds) state.Free(held, later);
+  for (const HeldRoom* held : ByPrecedence(state)) {
+    if (held->state != HoldState::kBinding) {
+      std::string reason = Unusable(state, HoldOf(*held, cluster.ledger).placement);
+      if (reason.empty() && !FitsIn(state, *held, later)) {
+        reason = absl::StrCat("the room on node ", state.node->name, " was taken by another pod");
+      }
+      if (!reason.empty()) {
+        cluster.Drop(held->reservation, std::move(reason));
+        return true;
+      }
+    }
+    state.Free(*held, later, -1);
+  }
+  return false;
+}
+
+void SetState(const HeldRoom& held, HoldState state, ClusterState& cluster) {
+  cluster.ledger.Edit(held.reservation, [&](Reservation& reservation) {
+    for (Hold& hold : reservation.holds) {
+      if (hold.placement.pod != held.pod) continue;
+      hold.state = state;
+      if (state == HoldState::kReady) hold.placement.awaited.clear();
+    }
+  });
+  const ReservationPtr edited = cluster.ledger.Find(held.reservation);
+  if (edited->ready()) cluster.events.push_back({ReservationEvent::Kind::kReady, edited});
+}
+
+void Extend(const NodeState& state, const HeldRoom& held, const std::vector<int>& awaited,
+            ClusterState& cluster) {
+  absl::Time expires = absl::InfinitePast();
+  for (const int i : awaited) {
+    if (state.residents[i].leaving) {
+      expires = std::max(expires, state.residents[i].deadline + cluster.settings.hold_time);
+    }
+  }
+  if (expires <= cluster.ledger.Find(held.reservation)->expires) return;
+  cluster.ledger.Edit(held.reservation, [&](Reservation& reservation) { reservation.expires = expires; });
+}
+
+}  // namespace
+
+bool Admits(const Node& node, const Demand& demand) {
+  if (node.cordoned && !ToleratesCordon(demand)) return false;
+  for (const Taint& taint : node.taints) {
+    if (taint.effect != TaintEffect::kPreferNoSchedule && !Tolerates(demand, taint)) return false;
+  }
+  return Matches(demand.node_selector, node) &&
+         (demand.node_affinity.empty() ||
+          std::ranges::any_of(demand.node_affinity,
+                              [&](const Selector& term) { return Matches(term, node); }));
+}
+
+void ReviewHolds(const NodeState& state, ClusterState& cluster) {
+  if (state.holds.empty() || DropUnusable(state, cluster)) return;
+  Room free = state.EmptyRoom();
+  for (int i = 0; i < std::ssize(state.residents); ++i) state.Free(i, free, -1);
+  for (const HeldRoom* held : ByPrecedence(state)) {
+    bool ready = held->state == HoldState::kBinding || FitsIn(state, *held, free);
+    if (held->state == HoldState::kWaiting) {
+      const std::vector<int> awaited = AwaitedResidents(state, HoldOf(*held, cluster.ledger));
+      ready = ready && (awaited.empty() || CanStopWaiting(state, *held, awaited, cluster.ledger));
+      Extend(state, *held, awaited, cluster);
+    }
+    if (ready) state.Free(*held, free, -1);
+    if (ready == (held->state == HoldState::kWaiting)) {
+      SetState(*held, ready ? HoldState::kReady : HoldState::kWaiting, cluster);
+    }
+  }
+}
+
+void ExpireHolds(absl::Time now, ClusterState& cluster) {
+  absl::Time next = cluster.budgets.Expire(now);
+  std::vector<ReservationId> expired;
+  for (const auto& [id, reservation] : cluster.ledger.reservations()) {
+    if (reservation->expires > now) {
+      next = std::min(next, reservation->expires);
+    } else {
+      expired.push_back(id);
+    }
+  }
+  for (const ReservationId id : expired) cluster.Drop(id, "the hold expired");
+
+  std::vector<PodPtr> lapsed;
+  for (const auto& [uid, claim] : cluster.ledger.claims()) {
+    const absl::Time lapses = claim.deadline + cluster.settings.hold_time;
+    if (lapses > now) {
+      next = std::min(next, lapses);
+    } else if (cluster.ledger.Find(claim.reservation) == nullptr) {
+      lapsed.push_back(claim.victim.pod);
+    }
+  }
+  for (const PodPtr& pod : lapsed) {
+    cluster.ledger.RemoveClaim(pod->uid);
+    cluster.budgets.Refund(*pod);
+  }
+  cluster.next_deadline = next;
+}
+
+}  // namespace cardroom

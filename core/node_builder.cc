@@ -1,0 +1,306 @@
+#include "core/node_builder.h"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+#include <map>
+#include <tuple>
+
+#include "absl/strings/str_cat.h"
+#include "core/charge.h"
+
+namespace cardroom {
+namespace {
+
+struct Charged {
+  Resident resident;
+  Charge charge;
+};
+
+uint16_t KindOf(const Card& card, View& view) {
+  const CardKind kind = {card.model, card.mode};
+  const std::vector<CardKind>& known = *view.card_kinds;
+  const auto at = static_cast<size_t>(std::ranges::find(known, kind) - known.begin());
+  if (at == known.size()) {
+    auto more = std::make_shared<std::vector<CardKind>>(known);
+    more->push_back(kind);
+    view.card_kinds = std::move(more);
+  }
+  return static_cast<uint16_t>(at);
+}
+
+void NoteConstraints(const Pod& pod, NodeState& state) {
+  state.any_ports = state.any_ports || !pod.host_ports.empty();
+  state.any_apart = state.any_apart || std::ranges::any_of(pod.anti_affinity, &PodTerm::by_host);
+}
+
+Charged ChargeResident(const PodPtr& pod, const NodeState& state, ClusterState& cluster) {
+  Charge charge = ChargeOf(pod->gpu.cards, pod->gpu.whole_gpus, *state.gpus);
+  const Claim* claim = cluster.ledger.FindClaim(pod->uid);
+  const GangSpec* job = cluster.store.GangSpecOf(*pod);
+  Resident resident{
+      .priority = cluster.store.PriorityOf(*pod),
+      .share = charge.share,
+      .queue = cluster.QueueId(cluster.store.QueueOf(*pod)),
+      .leaving = pod->deadline || claim != nullptr,
+      .claimed = claim != nullptr,
+      .job_marked = job != nullptr && !job->do_not_preempt.empty(),
+      .doubted = charge.doubted,
+      .cards = charge.mask,
+      .scalars = ScalarsOf(*pod, state.dialect == DialectId::kPlain ? pod->gpu.whole_gpus : 0),
+      .quota_use = state.dialect == DialectId::kHami ? charge.total : Load{},
+      .started = pod->started ? absl::ToUnixSeconds(*pod->started) : std::numeric_limits<int64_t>::max(),
+      .deadline = pod->deadline.value_or(claim != nullptr ? claim->deadline : absl::InfiniteFuture()),
+      .budgets = cluster.budgets.Covering(*pod),
+      .seats = cluster.groups.SeatsOf(*pod),
+      .pod = pod};
+  resident.guarded = resident.job_marked || pod->kind != PodKind::kOrdinary || pod->system ||
+                     pod->unreadable || !pod->do_not_preempt.empty() || pod->cooldown > absl::ZeroDuration();
+  return {std::move(resident), std::move(charge)};
+}
+
+bool ComesFirst(const Charged& first, const Charged& second) {
+  const Resident& a = first.resident;
+  const Resident& b = second.resident;
+  return std::tie(a.priority, a.share, b.started, a.pod->ns, a.pod->name) <
+         std::tie(b.priority, b.share, a.started, b.pod->ns, b.pod->name);
+}
+
+bool SameShape(const Charged& first, const Charged& second) {
+  const Resident& a = first.resident;
+  const Resident& b = second.resident;
+  return a.cards == b.cards && a.scalars == b.scalars && first.charge.cards == second.charge.cards &&
+         a.budgets == b.budgets && a.seats == b.seats && a.pod->ns == b.pod->ns &&
+         a.pod->requests.extended == b.pod->requests.extended;
+}
+
+// Like residents have equal priority and share, so only one run of the order needs comparing.
+void NumberShapes(std::vector<Charged>& all) {
+  std::vector<int> shapes;
+  for (int i = 0; i < std::ssize(all); ++i) {
+    Resident& resident = all[i].resident;
+    if (i > 0 &&
+        (all[i - 1].resident.priority != resident.priority || all[i - 1].resident.share != resident.share)) {
+      shapes.clear();
+    }
+    const auto like = std::ranges::find_if(shapes, [&](int other) { return SameShape(all[other], all[i]); });
+    resident.shape = like == shapes.end() ? shapes.emplace_back(i) : *like;
+  }
+}
+
+void LayOutTenants(const std::vector<Charged>& all, NodeState& state) {
+  state.first_tenant = {0};
+  for (int card = 0; card < state.card_count(); ++card) {
+    for (size_t i = 0; i < all.size(); ++i) {
+      const auto& [resident, charge] = all[i];
+      if ((charge.mask & CardBit(card)) == 0) continue;
+      state.tenants.push_back({.load = charge.cards[card],
+                               .priority = resident.priority,
+                               .share = charge.shares[card],
+                               .resident = static_cast<int16_t>(i),
+                               .span = static_cast<uint8_t>(std::popcount(charge.mask)),
+                               .leaving = resident.leaving,
+                               .guarded = resident.guarded});
+      if (!charge.doubted) state.used[card] += charge.cards[card];
+    }
+    state.first_tenant.push_back(static_cast<int32_t>(state.tenants.size()));
+  }
+  state.tenants.shrink_to_fit();
+}
+
+void AddResidents(const Store::PodSet& pods, ClusterState& cluster, NodeState& state) {
+  std::vector<Charged> all;
+  all.reserve(pods.size());
+  for (const PodPtr& pod : pods) all.push_back(ChargeResident(pod, state, cluster));
+  std::ranges::sort(all, ComesFirst);
+  NumberShapes(all);
+  LayOutTenants(all, state);
+  state.residents.reserve(all.size());
+  for (Charged& charged : all) {
+    const Resident& resident = state.residents.emplace_back(std::move(charged.resident));
+    NoteConstraints(*resident.pod, state);
+    state.any_leaving = state.any_leaving || resident.leaving;
+    if (resident.leaving) continue;
+    if (state.priorities.empty() || state.priorities.back() != resident.priority) {
+      state.priorities.push_back(resident.priority);
+    }
+    if (state.priorities.size() == 1) state.newest = std::max(state.newest, resident.started);
+  }
+}
+
+// A sharing plugin advertises its slots before its cards. Its records show that these are no whole GPUs.
+void DoubtPlainNode(NodeState& state) {
+  if (state.dialect != DialectId::kPlain || state.node->dialect_pinned || state.gpus_unusable) return;
+  for (const Resident& resident : state.residents) {
+    const DialectId recorded_by = resident.pod->gpu.recorded_by;
+    if (recorded_by == DialectId::kNone || recorded_by == DialectId::kPlain) continue;
+    state.gpus_unusable = true;
+    state.gpu_problem = absl::StrCat("GPUs are not ready: pods have ", Absl(Name(recorded_by)),
+                                     " allocation records, but no cards are registered");
+    return;
+  }
+}
+
+HeldRoom RoomOf(const Reservation& reservation, const Hold& hold, const NodeState& state) {
+  const Placement& placement = hold.placement;
+  Charge charge = ChargeOf(placement.cards, placement.whole_gpus, *state.gpus);
+  const GpuRequest* request = RequestIn(*placement.pod, placement.dialect);
+  if (request != nullptr && request->empty_cards) {
+    ForEachBit(charge.mask, [&](int card) { charge.cards[card].slots = state.capacity[card].slots; });
+  }
+  return {.reservation = reservation.id,
+          .priority = reservation.priority,
+          .state = hold.state,
+          .pinned = reservation.pinned(),
+          .cards = std::move(charge.cards),
+          .scalars = ScalarsOf(*placement.pod, state.dialect == DialectId::kPlain ? placement.whole_gpus : 0),
+          .quota_use = state.dialect == DialectId::kHami ? charge.total : Load{},
+          .pod = placement.pod};
+}
+
+float Taken(int64_t free, int64_t capacity) {
+  return capacity > 0 ? std::clamp(1 - static_cast<float>(free) / static_cast<float>(capacity), 0.0F, 1.0F)
+                      : 0;
+}
+
+float FullnessOf(const NodeState& state) {
+  if (state.card_count() == 0) {
+    const Scalar which = state.allocatable[kWholeGpus] > 0 ? kWholeGpus : kCpu;
+    return Taken(state.now.scalars[which], state.allocatable[which]);
+  }
+  float sum = 0;
+  for (int card = 0; card < state.card_count(); ++card) {
+    sum += std::max(Taken(state.now.cards[card].memory, state.capacity[card].memory),
+                    Taken(state.now.cards[card].cores, state.capacity[card].cores));
+  }
+  return sum / static_cast<float>(state.card_count());
+}
+
+void LowerTo(const Room& other, Room& room) {
+  for (int i = 0; i < kScalarCount; ++i) room.scalars[i] = std::min(room.scalars[i], other.scalars[i]);
+  for (size_t i = 0; i < room.cards.size(); ++i) room.cards[i] = Min(room.cards[i], other.cards[i]);
+  for (size_t i = 0; i < room.extended.size(); ++i)
+    room.extended[i] = std::min(room.extended[i], other.extended[i]);
+}
+
+}  // namespace
+
+NodeState EmptyNode(std::shared_ptr<const Node> node, const std::shared_ptr<const Devices>& devices,
+                    View& view) {
+  NodeState state;
+  const bool replaced = node->accepts_devices && devices != nullptr &&
+                        (!devices->gpus.cards.empty() || !devices->gpus.unusable.empty());
+  state.gpus = replaced ? std::shared_ptr<const Inventory>(devices, &devices->gpus)
+                        : std::shared_ptr<const Inventory>(node, &node->gpus);
+  if (std::ssize(state.gpus->cards) > kMaxCardsPerNode) {
+    state.gpus = std::make_shared<const Inventory>(Inventory{
+        .dialect = state.gpus->dialect, .unusable = absl::StrCat("more than ", kMaxCardsPerNode, " cards")});
+  }
+  const Inventory& gpus = *state.gpus;
+  state.dialect = gpus.dialect;
+  state.unusable = !node->unusable.empty();
+  state.gpu_problem = gpus.unusable;
+  state.gpus_unusable = !gpus.unusable.empty();
+  state.strict_cores = gpus.strict_cores;
+  state.any_partitions = gpus.partitions_required || !gpus.partitions.empty();
+  state.memory_unit = std::max<int64_t>(gpus.memory_unit, 1);
+  for (const Card& card : gpus.cards) {
+    if (card.healthy && !card.cordoned && !card.unsupported && card.memory > 0) {
+      state.usable |= CardBit(state.card_count());
+    }
+    state.capacity.push_back({card.memory, card.cores, card.slots});
+    state.card_kinds.push_back(KindOf(card, view));
+  }
+  state.used.resize(state.capacity.size());
+  state.first_tenant.resize(state.capacity.size() + 1);
+  state.allocatable = {node->allocatable.cpu_millis, node->allocatable.memory,
+                       node->allocatable.ephemeral_storage, node->max_pods,
+                       gpus.dialect == DialectId::kPlain ? gpus.whole_gpus : 0};
+  state.node = std::move(node);
+  state.now = state.later = state.EmptyRoom();
+  return state;
+}
+
+std::vector<int> AwaitedResidents(const NodeState& state, const Hold& hold) {
+  std::vector<int> awaited;
+  for (const PodPtr& pod : hold.placement.awaited) {
+    const auto found =
+        std::ranges::find_if(state.residents, [&](const Resident& r) { return r.pod->uid == pod->uid; });
+    if (found != state.residents.end()) awaited.push_back(static_cast<int>(found - state.residents.begin()));
+  }
+  return awaited;
+}
+
+void SumRooms(const Ledger& ledger, NodeState& state) {
+  state.now = state.EmptyRoom();
+  for (int i = 0; i < std::ssize(state.residents); ++i) state.Free(i, state.now, -1);
+  Room promised = state.now;
+  std::vector<bool> awaited(state.residents.size());
+  for (const HeldRoom& held : state.holds) {
+    state.Free(held, promised, -1);
+    if (held.state != HoldState::kWaiting) {
+      state.Free(held, state.now, -1);
+      continue;
+    }
+    for (const int i : AwaitedResidents(state, *ledger.Find(held.reservation)->Find(held.pod->uid))) {
+      awaited[i] = true;
+    }
+  }
+  state.later = promised;
+  for (int i = 0; i < std::ssize(state.residents); ++i) {
+    if (!state.residents[i].leaving) continue;
+    state.Free(i, state.later);
+    if (awaited[i]) state.Free(i, promised);
+  }
+  LowerTo(promised, state.now);
+  state.fullness = FullnessOf(state);
+}
+
+NodeState BuildNode(std::shared_ptr<const Node> node, ClusterState& cluster) {
+  const std::string& name = node->name;
+  const auto devices = cluster.store.devices.find(name);
+  NodeState state = EmptyNode(
+      std::move(node), devices == cluster.store.devices.end() ? nullptr : devices->second, cluster.next);
+  const Store::PodSet& pods = cluster.store.PodsOn(name);
+  if (std::ssize(pods) > kMaxPodsPerNode) {
+    state.unusable = true;
+  } else {
+    AddResidents(pods, cluster, state);
+  }
+  DoubtPlainNode(state);
+  for (const ReservationPtr& reservation : cluster.ledger.ReservationsOn(name)) {
+    for (const Hold& hold : reservation->holds) {
+      if (hold.placement.node != name) continue;
+      state.holds.push_back(RoomOf(*reservation, hold, state));
+      NoteConstraints(*hold.placement.pod, state);
+    }
+  }
+  SumRooms(cluster.ledger, state);
+  return state;
+}
+
+std::shared_ptr<const NodeIndex> BuildIndex(const View& view) {
+  auto index = std::make_shared<NodeIndex>();
+  for (NodeId id = 0; id < view.nodes.size(); ++id) {
+    if (view.nodes[id] != nullptr) index->order.push_back(id);
+  }
+  std::ranges::sort(index->order, {},
+                    [&](NodeId id) -> const std::string& { return view.nodes[id]->node->name; });
+  index->rank.resize(view.nodes.size());
+  std::map<Taint, std::vector<NodeId>> tainted;
+  for (int32_t rank = 0; rank < std::ssize(index->order); ++rank) {
+    const NodeId id = index->order[rank];
+    const Node& node = *view.nodes[id]->node;
+    index->rank[id] = rank;
+    index->by_name.emplace(node.name, id);
+    for (const auto& [key, value] : node.labels.Pairs())
+      index->by_label[Absl(key)][Absl(value)].push_back(id);
+    index->by_label[Absl(kNodeNameField)][node.name].push_back(id);
+    for (const Taint& taint : node.taints) tainted[taint].push_back(id);
+    if (node.cordoned) index->cordoned.push_back(id);
+  }
+  for (auto& [taint, nodes] : tainted) index->taints.push_back({taint, std::move(nodes)});
+  return index;
+}
+
+}  // namespace cardroom
