@@ -49,29 +49,27 @@ std::string_view Input::Peek(size_t at_least) {
   while (decoded_.size() - position_ < at_least && !ended_) {
     decoded_.erase(0, position_);
     position_ = 0;
-    ReadChunk();
-    if (encoding_ == Encoding::kUnknown) DetectEncoding();
-    if (encoding_ != Encoding::kUtf8) {
-      DecodeUtf16();
-    } else {
-      decoded_ += raw_;
-      raw_.clear();
+    ReadChunk(encoding_ == Encoding::kUtf8 ? decoded_ : raw_);
+    if (encoding_ == Encoding::kUnknown) {
+      DetectEncoding();
+      if (encoding_ == Encoding::kUtf8) decoded_.swap(raw_);
     }
+    if (encoding_ != Encoding::kUtf8) DecodeUtf16();
   }
   return std::string_view(decoded_).substr(position_);
 }
 
-void Input::ReadChunk() {
-  const size_t kept = raw_.size();
+void Input::ReadChunk(std::string& buffer) {
+  const size_t kept = buffer.size();
   if (file_) {
-    raw_.resize(kept + kChunkBytes);
-    raw_.resize(kept + std::fread(raw_.data() + kept, 1, kChunkBytes, file_.get()));
+    buffer.resize(kept + kChunkBytes);
+    buffer.resize(kept + std::fread(buffer.data() + kept, 1, kChunkBytes, file_.get()));
     if (std::ferror(file_.get())) status_ = absl::ErrnoToStatus(errno, "cannot read");
   } else {
-    raw_ += text_.substr(static_cast<size_t>(bytes_read_), kChunkBytes);
+    buffer += text_.substr(static_cast<size_t>(bytes_read_), kChunkBytes);
   }
-  bytes_read_ += static_cast<int64_t>(raw_.size() - kept);
-  ended_ = raw_.size() - kept < kChunkBytes;
+  bytes_read_ += static_cast<int64_t>(buffer.size() - kept);
+  ended_ = buffer.size() - kept < kChunkBytes;
 }
 
 // A document starts with a byte order mark or an ASCII character, whose zero byte tells as much.

@@ -43,7 +43,7 @@ class Input {
  private:
   enum class Encoding { kUnknown, kUtf8, kUtf16Little, kUtf16Big };
 
-  void ReadChunk();
+  void ReadChunk(std::string& buffer);
   void DetectEncoding();
   void DecodeUtf16();
 

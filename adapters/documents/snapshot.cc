@@ -176,14 +176,17 @@ class SnapshotReader : public PieceSink {
     return absl::OkStatus();
   }
 
-  void WarnOfRepeatedKey(const ParsedPiece& parsed, int64_t line) const {
+  void WarnOfRepeatedKey(const ParsedPiece& parsed, int64_t line) {
     if (parsed.repeated_key.empty()) return;
     Warn(line,
          "the object that starts here repeats the key " + parsed.repeated_key + "; the last value counts");
   }
 
-  void Warn(int64_t line, std::string_view cause) const {
-    if (handler_.on_warning) handler_.on_warning(std::string(ErrorAt(line, cause).message()));
+  void Warn(int64_t line, std::string_view cause) {
+    constexpr int64_t kMaxWarnings = 100;
+    if (!handler_.on_warning || ++warning_count_ > kMaxWarnings + 1) return;
+    if (warning_count_ > kMaxWarnings) cause = "further skipped items and repeated keys are not reported";
+    handler_.on_warning(std::string(ErrorAt(line, cause).message()));
   }
 
   void ReportProgress() {
@@ -199,6 +202,7 @@ class SnapshotReader : public PieceSink {
   bool kind_may_follow_ = false;
   Spool spool_;
   int64_t object_count_ = 0;
+  int64_t warning_count_ = 0;
   int64_t reported_bytes_ = 0;
   bool stopped_by_handler_ = false;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "adapters/documents/input_limits.h"
 #include "adapters/documents/piece.h"
@@ -10,6 +11,17 @@ namespace cardroom::documents {
 namespace {
 
 constexpr std::string_view kSpace = " \t\r\n";
+
+// The first position from `at` on that holds a quote, a backslash, a line end, a bracket or a comma.
+size_t SkipPlain(std::string_view text, size_t at) {
+  static constexpr auto kMatters = [] {
+    std::array<bool, 256> matters{};
+    for (const unsigned char c : std::string_view("\"\\\n{}[],")) matters[c] = true;
+    return matters;
+  }();
+  while (at < text.size() && !kMatters[static_cast<unsigned char>(text[at])]) ++at;
+  return at;
+}
 
 // Finds where JSON values end by counting brackets outside strings. It copies them without their
 // indentation but with their line ends, and leaves all other checking to the parser.
@@ -106,11 +118,6 @@ class JsonSplitter {
 
   // Copies to the end of a value, or, if `stop_at_items`, through the "[" of a list.
   absl::Status Copy(Piece& piece, int& depth, bool stop_at_items) {
-    static constexpr auto kMatters = [] {
-      std::array<bool, 256> matters{};
-      for (const unsigned char c : std::string_view("\"\\\n{}[],")) matters[c] = true;
-      return matters;
-    }();
     bool in_string = false;
     for (std::string_view text; !(text = input_.Peek(2)).empty();) {
       size_t copied = 0;
@@ -126,15 +133,16 @@ class JsonSplitter {
       };
       // The last byte waits for the next round, so that a backslash always has its partner at hand.
       for (const size_t end = std::max<size_t>(text.size() - 1, 1); at < end;) {
+        at = SkipPlain(text.substr(0, end), at);
+        if (at == end) break;
         const char c = text[at++];
-        if (!kMatters[static_cast<unsigned char>(c)]) continue;
         if (c == '"') {
           in_string = !in_string;
         } else if (c == '\n') {
           if (in_string) return ErrorAt(line_, "a string is missing its closing quotation mark");
           ++line_;
           flush();
-          while (at < end && text[at] == ' ') ++at;
+          while (at + 4 <= end && std::memcmp(text.data() + at, "    ", 4) == 0) at += 4;
           copied = at;
         } else if (in_string) {
           if (c == '\\' && at < text.size()) ++at;

@@ -35,9 +35,19 @@ Field Field::operator[](std::string_view key) const {
   return reader_->Add({step_, key}, found);
 }
 
+bool Field::MayVisit(size_t entries) const {
+  if (reader_->entries_visited_ + entries > kMaxEntries) {
+    Warn("the object has more than the limit of " + std::to_string(kMaxEntries) + " entries");
+    return false;
+  }
+  reader_->entries_visited_ += entries;
+  return true;
+}
+
 std::vector<Field> Field::Items() const {
   std::vector<Field> items;
   if (simdjson::dom::array array; present_ && !value_.get(array)) {
+    if (!MayVisit(array.size())) return items;
     items.reserve(array.size());
     for (const element item : array)
       items.push_back(reader_->Add({step_, {}, static_cast<int64_t>(items.size())}, item));
@@ -50,6 +60,7 @@ std::vector<Field> Field::Items() const {
 std::vector<Field> Field::Members() const {
   std::vector<Field> members;
   if (simdjson::dom::object object; present_ && !value_.get(object)) {
+    if (!MayVisit(object.size())) return members;
     members.reserve(object.size());
     for (const auto [name, member] : object) members.push_back(reader_->Add({step_, name}, member));
   } else if (present_) {

@@ -17,6 +17,8 @@
 
 namespace cardroom::kube {
 
+inline constexpr size_t kMaxEntries = 50'000;
+
 class FieldReader;
 
 // A place in an object, which may hold nothing. Cheap to copy; valid as long as its FieldReader.
@@ -34,7 +36,8 @@ class Field {
   // A field that holds nothing, for a search that found nothing.
   Field Absent() const { return {reader_, step_, std::nullopt}; }
 
-  // The entries of a sequence, or the values of a mapping, in order.
+  // The entries of a sequence, or the values of a mapping, in order. Once one object has given
+  // kMaxEntries of them, the rest are unreadable.
   std::vector<Field> Items() const;
   std::vector<Field> Members() const;
 
@@ -88,6 +91,7 @@ class Field {
   Field(FieldReader* reader, size_t step, std::optional<simdjson::dom::element> value);
 
   std::optional<std::string_view> Scalar() const;
+  bool MayVisit(size_t entries) const;
 
   FieldReader* reader_;
   size_t step_;
@@ -132,6 +136,7 @@ class FieldReader {
 
   simdjson::dom::element object_;
   std::vector<Step> steps_;
+  size_t entries_visited_ = 0;
   std::forward_list<std::string> number_texts_;
   std::vector<std::string> warnings_;
   std::optional<std::string> first_warning_;

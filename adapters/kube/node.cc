@@ -67,7 +67,7 @@ std::vector<Taint> ReadTaints(const Field& node) {
 
 Inventory PlainInventory(const NodeView& view, const Context& context) {
   const int64_t count = AmountOf(view.allocatable, context.options.whole_gpu_resource);
-  return {.dialect = DialectId::kPlain, .whole_gpus = std::min(count, kMaxAmount)};
+  return {.dialect = DialectId::kPlain, .whole_gpus = std::min<int64_t>(count, kMaxCardUnits)};
 }
 
 void ReadPinnedInventory(const NodeView& view, const Context& context, Node& node) {

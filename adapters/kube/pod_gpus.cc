@@ -15,6 +15,13 @@ std::vector<std::string_view> GpuResourceNames(const PodView& view, const Contex
   return names;
 }
 
+// At most one more than any node has.
+int64_t WholeGpus(const PodView& view, const Context& context) {
+  const int64_t count =
+      view.requests_unknown ? kTooMuch : AmountOf(view.requests, context.options.whole_gpu_resource);
+  return std::min<int64_t>(count, kMaxCardUnits + 1);
+}
+
 // The readings of the dialects that own every one of `names`.
 std::vector<RequestReading> ReadRequests(const PodView& view, const Context& context,
                                          const std::vector<std::string_view>& names) {
@@ -48,6 +55,7 @@ CardUse WholeUnknownCard() { return {.memory_percent = 100, .cores = 100}; }
 
 // For a pod whose cards are unknown: what each container asks for, or else a whole card.
 std::vector<CardUse> GuessCards(const PodView& view, const Context& context) {
+  if (view.requests_unknown) return {WholeUnknownCard()};
   const std::vector<std::string_view> names = GpuResourceNames(view, context);
   std::vector<CardUse> cards;
   if (names.empty()) return cards;
@@ -90,7 +98,7 @@ void ReadGpuDemand(const PodView& view, const Context& context, Demand& demand) 
   const std::vector<std::string_view> names = GpuResourceNames(view, context);
   if (names.empty()) return;
   std::vector<RequestReading> readings = ReadRequests(view, context, names);
-  const int64_t whole_gpus = AmountOf(view.requests, context.options.whole_gpu_resource);
+  const int64_t whole_gpus = WholeGpus(view, context);
   if (readings.empty() && (names.size() > 1 || whole_gpus == 0)) demand.invalid = MixedDialects(names);
 
   bool plain = whole_gpus > 0;
@@ -111,7 +119,7 @@ void ReadGpuDemand(const PodView& view, const Context& context, Demand& demand) 
 }
 
 GpuUse ReadGpuUse(const PodView& view, const Context& context) {
-  GpuUse use{.whole_gpus = AmountOf(view.requests, context.options.whole_gpu_resource)};
+  GpuUse use{.whole_gpus = WholeGpus(view, context)};
   bool broken = false;
   for (const auto& dialect : context.dialects) {
     std::optional<RecordReading> record = dialect->ReadRecord(view);

@@ -5,6 +5,8 @@
 namespace cardroom::kube {
 namespace {
 
+constexpr size_t kMaxContainers = 256;
+
 void Add(Amounts& sum, const Amounts& more) {
   for (const auto& [name, amount] : more) {
     int64_t& total = sum[name];
@@ -27,8 +29,7 @@ Field StatusOf(const Field& container, size_t index, const std::vector<Field>& s
     return statuses[index];
   }
   // Kubelet sorts statuses by name.
-  constexpr size_t kMostToSearch = 256;
-  if (name.empty() || statuses.size() > kMostToSearch) return container.Absent();
+  if (name.empty() || statuses.size() > kMaxContainers) return container.Absent();
   const auto found = std::find_if(statuses.begin(), statuses.end(), describes);
   return found == statuses.end() ? container.Absent() : *found;
 }
@@ -44,6 +45,8 @@ void AddContainers(const Field& list, const Field& status_list, ContainerKind ki
   const std::vector<Field> statuses = status_list.Items();
   size_t index = 0;
   for (const Field& spec : list.Items()) {
+    if (all.size() == kMaxContainers)
+      return list.Warn("more than the limit of " + std::to_string(kMaxContainers) + " containers");
     const Field resources = spec["resources"];
     ContainerView container{.spec = spec,
                             .limits = resources["limits"],
@@ -159,13 +162,12 @@ PodView::PodView(const Field& pod)
     AddContainers(spec["containers"], status["containerStatuses"], ContainerKind::kApp, containers);
   });
   requests = EffectiveRequests(*this);
-  // Where a whole list is unreadable, any resource may have been in it.
   const auto is_broken = [](const Field& list) { return list.present() && !list.is_mapping(); };
-  const bool broken_list = std::ranges::any_of(containers, [&](const ContainerView& container) {
-    return is_broken(container.limits) || is_broken(container.requests);
-  });
-  if ((problem && !problem->starts_with("status")) || broken_list)
-    requests["cpu"] = requests["memory"] = kTooMuch;
+  requests_unknown = (problem && !problem->starts_with("status")) ||
+                     std::ranges::any_of(containers, [&](const ContainerView& container) {
+                       return is_broken(container.limits) || is_broken(container.requests);
+                     });
+  if (requests_unknown) requests["cpu"] = requests["memory"] = kTooMuch;
 }
 
 Field PodView::Mark(std::string_view key) const {

@@ -56,6 +56,8 @@ struct PodView {
   std::vector<ContainerView> containers;  // Init containers first.
   // The effective requests, as kube-scheduler counts them. What is unreadable counts as kTooMuch.
   Amounts requests;
+  // A whole list of containers or resources is unreadable, so the pod may ask for anything.
+  bool requests_unknown = false;
 };
 
 // "default" where the object names none.

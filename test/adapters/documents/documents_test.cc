@@ -180,6 +180,8 @@ TEST(Snapshot, WarnsOfBadItemsAndReadsTheRest) {
                           HasSubstr("line 4: the object that starts here repeats the key \"name\"")));
 }
 
+TEST(Snapshot, StopsWarningAfterAHundred) { EXPECT_EQ(Read(Repeat("- 1\n", 1000)).warnings.size(), 101); }
+
 TEST(Snapshot, GivesTheLineAndTheCause) {
   const std::string head = "{\"apiVersion\": \"v1\",\n\"items\": [\n{\"kind\": \"Pod\"},\n";
   for (const Case& c : std::vector<Case>{

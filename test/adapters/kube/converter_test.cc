@@ -269,6 +269,19 @@ TEST(Pod, AnUnreadableBoundPodIsNeverFreeRoom) {
   EXPECT_EQ(std::get<Pod>(Convert("kind: Pod\nspec: {nodeName: n}").value).name, "unnamed-at-line-1");
 }
 
+TEST(Pod, UnreadableContainersMayHoldEveryGpu) {
+  std::string entries;
+  for (int i = 0; i < 300; ++i) entries += "{},";
+  const std::string too_many_containers = "[" + entries + "]";
+  while (entries.size() < 3 * 60000) entries += "{},";
+  for (const std::string& containers : {std::string("7"), too_many_containers, "[" + entries + "]"}) {
+    const Conversion conversion = Convert(PodYaml("nodeName: n, containers: " + containers));
+    EXPECT_THAT(conversion.warnings, ElementsAre(HasSubstr("spec.containers: ")));
+    EXPECT_EQ(std::get<Pod>(conversion.value).gpu,
+              (GpuUse{.cards = {{.memory_percent = 100, .cores = 100}}, .whole_gpus = kMaxCardUnits + 1}));
+  }
+}
+
 TEST(Pod, AnUnreadablePendingPodIsInvalidOnlyIfItWantsAGpu) {
   for (const std::string fault : {"priority: high", "tolerations: [{operator: Like}]", "nodeSelector: [a]"}) {
     const Pod pod = std::get<Pod>(Convert(PodYaml(kOneGpu + fault)).value);
