@@ -1,0 +1,154 @@
+#include "adapters/shim/extender.h"
+
+#include <algorithm>
+
+#include "adapters/shim/extender_wire.h"
+
+namespace cardroom::shim {
+namespace {
+
+namespace dom = simdjson::dom;
+using google::protobuf::RepeatedPtrField;
+
+static_assert(kBodyPadding >= simdjson::SIMDJSON_PADDING);
+
+// A connection keeps its parser's memory for bodies up to this size.
+constexpr size_t kKeptParserBytes = size_t{256} << 10;
+
+HttpReply Ok(std::string body) { return {.body = std::move(body)}; }
+
+// A handler that parses the body, reads `Args` from it, and lets `answer` reply.
+template <typename Args, typename Answer>
+Handler Verb(absl::StatusOr<Args> (*read)(dom::object), Answer answer) {
+  return [read, answer](const HttpRequest& request) {
+    thread_local dom::parser kept;
+    dom::parser passing;
+    dom::parser& parser = request.body.size() <= kKeptParserBytes ? kept : passing;
+    dom::element root;
+    if (const auto error =
+            parser.parse(request.body.data(), request.body.size(), /*realloc_if_needed=*/false).get(root)) {
+      return ErrorReply(400, std::string("the body is not valid JSON: ") + simdjson::error_message(error));
+    }
+    dom::object body;
+    if (root.get(body) != simdjson::SUCCESS) return ErrorReply(400, "the body is not a JSON object");
+    const absl::StatusOr<Args> args = read(body);
+    return args.ok() ? answer(*args) : ErrorReply(400, std::string(args.status().message()));
+  };
+}
+
+// The server's response to `request` about `pod`, which has `no_gpu` set if the pod is not ours. Only the
+// server knows its present config, so what the backend remembers counts only when the call fails.
+template <typename Request, typename Response, typename Fill>
+absl::StatusOr<Response> Ask(const Backend& backend,
+                             absl::StatusOr<Response> (client::Client::*call)(const Request&) const,
+                             const PodArg& pod, Fill fill) {
+  Response not_ours;
+  not_ours.set_no_gpu(true);
+  if (pod.extended_resources.empty()) return not_ours;
+  Request request;
+  request.mutable_pod()->set_json(simdjson::minify(pod.json));
+  fill(request);
+  absl::StatusOr<Response> response = (backend.client().*call)(request);
+  if (!response.ok() && backend.KnownToWantNoGpu(pod.extended_resources)) return not_ours;
+  return response;
+}
+
+void AddAll(std::span<const std::string_view> texts, RepeatedPtrField<std::string>& field) {
+  field.Reserve(static_cast<int>(texts.size()));
+  for (const std::string_view text : texts) field.Add()->assign(text);
+}
+
+template <typename T>
+std::span<const T> Span(const google::protobuf::RepeatedField<T>& field) {
+  return {field.data(), static_cast<size_t>(field.size())};
+}
+
+std::vector<Refusal> Refusals(const RepeatedPtrField<v1::NodeGroup>& groups) {
+  std::vector<Refusal> refusals;
+  for (const v1::NodeGroup& group : groups) {
+    refusals.push_back({Span(group.positions()), group.reason(), group.eviction_could_help()});
+  }
+  return refusals;
+}
+
+HttpReply FailedFilter(const Backend& backend, const NodeArgs& args, const absl::Status& failure) {
+  return Ok(WriteFilterResult(args, {.error = backend.Describe(failure)}));
+}
+
+HttpReply Filter(const Backend& backend, const NodeArgs& args) {
+  const auto response = Ask(backend, &client::Client::Reserve, args.pod, [&](v1::ReserveRequest& request) {
+    request.set_allow_preemption(true);
+    AddAll(args.names, *request.mutable_filter_offer()->mutable_nodes());
+  });
+  if (!response.ok()) return FailedFilter(backend, args, response.status());
+  if (response->no_gpu()) return Ok(WriteWholeOffer(args));
+  std::vector<int32_t> passed;
+  if (const auto found = std::ranges::find(args.names, response->passed_node()); found != args.names.end()) {
+    passed.push_back(static_cast<int32_t>(found - args.names.begin()));
+  }
+  return Ok(WriteFilterResult(args, {passed, Refusals(response->refused())}));
+}
+
+HttpReply Fit(const Backend& backend, const NodeArgs& args) {
+  const auto response = Ask(backend, &client::Client::Filter, args.pod, [&](v1::FilterRequest& request) {
+    request.set_by_position(true);
+    v1::Candidates& candidates = *request.mutable_candidates();
+    if (!args.whole) AddAll(args.names, *candidates.mutable_names());
+    for (const dom::element node : args.objects) candidates.add_json(simdjson::minify(node));
+  });
+  if (!response.ok()) return FailedFilter(backend, args, response.status());
+  if (response->no_gpu()) return Ok(WriteWholeOffer(args));
+  return Ok(WriteFilterResult(args, {Span(response->fitting_positions()), Refusals(response->refused())}));
+}
+
+HttpReply Prioritize(const Backend& backend, const NodeArgs& args) {
+  const auto response = Ask(backend, &client::Client::Score, args.pod, [&](v1::ScoreRequest& request) {
+    request.set_by_position(true);
+    AddAll(args.names, *request.mutable_candidates()->mutable_names());
+  });
+  if (!response.ok()) {
+    const int status = absl::IsInvalidArgument(response.status()) ? 400 : 503;
+    return ErrorReply(status, backend.Describe(response.status()));
+  }
+  if (response->no_gpu()) return Ok(WritePriorities(args, {}));
+  return Ok(WritePriorities(args, Span(response->scores())));
+}
+
+HttpReply Preempt(const Backend& backend, const PreemptArgs& args) {
+  const auto response = Ask(backend, &client::Client::Reserve, args.pod, [&](v1::ReserveRequest& request) {
+    request.set_allow_preemption(true);
+    v1::PreemptOffer& offer = *request.mutable_preempt_offer();
+    for (const NodeVictims& victims : args.nodes) {
+      v1::PreemptOffer::Node& node = *offer.add_nodes();
+      node.set_name(std::string(victims.node));
+      AddAll(victims.uids, *node.mutable_victim_uids());
+    }
+  });
+  // Not an HTTP error: a scheduler that may ignore those would evict its own victims, blind to cards.
+  if (!response.ok()) return Ok(WritePreemptResult({}, backend.Describe(response.status())));
+  if (response->no_gpu()) return Ok(WritePreemptResult(args.nodes));
+  return Ok(WritePreemptResult({}));
+}
+
+HttpReply Bind(const Backend& backend, const BindArgs& args, absl::Duration timeout) {
+  v1::BindRequest request;
+  request.set_pod(args.pod);
+  request.set_uid(args.uid);
+  request.set_node(args.node);
+  const absl::Status status = backend.client().WithTimeout(timeout).Bind(request).status();
+  return status.ok() ? Ok("{}") : ErrorReply(200, backend.Describe(status));
+}
+
+}  // namespace
+
+void AddExtenderRoutes(Routes& routes, const Backend& backend, absl::Duration bind_timeout) {
+  routes.Post("/extender/filter", Verb(ReadNodeArgs, std::bind_front(Filter, std::cref(backend))));
+  routes.Post("/extender/fit", Verb(ReadNodeArgs, std::bind_front(Fit, std::cref(backend))));
+  routes.Post("/extender/prioritize", Verb(ReadNodeArgs, std::bind_front(Prioritize, std::cref(backend))));
+  routes.Post("/extender/preempt", Verb(ReadPreemptArgs, std::bind_front(Preempt, std::cref(backend))));
+  routes.Post("/extender/bind", Verb(ReadBindArgs, [&backend, bind_timeout](const BindArgs& args) {
+                return Bind(backend, args, bind_timeout);
+              }));
+}
+
+}  // namespace cardroom::shim
