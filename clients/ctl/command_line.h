@@ -1,0 +1,60 @@
+// cardroomctl's commands and flags.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "absl/time/time.h"
+
+namespace cardroom::ctl {
+
+enum class ExitCode : uint8_t {
+  kOk = 0,           // Whatever the outcomes are, and also if the reader of the output stops early.
+  kRefused = 1,      // No such pod, node or plan; a plan has changed; the output cannot be written.
+  kBadInput = 2,     // A wrong flag, or a file that cannot be used.
+  kUnreachable = 3,  // The server or the cluster does not answer, is not ready, or denies access.
+};
+
+enum class Command : uint8_t { kPlan, kCards, kExplain, kWatch, kPlans, kApprove, kReject };
+
+struct SourceFlags {
+  // Exactly one of these three is set.
+  std::string snapshot;
+  std::string server;
+  std::string kubeconfig;
+
+  std::string context;
+  std::string config;
+  std::optional<absl::Time> now;
+  bool all_warnings = false;
+};
+
+struct CardFlags {
+  std::vector<std::string> nodes;
+  std::map<std::string, std::string> labels;
+  std::string model;
+  std::vector<std::string> states;  // v1::CardCondition, as in "over-committed".
+  bool summary = false;
+};
+
+struct Invocation {
+  Command command = Command::kPlan;
+  SourceFlags source;
+  bool json = false;
+  bool all = false;    // Shorten no list.
+  std::string target;  // The pod of `explain`; the plan of `approve` and `reject`.
+  std::string pod_namespace;
+  std::string reason;
+  CardFlags cards;
+  int recent = 20;
+  bool no_follow = false;
+};
+
+// An ExitCode means that help, the version or an error has been printed.
+std::variant<Invocation, ExitCode> ParseCommandLine(int argc, const char* const* argv);
+
+}  // namespace cardroom::ctl

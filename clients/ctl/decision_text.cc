@@ -1,0 +1,174 @@
+#include "clients/ctl/decision_text.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+
+namespace cardroom::ctl {
+namespace {
+
+constexpr int kLabelWidth = 8;
+constexpr size_t kBriefNames = 4;
+
+void AddVictims(Table& table, const v1::Decision& decision, const DetailOptions& options) {
+  const int shown = static_cast<int>(std::min<size_t>(decision.victims_size(), options.limit));
+  int name_width = 0;
+  bool one_node = decision.placements_size() == 1;
+  for (int i = 0; i < shown; ++i) {
+    name_width = std::max(name_width, Text(decision.victims(i).pod().name()).width());
+    one_node = one_node && decision.victims(i).node() == decision.placements(0).node();
+  }
+  for (int i = 0; i < shown; ++i) {
+    const v1::Victim& victim = decision.victims(i);
+    Text line(victim.pod().name(), Tone::kWarning);
+    line += Spaces(name_width - line.width() + 2) + absl::StrCat("priority ", victim.priority(), ", ");
+    line += victim.gpu_share_millis() == 0 ? "no GPU" : Cards(victim.gpu_share_millis());
+    if (!one_node) line += ", on " + victim.node();
+    if (victim.has_start_time() && ToTime(victim.start_time()) <= options.now) {
+      line += ", running for " + Age(options.now - ToTime(victim.start_time()));
+    }
+    if (!victim.group().empty()) line += ", goes with " + victim.group();
+    if (!victim.exceeded_budget().empty()) {
+      line += ", " + Text("beyond budget " + victim.exceeded_budget(), Tone::kBad);
+    }
+    AddDetail(table, i == 0 ? "evict" : "", line);
+  }
+  if (shown < decision.victims_size()) {
+    AddDetail(table, "", absl::StrCat("and ", decision.victims_size() - shown, " more; --all lists them"));
+  }
+}
+
+// The terminating pods that the plan waits for, beside its victims.
+std::vector<std::string> Awaited(const v1::Decision& decision) {
+  std::set<std::string> names;
+  for (const v1::Placement& placement : decision.placements()) {
+    for (const v1::PodRef& pod : placement.awaited_pods()) names.insert(pod.name());
+  }
+  for (const v1::Victim& victim : decision.victims()) names.erase(victim.pod().name());
+  return {names.begin(), names.end()};
+}
+
+void AddPlacements(Table& table, const v1::Decision& decision, size_t limit) {
+  size_t count = 0;
+  for (const v1::Placement& placement : decision.placements()) {
+    if (count == limit)
+      return AddDetail(table, "", absl::StrCat("and ", decision.placements_size() - limit, " more"));
+    const std::string cards = CardsText(placement);
+    AddDetail(table, count++ == 0 ? "place" : "",
+              placement.pod().name() + " on " + placement.node() + (cards.empty() ? "" : ": " + cards));
+  }
+}
+
+void AddCost(Table& table, const v1::Decision& decision) {
+  if (decision.victims().empty()) {
+    if (!decision.proven_optimal() && decision.outcome() == v1::OUTCOME_UNSCHEDULABLE) {
+      AddDetail(table, "note",
+                {"not proven: the search ran out of steps, so a plan may exist", Tone::kWarning});
+    }
+    return;
+  }
+  const Text cost = CostText(decision.cost()) + "; ";
+  if (decision.proven_optimal()) return AddDetail(table, "cost", cost + Text("proven cheapest", Tone::kGood));
+  AddDetail(table, "cost",
+            cost + Text("not proven cheapest", Tone::kWarning) + ": the search ran out of steps");
+  AddDetail(table, "bound", "no plan costs less than " + CostText(decision.lower_bound()));
+}
+
+}  // namespace
+
+absl::Time ToTime(const google::protobuf::Timestamp& time) {
+  return absl::FromUnixSeconds(time.seconds()) + absl::Nanoseconds(time.nanos());
+}
+
+std::string EnumWord(const google::protobuf::EnumDescriptor& type, int value) {
+  const google::protobuf::EnumValueDescriptor* known = type.FindValueByNumber(value);
+  if (known == nullptr) return absl::StrCat(value);
+  // Every enum starts with PREFIX_UNSPECIFIED.
+  return known->name().substr(type.value(0)->name().rfind('_') + 1);
+}
+
+const v1::Placement& PlacementOf(const v1::Decision& decision, const v1::PodRef& pod) {
+  for (const v1::Placement& placement : decision.placements()) {
+    if (placement.pod().uid() == pod.uid()) return placement;
+  }
+  return v1::Placement::default_instance();
+}
+
+Text OutcomeText(v1::Outcome outcome) {
+  const Tone tone = outcome == v1::OUTCOME_PLACE     ? Tone::kGood
+                    : outcome == v1::OUTCOME_WAIT    ? Tone::kAccent
+                    : outcome == v1::OUTCOME_PREEMPT ? Tone::kWarning
+                                                     : Tone::kBad;
+  return {EnumWord(*v1::Outcome_descriptor(), outcome), tone};
+}
+
+std::string ShortCardId(const std::string& id) {
+  constexpr size_t kUuidLength = 36;
+  constexpr size_t kFirstGroup = 8;
+  if (id.size() < kUuidLength) return id;
+  const size_t end = id.size() - kUuidLength + kFirstGroup;
+  const bool uuid = id[end] == '-' && id[end + 5] == '-' && id[end + 10] == '-' && id[end + 15] == '-';
+  return uuid ? id.substr(0, end) : id;
+}
+
+std::string CardsText(const v1::Placement& placement) {
+  if (placement.whole_gpu_count() > 0) return Count(placement.whole_gpu_count(), "whole GPU");
+  std::map<int, std::string> cards;
+  for (const v1::CardShare& share : placement.shares()) cards[share.card_index()] = share.card_id();
+  std::vector<std::string> names;
+  for (const auto& [index, id] : cards) {
+    const bool with_id = cards.size() <= 2 && !id.empty();
+    names.push_back(absl::StrCat("#", index, with_id ? " " + ShortCardId(id) : ""));
+  }
+  return Listing(names);
+}
+
+std::string CostText(const v1::Cost& cost) {
+  std::string text = absl::StrCat(Count(cost.victim_count(), "victim"), ", ", Cards(cost.gpu_share_millis()),
+                                  ", highest priority ", cost.highest_priority());
+  if (cost.budget_violation_count() > 0) {
+    absl::StrAppend(&text, ", ", cost.budget_violation_count(), " beyond a disruption budget");
+  }
+  return text;
+}
+
+std::string Brief(const v1::Decision& decision) {
+  std::vector<std::string> victims;
+  std::set<std::string> nodes;
+  for (const v1::Victim& victim : decision.victims()) {
+    victims.push_back(victim.pod().name());
+    nodes.insert(victim.node());
+  }
+  if (victims.empty()) return "evict nobody";
+  return "evict " + Listing(victims, kBriefNames) + " on " +
+         (nodes.size() == 1 ? *nodes.begin() : Count(static_cast<int64_t>(nodes.size()), "node"));
+}
+
+void AddDetail(Table& table, std::string_view label, const Text& text) {
+  table.Note(text,
+             Spaces(2) + Text(label, Tone::kFaint) + Spaces(kLabelWidth - static_cast<int>(label.size())));
+}
+
+void AddDetails(Table& table, const v1::Decision& decision, const DetailOptions& options) {
+  if (options.placements) AddPlacements(table, decision, options.limit);
+  AddVictims(table, decision, options);
+  if (const std::vector<std::string> awaited = Awaited(decision); !awaited.empty()) {
+    AddDetail(table, "await", Listing(awaited, options.limit));
+  }
+  if (!decision.reason().empty()) AddDetail(table, "why", decision.reason());
+  AddCost(table, decision);
+  if (decision.needs_approval()) AddDetail(table, "note", "a policy wants a person to approve these victims");
+  if (decision.has_retry_time()) {
+    AddDetail(table, "note", "it may evict in " + Age(ToTime(decision.retry_time()) - options.now));
+  }
+}
+
+void AddAlternative(Table& table, const v1::Decision& decision, const DetailOptions& options) {
+  AddPlacements(table, decision, options.limit);
+  AddVictims(table, decision, options);
+  AddDetail(table, "cost", CostText(decision.cost()));
+}
+
+}  // namespace cardroom::ctl

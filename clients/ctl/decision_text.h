@@ -1,0 +1,51 @@
+// The parts of a decision in words, as several commands show them.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "absl/time/time.h"
+#include "cardroom/v1/types.pb.h"
+#include "clients/ctl/table.h"
+
+namespace cardroom::ctl {
+
+absl::Time ToTime(const google::protobuf::Timestamp& time);
+
+// An enum value's name without its enum's prefix, as "PREEMPT". The number, if this build has no name for it.
+std::string EnumWord(const google::protobuf::EnumDescriptor& type, int value);
+
+// The default instance if the pod has none.
+const v1::Placement& PlacementOf(const v1::Decision& decision, const v1::PodRef& pod);
+
+Text OutcomeText(v1::Outcome outcome);
+
+// A UUID as far as its first group, which is enough to find it in nvidia-smi. Any other id whole.
+std::string ShortCardId(const std::string& id);
+
+// "#1 GPU-8d116ece, #2 GPU-90c192cf", or "2 whole GPUs".
+std::string CardsText(const v1::Placement& placement);
+
+// "2 victims, 0.44 cards, highest priority 10".
+std::string CostText(const v1::Cost& cost);
+
+// "evict a/b, a/c on n1".
+std::string Brief(const v1::Decision& decision);
+
+struct DetailOptions {
+  absl::Time now;
+  size_t limit = SIZE_MAX;  // Of each list.
+  bool placements = true;
+};
+
+// Labelled notes: where the pods go, who leaves, what that costs, whether that is proven, and why.
+void AddDetails(Table& table, const v1::Decision& decision, const DetailOptions& options);
+
+// The same for a plan that lost: where, who and the cost alone.
+void AddAlternative(Table& table, const v1::Decision& decision, const DetailOptions& options);
+
+// One more such note.
+void AddDetail(Table& table, std::string_view label, const Text& text);
+
+}  // namespace cardroom::ctl

@@ -1,0 +1,3 @@
+#include "clients/ctl/run.h"
+
+int main(int argc, char** argv) { return static_cast<int>(cardroom::ctl::Run(argc, argv)); }

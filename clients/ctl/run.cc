@@ -1,0 +1,138 @@
+#include "clients/ctl/run.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <iostream>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "clients/ctl/commands.h"
+#include "clients/ctl/decision_text.h"
+#include "server/embedded.h"
+
+namespace cardroom::ctl {
+namespace {
+
+constexpr int64_t kMaxWarnings = 20;
+
+// Not wrapped, so that a message can be searched for and a command in it copied.
+void Tell(const Text& label, const std::string& message) {
+  Terminal terminal = Terminal::Detect(std::cerr, STDERR_FILENO);
+  Text lead = label + " ";
+  for (const std::string& line : std::vector<std::string>(absl::StrSplit(message, '\n'))) {
+    terminal.Line(std::exchange(lead, {}) + line);
+  }
+}
+
+void Warn(const std::string& message) { Tell({"warning:", Tone::kWarning}, message); }
+
+ExitCode Fail(ExitCode code, const std::string& message) {
+  Tell({"error:", Tone::kBad}, message);
+  return code;
+}
+
+bool IsUnreachable(const absl::Status& status) {
+  return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) || absl::IsUnauthenticated(status) ||
+         absl::IsPermissionDenied(status);
+}
+
+ExitCode FailCall(const absl::Status& status, const SourceFlags& source) {
+  std::string message(status.message());
+  if (message.empty()) message = absl::StatusCodeToString(status.code());
+  if (IsUnreachable(status)) {
+    return Fail(ExitCode::kUnreachable,
+                source.server.empty() ? message : "cardroom-server at " + source.server + ": " + message);
+  }
+  return Fail(absl::IsInvalidArgument(status) ? ExitCode::kBadInput : ExitCode::kRefused, message);
+}
+
+absl::StatusOr<std::unique_ptr<server::Embedded>> Load(const SourceFlags& source) {
+  ProgressLine progress;
+  int64_t warnings = 0;
+  server::EmbeddedOptions options{.snapshot = source.snapshot,
+                                  .kubeconfig = source.kubeconfig,
+                                  .context = source.context,
+                                  .config = source.config,
+                                  .now = source.now};
+  options.on_progress = [&](const server::LoadProgress& read) {
+    progress.Show("Reading: " + Count(read.object_count, "object"), read.bytes_read, read.bytes_total);
+  };
+  options.on_warning = [&](const std::string& warning) {
+    if (++warnings > kMaxWarnings && !source.all_warnings) return;
+    progress.Clear();
+    Warn(warning);
+  };
+  auto embedded = server::Embedded::Start(options);
+  progress.Clear();
+  if (warnings > kMaxWarnings && !source.all_warnings) {
+    Warn(absl::StrCat("and ", warnings - kMaxWarnings, " more; --all-warnings shows them"));
+  }
+  return embedded;
+}
+
+absl::Status Dispatch(const Context& context) {
+  switch (context.flags.command) {
+    case Command::kPlan:
+      return RunPlan(context);
+    case Command::kCards:
+      return RunCards(context);
+    case Command::kExplain:
+      return RunExplain(context);
+    case Command::kWatch:
+      return RunWatch(context);
+    case Command::kPlans:
+      return RunPlans(context);
+    case Command::kApprove:
+      return RunApprove(context);
+    case Command::kReject:
+      return RunReject(context);
+  }
+  return absl::InternalError("unknown command");
+}
+
+ExitCode Ask(const client::Client& client, const Invocation& flags) {
+  const absl::StatusOr<v1::GetStatusResponse> server = client.GetStatus();
+  if (!server.ok()) return FailCall(server.status(), flags.source);
+  Terminal terminal = Terminal::Detect(std::cout, STDOUT_FILENO);
+  const absl::Status status = Dispatch({flags, client, ToTime(server->time()), terminal, std::cout});
+  terminal.Flush();
+  return status.ok() ? ExitCode::kOk : FailCall(status, flags.source);
+}
+
+ExitCode Execute(const Invocation& flags) {
+  const SourceFlags& source = flags.source;
+  if (!source.server.empty()) {
+    return Ask(client::Client::Connect(source.server, {.timeout = absl::Seconds(30)}), flags);
+  }
+  const auto embedded = Load(source);
+  if (!embedded.ok()) {
+    const absl::Status& status = embedded.status();
+    const bool file =
+        source.kubeconfig.empty() || absl::IsInvalidArgument(status) || absl::IsNotFound(status);
+    return Fail(file ? ExitCode::kBadInput : ExitCode::kUnreachable, std::string(status.message()));
+  }
+  const client::Options patient{.timeout = absl::InfiniteDuration(),
+                                .stream_timeout = absl::InfiniteDuration()};
+  return Ask(client::Client((*embedded)->channel(), patient), flags);
+}
+
+// As when `head` has seen enough.
+bool ReaderHasLeft() {
+  pollfd output{STDOUT_FILENO, POLLOUT, 0};
+  return poll(&output, 1, 0) == 1 && (output.revents & (POLLERR | POLLHUP)) != 0;
+}
+
+}  // namespace
+
+ExitCode Run(int argc, const char* const* argv) {
+  std::signal(SIGPIPE, SIG_IGN);
+  const auto parsed = ParseCommandLine(argc, argv);
+  const auto* flags = std::get_if<Invocation>(&parsed);
+  const ExitCode code = flags == nullptr ? std::get<ExitCode>(parsed) : Execute(*flags);
+  if (!std::cout.flush() && !ReaderHasLeft()) return Fail(ExitCode::kRefused, "cannot write the output");
+  return code;
+}
+
+}  // namespace cardroom::ctl
