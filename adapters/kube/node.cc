@@ -100,8 +100,9 @@ void DetectInventory(const NodeView& view, const Context& context, Node& node) {
     best = std::move(reading);
     node.accepts_devices = best.evidence != Evidence::kRegistered || dialect->has_devices_object();
   }
-  const Inventory plain = PlainInventory(view, context);
-  node.gpus = best.evidence < Evidence::kSign && plain.whole_gpus > 0 ? plain : std::move(best.inventory);
+  Inventory plain = PlainInventory(view, context);
+  node.gpus =
+      best.evidence < Evidence::kSign && plain.whole_gpus > 0 ? std::move(plain) : std::move(best.inventory);
 }
 
 }  // namespace
