@@ -6,18 +6,16 @@
 namespace cardroom::ctl {
 namespace {
 
-// One cell for each segment, then each further cell to the segment that is furthest below its due.
+// One cell for each segment if there are enough, then each further cell to the segment that is furthest
+// below its due.
 std::vector<int> Apportion(const std::vector<Segment>& segments, int64_t total, int width) {
-  std::vector<int> cells(segments.size());
-  std::vector<double> owed(segments.size());
-  int left = width;
-  // From the end, so that the free room has its cell however many segments there are.
-  for (size_t i = segments.size(); i-- > 0;) {
-    cells[i] = left > 0 ? 1 : 0;
-    left -= cells[i];
-    owed[i] = static_cast<double>(segments[i].amount) * width / static_cast<double>(total) - cells[i];
+  const int least = std::ssize(segments) <= width ? 1 : 0;
+  std::vector<int> cells(segments.size(), least);
+  std::vector<double> owed;
+  for (const Segment& segment : segments) {
+    owed.push_back(static_cast<double>(segment.amount) * width / static_cast<double>(total) - least);
   }
-  for (; left > 0; --left) {
+  for (int64_t left = width - least * std::ssize(segments); left > 0; --left) {
     const auto most = std::ranges::max_element(owed);
     ++cells[most - owed.begin()];
     *most -= 1;
@@ -35,11 +33,14 @@ Text Bar(const std::vector<Segment>& segments, int64_t capacity, int width) {
     shown.push_back(segment);
     used += segment.amount;
   }
-  if (used < capacity) shown.push_back({capacity - used, kFreeMark, Tone::kFaint});
-  if (shown.empty()) return "[" + Spaces(width) + "]";
-  const std::vector<int> cells = Apportion(shown, std::max(used, capacity), width);
+  if (used == 0 && capacity <= 0) return "[" + Spaces(width) + "]";
+  // The free room is settled first, so that many small segments cannot crowd it out.
+  int filled = used == 0 ? 0 : width;
+  if (used > 0 && used < capacity) filled = Apportion({{used}, {capacity - used}}, capacity, width)[0];
+  const std::vector<int> cells = Apportion(shown, used, filled);
   Text bar = "[";
   for (size_t i = 0; i < shown.size(); ++i) bar += Text(std::string(cells[i], shown[i].mark), shown[i].tone);
+  bar += Text(std::string(width - filled, kFreeMark), Tone::kFaint);
   return bar + (used > capacity ? Text("!", Tone::kBad) : Text("]"));
 }
 

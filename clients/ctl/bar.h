@@ -16,9 +16,9 @@ struct Segment {
   Tone tone = Tone::kPlain;
 };
 
-// "[AAAABB....]" with `width` cells. Any amount above zero gets a cell while cells last, and so does any
-// free room: a bar looks full or empty only if it is. Segments that exceed the capacity share the width,
-// and the bar ends in "!" in place of "]".
+// "[AAAABB....]" with `width` cells. It looks full or empty only if it is, and every segment above zero gets
+// a cell if the filled part has enough. Segments that exceed the capacity share the width, and the bar ends
+// in "!" in place of "]".
 Text Bar(const std::vector<Segment>& segments, int64_t capacity, int width);
 
 }  // namespace cardroom::ctl

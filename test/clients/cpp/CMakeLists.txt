@@ -1,0 +1,1 @@
+cardroom_test(client_test cardroom_client)

@@ -1,0 +1,1 @@
+cardroom_test(ctl_test cardroom_ctl)
