@@ -6,6 +6,8 @@ kubelet         a stand-in for the kubelets of all nodes
 device_plugins  what a stand-in for a device plugin implements; the plain one
 hami_plugin     HAMi's device plugin, which also checks what a scheduler wrote
 objects         builders of nodes, pods, priority classes and budgets
+dialects        the same situation in each device stack, as objects of a snapshot
+programs        cardroom-server, cardroom-shim and cardroomctl
 api             the API client
 proxy           a TCP proxy that can cut or silence connections
 processes       child processes with logs, ports, and where the built programs are

@@ -1,0 +1,118 @@
+"""Cardroom's own programs, run as a user runs them."""
+
+import http.client
+import json
+import socket
+import subprocess
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .api import Json
+from .processes import Processes, built, tool
+from .waiting import TIMEOUT
+
+
+def as_list(objects: Iterable[Json]) -> str:
+    """What `kubectl get -o json` prints for the objects."""
+    return json.dumps({"apiVersion": "v1", "items": list(objects), "kind": "List"}, indent=1)
+
+
+@dataclass(frozen=True)
+class Ran:
+    code: int
+    out: str
+    err: str
+
+    def json(self) -> Any:
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+
+def ctl(*arguments: str | Path, stdin: str | bytes = b"", env: Mapping[str, str] | None = None) -> Ran:
+    """Runs cardroomctl to its end."""
+    data = stdin.encode() if isinstance(stdin, str) else stdin
+    command = [built("cardroomctl"), *arguments]
+    done = subprocess.run(command, input=data, capture_output=True, timeout=TIMEOUT, env=env)
+    return Ran(done.returncode, done.stdout.decode(), done.stderr.decode())
+
+
+def by_pod(ran: Ran) -> dict[str, Json]:
+    """The decisions that `plan -o json` printed, in their order."""
+    return {decision["pod"]: decision for decision in ran.json()["decisions"]}
+
+
+class CallFailed(Exception):
+    """A gRPC call ended with an error status."""
+
+
+class Server:
+    """cardroom-server on a loopback port that stays its own across restarts. It listens when constructed."""
+
+    def __init__(self, processes: Processes, *arguments: str | Path) -> None:
+        self._port = processes.port()
+        self.address = self._port.address
+        command = [built("cardroom-server"), "--listen", self.address, *arguments]
+        self.process = processes.start("cardroom-server", command)
+        self.wait_until_listening()
+
+    def wait_until_listening(self) -> None:
+        def listens() -> bool:
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", self._port.number)) == 0
+
+        self.process.wait_until("listening", listens)
+
+    def call(self, method: str, request: Json) -> Json:
+        """`method` is, for example, "Scheduler/Filter". The reply has every field."""
+        flags = ["-plaintext", "-emit-defaults", "-d", "@"]
+        command = [tool("grpcurl"), *flags, self.address, f"cardroom.v1.{method}"]
+        text = json.dumps(request)
+        done = subprocess.run(command, input=text, capture_output=True, text=True, timeout=TIMEOUT)
+        if done.returncode:
+            raise CallFailed(done.stderr)
+        return dict(json.loads(done.stdout))
+
+    def apply(self, *objects: Json) -> None:
+        assert self.call("Cluster/ApplyObjects", {"text": as_list(objects)})["warnings"] == []
+
+    def delete(self, *objects: Json) -> None:
+        self.call("Cluster/DeleteObjects", {"text": as_list(objects)})
+
+    def reservations(self) -> list[Json]:
+        return list(self.call("Cluster/ListReservations", {})["reservations"])
+
+
+class Shim:
+    """cardroom-shim in front of the server at `server`. It listens when constructed."""
+
+    def __init__(
+        self, processes: Processes, server: str, *arguments: str, listen: str = "127.0.0.1:0"
+    ) -> None:
+        command = [built("cardroom-shim"), "--server", server, "--listen", listen, *arguments]
+        self.process = processes.start("cardroom-shim", command)
+        self.port = int(self.process.wait_for_output(r"listening on 127\.0\.0\.1:(\d+)\n")[1])
+        self.url = f"http://127.0.0.1:{self.port}"
+
+    def connect(self) -> http.client.HTTPConnection:
+        return http.client.HTTPConnection("127.0.0.1", self.port, timeout=TIMEOUT)
+
+    def request(self, method: str, path: str, body: bytes | None = None) -> tuple[int, str]:
+        """On a connection of its own."""
+        connection = self.connect()
+        try:
+            connection.request(method, path, body)
+            reply = connection.getresponse()
+            return reply.status, reply.read().decode()
+        finally:
+            connection.close()
+
+    def post(self, path: str, body: object) -> Any:
+        """Sends JSON, and returns the JSON of a reply with status 200."""
+        status, text = self.request("POST", path, json.dumps(body).encode())
+        assert status == 200, text
+        return json.loads(text)
+
+    def wait_until_ready(self) -> None:
+        self.process.wait_until("being ready", lambda: self.request("GET", "/readyz")[0] == 200)
