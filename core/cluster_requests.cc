@@ -113,6 +113,7 @@ Request OnePod(const PodPtr& pod, ViewPtr view, absl::Time now, ClusterState& cl
                   .members = {MemberFor(pod, {0}, cluster.store)},
                   .needs = {1},
                   .priority = cluster.store.PriorityOf(*pod)};
+  if (const GangSpec* job = cluster.store.GangSpecOf(*pod)) Forbid(job->no_eviction, request);
   Complete(*pod, pod->created, cluster, request);
   return request;
 }
@@ -187,6 +188,7 @@ Request Cluster::RequestFor(const PodPtr& pod, absl::Time now, absl::Span<const 
   for (const std::string& key : family->keys) {
     if (const std::optional<GroupId> id = state_->groups.Find(key)) request.own_groups.push_back(*id);
   }
+  Forbid(family->no_eviction, request);
   if (Entangled(request.members)) {
     Forbid(
         "pod affinity, anti-affinity beyond the host name or topology spread ties its members together, and "

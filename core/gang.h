@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -35,6 +36,8 @@ struct GangSpec {
   std::string parent;
   bool indivisible = false;    // Members above the minimum may not go singly.
   std::string do_not_preempt;  // The field that marks every member as not preemptible, if any.
+  int32_t marked_from = std::numeric_limits<int32_t>::min();  // That mark spares no lower priority.
+  std::string no_eviction;  // If set, nobody is evicted for its members, for this reason.
   // Members rank by this class if it is known (see `default_class`), else by `priority`, else by their own.
   std::string priority_class;
   bool default_class = false;  // With no class named, members rank by the global default class, if any.
@@ -62,6 +65,8 @@ struct Membership {
   // group; the others may go singly.
   bool victim_group = false;
   bool essential = false;
+  // In a victim group, the members that give a number here are peers, and the group needs that many of them.
+  int32_t least_peers = 0;
 
   bool operator==(const Membership&) const = default;
 };

@@ -57,6 +57,7 @@ class Finder {
       family.problem = absl::StrCat("gang ", roster.name, " is malformed: ", roster.spec->problem);
       return;
     }
+    if (family.no_eviction.empty()) family.no_eviction = roster.spec->no_eviction;
     AddNeeds(roster, family);
     for (const std::string& other : roster.spec->linked) Add(other, family);
     if (!roster.spec->parent.empty()) AddSiblings(key, roster, family);
@@ -133,6 +134,15 @@ class Finder {
     for (const RoleMinimum& role : roster.spec->roles) AddNeed(roster, &role, first, family);
   }
 
+  std::string ProblemOfParent(const GangSpec& parent) const {
+    if (!parent.problem.empty()) return "is malformed: " + parent.problem;
+    if (parent.parent.empty()) return "";
+    const auto above = store_.gang_specs.find(parent.parent);
+    const bool free =
+        above != store_.gang_specs.end() && !above->second.is_gang && above->second.parent.empty();
+    return free ? "" : "lies within a further group, and such nesting is not planned for";
+  }
+
   // Of a parent's children, as many as its minimum start together: those that run already, then this one,
   // then the first that are complete.
   void AddSiblings(const std::string& key, const Roster& roster, GangFamily& family) {
@@ -142,6 +152,11 @@ class Finder {
           absl::StrCat("gang ", roster.name, " is waiting for its parent group, which does not exist");
       return;
     }
+    if (const std::string problem = ProblemOfParent(parent->second); !problem.empty()) {
+      family.problem = absl::StrCat("gang ", roster.name, " has a parent group that ", problem);
+      return;
+    }
+    if (family.no_eviction.empty()) family.no_eviction = parent->second.no_eviction;
     if (!parent->second.is_gang || !parents_seen_.insert(parent->first).second) return;
     int32_t missing = parent->second.minimum - 1;
     std::vector<std::string> complete;

@@ -19,7 +19,8 @@ struct GangFamily {
   };
 
   std::vector<std::string> keys;
-  std::string problem;  // What is missing or malformed, if it cannot be planned for.
+  std::string problem;      // What is missing or malformed, if it cannot be planned for.
+  std::string no_eviction;  // Why nobody is evicted for it, if one of its specs says so.
   // The minimums that are not met yet, less the members that count toward them. Empty if all are met.
   std::vector<int32_t> needs;
   // The pending members that help to meet one: by task priority, then age, then name.

@@ -55,7 +55,7 @@ bool HasRole(const Pod& pod, const RoleMinimum& role) {
 }
 
 uint64_t GroupBook::QuorumsOf(const Pod& pod, const Membership& membership, const Entry& entry) {
-  if (membership.victim_group) return membership.essential ? 1 : 0;
+  if (membership.victim_group) return (membership.essential ? 1 : 0) | (membership.least_peers > 0 ? 2 : 0);
   uint64_t quorums = 1;
   if (Indivisible(entry.spec) || !entry.spec->is_gang) return quorums;
   for (size_t i = 0; i < entry.spec->roles.size(); ++i) {
@@ -90,9 +90,11 @@ GroupState GroupBook::Summarize(const std::string& key, const Entry& entry, cons
   std::vector<int32_t> counts(kMaxRoles + 1);
   std::vector<std::string_view> nodes;
   bool held = false;
+  int32_t least_peers = 0;
   for (const PodPtr& pod : store.MembersOf(key)) {
     const Membership& membership = MembershipIn(*pod, key);
     state.name = membership.name;
+    least_peers = std::max(least_peers, membership.least_peers);
     const bool running = pod->phase == PodPhase::kActive && !pod->node.empty() && !pod->deadline &&
                          ledger.FindClaim(pod->uid) == nullptr;
     if (running) nodes.push_back(pod->node);
@@ -102,6 +104,7 @@ GroupState GroupBook::Summarize(const std::string& key, const Entry& entry, cons
     held = held || (pod->node.empty() && ledger.FindByPod(pod->uid) != nullptr);
   }
   state.spare = SpareMembers(entry.spec, counts);
+  if (least_peers > 0) state.spare.push_back(std::max(0, counts[1] - least_peers));
   state.unbreakable = held && entry.spec && counts[0] < entry.spec->minimum;
   std::ranges::sort(nodes);
   nodes.erase(std::ranges::unique(nodes).begin(), nodes.end());

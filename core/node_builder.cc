@@ -38,13 +38,14 @@ Charged ChargeResident(const PodPtr& pod, const NodeState& state, ClusterState& 
   Charge charge = ChargeOf(pod->gpu.cards, pod->gpu.whole_gpus, *state.gpus);
   const Claim* claim = cluster.ledger.FindClaim(pod->uid);
   const GangSpec* job = cluster.store.GangSpecOf(*pod);
+  const int32_t priority = cluster.store.PriorityOf(*pod);
   Resident resident{
-      .priority = cluster.store.PriorityOf(*pod),
+      .priority = priority,
       .share = charge.share,
       .queue = cluster.QueueId(cluster.store.QueueOf(*pod)),
       .leaving = pod->deadline || claim != nullptr,
       .claimed = claim != nullptr,
-      .job_marked = job != nullptr && !job->do_not_preempt.empty(),
+      .job_marked = job != nullptr && !job->do_not_preempt.empty() && priority >= job->marked_from,
       .doubted = charge.doubted,
       .cards = charge.mask,
       .scalars = ScalarsOf(*pod, state.dialect == DialectId::kPlain ? pod->gpu.whole_gpus : 0),

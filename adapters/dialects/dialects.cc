@@ -8,6 +8,7 @@ absl::StatusOr<kube::Converter> MakeConverter(const Options& options) {
   if (options.kube.whole_gpu_resource.empty()) {
     return absl::InvalidArgumentError("the resource name of whole GPUs must not be empty");
   }
+  if (absl::Status status = kube::Validate(options.kube.victim_groups); !status.ok()) return status;
   if (absl::Status status = hami::Validate(options.hami); !status.ok()) return status;
   return kube::Converter(options.kube, {hami::MakeDialect(options.hami)});
 }

@@ -1,9 +1,22 @@
 #include "adapters/kube/apply.h"
 
+#include <algorithm>
+
 #include "core/cluster.h"
 
 namespace cardroom::kube {
 namespace {
+
+// Makes `specs` the only ones whose keys start with `prefix`.
+void ReplaceSpecs(const std::string& prefix, const std::vector<GangSpec>& specs, Cluster& cluster) {
+  const auto& known = cluster.store().gang_specs;
+  std::vector<std::string> stale;
+  for (auto at = known.lower_bound(prefix); at != known.end() && at->first.starts_with(prefix); ++at) {
+    if (std::ranges::count(specs, at->first, &GangSpec::key) == 0) stale.push_back(at->first);
+  }
+  for (const std::string& key : stale) cluster.RemoveGangSpec(key);
+  for (const GangSpec& spec : specs) cluster.Apply(spec);
+}
 
 struct Remover {
   void operator()(std::monostate /*ignored*/) const {}
@@ -13,6 +26,7 @@ struct Remover {
   void operator()(const PriorityClass& priority) const { cluster.RemovePriorityClass(priority.name); }
   void operator()(const Quota& quota) const { cluster.RemoveQuota(quota.ns, quota.name); }
   void operator()(const GangSpec& spec) const { cluster.RemoveGangSpec(spec.key); }
+  void operator()(const GangSpecs& set) const { ReplaceSpecs(set.prefix, {}, cluster); }
   void operator()(const PreemptionPolicy& policy) const { cluster.RemovePolicy(policy.name); }
   // An object that gave no UID means whichever pod has its name.
   void operator()(const Pod& pod) const {
@@ -42,7 +56,11 @@ absl::Status Apply(Value value, Cluster& cluster) {
   }
   std::visit(
       [&]<typename Object>(Object& object) {
-        if constexpr (!std::is_same_v<Object, std::monostate>) cluster.Apply(std::move(object));
+        if constexpr (std::is_same_v<Object, GangSpecs>) {
+          ReplaceSpecs(object.prefix, object.specs, cluster);
+        } else if constexpr (!std::is_same_v<Object, std::monostate>) {
+          cluster.Apply(std::move(object));
+        }
       },
       value);
   return absl::OkStatus();

@@ -1,20 +1,15 @@
 #include "adapters/kube/converter.h"
 
 #include <algorithm>
-#include <functional>
 
 #include "adapters/documents/document.h"
 #include "adapters/documents/printable.h"
 #include "adapters/documents/snapshot.h"
+#include "adapters/kube/gangs.h"
 #include "adapters/kube/readers.h"
 
 namespace cardroom::kube {
 namespace {
-
-struct KindReader {
-  Kind kind;
-  std::function<Value(const Field& object, const Context& context)> read;
-};
 
 // The kinds that belong to no dialect. To read another, add it here, to Value, and to apply.cc.
 std::vector<KindReader> CommonKinds() {
@@ -25,6 +20,9 @@ std::vector<KindReader> CommonKinds() {
        [](const Field& object, const Context&) { return ReadBudget(object); }},
       {{"scheduling.k8s.io/v1", "PriorityClass", "priorityclasses"},
        [](const Field& object, const Context&) { return ReadPriorityClass(object); }},
+      {{"cardroom.io/v1alpha1", "PreemptionPolicy", "preemptionpolicies", /*namespaced=*/false,
+        /*optional=*/true},
+       [](const Field& object, const Context&) { return ReadPreemptionPolicy(object); }},
   };
 }
 
@@ -64,6 +62,7 @@ struct Converter::State {
 
 Converter::Converter(Options options, std::vector<std::shared_ptr<const Dialect>> dialects) {
   State state{{std::move(options), std::move(dialects)}, CommonKinds()};
+  std::ranges::move(GroupKinds(), std::back_inserter(state.readers));
   for (const auto& dialect : state.context.dialects) {
     for (const Kind& kind : dialect->kinds()) {
       state.readers.push_back({kind, [dialect, kind](const Field& object, const Context&) {

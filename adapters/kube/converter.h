@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "adapters/kube/dialect.h"
 #include "adapters/kube/value.h"
+#include "adapters/kube/victim_groups.h"
 
 namespace cardroom::documents {
 struct Object;
@@ -28,6 +29,8 @@ struct Options {
   std::string whole_gpu_resource = "nvidia.com/gpu";
   // Pods with one of these scheduler names preempt within their queue only.
   std::vector<std::string> volcano_schedulers = {"volcano"};
+  // The first rule whose labels a pod has puts it into a victim group.
+  std::vector<VictimGroupRule> victim_groups = DefaultVictimGroups();
 };
 
 struct Conversion {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "adapters/kube/gangs.h"
 #include "adapters/kube/readers.h"
 #include "adapters/kube/selectors.h"
 #include "adapters/kube/text.h"
@@ -118,6 +119,9 @@ Pod ReadPod(const Field& object, const Context& context) {
   pod.unreadable = problem.has_value();
   ReadAge(*view, pod);
   ReadProtection(*view, pod);
+  if (auto gang = ReadGang(*view, pod, context.options)) pod.groups.push_back(*std::move(gang));
+  if (auto group = ReadVictimGroup(*view, pod, context.options.victim_groups))
+    pod.groups.push_back(*std::move(group));
   if (demand) {
     if (problem && demand->invalid.empty() && NamesGpuResource(*view, context)) demand->invalid = *problem;
     pod.demand = std::make_shared<const Demand>(*std::move(demand));

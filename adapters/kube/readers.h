@@ -1,6 +1,7 @@
 // Internal: the reading of each kind and of a pod's parts.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -23,10 +24,16 @@ struct Context {
   std::vector<std::shared_ptr<const Dialect>> dialects;
 };
 
+struct KindReader {
+  Kind kind;
+  std::function<Value(const Field& object, const Context& context)> read;
+};
+
 Node ReadNode(const Field& object, const Context& context);
 Pod ReadPod(const Field& object, const Context& context);
 Budget ReadBudget(const Field& object);
 PriorityClass ReadPriorityClass(const Field& object);
+PreemptionPolicy ReadPreemptionPolicy(const Field& object);
 
 // Sorts the cards, and empties an inventory that breaks core's limits, with a warning on `object`.
 void Normalize(Inventory& inventory, const Field& object);

@@ -3,15 +3,22 @@
 
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "core/model.h"
 #include "core/policy.h"
 
 namespace cardroom::kube {
 
+// An object that holds several gangs' specs. It owns every key that starts with `prefix`.
+struct GangSpecs {
+  std::string prefix;
+  std::vector<GangSpec> specs;
+};
+
 // std::monostate stands for an object that Cardroom ignores.
 using Value = std::variant<std::monostate, Node, Pod, Budget, PriorityClass, Quota, Devices, GangSpec,
-                           PreemptionPolicy>;
+                           GangSpecs, PreemptionPolicy>;
 
 // A kind of object that the converter reads, and so one that a server should watch.
 struct Kind {

@@ -1,0 +1,87 @@
+#include "adapters/kube/victim_groups.h"
+
+#include <algorithm>
+#include <set>
+
+#include "adapters/documents/printable.h"
+#include "adapters/kube/gangs.h"
+#include "adapters/kube/text.h"
+
+namespace cardroom::kube {
+namespace {
+
+// The values of the rule's labels, joined by slashes, if the pod has them all.
+std::optional<std::string> GroupName(const Pod& pod, const VictimGroupRule& rule) {
+  std::string name;
+  for (const std::string& key : rule.labels) {
+    const std::string_view value = pod.labels.Get(key).value_or("");
+    if (value.empty()) return std::nullopt;
+    name.append(name.empty() ? "" : "/").append(value);
+  }
+  return name;
+}
+
+// torchrun is elastic where PET_NNODES is a range, "least:most". Kubeflow sets that from elasticPolicy.
+std::optional<int32_t> LeastElasticNodes(const PodView& view) {
+  for (const ContainerView& container : view.containers) {
+    for (const Field& variable : container.spec["env"].Items()) {
+      if (variable["name"].Text() != "PET_NNODES") continue;
+      const std::vector<std::string_view> range = Split(variable["value"].Text(), ':');
+      return range.size() == 2 ? ParseCount(range.front()) : std::nullopt;
+    }
+  }
+  return std::nullopt;
+}
+
+// An elastic job ends with the pod that hosts its rendezvous: the master, or the first worker.
+bool HostsRendezvous(const Labels& labels) {
+  return labels.Get("training.kubeflow.org/job-role") == "master" ||
+         labels.Get("training.kubeflow.org/replica-index") == "0" ||
+         labels.Get("batch.kubernetes.io/job-completion-index") == "0" ||
+         labels.Get("leaderworkerset.sigs.k8s.io/worker-index") == "0";
+}
+
+}  // namespace
+
+std::vector<VictimGroupRule> DefaultVictimGroups() {
+  return {
+      {"kubeflow", {"training.kubeflow.org/job-name"}, "training.kubeflow.org/replica-type", {"evaluator"}},
+      {"leaderworkerset", {"leaderworkerset.sigs.k8s.io/name", "leaderworkerset.sigs.k8s.io/group-index"}},
+      {"ray", {"ray.io/cluster"}, "ray.io/node-type", {"worker", "redis-cleanup"}},
+      {"jobset", {"jobset.sigs.k8s.io/jobset-name"}},
+  };
+}
+
+absl::Status Validate(const std::vector<VictimGroupRule>& rules) {
+  std::set<std::string_view> names;
+  for (const VictimGroupRule& rule : rules) {
+    const auto refuse = [&](const char* problem) {
+      return absl::InvalidArgumentError("the victim group " + documents::Quoted(rule.name) + problem);
+    };
+    if (rule.name.empty() || !names.insert(rule.name).second) return refuse(" needs a name of its own");
+    if (rule.labels.empty() || std::ranges::count(rule.labels, "") > 0)
+      return refuse(" needs labels, and none may be empty");
+    if (rule.role_label.empty() != rule.spare_roles.empty())
+      return refuse(" needs both a role label and spare roles, or neither");
+  }
+  return absl::OkStatus();
+}
+
+std::optional<Membership> ReadVictimGroup(const PodView& view, const Pod& pod,
+                                          const std::vector<VictimGroupRule>& rules) {
+  for (const VictimGroupRule& rule : rules) {
+    const std::optional<std::string> name = GroupName(pod, rule);
+    if (!name) continue;
+    const std::optional<std::string_view> role = pod.labels.Get(rule.role_label);
+    const bool spare = role && std::ranges::count(rule.spare_roles, *role) > 0;
+    const std::optional<int32_t> least = LeastElasticNodes(view);
+    return Membership{.key = GroupKey("labels/" + rule.name, pod.ns, *name),
+                      .name = pod.ns + "/" + *name,
+                      .victim_group = true,
+                      .essential = !spare && (!least || HostsRendezvous(pod.labels)),
+                      .least_peers = least.value_or(0)};
+  }
+  return std::nullopt;
+}
+
+}  // namespace cardroom::kube
