@@ -295,6 +295,10 @@ void Cluster::Apply(PreemptionPolicy policy) {
 
 void Cluster::RemovePolicy(std::string_view name) { state_->changed |= Erase(state_->store.policies, name); }
 
+void Cluster::Apply(Queue queue) { state_->changed |= Put(state_->store.queues, queue.name, queue); }
+
+void Cluster::RemoveQueue(std::string_view name) { state_->changed |= Erase(state_->store.queues, name); }
+
 ViewPtr Cluster::Publish(absl::Time now) {
   ClusterState& cluster = *state_;
   if (now >= cluster.next_deadline || cluster.budgets.has_new_departures()) ExpireHolds(now, cluster);

@@ -42,6 +42,7 @@ class Cluster {
   void Apply(Quota quota);
   void Apply(GangSpec spec);
   void Apply(PreemptionPolicy policy);
+  void Apply(Queue queue);
 
   // Removing what is not there is no error.
   void RemoveNode(std::string_view name);
@@ -53,6 +54,7 @@ class Cluster {
   void RemoveQuota(std::string_view ns, std::string_view name);
   void RemoveGangSpec(std::string_view key);
   void RemovePolicy(std::string_view name);
+  void RemoveQueue(std::string_view name);
 
   // Ends the holds that have expired or cannot be used, marks those that have become ready, and returns
   // the present view. With nothing changed it costs next to nothing and returns the same view.

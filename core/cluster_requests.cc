@@ -91,6 +91,18 @@ void ApplyPolicies(const Store& store, absl::Time since, Request& request) {
   }
 }
 
+void ApplyQueue(std::string_view name, ClusterState& cluster, Request& request) {
+  request.queue = cluster.QueueId(name);
+  const auto found = cluster.store.queues.find(name);
+  if (found == cluster.store.queues.end()) return;
+  const Queue& queue = found->second;
+  if (!queue.capability.empty()) request.limited_queue = queue;
+  if (!queue.refusal.empty() && !request.refusal) {
+    request.refusal =
+        Refusal(Outcome::kUnschedulable, absl::StrCat("queue ", queue.name, " ", queue.refusal));
+  }
+}
+
 // Fills in what follows from the members.
 void Complete(const Pod& asking, absl::Time since, ClusterState& cluster, Request& request) {
   for (const Member& member : request.members) {
@@ -98,7 +110,7 @@ void Complete(const Pod& asking, absl::Time since, ClusterState& cluster, Reques
     if (const auto room = cluster.QuotaRoomOf(member.pod->ns)) request.quotas[member.pod->ns] = *room;
   }
   if (asking.demand != nullptr && asking.demand->within_queue) {
-    request.queue = cluster.QueueId(cluster.store.QueueOf(asking));
+    ApplyQueue(cluster.store.QueueOf(asking), cluster, request);
   }
   ApplyPolicies(cluster.store, since, request);
   request.rules.min_victim_runtime =

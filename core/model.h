@@ -128,6 +128,7 @@ struct Demand {
   std::string unsupported;
   // All of its containers, init containers included. Records have a place for each; core does not read it.
   int32_t container_count = 0;
+  int32_t init_container_count = 0;
 
   Selector node_selector;
   std::vector<Selector> node_affinity;  // Required terms: if there are any, one must match.
@@ -201,6 +202,9 @@ struct Pod {
   bool unreadable = false;
 
   Resources requests;
+  // What it counts for in its Queue: all of its requests, GPUs and "pods" included, sorted by name, with CPU
+  // in thousandths. Empty unless Volcano schedules it.
+  std::vector<NamedAmount> queue_use;
   std::vector<HostPort> host_ports;
   std::vector<PodTerm> anti_affinity;  // Required terms; those of bound pods matter too.
   std::vector<Membership> groups;      // At most one gang, and at most one victim group.
@@ -245,6 +249,17 @@ struct Quota {
   std::optional<int64_t> cores;
 
   bool operator==(const Quota&) const = default;
+};
+
+// A Volcano queue. One that does not exist is open and unlimited.
+struct Queue {
+  std::string name;
+  std::string refusal;  // If set it starts no pod, for this reason: "is Closed".
+  // The most that its pods may ask for together, as in Pod::queue_use. Other resources have no limit.
+  std::vector<NamedAmount> capability;
+  bool reclaimable = true;  // Other queues may take back what it has beyond its share.
+
+  bool operator==(const Queue&) const = default;
 };
 
 }  // namespace cardroom

@@ -273,6 +273,7 @@ NodeState BuildNode(std::shared_ptr<const Node> node, ClusterState& cluster) {
     for (const Hold& hold : reservation->holds) {
       if (hold.placement.node != name) continue;
       state.holds.push_back(RoomOf(*reservation, hold, state));
+      state.holds.back().queue = cluster.QueueId(cluster.store.QueueOf(*hold.placement.pod));
       NoteConstraints(*hold.placement.pod, state);
     }
   }

@@ -61,6 +61,7 @@ struct Tenant {
 struct HeldRoom {
   ReservationId reservation = 0;
   int32_t priority = 0;
+  int32_t queue = 0;  // See Request::queue.
   HoldState state = HoldState::kWaiting;
   bool pinned = false;  // Binding has begun for some pod of its reservation.
   Loads cards;

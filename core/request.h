@@ -67,6 +67,7 @@ struct Request {
   absl::Time retry_at = absl::InfiniteFuture();  // When `no_eviction` lapses by itself.
   PreemptionRules rules;                         // Of every policy that selects a member.
   std::optional<int32_t> queue;                  // If set, victims are of this queue and no system pods.
+  std::optional<Queue> limited_queue;            // That queue, if it has a capability.
   // If set, the pod may only replace members of its own gang whose task priority is below this.
   std::optional<int32_t> replaces_below;
   absl::flat_hash_map<std::string, QuotaRoom> quotas;  // By namespace.

@@ -59,6 +59,7 @@ class Store {
   ByName<PriorityClass> priority_classes;
   ByName<GangSpec> gang_specs;
   ByName<PreemptionPolicy> policies;
+  ByName<Queue> queues;
   ByName<ByName<Quota>> quotas;  // By namespace.
 
  private:

@@ -10,7 +10,10 @@ absl::StatusOr<kube::Converter> MakeConverter(const Options& options) {
   }
   if (absl::Status status = kube::Validate(options.kube.victim_groups); !status.ok()) return status;
   if (absl::Status status = hami::Validate(options.hami); !status.ok()) return status;
-  return kube::Converter(options.kube, {hami::MakeDialect(options.hami)});
+  if (absl::Status status = volcano::Validate(options.volcano); !status.ok()) return status;
+  return kube::Converter(options.kube,
+                         {hami::MakeDialect(options.hami), volcano::MakeVgpuDialect(options.volcano),
+                          volcano::MakeGpuShareDialect(options.volcano)});
 }
 
 }  // namespace cardroom::dialects

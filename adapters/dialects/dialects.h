@@ -4,12 +4,14 @@
 #include "absl/status/statusor.h"
 #include "adapters/hami/options.h"
 #include "adapters/kube/converter.h"
+#include "adapters/volcano/dialect.h"
 
 namespace cardroom::dialects {
 
 struct Options {
   kube::Options kube;
   hami::Options hami;
+  volcano::Options volcano;
 };
 
 // InvalidArgument names the first setting that is out of range.

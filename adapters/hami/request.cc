@@ -51,25 +51,13 @@ class ContainerReader {
   static int32_t AtMost100(int64_t percent) { return static_cast<int32_t>(std::min<int64_t>(percent, 100)); }
   static bool IsFraction(std::optional<int64_t> percent) { return percent > 0 && percent < 100; }
 
-  std::string MemoryRule() const {
-    if (options_.memory_factor == 1) return "is a plain number in MiB (write 4096 for 4 GiB)";
-    return "is a plain number in units of " + std::to_string(options_.memory_factor) + " MiB";
-  }
-
   std::optional<int64_t> Number(const Field& field, int64_t most, std::string_view rule) {
-    if (!field.present()) return std::nullopt;
-    const std::optional<kube::Quantity> quantity = field.Amount();
-    if (quantity && quantity->whole && quantity->value <= most) return quantity->value;
-    if (reading_.invalid.empty()) {
-      reading_.invalid =
-          field.Describe(std::string(rule) + ", so it cannot be " + documents::Quoted(field.Text()));
-    }
-    return std::nullopt;
+    return kube::ReadWholeAmount(field, most, rule, reading_);
   }
 
   const Options& options_;
   kube::RequestReading& reading_;
-  const std::string memory_rule_ = MemoryRule();
+  const std::string memory_rule_ = kube::MemoryRule(options_.memory_factor);
 };
 
 CardFilter ReadFilter(const Field& annotations) {

@@ -48,6 +48,13 @@ struct RequestReading {
   std::string unsupported;  // As in Demand.
 };
 
+// A container's resource, if it is a whole number up to `most`. Anything else makes the reading invalid,
+// citing `rule`, such as "counts whole cards".
+std::optional<int64_t> ReadWholeAmount(const Field& resource, int64_t most, std::string_view rule,
+                                       RequestReading& reading);
+// The rule for memory that is counted in units of `factor` MiB.
+std::string MemoryRule(int32_t factor);
+
 // What a dialect finds in a bound pod's allocation record.
 struct RecordReading {
   // Unset if the record is unreadable; the pod is then charged as if it had none. The converter

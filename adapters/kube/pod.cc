@@ -74,15 +74,32 @@ void ReadProtection(const PodView& view, Pod& pod) {
   }
 }
 
+// Only a hand-written pod names no scheduler; then its PodGroup tells.
+bool VolcanoSchedules(const PodView& view, const Context& context) {
+  const std::string_view scheduler = view.spec["schedulerName"].Text();
+  if (scheduler.empty()) return view.annotations["scheduling.k8s.io/group-name"].present();
+  return std::ranges::count(context.options.volcano_schedulers, scheduler) > 0;
+}
+
+std::vector<NamedAmount> QueueUse(Amounts requests) {
+  requests["pods"] = 1;
+  std::vector<NamedAmount> use;
+  for (const auto& [name, amount] : requests) {
+    if (amount > 0) use.push_back({std::string(name), amount});
+  }
+  return use;
+}
+
 Demand ReadDemand(const PodView& view, const Pod& pod, const Context& context) {
   Demand demand;
   demand.container_count = static_cast<int32_t>(view.containers.size());
+  demand.init_container_count = static_cast<int32_t>(view.spec["initContainers"].Items().size());
   ReadGpuDemand(view, context, demand);
   ReadPlacementRules(view, pod, demand);
   demand.never_preempts = NeverPreempts(view.spec["preemptionPolicy"]);
   demand.gated = !view.spec["schedulingGates"].Items().empty();
   demand.scheduler_name = view.spec["schedulerName"].String();
-  demand.within_queue = std::ranges::count(context.options.volcano_schedulers, demand.scheduler_name) > 0;
+  demand.within_queue = VolcanoSchedules(view, context);
   demand.nominated_node = view.status["nominatedNodeName"].String();
   const Field hold = FindCondition(view.status, kHoldCondition);
   if (hold["status"].Text() != "False") demand.stored_hold = hold["message"].String();
@@ -101,6 +118,7 @@ void ReadEssentials(const PodView& view, const Context& context, Pod& pod) {
   ReadPriority(view, pod);
   ReadLifecycle(view, pod);
   pod.requests = context.ToResources(view.requests, kTooMuch);
+  if (VolcanoSchedules(view, context)) pod.queue_use = QueueUse(view.requests);
   pod.host_ports = ReadHostPorts(view);
   pod.anti_affinity = ReadAntiAffinity(view, pod);
 }

@@ -90,6 +90,23 @@ CardUse OnUnknownCard(const ContainerRequest& container) {
           .cores = container.cores};
 }
 
+std::optional<int64_t> ReadWholeAmount(const Field& resource, int64_t most, std::string_view rule,
+                                       RequestReading& reading) {
+  if (!resource.present()) return std::nullopt;
+  const std::optional<Quantity> quantity = resource.Amount();
+  if (quantity && quantity->whole && quantity->value <= most) return quantity->value;
+  if (reading.invalid.empty()) {
+    reading.invalid =
+        resource.Describe(std::string(rule) + ", so it cannot be " + documents::Quoted(resource.Text()));
+  }
+  return std::nullopt;
+}
+
+std::string MemoryRule(int32_t factor) {
+  if (factor == 1) return "is a plain number in MiB (write 4096 for 4 GiB)";
+  return "is a plain number in units of " + std::to_string(factor) + " MiB";
+}
+
 bool NamesGpuResource(const PodView& view, const Context& context) {
   return !GpuResourceNames(view, context).empty();
 }

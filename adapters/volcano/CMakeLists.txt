@@ -1,0 +1,1 @@
+cardroom_library(cardroom_volcano PUBLIC cardroom_kube)

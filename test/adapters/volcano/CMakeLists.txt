@@ -1,0 +1,1 @@
+cardroom_test(volcano_test cardroom_dialects)
