@@ -55,6 +55,14 @@ class HamiDialect : public kube::Dialect {
            name == options_.priority_resource || !ForeignDevices(name).empty();
   }
 
+  std::vector<std::string> ResourceNames() const override {
+    std::vector<std::string> names = ForeignResourceNames();
+    names.insert(names.end(),
+                 {options_.count_resource, options_.memory_resource, options_.memory_percentage_resource,
+                  options_.cores_resource, options_.priority_resource});
+    return names;
+  }
+
   kube::NodeReading ReadNode(const kube::NodeView& node) const override {
     return hami::ReadNode(node, options_);
   }

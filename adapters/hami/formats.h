@@ -16,6 +16,7 @@ kube::Record WriteRecord(const kube::Allocation& allocation);
 
 // What a resource stands for, such as "AMD devices", if Cardroom does not allocate it; else empty.
 std::string_view ForeignDevices(std::string_view resource);
+std::vector<std::string> ForeignResourceNames();  // Those resources, as prefixes that end in "*".
 
 // Likewise for the node annotation in which another vendor's plugin lists its devices.
 bool IsForeignRegistration(std::string_view annotation);

@@ -1,6 +1,8 @@
 #include "adapters/kube/converter.h"
 
 #include <algorithm>
+#include <functional>
+#include <set>
 
 #include "adapters/documents/document.h"
 #include "adapters/documents/printable.h"
@@ -131,6 +133,14 @@ std::vector<Kind> Converter::kinds() const {
   std::vector<Kind> kinds;
   for (const KindReader& reader : state_->readers) kinds.push_back(reader.kind);
   return kinds;
+}
+
+std::vector<std::string> Converter::GpuResourceNames() const {
+  std::set<std::string> names = {state_->context.options.whole_gpu_resource};
+  for (const auto& dialect : state_->context.dialects) {
+    for (std::string& name : dialect->ResourceNames()) names.insert(std::move(name));
+  }
+  return {names.begin(), names.end()};
 }
 
 const Dialect* Converter::dialect(DialectId id) const { return state_->context.Find(id); }

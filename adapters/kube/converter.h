@@ -67,6 +67,9 @@ class Converter {
   // What Convert does not ignore.
   std::vector<Kind> kinds() const;
 
+  // The resources that make a pod a GPU pod, sorted, as Dialect::ResourceNames gives them.
+  std::vector<std::string> GpuResourceNames() const;
+
   // Null for kNone and kPlain, which have no record and no lock, and for one that is not installed.
   const Dialect* dialect(DialectId id) const;
 

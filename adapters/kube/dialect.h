@@ -111,6 +111,10 @@ class Dialect {
   // dialect serves a pod only if it owns every GPU resource that the pod names.
   virtual bool OwnsResource(std::string_view name) const = 0;
 
+  // Every name that OwnsResource accepts; a final "*" stands for any text. The shim leaves a pod that
+  // names none of any dialect's to its scheduler, without asking the server.
+  virtual std::vector<std::string> ResourceNames() const = 0;
+
   virtual NodeReading ReadNode(const NodeView& node) const = 0;
 
   // Called for bound pods too, to price those without a record.

@@ -45,6 +45,10 @@ class GpuShareDialect : public kube::Dialect {
 
   bool OwnsResource(std::string_view name) const override { return name == kMemory || name == kNumber; }
 
+  std::vector<std::string> ResourceNames() const override {
+    return {std::string(kMemory), std::string(kNumber)};
+  }
+
   kube::NodeReading ReadNode(const kube::NodeView& node) const override {
     const int64_t count = CapacityOf(node, kNumber);
     const int64_t memory = CapacityOf(node, kMemory);

@@ -119,6 +119,10 @@ class VgpuDialect : public kube::Dialect {
     return name == kNumber || name == kMemory || name == kPercentage || name == kCores;
   }
 
+  std::vector<std::string> ResourceNames() const override {
+    return {std::string(kNumber), std::string(kMemory), std::string(kPercentage), std::string(kCores)};
+  }
+
   kube::NodeReading ReadNode(const kube::NodeView& node) const override {
     if (node.annotations[kRegister].present()) {
       return {Evidence::kRegistered, ReadRegistration(node, options_.memory_unit())};
