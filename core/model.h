@@ -77,11 +77,21 @@ struct Node {
   bool operator==(const Node&) const = default;
 };
 
+// What the labels of a node add to the inventory that is kept beside it.
+struct PartitionRule {
+  Selector nodes;
+  std::vector<Partition> partitions;
+  bool required = false;
+
+  bool operator==(const PartitionRule&) const = default;
+};
+
 // An inventory that is kept in an object of its own, beside the Node. It applies if it lists a card or
 // is marked unusable.
 struct Devices {
   std::string node;
   Inventory gpus;
+  std::vector<PartitionRule> by_node;
 
   bool operator==(const Devices&) const = default;
 };

@@ -29,6 +29,19 @@ uint16_t KindOf(const Card& card, View& view) {
   return static_cast<uint16_t>(at);
 }
 
+std::shared_ptr<const Inventory> InventoryOn(const Node& node,
+                                             const std::shared_ptr<const Devices>& devices) {
+  std::shared_ptr<Inventory> changed;
+  for (const PartitionRule& rule : devices->by_node) {
+    if (!rule.nodes.Matches(node.labels)) continue;
+    if (changed == nullptr) changed = std::make_shared<Inventory>(devices->gpus);
+    changed->partitions.insert(changed->partitions.end(), rule.partitions.begin(), rule.partitions.end());
+    changed->partitions_required = changed->partitions_required || rule.required;
+  }
+  if (changed != nullptr) return changed;
+  return {devices, &devices->gpus};
+}
+
 void NoteConstraints(const Pod& pod, NodeState& state) {
   state.any_ports = state.any_ports || !pod.host_ports.empty();
   state.any_apart = state.any_apart || std::ranges::any_of(pod.anti_affinity, &PodTerm::by_host);
@@ -191,8 +204,7 @@ NodeState EmptyNode(std::shared_ptr<const Node> node, const std::shared_ptr<cons
   NodeState state;
   const bool replaced = node->accepts_devices && devices != nullptr &&
                         (!devices->gpus.cards.empty() || !devices->gpus.unusable.empty());
-  state.gpus = replaced ? std::shared_ptr<const Inventory>(devices, &devices->gpus)
-                        : std::shared_ptr<const Inventory>(node, &node->gpus);
+  state.gpus = replaced ? InventoryOn(*node, devices) : std::shared_ptr<const Inventory>(node, &node->gpus);
   if (std::ssize(state.gpus->cards) > kMaxCardsPerNode) {
     state.gpus = std::make_shared<const Inventory>(Inventory{
         .dialect = state.gpus->dialect, .unusable = absl::StrCat("more than ", kMaxCardsPerNode, " cards")});

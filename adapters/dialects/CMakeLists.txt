@@ -1,1 +1,1 @@
-cardroom_library(cardroom_dialects PUBLIC cardroom_kube cardroom_hami cardroom_volcano)
+cardroom_library(cardroom_dialects PUBLIC cardroom_kube cardroom_hami cardroom_koordinator cardroom_volcano)

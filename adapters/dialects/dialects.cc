@@ -1,6 +1,7 @@
 #include "adapters/dialects/dialects.h"
 
 #include "adapters/hami/dialect.h"
+#include "adapters/koordinator/dialect.h"
 
 namespace cardroom::dialects {
 
@@ -13,7 +14,7 @@ absl::StatusOr<kube::Converter> MakeConverter(const Options& options) {
   if (absl::Status status = volcano::Validate(options.volcano); !status.ok()) return status;
   return kube::Converter(options.kube,
                          {hami::MakeDialect(options.hami), volcano::MakeVgpuDialect(options.volcano),
-                          volcano::MakeGpuShareDialect(options.volcano)});
+                          volcano::MakeGpuShareDialect(options.volcano), koordinator::MakeDialect()});
 }
 
 }  // namespace cardroom::dialects

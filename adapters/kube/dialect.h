@@ -41,7 +41,8 @@ struct NodeReading {
 // What a dialect finds in a pod's spec.
 struct RequestReading {
   std::optional<GpuRequest> request;  // Unset if the pod asks this dialect for nothing.
-  // The request cannot be met by whole GPUs of unknown identity, so plain nodes are out.
+  // The request cannot be met by whole GPUs of unknown identity, so plain nodes are out, and so are
+  // the dialects that find nothing of the kind in the pod.
   bool needs_cards = false;
   std::optional<NodePolicy> node_policy;
   std::string invalid;      // As in Demand. Field::Describe names the field.

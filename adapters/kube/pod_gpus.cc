@@ -53,23 +53,26 @@ std::string FractionOfWholeGpu(const PodView& view, const Context& context) {
 
 CardUse WholeUnknownCard() { return {.memory_percent = 100, .cores = 100}; }
 
-// For a pod whose cards are unknown: what each container asks for, or else a whole card.
-std::vector<CardUse> GuessCards(const PodView& view, const Context& context) {
-  if (view.requests_unknown) return {WholeUnknownCard()};
+// For a pod whose cards are unknown: what each container asks for, or else a whole card. A pod that names no
+// whole GPUs counts as having as many as it asks for cards.
+void GuessCards(const PodView& view, const Context& context, GpuUse& use) {
+  if (view.requests_unknown) return use.cards.push_back(WholeUnknownCard());
   const std::vector<std::string_view> names = GpuResourceNames(view, context);
-  std::vector<CardUse> cards;
-  if (names.empty()) return cards;
+  if (names.empty()) return;
   const std::vector<RequestReading> readings = ReadRequests(view, context, names);
   const auto valid =
       std::ranges::find_if(readings, [](const RequestReading& r) { return r.invalid.empty() && r.request; });
   if (valid != readings.end()) {
-    for (const ContainerRequest& container : valid->request->containers)
-      cards.push_back(OnUnknownCard(container));
+    int64_t count = 0;
+    for (const ContainerRequest& container : valid->request->containers) {
+      use.cards.push_back(OnUnknownCard(container));
+      count += container.cards;
+    }
+    if (use.whole_gpus == 0) use.whole_gpus = std::min<int64_t>(count, kMaxCardUnits + 1);
   } else if (readings.empty() ||
              std::ranges::any_of(readings, [](const auto& r) { return !r.invalid.empty(); })) {
-    cards.push_back(WholeUnknownCard());
+    use.cards.push_back(WholeUnknownCard());
   }
-  return cards;
 }
 
 bool WithinLimits(const std::vector<CardUse>& cards) {
@@ -118,7 +121,8 @@ void ReadGpuDemand(const PodView& view, const Context& context, Demand& demand) 
   const int64_t whole_gpus = WholeGpus(view, context);
   if (readings.empty() && (names.size() > 1 || whole_gpus == 0)) demand.invalid = MixedDialects(names);
 
-  bool plain = whole_gpus > 0;
+  // What a pod demands of its cards in one dialect, the others and plain nodes would disregard.
+  const bool particular = std::ranges::any_of(readings, &RequestReading::needs_cards);
   for (RequestReading& reading : readings) {
     if (reading.request && reading.request->containers.size() > kMaxGpuContainers) {
       reading.invalid = "more than " + std::to_string(kMaxGpuContainers) + " of its containers ask for GPUs";
@@ -126,13 +130,13 @@ void ReadGpuDemand(const PodView& view, const Context& context, Demand& demand) 
     if (demand.invalid.empty()) demand.invalid = reading.invalid;
     if (demand.unsupported.empty()) demand.unsupported = reading.unsupported;
     if (!demand.node_policy) demand.node_policy = reading.node_policy;
-    plain = plain && !reading.needs_cards && reading.unsupported.empty();
-    if (reading.request && reading.unsupported.empty()) demand.gpu.push_back(*std::move(reading.request));
+    if (reading.request && reading.needs_cards == particular)
+      demand.gpu.push_back(*std::move(reading.request));
   }
-  if (plain) demand.gpu.push_back({.dialect = DialectId::kPlain, .whole_gpus = whole_gpus});
+  if (whole_gpus > 0 && !particular)
+    demand.gpu.push_back({.dialect = DialectId::kPlain, .whole_gpus = whole_gpus});
   if (demand.invalid.empty()) demand.invalid = FractionOfWholeGpu(view, context);
-  if (!demand.gpu.empty()) demand.unsupported.clear();
-  if (!demand.invalid.empty()) demand.gpu.clear();
+  if (!demand.invalid.empty() || !demand.unsupported.empty()) demand.gpu.clear();
 }
 
 GpuUse ReadGpuUse(const PodView& view, const Context& context) {
@@ -151,7 +155,7 @@ GpuUse ReadGpuUse(const PodView& view, const Context& context) {
     use.cards = *std::move(record->cards);
     break;
   }
-  if (use.cards.empty()) use.cards = GuessCards(view, context);
+  if (use.cards.empty()) GuessCards(view, context, use);
   // With a broken record and no request, nothing says how little it holds.
   if ((broken && use.cards.empty()) || !WithinLimits(use.cards)) use.cards = {WholeUnknownCard()};
   std::erase_if(use.cards, [&](const CardUse& card) {

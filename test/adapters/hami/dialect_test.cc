@@ -160,7 +160,7 @@ TEST(Request, HasTheWebhooksDefaults) {
            {"x/n: 3, x/m: 7", 3, 7, 0, 0, false, {.count_resource = "x/n", .memory_resource = "x/m"}},
        }) {
     const Demand demand = Ask(c.limits, "", c.options);
-    ASSERT_EQ(demand.gpu.size(), c.plain ? 2 : 1) << c.limits;
+    ASSERT_EQ(demand.gpu.size() > 1, c.plain) << c.limits;
     EXPECT_THAT(demand.gpu[0].containers, ElementsAre(ContainerRequest{0, ContainerKind::kApp, c.cards,
                                                                        c.mib * kMiB, c.percent, c.cores}))
         << c.limits;

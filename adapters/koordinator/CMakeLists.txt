@@ -1,0 +1,1 @@
+cardroom_library(cardroom_koordinator PUBLIC cardroom_kube PRIVATE nlohmann_json::nlohmann_json)

@@ -1,0 +1,13 @@
+// Koordinator: cards in Device objects, pod totals as requests, and the `device-allocated` record.
+// docs/koordinator.md describes it for users.
+#pragma once
+
+#include <memory>
+
+#include "adapters/kube/dialect.h"
+
+namespace cardroom::koordinator {
+
+std::shared_ptr<const kube::Dialect> MakeDialect();
+
+}  // namespace cardroom::koordinator

@@ -1,0 +1,54 @@
+// Internal: the reading and writing of each of Koordinator's formats.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "adapters/kube/dialect.h"
+#include "adapters/kube/views.h"
+
+namespace cardroom::koordinator {
+
+inline constexpr std::string_view kWholeGpu = "nvidia.com/gpu";
+inline constexpr std::string_view kGpu = "koordinator.sh/gpu";
+inline constexpr std::string_view kShared = "koordinator.sh/gpu.shared";
+inline constexpr std::string_view kCore = "koordinator.sh/gpu-core";
+inline constexpr std::string_view kMemory = "koordinator.sh/gpu-memory";
+inline constexpr std::string_view kRatio = "koordinator.sh/gpu-memory-ratio";
+inline constexpr std::string_view kRdma = "koordinator.sh/rdma";
+inline constexpr std::string_view kFpga = "koordinator.sh/fpga";
+
+inline constexpr std::string_view kRecordAnnotation = "scheduling.koordinator.sh/device-allocated";
+
+// The one of the names above that `resource` is, or was called under kubernetes.io. Else empty.
+std::string_view CurrentName(std::string_view resource);
+
+// Koordinator's resources among `amounts`, by their current names and without zeros.
+kube::Amounts OwnAmounts(const kube::Amounts& amounts);
+
+// What a pod's totals come to on each card.
+struct Share {
+  std::optional<ContainerRequest> request;  // Unset if they name no GPU, or are invalid.
+  std::string invalid;
+};
+Share ShareOf(const kube::Amounts& own);
+
+kube::RequestReading ReadRequest(const kube::PodView& pod);
+
+// From the annotations of a pod or a Reservation. nullopt if there is no record, or it lists no GPU.
+std::optional<kube::RecordReading> ReadRecord(const kube::Field& annotations);
+kube::Record WriteRecord(const kube::Allocation& allocation);
+
+// Warns if it is absent.
+int32_t ReadMinor(const kube::Field& minor);
+
+// The id of a card whose Device entry has none.
+std::string StandInId(int32_t minor);
+
+Devices ReadDevice(const kube::Field& object);
+
+// A placeholder for the room that it holds. It has finished if the Reservation holds none.
+Pod ReadReservation(const kube::Field& object);
+
+}  // namespace cardroom::koordinator

@@ -1,0 +1,1 @@
+cardroom_test(koordinator_test cardroom_dialects)
