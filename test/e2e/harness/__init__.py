@@ -7,6 +7,8 @@ device_plugins  what a stand-in for a device plugin implements; the plain one
 hami_plugin     HAMi's device plugin, which also checks what a scheduler wrote
 objects         builders of nodes, pods, priority classes and budgets
 dialects        the same situation in each device stack, as objects of a snapshot
+koordinator     Koordinator's objects, and a koordlet that checks what a scheduler wrote
+random_cases    random clusters that need victims, and their answer by brute force
 programs        cardroom-server, cardroom-shim and cardroomctl
 api             the API client
 proxy           a TCP proxy that can cut or silence connections

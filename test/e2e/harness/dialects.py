@@ -6,7 +6,7 @@ To run the known cases in another dialect, implement `Dialect` and add it to `DI
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from . import objects
+from . import koordinator, objects
 from .api import Json
 
 CARD_MIB = 16000
@@ -19,6 +19,17 @@ def stored(pod: Json, priority: int = 0, uid: str = "") -> Json:
     pod["metadata"]["creationTimestamp"] = objects.timestamp(600)
     pod.setdefault("status", {"phase": "Pending"})
     return pod
+
+
+def unstored(body: Json) -> Json:
+    """Undoes `stored`, so that an API server takes the object. It leaves other kinds than pods alone."""
+    if body["kind"] == "Pod":
+        body["spec"] |= objects.priority_fields(body["spec"].pop("priority", 0))
+        for field in ("uid", "creationTimestamp"):
+            body["metadata"].pop(field, None)
+        if "nodeName" not in body["spec"]:
+            body.pop("status", None)
+    return body
 
 
 def terminating(pod: Json) -> Json:
@@ -71,5 +82,19 @@ class Hami(Dialect):
         objects.running(pod, node, [card], age_seconds=300)
 
 
+class Koordinator(Dialect):
+    name = "koordinator"
+
+    def node(self, name: str, cards: int, cpu: str = "64") -> list[Json]:
+        return [koordinator.node(name, cards, cpu=cpu), koordinator.device(name, cards)]
+
+    def container(self, name: str, mib: int) -> Json:
+        return koordinator.container({koordinator.MEMORY: f"{mib}Mi"}, name)
+
+    def record(self, pod: Json, node: str, card: int, mib: int) -> None:
+        pod["metadata"]["annotations"][koordinator.RECORD] = koordinator.record(node, card, mib)
+
+
 HAMI = Hami()
-DIALECTS: Sequence[Dialect] = [HAMI]
+KOORDINATOR = Koordinator()
+DIALECTS: Sequence[Dialect] = [HAMI, KOORDINATOR]

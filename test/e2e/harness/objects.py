@@ -96,6 +96,11 @@ def container(name: str = "main", *, gpus: int = 0, mib: int = 0, cores: int = 0
     return {"name": name, "image": "none", "resources": {"limits": limits}}
 
 
+def priority_fields(priority: int) -> Json:
+    """For a pod's spec. `ControlPlane.add` creates the class."""
+    return {"priorityClassName": f"{_IMPLIED_PREFIX}{priority}"} if priority else {}
+
+
 def pod(
     name: str,
     *,
@@ -121,7 +126,7 @@ def pod(
         },
         "spec": {
             "containers": [container(gpus=gpus, mib=mib, cores=cores, cpu=cpu)],
-            **({"priorityClassName": f"{_IMPLIED_PREFIX}{priority}"} if priority else {}),
+            **priority_fields(priority),
             **spec,
         },
     }
