@@ -13,6 +13,13 @@ class KoordinatorDialect : public kube::Dialect {
 
   bool OwnsResource(std::string_view name) const override { return !CurrentName(name).empty(); }
 
+  std::vector<std::string> ResourceNames() const override {
+    std::vector<std::string> names = {std::string(kWholeGpu), std::string(kShared)};
+    for (const auto& [name, old_name] : kRenamed)
+      names.insert(names.end(), {std::string(name), std::string(old_name)});
+    return names;
+  }
+
   // What a node is while no Device object lists cards for it. Koordinator's totals in the allocatable outlive
   // that object and say nothing of cards. They never multiply nvidia.com/gpu, so they yield to that count.
   kube::NodeReading ReadNode(const kube::NodeView& node) const override {

@@ -1,9 +1,11 @@
 // Internal: the reading and writing of each of Koordinator's formats.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "adapters/kube/dialect.h"
 #include "adapters/kube/views.h"
@@ -19,9 +21,19 @@ inline constexpr std::string_view kRatio = "koordinator.sh/gpu-memory-ratio";
 inline constexpr std::string_view kRdma = "koordinator.sh/rdma";
 inline constexpr std::string_view kFpga = "koordinator.sh/fpga";
 
+// With the names that they had before.
+inline constexpr std::array<std::pair<std::string_view, std::string_view>, 6> kRenamed = {{
+    {kGpu, "kubernetes.io/gpu"},
+    {kCore, "kubernetes.io/gpu-core"},
+    {kMemory, "kubernetes.io/gpu-memory"},
+    {kRatio, "kubernetes.io/gpu-memory-ratio"},
+    {kRdma, "kubernetes.io/rdma"},
+    {kFpga, "kubernetes.io/fpga"},
+}};
+
 inline constexpr std::string_view kRecordAnnotation = "scheduling.koordinator.sh/device-allocated";
 
-// The one of the names above that `resource` is, or was called under kubernetes.io. Else empty.
+// The current name of one of the resources above; else empty.
 std::string_view CurrentName(std::string_view resource);
 
 // Koordinator's resources among `amounts`, by their current names and without zeros.

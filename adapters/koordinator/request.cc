@@ -90,13 +90,10 @@ std::string_view Unallocated(const kube::PodView& pod, const Amounts& own) {
 }  // namespace
 
 std::string_view CurrentName(std::string_view resource) {
-  constexpr std::string_view kOld = "kubernetes.io/";
   if (resource == kWholeGpu) return kWholeGpu;
   if (resource == kShared) return kShared;
-  for (const std::string_view name : {kGpu, kCore, kMemory, kRatio, kRdma, kFpga}) {
-    if (resource == name) return name;
-    if (resource.starts_with(kOld) && resource.substr(kOld.size()) == name.substr(name.find('/') + 1))
-      return name;
+  for (const auto& [name, old_name] : kRenamed) {
+    if (resource == name || resource == old_name) return name;
   }
   return {};
 }
