@@ -1,3 +1,6 @@
 cardroom_library(cardroom_core
   PUBLIC absl::flat_hash_map absl::flat_hash_set absl::btree absl::inlined_vector absl::function_ref
          absl::span absl::status absl::statusor absl::strings absl::str_format absl::time)
+
+# GCC 12 takes every move of an empty absl::InlinedVector for a read of uninitialised memory.
+target_compile_options(cardroom_core PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)

@@ -27,6 +27,8 @@ struct Load {
     slots -= other.slots;
     return *this;
   }
+  // `sign` is 1 or -1.
+  void Add(const Load& other, int sign) { *this = sign > 0 ? *this + other : *this - other; }
   friend Load operator+(Load a, const Load& b) { return a += b; }
   friend Load operator-(Load a, const Load& b) { return a -= b; }
   bool operator==(const Load&) const = default;
@@ -42,6 +44,14 @@ inline Load Max(const Load& a, const Load& b) {
 
 inline Load Min(const Load& a, const Load& b) {
   return {std::min(a.memory, b.memory), std::min(a.cores, b.cores), std::min(a.slots, b.slots)};
+}
+
+// How many times `need`, which takes at least one slot, fits in `room`.
+inline int64_t CopiesIn(const Load& room, const Load& need) {
+  int64_t copies = room.slots / need.slots;
+  if (need.memory > 0) copies = std::min(copies, room.memory / need.memory);
+  if (need.cores > 0) copies = std::min<int64_t>(copies, room.cores / need.cores);
+  return copies;
 }
 
 // One Load for each card of a node.

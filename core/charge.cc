@@ -50,7 +50,7 @@ int FindCard(const Inventory& gpus, const CardUse& use) {
 
 Charge ChargeOf(absl::Span<const CardUse> uses, int64_t whole_gpus, const Inventory& gpus) {
   const int count = static_cast<int>(gpus.cards.size());
-  Charge charge{.cards = Loads(count), .shares = absl::InlinedVector<int32_t, 8>(count)};
+  Charge charge{.cards = Loads(count)};
   if (gpus.dialect == DialectId::kPlain) {
     charge.share = static_cast<int32_t>(1000 * std::min(whole_gpus, kMaxPodShare / 1000));
   }
@@ -73,21 +73,17 @@ Charge ChargeOf(absl::Span<const CardUse> uses, int64_t whole_gpus, const Invent
       shares.Add(uses[i].kind, uses[i].position, ShareOn(gpus.cards[card], load));
     }
     charge.cards[card] = loads.Total();
-    charge.shares[card] = static_cast<int32_t>(std::min(shares.Total().memory, kMaxPodShare));
     charge.total += charge.cards[card];
-    share += charge.shares[card];
+    share = charge.doubted ? std::max(share, shares.Total().memory) : share + shares.Total().memory;
   });
   if (charge.doubted) {
     // Its worth is what it asked for, not what doubt makes it block.
     const int64_t cards = std::clamp<int64_t>(whole_gpus / std::ssize(uses), 1, count);
-    share = std::ranges::max(charge.shares) * cards;
+    share *= cards;
     charge.total = {charge.total.memory / count * cards,
                     static_cast<int32_t>(charge.total.cores / count * cards)};
   }
   charge.share = static_cast<int32_t>(std::min(share, kMaxPodShare));
-  if (charge.doubted || share > kMaxPodShare) {
-    ForEachBit(charge.mask, [&](int card) { charge.shares[card] = charge.share / count; });
-  }
   return charge;
 }
 

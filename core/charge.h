@@ -35,8 +35,7 @@ class Peak {
 };
 
 struct Charge {
-  Loads cards;                             // By card.
-  absl::InlinedVector<int32_t, 8> shares;  // By card; they add up to at most `share`.
+  Loads cards;  // By card.
   CardMask mask = 0;
   int32_t share = 0;  // Thousandths of a card: the larger of the memory and the cores of each entry.
   Load total;         // Over all cards, with an unknown card counted once.

@@ -117,6 +117,8 @@ void SetNode(NodeId id, std::shared_ptr<const NodeState> state, ClusterState& cl
   CountQuota(state.get(), 1, cluster);
   cluster.next.nodes_with_apart +=
       int{state != nullptr && state->any_apart} - int{old != nullptr && old->any_apart};
+  cluster.in_flux.resize(cluster.node_id_pool.size());
+  cluster.in_flux[id] = state != nullptr && (state->any_leaving || !state->holds.empty());
   cluster.next.nodes.Set(id, std::move(state));
 }
 
@@ -314,6 +316,10 @@ ViewPtr Cluster::Publish(absl::Time now) {
   if (!cluster.changed && cluster.published_budgets == cluster.budgets.version()) return cluster.published;
 
   if (std::exchange(cluster.stale_index, false)) cluster.next.index = BuildIndex(cluster.next);
+  cluster.next.nodes_in_flux.clear();
+  for (const NodeId id : cluster.next.index->order) {
+    if (cluster.in_flux[id]) cluster.next.nodes_in_flux.push_back(id);
+  }
   cluster.next.budgets = cluster.budgets.states();
   cluster.next.groups = cluster.groups.states();
   ++cluster.next.version;

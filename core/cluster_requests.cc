@@ -130,6 +130,22 @@ Request OnePod(const PodPtr& pod, ViewPtr view, absl::Time now, ClusterState& cl
   return request;
 }
 
+// Such a member takes free room only, unless its task ranks above a running one of its own job.
+void PutAboveMinimum(const Pod& pod, const ClusterState& cluster, Request& request) {
+  const Membership& gang = *pod.gang();
+  request.above_minimum = true;
+  request.reach = Reach::kFreeRoom;
+  if (!gang.task_priority) return;
+  for (const PodPtr& other : cluster.store.MembersOf(gang.key)) {
+    if (other->node.empty() || other->phase != PodPhase::kActive || other->gang() == nullptr) continue;
+    if (other->gang()->task_priority.value_or(*gang.task_priority) >= *gang.task_priority) continue;
+    request.reach = Reach::kEviction;
+    request.replaces_below = gang.task_priority;
+    request.own_groups = {*cluster.groups.Find(gang.key)};
+    return;
+  }
+}
+
 }  // namespace
 
 std::optional<QuotaRoom> ClusterState::QuotaRoomOf(const std::string& ns) const {
@@ -176,9 +192,7 @@ Request Cluster::RequestFor(const PodPtr& pod, absl::Time now, absl::Span<const 
   const std::optional<GangFamily> family = FindFamily(pod, siblings, state_->store, state_->ledger);
   if (!family) return one;
   if (family->problem.empty() && family->needs.empty()) {
-    one.above_minimum = true;
-    one.replaces_below = pod->gang()->task_priority;
-    if (!one.replaces_below) one.reach = Reach::kFreeRoom;
+    PutAboveMinimum(*pod, *state_, one);
     return one;
   }
 

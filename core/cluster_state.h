@@ -40,7 +40,8 @@ struct ClusterState {
 
   bool any_parents = false;  // Some spec has had a parent.
   int64_t published_budgets = 0;
-  View next;  // The view being built.
+  std::vector<bool> in_flux;  // By NodeId.
+  View next;                  // The view being built.
   ViewPtr published;
   std::vector<ReservationEvent> events;
 

@@ -11,13 +11,6 @@
 
 namespace cardroom {
 
-struct NodeGroup {
-  Cause cause = Cause::kFits;
-  std::string reason;
-  std::vector<std::string> nodes;  // By name.
-  int eviction_could_help = 0;     // On how many of them.
-};
-
 struct NearestMiss {
   std::string node;
   std::string text;  // Such as "needs 8000 MiB; the roomiest card has 6000".

@@ -110,7 +110,7 @@ void LayOutTenants(const std::vector<Charged>& all, NodeState& state) {
       if ((charge.mask & CardBit(card)) == 0) continue;
       state.tenants.push_back({.load = charge.cards[card],
                                .priority = resident.priority,
-                               .share = charge.shares[card],
+                               .share = resident.share,
                                .resident = static_cast<int16_t>(i),
                                .span = static_cast<uint8_t>(std::popcount(charge.mask)),
                                .leaving = resident.leaving,
@@ -134,6 +134,7 @@ void AddResidents(const Store::PodSet& pods, ClusterState& cluster, NodeState& s
     const Resident& resident = state.residents.emplace_back(std::move(charged.resident));
     NoteConstraints(*resident.pod, state);
     state.any_leaving = state.any_leaving || resident.leaving;
+    state.any_doubted = state.any_doubted || resident.doubted;
     if (resident.leaving) continue;
     if (state.priorities.empty() || state.priorities.back() != resident.priority) {
       state.priorities.push_back(resident.priority);

@@ -5,8 +5,6 @@
 namespace cardroom {
 namespace {
 
-void Add(const Load& load, int sign, Load& room) { room = sign > 0 ? room + load : room - load; }
-
 void FreeResources(const NodeState& node, const Scalars& scalars, const Pod& pod, Room& room, int sign) {
   for (int i = 0; i < kScalarCount; ++i) room.scalars[i] += sign * scalars[i];
   if (room.extended.empty()) return;
@@ -28,13 +26,13 @@ void NodeState::Free(int resident, Room& room, int sign) const {
   FreeResources(*this, who.scalars, *who.pod, room, sign);
   ForEachBit(who.cards, [&](int card) {
     const auto on_card = TenantsOf(card);
-    Add(std::ranges::lower_bound(on_card, resident, {}, &Tenant::resident)->load, sign, room.cards[card]);
+    room.cards[card].Add(std::ranges::lower_bound(on_card, resident, {}, &Tenant::resident)->load, sign);
   });
 }
 
 void NodeState::Free(const HeldRoom& hold, Room& room, int sign) const {
   FreeResources(*this, hold.scalars, *hold.pod, room, sign);
-  for (int card = 0; card < card_count(); ++card) Add(hold.cards[card], sign, room.cards[card]);
+  for (int card = 0; card < card_count(); ++card) room.cards[card].Add(hold.cards[card], sign);
 }
 
 int NodeState::FindExtended(const std::string& name) const {

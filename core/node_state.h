@@ -50,7 +50,7 @@ struct Resident {
 struct Tenant {
   Load load;
   int32_t priority = 0;
-  int32_t share = 0;     // The part of Resident::share that falls on this card.
+  int32_t share = 0;     // The resident's, on all of its cards.
   int16_t resident = 0;  // Position in NodeState::residents.
   uint8_t span = 1;      // How many cards the resident is on.
   bool leaving = false;
@@ -84,6 +84,7 @@ struct NodeState {
   bool gpus_unusable = false;  // `gpu_problem` is set.
   bool strict_cores = true;
   bool any_leaving = false;
+  bool any_doubted = false;
   bool any_ports = false;       // Some resident or hold has a host port,
   bool any_apart = false;       // or anti-affinity by host name.
   bool any_partitions = false;  // It has partitions, or requires them.
@@ -96,8 +97,6 @@ struct NodeState {
   // What can be taken at once: free beside every resident and every ready hold, and not promised to a
   // waiting hold beyond what the pods that it awaits will free.
   Room now;
-  // What is left beside every hold once all leaving residents are gone.
-  Room later;
 
   // By priority, then share, then the youngest first, then by name.
   std::vector<Resident> residents;
@@ -106,6 +105,8 @@ struct NodeState {
   absl::InlinedVector<int32_t, 9> first_tenant;
   std::vector<HeldRoom> holds;
   absl::InlinedVector<int32_t, 6> priorities;  // Of the residents that are not leaving; distinct, ascending.
+  // What is left beside every hold once all leaving residents are gone.
+  Room later;
   Loads used;  // By the residents whose cards are known. Beyond `capacity`, the card is over-committed.
   Scalars allocatable = {};
 
@@ -114,6 +115,12 @@ struct NodeState {
   std::string gpu_problem;                // Why no GPU pod is placed here, if so.
   int64_t version = 0;
 
+  // Asks the processor for the members up to `later`, which are all that a pass over every node reads.
+  void Prefetch() const {
+    const auto* end = reinterpret_cast<const char*>(&later);
+    for (const auto* line = reinterpret_cast<const char*>(this); line < end; line += 64)
+      __builtin_prefetch(line);
+  }
   int card_count() const { return static_cast<int>(capacity.size()); }
   absl::Span<const Tenant> TenantsOf(int card) const {
     return absl::MakeConstSpan(tenants.data() + first_tenant[card], tenants.data() + first_tenant[card + 1]);

@@ -67,4 +67,17 @@ Verdict SurveyNode(const Request& request, int member, NodeId node);
 // It does name a pod whose cards are unknown, where that pod may be what is in the way.
 std::string Describe(Cause cause, const NodeState& node);
 
+// Names the pods on the node whose cards are unknown; empty if there are none.
+std::string DescribeDoubt(const NodeState& node);
+
+struct NodeGroup {
+  Cause cause = Cause::kFits;
+  std::string reason;
+  std::vector<std::string> nodes;  // By name.
+  int eviction_could_help = 0;     // On how many of them.
+};
+
+// The nodes with equal descriptions, those that came closest first.
+std::vector<NodeGroup> GroupNodes(const View& view, const std::vector<Verdict>& verdicts);
+
 }  // namespace cardroom

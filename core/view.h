@@ -68,7 +68,8 @@ struct View {
   Chunked<NodeState> nodes;  // Null for an id that is not in index->order.
   Chunked<BudgetState> budgets;
   Chunked<GroupState> groups;
-  int32_t nodes_with_apart = 0;  // How many have NodeState::any_apart.
+  std::vector<NodeId> nodes_in_flux;  // Those with a leaving resident or a hold, by name.
+  int32_t nodes_with_apart = 0;       // How many have NodeState::any_apart.
 
   std::optional<NodeId> FindNode(std::string_view name) const {
     const auto found = index->by_name.find(Absl(name));
@@ -77,5 +78,22 @@ struct View {
 };
 
 using ViewPtr = std::shared_ptr<const View>;
+
+// Calls `visit(NodeId)` for each of `order`. Fetches ahead, since a pass over many nodes waits on memory.
+template <typename Visit>
+void ForEachNode(const View& view, const std::vector<NodeId>& order, Visit visit) {
+  constexpr size_t kAhead = 4;
+  for (size_t i = 0; i < order.size(); ++i) {
+    if (i + 2 * kAhead < order.size()) view.nodes[order[i + 2 * kAhead]]->Prefetch();
+    if (i + kAhead < order.size()) __builtin_prefetch(view.nodes[order[i + kAhead]]->tenants.data());
+    visit(order[i]);
+  }
+}
+
+// For every node, by name.
+template <typename Visit>
+void ForEachNode(const View& view, Visit visit) {
+  ForEachNode(view, view.index->order, visit);
+}
 
 }  // namespace cardroom

@@ -1,0 +1,43 @@
+// What one container needs of a card, and which of the cards that have room it should get.
+#pragma once
+
+#include <vector>
+
+#include "core/charge.h"
+#include "core/node_state.h"
+#include "core/policy.h"
+
+namespace cardroom {
+
+// A container that must have the card to itself needs all of its slots.
+inline Load NeedOn(const NodeState& node, int card, const GpuRequest& request,
+                   const ContainerRequest& container) {
+  const Load& capacity = node.capacity[card];
+  const bool alone =
+      request.empty_cards || (node.strict_cores && container.cores == 100 && capacity.cores == 100);
+  return {MemoryOn(capacity.memory, node.memory_unit, container.memory, container.memory_percent),
+          container.cores, alone ? std::max(capacity.slots, 1) : 1};
+}
+
+// The room that must be free for a need: under Inventory::strict_cores, some cores even if it takes none.
+inline Load RoomFor(const NodeState& node, int card, Load need) {
+  if (node.strict_cores && need.cores == 0 && node.capacity[card].cores > 0) need.cores = 1;
+  return need;
+}
+
+// The sets of cards that a container is meant to take, best first. Empty unless it asks for whole cards.
+struct CardSets {
+  std::vector<CardMask> sets;
+  bool required = false;
+};
+CardSets CardSetsFor(const NodeState& node, const GpuRequest& request, const ContainerRequest& container);
+
+// The best `container.cards` of `passing`, or 0 if no choice meets the NUMA and partition rules.
+//
+// A partition comes first, then topology if the pod asks for it, then the policy: the fullest cards for
+// binpack and the emptiest for spread, where fullness is the weighted sum of the used part of a card's slots,
+// cores and memory. Ties go to the lower index.
+CardMask ChooseCards(const NodeState& node, const Loads& room, const GpuRequest& request,
+                     const ContainerRequest& container, CardMask passing, const Settings& settings);
+
+}  // namespace cardroom

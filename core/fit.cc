@@ -1,0 +1,193 @@
+#include "core/fit.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+namespace cardroom {
+namespace {
+
+constexpr int64_t kStepsForOneFit = 50'000;
+constexpr int64_t kStepsForOneLateFit = 500;  // Once the search's own budget has run out.
+
+// Cards are nearly always alike. Where they are not, a percentage counts as of the largest.
+Load QuotaNeed(const NodeState& node, const Ask& ask) {
+  int64_t largest = 0;
+  ForEachBit(ask.AllowedCards(node),
+             [&](int card) { largest = std::max(largest, node.capacity[card].memory); });
+  Peak peak;
+  for (const ContainerRequest& c : ask.On(node)->containers) {
+    const int64_t memory =
+        std::min(MemoryOn(largest, node.memory_unit, c.memory, c.memory_percent), kMaxCardMemory);
+    peak.Add(c.kind, c.position, {memory * c.cards, c.cores * c.cards, 0});
+  }
+  return peak.Total();
+}
+
+void AddQuotaWants(const Search& search, const NodeState& node, Asks asks, Wants& wants) {
+  Load need;
+  for (const Ask* ask : asks) {
+    if (ask->On(node) != nullptr && search.UnderQuota(*ask->pod)) need += QuotaNeed(node, *ask);
+  }
+  const auto add = [&](Want::Kind kind, int64_t amount, std::optional<int64_t> left) {
+    if (left && amount > 0 && amount > *left) wants.push_back({kind, 0, amount - *left});
+  };
+  add(Want::Kind::kQuotaMemory, need.memory, search.quota()->memory);
+  add(Want::Kind::kQuotaCores, need.cores, search.quota()->cores);
+}
+
+// Why one container finds too few cards, or kCardLayout if it would find enough alone.
+Cause CardCause(const NodeState& node, const Ask& ask, const ContainerRequest& container, const Loads& room) {
+  int with_memory = 0;
+  int with_cores = 0;
+  int with_all = 0;
+  ForEachBit(ask.AllowedCards(node), [&](int card) {
+    const Load need = RoomFor(node, card, NeedOn(node, card, *ask.On(node), container));
+    with_memory += int{need.memory <= room[card].memory};
+    with_cores += int{need.memory <= room[card].memory && need.cores <= room[card].cores};
+    with_all += int{need.FitsIn(room[card])};
+  });
+  if (with_memory < container.cards) return Cause::kCardMemory;
+  if (with_cores < container.cards) return Cause::kCardCores;
+  return with_all < container.cards ? Cause::kCardSlots : Cause::kCardLayout;
+}
+
+// Nearly every pod has one GPU container, and for that the preferred choice is exact.
+Cause FitOneContainer(const Search& search, const NodeState& node, const Ask& ask, const Loads& room,
+                      Assignment& cards) {
+  const GpuRequest& request = *ask.On(node);
+  const ContainerRequest& container = request.containers.front();
+  CardMask passing = 0;
+  int with_memory = 0;
+  ForEachBit(ask.AllowedCards(node), [&](int card) {
+    const Load need = RoomFor(node, card, NeedOn(node, card, request, container));
+    const Load& free = room[card];
+    with_memory += int{need.memory <= free.memory};
+    // Without branches, since the outcome differs from card to card.
+    const int fits =
+        int{need.memory <= free.memory} & int{need.cores <= free.cores} & int{need.slots <= free.slots};
+    passing |= static_cast<CardMask>(fits) << card;
+  });
+  if (with_memory < container.cards) return Cause::kCardMemory;
+  const CardMask chosen = ChooseCards(node, room, request, container, passing, search.request().settings);
+  if (chosen == 0) return CardCause(node, ask, container, room);
+  cards.push_back(chosen);
+  return Cause::kFits;
+}
+
+Cause FitCards(Search& search, const NodeState& node, Asks asks, const Loads& room, Assignment& cards) {
+  const GpuRequest* first = asks.front()->On(node);
+  if (asks.size() == 1 && (first == nullptr || first->containers.size() <= 1)) {
+    if (first == nullptr || first->containers.empty()) return Cause::kFits;
+    return FitOneContainer(search, node, *asks.front(), room, cards);
+  }
+  Assigner assigner(search, node, asks, room);
+  bool found = assigner.Plausible() && assigner.Prefer();
+  if (!found && assigner.Plausible()) {
+    CardOrder order(node.card_count());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::sort(order, {}, [&](int card) { return std::pair(room[card].memory, card); });
+    const int64_t deadline = search.used() + (search.left() > 0 ? kStepsForOneFit : kStepsForOneLateFit);
+    found = assigner.Enumerate(order, 0, deadline,
+                               {[](const Assigner::Progress&) { return true; }, [] { return true; }});
+    if (assigner.gave_up()) search.GiveUpProof();
+  }
+  if (found) {
+    cards = assigner.assignment();
+    return Cause::kFits;
+  }
+  Cause cause = Cause::kCardLayout;
+  if (asks.size() > 1) return cause;
+  for (const ContainerRequest& container : first->containers) {
+    cause = std::min(cause, CardCause(node, *asks.front(), container, room));
+  }
+  return cause;
+}
+
+}  // namespace
+
+int64_t Want::In(const Room& room) const {
+  if (kind == Kind::kScalar) return room.scalars[index];
+  if (kind == Kind::kExtended) return index < 0 ? 0 : room.extended[index];
+  return kind == Kind::kQuotaMemory ? room.quota_freed.memory : room.quota_freed.cores;
+}
+
+int64_t Want::FreedBy(const Search& search, const NodeState& node, const Resident& resident) const {
+  if (kind == Kind::kScalar) return resident.scalars[index];
+  if (kind == Kind::kExtended) {
+    for (const NamedAmount& held : resident.pod->requests.extended) {
+      if (index >= 0 && held.name == node.node->allocatable.extended[index].name) return held.amount;
+    }
+    return 0;
+  }
+  if (!search.UnderQuota(*resident.pod)) return 0;
+  return kind == Kind::kQuotaMemory ? resident.quota_use.memory : resident.quota_use.cores;
+}
+
+Cause Want::cause() const {
+  static constexpr std::array<Cause, kScalarCount> kCauses = {Cause::kCpu, Cause::kMemory, Cause::kStorage,
+                                                              Cause::kPodCount, Cause::kWholeGpus};
+  if (kind == Kind::kScalar) return kCauses[index];
+  return kind == Kind::kExtended ? Cause::kExtended : Cause::kQuota;
+}
+
+Wants WantsOn(const Search& search, const NodeState& node, Asks asks) {
+  Scalars sum = {};
+  for (const Ask* ask : asks) {
+    for (int i = 0; i < kScalarCount; ++i) sum[i] += ask->scalars[i];
+    if (node.dialect == DialectId::kPlain && ask->On(node) != nullptr)
+      sum[kWholeGpus] += ask->On(node)->whole_gpus;
+  }
+  Wants wants;
+  for (const Scalar scalar : {kWholeGpus, kCpu, kMemory, kStorage, kPodCount}) {
+    if (sum[scalar] > 0) wants.push_back({Want::Kind::kScalar, scalar, sum[scalar]});
+  }
+  for (const Ask* ask : asks) {
+    for (const NamedAmount& wanted : ask->pod->requests.extended) {
+      const int at = node.FindExtended(wanted.name);
+      auto* want = std::ranges::find_if(
+          wants, [&](const Want& w) { return w.kind == Want::Kind::kExtended && w.index == at; });
+      if (want == wants.end()) want = &wants.emplace_back(Want{Want::Kind::kExtended, at});
+      want->amount += wanted.amount;
+    }
+  }
+  if (search.quota() != nullptr && node.dialect == DialectId::kHami) AddQuotaWants(search, node, asks, wants);
+  return wants;
+}
+
+Cause Together(Asks asks) {
+  for (size_t a = 0; a < asks.size(); ++a) {
+    const Ask& ask = *asks[a];
+    if (!ask.apart && ask.pod->host_ports.empty()) continue;
+    for (size_t b = 0; b < asks.size(); ++b) {
+      if (a != b && Repel(*ask.pod, *asks[b]->pod)) return Cause::kAntiAffinity;
+      if (a != b && PortsClash(*ask.pod, *asks[b]->pod)) return Cause::kHostPort;
+    }
+  }
+  return Cause::kFits;
+}
+
+Cause Fit(Search& search, const NodeState& node, Asks asks, const Room& room, Assignment& cards) {
+  cards.clear();
+  if (const Cause cause = asks.size() > 1 ? Together(asks) : Cause::kFits; cause != Cause::kFits)
+    return cause;
+  if (const Cause cause = FitCards(search, node, asks, room.cards, cards); cause != Cause::kFits)
+    return cause;
+  for (const Want& want : WantsOn(search, node, asks)) {
+    if (want.amount > want.In(room)) return want.cause();
+  }
+  return Cause::kFits;
+}
+
+Cause FitAt(Search& search, NodeId id, Asks asks, Horizon horizon, Assignment& cards) {
+  const NodeState& node = search.node(id);
+  for (const Ask* ask : asks) {
+    if (const Cause cause = ask->Admit(id, node); cause != Cause::kFits) return cause;
+  }
+  if (const Cause cause = search.ObstaclesOn(node, asks, horizon).cause; cause != Cause::kFits) return cause;
+  if (horizon == Horizon::kNow) return Fit(search, node, asks, node.now, cards);
+  Room scratch;
+  return Fit(search, node, asks, search.RoomAt(node, horizon, scratch), cards);
+}
+
+}  // namespace cardroom

@@ -1,0 +1,39 @@
+// Whether some members fit one node's room together, and on which cards.
+#pragma once
+
+#include <cstdint>
+
+#include "core/assigner.h"
+#include "core/search.h"
+
+namespace cardroom {
+
+// One node-wide amount that the members need.
+struct Want {
+  enum class Kind : uint8_t { kScalar, kExtended, kQuotaMemory, kQuotaCores };
+
+  Kind kind = Kind::kScalar;
+  int index = 0;       // A Scalar, or a position in Room::extended (-1: the node has none).
+  int64_t amount = 0;  // For a quota: how much of it must be freed.
+
+  int64_t In(const Room& room) const;
+  int64_t FreedBy(const Search& search, const NodeState& node, const Resident& resident) const;
+  Cause cause() const;
+};
+using Wants = absl::InlinedVector<Want, 6>;
+
+// In the order of their causes, without zeros.
+Wants WantsOn(const Search& search, const NodeState& node, Asks asks);
+
+// Why the members cannot share a node, if they cannot.
+Cause Together(Asks asks);
+
+// The node must admit each ask; obstacles are not looked at. If they fit, sets `cards` to the assignment that
+// their policies prefer or, where that fails, to any. The search for one is exact, up to a limit of steps
+// past which it answers kCardLayout and gives up the proof.
+Cause Fit(Search& search, const NodeState& node, Asks asks, const Room& room, Assignment& cards);
+
+// All of the checks for a node as it stands at `horizon`.
+Cause FitAt(Search& search, NodeId id, Asks asks, Horizon horizon, Assignment& cards);
+
+}  // namespace cardroom

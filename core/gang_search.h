@@ -1,0 +1,17 @@
+// The search for a gang: one plan over all nodes, or none.
+#pragma once
+
+#include "core/gang_greedy.h"
+#include "core/sketch.h"
+
+namespace cardroom {
+
+// Room for the gang's minimums that needs no victim at this horizon.
+Attempt FindRoomForGang(Search& search, Horizon horizon);
+
+// The cheapest victims. Bisection finds the lowest victim priority at which there is room enough. From there
+// on, for each ceiling that Descend asks about, a greedy plan (gang_greedy.h) comes first and branch and
+// bound (gang_branch.h) then proves or improves it.
+Found FindVictimsForGang(Search& search);
+
+}  // namespace cardroom

@@ -1,0 +1,151 @@
+#include "core/pod_search.h"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "core/bounds.h"
+#include "core/finish.h"
+#include "core/fit.h"
+#include "core/scorer.h"
+#include "core/shield.h"
+
+namespace cardroom {
+namespace {
+
+struct Prospect {
+  Key bound = 0;
+  int64_t newest =
+      0;  // Among equals, the node with the youngest pods is the likeliest to lose the least time.
+  int32_t rank = 0;
+  NodeId node = 0;
+};
+
+bool ComesLater(const Prospect& a, const Prospect& b) {
+  return std::tie(b.bound, a.newest, b.rank) < std::tie(a.bound, b.newest, a.rank);
+}
+
+class PodSearch {
+ public:
+  explicit PodSearch(Search& search)
+      : search_(search),
+        ask_(&search.asks().front()),
+        victims_(search),
+        limit_(HighestVictimPriority(search.request())) {}
+
+  Found Run() {
+    for (const auto& [floor, nodes] : NodesByFloor()) {
+      if (Settled(floor, 0) || !SearchFloor(floor, nodes)) break;
+    }
+    return std::move(found_);
+  }
+
+ private:
+  std::map<int64_t, std::vector<NodeId>> NodesByFloor() {
+    std::map<int64_t, std::vector<NodeId>> nodes;
+    ForEachNode(search_.view(), [&](NodeId id) {
+      const NodeState& node = search_.node(id);
+      if (node.priorities.empty() || node.priorities.front() > limit_ ||
+          ask_->Admit(id, node) != Cause::kFits)
+        return;
+      const std::optional<int64_t> floor =
+          QuickCeiling(search_, node, *ask_, search_.RoomAt(node, Horizon::kTakeover, scratch_), limit_);
+      if (floor) nodes[std::max<int64_t>(*floor, node.priorities.front())].push_back(id);
+    });
+    return nodes;
+  }
+
+  // Whether no node with these bounds, or higher ones, can beat the best plan.
+  bool Settled(int64_t floor, Key bound) {
+    const std::optional<Sketch>& best = found_.best;
+    if (!best || Violations(best->price.key) > 0 || floor < best->top) return false;
+    return floor > best->top || bound > best->price.key || (bound == best->price.key && !search_.TakeTie());
+  }
+
+  // Returns whether to go on with the next floor.
+  bool SearchFloor(int64_t floor, const std::vector<NodeId>& nodes) {
+    std::vector<Prospect> heap;
+    heap.reserve(nodes.size());
+    ForEachNode(search_.view(), nodes, [&](NodeId id) {
+      const NodeState& node = search_.node(id);
+      const Room& room = search_.RoomAt(node, Horizon::kTakeover, scratch_);
+      const Sums bound = Max(*QuickBound(search_, node, *ask_, 1, room, floor),
+                             {0, 1, ShiftedPriority(node.priorities.front())});
+      heap.push_back({victims_.pricing().KeyOf(bound), node.newest, search_.view().index->rank[id], id});
+    });
+    std::ranges::make_heap(heap, ComesLater);
+    for (; !heap.empty(); heap.pop_back()) {
+      std::ranges::pop_heap(heap, ComesLater);
+      const Prospect& next = heap.back();
+      if (Settled(floor, next.bound)) return false;
+      if (search_.exact()) {
+        found_.bound = next.bound;
+        found_.bound_top = floor;
+      }
+      if (found_.best ? search_.left() <= 0 : search_.Overdrawn()) {
+        search_.GiveUpProof();
+        return false;
+      }
+      Descend(
+          floor, limit_, search_.view(),
+          [&](int64_t ceiling, Cutoff cutoff) { return Solve(next.node, ceiling, cutoff); }, found_.best);
+    }
+    return true;
+  }
+
+  std::optional<Sketch> Solve(NodeId node, int64_t ceiling, Cutoff cutoff) {
+    // One hard node must leave steps for the others.
+    const NodeResult result = SearchNode(search_, victims_,
+                                         {.node = node,
+                                          .asks = {&ask_, 1},
+                                          .ceiling = ceiling,
+                                          .cutoff = cutoff,
+                                          .steps = search_.left() / 2,
+                                          .insist = !found_.best});
+    if (!result.proven) search_.GiveUpProof();
+    if (!result.found) return std::nullopt;
+    Sketch sketch{.horizon = Horizon::kTakeover, .seatings = {{node, {ask_}, result.cards}}};
+    TakePicks(node, result, {}, victims_);
+    sketch.SetVictims(victims_);
+    victims_.Undo({});
+    return sketch;
+  }
+
+  Search& search_;
+  const Ask* ask_;
+  VictimSet victims_;
+  const int64_t limit_;
+  Found found_;
+  Room scratch_;
+};
+
+}  // namespace
+
+std::optional<Sketch> FindRoomForPod(Search& search, Horizon horizon) {
+  const Ask* ask = &search.asks().front();
+  const Scorer scorer(search, *ask);
+  std::optional<Sketch> best;
+  std::tuple<int64_t, absl::Time, float> best_rank;
+  Assignment cards;
+  const auto consider = [&](NodeId id) {
+    if (FitAt(search, id, {&ask, 1}, horizon, cards) != Cause::kFits) return;
+    const auto sketch = [&] { return Sketch{.horizon = horizon, .seatings = {{id, {ask}, cards}}}; };
+    const Disturbance disturbance =
+        horizon == Horizon::kNow ? Disturbance{} : DisturbanceOf(search, sketch());
+    const auto rank = std::tuple(disturbance.displaced_priority, disturbance.free_at,
+                                 -scorer.Score(id, search.node(id), cards));
+    if (best && rank >= best_rank) return;
+    best = sketch();
+    best_rank = rank;
+  };
+  if (horizon == Horizon::kNow) {
+    ForEachNode(search.view(), consider);
+  } else {
+    ForEachNode(search.view(), search.view().nodes_in_flux, consider);
+  }
+  return best;
+}
+
+Found FindVictimsForPod(Search& search) { return PodSearch(search).Run(); }
+
+}  // namespace cardroom

@@ -1,0 +1,28 @@
+// A decision's reason, in words.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "core/decision.h"
+#include "core/request.h"
+
+namespace cardroom {
+
+std::string ReasonForPlan(const Request& request, const Decision& decision);
+
+// A plan's victims and their cost, with no claim that it is the best.
+std::string DescribeEvictions(const Decision& decision);
+
+// `placeable` is for how many of a gang's members room was found.
+std::string ReasonForNoPlan(const Request& request, int placeable, bool proven);
+
+std::string ReasonForQuota(const Request& request);
+
+// "1 pod", "2 pods".
+std::string Counted(int64_t count, std::string_view noun);
+
+// Thousandths of a card as "0.25 cards".
+std::string FormatShare(int64_t share);
+
+}  // namespace cardroom

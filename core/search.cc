@@ -1,0 +1,106 @@
+#include "core/search.h"
+
+#include <algorithm>
+
+#include "core/shield.h"
+
+namespace cardroom {
+namespace {
+
+// Why the two cannot share a node, if they cannot.
+Cause Clash(const Pod& a, const Pod& b) {
+  if (Repel(a, b)) return Cause::kAntiAffinity;
+  return PortsClash(a, b) ? Cause::kHostPort : Cause::kFits;
+}
+
+}  // namespace
+
+Search::Search(const Request& request, std::optional<int> only_member)
+    : request_(request),
+      asks_(CompileAsks(request, only_member)),
+      plain_rules_(HasPlainRules(request)),
+      highest_victim_(HighestVictimPriority(request)),
+      limit_(request.settings.pod_steps) {
+  int64_t members = 0;
+  for (const Ask& ask : asks_) {
+    members += ask.most;
+    const auto found = request.quotas.find(ask.pod->ns);
+    if (quota_ != nullptr || found == request.quotas.end()) continue;
+    quota_ns_ = &found->first;
+    quota_ = &found->second;
+  }
+  if (members > 1) limit_ = std::max(limit_, members * request.settings.gang_steps_per_member);
+}
+
+bool Search::WorthWaitingFor(const Resident& resident) const {
+  return resident.leaving && resident.deadline + kOverdueAfter > request_.now &&
+         resident.deadline <= request_.now + request_.rules.max_exit_time;
+}
+
+bool Search::MayTakeOver(const HeldRoom& hold) const {
+  return !hold.pinned && hold.priority < request_.priority && !request_.above_minimum;
+}
+
+bool Search::MayEvict(const Resident& resident) const {
+  if (plain_rules_ && !resident.guarded) return !resident.leaving && resident.priority <= highest_victim_;
+  return ShieldOf(resident, request_) == Shield::kNone &&
+         (!request_.offered_victims || request_.offered_victims->contains(resident.pod->uid));
+}
+
+void Search::Free(const NodeState& node, int resident, Room& room, int sign) const {
+  node.Free(resident, room, sign);
+  const Resident& who = node.residents[resident];
+  if (UnderQuota(*who.pod)) room.quota_freed.Add(who.quota_use, sign);
+}
+
+void Search::Free(const NodeState& node, const HeldRoom& hold, Room& room, int sign) const {
+  node.Free(hold, room, sign);
+  if (UnderQuota(*hold.pod)) room.quota_freed.Add(hold.quota_use, sign);
+}
+
+const Room& Search::RoomAt(const NodeState& node, Horizon horizon, Room& scratch) const {
+  if (horizon == Horizon::kNow || (!node.any_leaving && node.holds.empty())) return node.now;
+  scratch = node.later;
+  for (int i = 0; node.any_leaving && i < std::ssize(node.residents); ++i) {
+    const Resident& resident = node.residents[i];
+    if (!resident.leaving) continue;
+    if (!WorthWaitingFor(resident)) {
+      node.Free(i, scratch, -1);
+    } else if (UnderQuota(*resident.pod)) {
+      scratch.quota_freed += resident.quota_use;
+    }
+  }
+  for (const HeldRoom& hold : node.holds) {
+    if (horizon == Horizon::kTakeover && MayTakeOver(hold)) Free(node, hold, scratch);
+  }
+  return scratch;
+}
+
+Obstacles Search::ObstaclesOn(const NodeState& node, Asks asks, Horizon horizon) const {
+  Obstacles obstacles;
+  const auto& required = request_.required_victims;
+  for (size_t a = 0; a < asks.size(); ++a) {
+    const Ask& ask = *asks[a];
+    if (a > 0 && asks[a - 1] == &ask) continue;
+    if (!ask.apart && !node.any_apart && required.empty() && (!node.any_ports || ask.pod->host_ports.empty()))
+      continue;
+    for (const HeldRoom& hold : node.holds) {
+      if (horizon == Horizon::kTakeover && MayTakeOver(hold)) continue;
+      if (const Cause cause = Clash(*ask.pod, *hold.pod); cause != Cause::kFits) return {cause, true};
+    }
+    for (int i = 0; i < std::ssize(node.residents); ++i) {
+      const Resident& resident = node.residents[i];
+      const bool must_go = !required.empty() && required.contains(resident.pod->uid);
+      const Cause cause = must_go ? Cause::kRequiredVictim : Clash(*ask.pod, *resident.pod);
+      if (cause == Cause::kFits) continue;
+      obstacles.residents.push_back(i);
+      if (horizon != Horizon::kNow && WorthWaitingFor(resident)) continue;
+      // Nobody is evicted for being disliked, unless the scheduler itself has asked for that.
+      if (resident.leaving || cause == Cause::kAntiAffinity) return {cause, true};
+      obstacles.cause = cause;
+    }
+  }
+  return obstacles;
+}
+
+}  // namespace cardroom

@@ -1,0 +1,191 @@
+#include "core/survey.h"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "core/fit.h"
+#include "core/scorer.h"
+#include "core/shield.h"
+
+namespace cardroom {
+namespace {
+
+struct Wording {
+  std::string_view name;
+  std::string_view text;
+};
+
+constexpr std::array<Wording, static_cast<size_t>(Cause::kQuota) + 1> kWordings = {{
+    {"FITS", "fits"},
+    {"NOT_CANDIDATE", "not a candidate"},
+    {"NODE_UNUSABLE", "too many pods to plan for"},
+    {"CORDONED", "cordoned"},
+    {"TAINT", "has a taint that the pod does not tolerate"},
+    {"NODE_SELECTOR", "does not match the pod's node selector or affinity"},
+    {"NO_GPU", "has no GPU"},
+    {"GPUS_UNUSABLE", "its GPUs cannot be used"},
+    {"WHOLE_GPUS_ONLY", "has a plain device plugin, which hands out whole GPUs only"},
+    {"OTHER_DIALECT", "its cards are asked for by other resource names"},
+    {"TOO_FEW_CARDS", "has too few cards"},
+    {"CARDS_UNSUPPORTED", "its cards are in MIG mode or of another vendor, which is not supported"},
+    {"CARDS_UNHEALTHY", "too few cards are healthy and not cordoned"},
+    {"CARD_FILTER", "too few cards match the pod's model, mode or UUID filter"},
+    {"ANTI_AFFINITY", "runs a pod that anti-affinity keeps apart from this one"},
+    {"HOST_PORT", "a host port is in use"},
+    {"REQUIRED_VICTIM", "runs a pod that the scheduler needs gone"},
+    {"CARD_MEMORY", "not enough free memory on its cards"},
+    {"CARD_CORES", "not enough free cores on its cards"},
+    {"CARD_SLOTS", "its cards have no free slot, or the pod needs one to itself"},
+    {"CARD_LAYOUT", "its cards cannot hold all containers together within the NUMA and partition rules"},
+    {"WHOLE_GPUS", "not enough free GPUs"},
+    {"CPU", "not enough free CPU"},
+    {"MEMORY", "not enough free memory"},
+    {"STORAGE", "not enough free ephemeral storage"},
+    {"POD_COUNT", "too many pods"},
+    {"EXTENDED", "not enough of an extended resource"},
+    {"QUOTA", "the namespace's ResourceQuota on GPU memory or cores would be exceeded"},
+}};
+
+bool AboutCardRoom(Cause cause) { return cause >= Cause::kCardMemory && cause <= Cause::kCardLayout; }
+
+// Whether Describe says more than the cause's own text.
+bool HasDetail(Cause cause, const NodeState& node) {
+  return cause == Cause::kNodeUnusable || cause == Cause::kGpusUnusable ||
+         (AboutCardRoom(cause) && node.any_doubted);
+}
+
+class Surveyor {
+ public:
+  Surveyor(const Request& request, int member)
+      : search_(request, member),
+        ask_(&search_.asks().front()),
+        scorer_(search_, *ask_),
+        ceiling_(request.reach == Reach::kEviction && request.no_eviction.empty()
+                     ? HighestVictimPriority(request)
+                     : kNobody) {}
+
+  Verdict Judge(NodeId id) {
+    const NodeState& node = search_.node(id);
+    Verdict verdict{.cause = FitAt(search_, id, {&ask_, 1}, Horizon::kNow, cards_)};
+    if (verdict.cause == Cause::kFits) {
+      verdict.score = scorer_.Score(id, node, cards_);
+      for (const CardMask cards : cards_) verdict.cards |= cards;
+    } else if (verdict.cause >= Cause::kAntiAffinity) {
+      verdict.eviction_could_help = EvictionCouldHelp(node);
+    }
+    return verdict;
+  }
+
+ private:
+  static constexpr int64_t kNobody = std::numeric_limits<int64_t>::min();
+
+  bool MayEvict(const Resident& resident) const { return ceiling_ != kNobody && search_.MayEvict(resident); }
+
+  // For one container with no rule on its cards' layout. It reads the tenants only, and stops early.
+  bool EnoughCardsCanBeFreed(const NodeState& node, const GpuRequest& request, const Room& room) const {
+    const ContainerRequest& container = request.containers.front();
+    int missing = container.cards;
+    for (CardMask cards = ask_->AllowedCards(node); cards != 0 && missing > 0; cards &= cards - 1) {
+      const int card = std::countr_zero(cards);
+      const Load need = RoomFor(node, card, NeedOn(node, card, request, container));
+      Load free = room.cards[card];
+      for (const Tenant& tenant : node.TenantsOf(card)) {
+        if (tenant.priority > ceiling_ || need.FitsIn(free)) break;
+        const bool plain = search_.plain_rules() && !tenant.guarded;
+        if (!tenant.leaving && (plain || MayEvict(node.residents[tenant.resident]))) free += tenant.load;
+      }
+      missing -= int{need.FitsIn(free)};
+    }
+    return missing == 0;
+  }
+
+  bool EvictionCouldHelp(const NodeState& node) {
+    if (!node.any_leaving && (node.priorities.empty() || node.priorities.front() > ceiling_)) return false;
+    const Asks asks = {&ask_, 1};
+    const Obstacles obstacles = search_.ObstaclesOn(node, asks, Horizon::kLater);
+    if (obstacles.fixed || !std::ranges::all_of(obstacles.residents, [&](int i) {
+          return node.residents[i].leaving || MayEvict(node.residents[i]);
+        })) {
+      return false;
+    }
+    const Room& later = search_.RoomAt(node, Horizon::kLater, scratch_);
+    const GpuRequest* request = ask_->On(node);
+    if (request != nullptr && request->containers.size() == 1 && !request->same_numa &&
+        !node.any_partitions && !request->partition_required) {
+      if (!EnoughCardsCanBeFreed(node, *request, later)) return false;
+      if (std::ranges::all_of(WantsOn(search_, node, asks),
+                              [&](const Want& w) { return w.amount <= w.In(later); })) {
+        return true;
+      }
+    }
+    Room room = later;
+    for (int i = 0; i < std::ssize(node.residents) && node.residents[i].priority <= ceiling_; ++i) {
+      if (MayEvict(node.residents[i])) search_.Free(node, i, room);
+    }
+    return Fit(search_, node, asks, room, cards_) == Cause::kFits;
+  }
+
+  Search search_;
+  const Ask* ask_;
+  Scorer scorer_;
+  int64_t ceiling_;
+  Assignment cards_;
+  Room scratch_;
+};
+
+}  // namespace
+
+std::string_view Name(Cause cause) { return kWordings[static_cast<size_t>(cause)].name; }
+
+std::vector<Verdict> Survey(const Request& request, int member) {
+  Surveyor surveyor(request, member);
+  std::vector<Verdict> verdicts(request.view->nodes.size());
+  ForEachNode(*request.view, [&](NodeId id) { verdicts[id] = surveyor.Judge(id); });
+  return verdicts;
+}
+
+Verdict SurveyNode(const Request& request, int member, NodeId node) {
+  return Surveyor(request, member).Judge(node);
+}
+
+std::string DescribeDoubt(const NodeState& node) {
+  std::vector<std::string> names;
+  for (const Resident& resident : node.residents) {
+    if (resident.doubted) names.push_back(resident.pod->Key());
+  }
+  if (names.empty()) return "";
+  return absl::StrCat("the cards of ", std::ranges::min(names),
+                      names.size() > 1 ? absl::StrCat(" and ", names.size() - 1, " more") : "",
+                      " are unknown, so every card is charged");
+}
+
+std::string Describe(Cause cause, const NodeState& node) {
+  std::string text(kWordings[static_cast<size_t>(cause)].text);
+  if (!HasDetail(cause, node)) return text;
+  if (cause == Cause::kGpusUnusable) return node.gpu_problem;
+  if (cause == Cause::kNodeUnusable) return node.node->unusable.empty() ? text : node.node->unusable;
+  return absl::StrCat(text, " (", DescribeDoubt(node), ")");
+}
+
+std::vector<NodeGroup> GroupNodes(const View& view, const std::vector<Verdict>& verdicts) {
+  std::map<std::pair<int, std::string>, NodeGroup> groups;
+  for (const NodeId id : view.index->order) {
+    const NodeState& node = *view.nodes[id];
+    const Cause cause = verdicts[id].cause;
+    const int distance =
+        cause == Cause::kFits ? -static_cast<int>(kWordings.size()) : -static_cast<int>(cause);
+    NodeGroup& group = groups[{distance, HasDetail(cause, node) ? Describe(cause, node) : ""}];
+    if (group.nodes.empty()) group = {.cause = cause, .reason = Describe(cause, node)};
+    group.nodes.push_back(node.node->name);
+    group.eviction_could_help += int{verdicts[id].eviction_could_help};
+  }
+  std::vector<NodeGroup> sorted;
+  sorted.reserve(groups.size());
+  for (auto& [key, group] : groups) sorted.push_back(std::move(group));
+  return sorted;
+}
+
+}  // namespace cardroom

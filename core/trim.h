@@ -1,0 +1,12 @@
+#pragma once
+
+#include "core/sketch.h"
+
+namespace cardroom {
+
+// Spares every victim that a plan can do without, for a search that was cut short. It tries each victim, and
+// each group that goes whole, the dearest first; members that then no longer fit may move to any node with
+// room.
+void Trim(Search& search, Sketch& sketch);
+
+}  // namespace cardroom
