@@ -1,0 +1,247 @@
+#include "server/config/config.h"
+
+#include <algorithm>
+#include <functional>
+#include <limits>
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "adapters/documents/document.h"
+#include "adapters/documents/printable.h"
+
+namespace cardroom::server {
+namespace {
+
+using simdjson::dom::element;
+
+// Stores a value, or returns what was expected in its place.
+using Reader = std::function<std::optional<std::string>(element)>;
+
+Reader Flag(bool& target) {
+  return [&target](element value) -> std::optional<std::string> {
+    if (value.get(target)) return "true or false";
+    return std::nullopt;
+  };
+}
+
+template <typename Int>
+Reader Number(Int& target, int64_t min = 0, int64_t max = std::numeric_limits<int32_t>::max()) {
+  return [&target, min, max](element value) -> std::optional<std::string> {
+    int64_t number = 0;
+    if (value.get(number) || number < min || number > max) {
+      return absl::StrCat("a whole number from ", min, " to ", max);
+    }
+    target = static_cast<Int>(number);
+    return std::nullopt;
+  };
+}
+
+Reader Span(absl::Duration& target, absl::Duration min = absl::ZeroDuration()) {
+  return [&target, min](element value) -> std::optional<std::string> {
+    constexpr absl::Duration kMax = absl::Hours(8760);
+    const std::string text =
+        value.is_string() ? std::string(value.get_string().value()) : simdjson::minify(value);
+    if (absl::ParseDuration(text, &target) && target >= min && target <= kMax) return std::nullopt;
+    return absl::StrCat("a duration such as 90s or 1h30m, from ", absl::FormatDuration(min), " to ",
+                        absl::FormatDuration(kMax));
+  };
+}
+
+Reader Text(std::string& target) {
+  return [&target](element value) -> std::optional<std::string> {
+    std::string_view text;
+    if (value.get(text)) return "a string";
+    target = text;
+    return std::nullopt;
+  };
+}
+
+// The shim tells a pod without a GPU by its having no such name.
+Reader ResourceName(std::string& target) {
+  return [&target](element value) -> std::optional<std::string> {
+    if (!Text(target)(value) && target.find('/') != std::string::npos) return std::nullopt;
+    return "a resource name with a domain, such as nvidia.com/gpu";
+  };
+}
+
+Reader Texts(std::vector<std::string>& target) {
+  return [&target](element value) -> std::optional<std::string> {
+    if (!value.is_array()) return "a list of strings";
+    target.clear();
+    for (const element item : value) {
+      if (Text(target.emplace_back())(item)) return "a list of strings";
+    }
+    return std::nullopt;
+  };
+}
+
+bool ReadVictimGroup(element value, kube::VictimGroupRule& rule) {
+  const std::map<std::string_view, Reader> readers = {{"name", Text(rule.name)},
+                                                      {"labels", Texts(rule.labels)},
+                                                      {"roleLabel", Text(rule.role_label)},
+                                                      {"spareRoles", Texts(rule.spare_roles)}};
+  simdjson::dom::object entries;
+  if (value.get(entries)) return false;
+  for (const auto [key, entry] : entries) {
+    if (!readers.contains(key) || readers.at(key)(entry)) return false;
+  }
+  return true;
+}
+
+Reader VictimGroups(std::vector<kube::VictimGroupRule>& target) {
+  return [&target](element value) -> std::optional<std::string> {
+    constexpr char kExpected[] =
+        "a list of {name: string, labels: list, roleLabel: string, spareRoles: list}";
+    if (!value.is_array()) return kExpected;
+    target.clear();
+    for (const element item : value) {
+      if (!ReadVictimGroup(item, target.emplace_back())) return kExpected;
+    }
+    return std::nullopt;
+  };
+}
+
+template <typename T>
+Reader Choice(T& target, std::vector<std::pair<std::string, T>> choices) {
+  return [&target, choices = std::move(choices)](element value) -> std::optional<std::string> {
+    std::string word;
+    Text(word)(value);
+    std::vector<std::string> words;
+    for (const auto& [name, meaning] : choices) {
+      words.push_back(name);
+      if (name != word) continue;
+      target = meaning;
+      return std::nullopt;
+    }
+    return "one of " + absl::StrJoin(words, ", ");
+  };
+}
+
+struct Key {
+  std::string section;
+  std::string name;
+  Reader read;
+};
+
+// A key that is added here goes into docs/configuration.md too; a test compares the two.
+std::vector<Key> KeysOf(Config& config) {
+  constexpr int64_t kMaxSteps = 1'000'000'000'000;
+  Settings& settings = config.settings;
+  hami::Options& hami = config.dialects.hami;
+  return {
+      {"placement", "nodePolicy",
+       Choice(settings.node_policy, {{"binpack", NodePolicy::kBinpack}, {"spread", NodePolicy::kSpread}})},
+      {"placement", "cardPolicy",
+       Choice(settings.card_policy, {{"binpack", CardPolicy::kBinpack}, {"spread", CardPolicy::kSpread}})},
+      {"placement", "holdTime", Span(settings.hold_time, absl::Milliseconds(1))},
+      {"placement", "declineGrace", Span(config.decline_grace)},
+      {"preemption", "fewestVictimsFirst", Flag(settings.fewest_victims_first)},
+      {"preemption", "hardBudgets", Flag(settings.hard_budgets)},
+      {"preemption", "minVictimRuntime", Span(settings.min_victim_runtime)},
+      {"preemption", "backoff", Span(config.backoff)},
+      {"preemption", "maxBackoff", Span(config.max_backoff)},
+      {"preemption", "victimGroups", VictimGroups(config.dialects.kube.victim_groups)},
+      {"search", "podSteps", Number(settings.pod_steps, 1, kMaxSteps)},
+      {"search", "gangStepsPerMember", Number(settings.gang_steps_per_member, 1, kMaxSteps)},
+      {"kubernetes", "wholeGpuResource", ResourceName(config.dialects.kube.whole_gpu_resource)},
+      {"kubernetes", "volcanoSchedulers", Texts(config.dialects.kube.volcano_schedulers)},
+      {"kubernetes", "staleAfter", Span(config.stale_after, absl::Seconds(3))},
+      {"kubernetes", "lockWait", Span(config.lock_wait)},
+      {"hami", "countResource", ResourceName(hami.count_resource)},
+      {"hami", "memoryResource", ResourceName(hami.memory_resource)},
+      {"hami", "memoryPercentageResource", ResourceName(hami.memory_percentage_resource)},
+      {"hami", "coresResource", ResourceName(hami.cores_resource)},
+      {"hami", "priorityResource", ResourceName(hami.priority_resource)},
+      {"hami", "defaultCards", Number(hami.default_cards)},
+      {"hami", "defaultMemoryMib", Number(hami.default_memory_mib)},
+      {"hami", "defaultCores", Number(hami.default_cores, 0, 100)},
+      {"hami", "memoryFactor", Number(hami.memory_factor, 1)},
+      {"hami", "nodeLockTimeout", Span(hami.node_lock_timeout, absl::Seconds(1))},
+      {"volcano", "memoryFactor", Number(config.dialects.volcano.memory_factor, 1)},
+      {"log", "level",
+       Choice<std::string>(
+           config.log_level,
+           {{"debug", "debug"}, {"info", "info"}, {"warning", "warning"}, {"error", "error"}})},
+  };
+}
+
+// The names in a section, or the sections if that is empty.
+std::string Known(const std::vector<Key>& keys, std::string_view section) {
+  std::vector<std::string> names;
+  for (const Key& key : keys) {
+    if (section.empty() || key.section == section) names.push_back(section.empty() ? key.section : key.name);
+  }
+  names.erase(std::unique(names.begin(), names.end()), names.end());
+  return absl::StrJoin(names, ", ");
+}
+
+void ReadSection(const std::vector<Key>& keys, std::string_view section, element value,
+                 std::vector<std::string>& problems) {
+  const std::string title = documents::Printable(section);
+  if (std::ranges::none_of(keys, [&](const Key& key) { return key.section == section; })) {
+    problems.push_back(title + ": unknown key; there are: " + Known(keys, ""));
+    return;
+  }
+  if (value.is_null()) return;
+  simdjson::dom::object entries;
+  if (value.get(entries)) {
+    problems.push_back(title + ": expected a mapping with the keys " + Known(keys, section));
+    return;
+  }
+  for (const simdjson::dom::key_value_pair entry : entries) {
+    const std::string path = title + "." + documents::Printable(entry.key);
+    const auto key =
+        std::ranges::find_if(keys, [&](const Key& k) { return k.section == section && k.name == entry.key; });
+    if (key == keys.end()) {
+      problems.push_back(path + ": unknown key; there are: " + Known(keys, section));
+    } else if (const std::optional<std::string> expected = key->read(entry.value)) {
+      problems.push_back(path + ": expected " + *expected + ", found " +
+                         documents::Printable(simdjson::minify(entry.value), 64));
+    }
+  }
+}
+
+absl::StatusOr<Config> Read(element root, const std::string& prefix) {
+  Config config;
+  const std::vector<Key> keys = KeysOf(config);
+  std::vector<std::string> problems;
+  if (simdjson::dom::object sections; !root.get(sections)) {
+    for (const auto [section, value] : sections) ReadSection(keys, section, value, problems);
+  } else if (!root.is_null()) {
+    problems.push_back("expected a mapping with the keys " + Known(keys, ""));
+  }
+  if (problems.empty()) {
+    if (config.max_backoff < config.backoff) {
+      problems.push_back("preemption.maxBackoff: must not be less than preemption.backoff");
+    }
+    const absl::Status converter = dialects::MakeConverter(config.dialects).status();
+    if (!converter.ok()) problems.emplace_back(converter.message());
+  }
+  if (problems.empty()) return config;
+  return absl::InvalidArgumentError(prefix + absl::StrJoin(problems, "\n" + prefix));
+}
+
+}  // namespace
+
+absl::StatusOr<Config> ParseConfig(std::string_view text) {
+  const absl::StatusOr<documents::Document> document = documents::Document::Parse(text);
+  if (!document.ok()) return document.status();
+  return Read(document->root(), "");
+}
+
+absl::StatusOr<Config> LoadConfig(const std::string& path) {
+  if (path.empty()) return Config{};
+  const absl::StatusOr<documents::Document> document = documents::Document::Load(path);
+  if (!document.ok()) return document.status();
+  return Read(document->root(), documents::Printable(path) + ": ");
+}
+
+std::vector<std::string> ConfigKeys() {
+  Config config;
+  std::vector<std::string> names;
+  for (const Key& key : KeysOf(config)) names.push_back(key.section + "." + key.name);
+  return names;
+}
+
+}  // namespace cardroom::server

@@ -1,0 +1,42 @@
+// The server's config file. docs/configuration.md describes every key.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "adapters/dialects/dialects.h"
+#include "core/policy.h"
+
+namespace cardroom::server {
+
+struct Config {
+  Settings settings;
+  dialects::Options dialects;
+
+  // How long a workload may not evict after its second round of evictions in vain. Doubles with each
+  // further one. Zero turns that off.
+  absl::Duration backoff = absl::Seconds(30);
+  absl::Duration max_backoff = absl::Minutes(10);
+  // How long a scheduler may go on declining a node that has room before the node is ruled out. Its
+  // picture of the cluster may be behind ours by that much.
+  absl::Duration decline_grace = absl::Seconds(2);
+
+  absl::Duration stale_after = absl::Seconds(30);  // A picture that is older makes the server not ready.
+  absl::Duration lock_wait = absl::Seconds(10);    // How long Bind waits for a node's lock.
+
+  std::string log_level = "info";
+};
+
+// InvalidArgument names every key that is unknown or whose value is wrong, one on each line.
+absl::StatusOr<Config> ParseConfig(std::string_view text);
+
+// An empty path gives the defaults. Errors start with the path.
+absl::StatusOr<Config> LoadConfig(const std::string& path);
+
+// Every key, as "section.name".
+std::vector<std::string> ConfigKeys();
+
+}  // namespace cardroom::server

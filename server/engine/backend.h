@@ -1,0 +1,50 @@
+// The cluster that a server watches, as the engine sees it.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "adapters/kube/dialect.h"
+#include "core/decision.h"
+
+namespace cardroom::server {
+
+struct WatchHealth {
+  std::string resource;
+  bool absent = false;
+  std::optional<absl::Duration> age;  // Unset until it has been listed.
+  std::string error;
+};
+
+struct Health {
+  std::string not_ready;  // Why no question is answered; empty if they are.
+  // Why the picture is good enough to place by, but not to evict by; empty if it is.
+  std::string no_eviction;
+};
+
+struct BindOrder {
+  Placement placement;
+  kube::Record record;
+  const kube::NodeLock* lock = nullptr;  // Null if none is to be taken.
+  absl::Duration timeout;                // How long the caller waits.
+};
+
+// Thread-safe.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual Health health() const = 0;
+  virtual std::vector<WatchHealth> watches() const = 0;
+
+  // The pod as the API server has it now. NotFound if there is none.
+  virtual absl::StatusOr<PodPtr> FetchPod(const std::string& ns, const std::string& name) = 0;
+
+  // Pins the pod's hold, if it has one, and binds it. After a failure the hold is ready again as soon as it
+  // is certain that the pod is not bound.
+  virtual absl::Status Bind(const BindOrder& order) = 0;
+};
+
+}  // namespace cardroom::server

@@ -1,0 +1,109 @@
+// Everything that State's lock guards: the cluster, and what the server remembers beside it.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/node_hash_map.h"
+#include "core/cluster.h"
+#include "server/engine/backoff.h"
+#include "server/engine/passed_nodes.h"
+#include "server/engine/question.h"
+
+namespace cardroom::server {
+
+// How long a node that the scheduler declined stays ruled out, unless it is offered again.
+inline constexpr absl::Duration kRuledOutTime = absl::Minutes(10);
+
+// A pending pod that has been asked about.
+struct Asker {
+  Question question;  // The latest.
+  absl::Time asked_at;
+  bool was_stored = false;  // The cluster has had it, so if it is not there it is deleted.
+  // It was refused, so it is looked at again as the cluster changes.
+  bool waiting = false;
+  bool adopted = false;           // It was found pending; nobody has asked this process about it.
+  int64_t looked_elsewhere = -1;  // The view in which free room was last sought while it waited.
+  std::string refusal;            // The reason that was last journalled.
+  ReservationId passed = 0;       // The reservation whose node the caller has been given.
+
+  PassedNodes offers;  // Kept only while it has a constraint that is not modelled.
+  // When its nominated node was offered alone and refused. The full offer comes next.
+  absl::Time probed_at = absl::InfinitePast();
+  // Since when the scheduler has declined the node of reservation `declined`.
+  ReservationId declined = 0;
+  absl::Time declined_at;
+  std::map<std::string, absl::Time> ruled_out;  // Nodes, and until when.
+
+  struct FailedBinds {
+    int count = 0;
+    absl::Time last;
+  };
+  std::map<std::string, FailedBinds> failed_binds;  // By node.
+
+  // Books::Nudge wakes it no sooner than this.
+  absl::Time next_nudge = absl::InfinitePast();
+  int nudges = 0;
+};
+
+// A plan that holds nothing and has evicted nobody.
+struct Proposal {
+  // In the order of the API's PlanState.
+  enum class State : uint8_t { kAwaitingApproval, kRejected, kDryRun };
+
+  std::string id;
+  State state = State::kAwaitingApproval;
+  Question question;
+  std::string gang;
+  int32_t priority = 0;
+  DecisionPtr decision;
+  absl::Time created;
+};
+
+struct Rejection {
+  PodPtr pod;
+  std::string reason;
+};
+
+// FailedPrecondition, saying why, for a pod that is bound or has finished. Null is fine.
+absl::Status CheckPending(const PodPtr& pod);
+
+struct Books {
+  Cluster cluster;
+  Backoff backoff;
+  absl::node_hash_map<std::string, Asker> askers;          // By UID.
+  std::map<std::string, Proposal> proposals;               // By gang, or else by the pod's UID.
+  absl::flat_hash_map<std::string, Rejection> rejections;  // By plan id.
+  // Pods whose eviction was refused, by UID, and until when no plan names them.
+  absl::flat_hash_map<std::string, absl::Time> spared;
+  // Pods that their scheduler should look at again, by UID. The executor takes them.
+  absl::flat_hash_map<std::string, PodPtr> wakes;
+  absl::Time now;             // The clock's reading when the lock was taken.
+  std::vector<Event> events;  // Journalled and logged when the lock is given up.
+  bool news = false;          // The executor has work that neither the view nor an event shows.
+
+  const Store& store() const { return cluster.store(); }
+  const Ledger& ledger() const { return cluster.ledger(); }
+
+  const Asker* FindAsker(const std::string& uid) const;
+  Asker& AskerOf(const PodPtr& pod);  // Adds one if need be.
+
+  // The stored pod of that name, else one that is known only through its hold. May be null.
+  PodPtr FindPod(std::string_view ns, std::string_view name) const;
+
+  void Wake(const PodPtr& pod);
+  // Wakes a pod whose scheduler may or may not have something new to say, less often each time.
+  void Nudge(const PodPtr& pod);
+
+  // Publishes, and acts on what has happened to reservations.
+  ViewPtr Settle();
+  // Forgets what is remembered about pods that are no longer pending.
+  void Prune();
+};
+
+// Begins to bind a GPU pod. FailedPrecondition unless exactly this placement is held and ready.
+absl::Status Pin(Books& books, const Placement& placement);
+
+}  // namespace cardroom::server

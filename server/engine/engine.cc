@@ -1,0 +1,227 @@
+#include "server/engine/engine.h"
+
+#include <algorithm>
+
+#include "adapters/documents/printable.h"
+#include "adapters/kube/apply.h"
+#include "server/engine/status.h"
+
+namespace cardroom::server {
+namespace {
+
+constexpr absl::Duration kPrunePeriod = absl::Seconds(1);
+
+// The pod as its cluster would show it once it is bound.
+Pod Bound(const Placement& placement, absl::Time now) {
+  Pod pod = *placement.pod;
+  pod.node = placement.node;
+  pod.demand = nullptr;
+  pod.started = now;
+  pod.gpu = {.cards = placement.cards,
+             .recorded_by = placement.cards.empty() ? DialectId::kNone : placement.dialect,
+             .whole_gpus = placement.whole_gpus};
+  return pod;
+}
+
+}  // namespace
+
+Engine::Engine(Options options, kube::Converter converter)
+    : options_(std::move(options)),
+      converter_(std::move(converter)),
+      state_(options_.config, options_.clock),
+      reserver_(state_, {.dry_run = options_.dry_run,
+                         .decline_grace = options_.config.decline_grace,
+                         .health = [this] { return health(); }}),
+      housekeeper_([this](const std::stop_token& stop) { KeepHouse(stop); }) {}
+
+void Engine::KeepHouse(const std::stop_token& stop) {
+  int64_t seen = 0;
+  absl::Time pruned = absl::InfinitePast();
+  absl::Duration idle;
+  do {
+    const State::Access books = state_.Lock();
+    books->Settle();
+    if (books->now - pruned >= kPrunePeriod) {
+      pruned = books->now;
+      books->Prune();
+      books->backoff.Update(books->store(), books->now);
+      reserver_.memo().Prune(books->now);
+    }
+    idle = std::min(books->cluster.NextDeadline() - books->now, kPrunePeriod);
+  } while (Pause(absl::Milliseconds(10), stop) && state_.AwaitChange(seen, idle, stop));
+}
+
+absl::Status Engine::CheckReady() const {
+  const Health now = health();
+  return now.not_ready.empty() ? absl::OkStatus() : absl::UnavailableError("not ready: " + now.not_ready);
+}
+
+absl::Status Engine::CheckFed() const {
+  if (backend_ == nullptr) return absl::OkStatus();
+  return absl::FailedPreconditionError("the server watches a cluster; change the objects there");
+}
+
+absl::Status Engine::Apply(std::vector<kube::Value> values) {
+  CARDROOM_RETURN_IF_ERROR(CheckFed());
+  const State::Access books = state_.LockToChange();
+  for (kube::Value& value : values) CARDROOM_RETURN_IF_ERROR(kube::Apply(std::move(value), books->cluster));
+  return absl::OkStatus();
+}
+
+absl::Status Engine::Delete(const std::vector<kube::Value>& values) {
+  CARDROOM_RETURN_IF_ERROR(CheckFed());
+  const State::Access books = state_.LockToChange();
+  for (const kube::Value& value : values) kube::Remove(value, books->cluster);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<PodPtr> Engine::Find(const PodSource& source) {
+  const auto wanted = [&](const PodPtr& pod) {
+    return pod && (source.uid.empty() || pod->uid == source.uid);
+  };
+  PodPtr pod = state_.Lock()->FindPod(source.ns, source.name);
+  if (!wanted(pod) && backend_ != nullptr) {
+    absl::StatusOr<PodPtr> fetched = backend_->FetchPod(source.ns, source.name);
+    if (!fetched.ok() && !absl::IsNotFound(fetched.status())) return fetched.status();
+    pod = fetched.value_or(nullptr);
+  }
+  if (wanted(pod)) return pod;
+  return absl::NotFoundError("there is no pod " + documents::Printable(source.ns + "/" + source.name) +
+                             (pod ? " with the UID " + documents::Quoted(source.uid) : ""));
+}
+
+absl::StatusOr<PodPtr> Engine::Resolve(const PodSource& source) {
+  CARDROOM_ASSIGN(pod, source.sent ? absl::StatusOr<PodPtr>(source.sent) : Find(source));
+  CARDROOM_RETURN_IF_ERROR(CheckPending(pod));
+  return pod;
+}
+
+absl::StatusOr<PodPtr> Engine::ResolveTrusted(const PodSource& source) {
+  if (!source.sent || backend_ == nullptr) return Resolve(source);
+  const Pod& sent = *source.sent;
+  return Resolve({.ns = sent.ns, .name = sent.name, .uid = sent.uid == sent.Key() ? "" : sent.uid});
+}
+
+Request Engine::RequestForOne(const PodPtr& pod) {
+  const State::Access books = state_.Lock();
+  return books->cluster.RequestForOne(pod, books->now);
+}
+
+Answer Engine::SelectVictims(const Question& question) {
+  Request request;
+  {
+    const State::Access books = state_.Lock();
+    books->Settle();
+    if (const ReservationPtr held = books->ledger().FindByPod(question.pod->uid)) return AnswerOf(held);
+    request = Narrow(*books, question).request;
+  }
+  return {.decision = reserver_.memo().Decide(request), .gang = request.gang};
+}
+
+ExplainedPod Engine::Explain(const PodPtr& pod) {
+  ReservationPtr held;
+  Request request;
+  {
+    const State::Access books = state_.Lock();
+    books->Settle();
+    held = books->ledger().FindByPod(pod->uid);
+    // What its scheduler has passed and declined is part of why it is pending.
+    const Asker* asker = books->FindAsker(pod->uid);
+    const Question question{.pod = pod, .by_scheduler = asker != nullptr && asker->question.by_scheduler};
+    request = held ? NarrowAlone(*books, question) : Narrow(*books, question).request;
+  }
+  const auto member =
+      std::ranges::find(request.members, pod->uid, [](const Member& m) { return m.pod->uid; });
+  const int position =
+      member == request.members.end() ? 0 : static_cast<int>(member - request.members.begin());
+  if (held) request.refusal = AsDecision(*held);  // It needs no search.
+  return {.pod = pod,
+          .gang = held ? held->gang : request.gang,
+          .priority = request.priority,
+          .reservation = held ? held->id : 0,
+          .explanation = cardroom::Explain(request, position)};
+}
+
+void Engine::PlanBacklog(absl::FunctionRef<bool(const BacklogEntry&, int32_t priority)> visit) {
+  Cluster copy = state_.Lock()->cluster;
+  cardroom::PlanBacklog(copy, state_.Now(), [&](const BacklogEntry& entry) {
+    return visit(entry, copy.store().PriorityOf(*entry.pod));
+  });
+}
+
+std::vector<PodPtr> Engine::Release(const PodSource& pod, ReservationId id, const std::string& reason) {
+  const State::Access books = state_.LockToChange();
+  const PodPtr named = pod.name.empty() ? nullptr : books->FindPod(pod.ns, pod.name);
+  const ReservationPtr reservation =
+      id != 0 ? books->ledger().Find(id) : books->ledger().FindByPod(named ? named->uid : pod.uid);
+  std::vector<PodPtr> released;
+  if (!reservation) return released;
+  for (const Hold& hold : reservation->holds) {
+    if (hold.state != HoldState::kBinding) released.push_back(hold.placement.pod);
+  }
+  books->cluster.Release(reservation->id,
+                         reason.empty() ? "released" : "released: " + documents::Printable(reason));
+  return released;
+}
+
+kube::Record Engine::RecordOf(const Placement& placement, const View& view) const {
+  const std::optional<NodeId> id = view.FindNode(placement.node);
+  if (!id || placement.cards.empty() || !view.nodes[*id]->gpus) return {};
+  return converter_.WriteRecord({.pod = *placement.pod,
+                                 .node = placement.node,
+                                 .inventory = *view.nodes[*id]->gpus,
+                                 .cards = placement.cards,
+                                 .now = state_.Now()});
+}
+
+absl::StatusOr<Placement> Engine::PlacementToBind(const PodPtr& pod, const std::string& node) {
+  const State::Access books = state_.Lock();
+  books->Settle();
+  if (backend_ == nullptr && !books->store().nodes.contains(node)) {
+    return absl::FailedPreconditionError("there is no node " + documents::Quoted(node));
+  }
+  if (!pod->demand->WantsGpu()) return Placement{.pod = pod, .node = node};
+  const ReservationPtr reservation = books->ledger().FindByPod(pod->uid);
+  const Hold* hold = reservation ? reservation->Find(pod->uid) : nullptr;
+  if (hold != nullptr && hold->placement.node == node && reservation->ready()) return hold->placement;
+  const std::string problem = hold == nullptr                ? "no room is held for it"
+                              : hold->placement.node != node ? "its room is held on " + hold->placement.node
+                                                             : "its room is not free yet";
+  return absl::FailedPreconditionError(
+      documents::Printable("cannot bind " + pod->Key() + " to " + node + ": " + problem, 1000));
+}
+
+absl::Status Engine::BindInPicture(const Placement& placement) {
+  const State::Access books = state_.LockToChange();
+  CARDROOM_RETURN_IF_ERROR(Pin(*books, placement));
+  return kube::Apply(Bound(placement, books->now), books->cluster);
+}
+
+absl::StatusOr<Booking> Engine::Bind(const PodSource& source, const std::string& node,
+                                     absl::Duration timeout) {
+  if (options_.dry_run) return absl::FailedPreconditionError("the server runs dry, so it binds nothing");
+  CARDROOM_ASSIGN(pod, Find(source));
+  if (pod->node == node) return Booking{.placement = {.pod = pod, .node = node}};
+  CARDROOM_RETURN_IF_ERROR(CheckPending(pod));
+  if (pod->demand->WantsGpu()) CARDROOM_RETURN_IF_ERROR(CheckReady());
+  CARDROOM_ASSIGN(placement, PlacementToBind(pod, node));
+  BindOrder order{.placement = placement, .record = RecordOf(placement, *view()), .timeout = timeout};
+  if (const kube::Dialect* dialect = converter_.dialect(placement.dialect)) order.lock = dialect->node_lock();
+  CARDROOM_RETURN_IF_ERROR(backend_ != nullptr ? backend_->Bind(order) : BindInPicture(placement));
+  return Booking{std::move(order.placement), std::move(order.record)};
+}
+
+Census Engine::Count() {
+  const State::Access books = state_.Lock();
+  books->Settle();
+  const Store& store = books->store();
+  return {
+      .nodes = std::ssize(store.nodes),
+      .pods = static_cast<int64_t>(store.pod_count()),
+      .pending_gpu_pods = std::ranges::count_if(
+          store.pending(),
+          [](const PodPtr& pod) { return pod->demand->WantsGpu() && !pod->demand->gated && !pod->deadline; }),
+      .reservations = std::ssize(books->ledger().reservations())};
+}
+
+}  // namespace cardroom::server

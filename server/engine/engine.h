@@ -1,0 +1,110 @@
+// The service behind the gRPC handlers. It knows neither gRPC nor protobuf.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "adapters/kube/converter.h"
+#include "core/backlog.h"
+#include "core/explain.h"
+#include "server/engine/reserver.h"
+
+namespace cardroom::server {
+
+// A pod as a caller gives it: whole, or by name.
+struct PodSource {
+  PodPtr sent;
+  std::string ns;
+  std::string name;
+  std::string uid;  // Empty accepts any.
+};
+
+// Room that is reserved, with what records it.
+struct Booking {
+  Placement placement;
+  kube::Record record;
+};
+
+struct ExplainedPod {
+  PodPtr pod;
+  std::string gang;
+  int32_t priority = 0;
+  ReservationId reservation = 0;
+  Explanation explanation;
+};
+
+struct Census {
+  int64_t nodes = 0;
+  int64_t pods = 0;
+  int64_t pending_gpu_pods = 0;
+  int64_t reservations = 0;
+};
+
+// Thread-safe. A thread of its own ends holds when they expire.
+class Engine {
+ public:
+  struct Options {
+    Config config;
+    bool dry_run = false;
+    Clock clock = absl::Now;
+  };
+
+  Engine(Options options, kube::Converter converter);
+
+  // From now on the picture comes from `backend`, and pods are bound through it. Call it before any
+  // question. `backend` must outlive every call.
+  void Watch(Backend& backend) { backend_ = &backend; }
+
+  Health health() const { return backend_ != nullptr ? backend_->health() : Health{}; }
+  absl::Status CheckReady() const;  // Unavailable, saying why, if it is not.
+
+  // All at once. FailedPrecondition while watching.
+  absl::Status Apply(std::vector<kube::Value> values);
+  absl::Status Delete(const std::vector<kube::Value>& values);
+
+  // The pending pod that `source` stands for. A pod that was sent is taken at its word.
+  absl::StatusOr<PodPtr> Resolve(const PodSource& source);
+  // The same, but a watched cluster must have the pod, and has the last word on it.
+  absl::StatusOr<PodPtr> ResolveTrusted(const PodSource& source);
+
+  // For Survey: the pod alone, on the present view.
+  Request RequestForOne(const PodPtr& pod);
+  Answer SelectVictims(const Question& question);
+  ExplainedPod Explain(const PodPtr& pod);
+  // Plans on a copy of the cluster. `visit` returns false to stop.
+  void PlanBacklog(absl::FunctionRef<bool(const BacklogEntry&, int32_t priority)> visit);
+
+  // Returns the pods whose holds ended. It is no error if there are none.
+  std::vector<PodPtr> Release(const PodSource& pod, ReservationId id, const std::string& reason);
+  absl::StatusOr<Booking> Bind(const PodSource& source, const std::string& node, absl::Duration timeout);
+  kube::Record RecordOf(const Placement& placement, const View& view) const;
+
+  ViewPtr view() { return state_.Lock()->Settle(); }
+  Census Count();
+
+  State& state() { return state_; }
+  Reserver& reserver() { return reserver_; }
+  const kube::Converter& converter() const { return converter_; }
+  const Config& config() const { return options_.config; }
+  bool dry_run() const { return options_.dry_run; }
+  const Backend* backend() const { return backend_; }  // Null unless it watches.
+
+ private:
+  absl::StatusOr<PodPtr> Find(const PodSource& source);
+  absl::Status CheckFed() const;
+  absl::StatusOr<Placement> PlacementToBind(const PodPtr& pod, const std::string& node);
+  absl::Status BindInPicture(const Placement& placement);
+  void KeepHouse(const std::stop_token& stop);
+
+  const Options options_;
+  const kube::Converter converter_;
+  Backend* backend_ = nullptr;
+  State state_;
+  Reserver reserver_;
+  std::jthread housekeeper_;
+};
+
+}  // namespace cardroom::server

@@ -1,0 +1,28 @@
+// Plans that wait for a person, or that a dry run only reports.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "server/engine/books.h"
+
+namespace cardroom::server {
+
+// Stands for the plan's pods with exactly its victims, in any process.
+std::string PlanId(const Decision& decision);
+
+// Lists the plan in place of any earlier one for its pod or gang. Returns the answer for the caller, whose
+// reason says what the plan waits for.
+Answer Propose(Books& books, const Question& question, const Request& request, const DecisionPtr& decision,
+               bool dry_run);
+
+// NotFound for an unknown id.
+absl::StatusOr<Proposal*> FindProposal(Books& books, const std::string& id);
+
+absl::StatusOr<Proposal> Reject(Books& books, const std::string& id, const std::string& reason);
+
+// By priority, then age.
+std::vector<Proposal> ListProposals(Books& books);
+
+}  // namespace cardroom::server

@@ -1,0 +1,71 @@
+// Takes room: Reserve, approvals, and a second look at the pods that wait.
+#pragma once
+
+#include <functional>
+#include <stop_token>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "server/engine/backend.h"
+#include "server/engine/memo.h"
+#include "server/engine/narrow.h"
+#include "server/engine/state.h"
+
+namespace cardroom::server {
+
+// A reservation as it stands now.
+Answer AnswerOf(const ReservationPtr& reservation);
+
+// Thread-safe. A search runs on a view, with no lock. If its plan has been overtaken when it is committed,
+// it runs again, in the end while no other thread may change the cluster.
+class Reserver {
+ public:
+  struct Options {
+    bool dry_run = false;
+    absl::Duration decline_grace;
+    std::function<Health()> health;
+  };
+
+  Reserver(State& state, Options options) : state_(state), options_(std::move(options)) {}
+
+  // `offer` is null unless a scheduler asks.
+  absl::StatusOr<Answer> Reserve(const Question& question, const Offer* offer);
+
+  // Carries a proposed plan out if a new search finds exactly its victims, and is kAborted otherwise.
+  absl::StatusOr<Answer> Approve(const std::string& plan_id);
+
+  // Counts the failure, and looks for another place if there have been several.
+  void BindFailed(const PodPtr& pod, const std::string& node);
+
+  // Takes every pending GPU pod for one that waits: an earlier process may have refused it.
+  void AdoptPending();
+
+  // Asks again for the pods that wait, by priority, so that those and only those that can go on are woken.
+  void Revisit(const std::stop_token& stop);
+
+  Memo& memo() { return memo_; }
+
+ private:
+  struct Goal {
+    const Offer* offer = nullptr;
+    bool caller_waits = false;           // The answer goes to the one who binds the pod.
+    const Decision* approved = nullptr;  // Take this plan and no other.
+  };
+
+  // Returns whether the offer is the nominated node alone, which a scheduler tries before all others.
+  bool TakeOffer(const Question& question, const Offer& offer);
+  void DropIfDeclined(const PodPtr& pod, const Offer& offer);
+  void DropIfRoomElsewhere(const Question& question);
+
+  absl::StatusOr<Answer> Attempt(const Question& question, const Goal& goal);
+  DecisionPtr Search(Narrowed& narrowed, const Offer* offer);
+  absl::StatusOr<Answer> Conclude(Books& books, const Question& question, const Goal& goal, Narrowed narrowed,
+                                  const DecisionPtr& decision);
+
+  State& state_;
+  const Options options_;
+  Memo memo_;
+  NodeList last_offer_;  // Pods share it while the scheduler offers the same. Guarded by the state's lock.
+};
+
+}  // namespace cardroom::server

@@ -1,0 +1,68 @@
+// Puts what the API server lists and watches into the cluster.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "adapters/kube/converter.h"
+#include "adapters/kubeapi/list.h"
+#include "server/engine/state.h"
+
+namespace cardroom::server {
+
+// What a server watches: every kind that the converter reads, with the versions of one resource together.
+// To watch another kind, teach it to the converter.
+std::vector<kubeapi::Source> SourcesOf(const kube::Converter& converter);
+
+// The sink of one kind. Objects are converted outside the lock, and applied a batch at a time.
+class Feed final : public kubeapi::Sink {
+ public:
+  // All are optional, and are called with no lock held.
+  struct Hooks {
+    std::function<void(const std::string&)> on_warning;  // Not repeated while an object's warnings stay.
+    std::function<void(const kubeapi::Resource&, simdjson::dom::element, const kube::Value&)> on_object;
+  };
+
+  Feed(State& state, kube::Converter converter, Hooks hooks)
+      : state_(state), converter_(std::move(converter)), hooks_(std::move(hooks)) {}
+
+  void OnListBegin(const kubeapi::Resource& resource) override;
+  void OnListEnd(const kubeapi::Resource& resource) override;
+  void OnUpsert(const kubeapi::Resource& resource, simdjson::dom::element object) override;
+  void OnDelete(const kubeapi::Resource& resource, simdjson::dom::element object) override;
+  void OnBatchEnd(const kubeapi::Resource& resource) override;
+  void OnError(const kubeapi::Resource& resource, const absl::Status& error) override;
+
+  // An object was left out because the cluster is beyond a limit. Thread-safe.
+  bool overflowed() const { return overflowed_; }
+
+ private:
+  struct Known {
+    uint32_t list = 0;      // The latest list that had begun when it was seen.
+    uint32_t warnings = 0;  // Their hash.
+    // What to remove when it goes. Null for pods and nodes, which are many, and need only their name.
+    std::unique_ptr<kube::Value> value;
+  };
+  struct Change {
+    kube::Value value;
+    bool removed = false;
+  };
+
+  void Forget(const kubeapi::Resource& resource, const std::string& key, Known& known);
+  void Warn(const std::string& warning) const;
+
+  State& state_;
+  const kube::Converter converter_;
+  const Hooks hooks_;
+  absl::flat_hash_map<std::string, Known> known_;  // By "namespace/name".
+  uint32_t list_ = 0;
+  std::vector<Change> batch_;
+  absl::Status last_error_;
+  std::atomic<bool> overflowed_ = false;
+};
+
+}  // namespace cardroom::server

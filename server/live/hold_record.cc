@@ -1,0 +1,168 @@
+#include "server/live/hold_record.h"
+
+#include <algorithm>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/str_cat.h"
+#include "core/backlog.h"
+#include "server/engine/status.h"
+
+namespace cardroom::server {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr int kVersion = 1;
+constexpr size_t kMaxRecordBytes = 1 << 20;
+constexpr int kMaxRecordDepth = 8;
+
+Json WriteCards(const std::vector<CardUse>& cards) {
+  Json written = Json::array();
+  for (const CardUse& use : cards) {
+    written.push_back({{"id", use.card_id},
+                       {"index", use.card_index},
+                       {"container", use.position},
+                       {"kind", static_cast<int>(use.kind)},
+                       {"memory", use.memory},
+                       {"cores", use.cores}});
+  }
+  return written;
+}
+
+// One pod's record, read back.
+struct Part {
+  Reservation reservation;  // With this pod's hold and its share of the victims.
+  std::string plan;
+  int64_t members = 0;
+};
+
+// Throws what nlohmann throws.
+Part ReadPart(const Json& record, const PodPtr& pod, const Store& store) {
+  Part part{.plan = record.at("plan"), .members = record.at("members")};
+  Reservation& reservation = part.reservation;
+  reservation.gang = record.at("gang");
+  reservation.created = absl::FromUnixMillis(record.at("created").get<int64_t>());
+  reservation.expires = absl::FromUnixMillis(record.at("expires").get<int64_t>());
+  Placement placement{.pod = pod, .node = record.at("node"), .whole_gpus = record.at("wholeGpus")};
+  for (const Json& card : record.at("cards")) {
+    placement.cards.push_back({.card_id = card.at("id"),
+                               .card_index = card.at("index"),
+                               .position = card.at("container"),
+                               .kind = static_cast<ContainerKind>(std::clamp<int>(card.at("kind"), 0, 2)),
+                               .memory = card.at("memory"),
+                               .cores = card.at("cores")});
+  }
+  for (const Json& uid : record.at("awaited")) {
+    if (PodPtr awaited = store.FindPodByUid(uid.get<std::string>())) placement.awaited.push_back(awaited);
+  }
+  for (const Json& victim : record.at("victims")) {
+    if (PodPtr running = store.FindPodByUid(victim.at("uid").get<std::string>())) {
+      reservation.victims.push_back({.pod = running, .group = victim.at("group")});
+    }
+  }
+  reservation.holds.push_back({std::move(placement)});
+  return part;
+}
+
+absl::StatusOr<Part> ParsePart(const PodPtr& pod, const Store& store) {
+  const std::string& text = pod->demand->stored_hold;
+  const auto shallow = [](int depth, Json::parse_event_t, Json&) { return depth <= kMaxRecordDepth; };
+  if (text.size() > kMaxRecordBytes) return absl::InvalidArgumentError("it is too long");
+  try {
+    const Json record = Json::parse(text, shallow);
+    if (record.at("version") != kVersion) return absl::InvalidArgumentError("it is of another version");
+    if (record.at("uid") != pod->uid) return absl::InvalidArgumentError("it is another pod's");
+    return ReadPart(record, pod, store);
+  } catch (const Json::exception&) {
+    return absl::InvalidArgumentError("it is unreadable");
+  }
+}
+
+void ReportDropped(Books& books, const PodPtr& pod, const absl::Status& why) {
+  books.events.push_back({.kind = Event::Kind::kDropped,
+                          .pod = pod,
+                          .message = absl::StrCat("its stored hold was not taken up: ", why.message())});
+}
+
+// A member's record is removed once it is bound.
+bool IsWhole(const Part& plan, const Store& store) {
+  const std::vector<Hold>& holds = plan.reservation.holds;
+  absl::flat_hash_set<std::string> gangs;
+  int64_t present = std::ssize(holds);
+  for (const Hold& hold : holds) {
+    const Membership* gang = hold.placement.pod->gang();
+    if (gang == nullptr || !gangs.insert(gang->key).second) continue;
+    present +=
+        std::ranges::count_if(store.MembersOf(gang->key), [](const PodPtr& p) { return !p->node.empty(); });
+  }
+  return present >= plan.members;
+}
+
+void Restore(Books& books, Part plan) {
+  std::ranges::sort(plan.reservation.holds, {}, [](const Hold& hold) { return hold.placement.pod->Key(); });
+  std::ranges::sort(plan.reservation.victims, {}, [](const Victim& victim) { return victim.pod->Key(); });
+  const PodPtr pod = plan.reservation.holds.front().placement.pod;
+  const absl::StatusOr<ReservationPtr> restored =
+      IsWhole(plan, books.store()) ? books.cluster.Restore(plan.reservation, books.now)
+                                   : absl::FailedPreconditionError("some of its gang's records are missing");
+  if (!restored.ok()) return ReportDropped(books, pod, restored.status());
+  const Reservation& reservation = **restored;
+  for (const Hold& hold : reservation.holds) books.AskerOf(hold.placement.pod).question.by_scheduler = true;
+  books.events.push_back({.kind = Event::Kind::kRestored,
+                          .pod = pod,
+                          .gang = reservation.gang,
+                          .message = reservation.reason,
+                          .decision = std::make_shared<const Decision>(AsDecision(reservation)),
+                          .reservation = reservation.id});
+}
+
+}  // namespace
+
+std::vector<std::string> WriteHoldRecords(const Reservation& reservation) {
+  const size_t members = reservation.holds.size();
+  const int64_t created = absl::ToUnixMillis(reservation.created);
+  std::vector<std::string> records;
+  for (size_t i = 0; i < members; ++i) {
+    const Placement& placement = reservation.holds[i].placement;
+    Json record = {{"version", kVersion},
+                   {"plan", absl::StrCat(created, "-", reservation.id)},
+                   {"uid", placement.pod->uid},
+                   {"gang", reservation.gang},
+                   {"members", members},
+                   {"created", created},
+                   {"expires", absl::ToUnixMillis(reservation.expires)},
+                   {"node", placement.node},
+                   {"cards", WriteCards(placement.cards)},
+                   {"wholeGpus", placement.whole_gpus},
+                   {"awaited", Json::array()},
+                   {"victims", Json::array()}};
+    for (const PodPtr& pod : placement.awaited) record["awaited"].push_back(pod->uid);
+    for (size_t v = i; v < reservation.victims.size(); v += members) {
+      record["victims"].push_back(
+          {{"uid", reservation.victims[v].pod->uid}, {"group", reservation.victims[v].group}});
+    }
+    records.push_back(record.dump(-1, ' ', false, Json::error_handler_t::replace));
+  }
+  return records;
+}
+
+void RestoreHolds(Books& books) {
+  std::map<std::pair<absl::Time, std::string>, Part> plans;
+  for (const PodPtr& pod : books.store().pending()) {
+    if (pod->demand->stored_hold.empty()) continue;
+    absl::StatusOr<Part> part = ParsePart(pod, books.store());
+    if (!part.ok()) {
+      ReportDropped(books, pod, part.status());
+      continue;
+    }
+    const auto [plan, first] = plans.try_emplace({part->reservation.created, part->plan}, *part);
+    if (first) continue;
+    Reservation& whole = plan->second.reservation;
+    whole.holds.push_back(part->reservation.holds.front());
+    std::ranges::copy(part->reservation.victims, std::back_inserter(whole.victims));
+  }
+  for (auto& [key, plan] : plans) Restore(books, std::move(plan));
+}
+
+}  // namespace cardroom::server

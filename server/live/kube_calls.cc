@@ -1,0 +1,174 @@
+#include "server/live/kube_calls.h"
+
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "adapters/documents/printable.h"
+#include "adapters/kube/text.h"
+#include "adapters/kubeapi/json.h"
+#include "server/engine/status.h"
+
+namespace cardroom::server {
+namespace {
+
+using Json = nlohmann::json;
+
+std::string PodPath(const Pod& pod, std::string_view subresource = {}) {
+  return kubeapi::Resource{"", "v1", "pods"}.ObjectPath(pod.ns, pod.name, subresource);
+}
+
+std::string NodePath(const std::string& node) {
+  return kubeapi::Resource{"", "v1", "nodes"}.ObjectPath("", node);
+}
+
+std::string Dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+std::string Now() { return kube::FormatTime(absl::Now()); }
+
+Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json Identity(const Pod& pod) { return {{"namespace", pod.ns}, {"name", pod.name}, {"uid", pod.uid}}; }
+
+// An entry of a strategic patch. An empty message removes the condition.
+Json Condition(std::string_view type, const char* reason, const std::string& message) {
+  if (message.empty()) return {{"type", type}, {"$patch", "delete"}};
+  return {{"type", type},
+          {"status", "True"},
+          {"reason", reason},
+          {"message", message},
+          {"lastTransitionTime", Now()}};
+}
+
+// The API server has two ways to say that the pod of this name is another one.
+absl::Status OfPod(const absl::StatusOr<std::string>& reply) {
+  const absl::Status& status = reply.status();
+  const bool replaced =
+      (absl::IsInvalidArgument(status) && absl::StrContains(status.message(), "metadata.uid")) ||
+      (absl::IsAborted(status) && absl::StrContains(status.message(), "UID in"));
+  return replaced ? absl::NotFoundError(status.message()) : status;
+}
+
+Json DeleteOptions(const Pod& pod) {
+  return {{"apiVersion", "v1"}, {"kind", "DeleteOptions"}, {"preconditions", {{"uid", pod.uid}}}};
+}
+
+}  // namespace
+
+bool IsTransient(const absl::Status& status) {
+  return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) || absl::IsCancelled(status) ||
+         absl::IsAborted(status) || absl::IsUnauthenticated(status) || absl::IsResourceExhausted(status);
+}
+
+absl::StatusOr<PodPtr> KubeCalls::GetPod(const std::string& ns, const std::string& name) const {
+  CARDROOM_ASSIGN(body, client_.Get(PodPath({.ns = ns, .name = name}), {.timeout = absl::Seconds(5)}));
+  CARDROOM_ASSIGN(conversion, converter_.ConvertPod(body));
+  return std::make_shared<const Pod>(std::get<Pod>(std::move(conversion.value)));
+}
+
+absl::Status KubeCalls::Mark(const Pod& pod, const PodMarks& marks) const {
+  Json patch;
+  patch["metadata"]["uid"] = pod.uid;
+  if (marks.hold) patch["status"]["conditions"][0] = Condition(kube::kHoldCondition, "RoomHeld", *marks.hold);
+  if (marks.nominated_node) patch["status"]["nominatedNodeName"] = OrNull(*marks.nominated_node);
+  if (marks.wake) {
+    patch["metadata"]["annotations"][std::string(kWakeAnnotation)] =
+        absl::FormatTime("%Y-%m-%dT%H:%M:%E6SZ", absl::Now(), absl::UTCTimeZone());
+  }
+  return OfPod(client_.StrategicPatch(PodPath(pod, "status"), Dump(patch)));
+}
+
+absl::Status KubeCalls::MarkDisrupted(const Pod& pod, const std::string& message) const {
+  Json patch;
+  patch["metadata"]["uid"] = pod.uid;
+  patch["status"]["conditions"][0] = Condition("DisruptionTarget", "PreemptionByScheduler", message);
+  return OfPod(client_.StrategicPatch(PodPath(pod, "status"), Dump(patch)));
+}
+
+absl::Status KubeCalls::Delete(const Pod& pod) const {
+  return OfPod(client_.Delete(PodPath(pod), Dump(DeleteOptions(pod))));
+}
+
+absl::Status KubeCalls::Evict(const Pod& pod) const {
+  const Json eviction = {{"apiVersion", "policy/v1"},
+                         {"kind", "Eviction"},
+                         {"metadata", {{"namespace", pod.ns}, {"name", pod.name}}},
+                         {"deleteOptions", DeleteOptions(pod)}};
+  return OfPod(client_.Post(PodPath(pod, "eviction"), Dump(eviction), {.wait_when_throttled = false}));
+}
+
+absl::Status KubeCalls::PostEvent(const Pod& pod, const std::string& reason,
+                                  const std::string& message) const {
+  Json event = {{"apiVersion", "v1"},
+                {"kind", "Event"},
+                {"involvedObject", Identity(pod)},
+                {"type", "Normal"},
+                {"reason", reason},
+                {"message", documents::Printable(message, 1000)},
+                {"source", {{"component", "cardroom"}}},
+                {"firstTimestamp", Now()},
+                {"lastTimestamp", Now()},
+                {"count", 1}};
+  event["metadata"]["name"] = absl::StrCat(pod.uid, ".", absl::Hex(absl::ToUnixNanos(absl::Now())));
+  event["involvedObject"].update({{"apiVersion", "v1"}, {"kind", "Pod"}});
+  return client_.Post(kubeapi::Resource{"", "v1", "events"}.CollectionPath(pod.ns), Dump(event)).status();
+}
+
+absl::StatusOr<NodeAnnotation> KubeCalls::GetNodeAnnotation(const std::string& node,
+                                                            std::string_view key) const {
+  CARDROOM_ASSIGN(body, client_.Get(NodePath(node)));
+  simdjson::dom::parser parser = kubeapi::NewObjectParser();
+  const kubeapi::MaybeElement metadata = parser.parse(body)["metadata"];
+  NodeAnnotation annotation{.resource_version = kubeapi::Text(metadata["resourceVersion"])};
+  if (annotation.resource_version.empty())
+    return absl::UnavailableError("the API server's node is unreadable");
+  if (metadata["annotations"][key].is_string())
+    annotation.value = kubeapi::Text(metadata["annotations"][key]);
+  return annotation;
+}
+
+absl::Status KubeCalls::SetNodeAnnotation(const std::string& node, std::string_view key,
+                                          const NodeAnnotation& annotation) const {
+  Json patch;
+  patch["metadata"]["resourceVersion"] = annotation.resource_version;
+  patch["metadata"]["annotations"][std::string(key)] = OrNull(annotation.value.value_or(""));
+  return client_.MergePatch(NodePath(node), Dump(patch)).status();
+}
+
+absl::Status KubeCalls::AddLabels(const Pod& pod, const kube::Record& record) const {
+  if (record.labels.empty()) return absl::OkStatus();
+  return OfPod(
+      client_.MergePatch(PodPath(pod), Dump({{"metadata", {{"uid", pod.uid}, {"labels", record.labels}}}})));
+}
+
+absl::Status KubeCalls::RemoveLabels(const Pod& pod, const kube::Record& record) const {
+  if (record.labels.empty()) return absl::OkStatus();
+  Json patch;
+  patch["metadata"]["uid"] = pod.uid;
+  for (const auto& [key, value] : record.labels) patch["metadata"]["labels"][key] = nullptr;
+  return OfPod(client_.MergePatch(PodPath(pod), Dump(patch)));
+}
+
+absl::Status KubeCalls::Bind(const Pod& pod, const std::string& node, const kube::Record& record) const {
+  Json binding = {{"apiVersion", "v1"},
+                  {"kind", "Binding"},
+                  {"metadata", Identity(pod)},
+                  {"target", {{"apiVersion", "v1"}, {"kind", "Node"}, {"name", node}}}};
+  if (!record.annotations.empty()) binding["metadata"]["annotations"] = record.annotations;
+  return OfPod(client_.Post(PodPath(pod, "binding"), Dump(binding)));
+}
+
+absl::Status KubeCalls::SetPolicyStatus(const kubeapi::Resource& resource, const std::string& name,
+                                        int64_t generation, const std::string& problem) const {
+  Json patch;
+  patch["status"]["conditions"][0] = {{"type", "Valid"},
+                                      {"status", problem.empty() ? "True" : "False"},
+                                      {"reason", problem.empty() ? "Accepted" : "Broken"},
+                                      {"message", problem},
+                                      {"observedGeneration", generation},
+                                      {"lastTransitionTime", Now()}};
+  return client_.MergePatch(resource.ObjectPath("", name, "status"), Dump(patch)).status();
+}
+
+}  // namespace cardroom::server

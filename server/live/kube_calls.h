@@ -1,0 +1,69 @@
+// Every request that the server makes of the API server, other than lists and watches.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "adapters/kube/converter.h"
+#include "adapters/kubeapi/client.h"
+#include "adapters/kubeapi/resource.h"
+
+namespace cardroom::server {
+
+// The annotation whose change makes a scheduler look at a pending pod again.
+inline constexpr std::string_view kWakeAnnotation = "cardroom.io/wake";
+
+// A change to a pending pod. What is unset stays as it is, and what is empty is removed.
+struct PodMarks {
+  std::optional<std::string> hold;  // The record in its hold condition.
+  std::optional<std::string> nominated_node;
+  bool wake = false;
+
+  bool empty() const { return !hold && !nominated_node && !wake; }
+};
+
+struct NodeAnnotation {
+  std::optional<std::string> value;
+  std::string resource_version;
+};
+
+// Thread-safe. Errors are as in kubeapi/client.h. Every write to a pod names its UID, and is NotFound if the
+// pod is gone or another has its name.
+class KubeCalls {
+ public:
+  KubeCalls(kubeapi::Client& client, kube::Converter converter)
+      : client_(client), converter_(std::move(converter)) {}
+
+  absl::StatusOr<PodPtr> GetPod(const std::string& ns, const std::string& name) const;
+  absl::Status Mark(const Pod& pod, const PodMarks& marks) const;
+
+  // Adds the condition DisruptionTarget, or removes it if `message` is empty.
+  absl::Status MarkDisrupted(const Pod& pod, const std::string& message) const;
+  absl::Status Delete(const Pod& pod) const;
+  absl::Status Evict(const Pod& pod) const;  // ResourceExhausted if a disruption budget refuses.
+  absl::Status PostEvent(const Pod& pod, const std::string& reason, const std::string& message) const;
+
+  absl::StatusOr<NodeAnnotation> GetNodeAnnotation(const std::string& node, std::string_view key) const;
+  // Aborted unless the node is still at annotation.resource_version.
+  absl::Status SetNodeAnnotation(const std::string& node, std::string_view key,
+                                 const NodeAnnotation& annotation) const;
+
+  absl::Status AddLabels(const Pod& pod, const kube::Record& record) const;
+  absl::Status RemoveLabels(const Pod& pod, const kube::Record& record) const;
+  // The API server adds the record's annotations to the pod in the same write.
+  absl::Status Bind(const Pod& pod, const std::string& node, const kube::Record& record) const;
+
+  // Sets the condition Valid, which is false if there is a problem.
+  absl::Status SetPolicyStatus(const kubeapi::Resource& resource, const std::string& name, int64_t generation,
+                               const std::string& problem) const;
+
+ private:
+  kubeapi::Client& client_;
+  const kube::Converter converter_;
+};
+
+// Whether the request may have taken effect, or may succeed if it is made again.
+bool IsTransient(const absl::Status& status);
+
+}  // namespace cardroom::server

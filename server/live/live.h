@@ -1,0 +1,30 @@
+// The server's side of a running cluster: it watches it, and carries decisions out.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "adapters/kubeapi/config.h"
+#include "server/engine/engine.h"
+
+namespace cardroom::server {
+
+class LiveCluster : public Backend {
+ public:
+  // Once every kind is listed, takes up the stored holds, becomes ready, and begins to carry decisions out.
+  // Until this is called nothing is written. Call it once.
+  virtual void Start() = 0;
+};
+
+// Starts watching, and makes `engine` use the cluster. `engine` must outlive the result, and get no call
+// after its end.
+absl::StatusOr<std::unique_ptr<LiveCluster>> WatchCluster(Engine& engine, kubeapi::Config config);
+
+// Lists the cluster into `engine` once, and writes nothing. A kind other than nodes and pods that may not be
+// read gives a warning.
+absl::Status ListCluster(Engine& engine, kubeapi::Config config, const std::function<void()>& on_object,
+                         const std::function<void(const std::string&)>& on_warning);
+
+}  // namespace cardroom::server

@@ -1,0 +1,150 @@
+#include "server/live/nominator.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "server/engine/log.h"
+#include "server/live/hold_record.h"
+
+namespace cardroom::server {
+namespace {
+
+// A scheduler clears a nomination when its own preemption finds nothing. Ours is put back, but not before the
+// watch has had time to show it.
+constexpr absl::Duration kRenominateAfter = absl::Seconds(1);
+constexpr absl::Duration kFirstRewake = absl::Seconds(1);
+constexpr absl::Duration kLongestRewake = absl::Seconds(30);
+// A hold that cannot be written allows no eviction, so its room is given up.
+constexpr int kRefusalsBeforeDropping = 5;
+
+}  // namespace
+
+void Nominator::Adopt(const Books& books) {
+  for (const PodPtr& pod : books.store().pending()) {
+    if (pod->demand->stored_hold.empty()) continue;
+    marks_[pod->uid] = {.pod = pod, .has_record = true, .nominated = pod->demand->nominated_node};
+  }
+}
+
+bool Nominator::Stored(const Reservation& reservation) const {
+  return std::ranges::all_of(reservation.holds, [&](const Hold& hold) {
+    const auto marks = marks_.find(hold.placement.pod->uid);
+    return marks != marks_.end() && marks->second.recorded == reservation.id;
+  });
+}
+
+void Nominator::Pass(Books& books) {
+  ++pass_;
+  for (auto& [uid, pod] : std::exchange(books.wakes, {})) {
+    Marks& marks = marks_[uid];
+    marks.pod = pod;
+    marks.wake_wanted = true;
+  }
+  for (const auto& [id, reservation] : books.ledger().reservations()) {
+    if (!reservation->draft) Announce(books, *reservation);
+  }
+  for (auto entry = marks_.begin(); entry != marks_.end();) {
+    const auto current = entry++;
+    Marks& marks = current->second;
+    if (marks.pass == pass_ || marks.busy || books.now < marks.retry_at) continue;
+    Withdraw(books, marks);
+    if (!marks.busy) marks_.erase(current);
+  }
+}
+
+void Nominator::Announce(Books& books, const Reservation& reservation) {
+  const bool ready = reservation.ready();
+  const bool awaits = reservation.outcome != Outcome::kPlace || !ready;
+  std::vector<std::string> records;
+  for (size_t i = 0; i < reservation.holds.size(); ++i) {
+    const Hold& hold = reservation.holds[i];
+    const PodPtr& pod = hold.placement.pod;
+    const Asker* asker = books.FindAsker(pod->uid);
+    const bool taken =
+        hold.state == HoldState::kBinding || (asker != nullptr && asker->passed == reservation.id);
+    const auto known = marks_.find(pod->uid);
+    if (known == marks_.end() && !awaits && (taken || asker == nullptr || !asker->question.by_scheduler))
+      continue;
+    Marks& marks = known != marks_.end() ? known->second : marks_[pod->uid];
+    marks.pod = pod;
+    marks.pass = pass_;
+    marks.wake_wanted = false;
+    if (marks.busy || books.now < marks.retry_at || (taken && (marks.recorded == reservation.id || !awaits)))
+      continue;
+
+    PodMarks change;
+    std::string event;
+    if (awaits && marks.recorded != reservation.id) {
+      if (records.empty()) records = WriteHoldRecords(reservation);
+      change.hold = records[i];
+      if (!reservation.victims.empty()) event = reservation.reason;
+    } else if (marks.has_record && marks.recorded != reservation.id) {
+      change.hold = "";
+    }
+    change.wake = ready && !taken && (marks.woken_for != reservation.id || marks.next_wake <= books.now);
+    const PodPtr stored = books.store().FindPodByUid(pod->uid);
+    const bool cleared = stored && stored->demand && stored->demand->nominated_node != hold.placement.node &&
+                         books.now - marks.nominated_at >= kRenominateAfter;
+    if (!taken && (change.wake || cleared || marks.nominated != hold.placement.node)) {
+      change.nominated_node = hold.placement.node;
+    }
+    if (!change.empty()) Send(marks, std::move(change), reservation.id, std::move(event));
+  }
+}
+
+void Nominator::Withdraw(const Books& books, Marks& marks) {
+  const PodPtr stored = books.store().FindPodByUid(marks.pod->uid);
+  const bool pending = !stored || (stored->node.empty() && !stored->deadline);
+  PodMarks change{.wake = marks.wake_wanted && pending};
+  if (marks.has_record) change.hold = "";
+  if (pending && !marks.nominated.empty()) change.nominated_node = "";
+  if (!change.empty()) Send(marks, std::move(change), 0, "");
+}
+
+void Nominator::Send(Marks& marks, PodMarks change, ReservationId reservation, std::string event) {
+  marks.busy = true;
+  // A write that fails may have taken effect.
+  if (change.hold && !change.hold->empty()) marks.has_record = true;
+  if (change.nominated_node && marks.nominated.empty()) marks.nominated = "?";
+  if (change.wake) marks.wake_wanted = false;
+  queue_.Add([this, pod = marks.pod, change = std::move(change), reservation, event = std::move(event)] {
+    const absl::Status status = calls_.Mark(*pod, change);
+    Sent(pod->uid, change, reservation, status);
+    if (status.ok() && !event.empty()) {
+      calls_.PostEvent(*pod, "Preempting", event).IgnoreError();
+    } else if (!status.ok() && !absl::IsNotFound(status) && !absl::IsCancelled(status)) {
+      Log(Severity::kWarning,
+          absl::StrCat("cannot update the status of ", pod->Key(), ": ", status.message()));
+    }
+  });
+}
+
+void Nominator::Sent(const std::string& uid, const PodMarks& change, ReservationId reservation,
+                     const absl::Status& status) {
+  const State::Access books = state_.LockToChange();
+  books->news = true;
+  Marks& marks = marks_.at(uid);
+  marks.busy = false;
+  if (status.ok()) {
+    marks.failures = 0;
+    if (change.hold) marks.has_record = !change.hold->empty();
+    if (change.hold) marks.recorded = marks.has_record ? reservation : 0;
+    if (change.nominated_node) marks.nominated = *change.nominated_node;
+    if (change.nominated_node) marks.nominated_at = books->now;
+    if (!change.wake) return;
+    marks.wakes = std::exchange(marks.woken_for, reservation) == reservation ? marks.wakes + 1 : 0;
+    marks.next_wake = books->now + std::min(kFirstRewake * (1 << std::min(marks.wakes, 10)), kLongestRewake);
+    return;
+  }
+  marks.wake_wanted = marks.wake_wanted || change.wake;
+  marks.retry_at = books->now + RetryDelay(++marks.failures);
+  const bool gone = absl::IsNotFound(status);
+  if (!gone && (IsTransient(status) || marks.failures < kRefusalsBeforeDropping)) return;
+  if (gone || (change.hold && !change.hold->empty())) {
+    books->cluster.Release(reservation, gone ? "pod " + marks.pod->Key() + " was deleted"
+                                             : absl::StrCat("its hold cannot be stored: ", status.message()));
+  }
+  if (gone || reservation == 0) marks_.erase(uid);
+}
+
+}  // namespace cardroom::server

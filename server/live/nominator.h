@@ -1,0 +1,65 @@
+// Keeps the marks on pending pods in step with the ledger: the stored hold, the nomination, and the wake-up.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "server/engine/state.h"
+#include "server/live/kube_calls.h"
+#include "server/live/work_queue.h"
+
+namespace cardroom::server {
+
+// Level-triggered: each pass compares what the ledger calls for with what has been written, so a failed write
+// is simply due again. A pod whose room is free, and that its scheduler has been given, needs no write at
+// all. Any other pod of a reservation is nominated to its node, and is woken, again and again, from when the
+// whole reservation is ready until the scheduler asks. That is also how a member that wants no GPU, which no
+// extender sees, finds its node: a scheduler tries the nominated node first.
+//
+// All of its members are guarded by the state's lock.
+class Nominator {
+ public:
+  Nominator(State& state, const KubeCalls& calls, WorkQueue& queue)
+      : state_(state), calls_(calls), queue_(queue) {}
+
+  // Notes the marks of an earlier process, so that those which no reservation calls for are removed.
+  void Adopt(const Books& books);
+
+  // Queues the writes that are due.
+  void Pass(Books& books);
+
+  // Whether every pod of the reservation carries its record.
+  bool Stored(const Reservation& reservation) const;
+
+ private:
+  struct Marks {
+    PodPtr pod;
+    bool has_record = false;
+    ReservationId recorded = 0;  // The reservation whose record it is known to carry.
+    std::string nominated;       // The node that we may have nominated.
+    absl::Time nominated_at = absl::InfinitePast();
+    bool wake_wanted = false;
+    ReservationId woken_for = 0;
+    int wakes = 0;
+    absl::Time next_wake;
+    bool busy = false;
+    int failures = 0;
+    absl::Time retry_at = absl::InfinitePast();
+    int64_t pass = 0;  // The latest in which a reservation called for marks.
+  };
+
+  void Announce(Books& books, const Reservation& reservation);
+  void Withdraw(const Books& books, Marks& marks);
+  void Send(Marks& marks, PodMarks change, ReservationId reservation, std::string event);
+  void Sent(const std::string& uid, const PodMarks& change, ReservationId reservation,
+            const absl::Status& status);
+
+  State& state_;
+  const KubeCalls& calls_;
+  WorkQueue& queue_;
+  absl::flat_hash_map<std::string, Marks> marks_;  // By UID.
+  int64_t pass_ = 0;
+};
+
+}  // namespace cardroom::server

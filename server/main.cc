@@ -1,0 +1,85 @@
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <iostream>
+
+#include "server/config/config.h"
+#include "server/engine/log.h"
+#include "server/server.h"
+
+namespace cardroom::server {
+namespace {
+
+constexpr int kFailed = 1;
+constexpr int kBadInput = 2;
+
+int Fail(const absl::Status& status) {
+  std::cerr << "cardroom-server: " << status.message() << '\n';
+  return absl::IsInvalidArgument(status) || absl::IsNotFound(status) ? kBadInput : kFailed;
+}
+
+int Serve(const Config& config, ServerOptions options) {
+  // Blocked before any thread starts, so that only sigwait gets them.
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+
+  StartLog(config.log_level);
+  options.on_warning = [](const std::string& warning) { Log(Severity::kWarning, warning); };
+  absl::StatusOr<std::unique_ptr<Server>> server = Server::Start(config, std::move(options));
+  if (!server.ok()) return Fail(server.status());
+  std::cout << "listening on " << (*server)->address() << std::endl;
+
+  int received = 0;
+  sigwait(&signals, &received);
+  Log(Severity::kInfo, "stopping");
+  server->reset();
+  return 0;
+}
+
+int Main(int argc, char** argv) {
+  ServerOptions options{.listen = "127.0.0.1:7600"};
+  std::string config_path;
+  bool check_config = false;
+
+  CLI::App app("Picks GPU cards and the cheapest preemption victims, over gRPC.", "cardroom-server");
+  app.footer("With no source the server starts empty, and is fed through cardroom.v1.Cluster.");
+  app.set_version_flag("--version", "cardroom-server " CARDROOM_VERSION);
+  auto* snapshot =
+      app.add_option("--snapshot", options.snapshot, "Start from kubectl's output; - is standard input")
+          ->type_name("FILE");
+  auto* kubeconfig =
+      app.add_option("--kubeconfig", options.kubeconfig, "Watch this cluster and carry plans out")
+          ->type_name("FILE")
+          ->excludes(snapshot);
+  app.add_option("--context", options.context, "The kubeconfig's context")
+      ->type_name("NAME")
+      ->needs(kubeconfig);
+  app.add_flag("--in-cluster", options.in_cluster, "Watch the cluster that this pod runs in")
+      ->excludes(snapshot, kubeconfig);
+  app.add_option("--listen", options.listen, "Where to serve gRPC; with the port 0 the system picks one")
+      ->type_name("HOST:PORT")
+      ->capture_default_str();
+  app.add_option("--config", config_path, "A YAML config file")->type_name("FILE");
+  app.add_flag("--check-config", check_config, "Check the config file and exit");
+  app.add_flag("--dry-run", options.dry_run, "Report plans, and write nothing to the cluster");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kBadInput;
+  }
+  if (options.listen.empty()) return Fail(absl::InvalidArgumentError("--listen must not be empty"));
+
+  const absl::StatusOr<Config> config = LoadConfig(config_path);
+  if (!config.ok()) return Fail(config.status());
+  if (!check_config) return Serve(*config, std::move(options));
+  std::cout << "the config is valid\n";
+  return 0;
+}
+
+}  // namespace
+}  // namespace cardroom::server
+
+int main(int argc, char** argv) { return cardroom::server::Main(argc, argv); }

@@ -1,0 +1,49 @@
+// The API's calls, as functions of messages. Only rpc_server.cc includes gRPC, which is slow to compile.
+#pragma once
+
+#include <functional>
+
+#include "cardroom/v1/cluster.pb.h"
+#include "cardroom/v1/scheduler.pb.h"
+#include "server/engine/engine.h"
+
+namespace cardroom::server {
+
+struct Call {
+  Engine& engine;
+  absl::Duration timeout;           // What is left of the caller's deadline.
+  std::function<bool()> cancelled;  // The caller has gone, or the server is stopping.
+};
+
+// Sends one message of a stream. False if the stream has ended.
+template <typename Message>
+using Send = std::function<bool(const Message&)>;
+
+// scheduler_calls.cc
+absl::Status Handle(const Call& call, const v1::FilterRequest& in, v1::FilterResponse* out);
+absl::Status Handle(const Call& call, const v1::ScoreRequest& in, v1::ScoreResponse* out);
+absl::Status Handle(const Call& call, const v1::SelectVictimsRequest& in, v1::SelectVictimsResponse* out);
+absl::Status Handle(const Call& call, const v1::ReserveRequest& in, v1::ReserveResponse* out);
+absl::Status Handle(const Call& call, const v1::ReleaseRequest& in, v1::ReleaseResponse* out);
+absl::Status Handle(const Call& call, const v1::BindRequest& in, v1::BindResponse* out);
+
+// cluster_calls.cc
+absl::Status Handle(const Call& call, const v1::ApplyObjectsRequest& in, v1::ApplyObjectsResponse* out);
+absl::Status Handle(const Call& call, const v1::DeleteObjectsRequest& in, v1::DeleteObjectsResponse* out);
+absl::Status Handle(const Call& call, const v1::PlanBacklogRequest& in,
+                    const Send<v1::PlanBacklogResponse>& send);
+absl::Status Handle(const Call& call, const v1::ListReservationsRequest& in,
+                    v1::ListReservationsResponse* out);
+absl::Status Handle(const Call& call, const v1::ExplainRequest& in, v1::ExplainResponse* out);
+absl::Status Handle(const Call& call, const v1::WatchDecisionsRequest& in,
+                    const Send<v1::WatchDecisionsResponse>& send);
+absl::Status Handle(const Call& call, const v1::GetStatusRequest& in, v1::GetStatusResponse* out);
+absl::Status Handle(const Call& call, const v1::ListPlansRequest& in, v1::ListPlansResponse* out);
+absl::Status Handle(const Call& call, const v1::ApprovePlanRequest& in, v1::ApprovePlanResponse* out);
+absl::Status Handle(const Call& call, const v1::RejectPlanRequest& in, v1::RejectPlanResponse* out);
+
+// list_cards.cc
+absl::Status Handle(const Call& call, const v1::ListCardsRequest& in,
+                    const Send<v1::ListCardsResponse>& send);
+
+}  // namespace cardroom::server

@@ -1,0 +1,233 @@
+// cardroom.v1.Cluster, but for ListCards.
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "server/engine/proposals.h"
+#include "server/engine/status.h"
+#include "server/rpc/calls.h"
+#include "server/rpc/inputs.h"
+#include "server/rpc/messages.h"
+
+namespace cardroom::server {
+namespace {
+
+constexpr int kMaxProtectedPods = 1000;
+// How soon a stream that has nothing to send notices that its caller has gone.
+constexpr absl::Duration kStreamPoll = absl::Milliseconds(100);
+
+absl::StatusOr<std::vector<kube::Value>> ReadObjects(const Engine& engine, const std::string& field,
+                                                     const std::string& text, v1::ApplyObjectsResponse* out) {
+  absl::StatusOr<std::vector<kube::Conversion>> conversions = engine.converter().ConvertText(text);
+  if (!conversions.ok()) return Invalid(field, std::string(conversions.status().message()));
+  std::vector<kube::Value> values;
+  for (kube::Conversion& conversion : *conversions) {
+    AddWarnings(conversion.warnings, out->mutable_warnings());
+    if (!conversion.ignored()) values.push_back(std::move(conversion.value));
+  }
+  out->set_applied_count(std::ssize(values));
+  out->set_ignored_count(std::ssize(*conversions) - std::ssize(values));
+  return values;
+}
+
+void WriteEvent(const Event& event, v1::WatchDecisionsResponse* out) {
+  static_assert(static_cast<int>(Event::Kind::kRestored) + 1 == v1::EVENT_KIND_RESTORED);
+  out->set_sequence(event.sequence);
+  Write(event.time, out->mutable_time());
+  out->set_kind(static_cast<v1::EventKind>(static_cast<int>(event.kind) + 1));
+  if (event.pod) Write(*event.pod, out->mutable_pod());
+  out->set_gang(event.gang);
+  out->set_message(Utf8(event.message));
+  if (event.decision) Write(*event.decision, event.gang, out->mutable_decision());
+  if (event.victim) Write(*event.victim, out->mutable_victim());
+  out->set_node(event.node);
+  out->set_reservation_id(event.reservation);
+  out->set_plan_id(event.plan_id);
+}
+
+bool Concerns(const Event& event, const std::string& ns) {
+  const auto lives_there = [&](const Victim& victim) { return victim.pod->ns == ns; };
+  return ns.empty() || (event.pod && event.pod->ns == ns) || (event.victim && lives_there(*event.victim)) ||
+         (event.decision && std::ranges::any_of(event.decision->victims, lives_there));
+}
+
+void WritePlan(const Proposal& proposal, v1::Plan* out) {
+  static_assert(static_cast<int>(Proposal::State::kDryRun) + 1 == v1::PLAN_STATE_DRY_RUN);
+  out->set_id(proposal.id);
+  out->set_state(static_cast<v1::PlanState>(static_cast<int>(proposal.state) + 1));
+  Write(*proposal.question.pod, out->mutable_pod());
+  out->set_priority(proposal.priority);
+  Write(*proposal.decision, proposal.gang, out->mutable_decision());
+  Write(proposal.created, out->mutable_create_time());
+}
+
+}  // namespace
+
+absl::Status Handle(const Call& call, const v1::ApplyObjectsRequest& in, v1::ApplyObjectsResponse* out) {
+  if (!in.has_text() && !in.has_data()) return Invalid("snapshot", "one of text and data is required");
+  CARDROOM_ASSIGN(values, in.has_text() ? ReadObjects(call.engine, "text", in.text(), out)
+                                        : ReadObjects(call.engine, "data", in.data(), out));
+  return call.engine.Apply(std::move(values));
+}
+
+absl::Status Handle(const Call& call, const v1::DeleteObjectsRequest& in,
+                    v1::DeleteObjectsResponse* /*out*/) {
+  CARDROOM_RETURN_IF_ERROR(CheckCount("objects", in.objects_size()));
+  v1::ApplyObjectsResponse unused;
+  CARDROOM_ASSIGN(values, in.text().empty() ? std::vector<kube::Value>()
+                                            : ReadObjects(call.engine, "text", in.text(), &unused));
+  for (int i = 0; i < in.objects_size(); ++i) {
+    const v1::ObjectRef& object = in.objects(i);
+    CARDROOM_ASSIGN(value, ReadIdentity(absl::StrCat("objects[", i, "]"), object.api_version(), object.kind(),
+                                        object.name(), object.uid(), call.engine));
+    values.push_back(std::move(value));
+  }
+  return call.engine.Delete(values);
+}
+
+absl::Status Handle(const Call& call, const v1::PlanBacklogRequest& /*in*/,
+                    const Send<v1::PlanBacklogResponse>& send) {
+  CARDROOM_RETURN_IF_ERROR(call.engine.CheckReady());
+  const int64_t pending = call.engine.Count().pending_gpu_pods;
+  v1::PlanBacklogResponse message;
+  DecisionPtr shared;  // The decision of `message`, which is sent once no further pod shares it.
+  bool open = true;
+  call.engine.PlanBacklog([&](const BacklogEntry& entry, int32_t priority) {
+    if (entry.decision != shared) {
+      if (shared) open = send(message);
+      shared = entry.decision;
+      message.Clear();
+      Write(*shared, entry.gang, message.mutable_decision());
+      message.set_priority(priority);
+      message.set_pending_count(pending);
+    }
+    Write(*entry.pod, message.add_pods());
+    return open;
+  });
+  if (shared && open) open = send(message);
+  return open ? absl::OkStatus() : absl::CancelledError();
+}
+
+absl::Status Handle(const Call& call, const v1::ListReservationsRequest& in,
+                    v1::ListReservationsResponse* out) {
+  CARDROOM_RETURN_IF_ERROR(call.engine.CheckReady());
+  std::map<ReservationId, ReservationPtr> reservations;
+  {
+    const State::Access books = call.engine.state().Lock();
+    books->Settle();
+    reservations = books->ledger().reservations();
+  }
+  const auto wanted = [&](const Hold& hold) {
+    return (in.node().empty() || hold.placement.node == in.node()) &&
+           (in.pod_namespace().empty() || hold.placement.pod->ns == in.pod_namespace());
+  };
+  for (const auto& [id, reservation] : reservations) {
+    if (std::ranges::any_of(reservation->holds, wanted)) Write(*reservation, out->add_reservations());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Handle(const Call& call, const v1::ExplainRequest& in, v1::ExplainResponse* out) {
+  CARDROOM_ASSIGN(pod, ResolvePod(in.pod(), call.engine, out->mutable_warnings()));
+  const ExplainedPod explained = call.engine.Explain(pod);
+  const Explanation& explanation = explained.explanation;
+  Write(*pod, out->mutable_pod());
+  out->set_priority(explained.priority);
+  out->set_reservation_id(explained.reservation);
+  Write(explanation.decision, explained.gang, out->mutable_decision());
+  for (const NodeGroup& group : explanation.groups) {
+    v1::ExplainedNodes* nodes = out->add_nodes();
+    nodes->set_cause(std::string(Name(group.cause)));
+    nodes->set_reason(Utf8(group.reason));
+    nodes->mutable_nodes()->Add(group.nodes.begin(), group.nodes.end());
+    nodes->set_eviction_could_help_count(group.eviction_could_help);
+  }
+  if (explanation.nearest_miss) {
+    out->mutable_nearest_miss()->set_node(explanation.nearest_miss->node);
+    out->mutable_nearest_miss()->set_text(Utf8(explanation.nearest_miss->text));
+  }
+  if (explanation.runner_up) Write(*explanation.runner_up, explained.gang, out->mutable_runner_up());
+  out->set_decided_by(Utf8(explanation.decided_by));
+  out->set_protected_pod_count(std::ssize(explanation.protected_pods));
+  for (const ProtectedPod& guarded : explanation.protected_pods) {
+    if (out->protected_pods_size() == kMaxProtectedPods) break;
+    v1::ProtectedPod* written = out->add_protected_pods();
+    Write(*guarded.pod, written->mutable_pod());
+    written->set_node(guarded.pod->node);
+    written->set_reason(Utf8(guarded.reason));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Handle(const Call& call, const v1::WatchDecisionsRequest& in,
+                    const Send<v1::WatchDecisionsResponse>& send) {
+  if (in.recent_count() < 0) return Invalid("recent_count", "must not be negative");
+  const Journal& journal = call.engine.state().journal();
+  const auto unwanted = [&](const EventPtr& event) { return !Concerns(*event, in.pod_namespace()); };
+  std::vector<EventPtr> events = journal.After(0, absl::ZeroDuration());
+  int64_t last = events.empty() ? 0 : events.back()->sequence;
+  std::erase_if(events, unwanted);
+  events.erase(events.begin(), events.end() - std::min<int64_t>(in.recent_count(), std::ssize(events)));
+  while (!call.cancelled()) {
+    for (const EventPtr& event : events) {
+      v1::WatchDecisionsResponse message;
+      WriteEvent(*event, &message);
+      if (!send(message)) return absl::CancelledError();
+    }
+    if (in.recent_only()) return absl::OkStatus();
+    events = journal.After(last, kStreamPoll);
+    if (!events.empty()) last = events.back()->sequence;
+    std::erase_if(events, unwanted);
+  }
+  return absl::UnavailableError("the server is stopping");
+}
+
+absl::Status Handle(const Call& call, const v1::GetStatusRequest& /*in*/, v1::GetStatusResponse* out) {
+  Engine& engine = call.engine;
+  out->set_version(CARDROOM_VERSION);
+  out->set_not_ready_reason(Utf8(engine.health().not_ready));
+  out->set_ready(out->not_ready_reason().empty());
+  out->set_watching(engine.backend() != nullptr);
+  out->set_dry_run(engine.dry_run());
+  Write(engine.state().Now(), out->mutable_time());
+  const Census census = engine.Count();
+  out->set_node_count(census.nodes);
+  out->set_pod_count(census.pods);
+  out->set_pending_gpu_pod_count(census.pending_gpu_pods);
+  out->set_reservation_count(census.reservations);
+  for (std::string& name : engine.converter().GpuResourceNames())
+    out->add_gpu_resource_names(std::move(name));
+  out->set_search_count(engine.reserver().memo().search_count());
+  if (engine.backend() == nullptr) return absl::OkStatus();
+  for (const WatchHealth& watch : engine.backend()->watches()) {
+    v1::WatchStatus* written = out->add_watches();
+    written->set_resource(watch.resource);
+    written->set_synced(watch.age.has_value());
+    written->set_absent(watch.absent);
+    if (watch.age) Write(*watch.age, written->mutable_age());
+    written->set_error(Utf8(watch.error));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Handle(const Call& call, const v1::ListPlansRequest& /*in*/, v1::ListPlansResponse* out) {
+  CARDROOM_RETURN_IF_ERROR(call.engine.CheckReady());
+  const std::vector<Proposal> proposals = ListProposals(*call.engine.state().Lock());
+  for (const Proposal& proposal : proposals) WritePlan(proposal, out->add_plans());
+  return absl::OkStatus();
+}
+
+absl::Status Handle(const Call& call, const v1::ApprovePlanRequest& in, v1::ApprovePlanResponse* out) {
+  CARDROOM_RETURN_IF_ERROR(call.engine.CheckReady());
+  CARDROOM_ASSIGN(answer, call.engine.reserver().Approve(in.plan_id()));
+  Write(*answer.decision, answer.gang, out->mutable_decision());
+  out->set_reservation_id(answer.reservation->id);
+  return absl::OkStatus();
+}
+
+absl::Status Handle(const Call& call, const v1::RejectPlanRequest& in, v1::RejectPlanResponse* out) {
+  CARDROOM_ASSIGN(proposal, Reject(*call.engine.state().Lock(), in.plan_id(), in.reason()));
+  WritePlan(proposal, out->mutable_plan());
+  return absl::OkStatus();
+}
+
+}  // namespace cardroom::server

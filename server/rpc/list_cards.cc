@@ -1,0 +1,253 @@
+// cardroom.v1.Cluster.ListCards.
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "adapters/documents/printable.h"
+#include "server/engine/status.h"
+#include "server/rpc/calls.h"
+#include "server/rpc/inputs.h"
+#include "server/rpc/messages.h"
+
+namespace cardroom::server {
+namespace {
+
+constexpr size_t kBatchBytes = 256 << 10;
+
+void WriteAmount(const Load& load, v1::CardAmount* out) {
+  out->set_memory_bytes(load.memory);
+  out->set_cores_percent(load.cores);
+  out->set_slot_count(load.slots);
+}
+
+v1::Tenant* WriteTenant(const Resident& resident, v1::Tenant* out) {
+  Write(*resident.pod, out->mutable_pod());
+  out->set_priority(resident.priority);
+  out->set_state(resident.leaving ? v1::TENANT_STATE_TERMINATING : v1::TENANT_STATE_RUNNING);
+  out->set_doubted(resident.doubted);
+  return out;
+}
+
+v1::Tenant* WriteTenant(const HeldRoom& held, v1::Tenant* out) {
+  Write(*held.pod, out->mutable_pod());
+  out->set_priority(held.priority);
+  out->set_state(v1::TENANT_STATE_HELD);
+  return out;
+}
+
+Load LeavingOn(const NodeState& node, int card) {
+  Load leaving;
+  for (const Tenant& tenant : node.TenantsOf(card)) {
+    if (tenant.leaving && !node.residents[tenant.resident].doubted) leaving += tenant.load;
+  }
+  return leaving;
+}
+
+Load HeldOn(const NodeState& node, int card) {
+  Load held;
+  for (const HeldRoom& hold : node.holds) held += hold.cards[card];
+  return held;
+}
+
+void WriteCard(const NodeState& node, int position, v1::Card* out) {
+  const Card& card = node.gpus->cards[position];
+  out->set_id(card.id);
+  out->set_index(card.index);
+  out->set_model(card.model);
+  WriteAmount(node.capacity[position], out->mutable_capacity());
+  WriteAmount(node.used[position], out->mutable_used());
+  WriteAmount(LeavingOn(node, position), out->mutable_terminating());
+  WriteAmount(HeldOn(node, position), out->mutable_held());
+  WriteAmount(Max(node.now.cards[position], {}), out->mutable_free());
+  out->set_over_committed(node.OverCommitted(position));
+  out->set_problem(card.unsupported ? "unsupported"
+                   : !card.healthy  ? "unhealthy"
+                   : card.cordoned  ? "cordoned"
+                                    : "");
+  for (const Tenant& tenant : node.TenantsOf(position)) {
+    WriteAmount(tenant.load,
+                WriteTenant(node.residents[tenant.resident], out->add_tenants())->mutable_amount());
+  }
+  for (const HeldRoom& held : node.holds) {
+    if (held.cards[position] == Load{}) continue;
+    WriteAmount(held.cards[position], WriteTenant(held, out->add_tenants())->mutable_amount());
+  }
+}
+
+void WriteNode(const NodeState& node, v1::NodeCards* out) {
+  out->set_node(node.node->name);
+  out->set_dialect(std::string(Name(node.dialect)));
+  out->set_problem(Utf8(node.node->unusable.empty() ? node.gpu_problem : node.node->unusable));
+  out->set_cordoned(node.node->cordoned);
+  for (int card = 0; card < node.card_count(); ++card) WriteCard(node, card, out->add_cards());
+  if (node.dialect != DialectId::kPlain) return;
+  out->set_whole_gpu_count(node.allocatable[kWholeGpus]);
+  const auto write_whole = [&](const auto& tenant) {
+    if (tenant.scalars[kWholeGpus] == 0) return;
+    WriteTenant(tenant, out->add_whole_gpu_tenants())->set_whole_gpu_count(tenant.scalars[kWholeGpus]);
+  };
+  std::ranges::for_each(node.residents, write_whole);
+  std::ranges::for_each(node.holds, write_whole);
+}
+
+void CountCard(const NodeState& node, int card, v1::CardTotals& totals) {
+  const Load leaving = LeavingOn(node, card);
+  const Load held = HeldOn(node, card);
+  const bool used = !node.TenantsOf(card).empty();
+  const bool usable = !node.unusable && !node.gpus_unusable && (node.usable & CardBit(card)) != 0;
+  totals.set_card_count(totals.card_count() + 1);
+  totals.set_idle_count(totals.idle_count() + int{usable && !used && held == Load{}});
+  totals.set_used_count(totals.used_count() + int{used});
+  totals.set_terminating_count(totals.terminating_count() + int{leaving != Load{}});
+  totals.set_held_count(totals.held_count() + int{held != Load{}});
+  totals.set_over_committed_count(totals.over_committed_count() + int{node.OverCommitted(card)});
+  totals.set_unusable_count(totals.unusable_count() + int{!usable});
+  totals.set_memory_bytes(totals.memory_bytes() + node.capacity[card].memory);
+  totals.set_used_memory_bytes(totals.used_memory_bytes() + node.used[card].memory);
+  totals.set_terminating_memory_bytes(totals.terminating_memory_bytes() + leaving.memory);
+  totals.set_held_memory_bytes(totals.held_memory_bytes() + held.memory);
+}
+
+void CountWholeGpus(const NodeState& node, v1::CardTotals& totals) {
+  const int64_t count = node.allocatable[kWholeGpus];
+  int64_t used = 0;
+  int64_t leaving = 0;
+  int64_t held = 0;
+  for (const Resident& resident : node.residents) {
+    used += resident.scalars[kWholeGpus];
+    if (resident.leaving) leaving += resident.scalars[kWholeGpus];
+  }
+  for (const HeldRoom& hold : node.holds) held += hold.scalars[kWholeGpus];
+  const bool usable = !node.unusable && !node.gpus_unusable;
+  totals.set_card_count(totals.card_count() + count);
+  totals.set_idle_count(totals.idle_count() +
+                        (usable ? std::max<int64_t>(node.now.scalars[kWholeGpus], 0) : 0));
+  totals.set_used_count(totals.used_count() + std::min(used, count));
+  totals.set_terminating_count(totals.terminating_count() + std::min(leaving, count));
+  totals.set_held_count(totals.held_count() + held);
+  totals.set_over_committed_count(totals.over_committed_count() + std::max<int64_t>(used - count, 0));
+  totals.set_unusable_count(totals.unusable_count() + (usable ? 0 : count));
+}
+
+// Adds those of the node's GPUs that are of `model`, or all if that is null.
+void CountNode(const NodeState& node, const std::string* model, v1::CardTotals& totals) {
+  totals.set_node_count(totals.node_count() + 1);
+  if (node.dialect == DialectId::kPlain) CountWholeGpus(node, totals);
+  for (int card = 0; card < node.card_count(); ++card) {
+    if (model == nullptr || node.gpus->cards[card].model == *model) CountCard(node, card, totals);
+  }
+}
+
+std::vector<std::string> ModelsOf(const NodeState& node) {
+  if (node.dialect == DialectId::kPlain) return {""};
+  std::vector<std::string> models;
+  for (int card = 0; card < node.card_count(); ++card) {
+    const std::string& model = node.gpus->cards[card].model;
+    if (std::ranges::count(models, model) == 0) models.push_back(model);
+  }
+  return models;
+}
+
+bool IsIn(const NodeState& node, int condition) {
+  v1::CardTotals totals;
+  CountNode(node, nullptr, totals);
+  switch (condition) {
+    case v1::CARD_CONDITION_IDLE:
+      return totals.idle_count() > 0;
+    case v1::CARD_CONDITION_USED:
+      return totals.used_count() > 0;
+    case v1::CARD_CONDITION_TERMINATING:
+      return totals.terminating_count() > 0;
+    case v1::CARD_CONDITION_HELD:
+      return totals.held_count() > 0;
+    case v1::CARD_CONDITION_OVER_COMMITTED:
+      return totals.over_committed_count() > 0;
+    default:
+      return totals.unusable_count() > 0 || node.gpus_unusable;
+  }
+}
+
+bool HostsNamespace(const NodeState& node, const std::string& ns) {
+  return std::ranges::any_of(node.residents,
+                             [&](const Resident& r) {
+                               return r.pod->ns == ns && (r.cards != 0 || r.scalars[kWholeGpus] > 0);
+                             }) ||
+         std::ranges::any_of(node.holds,
+                             [&](const HeldRoom& h) { return h.pod->ns == ns && h.pod->demand->WantsGpu(); });
+}
+
+bool Passes(const NodeState& node, const v1::ListCardsRequest& in) {
+  for (const auto& [key, value] : in.node_labels()) {
+    if (node.node->labels.Get(key) != value) return false;
+  }
+  const auto of_model = [&](const std::string& model) {
+    return absl::StrContains(absl::AsciiStrToLower(model), absl::AsciiStrToLower(in.model()));
+  };
+  return (in.model().empty() || std::ranges::any_of(ModelsOf(node), of_model)) &&
+         (in.pod_namespace().empty() || HostsNamespace(node, in.pod_namespace())) &&
+         (in.conditions().empty() ||
+          std::ranges::any_of(in.conditions(), [&](int c) { return IsIn(node, c); }));
+}
+
+absl::Status Validate(const v1::ListCardsRequest& in, const View& view) {
+  if (in.limit() < 0) return Invalid("limit", "must not be negative");
+  const auto unknown = [](int c) {
+    return c == v1::CARD_CONDITION_UNSPECIFIED || !v1::CardCondition_IsValid(c);
+  };
+  if (in.conditions_size() > 100 || std::ranges::any_of(in.conditions(), unknown)) {
+    return Invalid("conditions", "expected a few known conditions");
+  }
+  for (const std::string& name : in.nodes()) {
+    if (!view.FindNode(name)) return absl::NotFoundError("there is no node " + documents::Quoted(name));
+  }
+  return absl::OkStatus();
+}
+
+void Summarize(const std::vector<const NodeState*>& nodes, v1::CardSummary* out) {
+  std::map<std::string, v1::CardTotals> models;
+  for (const NodeState* node : nodes) {
+    CountNode(*node, nullptr, *out->mutable_total());
+    for (const std::string& model : ModelsOf(*node)) CountNode(*node, &model, models[model]);
+  }
+  for (auto& [model, totals] : models) {
+    totals.set_model(model);
+    *out->add_models() = std::move(totals);
+  }
+}
+
+}  // namespace
+
+absl::Status Handle(const Call& call, const v1::ListCardsRequest& in,
+                    const Send<v1::ListCardsResponse>& send) {
+  CARDROOM_RETURN_IF_ERROR(call.engine.CheckReady());
+  const ViewPtr view = call.engine.view();
+  CARDROOM_RETURN_IF_ERROR(Validate(in, *view));
+  const absl::flat_hash_set<std::string> named(in.nodes().begin(), in.nodes().end());
+  std::vector<const NodeState*> nodes;
+  int64_t gpu_nodes = 0;
+  for (const NodeId id : view->index->order) {
+    const NodeState& node = *view->nodes[id];
+    if (node.dialect == DialectId::kNone && !node.gpus_unusable) continue;
+    ++gpu_nodes;
+    if ((named.empty() || named.contains(node.node->name)) && Passes(node, in)) nodes.push_back(&node);
+  }
+
+  v1::ListCardsResponse message;
+  message.mutable_summary()->set_gpu_node_count(gpu_nodes);
+  Summarize(nodes, message.mutable_summary());
+  if (in.summary_only()) nodes.clear();
+  if (in.limit() > 0 && std::ssize(nodes) > in.limit()) nodes.resize(in.limit());
+  size_t next = 0;
+  do {
+    if (!send(message)) return absl::CancelledError();
+    message.Clear();
+    for (size_t bytes = 0; next < nodes.size() && bytes < kBatchBytes; ++next) {
+      WriteNode(*nodes[next], message.add_nodes());
+      bytes += message.nodes().rbegin()->ByteSizeLong();
+    }
+  } while (message.nodes_size() > 0);
+  return absl::OkStatus();
+}
+
+}  // namespace cardroom::server

@@ -1,0 +1,31 @@
+// Serves the API over gRPC, with reflection and health.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+
+namespace grpc {
+class Channel;
+}
+
+namespace cardroom::server {
+
+class Engine;
+
+// Each call runs on a thread of its own, so a long one delays no other.
+class RpcServer {
+ public:
+  // `address` is "host:port" or "unix:path"; the port 0 lets the system pick, and an empty address listens
+  // nowhere. `engine` must outlive the server.
+  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(Engine& engine, const std::string& address);
+
+  // Ends streams, and gives other calls a few seconds to finish.
+  virtual ~RpcServer() = default;
+
+  virtual const std::string& address() const = 0;  // With the port that was picked.
+  virtual std::shared_ptr<grpc::Channel> InProcessChannel() = 0;
+};
+
+}  // namespace cardroom::server

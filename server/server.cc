@@ -1,0 +1,112 @@
+#include "server/server.h"
+
+#include "absl/strings/str_cat.h"
+#include "adapters/documents/printable.h"
+#include "adapters/documents/snapshot.h"
+#include "adapters/kube/apply.h"
+#include "server/engine/engine.h"
+#include "server/engine/status.h"
+#include "server/live/hold_record.h"
+#include "server/live/live.h"
+#include "server/rpc/rpc_server.h"
+
+namespace cardroom::server {
+namespace {
+
+constexpr int64_t kObjectsPerProgress = 500;
+
+absl::Status LoadSnapshot(Engine& engine, const ServerOptions& options) {
+  Cluster cluster(engine.config().settings);
+  const auto on_object = [&](const documents::Object& object) {
+    kube::Conversion conversion = engine.converter().Convert(object);
+    for (const std::string& warning : conversion.warnings) options.on_warning(warning);
+    return kube::Apply(std::move(conversion.value), cluster);
+  };
+  const auto on_progress = [&](const documents::Progress& progress) {
+    options.on_progress({progress.object_count, progress.bytes_read, progress.bytes_total});
+  };
+  CARDROOM_RETURN_IF_ERROR(
+      documents::ReadSnapshotFile(options.snapshot, {on_object, options.on_warning, on_progress}));
+  if (cluster.store().nodes.empty()) {
+    const std::string name =
+        options.snapshot == "-" ? "standard input" : documents::Printable(options.snapshot);
+    return absl::InvalidArgumentError(name + ": there are no nodes in it; save a snapshot with: " +
+                                      std::string(documents::kSnapshotCommand));
+  }
+  const State::Access books = engine.state().LockToChange();
+  books->cluster = std::move(cluster);
+  RestoreHolds(*books);
+  return absl::OkStatus();
+}
+
+class Parts final : public Server {
+ public:
+  Parts(Engine::Options options, kube::Converter converter)
+      : engine_(std::move(options), std::move(converter)) {}
+
+  absl::Status Run(const ServerOptions& options) {
+    if (!options.snapshot.empty()) {
+      CARDROOM_RETURN_IF_ERROR(LoadSnapshot(engine_, options));
+    } else if (options.in_cluster || !options.kubeconfig.empty()) {
+      CARDROOM_RETURN_IF_ERROR(Connect(options));
+    }
+    CARDROOM_ASSIGN(rpc, RpcServer::Start(engine_, options.listen));
+    rpc_ = std::move(rpc);
+    // Only now, so that a second server on a taken port writes nothing.
+    if (backend_) backend_->Start();
+    return absl::OkStatus();
+  }
+
+  const std::string& address() const override { return rpc_->address(); }
+  std::shared_ptr<grpc::Channel> channel() override { return rpc_->InProcessChannel(); }
+
+ private:
+  absl::Status Connect(const ServerOptions& options) {
+    CARDROOM_ASSIGN(config, options.in_cluster
+                                ? kubeapi::LoadInClusterConfig()
+                                : kubeapi::LoadKubeconfig(options.kubeconfig, options.context));
+    if (options.list_once) {
+      LoadProgress progress;
+      const auto on_object = [&] {
+        if (++progress.object_count % kObjectsPerProgress == 0) options.on_progress(progress);
+      };
+      return ListCluster(engine_, std::move(config), on_object, options.on_warning);
+    }
+    CARDROOM_ASSIGN(backend, WatchCluster(engine_, std::move(config)));
+    backend_ = std::move(backend);
+    return absl::OkStatus();
+  }
+
+  Engine engine_;
+  std::unique_ptr<LiveCluster> backend_;
+  std::unique_ptr<RpcServer> rpc_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Config& config, ServerOptions options) {
+  if (!options.on_progress) options.on_progress = [](const LoadProgress&) {};
+  if (!options.on_warning) options.on_warning = [](const std::string&) {};
+  CARDROOM_ASSIGN(converter, dialects::MakeConverter(config.dialects));
+  auto server = std::make_unique<Parts>(Engine::Options{config, options.dry_run, options.clock}, converter);
+  CARDROOM_RETURN_IF_ERROR(server->Run(options));
+  return server;
+}
+
+absl::StatusOr<std::unique_ptr<Embedded>> Embedded::Start(const EmbeddedOptions& options) {
+  if (options.snapshot.empty() == options.kubeconfig.empty()) {
+    return absl::InvalidArgumentError("give either a snapshot or a kubeconfig");
+  }
+  CARDROOM_ASSIGN(config, LoadConfig(options.config));
+  const absl::Time now =
+      options.now.value_or(absl::Now());  // Its picture does not move, so nor does its clock.
+  return Server::Start(config, {.snapshot = options.snapshot,
+                                .kubeconfig = options.kubeconfig,
+                                .context = options.context,
+                                .list_once = true,
+                                .clock = [now] { return now; },
+                                .on_progress = options.on_progress,
+                                .on_warning = options.on_warning});
+}
+
+}  // namespace cardroom::server

@@ -1,0 +1,42 @@
+// Puts a server together: its config, its source of objects, and its port.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/time/clock.h"
+#include "server/embedded.h"
+
+namespace cardroom::server {
+
+struct Config;
+
+struct ServerOptions {
+  // At most one source. With none the server starts empty, and is fed over gRPC.
+  std::string snapshot;
+  std::string kubeconfig;
+  std::string context;
+  bool in_cluster = false;
+  bool list_once = false;  // List the cluster instead of watching it, and write nothing to it.
+
+  std::string listen;  // Empty: reachable only through channel().
+  bool dry_run = false;
+  std::function<absl::Time()> clock = absl::Now;
+
+  // As in EmbeddedOptions.
+  std::function<void(const LoadProgress&)> on_progress;
+  std::function<void(const std::string&)> on_warning;
+};
+
+// Destroying it stops it cleanly.
+class Server : public Embedded {
+ public:
+  // A snapshot is loaded before this returns. A watched cluster is not: the server is not ready until it is.
+  static absl::StatusOr<std::unique_ptr<Server>> Start(const Config& config, ServerOptions options);
+
+  virtual const std::string& address() const = 0;  // With the port that the system picked.
+};
+
+}  // namespace cardroom::server

@@ -1,0 +1,1 @@
+cardroom_test(server_test cardroom_server cardroom_server_live cardroom_client nlohmann_json::nlohmann_json)
