@@ -107,7 +107,7 @@ void AddWholeGpus(Table& table, const v1::NodeCards& node) {
   const int64_t used = gpus[v1::TENANT_STATE_RUNNING] + terminating;
   segments.push_back(Sized(kTerminating, terminating));
   segments.push_back(Sized(kHeld, std::min(gpus[v1::TENANT_STATE_HELD] - terminating, capacity - used)));
-  table.Row({"  ",
+  table.Row({{},
              Bar(segments, capacity, kBarWidth),
              {absl::StrCat(used), Tone::kStrong},
              "of " + Count(capacity, "GPU"),
@@ -162,7 +162,9 @@ std::vector<Text> SummaryRow(Text name, const v1::CardTotals& row, const v1::Car
 void PrintNodeCards(Terminal& terminal, const v1::NodeCards& node) {
   terminal.Paragraph(NodeHeading(node));
   if (!node.problem().empty()) terminal.Paragraph({node.problem(), Tone::kBad}, Spaces(2));
-  Table table({{}, {}, {"", Align::kRight}, {}, {"", Align::kRight}, {}}, 2);
+  // Index, bar or pod, memory, its unit, cores, and remarks.
+  Table table({{.min_width = 2}, {}, {"", Align::kRight, 6}, {.min_width = 12}, {"", Align::kRight, 10}, {}},
+              2);
   for (const v1::Card& card : node.cards()) AddCard(table, card);
   if (node.whole_gpu_count() > 0 || !node.whole_gpu_tenants().empty()) AddWholeGpus(table, node);
   table.Print(terminal);

@@ -1,10 +1,13 @@
 #include "clients/ctl/decision_text.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 
 namespace cardroom::ctl {
 namespace {
@@ -141,9 +144,24 @@ std::string Brief(const v1::Decision& decision) {
     victims.push_back(victim.pod().name());
     nodes.insert(victim.node());
   }
-  if (victims.empty()) return "evict nobody";
-  return "evict " + Listing(victims, kBriefNames) + " on " +
+  if (victims.empty()) return "evicting nobody";
+  return "evicting " + Listing(victims, kBriefNames) + " on " +
          (nodes.size() == 1 ? *nodes.begin() : Count(static_cast<int64_t>(nodes.size()), "node"));
+}
+
+std::vector<std::string> Remarks(const v1::Decision& decision) {
+  // Should a server word these differently, they are merely said twice.
+  constexpr std::array kSaidByFields = {"fits now",        "waits for ",       "evicts ",
+                                        "no cheaper plan", "not proven to be", "this exceeds the disruption",
+                                        "needs approval"};
+  if (decision.placements().empty()) return {};
+  std::vector<std::string> clauses = absl::StrSplit(decision.reason(), "; ", absl::SkipEmpty());
+  std::erase_if(clauses, [&](const std::string& clause) {
+    return std::ranges::any_of(kSaidByFields, [&](const char* words) {
+      return clause.starts_with(words) || (clause.starts_with("gang ") && absl::StrContains(clause, words));
+    });
+  });
+  return clauses;
 }
 
 void AddDetail(Table& table, std::string_view label, const Text& text) {
@@ -157,8 +175,9 @@ void AddDetails(Table& table, const v1::Decision& decision, const DetailOptions&
   if (const std::vector<std::string> awaited = Awaited(decision); !awaited.empty()) {
     AddDetail(table, "await", Listing(awaited, options.limit));
   }
-  if (!decision.reason().empty()) AddDetail(table, "why", decision.reason());
+  if (decision.placements().empty() && !decision.reason().empty()) AddDetail(table, "why", decision.reason());
   AddCost(table, decision);
+  for (const std::string& remark : Remarks(decision)) AddDetail(table, "note", remark);
   if (decision.needs_approval()) AddDetail(table, "note", "a policy wants a person to approve these victims");
   if (decision.has_retry_time()) {
     AddDetail(table, "note", "it may evict in " + Age(ToTime(decision.retry_time()) - options.now));

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/time/time.h"
 #include "cardroom/v1/types.pb.h"
@@ -30,8 +31,12 @@ std::string CardsText(const v1::Placement& placement);
 // "2 victims, 0.44 cards, highest priority 10".
 std::string CostText(const v1::Cost& cost);
 
-// "evict a/b, a/c on n1".
+// "evicting a/b, a/c on n1".
 std::string Brief(const v1::Decision& decision);
+
+// What the reason of a decision with a plan adds to the decision's other fields, such as a constraint that
+// was not checked.
+std::vector<std::string> Remarks(const v1::Decision& decision);
 
 struct DetailOptions {
   absl::Time now;

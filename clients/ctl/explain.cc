@@ -49,7 +49,7 @@ void PrintPlan(Terminal& terminal, const v1::ExplainResponse& explained, const D
   Heading(terminal, "Runner-up");
   Table runner_up;
   AddAlternative(runner_up, explained.runner_up(), options);
-  AddDetail(runner_up, "lost on", explained.decided_by());
+  AddDetail(runner_up, "decider", explained.decided_by());
   runner_up.Print(terminal);
 }
 

@@ -143,14 +143,15 @@ void WriteDecision(Printer<Indented>& printer, const v1::PlanBacklogResponse& en
   printer.Array(decision.victims(), [&](const v1::Victim& victim) { printer.String(victim.pod().name()); });
   printer.Member(decision, Decision::kProvenOptimalFieldNumber);
   printer.Member(decision, Decision::kReasonFieldNumber);
+  printer.String("cost");
+  printer.Message(decision.cost());
   printer.Member(entry, v1::PlanBacklogResponse::kPriorityFieldNumber);
   for (const int field : {Placement::kDialectFieldNumber, Placement::kSharesFieldNumber,
                           Placement::kWholeGpuCountFieldNumber, Placement::kAwaitedPodsFieldNumber}) {
     printer.Member(placement, field);
   }
-  for (const int field :
-       {Decision::kGangFieldNumber, Decision::kCostFieldNumber, Decision::kLowerBoundFieldNumber,
-        Decision::kNeedsApprovalFieldNumber, Decision::kRetryTimeFieldNumber}) {
+  for (const int field : {Decision::kGangFieldNumber, Decision::kLowerBoundFieldNumber,
+                          Decision::kNeedsApprovalFieldNumber, Decision::kRetryTimeFieldNumber}) {
     printer.Member(decision, field);
   }
   printer.json().EndObject();

@@ -47,7 +47,8 @@ void AddRunnerUp(Table& table, const client::Client& client, const v1::PlanBackl
       !std::ranges::equal(explained->decision().victims(), entry.decision().victims(), {}, uid, uid)) {
     return;
   }
-  AddDetail(table, "beats", Brief(explained->runner_up()) + " (" + explained->decided_by() + ")");
+  AddDetail(table, "beats", Brief(explained->runner_up()));
+  AddDetail(table, "", explained->decided_by());
 }
 
 void AddPods(Table& table, const v1::PlanBacklogResponse& entry, size_t limit) {
@@ -70,8 +71,7 @@ void AddPods(Table& table, const v1::PlanBacklogResponse& entry, size_t limit) {
 // A line of its own says all that there is to say.
 bool IsPlain(const v1::PlanBacklogResponse& entry) {
   const v1::Decision& decision = entry.decision();
-  return decision.outcome() == v1::OUTCOME_PLACE && decision.gang().empty() &&
-         decision.displaced_reservation_ids().empty();
+  return decision.outcome() == v1::OUTCOME_PLACE && decision.gang().empty() && Remarks(decision).empty();
 }
 
 void PrintTable(const Context& context, const Backlog& backlog) {

@@ -29,6 +29,7 @@ std::vector<int> Table::Widths(const std::vector<Text>& heading) const {
   }
   for (size_t i = 0; i < widths.size(); ++i) {
     if (widths[i] != 0) widths[i] = std::max(widths[i], heading[i].width());
+    widths[i] = std::max(widths[i], columns_[i].min_width);
   }
   return widths;
 }

@@ -19,13 +19,14 @@ class Table {
   struct Column {
     std::string title;  // If all are empty, there is no heading.
     Align align = Align::kLeft;
+    int min_width = 0;  // For tables that line up with one another.
   };
 
   // For notes alone.
   Table() = default;
   explicit Table(std::vector<Column> columns, int indent = 0);
 
-  // A cell for each column, or fewer. A column without any text is left out.
+  // A cell for each column, or fewer. A column without any text or least width is left out.
   void Row(std::vector<Text> cells);
   // Wrapped text between rows, which has no part in the columns' widths.
   void Note(Text text, Text lead = {});

@@ -30,6 +30,8 @@ Text EventLine(const v1::WatchDecisionsResponse& event) {
   Text line(absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", ToTime(event.time()), absl::UTCTimeZone()), Tone::kFaint);
   line += "  " + kind + Spaces(kKindWidth - kind.width());
   line += Text(event.gang().empty() ? event.pod().name() : "gang " + event.gang(), Tone::kStrong);
+  if (!event.node().empty() && event.message().find(event.node()) == std::string::npos)
+    line += " on " + event.node();
   line += "  " + event.message();
   if (!event.plan_id().empty() && event.message().find(event.plan_id()) == std::string::npos) {
     line += " (plan " + event.plan_id() + ")";
