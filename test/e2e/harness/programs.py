@@ -65,7 +65,7 @@ class Server:
         self.process.wait_until("listening", listens)
 
     def call(self, method: str, request: Json) -> Json:
-        """`method` is, for example, "Scheduler/Filter". The reply has every field."""
+        """`method` is, for example, "Scheduler/Filter". The reply has every field, named as in the proto."""
         flags = ["-plaintext", "-emit-defaults", "-d", "@"]
         command = [tool("grpcurl"), *flags, self.address, f"cardroom.v1.{method}"]
         text = json.dumps(request)
