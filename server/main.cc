@@ -1,4 +1,8 @@
+#include <semaphore.h>
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
+#include <atomic>
 #include <csignal>
 #include <iostream>
 
@@ -17,23 +21,30 @@ int Fail(const absl::Status& status) {
   return absl::IsInvalidArgument(status) || absl::IsNotFound(status) ? kBadInput : kFailed;
 }
 
+std::atomic<bool> serving = false;
+sem_t stop_requests;
+
+// While a snapshot loads there is nothing to finish.
+void OnStopSignal(int /*number*/) {
+  if (!serving) _exit(0);
+  sem_post(&stop_requests);
+}
+
 int Serve(const Config& config, ServerOptions options) {
-  // Blocked before any thread starts, so that only sigwait gets them.
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGTERM);
-  sigaddset(&signals, SIGINT);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  sem_init(&stop_requests, 0, 0);
+  std::signal(SIGTERM, OnStopSignal);
+  std::signal(SIGINT, OnStopSignal);
   std::signal(SIGPIPE, SIG_IGN);
 
   StartLog(config.log_level);
   options.on_warning = [](const std::string& warning) { Log(Severity::kWarning, warning); };
   absl::StatusOr<std::unique_ptr<Server>> server = Server::Start(config, std::move(options));
   if (!server.ok()) return Fail(server.status());
+  serving = true;
   std::cout << "listening on " << (*server)->address() << std::endl;
 
-  int received = 0;
-  sigwait(&signals, &received);
+  while (sem_wait(&stop_requests) != 0) {
+  }
   Log(Severity::kInfo, "stopping");
   server->reset();
   return 0;

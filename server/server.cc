@@ -44,6 +44,14 @@ class Parts final : public Server {
   Parts(Engine::Options options, kube::Converter converter)
       : engine_(std::move(options), std::move(converter)) {}
 
+  ~Parts() override {
+    // A call that waits for the API server, or for a node's lock, would outlast the drain.
+    const std::jthread timer([this](const std::stop_token& stop) {
+      if (Pause(RpcServer::kDrainTime, stop) && backend_) backend_->Interrupt();
+    });
+    rpc_ = nullptr;
+  }
+
   absl::Status Run(const ServerOptions& options) {
     if (!options.snapshot.empty()) {
       CARDROOM_RETURN_IF_ERROR(LoadSnapshot(engine_, options));

@@ -10,9 +10,16 @@ namespace {
 constexpr absl::Duration kLifetime = absl::Seconds(10);
 constexpr size_t kEntriesPerSubject = 4;  // One question may take a few searches.
 
+// A pod that is sent is converted anew each time, so its Demand is another object.
+bool SamePod(const PodPtr& a, const PodPtr& b) {
+  if (a == b) return true;
+  Pod like_a = *b;
+  like_a.demand = a->demand;
+  return *a == like_a && *a->demand == *b->demand;
+}
+
 bool SameMember(const Member& a, const Member& b) {
-  return (a.pod == b.pod || *a.pod == *b.pod) && SameNodes(a.only_nodes, b.only_nodes) &&
-         a.ruled_out == b.ruled_out;
+  return SamePod(a.pod, b.pod) && SameNodes(a.only_nodes, b.only_nodes) && a.ruled_out == b.ruled_out;
 }
 
 // Compares the pods, and what a caller may set. The rest follows from the view.

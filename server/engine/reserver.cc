@@ -108,7 +108,6 @@ absl::StatusOr<Answer> Reserver::Reserve(const Question& question, const Offer* 
     asker.asked_at = books->now;
     asker.adopted = false;
     held = books->ledger().FindByPod(question.pod->uid) != nullptr;
-    asker.waiting = !held;
   }
   if (offer != nullptr) {
     const bool probe = TakeOffer(question, *offer);
@@ -250,8 +249,12 @@ DecisionPtr Reserver::Search(Narrowed& narrowed, const Offer* offer) {
 // kAborted asks for another attempt.
 absl::StatusOr<Answer> Reserver::Conclude(Books& books, const Question& question, const Goal& goal,
                                           Narrowed narrowed, const DecisionPtr& decision) {
-  if (!decision->has_plan()) return Refuse(books, question, std::move(narrowed), decision);
   const Request& request = narrowed.request;
+  if (goal.caller_waits) {
+    books.AskerOf(question.pod).waiting = question.by_scheduler || decision->needs_approval;
+    books.news |= books.Settle() != request.view;  // Room may have appeared during the search.
+  }
+  if (!decision->has_plan()) return Refuse(books, question, std::move(narrowed), decision);
   if (!goal.caller_waits && !Refreshed(books, question)) return absl::NotFoundError("the pod is gone");
   const bool approved = goal.approved != nullptr && SamePlan(*goal.approved, *decision);
   const bool adopted = books.AskerOf(question.pod).adopted;

@@ -34,6 +34,19 @@ bool StatusSays(simdjson::dom::element policy, int64_t generation, const std::st
          (condition["observedGeneration"].get(observed) != simdjson::SUCCESS || observed == generation);
 }
 
+// A pod that was fetched, and then deleted while the watch was down, is never seen to go. Its hold would stay
+// pinned if binding had begun.
+void ReleaseUnseen(Books& books, absl::Duration stale_after) {
+  std::vector<PodPtr> unseen;
+  for (const auto& [id, reservation] : books.ledger().reservations()) {
+    if (books.now - reservation->created < 2 * stale_after) continue;
+    for (const Hold& hold : reservation->holds) {
+      if (!books.store().FindPodByUid(hold.placement.pod->uid)) unseen.push_back(hold.placement.pod);
+    }
+  }
+  for (const PodPtr& pod : unseen) books.cluster.RemovePod(pod->ns, pod->name, pod->uid);
+}
+
 class Live final : public LiveCluster {
  public:
   Live(Engine& engine, std::unique_ptr<kubeapi::Client> client, std::stop_source stop)
@@ -65,6 +78,8 @@ class Live final : public LiveCluster {
     revisitor_ = {};
     queue_.Stop();
   }
+
+  void Interrupt() override { stop_.request_stop(); }
 
   Health health() const override {
     Health health = HealthOfWatches();
@@ -136,6 +151,7 @@ class Live final : public LiveCluster {
       const Health now = health();
       if (!now.not_ready.empty()) continue;
       const State::Access books = engine_.state().Lock();
+      ReleaseUnseen(*books, engine_.config().stale_after);
       books->Settle();
       nominator_.Pass(*books);
       if (now.no_eviction.empty()) evictor_.Pass(*books, nominator_);

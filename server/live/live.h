@@ -16,6 +16,8 @@ class LiveCluster : public Backend {
   // Once every kind is listed, takes up the stored holds, becomes ready, and begins to carry decisions out.
   // Until this is called nothing is written. Call it once.
   virtual void Start() = 0;
+  // Ends every call to the API server, now and from now on.
+  virtual void Interrupt() = 0;
 };
 
 // Starts watching, and makes `engine` use the cluster. `engine` must outlive the result, and get no call

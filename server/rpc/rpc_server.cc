@@ -19,7 +19,6 @@ namespace cardroom::server {
 namespace {
 
 constexpr int kMaxRequestBytes = 128 << 20;
-constexpr std::chrono::seconds kDrainTime(3);
 constexpr absl::Duration kHealthPeriod = absl::Milliseconds(50);
 
 // What every handler does around its call.
@@ -117,7 +116,7 @@ class GrpcServer final : public RpcServer {
   ~GrpcServer() override {
     health_keeper_ = {};
     dispatch_.Stop();
-    if (server_) server_->Shutdown(std::chrono::system_clock::now() + kDrainTime);
+    if (server_) server_->Shutdown(absl::ToChronoTime(absl::Now() + kDrainTime));
   }
 
   absl::Status Listen(const std::string& address) {

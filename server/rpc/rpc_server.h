@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 
 namespace grpc {
 class Channel;
@@ -17,11 +18,13 @@ class Engine;
 // Each call runs on a thread of its own, so a long one delays no other.
 class RpcServer {
  public:
+  static constexpr absl::Duration kDrainTime = absl::Seconds(3);
+
   // `address` is "host:port" or "unix:path"; the port 0 lets the system pick, and an empty address listens
   // nowhere. `engine` must outlive the server.
   static absl::StatusOr<std::unique_ptr<RpcServer>> Start(Engine& engine, const std::string& address);
 
-  // Ends streams, and gives other calls a few seconds to finish.
+  // Ends streams, and gives other calls kDrainTime to finish.
   virtual ~RpcServer() = default;
 
   virtual const std::string& address() const = 0;  // With the port that was picked.

@@ -55,7 +55,7 @@ TEST(ConfigTest, EveryMistakeIsNamed) {
       {"preemption: {backoff: 1h}", "preemption.maxBackoff"},
       {"preemption: {victimGroups: [{name: a, label: [x]}]}", "preemption.victimGroups: expected"},
       {"preemption: {victimGroups: [{name: a}]}", "needs labels"},
-      {"log: {}\nlog: {}", "line"},
+      {"log: {}\nlog: {}", "is repeated"},
       {"[1]", "expected a mapping"},
   };
   for (const auto& [text, message] : cases)
@@ -79,7 +79,7 @@ TEST(EmbeddedTest, ServesASnapshotAtAFixedTime) {
   ASSERT_TRUE(embedded.ok()) << embedded.status();
   const v1::GetStatusResponse status = Must(client::Client((*embedded)->channel()).GetStatus());
   EXPECT_EQ(status.time().seconds(), 77);
-  EXPECT_EQ(status.pending_gpu_pod_count(), 3);
+  EXPECT_EQ(status.pending_gpu_pod_count(), 4);
   EXPECT_GE(objects, status.node_count() + status.pod_count());
 }
 

@@ -1,0 +1,103 @@
+// The engine's dealings with a watched cluster and with other threads, which a call from outside cannot
+// stage.
+#include "server/engine/engine.h"
+
+#include "adapters/kube/apply.h"
+#include "test/server/fixture.h"
+
+namespace cardroom::server {
+namespace {
+
+using enum absl::StatusCode;
+using testing::HasSubstr;
+
+// One node, whose card the pod "a" has at priority 10. The API server also has pods that no watch has shown.
+class EngineTest : public testing::Test, public Backend {
+ protected:
+  EngineTest() {
+    Put(HamiNode("n1") + PodText{"a", 16000, 10, "n1"}.Json());
+    engine_.Watch(*this);
+  }
+
+  void Put(const std::string& text) {
+    for (kube::Conversion& object : Must(engine_.converter().ConvertText(text))) {
+      EXPECT_TRUE(kube::Apply(std::move(object.value), engine_.state().LockToChange()->cluster).ok());
+    }
+  }
+
+  PodPtr Convert(const PodText& pod) {
+    return std::make_shared<const Pod>(std::get<Pod>(Must(engine_.converter().ConvertPod(pod.Json())).value));
+  }
+
+  Answer Ask(const PodText& pod) {
+    const Offer offer{.nodes = std::make_shared<const Names>(Names{"n1"})};
+    return Must(engine_.reserver().Reserve({.pod = Convert(pod), .by_scheduler = true}, &offer));
+  }
+
+  bool Holds(const std::string& pod) {
+    return engine_.state().Lock()->ledger().FindByPod("uid-" + pod) != nullptr;
+  }
+
+  Health health() const override { return health_; }
+  std::vector<WatchHealth> watches() const override { return {}; }
+  absl::Status Bind(const BindOrder& /*order*/) override { return absl::UnimplementedError(""); }
+  absl::StatusOr<PodPtr> FetchPod(const std::string& /*ns*/, const std::string& name) override {
+    if (name == "unseen") return Convert({name, 16000, 5});
+    return absl::NotFoundError("");
+  }
+
+  Health health_;
+  Engine engine_{{}, *dialects::MakeConverter()};
+};
+
+TEST_F(EngineTest, TheClusterHasTheLastWordOnAPod) {
+  Put(PodText{"seen", 16000, 7}.Json());
+  EXPECT_EQ(Must(engine_.ResolveTrusted({Convert({"seen", 16000, 1000})}))->priority, 7);
+  EXPECT_EQ(Must(engine_.ResolveTrusted({Convert({"unseen", 16000, 1000})}))->priority, 5);
+  EXPECT_THAT(engine_.ResolveTrusted({Convert({"made-up", 16000, 1000})}), FailsWith(kNotFound, "made-up"));
+  EXPECT_EQ(engine_.Apply({}).code(), kFailedPrecondition);
+  EXPECT_EQ(engine_.Delete({}).code(), kFailedPrecondition);
+}
+
+TEST_F(EngineTest, NobodyIsEvictedOnADoubtfulPictureAndThePodIsNotForgotten) {
+  const PodText p{"p", 16000, 100};
+  Put(p.Json());
+  health_.no_eviction = "the watch is interrupted";
+  EXPECT_THAT(Ask(p).decision->reason, HasSubstr("the watch is interrupted"));
+  engine_.reserver().Revisit({});
+  EXPECT_FALSE(Holds("p"));
+  health_ = {};
+  engine_.reserver().Revisit({});
+  EXPECT_TRUE(Holds("p"));
+}
+
+TEST_F(EngineTest, RoomThatAppearsGoesToTheHighestOfThePodsThatWait) {
+  for (const PodText& pod : {PodText{"first", 16000, 1}, {"high", 16000, 9}, {"last", 16000, 2}}) {
+    Put(pod.Json());
+    EXPECT_EQ(Ask(pod).reservation, nullptr);
+  }
+  engine_.state().LockToChange()->cluster.RemovePod("default", "a");
+  engine_.reserver().Revisit({});
+  EXPECT_TRUE(Holds("high"));
+  EXPECT_EQ(engine_.Count().reservations, 1);
+}
+
+TEST_F(EngineTest, APodThatNoSchedulerHasAskedAboutIsWokenAndEvictsNobody) {
+  Put(PodText{"p", 16000, 100}.Json() + PodText{"hopeless", 16000, 1}.Json());
+  engine_.reserver().AdoptPending();
+  engine_.reserver().Revisit({});
+  EXPECT_FALSE(Holds("p"));
+  EXPECT_THAT(engine_.state().Lock()->wakes, testing::ElementsAre(testing::Key("uid-p")));
+}
+
+TEST_F(EngineTest, QuestionsAreAnsweredWhileASearchHasFrozenTheCluster) {
+  const auto frozen = engine_.state().Freeze();
+  std::jthread([&] {
+    const PodPtr pod = Convert({"p", 16000, 100});
+    EXPECT_EQ(Survey(engine_.RequestForOne(pod)).at(0).cause, Cause::kCardMemory);
+    EXPECT_EQ(engine_.SelectVictims({.pod = pod}).decision->outcome, Outcome::kPreempt);
+  }).join();
+}
+
+}  // namespace
+}  // namespace cardroom::server
