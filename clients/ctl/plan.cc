@@ -62,7 +62,7 @@ void AddPods(Table& table, const v1::PlanBacklogResponse& entry, size_t limit) {
                placement.node(),
                CardsText(placement)});
   }
-  if (decision.gang().empty()) return;
+  if (entry.pods_size() == 1) return;
   AddDetail(table, "gang",
             absl::StrCat(decision.gang(), ": one decision for ", Count(entry.pods_size(), "member"),
                          shown < entry.pods_size() ? "; --all lists them" : ""));
@@ -71,7 +71,7 @@ void AddPods(Table& table, const v1::PlanBacklogResponse& entry, size_t limit) {
 // A line of its own says all that there is to say.
 bool IsPlain(const v1::PlanBacklogResponse& entry) {
   const v1::Decision& decision = entry.decision();
-  return decision.outcome() == v1::OUTCOME_PLACE && decision.gang().empty() && Remarks(decision).empty();
+  return decision.outcome() == v1::OUTCOME_PLACE && entry.pods_size() == 1 && Remarks(decision).empty();
 }
 
 void PrintTable(const Context& context, const Backlog& backlog) {
