@@ -4,6 +4,8 @@
 #include <functional>
 #include <set>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "adapters/documents/document.h"
 #include "adapters/documents/printable.h"
 #include "adapters/documents/snapshot.h"
@@ -37,6 +39,19 @@ std::string_view Group(std::string_view api_version) {
 bool IsOfKind(const documents::Object& object, const Kind& kind) {
   const std::string_view group = Group(object.api_version);
   return object.kind == kind.name && (group.empty() || group == Group(kind.api_version));
+}
+
+// Unknown kinds pass in silence, but a mistyped "pod" would leave its cards looking free.
+Conversion Ignore(const documents::Object& object, const std::vector<KindReader>& readers) {
+  std::string letters;
+  std::ranges::copy_if(object.kind, std::back_inserter(letters), absl::ascii_isalnum);
+  for (const KindReader& reader : readers) {
+    if (object.kind == reader.kind.name || !absl::EqualsIgnoreCase(letters, reader.kind.name)) continue;
+    return {.warnings = {"line " + std::to_string(object.line) + ": the kind " +
+                         documents::Quoted(object.kind) +
+                         " is unknown, so the object is ignored; did you mean " + reader.kind.name + "?"}};
+  }
+  return {};
 }
 
 // A pod without a name still takes room, and one sent by hand still deserves an answer.
@@ -78,7 +93,7 @@ Converter::Converter(Options options, std::vector<std::shared_ptr<const Dialect>
 Conversion Converter::Convert(const documents::Object& object) const {
   const auto reader =
       std::ranges::find_if(state_->readers, [&](const KindReader& r) { return IsOfKind(object, r.kind); });
-  if (reader == state_->readers.end()) return {};
+  if (reader == state_->readers.end()) return Ignore(object, state_->readers);
   FieldReader fields(object.root);
   const Field root = fields.root();
   const Field name = root["metadata"]["name"];

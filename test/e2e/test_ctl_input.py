@@ -142,6 +142,12 @@ def test_one_bad_object_warns_and_the_rest_is_planned(reference: Ran) -> None:
     assert warning.startswith("warning: ") and "default/bad" in warning and "limits.cpu" in warning
 
 
+@pytest.mark.parametrize("kind", ["pod", "POD", "Pod.", " Pod "])
+def test_mistyped_kind_is_not_dropped_in_silence(kind: str) -> None:
+    ran = plan(as_list([*HAMI.node("n1", 1), HAMI.running("a", 16000) | {"kind": kind}]))
+    assert ran.code == 0 and f'"{kind}" is unknown' in ran.err and "did you mean Pod?" in ran.err
+
+
 def test_flood_of_warnings_is_cut_short() -> None:
     snapshot = as_list([*ITEMS, *(bad_pod(f"bad{index}") for index in range(50))])
     assert plan(snapshot).err.splitlines()[20:] == ["warning: and 30 more; --all-warnings shows them"]
