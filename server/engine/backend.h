@@ -16,6 +16,7 @@ struct WatchHealth {
   bool absent = false;
   std::optional<absl::Duration> age;  // Unset until it has been listed.
   std::string error;
+  int64_t object_count = 0;
 };
 
 struct Health {

@@ -99,7 +99,11 @@ absl::StatusOr<PodPtr> Engine::Resolve(const PodSource& source) {
 absl::StatusOr<PodPtr> Engine::ResolveTrusted(const PodSource& source) {
   if (!source.sent || backend_ == nullptr) return Resolve(source);
   const Pod& sent = *source.sent;
-  return Resolve({.ns = sent.ns, .name = sent.name, .uid = sent.uid == sent.Key() ? "" : sent.uid});
+  absl::StatusOr<PodPtr> found =
+      Resolve({.ns = sent.ns, .name = sent.name, .uid = sent.uid == sent.Key() ? "" : sent.uid});
+  // Koordinator schedules a Reservation as a pod that exists nowhere. Trusting it earns it only its refusal.
+  const bool refused = sent.demand != nullptr && !sent.demand->unsupported.empty();
+  return absl::IsNotFound(found.status()) && refused ? Resolve(source) : found;
 }
 
 Request Engine::RequestForOne(const PodPtr& pod) {

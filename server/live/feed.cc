@@ -97,6 +97,7 @@ void Feed::OnBatchEnd(const kubeapi::Resource& /*resource*/) {
     }
   }
   batch_.clear();
+  object_count_ = std::ssize(known_);
   if (refused.ok()) return;
   Warn(std::string(refused.message()));
   overflowed_ = true;

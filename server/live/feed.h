@@ -39,6 +39,8 @@ class Feed final : public kubeapi::Sink {
 
   // An object was left out because the cluster is beyond a limit. Thread-safe.
   bool overflowed() const { return overflowed_; }
+  // How many objects of its kind it has passed on to the cluster. Thread-safe.
+  int64_t object_count() const { return object_count_; }
 
  private:
   struct Known {
@@ -63,6 +65,7 @@ class Feed final : public kubeapi::Sink {
   std::vector<Change> batch_;
   absl::Status last_error_;
   std::atomic<bool> overflowed_ = false;
+  std::atomic<int64_t> object_count_ = 0;
 };
 
 }  // namespace cardroom::server

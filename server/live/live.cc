@@ -94,7 +94,8 @@ class Live final : public LiveCluster {
       all.push_back({.resource = watch.name,
                      .absent = state.synced && state.presence != kubeapi::Presence::kServed,
                      .age = state.synced ? std::optional(state.Age()) : std::nullopt,
-                     .error = std::string(state.last_error.message())});
+                     .error = std::string(state.last_error.message()),
+                     .object_count = watch.feed->object_count()});
     }
     return all;
   }

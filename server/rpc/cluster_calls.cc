@@ -205,6 +205,7 @@ absl::Status Handle(const Call& call, const v1::GetStatusRequest& /*in*/, v1::Ge
     written->set_absent(watch.absent);
     if (watch.age) Write(*watch.age, written->mutable_age());
     written->set_error(Utf8(watch.error));
+    written->set_object_count(watch.object_count);
   }
   return absl::OkStatus();
 }
