@@ -15,7 +15,7 @@ from harness import objects
 from harness.api import Json
 from harness.dialects import DIALECTS, HAMI, Dialect, stored, terminating
 from harness.processes import Processes
-from harness.programs import Server, as_list, by_pod, ctl
+from harness.programs import Server, as_list, by_pod, ctl, plan
 
 every_dialect = pytest.mark.parametrize("d", DIALECTS, ids=attrgetter("name"))
 
@@ -107,12 +107,6 @@ CASES = [
         card=0,
     ),
 ]
-
-
-def plan(*bodies: Json) -> dict[str, Json]:
-    ran = ctl("plan", "--snapshot", "-", "-o", "json", stdin=as_list(bodies))
-    assert ran.err == ""
-    return by_pod(ran)
 
 
 def reserve(server: Server, pod: str) -> Json:

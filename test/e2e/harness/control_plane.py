@@ -7,6 +7,8 @@ import secrets
 import shutil
 from pathlib import Path
 
+import yaml
+
 from . import objects
 from .api import CONNECTION_ERRORS, CRDS, NAMESPACES, Api, ApiError, Json, Kind, ignoring
 from .certificates import Authority
@@ -92,6 +94,12 @@ class ControlPlane:
     def add(self, *bodies: Json) -> list[Json]:
         """Creates objects with their status, after the namespaces and priority classes that they need."""
         return [self._add(body) for body in bodies]
+
+    def install_crds(self, path: Path) -> None:
+        """From a YAML file, or a folder of them."""
+        for file in sorted(path.glob("*.yaml")) if path.is_dir() else [path]:
+            self.api.create(yaml.load(file.read_text(), yaml.CSafeLoader))
+        wait_for("the CRDs", lambda: all(objects.holds(crd, "Established") for crd in self.api.list(CRDS)))
 
     def _add(self, body: Json) -> Json:
         kind, name = Kind.of(body), body["metadata"]["name"]

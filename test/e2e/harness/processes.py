@@ -36,6 +36,13 @@ def tool(name: str) -> str:
     return path
 
 
+def path_from(variable: str) -> str:
+    """The path of a scheduler that is not installed for the tests, or of its files."""
+    if not os.environ.get(variable):
+        raise MissingTool(f"{variable} is not set; the page on that scheduler in docs/ says how to")
+    return os.environ[variable]
+
+
 def built(name: str) -> str:
     """The path of one of our programs. CARDROOM_BUILD names another build folder."""
     for folder in (BUILD / "bin", BUILD / "test" / "bin"):

@@ -43,6 +43,17 @@ def by_pod(ran: Ran) -> dict[str, Json]:
     return {decision["pod"]: decision for decision in ran.json()["decisions"]}
 
 
+def plan(*bodies: Json, arguments: Iterable[str | Path] = ()) -> dict[str, Json]:
+    """The decisions for a snapshot of these objects, which must give no warning."""
+    ran = ctl("plan", "--snapshot", "-", "-o", "json", *arguments, stdin=as_list(bodies))
+    assert ran.err == ""
+    return by_pod(ran)
+
+
+def victims_of(decision: Json) -> list[str]:
+    return [victim.removeprefix("default/") for victim in decision["victims"]]
+
+
 class CallFailed(Exception):
     """A gRPC call ended with an error status."""
 

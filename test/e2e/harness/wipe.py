@@ -4,7 +4,7 @@ from urllib.parse import urlencode
 
 from .api import BUDGETS, CONFIG_MAPS, CRDS, EVENTS, LEASES, NODES, PODS, PRIORITY_CLASSES, QUOTAS
 from .api import Api, Json, Kind, ignoring
-from .objects import IMPLIED_LABEL
+from .objects import IMPLIED_LABEL, holds
 from .waiting import wait_for
 
 _ADMISSION = "admissionregistration.k8s.io/v1"
@@ -46,12 +46,21 @@ _KINDS: dict[Kind, dict[str, str]] = {
 
 
 def wipe(api: Api) -> None:
-    for kind, selectors in _KINDS.items():
+    # Deleting CRDs as a collection leaves their objects behind, to return with the next CRD of that name.
+    custom: dict[Kind, dict[str, str]] = {
+        _kind_of(crd["spec"]): {} for crd in api.list(CRDS) if holds(crd, "Established")
+    }
+    for kind, selectors in (custom | _KINDS).items():
         wait_for(
             f"all {kind.plural} to be gone",
             lambda: _sweep(api, kind, selectors),
             describe=lambda: [item["metadata"]["name"] for item in api.list(kind, None, **selectors)],
         )
+
+
+def _kind_of(spec: Json) -> Kind:
+    version = next(version["name"] for version in spec["versions"] if version["served"])
+    return Kind(f"{spec['group']}/{version}", spec["names"]["plural"], spec["scope"] == "Namespaced")
 
 
 def _sweep(api: Api, kind: Kind, selectors: dict[str, str]) -> bool:
