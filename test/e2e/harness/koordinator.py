@@ -64,6 +64,23 @@ def container(limits: Strings, name: str = "main") -> Json:
     return {"name": name, "image": "none", "resources": {"limits": {**limits}}}
 
 
+def asking(name: str, limits: Strings, priority: int = 0) -> Json:
+    return objects.pod(name, priority=priority, spec={"containers": [container(limits)]})
+
+
+def reservation(name: str, limits: Strings) -> Json:
+    spec = {
+        "template": {"spec": {"containers": [container(limits)]}},
+        "owners": [{"object": {"name": "none"}}],
+    }
+    return {
+        "apiVersion": DEVICES.api_version,
+        "kind": "Reservation",
+        "metadata": {"name": name},
+        "spec": spec,
+    }
+
+
 def record(node: str, minor: int, mib: int, card_mib: int = 16000) -> str:
     resources = {MEMORY: f"{mib}Mi", RATIO: str(100 * mib // card_mib)}
     return json.dumps({"gpu": [{"minor": minor, "resources": resources, "id": objects.card_id(node, minor)}]})

@@ -1,0 +1,115 @@
+"""The calls of docs/plugins.md, made over gRPC alone by a stand-in for a scheduler plugin that binds by itself."""
+
+import json
+
+import pytest
+
+from harness import koordinator
+from harness.api import PODS, Json
+from harness.control_plane import ControlPlane
+from harness.dialects import KOORDINATOR
+from harness.koordinator import Koordlet, minors_of
+from harness.kubelet import Kubelet
+from harness.processes import Processes
+from harness.stack import Stack
+from harness.waiting import wait_for
+
+K = KOORDINATOR
+NODES = {"names": ["n1", "n2"]}
+
+
+class Plugin:
+    def __init__(self, stack: Stack) -> None:
+        self._stack = stack
+
+    def _ask(self, method: str, name: str, **fields: object) -> Json:
+        pod = {"json": json.dumps(self._stack.api.get(PODS, name))}
+        return self._stack.server.call(f"Scheduler/{method}", {"pod": pod, **fields})
+
+    def filter(self, name: str) -> list[str]:
+        return list(self._ask("Filter", name, candidates=NODES)["fitting_nodes"])
+
+    def score(self, name: str, nodes: list[str]) -> str:
+        return str(self._ask("Score", name, candidates={"names": nodes})["nodes"][0]["node"])
+
+    def post_filter(self, name: str) -> Json:
+        return dict(self._ask("Reserve", name, allow_preemption=True)["decision"])
+
+    def reserve(self, name: str, **nodes: object) -> Json | None:
+        """The pod's placement, if it may be bound now."""
+        reply = self._ask("Reserve", name, **nodes)
+        own = (p for p in reply["decision"]["placements"] if p["pod"]["name"] == f"default/{name}")
+        return next(own) if reply["passed_node"] else None
+
+    def unreserve(self, name: str) -> list[str]:
+        uid = self._stack.api.get(PODS, name)["metadata"]["uid"]
+        return [
+            pod["name"] for pod in self._stack.server.call("Scheduler/Release", {"uid": uid})["released_pods"]
+        ]
+
+    def bind(self, name: str, placement: Json) -> None:
+        """PreBind and Bind in one write."""
+        metadata = {"name": name, "uid": placement["pod"]["uid"], "annotations": placement["annotations"]}
+        binding = {"metadata": metadata, "target": {"kind": "Node", "name": placement["node"]}}
+        self._stack.api.call("POST", PODS.path("default", name, "binding"), binding)
+
+
+@pytest.fixture
+def stack(cluster: ControlPlane, kubelet: Kubelet, processes: Processes) -> Stack:
+    cluster.add(*koordinator.definitions())
+    kubelet.plugins.insert(0, Koordlet(cluster.api))
+    stack = Stack(processes, cluster)
+    stack.shim.process.kill()
+    stack.given(*K.node("n1", 1), *K.node("n2", 1), K.running("a", 8000, 10))
+    return stack
+
+
+def test_pod(stack: Stack) -> None:
+    plugin = Plugin(stack)
+    stack.given(K.pending("small", 8000, 200), K.pending("large", 16000, 20), K.pending("urgent", 8000, 15))
+    assert plugin.score("small", plugin.filter("small")) == "n1"
+    placement = plugin.reserve("small", only_nodes={"names": ["n1"]})
+    assert placement and placement == plugin.reserve("small", only_nodes={"names": ["n1"]})
+    assert plugin.filter("urgent") == ["n2"]
+    assert plugin.unreserve("small") == ["default/small"]
+    assert plugin.unreserve("small") == []
+    assert plugin.filter("urgent") == ["n1", "n2"]
+
+    for name, node in (("small", "n1"), ("large", "n2")):
+        placement = plugin.reserve(name, only_nodes={"names": [node]})
+        assert placement
+        plugin.bind(name, placement)
+        assert minors_of(stack.api.wait_until_running(name)) == [0]
+
+    assert plugin.filter("urgent") == []
+    assert [victim["pod"]["name"] for victim in plugin.post_filter("urgent")["victims"]] == ["default/a"]
+    assert wait_for("room", lambda: plugin.filter("urgent")) == ["n1"]
+    plugin.bind(
+        "urgent", wait_for("the hold", lambda: plugin.reserve("urgent", only_nodes={"names": ["n1"]}))
+    )
+    stack.node_of("urgent")
+    assert stack.running() == ["large", "small", "urgent"]
+    wait_for("the holds to end", lambda: not stack.server.reservations())
+
+
+def test_gang(stack: Stack, kubelet: Kubelet) -> None:
+    plugin = Plugin(stack)
+    kubelet.termination_delay = None
+    pods = [K.pending(name, 16000, 100) for name in "pq"]
+    koordinator.annotated_gang("g", 2, pods)
+    stack.given(*pods)
+    assert plugin.reserve("p") is None
+    assert stack.server.reservations() == []
+    decision = plugin.post_filter("p")
+    assert sorted(placement["node"] for placement in decision["placements"]) == ["n1", "n2"]
+    stack.api.wait_for(PODS, "a", "terminating", lambda pod: "deletionTimestamp" in pod["metadata"])
+    assert [plugin.reserve(name) for name in "pq"] == [None, None]
+    kubelet.end("a")
+
+    wait_for("the gang's room", lambda: plugin.reserve("p"))
+    assert plugin.unreserve("q") == ["default/p", "default/q"]
+    placements = {name: wait_for("the gang's room", lambda: plugin.reserve(name)) for name in "pq"}
+    for name, placement in placements.items():
+        plugin.bind(name, placement)
+    assert sorted(stack.node_of(name) for name in "pq") == ["n1", "n2"]
+    wait_for("the holds to end", lambda: not stack.server.reservations())
