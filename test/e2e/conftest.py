@@ -10,6 +10,7 @@ import pytest
 from harness.api import Api
 from harness.control_plane import ControlPlane
 from harness.kubelet import Kubelet
+from harness.live import Live
 from harness.processes import MissingTool, Processes
 from harness.proxy import Proxy
 
@@ -47,6 +48,13 @@ def kubelet(cluster: ControlPlane) -> Iterator[Kubelet]:
         yield stand_in
         cluster.api_server.resume()
     assert stand_in.violations == []
+
+
+@pytest.fixture
+def live(cluster: ControlPlane, kubelet: Kubelet, processes: Processes) -> Iterator[Live]:
+    """The server, the shim and kube-scheduler, ready to be started."""
+    with contextlib.closing(Live(processes, cluster, kubelet)) as stack:
+        yield stack
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 control_plane   etcd and kube-apiserver; kubeconfigs; adding objects; wiping them
 scheduler       kube-scheduler with an extender
+live            the server, the shim and kube-scheduler together, and the check that ends a test
 kubelet         a stand-in for the kubelets of all nodes
 device_plugins  what a stand-in for a device plugin implements; the plain one
 hami_plugin     HAMi's device plugin, which also checks what a scheduler wrote
@@ -11,6 +12,7 @@ koordinator     Koordinator's objects, and a koordlet that checks what a schedul
 random_cases    random clusters that need victims, and their answer by brute force
 programs        cardroom-server, cardroom-shim and cardroomctl
 api             the API client
+api_tap         records, delays or fails single requests to the API server
 proxy           a TCP proxy that can cut or silence connections
 processes       child processes with logs, ports, and where the built programs are
 waiting         polling with a useful failure message

@@ -214,3 +214,20 @@ def _card_problems(admission: Admission) -> list[str]:
                 f"{card} is over-committed: {limit} {total[card, limit]} of {cards[card].get(limit)}"
             )
     return sorted(problems)
+
+
+def over_committed(node: Json, pods: list[Json]) -> list[str]:
+    """The limits of the node's cards that those of `pods` which are on it, and unfinished, exceed."""
+    if HAMI_REGISTER not in annotations_of(node):
+        return []
+    cards = _inventory(node)
+    total: Counter[tuple[str, str]] = Counter()
+    for pod in pods:
+        here = pod["spec"].get("nodeName") == node["metadata"]["name"]
+        if here and pod["status"]["phase"] not in ("Succeeded", "Failed"):
+            total.update(_use(pod))
+    return [
+        f"{card} is over-committed: {limit} {used}"
+        for (card, limit), used in total.items()
+        if used > cards.get(card, {}).get(limit, 0)
+    ]

@@ -1,0 +1,148 @@
+"""Stands between a client and the API server, to record, delay or fail single requests."""
+
+import contextlib
+import http.client
+import json
+import re
+import socket
+import ssl
+import threading
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from .api import CONNECTION_ERRORS, Json
+from .control_plane import ControlPlane
+from .waiting import wait_for
+
+
+@dataclass
+class Rule:
+    """Applies until `lift`."""
+
+    pattern: str
+    code: int = 0  # The reply in place of the API server's. With 0 the request waits instead.
+    takes_effect: bool = False  # It reaches the API server although it is answered with `code`.
+    hits: int = 0
+    lifted: threading.Event = field(default_factory=threading.Event)
+
+    def lift(self) -> None:
+        self.lifted.set()
+
+    def wait_until_hit(self, times: int = 1) -> None:
+        wait_for(f"{times} of {self.pattern!r}", lambda: self.hits >= times, describe=lambda: self.hits)
+
+
+class ApiTap:
+    """Speaks plain HTTP at `url`, and passes requests on with `token`.
+
+    Patterns are searched for in "METHOD path body". Each event of a watch is "EVENT path body".
+    """
+
+    def __init__(self, cluster: ControlPlane, token: str) -> None:
+        self.writes: list[str] = []
+        self._rules: list[Rule] = []
+        self._port = cluster.port
+        self._token = token
+        self._tls = ssl.create_default_context(cafile=cluster.ca)
+        self._upstreams: list[http.client.HTTPSConnection] = []
+        self._listener = ThreadingHTTPServer(("127.0.0.1", 0), self._handler(), bind_and_activate=False)
+        self._listener.request_queue_size = 128
+        self._listener.server_bind()
+        self._listener.server_activate()
+        self.url = f"http://127.0.0.1:{self._listener.server_port}"
+        threading.Thread(target=self._listener.serve_forever, args=(0.05,), daemon=True).start()
+
+    def delay(self, pattern: str) -> Rule:
+        self._rules.append(Rule(pattern))
+        return self._rules[-1]
+
+    def fail(self, pattern: str, code: int, *, takes_effect: bool = False) -> Rule:
+        self._rules.append(Rule(pattern, code, takes_effect))
+        return self._rules[-1]
+
+    def written(self, pattern: str) -> list[str]:
+        """The requests so far, other than GETs, that match; also those that were delayed or failed."""
+        return [line for line in self.writes if re.search(pattern, line)]
+
+    def close(self) -> None:
+        """Requests that are still delayed never arrive."""
+        self._listener.shutdown()
+        self._listener.server_close()
+        self._token = ""
+        for rule in self._rules:
+            rule.lift()
+        for upstream in self._upstreams:
+            with contextlib.suppress(OSError, TypeError):
+                socket.socket.shutdown(upstream.sock, socket.SHUT_RDWR)
+
+    def _apply_rules(self, line: str) -> Rule | None:
+        """Waits out the delays, and returns the failure that is due."""
+        for rule in self._rules:
+            if not rule.lifted.is_set() and re.search(rule.pattern, line):
+                rule.hits += 1
+                if rule.code:
+                    return rule
+                rule.lifted.wait()
+        return None
+
+    def _serve(self, client: BaseHTTPRequestHandler, upstream: http.client.HTTPSConnection) -> None:
+        body = client.rfile.read(int(client.headers.get("Content-Length", 0)))
+        line = f"{client.command} {client.path} {body.decode()}"
+        if client.command != "GET":
+            self.writes.append(line)
+        failure = self._apply_rules(line)
+        if failure and not failure.takes_effect:
+            return _refuse(client, failure.code)
+        headers = {name: client.headers[name] for name in ("Content-Type", "Accept") if client.headers[name]}
+        headers["Authorization"] = f"Bearer {self._token}"
+        upstream.request(client.command, client.path, body or None, headers)
+        reply = upstream.getresponse()
+        if reply.status == 200 and re.search("[?&]watch=", client.path):
+            return self._stream(client, reply)
+        text = reply.read()
+        return _refuse(client, failure.code) if failure else _answer(client, reply.status, text)
+
+    def _stream(self, client: BaseHTTPRequestHandler, reply: http.client.HTTPResponse) -> None:
+        client.send_response(200)
+        client.send_header("Transfer-Encoding", "chunked")
+        client.end_headers()
+        while event := reply.readline():
+            self._apply_rules(f"EVENT {client.path} {event.decode()}")
+            client.wfile.write(b"%x\r\n%s\r\n" % (len(event), event))
+        client.wfile.write(b"0\r\n\r\n")
+
+    def _handler(self) -> type[BaseHTTPRequestHandler]:
+        tap = self
+
+        class Handler(BaseHTTPRequestHandler):
+            protocol_version = "HTTP/1.1"
+            disable_nagle_algorithm = True
+
+            def handle(self) -> None:
+                self.upstream = http.client.HTTPSConnection("127.0.0.1", tap._port, context=tap._tls)
+                tap._upstreams.append(self.upstream)
+                with contextlib.closing(self.upstream), contextlib.suppress(*CONNECTION_ERRORS):
+                    super().handle()
+
+            def do_GET(self) -> None:
+                tap._serve(self, self.upstream)
+
+            do_POST = do_PUT = do_PATCH = do_DELETE = do_GET
+
+            def log_message(self, format: str, *args: object) -> None:
+                pass
+
+        return Handler
+
+
+def _answer(client: BaseHTTPRequestHandler, code: int, body: bytes) -> None:
+    client.send_response(code)
+    client.send_header("Content-Type", "application/json")
+    client.send_header("Content-Length", str(len(body)))
+    client.end_headers()
+    client.wfile.write(body)
+
+
+def _refuse(client: BaseHTTPRequestHandler, code: int) -> None:
+    status: Json = {"kind": "Status", "status": "Failure", "code": code, "message": "failed by the test"}
+    _answer(client, code, json.dumps(status).encode())

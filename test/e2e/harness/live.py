@@ -1,0 +1,218 @@
+"""The server, the shim and a stock kube-scheduler, set up from the files in examples/kube-scheduler."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import yaml
+
+from . import objects
+from .api import NODES, PODS, Json, Kind, ignoring
+from .api_tap import ApiTap
+from .control_plane import ControlPlane
+from .hami_plugin import over_committed
+from .kubelet import Kubelet
+from .processes import ROOT, Processes
+from .programs import Ran, Server, Shim, ctl
+from .scheduler import start_scheduler
+from .waiting import wait_for
+
+EXAMPLES = ROOT / "examples" / "kube-scheduler"
+HOLD = "cardroom.io/Hold"
+_ACCOUNT = ("cardroom", "kube-system")
+_BINDINGS = Kind("rbac.authorization.k8s.io/v1", "clusterrolebindings", namespaced=False)
+
+
+def resident(
+    name: str,
+    priority: int,
+    *,
+    node: str = "n1",
+    card: int = 0,
+    mib: int = 16000,
+    cpu: str = "",
+    app: str = "",
+) -> Json:
+    """A pod that already runs on a HAMi node."""
+    body = objects.pod(name, mib=mib, priority=priority, cpu=cpu, labels={"app": app or name})
+    return objects.running(body, node, [card] if mib else [])
+
+
+def urgent(name: str = "p", *, mib: int = 16000, cpu: str = "", **spec: object) -> Json:
+    """A pending pod of priority 100."""
+    return objects.pod(name, mib=mib, cpu=cpu, priority=100, spec=spec)
+
+
+def is_terminating(pod: Json) -> bool:
+    return "deletionTimestamp" in pod["metadata"]
+
+
+def refusal_of(pod: Json) -> str:
+    """What `kubectl describe pod` gives as the reason why it is pending."""
+    return str((objects.condition(pod, "PodScheduled") or {}).get("message", ""))
+
+
+class Live:
+    """Add what runs already, then `start`, then add pending pods. End a test with `check`.
+
+    The server has only the rights of the example's service account. Pods are known by their name alone.
+    """
+
+    def __init__(self, processes: Processes, cluster: ControlPlane, kubelet: Kubelet) -> None:
+        self.cluster = cluster
+        self.api = cluster.api
+        self.kubelet = kubelet
+        self._processes = processes
+        self._example: Json = yaml.safe_load((EXAMPLES / "config.yaml").read_text())
+        self._tap: ApiTap | None = None
+        self._added: dict[str, Json] = {}  # By UID: the pods that only an eviction removes.
+        self._namespaces: dict[str, str] = {}
+        for body in yaml.load_all((EXAMPLES / "rbac.yaml").read_text(), yaml.CSafeLoader):
+            self.api.create(body)
+        self.token = cluster.service_account_token(*_ACCOUNT)
+        self._wait_for_right("list", True)
+        self._wait_for_right("delete", True)
+
+    def close(self) -> None:
+        if self._tap:
+            self._tap.close()
+
+    def tap(self) -> ApiTap:
+        """Call it before `start`, and the server reaches the API server through it."""
+        self._tap = self._tap or ApiTap(self.cluster, self.token)
+        return self._tap
+
+    def revoke_writes(self) -> None:
+        self.api.delete(_BINDINGS, "cardroom-write")
+        self._wait_for_right("delete", False)
+
+    def start(self, *given: Json, config: Json = {}, scheduler: Json = {}) -> None:
+        """`scheduler` overrides fields of the example's config."""
+        self.add(*given)
+        self.start_server(config=config)
+        self.start_scheduler(**scheduler)
+
+    def start_server(self, *flags: str, config: Json = {}, url: str = "") -> None:
+        """And the shim. `url` replaces the API server's."""
+        url = url or (self._tap.url if self._tap else self.cluster.url)
+        self.kubeconfig = self.cluster.write_kubeconfig({"token": self.token}, {"server": url})
+        path = self._processes.folder / "cardroom.json"
+        path.write_text(json.dumps(config))
+        self.server = Server(self._processes, "--kubeconfig", self.kubeconfig, "--config", path, *flags)
+        self.shim = Shim(self._processes, self.server.address)
+        self.shim.wait_until_ready()
+
+    def start_scheduler(self, extender: Json = {}, **overrides: object) -> None:
+        fields = {**self._example, "leaderElection": {"leaderElect": False}, "podMaxBackoffSeconds": 1}
+        entry = {**fields.pop("extenders")[0], "urlPrefix": f"{self.shim.url}/extender", **extender}
+        self.scheduler = start_scheduler(self._processes, self.cluster, [entry], **(fields | overrides))
+
+    def restart_server(self) -> None:
+        """As after a crash."""
+        self.server.process.kill()
+        self.server.process.start()
+        self.shim.wait_until_ready()
+
+    def add(self, *bodies: Json) -> None:
+        for body in bodies:
+            if body["kind"] == "Pod":
+                body["spec"].setdefault("schedulerName", self._example["profiles"][0]["schedulerName"])
+            metadata = self.cluster.add(body)[0]["metadata"]
+            if body["kind"] == "Pod":
+                self._added[metadata["uid"]] = metadata
+                self._namespaces[metadata["name"]] = metadata["namespace"]
+
+    def delete(self, name: str, grace: int = 0) -> None:
+        """As its owner would, so it does not count as evicted."""
+        del self._added[self.pod(name)["metadata"]["uid"]]
+        with ignoring(404):
+            self.api.delete(PODS, name, self._namespaces[name], grace)
+
+    def annotate_node(self, name: str, key: str, value: str | None) -> None:
+        self.api.patch(NODES, name, {"metadata": {"annotations": {key: value}}})
+
+    def pod(self, name: str) -> Json:
+        return self.api.get(PODS, name, self._namespaces[name])
+
+    def wait_until(self, name: str, what: str, holds: Callable[[Json], object]) -> Json:
+        return self.api.wait_for(PODS, name, what, holds, self._namespaces[name])
+
+    def node_of(self, name: str) -> str:
+        """Once it runs."""
+        return str(self.api.wait_until_running(name, self._namespaces[name])["spec"]["nodeName"])
+
+    def wait_until_terminating(self, *names: str) -> None:
+        for name in names:
+            self.wait_until(name, "terminating", is_terminating)
+
+    def wait_until_nominated(self, name: str) -> str:
+        pod = self.wait_until(name, "nominated", lambda p: p["status"].get("nominatedNodeName"))
+        return str(pod["status"]["nominatedNodeName"])
+
+    def wait_until_refused(self, name: str, saying: str = "nodes are available") -> str:
+        def refused(pod: Json) -> bool:
+            assert not pod["spec"].get("nodeName"), f"{name} was bound"
+            return saying in refusal_of(pod)
+
+        return refusal_of(self.wait_until(name, f"refused with {saying!r}", refused))
+
+    def wait_for_event(self, name: str, saying: str) -> str:
+        def seen() -> list[str]:
+            return list(self.api.events(name, self._namespaces[name]))
+
+        what = f"an event about {name} that says {saying!r}"
+        return wait_for(what, lambda: next((line for line in seen() if saying in line), None), describe=seen)
+
+    def wait_for_log(self, pattern: str) -> None:
+        self.server.process.wait_for_output(pattern)
+
+    def ctl(self, *arguments: str | Path) -> Ran:
+        return ctl(*arguments, "--server", self.server.address)
+
+    def check(self, *, evicted: Sequence[str] = (), pending: Sequence[str] = ()) -> None:
+        """Once every pod but the `pending` has started and no hold or lock is left: exactly the `evicted`
+        were, and no card is or was over-committed. It believes only the API server and the kubelets.
+
+        No eviction can be on its way by then, since a hold is written before the first.
+        """
+        wait_for(
+            "the cluster to settle",
+            lambda: not self._unsettled(pending),
+            describe=lambda: self._unsettled(pending),
+        )
+        pods = self.api.list(PODS)
+        left = {pod["metadata"]["uid"] for pod in pods if not is_terminating(pod)}
+        gone = Counter(metadata["name"] for uid, metadata in self._added.items() if uid not in left)
+        assert gone == Counter(evicted), f"evicted {sorted(gone.elements())}, not {sorted(evicted)}"
+        unbound = sorted(pod["metadata"]["name"] for pod in pods if not pod["spec"].get("nodeName"))
+        assert unbound == sorted(pending), f"{unbound} are pending, not {sorted(pending)}"
+        problems = [problem for node in self.api.list(NODES) for problem in over_committed(node, pods)]
+        assert not problems + self.kubelet.violations, problems + self.kubelet.violations
+
+    def _unsettled(self, pending: Sequence[str]) -> list[str]:
+        found = []
+        for pod in self.api.list(PODS):
+            name, status = pod["metadata"]["name"], pod["status"]
+            faults = {
+                "has not started": status["phase"] == "Pending" and name not in pending,
+                "has a hold": objects.condition(pod, HOLD),
+                "is nominated": name in pending and status.get("nominatedNodeName"),
+                "is marked as a victim": objects.holds(pod, "DisruptionTarget"),
+            }
+            found += [
+                f"{name} {fault}" for fault, is_so in faults.items() if is_so and not is_terminating(pod)
+            ]
+        locked = (node for node in self.api.list(NODES) if objects.HAMI_LOCK in objects.annotations_of(node))
+        return found + [f"{node['metadata']['name']} is locked" for node in locked]
+
+    def _wait_for_right(self, verb: str, allowed: bool) -> None:
+        spec = {
+            "user": f"system:serviceaccount:{_ACCOUNT[1]}:{_ACCOUNT[0]}",
+            "resourceAttributes": {"verb": verb, "resource": "pods"},
+        }
+        path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+        wait_for(
+            f"the right to {verb} pods to be {allowed}",
+            lambda: self.api.call("POST", path, {"spec": spec})["status"]["allowed"] == allowed,
+        )
