@@ -11,6 +11,8 @@ namespace {
 // A pod that is not in the cluster is remembered for this long after it was last asked about.
 constexpr absl::Duration kStrangerMemory = absl::Minutes(10);
 
+constexpr absl::Duration kNoticePeriod = absl::Seconds(10);
+
 void OnDropped(Books& books, const Reservation& reservation) {
   const bool expired = reservation.ready() && reservation.expires <= books.now;
   const bool by_scheduler = std::ranges::any_of(reservation.holds, [&](const Hold& hold) {
@@ -96,6 +98,15 @@ void Books::Nudge(const PodPtr& pod) {
   Wake(pod);
 }
 
+void Books::Notify(Notice notice) {
+  Asker& asker = AskerOf(notice.pod);
+  if (!asker.in_preempt || asker.noticed == notice.message || now - asker.noticed_at < kNoticePeriod) return;
+  asker.noticed = notice.message;
+  asker.noticed_at = now;
+  notices[asker.question.pod->uid] = std::move(notice);
+  news = true;
+}
+
 ViewPtr Books::Settle() {
   ViewPtr view = cluster.Publish(now);
   for (const ReservationEvent& change : cluster.TakeEvents()) {
@@ -122,6 +133,7 @@ void Books::Prune() {
   });
   absl::erase_if(rejections, [&](const auto& entry) { return !askers.contains(entry.second.pod->uid); });
   absl::erase_if(wakes, [&](const auto& entry) { return !askers.contains(entry.first); });
+  absl::erase_if(notices, [&](const auto& entry) { return !askers.contains(entry.first); });
   absl::erase_if(spared, [&](const auto& entry) { return entry.second <= now; });
 }
 

@@ -43,6 +43,11 @@ struct Asker {
   };
   std::map<std::string, FailedBinds> failed_binds;  // By node.
 
+  // A scheduler shows the reasons of filter in the pod's condition, but has no place for those of preempt.
+  bool in_preempt = false;  // The latest offer came from there.
+  std::string noticed;      // What Books::Notify last told it.
+  absl::Time noticed_at = absl::InfinitePast();
+
   // Books::Nudge wakes it no sooner than this.
   absl::Time next_nudge = absl::InfinitePast();
   int nudges = 0;
@@ -70,6 +75,13 @@ struct Rejection {
 // FailedPrecondition, saying why, for a pod that is bound or has finished. Null is fine.
 absl::Status CheckPending(const PodPtr& pod);
 
+// A Kubernetes event that is due.
+struct Notice {
+  PodPtr pod;
+  std::string reason;
+  std::string message;
+};
+
 struct Books {
   Cluster cluster;
   Backoff backoff;
@@ -80,9 +92,10 @@ struct Books {
   absl::flat_hash_map<std::string, absl::Time> spared;
   // Pods that their scheduler should look at again, by UID. The executor takes them.
   absl::flat_hash_map<std::string, PodPtr> wakes;
-  absl::Time now;             // The clock's reading when the lock was taken.
-  std::vector<Event> events;  // Journalled and logged when the lock is given up.
-  bool news = false;          // The executor has work that neither the view nor an event shows.
+  absl::flat_hash_map<std::string, Notice> notices;  // Likewise.
+  absl::Time now;                                    // The clock's reading when the lock was taken.
+  std::vector<Event> events;                         // Journalled and logged when the lock is given up.
+  bool news = false;  // The executor has work that neither the view nor an event shows.
 
   const Store& store() const { return cluster.store(); }
   const Ledger& ledger() const { return cluster.ledger(); }
@@ -96,6 +109,9 @@ struct Books {
   void Wake(const PodPtr& pod);
   // Wakes a pod whose scheduler may or may not have something new to say, less often each time.
   void Nudge(const PodPtr& pod);
+
+  // Tells a pod why it is pending, if its scheduler cannot, the words are new, and it was not just told.
+  void Notify(Notice notice);
 
   // Publishes, and acts on what has happened to reservations.
   ViewPtr Settle();

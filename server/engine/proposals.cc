@@ -61,6 +61,7 @@ Answer Propose(Books& books, const Question& question, const Request& request, c
   if (fresh && proposal.state != Proposal::State::kRejected) Report(books, Event::Kind::kProposed, proposal);
   auto told = std::make_shared<Decision>(*decision);
   told->reason = Describe(books, proposal);
+  books.Notify({question.pod, "PreemptionProposed", told->reason});
   return {.decision = std::move(told), .gang = request.gang, .plan_id = id};
 }
 

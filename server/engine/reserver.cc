@@ -41,6 +41,7 @@ Answer Refuse(Books& books, const Question& question, Narrowed narrowed, const D
     // Each sample brings news, so the next is asked for at once.
     pod->uid == question.pod->uid&& narrowed.fresh_offer ? books.Wake(pod) : books.Nudge(pod);
   }
+  books.Notify({question.pod, "NoGpuRoom", decision->reason});
   if (std::exchange(books.AskerOf(question.pod).refusal, decision->reason) != decision->reason) {
     books.events.push_back({.kind = Event::Kind::kRefused,
                             .pod = question.pod,
@@ -126,6 +127,7 @@ bool Reserver::TakeOffer(const Question& question, const Offer& offer) {
   {
     const State::Access books = state_.Lock();
     Asker& asker = books->AskerOf(question.pod);
+    asker.in_preempt = !filter;
     if (filter) std::erase_if(asker.ruled_out, [&](const auto& entry) { return offer.Lists(entry.first); });
     // Where no other node passes, the offer of all nodes looks the same, so the second in a row is that.
     const bool probe = filter && offer.nodes->size() == 1 && offer.Lists(offer.nominated_node) &&

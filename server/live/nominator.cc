@@ -35,6 +35,11 @@ bool Nominator::Stored(const Reservation& reservation) const {
 
 void Nominator::Pass(Books& books) {
   ++pass_;
+  for (auto& entry : std::exchange(books.notices, {})) {
+    queue_.Add([this, notice = std::move(entry.second)] {
+      calls_.PostEvent(*notice.pod, notice.reason, notice.message).IgnoreError();
+    });
+  }
   for (auto& [uid, pod] : std::exchange(books.wakes, {})) {
     Marks& marks = marks_[uid];
     marks.pod = pod;

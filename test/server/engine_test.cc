@@ -90,6 +90,19 @@ TEST_F(EngineTest, APodThatNoSchedulerHasAskedAboutIsWokenAndEvictsNobody) {
   EXPECT_THAT(engine_.state().Lock()->wakes, testing::ElementsAre(testing::Key("uid-p")));
 }
 
+TEST_F(EngineTest, ARefusalInPreemptIsToldToThePodOnce) {
+  const PodText p{"p", 16000, 1};
+  Put(p.Json());
+  const auto notices = [&] { return std::exchange(engine_.state().Lock()->notices, {}).size(); };
+  Ask(p);
+  EXPECT_EQ(notices(), 0);
+  const Offer offer{.phase = Offer::Phase::kPreempt, .nodes = std::make_shared<const Names>()};
+  for (const size_t expected : {1, 0}) {
+    Must(engine_.reserver().Reserve({.pod = Convert(p), .by_scheduler = true}, &offer));
+    EXPECT_EQ(notices(), expected);
+  }
+}
+
 TEST_F(EngineTest, QuestionsAreAnsweredWhileASearchHasFrozenTheCluster) {
   const auto frozen = engine_.state().Freeze();
   std::jthread([&] {
