@@ -1,0 +1,2 @@
+add_subdirectory(support)
+cardroom_test(core_test cardroom_core_test_support)

@@ -1,0 +1,218 @@
+// Seeded random clusters, against brute force. CARDROOM_SEEDS sets how many.
+#include "test/core/support/brute_force.h"
+
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <map>
+
+#include "core/planner.h"
+#include "core/survey.h"
+#include "test/core/support/random_world.h"
+
+namespace cardroom::testing {
+namespace {
+
+int Seeds() {
+  const char* given = std::getenv("CARDROOM_SEEDS");
+  return given == nullptr ? 1500 : std::atoi(given);
+}
+
+World WorldFor(int seed, bool gang) {
+  Dice dice(seed);
+  World world = RandomWorld(dice);
+  if (gang) {
+    AddRandomGang(dice, world);
+  } else {
+    world.pods.push_back(RandomPending(dice, "p0", dice.OneOf({20, 100, 100})));
+  }
+  return world;
+}
+
+Decision DecideIn(Cluster cluster) {
+  return Decide(cluster.RequestFor(cluster.store().FindPod("ns", "p0"), kNow));
+}
+
+BruteForce::Names NamesOf(const Decision& decision) {
+  BruteForce::Names names;
+  for (const Victim& victim : decision.victims) names.insert(victim.pod->name);
+  return names;
+}
+
+void ExpectValid(const BruteForce& brute, const Decision& decision) {
+  EXPECT_EQ(brute.Check(decision), "");
+  EXPECT_TRUE(brute.Allowed(NamesOf(decision)));
+  EXPECT_EQ(decision.cost, brute.CostOf(NamesOf(decision)));
+}
+
+class BruteForceTest : public ::testing::TestWithParam<bool> {};
+INSTANTIATE_TEST_SUITE_P(For, BruteForceTest, ::testing::Bool(),
+                         [](const auto& gang) { return gang.param ? "Gang" : "Pod"; });
+
+TEST_P(BruteForceTest, FindsTheCheapestPlanInAnyOrderOfArrival) {
+  std::map<Outcome, int> seen;
+  int with_violations = 0;
+  int with_groups = 0;
+  for (int seed = 0; seed < Seeds() && !HasFailure(); ++seed) {
+    const World world = WorldFor(seed, GetParam());
+    const Decision decision = DecideIn(world.Load());
+    SCOPED_TRACE("seed " + std::to_string(seed) + ": " + Summary(decision) + ": " + decision.reason);
+    BruteForce brute(world);
+    const BruteForce::Answer answer = brute.Solve();
+    ASSERT_EQ(Name(decision.outcome), Name(answer.outcome));
+    EXPECT_TRUE(decision.proven_optimal);
+    EXPECT_EQ(brute.RankOf(decision.cost), brute.RankOf(answer.cost));
+    if (!GetParam()) {
+      EXPECT_EQ(decision.cost.lost_time, answer.cost.lost_time);
+    }
+    if (decision.has_plan()) ExpectValid(brute, decision);
+    EXPECT_EQ(Summary(DecideIn(world.LoadShuffled(seed))), Summary(decision));
+    ++seen[decision.outcome];
+    with_violations += int{decision.cost.budget_violations > 0};
+    with_groups +=
+        int{std::ranges::any_of(decision.victims, [](const Victim& v) { return !v.group.empty(); })};
+  }
+  // The generator must keep reaching the cases that matter.
+  EXPECT_GT(seen[Outcome::kPreempt], Seeds() / 4);
+  for (const int count : {seen[Outcome::kPlace], seen[Outcome::kWait], seen[Outcome::kUnschedulable],
+                          with_violations, with_groups}) {
+    EXPECT_GT(count, Seeds() / 100);
+  }
+}
+
+TEST_P(BruteForceTest, OutOfStepsThePlanIsValidAndHasNoSpareVictim) {
+  int unproven = 0;
+  for (int seed = 0; seed < Seeds() && !HasFailure(); ++seed) {
+    World world = WorldFor(seed, GetParam());
+    world.settings.pod_steps = 1 + seed % 200;
+    world.settings.gang_steps_per_member = 1;
+    const Decision decision = DecideIn(world.Load());
+    SCOPED_TRACE("seed " + std::to_string(seed) + ": " + Summary(decision) + ": " + decision.reason);
+    BruteForce brute(world);
+    const BruteForce::Answer answer = brute.Solve();
+    if (decision.proven_optimal) {
+      ASSERT_EQ(Name(decision.outcome), Name(answer.outcome));
+      EXPECT_EQ(brute.RankOf(decision.cost), brute.RankOf(answer.cost));
+    }
+    if (!GetParam()) {
+      ASSERT_EQ(Name(decision.outcome), Name(answer.outcome));
+    }
+    if (!decision.has_plan()) continue;
+    ExpectValid(brute, decision);
+    if (decision.proven_optimal) continue;
+    ++unproven;
+    EXPECT_LE(brute.RankOf(decision.lower_bound), brute.RankOf(answer.cost));
+    for (const Victim& victim : decision.victims) {
+      BruteForce::Names fewer = NamesOf(decision);
+      fewer.erase(victim.pod->name);
+      EXPECT_FALSE(brute.Allowed(fewer) && brute.Fits(fewer, true)) << victim.pod->name << " is spare";
+    }
+  }
+  EXPECT_GT(unproven, Seeds() / 50);
+}
+
+TEST(SurveyTest, AgreesWithBruteForceOnEachNode) {
+  for (int seed = 0; seed < Seeds() && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    World world = WorldFor(seed, false);
+    world.nodes.resize(1);
+    Cluster cluster = world.Load();
+    const Verdict verdict = Survey(cluster.RequestForOne(cluster.store().FindPod("ns", "p0"), kNow)).front();
+    BruteForce brute(world);
+    BruteForce::Names evictable;
+    for (const Pod& pod : world.pods) {
+      if (!pod.deadline && pod.priority < world.pods.back().priority && pod.kind == PodKind::kOrdinary &&
+          pod.do_not_preempt.empty()) {
+        evictable.insert(pod.name);
+      }
+    }
+    EXPECT_EQ(verdict.cause == Cause::kFits, brute.Fits({}, false));
+    if (verdict.cause != Cause::kFits) {
+      EXPECT_EQ(verdict.eviction_could_help, brute.Fits(evictable, true));
+    }
+  }
+}
+
+// Pods arrive, reserve, evict, bind, give up and exit in a random order, with time passing.
+class Churn {
+ public:
+  explicit Churn(int seed) : dice_(seed), world_(RandomWorld(dice_)), cluster_(world_.Load()) {}
+
+  void Step() {
+    now_ += absl::Seconds(dice_.Between(0, 10));
+    cluster_.Publish(now_);
+    const int roll = dice_.Between(0, 9);
+    if (roll < 3) Arrive();
+    if (roll == 3 || roll == 4) Evict();
+    if (roll == 5 || roll == 6) Exit();
+    if (roll > 6) BindOrRelease();
+  }
+
+  const World& world() const { return world_; }
+  int bound() const { return bound_; }
+
+ private:
+  void Arrive() {
+    const auto pod = std::make_shared<const Pod>(
+        RandomPending(dice_, "p" + std::to_string(++arrived_), dice_.Between(5, 120)));
+    const Request request = cluster_.RequestFor(pod, now_);
+    const Decision decision = Decide(request);
+    for (const Victim& victim : decision.victims)
+      EXPECT_EQ(cluster_.ledger().FindClaim(victim.pod->uid), nullptr);
+    if (decision.has_plan()) cluster_.Commit(request, decision, now_).IgnoreError();
+  }
+
+  void Evict() {
+    for (const Claim& claim : cluster_.ledger().DueEvictions()) {
+      if (!dice_.Percent(70) || !cluster_.MarkEvicted(claim.victim.pod->uid)) continue;
+      Pod& pod = *std::ranges::find(world_.pods, claim.victim.pod->uid, &Pod::uid);
+      EXPECT_LT(pod.priority, claim.preemptor->priority);
+      pod.deadline = now_ + pod.grace_period;
+      cluster_.Apply(pod);
+    }
+  }
+
+  void Exit() {
+    std::erase_if(world_.pods, [&](const Pod& pod) {
+      const bool exits = dice_.Percent(pod.deadline ? 60 : 4);
+      if (exits) cluster_.RemovePod(pod.ns, pod.name, pod.uid);
+      return exits;
+    });
+  }
+
+  void BindOrRelease() {
+    for (const auto& [id, reservation] : std::map(cluster_.ledger().reservations())) {
+      const Placement& held = reservation->holds.front().placement;
+      if (dice_.Percent(10)) cluster_.Release(id, "given up");
+      const absl::StatusOr<Placement> placement = cluster_.BeginBind(held.pod->uid, held.node, now_);
+      if (!placement.ok() || dice_.Percent(30)) continue;
+      world_.pods.push_back(Bound(*placement));
+      cluster_.Apply(world_.pods.back());
+      ++bound_;
+    }
+  }
+
+  Dice dice_;
+  World world_;
+  Cluster cluster_;
+  absl::Time now_ = kNow;
+  int arrived_ = 0;
+  int bound_ = 0;
+};
+
+TEST(ChurnTest, NothingIsEverOverCommitted) {
+  int bound = 0;
+  for (int seed = 0; seed < Seeds() / 5 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Churn churn(seed);
+    for (int step = 0; step < 80; ++step) {
+      churn.Step();
+      ASSERT_EQ(OverCommitment(churn.world().nodes, churn.world().pods), "") << "step " << step;
+    }
+    bound += churn.bound();
+  }
+  EXPECT_GT(bound, Seeds() / 2);
+}
+
+}  // namespace
+}  // namespace cardroom::testing

@@ -1,0 +1,2 @@
+cardroom_library(cardroom_core_test_support PUBLIC cardroom_core)
+target_compile_options(cardroom_core_test_support PRIVATE -O1)

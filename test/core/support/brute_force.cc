@@ -1,0 +1,363 @@
+#include "test/core/support/brute_force.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <limits>
+
+namespace cardroom::testing {
+namespace {
+
+using Pods = std::vector<const Pod*>;
+using Triple = std::array<int64_t, 3>;  // Memory, cores, slots.
+
+const Card* CardNamed(const Node& node, const std::string& id) {
+  const auto found = std::ranges::find(node.gpus.cards, id, &Card::id);
+  return found == node.gpus.cards.end() ? nullptr : &*found;
+}
+
+// The most that a record needs of the card while any init container runs, or afterwards.
+Triple PeakOn(const Card& card, const std::vector<CardUse>& record) {
+  Triple peak = {};
+  for (int moment = -1; moment < 8; ++moment) {
+    Triple sum = {};
+    for (const CardUse& use : record) {
+      const bool runs = moment < 0 ? use.kind != ContainerKind::kInit
+                                   : (use.kind == ContainerKind::kInit && use.position == moment) ||
+                                         (use.kind == ContainerKind::kSidecar && use.position < moment);
+      if (!runs || use.card_id != card.id) continue;
+      const bool alone = use.cores == 100;
+      sum = {sum[0] + use.memory, sum[1] + use.cores, sum[2] + (alone ? card.slots : 1)};
+    }
+    for (int i = 0; i < 3; ++i) peak[i] = std::max(peak[i], sum[i]);
+  }
+  return peak;
+}
+
+bool CardsHold(const Node& node, const Pods& staying, const std::vector<std::vector<CardUse>>& records) {
+  for (const Card& card : node.gpus.cards) {
+    Triple old = {};
+    for (const Pod* pod : staying) {
+      for (const CardUse& use : pod->gpu.cards) {
+        if (use.card_id == card.id) old = {old[0] + use.memory, old[1] + use.cores, old[2] + 1};
+      }
+    }
+    Triple sum = old;
+    for (const std::vector<CardUse>& record : records) {
+      const Triple peak = PeakOn(card, record);
+      for (int i = 0; i < 3; ++i) sum[i] += peak[i];
+    }
+    if (sum == old) continue;
+    if (!card.healthy || old[1] >= card.cores || sum[0] > card.memory || sum[1] > card.cores ||
+        sum[2] > card.slots)
+      return false;
+  }
+  return true;
+}
+
+const GpuRequest* RequestOn(const Node& node, const Pod& pod) {
+  const auto found = std::ranges::find(pod.demand->gpu, node.gpus.dialect, &GpuRequest::dialect);
+  return found == pod.demand->gpu.end() ? nullptr : &*found;
+}
+
+bool Dislikes(const Pod& a, const Pod& b) {
+  return &a != &b &&
+         std::ranges::any_of(a.anti_affinity, [&](const PodTerm& term) { return term.Matches(b); });
+}
+
+bool NodeHolds(const Node& node, const Pods& staying, const Pods& members) {
+  Pods all = staying;
+  all.insert(all.end(), members.begin(), members.end());
+  int64_t cpu = 0;
+  int64_t memory = 0;
+  int64_t whole = 0;
+  for (const Pod* pod : all) {
+    cpu += pod->requests.cpu_millis;
+    memory += pod->requests.memory;
+    const GpuRequest* request = pod->demand != nullptr ? RequestOn(node, *pod) : nullptr;
+    whole += request != nullptr ? request->whole_gpus : pod->gpu.whole_gpus;
+  }
+  for (const Pod* member : members) {
+    if (member->demand->WantsGpu() && RequestOn(node, *member) == nullptr) return false;
+    for (const Pod* other : all) {
+      if (Dislikes(*member, *other) || Dislikes(*other, *member)) return false;
+      if (other != member && !member->host_ports.empty() && !other->host_ports.empty()) return false;
+    }
+    if (member->requests.cpu_millis > 0 && cpu > node.allocatable.cpu_millis) return false;
+    if (member->requests.memory > 0 && memory > node.allocatable.memory) return false;
+    if (node.gpus.dialect == DialectId::kPlain && member->demand->WantsGpu() && whole > node.gpus.whole_gpus)
+      return false;
+  }
+  return std::ssize(all) <= node.max_pods;
+}
+
+bool Assign(const Node& node, const Pods& staying, const Pods& members, size_t member, size_t container,
+            std::vector<std::vector<CardUse>>& records) {
+  if (!CardsHold(node, staying, records)) return false;
+  if (member == members.size()) return true;
+  const GpuRequest* request = RequestOn(node, *members[member]);
+  if (request == nullptr || container == request->containers.size())
+    return Assign(node, staying, members, member + 1, 0, records);
+  const ContainerRequest& wanted = request->containers[container];
+  for (unsigned cards = 0; cards < 1U << node.gpus.cards.size(); ++cards) {
+    if (std::popcount(cards) != wanted.cards) continue;
+    std::set<int32_t> numas;
+    for (const Card& card : node.gpus.cards) {
+      if ((cards >> card.index & 1) == 0) continue;
+      numas.insert(card.numa);
+      const int64_t memory =
+          wanted.memory > 0 ? wanted.memory : card.memory / kMiB * wanted.memory_percent / 100 * kMiB;
+      records[member].push_back({card.id, card.index, wanted.position, wanted.kind, memory, 0, wanted.cores});
+    }
+    if ((!request->same_numa || numas.size() == 1) &&
+        Assign(node, staying, members, member, container + 1, records))
+      return true;
+    records[member].resize(records[member].size() - wanted.cards);
+  }
+  return false;
+}
+
+const Membership* MembershipIn(const Pod& pod, const std::string& key) {
+  const auto found = std::ranges::find(pod.groups, key, &Membership::key);
+  return found == pod.groups.end() ? nullptr : &*found;
+}
+
+// Members of the gang, and of the role unless that is empty.
+int64_t CountIn(const Pods& pods, const std::string& gang, const std::string& role) {
+  return std::ranges::count_if(pods, [&](const Pod* pod) {
+    return MembershipIn(*pod, gang) != nullptr && (role.empty() || MembershipIn(*pod, gang)->role == role);
+  });
+}
+
+}  // namespace
+
+BruteForce::BruteForce(const World& world) : world_(world), priority_(std::numeric_limits<int32_t>::max()) {
+  for (const Pod& pod : world.pods) {
+    if (pod.node.empty()) {
+      pending_.push_back(&pod);
+      priority_ = std::min(priority_, *pod.priority);
+    } else if (!pod.deadline) {
+      running_.push_back(&pod);
+    }
+  }
+}
+
+BruteForce::Rank BruteForce::RankOf(const Cost& cost) const {
+  const bool swap = world_.settings.fewest_victims_first;
+  return {cost.budget_violations,
+          cost.victims == 0 ? std::numeric_limits<int64_t>::min() : cost.highest_priority,
+          swap ? cost.victims : cost.share, swap ? cost.share : cost.victims, cost.priority_sum};
+}
+
+Cost BruteForce::CostOf(const Names& victims) const {
+  Cost cost;
+  for (const Pod* pod : running_) {
+    if (!victims.contains(pod->name)) continue;
+    cost.highest_priority =
+        cost.victims++ == 0 ? *pod->priority : std::max(cost.highest_priority, *pod->priority);
+    cost.priority_sum += *pod->priority;
+    cost.lost_time += kNow - *pod->started;
+    const Node& node = *std::ranges::find(world_.nodes, pod->node, &Node::name);
+    if (node.gpus.dialect == DialectId::kPlain) cost.share += 1000 * pod->gpu.whole_gpus;
+    for (const CardUse& use : pod->gpu.cards) {
+      const Card* card = CardNamed(node, use.card_id);
+      if (card != nullptr)
+        cost.share +=
+            std::max<int64_t>((1000 * use.memory + card->memory - 1) / card->memory, 10 * use.cores);
+    }
+  }
+  for (const Budget& budget : world_.budgets) {
+    const int64_t taken = std::ranges::count_if(running_, [&](const Pod* pod) {
+      return victims.contains(pod->name) && budget.selector.Matches(pod->labels);
+    });
+    cost.budget_violations += std::max<int64_t>(0, taken - budget.allowed);
+  }
+  return cost;
+}
+
+bool BruteForce::Allowed(const Names& victims) const {
+  Pods taken;
+  Pods left;
+  for (const Pod* pod : running_) (victims.contains(pod->name) ? taken : left).push_back(pod);
+  if (taken.size() != victims.size()) return false;
+  for (const Pod* pod : taken) {
+    if (*pod->priority >= priority_ || pod->kind != PodKind::kOrdinary || !pod->do_not_preempt.empty())
+      return false;
+    for (const Membership& group : pod->groups) {
+      if (group.essential && CountIn(left, group.key, "") > 0) return false;
+    }
+  }
+  for (const GangSpec& gang : world_.gangs) {
+    const auto falls_below = [&](const std::string& role, int32_t minimum) {
+      return CountIn(taken, gang.key, role) > 0 && CountIn(left, gang.key, role) < minimum;
+    };
+    const bool broken =
+        falls_below("", gang.minimum) ||
+        std::ranges::any_of(gang.roles, [&](const RoleMinimum& r) { return falls_below(r.name, r.minimum); });
+    if (!broken) continue;
+    if (CountIn(left, gang.key, "") > 0) return false;
+    if (std::ranges::any_of(gang.linked,
+                            [&](const std::string& other) { return CountIn(left, other, "") > 0; }))
+      return false;
+  }
+  for (const PreemptionPolicy& policy : world_.policies) {
+    if (policy.rules.max_victims && std::ssize(victims) > *policy.rules.max_victims) return false;
+  }
+  return !world_.settings.hard_budgets || CostOf(victims).budget_violations == 0;
+}
+
+BruteForce::Pods BruteForce::Staying(const Node& node, const Names& gone, bool wait) const {
+  Pods staying;
+  for (const Pod& pod : world_.pods) {
+    const bool awaited = wait && pod.deadline && *pod.deadline + absl::Seconds(60) > kNow;
+    if (pod.node == node.name && !gone.contains(pod.name) && !awaited) staying.push_back(&pod);
+  }
+  return staying;
+}
+
+bool BruteForce::MeetsMinimums(const Pods& placed) const {
+  if (pending_.front()->groups.empty()) return placed.size() == 1;
+  return std::ranges::all_of(world_.gangs, [&](const GangSpec& gang) {
+    return CountIn(pending_, gang.key, "") == 0 ||
+           (CountIn(placed, gang.key, "") >= gang.minimum &&
+            std::ranges::all_of(gang.roles, [&](const RoleMinimum& r) {
+              return CountIn(placed, gang.key, r.name) >= r.minimum;
+            }));
+  });
+}
+
+// `nodes` holds the node of each member before `next`, or -1 for none.
+bool BruteForce::Place(size_t next, std::vector<int>& nodes, const std::vector<Pods>& staying) {
+  const auto on = [&](int node) {
+    Pods pods;
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      if (node < 0 ? nodes[i] >= 0 : nodes[i] == node) pods.push_back(pending_[i]);
+    }
+    return pods;
+  };
+  Pods possible = on(-1);
+  possible.insert(possible.end(), pending_.begin() + static_cast<ptrdiff_t>(next), pending_.end());
+  if (!MeetsMinimums(possible)) return false;
+  if (next == pending_.size()) return true;
+  for (int node = static_cast<int>(staying.size()) - 1; node >= -1; --node) {
+    nodes.push_back(node);
+    bool fits = node < 0;
+    if (!fits) {
+      const Pods members = on(node);
+      const auto [known, added] = known_.try_emplace({node, staying[node], members});
+      std::vector<std::vector<CardUse>> records(members.size());
+      if (added) {
+        known->second = NodeHolds(world_.nodes[node], staying[node], members) &&
+                        Assign(world_.nodes[node], staying[node], members, 0, 0, records);
+      }
+      fits = known->second;
+    }
+    if (fits && Place(next + 1, nodes, staying)) return true;
+    nodes.pop_back();
+  }
+  return false;
+}
+
+bool BruteForce::Fits(const Names& victims, bool wait) {
+  std::vector<Pods> staying;
+  staying.reserve(world_.nodes.size());
+  for (const Node& node : world_.nodes) staying.push_back(Staying(node, victims, wait));
+  std::vector<int> nodes;
+  return Place(0, nodes, staying);
+}
+
+BruteForce::Answer BruteForce::Solve() {
+  if (Fits({}, false)) return {Outcome::kPlace};
+  if (Fits({}, true)) return {Outcome::kWait};
+  Pods lower;
+  std::ranges::copy_if(running_, std::back_inserter(lower),
+                       [&](const Pod* pod) { return *pod->priority < priority_; });
+  Answer best;
+  // From the largest set down: if a set does not make room, none of its subsets does.
+  std::vector<unsigned> too_few;
+  for (unsigned set = (1U << lower.size()) - 1; set > 0; --set) {
+    if (std::ranges::any_of(too_few, [&](unsigned larger) { return (set & larger) == set; })) continue;
+    Names victims;
+    for (size_t i = 0; i < lower.size(); ++i) {
+      if ((set >> i & 1) != 0) victims.insert(lower[i]->name);
+    }
+    const Cost cost = CostOf(victims);
+    const bool cheaper =
+        best.outcome != Outcome::kPreempt ||
+        std::pair(RankOf(cost), cost.lost_time) < std::pair(RankOf(best.cost), best.cost.lost_time);
+    if (!cheaper || !Allowed(victims)) continue;
+    if (Fits(victims, true)) {
+      best = {Outcome::kPreempt, cost};
+    } else {
+      too_few.push_back(set);
+    }
+  }
+  return best;
+}
+
+std::string BruteForce::Check(const Decision& decision) const {
+  Pods placed;
+  for (const Node& node : world_.nodes) {
+    Pods members;
+    std::vector<std::vector<CardUse>> records;
+    Names gone;
+    for (const Placement& placement : decision.placements) {
+      if (placement.node != node.name) continue;
+      members.push_back(*std::ranges::find(pending_, placement.pod->name, &Pod::name));
+      records.push_back(placement.cards);
+      for (const PodPtr& pod : placement.awaited) {
+        const auto is_it = [&](const Victim& victim) { return victim.pod == pod; };
+        if (!pod->deadline && std::ranges::none_of(decision.victims, is_it))
+          return "awaits " + pod->name + ", which stays";
+        gone.insert(pod->name);
+      }
+      const GpuRequest* request = RequestOn(node, *members.back());
+      for (const ContainerRequest& wanted :
+           request != nullptr ? request->containers : std::vector<ContainerRequest>()) {
+        Names cards;
+        for (const CardUse& use : placement.cards) {
+          if (use.position == wanted.position && use.memory >= wanted.memory && use.cores == wanted.cores)
+            cards.insert(use.card_id);
+        }
+        if (std::ssize(cards) != wanted.cards) return placement.pod->name + " does not get what it asked for";
+      }
+    }
+    const Pods staying = Staying(node, gone, false);
+    if (!members.empty() && !(NodeHolds(node, staying, members) && CardsHold(node, staying, records)))
+      return node.name + " overflows";
+    placed.insert(placed.end(), members.begin(), members.end());
+  }
+  if (!MeetsMinimums(placed)) return "too few members are placed";
+  for (size_t i = 0; i < placed.size(); ++i) {
+    Pods fewer = placed;
+    fewer.erase(fewer.begin() + static_cast<ptrdiff_t>(i));
+    if (MeetsMinimums(fewer)) return placed[i]->name + " is above the minimum";
+  }
+  return "";
+}
+
+std::string OverCommitment(const std::vector<Node>& nodes, const std::vector<Pod>& pods) {
+  for (const Node& node : nodes) {
+    int64_t cpu = 0;
+    int64_t whole = 0;
+    std::map<std::string, Triple> used;
+    for (const Pod& pod : pods) {
+      if (pod.node != node.name) continue;
+      cpu += pod.requests.cpu_millis;
+      whole += pod.gpu.whole_gpus;
+      for (const Card& card : node.gpus.cards) {
+        for (int i = 0; i < 2; ++i) used[card.id][i] += PeakOn(card, pod.gpu.cards)[i];
+      }
+    }
+    if (cpu > node.allocatable.cpu_millis) return "the CPUs of " + node.name;
+    if (node.gpus.dialect == DialectId::kPlain && whole > node.gpus.whole_gpus)
+      return "the GPUs of " + node.name;
+    for (const Card& card : node.gpus.cards) {
+      if (used[card.id][0] > card.memory || used[card.id][1] > card.cores)
+        return card.id + " of " + node.name;
+    }
+  }
+  return "";
+}
+
+}  // namespace cardroom::testing

@@ -1,0 +1,55 @@
+// The rules of a decision, written as plainly as possible and with none of the engine's code: every set of
+// victims, every node for every member, every card for every container.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "test/core/support/world.h"
+
+namespace cardroom::testing {
+
+// Decides for all pending pods of the world, which are one pod or the members of linked gangs.
+class BruteForce {
+ public:
+  using Names = std::set<std::string>;
+  using Rank = std::tuple<int64_t, int64_t, int64_t, int64_t, int64_t>;
+  struct Answer {
+    Outcome outcome = Outcome::kUnschedulable;
+    Cost cost;
+  };
+
+  explicit BruteForce(const World& world);
+
+  Answer Solve();
+  Rank RankOf(const Cost& cost) const;  // The proven criteria, in the configured order.
+  Cost CostOf(const Names& victims) const;
+  // Every victim may be one, and no group is left half alive.
+  bool Allowed(const Names& victims) const;
+  // Whether the minimums fit anywhere once these pods, and with `wait` the terminating ones, are gone.
+  bool Fits(const Names& victims, bool wait);
+  // What is wrong with the decision's placements, given the pods that they await. Empty if nothing.
+  std::string Check(const Decision& decision) const;
+
+ private:
+  using Pods = std::vector<const Pod*>;
+
+  Pods Staying(const Node& node, const Names& gone, bool wait) const;
+  bool MeetsMinimums(const Pods& placed) const;
+  bool Place(size_t next, std::vector<int>& nodes, const std::vector<Pods>& staying);
+
+  const World& world_;
+  Pods pending_;
+  Pods running_;
+  int32_t priority_;
+  std::map<std::tuple<int, Pods, Pods>, bool> known_;
+};
+
+// What is over-committed on any node, counting every bound pod. Empty if nothing.
+std::string OverCommitment(const std::vector<Node>& nodes, const std::vector<Pod>& pods);
+
+}  // namespace cardroom::testing

@@ -1,0 +1,38 @@
+// Small seeded clusters that are nearly full, for checking against brute force.
+#pragma once
+
+#include <cstdint>
+#include <random>
+#include <vector>
+
+#include "test/core/support/world.h"
+
+namespace cardroom::testing {
+
+class Dice {
+ public:
+  explicit Dice(uint64_t seed) : random_(seed) {}
+
+  int Between(int low, int high) { return low + static_cast<int>(random_() % (high - low + 1)); }
+  bool Percent(int chance) { return Between(1, 100) <= chance; }
+  template <typename T>
+  T OneOf(std::initializer_list<T> values) {
+    return values.begin()[Between(0, static_cast<int>(values.size()) - 1)];
+  }
+
+ private:
+  std::mt19937_64 random_;
+};
+
+// Shared and plain nodes, some short of CPU, memory or pod slots, and some that are copies of each other.
+// Their pods are on one or several cards or none, under budgets, in rigid, elastic and linked gangs and in
+// jobs, protected or terminating. Nothing is over-committed, and nothing is pending.
+World RandomWorld(Dice& dice);
+
+// A pending pod: whole GPUs, or several containers of every kind, on several cards.
+PodBuilder RandomPending(Dice& dice, const std::string& name, int32_t priority);
+
+// Adds a pending gang, or two linked ones, with unlike members, roles and members above the minimum.
+void AddRandomGang(Dice& dice, World& world);
+
+}  // namespace cardroom::testing

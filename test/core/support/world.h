@@ -1,0 +1,73 @@
+// Short ways to write a cluster down.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "core/cluster.h"
+
+namespace cardroom::testing {
+
+inline const absl::Time kNow = absl::FromUnixSeconds(1'800'000'000);
+
+// A HAMi node whose cards g0, g1, ... have that many MiB and 10 slots. Everything else is ample.
+Node SharedNode(std::string name, int cards, int64_t mib = 16000);
+Node PlainNode(std::string name, int gpus);
+
+// A pod in the namespace "ns", whose UID is its name.
+class PodBuilder {
+ public:
+  PodBuilder(std::string name, int32_t priority);
+
+  // Binds it. It has run for an hour.
+  PodBuilder& On(std::string node);
+  PodBuilder& Holding(int card, int64_t mib, int32_t cores = 0);
+  PodBuilder& HoldingWhole(int gpus);  // With no record, as under a plain plugin.
+  PodBuilder& Terminating(absl::Duration in = absl::Seconds(30));
+
+  // Adds a GPU container to a pending pod.
+  PodBuilder& Wanting(int64_t mib, int32_t cores = 0, int32_t cards = 1,
+                      ContainerKind kind = ContainerKind::kApp);
+  PodBuilder& WantingWhole(int gpus);  // From HAMi or from a plain plugin.
+
+  PodBuilder& Cpus(int64_t cpus);
+  PodBuilder& App(const std::string& app);
+  PodBuilder& InGang(const std::string& gang, const std::string& role = "");
+  PodBuilder& InJob(const std::string& job, bool essential);
+  PodBuilder& With(const std::function<void(Pod&)>& edit);
+  PodBuilder& Demanding(const std::function<void(Demand&)>& edit);
+  PodBuilder& Requesting(const std::function<void(GpuRequest&)>& edit);
+
+  Pod Build() const;
+  operator Pod() const { return Build(); }  // NOLINT(google-explicit-constructor)
+
+ private:
+  Pod pod_;
+  Demand demand_;
+};
+
+Selector AppIs(const std::string& app);
+Budget BudgetFor(const std::string& app, int32_t allowed);
+
+// Plain objects, to be read by the engine and by the brute force alike.
+struct World {
+  Settings settings;
+  std::vector<Node> nodes;
+  std::vector<Pod> pods;
+  std::vector<Budget> budgets;
+  std::vector<GangSpec> gangs;
+  std::vector<PreemptionPolicy> policies;
+
+  Cluster Load() const;
+  // The same objects in a random order, published now and then, and among others that come and go.
+  Cluster LoadShuffled(uint64_t seed) const;
+};
+
+// The pod as it is once bound as placed.
+Pod Bound(const Placement& placement);
+
+// Such as "PREEMPT n1:g0 victims a b", or "PLACE n1:g0 n2:g1,g2" for a gang.
+std::string Summary(const Decision& decision);
+
+}  // namespace cardroom::testing
