@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "core/fit.h"
+#include "core/gang_search.h"
 
 namespace cardroom {
 namespace {
@@ -155,9 +156,7 @@ std::vector<Unit> UnitsOf(VictimSet& victims) {
   return units;
 }
 
-}  // namespace
-
-void Trim(Search& search, Sketch& sketch) {
+void SpareOneByOne(Search& search, Sketch& sketch) {
   // Sparing part of a group can leave single victims that are spare in their turn.
   for (size_t before = sketch.victims.size() + 1; sketch.victims.size() < before;) {
     before = sketch.victims.size();
@@ -169,6 +168,35 @@ void Trim(Search& search, Sketch& sketch) {
     sketch.seatings = trimmer.seatings();
     sketch.SetVictims(trimmer.Close(sketch.victims));
   }
+}
+
+// Replaces the sketch if some of its own victims make a cheaper one.
+bool SearchAmongVictims(const Search& search, Sketch& sketch) {
+  constexpr int64_t kSteps = 100'000;
+  Request narrow = search.request();
+  narrow.any_priority = narrow.any_priority && narrow.offered_victims;
+  narrow.offered_victims.emplace();
+  narrow.settings.pod_steps = kSteps;
+  narrow.settings.gang_steps_per_member = 0;
+  for (const PodRef pod : sketch.victims) {
+    const Resident& victim = search.node(pod.node).residents[pod.resident];
+    if (search.MayEvict(victim)) narrow.offered_victims->insert(victim.pod->uid);
+  }
+  Search among(narrow);
+  std::optional<Sketch> found = FindVictimsForGang(among).best;
+  if (!found || !Better(*found, sketch, search.view())) return false;
+  for (Seating& seating : found->seatings) {
+    for (const Ask*& ask : seating.asks) ask = &search.asks()[ask->id];
+  }
+  sketch = *std::move(found);
+  return true;
+}
+
+}  // namespace
+
+void Trim(Search& search, Sketch& sketch) {
+  SpareOneByOne(search, sketch);
+  if (search.asks().size() > 1 && SearchAmongVictims(search, sketch)) SpareOneByOne(search, sketch);
 }
 
 }  // namespace cardroom

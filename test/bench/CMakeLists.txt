@@ -1,0 +1,2 @@
+cardroom_library(cardroom_bench_support PUBLIC cardroom_core_test_support)
+cardroom_add_subfolders()

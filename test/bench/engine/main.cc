@@ -1,0 +1,222 @@
+// Benchmarks of the engine alone. docs/performance.md has the figures.
+#include <benchmark/benchmark.h>
+
+#include <algorithm>
+#include <ctime>
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "core/planner.h"
+#include "core/survey.h"
+#include "test/bench/large_cluster.h"
+
+namespace cardroom::testing {
+namespace {
+
+constexpr int32_t kUrgent = 2000;
+
+Cluster& Cached(const ClusterShape& shape) {
+  static auto* const clusters = new std::map<std::tuple<int, bool, bool>, Cluster>;
+  const auto [found, added] = clusters->try_emplace({shape.nodes, shape.full, shape.gangs});
+  if (added) {
+    found->second = LargeCluster(shape).Load();
+    found->second.Publish(kNow);
+  }
+  return found->second;
+}
+
+// Of this thread's CPU time, so that other processes do not count.
+class Latencies {
+ public:
+  template <typename Call>
+  auto Time(Call call) {
+    const double start = Millis();
+    auto result = call();
+    millis_.push_back(Millis() - start);
+    return result;
+  }
+
+  void Report(benchmark::State& state) {
+    std::ranges::sort(millis_);
+    state.counters["p50_ms"] = millis_[millis_.size() / 2];
+    state.counters["p99_ms"] = millis_[millis_.size() * 99 / 100];
+  }
+
+ private:
+  static double Millis() {
+    timespec now{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return static_cast<double>(now.tv_sec) * 1e3 + static_cast<double>(now.tv_nsec) / 1e6;
+  }
+
+  std::vector<double> millis_;
+};
+
+// How good the plans were. The gap is in GPU share, where plan and bound agree on the criteria before it.
+class Quality {
+ public:
+  void Add(const Decision& decision) {
+    ++count_;
+    preempted_ += decision.outcome == Outcome::kPreempt ? 1 : 0;
+    victims_ += static_cast<double>(decision.cost.victims);
+    steps_ += static_cast<double>(decision.steps);
+    if (decision.proven_optimal) return;
+    ++unproven_;
+    const Cost& bound = decision.lower_bound;
+    const bool comparable = decision.has_plan() &&
+                            bound.budget_violations == decision.cost.budget_violations &&
+                            bound.highest_priority == decision.cost.highest_priority;
+    gaps_ += comparable ? 1 - static_cast<double>(bound.share) /
+                                  static_cast<double>(std::max<int64_t>(decision.cost.share, 1))
+                        : 1;
+  }
+
+  void Report(benchmark::State& state) const {
+    state.counters["preempt_%"] = 100 * preempted_ / count_;
+    state.counters["proven_%"] = 100 * (1 - unproven_ / count_);
+    state.counters["gap_%"] = unproven_ > 0 ? 100 * gaps_ / unproven_ : 0;
+    state.counters["victims"] = victims_ / count_;
+    state.counters["steps"] = steps_ / count_;
+  }
+
+ private:
+  double count_ = 0;
+  double preempted_ = 0;
+  double unproven_ = 0;
+  double gaps_ = 0;
+  double victims_ = 0;
+  double steps_ = 0;
+};
+
+void MeasureDecisions(benchmark::State& state, absl::FunctionRef<Request()> next) {
+  Latencies latencies;
+  Quality quality;
+  for (auto _ : state) {
+    state.PauseTiming();
+    const Request request = next();
+    state.ResumeTiming();
+    quality.Add(latencies.Time([&] { return Decide(request); }));
+  }
+  latencies.Report(state);
+  quality.Report(state);
+}
+
+PodPtr Shared(const Pod& pod) { return std::make_shared<const Pod>(pod); }
+
+void FilterAndScore(benchmark::State& state) {
+  Cluster& cluster = Cached({.nodes = static_cast<int>(state.range(0)), .full = state.range(1) != 0});
+  Dice dice(2);
+  Latencies latencies;
+  for (auto _ : state) {
+    const PodPtr pod = Shared(TypicalPending(dice, kUrgent));
+    benchmark::DoNotOptimize(latencies.Time([&] { return Survey(cluster.RequestForOne(pod, kNow)); }));
+  }
+  latencies.Report(state);
+}
+BENCHMARK(FilterAndScore)->ArgsProduct({{500, 5000}, {0, 1}})->ArgNames({"nodes", "full"})->Iterations(1000);
+
+void SelectVictims(benchmark::State& state) {
+  Cluster& cluster = Cached({.nodes = static_cast<int>(state.range(0)), .gangs = state.range(1) != 0});
+  Dice dice(3);
+  MeasureDecisions(state, [&] {
+    return cluster.RequestFor(Shared(TypicalPending(dice, dice.OneOf({50, 1000, kUrgent}))), kNow);
+  });
+}
+BENCHMARK(SelectVictims)->ArgsProduct({{500, 5000}, {0, 1}})->ArgNames({"nodes", "gangs"})->Iterations(1000);
+
+Request GangRequest(Cluster& cluster, int members, int cards) {
+  std::vector<PodPtr> pods;
+  pods.reserve(members);
+  for (int i = 0; i < members; ++i) {
+    pods.push_back(Shared(PodBuilder(absl::StrCat("member-", i), kUrgent)
+                              .Cpus(4 * cards)
+                              .WantingWhole(cards)
+                              .InGang("urgent")
+                              .With([&](Pod& pod) {
+                                pod.groups.front().declared = GangSpec{.key = "urgent", .minimum = members};
+                              })));
+  }
+  return cluster.RequestFor(pods.front(), kNow, pods);
+}
+
+// Each iteration has a cluster of its own.
+void Gang(benchmark::State& state) {
+  uint64_t seed = 0;
+  MeasureDecisions(state, [&] {
+    Cluster cluster = LargeCluster({.nodes = 5000, .gangs = state.range(2) != 0, .seed = ++seed}).Load();
+    return GangRequest(cluster, static_cast<int>(state.range(0)), static_cast<int>(state.range(1)));
+  });
+}
+BENCHMARK(Gang)
+    ->ArgsProduct({{4, 64, 1000}, {1, 8}, {0, 1}})
+    ->ArgNames({"members", "cards", "gangs"})
+    ->Iterations(5);
+
+// Sixteen cards with 100 tiny pods each, of one priority and of sizes that make it a subset-sum problem.
+void TinyPods(benchmark::State& state) {
+  Dice dice(4);
+  World world{.nodes = {SharedNode("node", 16, kLargeCardMib)}};
+  world.nodes[0].max_pods = 2000;
+  for (Card& card : world.nodes[0].gpus.cards) {
+    card.slots = 128;
+    for (int i = 0; i < 100; ++i) {
+      world.pods.push_back(PodBuilder(absl::StrCat("tiny-", world.pods.size()), 10)
+                               .On("node")
+                               .Holding(card.index, dice.Between(600, 819)));
+    }
+  }
+  Cluster cluster = world.Load();
+  MeasureDecisions(state, [&] {
+    return cluster.RequestFor(Shared(PodBuilder("pending", kUrgent).Wanting(40000, 0, 4)), kNow);
+  });
+}
+BENCHMARK(TinyPods)->Iterations(5);
+
+void EightContainers(benchmark::State& state) {
+  Cluster& cluster = Cached({.nodes = 5000});
+  Dice dice(5);
+  MeasureDecisions(state, [&] {
+    PodBuilder pod("pending", kUrgent);
+    for (int i = 0; i < 8; ++i) pod.Wanting(1000 * dice.Between(8, 60));
+    return cluster.RequestFor(Shared(pod), kNow);
+  });
+}
+BENCHMARK(EightContainers)->Iterations(10);
+
+void IdenticalNodes(benchmark::State& state) {
+  World world;
+  for (int i = 0; i < 5000; ++i) {
+    world.nodes.push_back(SharedNode(absl::StrCat("node-", i), 8));
+    for (int k = 0; k < 16; ++k) {
+      world.pods.push_back(PodBuilder(absl::StrCat("pod-", world.pods.size()), 10)
+                               .On(world.nodes.back().name)
+                               .Holding(k / 2, 8000));
+    }
+  }
+  Cluster cluster = world.Load();
+  MeasureDecisions(state, [&] { return GangRequest(cluster, static_cast<int>(state.range(0)), 4); });
+}
+BENCHMARK(IdenticalNodes)->Arg(1)->Arg(64)->ArgName("members")->Iterations(10);
+
+// One pod changes, and a new view is published.
+void Update(benchmark::State& state) {
+  Cluster cluster = Cached({.nodes = static_cast<int>(state.range(0))});
+  Pod pod = *cluster.store().FindPod("ns", "pod-000100");
+  for (auto _ : state) {
+    pod.requests.memory ^= 1;
+    cluster.Apply(pod);
+    benchmark::DoNotOptimize(cluster.Publish(kNow));
+  }
+}
+BENCHMARK(Update)->Arg(500)->Arg(5000)->ArgName("nodes")->Iterations(2000);
+
+}  // namespace
+}  // namespace cardroom::testing
+
+int main(int argc, char** argv) {
+  benchmark::Initialize(&argc, argv);
+  benchmark::SetDefaultTimeUnit(benchmark::kMillisecond);
+  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
+  benchmark::RunSpecifiedBenchmarks();
+  return 0;
+}
