@@ -53,9 +53,7 @@ void Assigner::AddMember(const Ask& ask, int twin_member) {
               .container = &container,
               .slot = static_cast<int>(items_.size()),
               .first = first};
-    ForEachBit(allowed, [&](int card) {
-      if (RoomFor(node_, card, Need(item, card)).FitsIn(room_[card])) item.allowed |= CardBit(card);
-    });
+    item.allowed = allowed & CardsWithRoom(node_, room_, request, container);
     if (node_.any_partitions || request.partition_required)
       item.partitions = CardSetsFor(node_, request, container);
     items_.push_back(std::move(item));

@@ -46,38 +46,60 @@ int FewestCards(const NodeState& node, const Ask& ask, const ContainerRequest& c
       std::max<int64_t>(container.cards, DivideUp(int64_t{members} * container.cards, most_on_one)));
 }
 
-// What the cards lack in all, as a share. It counts where several members share a card.
-int64_t ShareOfShortfall(const NodeState& node, const Ask& ask, const ContainerRequest& container,
-                         int members, const Room& room) {
-  int64_t least = kHighest;
+// What the cards lack in all, as a share. It counts where several containers share a card.
+int64_t ShareOfShortfall(const NodeState& node, const Ask& ask, int members, const Room& room) {
+  const CardMask allowed = ask.AllowedCards(node);
+  int64_t smallest = kHighest;
   int64_t largest = 1;
-  int64_t free = 0;
-  ForEachBit(ask.AllowedCards(node), [&](int card) {
-    least = std::min(least, NeedOn(node, card, *ask.On(node), container).memory);
+  double shortfall = 0;
+  ForEachBit(allowed, [&](int card) {
+    smallest = std::min(smallest, node.capacity[card].memory);
     largest = std::max(largest, node.capacity[card].memory);
-    free += std::max<int64_t>(room.cards[card].memory, 0);
+    shortfall -= static_cast<double>(std::max<int64_t>(room.cards[card].memory, 0));
   });
-  const double shortfall = static_cast<double>(least) * members * container.cards - static_cast<double>(free);
+  for (const ContainerRequest& container : ask.On(node)->containers) {
+    if (container.kind == ContainerKind::kInit) continue;
+    const int64_t memory = MemoryOn(smallest, node.memory_unit, container.memory, container.memory_percent);
+    shortfall += static_cast<double>(memory) * members * container.cards;
+  }
   return node.any_doubted
              ? 0
              : static_cast<int64_t>(std::max(shortfall, 0.0) * 1000 / static_cast<double>(largest));
 }
 
+// The cards that can be cleared for the container with victims up to `limit`, and with what ceilings. It
+// stops once fewer than `wanted` are possible.
+CardMask ClearableCards(const NodeState& node, const Ask& ask, const ContainerRequest& container,
+                        const Room& room, int64_t limit, int wanted,
+                        absl::InlinedVector<int64_t, 8>& ceilings) {
+  CardMask cards = ask.AllowedCards(node);
+  for (CardMask rest = cards; rest != 0 && std::popcount(cards) >= wanted; rest &= rest - 1) {
+    const int card = std::countr_zero(rest);
+    const Load need = RoomFor(node, card, NeedOn(node, card, *ask.On(node), container));
+    const int64_t ceiling = CardCeiling(node, card, need, room.cards[card], limit);
+    if (ceiling == kHighest) {
+      cards &= ~CardBit(card);
+    } else {
+      ceilings.push_back(ceiling);
+    }
+  }
+  return std::popcount(cards) >= wanted ? cards : 0;
+}
+
 std::optional<Sums> ContainerBound(const NodeState& node, const Ask& ask, const ContainerRequest& container,
                                    int members, const Room& room, int64_t ceiling) {
   const int cards = FewestCards(node, ask, container, members);
+  absl::InlinedVector<int64_t, 8> ceilings;
+  const CardMask clearable = ClearableCards(node, ask, container, room, ceiling, cards, ceilings);
+  if (clearable == 0) return std::nullopt;
   absl::InlinedVector<Sums, 8> bounds;
-  ForEachBit(ask.AllowedCards(node), [&](int card) {
+  ForEachBit(clearable, [&](int card) {
     const Load need = RoomFor(node, card, NeedOn(node, card, *ask.On(node), container));
-    if (CardCeiling(node, card, need, room.cards[card], ceiling) == kHighest) return;
     bounds.push_back(*CardBound(node, card, need - room.cards[card], cards, [&](const Tenant& tenant) {
       return !tenant.leaving && tenant.priority <= ceiling;
     }));
   });
-  if (std::ssize(bounds) < cards) return std::nullopt;
-  Sums bound = RoundUp(SumOfSmallest(absl::MakeSpan(bounds), cards));
-  if (members > 1) bound.share = std::max(bound.share, ShareOfShortfall(node, ask, container, members, room));
-  return bound;
+  return RoundUp(SumOfSmallest(absl::MakeSpan(bounds), cards));
 }
 
 }  // namespace
@@ -138,17 +160,14 @@ std::optional<int64_t> QuickCeiling(const Search& search, const NodeState& node,
   if (const GpuRequest* request = ask.On(node)) {
     for (const ContainerRequest& container : request->containers) {
       absl::InlinedVector<int64_t, 8> ceilings;
-      ForEachBit(ask.AllowedCards(node), [&](int card) {
-        const Load need = RoomFor(node, card, NeedOn(node, card, *request, container));
-        const int64_t found = CardCeiling(node, card, need, room.cards[card], limit);
-        if (found != kHighest) ceilings.push_back(found);
-      });
-      if (std::ssize(ceilings) < container.cards) return std::nullopt;
+      if (ClearableCards(node, ask, container, room, limit, container.cards, ceilings) == 0)
+        return std::nullopt;
       if (container.cards > 1) std::ranges::sort(ceilings);
       ceiling =
           std::max(ceiling, container.cards > 1 ? ceilings[container.cards - 1] : std::ranges::min(ceilings));
     }
   }
+  if (SurelyEnough(search, node, ask, room.scalars)) return ceiling;
   const Ask* const asks[] = {&ask};
   for (const Want& want : WantsOn(search, node, asks)) {
     const int64_t deficit = want.amount - want.In(room);
@@ -166,7 +185,10 @@ std::optional<Sums> QuickBound(const Search& search, const NodeState& node, cons
       if (!found) return std::nullopt;
       bound = Max(bound, *found);
     }
+    if (members * request->containers.size() > 1)
+      bound.share = std::max(bound.share, ShareOfShortfall(node, ask, members, room));
   }
+  if (members == 1 && SurelyEnough(search, node, ask, room.scalars)) return bound;
   for (const Want& want : WantsOn(search, node, AskList(members, &ask))) {
     const int64_t deficit = want.amount - want.In(room);
     if (deficit <= 0) continue;

@@ -64,8 +64,17 @@ bool BudgetBook::Remove(std::string_view ns, std::string_view name) {
 absl::InlinedVector<BudgetId, 2> BudgetBook::Covering(const Pod& pod) const {
   absl::InlinedVector<BudgetId, 2> ids;
   if (const auto found = entries_.find(pod.ns); found != entries_.end()) {
+    // A namespace's budgets mostly select by the same label, so its value is looked up once.
+    const std::string* key = nullptr;
+    std::optional<std::string_view> value;
     for (const auto& [name, entry] : found->second) {
-      if (entry.budget.selector.Matches(pod.labels)) ids.push_back(entry.id);
+      const Selector& selector = entry.budget.selector;
+      if (!selector.requirements.empty()) {
+        const Requirement& first = selector.requirements.front();
+        if (key == nullptr || *key != first.key) value = pod.labels.Get(*(key = &first.key));
+        if (!first.Accepts(value)) continue;
+      }
+      if (selector.Matches(pod.labels)) ids.push_back(entry.id);
     }
   }
   return ids;

@@ -8,29 +8,42 @@
 namespace cardroom {
 namespace {
 
-// Higher is better. Only the entries of passing cards are set.
+// By card; higher is better.
 using Merits = std::array<float, kMaxCardsPerNode>;
 
 // Beyond this many subsets the best-linked cards are gathered one by one instead.
 constexpr int64_t kMaxSubsets = 13'000;
 
-float Used(int64_t free, int64_t capacity) {
-  return capacity > 0 ? static_cast<float>(capacity - free) / static_cast<float>(capacity) : 0;
+float Per(int32_t weight, int64_t capacity) {
+  return capacity > 0 ? static_cast<float>(weight) / static_cast<float>(capacity) : 0;
 }
 
 void Rate(const NodeState& node, const Loads& room, const CardPreference& preference, CardPolicy policy,
           CardMask passing, Merits& merits) {
-  const auto slots = static_cast<float>(preference.slot_weight);
-  const auto cores = static_cast<float>(preference.core_weight);
-  const auto memory = static_cast<float>(preference.memory_weight);
-  const float scale = (policy == CardPolicy::kBinpack ? 1 : -1) / std::max(slots + cores + memory, 1.0F);
-  ForEachBit(passing, [&](int card) {
-    const Load& capacity = node.capacity[card];
-    merits[card] = scale * (slots * Used(room[card].slots, capacity.slots) +
-                            cores * Used(room[card].cores, capacity.cores) +
-                            memory * Used(room[card].memory, capacity.memory));
-    if (preference.high_numa_first) merits[card] += 2 * static_cast<float>(node.gpus->cards[card].numa);
-  });
+  const float sign = policy == CardPolicy::kBinpack ? 1 : -1;
+  const Load* free = room.data();
+  Load capacity;
+  float slots = 0;
+  float cores = 0;
+  float memory = 0;
+  for (int card = 0, count = node.card_count(); card < count; ++card) {
+    if (card == 0 || !node.uniform) {
+      capacity = node.capacity[card];
+      slots = sign * Per(preference.slot_weight, capacity.slots);
+      cores = sign * Per(preference.core_weight, capacity.cores);
+      memory = sign * Per(preference.memory_weight, capacity.memory);
+    }
+    const Load used = capacity - free[card];
+    merits[card] = slots * static_cast<float>(used.slots) + cores * static_cast<float>(used.cores) +
+                   memory * static_cast<float>(used.memory);
+  }
+  if (!preference.high_numa_first) return;
+  // One NUMA node outweighs any difference in fullness.
+  const float step =
+      2 * (static_cast<float>(preference.slot_weight) + static_cast<float>(preference.core_weight) +
+           static_cast<float>(preference.memory_weight));
+  ForEachBit(passing,
+             [&](int card) { merits[card] += step * static_cast<float>(node.gpus->cards[card].numa); });
 }
 
 int Best(const Merits& merits, CardMask cards) {

@@ -25,6 +25,22 @@ inline Load RoomFor(const NodeState& node, int card, Load need) {
   return need;
 }
 
+// The cards whose `room` would hold the container alone.
+inline CardMask CardsWithRoom(const NodeState& node, const Loads& room, const GpuRequest& request,
+                              const ContainerRequest& container) {
+  const Load* free = room.data();
+  CardMask passing = 0;
+  Load need;
+  for (int card = 0, count = node.card_count(); card < count; ++card) {
+    if (card == 0 || !node.uniform) need = RoomFor(node, card, NeedOn(node, card, request, container));
+    // Without branches, since the outcome differs from card to card.
+    const int fits = int{need.memory <= free[card].memory} & int{need.cores <= free[card].cores} &
+                     int{need.slots <= free[card].slots};
+    passing |= static_cast<CardMask>(fits) << card;
+  }
+  return passing;
+}
+
 // The sets of cards that a container is meant to take, best first. Empty unless it asks for whole cards.
 struct CardSets {
   std::vector<CardMask> sets;

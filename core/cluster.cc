@@ -32,8 +32,10 @@ void TouchAllNodes(ClusterState& cluster) {
   cluster.changed = true;
 }
 
-void TouchNamespace(std::string_view ns, ClusterState& cluster) {
-  for (const PodPtr& pod : cluster.store.PodsIn(ns)) cluster.stale_nodes.insert(pod->node);
+void TouchStaleNamespaces(ClusterState& cluster) {
+  for (const std::string& ns : std::exchange(cluster.stale_namespaces, {})) {
+    for (const PodPtr& pod : cluster.store.PodsIn(ns)) cluster.stale_nodes.insert(pod->node);
+  }
 }
 
 void TouchPodsOn(std::string_view node, ClusterState& cluster) {
@@ -248,11 +250,11 @@ void Cluster::RemovePod(std::string_view ns, std::string_view name, std::string_
 
 void Cluster::Apply(Budget budget) {
   const std::string ns = budget.ns;
-  if (state_->budgets.Apply(std::move(budget))) TouchNamespace(ns, *state_);
+  if (state_->budgets.Apply(std::move(budget))) state_->stale_namespaces.emplace(ns);
 }
 
 void Cluster::RemoveBudget(std::string_view ns, std::string_view name) {
-  if (state_->budgets.Remove(ns, name)) TouchNamespace(ns, *state_);
+  if (state_->budgets.Remove(ns, name)) state_->stale_namespaces.emplace(ns);
 }
 
 void Cluster::Apply(PriorityClass priority_class) {
@@ -304,6 +306,7 @@ void Cluster::RemoveQueue(std::string_view name) { state_->changed |= Erase(stat
 ViewPtr Cluster::Publish(absl::Time now) {
   ClusterState& cluster = *state_;
   if (now >= cluster.next_deadline || cluster.budgets.has_new_departures()) ExpireHolds(now, cluster);
+  TouchStaleNamespaces(cluster);
   // A review may drop a plan, which frees room and victims on other nodes: go on until nothing moves.
   while (AbsorbLedger(cluster)) {
     cluster.changed = true;

@@ -34,6 +34,7 @@ struct ClusterState {
 
   // What the next Publish must do.
   absl::flat_hash_set<std::string> stale_nodes;
+  absl::flat_hash_set<std::string> stale_namespaces;  // Whose budgets cover other pods than they did.
   bool stale_index = true;
   bool changed = true;
   absl::Time next_deadline = absl::InfiniteFuture();

@@ -100,7 +100,7 @@ std::string Protection(Search& search, VictimSet& victims, PodRef pod) {
     return search.WorthWaitingFor(resident) ? "" : "it is terminating, but overdue or too slow to wait for";
   }
   if (shield != Shield::kNone) return Describe(shield, resident, search.request());
-  if (search.MayEvict(resident) && !victims.Available(pod, {})) {
+  if (search.MayEvict(resident) && victims.TiedDown(pod, {})) {
     return absl::StrCat("all of ", search.view().groups[resident.seats.front().group]->name,
                         " would have to go with it, and not all may");
   }

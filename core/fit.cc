@@ -41,12 +41,17 @@ Cause CardCause(const NodeState& node, const Ask& ask, const ContainerRequest& c
   int with_memory = 0;
   int with_cores = 0;
   int with_all = 0;
-  ForEachBit(ask.AllowedCards(node), [&](int card) {
-    const Load need = RoomFor(node, card, NeedOn(node, card, *ask.On(node), container));
-    with_memory += int{need.memory <= room[card].memory};
-    with_cores += int{need.memory <= room[card].memory && need.cores <= room[card].cores};
-    with_all += int{need.FitsIn(room[card])};
-  });
+  const CardMask allowed = ask.AllowedCards(node);
+  const Load* free = room.data();
+  Load need;
+  for (int card = 0, count = node.card_count(); card < count; ++card) {
+    if (card == 0 || !node.uniform) need = RoomFor(node, card, NeedOn(node, card, *ask.On(node), container));
+    const int memory = static_cast<int>(allowed >> card & 1) & int{need.memory <= free[card].memory};
+    const int cores = memory & int{need.cores <= free[card].cores};
+    with_memory += memory;
+    with_cores += cores;
+    with_all += cores & int{need.slots <= free[card].slots};
+  }
   if (with_memory < container.cards) return Cause::kCardMemory;
   if (with_cores < container.cards) return Cause::kCardCores;
   return with_all < container.cards ? Cause::kCardSlots : Cause::kCardLayout;
@@ -57,18 +62,7 @@ Cause FitOneContainer(const Search& search, const NodeState& node, const Ask& as
                       Assignment& cards) {
   const GpuRequest& request = *ask.On(node);
   const ContainerRequest& container = request.containers.front();
-  CardMask passing = 0;
-  int with_memory = 0;
-  ForEachBit(ask.AllowedCards(node), [&](int card) {
-    const Load need = RoomFor(node, card, NeedOn(node, card, request, container));
-    const Load& free = room[card];
-    with_memory += int{need.memory <= free.memory};
-    // Without branches, since the outcome differs from card to card.
-    const int fits =
-        int{need.memory <= free.memory} & int{need.cores <= free.cores} & int{need.slots <= free.slots};
-    passing |= static_cast<CardMask>(fits) << card;
-  });
-  if (with_memory < container.cards) return Cause::kCardMemory;
+  const CardMask passing = ask.AllowedCards(node) & CardsWithRoom(node, room, request, container);
   const CardMask chosen = ChooseCards(node, room, request, container, passing, search.request().settings);
   if (chosen == 0) return CardCause(node, ask, container, room);
   cards.push_back(chosen);
@@ -173,6 +167,7 @@ Cause Fit(Search& search, const NodeState& node, Asks asks, const Room& room, As
     return cause;
   if (const Cause cause = FitCards(search, node, asks, room.cards, cards); cause != Cause::kFits)
     return cause;
+  if (asks.size() == 1 && SurelyEnough(search, node, *asks.front(), room.scalars)) return Cause::kFits;
   for (const Want& want : WantsOn(search, node, asks)) {
     if (want.amount > want.In(room)) return want.cause();
   }
@@ -181,10 +176,14 @@ Cause Fit(Search& search, const NodeState& node, Asks asks, const Room& room, As
 
 Cause FitAt(Search& search, NodeId id, Asks asks, Horizon horizon, Assignment& cards) {
   const NodeState& node = search.node(id);
+  bool obstacles = false;
   for (const Ask* ask : asks) {
     if (const Cause cause = ask->Admit(id, node); cause != Cause::kFits) return cause;
+    obstacles = obstacles || search.MayHaveObstacles(node, *ask);
   }
-  if (const Cause cause = search.ObstaclesOn(node, asks, horizon).cause; cause != Cause::kFits) return cause;
+  if (const Cause cause = obstacles ? search.ObstaclesOn(node, asks, horizon).cause : Cause::kFits;
+      cause != Cause::kFits)
+    return cause;
   if (horizon == Horizon::kNow) return Fit(search, node, asks, node.now, cards);
   Room scratch;
   return Fit(search, node, asks, search.RoomAt(node, horizon, scratch), cards);

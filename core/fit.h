@@ -25,6 +25,14 @@ using Wants = absl::InlinedVector<Want, 6>;
 // In the order of their causes, without zeros.
 Wants WantsOn(const Search& search, const NodeState& node, Asks asks);
 
+// A quick way to tell, for most pods, that one member would lack nothing of WantsOn.
+inline bool SurelyEnough(const Search& search, const NodeState& node, const Ask& ask, const Scalars& free) {
+  int enough = int{node.dialect != DialectId::kPlain && search.quota() == nullptr &&
+                   ask.pod->requests.extended.empty()};
+  for (int i = 0; i < kScalarCount; ++i) enough &= int{ask.scalars[i] <= free[i]};
+  return enough != 0;
+}
+
 // Why the members cannot share a node, if they cannot.
 Cause Together(Asks asks);
 

@@ -126,10 +126,11 @@ void PackAsk(Search& search, const Ask& ask, int count, Horizon horizon, Seats& 
 
 class Greedy {
  public:
-  Greedy(Search& search, VictimSet& victims, int64_t ceiling, int64_t steps)
+  Greedy(Search& search, VictimSet& victims, int64_t ceiling, Cutoff cutoff, int64_t steps)
       : search_(search),
         victims_(victims),
         scope_{.ceiling = ceiling},
+        cutoff_(cutoff),
         deadline_(search.used() + steps),
         seats_(search) {}
 
@@ -184,8 +185,9 @@ class Greedy {
   NodeResult Evaluate(NodeId id, const Ask& ask) {
     constexpr int64_t kStepsForOneNode = 2000;
     const AskList asks = seats_.With(id, ask);
-    return SearchNode(search_, victims_,
-                      {.node = id, .asks = asks, .ceiling = scope_.ceiling, .steps = kStepsForOneNode});
+    return SearchNode(
+        search_, victims_,
+        {.node = id, .asks = asks, .ceiling = scope_.ceiling, .cutoff = cutoff_, .steps = kStepsForOneNode});
   }
 
   bool PlaceOne(const Ask& ask) {
@@ -228,6 +230,7 @@ class Greedy {
   Search& search_;
   VictimSet& victims_;
   const Scope scope_;
+  const Cutoff cutoff_;
   const int64_t deadline_;
   Seats seats_;
   Offers bounds_;
@@ -268,8 +271,8 @@ Attempt PackGang(Search& search, Horizon horizon) {
   return seats.Conclude(horizon);
 }
 
-Attempt GreedyVictims(Search& search, VictimSet& victims, int64_t ceiling, int64_t steps) {
-  return Greedy(search, victims, ceiling, steps).Run();
+Attempt GreedyVictims(Search& search, VictimSet& victims, int64_t ceiling, Cutoff cutoff, int64_t steps) {
+  return Greedy(search, victims, ceiling, cutoff, steps).Run();
 }
 
 }  // namespace cardroom

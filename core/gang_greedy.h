@@ -36,6 +36,6 @@ Attempt PackGang(Search& search, Horizon horizon);
 
 // Gives each member the node where it adds the least to the victims so far. Groups and budgets are paid for
 // as they are met. After `steps` it no longer looks for the cheapest node, only for a possible one.
-Attempt GreedyVictims(Search& search, VictimSet& victims, int64_t ceiling, int64_t steps);
+Attempt GreedyVictims(Search& search, VictimSet& victims, int64_t ceiling, Cutoff cutoff, int64_t steps);
 
 }  // namespace cardroom

@@ -1,6 +1,7 @@
 #include "core/gang_search.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "absl/container/btree_set.h"
 #include "core/bounds.h"
@@ -13,30 +14,68 @@ namespace {
 
 class GangSearch {
  public:
-  explicit GangSearch(Search& search) : search_(search), victims_(search), patterns_(Patterns::Of(search)) {}
+  explicit GangSearch(Search& search)
+      : search_(search), victims_(search), patterns_(Patterns::Of(search)), levels_(Levels()) {}
 
   Found Run() {
-    const std::vector<int32_t> levels = Levels();
-    const auto floor =
-        std::ranges::partition_point(levels, [&](int32_t level) { return !RoomUpTo(level).done(); });
-    if (floor == levels.end()) {
-      // Unlike members may each have room, but not together.
-      found_.placeable = levels.empty() ? 0 : Greedy(levels.back()).placed;
-      return std::move(found_);
-    }
-    found_.bound_top = *floor;
-    Descend(
-        *floor, levels.back(), search_.view(),
-        [&](int64_t ceiling, Cutoff cutoff) {
-          // A ceiling between two levels is the lower one.
-          const int32_t level = *std::prev(std::ranges::upper_bound(levels, ceiling));
-          return ceiling != *floor && level == *floor ? std::nullopt : Solve(level, cutoff, level == *floor);
-        },
-        found_.best);
+    if (!SearchWithinBudgets()) SearchBeyondBudgets();
     return std::move(found_);
   }
 
  private:
+  using Level = std::vector<int32_t>::const_iterator;
+
+  Level Floor(Key most) {
+    return std::ranges::partition_point(levels_, [&](int32_t level) {
+      return !RoomUpTo({level, most}).done();
+    });
+  }
+
+  // The lowest level with a plan that exceeds no budget has the best plan. Returns whether there is one.
+  bool SearchWithinBudgets() {
+    for (auto level = Floor(kOneViolation - 1); level != levels_.end() && !found_.best; ++level) {
+      // With no steps left, only the likeliest level is worth a try.
+      if (search_.left() <= 0 && !search_.exact()) level = std::prev(levels_.end());
+      const bool none_below = search_.exact();
+      Branched solved = Solve(*level, {kOneViolation});
+      found_.best = std::move(solved.best);
+      if (none_below) RaiseBound(Violations(solved.bound) == 0 ? solved.bound : 0, *level);
+    }
+    return found_.best.has_value();
+  }
+
+  void RaiseBound(Key bound, int64_t top) {
+    if (std::tuple(Violations(bound), top, bound) <
+        std::tuple(Violations(found_.bound), found_.bound_top, found_.bound))
+      return;
+    found_.bound = bound;
+    found_.bound_top = top;
+  }
+
+  void SearchBeyondBudgets() {
+    const auto floor = Floor(kNoKey);
+    if (floor == levels_.end() || search_.request().settings.hard_budgets) {
+      // There is no plan. This only finds out how many members do have room.
+      if (!levels_.empty()) Greedy(levels_.back(), {});
+      return;
+    }
+    if (search_.exact()) RaiseBound(kOneViolation, *floor);
+    Descend(
+        *floor, levels_.back(), search_.view(),
+        [&](int64_t ceiling, Cutoff cutoff) {
+          // A ceiling between two levels is the lower one.
+          const int32_t level = *std::prev(std::ranges::upper_bound(levels_, ceiling));
+          const bool tried =
+              (ceiling != *floor && level == *floor) || (cutoff.key == kOneViolation && !cutoff.ties);
+          if (tried) return std::optional<Sketch>();
+          Branched solved = Solve(level, cutoff);
+          // The highest level leaves no plan out.
+          if (level == levels_.back()) RaiseBound(std::min(solved.bound, cutoff.key), *floor);
+          return std::move(solved.best);
+        },
+        found_.best);
+  }
+
   // The priorities that a victim can have, ascending.
   std::vector<int32_t> Levels() const {
     const int64_t limit = HighestVictimPriority(search_.request());
@@ -49,9 +88,8 @@ class GangSearch {
     return {levels.begin(), levels.end()};
   }
 
-  // How many of each kind of member would fit, each kind by itself, if every pod up to this priority could
-  // go.
-  Tally RoomUpTo(int32_t level) {
+  // How many of each kind of member would fit, each kind by itself, if every pod in the scope went.
+  Tally RoomUpTo(const Scope& scope) {
     Tally tally(search_);
     Room room;
     for (const Ask& ask : search_.asks()) {
@@ -61,12 +99,12 @@ class GangSearch {
         if (ask.Admit(id, node) != Cause::kFits) continue;
         const Room& standing = search_.RoomAt(node, Horizon::kTakeover, room);
         AskList asks = {&ask};
-        if (!QuickCeiling(search_, node, ask, standing, level) ||
+        if (!QuickCeiling(search_, node, ask, standing, scope.ceiling) ||
             search_.ObstaclesOn(node, asks, Horizon::kTakeover).fixed)
           continue;
         room = standing;
         for (int32_t i = 0; i < std::ssize(node.residents); ++i) {
-          if (victims_.Available({id, i}, {.ceiling = level})) search_.Free(node, i, room);
+          if (victims_.Available({id, i}, scope)) search_.Free(node, i, room);
         }
         for (Assignment cards; tally.Helps(ask) && Fit(search_, node, asks, room, cards) == Cause::kFits;
              asks.push_back(&ask)) {
@@ -77,38 +115,37 @@ class GangSearch {
     return tally;
   }
 
-  Attempt Greedy(int64_t ceiling) {
-    Attempt attempt = GreedyVictims(search_, victims_, ceiling, search_.left() / 3);
+  Attempt Greedy(int64_t ceiling, Cutoff cutoff) {
+    Attempt attempt = GreedyVictims(search_, victims_, ceiling, cutoff, search_.left() * 3 / 4);
     found_.placeable = std::max(found_.placeable, attempt.placed);
     return attempt;
   }
 
-  std::optional<Sketch> Solve(int64_t ceiling, Cutoff cutoff, bool at_floor) {
-    if (found_.best && search_.left() <= 0) {
-      search_.GiveUpProof();
-      return std::nullopt;
-    }
-    std::optional<Sketch> greedy = Greedy(ceiling).sketch;
-    if (greedy && !cutoff.Admits(greedy->price.key)) greedy.reset();
+  Branched Solve(int64_t ceiling, Cutoff cutoff) {
+    Branched solved{.proven = false};
+    std::optional<Sketch> greedy =
+        found_.best && search_.left() <= 0 ? std::nullopt : Greedy(ceiling, cutoff).sketch;
     if (greedy) cutoff = {greedy->price.key, true};
-    if (!patterns_) {
-      search_.GiveUpProof();
-      return greedy;
+    if (patterns_ && search_.left() > 0) {
+      // A plan that exceeds no budget ends the search, so no steps need to be kept for other ceilings.
+      // Where the greedy found nothing there is seldom anything, and the steps are better kept for a first
+      // plan.
+      const int64_t parts = !greedy && !found_.best                        ? 6
+                            : greedy && Violations(greedy->price.key) == 0 ? 1
+                                                                           : 2;
+      solved = BranchOnVictims(search_, victims_, *patterns_, Horizon::kTakeover, ceiling, cutoff,
+                               search_.left() / parts);
     }
-    // A plan that exceeds no budget ends the descent, so no steps need to be kept for other ceilings.
-    const bool last = at_floor && greedy && Violations(greedy->price.key) == 0;
-    Branched exact = BranchOnVictims(search_, victims_, *patterns_, Horizon::kTakeover, ceiling, cutoff,
-                                     search_.left() / (last ? 1 : 2));
-    if (!exact.proven) search_.GiveUpProof();
-    // With violations, a plan under a higher ceiling could be below this bound.
-    if (at_floor && Violations(exact.bound) == 0) found_.bound = exact.bound;
-    return exact.best && (!greedy || Better(*exact.best, *greedy, search_.view())) ? std::move(exact.best)
-                                                                                   : std::move(greedy);
+    if (!solved.proven) search_.GiveUpProof();
+    if (greedy && (!solved.best || Better(*greedy, *solved.best, search_.view())))
+      solved.best = std::move(greedy);
+    return solved;
   }
 
   Search& search_;
   VictimSet victims_;
   const std::optional<Patterns> patterns_;
+  const std::vector<int32_t> levels_;
   Found found_;
 };
 

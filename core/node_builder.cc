@@ -138,7 +138,11 @@ void AddResidents(const Store::PodSet& pods, ClusterState& cluster, NodeState& s
     if (resident.leaving) continue;
     if (state.priorities.empty() || state.priorities.back() != resident.priority) {
       state.priorities.push_back(resident.priority);
+      state.unguarded_up_to.push_back(state.unguarded_up_to.empty() ? Scalars{}
+                                                                    : state.unguarded_up_to.back());
     }
+    for (int i = 0; i < kScalarCount && !resident.guarded; ++i)
+      state.unguarded_up_to.back()[i] += resident.scalars[i];
     if (state.priorities.size() == 1) state.newest = std::max(state.newest, resident.started);
   }
 }
@@ -223,6 +227,7 @@ NodeState EmptyNode(std::shared_ptr<const Node> node, const std::shared_ptr<cons
       state.usable |= CardBit(state.card_count());
     }
     state.capacity.push_back({card.memory, card.cores, card.slots});
+    state.uniform = state.uniform && state.capacity.back() == state.capacity.front();
     state.card_kinds.push_back(KindOf(card, view));
   }
   state.used.resize(state.capacity.size());

@@ -200,29 +200,27 @@ class NodeSearch {
                           static_cast<float>(resident.share) / static_cast<float>(of_use), of_use});
   }
 
-  // Those that would reduce the first deficit, the likeliest first. False if no deficit is left.
-  bool FindCandidates(CardMask short_cards, Candidates& candidates) const {
+  // Lists the pods that would reduce the first deficit, and returns that deficit: 0 if none is left.
+  int64_t FindCandidates(CardMask short_cards, Candidates& candidates) const {
+    int64_t deficit = 0;
     if (short_cards != 0) {
       const int card = std::countr_zero(short_cards);
-      const Load deficit = assigner_->Demand(card) - room_.cards[card];
+      const Load lack = assigner_->Demand(card) - room_.cards[card];
       const auto part = [&](const Load& load) -> int64_t {
-        return deficit.memory > 0 ? load.memory : deficit.cores > 0 ? load.cores : load.slots;
+        return lack.memory > 0 ? load.memory : lack.cores > 0 ? load.cores : load.slots;
       };
+      deficit = part(lack);
       for (const Tenant& tenant : node_.TenantsOf(card))
-        Consider(tenant.resident, part(tenant.load), part(deficit), candidates);
+        Consider(tenant.resident, part(tenant.load), deficit, candidates);
     } else {
       const auto* want = std::ranges::find_if(wants_, [&](const Want& w) { return w.amount > w.In(room_); });
-      if (want == wants_.end()) return false;
+      if (want == wants_.end()) return 0;
+      deficit = want->amount - want->In(room_);
       for (int32_t i = 0; i < std::ssize(open_); ++i) {
-        Consider(i, want->FreedBy(search_, node_, node_.residents[i]), want->amount - want->In(room_),
-                 candidates);
+        Consider(i, want->FreedBy(search_, node_, node_.residents[i]), deficit, candidates);
       }
     }
-    std::ranges::sort(candidates, [](const Candidate& a, const Candidate& b) {
-      return std::tie(a.costly, a.rate, b.amount, a.resident) <
-             std::tie(b.costly, b.rate, a.amount, b.resident);
-    });
-    return true;
+    return deficit;
   }
 
   // A lower bound on what the deficits still cost; nothing if they cannot be covered.
@@ -244,8 +242,22 @@ class NodeSearch {
       if (!assigner_->Demand(card).FitsIn(room_.cards[card])) short_cards |= CardBit(card);
     });
     Candidates candidates;
-    if (!FindCandidates(short_cards, candidates)) return Record();
+    const int64_t deficit = FindCandidates(short_cards, candidates);
+    if (deficit == 0) return Record();
+    search_.Spend(std::ssize(candidates) / 8);
 
+    // A pod that cannot be done without leaves nothing to choose.
+    int64_t slack = -deficit;
+    for (const Candidate& candidate : candidates) slack += candidate.amount;
+    if (slack < 0) return;
+    for (const Candidate& candidate : candidates) {
+      if (candidate.amount > slack) return CoverWith(candidate.resident);
+    }
+
+    std::ranges::sort(candidates, [](const Candidate& a, const Candidate& b) {
+      return std::tie(a.costly, a.rate, b.amount, a.resident) <
+             std::tie(b.costly, b.rate, a.amount, b.resident);
+    });
     absl::InlinedVector<int32_t, 16> left_out;
     for (const Candidate& candidate : candidates) {
       if (!open_[candidate.resident]) continue;

@@ -83,6 +83,7 @@ struct NodeState {
   bool unusable = false;       // Node::unusable is set, or it has too many pods.
   bool gpus_unusable = false;  // `gpu_problem` is set.
   bool strict_cores = true;
+  bool uniform = true;  // Its cards have equal capacities.
   bool any_leaving = false;
   bool any_doubted = false;
   bool any_ports = false;       // Some resident or hold has a host port,
@@ -104,7 +105,10 @@ struct NodeState {
   std::vector<Tenant> tenants;
   absl::InlinedVector<int32_t, 9> first_tenant;
   std::vector<HeldRoom> holds;
-  absl::InlinedVector<int32_t, 6> priorities;  // Of the residents that are not leaving; distinct, ascending.
+  // The priorities of the residents that are not leaving: distinct, ascending.
+  absl::InlinedVector<int32_t, 6> priorities;
+  // Beside `priorities`: what those up to that priority take, unless they are guarded.
+  std::vector<Scalars> unguarded_up_to;
   // What is left beside every hold once all leaving residents are gone.
   Room later;
   Loads used;  // By the residents whose cards are known. Beyond `capacity`, the card is over-committed.
@@ -120,6 +124,10 @@ struct NodeState {
     const auto* end = reinterpret_cast<const char*>(&later);
     for (const auto* line = reinterpret_cast<const char*>(this); line < end; line += 64)
       __builtin_prefetch(line);
+  }
+  void PrefetchTenants() const {
+    __builtin_prefetch(unguarded_up_to.data());
+    for (size_t i = 0; i < std::min<size_t>(tenants.size(), 8); i += 2) __builtin_prefetch(&tenants[i]);
   }
   int card_count() const { return static_cast<int>(capacity.size()); }
   absl::Span<const Tenant> TenantsOf(int card) const {

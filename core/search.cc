@@ -82,8 +82,7 @@ Obstacles Search::ObstaclesOn(const NodeState& node, Asks asks, Horizon horizon)
   for (size_t a = 0; a < asks.size(); ++a) {
     const Ask& ask = *asks[a];
     if (a > 0 && asks[a - 1] == &ask) continue;
-    if (!ask.apart && !node.any_apart && required.empty() && (!node.any_ports || ask.pod->host_ports.empty()))
-      continue;
+    if (!MayHaveObstacles(node, ask)) continue;
     for (const HeldRoom& hold : node.holds) {
       if (horizon == Horizon::kTakeover && MayTakeOver(hold)) continue;
       if (const Cause cause = Clash(*ask.pod, *hold.pod); cause != Cause::kFits) return {cause, true};

@@ -46,6 +46,10 @@ class Search {
   // As NodeState::Free, and keeps Room::quota_freed.
   void Free(const NodeState& node, int resident, Room& room, int sign = 1) const;
   void Free(const NodeState& node, const HeldRoom& hold, Room& room, int sign = 1) const;
+  bool MayHaveObstacles(const NodeState& node, const Ask& ask) const {
+    return ask.apart || node.any_apart || !request_.required_victims.empty() ||
+           (node.any_ports && !ask.pod->host_ports.empty());
+  }
   Obstacles ObstaclesOn(const NodeState& node, Asks asks, Horizon horizon) const;
 
   bool WorthWaitingFor(const Resident& resident) const;

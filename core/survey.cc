@@ -102,24 +102,32 @@ class Surveyor {
     return missing == 0;
   }
 
+  bool ObstaclesCanGo(const NodeState& node) const {
+    const Obstacles obstacles = search_.ObstaclesOn(node, {&ask_, 1}, Horizon::kLater);
+    return !obstacles.fixed && std::ranges::all_of(obstacles.residents, [&](int i) {
+      return node.residents[i].leaving || MayEvict(node.residents[i]);
+    });
+  }
+
+  // At least this much is free once every pod that may be a victim is gone.
+  Scalars SurelyFreed(const NodeState& node, Scalars free) const {
+    const auto levels =
+        std::ranges::count_if(node.priorities, [&](int32_t priority) { return priority <= ceiling_; });
+    for (int i = 0; i < kScalarCount && levels > 0 && search_.plain_rules(); ++i)
+      free[i] += node.unguarded_up_to[levels - 1][i];
+    return free;
+  }
+
   bool EvictionCouldHelp(const NodeState& node) {
     if (!node.any_leaving && (node.priorities.empty() || node.priorities.front() > ceiling_)) return false;
     const Asks asks = {&ask_, 1};
-    const Obstacles obstacles = search_.ObstaclesOn(node, asks, Horizon::kLater);
-    if (obstacles.fixed || !std::ranges::all_of(obstacles.residents, [&](int i) {
-          return node.residents[i].leaving || MayEvict(node.residents[i]);
-        })) {
-      return false;
-    }
+    if (search_.MayHaveObstacles(node, *ask_) && !ObstaclesCanGo(node)) return false;
     const Room& later = search_.RoomAt(node, Horizon::kLater, scratch_);
     const GpuRequest* request = ask_->On(node);
     if (request != nullptr && request->containers.size() == 1 && !request->same_numa &&
         !node.any_partitions && !request->partition_required) {
       if (!EnoughCardsCanBeFreed(node, *request, later)) return false;
-      if (std::ranges::all_of(WantsOn(search_, node, asks),
-                              [&](const Want& w) { return w.amount <= w.In(later); })) {
-        return true;
-      }
+      if (SurelyEnough(search_, node, *ask_, SurelyFreed(node, later.scalars))) return true;
     }
     Room room = later;
     for (int i = 0; i < std::ssize(node.residents) && node.residents[i].priority <= ceiling_; ++i) {

@@ -56,13 +56,23 @@ bool VictimSet::Breakable(GroupId id, const Scope& scope) {
 bool VictimSet::Available(PodRef pod, const Scope& scope) {
   const Resident& who = resident(pod);
   if (who.priority > scope.ceiling || StateOf(pod) != State::kFree || !search_.MayEvict(who)) return false;
-  for (const Seat& seat : who.seats) {
+  for (const BudgetId budget : who.budgets) {
+    const bool spent = budget_use_[budget] >= search_.view().budgets[budget]->allowed;
+    if (spent &&
+        (search_.request().settings.hard_budgets || Violations(price_.key) >= Violations(scope.most)))
+      return false;
+  }
+  return who.seats.empty() || !TiedDown(pod, scope);
+}
+
+bool VictimSet::TiedDown(PodRef pod, const Scope& scope) {
+  for (const Seat& seat : resident(pod).seats) {
     const Group& group = GroupAt(seat.group);
     bool breaks = false;
     ForEachBit(seat.quorums, [&](int quorum) { breaks = breaks || group.spare[quorum] <= 0; });
-    if (breaks && !Breakable(seat.group, scope)) return false;
+    if (breaks && !Breakable(seat.group, scope)) return true;
   }
-  return true;
+  return false;
 }
 
 void VictimSet::SetState(PodRef pod, State state) {

@@ -59,8 +59,12 @@ class VictimSet {
   State StateOf(PodRef pod) const {
     return first_state_[pod.node] < 0 ? State::kFree : states_[first_state_[pod.node] + pod.resident];
   }
-  // Whether Take has a chance: it is free, not shielded, and needs no group broken that cannot be.
+  // Whether Take has a chance: it is free, not shielded, and needs no group broken or budget exceeded that
+  // cannot be.
   bool Available(PodRef pod, const Scope& scope);
+
+  // Whether taking it would break a group that cannot be broken.
+  bool TiedDown(PodRef pod, const Scope& scope);
 
   const std::vector<PodRef>& taken() const { return taken_; }
   const Price& price() const { return price_; }

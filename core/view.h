@@ -85,7 +85,7 @@ void ForEachNode(const View& view, const std::vector<NodeId>& order, Visit visit
   constexpr size_t kAhead = 4;
   for (size_t i = 0; i < order.size(); ++i) {
     if (i + 2 * kAhead < order.size()) view.nodes[order[i + 2 * kAhead]]->Prefetch();
-    if (i + kAhead < order.size()) __builtin_prefetch(view.nodes[order[i + kAhead]]->tenants.data());
+    if (i + kAhead < order.size()) view.nodes[order[i + kAhead]]->PrefetchTenants();
     visit(order[i]);
   }
 }

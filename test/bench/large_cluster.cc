@@ -76,7 +76,7 @@ World LargeCluster(const ClusterShape& shape) {
     world.nodes.push_back(SharedNode(absl::StrFormat("node-%05d", i), kCards, kLargeCardMib));
     FillNode(dice, shape.full, world);
   }
-  for (int i = 1; i <= kBudgets; ++i)
+  for (int i = 1; shape.budgets && i <= kBudgets; ++i)
     world.budgets.push_back(BudgetFor(absl::StrCat("service-", i), dice.Between(0, 2)));
   if (shape.gangs) FormGangs(dice, world);
   return world;

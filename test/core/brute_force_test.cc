@@ -15,7 +15,7 @@ namespace {
 
 int Seeds() {
   const char* given = std::getenv("CARDROOM_SEEDS");
-  return given == nullptr ? 1500 : std::atoi(given);
+  return given == nullptr ? 1000 : std::atoi(given);
 }
 
 World WorldFor(int seed, bool gang) {

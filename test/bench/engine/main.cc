@@ -63,6 +63,8 @@ class Quality {
     if (decision.proven_optimal) return;
     ++unproven_;
     const Cost& bound = decision.lower_bound;
+    violations_ += static_cast<double>(decision.cost.budget_violations);
+    violation_bounds_ += static_cast<double>(bound.budget_violations);
     const bool comparable = decision.has_plan() &&
                             bound.budget_violations == decision.cost.budget_violations &&
                             bound.highest_priority == decision.cost.highest_priority;
@@ -76,6 +78,10 @@ class Quality {
     state.counters["proven_%"] = 100 * (1 - unproven_ / count_);
     state.counters["gap_%"] = unproven_ > 0 ? 100 * gaps_ / unproven_ : 0;
     state.counters["victims"] = victims_ / count_;
+    if (violations_ > 0) {
+      state.counters["violations"] = violations_ / unproven_;
+      state.counters["violations_bound"] = violation_bounds_ / unproven_;
+    }
     state.counters["steps"] = steps_ / count_;
   }
 
@@ -84,6 +90,8 @@ class Quality {
   double preempted_ = 0;
   double unproven_ = 0;
   double gaps_ = 0;
+  double violations_ = 0;
+  double violation_bounds_ = 0;
   double victims_ = 0;
   double steps_ = 0;
 };
@@ -139,17 +147,18 @@ Request GangRequest(Cluster& cluster, int members, int cards) {
   return cluster.RequestFor(pods.front(), kNow, pods);
 }
 
-// Each iteration has a cluster of its own.
+// Each iteration has a cluster of its own, with victim gangs.
 void Gang(benchmark::State& state) {
   uint64_t seed = 0;
   MeasureDecisions(state, [&] {
-    Cluster cluster = LargeCluster({.nodes = 5000, .gangs = state.range(2) != 0, .seed = ++seed}).Load();
+    Cluster cluster =
+        LargeCluster({.nodes = 5000, .gangs = true, .budgets = state.range(2) != 0, .seed = ++seed}).Load();
     return GangRequest(cluster, static_cast<int>(state.range(0)), static_cast<int>(state.range(1)));
   });
 }
 BENCHMARK(Gang)
     ->ArgsProduct({{4, 64, 1000}, {1, 8}, {0, 1}})
-    ->ArgNames({"members", "cards", "gangs"})
+    ->ArgNames({"members", "cards", "budgets"})
     ->Iterations(5);
 
 // Sixteen cards with 100 tiny pods each, of one priority and of sizes that make it a subset-sum problem.
