@@ -88,8 +88,8 @@ class Reflector::Loop {
   }
 
   absl::Status WatchOnce(const std::stop_token& stop) {
-    const absl::Duration period =
-        std::max(absl::Ceil(options_.watch_period, absl::Seconds(1)), absl::Seconds(1));
+    const absl::Duration asked = State().last_error.ok() ? options_.watch_period : options_.recovery_period;
+    const absl::Duration period = std::max(absl::Ceil(asked, absl::Seconds(1)), absl::Seconds(1));
     bool progressed = false;
     const WatchOptions watch{
         .period = period, .silence_limit = period + options_.silence_grace, .stop = stop, .on_progress = [&] {

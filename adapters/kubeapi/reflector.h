@@ -19,6 +19,8 @@ namespace cardroom::kubeapi {
 struct ReflectorOptions {
   ListOptions list;
   absl::Duration watch_period = absl::Seconds(10);  // Rounded up to whole seconds.
+  // Its place after a failure, so that a quiet kind soon proves to be current again.
+  absl::Duration recovery_period = absl::Seconds(1);
   absl::Duration silence_grace = absl::Seconds(5);  // Beyond `watch_period`.
   absl::Duration absent_poll = absl::Seconds(10);   // How often to look for a missing optional kind.
   absl::Duration min_backoff = absl::Milliseconds(100);

@@ -105,6 +105,7 @@ struct Played {
       : server(script),
         reflector(*client, source, sink,
                   {.watch_period = period,
+                   .recovery_period = absl::Minutes(9),
                    .silence_grace = absl::Milliseconds(200),
                    .absent_poll = absl::Milliseconds(1),
                    .min_backoff = absl::Milliseconds(1)}),
@@ -185,6 +186,13 @@ TEST(Reflector, NeitherSilenceNorAnEarlyEndCountsAsCurrent) {
     EXPECT_EQ(played.reflector.State().current_at, listed_at);
     EXPECT_FALSE(played.reflector.State().last_error.ok());
   }
+}
+
+TEST(Reflector, WatchesForTheRecoveryPeriodUntilItIsCurrentAgain) {
+  Played played(kPods, {Page({}, 7), {.code = 500}});
+  EXPECT_THAT(played.next, HasSubstr("timeoutSeconds=540"));
+  played.server.Add({.chunks = {Event("BOOKMARK", "", 9)}});
+  EXPECT_THAT(played.server.Requests(4)[3].target, HasSubstr("timeoutSeconds=600"));
 }
 
 TEST(Reflector, ABookmarkCountsAsCurrent) {
