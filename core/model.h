@@ -153,6 +153,11 @@ struct Demand {
   // The pods that its required affinity and hard spread constraints look at.
   std::vector<PodTerm> related_pods;
 
+  // Its scheduler may refuse it for a quota that Cardroom does not model: Koordinator's ElasticQuota.
+  bool under_quota = false;
+  // Set once its scheduler has: the pods of that quota, whose leaving alone can help.
+  std::optional<PodTerm> quota_mates;
+
   bool never_preempts = false;  // preemptionPolicy: Never.
   bool gated = false;           // It has scheduling gates.
   // Volcano schedules it: victims come from its own queue only, and system pods are spared.

@@ -37,10 +37,9 @@ GpuUse ReadCards(const Field& annotations, const Amounts& held) {
 Pod ReadReservation(const Field& object) {
   const Field metadata = object["metadata"];
   const Field status = object["status"];
-  // No real namespace has a dot in its name.
+  // No real namespace has a dot in its name. The UID is left to the pod that koord-scheduler makes of it.
   Pod pod{.ns = "reservations.koordinator.sh",
           .name = metadata["name"].String(),
-          .uid = metadata["uid"].String(),
           .node = status["nodeName"].String(),
           .kind = PodKind::kPlaceholder,
           .priority = std::numeric_limits<int32_t>::max()};

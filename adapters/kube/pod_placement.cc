@@ -107,6 +107,27 @@ void ReadClaims(const PodView& view, std::vector<std::string>& unmodelled) {
   }
 }
 
+// What a quota has left is known only inside koord-scheduler, which shows it in its reason for refusing.
+void ReadElasticQuota(const PodView& view, const Pod& pod, Demand& demand) {
+  const std::string label = "quota.scheduling.koordinator.sh/name";
+  const std::optional<std::string_view> quota = pod.labels.Get(label);
+  const std::string_view reason = FindCondition(view.status, "PodScheduled")["message"].Text();
+  const bool exceeded = reason.find("Insufficient quotas") != std::string_view::npos ||
+                        reason.find("Insufficient non-preemptible quotas") != std::string_view::npos;
+  demand.under_quota = quota || view.spec["schedulerName"].Text() == "koord-scheduler";
+  if (!exceeded) return;
+  demand.unmodelled.emplace_back("its ElasticQuota");
+  PodTerm& mates = demand.quota_mates.emplace();
+  Requirement& labelled = mates.selector.requirements.emplace_back(Requirement{.key = label});
+  if (quota) {
+    labelled.values.emplace_back(*quota);
+  } else {
+    // Without the label, its namespace decides which quota it is in.
+    labelled.op = Requirement::Op::kDoesNotExist;
+    mates.namespaces.push_back(pod.ns);
+  }
+}
+
 }  // namespace
 
 void ReadPlacementRules(const PodView& view, const Pod& pod, Demand& demand) {
@@ -116,6 +137,7 @@ void ReadPlacementRules(const PodView& view, const Pod& pod, Demand& demand) {
     demand.tolerations.push_back(ReadToleration(toleration));
   ReadRelatedPods(view, pod, demand);
   ReadClaims(view, demand.unmodelled);
+  ReadElasticQuota(view, pod, demand);
   demand.unmodelled.erase(std::unique(demand.unmodelled.begin(), demand.unmodelled.end()),
                           demand.unmodelled.end());
 }

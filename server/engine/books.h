@@ -35,6 +35,9 @@ struct Asker {
   // Since when the scheduler has declined the node of reservation `declined`.
   ReservationId declined = 0;
   absl::Time declined_at;
+  // Until then its scheduler may yet say that it passed no node because of a quota. Reset by a filter offer.
+  std::optional<absl::Time> quota_doubt_until;
+  absl::Time filtered_at = absl::InfinitePast();
   std::map<std::string, absl::Time> ruled_out;  // Nodes, and until when.
 
   struct FailedBinds {

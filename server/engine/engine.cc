@@ -31,7 +31,8 @@ Engine::Engine(Options options, kube::Converter converter)
       state_(options_.config, options_.clock),
       reserver_(state_, {.dry_run = options_.dry_run,
                          .decline_grace = options_.config.decline_grace,
-                         .health = [this] { return health(); }}),
+                         .health = [this] { return health(); },
+                         .evicts = [this] { return backend_ != nullptr; }}),
       housekeeper_([this](const std::stop_token& stop) { KeepHouse(stop); }) {}
 
 void Engine::KeepHouse(const std::stop_token& stop) {

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "server/engine/elastic_quota.h"
 
 namespace cardroom::server {
 namespace {
@@ -117,6 +118,7 @@ void ApplyBackoff(Books& books, Request& request) {
 Narrowed ApplyAll(Books& books, const Question& question, Request whole) {
   Narrowed narrowed{.request = std::move(whole)};
   Request& request = narrowed.request;
+  if (!request.refusal) request.refusal = RefusalForQuotaDoubt(books, request);
   if (request.refusal) return narrowed;
   request.reach = std::min(request.reach, question.reach);
   request.spared.insert(question.spared.begin(), question.spared.end());

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/backlog.h"
 #include "core/planner.h"
+#include "server/engine/elastic_quota.h"
 #include "server/engine/proposals.h"
 #include "server/engine/status.h"
 
@@ -128,6 +129,7 @@ bool Reserver::TakeOffer(const Question& question, const Offer& offer) {
     const State::Access books = state_.Lock();
     Asker& asker = books->AskerOf(question.pod);
     asker.in_preempt = !filter;
+    if (options_.evicts()) NoteQuotaDoubt(*question.pod, filter, books->now, options_.decline_grace, asker);
     if (filter) std::erase_if(asker.ruled_out, [&](const auto& entry) { return offer.Lists(entry.first); });
     // Where no other node passes, the offer of all nodes looks the same, so the second in a row is that.
     const bool probe = filter && offer.nodes->size() == 1 && offer.Lists(offer.nominated_node) &&
@@ -139,7 +141,7 @@ bool Reserver::TakeOffer(const Question& question, const Offer& offer) {
       return false;
     }
     if (!filter) {
-      asker.offers.AddPreempt(offer, books->now);
+      asker.offers.AddPreempt(WithinQuota(offer, *question.pod, books->store()), books->now);
       return false;
     }
   }

@@ -24,6 +24,7 @@ class Reserver {
     bool dry_run = false;
     absl::Duration decline_grace;
     std::function<Health()> health;
+    std::function<bool()> evicts;  // It watches a cluster, and so carries plans out by itself.
   };
 
   Reserver(State& state, Options options) : state_(state), options_(std::move(options)) {}

@@ -10,7 +10,7 @@ from harness.api import PODS, Json
 from harness.control_plane import ControlPlane
 from harness.dialects import HAMI, KOORDINATOR, stored
 from harness.koord_scheduler import example_config
-from harness.koordinator import CORE, DEVICES, MEMORY, PERCENT, RATIO, RECORD, Koordlet, asking, minors_of
+from harness.koordinator import CORE, DEVICES, MEMORY, PERCENT, RATIO, RECORD, asking, minors_of
 from harness.kubelet import Kubelet
 from harness.objects import GPU, annotations_of
 from harness.processes import ROOT, Processes
@@ -125,8 +125,8 @@ def test_share_without_a_card_still_takes_a_gpu_of_a_plain_node() -> None:
 @pytest.fixture
 def stack(cluster: ControlPlane, kubelet: Kubelet, processes: Processes) -> Stack:
     cluster.add(*koordinator.definitions())
-    kubelet.plugins.insert(0, Koordlet(cluster.api))
-    stack = Stack(processes, cluster)
+    stack = Stack(processes, cluster, kubelet)
+    stack.start_server()
     start_scheduler(processes, cluster, **example_config(stack.shim.url))
     return stack
 
@@ -241,3 +241,30 @@ def test_pod_that_needs_more_than_cards_is_refused(stack: Stack) -> None:
     stack.wait_until_refused("joint", "a joint allocation")
     stack.wait_until_refused("rdma", "RDMA")
     stack.wait_until_refused("bad", "a multiple of 100")
+
+
+@pytest.mark.parametrize("over_quota", [True, False])
+def test_preempt_call_waits_to_learn_of_an_elastic_quota(stack: Stack, over_quota: bool) -> None:
+    """It plays koord-scheduler, which calls preempt first and says only afterwards that a quota is full."""
+    mate, pod = K.running("mate", 16000, 10, card=1), K.pending("p", 16000, 100)
+    pod["spec"]["schedulerName"] = "koord-scheduler"
+    for member in (mate, pod):
+        member["metadata"]["labels"][koordinator.QUOTA] = "team"
+    stack.given(*K.node("n1", 2), K.running("other", 16000, 1), mate, pod)
+
+    def preempt(victim: str) -> None:
+        offer = {"n1": {"Pods": [{"UID": stack.pod(victim)["metadata"]["uid"]}]}}
+        reply = stack.shim.post("/extender/preempt", {"Pod": stack.pod("p"), "NodeNameToMetaVictims": offer})
+        assert reply == {"NodeNameToMetaVictims": {}}
+
+    preempt("mate")
+    message = "0/1 nodes are available: " + ("Insufficient quotas" if over_quota else "Insufficient cpu")
+    status = {"conditions": [{"type": "PodScheduled", "status": "False", "message": message}]}
+    stack.api.patch(PODS, "p", {"status": status}, subresource="status", strategic=True)
+    if over_quota:
+        stack.wait_until("p", "woken", lambda p: "cardroom.io/wake" in annotations_of(p))
+        preempt("other")
+        assert stack.server.reservations() == []
+        preempt("mate")
+    stack.api.wait_until_gone(PODS, "mate" if over_quota else "other")
+    assert stack.running() == ["other" if over_quota else "mate"]

@@ -8,7 +8,7 @@ from harness import koordinator
 from harness.api import PODS, Json
 from harness.control_plane import ControlPlane
 from harness.dialects import KOORDINATOR
-from harness.koordinator import Koordlet, minors_of
+from harness.koordinator import minors_of
 from harness.kubelet import Kubelet
 from harness.processes import Processes
 from harness.stack import Stack
@@ -57,8 +57,8 @@ class Plugin:
 @pytest.fixture
 def stack(cluster: ControlPlane, kubelet: Kubelet, processes: Processes) -> Stack:
     cluster.add(*koordinator.definitions())
-    kubelet.plugins.insert(0, Koordlet(cluster.api))
-    stack = Stack(processes, cluster)
+    stack = Stack(processes, cluster, kubelet)
+    stack.start_server()
     stack.shim.process.kill()
     stack.given(*K.node("n1", 1), *K.node("n2", 1), K.running("a", 8000, 10))
     return stack
@@ -102,7 +102,7 @@ def test_gang(stack: Stack, kubelet: Kubelet) -> None:
     assert stack.server.reservations() == []
     decision = plugin.post_filter("p")
     assert sorted(placement["node"] for placement in decision["placements"]) == ["n1", "n2"]
-    stack.api.wait_for(PODS, "a", "terminating", lambda pod: "deletionTimestamp" in pod["metadata"])
+    stack.wait_until_terminating("a")
     assert [plugin.reserve(name) for name in "pq"] == [None, None]
     kubelet.end("a")
 

@@ -9,6 +9,9 @@ hami_plugin     HAMi's device plugin, which also checks what a scheduler wrote
 objects         builders of nodes, pods, priority classes and budgets
 dialects        the same situation in each device stack, as objects of a snapshot
 koordinator     Koordinator's objects, and a koordlet that checks what a scheduler wrote
+koord_scheduler the real koord-scheduler, where there is one
+stack           `live` on Koordinator's nodes
+gangs           every spelling of a gang; preemption policies
 random_cases    random clusters that need victims, and their answer by brute force
 programs        cardroom-server, cardroom-shim and cardroomctl
 api             the API client

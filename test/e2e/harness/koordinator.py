@@ -12,6 +12,7 @@ from .objects import GPU, Strings, annotations_of
 GROUP = "scheduling.koordinator.sh"
 DEVICES = Kind(f"{GROUP}/v1alpha1", "devices", namespaced=False)
 RECORD = f"{GROUP}/device-allocated"
+QUOTA = "quota.scheduling.koordinator.sh/name"
 GANG = "gang.scheduling.koordinator.sh"
 
 PERCENT = "koordinator.sh/gpu"
