@@ -311,7 +311,7 @@ def test_switching_schedulers_with_pods_running(
     stack = unstarted
     stack.start_server()
     urls = [stack.shim.url, ""] if cardroom_first else ["", stack.shim.url]
-    rooms = [[], [40], [56], [45, 45]]  # In percent, for each card.
+    rooms: list[list[int]] = [[], [40], [56], [45, 45]]  # In percent, for each card.
 
     def on(node: int, name: str, limits: dict[str, str]) -> Json:
         pod = asking(name, limits)

@@ -1,4 +1,4 @@
-"""The calls of docs/plugins.md, made over gRPC alone by a stand-in for a scheduler plugin that binds by itself."""
+"""The calls of docs/plugins.md, over gRPC alone, from a stand-in for a plugin that binds by itself."""
 
 import json
 

@@ -38,7 +38,7 @@ def _shipped_config() -> Json:
 
 def start(processes: Processes, cluster: ControlPlane, shim_url: str = "") -> Process:
     """With its shipped profile. Given a shim, that takes the place of DeviceShare."""
-    config = _shipped_config() | {
+    config: Json = _shipped_config() | {
         "clientConnection": {"kubeconfig": str(cluster.kubeconfig), "qps": 1000, "burst": 1000},
         "leaderElection": {"leaderElect": False},
     }
