@@ -101,7 +101,9 @@ Conversion Converter::Convert(const documents::Object& object) const {
   if (!named) name.WarnExpected("a name");
 
   Conversion conversion;
-  if (named || object.kind == "Pod") conversion.value = reader->read(root, state_->context);
+  // Even without a name, a pod takes room and a policy was meant to forbid something.
+  if (named || object.kind == "Pod" || object.kind == "PreemptionPolicy")
+    conversion.value = reader->read(root, state_->context);
   if (auto* pod = std::get_if<Pod>(&conversion.value)) CompleteIdentity(*pod, object.line);
   if (auto* devices = std::get_if<Devices>(&conversion.value)) Normalize(devices->gpus, root);
   if (fields.warnings().empty()) return conversion;

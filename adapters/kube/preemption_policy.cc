@@ -120,6 +120,7 @@ PreemptionRules ReadRules(const Field& spec) {
 PreemptionPolicy ReadPreemptionPolicy(const Field& object) {
   PreemptionPolicy policy{.name = object["metadata"]["name"].String()};
   const auto problem = object.reader().FirstWarningOf([&] {
+    if (policy.name.empty()) object["metadata"]["name"].WarnExpected("a name");
     const Field spec = object["spec"];
     AllowOnly(object, {"apiVersion", "kind", "metadata", "spec", "status"});
     AllowOnly(spec, {"preemptors", "mode", "minWait", "maxVictims", "minVictimRuntime", "allowCrossNamespace",
@@ -127,6 +128,7 @@ PreemptionPolicy ReadPreemptionPolicy(const Field& object) {
     policy.preemptors = ReadSelection(spec["preemptors"]);
     policy.rules = ReadRules(spec);
   });
+  if (policy.name.empty()) policy.name = "(unnamed)";
   policy.problem = problem.value_or("");
   return policy;
 }

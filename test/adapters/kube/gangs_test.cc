@@ -261,6 +261,11 @@ TEST(Policies, AreBrokenByWhatIsUnknownOrBad) {
   }
 }
 
+TEST(Policies, WithoutANameAreBrokenAndNotIgnored) {
+  const Value value = Read("{kind: PreemptionPolicy, spec: {mode: Never}}");
+  EXPECT_THAT(std::get<PreemptionPolicy>(value).problem, HasSubstr("metadata.name"));
+}
+
 TEST(Policies, SelectMoreWhereTheSelectionIsUnreadable) {
   EXPECT_EQ(Policy("preemptors: {namespaces: [ml], selector: {matchLabels: [a]}}").preemptors,
             PodSelection{{"ml"}});
