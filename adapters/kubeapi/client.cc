@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "adapters/documents/printable.h"
@@ -18,18 +19,21 @@ constexpr size_t kMaxIdleConnections = 32;
 constexpr size_t kMaxReplyBytes = size_t{1} << 30;
 constexpr int kMaxThrottledAttempts = 10;
 
-// To a server, ".../pods/" and ".../pods/." can mean all pods.
+// To a server, ".../pods/" and ".../pods/." can mean all pods. It also splits a name at an escaped slash,
+// so that ".../pods/a%2Flog" is a's log.
 absl::Status CheckPath(const std::string& path) {
   bool valid = path.starts_with('/') && std::ranges::all_of(path, absl::ascii_isgraph);
   if (valid) {
     const std::string segments = path.substr(1, path.find('?') - 1);
     for (const absl::string_view segment : absl::StrSplit(segments, '/')) {
-      valid = valid && !segment.empty() && segment != "." && segment != "..";
+      valid = valid && !segment.empty() && segment != "." && segment != ".." &&
+              !absl::StrContains(segment, "%2F");
     }
   }
   if (valid) return absl::OkStatus();
   return absl::InvalidArgumentError(
-      absl::StrCat("the path ", documents::Quoted(path), " has an empty, relative or unescaped name"));
+      absl::StrCat("the path ", documents::Quoted(path),
+                   " has an empty, relative or unescaped name, or one with a slash"));
 }
 
 // Requested when either of two tokens is.

@@ -154,9 +154,9 @@ TEST(Paths, EscapeNames) {
             "/apis/policy/v1/pdbs?a=b%3Dc%26d&e=f");
 }
 
-TEST(Client, NeverSendsAPathThatMayMeanTheWholeCollection) {
+TEST(Client, NeverSendsAPathThatMayMeanAnotherObject) {
   const MockServer server;
-  for (const char* name : {"", ".", ".."}) {
+  for (const char* name : {"", ".", "..", "b/log"}) {
     EXPECT_EQ(server.Connect()->Delete(kPods.ObjectPath("a", name)).status().code(),
               StatusCode::kInvalidArgument);
   }
