@@ -19,7 +19,7 @@ class Backoff {
  public:
   Backoff(absl::Duration first, absl::Duration longest) : first_(first), longest_(longest) {}
 
-  // A victim of this reservation has been evicted.
+  // A victim of this reservation is being evicted.
   void Evicted(const Reservation& reservation);
   // The reservation is about to be dropped, and its room is not wasted.
   void Excuse(ReservationId id) { rounds_.erase(id); }

@@ -50,8 +50,10 @@ absl::Status OfPod(const absl::StatusOr<std::string>& reply) {
   return replaced ? absl::NotFoundError(status.message()) : status;
 }
 
-Json DeleteOptions(const Pod& pod) {
-  return {{"apiVersion", "v1"}, {"kind", "DeleteOptions"}, {"preconditions", {{"uid", pod.uid}}}};
+Json DeleteOptions(const Pod& pod, Run run) {
+  Json options = {{"apiVersion", "v1"}, {"kind", "DeleteOptions"}, {"preconditions", {{"uid", pod.uid}}}};
+  if (run == Run::kDry) options["dryRun"] = Json::array({"All"});
+  return options;
 }
 
 }  // namespace
@@ -86,15 +88,15 @@ absl::Status KubeCalls::MarkDisrupted(const Pod& pod, const std::string& message
   return OfPod(client_.StrategicPatch(PodPath(pod, "status"), Dump(patch)));
 }
 
-absl::Status KubeCalls::Delete(const Pod& pod) const {
-  return OfPod(client_.Delete(PodPath(pod), Dump(DeleteOptions(pod))));
+absl::Status KubeCalls::Delete(const Pod& pod, Run run) const {
+  return OfPod(client_.Delete(PodPath(pod), Dump(DeleteOptions(pod, run))));
 }
 
-absl::Status KubeCalls::Evict(const Pod& pod) const {
+absl::Status KubeCalls::Evict(const Pod& pod, Run run) const {
   const Json eviction = {{"apiVersion", "policy/v1"},
                          {"kind", "Eviction"},
                          {"metadata", {{"namespace", pod.ns}, {"name", pod.name}}},
-                         {"deleteOptions", DeleteOptions(pod)}};
+                         {"deleteOptions", DeleteOptions(pod, run)}};
   return OfPod(client_.Post(PodPath(pod, "eviction"), Dump(eviction), {.wait_when_throttled = false}));
 }
 

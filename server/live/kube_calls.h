@@ -23,6 +23,9 @@ struct PodMarks {
   bool empty() const { return !hold && !nominated_node && !wake; }
 };
 
+// A dry request passes authorization, admission and budgets, and changes nothing.
+enum class Run : uint8_t { kDry, kReal };
+
 struct NodeAnnotation {
   std::optional<std::string> value;
   std::string resource_version;
@@ -40,8 +43,8 @@ class KubeCalls {
 
   // Adds the condition DisruptionTarget, or removes it if `message` is empty.
   absl::Status MarkDisrupted(const Pod& pod, const std::string& message) const;
-  absl::Status Delete(const Pod& pod) const;
-  absl::Status Evict(const Pod& pod) const;  // ResourceExhausted if a disruption budget refuses.
+  absl::Status Delete(const Pod& pod, Run run) const;
+  absl::Status Evict(const Pod& pod, Run run) const;  // ResourceExhausted if a disruption budget refuses.
   absl::Status PostEvent(const Pod& pod, const std::string& reason, const std::string& message) const;
 
   absl::StatusOr<NodeAnnotation> GetNodeAnnotation(const std::string& node, std::string_view key) const;
