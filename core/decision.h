@@ -77,6 +77,8 @@ struct Decision {
   Outcome outcome = Outcome::kUnschedulable;
   // For people. It names no node where the outcome is kUnschedulable, so a scheduler can count equal ones.
   std::string reason;
+  // If a search found no plan, the part of `reason` that says why eviction is no way out.
+  std::string obstacle;
   // One for a pod; for a gang, one for each member that makes up its minimum, by name. Else empty.
   std::vector<Placement> placements;
   std::vector<Victim> victims;  // By name.

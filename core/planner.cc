@@ -104,12 +104,13 @@ Decision Decide(const Request& request) {
     decision = Finish(search, *found.best);
   }
   if (RefusedByQuota(request, decision, may_evict))
-    return {.reason = ReasonForQuota(request), .steps = steps};
+    return {.reason = ReasonForQuota(request), .obstacle = ReasonForQuota(request), .steps = steps};
 
   decision.steps = steps;
   decision.proven_optimal = exact || decision.outcome == Outcome::kPlace;
   if (!decision.has_plan()) {
     decision.reason = ReasonForNoPlan(request, found.placeable, exact);
+    decision.obstacle = WhyNoEviction(request, exact);
     decision.retry_at = request.retry_at;
     return decision;
   }

@@ -33,19 +33,6 @@ std::string NodeSummary(const Request& request) {
   return groups.empty() ? "there are no nodes" : absl::StrJoin(parts, "; ");
 }
 
-std::string WhyNoEviction(const Request& request, bool proven) {
-  if (request.above_minimum && !request.replaces_below)
-    return "it is above its gang's minimum, so it takes free room only";
-  if (request.reach != Reach::kEviction) return "eviction was not asked for";
-  if (!request.no_eviction.empty()) return absl::StrCat("nobody is evicted, because ", request.no_eviction);
-  if (!proven) return "the search ran out of steps before it found a plan";
-  std::string text = "evicting the pods that may be evicted would not make room";
-  if (request.rules.max_victims)
-    absl::StrAppend(&text, " with at most ", Counted(*request.rules.max_victims, "victim"));
-  if (request.settings.hard_budgets) absl::StrAppend(&text, " within their disruption budgets");
-  return text;
-}
-
 // The fewest members that could make up the minimums.
 int64_t MembersNeeded(const Request& request) {
   // A need whose members all have an earlier need too is a role within that gang.
@@ -125,6 +112,19 @@ std::string ReasonForPlan(const Request& request, const Decision& decision) {
   }
   if (!unchecked.empty())
     absl::StrAppend(&text, "; not checked here, as only its scheduler can: ", SomeOf(unchecked));
+  return text;
+}
+
+std::string WhyNoEviction(const Request& request, bool proven) {
+  if (request.above_minimum && !request.replaces_below)
+    return "it is above its gang's minimum, so it takes free room only";
+  if (request.reach != Reach::kEviction) return "eviction was not asked for";
+  if (!request.no_eviction.empty()) return absl::StrCat("nobody is evicted, because ", request.no_eviction);
+  if (!proven) return "the search ran out of steps before it found a plan";
+  std::string text = "evicting the pods that may be evicted would not make room";
+  if (request.rules.max_victims)
+    absl::StrAppend(&text, " with at most ", Counted(*request.rules.max_victims, "victim"));
+  if (request.settings.hard_budgets) absl::StrAppend(&text, " within their disruption budgets");
   return text;
 }
 

@@ -14,6 +14,9 @@ std::string ReasonForPlan(const Request& request, const Decision& decision);
 // A plan's victims and their cost, with no claim that it is the best.
 std::string DescribeEvictions(const Decision& decision);
 
+// For a request that has no plan.
+std::string WhyNoEviction(const Request& request, bool proven);
+
 // `placeable` is for how many of a gang's members room was found.
 std::string ReasonForNoPlan(const Request& request, int placeable, bool proven);
 

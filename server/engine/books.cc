@@ -56,6 +56,12 @@ Event Describe(const ReservationEvent& change) {
 
 }  // namespace
 
+bool Pace::Allows(absl::Time now) {
+  if (now < next_) return false;
+  next_ = now + absl::Seconds(1 << std::min(count_++, 6));
+  return true;
+}
+
 absl::Status CheckPending(const PodPtr& pod) {
   if (!pod || (pod->node.empty() && pod->phase == PodPhase::kActive)) return absl::OkStatus();
   const std::string state = pod->node.empty() ? " has finished" : " is bound to " + pod->node + " already";
@@ -92,10 +98,7 @@ void Books::Wake(const PodPtr& pod) {
 }
 
 void Books::Nudge(const PodPtr& pod) {
-  Asker& asker = AskerOf(pod);
-  if (now < asker.next_nudge) return;
-  asker.next_nudge = now + absl::Seconds(1 << std::min(asker.nudges++, 6));
-  Wake(pod);
+  if (AskerOf(pod).nudges.Allows(now)) Wake(pod);
 }
 
 void Books::Notify(Notice notice) {

@@ -17,6 +17,16 @@ namespace cardroom::server {
 // How long a node that the scheduler declined stays ruled out, unless it is offered again.
 inline constexpr absl::Duration kRuledOutTime = absl::Minutes(10);
 
+// Allows something at once, and then after 1 s, 2 s and so on, up to about a minute.
+class Pace {
+ public:
+  bool Allows(absl::Time now);
+
+ private:
+  absl::Time next_ = absl::InfinitePast();
+  int count_ = 0;
+};
+
 // A pending pod that has been asked about.
 struct Asker {
   Question question;  // The latest.
@@ -51,9 +61,9 @@ struct Asker {
   std::string noticed;      // What Books::Notify last told it.
   absl::Time noticed_at = absl::InfinitePast();
 
-  // Books::Nudge wakes it no sooner than this.
-  absl::Time next_nudge = absl::InfinitePast();
-  int nudges = 0;
+  std::string shown;  // The gist of the refusal that its scheduler shows; empty if there is none.
+  Pace nudges;        // Of Books::Nudge.
+  Pace refreshes;     // Of the wake-ups that only bring `shown` up to date.
 };
 
 // A plan that holds nothing and has evicted nobody.

@@ -12,6 +12,8 @@ namespace {
 // After this many failed binds a node is left alone for a while, even if there is no other place.
 constexpr int kBindsBeforeResting = 8;
 constexpr absl::Duration kRestTime = absl::Minutes(1);
+// Room that it gave up would be won back by another eviction, so it may not evict for longer each time.
+constexpr int kMostDoublings = 6;
 
 bool SameConstraints(const Member& a, const Member& b) {
   return a.unmodelled == b.unmodelled && a.pod->anti_affinity == b.pod->anti_affinity &&
@@ -91,14 +93,18 @@ void ApplyFailedBinds(const Books& books, Narrowed& narrowed) {
   for (size_t i = 0; i < request.members.size(); ++i) {
     const Asker* asker = books.FindAsker(request.members[i].pod->uid);
     if (asker == nullptr) continue;
+    int total = 0;
+    for (const auto& [node, failures] : asker->failed_binds) total += failures.count;
     for (const auto& [node, failures] : asker->failed_binds) {
       if (failures.count < kBindsBeforeMoving) continue;
       narrowed.troubled.resize(request.members.size());
       narrowed.troubled[i].push_back(node);
-      if (failures.count < kBindsBeforeResting || failures.last + kRestTime <= books.now) continue;
-      request.members[i].ruled_out.push_back(node);
-      ForbidEviction(request, "binding " + request.members[i].pod->Key() + " keeps failing",
-                     failures.last + kRestTime);
+      if (failures.count < kBindsBeforeResting) continue;
+      if (books.now < failures.last + kRestTime) request.members[i].ruled_out.push_back(node);
+      const int doublings = std::min(total - kBindsBeforeResting + 1, kMostDoublings);
+      if (const absl::Time until = failures.last + kRestTime * (1 << doublings); books.now < until) {
+        ForbidEviction(request, "binding " + request.members[i].pod->Key() + " keeps failing", until);
+      }
     }
   }
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "core/backlog.h"
 #include "core/planner.h"
@@ -91,6 +92,24 @@ std::optional<Question> Refreshed(const Books& books, Question question) {
     return std::nullopt;
   }
   return question;
+}
+
+// What a refusal says, without the counts that change all the time. Empty if it is no refusal.
+std::string GistOf(const Answer& answer) {
+  const Decision& decision = *answer.decision;
+  if (!answer.plan_id.empty()) return decision.reason;
+  if (decision.has_plan()) return "";
+  std::string gist = decision.obstacle.empty() ? decision.reason : decision.obstacle;
+  std::erase_if(gist, absl::ascii_isdigit);
+  return gist;
+}
+
+// A scheduler shows its last refusal until it asks again, and may see no cause to for minutes.
+void RefreshReason(Books& books, const PodPtr& pod, const std::string& gist) {
+  const auto found = books.askers.find(pod->uid);
+  if (found == books.askers.end() || gist.empty()) return;
+  Asker& asker = found->second;
+  if (!asker.shown.empty() && asker.shown != gist && asker.refreshes.Allows(books.now)) books.Wake(pod);
 }
 
 }  // namespace
@@ -215,6 +234,7 @@ absl::StatusOr<Answer> Reserver::Attempt(const Question& question, const Goal& g
     const DecisionPtr decision = Search(narrowed, goal.offer);
     const State::Access books = decision->has_plan() ? state_.LockToChange() : state_.Lock();
     absl::StatusOr<Answer> answer = Conclude(*books, question, goal, std::move(narrowed), decision);
+    if (answer.ok() && goal.offer != nullptr) books->AskerOf(question.pod).shown = GistOf(*answer);
     if (!absl::IsAborted(answer.status())) return answer;
   }
   return absl::UnavailableError("the cluster keeps changing under the plan; try again");
@@ -347,10 +367,13 @@ void Reserver::Revisit(const std::stop_token& stop) {
     return std::tie(b.first, a.second->created, a.second->ns, a.second->name) <
            std::tie(a.first, b.second->created, b.second->ns, b.second->name);
   });
-  absl::flat_hash_set<std::string> refused_gangs;
+  absl::flat_hash_map<std::string, std::string> refused_gangs;  // With the gist of why.
   for (const auto& [priority, pod] : line) {
     if (stop.stop_requested()) return;
-    if (pod->gang() != nullptr && refused_gangs.contains(pod->gang()->key)) continue;
+    if (pod->gang() != nullptr && refused_gangs.contains(pod->gang()->key)) {
+      RefreshReason(*state_.Lock(), pod, refused_gangs.at(pod->gang()->key));
+      continue;
+    }
     std::optional<Question> question;
     {
       const State::Access books = state_.Lock();
@@ -361,9 +384,10 @@ void Reserver::Revisit(const std::stop_token& stop) {
     }
     if (!question) continue;
     const absl::StatusOr<Answer> answer = Attempt(*question, {});
-    if (answer.ok() && !answer->gang.empty() && !answer->reservation && pod->gang() != nullptr) {
-      refused_gangs.insert(pod->gang()->key);
-    }
+    if (!answer.ok() || answer->reservation) continue;
+    const std::string gist = GistOf(*answer);
+    RefreshReason(*state_.Lock(), pod, gist);
+    if (!answer->gang.empty() && pod->gang() != nullptr) refused_gangs[pod->gang()->key] = gist;
   }
 }
 

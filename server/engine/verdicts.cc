@@ -105,8 +105,7 @@ std::vector<RefusedNodes> RefuseOffer(const Answer& answer, const Question& ques
   for (RefusedNodes& group : sorted.refused) {
     // The scheduler's own victims would be of no use: the server has just tried all that are allowed.
     group.eviction_could_help = false;
-    if (group.lacks_room && !request.no_eviction.empty())
-      absl::StrAppend(&group.reason, " (no preemption: ", request.no_eviction, ")");
+    if (group.lacks_room) absl::StrAppend(&group.reason, " (", decision.obstacle, ")");
   }
   if (!sorted.fitting.empty()) {
     sorted.refused.push_back({std::string(Name(decision.outcome)), decision.reason, false, sorted.fitting});

@@ -90,6 +90,33 @@ TEST_F(EngineTest, APodThatNoSchedulerHasAskedAboutIsWokenAndEvictsNobody) {
   EXPECT_THAT(engine_.state().Lock()->wakes, testing::ElementsAre(testing::Key("uid-p")));
 }
 
+TEST_F(EngineTest, APodWhoseBindsKeepFailingMayNotEvictForLongerEachTime) {
+  const PodText p{"p", 16000, 100};
+  Put(p.Json());
+  for (int failures = 0; failures < 7; ++failures) engine_.reserver().BindFailed(Convert(p), "n1");
+  for (const int minutes : {2, 4, 8}) {
+    const absl::Time before = absl::Now();
+    engine_.reserver().BindFailed(Convert(p), "n1");
+    const Answer answer = Ask(p);
+    EXPECT_THAT(answer.decision->reason, HasSubstr("binding default/p keeps failing"));
+    EXPECT_EQ(absl::ToInt64Minutes(answer.request.value_or(Request()).retry_at - before), minutes);
+  }
+}
+
+TEST_F(EngineTest, APodIsWokenWhenTheReasonThatItsSchedulerShowsIsOutOfDate) {
+  const PodText p{"p", 16000, 1};
+  Put(p.Json());
+  const auto wakes = [&] {
+    engine_.reserver().Revisit({});
+    return std::exchange(engine_.state().Lock()->wakes, {}).size();
+  };
+  Ask(p);
+  Put(HamiNode("n2") + PodText{"b", 16000, 10, "n2"}.Json());
+  EXPECT_EQ(wakes(), 0) << "only a count has changed";
+  health_.no_eviction = "the watch is interrupted";
+  EXPECT_EQ(wakes(), 1);
+}
+
 TEST_F(EngineTest, ARefusalInPreemptIsToldToThePodOnce) {
   const PodText p{"p", 16000, 1};
   Put(p.Json());
