@@ -40,6 +40,7 @@ class ApiTap:
 
     def __init__(self, cluster: ControlPlane, token: str) -> None:
         self.writes: list[str] = []
+        self._answered: list[str] = []
         self._rules: list[Rule] = []
         self._port = cluster.port
         self._token = token
@@ -63,6 +64,10 @@ class ApiTap:
     def written(self, pattern: str) -> list[str]:
         """The requests so far, other than GETs, that match; also those that were delayed or failed."""
         return [line for line in self.writes if re.search(pattern, line)]
+
+    def wait_until_answered(self) -> None:
+        """Until the API server has dealt with every write so far."""
+        wait_for("writes to be answered", lambda: len(self._answered) == len(self.writes))
 
     def close(self) -> None:
         """Requests that are still delayed never arrive."""
@@ -88,8 +93,17 @@ class ApiTap:
     def _serve(self, client: BaseHTTPRequestHandler, upstream: http.client.HTTPSConnection) -> None:
         body = client.rfile.read(int(client.headers.get("Content-Length", 0)))
         line = f"{client.command} {client.path} {body.decode()}"
-        if client.command != "GET":
-            self.writes.append(line)
+        if client.command == "GET":
+            return self._relay(client, upstream, line, body)
+        self.writes.append(line)
+        try:
+            self._relay(client, upstream, line, body)
+        finally:
+            self._answered.append(line)
+
+    def _relay(
+        self, client: BaseHTTPRequestHandler, upstream: http.client.HTTPSConnection, line: str, body: bytes
+    ) -> None:
         failure = self._apply_rules(line)
         if failure and not failure.takes_effect:
             return _refuse(client, failure.code)

@@ -1,8 +1,9 @@
 """The server, the shim and a stock kube-scheduler, set up from the files in examples/kube-scheduler."""
 
+import contextlib
 import json
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import yaml
@@ -42,6 +43,16 @@ def resident(
 def urgent(name: str = "p", *, mib: int = 16000, cpu: str = "", **spec: object) -> Json:
     """A pending pod of priority 100."""
     return objects.pod(name, mib=mib, cpu=cpu, priority=100, spec=spec)
+
+
+def apart_from(app: str, key: str) -> Json:
+    term = {"topologyKey": key, "labelSelector": {"matchLabels": {"app": app}}}
+    return {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+
+
+def deletion(name: str = r"\S+") -> str:
+    """A pattern for the tap: the request that evicts the pod, and not its dry run."""
+    return rf"^DELETE \S+/pods/{name} (?!.*dryRun)"
 
 
 def is_terminating(pod: Json) -> bool:
@@ -93,7 +104,7 @@ class Live:
         self.start_server(config=config)
         self.start_scheduler(**scheduler)
 
-    def start_server(self, *flags: str, config: Json = {}, url: str = "") -> None:
+    def start_server(self, *flags: str, config: Json = {}, url: str = "", ready: bool = True) -> None:
         """And the shim. `url` replaces the API server's."""
         url = url or (self._tap.url if self._tap else self.cluster.url)
         self.kubeconfig = self.cluster.write_kubeconfig({"token": self.token}, {"server": url})
@@ -101,7 +112,8 @@ class Live:
         path.write_text(json.dumps(config))
         self.server = Server(self._processes, "--kubeconfig", self.kubeconfig, "--config", path, *flags)
         self.shim = Shim(self._processes, self.server.address)
-        self.shim.wait_until_ready()
+        if ready:
+            self.shim.wait_until_ready()
 
     def start_scheduler(self, extender: Json = {}, **overrides: object) -> None:
         fields = {**self._example, "leaderElection": {"leaderElect": False}, "podMaxBackoffSeconds": 1}
@@ -113,6 +125,14 @@ class Live:
         self.server.process.kill()
         self.server.process.start()
         self.shim.wait_until_ready()
+
+    def reset(self) -> None:
+        """Stops the three programs and removes all pods and nodes, for another `start`."""
+        for process in (self.scheduler, self.shim.process, self.server.process):
+            process.kill()
+        for kind in (PODS, NODES):
+            self.api.call("DELETE", kind.path("default"), {"gracePeriodSeconds": 0})
+        self._added.clear()
 
     def add(self, *bodies: Json) -> None:
         for body in bodies:
@@ -167,6 +187,18 @@ class Live:
     def wait_for_log(self, pattern: str) -> None:
         self.server.process.wait_for_output(pattern)
 
+    def filter(self, name: str, *nodes: str) -> list[str]:
+        """Calls the shim as the scheduler would, and returns the nodes that pass."""
+        reply = self.shim.post("/extender/filter", {"Pod": self.pod(name), "NodeNames": nodes})
+        assert not reply.get("Error"), reply
+        return list(reply["NodeNames"] or [])
+
+    def bind(self, name: str, node: str) -> str:
+        """Calls the shim as the scheduler would, and returns the error, if any."""
+        about = self.pod(name)["metadata"]
+        call = {"PodName": name, "PodNamespace": about["namespace"], "PodUID": about["uid"], "Node": node}
+        return str(self.shim.post("/extender/bind", call).get("Error", ""))
+
     def ctl(self, *arguments: str | Path) -> Ran:
         return ctl(*arguments, "--server", self.server.address)
 
@@ -216,3 +248,15 @@ class Live:
             f"the right to {verb} pods to be {allowed}",
             lambda: self.api.call("POST", path, {"spec": spec})["status"]["allowed"] == allowed,
         )
+
+
+@contextlib.contextmanager
+def running_live(folder: Path) -> Iterator[Live]:
+    """With a control plane and kubelets of its own, for use outside pytest."""
+    with (
+        contextlib.closing(ControlPlane(folder / "control-plane")) as cluster,
+        contextlib.closing(Kubelet(cluster.api)) as kubelet,
+        contextlib.closing(Processes(folder)) as processes,
+        contextlib.closing(Live(processes, cluster, kubelet)) as live,
+    ):
+        yield live
