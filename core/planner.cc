@@ -6,6 +6,7 @@
 #include "core/finish.h"
 #include "core/gang_search.h"
 #include "core/pod_search.h"
+#include "core/queue_limit.h"
 #include "core/reasons.h"
 #include "core/trim.h"
 
@@ -89,10 +90,7 @@ bool RefusedByQuota(const Request& request, const Decision& decision, bool may_e
   return decision.outcome == Outcome::kPreempt && HasPlanBeyondQuota(request, /*may_evict=*/false);
 }
 
-}  // namespace
-
-Decision Decide(const Request& request) {
-  if (request.refusal) return *request.refusal;
+Decision Cheapest(const Request& request) {
   Search search(request);
   const bool may_evict = request.reach == Reach::kEviction && request.no_eviction.empty();
   Found found = FindPlan(search, may_evict);
@@ -128,6 +126,12 @@ Decision Decide(const Request& request) {
       decision.outcome == Outcome::kPreempt && request.rules.mode == PreemptionMode::kOnApproval;
   decision.reason = ReasonForPlan(request, decision);
   return decision;
+}
+
+}  // namespace
+
+Decision Decide(const Request& request) {
+  return request.refusal ? *request.refusal : WithinQueue(request, Cheapest);
 }
 
 }  // namespace cardroom

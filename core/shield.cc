@@ -59,6 +59,7 @@ Shield ShieldOf(const Resident& resident, const Request& request) {
   }
   const PreemptionRules& rules = request.rules;
   const Pod& pod = *resident.pod;
+  if (request.queued_victims_only && pod.queue_use.empty()) return Shield::kOtherQueue;
   if (request.queue && resident.queue != *request.queue &&
       !(request.any_priority && request.offered_victims)) {
     return Shield::kOtherQueue;

@@ -80,8 +80,7 @@ bool IsZero(dom::element amount) {
   return text == "0" || text == "\"0\"";
 }
 
-PodArg ReadPod(Reader& reader, dom::object body) {
-  const Value json = Find(body, "Pod");
+PodArg ReadPod(Reader& reader, Value json) {
   if (!json) reader.Fail("Pod", "a pod");
   PodArg pod{json.value_or(dom::element())};
   const Value spec = reader.Field(json, "Pod", "spec");
@@ -159,9 +158,15 @@ void WriteError(JsonWriter& json, std::string_view error) {
 
 }  // namespace
 
+absl::StatusOr<PodArg> ReadPodArg(dom::element pod) {
+  Reader reader;
+  PodArg read = ReadPod(reader, pod);
+  return reader.Finish(std::move(read));
+}
+
 absl::StatusOr<NodeArgs> ReadNodeArgs(dom::object body) {
   Reader reader;
-  NodeArgs args{ReadPod(reader, body)};
+  NodeArgs args{ReadPod(reader, Find(body, "Pod"))};
   if (const Value names = Find(body, "NodeNames")) {
     args.offer = *names;
     reader.Items(names, "NodeNames",
@@ -183,7 +188,7 @@ absl::StatusOr<NodeArgs> ReadNodeArgs(dom::object body) {
 
 absl::StatusOr<PreemptArgs> ReadPreemptArgs(dom::object body) {
   Reader reader;
-  PreemptArgs args{ReadPod(reader, body)};
+  PreemptArgs args{ReadPod(reader, Find(body, "Pod"))};
   const bool whole_pods = !Find(body, "NodeNameToMetaVictims");
   const char* key = whole_pods ? "NodeNameToVictims" : "NodeNameToMetaVictims";
   reader.Entries(Find(body, key), key, [&](std::string_view node, dom::element victims) {

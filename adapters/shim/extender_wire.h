@@ -47,6 +47,7 @@ struct BindArgs {
   std::string node;
 };
 
+absl::StatusOr<PodArg> ReadPodArg(simdjson::dom::element pod);
 absl::StatusOr<NodeArgs> ReadNodeArgs(simdjson::dom::object body);
 absl::StatusOr<PreemptArgs> ReadPreemptArgs(simdjson::dom::object body);
 absl::StatusOr<BindArgs> ReadBindArgs(simdjson::dom::object body);

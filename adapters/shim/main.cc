@@ -7,6 +7,7 @@
 #include "adapters/shim/backend.h"
 #include "adapters/shim/extender.h"
 #include "adapters/shim/http_server.h"
+#include "adapters/shim/volcano.h"
 
 namespace cardroom::shim {
 namespace {
@@ -39,6 +40,7 @@ void Declare(CLI::App& app, Flags& flags) {
   count("--max-connections", flags.http.max_connections, 10000, "The most connections open at once");
   app.footer(
       "Routes: POST /extender/{filter,prioritize,preempt,bind,fit}; GET /healthz, /readyz\n"
+      "        POST /volcano/{predicate,prioritize,preemptable,reclaimable,allocate,deallocate,close}\n"
       "Exit codes: 0 after SIGTERM or SIGINT, 1 if it cannot listen, 2 for a wrong flag.");
 }
 
@@ -59,6 +61,7 @@ int Serve(Flags flags) {
   Routes routes;
   AddHealthRoutes(routes, backend);
   AddExtenderRoutes(routes, backend, absl::Seconds(flags.bind_seconds));
+  AddVolcanoRoutes(routes, backend);
 
   flags.http.max_body_bytes = flags.max_body_mib << 20;
   flags.http.peer_timeout = absl::ToChronoMilliseconds(absl::Seconds(flags.peer_seconds));

@@ -66,6 +66,10 @@ Inventory ReadRegistration(const kube::NodeView& node, int64_t unit) {
       return {.dialect = DialectId::kVolcano,
               .unusable = "its annotation " + std::string(kRegister) + " is unreadable"};
     }
+    // The kubelet admits no more than the allocatable, whatever the registration says.
+    if (const int64_t most = kube::AmountOf(node.allocatable, kNumber); most > 0 && most < card->slots) {
+      card->slots = static_cast<int32_t>(most);
+    }
     card->index = static_cast<int32_t>(inventory.cards.size());
     inventory.cards.push_back(*std::move(card));
   }

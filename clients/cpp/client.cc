@@ -9,12 +9,14 @@
 #include "absl/time/clock.h"
 #include "cardroom/v1/cluster.grpc.pb.h"
 #include "cardroom/v1/scheduler.grpc.pb.h"
+#include "cardroom/v1/session.grpc.pb.h"
 
 namespace cardroom::client {
 namespace {
 
 using Scheduler = v1::Scheduler::Stub;
 using Cluster = v1::Cluster::Stub;
+using Session = v1::Session::Stub;
 
 struct Attempt {
   grpc::Status status;
@@ -93,10 +95,12 @@ struct Service {
 }  // namespace
 
 struct Client::Connection {
-  explicit Connection(const std::shared_ptr<grpc::Channel>& channel) : scheduler(channel), cluster(channel) {}
+  explicit Connection(const std::shared_ptr<grpc::Channel>& channel)
+      : scheduler(channel), cluster(channel), session(channel) {}
 
   Service<Scheduler> scheduler;
   Service<Cluster> cluster;
+  Service<Session> session;
 };
 
 Client Client::Connect(const std::string& address, const Options& options,
@@ -186,6 +190,35 @@ absl::StatusOr<v1::ApprovePlanResponse> Client::ApprovePlan(const v1::ApprovePla
 
 absl::StatusOr<v1::RejectPlanResponse> Client::RejectPlan(const v1::RejectPlanRequest& request) const {
   return connection_->cluster.Call(&Cluster::RejectPlan, request, options_);
+}
+
+absl::StatusOr<v1::CheckNodeResponse> Client::CheckNode(const v1::CheckNodeRequest& request) const {
+  return connection_->session.Call(&Session::CheckNode, request, options_);
+}
+
+absl::StatusOr<v1::RankNodesResponse> Client::RankNodes(const v1::RankNodesRequest& request) const {
+  return connection_->session.Call(&Session::RankNodes, request, options_);
+}
+
+absl::StatusOr<v1::ChooseVictimsResponse> Client::ChooseVictims(
+    const v1::ChooseVictimsRequest& request) const {
+  return connection_->session.Call(&Session::ChooseVictims, request, options_);
+}
+
+absl::StatusOr<v1::NoteEvictionResponse> Client::NoteEviction(const v1::NoteEvictionRequest& request) const {
+  return connection_->session.Call(&Session::NoteEviction, request, options_);
+}
+
+absl::StatusOr<v1::PlaceResponse> Client::Place(const v1::PlaceRequest& request) const {
+  return connection_->session.Call(&Session::Place, request, options_);
+}
+
+absl::StatusOr<v1::UnplaceResponse> Client::Unplace(const v1::UnplaceRequest& request) const {
+  return connection_->session.Call(&Session::Unplace, request, options_);
+}
+
+absl::StatusOr<v1::CloseRoundResponse> Client::CloseRound(const v1::CloseRoundRequest& request) const {
+  return connection_->session.Call(&Session::CloseRound, request, options_);
 }
 
 absl::Status Client::PlanBacklog(const Visitor<v1::PlanBacklogResponse>& visit) const {

@@ -12,6 +12,7 @@
 #include "absl/time/time.h"
 #include "cardroom/v1/cluster.pb.h"
 #include "cardroom/v1/scheduler.pb.h"
+#include "cardroom/v1/session.pb.h"
 
 namespace grpc {
 class Channel;
@@ -66,6 +67,14 @@ class Client {
   absl::StatusOr<v1::ListPlansResponse> ListPlans() const;
   absl::StatusOr<v1::ApprovePlanResponse> ApprovePlan(const v1::ApprovePlanRequest& request) const;
   absl::StatusOr<v1::RejectPlanResponse> RejectPlan(const v1::RejectPlanRequest& request) const;
+
+  absl::StatusOr<v1::CheckNodeResponse> CheckNode(const v1::CheckNodeRequest& request) const;
+  absl::StatusOr<v1::RankNodesResponse> RankNodes(const v1::RankNodesRequest& request) const;
+  absl::StatusOr<v1::ChooseVictimsResponse> ChooseVictims(const v1::ChooseVictimsRequest& request) const;
+  absl::StatusOr<v1::NoteEvictionResponse> NoteEviction(const v1::NoteEvictionRequest& request) const;
+  absl::StatusOr<v1::PlaceResponse> Place(const v1::PlaceRequest& request) const;
+  absl::StatusOr<v1::UnplaceResponse> Unplace(const v1::UnplaceRequest& request) const;
+  absl::StatusOr<v1::CloseRoundResponse> CloseRound(const v1::CloseRoundRequest& request) const;
 
   absl::Status PlanBacklog(const Visitor<v1::PlanBacklogResponse>& visit) const;
   absl::Status ListCards(const v1::ListCardsRequest& request,

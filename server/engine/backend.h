@@ -46,6 +46,11 @@ class Backend {
   // Pins the pod's hold, if it has one, and binds it. After a failure the hold is ready again as soon as it
   // is certain that the pod is not bound.
   virtual absl::Status Bind(const BindOrder& order) = 0;
+
+  // Puts the record's annotations on a pod that another scheduler will bind.
+  virtual absl::Status Annotate(const Pod& pod, const kube::Record& record) = 0;
+  // Takes those keys off it. FailedPrecondition, with nothing changed, if it is bound; OK if it is gone.
+  virtual absl::Status Unannotate(const Pod& pod, const kube::Record& record) = 0;
 };
 
 }  // namespace cardroom::server

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "adapters/documents/printable.h"
+#include "server/engine/memo.h"
 
 namespace cardroom::server {
 namespace {
@@ -113,6 +114,8 @@ void Books::Notify(Notice notice) {
 ViewPtr Books::Settle() {
   ViewPtr view = cluster.Publish(now);
   for (const ReservationEvent& change : cluster.TakeEvents()) {
+    // Drafts come and go in every round, and were never announced.
+    if (change.reservation->draft && change.kind != ReservationEvent::Kind::kBound) continue;
     backoff.Ended(change, now);
     if (change.kind == ReservationEvent::Kind::kDropped) OnDropped(*this, *change.reservation);
     events.push_back(Describe(change));
@@ -135,9 +138,23 @@ void Books::Prune() {
     return !askers.contains(uid) || ledger().FindByPod(uid) != nullptr;
   });
   absl::erase_if(rejections, [&](const auto& entry) { return !askers.contains(entry.second.pod->uid); });
+  absl::erase_if(approvals, [&](const auto& entry) {
+    return !askers.contains(entry.second) ||
+           (ledger().FindByPod(entry.second) && !ledger().FindByPod(entry.second)->draft);
+  });
   absl::erase_if(wakes, [&](const auto& entry) { return !askers.contains(entry.first); });
   absl::erase_if(notices, [&](const auto& entry) { return !askers.contains(entry.first); });
   absl::erase_if(spared, [&](const auto& entry) { return entry.second <= now; });
+}
+
+void NoteRefusal(Books& books, const PodPtr& pod, const Request& request, const DecisionPtr& decision) {
+  books.proposals.erase(SubjectOf(request));
+  if (std::exchange(books.AskerOf(pod).refusal, decision->reason) == decision->reason) return;
+  books.events.push_back({.kind = Event::Kind::kRefused,
+                          .pod = pod,
+                          .gang = request.gang,
+                          .message = decision->reason,
+                          .decision = decision});
 }
 
 absl::Status Pin(Books& books, const Placement& placement) {

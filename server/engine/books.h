@@ -101,6 +101,8 @@ struct Books {
   absl::node_hash_map<std::string, Asker> askers;          // By UID.
   std::map<std::string, Proposal> proposals;               // By gang, or else by the pod's UID.
   absl::flat_hash_map<std::string, Rejection> rejections;  // By plan id.
+  // Approved plans that wait for a round of the Session: by plan id, the UID of the pod that asked.
+  absl::flat_hash_map<std::string, std::string> approvals;
   // Pods whose eviction was refused, by UID, and until when no plan names them.
   absl::flat_hash_map<std::string, absl::Time> spared;
   // Pods that their scheduler should look at again, by UID. The executor takes them.
@@ -131,6 +133,9 @@ struct Books {
   // Forgets what is remembered about pods that are no longer pending.
   void Prune();
 };
+
+// Withdraws any proposal for the request, and journals the reason if it is new for the pod.
+void NoteRefusal(Books& books, const PodPtr& pod, const Request& request, const DecisionPtr& decision);
 
 // Begins to bind a GPU pod. FailedPrecondition unless exactly this placement is held and ready.
 absl::Status Pin(Books& books, const Placement& placement);

@@ -90,7 +90,7 @@ class Engine {
   const kube::Converter& converter() const { return converter_; }
   const Config& config() const { return options_.config; }
   bool dry_run() const { return options_.dry_run; }
-  const Backend* backend() const { return backend_; }  // Null unless it watches.
+  Backend* backend() const { return backend_; }  // Null unless it watches.
 
  private:
   absl::StatusOr<PodPtr> Find(const PodSource& source);

@@ -75,6 +75,17 @@ absl::StatusOr<Proposal*> FindProposal(Books& books, const std::string& id) {
                              "; its victims may have changed, so list the plans again");
 }
 
+Answer ApproveForRound(Books& books, Proposal proposal) {
+  Report(books, Event::Kind::kApproved, proposal);
+  books.events.back().message = "plan " + proposal.id;
+  books.approvals[proposal.id] = proposal.question.pod->uid;
+  books.rejections.erase(proposal.id);
+  std::erase_if(books.proposals, [&](const auto& entry) { return entry.second.id == proposal.id; });
+  return {.decision = std::move(proposal.decision),
+          .gang = std::move(proposal.gang),
+          .plan_id = std::move(proposal.id)};
+}
+
 absl::StatusOr<Proposal> Reject(Books& books, const std::string& id, const std::string& reason) {
   CARDROOM_ASSIGN(proposal, FindProposal(books, id));
   if (proposal->state == Proposal::State::kDryRun) {

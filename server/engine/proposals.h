@@ -20,6 +20,9 @@ Answer Propose(Books& books, const Question& question, const Request& request, c
 // NotFound for an unknown id.
 absl::StatusOr<Proposal*> FindProposal(Books& books, const std::string& id);
 
+// Lets the Session carry the plan out in a round in which it finds exactly these victims.
+Answer ApproveForRound(Books& books, Proposal proposal);
+
 absl::StatusOr<Proposal> Reject(Books& books, const std::string& id, const std::string& reason);
 
 // By priority, then age.

@@ -36,6 +36,8 @@ struct Question {
   std::vector<std::string> spared;  // UIDs.
   // It is asked for a scheduler, whose offers count where a constraint is not modelled.
   bool by_scheduler = false;
+  // It is asked in a round of a Session, and only a later round can carry its plan out.
+  bool in_rounds = false;
 };
 
 struct Answer {

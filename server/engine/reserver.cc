@@ -38,19 +38,12 @@ Answer Held(Books& books, const PodPtr& pod, const ReservationPtr& reservation, 
 
 Answer Refuse(Books& books, const Question& question, Narrowed narrowed, const DecisionPtr& decision) {
   const Request& request = narrowed.request;
-  books.proposals.erase(SubjectOf(request));
   for (const PodPtr& pod : narrowed.need_offers) {
     // Each sample brings news, so the next is asked for at once.
     pod->uid == question.pod->uid&& narrowed.fresh_offer ? books.Wake(pod) : books.Nudge(pod);
   }
   books.Notify({question.pod, "NoGpuRoom", decision->reason});
-  if (std::exchange(books.AskerOf(question.pod).refusal, decision->reason) != decision->reason) {
-    books.events.push_back({.kind = Event::Kind::kRefused,
-                            .pod = question.pod,
-                            .gang = request.gang,
-                            .message = decision->reason,
-                            .decision = decision});
-  }
+  NoteRefusal(books, question.pod, request, decision);
   return {.decision = decision, .gang = request.gang, .request = std::move(narrowed.request)};
 }
 
@@ -315,6 +308,7 @@ absl::StatusOr<Answer> Reserver::Approve(const std::string& plan_id) {
     CARDROOM_ASSIGN(proposal, FindProposal(*books, plan_id));
     question = Refreshed(*books, proposal->question);
     shown = proposal->decision;
+    if (question && question->in_rounds && !options_.dry_run) return ApproveForRound(*books, *proposal);
   }
   if (options_.dry_run)
     return absl::FailedPreconditionError("the server runs dry, so it carries no plan out");

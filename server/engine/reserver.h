@@ -33,6 +33,7 @@ class Reserver {
   absl::StatusOr<Answer> Reserve(const Question& question, const Offer* offer);
 
   // Carries a proposed plan out if a new search finds exactly its victims, and is kAborted otherwise.
+  // A plan of the Session is only marked as approved, and the answer has no reservation.
   absl::StatusOr<Answer> Approve(const std::string& plan_id);
 
   // Counts the failure, and looks for another place if there have been several.

@@ -15,6 +15,9 @@ namespace {
 
 using Json = nlohmann::json;
 
+constexpr absl::Duration kSchedulerWaits = absl::Seconds(3);  // For a request that holds up its call.
+constexpr int kMaxConflicts = 5;
+
 std::string PodPath(const Pod& pod, std::string_view subresource = {}) {
   return kubeapi::Resource{"", "v1", "pods"}.ObjectPath(pod.ns, pod.name, subresource);
 }
@@ -150,6 +153,33 @@ absl::Status KubeCalls::RemoveLabels(const Pod& pod, const kube::Record& record)
   patch["metadata"]["uid"] = pod.uid;
   for (const auto& [key, value] : record.labels) patch["metadata"]["labels"][key] = nullptr;
   return OfPod(client_.MergePatch(PodPath(pod), Dump(patch)));
+}
+
+absl::Status KubeCalls::Annotate(const Pod& pod, const kube::Record& record) const {
+  const Json patch = {{"metadata", {{"uid", pod.uid}, {"annotations", record.annotations}}}};
+  return OfPod(client_.MergePatch(PodPath(pod), Dump(patch), {.timeout = kSchedulerWaits}));
+}
+
+// The resource version makes sure that the pod is still not bound.
+absl::Status KubeCalls::Unannotate(const Pod& pod, const kube::Record& record) const {
+  absl::Status status = absl::AbortedError("");
+  for (int conflicts = 0; conflicts < kMaxConflicts && absl::IsAborted(status); ++conflicts) {
+    const absl::StatusOr<std::string> body = client_.Get(PodPath(pod), {.timeout = kSchedulerWaits});
+    if (!body.ok()) return absl::IsNotFound(body.status()) ? absl::OkStatus() : body.status();
+    simdjson::dom::parser parser = kubeapi::NewObjectParser();
+    const kubeapi::MaybeElement object = parser.parse(*body);
+    if (kubeapi::Text(object["metadata"]["uid"]) != pod.uid) return absl::OkStatus();
+    if (!kubeapi::Text(object["spec"]["nodeName"]).empty())
+      return absl::FailedPreconditionError("it is bound");
+    Json patch;
+    for (const auto& [key, value] : record.annotations) {
+      if (object["metadata"]["annotations"][key].is_string()) patch["metadata"]["annotations"][key] = nullptr;
+    }
+    if (patch.is_null()) return absl::OkStatus();
+    patch["metadata"]["resourceVersion"] = kubeapi::Text(object["metadata"]["resourceVersion"]);
+    status = client_.MergePatch(PodPath(pod), Dump(patch), {.timeout = kSchedulerWaits}).status();
+  }
+  return absl::IsNotFound(status) ? absl::OkStatus() : status;
 }
 
 absl::Status KubeCalls::Bind(const Pod& pod, const std::string& node, const kube::Record& record) const {

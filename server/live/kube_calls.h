@@ -54,6 +54,9 @@ class KubeCalls {
 
   absl::Status AddLabels(const Pod& pod, const kube::Record& record) const;
   absl::Status RemoveLabels(const Pod& pod, const kube::Record& record) const;
+  // As in Backend.
+  absl::Status Annotate(const Pod& pod, const kube::Record& record) const;
+  absl::Status Unannotate(const Pod& pod, const kube::Record& record) const;
   // The API server adds the record's annotations to the pod in the same write.
   absl::Status Bind(const Pod& pod, const std::string& node, const kube::Record& record) const;
 

@@ -106,6 +106,13 @@ class Live final : public LiveCluster {
 
   absl::Status Bind(const BindOrder& order) override { return binder_.Bind(order); }
 
+  absl::Status Annotate(const Pod& pod, const kube::Record& record) override {
+    return calls_.Annotate(pod, record);
+  }
+  absl::Status Unannotate(const Pod& pod, const kube::Record& record) override {
+    return calls_.Unannotate(pod, record);
+  }
+
  private:
   struct Watch {
     std::string name;

@@ -5,12 +5,16 @@
 
 #include "cardroom/v1/cluster.pb.h"
 #include "cardroom/v1/scheduler.pb.h"
+#include "cardroom/v1/session.pb.h"
 #include "server/engine/engine.h"
 
 namespace cardroom::server {
 
+class Session;
+
 struct Call {
   Engine& engine;
+  Session& session;
   absl::Duration timeout;           // What is left of the caller's deadline.
   std::function<bool()> cancelled;  // The caller has gone, or the server is stopping.
 };
@@ -41,6 +45,15 @@ absl::Status Handle(const Call& call, const v1::GetStatusRequest& in, v1::GetSta
 absl::Status Handle(const Call& call, const v1::ListPlansRequest& in, v1::ListPlansResponse* out);
 absl::Status Handle(const Call& call, const v1::ApprovePlanRequest& in, v1::ApprovePlanResponse* out);
 absl::Status Handle(const Call& call, const v1::RejectPlanRequest& in, v1::RejectPlanResponse* out);
+
+// session_calls.cc
+absl::Status Handle(const Call& call, const v1::CheckNodeRequest& in, v1::CheckNodeResponse* out);
+absl::Status Handle(const Call& call, const v1::RankNodesRequest& in, v1::RankNodesResponse* out);
+absl::Status Handle(const Call& call, const v1::ChooseVictimsRequest& in, v1::ChooseVictimsResponse* out);
+absl::Status Handle(const Call& call, const v1::NoteEvictionRequest& in, v1::NoteEvictionResponse* out);
+absl::Status Handle(const Call& call, const v1::PlaceRequest& in, v1::PlaceResponse* out);
+absl::Status Handle(const Call& call, const v1::UnplaceRequest& in, v1::UnplaceResponse* out);
+absl::Status Handle(const Call& call, const v1::CloseRoundRequest& in, v1::CloseRoundResponse* out);
 
 // list_cards.cc
 absl::Status Handle(const Call& call, const v1::ListCardsRequest& in,

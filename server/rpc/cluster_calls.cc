@@ -221,7 +221,7 @@ absl::Status Handle(const Call& call, const v1::ApprovePlanRequest& in, v1::Appr
   CARDROOM_RETURN_IF_ERROR(call.engine.CheckReady());
   CARDROOM_ASSIGN(answer, call.engine.reserver().Approve(in.plan_id()));
   Write(*answer.decision, answer.gang, out->mutable_decision());
-  out->set_reservation_id(answer.reservation->id);
+  if (answer.reservation) out->set_reservation_id(answer.reservation->id);
   return absl::OkStatus();
 }
 

@@ -22,11 +22,6 @@ absl::StatusOr<kube::Value> Unwrap(const std::string& field, absl::StatusOr<kube
   return std::move(conversion->value);
 }
 
-absl::Status CheckSize(const std::string& field, const std::string& json) {
-  return json.size() <= kMaxObjectBytes ? absl::OkStatus()
-                                        : Invalid(field, "is larger than the limit of 4 MiB");
-}
-
 Json ToJson(const google::protobuf::Map<std::string, std::string>& map) {
   Json object = Json::object();
   for (const auto& [key, value] : map) object[key] = value;
@@ -74,6 +69,11 @@ absl::StatusOr<std::string> SketchAsJson(const std::string& field, const v1::Pod
 
 absl::Status Invalid(const std::string& field, const std::string& problem) {
   return absl::InvalidArgumentError(field + ": " + problem);
+}
+
+absl::Status CheckSize(const std::string& field, const std::string& json) {
+  return json.size() <= kMaxObjectBytes ? absl::OkStatus()
+                                        : Invalid(field, "is larger than the limit of 4 MiB");
 }
 
 absl::Status CheckCount(const std::string& field, int64_t count) {

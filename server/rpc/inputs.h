@@ -16,6 +16,7 @@ inline constexpr int kMaxListed = 100'000;  // Nodes, gang members or UIDs in on
 
 absl::Status Invalid(const std::string& field, const std::string& problem);
 absl::Status CheckCount(const std::string& field, int64_t count);
+absl::Status CheckSize(const std::string& field, const std::string& json);  // Of one object.
 void AddWarnings(const std::vector<std::string>& warnings, Strings* out);
 
 // "namespace/name" or "name".

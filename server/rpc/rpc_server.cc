@@ -12,8 +12,10 @@
 #include "adapters/documents/printable.h"
 #include "cardroom/v1/cluster.grpc.pb.h"
 #include "cardroom/v1/scheduler.grpc.pb.h"
+#include "cardroom/v1/session.grpc.pb.h"
 #include "server/engine/log.h"
 #include "server/rpc/calls.h"
+#include "server/session/session.h"
 
 namespace cardroom::server {
 namespace {
@@ -43,6 +45,7 @@ class Dispatcher {
  private:
   Call Begin(grpc::ServerContext* context) const {
     return {.engine = engine_,
+            .session = session_,
             .timeout = absl::FromChrono(context->deadline()) - absl::Now(),
             .cancelled = [this, context] { return stopping_ || context->IsCancelled(); }};
   }
@@ -56,6 +59,7 @@ class Dispatcher {
   }
 
   Engine& engine_;
+  mutable Session session_{engine_};
   std::atomic<bool> stopping_ = false;
 };
 
@@ -101,6 +105,22 @@ class ClusterService final : public v1::Cluster::Service {
   const Dispatcher& dispatch_;
 };
 
+class SessionService final : public v1::Session::Service {
+ public:
+  explicit SessionService(const Dispatcher& dispatch) : dispatch_(dispatch) {}
+
+  CARDROOM_UNARY(CheckNode)
+  CARDROOM_UNARY(RankNodes)
+  CARDROOM_UNARY(ChooseVictims)
+  CARDROOM_UNARY(NoteEviction)
+  CARDROOM_UNARY(Place)
+  CARDROOM_UNARY(Unplace)
+  CARDROOM_UNARY(CloseRound)
+
+ private:
+  const Dispatcher& dispatch_;
+};
+
 // gRPC would take a missing or wrapped-around port for another one.
 bool HasPort(const std::string& address) {
   const size_t colon = address.rfind(':');
@@ -133,7 +153,7 @@ class GrpcServer final : public RpcServer {
     builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
     // With fewer, a thread is started and ended for nearly every call.
     builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 8);
-    builder.RegisterService(&scheduler_).RegisterService(&cluster_);
+    builder.RegisterService(&scheduler_).RegisterService(&cluster_).RegisterService(&session_);
     server_ = builder.BuildAndStart();
     if (!server_) return absl::UnavailableError("cannot listen on " + documents::Printable(address));
     address_ = on_port ? address.substr(0, address.rfind(':') + 1) + std::to_string(port) : address;
@@ -157,7 +177,8 @@ class GrpcServer final : public RpcServer {
   void SetHealth() {
     const std::string problem = engine_.health().not_ready;
     if (std::exchange(serving_, problem.empty()) == problem.empty()) return;
-    for (const char* name : {"", v1::Scheduler::service_full_name(), v1::Cluster::service_full_name()}) {
+    for (const char* name : {"", v1::Scheduler::service_full_name(), v1::Cluster::service_full_name(),
+                             v1::Session::service_full_name()}) {
       server_->GetHealthCheckService()->SetServingStatus(name, problem.empty());
     }
     server_->GetHealthCheckService()->SetServingStatus("liveness", true);
@@ -168,6 +189,7 @@ class GrpcServer final : public RpcServer {
   Dispatcher dispatch_;
   SchedulerService scheduler_{dispatch_};
   ClusterService cluster_{dispatch_};
+  SessionService session_{dispatch_};
   std::unique_ptr<grpc::Server> server_;
   std::string address_;
   std::optional<bool> serving_;

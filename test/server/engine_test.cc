@@ -41,6 +41,12 @@ class EngineTest : public testing::Test, public Backend {
   Health health() const override { return health_; }
   std::vector<WatchHealth> watches() const override { return {}; }
   absl::Status Bind(const BindOrder& /*order*/) override { return absl::UnimplementedError(""); }
+  absl::Status Annotate(const Pod& /*pod*/, const kube::Record& /*record*/) override {
+    return absl::UnimplementedError("");
+  }
+  absl::Status Unannotate(const Pod& pod, const kube::Record& record) override {
+    return Annotate(pod, record);
+  }
   absl::StatusOr<PodPtr> FetchPod(const std::string& /*ns*/, const std::string& name) override {
     if (name == "unseen") return Convert({name, 16000, 5});
     return absl::NotFoundError("");

@@ -85,6 +85,10 @@ TEST(Vgpu, ReadsTheRegistration) {
                .unsupported = true}));
 }
 
+TEST(Vgpu, ACardHasNoMoreSlotsThanItsNodeAdvertises) {
+  EXPECT_EQ(Registered("a,50,1,NVIDIA,true,hami-core:").cards.at(0).slots, 20);
+}
+
 TEST(Vgpu, ADoubtfulNodeTakesNoGpuPod) {
   const std::string card = "@node-vgpu-register: 'a,10,1,NVIDIA,true,hami-core:'";
   for (const auto& [gpus, why] : std::vector<std::pair<Inventory, std::string>>{

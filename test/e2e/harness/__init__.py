@@ -12,6 +12,9 @@ koordinator     Koordinator's objects, and a koordlet that checks what a schedul
 koord_scheduler the real koord-scheduler, where there is one
 stack           `live` on Koordinator's nodes
 gangs           every spelling of a gang; preemption policies
+volcano         vc-scheduler and its controllers, a tap on its calls, and Cardroom beside them
+volcano_objects builders of PodGroups, queues, and vGPU nodes and pods
+vgpu_plugin     Volcano's device plugin, which also checks what a scheduler wrote
 random_cases    random clusters that need victims, and their answer by brute force
 programs        cardroom-server, cardroom-shim and cardroomctl
 api             the API client

@@ -6,7 +6,7 @@ To run the known cases in another dialect, implement `Dialect` and add it to `DI
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from . import koordinator, objects
+from . import koordinator, objects, volcano_objects
 from .api import Json
 
 CARD_MIB = 16000
@@ -95,6 +95,20 @@ class Koordinator(Dialect):
         pod["metadata"]["annotations"][koordinator.RECORD] = koordinator.record(node, card, mib)
 
 
+class Volcano(Dialect):
+    name = "volcano"
+
+    def node(self, name: str, cards: int, cpu: str = "64") -> list[Json]:
+        return [volcano_objects.vgpu_node(name, cards, card_mib=CARD_MIB, cpu=cpu)]
+
+    def container(self, name: str, mib: int) -> Json:
+        return {**volcano_objects.vgpu_pod(name, "", mib)["spec"]["containers"][0], "name": name}
+
+    def record(self, pod: Json, node: str, card: int, mib: int) -> None:
+        volcano_objects.running_on(pod, node, [card], age_seconds=300)
+
+
 HAMI = Hami()
 KOORDINATOR = Koordinator()
-DIALECTS: Sequence[Dialect] = [HAMI, KOORDINATOR]
+VOLCANO = Volcano()
+DIALECTS: Sequence[Dialect] = [HAMI, KOORDINATOR, VOLCANO]
