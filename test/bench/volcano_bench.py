@@ -1,4 +1,4 @@
-"""What Cardroom costs a Volcano scheduler. Run it with PYTHONPATH=test/e2e; docs/performance.md has the method.
+"""What Cardroom costs a Volcano scheduler. docs/performance.md says how to run it.
 
 predicate         one call with a 110 KB body, through the shim and the server
 sessions NODES    a real vc-scheduler's session time, with Cardroom and with its own deviceshare plugin
@@ -183,7 +183,10 @@ def main() -> None:
     parser.add_argument("nodes", type=int, nargs="?", default=1000)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, contextlib.closing(Processes(Path(folder))) as processes:
-        (predicate if arguments.benchmark == "predicate" else sessions)(processes, arguments.nodes)
+        if arguments.benchmark == "predicate":
+            predicate(processes, arguments.nodes)
+        else:
+            sessions(processes, arguments.nodes)
     print(f"load average: {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
 
 

@@ -100,7 +100,8 @@ def test_a_recorded_conversation(parts: Parts, path: Path) -> None:
     replay(site, first)
     assert site.leftovers() == set()
     if not situation.starts:
-        return site.expect_no_plan()
+        site.expect_no_plan()
+        return
     waiting, binding = later
     site.expect_victims(*situation.victims)
     replay(site, waiting)

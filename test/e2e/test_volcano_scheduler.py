@@ -1,4 +1,4 @@
-"""Cardroom under a real vc-scheduler, with the example's config. harness/volcano.py says where it is found."""
+"""Cardroom under a real vc-scheduler, with the example's config. harness/volcano.py says where it is."""
 
 import contextlib
 import json
@@ -356,7 +356,7 @@ def test_a_new_pod_of_a_deleted_ones_name_is_placed(volcano: Volcano) -> None:
     volcano.expect_running("a")
 
 
-def test_many_urgent_jobs_preempt_in_one_round(volcano: Volcano) -> None:
+def test_urgent_jobs_that_come_together_get_a_victim_each(volcano: Volcano) -> None:
     names = [f"n{i}" for i in range(5)]
     volcano.given(*(body for n in names for body in (vgpu_node(n, 1), *job(f"low-{n}", 16000, 10, (n, 0)))))
     volcano.given(*(body for n in names for body in job(f"p-{n}", 16000, 100)))
@@ -494,7 +494,7 @@ def test_conversation(volcano: Volcano, name: str) -> None:
         def accepts(calls: conversations.Round) -> bool:
             return any(conversations.accepts(call, status) for call in calls for status in statuses)
 
-        return wait_for("a placement", lambda: next(filter(accepts, rounds_of(volcano.tap.calls)), None))
+        return wait_for("a placement", lambda: [r for r in rounds_of(volcano.tap.calls) if accepts(r)])[0]
 
     rounds = [first_round_with(2, 4)]
     volcano.expect_victims(*situation.victims)

@@ -95,4 +95,6 @@ def load(path: Path, uids: dict[str, str]) -> list[Round]:
 
 
 def accepts(call: Json, status: int) -> bool:
-    return call["verb"] == "allocate" and call["request"]["task"]["Status"] == status and call["reply"] == {}
+    return (
+        call["verb"] == "allocate" and not call["reply"] and bool(call["request"]["task"]["Status"] == status)
+    )

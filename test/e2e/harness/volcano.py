@@ -155,7 +155,7 @@ class Tap:
 
 
 class Site:
-    """A server and a shim on a cluster whose kubelet has Volcano's plugin. Terminating pods stay until `end`."""
+    """A server and a shim, and a kubelet with Volcano's plugin. Terminating pods stay until `end`."""
 
     def __init__(
         self, processes: Processes, cluster: ControlPlane, kubelet: Kubelet, *flags: str | Path
