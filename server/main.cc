@@ -50,10 +50,37 @@ int Serve(const Config& config, ServerOptions options) {
   return 0;
 }
 
+void DeclareAccess(CLI::App& app, AccessOptions& access) {
+  const auto add = [&](const char* name, std::string& path, const char* help) {
+    return app.add_option(name, path, help)->type_name("FILE")->group("Access");
+  };
+  auto* certificate = add("--tls-cert", access.certificate, "Serve TLS with this certificate");
+  auto* key = add("--tls-key", access.key, "Its private key")->needs(certificate);
+  certificate->needs(key);
+  add("--tls-client-ca", access.client_ca, "Admit only callers with a certificate from this CA")
+      ->needs(certificate);
+  app.add_flag("--allow-unauthenticated", access.allow_unauthenticated,
+               "Listen beyond loopback without --tls-client-ca")
+      ->group("Access");
+}
+
+void DeclareElection(CLI::App& app, ElectionOptions& election) {
+  auto* elect = app.add_flag("--leader-elect", election.enabled, "Decide only while holding a Lease")
+                    ->group("Failover");
+  const auto add = [&](const char* name, std::string& value, const char* help) {
+    app.add_option(name, value, help)->type_name("NAME")->needs(elect)->group("Failover");
+  };
+  add("--leader-elect-namespace", election.lease_namespace, "The Lease's namespace (default: the pod's own)");
+  add("--leader-elect-name", election.lease_name, "The Lease's name (default: cardroom)");
+}
+
 int Main(int argc, char** argv) {
   ServerOptions options{.listen = "127.0.0.1:7600"};
   std::string config_path;
   bool check_config = false;
+  AccessOptions access;
+  ElectionOptions election;
+  std::string metrics_listen;
 
   CLI::App app("Picks GPU cards and the cheapest preemption victims, over gRPC.", "cardroom-server");
   app.footer("With no source the server starts empty, and is fed through cardroom.v1.Cluster.");
@@ -76,6 +103,10 @@ int Main(int argc, char** argv) {
   app.add_option("--config", config_path, "A YAML config file")->type_name("FILE");
   app.add_flag("--check-config", check_config, "Check the config file and exit");
   app.add_flag("--dry-run", options.dry_run, "Report plans, and write nothing to the cluster");
+  app.add_option("--metrics-listen", metrics_listen, "Where to serve /metrics, /healthz and /readyz")
+      ->type_name("HOST:PORT");
+  DeclareAccess(app, access);
+  DeclareElection(app, election);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -83,8 +114,12 @@ int Main(int argc, char** argv) {
   }
   if (options.listen.empty()) return Fail(absl::InvalidArgumentError("--listen must not be empty"));
 
-  const absl::StatusOr<Config> config = LoadConfig(config_path);
+  absl::StatusOr<Config> config = LoadConfig(config_path);
   if (!config.ok()) return Fail(config.status());
+  election.lease_time = config->election.lease_time;
+  config->election = election;
+  config->access = access;
+  config->metrics_listen = metrics_listen;
   if (!check_config) return Serve(*config, std::move(options));
   std::cout << "the config is valid\n";
   return 0;

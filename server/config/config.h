@@ -12,6 +12,27 @@
 
 namespace cardroom::server {
 
+// Who may call. Paths of PEM files, which are read again when they change.
+struct AccessOptions {
+  std::string certificate;
+  std::string key;
+  std::string client_ca;               // If set, every caller must show a certificate that it signed.
+  bool allow_unauthenticated = false;  // Listen beyond loopback even without `client_ca`.
+};
+
+struct ElectionOptions {
+  bool enabled = false;
+  std::string lease_namespace;  // Empty: the pod's own, or that of the kubeconfig's context.
+  std::string lease_name = "cardroom";
+  absl::Duration lease_time = absl::Seconds(15);
+};
+
+// What the admission webhook sets on a GPU pod. Empty leaves the field alone.
+struct AdmissionOptions {
+  std::string scheduler_name;
+  std::string runtime_class_name;
+};
+
 struct Config {
   Settings settings;
   dialects::Options dialects;
@@ -27,7 +48,16 @@ struct Config {
   absl::Duration stale_after = absl::Seconds(30);  // A picture that is older makes the server not ready.
   absl::Duration lock_wait = absl::Seconds(10);    // How long Bind waits for a node's lock.
 
+  PreemptionMode mode = PreemptionMode::kAutomatic;  // No policy is more lenient than this.
+  int max_evictions_per_minute = 0;                  // Zero: no cap.
+
+  AdmissionOptions admission;
   std::string log_level = "info";
+
+  // From flags.
+  AccessOptions access;
+  ElectionOptions election;    // But for the lease's time.
+  std::string metrics_listen;  // Empty: no metrics and no probes over HTTP.
 };
 
 // InvalidArgument names every key that is unknown or whose value is wrong, one on each line.
