@@ -68,7 +68,8 @@ def invite(live: Live, folder: Path) -> None:
   {tool("kubectl")} get pods,events
   {shlex.quote(built("cardroomctl"))} watch --server {address}
 
-Pods start at once, and exit {EXIT_SECONDS} s after they are deleted. No controller runs, so create pods and not Jobs.
+Pods start at once, and exit {EXIT_SECONDS} s after they are deleted.
+No controller runs, so create pods and not Jobs.
 The priority classes are {", ".join(PRIORITIES)}. Logs are in {folder} until the end."""
     )
 

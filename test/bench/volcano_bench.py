@@ -7,17 +7,13 @@ sessions NODES    a real vc-scheduler's session time, with Cardroom and with its
 import argparse
 import contextlib
 import json
-import os
 import re
-import socket
 import statistics
-import tempfile
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import volcano_conversations as conversations
+from figures import HttpCalls, cpu_seconds, scratch, spread
 from harness import dialects
 from harness.api import NODES, PODS, Json
 from harness.control_plane import ControlPlane
@@ -49,11 +45,6 @@ def filled_node(name: str) -> list[Json]:
     return [vgpu_node(name, CARDS), pod_group(name, priority=10), *pods]
 
 
-def cpu_seconds(process: Process) -> float:
-    fields = Path(f"/proc/{process.pid}/stat").read_text().rsplit(")", 1)[1].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
 def predicate_body() -> bytes:
     """A recorded call, with its node's pods repeated until it is large enough."""
     path = conversations.path_of("no-card-fits", "v1.15.1")
@@ -76,35 +67,22 @@ def predicate(processes: Processes, nodes: int = 1000, rounds: int = 5) -> None:
     shim = Shim(processes, server.address)
     shim.wait_until_ready()
     before, after = predicate_body().split(b'"node":{"Name":"n1"')
-    seconds: list[float] = []
     codes: list[int] = []
     cpu = [cpu_seconds(shim.process), cpu_seconds(server.process)]
-    with socket.create_connection(("127.0.0.1", shim.port)) as connection:
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    with contextlib.closing(HttpCalls(shim.port)) as calls:
         for _ in range(rounds):
             for name in names:
                 body = b'%s"node":{"Name":"%s"%s' % (before, name.encode(), after)
-                call = b"POST /volcano/predicate HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n%s" % (
-                    len(body),
-                    body,
-                )
-                began = time.perf_counter()
-                connection.sendall(call)
-                reply = connection.recv(4096)
-                while not reply.endswith(b"}"):
-                    reply += connection.recv(4096)
-                seconds.append(time.perf_counter() - began)
-                codes.append(json.loads(reply.split(b"\r\n\r\n")[1])["code"])
+                codes.append(calls.post("/volcano/predicate", body)["code"])
             shim.post("/volcano/close", {})
     assert (
         codes.count(2) == rounds and codes.count(5) == len(codes) - rounds
     ), "one node a round needs victims"
     in_shim, in_server = (
-        1000 * (cpu_seconds(p) - was) / len(seconds) for p, was in zip((shim.process, server.process), cpu)
+        1000 * (cpu_seconds(p) - was) / len(codes) for p, was in zip((shim.process, server.process), cpu)
     )
-    cuts = statistics.quantiles(seconds, n=100)
-    print(f"{len(seconds)} calls of {len(body)} bytes, {nodes} nodes")
-    print(f"round trip: median {1000 * cuts[49]:.3f} ms, 99th percentile {1000 * cuts[98]:.3f} ms")
+    print(f"{len(codes)} calls of {len(body)} bytes, {nodes} nodes")
+    print("round trip:", spread(calls.seconds))
     print(f"CPU per call: {in_shim:.3f} ms in the shim, {in_server:.3f} ms in the server")
 
 
@@ -182,12 +160,11 @@ def main() -> None:
     parser.add_argument("benchmark", choices=["predicate", "sessions"])
     parser.add_argument("nodes", type=int, nargs="?", default=1000)
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, contextlib.closing(Processes(Path(folder))) as processes:
+    with scratch() as processes:
         if arguments.benchmark == "predicate":
             predicate(processes, arguments.nodes)
         else:
             sessions(processes, arguments.nodes)
-    print(f"load average: {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
 
 
 if __name__ == "__main__":

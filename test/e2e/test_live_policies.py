@@ -111,7 +111,7 @@ def test_rejected_pod_says_why_and_still_takes_free_room(live: Live) -> None:
 def test_tenant_cannot_approve_by_editing_their_pod(live: Live) -> None:
     """The tenant may do what Kubernetes' role `edit` allows on pods."""
     rbac = "rbac.authorization.k8s.io"
-    about = {"apiVersion": f"{rbac}/v1", "metadata": {"name": "tenant", "namespace": "default"}}
+    about: Json = {"apiVersion": f"{rbac}/v1", "metadata": {"name": "tenant", "namespace": "default"}}
     role = {**about, "kind": "Role", "rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["*"]}]}
     subjects = [{"kind": "ServiceAccount", "name": "tenant"}]
     binding = {

@@ -212,7 +212,7 @@ def test_nobody_is_evicted_while_a_node_outside_the_sample_has_room(live: Live) 
         live.annotate_node(f"n{index:03}", "hami.io/device-cordon", card_id(f"n{index:03}", 0))
     live.start(*victims, scheduler={"percentageOfNodesToScore": 10})
     # With a constraint that only the scheduler can check, only offered nodes count.
-    rule = {"maxSkew": 9, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "DoNotSchedule"}
+    rule: Json = {"maxSkew": 9, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "DoNotSchedule"}
     spread = [{**rule, "labelSelector": {"matchLabels": {"app": "none"}}}]
     for name in ("plain-0", "spread-0", "plain-1", "spread-1"):
         live.add(urgent(name, topologySpreadConstraints=spread) if "spread" in name else urgent(name))

@@ -91,7 +91,7 @@ def replay(site: Caller, calls: conversations.Round) -> None:
             site.api.bind(name, task["NodeName"])
 
 
-@pytest.mark.parametrize("path", sorted(conversations.FOLDER.iterdir()), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", sorted(conversations.FOLDER.iterdir()), ids=lambda path: str(path.name))
 def test_a_recorded_conversation(parts: Parts, path: Path) -> None:
     situation = conversations.SITUATIONS[path.name.split(".")[0]]
     site = Caller(*parts, *situation.running, *situation.pending)

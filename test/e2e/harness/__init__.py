@@ -9,6 +9,7 @@ hami_plugin     HAMi's device plugin, which also checks what a scheduler wrote
 objects         builders of nodes, pods, priority classes and budgets
 dialects        the same situation in each device stack, as objects of a snapshot
 koordinator     Koordinator's objects, and a koordlet that checks what a scheduler wrote
+hami_scheduler  HAMi's real extender, where there is one
 koord_scheduler the real koord-scheduler, where there is one
 stack           `live` on Koordinator's nodes
 gangs           every spelling of a gang; preemption policies

@@ -116,7 +116,7 @@ class Live:
             self.shim.wait_until_ready()
 
     def start_scheduler(self, extender: Json = {}, **overrides: object) -> None:
-        fields = {**self._example, "leaderElection": {"leaderElect": False}, "podMaxBackoffSeconds": 1}
+        fields: Json = {**self._example, "leaderElection": {"leaderElect": False}, "podMaxBackoffSeconds": 1}
         entry = {**fields.pop("extenders")[0], "urlPrefix": f"{self.shim.url}/extender", **extender}
         self.scheduler = start_scheduler(self._processes, self.cluster, [entry], **(fields | overrides))
 
@@ -246,7 +246,7 @@ class Live:
         path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
         wait_for(
             f"the right to {verb} pods to be {allowed}",
-            lambda: self.api.call("POST", path, {"spec": spec})["status"]["allowed"] == allowed,
+            lambda: bool(self.api.call("POST", path, {"spec": spec})["status"]["allowed"] == allowed),
         )
 
 
