@@ -1,0 +1,91 @@
+{{- define "cardroom.serverConfig" -}}
+{{- $name := include "cardroom.schedulerName" . -}}
+{{- $config := deepCopy .Values.config -}}
+{{- if not (hasKey $config.admission "schedulerName") -}}
+{{- $_ := set $config.admission "schedulerName" $name -}}
+{{- end -}}
+{{- if and (eq .Values.host "volcano") (not (hasKey $config.kubernetes "volcanoSchedulers")) -}}
+{{- $_ := set $config.kubernetes "volcanoSchedulers" (list $name) -}}
+{{- end -}}
+{{ toYaml $config }}
+{{- end }}
+
+{{/* The resources that the host leaves to Cardroom, as a JSON list. */}}
+{{- define "cardroom.managedResources" -}}
+{{- $hami := .Values.config.hami -}}
+{{- $whole := .Values.config.kubernetes.wholeGpuResource -}}
+{{- $names := list $whole $hami.countResource $hami.memoryResource $hami.memoryPercentageResource $hami.coresResource -}}
+{{- if eq .Values.host "kube-scheduler" -}}
+  {{- $names = append $names $hami.priorityResource -}}
+{{- else if eq .Values.host "volcano" -}}
+  {{- $names = list $whole -}}
+  {{- range list "vgpu-number" "vgpu-memory" "vgpu-cores" "gpu-memory" "gpu-number" -}}
+    {{- $names = append $names (print "volcano.sh/" .) -}}
+  {{- end -}}
+{{- else -}}
+  {{- /* With rdma and fpga, so that a pod that needs them is refused, and not bound without its devices. */ -}}
+  {{- range list "gpu" "gpu.shared" "gpu-core" "gpu-memory" "gpu-memory-ratio" "rdma" "fpga" -}}
+    {{- $names = append $names (print "koordinator.sh/" .) -}}
+  {{- end -}}
+{{- end -}}
+{{ uniq $names | toJson }}
+{{- end }}
+
+{{/* What kube-scheduler and koord-scheduler need in their config. Takes (list $ ADDRESS WEIGHT). */}}
+{{- define "cardroom.extenderConfig" -}}
+percentageOfNodesToScore: 100
+extenders:
+  - urlPrefix: http://{{ index . 1 }}/extender
+    filterVerb: filter
+    prioritizeVerb: prioritize
+    preemptVerb: preempt
+    bindVerb: bind
+    weight: {{ index . 2 }}
+    nodeCacheCapable: true
+    ignorable: false
+    httpTimeout: 30s
+    managedResources:
+      {{- range include "cardroom.managedResources" (first .) | fromJsonArray }}
+      - {name: {{ . }}, ignoredByScheduler: true}
+      {{- end }}
+{{- end }}
+
+{{- define "cardroom.kubeSchedulerConfig" -}}
+{{- $lease := include "cardroom.schedulerLease" . | fromYaml -}}
+{{- $own := include "cardroom.extenderConfig" (list . "127.0.0.1:7601" 1) | fromYaml -}}
+{{- $_ := set $own "apiVersion" "kubescheduler.config.k8s.io/v1" -}}
+{{- $_ := set $own "kind" "KubeSchedulerConfiguration" -}}
+{{- $_ := set $own "profiles" (list (dict "schedulerName" (include "cardroom.schedulerName" .))) -}}
+{{- $_ := set $own "leaderElection" (dict "resourceName" $lease.name "resourceNamespace" $lease.namespace) -}}
+{{ mergeOverwrite $own (deepCopy .Values.kubeScheduler.config) | toYaml }}
+{{- end }}
+
+{{/* examples/volcano/scheduler-configmap.yaml says why each line is there. Takes (list $ ADDRESS). */}}
+{{- define "cardroom.volcanoConfig" -}}
+actions: "allocate, preempt, reclaim, backfill"
+configurations:
+- {name: allocate, arguments: {predicateErrorCacheEnable: false}}
+- {name: preempt, arguments: {predicateErrorCacheEnable: false}}
+- {name: reclaim, arguments: {predicateErrorCacheEnable: false}}
+tiers:
+- plugins:
+  - name: priority
+  - {name: gang, enablePreemptable: false, enableReclaimable: false}
+  - name: conformance
+  - name: predicates
+  - name: proportion
+  - name: extender
+    arguments:
+      extender.urlPrefix: http://{{ index . 1 }}/volcano
+      extender.httpTimeout: 5s
+      extender.ignorable: false
+      extender.managedResources:
+      {{- include "cardroom.managedResources" (first .) | fromJsonArray | toYaml | nindent 6 }}
+      extender.predicateVerb: predicate
+      extender.prioritizeVerb: prioritize
+      extender.preemptableVerb: preemptable
+      extender.reclaimableVerb: reclaimable
+      extender.allocateFuncVerb: allocate
+      extender.deallocateFuncVerb: deallocate
+      extender.onSessionCloseVerb: close
+{{- end }}

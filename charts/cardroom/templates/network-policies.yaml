@@ -1,0 +1,48 @@
+{{- $settings := .Values.networkPolicy -}}
+{{- range $component := include "cardroom.components" . | splitList " " }}
+{{- /* Nothing else guards a shim that listens beyond loopback. */}}
+{{- if or $settings.enabled (eq $component "shim") }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "cardroom.metadata" (list $ $component) | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "cardroom.selector" (list $ $component) | nindent 6 }}
+  policyTypes: [Ingress]
+  {{- if eq $component "server" }}
+  ingress:
+    - ports: [{port: 7600}]
+      from:
+        - podSelector:
+            matchLabels:
+              {{- omit (include "cardroom.selector" (list $ $component) | fromYaml) "app.kubernetes.io/component" | toYaml | nindent 14 }}
+        {{- with $settings.clients }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+    - ports: [{port: 7602}]
+      {{- with $settings.scrapers }}
+      from:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+  {{- else if eq $component "webhook" }}
+  # No selector can name the API server.
+  ingress:
+    - ports: [{port: 9443}]
+  {{- else if eq $component "shim" }}
+  {{- $volcano := eq $.Values.host "volcano" }}
+  {{- $given := $.Values.shim.scheduler }}
+  ingress:
+    - ports: [{port: 7601}]
+      from:
+        - namespaceSelector:
+            matchLabels:
+              kubernetes.io/metadata.name: {{ $given.namespace | default (ternary "volcano-system" "koordinator-system" $volcano) | quote }}
+          podSelector:
+            matchLabels:
+              {{- $given.podLabels | default (ternary (dict "app" "volcano-scheduler") (dict "koord-app" "koord-scheduler") $volcano) | toYaml | nindent 14 }}
+  {{- end }}
+{{- end }}
+{{- end }}

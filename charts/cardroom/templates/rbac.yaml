@@ -1,0 +1,74 @@
+{{- $name := include "cardroom.name" . -}}
+# The shim and the webhook have no rights and no token. examples/kube-scheduler/rbac.yaml says what each is for.
+{{ include "cardroom.account" (list . "server" .Release.Namespace $name) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-read
+  labels:
+    {{- include "cardroom.labels" (list . "server") | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses, podgroups, compositepodgroups, workloads]
+    verbs: [list, watch]
+  - apiGroups: [cardroom.io]
+    resources: [preemptionpolicies]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.x-k8s.io, scheduling.sigs.k8s.io, scheduling.run.ai]
+    resources: [podgroups]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups, queues]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.koordinator.sh]
+    resources: [devices, reservations]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-write
+  labels:
+    {{- include "cardroom.labels" (list . "server") | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods, pods/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods/binding, events]
+    verbs: [create]
+  - apiGroups: [cardroom.io]
+    resources: [preemptionpolicies/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    {{- if .Values.config.preemption.hardBudgets }}
+    resources: [pods/eviction]
+    verbs: [create]
+    {{- else }}
+    resources: [pods]
+    verbs: [delete]
+    {{- end }}
+{{- range list "read" "write" }}
+---
+{{ include "cardroom.clusterRoleBinding" (list $ "server" (print $name "-" .) (print $name "-" .)) }}
+{{- end }}
+{{- if eq .Values.host "kube-scheduler" }}
+{{- $lease := include "cardroom.schedulerLease" . | fromYaml }}
+---
+{{ include "cardroom.account" (list . "scheduler" $lease.namespace $lease.name) }}
+{{- /* The cluster's own roles, which follow what its version of the scheduler needs. */}}
+{{- range list "kube-scheduler" "volume-scheduler" }}
+---
+{{ include "cardroom.clusterRoleBinding" (list $ "scheduler" (print $name "-" .) (print "system:" .)) }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,147 @@
+# docs/install.md explains the choices. values.schema.json refuses unknown keys and wrong values.
+
+# The scheduler that asks Cardroom:
+#   kube-scheduler    a stock one, which the chart runs with the shim beside it
+#   volcano           yours; the chart runs the shim, and writes the scheduler's config into a ConfigMap
+#   koord-scheduler   the same
+host: kube-scheduler
+
+# The spec.schedulerName of GPU pods. Empty is cardroom, volcano or koord-scheduler, by the host.
+schedulerName: ""
+
+# No image is published. Build one from the Dockerfile, and name it here.
+image:
+  repository: cardroom
+  tag: ""  # Empty is the chart's appVersion. May end in @sha256:...
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# The server's config file, with its defaults: docs/configuration.md.
+config:
+  placement:
+    nodePolicy: binpack
+    cardPolicy: binpack
+    holdTime: 120s
+    declineGrace: 2s
+  preemption:
+    mode: Automatic
+    maxEvictionsPerMinute: 0
+    fewestVictimsFirst: false
+    hardBudgets: false
+    minVictimRuntime: 0
+    backoff: 30s
+    maxBackoff: 10m
+    # victimGroups: a list here replaces the built-in rules.
+  search:
+    podSteps: 150000
+    gangStepsPerMember: 2500
+  kubernetes:
+    wholeGpuResource: nvidia.com/gpu
+    staleAfter: 30s
+    lockWait: 10s
+    leaseTime: 15s
+    # volcanoSchedulers: [volcano], or with that host [schedulerName].
+  admission:
+    # schedulerName: the one above. With "" the webhook routes no pod.
+    runtimeClassName: ""
+  hami:
+    countResource: nvidia.com/gpu
+    memoryResource: nvidia.com/gpumem
+    memoryPercentageResource: nvidia.com/gpumem-percentage
+    coresResource: nvidia.com/gpucores
+    priorityResource: nvidia.com/priority
+    defaultCards: 1
+    defaultMemoryMib: 0
+    defaultCores: 0
+    memoryFactor: 1
+    nodeLockTimeout: 5m
+  volcano:
+    memoryFactor: 1
+  log:
+    level: info
+
+server:
+  replicas: 2
+  resources:
+    requests: {cpu: 500m, memory: 256Mi}
+
+# With the host kube-scheduler.
+kubeScheduler:
+  replicas: 2
+  image:
+    repository: registry.k8s.io/kube-scheduler
+    tag: ""  # Empty is the cluster's version.
+  # Schedulers that share a Lease never run at once. Empty is RELEASE-scheduler in the release's namespace.
+  lease:
+    name: ""
+    namespace: ""
+  # Further fields of its KubeSchedulerConfiguration, such as clientConnection.
+  config: {}
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+
+shim:
+  replicas: 2  # With the host kube-scheduler there is one beside each scheduler instead.
+  # The pods of your Volcano or koord-scheduler, which alone may reach the shim. Empty is as they are shipped.
+  scheduler:
+    namespace: ""
+    podLabels: {}
+  resources:
+    requests: {cpu: 100m, memory: 64Mi}
+
+# It is called only for new pods that ask for a GPU.
+webhook:
+  enabled: true
+  replicas: 2
+  # With Ignore, a GPU pod that is created during an outage goes to the default scheduler, which counts no cards.
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  ignoredNamespaces: []
+  resources:
+    requests: {cpu: 50m, memory: 32Mi}
+
+# Who issues the certificates of the server, the shim and the webhook: chart or cert-manager.
+certificates:
+  source: chart
+
+networkPolicy:
+  enabled: true  # The shim's own policy is always there.
+  # NetworkPolicy peers that may reach the gRPC port, besides the release's pods. They need a certificate too.
+  clients: []
+  # Those that may reach the metrics port. Empty is all.
+  scrapers: []
+
+podDisruptionBudget:
+  enabled: true
+
+# The first two need the Prometheus Operator's CRDs.
+monitoring:
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  prometheusRule:
+    enabled: false
+    labels: {}
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
+
+# For all of the release's pods.
+pods:
+  # High, so that they are nobody's victims. Some clusters allow this class only with a ResourceQuota for it.
+  priorityClassName: system-cluster-critical
+  bindAddress: 0.0.0.0  # "[::]" for IPv6.
+  labels: {}
+  annotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: 65532
+    runAsGroup: 65532
+    fsGroup: 65532
+    seccompProfile:
+      type: RuntimeDefault

@@ -1,0 +1,16 @@
+# Values for taking over from HAMi's scheduler while pods run. docs/install.md has the steps.
+
+# A pending pod cannot change the scheduler that it names.
+schedulerName: hami-scheduler
+kubeScheduler:
+  # HAMi's own Lease, in HAMi's namespace. While either scheduler holds it, the other stands by.
+  lease:
+    name: hami-scheduler
+    namespace: kube-system
+config:
+  preemption:
+    # HAMi evicts nobody for a card, so the backlog may be long.
+    mode: OnApproval
+  placement:
+    # HAMi's default.
+    cardPolicy: spread
