@@ -1,0 +1,7 @@
+cardroom_library(cardroom_fuzz PRIVATE cardroom_server_live cardroom_shim nlohmann_json::nlohmann_json)
+target_compile_options(cardroom_fuzz PRIVATE -O0)
+if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
+  add_executable(cardroom-fuzz $<TARGET_OBJECTS:cardroom_fuzz>)
+  target_link_libraries(cardroom-fuzz PRIVATE -fsanitize=fuzzer cardroom_server_live cardroom_shim)
+endif()
+cardroom_add_subfolders()

@@ -1,0 +1,1 @@
+cardroom_test(fuzz_test cardroom_fuzz)
