@@ -9,6 +9,14 @@ from harness.processes import BUILD, ROOT, Processes, tool
 from harness.waiting import TIMEOUT
 
 
+def is_alive(pid: str) -> bool:
+    """A zombie is not: the shell's helpers wait for init to collect them."""
+    try:
+        return Path("/proc", pid, "stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
 def test_sandbox_plays_serves_kubectl_and_leaves_nothing_behind(processes: Processes, tmp_path: Path) -> None:
     kubectl, scratch = tool("kubectl"), tmp_path / "scratch"
     scratch.mkdir()
@@ -37,5 +45,5 @@ def test_sandbox_plays_serves_kubectl_and_leaves_nothing_behind(processes: Proce
     os.killpg(sandbox.pid, signal.SIGINT)
     assert sandbox.wait() == 0
     assert "Traceback" not in sandbox.output()
-    assert not [pid for pid in children if Path("/proc", pid).exists()]
+    assert not [pid for pid in children if is_alive(pid)]
     assert list(scratch.iterdir()) == []
