@@ -25,15 +25,18 @@ HttpReply PlainReply(int status, const std::string& line) {
 
 }  // namespace
 
-Backend::Backend(client::Client client, std::string address)
+Backend::Backend(client::Client client, std::string address, Need need)
     : client_(std::move(client)),
       address_(std::move(address)),
+      need_(need),
       poller_([this](const std::stop_token& stop) { Poll(stop); }) {}
 
 absl::Status Backend::CheckReady() {
   const absl::StatusOr<v1::GetStatusResponse> reply = client_.WithTimeout(kStatusTimeout).GetStatus();
   absl::Status status = reply.status();
-  if (reply.ok() && !reply->ready()) status = absl::UnavailableError(reply->not_ready_reason());
+  if (reply.ok() && need_ == Need::kReady && !reply->ready()) {
+    status = absl::UnavailableError(reply->not_ready_reason());
+  }
   bool changed = false;
   {
     const std::lock_guard lock(mutex_);

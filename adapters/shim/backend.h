@@ -21,8 +21,11 @@ inline bool IsExtendedResource(std::string_view name) { return name.find('/') !=
 // Thread-safe. It asks for the server's status every few seconds, and logs when that changes.
 class Backend {
  public:
+  // What the shim's calls need of a server.
+  enum class Need : uint8_t { kReady, kAnswering };
+
   // `address` is for messages.
-  Backend(client::Client client, std::string address);
+  Backend(client::Client client, std::string address, Need need = Need::kReady);
 
   const client::Client& client() const { return client_; }
 
@@ -41,6 +44,7 @@ class Backend {
 
   const client::Client client_;
   const std::string address_;
+  const Need need_;
 
   mutable std::mutex mutex_;
   std::optional<std::vector<std::string>> gpu_resources_;  // Guarded by mutex_.

@@ -143,8 +143,10 @@ HttpReply Bind(const Backend& backend, const BindArgs& args, absl::Duration time
 
 void AddExtenderRoutes(Routes& routes, const Backend& backend, absl::Duration bind_timeout) {
   routes.Post("/extender/filter", Verb(ReadNodeArgs, std::bind_front(Filter, std::cref(backend))));
-  routes.Post("/extender/fit", Verb(ReadNodeArgs, std::bind_front(Fit, std::cref(backend))));
-  routes.Post("/extender/prioritize", Verb(ReadNodeArgs, std::bind_front(Prioritize, std::cref(backend))));
+  routes.Post("/extender/fit", Verb(ReadNodeArgs, std::bind_front(Fit, std::cref(backend))),
+              access::Role::kReader);
+  routes.Post("/extender/prioritize", Verb(ReadNodeArgs, std::bind_front(Prioritize, std::cref(backend))),
+              access::Role::kReader);
   routes.Post("/extender/preempt", Verb(ReadPreemptArgs, std::bind_front(Preempt, std::cref(backend))));
   routes.Post("/extender/bind", Verb(ReadBindArgs, [&backend, bind_timeout](const BindArgs& args) {
                 return Bind(backend, args, bind_timeout);

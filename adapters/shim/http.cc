@@ -18,7 +18,21 @@ HttpReply ErrorReply(int status, std::string_view message) {
 
 void Routes::Get(const std::string& path, Handler handler) { routes_[path] = {"GET", std::move(handler)}; }
 
-void Routes::Post(const std::string& path, Handler handler) { routes_[path] = {"POST", std::move(handler)}; }
+void Routes::Post(const std::string& path, Handler handler, access::Role role) {
+  routes_[path] = {"POST", std::move(handler), role};
+}
+
+std::optional<HttpReply> Routes::Deny(const HttpRequest& request,
+                                      const std::optional<access::Caller>& caller) const {
+  const auto found = routes_.find(request.path);
+  const std::optional<access::Role> role =
+      found == routes_.end() ? access::Role::kReader : found->second.role;
+  if (!role) return std::nullopt;
+  if (!caller) return ErrorReply(401, "a client certificate is required");
+  const absl::Status status = access::Authorize(*caller, *role, request.path);
+  if (status.ok()) return std::nullopt;
+  return ErrorReply(403, documents::Printable(std::string(status.message()), 1000));
+}
 
 HttpReply Routes::Dispatch(const HttpRequest& request) const {
   const auto found = routes_.find(request.path);

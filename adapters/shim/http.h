@@ -4,8 +4,11 @@
 #include <cstddef>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
+
+#include "adapters/access/roles.h"
 
 namespace cardroom::shim {
 
@@ -35,8 +38,13 @@ using Handler = std::function<HttpReply(const HttpRequest&)>;
 // Filled before serving starts, and constant from then on.
 class Routes {
  public:
+  // Open to every peer, since a kubelet's probe has no certificate.
   void Get(const std::string& path, Handler handler);
-  void Post(const std::string& path, Handler handler);
+  void Post(const std::string& path, Handler handler, access::Role role = access::Role::kScheduler);
+
+  // For a server that checks client certificates: the 401 or 403 that this caller gets, if any.
+  std::optional<HttpReply> Deny(const HttpRequest& request,
+                                const std::optional<access::Caller>& caller) const;
 
   // Answers 404 or 405 itself, saying what would be right.
   HttpReply Dispatch(const HttpRequest& request) const;
@@ -45,6 +53,7 @@ class Routes {
   struct Route {
     std::string method;
     Handler handler;
+    std::optional<access::Role> role;
   };
   std::map<std::string, Route, std::less<>> routes_;
 };

@@ -9,6 +9,7 @@
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/write.hpp>
+#include <boost/beast/core/buffers_range.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/read.hpp>
@@ -18,8 +19,9 @@
 #include <thread>
 #include <utility>
 
-#include "absl/strings/numbers.h"
+#include "adapters/access/addresses.h"
 #include "adapters/documents/printable.h"
+#include "adapters/shim/tls_session.h"
 
 namespace cardroom::shim {
 namespace {
@@ -33,6 +35,8 @@ using Tcp = asio::ip::tcp;
 
 constexpr size_t kReadBytes = size_t{64} << 10;
 constexpr uint32_t kMaxHeaderBytes = 32 << 10;
+constexpr size_t kTlsRecordBytes = 16 << 10;
+constexpr std::chrono::milliseconds kHandshakeTimeout = std::chrono::seconds(10);
 constexpr auto kLinger = std::chrono::seconds(5);
 
 // Becomes readable, and stays so, when the server stops.
@@ -75,16 +79,47 @@ class TimedStream {
     socket_.set_option(Tcp::no_delay(true), ignored);
   }
 
+  ~TimedStream() {
+    if (tls_) tls_->Close();
+  }
+
+  // From now on everything goes through TLS. False if the handshake fails.
+  bool StartTls(const access::TlsMaterial& material) {
+    tls_.emplace(material, socket_.native_handle());
+    ErrorCode error;
+    TransferTls(error, [&] { return tls_->Handshake(); });
+    if (!tls_->error().empty()) {
+      ErrorCode ignored;
+      spdlog::warn("no TLS with {}: {}", socket_.remote_endpoint(ignored).address().to_string(),
+                   tls_->error());
+    }
+    return !error;
+  }
+  const std::optional<TlsSession>& tls() const { return tls_; }
+
   void ExpireAfter(Clock::duration timeout) { deadline_ = Clock::now() + timeout; }
   ErrorCode Await(int16_t events) { return stop_.Await(socket_.native_handle(), events, deadline_); }
 
   template <typename Buffers>
   size_t read_some(const Buffers& buffers, ErrorCode& error) {
-    return Transfer(POLLIN, error, [&] { return socket_.read_some(buffers, error); });
+    if (!tls_) return Transfer(POLLIN, error, [&] { return socket_.read_some(buffers, error); });
+    for (const asio::mutable_buffer buffer : boost::beast::buffers_range_ref(buffers)) {
+      if (buffer.size() == 0) continue;
+      return TransferTls(error, [&] {
+        return tls_->Read({static_cast<char*>(buffer.data()), buffer.size()});
+      });
+    }
+    error = {};
+    return 0;
   }
   template <typename Buffers>
   size_t write_some(const Buffers& buffers, ErrorCode& error) {
-    return Transfer(POLLOUT, error, [&] { return socket_.write_some(buffers, error); });
+    if (!tls_) return Transfer(POLLOUT, error, [&] { return socket_.write_some(buffers, error); });
+    // In one piece, or each header would be a record and a packet of its own.
+    std::array<char, kTlsRecordBytes> record;
+    const size_t size = asio::buffer_copy(asio::buffer(record), buffers);
+    error = {};
+    return size == 0 ? 0 : TransferTls(error, [&] { return tls_->Write({record.data(), size}); });
   }
   // Beast's stream concept asks for these throwing forms. Nothing calls them.
   template <typename Buffers>
@@ -94,6 +129,8 @@ class TimedStream {
 
   // Closing with unread input resets the connection, and the peer may then never see the reply.
   void Linger() {
+    if (tls_) tls_->Close();
+    tls_.reset();
     ErrorCode error;
     socket_.shutdown(Tcp::socket::shutdown_send, error);
     ExpireAfter(kLinger);
@@ -115,7 +152,18 @@ class TimedStream {
     }
   }
 
+  template <typename Attempt>
+  size_t TransferTls(ErrorCode& error, Attempt attempt) {
+    for (error = {}; !error;) {
+      const TlsSession::Step step = attempt();
+      if (step.count != 0) return step.count;
+      error = step.events != 0 ? Await(step.events) : asio::error::eof;
+    }
+    return 0;
+  }
+
   Tcp::socket socket_;
+  std::optional<TlsSession> tls_;
   const StopSignal& stop_;
   Clock::time_point deadline_;
 };
@@ -126,30 +174,42 @@ class Connection {
       : stream_(std::move(socket), stop), options_(options), stop_(stop) {}
 
   void Serve(const Routes& routes) {
+    if (options_.tls) {
+      stream_.ExpireAfter(std::min(options_.peer_timeout, kHandshakeTimeout));
+      if (!stream_.StartTls(*options_.tls->Current())) return stream_.Linger();
+      caller_ = stream_.tls()->caller();
+    }
     buffer_.reserve(kReadBytes);
     while (AwaitRequest() && ServeOne(routes)) {
     }
   }
 
   // Never blocks: the reply fits into a new socket's buffer.
-  void TurnAway() { Write(ErrorReply(503, "too many connections"), /*keep_alive=*/false); }
+  void TurnAway() {
+    if (!options_.tls) Write(ErrorReply(503, "too many connections"), /*keep_alive=*/false);
+  }
 
  private:
   bool AwaitRequest() {
     stream_.ExpireAfter(options_.idle_timeout);
-    return buffer_.size() != 0 || !stream_.Await(POLLIN);
+    return buffer_.size() != 0 || (stream_.tls() && stream_.tls()->HasPending()) || !stream_.Await(POLLIN);
   }
 
   // Returns whether the connection stays open.
   bool ServeOne(const Routes& routes) {
     Parser parser;
-    if (const ErrorCode error = Read(parser)) {
+    ErrorCode error = ReadHeader(parser);
+    if (const std::optional<HttpReply> denial = error ? std::nullopt : Deny(routes, parser)) {
+      EndWith(*denial);
+      return false;
+    }
+    if (!error) error = ReadBody(parser);
+    if (error) {
       Refuse(error);
       return false;
     }
     const auto& message = parser.get();
-    const std::string_view target = message.target();
-    const HttpRequest request{message.method_string(), target.substr(0, target.find('?')), message.body()};
+    const HttpRequest request = RequestOf(parser);
     const HttpReply reply = routes.Dispatch(request);
     if (reply.status >= 400 && reply.status < 500) {
       spdlog::warn("{}: {} {}", documents::Printable(request.path), reply.status,
@@ -159,13 +219,31 @@ class Connection {
     return !Write(reply, keep_alive) && keep_alive;
   }
 
-  ErrorCode Read(Parser& parser) {
+  static HttpRequest RequestOf(const Parser& parser) {
+    const auto& message = parser.get();
+    const std::string_view target = message.target();
+    return {message.method_string(), target.substr(0, target.find('?')), message.body()};
+  }
+
+  // Before the body is read, so that a stranger cannot make us hold one.
+  std::optional<HttpReply> Deny(const Routes& routes, const Parser& parser) const {
+    if (!options_.tls || options_.tls->paths().ca.empty()) return std::nullopt;
+    std::optional<HttpReply> denial = routes.Deny(RequestOf(parser), caller_);
+    if (denial || caller_ || parser.is_done()) return denial;
+    return ErrorReply(401, "a request with a body needs a client certificate");
+  }
+
+  ErrorCode ReadHeader(Parser& parser) {
     parser.header_limit(kMaxHeaderBytes);
     parser.body_limit(options_.max_body_bytes);
     stream_.ExpireAfter(options_.peer_timeout);
     ErrorCode error;
     http::read_header(stream_, buffer_, parser, error);
-    if (error) return error;
+    return error;
+  }
+
+  ErrorCode ReadBody(Parser& parser) {
+    ErrorCode error;
     if (boost::beast::iequals(parser.get()[http::field::expect], "100-continue")) {
       asio::write(stream_, asio::buffer(std::string_view("HTTP/1.1 100 Continue\r\n\r\n")), error);
       if (error) return error;
@@ -194,6 +272,10 @@ class Connection {
     } else {
       return;
     }
+    EndWith(reply);
+  }
+
+  void EndWith(const HttpReply& reply) {
     spdlog::warn("{} {}", reply.status, reply.body);
     if (!Write(reply, /*keep_alive=*/false)) stream_.Linger();
   }
@@ -213,20 +295,17 @@ class Connection {
   TimedStream stream_;
   const HttpOptions& options_;
   const StopSignal& stop_;
+  std::optional<access::Caller> caller_;
   boost::beast::flat_buffer buffer_;
 };
 
 absl::StatusOr<Tcp::endpoint> Resolve(asio::io_context& context, const std::string& address) {
-  const size_t colon = address.rfind(':');
-  uint32_t port = 0;
-  if (colon == std::string::npos || !absl::SimpleAtoi(address.substr(colon + 1), &port) || port > 65535) {
-    return absl::InvalidArgumentError("expected HOST:PORT, such as 127.0.0.1:7601");
-  }
-  std::string host = address.substr(0, colon);
-  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  const std::optional<access::HostPort> parts = access::SplitAddress(address);
+  if (!parts) return absl::InvalidArgumentError("expected HOST:PORT, such as 127.0.0.1:7601");
   ErrorCode error;
-  const auto found = Tcp::resolver(context).resolve(host.empty() ? "0.0.0.0" : host, std::to_string(port),
-                                                    Tcp::resolver::passive, error);
+  const auto found =
+      Tcp::resolver(context).resolve(parts->host.empty() ? "0.0.0.0" : parts->host,
+                                     std::to_string(parts->port), Tcp::resolver::passive, error);
   if (error) return absl::InvalidArgumentError(error.message());
   return found.begin()->endpoint();
 }
@@ -247,6 +326,9 @@ class HttpServer::Impl {
   absl::Status Listen() {
     const absl::StatusOr<Tcp::endpoint> endpoint = Resolve(context_, options_.listen);
     if (!endpoint.ok()) return endpoint.status();
+    if (options_.loopback_only && !access::IsLoopback(endpoint->address().to_string())) {
+      return absl::PermissionDeniedError("it is not a loopback address");
+    }
     ErrorCode error;
     acceptor_.open(endpoint->protocol(), error);
     if (!error) acceptor_.set_option(Tcp::acceptor::reuse_address(true), error);
@@ -260,8 +342,7 @@ class HttpServer::Impl {
   }
 
   std::string address() const {
-    const std::string host = endpoint_.address().to_string();
-    return (endpoint_.address().is_v6() ? "[" + host + "]" : host) + ":" + std::to_string(endpoint_.port());
+    return access::HostPort{endpoint_.address().to_string(), endpoint_.port()}.ToString();
   }
 
  private:

@@ -4,6 +4,8 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 
+#include "adapters/documents/printable.h"
+#include "adapters/shim/admission.h"
 #include "adapters/shim/backend.h"
 #include "adapters/shim/extender.h"
 #include "adapters/shim/http_server.h"
@@ -12,14 +14,43 @@
 namespace cardroom::shim {
 namespace {
 
+constexpr int kCannotListen = 1;
+constexpr int kBadInput = 2;
+// The API server takes no object beyond 3 MiB, and a review holds at most two.
+constexpr size_t kMaxReviewMib = 8;
+
 struct Flags {
   std::string server = "127.0.0.1:7600";
+  client::Tls to_server;
+  access::PemSet serving;
+  bool allow_unauthenticated = false;
+  bool webhook = false;
   HttpOptions http;
   size_t max_body_mib = http.max_body_bytes >> 20;
   double call_seconds = 4;
   double bind_seconds = 25;
   double peer_seconds = std::chrono::duration<double>(http.peer_timeout).count();
 };
+
+void DeclareAccess(CLI::App& app, Flags& flags) {
+  const auto add = [&](const char* name, std::string& path, const char* help) {
+    return app.add_option(name, path, help)->type_name("FILE")->group("Access");
+  };
+  auto* certificate = add("--tls-cert", flags.serving.certificate, "Serve HTTPS with this certificate");
+  certificate->needs(add("--tls-key", flags.serving.key, "Its private key")->needs(certificate));
+  add("--tls-client-ca", flags.serving.ca, "Admit only callers with a certificate from this CA")
+      ->needs(certificate);
+  app.add_flag("--allow-unauthenticated", flags.allow_unauthenticated,
+               "Listen beyond loopback without --tls-client-ca")
+      ->group("Access");
+  auto* ca = add("--server-ca", flags.to_server.ca, "Call the server over TLS, and trust this CA");
+  auto* own =
+      add("--client-cert", flags.to_server.certificate, "Show the server this certificate")->needs(ca);
+  own->needs(add("--client-key", flags.to_server.key, "Its private key")->needs(own));
+  add("--server-name", flags.to_server.server_name, "The name in the server's certificate")
+      ->type_name("NAME")
+      ->needs(ca);
+}
 
 void Declare(CLI::App& app, Flags& flags) {
   const auto seconds = [&](const char* name, double& value, const char* help) {
@@ -31,20 +62,66 @@ void Declare(CLI::App& app, Flags& flags) {
   app.option_defaults()->always_capture_default();
   app.get_formatter()->column_width(36);
   app.set_version_flag("--version", "cardroom-shim " CARDROOM_VERSION);
-  app.add_option("--server", flags.server, "cardroom-server's gRPC address")->type_name("ADDR");
+  app.add_option("--server", flags.server,
+                 "cardroom-server's address; several with commas, or dns:///NAME:PORT")
+      ->type_name("ADDR");
+  app.add_flag("--webhook", flags.webhook, "Serve the admission webhook instead of a scheduler's calls");
   app.add_option("--listen", flags.http.listen, "Where to serve HTTP; port 0 picks one")->type_name("ADDR");
   seconds("--call-timeout", flags.call_seconds, "For the server's answer; keep it below httpTimeout");
   seconds("--bind-timeout", flags.bind_seconds, "The same for bind, which may wait for a node's lock");
   seconds("--peer-timeout", flags.peer_seconds, "For a caller to send its request, or to take the reply");
   count("--max-body-mib", flags.max_body_mib, 2048, "The largest request");
   count("--max-connections", flags.http.max_connections, 10000, "The most connections open at once");
+  DeclareAccess(app, flags);
   app.footer(
       "Routes: POST /extender/{filter,prioritize,preempt,bind,fit}; GET /healthz, /readyz\n"
       "        POST /volcano/{predicate,prioritize,preemptable,reclaimable,allocate,deallocate,close}\n"
-      "Exit codes: 0 after SIGTERM or SIGINT, 1 if it cannot listen, 2 for a wrong flag.");
+      "        With --webhook only POST /admission; GET /healthz, /readyz\n"
+      "Exit codes: 0 after SIGTERM or SIGINT, 1 if it cannot listen, 2 for a wrong flag or file.");
 }
 
-int Serve(Flags flags) {
+int Fail(int code, const absl::Status& status, std::string_view advice = "") {
+  spdlog::error("{}{}", documents::Printable(std::string(status.message()), 1000), advice);
+  return code;
+}
+
+access::TlsFiles::Listener LogReloads(std::string_view side) {
+  return [side](const absl::Status& status) {
+    spdlog::log(status.ok() ? spdlog::level::info : spdlog::level::warn, "{}: {}", side,
+                documents::Printable(access::DescribeReload(status), 1000));
+  };
+}
+
+absl::StatusOr<HttpOptions> HttpOptionsOf(const Flags& flags) {
+  HttpOptions http = flags.http;
+  http.max_body_bytes = (flags.webhook ? std::min(flags.max_body_mib, kMaxReviewMib) : flags.max_body_mib)
+                        << 20;
+  http.peer_timeout = absl::ToChronoMilliseconds(absl::Seconds(flags.peer_seconds));
+  if (flags.serving != access::PemSet{}) {
+    if (flags.serving.certificate.empty()) return absl::InvalidArgumentError("--tls-cert must not be empty");
+    auto files = access::TlsFiles::Open(flags.serving, LogReloads("HTTPS"));
+    if (!files.ok()) return files.status();
+    http.tls = *std::move(files);
+  }
+  // The webhook changes nothing, and the API server seldom has a certificate to show it.
+  const bool guarded = flags.webhook ? http.tls != nullptr : !flags.serving.ca.empty();
+  http.loopback_only = !guarded && !flags.allow_unauthenticated;
+  return http;
+}
+
+Routes RoutesOf(const Flags& flags, Backend& backend) {
+  Routes routes;
+  AddHealthRoutes(routes, backend);
+  if (flags.webhook) {
+    AddAdmissionRoute(routes, backend);
+  } else {
+    AddExtenderRoutes(routes, backend, absl::Seconds(flags.bind_seconds));
+    AddVolcanoRoutes(routes, backend);
+  }
+  return routes;
+}
+
+int Serve(const Flags& flags) {
   // Before any thread starts, so that all inherit the mask and only sigwait takes these.
   sigset_t stop_signals;
   sigemptyset(&stop_signals);
@@ -54,22 +131,25 @@ int Serve(Flags flags) {
   std::signal(SIGPIPE, SIG_IGN);
   spdlog::set_default_logger(spdlog::stderr_color_mt("shim"));
 
+  const absl::StatusOr<HttpOptions> http = HttpOptionsOf(flags);
+  if (!http.ok()) return Fail(kBadInput, http.status());
   // The scheduler takes one pod at a time, so a call must fail quickly while the server is down.
-  const client::Options calls{
-      .timeout = absl::Seconds(flags.call_seconds), .max_attempts = 2, .backoff = absl::Milliseconds(50)};
-  Backend backend(client::Client::Connect(flags.server, calls), flags.server);
-  Routes routes;
-  AddHealthRoutes(routes, backend);
-  AddExtenderRoutes(routes, backend, absl::Seconds(flags.bind_seconds));
-  AddVolcanoRoutes(routes, backend);
+  const client::Options calls{.timeout = absl::Seconds(flags.call_seconds),
+                              .max_attempts = 2,
+                              .backoff = absl::Milliseconds(50),
+                              .on_reload = LogReloads("gRPC")};
+  const absl::StatusOr<client::Client> client = client::Client::Connect(flags.server, calls, flags.to_server);
+  if (!client.ok()) return Fail(kBadInput, client.status());
+  Backend backend(*client, flags.server, flags.webhook ? Backend::Need::kAnswering : Backend::Need::kReady);
 
-  flags.http.max_body_bytes = flags.max_body_mib << 20;
-  flags.http.peer_timeout = absl::ToChronoMilliseconds(absl::Seconds(flags.peer_seconds));
-  const auto server = HttpServer::Start(flags.http, std::move(routes));
-  if (!server.ok()) {
-    spdlog::error("{}", std::string(server.status().message()));
-    return 1;
+  const auto server = HttpServer::Start(*http, RoutesOf(flags, backend));
+  if (absl::IsPermissionDenied(server.status())) {
+    return Fail(kBadInput, server.status(),
+                flags.webhook ? "; give --tls-cert and --tls-key, or --allow-unauthenticated"
+                              : ", and whoever reaches it could evict pods; give --tls-cert, --tls-key and "
+                                "--tls-client-ca, or --allow-unauthenticated");
   }
+  if (!server.ok()) return Fail(kCannotListen, server.status());
   spdlog::info("listening on {}", (*server)->address());
   int received = 0;
   sigwait(&stop_signals, &received);
@@ -87,7 +167,7 @@ int main(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
+    return app.exit(error) == 0 ? 0 : cardroom::shim::kBadInput;
   }
   return cardroom::shim::Serve(flags);
 }

@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "cardroom/v1/admission.pb.h"
 #include "cardroom/v1/cluster.pb.h"
 #include "cardroom/v1/scheduler.pb.h"
 #include "cardroom/v1/session.pb.h"
@@ -33,7 +34,18 @@ struct Options {
   int max_attempts = 3;
   // Before the second attempt; it doubles with each further one. A new connection ends it early.
   absl::Duration backoff = absl::Milliseconds(100);
+  // Hears, on a calling thread, that the files of Tls have changed: OK, or why the old ones stay in use.
+  std::function<void(const absl::Status&)> on_reload;
 };
+
+// `ca` signs the server's certificate; with all four empty the connection is plain text. `certificate` and
+// `key` are the client's own, for a server that asks. These three are paths of PEM files, which are read
+// again when they change. `server_name` replaces the address's host as what the certificate must be for.
+struct Tls {
+  std::string ca, certificate, key, server_name;
+};
+
+class Servers;
 
 // Gets each message of a stream on the calling thread. Returning false ends the call with OK.
 template <typename Message>
@@ -42,10 +54,15 @@ using Visitor = std::function<bool(const Message&)>;
 // Thread-safe. Copies are cheap and share the connection.
 class Client {
  public:
-  // `address` is "host:port" or any gRPC target. It connects with the first call, and again whenever the
-  // connection was lost. Null credentials mean plain text.
+  // `address` is "host:port" or "unix:path"; or several, separated by commas; or "dns:///name:port", which
+  // stands for every address of the name. Of several servers, calls go to the one that is ready: the leader.
+  // It connects with the first call, and again whenever the connection was lost. Null credentials mean
+  // plain text.
   static Client Connect(const std::string& address, const Options& options = {},
                         std::shared_ptr<grpc::ChannelCredentials> credentials = nullptr);
+
+  // The same. InvalidArgument, ready to print, for a malformed address or a file that cannot be used.
+  static absl::StatusOr<Client> Connect(const std::string& address, const Options& options, const Tls& tls);
 
   explicit Client(std::shared_ptr<grpc::Channel> channel, const Options& options = {});
 
@@ -76,6 +93,8 @@ class Client {
   absl::StatusOr<v1::UnplaceResponse> Unplace(const v1::UnplaceRequest& request) const;
   absl::StatusOr<v1::CloseRoundResponse> CloseRound(const v1::CloseRoundRequest& request) const;
 
+  absl::StatusOr<v1::AdmitPodResponse> AdmitPod(const v1::AdmitPodRequest& request) const;
+
   absl::Status PlanBacklog(const Visitor<v1::PlanBacklogResponse>& visit) const;
   absl::Status ListCards(const v1::ListCardsRequest& request,
                          const Visitor<v1::ListCardsResponse>& visit) const;
@@ -83,9 +102,9 @@ class Client {
                               const Visitor<v1::WatchDecisionsResponse>& visit) const;
 
  private:
-  struct Connection;
+  Client(const Options& options, std::shared_ptr<Servers> servers);
 
-  std::shared_ptr<Connection> connection_;
+  std::shared_ptr<Servers> servers_;
   Options options_;
 };
 

@@ -6,6 +6,7 @@ BUILD_PACKAGES=(
   libgrpc++-dev protobuf-compiler-grpc protobuf-compiler libprotobuf-dev libabsl-dev
   libspdlog-dev libsimdjson-dev nlohmann-json3-dev rapidjson-dev libyaml-dev
   libcurl4-openssl-dev libboost1.81-dev libcli11-dev
+  libssl-dev
   libbenchmark-dev libgtest-dev libgmock-dev
 )
 TEST_PACKAGES=(

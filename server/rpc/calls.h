@@ -1,8 +1,9 @@
-// The API's calls, as functions of messages. Only rpc_server.cc includes gRPC, which is slow to compile.
+// The API's calls, as functions of messages. None of their files includes gRPC, which is slow to compile.
 #pragma once
 
 #include <functional>
 
+#include "cardroom/v1/admission.pb.h"
 #include "cardroom/v1/cluster.pb.h"
 #include "cardroom/v1/scheduler.pb.h"
 #include "cardroom/v1/session.pb.h"
@@ -54,6 +55,9 @@ absl::Status Handle(const Call& call, const v1::NoteEvictionRequest& in, v1::Not
 absl::Status Handle(const Call& call, const v1::PlaceRequest& in, v1::PlaceResponse* out);
 absl::Status Handle(const Call& call, const v1::UnplaceRequest& in, v1::UnplaceResponse* out);
 absl::Status Handle(const Call& call, const v1::CloseRoundRequest& in, v1::CloseRoundResponse* out);
+
+// admission_calls.cc
+absl::Status Handle(const Call& call, const v1::AdmitPodRequest& in, v1::AdmitPodResponse* out);
 
 // list_cards.cc
 absl::Status Handle(const Call& call, const v1::ListCardsRequest& in,

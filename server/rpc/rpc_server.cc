@@ -8,13 +8,15 @@
 #include <mutex>
 #include <thread>
 
-#include "absl/strings/numbers.h"
 #include "adapters/documents/printable.h"
+#include "cardroom/v1/admission.grpc.pb.h"
 #include "cardroom/v1/cluster.grpc.pb.h"
 #include "cardroom/v1/scheduler.grpc.pb.h"
 #include "cardroom/v1/session.grpc.pb.h"
 #include "server/engine/log.h"
+#include "server/engine/status.h"
 #include "server/rpc/calls.h"
+#include "server/rpc/gate.h"
 #include "server/session/session.h"
 
 namespace cardroom::server {
@@ -23,18 +25,26 @@ namespace {
 constexpr int kMaxRequestBytes = 128 << 20;
 constexpr absl::Duration kHealthPeriod = absl::Milliseconds(50);
 
+struct Method {
+  std::string_view name;
+  access::Role role;  // What a caller needs.
+};
+
 // What every handler does around its call.
 class Dispatcher {
  public:
-  explicit Dispatcher(Engine& engine) : engine_(engine) {}
+  explicit Dispatcher(Engine& engine) : engine_(engine), gate_(engine.config().access) {}
 
   template <typename In, typename Out>
-  grpc::Status operator()(grpc::ServerContext* context, const In& in, Out* out) const {
+  grpc::Status operator()(const Method& method, grpc::ServerContext* context, const In& in, Out* out) const {
+    if (const absl::Status status = Authorize(method, context); !status.ok()) return Finish(in, status);
     return Finish(in, Handle(Begin(context), in, out));
   }
 
   template <typename In, typename Out>
-  grpc::Status operator()(grpc::ServerContext* context, const In& in, grpc::ServerWriter<Out>* writer) const {
+  grpc::Status operator()(const Method& method, grpc::ServerContext* context, const In& in,
+                          grpc::ServerWriter<Out>* writer) const {
+    if (const absl::Status status = Authorize(method, context); !status.ok()) return Finish(in, status);
     writer->SendInitialMetadata();
     const Send<Out> send = [writer](const Out& message) { return writer->Write(message); };
     return Finish(in, Handle(Begin(context), in, send));
@@ -43,6 +53,10 @@ class Dispatcher {
   void Stop() { stopping_ = true; }
 
  private:
+  absl::Status Authorize(const Method& method, grpc::ServerContext* context) const {
+    return gate_.Check(context->auth_context().get(), method.role, method.name);
+  }
+
   Call Begin(grpc::ServerContext* context) const {
     return {.engine = engine_,
             .session = session_,
@@ -59,27 +73,29 @@ class Dispatcher {
   }
 
   Engine& engine_;
+  const Gate gate_;
   mutable Session session_{engine_};
   std::atomic<bool> stopping_ = false;
 };
 
-#define CARDROOM_METHOD(Name, Out)                                                                  \
+// A method cannot be served without stating its role, and one that is not listed here answers UNIMPLEMENTED.
+#define CARDROOM_METHOD(Name, role, Out)                                                            \
   grpc::Status Name(grpc::ServerContext* context, const v1::Name##Request* in, Out* out) override { \
-    return dispatch_(context, *in, out);                                                            \
+    return dispatch_({#Name, access::Role::role}, context, *in, out);                               \
   }
-#define CARDROOM_UNARY(Name) CARDROOM_METHOD(Name, v1::Name##Response)
-#define CARDROOM_STREAM(Name) CARDROOM_METHOD(Name, grpc::ServerWriter<v1::Name##Response>)
+#define CARDROOM_UNARY(Name, role) CARDROOM_METHOD(Name, role, v1::Name##Response)
+#define CARDROOM_STREAM(Name, role) CARDROOM_METHOD(Name, role, grpc::ServerWriter<v1::Name##Response>)
 
 class SchedulerService final : public v1::Scheduler::Service {
  public:
   explicit SchedulerService(const Dispatcher& dispatch) : dispatch_(dispatch) {}
 
-  CARDROOM_UNARY(Filter)
-  CARDROOM_UNARY(Score)
-  CARDROOM_UNARY(SelectVictims)
-  CARDROOM_UNARY(Reserve)
-  CARDROOM_UNARY(Release)
-  CARDROOM_UNARY(Bind)
+  CARDROOM_UNARY(Filter, kReader)
+  CARDROOM_UNARY(Score, kReader)
+  CARDROOM_UNARY(SelectVictims, kReader)
+  CARDROOM_UNARY(Reserve, kScheduler)
+  CARDROOM_UNARY(Release, kScheduler)
+  CARDROOM_UNARY(Bind, kScheduler)
 
  private:
   const Dispatcher& dispatch_;
@@ -89,17 +105,17 @@ class ClusterService final : public v1::Cluster::Service {
  public:
   explicit ClusterService(const Dispatcher& dispatch) : dispatch_(dispatch) {}
 
-  CARDROOM_UNARY(ApplyObjects)
-  CARDROOM_UNARY(DeleteObjects)
-  CARDROOM_STREAM(PlanBacklog)
-  CARDROOM_STREAM(ListCards)
-  CARDROOM_UNARY(ListReservations)
-  CARDROOM_UNARY(Explain)
-  CARDROOM_STREAM(WatchDecisions)
-  CARDROOM_UNARY(GetStatus)
-  CARDROOM_UNARY(ListPlans)
-  CARDROOM_UNARY(ApprovePlan)
-  CARDROOM_UNARY(RejectPlan)
+  CARDROOM_UNARY(ApplyObjects, kAdmin)
+  CARDROOM_UNARY(DeleteObjects, kAdmin)
+  CARDROOM_STREAM(PlanBacklog, kReader)
+  CARDROOM_STREAM(ListCards, kReader)
+  CARDROOM_UNARY(ListReservations, kReader)
+  CARDROOM_UNARY(Explain, kReader)
+  CARDROOM_STREAM(WatchDecisions, kReader)
+  CARDROOM_UNARY(GetStatus, kReader)
+  CARDROOM_UNARY(ListPlans, kReader)
+  CARDROOM_UNARY(ApprovePlan, kApprover)
+  CARDROOM_UNARY(RejectPlan, kApprover)
 
  private:
   const Dispatcher& dispatch_;
@@ -109,25 +125,27 @@ class SessionService final : public v1::Session::Service {
  public:
   explicit SessionService(const Dispatcher& dispatch) : dispatch_(dispatch) {}
 
-  CARDROOM_UNARY(CheckNode)
-  CARDROOM_UNARY(RankNodes)
-  CARDROOM_UNARY(ChooseVictims)
-  CARDROOM_UNARY(NoteEviction)
-  CARDROOM_UNARY(Place)
-  CARDROOM_UNARY(Unplace)
-  CARDROOM_UNARY(CloseRound)
+  CARDROOM_UNARY(CheckNode, kScheduler)
+  CARDROOM_UNARY(RankNodes, kScheduler)
+  CARDROOM_UNARY(ChooseVictims, kScheduler)
+  CARDROOM_UNARY(NoteEviction, kScheduler)
+  CARDROOM_UNARY(Place, kScheduler)
+  CARDROOM_UNARY(Unplace, kScheduler)
+  CARDROOM_UNARY(CloseRound, kScheduler)
 
  private:
   const Dispatcher& dispatch_;
 };
 
-// gRPC would take a missing or wrapped-around port for another one.
-bool HasPort(const std::string& address) {
-  const size_t colon = address.rfind(':');
-  uint32_t port = 0;
-  return colon != std::string::npos && colon > 0 && absl::SimpleAtoi(address.substr(colon + 1), &port) &&
-         port <= 65535;
-}
+class AdmissionService final : public v1::Admission::Service {
+ public:
+  explicit AdmissionService(const Dispatcher& dispatch) : dispatch_(dispatch) {}
+
+  CARDROOM_UNARY(AdmitPod, kReader)
+
+ private:
+  const Dispatcher& dispatch_;
+};
 
 class GrpcServer final : public RpcServer {
  public:
@@ -141,19 +159,23 @@ class GrpcServer final : public RpcServer {
 
   absl::Status Listen(const std::string& address) {
     const bool on_port = !address.empty() && !address.starts_with("unix:");
-    if (on_port && !HasPort(address)) {
-      return absl::InvalidArgumentError("expected HOST:PORT to listen on, found " +
-                                        documents::Quoted(address));
-    }
     grpc::ServerBuilder builder;
     int port = 0;
-    if (!address.empty()) builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &port);
+    if (!address.empty()) {
+      CARDROOM_ASSIGN(credentials, CredentialsFor(engine_.config().access, address));
+      credentials_ = std::move(credentials);
+      builder.AddListeningPort(address, credentials_, &port);
+    }
+    // Clients ping during a call, to notice a server that hangs.
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 500);
+    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
     // Two servers that shared a port would each hand out the same cards.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
     // With fewer, a thread is started and ended for nearly every call.
     builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 8);
     builder.RegisterService(&scheduler_).RegisterService(&cluster_).RegisterService(&session_);
+    builder.RegisterService(&admission_);
     server_ = builder.BuildAndStart();
     if (!server_) return absl::UnavailableError("cannot listen on " + documents::Printable(address));
     address_ = on_port ? address.substr(0, address.rfind(':') + 1) + std::to_string(port) : address;
@@ -181,7 +203,9 @@ class GrpcServer final : public RpcServer {
                              v1::Session::service_full_name()}) {
       server_->GetHealthCheckService()->SetServingStatus(name, problem.empty());
     }
-    server_->GetHealthCheckService()->SetServingStatus("liveness", true);
+    for (const char* name : {"liveness", v1::Admission::service_full_name()}) {
+      server_->GetHealthCheckService()->SetServingStatus(name, true);
+    }
     Log(Severity::kInfo, problem.empty() ? "ready" : "not ready: " + problem);
   }
 
@@ -190,6 +214,8 @@ class GrpcServer final : public RpcServer {
   SchedulerService scheduler_{dispatch_};
   ClusterService cluster_{dispatch_};
   SessionService session_{dispatch_};
+  AdmissionService admission_{dispatch_};
+  std::shared_ptr<grpc::ServerCredentials> credentials_;
   std::unique_ptr<grpc::Server> server_;
   std::string address_;
   std::optional<bool> serving_;

@@ -21,7 +21,7 @@ class RpcServer {
   static constexpr absl::Duration kDrainTime = absl::Seconds(3);
 
   // `address` is "host:port" or "unix:path"; the port 0 lets the system pick, and an empty address listens
-  // nowhere. `engine` must outlive the server.
+  // nowhere. The engine's config says who may call. `engine` must outlive the server.
   static absl::StatusOr<std::unique_ptr<RpcServer>> Start(Engine& engine, const std::string& address);
 
   // Ends streams, and gives other calls kDrainTime to finish.

@@ -2,6 +2,7 @@
 #include "clients/cpp/client.h"
 
 #include <grpcpp/grpcpp.h>
+#include <grpcpp/health_check_service_interface.h>
 #include <gtest/gtest.h>
 
 #include <atomic>
@@ -113,6 +114,80 @@ TEST_F(ClientTest, CarriesMoreThanGrpcsDefaultLimit) {
   const auto response = client_.ApplyObjects(request);
   ASSERT_TRUE(response.ok()) << response.status();
   EXPECT_EQ(response->warnings(0).size(), request.text().size());
+}
+
+// A standby until it is told otherwise.
+struct Replica {
+  Replica() {
+    grpc::EnableDefaultHealthCheckService(true);
+    server = grpc::ServerBuilder()
+                 .AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port)
+                 .RegisterService(&cluster)
+                 .BuildAndStart();
+    Lead(false);
+  }
+
+  void Lead(bool leads) {
+    server->GetHealthCheckService()->SetServingStatus(leads);
+    cluster.failures = leads ? 0 : INT32_MAX;
+  }
+  std::string address() const { return "127.0.0.1:" + std::to_string(port); }
+
+  FlakyCluster cluster;
+  int port = 0;
+  std::unique_ptr<grpc::Server> server;
+};
+
+class LeaderTest : public testing::Test {
+ protected:
+  Replica first_, second_;
+  const Options options_{.timeout = absl::Minutes(1), .backoff = absl::Milliseconds(1)};
+  Client client_ = Client::Connect(first_.address() + ", " + second_.address(), options_);
+};
+
+TEST_F(LeaderTest, CallsOnlyTheServerThatServes) {
+  second_.Lead(true);
+  EXPECT_TRUE(client_.ApprovePlan({}).ok());
+  EXPECT_EQ(first_.cluster.calls, 0);
+}
+
+TEST_F(LeaderTest, FollowsAChangeWithinOneCall) {
+  second_.Lead(true);
+  ASSERT_TRUE(client_.ApplyObjects({}).ok());
+  second_.Lead(false);
+  first_.Lead(true);
+  EXPECT_TRUE(client_.ApplyObjects({}).ok());
+  EXPECT_EQ(first_.cluster.calls, 1);
+}
+
+TEST_F(LeaderTest, StaysWithItsServerWhileThatServes) {
+  second_.Lead(true);
+  ASSERT_TRUE(client_.ApplyObjects({}).ok());
+  first_.Lead(true);
+  second_.cluster.failures = 2;
+  EXPECT_TRUE(client_.ApplyObjects({}).ok());
+  EXPECT_EQ(first_.cluster.calls, 0);
+}
+
+TEST_F(LeaderTest, WithoutALeaderAStandbyGivesItsReason) {
+  first_.server->Shutdown();
+  EXPECT_EQ(client_.ApplyObjects({}).status(), absl::UnavailableError("chosen"));
+}
+
+TEST_F(LeaderTest, LooksANameUp) {
+  first_.Lead(true);
+  EXPECT_TRUE(
+      Client::Connect("dns:///localhost:" + std::to_string(first_.port), options_).ApprovePlan({}).ok());
+}
+
+TEST(ConnectTest, RefusesWhatCannotWork) {
+  for (const char* address : {"", "127.0.0.1:1,", "dns:///localhost", "dns:///:1"}) {
+    EXPECT_TRUE(absl::IsInvalidArgument(Client::Connect(address, {}, Tls{}).status())) << address;
+  }
+  // Each would otherwise fall back to plain text.
+  for (const Tls& tls : {Tls{.certificate = "c", .key = "k"}, Tls{.server_name = "n"}, Tls{.ca = "absent"}}) {
+    EXPECT_TRUE(absl::IsInvalidArgument(Client::Connect("127.0.0.1:1", {}, tls).status()));
+  }
 }
 
 }  // namespace

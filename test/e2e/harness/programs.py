@@ -3,6 +3,7 @@
 import http.client
 import json
 import socket
+import ssl
 import subprocess
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -59,9 +60,13 @@ class CallFailed(Exception):
 
 
 class Server:
-    """cardroom-server on a loopback port that stays its own across restarts. It listens when constructed."""
+    """cardroom-server on a loopback port that stays its own across restarts. It listens when constructed.
+
+    For one that serves TLS, set `call_flags` to grpcurl's flags for that.
+    """
 
     def __init__(self, processes: Processes, *arguments: str | Path) -> None:
+        self.call_flags = ["-plaintext"]
         self._port = processes.port()
         self.address = self._port.address
         command = [built("cardroom-server"), "--listen", self.address, *arguments]
@@ -77,7 +82,7 @@ class Server:
 
     def call(self, method: str, request: Json) -> Json:
         """`method` is, for example, "Scheduler/Filter". The reply has every field, named as in the proto."""
-        flags = ["-plaintext", "-emit-defaults", "-d", "@"]
+        flags = [*self.call_flags, "-emit-defaults", "-d", "@"]
         command = [tool("grpcurl"), *flags, self.address, f"cardroom.v1.{method}"]
         text = json.dumps(request)
         done = subprocess.run(command, input=text, capture_output=True, text=True, timeout=TIMEOUT)
@@ -96,17 +101,28 @@ class Server:
 
 
 class Shim:
-    """cardroom-shim in front of the server at `server`. It listens when constructed."""
+    """cardroom-shim in front of the server at `server`. It listens when constructed.
+
+    For one that serves HTTPS, `tls` is what requests are made with.
+    """
 
     def __init__(
-        self, processes: Processes, server: str, *arguments: str, listen: str = "127.0.0.1:0"
+        self,
+        processes: Processes,
+        server: str,
+        *arguments: str,
+        listen: str = "127.0.0.1:0",
+        tls: ssl.SSLContext | None = None,
     ) -> None:
+        self.tls = tls
         command = [built("cardroom-shim"), "--server", server, "--listen", listen, *arguments]
         self.process = processes.start("cardroom-shim", command)
         self.port = int(self.process.wait_for_output(r"listening on 127\.0\.0\.1:(\d+)\n")[1])
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
 
     def connect(self) -> http.client.HTTPConnection:
+        if self.tls:
+            return http.client.HTTPSConnection("127.0.0.1", self.port, timeout=TIMEOUT, context=self.tls)
         return http.client.HTTPConnection("127.0.0.1", self.port, timeout=TIMEOUT)
 
     def request(self, method: str, path: str, body: bytes | None = None) -> tuple[int, str]:

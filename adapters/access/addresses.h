@@ -1,0 +1,29 @@
+// Addresses of the form "host:port" or "[v6 address]:port".
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace cardroom::access {
+
+struct HostPort {
+  std::string host;  // Without brackets. May be empty.
+  uint16_t port = 0;
+
+  std::string ToString() const;
+};
+
+// nullopt if the port is missing or out of range.
+std::optional<HostPort> SplitAddress(const std::string& address);
+
+// Every IP address of the host, as text. Blocks while the system looks it up. Unavailable if it has none.
+absl::StatusOr<std::vector<std::string>> LookUp(const std::string& host);
+
+// Whether the host has addresses, and all of them are loopback's.
+bool IsLoopback(const std::string& host);
+
+}  // namespace cardroom::access

@@ -1,0 +1,152 @@
+#include "adapters/access/tls_files.h"
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/ssl.h>
+
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+#include <utility>
+#include <vector>
+
+namespace cardroom::access {
+namespace {
+
+using Bio = std::unique_ptr<BIO, decltype(&BIO_free)>;
+using Certificate = std::unique_ptr<X509, decltype(&X509_free)>;
+using Key = std::unique_ptr<EVP_PKEY, decltype(&EVP_PKEY_free)>;
+
+constexpr auto kReadPeriod = std::chrono::seconds(1);
+constexpr uintmax_t kMaxFileBytes = 4 << 20;
+
+absl::Status Bad(const std::string& path, const std::string& problem) {
+  return absl::InvalidArgumentError(path + ": " + problem);
+}
+
+absl::Status ReadFile(const std::string& path, std::string& text) {
+  if (path.empty()) return absl::OkStatus();
+  std::error_code error;
+  const uintmax_t size = std::filesystem::file_size(path, error);
+  if (error) return Bad(path, error.message());
+  if (size > kMaxFileBytes) return Bad(path, "is too large for a PEM file");
+  const std::ifstream file(path, std::ios::binary);
+  if (!file) return Bad(path, std::generic_category().message(errno));
+  text = (std::ostringstream() << file.rdbuf()).str();
+  return absl::OkStatus();
+}
+
+Bio Reading(const std::string& text) {
+  return {BIO_new_mem_buf(text.data(), static_cast<int>(text.size())), BIO_free};
+}
+
+// OpenSSL would ask on the terminal.
+int NoPassword(char* /*buffer*/, int /*size*/, int /*writing*/, void* /*data*/) { return -1; }
+
+absl::StatusOr<std::vector<Certificate>> ParseCertificates(const std::string& path, const std::string& text) {
+  const Bio input = Reading(text);
+  std::vector<Certificate> certificates;
+  while (X509* next = PEM_read_bio_X509(input.get(), nullptr, NoPassword, nullptr)) {
+    certificates.emplace_back(next, X509_free);
+  }
+  const bool at_end = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
+  const std::string error = TakeTlsError();
+  if (!at_end) return Bad(path, "has a certificate that is broken or cut short (" + error + ")");
+  if (certificates.empty()) return Bad(path, "has no certificate in PEM form");
+  return certificates;
+}
+
+absl::Status UseIdentity(SSL_CTX* context, const PemSet& paths, const PemSet& pem) {
+  const auto chain = ParseCertificates(paths.certificate, pem.certificate);
+  if (!chain.ok()) return chain.status();
+  const Key key(PEM_read_bio_PrivateKey(Reading(pem.key).get(), nullptr, NoPassword, nullptr), EVP_PKEY_free);
+  if (!key) return Bad(paths.key, "has no whole, unencrypted private key in PEM form");
+  X509* leaf = chain->front().get();
+  if (X509_check_private_key(leaf, key.get()) != 1) {
+    return Bad(paths.key, "is not the key of the certificate " + paths.certificate);
+  }
+  bool usable =
+      SSL_CTX_use_certificate(context, leaf) == 1 && SSL_CTX_use_PrivateKey(context, key.get()) == 1;
+  for (size_t i = 1; i < chain->size(); ++i) {
+    usable = usable && SSL_CTX_add1_chain_cert(context, (*chain)[i].get()) == 1;
+  }
+  return usable ? absl::OkStatus() : Bad(paths.certificate, "cannot be used: " + TakeTlsError());
+}
+
+absl::Status UseAuthorities(SSL_CTX* context, const PemSet& paths, const PemSet& pem) {
+  const auto authorities = ParseCertificates(paths.ca, pem.ca);
+  if (!authorities.ok()) return authorities.status();
+  for (const Certificate& authority : *authorities) {
+    if (X509_STORE_add_cert(SSL_CTX_get_cert_store(context), authority.get()) != 1) {
+      return Bad(paths.ca, "cannot be used: " + TakeTlsError());
+    }
+  }
+  SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<const TlsMaterial>> Check(const PemSet& paths, PemSet pem) {
+  ERR_clear_error();
+  const std::shared_ptr<SSL_CTX> context(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
+  if (!context) return absl::InternalError("cannot set TLS up: " + TakeTlsError());
+  SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION);
+  // Without resumption, every connection's certificate is checked. HTTP's framing notices a cut.
+  SSL_CTX_set_options(context.get(),
+                      SSL_OP_NO_TICKET | SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
+  SSL_CTX_set_session_cache_mode(context.get(), SSL_SESS_CACHE_OFF);
+  SSL_CTX_set_num_tickets(context.get(), 0);
+  absl::Status status;
+  if (!paths.certificate.empty()) status = UseIdentity(context.get(), paths, pem);
+  if (status.ok() && !paths.ca.empty()) status = UseAuthorities(context.get(), paths, pem);
+  ERR_clear_error();
+  if (!status.ok()) return status;
+  return std::make_shared<const TlsMaterial>(TlsMaterial{std::move(pem), context});
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<TlsFiles>> TlsFiles::Open(const PemSet& paths, Listener listener) {
+  if (paths.certificate.empty() != paths.key.empty()) {
+    return absl::InvalidArgumentError("a certificate and its key must be given together");
+  }
+  std::shared_ptr<TlsFiles> files(new TlsFiles(paths, std::move(listener)));
+  if (absl::Status status = files->Load(); !status.ok()) return status;
+  return files;
+}
+
+std::shared_ptr<const TlsMaterial> TlsFiles::Current() {
+  std::unique_lock lock(mutex_);
+  if (std::chrono::steady_clock::now() - read_at_ < kReadPeriod) return material_;
+  const std::shared_ptr<const TlsMaterial> before = material_;
+  const absl::Status status = Load();
+  const bool news = std::exchange(problem_, status) != status || material_ != before;
+  std::shared_ptr<const TlsMaterial> current = material_;
+  lock.unlock();
+  if (news && listener_) listener_(status);
+  return current;
+}
+
+absl::Status TlsFiles::Load() {
+  read_at_ = std::chrono::steady_clock::now();
+  PemSet pem;
+  for (const auto part : {&PemSet::certificate, &PemSet::key, &PemSet::ca}) {
+    if (absl::Status status = ReadFile(paths_.*part, pem.*part); !status.ok()) return status;
+  }
+  if (material_ && material_->pem == pem) return absl::OkStatus();
+  auto checked = Check(paths_, std::move(pem));
+  if (checked.ok()) material_ = *checked;
+  return checked.status();
+}
+
+std::string DescribeReload(const absl::Status& status) {
+  return status.ok() ? "reloaded the certificates"
+                     : "keeping the old certificates: " + std::string(status.message());
+}
+
+std::string TakeTlsError() {
+  const char* reason = ERR_reason_error_string(ERR_peek_last_error());
+  ERR_clear_error();
+  return reason != nullptr ? reason : "no reason given";
+}
+
+}  // namespace cardroom::access

@@ -1,0 +1,33 @@
+#include "adapters/shim/admission.h"
+
+#include "adapters/shim/admission_wire.h"
+
+namespace cardroom::shim {
+namespace {
+
+HttpReply Admit(const Backend& backend, const HttpRequest& http) {
+  const absl::StatusOr<Review> review = ReadReview(http.body);
+  if (!review.ok()) return ErrorReply(400, std::string(review.status().message()));
+  if (review->extended_resources.empty()) return {.body = WriteReview(*review, {})};
+  v1::AdmitPodRequest request;
+  request.set_pod_json(review->pod_json);
+  const absl::StatusOr<v1::AdmitPodResponse> response = backend.client().AdmitPod(request);
+  if (response.ok()) {
+    const auto& warnings = response->warnings();
+    return {.body = WriteReview(
+                *review, {response->refusal(), response->json_patch(), {warnings.begin(), warnings.end()}})};
+  }
+  const std::vector<std::string_view> names(review->extended_resources.begin(),
+                                            review->extended_resources.end());
+  if (backend.KnownToWantNoGpu(names)) return {.body = WriteReview(*review, {})};
+  return ErrorReply(absl::IsInvalidArgument(response.status()) ? 400 : 503,
+                    backend.Describe(response.status()));
+}
+
+}  // namespace
+
+void AddAdmissionRoute(Routes& routes, const Backend& backend) {
+  routes.Post("/admission", std::bind_front(Admit, std::cref(backend)), access::Role::kReader);
+}
+
+}  // namespace cardroom::shim

@@ -1,0 +1,17 @@
+// The mutating admission webhook, translated to cardroom.v1.Admission.
+//
+//   POST /admission  AdmitPod, for a request that creates a pod. Any other request is allowed
+//
+// A pod that wants no GPU is allowed whether the server answers or not. For another, a failed call gets
+// status 503, so that the webhook's failurePolicy decides. A malformed review gets 400.
+#pragma once
+
+#include "adapters/shim/backend.h"
+#include "adapters/shim/http.h"
+
+namespace cardroom::shim {
+
+// `backend` must outlive `routes`.
+void AddAdmissionRoute(Routes& routes, const Backend& backend);
+
+}  // namespace cardroom::shim

@@ -1,0 +1,158 @@
+#include "server/admission/admission.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/str_replace.h"
+#include "adapters/documents/document.h"
+#include "adapters/documents/printable.h"
+#include "adapters/hami/admission.h"
+#include "adapters/kube/views.h"
+
+namespace cardroom::server {
+namespace {
+
+using Json = nlohmann::json;
+
+std::string Dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+// A JSON Patch of `add` operations, each of which sets a member or appends to an array.
+class Patch {
+ public:
+  void Add(const std::string& path, Json value) {
+    operations_.push_back({{"op", "add"}, {"path", path}, {"value", std::move(value)}});
+  }
+  std::string Text() const { return operations_.empty() ? "" : Dump(operations_); }
+
+ private:
+  Json operations_ = Json::array();
+};
+
+// As a step of a JSON Pointer (RFC 6901).
+std::string Step(const std::string& key) {
+  return "/" + absl::StrReplaceAll(key, {{"~", "~0"}, {"/", "~1"}});
+}
+
+// The converter reads a demand only from a pod that names no node.
+absl::StatusOr<Pod> ReadUnbound(simdjson::dom::element root, const kube::Converter& converter) {
+  absl::StatusOr<kube::Conversion> conversion = converter.ConvertPod(simdjson::minify(root));
+  if (!conversion.ok()) return conversion.status();
+  Pod pod = std::get<Pod>(std::move(conversion->value));
+  if (pod.demand) return pod;
+  Json copy = Json::parse(simdjson::minify(root), nullptr, /*allow_exceptions=*/false);
+  if (copy.is_object() && copy["spec"].is_object()) copy["spec"].erase("nodeName");
+  conversion = converter.ConvertPod(Dump(copy));
+  if (!conversion.ok()) return conversion.status();
+  pod.demand = std::get<Pod>(conversion->value).demand;
+  if (!pod.demand) return absl::InvalidArgumentError("spec.nodeName: cannot be read");
+  return pod;
+}
+
+bool Accepts(const Demand& demand, DialectId dialect) {
+  return std::ranges::count(demand.gpu, dialect, &GpuRequest::dialect) > 0;
+}
+
+// Whether only a HAMi node can run the pod: it asks for what only those have, or there are no others.
+bool BoundForHami(const Demand& demand, const View* view) {
+  if (!Accepts(demand, DialectId::kHami)) return false;
+  if (demand.gpu.size() == 1) return true;
+  if (view == nullptr) return false;
+  bool any = false;
+  for (const NodeId id : view->index->order) {
+    const DialectId dialect = view->nodes[id]->dialect;
+    if (dialect != DialectId::kHami && Accepts(demand, dialect)) return false;
+    any = any || dialect == DialectId::kHami;
+  }
+  return any;
+}
+
+// The kubelet itself counts the whole GPUs of a plain node. Anywhere else someone must pick the cards.
+bool NeedsScheduler(const Pod& pod, const View* view) {
+  if (!Accepts(*pod.demand, DialectId::kPlain)) return true;
+  const std::optional<NodeId> node = view != nullptr ? view->FindNode(pod.node) : std::nullopt;
+  const DialectId dialect = node ? view->nodes[*node]->dialect : DialectId::kNone;
+  return dialect != DialectId::kNone && dialect != DialectId::kPlain;
+}
+
+// Other vendors' resources are listed as patterns, so they equal no name.
+bool NamesOurResource(const kube::PodView& pod, const kube::Converter& converter) {
+  return std::ranges::any_of(converter.GpuResourceNames(),
+                             [&](const std::string& name) { return kube::AmountOf(pod.requests, name) > 0; });
+}
+
+std::string Refusal(const Pod& pod, const kube::PodView& fields, const Config& config, const View* view) {
+  const Demand& demand = *pod.demand;
+  if (!demand.invalid.empty()) return demand.invalid;
+  if (!pod.node.empty() && NeedsScheduler(pod, view)) {
+    return "spec.nodeName: the pod would skip the scheduler, which picks its cards; remove this, and use the "
+           "nodeSelector kubernetes.io/hostname: " +
+           documents::Printable(pod.node);
+  }
+  const bool for_hami = pod.node.empty() && BoundForHami(demand, view);
+  for (const kube::ContainerView& container : fields.containers) {
+    std::string fault = hami::CheckPercentage(container, config.dialects.hami);
+    if (fault.empty() && for_hami) fault = hami::CheckPrivilege(container);
+    if (!fault.empty()) return fault;
+  }
+  return "";
+}
+
+void AddHamiDefaults(const Demand& demand, const kube::PodView& fields, const hami::Options& options,
+                     bool may_add_cores, Patch& patch) {
+  for (const kube::ContainerView& container : fields.containers) {
+    const int32_t app_index = container.position - demand.init_container_count;
+    const std::string path = app_index < 0 ? "/spec/initContainers/" + std::to_string(container.position)
+                                           : "/spec/containers/" + std::to_string(app_index);
+    const hami::Defaults defaults = hami::DefaultsFor(container, options, may_add_cores);
+    for (const auto& [name, value] : defaults.limits)
+      patch.Add(path + "/resources/limits" + Step(name), value);
+    if (!defaults.env.empty() && !container.spec["env"].present()) patch.Add(path + "/env", Json::array());
+    for (const auto& [name, value] : defaults.env) {
+      patch.Add(path + "/env/-", {{"name", name}, {"value", value}});
+    }
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Admission> AdmitPod(std::string_view pod_text, const Config& config,
+                                   const kube::Converter& converter, const View* view) {
+  const absl::StatusOr<documents::Document> document = documents::Document::Parse(pod_text);
+  if (!document.ok()) return document.status();
+  const absl::StatusOr<Pod> pod = ReadUnbound(document->root(), converter);
+  if (!pod.ok()) return pod.status();
+  const Demand& demand = *pod->demand;
+  const AdmissionOptions& options = config.admission;
+  const bool unassigned = demand.scheduler_name.empty() || demand.scheduler_name == "default-scheduler";
+  // A mirror pod runs already: refusing it would only hide it.
+  if (!demand.WantsGpu() || (!unassigned && demand.scheduler_name != options.scheduler_name) ||
+      (pod->kind == PodKind::kMirror && !pod->node.empty())) {
+    return Admission{};
+  }
+
+  kube::FieldReader reader(document->root());
+  const kube::PodView fields(reader.root());
+  Admission admission;
+  if (!demand.unsupported.empty()) {
+    const bool ours = NamesOurResource(fields, converter);
+    if (ours || !unassigned) admission.warnings.push_back("Cardroom cannot place it: " + demand.unsupported);
+    if (!ours) return admission;
+  }
+  admission.refusal = Refusal(*pod, fields, config, view);
+  if (!admission.refusal.empty() || !pod->node.empty()) return admission;
+
+  Patch patch;
+  if (!options.scheduler_name.empty() && demand.scheduler_name != options.scheduler_name) {
+    patch.Add("/spec/schedulerName", options.scheduler_name);
+  }
+  if (!options.runtime_class_name.empty() && !fields.spec["runtimeClassName"].present()) {
+    patch.Add("/spec/runtimeClassName", options.runtime_class_name);
+  }
+  if (Accepts(demand, DialectId::kHami)) {
+    AddHamiDefaults(demand, fields, config.dialects.hami, BoundForHami(demand, view), patch);
+  }
+  admission.json_patch = patch.Text();
+  return admission;
+}
+
+}  // namespace cardroom::server

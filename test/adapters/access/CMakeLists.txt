@@ -1,0 +1,1 @@
+cardroom_test(access_test cardroom_access)
