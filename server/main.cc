@@ -22,6 +22,7 @@ int Fail(const absl::Status& status) {
 }
 
 std::atomic<bool> serving = false;
+std::atomic<bool> deposed = false;
 sem_t stop_requests;
 
 // While a snapshot loads there is nothing to finish.
@@ -38,16 +39,21 @@ int Serve(const Config& config, ServerOptions options) {
 
   StartLog(config.log_level);
   options.on_warning = [](const std::string& warning) { Log(Severity::kWarning, warning); };
+  options.on_deposed = [] {
+    deposed = true;
+    sem_post(&stop_requests);
+  };
   absl::StatusOr<std::unique_ptr<Server>> server = Server::Start(config, std::move(options));
   if (!server.ok()) return Fail(server.status());
   serving = true;
   std::cout << "listening on " << (*server)->address() << std::endl;
+  if (!config.metrics_listen.empty()) std::cout << "metrics on " << (*server)->metrics_address() << std::endl;
 
   while (sem_wait(&stop_requests) != 0) {
   }
   Log(Severity::kInfo, "stopping");
   server->reset();
-  return 0;
+  return deposed ? kFailed : 0;
 }
 
 void DeclareAccess(CLI::App& app, AccessOptions& access) {

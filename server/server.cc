@@ -1,5 +1,8 @@
 #include "server/server.h"
 
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "adapters/documents/printable.h"
 #include "adapters/documents/snapshot.h"
@@ -8,6 +11,8 @@
 #include "server/engine/status.h"
 #include "server/live/hold_record.h"
 #include "server/live/live.h"
+#include "server/metrics/exposer.h"
+#include "server/metrics/meter.h"
 #include "server/rpc/rpc_server.h"
 
 namespace cardroom::server {
@@ -41,10 +46,12 @@ absl::Status LoadSnapshot(Engine& engine, const ServerOptions& options) {
 
 class Parts final : public Server {
  public:
-  Parts(Engine::Options options, kube::Converter converter)
-      : engine_(std::move(options), std::move(converter)) {}
+  Parts(const Config& config, const ServerOptions& options, kube::Converter converter)
+      : meter_(config.metrics_listen.empty() ? nullptr : std::make_unique<Meter>()),
+        engine_({config, options.dry_run, options.clock, meter_.get()}, std::move(converter)) {}
 
   ~Parts() override {
+    if (backend_) backend_->StepDown();
     // A call that waits for the API server, or for a node's lock, would outlast the drain.
     const std::jthread timer([this](const std::stop_token& stop) {
       if (Pause(RpcServer::kDrainTime, stop) && backend_) backend_->Interrupt();
@@ -60,12 +67,17 @@ class Parts final : public Server {
     }
     CARDROOM_ASSIGN(rpc, RpcServer::Start(engine_, options.listen));
     rpc_ = std::move(rpc);
+    if (meter_) {
+      CARDROOM_ASSIGN(exposer, Exposer::Start(engine_, *meter_, engine_.config().metrics_listen));
+      exposer_ = std::move(exposer);
+    }
     // Only now, so that a second server on a taken port writes nothing.
     if (backend_) backend_->Start();
     return absl::OkStatus();
   }
 
   const std::string& address() const override { return rpc_->address(); }
+  std::string metrics_address() const override { return exposer_ ? exposer_->address() : ""; }
   std::shared_ptr<grpc::Channel> channel() override { return rpc_->InProcessChannel(); }
 
  private:
@@ -80,23 +92,49 @@ class Parts final : public Server {
       };
       return ListCluster(engine_, std::move(config), on_object, options.on_warning);
     }
-    CARDROOM_ASSIGN(backend, WatchCluster(engine_, std::move(config)));
+    CARDROOM_ASSIGN(backend, WatchCluster(engine_, std::move(config), options.on_deposed));
     backend_ = std::move(backend);
     return absl::OkStatus();
   }
 
+  const std::unique_ptr<Meter> meter_;
   Engine engine_;
   std::unique_ptr<LiveCluster> backend_;
+  std::unique_ptr<Exposer> exposer_;
   std::unique_ptr<RpcServer> rpc_;
 };
+
+absl::Status CheckName(const char* flag, const std::string& name) {
+  const auto plain = [](char c) { return absl::ascii_islower(c) || absl::ascii_isdigit(c); };
+  if (!name.empty() && name.size() <= 253 && plain(name.front()) && plain(name.back()) &&
+      std::ranges::all_of(name, [&](char c) { return plain(c) || c == '-' || c == '.'; })) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat(flag, ": expected lower-case letters, digits, - and ., found ", documents::Quoted(name)));
+}
+
+absl::Status CheckElection(const Config& config, const ServerOptions& options) {
+  const ElectionOptions& election = config.election;
+  if (!election.enabled) return absl::OkStatus();
+  if (!options.in_cluster && options.kubeconfig.empty()) {
+    return absl::InvalidArgumentError(
+        "--leader-elect needs a cluster to keep its Lease in: add --kubeconfig or --in-cluster");
+  }
+  CARDROOM_RETURN_IF_ERROR(CheckName("--leader-elect-name", election.lease_name));
+  return election.lease_namespace.empty() ? absl::OkStatus()
+                                          : CheckName("--leader-elect-namespace", election.lease_namespace);
+}
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Config& config, ServerOptions options) {
+  CARDROOM_RETURN_IF_ERROR(CheckElection(config, options));
+  if (!options.on_deposed) options.on_deposed = [] {};
   if (!options.on_progress) options.on_progress = [](const LoadProgress&) {};
   if (!options.on_warning) options.on_warning = [](const std::string&) {};
   CARDROOM_ASSIGN(converter, dialects::MakeConverter(config.dialects));
-  auto server = std::make_unique<Parts>(Engine::Options{config, options.dry_run, options.clock}, converter);
+  auto server = std::make_unique<Parts>(config, options, converter);
   CARDROOM_RETURN_IF_ERROR(server->Run(options));
   return server;
 }

@@ -25,6 +25,9 @@ struct ServerOptions {
   bool dry_run = false;
   std::function<absl::Time()> clock = absl::Now;
 
+  // Called from another thread if the server has lost its Lease. It does nothing more, so destroy it.
+  std::function<void()> on_deposed;
+
   // As in EmbeddedOptions.
   std::function<void(const LoadProgress&)> on_progress;
   std::function<void(const std::string&)> on_warning;
@@ -36,7 +39,8 @@ class Server : public Embedded {
   // A snapshot is loaded before this returns. A watched cluster is not: the server is not ready until it is.
   static absl::StatusOr<std::unique_ptr<Server>> Start(const Config& config, ServerOptions options);
 
-  virtual const std::string& address() const = 0;  // With the port that the system picked.
+  virtual const std::string& address() const = 0;   // With the port that the system picked.
+  virtual std::string metrics_address() const = 0;  // Likewise. Empty if it serves none.
 };
 
 }  // namespace cardroom::server

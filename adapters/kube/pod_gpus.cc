@@ -1,5 +1,6 @@
 // What a pod asks of GPUs or holds of them, across the dialects and plain device plugins.
 #include <algorithm>
+#include <set>
 
 #include "adapters/documents/printable.h"
 #include "adapters/kube/readers.h"
@@ -83,6 +84,46 @@ bool WithinLimits(const std::vector<CardUse>& cards) {
          });
 }
 
+// A pod's owner can edit its record but not its spec, so no container is charged less than it asks for. A
+// percentage replaces the recorded amount, since only the card says which is more.
+void ChargeAtLeast(const ContainerRequest& asked, std::vector<CardUse>& cards) {
+  std::set<std::pair<std::string, int32_t>> named;
+  bool anywhere = false;
+  for (CardUse& use : cards) {
+    if (use.position != asked.position) continue;
+    use.cores = std::max(use.cores, asked.cores);
+    if (asked.memory == 0) {
+      use.memory_percent = std::max(use.memory == 0 ? use.memory_percent : 0, asked.memory_percent);
+      use.memory = 0;
+    } else if (use.memory > 0 || use.memory_percent < 100) {
+      use.memory = std::max(use.memory, asked.memory);
+    }
+    named.emplace(use.card_id, use.card_index);
+    anywhere = anywhere || (use.card_id.empty() && use.card_index < 0);
+  }
+  if (std::ssize(named) < asked.cards && !anywhere) cards.push_back(OnUnknownCard(asked));
+}
+
+// The dialects whose record counts: those that own one of the pod's resources. If none does, the resources
+// may have names that the config lacks, and any record counts, unless the pod asks no device plugin for
+// anything.
+std::vector<const Dialect*> RecordKeepers(const PodView& view, const Context& context) {
+  const std::vector<std::string_view> names = GpuResourceNames(view, context);
+  std::vector<const Dialect*> dialects;
+  const auto of_plugin = [](const auto& request) {
+    return request.first.find('/') != std::string_view::npos;
+  };
+  const bool plainly_none =
+      !view.containers.empty() && !view.requests_unknown && std::ranges::none_of(view.requests, of_plugin);
+  if (plainly_none) return dialects;
+  for (const auto& dialect : context.dialects) {
+    if (names.empty() ||
+        std::ranges::any_of(names, [&](std::string_view name) { return dialect->OwnsResource(name); }))
+      dialects.push_back(dialect.get());
+  }
+  return dialects;
+}
+
 }  // namespace
 
 CardUse OnUnknownCard(const ContainerRequest& container) {
@@ -142,7 +183,7 @@ void ReadGpuDemand(const PodView& view, const Context& context, Demand& demand) 
 GpuUse ReadGpuUse(const PodView& view, const Context& context) {
   GpuUse use{.whole_gpus = WholeGpus(view, context)};
   bool broken = false;
-  for (const auto& dialect : context.dialects) {
+  for (const Dialect* dialect : RecordKeepers(view, context)) {
     std::optional<RecordReading> record = dialect->ReadRecord(view);
     if (!record) continue;
     use.recorded_by = dialect->id();
@@ -153,6 +194,9 @@ GpuUse ReadGpuUse(const PodView& view, const Context& context) {
     broken = broken || !record->cards;
     if (!record->cards || record->cards->empty()) continue;
     use.cards = *std::move(record->cards);
+    if (const std::optional<GpuRequest> request = dialect->ReadRequest(view).request) {
+      for (const ContainerRequest& container : request->containers) ChargeAtLeast(container, use.cards);
+    }
     break;
   }
   if (use.cards.empty()) GuessCards(view, context, use);

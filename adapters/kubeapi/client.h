@@ -40,6 +40,8 @@ struct CallOptions {
   bool wait_when_throttled = true;
   // Ends the call at once with Cancelled.
   std::stop_token stop;
+  // If set, it is asked before each round of network writes, and false ends the call as a timeout does.
+  std::function<bool()> in_time;
 };
 
 struct Request {

@@ -139,7 +139,8 @@ class Connection::Transfer {
     const std::stop_callback wake(exchange_.stop, [this] { curl_multi_wakeup(multi_); });
     Clock::time_point deadline = exchange_.deadline;
     while (!exchange_.stop.stop_requested()) {
-      if (Clock::now() >= deadline) {
+      const auto& in_time = exchange_.request.options.in_time;
+      if (Clock::now() >= deadline || (in_time && !in_time())) {
         return absl::DeadlineExceededError(
             absl::StrCat("the API server at ", config_.server, " did not answer in time"));
       }

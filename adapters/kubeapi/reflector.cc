@@ -6,7 +6,9 @@
 #include <thread>
 
 #include "absl/random/random.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "adapters/kubeapi/json.h"
 #include "adapters/kubeapi/waiting.h"
 #include "adapters/kubeapi/watch.h"
 
@@ -15,6 +17,15 @@ namespace {
 
 // A server that asks for more than this is asked again anyway.
 constexpr absl::Duration kLongestRetryAfter = absl::Minutes(1);
+
+// The API server sends a bookmark from 2 s before a watch's end, and looks for such watches every second.
+constexpr absl::Duration kCatchUpPeriod = absl::Seconds(2);
+
+bool Reached(const std::string& version, const std::string& goal) {
+  uint64_t at = 0;
+  uint64_t wanted = 0;
+  return absl::SimpleAtoi(version, &at) && absl::SimpleAtoi(goal, &wanted) && at >= wanted;
+}
 
 // Whether watching on from the same resource version is hopeless.
 bool NeedsList(const absl::Status& status) {
@@ -48,14 +59,62 @@ class Reflector::Loop {
     return synced_.wait_until(lock, After(timeout), [this] { return state_.synced; });
   }
 
+  void CatchUp() {
+    const std::lock_guard lock(mutex_);
+    wanted_at_ = Clock::now();
+    step_.request_stop();
+  }
+
  private:
   void Run(const std::stop_token& stop) {
-    while (true) {
-      const absl::Status status = position_ ? WatchOnce(stop) : ListOnce(stop);
-      if (stop.stop_requested() || absl::IsCancelled(status)) return;
+    while (!stop.stop_requested()) {
+      std::stop_source step;
+      const std::stop_callback forward(stop, [&] { step.request_stop(); });
+      const bool behind = BeginStep(step);
+      const absl::Status status = !position_ ? ListOnce(stop)
+                                  : behind   ? CatchUpOnce(*position_, stop)
+                                             : WatchOnce(step.get_token());
+      if (step.stop_requested()) continue;
+      if (absl::IsCancelled(status)) return;
       if (!status.ok()) Report(status);
-      if (!Sleep(Pause(status), stop)) return;
+      Sleep(Pause(status), step.get_token());
     }
+  }
+
+  // Returns whether it must catch up.
+  bool BeginStep(const std::stop_source& step) {
+    const std::lock_guard lock(mutex_);
+    step_ = step;
+    return state_.complete_at < wanted_at_;
+  }
+
+  absl::Status CatchUpOnce(Listed& position, const std::stop_token& stop) {
+    const Clock::time_point began = Clock::now();
+    const absl::StatusOr<std::string> body =
+        client_.Get(WithQuery(source_.Path(position.resource.version), "limit", "1"), {.stop = stop});
+    simdjson::dom::parser parser = NewObjectParser();
+    const MaybeElement metadata = parser.parse(body.value_or("{}"))["metadata"];
+    const std::string goal = Text(metadata["resourceVersion"]);
+    int64_t more = 0;
+    const bool large =
+        metadata["remainingItemCount"].get(more) == simdjson::SUCCESS && more >= options_.list.page_size;
+    if (large && !Reached(position.resource_version, goal)) {
+      std::stop_source done;
+      const std::stop_callback forward(stop, [&] { done.request_stop(); });
+      const WatchOptions watch{.period = kCatchUpPeriod,
+                               .silence_limit = kCatchUpPeriod + options_.silence_grace,
+                               .stop = done.get_token(),
+                               .on_progress = [&] {
+                                 if (Reached(position.resource_version, goal)) done.request_stop();
+                               }};
+      Watch(client_, source_, sink_, watch, position).IgnoreError();
+    }
+    if (!large || !Reached(position.resource_version, goal)) {
+      position_.reset();
+      return ListOnce(stop);
+    }
+    MarkComplete(Presence::kServed, began);
+    return absl::OkStatus();
   }
 
   absl::Status ListOnce(const std::stop_token& stop) {
@@ -65,7 +124,7 @@ class Reflector::Loop {
     if (listed.ok()) {
       position_ = *std::move(listed);
       resource_ = position_->resource;
-      MarkCurrent(Presence::kServed, began);
+      MarkComplete(Presence::kServed, began);
       return absl::OkStatus();
     }
 
@@ -76,7 +135,7 @@ class Reflector::Loop {
     const Presence presence = absent ? Presence::kAbsent : Presence::kForbidden;
     if (presence != before || !State().last_error.ok()) DeliverEmptyList();
     if (presence != before && presence == Presence::kForbidden) sink_.OnError(resource_, listed.status());
-    MarkCurrent(presence, began);
+    MarkComplete(presence, began);
     failures_ = 0;
     return absl::OkStatus();
   }
@@ -126,8 +185,17 @@ class Reflector::Loop {
 
   void MarkCurrent(Presence presence, Clock::time_point at) {
     const std::lock_guard lock(mutex_);
-    state_ = {.synced = true, .presence = presence, .current_at = std::max(at, state_.current_at)};
+    state_ = {.synced = true,
+              .presence = presence,
+              .current_at = std::max(at, state_.current_at),
+              .complete_at = state_.complete_at};
     synced_.notify_all();
+  }
+
+  void MarkComplete(Presence presence, Clock::time_point at) {
+    MarkCurrent(presence, at);
+    const std::lock_guard lock(mutex_);
+    state_.complete_at = at;
   }
 
   void Report(const absl::Status& error) {
@@ -151,7 +219,10 @@ class Reflector::Loop {
 
   mutable std::mutex mutex_;
   mutable std::condition_variable synced_;
-  ReflectorState state_;  // Guarded by mutex_.
+  // Guarded by mutex_.
+  ReflectorState state_;
+  Clock::time_point wanted_at_;  // Of the latest CatchUp.
+  std::stop_source step_;        // Ends the present watch or pause.
 
   std::jthread thread_;  // Last, so that it stops before the rest is destroyed.
 };
@@ -162,6 +233,8 @@ Reflector::Reflector(Client& client, Source source, Sink& sink, ReflectorOptions
 Reflector::~Reflector() = default;
 
 ReflectorState Reflector::State() const { return loop_->State(); }
+
+void Reflector::CatchUp() { loop_->CatchUp(); }
 
 bool Reflector::WaitUntilSynced(absl::Duration timeout) const { return loop_->WaitUntilSynced(timeout); }
 

@@ -37,6 +37,9 @@ struct ReflectorState {
   Presence presence = Presence::kUnknown;
   // When the sink's picture was last known to match the server's. Meaningful once synced.
   std::chrono::steady_clock::time_point current_at;
+  // The sink has every change that was made before this. Unlike `current_at`, it does not rest on the watch
+  // being prompt: only a list and CatchUp move it.
+  std::chrono::steady_clock::time_point complete_at;
   absl::Status last_error;  // OK again after the next success.
 
   // The time since `current_at`; infinite until synced.
@@ -53,6 +56,10 @@ class Reflector {
   ~Reflector();
 
   ReflectorState State() const;
+
+  // Makes `complete_at` pass the present moment soon. A kind of one page is listed again. For a larger one
+  // the watch is followed up to the server's present resource version, and only if that fails is it listed.
+  void CatchUp();
 
   // False if `timeout` passed first.
   bool WaitUntilSynced(absl::Duration timeout) const;

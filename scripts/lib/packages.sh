@@ -7,6 +7,7 @@ BUILD_PACKAGES=(
   libspdlog-dev libsimdjson-dev nlohmann-json3-dev rapidjson-dev libyaml-dev
   libcurl4-openssl-dev libboost1.81-dev libcli11-dev
   libssl-dev
+  prometheus-cpp-dev libcivetweb-dev
   libbenchmark-dev libgtest-dev libgmock-dev
 )
 TEST_PACKAGES=(

@@ -1,3 +1,3 @@
 cardroom_library(cardroom_server_engine
   PUBLIC cardroom_server_config Threads::Threads
-  PRIVATE spdlog::spdlog)
+  PRIVATE spdlog::spdlog nlohmann_json::nlohmann_json)

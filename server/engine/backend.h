@@ -23,6 +23,8 @@ struct Health {
   std::string not_ready;  // Why no question is answered; empty if they are.
   // Why the picture is good enough to place by, but not to evict by; empty if it is.
   std::string no_eviction;
+  bool standby = false;  // It stands for election and does not lead. Then it is not ready either.
+  std::string cold;      // Why its picture is not current, whether it leads or not; empty if it is.
 };
 
 struct BindOrder {
@@ -46,6 +48,9 @@ class Backend {
   // Pins the pod's hold, if it has one, and binds it. After a failure the hold is ready again as soon as it
   // is certain that the pod is not bound.
   virtual absl::Status Bind(const BindOrder& order) = 0;
+
+  // Whether the approval of this plan would outlast the process. `reservation` is 0 if it has none yet.
+  virtual bool ApprovalStored(const std::string& /*plan_id*/, ReservationId /*reservation*/) { return true; }
 
   // Puts the record's annotations on a pod that another scheduler will bind.
   virtual absl::Status Annotate(const Pod& pod, const kube::Record& record) = 0;

@@ -120,6 +120,7 @@ ViewPtr Books::Settle() {
     if (change.kind == ReservationEvent::Kind::kDropped) OnDropped(*this, *change.reservation);
     events.push_back(Describe(change));
   }
+  cap.Update(cluster, now);
   return view;
 }
 

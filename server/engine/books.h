@@ -9,6 +9,7 @@
 #include "absl/container/node_hash_map.h"
 #include "core/cluster.h"
 #include "server/engine/backoff.h"
+#include "server/engine/eviction_cap.h"
 #include "server/engine/passed_nodes.h"
 #include "server/engine/question.h"
 
@@ -98,6 +99,8 @@ struct Notice {
 struct Books {
   Cluster cluster;
   Backoff backoff;
+  EvictionCap cap;
+  PreemptionMode mode = PreemptionMode::kAutomatic;        // No policy is more lenient.
   absl::node_hash_map<std::string, Asker> askers;          // By UID.
   std::map<std::string, Proposal> proposals;               // By gang, or else by the pod's UID.
   absl::flat_hash_map<std::string, Rejection> rejections;  // By plan id.

@@ -23,16 +23,32 @@ Pod Bound(const Placement& placement, absl::Time now) {
   return pod;
 }
 
+DecisionPtr UnderMode(PreemptionMode mode, const DecisionPtr& decision) {
+  if (mode != PreemptionMode::kOnApproval || decision->outcome != Outcome::kPreempt ||
+      decision->needs_approval)
+    return decision;
+  auto marked = std::make_shared<Decision>(*decision);
+  marked->needs_approval = true;
+  marked->reason += "; needs approval";
+  return marked;
+}
+
 }  // namespace
 
 Engine::Engine(Options options, kube::Converter converter)
     : options_(std::move(options)),
       converter_(std::move(converter)),
-      state_(options_.config, options_.clock),
+      state_(options_.config, options_.clock, options_.observer),
       reserver_(state_, {.dry_run = options_.dry_run,
                          .decline_grace = options_.config.decline_grace,
                          .health = [this] { return health(); },
-                         .evicts = [this] { return backend_ != nullptr; }}),
+                         .evicts = [this] { return backend_ != nullptr; },
+                         .stored =
+                             [this](const Answer& answer) {
+                               return backend_ == nullptr ||
+                                      backend_->ApprovalStored(
+                                          answer.plan_id, answer.reservation ? answer.reservation->id : 0);
+                             }}),
       housekeeper_([this](const std::stop_token& stop) { KeepHouse(stop); }) {}
 
 void Engine::KeepHouse(const std::stop_token& stop) {
@@ -55,6 +71,12 @@ void Engine::KeepHouse(const std::stop_token& stop) {
 absl::Status Engine::CheckReady() const {
   const Health now = health();
   return now.not_ready.empty() ? absl::OkStatus() : absl::UnavailableError("not ready: " + now.not_ready);
+}
+
+absl::Status Engine::CheckLeading() const { return health().standby ? CheckReady() : absl::OkStatus(); }
+
+void Engine::NoteCall(std::string_view request_type, absl::StatusCode code, absl::Time began) const {
+  if (options_.observer != nullptr) options_.observer->OnCall(request_type, code, absl::Now() - began);
 }
 
 absl::Status Engine::CheckFed() const {
@@ -109,7 +131,9 @@ absl::StatusOr<PodPtr> Engine::ResolveTrusted(const PodSource& source) {
 
 Request Engine::RequestForOne(const PodPtr& pod) {
   const State::Access books = state_.Lock();
-  return books->cluster.RequestForOne(pod, books->now);
+  Request request = books->cluster.RequestForOne(pod, books->now);
+  ApplyMode(books->mode, request);
+  return request;
 }
 
 Answer Engine::SelectVictims(const Question& question) {
@@ -149,7 +173,16 @@ ExplainedPod Engine::Explain(const PodPtr& pod) {
 
 void Engine::PlanBacklog(absl::FunctionRef<bool(const BacklogEntry&, int32_t priority)> visit) {
   Cluster copy = state_.Lock()->cluster;
-  cardroom::PlanBacklog(copy, state_.Now(), [&](const BacklogEntry& entry) {
+  const PreemptionMode mode = options_.config.mode;
+  if (mode == PreemptionMode::kNever) {
+    copy.Apply(PreemptionPolicy{.name = "preemption.mode, in the config,", .rules = {.mode = mode}});
+  }
+  // A policy with the mode OnApproval would also honour every pod's own mark.
+  DecisionPtr planned;
+  DecisionPtr shown;
+  cardroom::PlanBacklog(copy, state_.Now(), [&](BacklogEntry entry) {
+    if (std::exchange(planned, entry.decision) != entry.decision) shown = UnderMode(mode, entry.decision);
+    entry.decision = shown;
     return visit(entry, copy.store().PriorityOf(*entry.pod));
   });
 }
@@ -205,6 +238,7 @@ absl::Status Engine::BindInPicture(const Placement& placement) {
 absl::StatusOr<Booking> Engine::Bind(const PodSource& source, const std::string& node,
                                      absl::Duration timeout) {
   if (options_.dry_run) return absl::FailedPreconditionError("the server runs dry, so it binds nothing");
+  CARDROOM_RETURN_IF_ERROR(CheckLeading());
   CARDROOM_ASSIGN(pod, Find(source));
   if (pod->node == node) return Booking{.placement = {.pod = pod, .node = node}};
   CARDROOM_RETURN_IF_ERROR(CheckPending(pod));

@@ -50,6 +50,7 @@ class Engine {
     Config config;
     bool dry_run = false;
     Clock clock = absl::Now;
+    Observer* observer = nullptr;  // Must outlive the engine.
   };
 
   Engine(Options options, kube::Converter converter);
@@ -59,7 +60,11 @@ class Engine {
   void Watch(Backend& backend) { backend_ = &backend; }
 
   Health health() const { return backend_ != nullptr ? backend_->health() : Health{}; }
-  absl::Status CheckReady() const;  // Unavailable, saying why, if it is not.
+  absl::Status CheckReady() const;    // Unavailable, saying why, if it is not.
+  absl::Status CheckLeading() const;  // The same, but only on a standby.
+
+  // Tells the observer of a call that began at `began` and ends now.
+  void NoteCall(std::string_view request_type, absl::StatusCode code, absl::Time began) const;
 
   // All at once. FailedPrecondition while watching.
   absl::Status Apply(std::vector<kube::Value> values);

@@ -3,16 +3,22 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "server/engine/audit.h"
 #include "server/engine/log.h"
 
 namespace cardroom::server {
 
-void Log(const Event& event) {
+const char* Name(Event::Kind kind) {
   constexpr const char* kWords[] = {"reserved", "refused", "proposed", "approved", "rejected", "evicted",
                                     "ready",    "bound",   "dropped",  "failed",   "restored"};
+  return kWords[static_cast<int>(kind)];
+}
+
+void Log(const Event& event) {
+  if (event.kind == Event::Kind::kEvicted) Audit(AuditLine(event));
   const std::string subject = !event.gang.empty() ? "gang " + event.gang : event.pod ? event.pod->Key() : "";
   Log(event.kind == Event::Kind::kFailed ? Severity::kWarning : Severity::kInfo,
-      absl::StrCat(subject, ": ", kWords[static_cast<int>(event.kind)], ": ", event.message));
+      absl::StrCat(subject, ": ", Name(event.kind), ": ", event.message));
 }
 
 EventPtr Journal::Add(Event event) {

@@ -40,13 +40,18 @@ struct Event {
   std::string node;
   ReservationId reservation = 0;
   std::string plan_id;
+  int32_t priority = 0;       // For kEvicted: the preemptor's, as ranked.
+  bool by_scheduler = false;  // For kEvicted: the scheduler made the request.
   absl::Time time;
   int64_t sequence = 0;
 };
 
 using EventPtr = std::shared_ptr<const Event>;
 
-// Writes the event to the log.
+// One word, such as "reserved".
+const char* Name(Event::Kind kind);
+
+// Writes the event to the log, and an eviction to the audit trail too.
 void Log(const Event& event);
 
 // Thread-safe. Keeps the last kCapacity events; a reader that falls behind misses some.

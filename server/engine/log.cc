@@ -3,6 +3,8 @@
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 
+#include <cstdio>
+
 #include "adapters/documents/printable.h"
 
 namespace cardroom::server {
@@ -27,6 +29,12 @@ void Log(Severity severity, std::string_view message) {
   const spdlog::level::level_enum level = kLevels[static_cast<int>(severity)];
   if (!Logger() || !Logger()->should_log(level)) return;
   Logger()->log(level, spdlog::string_view_t(documents::Printable(message, 2000)));
+}
+
+void Audit(const std::string& line) {
+  if (!Logger()) return;
+  std::fputs((line + "\n").c_str(), stdout);
+  std::fflush(stdout);
 }
 
 }  // namespace cardroom::server

@@ -15,4 +15,7 @@ void StartLog(const std::string& level);
 // Writes one line, with control characters escaped. Never call it under State's lock.
 void Log(Severity severity, std::string_view message);
 
+// Writes one line as it is to standard output, whatever the level. Never call it under State's lock.
+void Audit(const std::string& line);
+
 }  // namespace cardroom::server

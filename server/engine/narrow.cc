@@ -126,6 +126,7 @@ Narrowed ApplyAll(Books& books, const Question& question, Request whole) {
   Request& request = narrowed.request;
   if (!request.refusal) request.refusal = RefusalForQuotaDoubt(books, request);
   if (request.refusal) return narrowed;
+  ApplyMode(books.mode, request);
   request.reach = std::min(request.reach, question.reach);
   request.spared.insert(question.spared.begin(), question.spared.end());
   for (const auto& [uid, until] : books.spared) {
@@ -142,6 +143,11 @@ Narrowed ApplyAll(Books& books, const Question& question, Request whole) {
 
 bool NeedsOffers(const Store& store, const Pod& pod) {
   return !pod.demand->unmodelled.empty() || !pod.anti_affinity.empty() || store.Repels(pod);
+}
+
+void ApplyMode(PreemptionMode mode, Request& request) {
+  request.rules.mode = std::max(request.rules.mode, mode);
+  if (mode == PreemptionMode::kNever) ForbidEviction(request, "the config sets preemption.mode to Never");
 }
 
 void ForbidEviction(Request& request, std::string reason, absl::Time until) {

@@ -34,6 +34,9 @@ Narrowed Narrow(Books& books, const Question& question);
 // The same for the pod alone, with its own hold left out. It cannot be committed.
 Request NarrowAlone(Books& books, const Question& question);
 
+// Makes the request no more lenient than the config's mode. Narrow does this too.
+void ApplyMode(PreemptionMode mode, Request& request);
+
 // Keeps the first reason why nobody is evicted.
 void ForbidEviction(Request& request, std::string reason, absl::Time until = absl::InfiniteFuture());
 

@@ -17,6 +17,7 @@ constexpr int kUnfrozenAttempts = 3;
 constexpr int kMaxAttempts = 10;  // Even a frozen cluster changes as holds expire.
 // The offer of all nodes follows that of the nominated node within this time.
 constexpr absl::Duration kProbeTime = absl::Seconds(1);
+constexpr absl::Duration kStoringTime = absl::Seconds(5);
 
 // The answer for a pod that has a reservation.
 Answer Held(Books& books, const PodPtr& pod, const ReservationPtr& reservation, const Offer* offer,
@@ -52,6 +53,7 @@ absl::StatusOr<ReservationPtr> Take(Books& books, const Question& question, cons
   CARDROOM_ASSIGN(reservation, books.cluster.Commit(request, *decision, books.now));
   for (const ReservationId displaced : decision->displaced) books.backoff.Excuse(displaced);
   books.proposals.erase(SubjectOf(request));
+  books.cap.Served(request);
   for (const Placement& placement : decision->placements) {
     Asker& asker = books.AskerOf(placement.pod);
     asker.question.by_scheduler = question.by_scheduler;
@@ -207,7 +209,12 @@ void Reserver::DropIfRoomElsewhere(const Question& question) {
   books->cluster.Release(reservation->id, "room has come free elsewhere");
 }
 
-absl::StatusOr<Answer> Reserver::Attempt(const Question& question, const Goal& goal) {
+absl::StatusOr<Answer> Reserver::Attempt(Question question, const Goal& goal) {
+  // In a watched cluster a member counts only if the cluster has it. That was checked when it was sent, but
+  // not for one that can only be refused.
+  std::erase_if(question.siblings, [&](const PodPtr& pod) {
+    return options_.evicts() && (!goal.caller_waits || !pod->demand->unsupported.empty());
+  });
   std::unique_lock<std::recursive_mutex> frozen;
   for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
     if (attempt == kUnfrozenAttempts) frozen = state_.Freeze();
@@ -275,9 +282,14 @@ absl::StatusOr<Answer> Reserver::Conclude(Books& books, const Question& question
   if (!goal.caller_waits && !Refreshed(books, question)) return absl::NotFoundError("the pod is gone");
   const bool approved = goal.approved != nullptr && SamePlan(*goal.approved, *decision);
   const bool adopted = books.AskerOf(question.pod).adopted;
-  if (options_.dry_run || (decision->needs_approval && !approved && !adopted)) {
-    return Propose(books, question, request, decision, options_.dry_run);
+  const bool proposed = options_.dry_run || (decision->needs_approval && !approved && !adopted);
+  const std::string capped =
+      proposed || adopted ? books.cap.TooLarge(*decision) : books.cap.Refusal(request, *decision, books.now);
+  if (!capped.empty()) {
+    return Refuse(books, question, std::move(narrowed),
+                  std::make_shared<const Decision>(Decision{.reason = capped, .obstacle = capped}));
   }
+  if (proposed) return Propose(books, question, request, decision, options_.dry_run);
   // With nobody asking, room is taken only for a scheduler's pod, and not on the strength of an old offer.
   if (!approved && !goal.caller_waits && (!question.by_scheduler || narrowed.unmodelled)) {
     books.proposals.erase(SubjectOf(request));
@@ -301,6 +313,20 @@ absl::StatusOr<Answer> Reserver::Conclude(Books& books, const Question& question
 }
 
 absl::StatusOr<Answer> Reserver::Approve(const std::string& plan_id) {
+  CARDROOM_ASSIGN(answer, TakeApproved(plan_id));
+  const absl::Time deadline = absl::Now() + kStoringTime;
+  while (!options_.stored(answer)) {
+    if (absl::Now() > deadline) {
+      return absl::DeadlineExceededError("plan " + plan_id +
+                                         " is approved, but that is not stored in the cluster yet; if the "
+                                         "plan is listed again, approve it again");
+    }
+    absl::SleepFor(absl::Milliseconds(10));
+  }
+  return answer;
+}
+
+absl::StatusOr<Answer> Reserver::TakeApproved(const std::string& plan_id) {
   std::optional<Question> question;
   DecisionPtr shown;
   {

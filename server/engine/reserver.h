@@ -24,7 +24,8 @@ class Reserver {
     bool dry_run = false;
     absl::Duration decline_grace;
     std::function<Health()> health;
-    std::function<bool()> evicts;  // It watches a cluster, and so carries plans out by itself.
+    std::function<bool()> evicts;               // It watches a cluster, and so carries plans out by itself.
+    std::function<bool(const Answer&)> stored;  // Whether that approval would outlast the process.
   };
 
   Reserver(State& state, Options options) : state_(state), options_(std::move(options)) {}
@@ -34,6 +35,7 @@ class Reserver {
 
   // Carries a proposed plan out if a new search finds exactly its victims, and is kAborted otherwise.
   // A plan of the Session is only marked as approved, and the answer has no reservation.
+  // It returns once the approval is stored in the cluster, and is kDeadlineExceeded if that takes long.
   absl::StatusOr<Answer> Approve(const std::string& plan_id);
 
   // Counts the failure, and looks for another place if there have been several.
@@ -59,7 +61,8 @@ class Reserver {
   void DropIfDeclined(const PodPtr& pod, const Offer& offer);
   void DropIfRoomElsewhere(const Question& question);
 
-  absl::StatusOr<Answer> Attempt(const Question& question, const Goal& goal);
+  absl::StatusOr<Answer> TakeApproved(const std::string& plan_id);
+  absl::StatusOr<Answer> Attempt(Question question, const Goal& goal);
   DecisionPtr Search(Narrowed& narrowed, const Offer* offer);
   absl::StatusOr<Answer> Conclude(Books& books, const Question& question, const Goal& goal, Narrowed narrowed,
                                   const DecisionPtr& decision);

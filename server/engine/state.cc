@@ -22,12 +22,19 @@ State::Access::~Access() {
   lock_.unlock();
   turn_ = {};
   if (changed) state_.Signal();
-  for (const EventPtr& event : events) Log(*event);
+  for (const EventPtr& event : events) {
+    Log(*event);
+    if (state_.observer_ != nullptr) state_.observer_->OnEvent(*event);
+  }
 }
 
-State::State(const Config& config, Clock clock)
+State::State(const Config& config, Clock clock, Observer* observer)
     : clock_(std::move(clock)),
-      books_{.cluster = Cluster(config.settings), .backoff = Backoff(config.backoff, config.max_backoff)} {}
+      observer_(observer),
+      books_{.cluster = Cluster(config.settings),
+             .backoff = Backoff(config.backoff, config.max_backoff),
+             .cap = EvictionCap(config.max_evictions_per_minute),
+             .mode = config.mode} {}
 
 bool State::AwaitChange(int64_t& seen, absl::Duration timeout, const std::stop_token& stop) {
   std::unique_lock lock(signal_mutex_);

@@ -9,6 +9,7 @@
 #include "server/config/config.h"
 #include "server/engine/books.h"
 #include "server/engine/journal.h"
+#include "server/engine/observer.h"
 
 namespace cardroom::server {
 
@@ -35,7 +36,8 @@ class State {
     std::unique_lock<std::mutex> lock_;
   };
 
-  State(const Config& config, Clock clock);
+  // `observer` may be null.
+  State(const Config& config, Clock clock, Observer* observer);
 
   // For reading the cluster, and for changing what is remembered beside it.
   Access Lock() { return {*this, {}}; }
@@ -56,6 +58,7 @@ class State {
 
  private:
   const Clock clock_;
+  Observer* const observer_;
   Journal journal_;
 
   std::recursive_mutex turn_;  // Taken before `mutex_`.

@@ -29,9 +29,11 @@ absl::Status Binder::Bind(const BindOrder& order) {
     return status;
   }
 
-  const Fate fate = Settle(order);
+  const bool unanswered = absl::IsDeadlineExceeded(status) || absl::IsUnavailable(status);
+  const Fate fate = Settle(order, unanswered);
   if (fate == Fate::kBound) return absl::OkStatus();
-  if (fate == Fate::kUnknown) queue_.Persist([this, order] { return Settle(order) != Fate::kUnknown; }, 1);
+  if (fate == Fate::kUnknown)
+    queue_.Persist([this, order, unanswered] { return Settle(order, unanswered) != Fate::kUnknown; }, 1);
   const std::string message =
       absl::StrCat("cannot bind ", key, " to ", placement.node, ": ", status.message());
   engine_.state().Lock()->events.push_back(
@@ -45,8 +47,25 @@ absl::Status Binder::Bind(const BindOrder& order) {
 absl::Status Binder::Write(const BindOrder& order) {
   const Pod& pod = *order.placement.pod;
   if (order.lock != nullptr) CARDROOM_RETURN_IF_ERROR(Lock(order));
-  CARDROOM_RETURN_IF_ERROR(calls_.AddLabels(pod, order.record));
+  CARDROOM_RETURN_IF_ERROR(CheckRoom(order.placement));
   return calls_.Bind(pod, order.placement.node, order.record);
+}
+
+// A pinned hold is not reviewed, and the pod that had the lock may be one that an earlier leader bound.
+absl::Status Binder::CheckRoom(const Placement& placement) {
+  const ViewPtr view = engine_.view();
+  const std::optional<NodeId> id = view->FindNode(placement.node);
+  if (!id) return absl::OkStatus();
+  const NodeState& node = *view->nodes[*id];
+  for (const HeldRoom& held : node.holds) {
+    for (int card = 0; held.pod->uid == placement.pod->uid && card < node.card_count(); ++card) {
+      if (held.cards[card].slots > 0 && !(node.used[card] + held.cards[card]).FitsIn(node.capacity[card])) {
+        return absl::FailedPreconditionError("another pod has taken its room on card " +
+                                             node.gpus->cards[card].id);
+      }
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Binder::Lock(const BindOrder& order) {
@@ -80,18 +99,30 @@ std::string Binder::Blocker(const BindOrder& order, const std::string& value) {
   if (holder->name.empty()) return "a pod that it does not name";
   const std::string key = holder->ns + "/" + holder->name;
   if (key == order.placement.pod->Key()) return "";
-  if (Binding(key)) return "pod " + key;
+  return Abandoned(order.placement.node, *holder) ? "" : "pod " + key;
+}
 
+bool Binder::Abandoned(const std::string& node, const kube::NodeLock::Holder& holder) {
+  if (Binding(holder.ns + "/" + holder.name)) return false;
+  const absl::Duration age = absl::Now() - holder.since;
   const auto starting = [&](const PodPtr& pod) {
     return pod && pod->phase == PodPhase::kActive &&
-           (pod->node == order.placement.node || (pod->node.empty() && age < kAbandonedAfter));
+           (pod->node == node || (pod->node.empty() && age < kAbandonedAfter));
   };
-  if (starting(engine_.state().Lock()->store().FindPod(holder->ns, holder->name))) return "pod " + key;
+  if (starting(engine_.state().Lock()->store().FindPod(holder.ns, holder.name))) return false;
   // The watch may be behind, so a lock is taken away only on the API server's word.
-  const absl::StatusOr<PodPtr> pod = calls_.GetPod(holder->ns, holder->name);
-  const bool free =
-      pod.ok() ? !starting(*pod) : absl::IsNotFound(pod.status()) || absl::IsInvalidArgument(pod.status());
-  return free ? "" : "pod " + key;
+  const absl::StatusOr<PodPtr> pod = calls_.GetPod(holder.ns, holder.name);
+  return pod.ok() ? !starting(*pod) : absl::IsNotFound(pod.status()) || absl::IsInvalidArgument(pod.status());
+}
+
+void Binder::UnlockIfAbandoned(const std::string& node, const kube::NodeLock& kind,
+                               const std::string& value) {
+  const std::optional<kube::NodeLock::Holder> holder = kind.Parse(value);
+  if (!holder || holder->name.empty() || !Abandoned(node, *holder)) return;
+  absl::StatusOr<NodeAnnotation> lock = calls_.GetNodeAnnotation(node, kind.annotation());
+  if (!lock.ok() || lock->value != value) return;
+  lock->value.reset();
+  calls_.SetNodeAnnotation(node, kind.annotation(), *lock).IgnoreError();
 }
 
 absl::Status Binder::Unlock(const BindOrder& order) const {
@@ -108,8 +139,9 @@ absl::Status Binder::Unlock(const BindOrder& order) const {
   return status;
 }
 
-Binder::Fate Binder::Settle(const BindOrder& order) {
+Binder::Fate Binder::Settle(const BindOrder& order, bool unanswered) {
   const Pod& pod = *order.placement.pod;
+  if (unanswered && IsTransient(calls_.Mark(pod, {.wake = true}))) return Fate::kUnknown;
   const absl::StatusOr<PodPtr> now = calls_.GetPod(pod.ns, pod.name);
   if (IsTransient(now.status())) return Fate::kUnknown;
   const bool same = now.ok() && (*now)->uid == pod.uid;
@@ -126,6 +158,11 @@ Binder::Fate Binder::Settle(const BindOrder& order) {
   engine_.state().LockToChange()->cluster.AbortBind(pod.uid);
   Leave(pod.Key());
   return Fate::kUndone;
+}
+
+bool Binder::Idle() {
+  const std::lock_guard lock(mutex_);
+  return binding_.empty();
 }
 
 bool Binder::Enter(const std::string& pod_key) {

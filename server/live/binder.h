@@ -15,13 +15,19 @@ namespace cardroom::server {
 // Pins the hold, takes the node's lock, labels the pod, and posts the Binding with the record's annotations.
 // The lock is left for the plugin, and the hold for the watch to end. After a failure the labels and the lock
 // are removed and the hold is unpinned, but only once the API server has said that the pod is not bound;
-// until it answers, that is retried in the background. Thread-safe.
+// until it answers, that is retried in the background. A Binding that had no answer is voided first.
+// Thread-safe.
 class Binder {
  public:
   Binder(Engine& engine, const KubeCalls& calls, WorkQueue& queue, std::stop_token stop)
       : engine_(engine), calls_(calls), queue_(queue), stop_(std::move(stop)) {}
 
   absl::Status Bind(const BindOrder& order);
+  // No pod is being bound.
+  bool Idle();
+
+  // Removes a lock that still has this value, if the pod that it names will not start there.
+  void UnlockIfAbandoned(const std::string& node, const kube::NodeLock& kind, const std::string& value);
 
  private:
   enum class Fate { kUnknown, kBound, kUndone };
@@ -30,8 +36,11 @@ class Binder {
   absl::Status Lock(const BindOrder& order);
   // Empty if a lock with this value may be taken; else who has it.
   std::string Blocker(const BindOrder& order, const std::string& value);
+  bool Abandoned(const std::string& node, const kube::NodeLock::Holder& holder);
+  absl::Status CheckRoom(const Placement& placement);
   absl::Status Unlock(const BindOrder& order) const;
-  Fate Settle(const BindOrder& order);
+  // `unanswered`: the Binding may still be on its way.
+  Fate Settle(const BindOrder& order, bool unanswered);
 
   bool Enter(const std::string& pod_key);
   void Leave(const std::string& pod_key);

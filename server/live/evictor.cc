@@ -1,6 +1,9 @@
 #include "server/live/evictor.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
+#include "server/live/sweeper.h"
 
 namespace cardroom::server {
 namespace {
@@ -8,11 +11,11 @@ namespace {
 // After this many failures the victim is spared and the plan is made anew. They take about 16 s.
 constexpr int kMaxFailures = 9;
 constexpr absl::Duration kSparedTime = absl::Seconds(30);
+constexpr absl::Duration kDoubtTime = absl::Seconds(15);  // For the watch to show what a failed request did.
 
-std::string Why(const Claim& claim) {
-  return absl::StrCat("Preempted by pod ", claim.preemptor->Key(), " (", claim.preemptor->uid, ") on node ",
-                      claim.victim.pod->node,
-                      claim.victim.group.empty() ? "" : ", with the rest of " + claim.victim.group);
+bool Left(const Books& books, const std::string& uid) {
+  const PodPtr pod = books.store().FindPodByUid(uid);
+  return !pod || pod->deadline;
 }
 
 // Its plan has ended, and it need not follow another member of its group.
@@ -28,10 +31,24 @@ Event Report(const Books& books, const Claim& claim, Event::Kind kind, std::stri
           .message = std::move(message),
           .victim = claim.victim,
           .node = claim.victim.pod->node,
-          .reservation = claim.reservation};
+          .reservation = claim.reservation,
+          .priority = reservation ? reservation->priority : books.store().PriorityOf(*claim.preemptor)};
 }
 
 }  // namespace
+
+std::string WhyEvicted(const Pod& preemptor, const Victim& victim) {
+  return absl::StrCat("Preempted by pod ", preemptor.Key(), " (", preemptor.uid, ") on node ",
+                      victim.pod->node, victim.group.empty() ? "" : ", with the rest of " + victim.group);
+}
+
+absl::Status RemoveVictim(const KubeCalls& calls, const Settings& settings, const Pod& victim,
+                          const std::string& why) {
+  // Only the Eviction API checks budgets, and it sets the condition itself.
+  if (settings.hard_budgets) return calls.Evict(victim, Run::kReal);
+  const absl::Status marked = calls.MarkDisrupted(victim, std::string(kDisruptionPrefix) + why);
+  return marked.ok() ? calls.Delete(victim, Run::kReal) : marked;
+}
 
 absl::flat_hash_set<ReservationId> Evictor::Unrehearsed(const Books& books) const {
   absl::flat_hash_set<ReservationId> found;
@@ -45,10 +62,36 @@ absl::flat_hash_set<ReservationId> Evictor::Unrehearsed(const Books& books) cons
   return found;
 }
 
-void Evictor::Pass(const Books& books, const Nominator& nominator) {
+void Evictor::Prune(Books& books) {
+  for (auto& [uid, progress] : progress_) {
+    if (progress.busy || !progress.unconfirmed || !Left(books, uid)) continue;
+    books.events.push_back(*progress.unconfirmed);
+    progress.unconfirmed.reset();
+  }
   absl::erase_if(progress_, [&](const auto& entry) {
-    return !entry.second.busy && !books.ledger().FindClaim(entry.first);
+    const Progress& progress = entry.second;
+    const bool in_doubt = progress.unconfirmed && books.now < progress.retry_at + kDoubtTime;
+    return !progress.busy && !in_doubt && !books.ledger().FindClaim(entry.first);
   });
+}
+
+// Reclaim takes pods of any priority. The server follows such evictions only once it has seen one of them.
+bool Evictor::Vouched(const Books& books, const Claim& claim) {
+  if (claim.victim.priority < books.store().PriorityOf(*claim.preemptor)) return true;
+  std::optional<std::vector<std::string>>& witnesses = progress_.at(claim.victim.pod->uid).witnesses;
+  if (!witnesses) {
+    witnesses.emplace();
+    for (const auto& [uid, other] : books.ledger().claims()) {
+      if (other.reservation == claim.reservation && other.evicted && !progress_.contains(uid))
+        witnesses->push_back(uid);
+    }
+  }
+  return witnesses->empty() ||
+         std::ranges::any_of(*witnesses, [&](const std::string& uid) { return Left(books, uid); });
+}
+
+void Evictor::Pass(Books& books, const Nominator& nominator) {
+  Prune(books);
   const absl::flat_hash_set<ReservationId> unrehearsed = Unrehearsed(books);
   absl::flat_hash_map<ReservationId, bool> due;
   for (const auto& [uid, claim] : books.ledger().claims()) {
@@ -60,21 +103,26 @@ void Evictor::Pass(const Books& books, const Nominator& nominator) {
     // One that is marked as evicted and has no progress here is evicted by someone else.
     if (!entry->second || (claim.evicted && !progress_.contains(uid))) continue;
     Progress& progress = progress_[uid];
-    if (progress.busy || progress.done || books.now < progress.retry_at) continue;
+    if (progress.busy || progress.done || books.now < progress.retry_at || !Vouched(books, claim)) continue;
     if (claim.irrevocable || !unrehearsed.contains(claim.reservation)) {
       progress.busy = true;
       queue_.Add([this, victim = uid, reservation = claim.reservation] { Evict(victim, reservation); });
     } else if (progress.rehearsed != claim.reservation) {
       progress.busy = true;
-      queue_.Add([this, rehearsed = claim] { Rehearse(rehearsed); });
+      // The record of a group that is partly gone shows that, and a new one would not.
+      const std::string record =
+          sweeper_.Doomed(uid) ? "" : WriteVictimRecord(*books.ledger().Find(claim.reservation), claim);
+      queue_.Add([this, rehearsed = claim, record] { Rehearse(rehearsed, record); });
     }
   }
 }
 
-void Evictor::Rehearse(const Claim& claim) {
+void Evictor::Rehearse(const Claim& claim, const std::string& record) {
   const Pod& victim = *claim.victim.pod;
-  const absl::Status status = engine_.config().settings.hard_budgets ? calls_.Evict(victim, Run::kDry)
-                                                                     : calls_.Delete(victim, Run::kDry);
+  absl::Status status = engine_.config().settings.hard_budgets ? calls_.Evict(victim, Run::kDry)
+                                                               : calls_.Delete(victim, Run::kDry);
+  if (status.ok() && !record.empty())
+    status = calls_.SetCondition(victim, kVictimCondition, "GoesWithGroup", record);
   const State::Access books = engine_.state().LockToChange();
   books->news = true;
   Progress& progress = progress_.at(victim.uid);
@@ -86,12 +134,36 @@ void Evictor::Rehearse(const Claim& claim) {
   }
 }
 
+// The watch may be behind, so the API server is asked whether the preemptor is still there.
+bool Evictor::CheckPreemptor(const std::string& uid, ReservationId reservation) {
+  PodPtr preemptor;
+  {
+    const State::Access books = engine_.state().Lock();
+    const Claim* claim = books->ledger().FindClaim(uid);
+    const ReservationPtr plan = books->ledger().Find(reservation);
+    if (claim == nullptr || !plan || (claim->irrevocable && !claim->victim.group.empty())) return true;
+    preemptor = plan->holds.front().placement.pod;
+  }
+  const absl::StatusOr<PodPtr> now = calls_.GetPod(preemptor->ns, preemptor->name);
+  if (now.ok() && (*now)->uid == preemptor->uid && !(*now)->deadline) return true;
+  const State::Access books = engine_.state().LockToChange();
+  Progress& progress = progress_.at(uid);
+  progress.busy = false;
+  progress.retry_at = books->now + RetryDelay(std::max(progress.failures, 3));
+  if (now.ok() || absl::IsNotFound(now.status())) {
+    books->cluster.Release(reservation, "pod " + preemptor->Key() + " was deleted");
+  }
+  return false;
+}
+
 void Evictor::Evict(const std::string& uid, ReservationId reservation) {
+  if (!CheckPreemptor(uid, reservation)) return;
   const std::optional<Claim> claim = Begin(uid, reservation);
   if (!claim) return;
-  const absl::Status status = Remove(*claim);
+  const std::string why = WhyEvicted(*claim->preemptor, claim->victim);
+  const absl::Status status = RemoveVictim(calls_, engine_.config().settings, *claim->victim.pod, why);
   const bool given_up = Finish(*claim, status);
-  if (status.ok()) calls_.PostEvent(*claim->victim.pod, "Preempted", Why(*claim)).IgnoreError();
+  if (status.ok()) calls_.PostEvent(*claim->victim.pod, "Preempted", why).IgnoreError();
   if (given_up && !engine_.config().settings.hard_budgets) {
     calls_.MarkDisrupted(*claim->victim.pod, "").IgnoreError();
   }
@@ -125,23 +197,19 @@ std::optional<Claim> Evictor::Begin(const std::string& uid, ReservationId reserv
   return std::nullopt;
 }
 
-absl::Status Evictor::Remove(const Claim& claim) const {
-  const Pod& pod = *claim.victim.pod;
-  // Only the Eviction API checks budgets, and it sets the condition itself.
-  if (engine_.config().settings.hard_budgets) return calls_.Evict(pod, Run::kReal);
-  const absl::Status marked = calls_.MarkDisrupted(pod, "cardroom: " + Why(claim));
-  return marked.ok() ? calls_.Delete(pod, Run::kReal) : marked;
-}
-
 bool Evictor::Finish(const Claim& claim, const absl::Status& status) {
   const State::Access books = engine_.state().LockToChange();
   const Pod& victim = *claim.victim.pod;
   Progress& progress = progress_.at(victim.uid);
   progress.busy = false;
   progress.done = status.ok() || absl::IsNotFound(status);
+  Event evicted =
+      Report(*books, claim, Event::Kind::kEvicted, absl::StrCat(victim.Key(), " on ", victim.node));
   if (status.ok()) {
-    books->events.push_back(
-        Report(*books, claim, Event::Kind::kEvicted, absl::StrCat(victim.Key(), " on ", victim.node)));
+    books->events.push_back(std::move(evicted));
+    progress.unconfirmed.reset();
+  } else if (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status)) {
+    progress.unconfirmed = std::move(evicted);
   }
   return !progress.done && Fail(*books, claim, status);
 }

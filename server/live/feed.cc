@@ -18,6 +18,23 @@ bool GoesByName(const kubeapi::Resource& resource) {
   return resource.group.empty() && (resource.kind == "Pod" || resource.kind == "Node");
 }
 
+// A running container keeps its cards, whatever the pod's owner writes in its record. Only those of init
+// containers are given back.
+void KeepAllocation(const Store& store, Pod& pod) {
+  if (pod.node.empty()) return;
+  const PodPtr before = store.FindPodByUid(pod.uid);
+  if (!before || before->gpu == pod.gpu || before->gpu.cards.empty()) return;
+  const std::vector<CardUse>& cards = before->gpu.cards;
+  const auto named = [](const CardUse& use) { return !use.card_id.empty() || use.card_index >= 0; };
+  if (!std::ranges::all_of(cards, named)) return;  // Its record may have been mended.
+  std::vector<CardUse> kept = cards;
+  std::erase_if(kept, [&](const CardUse& use) {
+    return use.kind == ContainerKind::kInit &&
+           std::ranges::count(pod.gpu.cards, use.position, &CardUse::position) == 0;
+  });
+  if (kept != pod.gpu.cards) pod.gpu = before->gpu;
+}
+
 }  // namespace
 
 std::vector<kubeapi::Source> SourcesOf(const kube::Converter& converter) {
@@ -70,6 +87,7 @@ void Feed::OnDelete(const kubeapi::Resource& resource, simdjson::dom::element ob
 }
 
 void Feed::Forget(const kubeapi::Resource& resource, const std::string& key, Known& known) {
+  if (hooks_.on_gone) hooks_.on_gone(resource, key);
   const size_t slash = key.find('/');
   if (known.value) {
     batch_.push_back({std::move(*known.value), /*removed=*/true});
@@ -92,6 +110,7 @@ void Feed::OnBatchEnd(const kubeapi::Resource& /*resource*/) {
       if (change.removed) {
         kube::Remove(change.value, books->cluster);
       } else {
+        if (auto* pod = std::get_if<Pod>(&change.value)) KeepAllocation(books->store(), *pod);
         refused.Update(kube::Apply(std::move(change.value), books->cluster));
       }
     }

@@ -25,6 +25,7 @@ class Feed final : public kubeapi::Sink {
   struct Hooks {
     std::function<void(const std::string&)> on_warning;  // Not repeated while an object's warnings stay.
     std::function<void(const kubeapi::Resource&, simdjson::dom::element, const kube::Value&)> on_object;
+    std::function<void(const kubeapi::Resource&, const std::string& key)> on_gone;  // "namespace/name".
   };
 
   Feed(State& state, kube::Converter converter, Hooks hooks)

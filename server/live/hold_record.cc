@@ -2,20 +2,14 @@
 
 #include <algorithm>
 #include <map>
-#include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
 #include "core/backlog.h"
 #include "server/engine/status.h"
+#include "server/live/record_json.h"
 
 namespace cardroom::server {
 namespace {
-
-using Json = nlohmann::json;
-
-constexpr int kVersion = 1;
-constexpr size_t kMaxRecordBytes = 1 << 20;
-constexpr int kMaxRecordDepth = 8;
 
 Json WriteCards(const std::vector<CardUse>& cards) {
   Json written = Json::array();
@@ -35,11 +29,13 @@ struct Part {
   Reservation reservation;  // With this pod's hold and its share of the victims.
   std::string plan;
   int64_t members = 0;
+  bool evicts = true;
 };
 
 // Throws what nlohmann throws.
 Part ReadPart(const Json& record, const PodPtr& pod, const Store& store) {
-  Part part{.plan = record.at("plan"), .members = record.at("members")};
+  Part part{
+      .plan = record.at("plan"), .members = record.at("members"), .evicts = record.value("evicts", true)};
   Reservation& reservation = part.reservation;
   reservation.gang = record.at("gang");
   reservation.created = absl::FromUnixMillis(record.at("created").get<int64_t>());
@@ -66,13 +62,8 @@ Part ReadPart(const Json& record, const PodPtr& pod, const Store& store) {
 }
 
 absl::StatusOr<Part> ParsePart(const PodPtr& pod, const Store& store) {
-  const std::string& text = pod->demand->stored_hold;
-  const auto shallow = [](int depth, Json::parse_event_t, Json&) { return depth <= kMaxRecordDepth; };
-  if (text.size() > kMaxRecordBytes) return absl::InvalidArgumentError("it is too long");
+  CARDROOM_ASSIGN(record, ParseRecord(pod->demand->stored_hold, pod->uid));
   try {
-    const Json record = Json::parse(text, shallow);
-    if (record.at("version") != kVersion) return absl::InvalidArgumentError("it is of another version");
-    if (record.at("uid") != pod->uid) return absl::InvalidArgumentError("it is another pod's");
     return ReadPart(record, pod, store);
   } catch (const Json::exception&) {
     return absl::InvalidArgumentError("it is unreadable");
@@ -85,7 +76,8 @@ void ReportDropped(Books& books, const PodPtr& pod, const absl::Status& why) {
                           .message = absl::StrCat("its stored hold was not taken up: ", why.message())});
 }
 
-// A member's record is removed once it is bound.
+// A member's record is removed once it is bound. Where room was free, one that was about to be bound has
+// none, and the rest keep their room if any is bound.
 bool IsWhole(const Part& plan, const Store& store) {
   const std::vector<Hold>& holds = plan.reservation.holds;
   absl::flat_hash_set<std::string> gangs;
@@ -96,13 +88,18 @@ bool IsWhole(const Part& plan, const Store& store) {
     present +=
         std::ranges::count_if(store.MembersOf(gang->key), [](const PodPtr& p) { return !p->node.empty(); });
   }
-  return present >= plan.members;
+  return present >= plan.members || (present > std::ssize(holds) && !plan.evicts);
 }
 
 void Restore(Books& books, Part plan) {
   std::ranges::sort(plan.reservation.holds, {}, [](const Hold& hold) { return hold.placement.pod->Key(); });
   std::ranges::sort(plan.reservation.victims, {}, [](const Victim& victim) { return victim.pod->Key(); });
   const PodPtr pod = plan.reservation.holds.front().placement.pod;
+  const auto runs = [](const Victim& victim) { return !victim.pod->deadline; };
+  if (books.mode == PreemptionMode::kNever && std::ranges::any_of(plan.reservation.victims, runs)) {
+    return ReportDropped(books, pod,
+                         absl::FailedPreconditionError("the config sets preemption.mode to Never"));
+  }
   const absl::StatusOr<ReservationPtr> restored =
       IsWhole(plan, books.store()) ? books.cluster.Restore(plan.reservation, books.now)
                                    : absl::FailedPreconditionError("some of its gang's records are missing");
@@ -125,11 +122,12 @@ std::vector<std::string> WriteHoldRecords(const Reservation& reservation) {
   std::vector<std::string> records;
   for (size_t i = 0; i < members; ++i) {
     const Placement& placement = reservation.holds[i].placement;
-    Json record = {{"version", kVersion},
+    Json record = {{"version", kRecordVersion},
                    {"plan", absl::StrCat(created, "-", reservation.id)},
                    {"uid", placement.pod->uid},
                    {"gang", reservation.gang},
                    {"members", members},
+                   {"evicts", !reservation.victims.empty()},
                    {"created", created},
                    {"expires", absl::ToUnixMillis(reservation.expires)},
                    {"node", placement.node},
@@ -142,7 +140,7 @@ std::vector<std::string> WriteHoldRecords(const Reservation& reservation) {
       record["victims"].push_back(
           {{"uid", reservation.victims[v].pod->uid}, {"group", reservation.victims[v].group}});
     }
-    records.push_back(record.dump(-1, ' ', false, Json::error_handler_t::replace));
+    records.push_back(Dump(record));
   }
   return records;
 }

@@ -1,7 +1,5 @@
 #include "server/live/kube_calls.h"
 
-#include <nlohmann/json.hpp>
-
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
@@ -9,11 +7,10 @@
 #include "adapters/kube/text.h"
 #include "adapters/kubeapi/json.h"
 #include "server/engine/status.h"
+#include "server/live/record_json.h"
 
 namespace cardroom::server {
 namespace {
-
-using Json = nlohmann::json;
 
 constexpr absl::Duration kSchedulerWaits = absl::Seconds(3);  // For a request that holds up its call.
 constexpr int kMaxConflicts = 5;
@@ -25,8 +22,6 @@ std::string PodPath(const Pod& pod, std::string_view subresource = {}) {
 std::string NodePath(const std::string& node) {
   return kubeapi::Resource{"", "v1", "nodes"}.ObjectPath("", node);
 }
-
-std::string Dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
 std::string Now() { return kube::FormatTime(absl::Now()); }
 
@@ -85,9 +80,22 @@ absl::Status KubeCalls::Mark(const Pod& pod, const PodMarks& marks) const {
 }
 
 absl::Status KubeCalls::MarkDisrupted(const Pod& pod, const std::string& message) const {
+  return SetCondition(pod, kDisruptionCondition, "PreemptionByScheduler", message);
+}
+
+absl::Status KubeCalls::SetCondition(const Pod& pod, std::string_view type, const char* reason,
+                                     const std::string& message) const {
   Json patch;
   patch["metadata"]["uid"] = pod.uid;
-  patch["status"]["conditions"][0] = Condition("DisruptionTarget", "PreemptionByScheduler", message);
+  patch["status"]["conditions"][0] = Condition(type, reason, message);
+  return OfPod(client_.StrategicPatch(PodPath(pod, "status"), Dump(patch)));
+}
+
+absl::Status KubeCalls::RemoveConditions(const Pod& pod, const std::vector<std::string_view>& types,
+                                         const std::string& version) const {
+  Json patch;
+  patch["metadata"] = {{"uid", pod.uid}, {"resourceVersion", version}};
+  for (const std::string_view type : types) patch["status"]["conditions"].push_back(Condition(type, "", ""));
   return OfPod(client_.StrategicPatch(PodPath(pod, "status"), Dump(patch)));
 }
 
@@ -141,12 +149,6 @@ absl::Status KubeCalls::SetNodeAnnotation(const std::string& node, std::string_v
   return client_.MergePatch(NodePath(node), Dump(patch)).status();
 }
 
-absl::Status KubeCalls::AddLabels(const Pod& pod, const kube::Record& record) const {
-  if (record.labels.empty()) return absl::OkStatus();
-  return OfPod(
-      client_.MergePatch(PodPath(pod), Dump({{"metadata", {{"uid", pod.uid}, {"labels", record.labels}}}})));
-}
-
 absl::Status KubeCalls::RemoveLabels(const Pod& pod, const kube::Record& record) const {
   if (record.labels.empty()) return absl::OkStatus();
   Json patch;
@@ -188,7 +190,19 @@ absl::Status KubeCalls::Bind(const Pod& pod, const std::string& node, const kube
                   {"metadata", Identity(pod)},
                   {"target", {{"apiVersion", "v1"}, {"kind", "Node"}, {"name", node}}}};
   if (!record.annotations.empty()) binding["metadata"]["annotations"] = record.annotations;
-  return OfPod(client_.Post(PodPath(pod, "binding"), Dump(binding)));
+  const Json labels = {{"metadata", {{"uid", pod.uid}, {"labels", record.labels}}}};
+  absl::Status status;
+  for (int conflicts = 0; conflicts < kMaxConflicts; ++conflicts) {
+    const absl::StatusOr<std::string> body =
+        record.labels.empty() ? client_.Get(PodPath(pod)) : client_.MergePatch(PodPath(pod), Dump(labels));
+    if (!body.ok()) return OfPod(body);
+    simdjson::dom::parser parser = kubeapi::NewObjectParser();
+    binding["metadata"]["resourceVersion"] =
+        kubeapi::Text(parser.parse(*body)["metadata"]["resourceVersion"]);
+    status = OfPod(client_.Post(PodPath(pod, "binding"), Dump(binding)));
+    if (!absl::IsAborted(status) || !absl::StrContains(status.message(), "ResourceVersion in")) break;
+  }
+  return status;
 }
 
 absl::Status KubeCalls::SetPolicyStatus(const kubeapi::Resource& resource, const std::string& name,

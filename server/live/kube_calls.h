@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "adapters/kube/converter.h"
@@ -13,6 +14,9 @@ namespace cardroom::server {
 
 // The annotation whose change makes a scheduler look at a pending pod again.
 inline constexpr std::string_view kWakeAnnotation = "cardroom.io/wake";
+
+inline constexpr std::string_view kDisruptionCondition = "DisruptionTarget";
+inline constexpr std::string_view kDisruptionPrefix = "cardroom: ";  // Of its message, where we set it.
 
 // A change to a pending pod. What is unset stays as it is, and what is empty is removed.
 struct PodMarks {
@@ -43,6 +47,12 @@ class KubeCalls {
 
   // Adds the condition DisruptionTarget, or removes it if `message` is empty.
   absl::Status MarkDisrupted(const Pod& pod, const std::string& message) const;
+  // The same for any condition.
+  absl::Status SetCondition(const Pod& pod, std::string_view type, const char* reason,
+                            const std::string& message) const;
+  // Aborted unless the pod is still at that resource version.
+  absl::Status RemoveConditions(const Pod& pod, const std::vector<std::string_view>& types,
+                                const std::string& version) const;
   absl::Status Delete(const Pod& pod, Run run) const;
   absl::Status Evict(const Pod& pod, Run run) const;  // ResourceExhausted if a disruption budget refuses.
   absl::Status PostEvent(const Pod& pod, const std::string& reason, const std::string& message) const;
@@ -52,12 +62,12 @@ class KubeCalls {
   absl::Status SetNodeAnnotation(const std::string& node, std::string_view key,
                                  const NodeAnnotation& annotation) const;
 
-  absl::Status AddLabels(const Pod& pod, const kube::Record& record) const;
   absl::Status RemoveLabels(const Pod& pod, const kube::Record& record) const;
   // As in Backend.
   absl::Status Annotate(const Pod& pod, const kube::Record& record) const;
   absl::Status Unannotate(const Pod& pod, const kube::Record& record) const;
-  // The API server adds the record's annotations to the pod in the same write.
+  // Adds the record's labels, and binds. The API server adds its annotations in the same write as the node.
+  // That write names the pod's resource version, so any change of the pod voids one that is still on its way.
   absl::Status Bind(const Pod& pod, const std::string& node, const kube::Record& record) const;
 
   // Sets the condition Valid, which is false if there is a problem.

@@ -1,5 +1,6 @@
 #include "server/live/live.h"
 
+#include <algorithm>
 #include <atomic>
 
 #include "absl/strings/str_cat.h"
@@ -8,10 +9,13 @@
 #include "server/engine/log.h"
 #include "server/engine/status.h"
 #include "server/live/binder.h"
+#include "server/live/election.h"
 #include "server/live/evictor.h"
 #include "server/live/feed.h"
+#include "server/live/fence.h"
 #include "server/live/hold_record.h"
 #include "server/live/nominator.h"
+#include "server/live/sweeper.h"
 
 namespace cardroom::server {
 namespace {
@@ -23,6 +27,10 @@ constexpr absl::Duration kExecutorPeriod = absl::Milliseconds(100);
 constexpr absl::Duration kExecutorRest = absl::Milliseconds(2);
 constexpr absl::Duration kRevisitPeriod = absl::Seconds(1);
 constexpr absl::Duration kRevisitRest = absl::Milliseconds(10);
+constexpr absl::Duration kSweepPeriod = absl::Milliseconds(200);
+constexpr absl::Duration kPoll = absl::Milliseconds(10);
+// When it steps down: for the binds that have begun, and again for single writes.
+constexpr absl::Duration kWindDownTime = absl::Seconds(1);
 constexpr int kRevisitRestFactor = 4;  // Pods that wait get at most a fifth of one core.
 
 // Whether the policy's status says this already.
@@ -49,14 +57,25 @@ void ReleaseUnseen(Books& books, absl::Duration stale_after) {
 
 class Live final : public LiveCluster {
  public:
-  Live(Engine& engine, std::unique_ptr<kubeapi::Client> client, std::stop_source stop)
-      : engine_(engine), stop_(std::move(stop)), client_(std::move(client)) {
+  // What it needs to stand for election. With no client it leads without one.
+  struct Candidacy {
+    std::unique_ptr<kubeapi::Client> client;
+    ElectionOptions options;
+    std::function<void()> on_lost;
+  };
+
+  Live(Engine& engine, std::unique_ptr<kubeapi::Client> client, std::stop_source stop, Candidacy candidacy)
+      : engine_(engine),
+        stop_(std::move(stop)),
+        client_(std::move(client)),
+        election_(Stand(std::move(candidacy))) {
     kubeapi::ReflectorOptions options;
     options.watch_period = options.absent_poll =
         std::min(options.watch_period, engine.config().stale_after / 3);
     const Feed::Hooks hooks{
         .on_warning = [](const std::string& warning) { Log(Severity::kWarning, warning); },
-        .on_object = std::bind_front(&Live::ReportOnPolicy, this)};
+        .on_object = std::bind_front(&Live::OnObject, this),
+        .on_gone = std::bind_front(&Live::OnGone, this)};
     for (const kubeapi::Source& source : SourcesOf(engine.converter())) {
       Watch& watch = watches_.emplace_back();
       watch.name = kubeapi::Resource{source.group, "", source.plural}.Name();
@@ -67,13 +86,24 @@ class Live final : public LiveCluster {
   }
 
   void Start() override {
+    if (election_) election_->Start();
     queue_.Start(kWriters);
     executor_ = std::jthread([this] { Execute(); });
     revisitor_ = std::jthread([this] { Revisit(); });
+    if (!engine_.dry_run()) sweeping_ = std::jthread([this] { Sweep(); });
+  }
+
+  void StepDown() override {
+    if (!election_ || stepping_down_.exchange(true)) return;
+    const absl::Time deadline = absl::Now() + kWindDownTime;
+    while (!binder_.Idle() && absl::Now() < deadline) absl::SleepFor(kPoll);
+    election_->Resign(fence_.Close(kWindDownTime));
   }
 
   ~Live() override {
+    Live::StepDown();
     stop_.request_stop();
+    sweeping_ = {};
     executor_ = {};
     revisitor_ = {};
     queue_.Stop();
@@ -83,6 +113,11 @@ class Live final : public LiveCluster {
 
   Health health() const override {
     Health health = HealthOfWatches();
+    health.cold = health.not_ready;
+    if (std::string why = WhyStandby(); !why.empty()) {
+      health.standby = true;
+      health.not_ready = health.cold.empty() ? std::move(why) : why + "; " + health.cold;
+    }
     if (health.not_ready.empty() && !started_) health.not_ready = "taking up the stored holds";
     return health;
   }
@@ -106,6 +141,13 @@ class Live final : public LiveCluster {
 
   absl::Status Bind(const BindOrder& order) override { return binder_.Bind(order); }
 
+  bool ApprovalStored(const std::string& plan_id, ReservationId id) override {
+    if (id == 0) return sweeper_.Stored(plan_id);
+    const State::Access books = engine_.state().Lock();
+    const ReservationPtr reservation = books->ledger().Find(id);
+    return !reservation || nominator_.Stored(*reservation);
+  }
+
   absl::Status Annotate(const Pod& pod, const kube::Record& record) override {
     return calls_.Annotate(pod, record);
   }
@@ -119,6 +161,37 @@ class Live final : public LiveCluster {
     std::unique_ptr<Feed> feed;
     std::unique_ptr<kubeapi::Reflector> reflector;
   };
+
+  std::unique_ptr<Election> Stand(Candidacy candidacy) {
+    if (!candidacy.client) return nullptr;
+    return std::make_unique<Election>(std::move(candidacy.client), std::move(candidacy.options),
+                                      Election::Hooks{[this] { return HealthOfWatches().not_ready.empty(); },
+                                                      std::move(candidacy.on_lost)});
+  }
+
+  std::string WhyStandby() const {
+    if (stepping_down_) return "this replica is stopping";
+    return election_ ? election_->WhyStandby() : "";
+  }
+
+  // Until it leads, and has seen all that the leader before it did. False if a stop was requested.
+  bool AwaitTurn(const std::stop_token& stop) {
+    const auto await = [&](const auto& condition) {
+      while (!condition() && Pause(kPoll, stop)) {
+      }
+      return !stop.stop_requested();
+    };
+    if (!await([&] { return WhyStandby().empty(); })) return false;
+    if (election_) {
+      const auto elected = std::chrono::steady_clock::now();
+      for (const Watch& watch : watches_) watch.reflector->CatchUp();
+      const auto complete = [&](const Watch& watch) {
+        return watch.reflector->State().complete_at >= elected;
+      };
+      if (!await([&] { return std::ranges::all_of(watches_, complete); })) return false;
+    }
+    return await([&] { return HealthOfWatches().not_ready.empty(); });
+  }
 
   Health HealthOfWatches() const {
     Health health;
@@ -141,17 +214,17 @@ class Live final : public LiveCluster {
     {
       const State::Access books = engine_.state().LockToChange();
       nominator_.Adopt(*books);
+      if (election_) books->cap.Inherit(election_->inherited_evictions(), books->now);
       if (!engine_.dry_run()) RestoreHolds(*books);
     }
     engine_.reserver().AdoptPending();
+    if (!engine_.dry_run()) sweeper_.TakeUp(*engine_.state().Lock());
     started_ = true;
   }
 
   void Execute() {
     const std::stop_token stop = stop_.get_token();
-    while (!HealthOfWatches().not_ready.empty()) {
-      if (!Pause(absl::Milliseconds(10), stop)) return;
-    }
+    if (!AwaitTurn(stop)) return;
     TakeUp();
     if (engine_.dry_run()) return;
     int64_t seen = 0;
@@ -162,7 +235,9 @@ class Live final : public LiveCluster {
       ReleaseUnseen(*books, engine_.config().stale_after);
       books->Settle();
       nominator_.Pass(*books);
-      if (now.no_eviction.empty()) evictor_.Pass(*books, nominator_);
+      // A successor must know of every eviction that counts against the cap.
+      const bool covered = !election_ || election_->CoverEvictions(books->cap.used());
+      if (now.no_eviction.empty() && covered) evictor_.Pass(*books, nominator_);
     } while (Pause(kExecutorRest, stop) && engine_.state().AwaitChange(seen, kExecutorPeriod, stop));
   }
 
@@ -180,12 +255,31 @@ class Live final : public LiveCluster {
     }
   }
 
+  void Sweep() {
+    while (Pause(kSweepPeriod, stop_.get_token())) {
+      if (const Health now = health(); now.not_ready.empty()) sweeper_.Sweep(now.no_eviction.empty());
+    }
+  }
+
+  void OnObject(const kubeapi::Resource& resource, simdjson::dom::element object, const kube::Value& value) {
+    const auto* pod = std::get_if<Pod>(&value);
+    if (pod != nullptr && resource.kind == "Pod") sweeper_.NotePod(object, *pod);
+    if (const auto* node = std::get_if<Node>(&value)) sweeper_.NoteNode(object, *node);
+    ReportOnPolicy(resource, object, value);
+  }
+
+  void OnGone(const kubeapi::Resource& resource, const std::string& key) {
+    if (resource.kind == "Pod") sweeper_.ForgetPod(key);
+    if (resource.kind == "Node") sweeper_.ForgetNode(key.substr(key.find('/') + 1));
+  }
+
   void ReportOnPolicy(const kubeapi::Resource& resource, simdjson::dom::element object,
                       const kube::Value& value) {
     const auto* policy = std::get_if<PreemptionPolicy>(&value);
     int64_t generation = 0;
     if (policy == nullptr || engine_.dry_run() || object["metadata"]["generation"].get(generation)) return;
-    if (StatusSays(object, generation, policy->problem)) return;
+    // A standby is shown the policies again when it is elected.
+    if (StatusSays(object, generation, policy->problem) || !WhyStandby().empty()) return;
     // A write that comes too late changes the object, and so is put right by the next call of this.
     queue_.Persist([this, resource, name = policy->name, generation, problem = policy->problem] {
       const absl::Status status = calls_.SetPolicyStatus(resource, name, generation, problem);
@@ -199,23 +293,37 @@ class Live final : public LiveCluster {
   Engine& engine_;
   std::stop_source stop_;
   const std::unique_ptr<kubeapi::Client> client_;
-  const KubeCalls calls_{*client_, engine_.converter()};
+  const std::unique_ptr<Election> election_;  // Null without one.
+  std::atomic<bool> stepping_down_ = false;
+  Fence fence_{*client_, [this] { return election_->Remaining(); }};
+  const KubeCalls calls_{election_ ? fence_ : *client_, engine_.converter()};
   WorkQueue queue_;
   Nominator nominator_{engine_.state(), calls_, queue_};
-  Evictor evictor_{engine_, calls_, queue_};
   Binder binder_{engine_, calls_, queue_, stop_.get_token()};
+  Sweeper sweeper_{engine_, calls_, binder_};
+  Evictor evictor_{engine_, calls_, queue_, sweeper_};
   std::vector<Watch> watches_;
   std::atomic<bool> started_ = false;
   std::jthread executor_;
   std::jthread revisitor_;
+  std::jthread sweeping_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<LiveCluster>> WatchCluster(Engine& engine, kubeapi::Config config) {
+absl::StatusOr<std::unique_ptr<LiveCluster>> WatchCluster(Engine& engine, kubeapi::Config config,
+                                                          std::function<void()> on_deposed) {
+  Live::Candidacy candidacy{.options = engine.config().election, .on_lost = std::move(on_deposed)};
+  // A dry run writes no Lease either, and must not keep a real server from leading.
+  if (candidacy.options.enabled && !engine.dry_run()) {
+    if (candidacy.options.lease_namespace.empty())
+      candidacy.options.lease_namespace = config.default_namespace;
+    CARDROOM_ASSIGN(own_client, kubeapi::NewClient(config));
+    candidacy.client = std::move(own_client);
+  }
   std::stop_source stop;
   CARDROOM_ASSIGN(client, kubeapi::NewClient(std::move(config), {.stop = stop.get_token()}));
-  return std::make_unique<Live>(engine, std::move(client), std::move(stop));
+  return std::make_unique<Live>(engine, std::move(client), std::move(stop), std::move(candidacy));
 }
 
 absl::Status ListCluster(Engine& engine, kubeapi::Config config, const std::function<void()>& on_object,

@@ -60,6 +60,8 @@ void Nominator::Pass(Books& books) {
 void Nominator::Announce(Books& books, const Reservation& reservation) {
   const bool ready = reservation.ready();
   const bool awaits = reservation.outcome != Outcome::kPlace || !ready;
+  // Once some of a gang are bound, the room of the rest must outlast a restart.
+  const bool several = std::ssize(reservation.holds) + reservation.bound > 1;
   std::vector<std::string> records;
   for (size_t i = 0; i < reservation.holds.size(); ++i) {
     const Hold& hold = reservation.holds[i];
@@ -79,7 +81,7 @@ void Nominator::Announce(Books& books, const Reservation& reservation) {
 
     PodMarks change;
     std::string event;
-    if (awaits && marks.recorded != reservation.id) {
+    if ((awaits || several) && marks.recorded != reservation.id) {
       if (records.empty()) records = WriteHoldRecords(reservation);
       change.hold = records[i];
       if (!reservation.victims.empty()) event = reservation.reason;

@@ -123,7 +123,9 @@ void Drafts::Confirm(Books& books, const ReservationPtr& draft) {
          .message = absl::StrCat(victim.pod->Key(), " on ", victim.pod->node, ", by the scheduler"),
          .victim = victim,
          .node = victim.pod->node,
-         .reservation = draft->id});
+         .reservation = draft->id,
+         .priority = draft->priority,
+         .by_scheduler = true});
   }
 }
 

@@ -83,11 +83,16 @@ absl::StatusOr<ReservationPtr> Session::Draft(Task& task, const std::string& nod
       if (!reclaimed && abandoned_.contains(JobOf(*task.pod))) return Veto("its job has been rolled back");
       CARDROOM_RETURN_IF_ERROR(CheckEvictions(*books, task, node, decision.victims, reclaimed));
     }
+    // Other drafts may have been made since it was planned.
+    if (const std::string capped = books->cap.Refusal(plan->request, decision, books->now); !capped.empty()) {
+      return Veto(capped);
+    }
     absl::StatusOr<ReservationPtr> draft =
         books->cluster.Commit(plan->request, decision, books->now, /*draft=*/true);
     if (absl::IsAborted(draft.status())) continue;
     for (const ReservationId displaced : decision.displaced) books->backoff.Excuse(displaced);
     books->proposals.erase(SubjectOf(plan->request));
+    books->cap.Served(plan->request);
     jobs_[JobOf(*task.pod)].reclaiming = reclaimed;
     ++generation_;
     return draft;

@@ -89,7 +89,12 @@ RoundPlanPtr RoundPlanner::Search(const PodPtr& pod, Request request) const {
   const bool withheld = plan.decision->has_plan() &&
                         (engine_.dry_run() || (plan.decision->needs_approval &&
                                                !books->approvals.contains(PlanId(*plan.decision))));
-  if (withheld) {
+  const std::string capped = withheld ? books->cap.TooLarge(*plan.decision)
+                                      : books->cap.Refusal(request, *plan.decision, books->now);
+  if (!capped.empty()) {
+    plan.withheld = capped;
+    NoteRefusal(*books, pod, request, std::make_shared<const Decision>(Decision{.reason = capped}));
+  } else if (withheld) {
     books->AskerOf(pod);  // A proposal lasts as long as its pod is remembered.
     plan.withheld =
         Propose(*books, {.pod = pod, .in_rounds = true}, request, plan.decision, engine_.dry_run())

@@ -69,7 +69,9 @@ absl::StatusOr<PodPtr> Session::Resolve(const SessionPod& pod) {
   if (!sent.ok()) return unknown();
   const auto copy = std::make_shared<const Pod>(std::get<Pod>(std::move(sent->value)));
   if (copy->uid != pod.uid || (copy->demand && copy->demand->container_count == 0)) return unknown();
-  return engine_.ResolveTrusted({.sent = copy});
+  CARDROOM_ASSIGN(trusted, engine_.ResolveTrusted({.sent = copy}));
+  if (trusted->uid != pod.uid) return unknown();
+  return trusted;
 }
 
 Session::Task& Session::Enter(const SessionPod& pod) {
@@ -231,6 +233,7 @@ std::vector<std::string> Session::ChooseFromOtherQueues(Task& task, const std::s
 }
 
 void Session::NoteEviction(const std::string& victim_uid, bool undone) {
+  if (engine_.health().standby) return;
   const std::lock_guard lock(mutex_);
   drafts_.NoteEviction(victim_uid, undone);
 }

@@ -261,6 +261,17 @@ TEST(Record, DoubtIsCharged) {
   EXPECT_EQ(Held(Bound("", "containers: [" + Container("gpu: 1, gpumem: 4Gi") + "]")), "0:app:?:100%/100 ");
 }
 
+TEST(Record, ChargesAtLeastWhatTheSpecAsks) {
+  const auto asking = [](const std::string& limits) { return "containers: [" + Container(limits) + "]"; };
+  EXPECT_EQ(Held(Bound("a,NVIDIA,1,0:;", asking("gpu: 1, gpumem: 6, gpucores: 5"))), "0:app:a:6/5 ");
+  EXPECT_EQ(Held(Bound("a,NVIDIA,1,0:;", asking("gpu: 1"))), "0:app:a:100%/100 ");
+  EXPECT_EQ(Held(Bound("a,NVIDIA,9,0:;", asking("gpu: 1, gpumem-percentage: 50"))), "0:app:a:50%/0 ");
+  EXPECT_EQ(Held(Bound("a,NVIDIA,6,0:a,NVIDIA,6,0:;", asking("gpu: 2, gpumem: 6"))),
+            "0:app:a:6/0 0:app:a:6/0 0:app:?:6/0 ");
+  EXPECT_EQ(Held(Bound("a,NVIDIA,6,0:;", asking("cpu: 1"))), "");
+  EXPECT_EQ(Held(Bound("a,NVIDIA,6,0:;", asking("example.com/renamed: 1"))), "0:app:a:6/0 ");
+}
+
 TEST(Record, IsWrittenPaddedAndReadsBack) {
   const kube::Converter converter = dialects::MakeConverter().value();
   const std::string spec = "initContainers: [{}], containers: [" + Container("gpu: 2, gpumem: 6144") + "{}]";

@@ -181,12 +181,22 @@ TEST(Records, NameCardsByMinorAndPreferBytes) {
   EXPECT_THAT(
       Holds(
           R"({"gpu":[{"minor":5,"id":"x","resources":{"K/gpu-core":25,"K/gpu-memory":"7Gi","K/gpu-memory-ratio":"14"}},
-                       {"minor":6,"resources":{"kubernetes.io/gpu-memory-ratio":"40"}},{"minor":7}]})")
+                       {"minor":6,"resources":{"kubernetes.io/gpu-memory-ratio":"40"}},{"minor":7}]})",
+          "K/gpu-memory: 1Gi")
           .cards,
       ElementsAre(CardUse{.card_index = 5, .memory = 7 * kGiB, .cores = 25},
-                  CardUse{.card_index = 6, .memory_percent = 40},
+                  CardUse{.card_index = 6, .memory = kGiB, .memory_percent = 40},
                   CardUse{.card_index = 7, .memory_percent = 100}));
   EXPECT_EQ(Holds(R"({"rdma":[{"minor":1}]})", "K/rdma: 1"), GpuUse{});
+}
+
+TEST(Records, ChargeAtLeastWhatTheSpecAsks) {
+  const std::string shrunk = R"({"gpu":[{"minor":5,"resources":{"K/gpu-core":1,"K/gpu-memory":"1Mi"}}]})";
+  const CardUse asked = {.card_index = 5, .memory_percent = 30, .cores = 30};
+  EXPECT_THAT(Holds(shrunk).cards, ElementsAre(asked));
+  const std::string beside =
+      "annotations: {hami.io/vgpu-devices-allocated: 'x,NVIDIA,1,0', S/device-allocated: '";
+  EXPECT_THAT(PodWith("K/gpu: 30", beside + shrunk + "'}", "nodeName: n").gpu.cards, ElementsAre(asked));
 }
 
 TEST(Records, ThatAreUnreadableChargeTheRequestToAnUnknownCard) {

@@ -1,0 +1,22 @@
+// What the server reports as it works, for metrics.
+#pragma once
+
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+#include "server/engine/journal.h"
+
+namespace cardroom::server {
+
+// Thread-safe. Called with no lock held.
+class Observer {
+ public:
+  virtual ~Observer() = default;
+
+  virtual void OnEvent(const Event& event) = 0;
+  // A call that is no stream has ended. `request_type` is, for example, "cardroom.v1.FilterRequest".
+  virtual void OnCall(std::string_view request_type, absl::StatusCode code, absl::Duration time) = 0;
+};
+
+}  // namespace cardroom::server

@@ -1,0 +1,91 @@
+#include "server/live/pod_records.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "adapters/documents/printable.h"
+#include "server/live/record_json.h"
+
+namespace cardroom::server {
+
+std::string WriteVictimRecord(const Reservation& reservation, const Claim& claim) {
+  const Victim& victim = claim.victim;
+  const std::vector<Victim>& all = reservation.victims;
+  const auto own =
+      std::ranges::find(all, victim.pod->uid, [](const Victim& other) { return other.pod->uid; });
+  if (victim.group.empty() || own == all.end()) return "";
+  auto next = std::ranges::find(own + 1, all.end(), victim.group, &Victim::group);
+  if (next == all.end()) next = std::ranges::find(all, victim.group, &Victim::group);
+  if (next == own) return "";
+  const int64_t created = absl::ToUnixMillis(reservation.created);
+  return Dump({{"version", kRecordVersion},
+               {"uid", victim.pod->uid},
+               {"plan", absl::StrCat(created, "-", reservation.id)},
+               {"created", created},
+               {"group", victim.group},
+               {"next", next->pod->uid},
+               {"priority", victim.priority},
+               {"cards", victim.cards},
+               {"preemptor",
+                {{"namespace", claim.preemptor->ns},
+                 {"name", claim.preemptor->name},
+                 {"uid", claim.preemptor->uid},
+                 {"priority", reservation.priority},
+                 {"gang", reservation.gang}}}});
+}
+
+std::optional<VictimRecord> ReadVictimRecord(const std::string& text, const PodPtr& pod) {
+  const absl::StatusOr<Json> record = ParseRecord(text, pod->uid);
+  if (!record.ok()) return std::nullopt;
+  try {
+    const Json& preemptor = record->at("preemptor");
+    const Victim victim{.pod = pod,
+                        .priority = record->at("priority"),
+                        .cards = record->at("cards"),
+                        .group = record->at("group")};
+    const Pod named{
+        .ns = preemptor.at("namespace"), .name = preemptor.at("name"), .uid = preemptor.at("uid")};
+    return VictimRecord{.ring = record->at("plan").get<std::string>() + " " + victim.group,
+                        .next = record->at("next"),
+                        .created = absl::FromUnixMillis(record->at("created").get<int64_t>()),
+                        .eviction = {.kind = Event::Kind::kEvicted,
+                                     .pod = std::make_shared<const Pod>(named),
+                                     .gang = preemptor.at("gang"),
+                                     .message = absl::StrCat(pod->Key(), " on ", pod->node,
+                                                             ", after the rest of ", victim.group),
+                                     .victim = victim,
+                                     .node = pod->node,
+                                     .priority = preemptor.at("priority")}};
+  } catch (const Json::exception&) {
+    return std::nullopt;
+  }
+}
+
+std::map<std::string, std::string> WriteApprovalRecords(const Books& books) {
+  std::map<std::string, Json> plans;
+  for (const auto& [id, uid] : books.approvals) plans[uid][id] = {{"approved", true}};
+  for (const auto& [id, rejection] : books.rejections) {
+    plans[rejection.pod->uid][id] = {{"approved", false}, {"reason", rejection.reason}};
+  }
+  std::map<std::string, std::string> records;
+  for (const auto& [uid, of_pod] : plans) {
+    records[uid] = Dump({{"version", kRecordVersion}, {"uid", uid}, {"plans", of_pod}});
+  }
+  return records;
+}
+
+void RestoreApprovals(const std::string& text, const PodPtr& pod, Books& books) {
+  const absl::StatusOr<Json> record = ParseRecord(text, pod->uid);
+  if (!record.ok() || !record->contains("plans") || !record->at("plans").is_object()) return;
+  books.AskerOf(pod);  // They last as long as their pod is remembered.
+  for (const auto& [id, verdict] : record->at("plans").items()) {
+    if (!verdict.contains("approved")) continue;
+    if (verdict["approved"] == true) {
+      books.approvals[id] = pod->uid;
+    } else if (verdict.contains("reason") && verdict["reason"].is_string()) {
+      books.rejections[id] = {pod, documents::Printable(verdict["reason"].get<std::string>(), 1000)};
+    }
+  }
+}
+
+}  // namespace cardroom::server

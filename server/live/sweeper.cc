@@ -1,0 +1,198 @@
+#include "server/live/sweeper.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "adapters/kubeapi/json.h"
+#include "server/live/evictor.h"
+
+namespace cardroom::server {
+namespace {
+
+// How long a mark or a lock is left alone after it was seen, or after an attempt to remove it.
+constexpr absl::Duration kPatience = absl::Seconds(2);
+// A group that has gone on for longer without some of its members can do without them.
+constexpr absl::Duration kLongestDoom = absl::Minutes(15);
+
+bool Runs(const PodPtr& pod) { return pod && !pod->deadline && pod->phase == PodPhase::kActive; }
+
+}  // namespace
+
+void Sweeper::NotePod(simdjson::dom::element object, const Pod& pod) {
+  Marks marks;
+  simdjson::dom::array conditions;
+  if (!pod.deadline && object["status"]["conditions"].get(conditions) == simdjson::SUCCESS) {
+    for (const simdjson::dom::element condition : conditions) {
+      std::string_view type;
+      if (condition["type"].get(type) != simdjson::SUCCESS) continue;
+      if (type == kube::kHoldCondition)
+        marks.spent_hold = !pod.node.empty() || pod.phase != PodPhase::kActive;
+      if (type == kVictimCondition) marks.victim = kubeapi::Text(condition["message"]);
+      if (type == kApprovalCondition) marks.approval = kubeapi::Text(condition["message"]);
+      if (type == kDisruptionCondition) {
+        marks.disrupted = kubeapi::Text(condition["message"]).starts_with(kDisruptionPrefix);
+      }
+    }
+  }
+  if (!marks.spent_hold && !marks.disrupted && marks.victim.empty() && marks.approval.empty()) {
+    return ForgetPod(pod.Key());
+  }
+  marks.identity = {.ns = pod.ns, .name = pod.name, .uid = pod.uid};
+  marks.version = kubeapi::Text(object["metadata"]["resourceVersion"]);
+  const std::lock_guard lock(mutex_);
+  const auto known = pods_.find(pod.Key());
+  marks.due = known != pods_.end() ? known->second.due : absl::Now() + kPatience;
+  pods_[pod.Key()] = std::move(marks);
+}
+
+void Sweeper::NoteNode(simdjson::dom::element object, const Node& node) {
+  const kube::Dialect* dialect = engine_.converter().dialect(node.gpus.dialect);
+  const kube::NodeLock* kind = dialect != nullptr ? dialect->node_lock() : nullptr;
+  if (kind == nullptr) return ForgetNode(node.name);
+  std::string value = kubeapi::Text(object["metadata"]["annotations"][kind->annotation()]);
+  if (value.empty()) return ForgetNode(node.name);
+  const std::lock_guard lock(mutex_);
+  Lock& known = locks_[node.name];
+  if (known.value != value) known = {kind, std::move(value), absl::Now() + kPatience};
+}
+
+void Sweeper::ForgetPod(const std::string& key) {
+  const std::lock_guard lock(mutex_);
+  pods_.erase(key);
+}
+
+void Sweeper::ForgetNode(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  locks_.erase(name);
+}
+
+void Sweeper::TakeUp(Books& books) {
+  const std::lock_guard lock(mutex_);
+  absl::flat_hash_set<std::string> broken;
+  for (const auto& [key, marks] : pods_) {
+    const PodPtr pod = books.store().FindPodByUid(marks.identity.uid);
+    if (!Runs(pod)) continue;
+    if (pod->node.empty()) RestoreApprovals(marks.approval, pod, books);
+    std::optional<VictimRecord> record = ReadVictimRecord(marks.victim, pod);
+    if (!record || books.now - record->created > kLongestDoom || books.mode == PreemptionMode::kNever)
+      continue;
+    const PodPtr next = books.store().FindPodByUid(record->next);
+    if (!next || next->deadline) broken.insert(record->ring);
+    doomed_[pod->uid] = *std::move(record);
+  }
+  absl::erase_if(doomed_, [&](const auto& entry) { return !broken.contains(entry.second.ring); });
+}
+
+bool Sweeper::Doomed(const std::string& uid) const {
+  const std::lock_guard lock(mutex_);
+  return doomed_.contains(uid);
+}
+
+bool Sweeper::Stored(const std::string& plan_id) const {
+  const std::string approved = absl::StrCat("\"", plan_id, R"(":{"approved":true)");
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(
+      pods_, [&](const auto& entry) { return absl::StrContains(entry.second.approval, approved); });
+}
+
+void Sweeper::Sweep(bool may_evict) {
+  if (may_evict) FinishGroups();
+  WriteApprovals();
+  RemoveMarks();
+  RemoveLocks();
+}
+
+void Sweeper::FinishGroups() {
+  std::vector<Event> due;
+  {
+    const State::Access books = engine_.state().Lock();
+    const std::lock_guard lock(mutex_);
+    absl::erase_if(doomed_, [&](const auto& entry) {
+      const Claim* claim = books->ledger().FindClaim(entry.first);
+      return !Runs(books->store().FindPodByUid(entry.first)) || (claim != nullptr && claim->evicted);
+    });
+    for (const auto& [uid, record] : doomed_) {
+      if (books->ledger().FindClaim(uid) == nullptr) due.push_back(record.eviction);
+    }
+  }
+  for (Event& event : due) {
+    if (!event.victim) continue;
+    const PodPtr pod = event.victim->pod;
+    const std::string why = WhyEvicted(*event.pod, *event.victim);
+    const absl::Status status = RemoveVictim(calls_, engine_.config().settings, *pod, why);
+    if (IsTransient(status) && !absl::IsResourceExhausted(status)) return;
+    if (status.ok()) {
+      calls_.PostEvent(*pod, "Preempted", why).IgnoreError();
+    } else {
+      event.kind = Event::Kind::kFailed;
+      event.message = absl::StrCat("cannot evict ", pod->Key(), ": ", status.message());
+    }
+    const State::Access books = engine_.state().Lock();
+    if (!absl::IsNotFound(status)) books->events.push_back(std::move(event));
+    const std::lock_guard lock(mutex_);
+    doomed_.erase(pod->uid);
+  }
+}
+
+void Sweeper::WriteApprovals() {
+  std::vector<std::pair<Pod, std::string>> due;
+  {
+    const State::Access books = engine_.state().Lock();
+    std::map<std::string, std::string> wanted = WriteApprovalRecords(*books);
+    const std::lock_guard lock(mutex_);
+    for (const auto& [key, marks] : pods_) {
+      if (marks.approval.empty()) continue;
+      if (wanted[marks.identity.uid] == marks.approval) wanted.erase(marks.identity.uid);
+    }
+    std::erase_if(sent_, [&](const auto& entry) { return entry.second.second + kPatience <= books->now; });
+    for (auto& [uid, record] : wanted) {
+      const PodPtr pod = books->store().FindPodByUid(uid);
+      if (!pod || (sent_.contains(uid) && sent_.at(uid).first == record)) continue;
+      sent_[uid] = {record, books->now};
+      due.emplace_back(Pod{.ns = pod->ns, .name = pod->name, .uid = uid}, std::move(record));
+    }
+  }
+  for (const auto& [pod, record] : due) {
+    calls_.SetCondition(pod, kApprovalCondition, "PlanReviewed", record).IgnoreError();
+  }
+}
+
+void Sweeper::RemoveMarks() {
+  std::vector<std::pair<Marks, std::vector<std::string_view>>> due;
+  {
+    const State::Access books = engine_.state().Lock();
+    const std::lock_guard lock(mutex_);
+    for (auto& [key, marks] : pods_) {
+      if (books->now < marks.due) continue;
+      const std::string& uid = marks.identity.uid;
+      const bool spared = books->ledger().FindClaim(uid) == nullptr && !doomed_.contains(uid);
+      std::vector<std::string_view> types;
+      if (marks.spent_hold) types.push_back(kube::kHoldCondition);
+      if (spared && marks.disrupted) types.push_back(kDisruptionCondition);
+      if (spared && !marks.victim.empty()) types.push_back(kVictimCondition);
+      if (types.empty()) continue;
+      marks.due = books->now + kPatience;
+      due.emplace_back(marks, std::move(types));
+    }
+  }
+  for (const auto& [marks, types] : due) {
+    calls_.RemoveConditions(marks.identity, types, marks.version).IgnoreError();
+  }
+}
+
+void Sweeper::RemoveLocks() {
+  std::vector<std::pair<std::string, Lock>> due;
+  {
+    const std::lock_guard lock(mutex_);
+    for (auto& [node, held] : locks_) {
+      if (absl::Now() < held.due) continue;
+      held.due = absl::Now() + kPatience;
+      due.emplace_back(node, held);
+    }
+  }
+  for (const auto& [node, held] : due) binder_.UnlockIfAbandoned(node, *held.kind, held.value);
+}
+
+}  // namespace cardroom::server

@@ -1,0 +1,226 @@
+#include "server/metrics/gauges.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <limits>
+#include <map>
+
+#include "core/charge.h"
+
+namespace cardroom::server {
+namespace {
+
+using Labels = std::vector<prometheus::ClientMetric::Label>;
+using prometheus::MetricFamily;
+
+MetricFamily NewGauge(const char* name, const char* help) {
+  return {name, help, prometheus::MetricType::Gauge};
+}
+
+template <typename Number>
+void Add(MetricFamily& family, Labels labels, Number value) {
+  family.metric.push_back({.label = std::move(labels), .gauge = {static_cast<double>(value)}});
+}
+
+template <typename Number>
+MetricFamily Single(const char* name, const char* help, Number value, Labels labels = {}) {
+  MetricFamily family = NewGauge(name, help);
+  Add(family, std::move(labels), value);
+  return family;
+}
+
+int64_t ResidentBytes() {
+  int64_t size = 0;
+  int64_t pages = 0;
+  std::ifstream("/proc/self/statm") >> size >> pages;
+  return pages * sysconf(_SC_PAGESIZE);
+}
+
+void WatchGauges(const Backend& backend, MetricSink sink) {
+  MetricFamily ages = NewGauge("cardroom_watch_age_seconds", "Since a kind was last known to be current.");
+  MetricFamily failing = NewGauge("cardroom_watch_failing", "1 if a kind's last list or watch failed.");
+  for (const WatchHealth& watch : backend.watches()) {
+    const Labels labels = {{"resource", watch.resource}};
+    Add(ages, labels,
+        watch.age ? absl::ToDoubleSeconds(*watch.age) : std::numeric_limits<double>::infinity());
+    Add(failing, labels, !watch.error.empty());
+  }
+  sink(std::move(ages));
+  sink(std::move(failing));
+}
+
+std::vector<MetricFamily> BookGauges(const Books& books) {
+  constexpr std::array kStates = {"waiting", "ready", "binding"};
+  std::array<int64_t, kStates.size()> counts = {};
+  absl::Time oldest = books.now;
+  for (const auto& [id, reservation] : books.ledger().reservations()) {
+    oldest = std::min(oldest, reservation->created);
+    for (const Hold& hold : reservation->holds) ++counts.at(static_cast<size_t>(hold.state));
+  }
+  MetricFamily holds = NewGauge("cardroom_holds", "Pods for which room is held.");
+  for (size_t i = 0; i < counts.size(); ++i) Add(holds, {{"state", kStates.at(i)}}, counts.at(i));
+  const auto awaiting = std::ranges::count_if(books.proposals, [](const auto& entry) {
+    return entry.second.state == Proposal::State::kAwaitingApproval;
+  });
+  return {
+      std::move(holds),
+      Single("cardroom_oldest_hold_age_seconds", "0 if no room is held.",
+             absl::ToDoubleSeconds(books.now - oldest)),
+      Single("cardroom_plans_awaiting_approval", "Plans that wait for a person.", awaiting),
+      Single("cardroom_plans_awaiting_cap", "Plans that wait under the cap on evictions.",
+             books.cap.waiting()),
+      Single("cardroom_eviction_cap", "preemption.maxEvictionsPerMinute; 0 is no cap.", books.cap.limit()),
+      Single("cardroom_eviction_cap_used", "Victims that count against the cap now.", books.cap.used())};
+}
+
+template <typename Visit>
+void ForEachCard(const View& view, const Visit& visit) {
+  for (const NodeId id : view.index->order) {
+    const NodeState& node = *view.nodes[id];
+    for (int card = 0; card < node.card_count(); ++card) visit(node, card);
+  }
+}
+
+// A metric's or a label's name, by HamiNames.
+using Spellings = std::array<const char*, 2>;
+
+struct CardGauge {
+  Spellings name;
+  const char* help;
+  double (*value)(const Load& used, const Load& capacity);
+  bool with_cores = false;
+  bool with_memory = false;
+  bool with_legacy_type = true;
+};
+
+double UsedMemory(const Load& used, const Load& /*capacity*/) { return static_cast<double>(used.memory); }
+
+constexpr CardGauge kCardGauges[] = {
+    {{"hami_gpu_memory_limit_bytes", "GPUDeviceMemoryLimit"},
+     "A card's memory, in bytes.",
+     [](const Load&, const Load& capacity) { return static_cast<double>(capacity.memory); }},
+    {{"hami_gpu_core_limit_ratio", "GPUDeviceCoreLimit"},
+     "A card's cores, in percent.",
+     [](const Load&, const Load& capacity) { return static_cast<double>(capacity.cores); }},
+    {.name = {"hami_gpu_memory_allocated_bytes", "GPUDeviceMemoryAllocated"},
+     .help = "The memory that pods have of a card, in bytes.",
+     .value = UsedMemory,
+     .with_cores = true},
+    {{"hami_gpu_core_allocated_ratio", "GPUDeviceCoreAllocated"},
+     "The cores that pods have of a card, in percent.",
+     [](const Load& used, const Load&) { return static_cast<double>(used.cores); }},
+    {{"hami_gpu_shared_count", "GPUDeviceSharedNum"},
+     "The containers on a card.",
+     [](const Load& used, const Load&) { return static_cast<double>(used.slots); }},
+    {.name = {"hami_node_gpu_overview", "nodeGPUOverview"},
+     .help = "The memory that pods have of a card, with its limits as labels.",
+     .value = UsedMemory,
+     .with_cores = true,
+     .with_memory = true},
+    {.name = {"hami_node_gpu_memory_allocated_ratio", "nodeGPUMemoryPercentage"},
+     .help = "The part of a card's memory that pods have, from 0 to 1.",
+     .value =
+         [](const Load& used, const Load& capacity) {
+           return static_cast<double>(used.memory) /
+                  static_cast<double>(std::max<int64_t>(capacity.memory, 1));
+         },
+     .with_legacy_type = false},
+};
+
+const char* Spell(HamiNames names, const Spellings& spellings) {
+  return spellings.at(static_cast<size_t>(names));
+}
+
+Labels CardLabels(const CardGauge& gauge, HamiNames names, const std::string& node, const Card& card) {
+  Labels labels = {{Spell(names, {"node", "nodeid"}), node},
+                   {Spell(names, {"device_uuid", "deviceuuid"}), card.id},
+                   {Spell(names, {"device_index", "deviceidx"}), std::to_string(card.index)},
+                   {"zone", "vGPU"}};
+  if (gauge.with_cores)
+    labels.push_back({Spell(names, {"device_cores", "devicecores"}), std::to_string(card.cores)});
+  if (gauge.with_memory) {
+    labels.push_back(
+        {Spell(names, {"device_memory_limit", "devicememorylimit"}), std::to_string(card.memory / kMiB)});
+  }
+  if (gauge.with_legacy_type || names == HamiNames::kCurrent) {
+    labels.push_back({Spell(names, {"device_type", "devicetype"}), card.model});
+  }
+  return labels;
+}
+
+// By container and card: a record that lists a card twice must not give a series twice.
+std::map<std::pair<int32_t, int>, Load> SharesOf(const Pod& pod, const Inventory& gpus) {
+  std::map<std::pair<int32_t, int>, Load> shares;
+  for (const CardUse& use : pod.gpu.cards) {
+    const int card = FindCard(gpus, use);
+    if (card < 0) continue;
+    shares[{use.position, card}] +=
+        {MemoryOn(gpus.cards[card].memory, gpus.memory_unit, use.memory, use.memory_percent), use.cores};
+  }
+  return shares;
+}
+
+void ContainerGauges(const View& view, HamiNames names, MetricSink sink) {
+  MetricFamily memory = NewGauge(Spell(names, {"hami_vgpu_memory_allocated_bytes", "vGPUMemoryAllocated"}),
+                                 "The memory that a container has of a card, in bytes.");
+  MetricFamily cores = NewGauge(Spell(names, {"hami_vgpu_core_allocated_ratio", "vGPUCoreAllocated"}),
+                                "The cores that a container has of a card, in percent.");
+  for (const NodeId id : view.index->order) {
+    const NodeState& node = *view.nodes[id];
+    if (node.card_count() == 0) continue;
+    for (const Resident& resident : node.residents) {
+      for (const auto& [at, load] : SharesOf(*resident.pod, *node.gpus)) {
+        const Labels labels = {{Spell(names, {"namespace", "podnamespace"}), resident.pod->ns},
+                               {Spell(names, {"node", "nodename"}), node.node->name},
+                               {Spell(names, {"pod", "podname"}), resident.pod->name},
+                               {Spell(names, {"container_index", "containeridx"}), std::to_string(at.first)},
+                               {Spell(names, {"device_uuid", "deviceuuid"}), node.gpus->cards[at.second].id},
+                               {"zone", "vGPU"}};
+        Add(memory, labels, load.memory);
+        Add(cores, labels, load.cores);
+      }
+    }
+  }
+  sink(std::move(memory));
+  sink(std::move(cores));
+}
+
+}  // namespace
+
+void ServerGauges(Engine& engine, MetricSink sink) {
+  const Health health = engine.health();
+  sink(Single("cardroom_build_info", "Always 1.", 1, {{"version", CARDROOM_VERSION}}));
+  sink(Single("process_resident_memory_bytes", "The server's resident memory.", ResidentBytes()));
+  sink(Single("cardroom_leader", "1 unless it is a standby.", !health.standby));
+  sink(Single("cardroom_serving", "1 if it leads and answers questions.", health.not_ready.empty()));
+  sink(Single("cardroom_evictions_suspended", "1 if its picture is too doubtful to evict by.",
+              !health.no_eviction.empty()));
+  if (engine.backend() != nullptr) WatchGauges(*engine.backend(), sink);
+  if (!health.not_ready.empty()) return;
+
+  std::vector<MetricFamily> of_books = BookGauges(*engine.state().Lock());
+  for (MetricFamily& family : of_books) sink(std::move(family));
+  sink(Single("cardroom_pending_gpu_pods", "Pods that ask for a GPU and are not bound.",
+              engine.Count().pending_gpu_pods));
+  int64_t over = 0;
+  ForEachCard(*engine.view(),
+              [&](const NodeState& node, int card) { over += node.OverCommitted(card) ? 1 : 0; });
+  sink(Single("cardroom_over_committed_cards", "Cards whose pods have more than there is.", over));
+}
+
+void HamiGauges(const View& view, HamiNames names, MetricSink sink) {
+  for (const CardGauge& gauge : kCardGauges) {
+    MetricFamily family = NewGauge(Spell(names, gauge.name), gauge.help);
+    ForEachCard(view, [&](const NodeState& node, int card) {
+      Add(family, CardLabels(gauge, names, node.node->name, node.gpus->cards[card]),
+          gauge.value(node.used[card], node.capacity[card]));
+    });
+    sink(std::move(family));
+  }
+  ContainerGauges(view, names, sink);
+}
+
+}  // namespace cardroom::server

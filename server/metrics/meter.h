@@ -1,0 +1,31 @@
+// Counts what the server does.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "server/engine/observer.h"
+
+namespace prometheus {
+struct MetricFamily;
+}
+
+namespace cardroom::server {
+
+// Thread-safe. No label holds a user's text, so the number of series is bounded.
+class Meter final : public Observer {
+ public:
+  Meter();
+  ~Meter() override;
+
+  void OnEvent(const Event& event) override;
+  void OnCall(std::string_view request_type, absl::StatusCode code, absl::Duration time) override;
+
+  std::vector<prometheus::MetricFamily> Collect() const;
+
+ private:
+  struct Families;
+  const std::unique_ptr<Families> families_;
+};
+
+}  // namespace cardroom::server
