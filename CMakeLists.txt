@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
-project(cardroom VERSION 0.1.0 LANGUAGES C CXX)
+project(cardroom VERSION 0.1.0 LANGUAGES C CXX
+  DESCRIPTION "GPU card placement and cheapest preemption for Kubernetes schedulers")
 
 option(CARDROOM_TESTS "Build the tests and benchmarks" ON)
 option(CARDROOM_WERROR "Treat compiler warnings as errors" OFF)
@@ -10,3 +11,6 @@ include(cmake/Targets.cmake)
 
 enable_testing()
 cardroom_add_subfolders()
+
+include(cmake/Install.cmake)
+include(cmake/Packages.cmake)

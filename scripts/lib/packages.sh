@@ -10,7 +10,9 @@ BUILD_PACKAGES=(
   prometheus-cpp-dev libcivetweb-dev
   libbenchmark-dev libgtest-dev libgmock-dev
 )
+DEB_PACKAGES=(dpkg-dev file)
 TEST_PACKAGES=(
+  "${DEB_PACKAGES[@]}" curl
   openssl python3-pytest python3-pytest-xdist python3-yaml python3-grpcio python3-protobuf
 )
 LINT_PACKAGES=(

@@ -15,10 +15,7 @@ metadata:
   {{- include "cardroom.metadata" . | nindent 2 }}
 spec:
   replicas: {{ index . 2 }}
-  {{- if eq (index . 1) "server" }}
-  # gRPC looks a name up at most every 30 s, and must know a new replica before the last old one goes.
-  minReadySeconds: 35
-  {{- end }}
+  minReadySeconds: 5
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:

@@ -29,9 +29,8 @@ spec:
             httpGet: {path: /healthz, port: https, scheme: HTTPS}
             timeoutSeconds: 5
             failureThreshold: 6
-          # Not /readyz: all replicas would drop out for a change of leader, and come back later than it.
           readinessProbe:
-            httpGet: {path: /healthz, port: https, scheme: HTTPS}
+            httpGet: {path: /readyz, port: https, scheme: HTTPS}
             timeoutSeconds: 5
             periodSeconds: 5
           {{- include "cardroom.linger" . | nindent 10 }}

@@ -1,0 +1,112 @@
+#include "clients/ctl/doctor/doctor.h"
+
+#include "clients/cpp/client.h"
+#include "clients/ctl/doctor/checks.h"
+#include "server/embedded.h"
+#include "server/engine/status.h"
+
+namespace cardroom::doctor {
+namespace {
+
+class Visitor final : public kubeapi::Sink {
+ public:
+  explicit Visitor(std::function<void(simdjson::dom::element)> visit) : visit_(std::move(visit)) {}
+
+  void OnUpsert(const kubeapi::Resource& /*resource*/, simdjson::dom::element object) override {
+    visit_(object);
+  }
+  void OnListBegin(const kubeapi::Resource& /*resource*/) override {}
+  void OnListEnd(const kubeapi::Resource& /*resource*/) override {}
+  void OnDelete(const kubeapi::Resource& /*resource*/, simdjson::dom::element /*object*/) override {}
+  void OnBatchEnd(const kubeapi::Resource& /*resource*/) override {}
+
+ private:
+  std::function<void(simdjson::dom::element)> visit_;
+};
+
+class Report {
+ public:
+  // A check that was not allowed must not pass for one that found nothing.
+  void Add(const char* check, const char* if_well, Findings found) {
+    if (absl::IsPermissionDenied(found.status())) {
+      found = std::vector<Finding>{{.severity = Severity::kProblem,
+                                    .summary = "Not checked",
+                                    .items = {std::string(found.status().message())},
+                                    .advice = "Run this as someone who may read that."}};
+    }
+    if (!found.ok()) return status_.Update(found.status());
+    if (found->empty()) found->push_back({.summary = if_well});
+    for (Finding& finding : *found) {
+      finding.check = check;
+      findings_.push_back(std::move(finding));
+    }
+  }
+
+  const absl::Status& status() const { return status_; }
+  const std::vector<Finding>& findings() const { return findings_; }
+
+ private:
+  absl::Status status_;
+  std::vector<Finding> findings_;
+};
+
+void AddPlanning(Report& report, const Options& options) {
+  std::vector<std::string> warnings;
+  const auto embedded =
+      server::Embedded::Start({.kubeconfig = options.kubeconfig,
+                               .context = options.context,
+                               .config = options.config,
+                               .on_warning = [&](const std::string& text) { warnings.push_back(text); }});
+  const auto server = [&] {
+    return client::Client((*embedded)->channel(), {.stream_timeout = absl::InfiniteDuration()});
+  };
+  report.Add("cards", "No card is over-committed, and every GPU node can be used",
+             embedded.ok() ? CheckCards(server(), std::move(warnings)) : embedded.status());
+  report.Add("backlog", "The pending pods would evict nobody",
+             embedded.ok() ? CheckBacklog(server()) : embedded.status());
+}
+
+}  // namespace
+
+void AddIfAny(std::vector<Finding>& findings, Finding finding) {
+  if (!finding.items.empty()) findings.push_back(std::move(finding));
+}
+
+absl::Status ForEach(kubeapi::Client& api, const kubeapi::Source& source,
+                     const std::function<void(simdjson::dom::element)>& visit) {
+  Visitor sink(visit);
+  return kubeapi::List(api, source, sink).status();
+}
+
+std::vector<simdjson::dom::element> ItemsOf(const simdjson::simdjson_result<simdjson::dom::element>& field) {
+  std::vector<simdjson::dom::element> items;
+  if (simdjson::dom::array array; !field.get(array)) {
+    for (const simdjson::dom::element item : array) items.push_back(item);
+  }
+  return items;
+}
+
+absl::StatusOr<std::vector<Finding>> Examine(const Options& options) {
+  CARDROOM_ASSIGN(config, server::LoadConfig(options.config));
+  CARDROOM_ASSIGN(converter, dialects::MakeConverter(config.dialects));
+  CARDROOM_ASSIGN(access, kubeapi::LoadKubeconfig(options.kubeconfig, options.context));
+  CARDROOM_ASSIGN(api, kubeapi::NewClient(access));
+
+  Report report;
+  const std::string lease_namespace =
+      options.service_account ? options.service_account->ns : access.default_namespace;
+  report.Add("rights", "The account has every right that the server needs",
+             CheckRights(*api, options, lease_namespace, config, converter));
+  CARDROOM_RETURN_IF_ERROR(report.status());
+
+  const absl::StatusOr<PodSurvey> pods = SurveyPods(*api, converter);
+  report.Add("allocators", "Nothing else was seen to hand out cards",
+             pods.ok() ? CheckAllocators(*api, *pods, config) : pods.status());
+  report.Add("webhooks", "HAMi's webhook is not registered", CheckWebhooks(*api));
+  report.Add("pods", "Cardroom can serve every GPU pod", pods.ok() ? CheckPods(*pods) : pods.status());
+  AddPlanning(report, options);
+  CARDROOM_RETURN_IF_ERROR(report.status());
+  return report.findings();
+}
+
+}  // namespace cardroom::doctor

@@ -1,0 +1,102 @@
+// What the cluster's pods ask for, and which of them are schedulers.
+#include <nlohmann/json.hpp>
+
+#include "adapters/kubeapi/json.h"
+#include "clients/ctl/doctor/checks.h"
+#include "server/engine/status.h"
+
+namespace cardroom::doctor {
+namespace {
+
+using kubeapi::Text;
+using simdjson::dom::element;
+
+// By the labels that their own charts give them.
+void NoteScheduler(element pod, const std::string& key, PodSurvey& survey) {
+  const auto labels = pod["metadata"]["labels"];
+  if (Text(labels["app.kubernetes.io/component"]) == "hami-scheduler") survey.hami_schedulers.insert(key);
+  const bool volcano = Text(labels["app"]) == "volcano-scheduler";
+  if (!volcano && Text(labels["koord-app"]) != "koord-scheduler") return;
+  for (const element volume : ItemsOf(pod["spec"]["volumes"])) {
+    const std::string name = Text(volume["configMap"]["name"]);
+    if (name.empty()) continue;
+    (volcano ? survey.volcano_configs : survey.koordinator_configs)
+        .insert(Text(pod["metadata"]["namespace"]) + "/" + name);
+  }
+}
+
+// The API server stores an extended resource only with a limit.
+bool NamesExtendedResource(element pod) {
+  for (const char* list : {"initContainers", "containers"}) {
+    for (const element container : ItemsOf(pod["spec"][list])) {
+      simdjson::dom::object limits;
+      if (container["resources"]["limits"].get(limits)) continue;
+      for (const auto [name, amount] : limits) {
+        if (name.find('/') != std::string_view::npos) return true;
+      }
+    }
+  }
+  return false;
+}
+
+// A bound pod is judged as its replacement would be. Null if it cannot be read.
+std::shared_ptr<const Demand> DemandOf(element pod, const kube::Converter& converter) {
+  nlohmann::json pending = nlohmann::json::parse(simdjson::minify(pod), nullptr, /*allow_exceptions=*/false);
+  if (!pending.is_object() || !pending["spec"].is_object() || !pending["metadata"].is_object())
+    return nullptr;
+  pending["spec"].erase("nodeName");
+  pending["metadata"].erase("managedFields");
+  pending.erase("status");
+  const absl::StatusOr<kube::Conversion> converted = converter.ConvertPod(pending.dump());
+  return converted.ok() ? std::get<Pod>(converted->value).demand : nullptr;
+}
+
+std::vector<std::string> Lines(const std::map<std::string, std::string>& reasons) {
+  std::vector<std::string> lines;
+  lines.reserve(reasons.size());
+  for (const auto& [pod, reason] : reasons) lines.push_back(pod + ": " + reason);
+  return lines;
+}
+
+}  // namespace
+
+absl::StatusOr<PodSurvey> SurveyPods(kubeapi::Client& api, const kube::Converter& converter) {
+  const kubeapi::Source pods{.versions = {"v1"},
+                             .plural = "pods",
+                             .kind = "Pod",
+                             .field_selector = "status.phase!=Succeeded,status.phase!=Failed"};
+  PodSurvey survey;
+  CARDROOM_RETURN_IF_ERROR(ForEach(api, pods, [&](element pod) {
+    const std::string key = Text(pod["metadata"]["namespace"]) + "/" + Text(pod["metadata"]["name"]);
+    NoteScheduler(pod, key, survey);
+    const auto demand = NamesExtendedResource(pod) ? DemandOf(pod, converter) : nullptr;
+    if (!demand) return;
+    if (!demand->unsupported.empty()) {
+      survey.unsupported[key] = demand->unsupported;
+    } else if (!demand->invalid.empty()) {
+      survey.invalid[key] = demand->invalid;
+    } else if (!demand->gpu.empty()) {
+      survey.gpu_pods_by_scheduler[demand->scheduler_name].insert(key);
+    }
+  }));
+  return survey;
+}
+
+Findings CheckPods(const PodSurvey& pods) {
+  std::vector<Finding> findings;
+  AddIfAny(
+      findings,
+      {.severity = Severity::kWarning,
+       .summary = "Pods need devices that Cardroom does not allocate",
+       .items = Lines(pods.unsupported),
+       .advice = "Those that run go on running. Leave new ones to another scheduler, on nodes of their own "
+                 "with the label cardroom.io/dialect=none."});
+  AddIfAny(findings,
+           {.severity = Severity::kWarning,
+            .summary = "Pods have a malformed GPU request",
+            .items = Lines(pods.invalid),
+            .advice = "Mend their templates. Cardroom places no such pod, and its webhook refuses them."});
+  return findings;
+}
+
+}  // namespace cardroom::doctor

@@ -1,0 +1,144 @@
+// Whether an account may do all that a server does.
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "adapters/documents/document.h"
+#include "adapters/kubeapi/json.h"
+#include "clients/ctl/doctor/checks.h"
+#include "server/engine/status.h"
+#include "server/live/feed.h"
+
+namespace cardroom::doctor {
+namespace {
+
+constexpr const char* kPolicyGroup = "cardroom.io";
+
+struct Right {
+  std::vector<std::string> verbs;
+  std::string group;
+  std::string resource;
+  std::string subresource;
+  std::string ns;    // Empty: all.
+  std::string name;  // Empty: all.
+};
+
+// As in "patch preemptionpolicies.cardroom.io/status".
+std::string Describe(const Right& right) {
+  const auto part = [](const char* lead, const std::string& text) { return text.empty() ? "" : lead + text; };
+  return absl::StrCat(absl::StrJoin(right.verbs, ", "), " ", right.resource, part(".", right.group),
+                      part("/", right.subresource), part(" ", right.name), part(" in ", right.ns));
+}
+
+absl::StatusOr<bool> IsServed(kubeapi::Client& api, const kubeapi::Source& source) {
+  for (const std::string& version : source.versions) {
+    const absl::StatusOr<std::string> body = api.Get("/apis/" + source.At(version).ApiVersion());
+    if (absl::IsNotFound(body.status())) continue;
+    CARDROOM_RETURN_IF_ERROR(body.status());
+    CARDROOM_ASSIGN(served, documents::Document::Parse(*body));
+    const auto is_it = [&](simdjson::dom::element kind) {
+      return kubeapi::Text(kind["name"]) == source.plural;
+    };
+    if (std::ranges::any_of(ItemsOf(served.root()["resources"]), is_it)) return true;
+  }
+  return false;
+}
+
+// A server that may not look for policies evicts nobody, so that right counts even without the CRD.
+absl::StatusOr<std::vector<Right>> ReadRights(kubeapi::Client& api, const kube::Converter& converter) {
+  std::vector<Right> rights = {{{"get"}, "", "nodes"}, {{"get"}, "", "pods"}};
+  for (const kubeapi::Source& source : server::SourcesOf(converter)) {
+    if (source.optional && !source.group.empty() && source.group != kPolicyGroup) {
+      CARDROOM_ASSIGN(served, IsServed(api, source));
+      if (!served) continue;
+    }
+    rights.push_back({{"list", "watch"}, source.group, source.plural});
+  }
+  return rights;
+}
+
+std::vector<Right> WriteRights(const server::Config& config) {
+  return {{{"patch"}, "", "nodes"},
+          {{"patch"}, "", "pods"},
+          {{"patch"}, "", "pods", "status"},
+          {{"create"}, "", "pods", "binding"},
+          config.settings.hard_budgets ? Right{{"create"}, "", "pods", "eviction"}
+                                       : Right{{"delete"}, "", "pods"},
+          {{"create"}, "", "events"},
+          {{"patch"}, kPolicyGroup, "preemptionpolicies", "status"}};
+}
+
+std::vector<Right> LeaseRights(const std::string& ns, const std::string& name) {
+  return {{{"create"}, "coordination.k8s.io", "leases", "", ns},
+          {{"get", "update"}, "coordination.k8s.io", "leases", "", ns, name}};
+}
+
+absl::StatusOr<bool> IsAllowed(kubeapi::Client& api, const std::optional<NamespacedName>& account,
+                               const Right& right, const std::string& verb) {
+  nlohmann::json review;
+  nlohmann::json& spec = review["spec"];
+  spec["resourceAttributes"] = {{"verb", verb},
+                                {"group", right.group},
+                                {"resource", right.resource},
+                                {"subresource", right.subresource},
+                                {"namespace", right.ns},
+                                {"name", right.name}};
+  if (account) {
+    spec["user"] = absl::StrCat("system:serviceaccount:", account->ns, ":", account->name);
+    spec["groups"] = {"system:authenticated", "system:serviceaccounts",
+                      "system:serviceaccounts:" + account->ns};
+  }
+  const kubeapi::Resource reviews{"authorization.k8s.io", "v1",
+                                  account ? "subjectaccessreviews" : "selfsubjectaccessreviews"};
+  const std::string text = review.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  CARDROOM_ASSIGN(body, api.Post(reviews.CollectionPath(), text));
+  CARDROOM_ASSIGN(answer, documents::Document::Parse(body));
+  bool allowed = false;
+  return !answer.root()["status"]["allowed"].get(allowed) && allowed;
+}
+
+absl::StatusOr<std::vector<std::string>> Missing(kubeapi::Client& api, const Options& options,
+                                                 const std::vector<Right>& rights) {
+  std::vector<std::string> missing;
+  for (Right right : rights) {
+    for (const std::string& verb : std::exchange(right.verbs, {})) {
+      CARDROOM_ASSIGN(allowed, IsAllowed(api, options.service_account, right, verb));
+      if (!allowed) right.verbs.push_back(verb);
+    }
+    if (!right.verbs.empty()) missing.push_back(Describe(right));
+  }
+  return missing;
+}
+
+}  // namespace
+
+Findings CheckRights(kubeapi::Client& api, const Options& options, const std::string& lease_namespace,
+                     const server::Config& config, const kube::Converter& converter) {
+  CARDROOM_ASSIGN(read_rights, ReadRights(api, converter));
+  CARDROOM_ASSIGN(reads, Missing(api, options, read_rights));
+  CARDROOM_ASSIGN(writes, Missing(api, options, WriteRights(config)));
+  CARDROOM_ASSIGN(leases, Missing(api, options, LeaseRights(lease_namespace, options.lease)));
+
+  const std::optional<NamespacedName>& account = options.service_account;
+  const std::string who = account ? account->ns + "/" + account->name : "The kubeconfig's user";
+  const std::string grant = "The chart grants these, and so does examples/kube-scheduler/rbac.yaml.";
+  const std::string other = account ? "" : " If the server runs as another account, give --service-account.";
+  std::vector<Finding> findings;
+  AddIfAny(findings, {.severity = Severity::kProblem,
+                      .summary = who + " may not read all that the server decides by",
+                      .items = reads,
+                      .advice = grant + other});
+  AddIfAny(findings, {.severity = Severity::kProblem,
+                      .summary = who + " may not carry plans out",
+                      .items = writes,
+                      .advice = grant + " A server with --dry-run needs none of them." + other});
+  AddIfAny(findings,
+           {.severity = Severity::kWarning,
+            .summary = who + " may not hold the Lease",
+            .items = leases,
+            .advice = "Grant these for --leader-elect. If the Lease has another name, give --lease."});
+  return findings;
+}
+
+}  // namespace cardroom::doctor

@@ -1,0 +1,130 @@
+// What else hands out cards, or routes GPU pods.
+#include "absl/strings/str_cat.h"
+#include "adapters/documents/document.h"
+#include "adapters/kubeapi/json.h"
+#include "clients/ctl/doctor/checks.h"
+#include "server/engine/status.h"
+
+namespace cardroom::doctor {
+namespace {
+
+using kubeapi::Text;
+using simdjson::dom::element;
+
+bool VolcanoAllocates(element config) {
+  for (const element tier : ItemsOf(config["tiers"])) {
+    for (const element plugin : ItemsOf(tier["plugins"])) {
+      for (const char* key :
+           {"deviceshare.VGPUEnable", "deviceshare.GPUSharingEnable", "deviceshare.GPUNumberEnable"}) {
+        if (bool enabled = false; !plugin["arguments"][key].get(enabled) && enabled) return true;
+      }
+    }
+  }
+  return false;
+}
+
+bool KoordinatorAllocates(element config) {
+  for (const element profile : ItemsOf(config["profiles"])) {
+    for (const char* point : {"reserve", "multiPoint"}) {
+      for (const element plugin : ItemsOf(profile["plugins"][point]["enabled"])) {
+        if (Text(plugin["name"]) == "DeviceShare") return true;
+      }
+    }
+  }
+  return false;
+}
+
+// Those of the ConfigMaps with an entry that passes `test`.
+absl::StatusOr<std::vector<std::string>> ConfigsThat(kubeapi::Client& api, const std::set<std::string>& keys,
+                                                     bool (*test)(element)) {
+  std::vector<std::string> found;
+  for (const std::string& key : keys) {
+    const size_t slash = key.find('/');
+    const absl::StatusOr<std::string> body = api.Get(
+        kubeapi::Resource{"", "v1", "configmaps"}.ObjectPath(key.substr(0, slash), key.substr(slash + 1)));
+    if (absl::IsNotFound(body.status())) continue;
+    CARDROOM_RETURN_IF_ERROR(body.status());
+    CARDROOM_ASSIGN(config_map, documents::Document::Parse(*body));
+    simdjson::dom::object entries;
+    if (config_map.root()["data"].get(entries)) continue;
+    for (const auto [name, text] : entries) {
+      const auto config = documents::Document::Parse(Text(entries[name]));
+      if (config.ok() && test(config->root()))
+        found.push_back(absl::StrCat("ConfigMap ", key, ": ", std::string(name)));
+    }
+  }
+  return found;
+}
+
+// With `ours` unknown, any second scheduler is one too many.
+std::vector<std::string> OtherSchedulers(const PodSurvey& pods, const std::string& ours) {
+  std::vector<std::string> lines;
+  if (ours.empty() && pods.gpu_pods_by_scheduler.size() < 2) return lines;
+  for (const auto& [scheduler, names] : pods.gpu_pods_by_scheduler) {
+    if (scheduler == ours) continue;
+    lines.push_back(absl::StrCat(scheduler, ": ", *names.begin(),
+                                 names.size() > 1 ? absl::StrCat(" and ", names.size() - 1, " more") : ""));
+  }
+  return lines;
+}
+
+}  // namespace
+
+Findings CheckAllocators(kubeapi::Client& api, const PodSurvey& pods, const server::Config& config) {
+  CARDROOM_ASSIGN(volcano, ConfigsThat(api, pods.volcano_configs, VolcanoAllocates));
+  CARDROOM_ASSIGN(koordinator, ConfigsThat(api, pods.koordinator_configs, KoordinatorAllocates));
+  const std::string& ours = config.admission.scheduler_name;
+  std::vector<Finding> findings;
+  AddIfAny(findings,
+           {.severity = Severity::kProblem,
+            .summary = "HAMi's scheduler is running",
+            .items = {pods.hami_schedulers.begin(), pods.hami_schedulers.end()},
+            .advice = "Scale it to zero, and keep its device plugin. Two allocators can give the same "
+                      "room away twice."});
+  AddIfAny(findings, {.severity = Severity::kProblem,
+                      .summary = "Volcano's deviceshare plugin hands out cards",
+                      .items = volcano,
+                      .advice = "Put the extender in its place, as docs/volcano.md says."});
+  AddIfAny(findings,
+           {.severity = Severity::kProblem,
+            .summary = "koord-scheduler's DeviceShare plugin hands out cards",
+            .items = koordinator,
+            .advice = "Put the extender in its place, as docs/koordinator.md says. It is safe only in a "
+                      "second scheduler with nodes of its own."});
+  AddIfAny(
+      findings,
+      {.severity = Severity::kWarning,
+       .summary =
+           ours.empty() ? "GPU pods name several schedulers" : "GPU pods name another scheduler than " + ours,
+       .items = OtherSchedulers(pods, ours),
+       .advice = "Send all new GPU pods to the scheduler that asks Cardroom. Another one can take room that "
+                 "Cardroom holds, and a pending pod must be created again to change its scheduler."});
+  return findings;
+}
+
+Findings CheckWebhooks(kubeapi::Client& api) {
+  const kubeapi::Source configurations{.group = "admissionregistration.k8s.io",
+                                       .versions = {"v1"},
+                                       .plural = "mutatingwebhookconfigurations",
+                                       .kind = "MutatingWebhookConfiguration"};
+  std::set<std::string> names;
+  bool blocks = false;
+  CARDROOM_RETURN_IF_ERROR(ForEach(api, configurations, [&](element configuration) {
+    for (const element webhook : ItemsOf(configuration["webhooks"])) {
+      if (!Text(webhook["name"]).ends_with(".hami.io")) continue;
+      names.insert(Text(configuration["metadata"]["name"]));
+      blocks = blocks || Text(webhook["failurePolicy"]) == "Fail";
+    }
+  }));
+  std::vector<Finding> findings;
+  AddIfAny(findings, {.severity = blocks ? Severity::kProblem : Severity::kWarning,
+                      .summary = "HAMi's webhook is registered",
+                      .items = {names.begin(), names.end()},
+                      .advice = absl::StrCat(
+                          "It routes GPU pods to HAMi's scheduler while that runs, and then ",
+                          blocks ? "refuses every new pod" : "fails for every new pod",
+                          ". Remove it with HAMi's value scheduler.admissionWebhook.enabled=false.")});
+  return findings;
+}
+
+}  // namespace cardroom::doctor

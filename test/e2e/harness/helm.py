@@ -1,0 +1,88 @@
+"""The chart, through the real helm."""
+
+import json
+import os
+import secrets
+import subprocess
+from pathlib import Path
+
+import yaml
+
+from .api import Json, Kind
+from .control_plane import ControlPlane
+from .processes import ROOT, tool
+from .programs import Ran
+
+CHART = ROOT / "charts" / "cardroom"
+DEPLOYMENTS = Kind("apps/v1", "deployments")
+SERVICES = Kind("v1", "services")
+SECRETS = Kind("v1", "secrets")
+WEBHOOKS = Kind("admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations", namespaced=False)
+
+
+def helm(folder: Path, *arguments: str | Path, values: Json = {}, kubeconfig: Path | None = None) -> Ran:
+    """Without a kubeconfig it knows no cluster. Its files go into `folder`."""
+    homes = {f"HELM_{home}_HOME": str(folder / "helm") for home in ("CACHE", "CONFIG", "DATA")}
+    env = {
+        **homes,
+        "HOME": str(folder),
+        "PATH": os.environ["PATH"],
+        "KUBECONFIG": str(kubeconfig or os.devnull),
+    }
+    command = [tool("helm"), *arguments, "--values=-"]
+    done = subprocess.run(
+        command, input=json.dumps(values), capture_output=True, text=True, env=env, timeout=300
+    )
+    return Ran(done.returncode, done.stdout, done.stderr)
+
+
+def render(folder: Path, values: Json = {}) -> dict[str, Json]:
+    """The objects of the release `cardroom` in the namespace `gpu`, by "Kind/name"."""
+    ran = helm(
+        folder, "template", "cardroom", CHART, "--namespace=gpu", "--kube-version=1.34.0", values=values
+    )
+    assert ran.code == 0, ran.err
+    bodies = filter(None, yaml.load_all(ran.out, yaml.CSafeLoader))
+    return {f"{body['kind']}/{body['metadata']['name']}": body for body in bodies}
+
+
+class Release:
+    """In a new namespace that admits only pods of the Pod Security level `restricted`."""
+
+    def __init__(self, cluster: ControlPlane, *arguments: str | Path, values: Json = {}) -> None:
+        self.cluster = cluster
+        self.name = "test-cardroom"
+        self.namespace = f"gpu-{secrets.token_hex(4)}"
+        labels = {f"pod-security.kubernetes.io/{mode}": "restricted" for mode in ("enforce", "warn")}
+        cluster.add(
+            {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace, "labels": labels}}
+        )
+        self.notes = self._helm("install", *arguments, values=values)
+        self._keep_webhook_calls_on_loopback()
+
+    def upgrade(self, values: Json) -> None:
+        self._helm("upgrade", values=values)
+        self._keep_webhook_calls_on_loopback()
+
+    def get(self, kind: Kind, component: str) -> Json:
+        return self.cluster.api.get(kind, f"{self.name}-{component}", self.namespace)
+
+    def list(self, kind: Kind) -> list[Json]:
+        return self.cluster.api.list(kind, self.namespace)
+
+    def _helm(self, verb: str, *arguments: str | Path, values: Json) -> str:
+        words = [verb, self.name, CHART, f"--namespace={self.namespace}", *arguments]
+        ran = helm(self.cluster.folder, *words, values=values, kubeconfig=self.cluster.kubeconfig)
+        assert ran.code == 0 and "PodSecurity" not in ran.err, ran.err
+        return ran.out
+
+    def _keep_webhook_calls_on_loopback(self) -> None:
+        """The API server still asks for a certificate in the Service's name."""
+        api, name = self.cluster.api, f"{self.name}-webhook"
+        (webhook,) = api.get(WEBHOOKS, name)["webhooks"]
+        self.webhook_service = dict(webhook["clientConfig"]["service"])
+        self.webhook_port = self.cluster.processes.port().number
+        webhook["clientConfig"]["service"]["port"] = self.webhook_port
+        api.patch(WEBHOOKS, name, {"webhooks": [webhook]})
+        alias = {"type": "ExternalName", "externalName": "localhost"}
+        api.patch(SERVICES, self.webhook_service["name"], {"spec": alias}, self.namespace)

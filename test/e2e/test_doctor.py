@@ -1,0 +1,187 @@
+"""cardroomctl doctor, on a real API server."""
+
+import json
+from pathlib import Path
+
+import yaml
+
+from harness.api import Json
+from harness.api_tap import ApiTap
+from harness.control_plane import ControlPlane
+from harness.live import Live, resident, urgent
+from harness.objects import GPU_MEMORY, custom_resource_definition, hami_node, plain_node, pod, running
+from harness.processes import ROOT, Processes
+from harness.programs import Ran, ctl
+from harness.waiting import wait_for
+
+CHECKS = ["rights", "allocators", "webhooks", "pods", "cards", "backlog"]
+
+
+def doctor(kubeconfig: Path, *flags: str | Path) -> Ran:
+    return ctl("doctor", "--kubeconfig", kubeconfig, *flags)
+
+
+def troubles(kubeconfig: Path, *flags: str | Path) -> list[tuple[str, str, list[str]]]:
+    """The check, the severity and the items of each finding that is not OK."""
+    ran = doctor(kubeconfig, "-o", "json", *flags)
+    assert ran.err == ""
+    findings = json.loads(ran.out)["findings"]
+    assert list(dict.fromkeys(finding["check"] for finding in findings)) == CHECKS
+    assert ran.code == any(finding["severity"] == "PROBLEM" for finding in findings)
+    assert all(finding["advice"] for finding in findings if finding["severity"] != "OK")
+    return [(f["check"], f["severity"], f["items"]) for f in findings if f["severity"] != "OK"]
+
+
+def asking(name: str, limits: Json) -> Json:
+    body = pod(name)
+    body["spec"]["containers"][0]["resources"]["limits"] = limits
+    return body
+
+
+def scheduler_with(name: str, label: str, config: object) -> list[Json]:
+    """A scheduler's pod, and the ConfigMap that it mounts."""
+    about = {"name": name, "namespace": "default"}
+    config_map = {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": about,
+        "data": {"c": yaml.dump(config)},
+    }
+    key, value = label.split("=")
+    volumes = [
+        {"name": "config", "configMap": {"name": name}},
+        {"name": "gone", "configMap": {"name": "gone"}},
+    ]
+    return [config_map, pod(name, labels={key: value}, spec={"volumes": volumes})]
+
+
+def test_a_sound_cluster_passes_and_nothing_is_written(cluster: ControlPlane) -> None:
+    volcano = yaml.safe_load((ROOT / "examples/volcano/scheduler-configmap.yaml").read_text())["data"]
+    ended = running(pod("hami", labels={"app.kubernetes.io/component": "hami-scheduler"}), "n1")
+    ended["status"]["phase"] = "Succeeded"
+    cluster.add(hami_node("n1"), resident("a", 10), urgent(), ended)
+    cluster.add(
+        *scheduler_with("v", "app=volcano-scheduler", yaml.safe_load(volcano["volcano-scheduler.conf"]))
+    )
+    tap = ApiTap(cluster, cluster.token)
+    try:
+        ran = doctor(cluster.write_kubeconfig(cluster={"server": tap.url}))
+    finally:
+        tap.close()
+    assert (ran.code, ran.err) == (0, "")
+    assert [line.split()[:2] for line in ran.out.splitlines()[:-2]] == [["OK", check] for check in CHECKS]
+    assert {line.split()[1].rpartition("/")[2] for line in tap.written("")} == {"selfsubjectaccessreviews"}
+
+
+def test_rivals(cluster: ControlPlane, tmp_path: Path) -> None:
+    share = {"name": "deviceshare", "arguments": {"deviceshare.VGPUEnable": True}}
+    koordinator = {"profiles": [{"plugins": {"reserve": {"enabled": [{"name": "DeviceShare"}]}}}]}
+    webhook = {
+        "name": "vgpu.hami.io",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "failurePolicy": "Ignore",
+        "clientConfig": {"url": "https://127.0.0.1:1"},  # It has no rules, so it is never called.
+    }
+    cluster.add(
+        hami_node("n1"),
+        pod("hami", labels={"app.kubernetes.io/component": "hami-scheduler"}),
+        *scheduler_with("v", "app=volcano-scheduler", {"tiers": [{"plugins": [share]}]}),
+        *scheduler_with("k", "koord-app=koord-scheduler", koordinator),
+        resident("a", 10),
+        pod("b", mib=1, spec={"schedulerName": "cardroom"}),
+        {
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": "MutatingWebhookConfiguration",
+            "metadata": {"name": "hami-webhook"},
+            "webhooks": [webhook],
+        },
+    )
+    assert troubles(cluster.kubeconfig) == [
+        ("allocators", "PROBLEM", ["default/hami"]),
+        ("allocators", "PROBLEM", ["ConfigMap default/v: c"]),
+        ("allocators", "PROBLEM", ["ConfigMap default/k: c"]),
+        ("allocators", "WARNING", ["cardroom: default/b", "default-scheduler: default/a"]),
+        ("webhooks", "WARNING", ["hami-webhook"]),
+    ]
+    (tmp_path / "config").write_text("admission: {schedulerName: cardroom}")
+    found = troubles(cluster.kubeconfig, "--config", tmp_path / "config")
+    assert found[3] == ("allocators", "WARNING", ["default-scheduler: default/a"])
+
+
+def test_pods_cards_and_backlog(cluster: ControlPlane, tmp_path: Path) -> None:
+    cluster.add(
+        hami_node("n1", 1),
+        hami_node("n2", 2, unhealthy=[1]),
+        hami_node("n3", 1),
+        plain_node("n4", 1),
+        resident("a", 200, mib=10000),
+        resident("b", 200, mib=10000),
+        resident("low", 10, node="n2"),
+        running(pod("bypassed", mib=1000, priority=200), "n3"),
+        running(pod("two", gpus=2, priority=200), "n4"),
+        running(asking("amd", {"amd.com/gpu": "1"}), "n4"),
+        asking("mig", {"nvidia.com/mig-1g.5gb": "1"}),
+        asking("typo", {GPU_MEMORY: "4Gi"}),
+        asking("network", {"example.com/nic": "1"}),
+        urgent(),
+    )
+    found = [
+        (check, severity, [item.split(":")[0] for item in items])
+        for check, severity, items in troubles(cluster.kubeconfig)
+    ]
+    assert found == [
+        ("pods", "WARNING", ["default/amd", "default/mig"]),
+        ("pods", "WARNING", ["default/typo"]),
+        ("cards", "PROBLEM", ["n1 GPU-n1-0", "n4"]),
+        ("cards", "WARNING", ["default/bypassed on n3"]),
+        ("cards", "WARNING", ["n2 GPU-n2-1"]),
+        ("backlog", "WARNING", ["default/p evicts default/low"]),
+    ]
+    (tmp_path / "config").write_text("preemption: {mode: OnApproval}")
+    shown = doctor(cluster.kubeconfig, "--config", tmp_path / "config").out
+    assert (
+        "20000 of 16000 MiB" in shown and "OK       backlog     Pending pods would evict others once" in shown
+    )
+    assert shown.endswith("1 problem, 4 warnings. Nothing was changed.\n")
+    assert max(map(len, shown.splitlines())) <= 100
+
+
+def test_rights_of_an_account_and_of_the_caller(live: Live, tmp_path: Path) -> None:
+    def of_account(*flags: str | Path) -> list[tuple[str, str, list[str]]]:
+        return troubles(live.cluster.kubeconfig, "--service-account", "kube-system/cardroom", *flags)
+
+    live.add(hami_node("n1"))
+    wait_for("every right", lambda: of_account() == [], describe=of_account)
+    lease = "get, update leases.coordination.k8s.io other in kube-system"
+    assert of_account("--lease", "other") == [("rights", "WARNING", [lease])]
+
+    live.revoke_writes()
+    ((_, severity, missing),) = of_account()
+    assert severity == "PROBLEM" and {"delete pods", "create pods/binding", "patch nodes"} <= set(missing)
+    (tmp_path / "config").write_text("preemption: {hardBudgets: true}")
+    assert set(of_account("--config", tmp_path / "config")[0][2]) ^ set(missing) == {
+        "delete pods",
+        "create pods/eviction",
+    }
+
+    # What the caller may not read does not pass for sound. A kind counts once the cluster has it.
+    nobody = live.cluster.write_kubeconfig(live.cluster.certificate_user("nobody"))
+    found = troubles(nobody)
+    assert {check for check, severity, _ in found if severity == "PROBLEM"} == set(CHECKS)
+    queues = "list, watch queues.scheduling.volcano.sh"
+    assert "list, watch preemptionpolicies.cardroom.io" in found[0][2] and queues not in found[0][2]
+    live.add(custom_resource_definition("scheduling.volcano.sh", "Queue", "v1beta1", namespaced=False))
+    wait_for("the queues to count", lambda: queues in troubles(nobody)[0][2])
+
+
+def test_bad_input(cluster: ControlPlane, processes: Processes, tmp_path: Path) -> None:
+    closed = cluster.write_kubeconfig(cluster={"server": f"https://{processes.port().address}"})
+    for ran, code, saying in (
+        (ctl("doctor"), 2, "--kubeconfig"),
+        (doctor(tmp_path / "none"), 2, "none"),
+        (doctor(cluster.kubeconfig, "--service-account", "cardroom"), 2, "NAMESPACE/NAME"),
+        (doctor(cluster.write_kubeconfig({"token": "wrong"})), 3, "Unauthorized"),
+        (doctor(closed), 3, "127.0.0.1"),
+    ):
+        assert (ran.code, ran.out) == (code, "") and saying in ran.err
