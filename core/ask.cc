@@ -14,16 +14,6 @@ bool Lists(const std::vector<std::string>& list, const std::string& item) {
   return std::ranges::find(list, item) != list.end();
 }
 
-bool Accepts(const CardFilter& filter, const CardKind& kind) {
-  const std::string model = absl::AsciiStrToLower(kind.model);
-  const auto matches = [&](const std::string& part) {
-    return absl::StrContains(model, absl::AsciiStrToLower(part));
-  };
-  return (filter.models.empty() || std::ranges::any_of(filter.models, matches)) &&
-         std::ranges::none_of(filter.not_models, matches) &&
-         (!filter.modes || absl::StrContains(*filter.modes, kind.mode));
-}
-
 bool SameGang(const Pod& a, const Pod& b) {
   return a.gang() != nullptr && b.gang() != nullptr && a.gang()->key == b.gang()->key;
 }
@@ -99,7 +89,7 @@ Ask Compile(const Request& request, int position) {
     ask.gpu[dialect] = &gpu;
     ask.filters_cards = ask.filters_cards || gpu.filter != CardFilter{} || gpu.one_member_per_card;
     for (const CardKind& kind : *request.view->card_kinds) {
-      ask.kinds_allowed[dialect].push_back(Accepts(gpu.filter, kind));
+      ask.kinds_allowed[dialect].push_back(AcceptsKind(gpu.filter, kind));
     }
   }
   return ask;
@@ -142,6 +132,16 @@ bool Alike(const Member& first, const Member& second, const std::vector<const Po
 }
 
 }  // namespace
+
+bool AcceptsKind(const CardFilter& filter, const CardKind& kind) {
+  const std::string model = absl::AsciiStrToLower(kind.model);
+  const auto matches = [&](const std::string& part) {
+    return absl::StrContains(model, absl::AsciiStrToLower(part));
+  };
+  return (filter.models.empty() || std::ranges::any_of(filter.models, matches)) &&
+         std::ranges::none_of(filter.not_models, matches) &&
+         (!filter.modes || absl::StrContains(*filter.modes, kind.mode));
+}
 
 void ForEachMatch(const NodeIndex& index, const Selector& selector, absl::FunctionRef<void(NodeId)> visit) {
   if (selector.matches_nothing) return;

@@ -46,6 +46,9 @@ std::vector<Ask> CompileAsks(const Request& request, std::optional<int> only_mem
 bool Repel(const Pod& a, const Pod& b);
 bool PortsClash(const Pod& a, const Pod& b);
 
+// Whether the filter's models and modes allow such a card.
+bool AcceptsKind(const CardFilter& filter, const CardKind& kind);
+
 // Calls `visit` for each node that the selector matches.
 void ForEachMatch(const NodeIndex& index, const Selector& selector, absl::FunctionRef<void(NodeId)> visit);
 

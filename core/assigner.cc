@@ -149,7 +149,7 @@ bool Assigner::Prefer() {
     const CardMask own = IsInit(item) ? passing & MemberCards(i) : 0;
     for (const CardMask choice : {RidesAlong(i, passing), own, passing}) {
       if (cards == 0)
-        cards = ChooseCards(node_, left, *item.request, *item.container, choice, search_.request().settings);
+        cards = ChooseCards(node_, left, *item.request, *item.container, choice, search_.request());
     }
     search_.Spend(1);
     if (cards == 0) {
@@ -233,7 +233,7 @@ bool Assigner::Assign(int item) {
   // No other choice can beat cards that cost nothing.
   if (const CardMask free = RidesAlong(item, passing); free != 0) {
     const CardMask cards =
-        ChooseCards(node_, room_, *current.request, *current.container, free, search_.request().settings);
+        ChooseCards(node_, room_, *current.request, *current.container, free, search_.request());
     if (cards != 0) return try_cards(cards);
   }
   const int from = current.twin < 0 ? 0 : items_[current.twin].first_place;

@@ -5,6 +5,8 @@
 #include <bit>
 #include <limits>
 
+#include "core/prices.h"
+
 namespace cardroom {
 namespace {
 
@@ -18,8 +20,8 @@ float Per(int32_t weight, int64_t capacity) {
   return capacity > 0 ? static_cast<float>(weight) / static_cast<float>(capacity) : 0;
 }
 
-void Rate(const NodeState& node, const Loads& room, const CardPreference& preference, CardPolicy policy,
-          CardMask passing, Merits& merits) {
+void RateByFullness(const NodeState& node, const Loads& room, const CardPreference& preference,
+                    CardPolicy policy, Merits& merits) {
   const float sign = policy == CardPolicy::kBinpack ? 1 : -1;
   const Load* free = room.data();
   Load capacity;
@@ -37,7 +39,40 @@ void Rate(const NodeState& node, const Loads& room, const CardPreference& prefer
     merits[card] = slots * static_cast<float>(used.slots) + cores * static_cast<float>(used.cores) +
                    memory * static_cast<float>(used.memory);
   }
-  if (!preference.high_numa_first) return;
+}
+
+void RateByWorth(const NodeState& node, const Loads& room, const GpuRequest& request,
+                 const ContainerRequest& container, const Prices& prices, CardMask passing, Merits& merits) {
+  const int first = std::countr_zero(passing);
+  Gauge gauge(node.capacity[first]);
+  Load need = NeedOn(node, first, request, container);
+  const Prices::Rate* rate = &prices.Of(node.card_kinds[first]);
+  const Load* free = room.data();
+  const bool as_now = &room == &node.now.cards;
+  ForEachBit(passing, [&](int card) {
+    if (!node.uniform || !node.one_kind) {
+      gauge = Gauge(node.capacity[card]);
+      need = NeedOn(node, card, request, container);
+      rate = &prices.Of(node.card_kinds[card]);
+    }
+    const int before = as_now ? node.levels[card] : gauge.Room(free[card]);
+    const int after = gauge.Room(free[card] - need);
+    // A need below one level may seem to cost nothing anywhere.
+    constexpr float kFullerFirst = 1e-6F;
+    merits[card] = rate->weight * (rate->tariff->card[after] - rate->tariff->card[before]) -
+                   kFullerFirst * static_cast<float>(before);
+  });
+}
+
+CardPolicy PolicyOf(const CardPreference& preference, const Settings& settings) {
+  const bool weighed =
+      preference.slot_weight != 1 || preference.core_weight != 1 || preference.memory_weight != 1;
+  return preference.policy.value_or(
+      weighed && settings.card_policy == CardPolicy::kTight ? CardPolicy::kBinpack : settings.card_policy);
+}
+
+void PutHighNumaFirst(const NodeState& node, const CardPreference& preference, CardMask passing,
+                      Merits& merits) {
   // One NUMA node outweighs any difference in fullness.
   const float step =
       2 * (static_cast<float>(preference.slot_weight) + static_cast<float>(preference.core_weight) +
@@ -152,7 +187,7 @@ CardSets CardSetsFor(const NodeState& node, const GpuRequest& request, const Con
 }
 
 CardMask ChooseCards(const NodeState& node, const Loads& room, const GpuRequest& request,
-                     const ContainerRequest& container, CardMask passing, const Settings& settings) {
+                     const ContainerRequest& container, CardMask passing, const Request& question) {
   const int count = container.cards;
   if (std::popcount(passing) < count) return 0;
   if (node.any_partitions || request.partition_required) {
@@ -164,8 +199,13 @@ CardMask ChooseCards(const NodeState& node, const Loads& room, const GpuRequest&
   }
   if (!request.same_numa && std::popcount(passing) == count) return passing;
   Merits merits;
-  Rate(node, room, request.preference, request.preference.policy.value_or(settings.card_policy), passing,
-       merits);
+  if (const CardPolicy policy = PolicyOf(request.preference, question.settings);
+      policy == CardPolicy::kTight) {
+    RateByWorth(node, room, request, container, *question.view->prices, passing, merits);
+  } else {
+    RateByFullness(node, room, request.preference, policy, merits);
+  }
+  if (request.preference.high_numa_first) PutHighNumaFirst(node, request.preference, passing, merits);
   if (request.same_numa) passing = BestNumaNode(*node.gpus, merits, passing, count);
   if (passing == 0) return 0;
   if (request.preference.topology_aware && !node.gpus->links.empty())

@@ -4,8 +4,7 @@
 #include <vector>
 
 #include "core/charge.h"
-#include "core/node_state.h"
-#include "core/policy.h"
+#include "core/request.h"
 
 namespace cardroom {
 
@@ -52,8 +51,9 @@ CardSets CardSetsFor(const NodeState& node, const GpuRequest& request, const Con
 //
 // A partition comes first, then topology if the pod asks for it, then the policy: the fullest cards for
 // binpack and the emptiest for spread, where fullness is the weighted sum of the used part of a card's slots,
-// cores and memory. Ties go to the lower index.
+// cores and memory; for tight, those that lose the least worth (prices.h). A pod that sets those weights but
+// no policy gets binpack in place of tight. Ties go to the lower index.
 CardMask ChooseCards(const NodeState& node, const Loads& room, const GpuRequest& request,
-                     const ContainerRequest& container, CardMask passing, const Settings& settings);
+                     const ContainerRequest& container, CardMask passing, const Request& question);
 
 }  // namespace cardroom

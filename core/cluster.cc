@@ -94,6 +94,7 @@ void NoteLeaving(const Pod& pod, bool gone, ClusterState& cluster) {
 void Delete(const PodPtr& pod, ClusterState& cluster) {
   cluster.Touch(*pod);
   cluster.store.RemovePod(pod);
+  cluster.census.Remove(*pod);
   DropPlanOf(*pod, cluster);
   NoteLeaving(*pod, /*gone=*/true, cluster);
 }
@@ -117,6 +118,8 @@ void SetNode(NodeId id, std::shared_ptr<const NodeState> state, ClusterState& cl
   const NodeState* old = cluster.next.nodes.Find(id);
   CountQuota(old, -1, cluster);
   CountQuota(state.get(), 1, cluster);
+  cluster.census.Count(old, -1);
+  cluster.census.Count(state.get(), 1);
   cluster.next.nodes_with_apart +=
       int{state != nullptr && state->any_apart} - int{old != nullptr && old->any_apart};
   cluster.in_flux.resize(cluster.node_id_pool.size());
@@ -216,7 +219,8 @@ void Cluster::RemoveDevices(std::string_view node) {
 void Cluster::Apply(Pod pod) {
   if (pod.node.empty() && pod.demand == nullptr) pod.demand = std::make_shared<const Demand>();
   Store& store = state_->store;
-  if (const PodPtr old = store.FindPod(pod.ns, pod.name); old != nullptr && old->uid == pod.uid) {
+  const PodPtr old = store.FindPod(pod.ns, pod.name);
+  if (old != nullptr && old->uid == pod.uid) {
     if (SamePod(*old, pod)) return;
     state_->Touch(*old);
     store.RemovePod(old);
@@ -228,6 +232,7 @@ void Cluster::Apply(Pod pod) {
 
   const auto added = std::make_shared<const Pod>(std::move(pod));
   store.AddPod(added);
+  state_->census.Add(*added, old.get());
   state_->Touch(*added);
   const bool finished = added->phase != PodPhase::kActive;
   if (!added->node.empty()) {
@@ -323,6 +328,7 @@ ViewPtr Cluster::Publish(absl::Time now) {
   for (const NodeId id : cluster.next.index->order) {
     if (cluster.in_flux[id]) cluster.next.nodes_in_flux.push_back(id);
   }
+  cluster.census.Publish(cluster.next);
   cluster.next.budgets = cluster.budgets.states();
   cluster.next.groups = cluster.groups.states();
   ++cluster.next.version;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/budget_book.h"
+#include "core/census.h"
 #include "core/group_book.h"
 #include "core/id_pool.h"
 #include "core/ledger.h"
@@ -26,6 +27,7 @@ struct ClusterState {
   Ledger ledger;
   BudgetBook budgets;
   GroupBook groups;
+  Census census;
 
   absl::flat_hash_map<std::string, NodeId> node_ids;
   IdPool node_id_pool;

@@ -63,7 +63,7 @@ Cause FitOneContainer(const Search& search, const NodeState& node, const Ask& as
   const GpuRequest& request = *ask.On(node);
   const ContainerRequest& container = request.containers.front();
   const CardMask passing = ask.AllowedCards(node) & CardsWithRoom(node, room, request, container);
-  const CardMask chosen = ChooseCards(node, room, request, container, passing, search.request().settings);
+  const CardMask chosen = ChooseCards(node, room, request, container, passing, search.request());
   if (chosen == 0) return CardCause(node, ask, container, room);
   cards.push_back(chosen);
   return Cause::kFits;

@@ -104,8 +104,9 @@ struct ContainerRequest {
   bool operator==(const ContainerRequest&) const = default;
 };
 
-enum class NodePolicy : uint8_t { kBinpack, kSpread };
-enum class CardPolicy : uint8_t { kBinpack, kSpread };
+// The fullest, the emptiest, or where the least room is lost to the pods that are likely to come (prices.h).
+enum class NodePolicy : uint8_t { kBinpack, kSpread, kTight };
+enum class CardPolicy : uint8_t { kBinpack, kSpread, kTight };
 
 // Which cards a pod accepts. An empty list is no constraint.
 struct CardFilter {

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/charge.h"
+#include "core/mix.h"
 
 namespace cardroom {
 namespace {
@@ -17,8 +18,7 @@ struct Charged {
   Charge charge;
 };
 
-uint16_t KindOf(const Card& card, View& view) {
-  const CardKind kind = {card.model, card.mode};
+uint16_t KindOf(const CardKind& kind, View& view) {
   const std::vector<CardKind>& known = *view.card_kinds;
   const auto at = static_cast<size_t>(std::ranges::find(known, kind) - known.begin());
   if (at == known.size()) {
@@ -195,6 +195,17 @@ float FullnessOf(const NodeState& state) {
   return sum / static_cast<float>(state.card_count());
 }
 
+void GaugeRoom(NodeState& state) {
+  constexpr int64_t kMostIdle = 1 << 20;
+  state.fullness = FullnessOf(state);
+  state.idle_cards = static_cast<int32_t>(std::clamp<int64_t>(state.now.scalars[kWholeGpus], 0, kMostIdle));
+  state.levels.assign(state.capacity.size(), 0);
+  ForEachBit(state.usable, [&](int card) {
+    state.levels[card] = static_cast<uint8_t>(Gauge(state.capacity[card]).Room(state.now.cards[card]));
+    state.idle_cards += int{state.levels[card] == kIdleLevel};
+  });
+}
+
 void LowerTo(const Room& other, Room& room) {
   for (int i = 0; i < kScalarCount; ++i) room.scalars[i] = std::min(room.scalars[i], other.scalars[i]);
   for (size_t i = 0; i < room.cards.size(); ++i) room.cards[i] = Min(room.cards[i], other.cards[i]);
@@ -222,14 +233,18 @@ NodeState EmptyNode(std::shared_ptr<const Node> node, const std::shared_ptr<cons
   state.strict_cores = gpus.strict_cores;
   state.any_partitions = gpus.partitions_required || !gpus.partitions.empty();
   state.memory_unit = std::max<int64_t>(gpus.memory_unit, 1);
+  const std::string product(node->labels.Get(kProductLabel).value_or(""));
   for (const Card& card : gpus.cards) {
     if (card.healthy && !card.cordoned && !card.unsupported && card.memory > 0) {
       state.usable |= CardBit(state.card_count());
     }
     state.capacity.push_back({card.memory, card.cores, card.slots});
     state.uniform = state.uniform && state.capacity.back() == state.capacity.front();
-    state.card_kinds.push_back(KindOf(card, view));
+    state.card_kinds.push_back(KindOf({card.model, card.mode, product, card.memory, card.cores}, view));
+    state.one_kind = state.one_kind && state.card_kinds.back() == state.card_kinds.front();
   }
+  if (state.usable != 0) state.lead_kind = state.card_kinds[std::countr_zero(state.usable)];
+  if (gpus.dialect == DialectId::kPlain) state.lead_kind = KindOf({.product = product}, view);
   state.used.resize(state.capacity.size());
   state.first_tenant.resize(state.capacity.size() + 1);
   state.allocatable = {node->allocatable.cpu_millis, node->allocatable.memory,
@@ -237,6 +252,7 @@ NodeState EmptyNode(std::shared_ptr<const Node> node, const std::shared_ptr<cons
                        gpus.dialect == DialectId::kPlain ? gpus.whole_gpus : 0};
   state.node = std::move(node);
   state.now = state.later = state.EmptyRoom();
+  GaugeRoom(state);
   return state;
 }
 
@@ -272,7 +288,7 @@ void SumRooms(const Ledger& ledger, NodeState& state) {
     if (awaited[i]) state.Free(i, promised);
   }
   LowerTo(promised, state.now);
-  state.fullness = FullnessOf(state);
+  GaugeRoom(state);
 }
 
 NodeState BuildNode(std::shared_ptr<const Node> node, ClusterState& cluster) {

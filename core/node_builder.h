@@ -14,7 +14,7 @@ NodeState EmptyNode(std::shared_ptr<const Node> node, const std::shared_ptr<cons
 // The node with its pods and its holds, as the ledger has them. The groups must be up to date.
 NodeState BuildNode(std::shared_ptr<const Node> node, ClusterState& cluster);
 
-// Sums `now`, `later` and `fullness` up from the residents and the holds.
+// Sums `now`, `later`, `fullness`, `levels` and `idle_cards` up from the residents and the holds.
 void SumRooms(const Ledger& ledger, NodeState& state);
 
 // The residents, by position, that a hold still awaits.

@@ -83,7 +83,8 @@ struct NodeState {
   bool unusable = false;       // Node::unusable is set, or it has too many pods.
   bool gpus_unusable = false;  // `gpu_problem` is set.
   bool strict_cores = true;
-  bool uniform = true;  // Its cards have equal capacities.
+  bool uniform = true;   // Its cards have equal capacities.
+  bool one_kind = true;  // And are all of one CardKind.
   bool any_leaving = false;
   bool any_doubted = false;
   bool any_ports = false;       // Some resident or hold has a host port,
@@ -94,6 +95,9 @@ struct NodeState {
   int64_t memory_unit = kMiB;
   float fullness = 0;                           // Of its GPUs, or else its CPUs, with holds: 0 to 1.
   absl::InlinedVector<uint16_t, 8> card_kinds;  // Positions in View::card_kinds.
+  uint16_t lead_kind = 0;                       // That of its first usable card, or of a plain node's GPUs.
+  int32_t idle_cards = 0;                       // Usable, and free as a whole in `now`.
+  absl::InlinedVector<uint8_t, 16> levels;      // By card: its room in `now`, as in mix.h; 0 unless usable.
   Loads capacity;
   // What can be taken at once: free beside every resident and every ready hold, and not promised to a
   // waiting hold beyond what the pods that it awaits will free.

@@ -15,8 +15,8 @@ namespace cardroom {
 inline constexpr absl::Duration kOverdueAfter = absl::Seconds(60);
 
 struct Settings {
-  NodePolicy node_policy = NodePolicy::kBinpack;
-  CardPolicy card_policy = CardPolicy::kBinpack;
+  NodePolicy node_policy = NodePolicy::kTight;
+  CardPolicy card_policy = CardPolicy::kTight;
   bool fewest_victims_first = false;  // Compare the number of victims before the GPU share.
   bool hard_budgets = false;          // Never evict beyond a disruption budget.
   absl::Duration min_victim_runtime;

@@ -34,7 +34,9 @@ float PartOfNode(const NodeState& node, const Ask& ask, const Assignment& cards)
 Scorer::Scorer(const Search& search, const Ask& ask) : ask_(ask) {
   static const auto* const kNoDemand = new Demand;
   const Demand& demand = ask.pod->demand != nullptr ? *ask.pod->demand : *kNoDemand;
-  spreads_ = demand.node_policy.value_or(search.request().settings.node_policy) == NodePolicy::kSpread;
+  const NodePolicy policy = demand.node_policy.value_or(search.request().settings.node_policy);
+  spreads_ = policy == NodePolicy::kSpread;
+  if (policy == NodePolicy::kTight) appraiser_.emplace(search.view(), ask);
   const NodeIndex& index = *search.view().index;
   // Each part runs from 0 to its weight, relative to the node that has the most of it.
   const auto blend = [&](const std::vector<float>& amounts, float weight, bool wanted) {
@@ -61,7 +63,9 @@ Scorer::Scorer(const Search& search, const Ask& ask) : ask_(ask) {
 }
 
 float Scorer::Score(NodeId id, const NodeState& node, const Assignment& cards) const {
-  float packing = std::min(node.fullness + PartOfNode(node, ask_, cards), 1.0F);
+  const bool priced = appraiser_ && (node.usable != 0 || node.dialect == DialectId::kPlain);
+  float packing =
+      priced ? appraiser_->Merit(node, cards) : std::min(node.fullness + PartOfNode(node, ask_, cards), 1.0F);
   if (spreads_) packing = 1 - packing;
   // A pod that wants no GPU leaves the CPUs of GPU nodes to those that do.
   if (!ask_.wants_gpu) packing = node.dialect == DialectId::kNone ? (1 + packing) / 2 : packing / 2;

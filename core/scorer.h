@@ -1,8 +1,10 @@
 // How good a node is for a pod that fits it. See Verdict::score.
 #pragma once
 
+#include <optional>
 #include <vector>
 
+#include "core/appraiser.h"
 #include "core/assigner.h"
 #include "core/search.h"
 
@@ -19,6 +21,7 @@ class Scorer {
  private:
   const Ask& ask_;
   bool spreads_;
+  std::optional<Appraiser> appraiser_;  // Under NodePolicy::kTight.
   std::vector<float> liking_;  // By NodeId: the weighted part of taints and affinity. Empty without either.
   float total_weight_ = 1;
 };

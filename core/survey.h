@@ -50,8 +50,8 @@ struct Verdict {
   Cause cause = Cause::kNotCandidate;
   // It would fit if the terminating pods and every pod that may be its victim were gone.
   bool eviction_could_help = false;
-  // If it fits: 0 to 100, and higher is better. Fuller nodes score higher (emptier ones under
-  // NodePolicy::kSpread). Where they apply, PreferNoSchedule taints weigh three times as much as that and
+  // If it fits: 0 to 100, and higher is better. The NodePolicy says which nodes score higher.
+  // Where they apply, PreferNoSchedule taints weigh three times as much as that and
   // preferred node affinity twice as much, as in kube-scheduler.
   float score = 0;
   CardMask cards = 0;  // If it fits: the cards that it would get.

@@ -1,6 +1,7 @@
 // An immutable picture of the cluster. Any number of threads may search one without a lock.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -33,12 +34,24 @@ struct NodeIndex {
   std::vector<NodeId> cordoned;
 };
 
+// The node label by which pods commonly select a model.
+inline constexpr std::string_view kProductLabel = "nvidia.com/gpu.product";
+
+// Cards that are alike to every pod. Those of a plain node have nothing but `product`.
 struct CardKind {
   std::string model;
   std::string mode;
+  std::string product;  // Their node's kProductLabel.
+  int64_t memory = 0;
+  int32_t cores = 0;
 
-  bool operator==(const CardKind&) const = default;
+  auto operator<=>(const CardKind&) const = default;
 };
+
+// How many of the nodes that are open to GPU pods have each number of idle cards.
+using IdleCards = std::array<int32_t, kMaxCardsPerNode + 1>;
+
+struct Prices;
 
 struct BudgetState {
   std::string name;     // "namespace/name".
@@ -68,8 +81,10 @@ struct View {
   Chunked<NodeState> nodes;  // Null for an id that is not in index->order.
   Chunked<BudgetState> budgets;
   Chunked<GroupState> groups;
-  std::vector<NodeId> nodes_in_flux;  // Those with a leaving resident or a hold, by name.
-  int32_t nodes_with_apart = 0;       // How many have NodeState::any_apart.
+  std::vector<NodeId> nodes_in_flux;     // Those with a leaving resident or a hold, by name.
+  int32_t nodes_with_apart = 0;          // How many have NodeState::any_apart.
+  std::shared_ptr<const Prices> prices;  // What has been learned of the workload. Never null.
+  IdleCards idle = {};
 
   std::optional<NodeId> FindNode(std::string_view name) const {
     const auto found = index->by_name.find(Absl(name));

@@ -1,7 +1,7 @@
 cardroom_library(cardroom_ctl
   PUBLIC cardroom_client
-  PRIVATE cardroom_documents cardroom_server absl::str_format absl::strings CLI11::CLI11)
+  PRIVATE cardroom_documents cardroom_server cardroom_simulate absl::str_format absl::strings CLI11::CLI11)
 cardroom_program(cardroomctl cardroom_ctl)
 # Parsing flags need not be fast, and CLI11 compiles in half the time unoptimised.
-set_source_files_properties(command_line.cc PROPERTIES
+set_source_files_properties(command_line.cc simulate_flags.cc PROPERTIES
   COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS CARDROOM_VERSION="${PROJECT_VERSION}")

@@ -98,6 +98,7 @@ class Parser {
     DeclareExplain();
     DeclareWatch();
     DeclareApprovals();
+    DeclareSimulateFlags(Add(Command::kSimulate, "simulate", "Compare placement or preemption policies on a workload", ""), result_.simulate);
     app_.footer("Start with:\n  " + std::string(documents::kSnapshotCommand) +
                 " > cluster.yaml\n  cardroomctl plan --snapshot cluster.yaml\n" + kExitCodes);
   }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/time/time.h"
+#include "clients/ctl/simulate.h"
 
 namespace cardroom::ctl {
 
@@ -19,7 +20,7 @@ enum class ExitCode : uint8_t {
   kUnreachable = 3,  // The server or the cluster does not answer, is not ready, or denies access.
 };
 
-enum class Command : uint8_t { kPlan, kCards, kExplain, kWatch, kPlans, kApprove, kReject };
+enum class Command : uint8_t { kPlan, kCards, kExplain, kWatch, kPlans, kApprove, kReject, kSimulate };
 
 struct SourceFlags {
   // Exactly one of these three is set.
@@ -50,6 +51,7 @@ struct Invocation {
   std::string pod_namespace;
   std::string reason;
   CardFlags cards;
+  SimulateFlags simulate;
   int recent = 20;
   bool no_follow = false;
 };

@@ -88,6 +88,8 @@ absl::Status Dispatch(const Context& context) {
       return RunApprove(context);
     case Command::kReject:
       return RunReject(context);
+    case Command::kSimulate:
+      break;
   }
   return absl::InternalError("unknown command");
 }
@@ -103,6 +105,10 @@ ExitCode Ask(const client::Client& client, const Invocation& flags) {
 
 ExitCode Execute(const Invocation& flags) {
   const SourceFlags& source = flags.source;
+  if (flags.command == Command::kSimulate) {
+    const absl::Status status = RunSimulate(flags.simulate, flags.json, Warn);
+    return status.ok() ? ExitCode::kOk : FailCall(status, source);
+  }
   if (!source.server.empty()) {
     return Ask(client::Client::Connect(source.server, {.timeout = absl::Seconds(30)}), flags);
   }

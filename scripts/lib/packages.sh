@@ -8,6 +8,7 @@ BUILD_PACKAGES=(
   libcurl4-openssl-dev libboost1.81-dev libcli11-dev
   libssl-dev
   prometheus-cpp-dev libcivetweb-dev
+  libcsv-dev
   libbenchmark-dev libgtest-dev libgmock-dev
 )
 DEB_PACKAGES=(dpkg-dev file)

@@ -131,9 +131,13 @@ std::vector<Key> KeysOf(Config& config) {
   hami::Options& hami = config.dialects.hami;
   return {
       {"placement", "nodePolicy",
-       Choice(settings.node_policy, {{"binpack", NodePolicy::kBinpack}, {"spread", NodePolicy::kSpread}})},
+       Choice(settings.node_policy, {{"tight", NodePolicy::kTight},
+                                     {"binpack", NodePolicy::kBinpack},
+                                     {"spread", NodePolicy::kSpread}})},
       {"placement", "cardPolicy",
-       Choice(settings.card_policy, {{"binpack", CardPolicy::kBinpack}, {"spread", CardPolicy::kSpread}})},
+       Choice(settings.card_policy, {{"tight", CardPolicy::kTight},
+                                     {"binpack", CardPolicy::kBinpack},
+                                     {"spread", CardPolicy::kSpread}})},
       {"placement", "holdTime", Span(settings.hold_time, absl::Milliseconds(1))},
       {"placement", "declineGrace", Span(config.decline_grace)},
       {"preemption", "mode",

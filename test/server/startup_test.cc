@@ -47,7 +47,7 @@ TEST(ConfigTest, EveryMistakeIsNamed) {
       {"preemption: {hardBudgets: yes}", R"(preemption.hardBudgets: expected true or false, found "yes")"},
       {"placement: {holdTime: 120}", "placement.holdTime: expected a duration"},
       {"placement: {holdTime: inf}", "placement.holdTime: expected a duration"},
-      {"placement: {nodePolicy: tight}", "expected one of binpack, spread"},
+      {"placement: {nodePolicy: snug}", "expected one of tight, binpack, spread"},
       {"search: {podSteps: 0}\nlog: 3", "search.podSteps: expected a whole number"},
       {"search: {podSteps: 0}\nlog: 3", "\nlog: expected a mapping"},
       {"hami: {memoryFactor: 4294967297}", "hami.memoryFactor"},

@@ -1,0 +1,81 @@
+#include <CLI/CLI.hpp>
+#include <algorithm>
+
+#include "clients/ctl/simulate.h"
+
+namespace cardroom::ctl {
+namespace {
+
+constexpr const char* kHelp = R"(Modes, and their policies:
+  packing     Pods arrive until they ask for 130% of all GPUs, and none leaves. How much gets allocated?
+              tight (Cardroom's default), fgd, bestfit; on request Cardroom's binpack and spread
+  preemption  Jobs with priorities, lifetimes and gangs come and go. What does eviction cost?
+              cardroom, fewest-victims (Cardroom set to count victims first), lowest-first, give-back
+
+The CSV files have the columns of Alibaba's openb trace. Only gpu and num_gpu are required:
+  nodes  gpu, cpu_milli, memory_mib, model
+  pods   num_gpu, gpu_milli (of each card; 1000 is all), cpu_milli, memory_mib, gpu_spec (as in T4|A10)
+
+Examples:
+  cardroomctl simulate
+  cardroomctl simulate --nodes nodes.csv --pods pods.csv --plot packing.svg
+  cardroomctl simulate --mode preemption --load 110 -o json)";
+
+void ChoosePolicies(SimulateFlags& flags) {
+  using Names = std::vector<std::string>;
+  const Names usual = flags.preemption ? Names{"cardroom", "fewest-victims", "lowest-first", "give-back"} : Names{"tight", "fgd", "bestfit"};
+  Names known = usual;
+  if (!flags.preemption) known.insert(known.end(), {"binpack", "spread"});
+  if (flags.policies.empty()) flags.policies = usual;
+  for (const std::string& policy : flags.policies) {
+    if (std::ranges::count(known, policy) == 0) {
+      throw CLI::ValidationError("--policies", "expected some of " + CLI::detail::join(known, ", ") + "; found " + policy);
+    }
+    if (std::ranges::count(flags.policies, policy) > 1) throw CLI::ValidationError("--policies", policy + " is named twice");
+  }
+}
+
+}  // namespace
+
+void DeclareSimulateFlags(CLI::App& command, SimulateFlags& flags) {
+  const auto add_number = [&](const char* name, auto& value, int64_t least, int64_t most, const std::string& help) {
+    return command.add_option(name, value, help + " (default: " + std::to_string(value) + ")")
+        ->type_name("N")
+        ->check(CLI::Range(least, most).description(""));
+  };
+  command.footer(kHelp);
+  const auto set_mode = [&flags](const std::string& mode) { flags.preemption = mode == "preemption"; };
+  command.add_option_function<std::string>("--mode", set_mode, "packing (the default) or preemption")
+      ->type_name("MODE")
+      ->check(CLI::IsMember({"packing", "preemption"}).description(""));
+  command.add_option("--nodes", flags.nodes, "The nodes, as CSV (default: a generated cluster)")->type_name("FILE");
+  command.add_option("--pods", flags.pods, "The pods, as CSV (default: a generated workload)")->type_name("FILE");
+  command.add_option("--policies", flags.policies, "Which to compare, as in tight,binpack")
+      ->type_name("NAMES")
+      ->allow_extra_args(false)
+      ->delimiter(',');
+  add_number("--runs", flags.runs, 1, 1000, "How many seeds to take the mean of");
+  add_number("--seed", flags.first_seed, 0, 1'000'000'000, "The first seed");
+  command.add_option("--plot", flags.plot, "Also draw the result, as SVG")->type_name("FILE");
+  const std::vector<CLI::Option*> packing = {
+      command.add_flag("--spread-cpu-pods", flags.spread_cpu_pods, "Put pods without a GPU on the node with the least allocated CPU")};
+  const std::vector<CLI::Option*> preemption = {
+      add_number("--hours", flags.hours, 1, 1000, "How long to simulate"),
+      add_number("--load", flags.load_percent, 1, 300, "What the jobs would keep busy, in percent of all GPUs"),
+      add_number("--gangs", flags.gang_percent, 0, 100, "The percent of jobs with whole cards that are gangs"),
+      add_number("--max-nodes", flags.max_nodes, 1, 100'000, "Draw this many from a larger cluster")};
+  for (CLI::Option* option : packing) option->group("Packing");
+  for (CLI::Option* option : preemption) option->group("Preemption");
+  command.final_callback([&command, &flags, packing, preemption] {
+    const bool files = command.count("--nodes") + command.count("--pods") > 0;
+    if (files && (flags.nodes.empty() || flags.pods.empty()))
+      throw CLI::ValidationError("give both --nodes FILE and --pods FILE, or neither");
+    for (const CLI::Option* option : flags.preemption ? packing : preemption) {
+      if (option->count() > 0)
+        throw CLI::ValidationError(option->get_name() + " needs --mode " + (flags.preemption ? "packing" : "preemption"));
+    }
+    ChoosePolicies(flags);
+  });
+}
+
+}  // namespace cardroom::ctl

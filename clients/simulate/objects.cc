@@ -1,0 +1,67 @@
+#include "clients/simulate/objects.h"
+
+#include "absl/strings/str_cat.h"
+
+namespace cardroom::simulate {
+namespace {
+
+std::string NodeName(int machine) { return absl::StrCat("node-", absl::Dec(machine, absl::kZeroPad9)); }
+
+// A filter matches parts of names, so none may be part of another.
+std::string ModelName(int model) { return absl::StrCat("<", model, ">"); }
+
+}  // namespace
+
+Cluster ClusterOf(const std::vector<Machine>& machines, const Settings& settings) {
+  Cluster cluster(settings);
+  for (int i = 0; i < std::ssize(machines); ++i) {
+    const Machine& machine = machines[i];
+    Node node{.name = NodeName(i),
+              .allocatable = {.cpu_millis = machine.cpu_millis, .memory = machine.memory_mib * kMiB},
+              .max_pods = kMaxPodsPerNode};
+    if (machine.cards > 0) node.gpus.dialect = DialectId::kHami;
+    for (int card = 0; card < machine.cards; ++card) {
+      node.gpus.cards.push_back({.id = absl::StrCat("card-", card),
+                                 .index = card,
+                                 .model = ModelName(machine.model),
+                                 .memory = kWholeCard * kBytesPerShare,
+                                 .slots = kWholeCard});
+    }
+    cluster.Apply(std::move(node));
+  }
+  return cluster;
+}
+
+Pod PendingPod(const Task& task, std::string name) {
+  Demand demand;
+  if (task.cards > 0) {
+    GpuRequest request{.dialect = DialectId::kHami, .containers = {{.cards = task.cards, .memory = task.share * kBytesPerShare}}};
+    if (task.models == 0) request.filter.models = {ModelName(kMaxModels)};
+    if (task.models != kAnyModel)
+      ForEachBit(task.models, [&](int model) { request.filter.models.push_back(ModelName(model)); });
+    demand.gpu = {std::move(request)};
+  }
+  return {.ns = "simulate",
+          .name = name,
+          .uid = std::move(name),
+          .requests = {.cpu_millis = task.cpu_millis, .memory = task.memory_mib * kMiB},
+          .demand = std::make_shared<const Demand>(std::move(demand))};
+}
+
+Pod BoundPod(Pod pending, const Task& task, const Spot& spot) {
+  pending.node = NodeName(spot.machine);
+  pending.demand = nullptr;
+  pending.gpu = {.recorded_by = task.cards > 0 ? DialectId::kHami : DialectId::kNone, .whole_gpus = task.cards};
+  ForEachBit(spot.cards, [&](int card) {
+    pending.gpu.cards.push_back({.card_index = card, .memory = task.share * kBytesPerShare});
+  });
+  return pending;
+}
+
+Spot SpotOf(const Placement& placement, const View& view) {
+  Spot spot{*view.FindNode(placement.node)};
+  for (const CardUse& use : placement.cards) spot.cards |= CardBit(use.card_index);
+  return spot;
+}
+
+}  // namespace cardroom::simulate
