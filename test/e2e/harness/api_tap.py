@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import random
 import re
 import socket
 import ssl
@@ -22,6 +23,7 @@ class Rule:
     pattern: str
     code: int = 0  # The reply in place of the API server's. With 0 the request waits instead.
     takes_effect: bool = False  # It reaches the API server although it is answered with `code`.
+    chance: float = 1  # That it applies to a request that matches.
     hits: int = 0
     lifted: threading.Event = field(default_factory=threading.Event)
 
@@ -33,16 +35,17 @@ class Rule:
 
 
 class ApiTap:
-    """Speaks plain HTTP at `url`, and passes requests on with `token`.
+    """Speaks plain HTTP at `url`, and passes requests on with `token`, to `port` if that is another API server's.
 
     Patterns are searched for in "METHOD path body". Each event of a watch is "EVENT path body".
     """
 
-    def __init__(self, cluster: ControlPlane, token: str) -> None:
+    def __init__(self, cluster: ControlPlane, token: str, port: int = 0, seed: int = 0) -> None:
         self.writes: list[str] = []
         self._answered: list[str] = []
         self._rules: list[Rule] = []
-        self._port = cluster.port
+        self._port = port or cluster.port
+        self._dice = random.Random(seed)
         self._token = token
         self._tls = ssl.create_default_context(cafile=cluster.ca)
         self._upstreams: list[http.client.HTTPSConnection] = []
@@ -53,12 +56,12 @@ class ApiTap:
         self.url = f"http://127.0.0.1:{self._listener.server_port}"
         threading.Thread(target=self._listener.serve_forever, args=(0.05,), daemon=True).start()
 
-    def delay(self, pattern: str) -> Rule:
-        self._rules.append(Rule(pattern))
+    def delay(self, pattern: str, chance: float = 1) -> Rule:
+        self._rules.append(Rule(pattern, chance=chance))
         return self._rules[-1]
 
-    def fail(self, pattern: str, code: int, *, takes_effect: bool = False) -> Rule:
-        self._rules.append(Rule(pattern, code, takes_effect))
+    def fail(self, pattern: str, code: int, *, takes_effect: bool = False, chance: float = 1) -> Rule:
+        self._rules.append(Rule(pattern, code, takes_effect, chance))
         return self._rules[-1]
 
     def written(self, pattern: str) -> list[str]:
@@ -83,7 +86,11 @@ class ApiTap:
     def _apply_rules(self, line: str) -> Rule | None:
         """Waits out the delays, and returns the failure that is due."""
         for rule in self._rules:
-            if not rule.lifted.is_set() and re.search(rule.pattern, line):
+            if (
+                not rule.lifted.is_set()
+                and re.search(rule.pattern, line)
+                and self._dice.random() < rule.chance
+            ):
                 rule.hits += 1
                 if rule.code:
                     return rule

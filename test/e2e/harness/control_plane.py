@@ -39,7 +39,8 @@ class ControlPlane:
         self._kubeconfig_count = 0
         self._prepared: set[str] = set()
         try:
-            self.api_server = self._start_api_server(api_server, self._start_etcd(etcd))
+            self._api_server_command = self._describe_api_server(api_server, self._start_etcd(etcd))
+            self.api_server = self.start_api_server(self.processes, self.port)
             self.ensure_running()
         except BaseException:
             self.close()
@@ -55,6 +56,12 @@ class ControlPlane:
         if not self.api_server.running:
             self.api_server.start()
         self.api_server.wait_until("being ready", self._ready, timeout=240)
+
+    def start_api_server(self, processes: Processes, port: int) -> Process:
+        """Any number may share the etcd."""
+        command = [*self._api_server_command, f"--secure-port={port}"]
+        # Collecting garbage less often saves a good part of the start's CPU time.
+        return processes.start("kube-apiserver", command, {"GOGC": "300"})
 
     def restart_api_server(self) -> None:
         self.api_server.kill()
@@ -153,7 +160,7 @@ class ControlPlane:
         etcd.wait_for_output("ready to serve client requests")
         return clients
 
-    def _start_api_server(self, program: str, etcd_url: str) -> Process:
+    def _describe_api_server(self, program: str, etcd_url: str) -> list[str]:
         tokens = self.folder / "tokens.csv"
         tokens.touch(mode=0o600)
         tokens.write_text(f"{self.token},admin,admin,system:masters\n")
@@ -163,7 +170,6 @@ class ControlPlane:
             "etcd-servers": etcd_url,
             "bind-address": "127.0.0.1",
             "advertise-address": "127.0.0.1",
-            "secure-port": self.port,
             "permit-address-sharing": "true",
             "endpoint-reconciler-type": "none",
             "cert-dir": self.folder,
@@ -180,6 +186,4 @@ class ControlPlane:
             "delete-collection-workers": 4,
             "profiling": "false",
         }
-        command = [program, *(f"--{key}={value}" for key, value in flags.items())]
-        # Collecting garbage less often saves a good part of the start's CPU time.
-        return self.processes.start("kube-apiserver", command, {"GOGC": "300"})
+        return [program, *(f"--{key}={value}" for key, value in flags.items())]

@@ -1,0 +1,68 @@
+"""The long fault run, and the time that a standby takes to serve."""
+
+import argparse
+import contextlib
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from figures import scratch
+from harness.fault_run import ALL_FAULTS, CALL_FAULTS, FaultRun
+from harness.live import resident, running_live
+from harness.objects import hami_node
+from harness.processes import Processes
+from harness.replicas import Replicas, http_get, metrics_port
+from harness.waiting import wait_for
+
+
+def takeover(rounds: int = 5) -> None:
+    """From the signal until the shim is ready through the other server, with the default Lease."""
+    with scratch() as processes, running_live(processes.folder / "live") as live:
+        for index in range(100):
+            live.add(hami_node(f"n{index}"), resident(f"v{index}", 10, node=f"n{index}"))
+        with contextlib.closing(Replicas(live, processes)) as replicas:
+            for end in ("stop", "kill"):
+                seconds = []
+                for _ in range(rounds):
+                    leader = replicas.leader()
+                    port = metrics_port(replicas.other(leader).server)
+                    wait_for("a warm standby", lambda: http_get(port, "/readyz")[0] == 200)
+                    began = time.monotonic()
+                    getattr(leader.server.process, end)()
+                    live.shim.wait_until_ready()
+                    seconds.append(time.monotonic() - began)
+                    leader.server.process.start()
+                print(
+                    f"takeover after a {end}: median {statistics.median(seconds):.2f} s, at most {max(seconds):.2f} s"
+                )
+
+
+def run(seconds: float, seed: int, calls_only: bool) -> bool:
+    folder = Path(tempfile.mkdtemp(prefix="cardroom-faults-"))
+    print(f"the logs stay in {folder}")
+    with running_live(folder) as live, contextlib.closing(Processes(folder / "run")) as processes:
+        report = FaultRun(live, processes, seed).run(seconds, CALL_FAULTS if calls_only else ALL_FAULTS)
+    print(
+        f"{report.faults.total()} faults, {report.pods} pods, {report.binds} binds, {report.evictions} evictions"
+    )
+    by_minute = {int(second // 60): mib for second, mib in report.memory}
+    print("the leader's resident MiB, by minute:", *(f"{mib:.1f}" for mib in by_minute.values()))
+    print(*report.problems or ["the checker found nothing"], sep="\n")
+    return not report.problems
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["run", "takeover"])
+    parser.add_argument("--seconds", type=float, default=600)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument(
+        "--calls-only", action="store_true", help="end no program, so that one server lives throughout"
+    )
+    options = parser.parse_args()
+    if options.what == "takeover":
+        takeover()
+    elif not run(options.seconds, options.seed, options.calls_only):
+        sys.exit(1)

@@ -1,0 +1,141 @@
+"""Judges a run by the history of pods that the API server shows. It asks Cardroom nothing.
+
+It knows HAMi nodes, pods of one container on one card, and gangs whose minimum is their size and whose
+members are alike. An owner deletes with no grace period, so a pod that gets one was evicted.
+"""
+
+import json
+import re
+from dataclasses import dataclass, field
+
+from .api import Json
+from .hami_plugin import over_committed, shares_of
+from .koordinator import GANG
+from .live import HOLD, is_terminating
+from .objects import GPU_MEMORY, HAMI_LOCK, HAMI_REGISTER, annotations_of, condition, holds
+
+
+def _name(pod: Json) -> str:
+    return str(pod["metadata"]["name"])
+
+
+def _job(pod: Json) -> str:
+    return annotations_of(pod).get(f"{GANG}/name", _name(pod))
+
+
+def _node(pod: Json) -> str:
+    return str(pod["spec"].get("nodeName", ""))
+
+
+def _hold(pod: Json) -> Json:
+    return dict(json.loads((condition(pod, HOLD) or {}).get("message", "{}")))
+
+
+@dataclass
+class Round:
+    """The evictions of one stored plan."""
+
+    nodes: set[str] = field(default_factory=set)
+    victims: set[str] = field(default_factory=set)  # UIDs.
+    overtaken: bool = False  # Another job has since been given room on one of its nodes.
+
+
+class Checker:
+    """`slack` is how long before an eviction its preemptor may have left: no request names both pods."""
+
+    def __init__(self, nodes: list[Json], slack: float) -> None:
+        self.problems: list[str] = []
+        self.binds = 0
+        self._nodes = {node["metadata"]["name"]: node for node in nodes}
+        self._slack = slack
+        self._pods: dict[str, Json] = {}  # By UID, as are the next three.
+        self._last_pending: dict[str, Json] = {}
+        self._left_at: dict[str, float] = {}  # When it ceased to be pending.
+        self.evicted: set[str] = set()
+        self._broken: set[str] = set()  # Jobs that have lost a member.
+        self._rounds: dict[str, dict[str, Round]] = {}  # By job, then by plan.
+
+    def see(self, change: str, pod: Json, now: float) -> None:
+        uid = pod["metadata"]["uid"]
+        before = self._pods.get(uid)
+        self._pods[uid] = pod
+        if change == "DELETED":
+            del self._pods[uid]
+        if change == "DELETED" or _node(pod) or is_terminating(pod):
+            self._left_at.setdefault(uid, now)
+        else:
+            self._last_pending[uid] = pod
+            self._see_hold(pod)
+        if _node(pod) and not (before and _node(before)):
+            self.binds += 1
+            self._overtake(_job(pod), _node(pod))
+            self.problems += over_committed(self._nodes[_node(pod)], list(self._pods.values()))
+        if pod["metadata"].get("deletionGracePeriodSeconds") and uid not in self.evicted:
+            self._see_eviction(pod, now)
+            self.evicted.add(uid)
+            self._broken.add(_job(pod))
+
+    def _see_hold(self, pod: Json) -> None:
+        if hold := _hold(pod):
+            self._overtake(_job(pod), hold["node"])
+            plan = self._rounds.setdefault(_job(pod), {}).setdefault(str(hold["created"]), Round())
+            plan.nodes.add(hold["node"])
+            plan.victims |= {victim["uid"] for victim in hold["victims"]}
+
+    def _overtake(self, by_job: str, node: str) -> None:
+        for job, rounds in self._rounds.items():
+            for plan in rounds.values():
+                plan.overtaken |= job != by_job and node in plan.nodes
+
+    def _see_eviction(self, victim: Json, now: float) -> None:
+        def report(problem: str) -> None:
+            self.problems.append(f"{_name(victim)} was evicted {problem}")
+
+        message = (condition(victim, "DisruptionTarget") or {}).get("message", "")
+        uid = next(iter(re.findall(r"Preempted by pod \S+ \((\S+)\)", message)), "")
+        if not (preemptor := self._last_pending.get(uid)):
+            return report("for no pod")
+        if preemptor["spec"].get("priority", 0) <= victim["spec"].get("priority", 0):
+            report(f"for {_name(preemptor)}, which is not of higher priority")
+        if _job(victim) in self._broken:
+            return  # A gang that was begun is finished, whatever became of the preemptor.
+        if now - self._left_at.get(uid, now) > self._slack:
+            report(f"for {_name(preemptor)}, which was no longer pending")
+        rounds = list(self._rounds.get(_job(preemptor), {}).values())
+        if not any(victim["metadata"]["uid"] in plan.victims for plan in rounds):
+            report(f"for {_name(preemptor)}, whose holds did not name it")
+        elif any(plan.victims and plan.victims <= self.evicted and not plan.overtaken for plan in rounds):
+            report(f"in a second round for {_name(preemptor)}")
+
+    def left_over(self, nodes: list[Json], pods: list[Json]) -> list[str]:
+        """What must not last once the faults and the arrivals have ended."""
+        found = [f"{_name(node)} is locked" for node in nodes if HAMI_LOCK in annotations_of(node)]
+        jobs: dict[str, list[Json]] = {}
+        for pod in pods:
+            jobs.setdefault(_job(pod), []).append(pod)
+            faults = {
+                "is terminating": is_terminating(pod),
+                "has a hold": _hold(pod),
+                "is marked as a victim": holds(pod, "DisruptionTarget")
+                or condition(pod, "cardroom.io/Victim"),
+                "has not started": _node(pod) and pod["status"]["phase"] != "Running",
+            }
+            found += [f"{_name(pod)} {fault}" for fault, is_so in faults.items() if is_so]
+        for job, members in jobs.items():
+            pending = [pod for pod in members if not _node(pod)]
+            if job in self._broken:
+                found += [f"{_name(pod)} has outlived its gang" for pod in members if _node(pod)]
+            elif pending and self._places_for(pending[0], pods) >= len(pending):
+                found.append(f"{job} fits and is pending")
+        return found
+
+    def _places_for(self, pod: Json, pods: list[Json]) -> int:
+        """How many such pods fit once all of lower priority are gone."""
+        inventories = (json.loads(annotations_of(node)[HAMI_REGISTER]) for node in self._nodes.values())
+        free = {card["id"]: card["devmem"] for cards in inventories for card in cards}
+        for other in pods:
+            if _node(other) and other["spec"].get("priority", 0) >= pod["spec"].get("priority", 0):
+                for share in shares_of(other):
+                    free[share.card] -= share.mib
+        need = int(pod["spec"]["containers"][0]["resources"]["limits"][GPU_MEMORY])
+        return sum(max(int(room), 0) // need for room in free.values())

@@ -1,0 +1,124 @@
+"""Metrics, the audit line, the cap on evictions, and what callers and tenants cannot make the server do."""
+
+import json
+import re
+
+import pytest
+
+from harness.api import PODS
+from harness.koordinator import annotated_gang
+from harness.live import HOLD, Live, resident, urgent
+from harness.objects import HAMI_ALLOCATED, card_id, hami_node, pod
+from harness.processes import ROOT, Processes
+from harness.programs import CallFailed, Server
+from harness.replicas import http_get, metrics, metrics_port
+from harness.waiting import wait_for
+
+METRICS = ("--metrics-listen", "127.0.0.1:0")
+
+
+def test_an_eviction_is_counted_and_audited(live: Live) -> None:
+    live.add(hami_node("n1"), resident("a", 10), resident("b", 20, card=1, mib=4000))
+    live.start_server(*METRICS)
+    live.start_scheduler()
+    victim = live.pod("a")["metadata"]["uid"]
+    live.add(urgent())
+    live.check(evicted=["a"])
+
+    lines = re.findall(r'^\{"audit".*', live.server.process.output(), re.MULTILINE)
+    (audit,) = map(json.loads, lines)
+    assert (audit["version"], audit["by"], audit["node"]) == (1, "cardroom", "n1")
+    expected = {"name": "a", "uid": victim, "priority": 10, "cards": [card_id("n1", 0)]}
+    assert audit["victim"] == audit["victim"] | expected
+    assert audit["preemptor"] == audit["preemptor"] | {"name": "p", "priority": 100}
+
+    found = metrics(live.server, "")
+    counts = {
+        'cardroom_evictions_total{by="cardroom"}': 1,
+        'cardroom_decisions_total{outcome="PREEMPT"}': 1,
+        'cardroom_rpcs_total{code="OK",method="Bind"}': 1,
+        'cardroom_rpc_duration_seconds_count{method="Bind"}': 1,
+        'cardroom_holds{state="waiting"}': 0,
+        "cardroom_evicted_cards_total": 1,
+        "cardroom_plan_victims_sum": 1,
+        "cardroom_over_committed_cards": 0,
+    }
+    assert {name: found.get(name) for name in counts} == counts
+    assert found['cardroom_watch_age_seconds{resource="pods"}'] < 60
+    for name in ("hami_gpu_memory_allocated_bytes", "GPUDeviceMemoryAllocated"):
+        assert [value for key, value in found.items() if key.startswith(name + "{")] == [
+            16000 << 20,
+            4000 << 20,
+        ]
+
+    shown = {key.partition("{")[0] for key in found}
+    files = [path for path in (ROOT / "charts").rglob("*") if path.is_file()] + [ROOT / "docs/operations.md"]
+    named = {
+        name for path in files for name in re.findall(r"\b(?:cardroom|hami)_[a-z_]*[a-z]\b", path.read_text())
+    }
+    assert {name for name in named if not {name, name + "_sum"} & shown} == set()
+
+
+def test_metrics_keep_text_as_text_and_refuse_other_requests(processes: Processes) -> None:
+    server = Server(processes, *METRICS)
+    server.apply(hami_node("n1", 1, model='A"100\n\\'))
+    assert [key for key in metrics(server, "hami=current") if r'device_type="A\"100\n\\"' in key]
+    assert not [key for key in metrics(server) if key.startswith("hami")]
+    paths = {"/healthz": 200, "/readyz": 200, "/": 404, "/metrics?hami=all": 400}
+    assert {path: http_get(metrics_port(server), path)[0] for path in paths} == paths
+
+
+def test_cap_admits_whole_plans_only(live: Live) -> None:
+    def gang(name: str, size: int) -> None:
+        members = [urgent(f"{name}{index}") for index in range(size)]
+        annotated_gang(name, size, members)
+        live.add(*members)
+
+    victims = [resident(f"v{card}", 10 + card, card=card) for card in range(4)]
+    live.start(hami_node("n1", 4), *victims, config={"preemption": {"maxEvictionsPerMinute": 2}})
+    gang("large", 3)
+    live.wait_until_refused("large2", "never admits more than 2")
+    for index in range(3):
+        live.delete(f"large{index}")
+    live.add(urgent())
+    live.node_of("p")
+    gang("pair", 2)
+    live.wait_until_refused("pair1", "waits for its turn")
+    live.check(evicted=["v0"], pending=["pair0", "pair1"])
+
+
+def test_mode_never_in_the_config_evicts_nobody(live: Live) -> None:
+    live.start(hami_node("n1", 1), resident("a", 10), urgent(), config={"preemption": {"mode": "Never"}})
+    live.wait_until_refused("p", "preemption.mode")
+    live.check(pending=["p"])
+
+
+def test_a_request_cannot_invent_a_pod_or_its_priority(live: Live) -> None:
+    live.add(hami_node("n1", 1), resident("a", 10), pod("low", mib=16000, priority=5))
+    live.start_server()
+    claimed = live.pod("low")
+    claimed["spec"]["priority"] = 1000
+    reply = live.server.call(
+        "Scheduler/Reserve", {"pod": {"json": json.dumps(claimed)}, "allow_preemption": True}
+    )
+    assert reply["decision"]["outcome"] == "OUTCOME_UNSCHEDULABLE"
+    invented = {"sketch": {"name": "default/nobody", "priority": 1000, "gpu_count": 1}}
+    with pytest.raises(CallFailed, match="NotFound"):
+        live.server.call("Scheduler/Reserve", {"pod": invented, "allow_preemption": True})
+    live.check(pending=["low"])
+
+
+def test_a_tenant_cannot_forge_a_hold_or_an_allocation(live: Live) -> None:
+    record = f"{card_id('n1', 1)},NVIDIA,16000,0:;"
+    hold = {"version": 1, "node": "n1", "victims": [{"uid": "any"}]}
+    squatter = pod("squatter", mib=99000, annotations={HAMI_ALLOCATED: record, HOLD: json.dumps(hold)})
+    no_gpu = resident("no-gpu", 1000, mib=0)
+    no_gpu["metadata"]["annotations"][HAMI_ALLOCATED] = record
+    live.add(hami_node("n1"), resident("a", 10), squatter, no_gpu)
+    live.start_server()
+    understated = {HAMI_ALLOCATED: f"{card_id('n1', 0)},NVIDIA,1,0:;"}
+    live.api.patch(PODS, "a", {"metadata": {"annotations": understated}})
+    live.add(pod("first", mib=16000), pod("second", mib=8000))
+    wait_for("the pods", lambda: live.server.call("Cluster/GetStatus", {})["podCount"] == "5")
+    assert live.filter("first", "n1") == ["n1"]
+    assert live.filter("second", "n1") == []
