@@ -36,27 +36,6 @@ void AddQuotaWants(const Search& search, const NodeState& node, Asks asks, Wants
   add(Want::Kind::kQuotaCores, need.cores, search.quota()->cores);
 }
 
-// Why one container finds too few cards, or kCardLayout if it would find enough alone.
-Cause CardCause(const NodeState& node, const Ask& ask, const ContainerRequest& container, const Loads& room) {
-  int with_memory = 0;
-  int with_cores = 0;
-  int with_all = 0;
-  const CardMask allowed = ask.AllowedCards(node);
-  const Load* free = room.data();
-  Load need;
-  for (int card = 0, count = node.card_count(); card < count; ++card) {
-    if (card == 0 || !node.uniform) need = RoomFor(node, card, NeedOn(node, card, *ask.On(node), container));
-    const int memory = static_cast<int>(allowed >> card & 1) & int{need.memory <= free[card].memory};
-    const int cores = memory & int{need.cores <= free[card].cores};
-    with_memory += memory;
-    with_cores += cores;
-    with_all += cores & int{need.slots <= free[card].slots};
-  }
-  if (with_memory < container.cards) return Cause::kCardMemory;
-  if (with_cores < container.cards) return Cause::kCardCores;
-  return with_all < container.cards ? Cause::kCardSlots : Cause::kCardLayout;
-}
-
 // Nearly every pod has one GPU container, and for that the preferred choice is exact.
 Cause FitOneContainer(const Search& search, const NodeState& node, const Ask& ask, const Loads& room,
                       Assignment& cards) {
@@ -99,6 +78,26 @@ Cause FitCards(Search& search, const NodeState& node, Asks asks, const Loads& ro
 }
 
 }  // namespace
+
+Cause CardCause(const NodeState& node, const Ask& ask, const ContainerRequest& container, const Loads& room) {
+  int with_memory = 0;
+  int with_cores = 0;
+  int with_all = 0;
+  const CardMask allowed = ask.AllowedCards(node);
+  const Load* free = room.data();
+  Load need;
+  for (int card = 0, count = node.card_count(); card < count; ++card) {
+    if (card == 0 || !node.uniform) need = RoomFor(node, card, NeedOn(node, card, *ask.On(node), container));
+    const int memory = static_cast<int>(allowed >> card & 1) & int{need.memory <= free[card].memory};
+    const int cores = memory & int{need.cores <= free[card].cores};
+    with_memory += memory;
+    with_cores += cores;
+    with_all += cores & int{need.slots <= free[card].slots};
+  }
+  if (with_memory < container.cards) return Cause::kCardMemory;
+  if (with_cores < container.cards) return Cause::kCardCores;
+  return with_all < container.cards ? Cause::kCardSlots : Cause::kCardLayout;
+}
 
 int64_t Want::In(const Room& room) const {
   if (kind == Kind::kScalar) return room.scalars[index];

@@ -33,6 +33,15 @@ inline bool SurelyEnough(const Search& search, const NodeState& node, const Ask&
   return enough != 0;
 }
 
+// Whether any cards that have room would do: it has one container, and no rule on their layout.
+inline bool AnyCardsWillDo(const NodeState& node, const GpuRequest* request) {
+  return request != nullptr && request->containers.size() == 1 && !request->same_numa &&
+         !node.any_partitions && !request->partition_required;
+}
+
+// Why one container finds too few cards, or kCardLayout if it would find enough alone.
+Cause CardCause(const NodeState& node, const Ask& ask, const ContainerRequest& container, const Loads& room);
+
 // Why the members cannot share a node, if they cannot.
 Cause Together(Asks asks);
 

@@ -21,7 +21,7 @@ std::string SomeOf(const std::set<std::string>& names) {
 }
 
 std::string NodeSummary(const Request& request) {
-  const std::vector<NodeGroup> groups = GroupNodes(*request.view, Survey(request));
+  const std::vector<NodeGroup> groups = GroupNodes(*request.view, SurveyFit(request));
   std::vector<std::string> parts;
   for (const NodeGroup& group : groups) {
     if (group.cause == Cause::kFits) continue;

@@ -79,8 +79,26 @@ class Surveyor {
     return verdict;
   }
 
+  Verdict JudgeFit(NodeId id) {
+    const NodeState& node = search_.node(id);
+    const Cause cause = CauseOn(id, node);
+    return {.cause = cause, .eviction_could_help = cause >= Cause::kAntiAffinity && EvictionCouldHelp(node)};
+  }
+
  private:
   static constexpr int64_t kNobody = std::numeric_limits<int64_t>::min();
+
+  // As FitAt, but chooses no cards where it need not.
+  Cause CauseOn(NodeId id, const NodeState& node) {
+    const GpuRequest* request = ask_->On(node);
+    if (AnyCardsWillDo(node, request) && ask_->Admit(id, node) == Cause::kFits &&
+        !search_.MayHaveObstacles(node, *ask_)) {
+      const Cause cause = CardCause(node, *ask_, request->containers.front(), node.now.cards);
+      if (cause != Cause::kCardLayout) return cause;
+      if (SurelyEnough(search_, node, *ask_, node.now.scalars)) return Cause::kFits;
+    }
+    return FitAt(search_, id, {&ask_, 1}, Horizon::kNow, cards_);
+  }
 
   bool MayEvict(const Resident& resident) const { return ceiling_ != kNobody && search_.MayEvict(resident); }
 
@@ -124,8 +142,7 @@ class Surveyor {
     if (search_.MayHaveObstacles(node, *ask_) && !ObstaclesCanGo(node)) return false;
     const Room& later = search_.RoomAt(node, Horizon::kLater, scratch_);
     const GpuRequest* request = ask_->On(node);
-    if (request != nullptr && request->containers.size() == 1 && !request->same_numa &&
-        !node.any_partitions && !request->partition_required) {
+    if (AnyCardsWillDo(node, request)) {
       if (!EnoughCardsCanBeFreed(node, *request, later)) return false;
       if (SurelyEnough(search_, node, *ask_, SurelyFreed(node, later.scalars))) return true;
     }
@@ -152,6 +169,13 @@ std::vector<Verdict> Survey(const Request& request, int member) {
   Surveyor surveyor(request, member);
   std::vector<Verdict> verdicts(request.view->nodes.size());
   ForEachNode(*request.view, [&](NodeId id) { verdicts[id] = surveyor.Judge(id); });
+  return verdicts;
+}
+
+std::vector<Verdict> SurveyFit(const Request& request, int member) {
+  Surveyor surveyor(request, member);
+  std::vector<Verdict> verdicts(request.view->nodes.size());
+  ForEachNode(*request.view, [&](NodeId id) { verdicts[id] = surveyor.JudgeFit(id); });
   return verdicts;
 }
 

@@ -60,7 +60,10 @@ struct Verdict {
 // Verdicts by NodeId for request.members[member], taken alone. Does not look at `refusal`.
 std::vector<Verdict> Survey(const Request& request, int member = 0);
 
-// The same for one node.
+// The same without `score` and `cards`, which is quicker.
+std::vector<Verdict> SurveyFit(const Request& request, int member = 0);
+
+// Survey, for one node.
 Verdict SurveyNode(const Request& request, int member, NodeId node);
 
 // A verdict in words. Equal for nodes with the same trouble: it holds no node's name and no amounts.

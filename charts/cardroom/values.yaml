@@ -19,8 +19,8 @@ image:
 # The server's config file, with its defaults: docs/configuration.md.
 config:
   placement:
-    nodePolicy: binpack
-    cardPolicy: binpack
+    nodePolicy: tight
+    cardPolicy: tight
     holdTime: 120s
     declineGrace: 2s
   preemption:

@@ -6,6 +6,9 @@
 // gives its own reason.
 #pragma once
 
+#include <grpcpp/channel.h>
+#include <grpcpp/security/credentials.h>
+
 #include <future>
 #include <map>
 #include <memory>

@@ -1,5 +1,6 @@
+add_subdirectory(doctor)
 cardroom_library(cardroom_ctl
-  PUBLIC cardroom_client
+  PUBLIC cardroom_client cardroom_doctor
   PRIVATE cardroom_documents cardroom_server cardroom_simulate absl::str_format absl::strings CLI11::CLI11)
 cardroom_program(cardroomctl cardroom_ctl)
 # Parsing flags need not be fast, and CLI11 compiles in half the time unoptimised.

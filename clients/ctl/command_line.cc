@@ -1,10 +1,14 @@
 #include "clients/ctl/command_line.h"
 
 #include <CLI/CLI.hpp>
+#include <cstdlib>
 #include <iostream>
 
+#include "absl/strings/str_split.h"
 #include "adapters/documents/printable.h"
 #include "adapters/documents/snapshot.h"
+#include "clients/ctl/choices.h"
+#include "clients/ctl/completion.h"
 
 namespace cardroom::ctl {
 namespace {
@@ -14,7 +18,7 @@ constexpr const char* kDefaultServer = "127.0.0.1:7600";
 constexpr const char* kExitCodes = R"(
 Exit codes:
   0  done, whatever the outcomes are
-  1  no such pod, node or plan, or the request was refused
+  1  no such pod, node or plan, the request was refused, or doctor found a problem
   2  a wrong flag, or a file that cannot be used
   3  the server or the cluster cannot be reached, is not ready, or denies access
 
@@ -64,6 +68,55 @@ Examples:
   cardroomctl approve PLAN
   cardroomctl reject PLAN --reason "the sweep ends at noon")";
 
+constexpr const char* kDoctorHelp =
+    R"(It checks rights, competing allocators and webhooks, pods that cannot be served, over-committed
+cards, and what the pending pods would evict. It changes nothing, and exits with 1 for a problem.
+
+Examples:
+  cardroomctl doctor --kubeconfig ~/.kube/config
+  cardroomctl doctor --kubeconfig ~/.kube/config --service-account cardroom/cardroom-server)";
+
+constexpr const char* kCompletionHelp = R"(Examples:
+  source <(cardroomctl completion bash)
+  cardroomctl completion fish > ~/.config/fish/completions/cardroomctl.fish)";
+
+void FillFromEnvironment(const char* variable, std::string& value) {
+  const char* text = std::getenv(variable);
+  if (value.empty() && text != nullptr) value = text;
+}
+
+void FillServerFlags(SourceFlags& source) {
+  FillFromEnvironment("CARDROOMCTL_SERVER", source.server);
+  FillFromEnvironment("CARDROOMCTL_SERVER_CA", source.server_ca);
+  FillFromEnvironment("CARDROOMCTL_CLIENT_CERT", source.client_cert);
+  FillFromEnvironment("CARDROOMCTL_CLIENT_KEY", source.client_key);
+  FillFromEnvironment("CARDROOMCTL_SERVER_NAME", source.server_name);
+}
+
+doctor::NamespacedName ParseAccount(const std::string& text) {
+  const std::vector<std::string> parts = absl::StrSplit(text, '/');
+  if (parts.size() != 2 || parts[0].empty() || parts[1].empty()) {
+    throw CLI::ValidationError("--service-account", "expected NAMESPACE/NAME, found " + text);
+  }
+  return {parts[0], parts[1]};
+}
+
+Syntax SyntaxOf(CLI::App& app) {
+  Syntax syntax{.name = app.get_name(), .help = app.get_description()};
+  for (CLI::Option* option : app.get_options()) {
+    const std::string& help = option->get_description();
+    Parameter parameter{.help = help.substr(0, help.find('\n')),
+                        .takes_value = option->get_expected_max() > 0 && option->get_type_size() > 0,
+                        .is_file = option->get_type_name() == "FILE",
+                        .choices = ChoicesOf(*option)};
+    for (const std::string& name : option->get_snames()) parameter.names.push_back("-" + name);
+    for (const std::string& name : option->get_lnames()) parameter.names.push_back("--" + name);
+    syntax.parameters.push_back(std::move(parameter));
+  }
+  for (CLI::App* command : app.get_subcommands({})) syntax.commands.push_back(SyntaxOf(*command));
+  return syntax;
+}
+
 absl::Time ParseNow(const std::string& text) {
   absl::Time time;
   if (!absl::ParseTime(absl::RFC3339_full, text, &time, nullptr) || time < absl::UnixEpoch() ||
@@ -98,7 +151,11 @@ class Parser {
     DeclareExplain();
     DeclareWatch();
     DeclareApprovals();
-    DeclareSimulateFlags(Add(Command::kSimulate, "simulate", "Compare placement or preemption policies on a workload", ""), result_.simulate);
+    DeclareSimulateFlags(
+        Add(Command::kSimulate, "simulate", "Compare placement or preemption policies on a workload", ""),
+        result_.simulate);
+    DeclareDoctor();
+    DeclareCompletion();
     app_.footer("Start with:\n  " + std::string(documents::kSnapshotCommand) +
                 " > cluster.yaml\n  cardroomctl plan --snapshot cluster.yaml\n" + kExitCodes);
   }
@@ -115,6 +172,10 @@ class Parser {
                 << (chosen.empty() ? "" : chosen[0]->get_name() + " ") << "--help`.\n";
       return ExitCode::kBadInput;
     }
+    if (!shell_.empty()) {
+      std::cout << CompletionScript(shell_, SyntaxOf(app_));
+      return ExitCode::kOk;
+    }
     if (!app_.get_subcommands().empty()) return result_;
     std::cerr << app_.help();
     return ExitCode::kBadInput;
@@ -127,7 +188,7 @@ class Parser {
     const auto choose = [this](const std::string& format) { result_.json = format == "json"; };
     app.add_option_function<std::string>("-o,--output", choose, "table (the default) or json")
         ->type_name("FORMAT")
-        ->check(CLI::IsMember({"table", "json"}).description(""));
+        ->check(OneOf({"table", "json"}));
     return app;
   }
 
@@ -148,10 +209,27 @@ class Parser {
         ->type_name("TIME")
         ->group("Source");
     app.add_flag("--all-warnings", source.all_warnings, "Do not stop after the first 20")->group("Source");
+    AddTls(app);
     app.final_callback([&source] { CheckSource(source); });
   }
 
-  static void CheckSource(const SourceFlags& source) {
+  void AddTls(CLI::App& app) {
+    SourceFlags& source = result_.source;
+    const auto add = [&](const char* name, const char* type, std::string& value, const char* help) {
+      app.add_option(name, value, help)->type_name(type)->group("Access");
+    };
+    add("--server-ca", "FILE", source.server_ca, "Call the server over TLS, and trust this CA");
+    add("--client-cert", "FILE", source.client_cert, "Show the server this certificate");
+    add("--client-key", "FILE", source.client_key, "Its private key");
+    add("--server-name", "NAME", source.server_name, "The name in the server's certificate");
+  }
+
+  static void CheckSource(SourceFlags& source) {
+    if (source.snapshot.empty() && source.kubeconfig.empty()) {
+      FillServerFlags(source);
+    } else if (!(source.server_ca + source.client_cert + source.client_key + source.server_name).empty()) {
+      throw CLI::ValidationError("--server-ca, --client-cert, --client-key and --server-name need --server");
+    }
     if (!source.snapshot.empty() + !source.server.empty() + !source.kubeconfig.empty() != 1) {
       throw CLI::ValidationError("give exactly one of --snapshot FILE, --kubeconfig FILE and --server ADDR");
     }
@@ -164,12 +242,14 @@ class Parser {
   }
 
   void AddServer(CLI::App& app) {
-    std::string& server = result_.source.server;
-    app.add_option("--server", server,
+    SourceFlags& source = result_.source;
+    app.add_option("--server", source.server,
                    std::string("cardroom-server's address (default: ") + kDefaultServer + ")")
         ->type_name("ADDR");
-    app.final_callback([&server] {
-      if (server.empty()) server = kDefaultServer;
+    AddTls(app);
+    app.final_callback([&source] {
+      FillServerFlags(source);
+      if (source.server.empty()) source.server = kDefaultServer;
     });
   }
 
@@ -206,8 +286,7 @@ class Parser {
         ->type_name("STATES")
         ->allow_extra_args(false)
         ->delimiter(',')
-        ->check(CLI::IsMember({"idle", "used", "terminating", "held", "over-committed", "unusable"})
-                    .description(""));
+        ->check(OneOf({"idle", "used", "terminating", "held", "over-committed", "unusable"}));
     app.add_flag("--summary", cards.summary, "Only the totals");
     app.add_flag("--all", result_.all, "Draw every node that passes the filters");
     AddSources(app);
@@ -244,6 +323,33 @@ class Parser {
     }
   }
 
+  void DeclareDoctor() {
+    CLI::App& app =
+        Add(Command::kDoctor, "doctor", "Check whether a cluster is fit for Cardroom", kDoctorHelp);
+    doctor::Options& options = result_.doctor;
+    app.add_option("--kubeconfig", options.kubeconfig, "The cluster")->type_name("FILE")->required();
+    app.add_option("--context", options.context, "The kubeconfig's context")->type_name("NAME");
+    app.add_option("--config", options.config, "The server's config")->type_name("FILE");
+    const auto set_account = [&options](const std::string& text) {
+      options.service_account = ParseAccount(text);
+    };
+    app.add_option_function<std::string>("--service-account", set_account,
+                                         "Check the rights of NAMESPACE/NAME, not yours")
+        ->type_name("NAME");
+    app.add_option("--lease", options.lease, "The server's Lease (default: cardroom)")->type_name("NAME");
+    app.add_flag("--all", result_.all, "Shorten no list");
+  }
+
+  void DeclareCompletion() {
+    CLI::App& app = *app_.add_subcommand("completion", "Print a shell's completion script");
+    app.group("Commands")->footer(kCompletionHelp);
+    app.add_option("SHELL", shell_, "bash, zsh or fish")
+        ->type_name("")
+        ->required()
+        ->check(OneOf({"bash", "zsh", "fish"}));
+  }
+
+  std::string shell_;
   CLI::App app_{"Shows which GPU cards pods get, and exactly who must leave to make room.", "cardroomctl"};
   Invocation result_;
 };

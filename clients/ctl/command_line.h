@@ -9,18 +9,29 @@
 #include <vector>
 
 #include "absl/time/time.h"
+#include "clients/ctl/doctor/doctor.h"
 #include "clients/ctl/simulate.h"
 
 namespace cardroom::ctl {
 
 enum class ExitCode : uint8_t {
   kOk = 0,           // Whatever the outcomes are, and also if the reader of the output stops early.
-  kRefused = 1,      // No such pod, node or plan; a plan has changed; the output cannot be written.
+  kRefused = 1,      // No such pod, node or plan; a plan has changed; doctor found a problem; no output.
   kBadInput = 2,     // A wrong flag, or a file that cannot be used.
   kUnreachable = 3,  // The server or the cluster does not answer, is not ready, or denies access.
 };
 
-enum class Command : uint8_t { kPlan, kCards, kExplain, kWatch, kPlans, kApprove, kReject, kSimulate };
+enum class Command : uint8_t {
+  kPlan,
+  kCards,
+  kExplain,
+  kWatch,
+  kPlans,
+  kApprove,
+  kReject,
+  kSimulate,
+  kDoctor
+};
 
 struct SourceFlags {
   // Exactly one of these three is set.
@@ -32,6 +43,12 @@ struct SourceFlags {
   std::string config;
   std::optional<absl::Time> now;
   bool all_warnings = false;
+
+  // With `server`; see client::Tls.
+  std::string server_ca;
+  std::string client_cert;
+  std::string client_key;
+  std::string server_name;
 };
 
 struct CardFlags {
@@ -52,11 +69,12 @@ struct Invocation {
   std::string reason;
   CardFlags cards;
   SimulateFlags simulate;
+  doctor::Options doctor;
   int recent = 20;
   bool no_follow = false;
 };
 
-// An ExitCode means that help, the version or an error has been printed.
+// An ExitCode means that help, the version, a completion script or an error has been printed.
 std::variant<Invocation, ExitCode> ParseCommandLine(int argc, const char* const* argv);
 
 }  // namespace cardroom::ctl

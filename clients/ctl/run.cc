@@ -10,6 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "clients/ctl/commands.h"
 #include "clients/ctl/decision_text.h"
+#include "clients/ctl/findings.h"
 #include "server/embedded.h"
 
 namespace cardroom::ctl {
@@ -89,6 +90,7 @@ absl::Status Dispatch(const Context& context) {
     case Command::kReject:
       return RunReject(context);
     case Command::kSimulate:
+    case Command::kDoctor:
       break;
   }
   return absl::InternalError("unknown command");
@@ -103,22 +105,41 @@ ExitCode Ask(const client::Client& client, const Invocation& flags) {
   return status.ok() ? ExitCode::kOk : FailCall(status, flags.source);
 }
 
+ExitCode AskServer(const Invocation& flags) {
+  const SourceFlags& source = flags.source;
+  const client::Tls tls{source.server_ca, source.client_cert, source.client_key, source.server_name};
+  const auto client = client::Client::Connect(source.server, {.timeout = absl::Seconds(30)}, tls);
+  return client.ok() ? Ask(*client, flags) : FailCall(client.status(), source);
+}
+
+ExitCode FailLoad(const absl::Status& status, bool from_cluster) {
+  const bool file = !from_cluster || absl::IsInvalidArgument(status) || absl::IsNotFound(status);
+  return Fail(file ? ExitCode::kBadInput : ExitCode::kUnreachable, std::string(status.message()));
+}
+
+ExitCode Doctor(const Invocation& flags) {
+  constexpr size_t kMaxItems = 12;
+  const auto findings = doctor::Examine(flags.doctor);
+  if (!findings.ok()) return FailLoad(findings.status(), /*from_cluster=*/true);
+  if (flags.json) {
+    PrintFindingsJson(std::cout, *findings);
+  } else {
+    Terminal terminal = Terminal::Detect(std::cout, STDOUT_FILENO);
+    PrintFindings(terminal, *findings, flags.all ? SIZE_MAX : kMaxItems);
+  }
+  return HasProblem(*findings) ? ExitCode::kRefused : ExitCode::kOk;
+}
+
 ExitCode Execute(const Invocation& flags) {
   const SourceFlags& source = flags.source;
   if (flags.command == Command::kSimulate) {
     const absl::Status status = RunSimulate(flags.simulate, flags.json, Warn);
     return status.ok() ? ExitCode::kOk : FailCall(status, source);
   }
-  if (!source.server.empty()) {
-    return Ask(client::Client::Connect(source.server, {.timeout = absl::Seconds(30)}), flags);
-  }
+  if (flags.command == Command::kDoctor) return Doctor(flags);
+  if (!source.server.empty()) return AskServer(flags);
   const auto embedded = Load(source);
-  if (!embedded.ok()) {
-    const absl::Status& status = embedded.status();
-    const bool file =
-        source.kubeconfig.empty() || absl::IsInvalidArgument(status) || absl::IsNotFound(status);
-    return Fail(file ? ExitCode::kBadInput : ExitCode::kUnreachable, std::string(status.message()));
-  }
+  if (!embedded.ok()) return FailLoad(embedded.status(), !source.kubeconfig.empty());
   const client::Options patient{.timeout = absl::InfiniteDuration(),
                                 .stream_timeout = absl::InfiniteDuration()};
   return Ask(client::Client((*embedded)->channel(), patient), flags);

@@ -48,42 +48,57 @@ std::vector<uint64_t> SeedsOf(const SimulateFlags& flags) {
 }
 
 std::string Caption(const SimulateFlags& flags, const std::string& setting) {
-  return absl::StrCat(flags.pods.empty() ? "A generated workload" : std::filesystem::path(flags.pods).filename().string(), " on ",
-                      setting, "; ", flags.runs > 1 ? "mean of seeds " : "seed ", flags.first_seed,
-                      flags.runs > 1 ? absl::StrCat(" to ", flags.first_seed + flags.runs - 1) : "");
+  return absl::StrCat(
+      flags.pods.empty() ? "A generated workload" : std::filesystem::path(flags.pods).filename().string(),
+      " on ", setting, "; ", flags.runs > 1 ? "mean of seeds " : "seed ", flags.first_seed,
+      flags.runs > 1 ? absl::StrCat(" to ", flags.first_seed + flags.runs - 1) : "");
 }
 
-absl::StatusOr<Report> Packing(const SimulateFlags& flags, const simulate::Workload& workload, const simulate::OnProgress& progress) {
-  const auto results = SimulatePacking(workload, {flags.policies, SeedsOf(flags), flags.spread_cpu_pods}, progress);
+absl::StatusOr<Report> Packing(const SimulateFlags& flags, const simulate::Workload& workload,
+                               const simulate::OnProgress& progress) {
+  const auto results =
+      SimulatePacking(workload, {flags.policies, SeedsOf(flags), flags.spread_cpu_pods}, progress);
   if (!results.ok()) return results.status();
   Report report{
-      .caption = Caption(flags, absl::StrCat(Count(std::ssize(workload.machines), "node"), " with ",
-                                             Count(CapacityOf(workload.machines) / simulate::kWholeCard, "card"),
-                                             flags.spread_cpu_pods ? ", pods without a GPU spread" : "")),
+      .caption =
+          Caption(flags, absl::StrCat(Count(std::ssize(workload.machines), "node"), " with ",
+                                      Count(CapacityOf(workload.machines) / simulate::kWholeCard, "card"),
+                                      flags.spread_cpu_pods ? ", pods without a GPU spread" : "")),
       .legend = "Percent of all GPUs allocated, once the pods so far have asked for that much of them.",
-      .figures = {{"allocatedAt90", "AT 90%", 2}, {"allocatedAt100", "AT 100%", 2}, {"allocatedAt130", "AT 130%", 2}}};
+      .figures = {{"allocatedAt90", "AT 90%", 2},
+                  {"allocatedAt100", "AT 100%", 2},
+                  {"allocatedAt130", "AT 130%", 2}}};
   for (const auto& [policy, allocated] : *results)
     report.rows.push_back({policy, {allocated[90], allocated[100], allocated[130]}, allocated});
   report.plot = PlotPacking(*results, report.caption);
   return report;
 }
 
-absl::StatusOr<Report> Preemption(const SimulateFlags& flags, const simulate::Workload& workload, const simulate::OnProgress& progress) {
-  const auto results = SimulatePreemption(
-      workload, {flags.policies, SeedsOf(flags), {flags.hours, flags.load_percent, flags.gang_percent}, flags.max_nodes}, progress);
+absl::StatusOr<Report> Preemption(const SimulateFlags& flags, const simulate::Workload& workload,
+                                  const simulate::OnProgress& progress) {
+  const auto results = SimulatePreemption(workload,
+                                          {flags.policies,
+                                           SeedsOf(flags),
+                                           {flags.hours, flags.load_percent, flags.gang_percent},
+                                           flags.max_nodes},
+                                          progress);
   if (!results.ok()) return results.status();
   const int64_t nodes = std::min<int64_t>(std::ssize(workload.machines), flags.max_nodes);
-  Report report{.caption = Caption(flags, absl::StrCat(Count(nodes, "node"), ", ", flags.hours, " h at ", flags.load_percent,
-                                                       "% load, ", flags.gang_percent, "% gangs")),
-                .legend = "GPU-hours lost to eviction and finished; pods and cards evicted; urgent jobs' wait in seconds.",
-                .figures = {{"lostGpuHours", "LOST", 0},
-                            {"finishedGpuHours", "FINISHED", 0},
-                            {"victims", "VICTIMS", 0},
-                            {"evictedCards", "CARDS", 0},
-                            {"urgentWaitMeanSeconds", "MEAN WAIT", 1},
-                            {"urgentWaitP99Seconds", "P99 WAIT", 0}}};
+  Report report{
+      .caption = Caption(flags, absl::StrCat(Count(nodes, "node"), ", ", flags.hours, " h at ",
+                                             flags.load_percent, "% load, ", flags.gang_percent, "% gangs")),
+      .legend =
+          "GPU-hours lost to eviction and finished; pods and cards evicted; urgent jobs' wait in seconds.",
+      .figures = {{"lostGpuHours", "LOST", 0},
+                  {"finishedGpuHours", "FINISHED", 0},
+                  {"victims", "VICTIMS", 0},
+                  {"evictedCards", "CARDS", 0},
+                  {"urgentWaitMeanSeconds", "MEAN WAIT", 1},
+                  {"urgentWaitP99Seconds", "P99 WAIT", 0}}};
   for (const simulate::PreemptionResult& r : *results) {
-    report.rows.push_back({r.policy, {r.lost_gpu_hours, r.finished_gpu_hours, r.victims, r.evicted_cards, r.urgent_wait_mean_seconds, r.urgent_wait_p99_seconds}});
+    report.rows.push_back({r.policy,
+                           {r.lost_gpu_hours, r.finished_gpu_hours, r.victims, r.evicted_cards,
+                            r.urgent_wait_mean_seconds, r.urgent_wait_p99_seconds}});
   }
   report.plot = PlotPreemption(*results, report.caption);
   return report;
@@ -97,12 +112,17 @@ void PrintTable(const Report& report, bool deviations) {
   for (const Report::Row& row : report.rows) {
     std::vector<Text> cells = {row.policy};
     for (size_t i = 0; i < row.samples.size(); ++i) {
-      const auto format = [&](double value) { return absl::StrFormat("%.*f", report.figures[i].decimals, value); };
+      const auto format = [&](double value) {
+        return absl::StrFormat("%.*f", report.figures[i].decimals, value);
+      };
       Text& cell = cells.emplace_back(format(row.samples[i].Mean()));
       size_t widest = 0;
-      for (const Report::Row& other : report.rows) widest = std::max(widest, format(other.samples[i].Deviation()).size());
+      for (const Report::Row& other : report.rows)
+        widest = std::max(widest, format(other.samples[i].Deviation()).size());
       const std::string deviation = format(row.samples[i].Deviation());
-      if (deviations) cell += Spaces(static_cast<int>(1 + widest - deviation.size())) + Text("(" + deviation + ")", Tone::kFaint);
+      if (deviations)
+        cell += Spaces(static_cast<int>(1 + widest - deviation.size())) +
+                Text("(" + deviation + ")", Tone::kFaint);
     }
     table.Row(std::move(cells));
   }
@@ -110,7 +130,9 @@ void PrintTable(const Report& report, bool deviations) {
   terminal.Line();
   table.Print(terminal);
   terminal.Line();
-  terminal.Paragraph({report.legend + (deviations ? " In brackets, the standard deviation between seeds." : ""), Tone::kFaint});
+  terminal.Paragraph(
+      {report.legend + (deviations ? " In brackets, the standard deviation between seeds." : ""),
+       Tone::kFaint});
 }
 
 void PrintJson(const Report& report, const SimulateFlags& flags) {
@@ -142,7 +164,8 @@ void PrintJson(const Report& report, const SimulateFlags& flags) {
       list("bySeed", row.samples[i].values, number);
       json.EndObject();
     }
-    if (!row.curve.empty()) list("allocatedByLoad", row.curve, [&](const Sample& point) { number(point.Mean()); });
+    if (!row.curve.empty())
+      list("allocatedByLoad", row.curve, [&](const Sample& point) { number(point.Mean()); });
     json.EndObject();
   });
   json.EndObject();
@@ -159,13 +182,15 @@ absl::Status CheckPlotPath(const SimulateFlags& flags) {
   std::error_code ignored;
   if (fs::equivalent(flags.plot, flags.nodes, ignored) || fs::equivalent(flags.plot, flags.pods, ignored))
     return absl::InvalidArgumentError("--plot names one of the input files");
-  const fs::path path = fs::exists(flags.plot, ignored) ? fs::path(flags.plot) : fs::absolute(flags.plot, ignored).parent_path();
+  const fs::path path = fs::exists(flags.plot, ignored) ? fs::path(flags.plot)
+                                                        : fs::absolute(flags.plot, ignored).parent_path();
   return access(path.c_str(), W_OK) == 0 ? absl::OkStatus() : PlotError(flags.plot);
 }
 
 }  // namespace
 
-absl::Status RunSimulate(const SimulateFlags& flags, bool json, const std::function<void(const std::string&)>& warn) {
+absl::Status RunSimulate(const SimulateFlags& flags, bool json,
+                         const std::function<void(const std::string&)>& warn) {
   const absl::StatusOr<simulate::Workload> workload =
       flags.nodes.empty() ? simulate::GeneratedWorkload() : simulate::ReadWorkload(flags.nodes, flags.pods);
   if (!workload.ok()) return workload.status();

@@ -33,6 +33,7 @@ struct SimulateFlags {
 void DeclareSimulateFlags(CLI::App& command, SimulateFlags& flags);
 
 // Prints to standard output. kInvalidArgument for a file that cannot be used.
-absl::Status RunSimulate(const SimulateFlags& flags, bool json, const std::function<void(const std::string&)>& warn);
+absl::Status RunSimulate(const SimulateFlags& flags, bool json,
+                         const std::function<void(const std::string&)>& warn);
 
 }  // namespace cardroom::ctl

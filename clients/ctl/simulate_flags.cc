@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
+#include "clients/ctl/choices.h"
 #include "clients/ctl/simulate.h"
 
 namespace cardroom::ctl {
@@ -23,22 +24,26 @@ Examples:
 
 void ChoosePolicies(SimulateFlags& flags) {
   using Names = std::vector<std::string>;
-  const Names usual = flags.preemption ? Names{"cardroom", "fewest-victims", "lowest-first", "give-back"} : Names{"tight", "fgd", "bestfit"};
+  const Names usual = flags.preemption ? Names{"cardroom", "fewest-victims", "lowest-first", "give-back"}
+                                       : Names{"tight", "fgd", "bestfit"};
   Names known = usual;
   if (!flags.preemption) known.insert(known.end(), {"binpack", "spread"});
   if (flags.policies.empty()) flags.policies = usual;
   for (const std::string& policy : flags.policies) {
     if (std::ranges::count(known, policy) == 0) {
-      throw CLI::ValidationError("--policies", "expected some of " + CLI::detail::join(known, ", ") + "; found " + policy);
+      throw CLI::ValidationError("--policies",
+                                 "expected some of " + CLI::detail::join(known, ", ") + "; found " + policy);
     }
-    if (std::ranges::count(flags.policies, policy) > 1) throw CLI::ValidationError("--policies", policy + " is named twice");
+    if (std::ranges::count(flags.policies, policy) > 1)
+      throw CLI::ValidationError("--policies", policy + " is named twice");
   }
 }
 
 }  // namespace
 
 void DeclareSimulateFlags(CLI::App& command, SimulateFlags& flags) {
-  const auto add_number = [&](const char* name, auto& value, int64_t least, int64_t most, const std::string& help) {
+  const auto add_number = [&](const char* name, auto& value, int64_t least, int64_t most,
+                              const std::string& help) {
     return command.add_option(name, value, help + " (default: " + std::to_string(value) + ")")
         ->type_name("N")
         ->check(CLI::Range(least, most).description(""));
@@ -47,9 +52,11 @@ void DeclareSimulateFlags(CLI::App& command, SimulateFlags& flags) {
   const auto set_mode = [&flags](const std::string& mode) { flags.preemption = mode == "preemption"; };
   command.add_option_function<std::string>("--mode", set_mode, "packing (the default) or preemption")
       ->type_name("MODE")
-      ->check(CLI::IsMember({"packing", "preemption"}).description(""));
-  command.add_option("--nodes", flags.nodes, "The nodes, as CSV (default: a generated cluster)")->type_name("FILE");
-  command.add_option("--pods", flags.pods, "The pods, as CSV (default: a generated workload)")->type_name("FILE");
+      ->check(OneOf({"packing", "preemption"}));
+  command.add_option("--nodes", flags.nodes, "The nodes, as CSV (default: a generated cluster)")
+      ->type_name("FILE");
+  command.add_option("--pods", flags.pods, "The pods, as CSV (default: a generated workload)")
+      ->type_name("FILE");
   command.add_option("--policies", flags.policies, "Which to compare, as in tight,binpack")
       ->type_name("NAMES")
       ->allow_extra_args(false)
@@ -58,11 +65,14 @@ void DeclareSimulateFlags(CLI::App& command, SimulateFlags& flags) {
   add_number("--seed", flags.first_seed, 0, 1'000'000'000, "The first seed");
   command.add_option("--plot", flags.plot, "Also draw the result, as SVG")->type_name("FILE");
   const std::vector<CLI::Option*> packing = {
-      command.add_flag("--spread-cpu-pods", flags.spread_cpu_pods, "Put pods without a GPU on the node with the least allocated CPU")};
+      command.add_flag("--spread-cpu-pods", flags.spread_cpu_pods,
+                       "Put pods without a GPU on the node with the least allocated CPU")};
   const std::vector<CLI::Option*> preemption = {
       add_number("--hours", flags.hours, 1, 1000, "How long to simulate"),
-      add_number("--load", flags.load_percent, 1, 300, "What the jobs would keep busy, in percent of all GPUs"),
-      add_number("--gangs", flags.gang_percent, 0, 100, "The percent of jobs with whole cards that are gangs"),
+      add_number("--load", flags.load_percent, 1, 300,
+                 "What the jobs would keep busy, in percent of all GPUs"),
+      add_number("--gangs", flags.gang_percent, 0, 100,
+                 "The percent of jobs with whole cards that are gangs"),
       add_number("--max-nodes", flags.max_nodes, 1, 100'000, "Draw this many from a larger cluster")};
   for (CLI::Option* option : packing) option->group("Packing");
   for (CLI::Option* option : preemption) option->group("Preemption");
@@ -72,7 +82,8 @@ void DeclareSimulateFlags(CLI::App& command, SimulateFlags& flags) {
       throw CLI::ValidationError("give both --nodes FILE and --pods FILE, or neither");
     for (const CLI::Option* option : flags.preemption ? packing : preemption) {
       if (option->count() > 0)
-        throw CLI::ValidationError(option->get_name() + " needs --mode " + (flags.preemption ? "packing" : "preemption"));
+        throw CLI::ValidationError(option->get_name() + " needs --mode " +
+                                   (flags.preemption ? "packing" : "preemption"));
     }
     ChoosePolicies(flags);
   });

@@ -7,7 +7,9 @@
 namespace cardroom::simulate {
 namespace {
 
-int64_t FreeShare(const Vacancy& free) { return std::accumulate(free.cards.begin(), free.cards.end(), int64_t{0}); }
+int64_t FreeShare(const Vacancy& free) {
+  return std::accumulate(free.cards.begin(), free.cards.end(), int64_t{0});
+}
 
 class BestFit : public Placer {
  public:
@@ -18,8 +20,9 @@ class BestFit : public Placer {
     double best_score = 0;
     for (int i = 0; i < std::ssize(books); ++i) {
       if (!books[i].Fits(task)) continue;
-      const double score = std::floor(100 * (1 - static_cast<double>(books[i].cpu_millis - task.cpu_millis) / kCpuScale -
-                                             static_cast<double>(FreeShare(books[i]) - task.demand()) / kGpuScale));
+      const double score =
+          std::floor(100 * (1 - static_cast<double>(books[i].cpu_millis - task.cpu_millis) / kCpuScale -
+                            static_cast<double>(FreeShare(books[i]) - task.demand()) / kGpuScale));
       if (best >= 0 && score <= best_score) continue;
       best = i;
       best_score = score;
@@ -92,7 +95,8 @@ class Fgd : public Placer {
     };
     if (task.cards == 1 && task.share < kWholeCard) {
       ForEachBit(free.CardsFor(task), [&](int card) {
-        if (std::ranges::find(free.cards, free.cards[card]) == free.cards.begin() + card) consider(CardBit(card));
+        if (std::ranges::find(free.cards, free.cards[card]) == free.cards.begin() + card)
+          consider(CardBit(card));
       });
     } else {
       consider(free.Tightest(task));

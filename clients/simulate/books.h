@@ -19,10 +19,14 @@ struct Spot {
 // What is free on one machine.
 struct Vacancy {
   explicit Vacancy(const Machine& machine)
-      : cpu_millis(machine.cpu_millis), memory_mib(machine.memory_mib), model(machine.model), cards(machine.cards, kWholeCard) {}
+      : cpu_millis(machine.cpu_millis),
+        memory_mib(machine.memory_mib),
+        model(machine.model),
+        cards(machine.cards, kWholeCard) {}
 
   bool HostFits(const Task& task) const {
-    return task.cpu_millis <= cpu_millis && task.memory_mib <= memory_mib && (task.models >> model & 1) != 0 && pods < kMaxPodsPerNode;
+    return task.cpu_millis <= cpu_millis && task.memory_mib <= memory_mib &&
+           (task.models >> model & 1) != 0 && pods < kMaxPodsPerNode;
   }
   CardMask CardsFor(const Task& task) const {
     CardMask passing = 0;
@@ -39,7 +43,8 @@ struct Vacancy {
     CardMask chosen = 0;
     for (int i = 0; i < task.cards; ++i) {
       int best = -1;
-      ForEachBit(CardsFor(task) & ~chosen, [&](int card) { best = best < 0 || cards[card] < cards[best] ? card : best; });
+      ForEachBit(CardsFor(task) & ~chosen,
+                 [&](int card) { best = best < 0 || cards[card] < cards[best] ? card : best; });
       chosen |= CardBit(best);
     }
     return chosen;
@@ -64,6 +69,8 @@ struct Vacancy {
 
 using Books = std::vector<Vacancy>;  // By machine.
 
-inline Books EmptyBooks(const std::vector<Machine>& machines) { return Books(machines.begin(), machines.end()); }
+inline Books EmptyBooks(const std::vector<Machine>& machines) {
+  return Books(machines.begin(), machines.end());
+}
 
 }  // namespace cardroom::simulate

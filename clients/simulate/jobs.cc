@@ -13,7 +13,8 @@ constexpr double kMaxJobs = 2'000'000;
 int Copies(const Task& task, const std::vector<Machine>& machines) {
   int copies = 0;
   for (size_t i = 0; i < machines.size() && copies < kLargestGang; ++i) {
-    for (Vacancy free(machines[i]); copies < kLargestGang && free.Fits(task); ++copies) free.Take(task, free.Tightest(task));
+    for (Vacancy free(machines[i]); copies < kLargestGang && free.Fits(task); ++copies)
+      free.Take(task, free.Tightest(task));
   }
   return copies;
 }
@@ -26,8 +27,9 @@ struct Kind {
 
 }  // namespace
 
-absl::StatusOr<std::vector<Job>> DrawJobs(const std::vector<Machine>& machines, const std::vector<Task>& tasks,
-                                          const Traffic& traffic, Dice& dice) {
+absl::StatusOr<std::vector<Job>> DrawJobs(const std::vector<Machine>& machines,
+                                          const std::vector<Task>& tasks, const Traffic& traffic,
+                                          Dice& dice) {
   std::vector<Kind> kinds;
   double demand = 0;  // Summed over kinds, with the members that each has on average.
   for (const Task& task : tasks) {
@@ -45,12 +47,14 @@ absl::StatusOr<std::vector<Job>> DrawJobs(const std::vector<Machine>& machines, 
   const double gap = work / (static_cast<double>(CapacityOf(machines)) * traffic.load_percent / 100);
   const double end = traffic.hours * 3600.0;
   if (end / gap > kMaxJobs)
-    return absl::InvalidArgumentError("that would take more than 2 million jobs; lower --hours or --max-nodes");
+    return absl::InvalidArgumentError(
+        "that would take more than 2 million jobs; lower --hours or --max-nodes");
   std::vector<Job> jobs;
   for (double time = dice.Exponential(gap); time < end; time += dice.Exponential(gap)) {
     const Kind& kind = dice.OneOf(kinds);
     Job& job = jobs.emplace_back(Job{{kind.task}, static_cast<int64_t>(time)});
-    if (dice.Percent(traffic.gang_percent) && !kind.gang_sizes.empty()) job.members = dice.OneOf(kind.gang_sizes);
+    if (dice.Percent(traffic.gang_percent) && !kind.gang_sizes.empty())
+      job.members = dice.OneOf(kind.gang_sizes);
     const size_t rank = dice.Below(100);
     job.priority = rank < 50 ? 10 : rank < 85 ? 100 : kUrgentPriority;
     job.lifetime_seconds = 1 + static_cast<int64_t>(kMedianLifetime * std::exp(dice.Normal()));

@@ -21,10 +21,10 @@ struct Traffic {
   int gang_percent = 10;   // Of the jobs that take whole cards.
 };
 
-// By arrival, which is a Poisson process. Half have the priority 10, 35% have 100, and 15% are urgent. Lifetimes
-// are log-normal, with a median of one hour and a sigma of 1. A gang has 2, 4 or 8 like members. A job that
-// would not fit the empty machines is left out.
-absl::StatusOr<std::vector<Job>> DrawJobs(const std::vector<Machine>& machines, const std::vector<Task>& tasks,
-                                          const Traffic& traffic, Dice& dice);
+// By arrival, which is a Poisson process. Half have the priority 10, 35% have 100, and 15% are urgent.
+// Lifetimes are log-normal, with a median of one hour and a sigma of 1. A gang has 2, 4 or 8 like members. A
+// job that would not fit the empty machines is left out.
+absl::StatusOr<std::vector<Job>> DrawJobs(const std::vector<Machine>& machines,
+                                          const std::vector<Task>& tasks, const Traffic& traffic, Dice& dice);
 
 }  // namespace cardroom::simulate

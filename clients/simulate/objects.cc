@@ -35,7 +35,8 @@ Cluster ClusterOf(const std::vector<Machine>& machines, const Settings& settings
 Pod PendingPod(const Task& task, std::string name) {
   Demand demand;
   if (task.cards > 0) {
-    GpuRequest request{.dialect = DialectId::kHami, .containers = {{.cards = task.cards, .memory = task.share * kBytesPerShare}}};
+    GpuRequest request{.dialect = DialectId::kHami,
+                       .containers = {{.cards = task.cards, .memory = task.share * kBytesPerShare}}};
     if (task.models == 0) request.filter.models = {ModelName(kMaxModels)};
     if (task.models != kAnyModel)
       ForEachBit(task.models, [&](int model) { request.filter.models.push_back(ModelName(model)); });
@@ -51,7 +52,8 @@ Pod PendingPod(const Task& task, std::string name) {
 Pod BoundPod(Pod pending, const Task& task, const Spot& spot) {
   pending.node = NodeName(spot.machine);
   pending.demand = nullptr;
-  pending.gpu = {.recorded_by = task.cards > 0 ? DialectId::kHami : DialectId::kNone, .whole_gpus = task.cards};
+  pending.gpu = {.recorded_by = task.cards > 0 ? DialectId::kHami : DialectId::kNone,
+                 .whole_gpus = task.cards};
   ForEachBit(spot.cards, [&](int card) {
     pending.gpu.cards.push_back({.card_index = card, .memory = task.share * kBytesPerShare});
   });

@@ -1,4 +1,5 @@
-// Machines and tasks as core's objects: HAMi nodes whose cards are all of one size, and pods that ask for memory.
+// Machines and tasks as core's objects: HAMi nodes whose cards are all of one size, and pods that ask for
+// memory.
 #pragma once
 
 #include <string>

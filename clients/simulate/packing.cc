@@ -45,7 +45,8 @@ std::vector<Task> Arrivals(const std::vector<Task>& tasks, int64_t capacity, Dic
   }
 }
 
-std::optional<Spot> LeastAllocated(const Task& task, const std::vector<Machine>& machines, const Books& books) {
+std::optional<Spot> LeastAllocated(const Task& task, const std::vector<Machine>& machines,
+                                   const Books& books) {
   std::optional<Spot> best;
   double most = -1;
   for (int i = 0; i < std::ssize(books); ++i) {
@@ -71,7 +72,8 @@ class Recorder {
   // On a small cluster one task may pass several percent.
   Curve Means() const {
     Curve means = {};
-    for (size_t i = 1; i < means.size(); ++i) means[i] = counts_[i] > 0 ? sums_[i] / counts_[i] : means[i - 1];
+    for (size_t i = 1; i < means.size(); ++i)
+      means[i] = counts_[i] > 0 ? sums_[i] / counts_[i] : means[i - 1];
     return means;
   }
 
@@ -80,8 +82,8 @@ class Recorder {
   Curve counts_ = {};
 };
 
-absl::StatusOr<Curve> RunOnce(const Workload& workload, const std::string& policy, uint64_t seed, bool spread_cpu_pods,
-                              RunProgress& progress) {
+absl::StatusOr<Curve> RunOnce(const Workload& workload, const std::string& policy, uint64_t seed,
+                              bool spread_cpu_pods, RunProgress& progress) {
   Dice dice(seed);
   std::vector<Machine> machines = workload.machines;
   dice.Shuffle(machines);
@@ -93,13 +95,17 @@ absl::StatusOr<Curve> RunOnce(const Workload& workload, const std::string& polic
   Recorder recorder;
   int64_t arrived = 0;
   int64_t allocated = 0;
-  const auto percent = [&](int64_t demand) { return 100 * static_cast<double>(demand) / static_cast<double>(capacity); };
+  const auto percent = [&](int64_t demand) {
+    return 100 * static_cast<double>(demand) / static_cast<double>(capacity);
+  };
   for (const Task& task : arrivals) {
-    const std::optional<Spot> spot =
-        spread_cpu_pods && task.cards == 0 ? LeastAllocated(task, machines, books) : placer->Choose(task, books);
+    const std::optional<Spot> spot = spread_cpu_pods && task.cards == 0
+                                         ? LeastAllocated(task, machines, books)
+                                         : placer->Choose(task, books);
     if (spot ? !books[spot->machine].FitsOn(task, spot->cards)
              : std::ranges::any_of(books, [&](const Vacancy& free) { return free.Fits(task); })) {
-      return absl::InternalError(absl::StrCat(policy, spot ? " over-committed a node" : " refused a pod that fits", " with seed ", seed));
+      return absl::InternalError(absl::StrCat(
+          policy, spot ? " over-committed a node" : " refused a pod that fits", " with seed ", seed));
     }
     if (spot) {
       books[spot->machine].Take(task, spot->cards);
@@ -115,9 +121,11 @@ absl::StatusOr<Curve> RunOnce(const Workload& workload, const std::string& polic
 
 }  // namespace
 
-absl::StatusOr<std::vector<PackingResult>> SimulatePacking(const Workload& workload, const PackingOptions& options,
+absl::StatusOr<std::vector<PackingResult>> SimulatePacking(const Workload& workload,
+                                                           const PackingOptions& options,
                                                            const OnProgress& on_progress) {
-  const double rounds = static_cast<double>(CapacityOf(workload.machines) * kFinalLoad) / 100 / static_cast<double>(DemandOf(workload.tasks));
+  const double rounds = static_cast<double>(CapacityOf(workload.machines) * kFinalLoad) / 100 /
+                        static_cast<double>(DemandOf(workload.tasks));
   if (rounds * static_cast<double>(workload.tasks.size()) > kMaxArrivals)
     return absl::InvalidArgumentError("it would take more than 2 million of these pods to fill these nodes");
   const size_t seeds = options.seeds.size();
@@ -127,11 +135,15 @@ absl::StatusOr<std::vector<PackingResult>> SimulatePacking(const Workload& workl
   const auto run = [&](int i, RunProgress& progress) {
     PackingResult& result = results[i % results.size()];
     const size_t seed = i / results.size();
-    const absl::StatusOr<Curve> curve = RunOnce(workload, result.policy, options.seeds[seed], options.spread_cpu_pods, progress);
-    for (int load = 0; curve.ok() && load <= kFinalLoad; ++load) result.allocated[load].values[seed] = (*curve)[load];
+    const absl::StatusOr<Curve> curve =
+        RunOnce(workload, result.policy, options.seeds[seed], options.spread_cpu_pods, progress);
+    for (int load = 0; curve.ok() && load <= kFinalLoad; ++load)
+      result.allocated[load].values[seed] = (*curve)[load];
     return curve.status();
   };
-  if (const absl::Status status = RunAll(static_cast<int>(results.size() * seeds), run, on_progress); !status.ok()) return status;
+  if (const absl::Status status = RunAll(static_cast<int>(results.size() * seeds), run, on_progress);
+      !status.ok())
+    return status;
   return results;
 }
 

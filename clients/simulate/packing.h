@@ -1,8 +1,9 @@
 // How much of a cluster's GPUs each policy gets allocated, by the protocol of Weng et al., "Beware of
 // Fragmentation" (USENIX ATC 2023).
 //
-// For each seed the machines and the tasks are shuffled, and the tasks thinned out or drawn again until they ask
-// for kFinalLoad percent of all GPUs. They are offered one at a time. Nothing leaves, moves or is tried again.
+// For each seed the machines and the tasks are shuffled, and the tasks thinned out or drawn again until they
+// ask for kFinalLoad percent of all GPUs. They are offered one at a time. Nothing leaves, moves or is tried
+// again.
 #pragma once
 
 #include <string>
@@ -31,7 +32,8 @@ struct PackingResult {
 };
 
 // In the order of `options.policies`. kInternal if a policy over-commits, or refuses a task that fits.
-absl::StatusOr<std::vector<PackingResult>> SimulatePacking(const Workload& workload, const PackingOptions& options,
+absl::StatusOr<std::vector<PackingResult>> SimulatePacking(const Workload& workload,
+                                                           const PackingOptions& options,
                                                            const OnProgress& on_progress = {});
 
 }  // namespace cardroom::simulate

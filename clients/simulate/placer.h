@@ -24,9 +24,9 @@ class Placer {
 // in advance. A task that fits nowhere stays pending.
 std::unique_ptr<Placer> CorePlacer(const std::vector<Machine>& machines, const Settings& settings);
 
-// The two baselines of Weng et al., "Beware of Fragmentation" (USENIX ATC 2023), with their scores cut to whole
-// numbers as there. BestFit leaves the least CPU and GPU on the node. FGD adds the least to the fragmentation
-// that the commonest of `tasks` would meet, and so knows the workload in advance.
+// The two baselines of Weng et al., "Beware of Fragmentation" (USENIX ATC 2023), with their scores cut to
+// whole numbers as there. BestFit leaves the least CPU and GPU on the node. FGD adds the least to the
+// fragmentation that the commonest of `tasks` would meet, and so knows the workload in advance.
 std::unique_ptr<Placer> BestFitPlacer();
 std::unique_ptr<Placer> FgdPlacer(const std::vector<Task>& tasks);
 

@@ -32,23 +32,28 @@ class Svg {
   }
 
   void Label(double x, double y, std::string_view text, const char* anchor, const char* color = "black") {
-    absl::StrAppendFormat(&text_, "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"%s\" fill=\"%s\">%s</text>\n", x, y, anchor, color, Escaped(text));
+    absl::StrAppendFormat(&text_, "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"%s\" fill=\"%s\">%s</text>\n", x,
+                          y, anchor, color, Escaped(text));
   }
   void Line(const std::vector<std::pair<double, double>>& points, const char* color, double width) {
-    absl::StrAppendFormat(&text_, "<polyline fill=\"none\" stroke=\"%s\" stroke-width=\"%g\" points=\"", color, width);
+    absl::StrAppendFormat(&text_, "<polyline fill=\"none\" stroke=\"%s\" stroke-width=\"%g\" points=\"",
+                          color, width);
     for (const auto& [x, y] : points) absl::StrAppendFormat(&text_, "%.1f,%.1f ", x, y);
     text_ += "\"/>\n";
   }
   void Box(double x, double y, double width, double height, const char* color) {
-    absl::StrAppendFormat(&text_, "<rect x=\"%.1f\" y=\"%.1f\" width=\"%.1f\" height=\"%.1f\" fill=\"%s\"/>\n", x, y, width, height, color);
+    absl::StrAppendFormat(&text_,
+                          "<rect x=\"%.1f\" y=\"%.1f\" width=\"%.1f\" height=\"%.1f\" fill=\"%s\"/>\n", x, y,
+                          width, height, color);
   }
   std::string Finish() const { return text_ + "</svg>\n"; }
 
  private:
   // A caption holds file names. XML has no way to write U+FFFE and U+FFFF.
   static std::string Escaped(std::string_view text) {
-    return absl::StrReplaceAll(documents::Printable(text, 130),
-                               {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\xEF\xBF\xBE", "?"}, {"\xEF\xBF\xBF", "?"}});
+    return absl::StrReplaceAll(
+        documents::Printable(text, 130),
+        {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\xEF\xBF\xBE", "?"}, {"\xEF\xBF\xBF", "?"}});
   }
 
   std::string text_;
@@ -60,7 +65,9 @@ struct Axis {
   double first_pixel = 0;
   double last_pixel = 0;
 
-  double At(double value) const { return first_pixel + (last_pixel - first_pixel) * (value - from) / (to - from); }
+  double At(double value) const {
+    return first_pixel + (last_pixel - first_pixel) * (value - from) / (to - from);
+  }
   std::vector<int> Ticks() const {
     const int span = to - from;
     const int step = span > 70 ? 20 : span > 30 ? 10 : span > 16 ? 5 : 2;
@@ -70,9 +77,11 @@ struct Axis {
   }
 };
 
-void DrawCurves(const std::vector<PackingResult>& results, const Axis& x, const Axis& y, const char* heading, Svg& svg) {
+void DrawCurves(const std::vector<PackingResult>& results, const Axis& x, const Axis& y, const char* heading,
+                Svg& svg) {
   svg.Label(x.first_pixel, y.last_pixel - 12, heading, "start");
-  svg.Label((x.first_pixel + x.last_pixel) / 2, y.first_pixel + 40, "GPU asked for so far, % of the cluster", "middle");
+  svg.Label((x.first_pixel + x.last_pixel) / 2, y.first_pixel + 40, "GPU asked for so far, % of the cluster",
+            "middle");
   for (const int tick : x.Ticks()) {
     svg.Line({{x.At(tick), y.first_pixel}, {x.At(tick), y.last_pixel}}, kGrid, 1);
     svg.Label(x.At(tick), y.first_pixel + 18, std::to_string(tick), "middle", kFaint);
@@ -83,7 +92,8 @@ void DrawCurves(const std::vector<PackingResult>& results, const Axis& x, const 
   }
   for (size_t i = results.size(); i-- > 0;) {
     std::vector<std::pair<double, double>> points;
-    for (int load = x.from; load <= x.to; ++load) points.emplace_back(x.At(load), y.At(results[i].allocated[load].Mean()));
+    for (int load = x.from; load <= x.to; ++load)
+      points.emplace_back(x.At(load), y.At(results[i].allocated[load].Mean()));
     svg.Line(points, ColorOf(i), 2);
   }
 }
@@ -119,9 +129,10 @@ std::string PlotPreemption(const std::vector<PreemptionResult>& results, std::st
     Sample PreemptionResult::*figure;
     int decimals;
   };
-  constexpr std::array<Panel, 3> kPanels = {{{"GPU-hours lost to eviction", &PreemptionResult::lost_gpu_hours, 0},
-                                             {"Victims", &PreemptionResult::victims, 0},
-                                             {"Mean wait of urgent jobs, s", &PreemptionResult::urgent_wait_mean_seconds, 1}}};
+  constexpr std::array<Panel, 3> kPanels = {
+      {{"GPU-hours lost to eviction", &PreemptionResult::lost_gpu_hours, 0},
+       {"Victims", &PreemptionResult::victims, 0},
+       {"Mean wait of urgent jobs, s", &PreemptionResult::urgent_wait_mean_seconds, 1}}};
   constexpr double kLongestBar = 180;
   const auto top_of = [](size_t row) { return 98 + 30 * static_cast<double>(row); };
   Svg svg(static_cast<int>(top_of(results.size())) + 14, "What preemption costs (less is better)", caption);
@@ -134,7 +145,8 @@ std::string PlotPreemption(const std::vector<PreemptionResult>& results, std::st
     for (size_t i = 0; i < results.size(); ++i) {
       const double value = (results[i].*panel.figure).Mean();
       svg.Box(left, top_of(i), kLongestBar * value / most, 21, ColorOf(i));
-      svg.Label(left + kLongestBar * value / most + 6, top_of(i) + 15, absl::StrFormat("%.*f", panel.decimals, value), "start");
+      svg.Label(left + kLongestBar * value / most + 6, top_of(i) + 15,
+                absl::StrFormat("%.*f", panel.decimals, value), "start");
     }
     left += 252;
   }

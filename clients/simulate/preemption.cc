@@ -39,7 +39,8 @@ struct Attempt {
 class Timeline {
  public:
   // Without a baseline, core chooses the victims.
-  Timeline(std::vector<Machine> machines, std::vector<Job> jobs, const Settings& settings, std::optional<Baseline> baseline)
+  Timeline(std::vector<Machine> machines, std::vector<Job> jobs, const Settings& settings,
+           std::optional<Baseline> baseline)
       : machines_(std::move(machines)),
         jobs_(std::move(jobs)),
         baseline_(baseline),
@@ -49,12 +50,14 @@ class Timeline {
 
   absl::StatusOr<Totals> Run(int64_t end, RunProgress& progress) {
     for (int next = 0; now_ <= end && status_.ok(); now_ += kRound) {
-      while (!exits_.empty() && exits_.begin()->first <= now_) Exit(exits_.extract(exits_.begin()).value().second);
+      while (!exits_.empty() && exits_.begin()->first <= now_)
+        Exit(exits_.extract(exits_.begin()).value().second);
       for (; next < std::ssize(jobs_) && jobs_[next].arrival_seconds <= now_; ++next) {
         jobs_[next].arrival_seconds = now_;
         Submit(next);
       }
-      for (auto at = queue_.begin(); at != queue_.end();) at = Schedule(at->second) ? queue_.erase(at) : std::next(at);
+      for (auto at = queue_.begin(); at != queue_.end();)
+        at = Schedule(at->second) ? queue_.erase(at) : std::next(at);
       cluster_.TakeEvents();
       progress = static_cast<double>(now_) / static_cast<double>(end);
     }
@@ -66,10 +69,13 @@ class Timeline {
 
  private:
   absl::Time Now() const { return absl::FromUnixSeconds(now_); }
-  static double CardsOf(const Job& job) { return static_cast<double>(job.members * job.task.demand()) / kWholeCard; }
+  static double CardsOf(const Job& job) {
+    return static_cast<double>(job.members * job.task.demand()) / kWholeCard;
+  }
 
   void NoteWait(const Job& job) {
-    if (job.priority == kUrgentPriority) totals_.urgent_waits.push_back(static_cast<double>(now_ - job.arrival_seconds));
+    if (job.priority == kUrgentPriority)
+      totals_.urgent_waits.push_back(static_cast<double>(now_ - job.arrival_seconds));
   }
 
   void Submit(int id) {
@@ -81,7 +87,8 @@ class Timeline {
       pod.priority = job.priority;
       pod.created = Now();
       pod.grace_period = absl::Seconds(kExitTime);
-      if (job.members > 1) pod.groups = {{.key = name, .name = name, .declared = GangSpec{.key = name, .minimum = job.members}}};
+      if (job.members > 1)
+        pod.groups = {{.key = name, .name = name, .declared = GangSpec{.key = name, .minimum = job.members}}};
       job_of_[pod.uid] = id;
       cluster_.Apply(pod);
     }
@@ -117,7 +124,8 @@ class Timeline {
     };
     Decision decision = decide();
     if (baseline_ && !decision.has_plan()) {
-      for (const PodPtr& victim : ChooseVictims(*baseline_, *request.view, machines_, job)) Evict(*victim, job);
+      for (const PodPtr& victim : ChooseVictims(*baseline_, *request.view, machines_, job))
+        Evict(*victim, job);
       decision = decide();
     }
     if (!decision.has_plan() || !cluster_.Commit(request, decision, Now()).ok()) return false;
@@ -130,7 +138,8 @@ class Timeline {
     Attempt& attempt = attempts_[id];
     for (Pod& pod : attempt.pods) {
       const Spot& spot = attempt.spots.emplace_back(SpotOf(reservation.Find(pod.uid)->placement, view));
-      if (!books_[spot.machine].FitsOn(job.task, spot.cards)) status_.Update(absl::InternalError("a node was over-committed"));
+      if (!books_[spot.machine].FitsOn(job.task, spot.cards))
+        status_.Update(absl::InternalError("a node was over-committed"));
       books_[spot.machine].Take(job.task, spot.cards);
       pod = BoundPod(std::move(pod), job.task, spot);
       pod.started = Now();
@@ -151,7 +160,8 @@ class Timeline {
     const int id = job_of_.at(victim.uid);
     const Job& job = jobs_[id];
     Attempt& attempt = attempts_[id];
-    if (job.priority >= preemptor.priority) status_.Update(absl::InternalError("a victim was not of lower priority"));
+    if (job.priority >= preemptor.priority)
+      status_.Update(absl::InternalError("a victim was not of lower priority"));
     if (std::exchange(attempt.state, Attempt::State::kEvicted) == Attempt::State::kEvicted) return;
     for (Pod& pod : attempt.pods) {
       pod.deadline = Now() + pod.grace_period;
@@ -192,8 +202,8 @@ class Timeline {
   absl::Status status_;
 };
 
-absl::StatusOr<Totals> RunOnce(const Workload& workload, const PreemptionOptions& options, const std::string& policy,
-                               uint64_t seed, RunProgress& progress) {
+absl::StatusOr<Totals> RunOnce(const Workload& workload, const PreemptionOptions& options,
+                               const std::string& policy, uint64_t seed, RunProgress& progress) {
   const std::map<std::string, std::optional<Baseline>> known = {{"cardroom", std::nullopt},
                                                                 {"fewest-victims", std::nullopt},
                                                                 {"lowest-first", Baseline::kLowestFirst},
@@ -205,7 +215,8 @@ absl::StatusOr<Totals> RunOnce(const Workload& workload, const PreemptionOptions
   machines.resize(std::min<size_t>(machines.size(), options.max_machines));
   absl::StatusOr<std::vector<Job>> jobs = DrawJobs(machines, workload.tasks, options.traffic, dice);
   if (!jobs.ok()) return jobs.status();
-  return Timeline(std::move(machines), *std::move(jobs), {.fewest_victims_first = policy == "fewest-victims"}, known.at(policy))
+  return Timeline(std::move(machines), *std::move(jobs), {.fewest_victims_first = policy == "fewest-victims"},
+                  known.at(policy))
       .Run(int64_t{3600} * options.traffic.hours, progress);
 }
 
@@ -222,16 +233,19 @@ void Record(Totals totals, PreemptionResult& result) {
 
 }  // namespace
 
-absl::StatusOr<std::vector<PreemptionResult>> SimulatePreemption(const Workload& workload, const PreemptionOptions& options,
+absl::StatusOr<std::vector<PreemptionResult>> SimulatePreemption(const Workload& workload,
+                                                                 const PreemptionOptions& options,
                                                                  const OnProgress& on_progress) {
   const size_t policies = options.policies.size();
   std::vector<Totals> runs(policies * options.seeds.size());
   const auto run = [&](int i, RunProgress& progress) {
-    absl::StatusOr<Totals> totals = RunOnce(workload, options, options.policies[i % policies], options.seeds[i / policies], progress);
+    absl::StatusOr<Totals> totals =
+        RunOnce(workload, options, options.policies[i % policies], options.seeds[i / policies], progress);
     if (totals.ok()) runs[i] = *totals;
     return totals.status();
   };
-  if (const absl::Status status = RunAll(static_cast<int>(runs.size()), run, on_progress); !status.ok()) return status;
+  if (const absl::Status status = RunAll(static_cast<int>(runs.size()), run, on_progress); !status.ok())
+    return status;
   std::vector<PreemptionResult> results;
   for (const std::string& policy : options.policies) results.push_back({policy});
   for (size_t i = 0; i < runs.size(); ++i) Record(std::move(runs[i]), results[i % policies]);

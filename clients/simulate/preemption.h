@@ -1,9 +1,10 @@
 // What each way of choosing victims costs over time.
 //
-// Jobs (jobs.h) come and go. Every 10 s a scheduler goes through those that wait, by priority and then age. One
-// that finds no room tries again after twice the last pause, up to 160 s; an urgent one tries every round. A
-// victim takes 30 s to exit, takes its whole gang with it, loses all its work and waits again. Under every policy
-// core places the pods, with the tight policy, and holds freed room: only the choice of victims differs.
+// Jobs (jobs.h) come and go. Every 10 s a scheduler goes through those that wait, by priority and then age.
+// One that finds no room tries again after twice the last pause, up to 160 s; an urgent one tries every
+// round. A victim takes 30 s to exit, takes its whole gang with it, loses all its work and waits again. Under
+// every policy core places the pods, with the tight policy, and holds freed room: only the choice of victims
+// differs.
 #pragma once
 
 #include <string>
@@ -36,7 +37,8 @@ struct PreemptionResult {
 };
 
 // In the order of `options.policies`. kInternal if a node is ever over-committed, or a victim is not allowed.
-absl::StatusOr<std::vector<PreemptionResult>> SimulatePreemption(const Workload& workload, const PreemptionOptions& options,
+absl::StatusOr<std::vector<PreemptionResult>> SimulatePreemption(const Workload& workload,
+                                                                 const PreemptionOptions& options,
                                                                  const OnProgress& on_progress = {});
 
 }  // namespace cardroom::simulate

@@ -9,7 +9,8 @@
 
 namespace cardroom::simulate {
 
-absl::Status RunAll(int count, const std::function<absl::Status(int, RunProgress&)>& run, const OnProgress& on_progress) {
+absl::Status RunAll(int count, const std::function<absl::Status(int, RunProgress&)>& run,
+                    const OnProgress& on_progress) {
   constexpr int64_t kTicksPerRun = 1000;
   std::vector<absl::Status> results(count);
   std::vector<RunProgress> progress(count);
@@ -21,7 +22,8 @@ absl::Status RunAll(int count, const std::function<absl::Status(int, RunProgress
       if (!results[i].ok()) next = count;
     }
   };
-  std::vector<std::future<void>> workers(std::min<size_t>(std::max(std::thread::hardware_concurrency(), 1U), count));
+  std::vector<std::future<void>> workers(
+      std::min<size_t>(std::max(std::thread::hardware_concurrency(), 1U), count));
   for (std::future<void>& worker : workers) worker = std::async(std::launch::async, work);
   for (std::future<void>& worker : workers) {
     while (on_progress && worker.wait_for(std::chrono::milliseconds(100)) != std::future_status::ready) {
@@ -35,7 +37,9 @@ absl::Status RunAll(int count, const std::function<absl::Status(int, RunProgress
 }
 
 double Sample::Mean() const {
-  return values.empty() ? 0 : std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+  return values.empty()
+             ? 0
+             : std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
 }
 
 double Sample::Deviation() const {

@@ -18,7 +18,8 @@ using OnProgress = std::function<void(int64_t done, int64_t total)>;
 using RunProgress = std::atomic<double>;
 
 // Calls `run` for 0 to count - 1, from several threads, and returns the error of the first that fails.
-absl::Status RunAll(int count, const std::function<absl::Status(int, RunProgress&)>& run, const OnProgress& on_progress);
+absl::Status RunAll(int count, const std::function<absl::Status(int, RunProgress&)>& run,
+                    const OnProgress& on_progress);
 
 // One figure, for each seed in turn.
 struct Sample {

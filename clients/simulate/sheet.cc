@@ -33,7 +33,8 @@ absl::StatusOr<std::string> ReadFile(const std::string& path) {
     if (count == 0) break;
     text.append(block, count);
   }
-  if (file == nullptr || std::ferror(file.get()) != 0) return absl::InvalidArgumentError(std::strerror(errno));
+  if (file == nullptr || std::ferror(file.get()) != 0)
+    return absl::InvalidArgumentError(std::strerror(errno));
   if (text.size() > kMaxBytes) return absl::InvalidArgumentError("it is larger than 256 MiB");
   return text;
 }
@@ -78,7 +79,8 @@ void OnCell(void* text, size_t size, void* into) {
 
 void OnRow(int /*terminator*/, void* into) {
   Parsed& parsed = *static_cast<Parsed*>(into);
-  if (!std::ranges::all_of(parsed.next.cells, &std::string::empty)) parsed.rows.push_back(std::move(parsed.next));
+  if (!std::ranges::all_of(parsed.next.cells, &std::string::empty))
+    parsed.rows.push_back(std::move(parsed.next));
   parsed.next = {parsed.line + 1, {}};
 }
 
@@ -143,7 +145,9 @@ absl::StatusOr<Sheet> Sheet::Read(const std::string& path, const std::vector<std
                                   const std::vector<std::string>& optional) {
   Sheet sheet;
   sheet.name_ = documents::Printable(path);
-  const auto refuse = [&](const auto&... parts) { return absl::InvalidArgumentError(absl::StrCat(sheet.name_, parts...)); };
+  const auto refuse = [&](const auto&... parts) {
+    return absl::InvalidArgumentError(absl::StrCat(sheet.name_, parts...));
+  };
   absl::StatusOr<std::string> bytes = ReadFile(path);
   if (!bytes.ok()) return refuse(": ", bytes.status().message());
   const std::string text = Normalised(*std::move(bytes));
@@ -151,14 +155,16 @@ absl::StatusOr<Sheet> Sheet::Read(const std::string& path, const std::vector<std
   const Header header = FindHeader(text, required);
   if (!header.missing.empty()) {
     return refuse(":", header.line, ": no column named ", absl::StrJoin(header.missing, " or "),
-                  "; expected a header with ", absl::StrJoin(required, ","), " and optionally ", absl::StrJoin(optional, ","));
+                  "; expected a header with ", absl::StrJoin(required, ","), " and optionally ",
+                  absl::StrJoin(optional, ","));
   }
   Parsed parsed = Parse(text, header.separator, SIZE_MAX);
   if (parsed.unclosed) return refuse(":", parsed.next.line, ": a quote is never closed");
   sheet.header_ = AsHeader(parsed.rows[header.row]);
   for (const auto* names : {&required, &optional}) {
     for (const std::string& name : *names) {
-      if (std::ranges::count(sheet.header_, name) > 1) return refuse(":", header.line, ": two columns are named ", name);
+      if (std::ranges::count(sheet.header_, name) > 1)
+        return refuse(":", header.line, ": two columns are named ", name);
     }
   }
   if (const absl::Status status = sheet.Take(std::move(parsed.rows), header.row); !status.ok()) return status;
@@ -169,15 +175,19 @@ absl::StatusOr<Sheet> Sheet::Read(const std::string& path, const std::vector<std
 absl::Status Sheet::Take(std::vector<Row> rows, size_t header) {
   for (size_t i = header + 1; i < rows.size(); ++i) {
     Row& row = rows[i];
-    if ((row.cells.front().starts_with('#') && row.cells.size() != header_.size()) || row.cells == rows[header].cells) continue;
+    if ((row.cells.front().starts_with('#') && row.cells.size() != header_.size()) ||
+        row.cells == rows[header].cells)
+      continue;
     const std::string first = AsHeader({0, {row.cells.front()}}).front();
     if (i + 1 == rows.size() && (first == "total" || first == "totals" || first == "sum")) {
-      return absl::InvalidArgumentError(absl::StrCat(name_, ":", row.line, ": this looks like a row of totals; remove it"));
+      return absl::InvalidArgumentError(
+          absl::StrCat(name_, ":", row.line, ": this looks like a row of totals; remove it"));
     }
     while (row.cells.size() > header_.size() && row.cells.back().empty()) row.cells.pop_back();
     if (row.cells.size() > header_.size()) {
-      return absl::InvalidArgumentError(absl::StrCat(name_, ":", row.line, ": ", row.cells.size(), " cells, but the header has ",
-                                                     header_.size(), "; quote a cell that holds the separator"));
+      return absl::InvalidArgumentError(absl::StrCat(name_, ":", row.line, ": ", row.cells.size(),
+                                                     " cells, but the header has ", header_.size(),
+                                                     "; quote a cell that holds the separator"));
     }
     rows_.push_back(std::move(row));
   }
@@ -195,16 +205,18 @@ absl::StatusOr<int64_t> Sheet::Number(const Row& row, std::string_view column, i
   const size_t point = text.find('.');
   const bool grouped = point != std::string::npos && point <= 3 && text.size() == point + 4 && text[0] != '0';
   double value = 0;
-  if (!grouped && text.find_first_of("xX") == std::string::npos && absl::SimpleAtod(text, &value) && value >= 0 &&
-      value <= static_cast<double>(most) && value == std::floor(value)) {
+  if (!grouped && text.find_first_of("xX") == std::string::npos && absl::SimpleAtod(text, &value) &&
+      value >= 0 && value <= static_cast<double>(most) && value == std::floor(value)) {
     return static_cast<int64_t>(value);
   }
-  return Error(row, column, absl::StrCat("expected a whole number from 0 to ", most, " in plain digits, found ",
+  return Error(row, column,
+               absl::StrCat("expected a whole number from 0 to ", most, " in plain digits, found ",
                             text.empty() ? "nothing" : documents::Quoted(text)));
 }
 
 absl::Status Sheet::Error(const Row& row, std::string_view column, const std::string& problem) const {
-  return absl::InvalidArgumentError(absl::StrCat(name_, ":", row.line, ": column ", std::string(column), ": ", problem));
+  return absl::InvalidArgumentError(
+      absl::StrCat(name_, ":", row.line, ": column ", std::string(column), ": ", problem));
 }
 
 }  // namespace cardroom::simulate

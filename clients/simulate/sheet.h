@@ -11,8 +11,8 @@
 namespace cardroom::simulate {
 
 // UTF-8 or UTF-16, with any line ending, separated by commas, semicolons, tabs or bars. The header is the
-// first line that names the required columns, in any order, case and spacing. Empty rows, rows that begin with
-// # and repeats of the header are skipped.
+// first line that names the required columns, in any order, case and spacing. Empty rows, rows that begin
+// with # and repeats of the header are skipped.
 class Sheet {
  public:
   struct Row {

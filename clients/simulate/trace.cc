@@ -42,9 +42,11 @@ class Numbers {
 };
 
 // A misspelt optional column would otherwise pass unseen.
-void WarnOfMissing(const Sheet& sheet, const std::string& path, const std::string& column, const char* effect, Workload& workload) {
+void WarnOfMissing(const Sheet& sheet, const std::string& path, const std::string& column, const char* effect,
+                   Workload& workload) {
   if (std::ranges::count(sheet.header(), column) == 0)
-    workload.warnings.push_back(absl::StrCat(documents::Printable(path), " has no column ", column, ", so ", effect));
+    workload.warnings.push_back(
+        absl::StrCat(documents::Printable(path), " has no column ", column, ", so ", effect));
 }
 
 absl::Status ReadMachines(const std::string& path, Models& models, Workload& workload) {
@@ -60,7 +62,8 @@ absl::Status ReadMachines(const std::string& path, Models& models, Workload& wor
     if (!numbers.status().ok()) return numbers.status();
     const std::string model = absl::AsciiStrToLower(std::string(sheet->Text(row, "model")));
     machine.model = models.try_emplace(model, static_cast<int>(models.size())).first->second;
-    if (machine.model >= kMaxModels) return sheet->Error(row, "model", absl::StrCat("more than ", kMaxModels, " models"));
+    if (machine.model >= kMaxModels)
+      return sheet->Error(row, "model", absl::StrCat("more than ", kMaxModels, " models"));
     workload.machines.push_back(machine);
   }
   if (CapacityOf(workload.machines) > 0) return absl::OkStatus();
@@ -69,7 +72,8 @@ absl::Status ReadMachines(const std::string& path, Models& models, Workload& wor
 
 // Adds the names that no node has to `unknown`.
 uint64_t ModelsIn(std::string_view spec, const Models& models, std::set<std::string>& unknown) {
-  const std::vector<std::string> names = absl::StrSplit(std::string(spec), absl::ByAnyChar("|,;"), absl::SkipWhitespace());
+  const std::vector<std::string> names =
+      absl::StrSplit(std::string(spec), absl::ByAnyChar("|,;"), absl::SkipWhitespace());
   uint64_t accepted = names.empty() ? kAnyModel : 0;
   for (const std::string& written : names) {
     const std::string name(absl::StripAsciiWhitespace(written));
@@ -84,20 +88,24 @@ uint64_t ModelsIn(std::string_view spec, const Models& models, std::set<std::str
 
 absl::StatusOr<Task> ReadTask(const Sheet& sheet, const Sheet::Row& row) {
   Numbers numbers(sheet, row);
-  Task task{numbers.Optional("cpu_milli", kMaxHostAmount, 0), numbers.Optional("memory_mib", kMaxHostAmount, 0),
+  Task task{numbers.Optional("cpu_milli", kMaxHostAmount, 0),
+            numbers.Optional("memory_mib", kMaxHostAmount, 0),
             static_cast<int>(numbers.Required("num_gpu", kMaxCardsPerNode))};
   if (task.cards > 0 || !sheet.Text(row, "gpu_milli").empty())
     task.share = static_cast<int>(numbers.Optional("gpu_milli", kWholeCard, kWholeCard));
   if (!numbers.status().ok()) return numbers.status();
-  if (task.cards == 0 && task.share > 0) return sheet.Error(row, "gpu_milli", "expected 0, since num_gpu is 0");
-  if (task.cards > 0 && task.share == 0) return sheet.Error(row, "gpu_milli", "expected 1 to 1000, since num_gpu is not 0");
+  if (task.cards == 0 && task.share > 0)
+    return sheet.Error(row, "gpu_milli", "expected 0, since num_gpu is 0");
+  if (task.cards > 0 && task.share == 0)
+    return sheet.Error(row, "gpu_milli", "expected 1 to 1000, since num_gpu is not 0");
   if (task.cards > 1 && task.share < kWholeCard)
     return sheet.Error(row, "gpu_milli", "expected 1000: only a pod with one GPU may take a part of it");
   return task;
 }
 
 absl::Status ReadTasks(const std::string& path, const Models& models, Workload& workload) {
-  const absl::StatusOr<Sheet> sheet = Sheet::Read(path, {"num_gpu"}, {"gpu_milli", "cpu_milli", "memory_mib", "gpu_spec"});
+  const absl::StatusOr<Sheet> sheet =
+      Sheet::Read(path, {"num_gpu"}, {"gpu_milli", "cpu_milli", "memory_mib", "gpu_spec"});
   if (!sheet.ok()) return sheet.status();
   WarnOfMissing(*sheet, path, "gpu_milli", "pods take whole cards", workload);
   WarnOfMissing(*sheet, path, "cpu_milli", "pods need no CPU", workload);
@@ -114,8 +122,10 @@ absl::Status ReadTasks(const std::string& path, const Models& models, Workload& 
     }
     workload.tasks.push_back(*task);
   }
-  if (unknown.size() > 1) absl::StrAppend(&workload.warnings.back(), ", nor ", unknown.size() - 1, " more that pods name");
-  if (std::ranges::any_of(workload.tasks, [](const Task& task) { return task.cards > 0; })) return absl::OkStatus();
+  if (unknown.size() > 1)
+    absl::StrAppend(&workload.warnings.back(), ", nor ", unknown.size() - 1, " more that pods name");
+  if (std::ranges::any_of(workload.tasks, [](const Task& task) { return task.cards > 0; }))
+    return absl::OkStatus();
   return absl::InvalidArgumentError(documents::Printable(path) + ": no pod asks for a GPU");
 }
 

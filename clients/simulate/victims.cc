@@ -18,8 +18,9 @@ struct Site {
 // `sign` 1 frees its room, and -1 takes it.
 void Free(const Resident& resident, Vacancy& free, int sign = 1) {
   const int cards = std::popcount(resident.cards);
-  free.Take({resident.scalars[kCpu], resident.scalars[kMemory] / kMiB, cards, resident.share / std::max(cards, 1)},
-            resident.cards, -sign);
+  free.Take(
+      {resident.scalars[kCpu], resident.scalars[kMemory] / kMiB, cards, resident.share / std::max(cards, 1)},
+      resident.cards, -sign);
 }
 
 Site SiteOf(const NodeState& node, const Machine& machine, int32_t priority) {
@@ -53,7 +54,8 @@ Residents LowestFirst(const Site& site, const Task& task) {
   for (const Resident* resident : site.lower) {
     if (free.Fits(task)) break;
     const CardMask fitting = free.CardsFor(task);
-    const bool frees_a_card = std::popcount(fitting) < task.cards && (resident->cards & could_fit & ~fitting) != 0;
+    const bool frees_a_card =
+        std::popcount(fitting) < task.cards && (resident->cards & could_fit & ~fitting) != 0;
     if (!frees_a_card && free.HostFits(task)) continue;
     Free(*victims.emplace_back(resident), free);
   }
@@ -87,11 +89,13 @@ auto RankOf(const Residents& victims) {
 
 }  // namespace
 
-bool FitsOnceAllLowerAreGone(const View& view, const std::vector<Machine>& machines, const Preemptor& preemptor) {
+bool FitsOnceAllLowerAreGone(const View& view, const std::vector<Machine>& machines,
+                             const Preemptor& preemptor) {
   int missing = preemptor.members;
   for (NodeId id = 0; id < std::ssize(machines) && missing > 0; ++id) {
     Vacancy free = WithoutLower(SiteOf(*view.nodes[id], machines[id], preemptor.priority));
-    for (; missing > 0 && free.Fits(preemptor.task); --missing) free.Take(preemptor.task, free.Tightest(preemptor.task));
+    for (; missing > 0 && free.Fits(preemptor.task); --missing)
+      free.Take(preemptor.task, free.Tightest(preemptor.task));
   }
   return missing == 0;
 }
@@ -102,7 +106,8 @@ std::vector<PodPtr> ChooseVictims(Baseline baseline, const View& view, const std
   std::vector<Site> sites;
   for (NodeId id = 0; id < std::ssize(machines); ++id) {
     Site& site = sites.emplace_back(SiteOf(*view.nodes[id], machines[id], preemptor.priority));
-    std::ranges::stable_sort(site.lower, {}, [](const Resident* r) { return std::pair(r->priority, -r->started); });
+    std::ranges::stable_sort(site.lower, {},
+                             [](const Resident* r) { return std::pair(r->priority, -r->started); });
   }
   std::vector<PodPtr> chosen;
   for (int member = 0; member < preemptor.members; ++member) {

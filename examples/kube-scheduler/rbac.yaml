@@ -72,3 +72,23 @@ metadata: {name: cardroom-write}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cardroom-write}
 subjects:
   - {kind: ServiceAccount, name: cardroom, namespace: kube-system}
+---
+# For --leader-elect.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: cardroom-lease, namespace: kube-system}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [cardroom]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: cardroom-lease, namespace: kube-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: cardroom-lease}
+subjects:
+  - {kind: ServiceAccount, name: cardroom, namespace: kube-system}

@@ -6,9 +6,7 @@ BUILD_PACKAGES=(
   libgrpc++-dev protobuf-compiler-grpc protobuf-compiler libprotobuf-dev libabsl-dev
   libspdlog-dev libsimdjson-dev nlohmann-json3-dev rapidjson-dev libyaml-dev
   libcurl4-openssl-dev libboost1.81-dev libcli11-dev
-  libssl-dev
-  prometheus-cpp-dev libcivetweb-dev
-  libcsv-dev
+  libssl-dev prometheus-cpp-dev libcivetweb-dev libcsv-dev
   libbenchmark-dev libgtest-dev libgmock-dev
 )
 DEB_PACKAGES=(dpkg-dev file)

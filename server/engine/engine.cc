@@ -75,8 +75,8 @@ absl::Status Engine::CheckReady() const {
 
 absl::Status Engine::CheckLeading() const { return health().standby ? CheckReady() : absl::OkStatus(); }
 
-void Engine::NoteCall(std::string_view request_type, absl::StatusCode code, absl::Time began) const {
-  if (options_.observer != nullptr) options_.observer->OnCall(request_type, code, absl::Now() - began);
+void Engine::NoteCall(std::string_view method, absl::StatusCode code, absl::Time began) const {
+  if (options_.observer != nullptr) options_.observer->OnCall(method, code, absl::Now() - began);
 }
 
 absl::Status Engine::CheckFed() const {
@@ -250,7 +250,7 @@ absl::StatusOr<Booking> Engine::Bind(const PodSource& source, const std::string&
   return Booking{std::move(order.placement), std::move(order.record)};
 }
 
-Census Engine::Count() {
+Totals Engine::Count() {
   const State::Access books = state_.Lock();
   books->Settle();
   const Store& store = books->store();

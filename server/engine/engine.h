@@ -36,7 +36,7 @@ struct ExplainedPod {
   Explanation explanation;
 };
 
-struct Census {
+struct Totals {
   int64_t nodes = 0;
   int64_t pods = 0;
   int64_t pending_gpu_pods = 0;
@@ -64,7 +64,7 @@ class Engine {
   absl::Status CheckLeading() const;  // The same, but only on a standby.
 
   // Tells the observer of a call that began at `began` and ends now.
-  void NoteCall(std::string_view request_type, absl::StatusCode code, absl::Time began) const;
+  void NoteCall(std::string_view method, absl::StatusCode code, absl::Time began) const;
 
   // All at once. FailedPrecondition while watching.
   absl::Status Apply(std::vector<kube::Value> values);
@@ -88,7 +88,7 @@ class Engine {
   kube::Record RecordOf(const Placement& placement, const View& view) const;
 
   ViewPtr view() { return state_.Lock()->Settle(); }
-  Census Count();
+  Totals Count();
 
   State& state() { return state_; }
   Reserver& reserver() { return reserver_; }

@@ -15,8 +15,8 @@ class Observer {
   virtual ~Observer() = default;
 
   virtual void OnEvent(const Event& event) = 0;
-  // A call that is no stream has ended. `request_type` is, for example, "cardroom.v1.FilterRequest".
-  virtual void OnCall(std::string_view request_type, absl::StatusCode code, absl::Duration time) = 0;
+  // A call that is no stream has ended. `method` is, for example, "Filter".
+  virtual void OnCall(std::string_view method, absl::StatusCode code, absl::Duration time) = 0;
 };
 
 }  // namespace cardroom::server

@@ -1,6 +1,8 @@
 // Finishes or undoes what an earlier process, or a write that was answered too late, has left in the cluster.
 #pragma once
 
+#include <simdjson.h>
+
 #include <map>
 #include <mutex>
 #include <string>

@@ -11,14 +11,6 @@ using Counters = prometheus::Family<prometheus::Counter>;
 using Histograms = prometheus::Family<prometheus::Histogram>;
 using Buckets = prometheus::Histogram::BucketBoundaries;
 
-// "Filter" for "cardroom.v1.FilterRequest".
-std::string MethodOf(std::string_view request_type) {
-  constexpr std::string_view kSuffix = "Request";
-  request_type.remove_prefix(request_type.rfind('.') + 1);
-  if (request_type.ends_with(kSuffix)) request_type.remove_suffix(kSuffix.size());
-  return std::string(request_type);
-}
-
 }  // namespace
 
 struct Meter::Families {
@@ -78,8 +70,8 @@ void Meter::OnEvent(const Event& event) {
   if (!event.decision->proven_optimal) families_->unproven.Increment();
 }
 
-void Meter::OnCall(std::string_view request_type, absl::StatusCode code, absl::Duration time) {
-  const std::string method = MethodOf(request_type);
+void Meter::OnCall(std::string_view name, absl::StatusCode code, absl::Duration time) {
+  const std::string method(name);
   families_->durations.Add({{"method", method}}, families_->seconds).Observe(absl::ToDoubleSeconds(time));
   families_->calls.Add({{"method", method}, {"code", absl::StatusCodeToString(code)}}).Increment();
 }

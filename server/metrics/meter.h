@@ -19,7 +19,7 @@ class Meter final : public Observer {
   ~Meter() override;
 
   void OnEvent(const Event& event) override;
-  void OnCall(std::string_view request_type, absl::StatusCode code, absl::Duration time) override;
+  void OnCall(std::string_view method, absl::StatusCode code, absl::Duration time) override;
 
   std::vector<prometheus::MetricFamily> Collect() const;
 

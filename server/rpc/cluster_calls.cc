@@ -189,11 +189,11 @@ absl::Status Handle(const Call& call, const v1::GetStatusRequest& /*in*/, v1::Ge
   out->set_watching(engine.backend() != nullptr);
   out->set_dry_run(engine.dry_run());
   Write(engine.state().Now(), out->mutable_time());
-  const Census census = engine.Count();
-  out->set_node_count(census.nodes);
-  out->set_pod_count(census.pods);
-  out->set_pending_gpu_pod_count(census.pending_gpu_pods);
-  out->set_reservation_count(census.reservations);
+  const Totals totals = engine.Count();
+  out->set_node_count(totals.nodes);
+  out->set_pod_count(totals.pods);
+  out->set_pending_gpu_pod_count(totals.pending_gpu_pods);
+  out->set_reservation_count(totals.reservations);
   for (std::string& name : engine.converter().GpuResourceNames())
     out->add_gpu_resource_names(std::move(name));
   out->set_search_count(engine.reserver().memo().search_count());
@@ -226,6 +226,7 @@ absl::Status Handle(const Call& call, const v1::ApprovePlanRequest& in, v1::Appr
 }
 
 absl::Status Handle(const Call& call, const v1::RejectPlanRequest& in, v1::RejectPlanResponse* out) {
+  CARDROOM_RETURN_IF_ERROR(call.engine.CheckReady());
   CARDROOM_ASSIGN(proposal, Reject(*call.engine.state().Lock(), in.plan_id(), in.reason()));
   WritePlan(proposal, out->mutable_plan());
   return absl::OkStatus();

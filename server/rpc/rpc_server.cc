@@ -37,8 +37,11 @@ class Dispatcher {
 
   template <typename In, typename Out>
   grpc::Status operator()(const Method& method, grpc::ServerContext* context, const In& in, Out* out) const {
-    if (const absl::Status status = Authorize(method, context); !status.ok()) return Finish(in, status);
-    return Finish(in, Handle(Begin(context), in, out));
+    const absl::Time began = absl::Now();
+    absl::Status status = Authorize(method, context);
+    if (status.ok()) status = Handle(Begin(context), in, out);
+    engine_.NoteCall(method.name, status.code(), began);
+    return Finish(in, status);
   }
 
   template <typename In, typename Out>

@@ -245,6 +245,7 @@ absl::Status Handle(const Call& call, const v1::ReleaseRequest& in, v1::ReleaseR
   if (in.target_case() == v1::ReleaseRequest::TARGET_NOT_SET) {
     return Invalid("target", "one of pod, uid and reservation_id is required");
   }
+  CARDROOM_RETURN_IF_ERROR(call.engine.CheckLeading());
   CARDROOM_ASSIGN(source, in.has_pod() ? ReadPodName("pod", in.pod()) : PodSource{.uid = in.uid()});
   for (const PodPtr& pod : call.engine.Release(source, in.reservation_id(), in.reason())) {
     Write(*pod, out->add_released_pods());

@@ -117,7 +117,11 @@ TEST(SurveyTest, AgreesWithBruteForceOnEachNode) {
     World world = WorldFor(seed, false);
     world.nodes.resize(1);
     Cluster cluster = world.Load();
-    const Verdict verdict = Survey(cluster.RequestForOne(cluster.store().FindPod("ns", "p0"), kNow)).front();
+    const Request request = cluster.RequestForOne(cluster.store().FindPod("ns", "p0"), kNow);
+    const Verdict verdict = Survey(request).front();
+    const Verdict fit_alone = SurveyFit(request).front();
+    ASSERT_EQ(fit_alone.cause, verdict.cause);
+    ASSERT_EQ(fit_alone.eviction_could_help, verdict.eviction_could_help);
     BruteForce brute(world);
     BruteForce::Names evictable;
     for (const Pod& pod : world.pods) {

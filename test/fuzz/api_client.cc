@@ -1,6 +1,4 @@
 #include <simdjson.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "adapters/kubeapi/reply.h"
 #include "adapters/kubeapi/watch.h"
@@ -64,10 +62,7 @@ void ApiReply(std::string_view input) {
 }
 
 void Kubeconfig(std::string_view input) {
-  static const int kFile = memfd_create("kubeconfig", 0);
-  Require(ftruncate(kFile, 0) == 0 && pwrite(kFile, input.data(), input.size(), 0) == std::ssize(input),
-          "the file is written");
-  const auto config = kubeapi::LoadKubeconfig("/proc/self/fd/" + std::to_string(kFile));
+  const auto config = kubeapi::LoadKubeconfig(AsFile(input));
   Require(!config.ok() || !config->server.empty(), "a kubeconfig names a server");
 }
 

@@ -5,8 +5,10 @@
 #include "adapters/kube/apply.h"
 #include "adapters/kube/quantity.h"
 #include "core/backlog.h"
+#include "server/admission/admission.h"
 #include "server/engine/state.h"
 #include "server/live/hold_record.h"
+#include "server/live/pod_records.h"
 #include "test/fuzz/targets.h"
 
 namespace cardroom::fuzz {
@@ -56,7 +58,8 @@ void Snapshot(std::string_view input) {
   auto conversions = TheConverter().ConvertText(input);
   if (!conversions.ok()) return RequirePrintable(std::string(conversions.status().message()));
   const absl::Time now = absl::FromUnixSeconds(1'800'000'000);
-  server::State state({.settings = {.pod_steps = 2000}}, [now] { return now; });
+  server::State state(
+      {.settings = {.pod_steps = 2000}}, [now] { return now; }, nullptr);
   const server::State::Access books = state.LockToChange();
   for (kube::Conversion& conversion : *conversions) {
     std::ranges::for_each(conversion.warnings, RequirePrintable);
@@ -83,6 +86,23 @@ void Fields(std::string_view input) {
     if (words[1] == lock.annotation()) lock.Parse(words[2]);
   }
   Snapshot(scene.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+}
+
+void PodRecord(std::string_view input) {
+  const auto pod = std::make_shared<const Pod>(Pod{.ns = "default", .name = "pod", .uid = "p"});
+  const std::optional<server::VictimRecord> record = server::ReadVictimRecord(std::string(input), pod);
+  Require(!record || record->eviction.victim->pod == pod, "a record dooms only its own pod");
+  server::Books books{
+      .cluster = Cluster(Settings{}), .backoff = server::Backoff({}, {}), .cap = server::EvictionCap()};
+  server::RestoreApprovals(std::string(input), pod, books);
+  for (const auto& [id, rejection] : books.rejections) RequirePrintable(rejection.reason);
+}
+
+void AdmittedPod(std::string_view input) {
+  const auto admission = server::AdmitPod(input, {}, TheConverter(), nullptr);
+  if (!admission.ok()) return;
+  RequirePrintable(admission->refusal);
+  Require(admission->json_patch.empty() || nlohmann::json::accept(admission->json_patch), "a patch is JSON");
 }
 
 void Quantity(std::string_view input) {

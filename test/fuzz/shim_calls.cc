@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "adapters/shim/admission_wire.h"
 #include "adapters/shim/extender_wire.h"
 #include "adapters/shim/volcano_wire.h"
 #include "test/fuzz/targets.h"
@@ -29,6 +30,13 @@ void ExtenderCall(std::string_view input) {
     RequireJson(shim::WritePreemptResult(args->nodes));
   if (const auto args = shim::ReadBindArgs(body); args.ok())
     Require(!args->node.empty(), "a bind has a node");
+}
+
+void AdmissionCall(std::string_view input) {
+  const absl::StatusOr<shim::Review> review = shim::ReadReview(input);
+  if (review.ok())
+    RequireJson(
+        shim::WriteReview(*review, {.json_patch = review->pod_json, .warnings = review->extended_resources}));
 }
 
 void VolcanoCall(std::string_view input) {

@@ -1,5 +1,8 @@
 #include "test/fuzz/targets.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -8,10 +11,19 @@ namespace cardroom::fuzz {
 
 const std::map<std::string, Target>& Targets() {
   static const std::map<std::string, Target> kTargets = {
-      {"api-reply", ApiReply},         {"config", Config},
-      {"extender-call", ExtenderCall}, {"fields", Fields},
-      {"kubeconfig", Kubeconfig},      {"quantity", Quantity},
-      {"snapshot", Snapshot},          {"volcano-call", VolcanoCall},
+      {"address", Address},
+      {"admission-call", AdmissionCall},
+      {"admitted-pod", AdmittedPod},
+      {"pod-record", PodRecord},
+      {"trace", Trace},
+      {"api-reply", ApiReply},
+      {"config", Config},
+      {"extender-call", ExtenderCall},
+      {"fields", Fields},
+      {"kubeconfig", Kubeconfig},
+      {"quantity", Quantity},
+      {"snapshot", Snapshot},
+      {"volcano-call", VolcanoCall},
   };
   return kTargets;
 }
@@ -20,6 +32,13 @@ void Require(bool holds, const char* promise) {
   if (holds) return;
   std::fprintf(stderr, "broken: %s\n", promise);
   std::abort();
+}
+
+std::string AsFile(std::string_view bytes) {
+  static const int kFile = memfd_create("input", 0);
+  Require(ftruncate(kFile, 0) == 0 && pwrite(kFile, bytes.data(), bytes.size(), 0) == std::ssize(bytes),
+          "the file is written");
+  return "/proc/self/fd/" + std::to_string(kFile);
 }
 
 // libFuzzer's entry. CARDROOM_FUZZ_TARGET names the target.

@@ -14,10 +14,16 @@ const std::map<std::string, Target>& Targets();
 
 void Require(bool holds, const char* promise);
 
+// The path of a file that holds the bytes, until the next call.
+std::string AsFile(std::string_view bytes);
+
 // YAML or JSON text, converted and planned.
 void Snapshot(std::string_view input);
 // The formats within annotations, labels and conditions. Each line is "PLACE KEY VALUE"; see objects.cc.
 void Fields(std::string_view input);
+// A victim's record, or a pod's approvals.
+void PodRecord(std::string_view input);
+void AdmittedPod(std::string_view input);
 void Quantity(std::string_view input);
 void Config(std::string_view input);
 
@@ -27,5 +33,10 @@ void ApiReply(std::string_view input);
 
 void ExtenderCall(std::string_view input);
 void VolcanoCall(std::string_view input);
+void AdmissionCall(std::string_view input);
+
+void Address(std::string_view input);
+// As the list of nodes and of pods at once.
+void Trace(std::string_view input);
 
 }  // namespace cardroom::fuzz
