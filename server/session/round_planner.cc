@@ -58,7 +58,7 @@ void KeepTo(const std::string& node, const Pod& pod, Request& request) {
 }  // namespace
 
 bool OfOtherQueue(const Resident& resident, const Request& request) {
-  return resident.queue != request.queue && !resident.leaving && !resident.pod->queue_use.empty();
+  return resident.queue != request.queue && !resident.pod->queue_use.empty();
 }
 
 Request RoundPlanner::RequestFor(const PodPtr& pod, bool alone) const {
@@ -148,7 +148,8 @@ RoundPlanPtr RoundPlanner::BestReclaim(const PodPtr& pod, int taken) const {
   Uids& offered = request.offered_victims.emplace();
   for (const NodeId id : request.view->index->order) {
     for (const Resident& resident : request.view->nodes[id]->residents) {
-      if (OfOtherQueue(resident, request) && allows(resident)) offered.insert(resident.pod->uid);
+      if (OfOtherQueue(resident, request) && !resident.leaving && allows(resident))
+        offered.insert(resident.pod->uid);
     }
   }
   plan.decision = engine_.reserver().memo().Decide(request);

@@ -143,10 +143,12 @@ NodeAnswer Session::StandingOn(const Task& task, NodeId node) const {
   const Course& course = task.course;
   const NodeState& state = *course.view->nodes[node];
   if (!course.placement) {
-    const bool reclaimable = course.plan && MayEvict(*course.plan) &&
-                             std::ranges::any_of(state.residents, [&](const Resident& resident) {
-                               return OfOtherQueue(resident, course.plan->request);
-                             });
+    // To Volcano, the victims that another member has claimed still run, and it must evict them itself.
+    const bool reclaimable =
+        course.plan && MayEvict(*course.plan) &&
+        std::ranges::any_of(state.residents, [&](const Resident& resident) {
+          return OfOtherQueue(resident, course.plan->request) && (!resident.leaving || resident.claimed);
+        });
     return {reclaimable ? Standing::kNeedsVictims : Standing::kRefused, course.reason};
   }
   if (course.placement->node != state.node->name) {
@@ -217,15 +219,15 @@ std::vector<std::string> Session::ChooseFromOtherQueues(Task& task, const std::s
   if (!task.best_reclaim) task.best_reclaim = planner_.BestReclaim(task.pod, taken);
   const Decision& best = *task.best_reclaim->decision;
   // Nobody could approve a plan that changes from node to node.
-  const bool choosy = failed < kRoundsForBestNode || best.needs_approval;
+  const bool choosy = !best.victims.empty() && (failed < kRoundsForBestNode || best.needs_approval);
   if (!best.has_plan() || (choosy && best.placements.front().node != node)) return {};
 
   const RoundPlanPtr plan = planner_.Reclaim(task.pod, node, candidates, taken);
   const Placement* placement = plan->PlacementOf(*task.pod);
-  if (placement == nullptr) return {};
+  if (placement == nullptr || (best.victims.empty() && !plan->decision->victims.empty())) return {};
   std::vector<std::string> offer =
       Among(candidates, InTheWay(*placement, plan->decision->victims, engine_.state().Lock()->ledger()));
-  if (!choosy && failed >= kRoundsForBestVictims && failed % 2 == 1)
+  if (!choosy && !best.victims.empty() && failed >= kRoundsForBestVictims && failed % 2 == 1)
     offer.assign(candidates.begin(), candidates.end());
   task.reclaim_node = node;
   task.reclaim_offer = {offer.begin(), offer.end()};

@@ -235,6 +235,11 @@ def test_the_right_victims_go(volcano: Volcano, case: str) -> None:
     running, pending, victims = PREEMPTIONS[case]
     volcano.given(*running)
     volcano.given(*pending)
+    if "capability" in case:
+        # Volcano counts a terminating pod out of its queue, and the card is free already.
+        volcano.expect_running("p")
+        assert volcano.terminating() == set(victims)
+        return
     volcano.expect_preemption(victims, ["p"])
     if case == "no card inventory":
         assert not any("vgpu" in key for key in objects.annotations_of(volcano.api.get(PODS, "p")))
@@ -250,7 +255,7 @@ REFUSALS = {
     "equals evict each other": (
         [vgpu_node("n1", 1), *job("a", 16000, 10, ("n1", 0))],
         job("p", 4000, 10),
-        "no ",
+        "would not make room",
     ),
     "a gang that cannot complete": (
         [
@@ -285,7 +290,7 @@ REFUSALS = {
             *gang("a", 16000, 10, [("n1", 0), ("n1", 1)], queue="other"),
         ],
         job("p", 16000, 100),
-        "queue",
+        "would not make room",
     ),
     "a policy of Never": (
         [policy(mode="Never"), vgpu_node("n1", 1), *job("a", 16000, 10, ("n1", 0))],
