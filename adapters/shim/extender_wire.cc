@@ -224,6 +224,8 @@ std::string WriteWholeOffer(const NodeArgs& args) {
 }
 
 std::string WritePriorities(const NodeArgs& args, std::span<const float> scores) {
+  // Only the best get 10, so that eleven steps do not hide which those are.
+  const float best = scores.empty() ? 0 : std::ranges::max(scores);
   JsonWriter json;
   json.StartArray();
   for (size_t i = 0; i < args.names.size(); ++i) {
@@ -231,7 +233,7 @@ std::string WritePriorities(const NodeArgs& args, std::span<const float> scores)
     json.Text("Host");
     json.Text(args.names[i]);
     json.Text("Score");
-    json.Int64(i < scores.size() ? std::clamp<int64_t>(std::lround(scores[i] / 10), 0, 10) : 0);
+    json.Int64(i < scores.size() && scores[i] > 0 ? static_cast<int64_t>(10 * (scores[i] / best)) : 0);
     json.EndObject();
   }
   json.EndArray();

@@ -8,14 +8,14 @@ namespace cardroom::ctl {
 namespace {
 
 constexpr const char* kHelp = R"(Modes, and their policies:
-  packing     Pods arrive until they ask for 130% of all GPUs, and none leaves. How much gets allocated?
+  packing     Pods arrive until they ask for 130% of all GPUs; none leaves. How much is allocated?
               tight (Cardroom's default), fgd, bestfit; on request Cardroom's binpack and spread
   preemption  Jobs with priorities, lifetimes and gangs come and go. What does eviction cost?
-              cardroom, fewest-victims (Cardroom set to count victims first), lowest-first, give-back
+              cardroom, fewest-victims (Cardroom, by number first), lowest-first, give-back
 
 The CSV files have the columns of Alibaba's openb trace. Only gpu and num_gpu are required:
   nodes  gpu, cpu_milli, memory_mib, model
-  pods   num_gpu, gpu_milli (of each card; 1000 is all), cpu_milli, memory_mib, gpu_spec (as in T4|A10)
+  pods   num_gpu, gpu_milli (1000 is a whole card), cpu_milli, memory_mib, gpu_spec (as in T4|A10)
 
 Examples:
   cardroomctl simulate

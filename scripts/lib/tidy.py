@@ -20,7 +20,7 @@ def groups_of(files: list[str]) -> list[list[str]]:
     entries = json.loads(Path("build/compile_commands.json").read_text())
     flags = {os.path.realpath(entry["file"]): entry["command"].partition(" -o ")[0] for entry in entries}
     groups = defaultdict(list)
-    for file in map(os.path.realpath, files):
+    for file in (os.path.realpath(name) for name in files):
         if file not in flags:
             sys.exit(f"{file} is in no target of the build")
         groups[os.path.dirname(file), flags[file]].append(file)

@@ -44,7 +44,9 @@ class ReloadedCredentials final : public grpc::ServerCredentials {
     if (std::exchange(self.given_, current) == current) return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
     const access::PemSet& pem = current->pem;
     const grpc_ssl_pem_key_cert_pair pair{pem.key.c_str(), pem.certificate.c_str()};
-    *config = grpc_ssl_server_certificate_config_create(pem.ca.empty() ? nullptr : pem.ca.c_str(), &pair, 1);
+    // gRPC aborts without roots, even where it asks no client for a certificate.
+    *config = grpc_ssl_server_certificate_config_create((pem.ca.empty() ? pem.certificate : pem.ca).c_str(),
+                                                        &pair, 1);
     return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
   }
 

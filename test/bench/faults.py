@@ -34,9 +34,8 @@ def takeover(rounds: int = 5) -> None:
                     live.shim.wait_until_ready()
                     seconds.append(time.monotonic() - began)
                     leader.server.process.start()
-                print(
-                    f"takeover after a {end}: median {statistics.median(seconds):.2f} s, at most {max(seconds):.2f} s"
-                )
+                median, most = statistics.median(seconds), max(seconds)
+                print(f"takeover after a {end}: median {median:.2f} s, at most {most:.2f} s")
 
 
 def run(seconds: float, seed: int, calls_only: bool) -> bool:
@@ -44,9 +43,8 @@ def run(seconds: float, seed: int, calls_only: bool) -> bool:
     print(f"the logs stay in {folder}")
     with running_live(folder) as live, contextlib.closing(Processes(folder / "run")) as processes:
         report = FaultRun(live, processes, seed).run(seconds, CALL_FAULTS if calls_only else ALL_FAULTS)
-    print(
-        f"{report.faults.total()} faults, {report.pods} pods, {report.binds} binds, {report.evictions} evictions"
-    )
+    print(f"{report.faults.total()} faults, {report.pods} pods")
+    print(f"{report.binds} binds, {report.evictions} evictions")
     by_minute = {int(second // 60): mib for second, mib in report.memory}
     print("the leader's resident MiB, by minute:", *(f"{mib:.1f}" for mib in by_minute.values()))
     print(*report.problems or ["the checker found nothing"], sep="\n")

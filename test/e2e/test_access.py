@@ -93,7 +93,14 @@ def test_each_call_needs_its_role(server: Server, authority: Authority) -> None:
     needed = roles_needed()
     assert len(needed) >= 25
     del needed["Cluster/WatchDecisions"]  # It never ends.
-    for roles in ([], ["cardroom:reader"], [SCHEDULER], [APPROVER], ["ops", APPROVER, SCHEDULER], [ADMIN]):
+    for roles in [
+        list[str](),
+        ["cardroom:reader"],
+        [SCHEDULER],
+        [APPROVER],
+        ["ops", APPROVER, SCHEDULER],
+        [ADMIN],
+    ]:
         with connect(server, authority, authority.client("someone", roles)) as channel:
             for method, role in needed.items():
                 said = failure(channel, method)
@@ -132,7 +139,7 @@ def test_shim_checks_the_servers_name(
     by_name = "dns:///localhost:" + server.address.split(":")[1]
     for address in (server.address, by_name):
         Shim(processes, address, *flags, "--server-name=cardroom.invalid").wait_until_ready()
-    for address, more in ((server.address, ["--server-name=other.invalid"]), (by_name, [])):
+    for address, more in {server.address: ["--server-name=other.invalid"], by_name: list[str]()}.items():
         Shim(processes, address, *flags, *more).process.wait_for_output("GPU pods wait: .* not in peer cert")
 
 
@@ -193,7 +200,7 @@ def test_both_follow_a_swapped_secret_and_keep_the_last_good_one(
         def both_complained() -> bool:
             assert admitted(stranger, new) == [True, True]
             pattern = f"keeping the old certificates: .*{complaint}"
-            return all(re.search(pattern, each.process.output()) for each in (server, shim))
+            return all(re.search(pattern, each.output()) for each in (server.process, shim.process))
 
         wait_for(complaint, both_complained)
 
@@ -222,7 +229,7 @@ def test_shim_follows_its_client_certificate(
 
     assert f"Reserve needs the role {SCHEDULER}" in answer()
     calling.swap(authority.client("shim", [SCHEDULER]), authority)
-    wait_for("the new role", lambda: json.loads(answer())["NodeNames"] == ["n1"], describe=answer)
+    wait_for("the new role", lambda: bool(json.loads(answer())["NodeNames"] == ["n1"]), describe=answer)
     calling.key.unlink()
     shim.process.wait_for_output("gRPC: keeping the old certificates: .*tls.key: No such file")
     assert json.loads(answer())["NodeNames"] == ["n1"]

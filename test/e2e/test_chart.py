@@ -54,8 +54,12 @@ def default(tmp_path_factory: pytest.TempPathFactory) -> dict[str, Json]:
 
 
 def test_lint_and_version(tmp_path: Path) -> None:
-    everything = {"host": "volcano", "certificates": {"source": "cert-manager"}, "monitoring": MONITORING}
-    for values in ({}, everything):
+    everything: Json = {
+        "host": "volcano",
+        "certificates": {"source": "cert-manager"},
+        "monitoring": MONITORING,
+    }
+    for values in [{}, everything]:
         ran = helm(tmp_path, "lint", "--strict", CHART, values=values)
         assert ran.code == 0, ran.out + ran.err
     assert ctl("--version").out.split()[1] == read(CHART / "Chart.yaml")["appVersion"]

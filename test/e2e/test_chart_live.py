@@ -38,7 +38,9 @@ def leader_of(pods: LocalPods) -> LocalPod:
         alone = f"--server=localhost:{server.port('grpc')}"
         return server.execute("server", "cardroomctl", "plan", alone).code == 0
 
-    return wait_for("a leader", lambda: next(filter(serves, pods.of["server"]), None))
+    return wait_for(
+        "a leader", lambda: next((server for server in pods.of["server"] if serves(server)), None)
+    )
 
 
 def refusals(processes: Processes) -> list[str]:
@@ -47,12 +49,12 @@ def refusals(processes: Processes) -> list[str]:
 
 
 def test_with_no_values_a_pod_and_a_gang_preempt_across_a_failover(live: Live, processes: Processes) -> None:
-    release = Release(live.cluster)
-    assert admit_pods_of(release) == ["scheduler", "server", "webhook"]
-    pods = LocalPods(processes, release, server=2, scheduler=1, webhook=1)
     live.add(hami_node("n1"), hami_node("n2"))
     for index, name in enumerate("abcd"):
         live.add(resident(name, 10 + index, node=f"n{1 + index // 2}", card=index % 2))
+    release = Release(live.cluster)
+    assert admit_pods_of(release) == ["scheduler", "server", "webhook"]
+    pods = LocalPods(processes, release, server=2, scheduler=1, webhook=1)
 
     first = urgent(schedulerName=UNROUTED)
     del first["spec"]["containers"][0]["resources"]["limits"][GPU]
@@ -152,7 +154,8 @@ def test_config_for_another_host_leads_to_a_shim_that_may_reserve(
         assert post("close", {}) == {}
     else:
         wait_for(
-            "n1 to pass", lambda: post("filter", {"Pod": live.pod("p"), "NodeNames": ["n1"]})["NodeNames"]
+            "n1 to pass",
+            lambda: bool(post("filter", {"Pod": live.pod("p"), "NodeNames": ["n1"]})["NodeNames"]),
         )
     assert refusals(processes) == []
 

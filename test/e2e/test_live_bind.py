@@ -129,11 +129,9 @@ def test_failed_step_is_undone(live: Live, step: str, takes_effect: bool) -> Non
     assert live.filter("p", "n1") == ["n1"]
     assert "cannot bind default/p to n1" in live.bind("p", "n1")
     after = live.pod("p")["metadata"]
-    assert (lock_of(live), after.get("labels"), after.get("annotations")) == (
-        None,
-        before.get("labels"),
-        None,
-    )
+    assert (lock_of(live), after.get("labels")) == (None, before.get("labels"))
+    # A change of that annotation voids a Binding that may still be on its way.
+    assert set(after.get("annotations", {})) <= {"cardroom.io/wake"}
     failing.lift()
     assert live.bind("p", "n1") == ""
     live.check()

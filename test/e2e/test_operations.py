@@ -119,6 +119,6 @@ def test_a_tenant_cannot_forge_a_hold_or_an_allocation(live: Live) -> None:
     understated = {HAMI_ALLOCATED: f"{card_id('n1', 0)},NVIDIA,1,0:;"}
     live.api.patch(PODS, "a", {"metadata": {"annotations": understated}})
     live.add(pod("first", mib=16000), pod("second", mib=8000))
-    wait_for("the pods", lambda: live.server.call("Cluster/GetStatus", {})["podCount"] == "5")
+    wait_for("the pods", lambda: int(live.server.call("Cluster/GetStatus", {})["pod_count"]) == 5)
     assert live.filter("first", "n1") == ["n1"]
     assert live.filter("second", "n1") == []

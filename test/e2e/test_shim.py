@@ -142,12 +142,16 @@ def test_keys_are_read_in_any_case(shim: Shim, server: Server) -> None:
     assert shim.post("/extender/preempt", body2) == {"NodeNameToMetaVictims": victims}
 
 
-def test_prioritize_prefers_the_fuller_node(shim: Shim, server: Server) -> None:
+def test_prioritize_gives_ten_to_the_best_node_alone(shim: Shim, server: Server) -> None:
     server.apply(*HAMI.node("empty", 1, cpu="8"))
     reply = offer(shim, "prioritize", HAMI.pending("p", 2000), ["n2", "empty", "n1", "unknown"])
     scores = {entry["Host"]: entry["Score"] for entry in reply}
     assert list(scores) == ["n2", "empty", "n1", "unknown"]
-    assert 10 >= scores["n1"] > scores["empty"] >= scores["n2"] == scores["unknown"] == 0
+    best = server.call("Scheduler/Score", {"pod": {"json": json.dumps(HAMI.pending("p", 2000))}})["nodes"][0][
+        "node"
+    ]
+    assert [node for node, score in scores.items() if score == 10] == [best]
+    assert min(scores["n1"], scores["empty"]) > scores["n2"] == scores["unknown"] == 0
 
 
 def test_fit_changes_nothing_and_takes_nodes_that_do_not_exist_yet(shim: Shim, server: Server) -> None:

@@ -31,7 +31,7 @@ def container(limits: Mapping[str, object], name: str = "main", **fields: object
 
 def pod(limits: Mapping[str, object], *others: Json, **spec: object) -> Json:
     """As a controller creates one: without a name."""
-    fields = {"schedulerName": "default-scheduler", "containers": [container(limits), *others], **spec}
+    fields: Json = {"schedulerName": "default-scheduler", "containers": [container(limits), *others], **spec}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": "job-"}, "spec": fields}
 
 
@@ -229,7 +229,7 @@ def test_the_api_server_calls_it(live: Live, processes: Processes, tmp_path: Pat
     server = Server(
         processes, "--kubeconfig", live.kubeconfig, "--config", config, "--dry-run", *serving.serving_flags()
     )
-    server.process.wait_for_output(r"(?m)\] ready$")
+    server.process.wait_for_output(r"(?m)info ready$")
     flags = ["--webhook", *serving.serving_flags(mutual=False), *calling.calling_flags()]
     shim = Shim(processes, server.address, *flags, tls=authority.context())
     shim.wait_until_ready()
@@ -258,7 +258,7 @@ def test_the_api_server_calls_it(live: Live, processes: Processes, tmp_path: Pat
     def tried(body: Json) -> Json:
         return dict(live.api.call("POST", PODS.path("default") + "?dryRun=All", body)["spec"])
 
-    wait_for("the webhook to be in force", lambda: tried(pod({GPU: 1}))["schedulerName"] == "cardroom")
+    wait_for("the webhook to be in force", lambda: bool(tried(pod({GPU: 1}))["schedulerName"] == "cardroom"))
     assert tried(pod({GPU: 1}))["containers"][0]["resources"]["limits"] == {GPU: "1", GPU_CORES: "100"}
     assert tried(pod({"cpu": 1}))["schedulerName"] == "default-scheduler"
 

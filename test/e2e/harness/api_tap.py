@@ -35,7 +35,7 @@ class Rule:
 
 
 class ApiTap:
-    """Speaks plain HTTP at `url`, and passes requests on with `token`, to `port` if that is another API server's.
+    """Speaks plain HTTP at `url`, and passes requests on with `token`, to `port` if given.
 
     Patterns are searched for in "METHOD path body". Each event of a watch is "EVENT path body".
     """

@@ -137,5 +137,5 @@ class Checker:
             if _node(other) and other["spec"].get("priority", 0) >= pod["spec"].get("priority", 0):
                 for share in shares_of(other):
                     free[share.card] -= share.mib
-        need = int(pod["spec"]["containers"][0]["resources"]["limits"][GPU_MEMORY])
+        need = int(pod["spec"]["containers"][0]["resources"]["limits"][GPU_MEMORY].replace("k", "000"))
         return sum(max(int(room), 0) // need for room in free.values())

@@ -1,8 +1,8 @@
 """Pods and gangs come and go while programs are killed or paused and API calls fail.
 
 Cardroom and kube-scheduler use one API server, which suffers. The pods' owners, the kubelets and the checker
-use a second on the same etcd, which does not, so that the checker misses no event. The seed fixes the jobs and
-the faults, but not how they interleave.
+use a second on the same etcd, which does not, so that the checker misses no event. The seed fixes the jobs
+and the faults, but not how they interleave.
 """
 
 import contextlib
@@ -62,8 +62,7 @@ class Owners:
             if end <= time.monotonic():
                 del self._ends[job]
                 for name in names:
-                    with ignoring(404):
-                        self._live.api.delete(PODS, name, grace=0)
+                    wait_for(f"{name} to be deleted", lambda: self._delete(name))
         dice, job = self._dice, f"job{self.pods}"
         size, mib = dice.choice([1, 1, 1, 2, 3]), dice.choice([4000, 8000, 8000, 16000])
         priority = dice.choice([10, 10, 50, 100])
@@ -73,6 +72,19 @@ class Owners:
         self._live.add(*members)
         self.pods += size
         self._ends[job] = time.monotonic() + dice.uniform(1, 24), [m["metadata"]["name"] for m in members]
+
+    def _delete(self, name: str) -> bool:
+        """Not between its bind and its start, where the stand-in for the plugin would miss it."""
+        with ignoring(409):
+            with ignoring(404):
+                body = self._live.api.get(PODS, name)
+                if body["spec"].get("nodeName") and body["status"]["phase"] == "Pending":
+                    return False
+                unchanged = {"resourceVersion": body["metadata"]["resourceVersion"]}
+                options = {"gracePeriodSeconds": 0, "preconditions": unchanged}
+                self._live.api.call("DELETE", PODS.path("default", name), options)
+            return True
+        return False
 
 
 class FaultRun:
@@ -153,7 +165,7 @@ class FaultRun:
         process = {"leader": leader.server.process, "shim": self._live.shim.process}.get(
             who, self._api_server
         )
-        {"killed": process.kill, "stopped": process.stop, "paused": process.pause}[what]()
+        getattr(process, {"killed": "kill", "stopped": "stop", "paused": "pause"}[what])()
         time.sleep(seconds if what == "paused" else seconds / 4)
         process.resume()
 

@@ -42,7 +42,7 @@ def render(folder: Path, values: Json = {}) -> dict[str, Json]:
         folder, "template", "cardroom", CHART, "--namespace=gpu", "--kube-version=1.34.0", values=values
     )
     assert ran.code == 0, ran.err
-    bodies = filter(None, yaml.load_all(ran.out, yaml.CSafeLoader))
+    bodies = [body for body in yaml.load_all(ran.out, yaml.CSafeLoader) if body]
     return {f"{body['kind']}/{body['metadata']['name']}": body for body in bodies}
 
 
@@ -71,7 +71,7 @@ class Release:
         return self.cluster.api.list(kind, self.namespace)
 
     def _helm(self, verb: str, *arguments: str | Path, values: Json) -> str:
-        words = [verb, self.name, CHART, f"--namespace={self.namespace}", *arguments]
+        words: tuple[str | Path, ...] = (verb, self.name, CHART, f"--namespace={self.namespace}", *arguments)
         ran = helm(self.cluster.folder, *words, values=values, kubeconfig=self.cluster.kubeconfig)
         assert ran.code == 0 and "PodSecurity" not in ran.err, ran.err
         return ran.out

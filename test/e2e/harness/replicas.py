@@ -50,7 +50,7 @@ class Replica:
 
 
 class Replicas:
-    """In place of `live.start_server`. Each server reaches the API server at `port` through a tap of its own."""
+    """In place of `live.start_server`. Each server has a tap of its own, to `port` if given."""
 
     def __init__(self, live: Live, processes: Processes, config: Json = {}, port: int = 0) -> None:
         path = processes.folder / "cardroom.json"
@@ -72,7 +72,7 @@ class Replicas:
             replica.tap.close()
 
     def leader(self) -> Replica:
-        return wait_for("a leader", lambda: next(filter(Replica.serves, self.all), None))
+        return wait_for("a leader", lambda: next((replica for replica in self.all if replica.serves()), None))
 
     def other(self, replica: Replica) -> Replica:
         return next(other for other in self.all if other is not replica)
