@@ -16,15 +16,6 @@ Sums Min(const Sums& a, const Sums& b) {
           std::min(a.shifted_priorities, b.shifted_priorities)};
 }
 
-int64_t CardCeiling(const NodeState& node, int card, const Load& need, Load free, int64_t limit) {
-  if (need.FitsIn(free)) return kNoVictims;
-  for (const Tenant& tenant : node.TenantsOf(card)) {
-    if (tenant.priority > limit) break;
-    if (!tenant.leaving && need.FitsIn(free += tenant.load)) return tenant.priority;
-  }
-  return kHighest;
-}
-
 int64_t WantCeiling(const Search& search, const NodeState& node, const Want& want, int64_t deficit,
                     int64_t limit) {
   for (const Resident& resident : node.residents) {
@@ -67,31 +58,16 @@ int64_t ShareOfShortfall(const NodeState& node, const Ask& ask, int members, con
              : static_cast<int64_t>(std::max(shortfall, 0.0) * 1000 / static_cast<double>(largest));
 }
 
-// The cards that can be cleared for the container with victims up to `limit`, and with what ceilings. It
-// stops once fewer than `wanted` are possible.
 CardMask ClearableCards(const NodeState& node, const Ask& ask, const ContainerRequest& container,
-                        const Room& room, int64_t limit, int wanted,
-                        absl::InlinedVector<int64_t, 8>& ceilings) {
-  CardMask cards = ask.AllowedCards(node);
-  for (CardMask rest = cards; rest != 0 && std::popcount(cards) >= wanted; rest &= rest - 1) {
-    const int card = std::countr_zero(rest);
-    const Load need = RoomFor(node, card, NeedOn(node, card, *ask.On(node), container));
-    const int64_t ceiling = CardCeiling(node, card, need, room.cards[card], limit);
-    if (ceiling == kHighest) {
-      cards &= ~CardBit(card);
-    } else {
-      ceilings.push_back(ceiling);
-    }
-  }
-  return std::popcount(cards) >= wanted ? cards : 0;
+                        const Room& room, int tiers) {
+  return ask.AllowedCards(node) & CardsWithRoom(node, room.cards, *ask.On(node), container, tiers);
 }
 
 std::optional<Sums> ContainerBound(const NodeState& node, const Ask& ask, const ContainerRequest& container,
                                    int members, const Room& room, int64_t ceiling) {
   const int cards = FewestCards(node, ask, container, members);
-  absl::InlinedVector<int64_t, 8> ceilings;
-  const CardMask clearable = ClearableCards(node, ask, container, room, ceiling, cards, ceilings);
-  if (clearable == 0) return std::nullopt;
+  const CardMask clearable = ClearableCards(node, ask, container, room, node.TiersUpTo(ceiling));
+  if (clearable == 0 || std::popcount(clearable) < cards) return std::nullopt;
   absl::InlinedVector<Sums, 8> bounds;
   ForEachBit(clearable, [&](int card) {
     const Load need = RoomFor(node, card, NeedOn(node, card, *ask.On(node), container));
@@ -158,14 +134,14 @@ std::optional<int64_t> QuickCeiling(const Search& search, const NodeState& node,
                                     const Room& room, int64_t limit) {
   int64_t ceiling = kNoVictims;
   if (const GpuRequest* request = ask.On(node)) {
+    const int most = node.TiersUpTo(limit);
+    int tiers = 0;
     for (const ContainerRequest& container : request->containers) {
-      absl::InlinedVector<int64_t, 8> ceilings;
-      if (ClearableCards(node, ask, container, room, limit, container.cards, ceilings) == 0)
-        return std::nullopt;
-      if (container.cards > 1) std::ranges::sort(ceilings);
-      ceiling =
-          std::max(ceiling, container.cards > 1 ? ceilings[container.cards - 1] : std::ranges::min(ceilings));
+      while (std::popcount(ClearableCards(node, ask, container, room, tiers)) < container.cards) {
+        if (++tiers > most) return std::nullopt;
+      }
     }
+    if (tiers > 0) ceiling = node.priorities[tiers - 1];
   }
   if (SurelyEnough(search, node, ask, room.scalars)) return ceiling;
   const Ask* const asks[] = {&ask};

@@ -135,7 +135,7 @@ void RebuildNode(const std::string& name, ClusterState& cluster) {
     }
     return;
   }
-  auto state = std::make_shared<NodeState>(BuildNode(node->second, cluster));
+  auto state = std::allocate_shared<NodeState>(DenseAllocator<NodeState>(), BuildNode(node->second, cluster));
   state->version = ++cluster.next.version;
   SetNode(cluster.node_ids.at(name), state, cluster);
   ReviewHolds(*state, cluster);

@@ -80,11 +80,13 @@ class GangSearch {
   std::vector<int32_t> Levels() const {
     const int64_t limit = HighestVictimPriority(search_.request());
     absl::btree_set<int32_t> levels;
-    ForEachNode(search_.view(), [&](NodeId id) {
-      for (const int32_t priority : search_.node(id).priorities) {
-        if (priority <= limit) levels.insert(priority);
-      }
-    });
+    ForEachNode(
+        search_.view(), search_.view().index->order, [](const NodeState&) {},
+        [&](NodeId id) {
+          for (const int32_t priority : search_.node(id).priorities) {
+            if (priority <= limit) levels.insert(priority);
+          }
+        });
     return {levels.begin(), levels.end()};
   }
 

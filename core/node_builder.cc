@@ -104,6 +104,9 @@ void NumberShapes(std::vector<Charged>& all) {
 
 void LayOutTenants(const std::vector<Charged>& all, NodeState& state) {
   state.first_tenant = {0};
+  size_t count = 0;
+  for (const Charged& charged : all) count += std::popcount(charged.charge.mask);
+  state.tenants.reserve(count);
   for (int card = 0; card < state.card_count(); ++card) {
     for (size_t i = 0; i < all.size(); ++i) {
       const auto& [resident, charge] = all[i];
@@ -119,7 +122,28 @@ void LayOutTenants(const std::vector<Charged>& all, NodeState& state) {
     }
     state.first_tenant.push_back(static_cast<int32_t>(state.tenants.size()));
   }
-  state.tenants.shrink_to_fit();
+}
+
+void SumTiers(NodeState& state) {
+  const size_t cards = state.capacity.size();
+  state.unguarded_up_to.resize(state.priorities.size());
+  state.freed.resize(state.priorities.size() * cards);
+  for (const Resident& resident : state.residents) {
+    if (resident.leaving || resident.guarded) continue;
+    Scalars& sum = state.unguarded_up_to[state.TiersUpTo(resident.priority) - 1];
+    for (int i = 0; i < kScalarCount; ++i) sum[i] += resident.scalars[i];
+  }
+  for (int card = 0; card < state.card_count(); ++card) {
+    for (const Tenant& tenant : state.TenantsOf(card)) {
+      state.any_guarded_tenant = state.any_guarded_tenant || tenant.guarded;
+      if (!tenant.leaving) state.freed[(state.TiersUpTo(tenant.priority) - 1) * cards + card] += tenant.load;
+    }
+  }
+  for (size_t tier = 1; tier < state.priorities.size(); ++tier) {
+    for (int i = 0; i < kScalarCount; ++i)
+      state.unguarded_up_to[tier][i] += state.unguarded_up_to[tier - 1][i];
+  }
+  for (size_t i = cards; i < state.freed.size(); ++i) state.freed[i] += state.freed[i - cards];
 }
 
 void AddResidents(const Store::PodSet& pods, ClusterState& cluster, NodeState& state) {
@@ -135,16 +159,16 @@ void AddResidents(const Store::PodSet& pods, ClusterState& cluster, NodeState& s
     NoteConstraints(*resident.pod, state);
     state.any_leaving = state.any_leaving || resident.leaving;
     state.any_doubted = state.any_doubted || resident.doubted;
-    if (resident.leaving) continue;
-    if (state.priorities.empty() || state.priorities.back() != resident.priority) {
-      state.priorities.push_back(resident.priority);
-      state.unguarded_up_to.push_back(state.unguarded_up_to.empty() ? Scalars{}
-                                                                    : state.unguarded_up_to.back());
+    if (resident.leaving) {
+      state.first_deadline = std::min(state.first_deadline, resident.deadline);
+      state.last_deadline = std::max(state.last_deadline, resident.deadline);
+      continue;
     }
-    for (int i = 0; i < kScalarCount && !resident.guarded; ++i)
-      state.unguarded_up_to.back()[i] += resident.scalars[i];
+    if (state.priorities.empty() || state.priorities.back() != resident.priority)
+      state.priorities.push_back(resident.priority);
     if (state.priorities.size() == 1) state.newest = std::max(state.newest, resident.started);
   }
+  SumTiers(state);
 }
 
 // A sharing plugin advertises its slots before its cards. Its records show that these are no whole GPUs.

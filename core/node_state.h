@@ -1,6 +1,7 @@
 // One node with everything on it, summed up and laid out for searching. Immutable once published.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -9,6 +10,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/types/span.h"
 #include "core/amounts.h"
+#include "core/dense.h"
 #include "core/reservation.h"
 
 namespace cardroom {
@@ -87,6 +89,7 @@ struct NodeState {
   bool one_kind = true;  // And are all of one CardKind.
   bool any_leaving = false;
   bool any_doubted = false;
+  bool any_guarded_tenant = false;
   bool any_ports = false;       // Some resident or hold has a host port,
   bool any_apart = false;       // or anti-affinity by host name.
   bool any_partitions = false;  // It has partitions, or requires them.
@@ -98,21 +101,27 @@ struct NodeState {
   uint16_t lead_kind = 0;                       // That of its first usable card, or of a plain node's GPUs.
   int32_t idle_cards = 0;                       // Usable, and free as a whole in `now`.
   absl::InlinedVector<uint8_t, 16> levels;      // By card: its room in `now`, as in mix.h; 0 unless usable.
-  Loads capacity;
   // What can be taken at once: free beside every resident and every ready hold, and not promised to a
   // waiting hold beyond what the pods that it awaits will free.
   Room now;
 
-  // By priority, then share, then the youngest first, then by name.
-  std::vector<Resident> residents;
-  // Each card's tenants in turn, in the order of `residents`. Use TenantsOf.
-  std::vector<Tenant> tenants;
-  absl::InlinedVector<int32_t, 9> first_tenant;
   std::vector<HeldRoom> holds;
-  // The priorities of the residents that are not leaving: distinct, ascending.
+  // The priorities of the residents that are not leaving: distinct, ascending. The first n are "n tiers".
   absl::InlinedVector<int32_t, 6> priorities;
   // Beside `priorities`: what those up to that priority take, unless they are guarded.
-  std::vector<Scalars> unguarded_up_to;
+  DenseVector<Scalars> unguarded_up_to;
+  // For each of `priorities` in turn, by card: what those up to it take. Use FreedBy.
+  DenseVector<Load> freed;
+  // Each card's tenants in turn, in the order of `residents`. Use TenantsOf.
+  DenseVector<Tenant> tenants;
+  absl::InlinedVector<int32_t, 9> first_tenant;
+  Loads capacity;
+
+  // By priority, then share, then the youngest first, then by name.
+  std::vector<Resident> residents;
+  // Of the residents that are leaving.
+  absl::Time first_deadline = absl::InfiniteFuture();
+  absl::Time last_deadline = absl::InfinitePast();
   // What is left beside every hold once all leaving residents are gone.
   Room later;
   Loads used;  // By the residents whose cards are known. Beyond `capacity`, the card is over-committed.
@@ -123,16 +132,22 @@ struct NodeState {
   std::string gpu_problem;                // Why no GPU pod is placed here, if so.
   int64_t version = 0;
 
-  // Asks the processor for the members up to `later`, which are all that a pass over every node reads.
-  void Prefetch() const {
-    const auto* end = reinterpret_cast<const char*>(&later);
-    for (const auto* line = reinterpret_cast<const char*>(this); line < end; line += 64)
-      __builtin_prefetch(line);
+  // A pass over every node mostly reads no further than the first card's capacity.
+  void PrefetchRoom() const { Prefetch(this, reinterpret_cast<const char*>(&capacity) + 2 * sizeof(Load)); }
+  void PrefetchTiers(int first, int last) const {
+    if (first <= last) Prefetch(FreedBy(first), FreedBy(last) + card_count());
   }
   void PrefetchTenants() const {
-    __builtin_prefetch(unguarded_up_to.data());
-    for (size_t i = 0; i < std::min<size_t>(tenants.size(), 8); i += 2) __builtin_prefetch(&tenants[i]);
+    Prefetch(tenants.data(), tenants.data() + std::min<size_t>(tenants.size(), 32));
   }
+
+  int TiersUpTo(int64_t priority) const {
+    int tiers = 0;
+    for (const int32_t tier : priorities) tiers += int{tier <= priority};
+    return tiers;
+  }
+  // By card: what evicting that many tiers, at least one, would free.
+  const Load* FreedBy(int tiers) const { return freed.data() + ptrdiff_t{tiers - 1} * card_count(); }
   int card_count() const { return static_cast<int>(capacity.size()); }
   absl::Span<const Tenant> TenantsOf(int card) const {
     return absl::MakeConstSpan(tenants.data() + first_tenant[card], tenants.data() + first_tenant[card + 1]);

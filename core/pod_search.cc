@@ -43,7 +43,10 @@ class PodSearch {
  private:
   std::map<int64_t, std::vector<NodeId>> NodesByFloor() {
     std::map<int64_t, std::vector<NodeId>> nodes;
-    ForEachNode(search_.view(), [&](NodeId id) {
+    const auto ahead = [&](const NodeState& node) {
+      node.PrefetchTiers(1, std::min(node.TiersUpTo(limit_), 3));
+    };
+    ForEachNode(search_.view(), search_.view().index->order, ahead, [&](NodeId id) {
       const NodeState& node = search_.node(id);
       if (node.priorities.empty() || node.priorities.front() > limit_ ||
           ask_->Admit(id, node) != Cause::kFits)
@@ -66,7 +69,11 @@ class PodSearch {
   bool SearchFloor(int64_t floor, const std::vector<NodeId>& nodes) {
     std::vector<Prospect> heap;
     heap.reserve(nodes.size());
-    ForEachNode(search_.view(), nodes, [&](NodeId id) {
+    const auto ahead = [&](const NodeState& node) {
+      node.PrefetchTiers(node.TiersUpTo(floor), node.TiersUpTo(floor));
+      node.PrefetchTenants();
+    };
+    ForEachNode(search_.view(), nodes, ahead, [&](NodeId id) {
       const NodeState& node = search_.node(id);
       const Room& room = search_.RoomAt(node, Horizon::kTakeover, scratch_);
       const Sums bound = Max(*QuickBound(search_, node, *ask_, 1, room, floor),
@@ -138,11 +145,10 @@ std::optional<Sketch> FindRoomForPod(Search& search, Horizon horizon) {
     best = sketch();
     best_rank = rank;
   };
-  if (horizon == Horizon::kNow) {
-    ForEachNode(search.view(), consider);
-  } else {
-    ForEachNode(search.view(), search.view().nodes_in_flux, consider);
-  }
+  const View& view = search.view();
+  ForEachNode(
+      view, horizon == Horizon::kNow ? view.index->order : view.nodes_in_flux, [](const NodeState&) {},
+      consider);
   return best;
 }
 

@@ -32,9 +32,12 @@ Search::Search(const Request& request, std::optional<int> only_member)
   if (members > 1) limit_ = std::max(limit_, members * request.settings.gang_steps_per_member);
 }
 
+bool Search::WorthWaitingUntil(absl::Time deadline) const {
+  return deadline + kOverdueAfter > request_.now && deadline <= request_.now + request_.rules.max_exit_time;
+}
+
 bool Search::WorthWaitingFor(const Resident& resident) const {
-  return resident.leaving && resident.deadline + kOverdueAfter > request_.now &&
-         resident.deadline <= request_.now + request_.rules.max_exit_time;
+  return resident.leaving && WorthWaitingUntil(resident.deadline);
 }
 
 bool Search::MayTakeOver(const HeldRoom& hold) const {
@@ -60,8 +63,14 @@ void Search::Free(const NodeState& node, const HeldRoom& hold, Room& room, int s
 
 const Room& Search::RoomAt(const NodeState& node, Horizon horizon, Room& scratch) const {
   if (horizon == Horizon::kNow || (!node.any_leaving && node.holds.empty())) return node.now;
+  const bool all_awaited =
+      !node.any_leaving ||
+      (quota_ == nullptr && WorthWaitingUntil(node.first_deadline) && WorthWaitingUntil(node.last_deadline));
+  const auto may_take = [&](const HeldRoom& hold) { return MayTakeOver(hold); };
+  if (all_awaited && (horizon == Horizon::kLater || std::ranges::none_of(node.holds, may_take)))
+    return node.later;
   scratch = node.later;
-  for (int i = 0; node.any_leaving && i < std::ssize(node.residents); ++i) {
+  for (int i = 0; !all_awaited && i < std::ssize(node.residents); ++i) {
     const Resident& resident = node.residents[i];
     if (!resident.leaving) continue;
     if (!WorthWaitingFor(resident)) {

@@ -77,6 +77,8 @@ class Search {
  private:
   static constexpr int64_t kOverdraft = 2'000'000;
 
+  bool WorthWaitingUntil(absl::Time deadline) const;
+
   const Request& request_;
   std::vector<Ask> asks_;
   bool plain_rules_;

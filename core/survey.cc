@@ -79,6 +79,13 @@ class Surveyor {
     return verdict;
   }
 
+  void Prefetch(const NodeState& node) const {
+    const int tiers = node.TiersUpTo(ceiling_);
+    if (tiers == 0) return;
+    node.PrefetchTiers(tiers, tiers);
+    cardroom::Prefetch(&node.unguarded_up_to[tiers - 1], node.unguarded_up_to.data() + tiers);
+  }
+
   Verdict JudgeFit(NodeId id) {
     const NodeState& node = search_.node(id);
     const Cause cause = CauseOn(id, node);
@@ -105,6 +112,10 @@ class Surveyor {
   // For one container with no rule on its cards' layout. It reads the tenants only, and stops early.
   bool EnoughCardsCanBeFreed(const NodeState& node, const GpuRequest& request, const Room& room) const {
     const ContainerRequest& container = request.containers.front();
+    if (search_.plain_rules() && !node.any_guarded_tenant) {
+      const CardMask cards = CardsWithRoom(node, room.cards, request, container, node.TiersUpTo(ceiling_));
+      return std::popcount(ask_->AllowedCards(node) & cards) >= container.cards;
+    }
     int missing = container.cards;
     for (CardMask cards = ask_->AllowedCards(node); cards != 0 && missing > 0; cards &= cards - 1) {
       const int card = std::countr_zero(cards);
@@ -129,8 +140,7 @@ class Surveyor {
 
   // At least this much is free once every pod that may be a victim is gone.
   Scalars SurelyFreed(const NodeState& node, Scalars free) const {
-    const auto levels =
-        std::ranges::count_if(node.priorities, [&](int32_t priority) { return priority <= ceiling_; });
+    const int levels = node.TiersUpTo(ceiling_);
     for (int i = 0; i < kScalarCount && levels > 0 && search_.plain_rules(); ++i)
       free[i] += node.unguarded_up_to[levels - 1][i];
     return free;
@@ -161,22 +171,27 @@ class Surveyor {
   Room scratch_;
 };
 
+template <Verdict (Surveyor::*kJudge)(NodeId)>
+std::vector<Verdict> JudgeAll(const Request& request, int member) {
+  Surveyor surveyor(request, member);
+  const View& view = *request.view;
+  std::vector<Verdict> verdicts(view.nodes.size());
+  ForEachNode(
+      view, view.index->order, [&](const NodeState& node) { surveyor.Prefetch(node); },
+      [&](NodeId id) { verdicts[id] = (surveyor.*kJudge)(id); });
+  return verdicts;
+}
+
 }  // namespace
 
 std::string_view Name(Cause cause) { return kWordings[static_cast<size_t>(cause)].name; }
 
 std::vector<Verdict> Survey(const Request& request, int member) {
-  Surveyor surveyor(request, member);
-  std::vector<Verdict> verdicts(request.view->nodes.size());
-  ForEachNode(*request.view, [&](NodeId id) { verdicts[id] = surveyor.Judge(id); });
-  return verdicts;
+  return JudgeAll<&Surveyor::Judge>(request, member);
 }
 
 std::vector<Verdict> SurveyFit(const Request& request, int member) {
-  Surveyor surveyor(request, member);
-  std::vector<Verdict> verdicts(request.view->nodes.size());
-  ForEachNode(*request.view, [&](NodeId id) { verdicts[id] = surveyor.JudgeFit(id); });
-  return verdicts;
+  return JudgeAll<&Surveyor::JudgeFit>(request, member);
 }
 
 Verdict SurveyNode(const Request& request, int member, NodeId node) {

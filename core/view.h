@@ -95,14 +95,25 @@ struct View {
 using ViewPtr = std::shared_ptr<const View>;
 
 // Calls `visit(NodeId)` for each of `order`. Fetches ahead, since a pass over many nodes waits on memory.
-template <typename Visit>
-void ForEachNode(const View& view, const std::vector<NodeId>& order, Visit visit) {
+// `ahead` asks the processor for what `visit` will read beyond NodeState::PrefetchRoom.
+template <typename Visit, typename Ahead>
+void ForEachNode(const View& view, const std::vector<NodeId>& order, Ahead ahead, Visit visit) {
   constexpr size_t kAhead = 4;
   for (size_t i = 0; i < order.size(); ++i) {
-    if (i + 2 * kAhead < order.size()) view.nodes[order[i + 2 * kAhead]]->Prefetch();
-    if (i + kAhead < order.size()) view.nodes[order[i + kAhead]]->PrefetchTenants();
+    if (i + 2 * kAhead < order.size()) view.nodes[order[i + 2 * kAhead]]->PrefetchRoom();
+    if (i + kAhead < order.size()) ahead(*view.nodes[order[i + kAhead]]);
     visit(order[i]);
   }
+}
+
+// For a pass that may read every tenant.
+template <typename Visit>
+void ForEachNode(const View& view, const std::vector<NodeId>& order, Visit visit) {
+  const auto ahead = [](const NodeState& node) {
+    node.PrefetchTiers(1, static_cast<int>(node.priorities.size()));
+    node.PrefetchTenants();
+  };
+  ForEachNode(view, order, ahead, visit);
 }
 
 // For every node, by name.

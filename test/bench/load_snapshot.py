@@ -6,6 +6,7 @@ The files are written to the temporary directory, one at a time. The largest tak
 import contextlib
 import json
 import random
+import subprocess
 import tempfile
 import textwrap
 import time
@@ -20,7 +21,6 @@ from cluster_text import compact, items, pod_template
 from figures import memory_mib, scratch
 from harness import dialects, objects
 from harness.processes import built
-from harness.programs import ctl
 
 
 def as_json(texts: Iterable[str]) -> Iterator[str]:
@@ -70,7 +70,8 @@ def plan_backlog(nodes: int = 5000, pending: int = 10_000) -> None:
 
     with written(as_json(chain(items(nodes), map(pod, range(pending))))) as snapshot:
         began = time.monotonic()
-        decisions = ctl("plan", "--snapshot", snapshot, "-o", "json").json()["decisions"]
+        command = [built("cardroomctl"), "plan", "--snapshot", str(snapshot), "-o", "json"]
+        decisions = json.loads(subprocess.check_output(command))["decisions"]
         seconds = time.monotonic() - began
     outcomes = dict(Counter(decision["outcome"] for decision in decisions))
     print(f"plan, {nodes} nodes, {len(decisions)} pending pods: {seconds:.1f} s with the load; {outcomes}")
