@@ -59,7 +59,8 @@ def test_lint_and_version(tmp_path: Path) -> None:
         "certificates": {"source": "cert-manager"},
         "monitoring": MONITORING,
     }
-    for values in [{}, everything]:
+    cases: list[Json] = [{}, everything]
+    for values in cases:
         ran = helm(tmp_path, "lint", "--strict", CHART, values=values)
         assert ran.code == 0, ran.out + ran.err
     assert ctl("--version").out.split()[1] == read(CHART / "Chart.yaml")["appVersion"]
