@@ -12,12 +12,17 @@
 namespace cardroom {
 namespace {
 
+constexpr int64_t kStepsToPassANode = 8;
+
 class GangSearch {
  public:
   explicit GangSearch(Search& search)
       : search_(search), victims_(search), patterns_(Patterns::Of(search)), levels_(Levels()) {}
 
   Found Run() {
+    // The passes over all nodes take time too, but must leave most steps for the search.
+    const int64_t passes = kStepsToPassANode * std::ssize(search_.view().index->order);
+    search_.Spend(std::min(passes, std::max<int64_t>(search_.left(), 0) / 4));
     if (!SearchWithinBudgets()) SearchBeyondBudgets();
     return std::move(found_);
   }

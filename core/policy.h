@@ -23,8 +23,8 @@ struct Settings {
   // How long room is held after the last awaited pod's deadline, or after it was free to take.
   absl::Duration hold_time = absl::Seconds(120);
   // The work that one search may do. A step is roughly one look at a few pods or cards.
-  int64_t pod_steps = 115'000;
-  int64_t gang_steps_per_member = 1800;  // A gang gets this for each member, and at least `pod_steps`.
+  int64_t pod_steps = 150'000;
+  int64_t gang_steps_per_member = 2000;  // A gang gets this for each member, and at least `pod_steps`.
 };
 
 // Ordered from the most lenient to the strictest.

@@ -33,8 +33,8 @@ config:
     maxBackoff: 10m
     # victimGroups: a list here replaces the built-in rules.
   search:
-    podSteps: 115000
-    gangStepsPerMember: 1800
+    podSteps: 150000
+    gangStepsPerMember: 2000
   kubernetes:
     wholeGpuResource: nvidia.com/gpu
     staleAfter: 30s
