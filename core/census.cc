@@ -43,10 +43,10 @@ bool Census::Wish::Accepts(const CardKind& kind) const {
 }
 
 Census::Shape Census::ShapeOf(const Pod& pod) {
-  Shape shape{
-      .host = {static_cast<float>(pod.requests.cpu_millis), static_cast<float>(pod.requests.memory / kMiB)},
-      .day = DayOf(pod.created),
-      .seen_pending = pod.demand != nullptr};
+  const int64_t whole_mib = pod.requests.memory / kMiB;
+  Shape shape{.host = {static_cast<float>(pod.requests.cpu_millis), static_cast<float>(whole_mib)},
+              .day = DayOf(pod.created),
+              .seen_pending = pod.demand != nullptr};
   const auto add = [&](ContainerKind kind, int64_t memory, int32_t percent, int32_t cores, int64_t cards) {
     if (kind == ContainerKind::kInit || cards <= 0) return;
     const auto count = static_cast<int32_t>(std::min<int64_t>(cards, kMaxCardsPerNode));
@@ -238,8 +238,8 @@ void Census::Publish(View& view) {
         Round(counts.per_card[host], form.demand, mix.per_card[host]);
         Round(counts.per_pod[host], form.demand, mix.per_pod[host]);
       }
-      mix.wide_cpu_step =
-          HostStep(static_cast<float>(form.wide_cpu / std::max<int64_t>(form.wide_cards, 1))).index;
+      const int64_t millis_per_card = form.wide_cpu / std::max<int64_t>(form.wide_cards, 1);
+      mix.wide_cpu_step = HostStep(static_cast<float>(millis_per_card)).index;
       if (form.tariff == nullptr || form.tariff->mix != mix)
         form.tariff = std::make_shared<const Tariff>(mix, form.tariff.get());
     }

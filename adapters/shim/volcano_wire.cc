@@ -45,8 +45,8 @@ error_code EachItem(ondemand::value list, Visit visit) {
   ondemand::array items;
   if (const error_code error = list.get(items)) return error;
   for (auto entry : items) {
-    ondemand::value item;
-    if (const error_code error = std::move(entry).get(item)) return error;
+    if (entry.error()) return entry.error();
+    ondemand::value item = entry.value_unsafe();
     bool null = false;
     if (const error_code error = item.is_null().get(null)) return error;
     if (null) continue;

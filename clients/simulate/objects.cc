@@ -32,7 +32,7 @@ Cluster ClusterOf(const std::vector<Machine>& machines, const Settings& settings
   return cluster;
 }
 
-Pod PendingPod(const Task& task, std::string name) {
+Pod PendingPod(const Task& task, const std::string& name) {
   Demand demand;
   if (task.cards > 0) {
     GpuRequest request{.dialect = DialectId::kHami,
@@ -44,7 +44,7 @@ Pod PendingPod(const Task& task, std::string name) {
   }
   return {.ns = "simulate",
           .name = name,
-          .uid = std::move(name),
+          .uid = name,
           .requests = {.cpu_millis = task.cpu_millis, .memory = task.memory_mib * kMiB},
           .demand = std::make_shared<const Demand>(std::move(demand))};
 }

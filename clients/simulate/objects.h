@@ -15,7 +15,7 @@ inline constexpr int64_t kBytesPerShare = 16 * kMiB;
 // A node's NodeId is its machine's position, and names sort in that order too.
 Cluster ClusterOf(const std::vector<Machine>& machines, const Settings& settings);
 
-Pod PendingPod(const Task& task, std::string name);
+Pod PendingPod(const Task& task, const std::string& name);
 Pod BoundPod(Pod pending, const Task& task, const Spot& spot);
 Spot SpotOf(const Placement& placement, const View& view);
 

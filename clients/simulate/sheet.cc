@@ -203,7 +203,7 @@ absl::StatusOr<int64_t> Sheet::Number(const Row& row, std::string_view column, i
   const std::string text(Text(row, column));
   // 12.000 is twelve in some places and twelve thousand in others.
   const size_t point = text.find('.');
-  const bool grouped = point != std::string::npos && point <= 3 && text.size() == point + 4 && text[0] != '0';
+  const bool grouped = point <= 3 && text.size() == point + 4 && text[0] != '0';
   double value = 0;
   if (!grouped && text.find_first_of("xX") == std::string::npos && absl::SimpleAtod(text, &value) &&
       value >= 0 && value <= static_cast<double>(most) && value == std::floor(value)) {
