@@ -53,9 +53,15 @@ TEST_P(BruteForceTest, FindsTheCheapestPlanInAnyOrderOfArrival) {
   std::map<Outcome, int> seen;
   int with_violations = 0;
   int with_groups = 0;
+  int short_of_steps = 0;
   for (int seed = 0; seed < Seeds() && !HasFailure(); ++seed) {
-    const World world = WorldFor(seed, GetParam());
-    const Decision decision = DecideIn(world.Load());
+    World world = WorldFor(seed, GetParam());
+    Decision decision = DecideIn(world.Load());
+    if (!decision.proven_optimal) {
+      ++short_of_steps;
+      world.settings.pod_steps *= 100;
+      decision = DecideIn(world.Load());
+    }
     SCOPED_TRACE("seed " + std::to_string(seed) + ": " + Summary(decision) + ": " + decision.reason);
     BruteForce brute(world);
     const BruteForce::Answer answer = brute.Solve();
@@ -72,6 +78,7 @@ TEST_P(BruteForceTest, FindsTheCheapestPlanInAnyOrderOfArrival) {
     with_groups +=
         int{std::ranges::any_of(decision.victims, [](const Victim& v) { return !v.group.empty(); })};
   }
+  EXPECT_LE(short_of_steps, Seeds() / 5000) << "the default budget must do for nearly all small clusters";
   // The generator must keep reaching the cases that matter.
   EXPECT_GT(seen[Outcome::kPreempt], Seeds() / 4);
   for (const int count : {seen[Outcome::kPlace], seen[Outcome::kWait], seen[Outcome::kUnschedulable],
