@@ -34,7 +34,8 @@ function(cardroom_program name)
 endfunction()
 
 # cardroom_test(NAME libs...): every .cc of this folder, as one GoogleTest program. Test code is not
-# optimised, which halves its build time; the libraries under test are.
+# optimised, which halves its build time; the libraries under test are. Never do that in a program:
+# the linker keeps the first copy of each inline function, so one such file slows all the others.
 function(cardroom_test name)
   file(GLOB sources CONFIGURE_DEPENDS *.cc)
   add_executable(${name} ${sources})

@@ -5,5 +5,3 @@ cardroom_library(cardroom_server
   PRIVATE cardroom_server_live cardroom_server_metrics cardroom_server_rpc)
 cardroom_program(cardroom-server cardroom_server cardroom_server_engine CLI11::CLI11)
 target_compile_definitions(cardroom-server PRIVATE CARDROOM_VERSION="${PROJECT_VERSION}")
-# Parsing flags need not be fast, and CLI11 compiles in half the time unoptimised.
-target_compile_options(cardroom-server PRIVATE -O0)

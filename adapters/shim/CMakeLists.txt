@@ -3,5 +3,3 @@ cardroom_library(cardroom_shim
   PRIVATE Boost::headers spdlog::spdlog Threads::Threads)
 cardroom_program(cardroom-shim cardroom_shim CLI11::CLI11 spdlog::spdlog)
 target_compile_definitions(cardroom-shim PRIVATE CARDROOM_VERSION="${PROJECT_VERSION}")
-# Parsing flags need not be fast, and CLI11 compiles in half the time unoptimised.
-target_compile_options(cardroom-shim PRIVATE -O0)

@@ -3,6 +3,5 @@ cardroom_library(cardroom_ctl
   PUBLIC cardroom_client cardroom_doctor
   PRIVATE cardroom_documents cardroom_server cardroom_simulate absl::str_format absl::strings CLI11::CLI11)
 cardroom_program(cardroomctl cardroom_ctl)
-# Parsing flags need not be fast, and CLI11 compiles in half the time unoptimised.
 set_source_files_properties(command_line.cc simulate_flags.cc PROPERTIES
-  COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS CARDROOM_VERSION="${PROJECT_VERSION}")
+  COMPILE_DEFINITIONS CARDROOM_VERSION="${PROJECT_VERSION}")

@@ -3,6 +3,7 @@
 The server watches a stand-in, since a real API server cannot take that many writes on a small machine.
 """
 
+import contextlib
 import json
 import random
 import subprocess
@@ -45,7 +46,8 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(200 if group in ("v1", "policy", "scheduling.k8s.io") else 404)
         self.end_headers()
         if "watch" in query:
-            self.watch(plural, float(query["timeoutSeconds"][0]))
+            with contextlib.suppress(ConnectionError):  # The server is ended in mid-watch.
+                self.watch(plural, float(query["timeoutSeconds"][0]))
             return
         texts, first = self.server.objects.get(plural, []), int(query.get("continue", ["0"])[0])
         metadata = {
