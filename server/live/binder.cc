@@ -8,8 +8,8 @@
 namespace cardroom::server {
 namespace {
 
-constexpr absl::Duration kFirstPoll = absl::Milliseconds(10);
-constexpr absl::Duration kLongestPoll = absl::Milliseconds(200);
+// The watch shows a release. This is for a lock whose pod will never start, and for a watch that is behind.
+constexpr absl::Duration kPoll = absl::Seconds(1);
 constexpr absl::Duration kReplyTime = absl::Seconds(1);  // Kept of the caller's deadline for the writes.
 // A lock this old whose pod is still not bound was left by a scheduler that died while binding.
 constexpr absl::Duration kAbandonedAfter = absl::Seconds(30);
@@ -72,20 +72,20 @@ absl::Status Binder::Lock(const BindOrder& order) {
   const Pod& pod = *order.placement.pod;
   const std::string& node = order.placement.node;
   const std::string_view key = order.lock->annotation();
-  const absl::Time deadline = absl::Now() + std::min(engine_.config().lock_wait, order.timeout - kReplyTime);
-  absl::Duration poll = kFirstPoll;
+  LockLines::Place place(lines_, node, engine_.config().lock_wait, absl::Now() + order.timeout - kReplyTime);
+  if (!place.AwaitTurn(stop_))
+    return absl::AbortedError("the node is locked, and other pods wait for it too");
   for (int conflicts = 0; conflicts < kMaxConflicts;) {
     CARDROOM_ASSIGN(lock, calls_.GetNodeAnnotation(node, key));
     const std::string blocker = lock.value ? Blocker(order, *lock.value) : "";
     if (blocker.empty()) {
       lock.value = order.lock->Format({absl::Now(), pod.ns, pod.name});
       const absl::Status status = calls_.SetNodeAnnotation(node, key, lock);
+      if (status.ok()) place.NoteTaken();
       if (!absl::IsAborted(status)) return status;
       ++conflicts;
-    } else if (absl::Now() + poll > deadline || !Pause(poll, stop_)) {
+    } else if (!place.AwaitRelease(kPoll, stop_)) {
       return absl::AbortedError("the node is locked by " + blocker);
-    } else {
-      poll = std::min(2 * poll, kLongestPoll);
     }
   }
   return absl::AbortedError("the node keeps changing while its lock is taken");

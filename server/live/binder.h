@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "server/engine/engine.h"
 #include "server/live/kube_calls.h"
+#include "server/live/lock_lines.h"
 #include "server/live/work_queue.h"
 
 namespace cardroom::server {
@@ -25,6 +26,9 @@ class Binder {
   absl::Status Bind(const BindOrder& order);
   // No pod is being bound.
   bool Idle();
+
+  // The watch shows the node with no lock.
+  void NoteUnlocked(const std::string& node) { lines_.NoteUnlocked(node); }
 
   // Removes a lock that still has this value, if the pod that it names will not start there.
   void UnlockIfAbandoned(const std::string& node, const kube::NodeLock& kind, const std::string& value);
@@ -50,6 +54,7 @@ class Binder {
   const KubeCalls& calls_;
   WorkQueue& queue_;
   const std::stop_token stop_;
+  LockLines lines_;
   std::mutex mutex_;
   absl::flat_hash_set<std::string> binding_;  // "namespace/name".
 };

@@ -52,7 +52,10 @@ void Sweeper::NoteNode(simdjson::dom::element object, const Node& node) {
   const kube::NodeLock* kind = dialect != nullptr ? dialect->node_lock() : nullptr;
   if (kind == nullptr) return ForgetNode(node.name);
   std::string value = kubeapi::Text(object["metadata"]["annotations"][kind->annotation()]);
-  if (value.empty()) return ForgetNode(node.name);
+  if (value.empty()) {
+    binder_.NoteUnlocked(node.name);
+    return ForgetNode(node.name);
+  }
   const std::lock_guard lock(mutex_);
   Lock& known = locks_[node.name];
   if (known.value != value) known = {kind, std::move(value), absl::Now() + kPatience};

@@ -54,6 +54,18 @@ def test_lock_of_a_starting_pod_is_respected(live: Live) -> None:
     live.check()
 
 
+def test_only_the_first_in_line_looks_at_the_lock(live: Live) -> None:
+    """Its look is held up, so any other would be a second pod's."""
+    looking = live.tap().delay("^GET /api/v1/nodes/n1")
+    live.add(hami_node("n1", 1), *(pod(f"p{index}", mib=2000) for index in range(9)))
+    live.start()
+    live.wait_until_refused("p8")
+    looking.wait_until_hit()
+    assert looking.hits == 1
+    looking.lift()
+    live.check(pending=["p8"])
+
+
 def test_locks_that_nobody_will_release_are_taken_over(live: Live) -> None:
     locks = {
         "stale": f"{timestamp(301)},default,starting",
