@@ -20,13 +20,14 @@ def test_every_kind_of_fault_once(live: Live, processes: Processes) -> None:
     assert set(report.faults) == set(ALL_FAULTS) and report.binds > 0 and report.evictions > 0
 
 
-def pending(name: str, priority: int, *victims: str, plan: int = 1) -> Json:
+def pending(name: str, priority: int, *victims: str, plan: int = 1, awaited: str = "") -> Json:
     body = pod(name, mib=16000, spec={"priority": priority})
     body["metadata"]["uid"] = name
     hold = {"created": plan, "node": "n1", "victims": [{"uid": victim} for victim in victims]}
+    hold["awaited"] = [awaited] if awaited else victims
     body["status"] = {
         "phase": "Pending",
-        "conditions": [{"type": HOLD, "message": json.dumps(hold)}] * bool(victims),
+        "conditions": [{"type": HOLD, "message": json.dumps(hold)}] * bool(victims or awaited),
     }
     return body
 
@@ -59,6 +60,9 @@ SECOND_ROUND = [pending("p", 100, "b", plan=2), evicted(B, "p")]
         ([pending("p", 100, "b"), evicted(A, "p")], "did not name it"),
         (ONE_ROUND + SECOND_ROUND, "b was evicted in a second round"),
         ([*ONE_ROUND, pending("higher", 200, "a"), *SECOND_ROUND], ""),
+        ([pending("p", 100, "a"), pending("p", 100, "a", "b", plan=2), evicted(A, "p"), evicted(B, "p")], ""),
+        ([pending("lower", 50, "a"), pending("p", 100, awaited="a"), evicted(A, "p")], ""),
+        ([pending("p", 100, awaited="a"), evicted(A, "p")], "did not name it"),
     ],
 )
 def test_checker_judges_a_history(history: list[Json], problem: str) -> None:

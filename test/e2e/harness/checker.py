@@ -37,6 +37,8 @@ class Round:
 
     nodes: set[str] = field(default_factory=set)
     victims: set[str] = field(default_factory=set)  # UIDs.
+    awaited: set[str] = field(default_factory=set)
+    begun: bool = False  # A plan that is dropped at once may name the same victims as the next.
     overtaken: bool = False  # Another job has since been given room on one of its nodes.
 
 
@@ -81,6 +83,7 @@ class Checker:
             plan = self._rounds.setdefault(_job(pod), {}).setdefault(str(hold["created"]), Round())
             plan.nodes.add(hold["node"])
             plan.victims |= {victim["uid"] for victim in hold["victims"]}
+            plan.awaited.update(hold["awaited"])
 
     def _overtake(self, by_job: str, node: str) -> None:
         for job, rounds in self._rounds.items():
@@ -102,10 +105,19 @@ class Checker:
         if now - self._left_at.get(uid, now) > self._slack:
             report(f"for {_name(preemptor)}, which was no longer pending")
         rounds = list(self._rounds.get(_job(preemptor), {}).values())
-        if not any(victim["metadata"]["uid"] in plan.victims for plan in rounds):
+        named = [plan for plan in rounds if victim["metadata"]["uid"] in plan.victims]
+        if not named and not self._inherits(rounds, victim):
             report(f"for {_name(preemptor)}, whose holds did not name it")
-        elif any(plan.victims and plan.victims <= self.evicted and not plan.overtaken for plan in rounds):
+        elif any(plan.begun and plan.victims <= self.evicted and not plan.overtaken for plan in rounds):
             report(f"in a second round for {_name(preemptor)}")
+        if named:
+            named[-1].begun = True
+
+    def _inherits(self, rounds: list[Round], victim: Json) -> bool:
+        """It took over a plan that named the victim, and waits for the victim's job."""
+        job = {uid for uid, pod in self._pods.items() if _job(pod) == _job(victim)}
+        taken = (plan for plans in self._rounds.values() for plan in plans.values() if plan.overtaken)
+        return any(plan.awaited & job for plan in rounds) and any(plan.victims & job for plan in taken)
 
     def left_over(self, nodes: list[Json], pods: list[Json]) -> list[str]:
         """What must not last once the faults and the arrivals have ended."""
