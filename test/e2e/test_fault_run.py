@@ -62,7 +62,7 @@ SECOND_ROUND = [pending("p", 100, "b", plan=2), evicted(B, "p")]
         ([*ONE_ROUND, pending("higher", 200, "a"), *SECOND_ROUND], ""),
         ([pending("p", 100, "a"), pending("p", 100, "a", "b", plan=2), evicted(A, "p"), evicted(B, "p")], ""),
         ([pending("lower", 50, "a"), pending("p", 100, awaited="a"), evicted(A, "p")], ""),
-        ([pending("p", 100, awaited="a"), evicted(A, "p")], "did not name it"),
+        ([pending("p", 100, awaited="b"), evicted(A, "p")], "did not name it"),
     ],
 )
 def test_checker_judges_a_history(history: list[Json], problem: str) -> None:

@@ -114,10 +114,9 @@ class Checker:
             named[-1].begun = True
 
     def _inherits(self, rounds: list[Round], victim: Json) -> bool:
-        """It took over a plan that named the victim, and waits for the victim's job."""
+        """A plan that took another over names that one's victims only as pods that it waits for."""
         job = {uid for uid, pod in self._pods.items() if _job(pod) == _job(victim)}
-        taken = (plan for plans in self._rounds.values() for plan in plans.values() if plan.overtaken)
-        return any(plan.awaited & job for plan in rounds) and any(plan.victims & job for plan in taken)
+        return any(plan.awaited & job for plan in rounds)
 
     def left_over(self, nodes: list[Json], pods: list[Json]) -> list[str]:
         """What must not last once the faults and the arrivals have ended."""
