@@ -186,7 +186,8 @@ def test_server_and_snapshot_give_the_same_answers(processes: Processes) -> None
     for command in (["plan"], ["cards"], ["explain", "serving/speech-0"]):
         remote = ctl(*command, "--server", server.address, "-o", "json")
         local = ctl(*command, "--snapshot", HAMI_FILE, "-o", "json")
-        assert remote.json() and re.sub('"lostTime.*', "", remote.out) == re.sub('"lostTime.*', "", local.out)
+        by_the_clock = '"lostTime.*|running time lost.*'
+        assert remote.json() and re.sub(by_the_clock, "", remote.out) == re.sub(by_the_clock, "", local.out)
     assert server.reservations() == []
 
 

@@ -1,5 +1,6 @@
 """Waits for a condition instead of sleeping."""
 
+import os
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -7,7 +8,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 # Generous, since it costs nothing unless a test fails.
-TIMEOUT = 60.0
+TIMEOUT = float(os.environ.get("CARDROOM_TIMEOUT", 60))
 
 
 def wait_for(
