@@ -1,7 +1,5 @@
 #include "server/engine/memo.h"
 
-#include <malloc.h>
-
 #include <algorithm>
 
 #include "core/planner.h"
@@ -11,7 +9,6 @@ namespace {
 
 constexpr absl::Duration kLifetime = absl::Seconds(10);
 constexpr size_t kEntriesPerSubject = 4;  // One question may take a few searches.
-constexpr int64_t kStepsOfALongSearch = 500'000;
 
 // A pod that is sent is converted anew each time, so its Demand is another object.
 bool SamePod(const PodPtr& a, const PodPtr& b) {
@@ -55,8 +52,6 @@ DecisionPtr Memo::Decide(const Request& request) {
   }
   ++searches_;
   const DecisionPtr decision = std::make_shared<const Decision>(cardroom::Decide(request));
-  // Else each thread that has ever made such a search keeps its tens of megabytes.
-  if (decision->steps > kStepsOfALongSearch) malloc_trim(0);
   Entry entry{request.view->version, request, decision,
               std::min(request.now + kLifetime, decision->retry_at)};
   entry.request.view = nullptr;
