@@ -16,8 +16,7 @@ namespace cardroom::simulate {
 
 enum class Baseline : uint8_t {
   // Evict the lowest priority first, and of that the youngest, until the pod fits. Pods that free nothing
-  // that
-  // is still short are passed over.
+  // that is still short are passed over.
   kLowestFirst,
   // kube-scheduler's: remove all of lower priority, then give back those that still fit, the highest and
   // oldest first.

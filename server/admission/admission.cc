@@ -35,11 +35,12 @@ std::string Step(const std::string& key) {
 
 // The converter reads a demand only from a pod that names no node.
 absl::StatusOr<Pod> ReadUnbound(simdjson::dom::element root, const kube::Converter& converter) {
-  absl::StatusOr<kube::Conversion> conversion = converter.ConvertPod(simdjson::minify(root));
+  const std::string text = simdjson::minify(root);
+  absl::StatusOr<kube::Conversion> conversion = converter.ConvertPod(text);
   if (!conversion.ok()) return conversion.status();
   Pod pod = std::get<Pod>(std::move(conversion->value));
   if (pod.demand) return pod;
-  Json copy = Json::parse(simdjson::minify(root), nullptr, /*allow_exceptions=*/false);
+  Json copy = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (copy.is_object() && copy["spec"].is_object()) copy["spec"].erase("nodeName");
   conversion = converter.ConvertPod(Dump(copy));
   if (!conversion.ok()) return conversion.status();

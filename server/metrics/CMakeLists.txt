@@ -1,4 +1,4 @@
 cardroom_library(cardroom_server_metrics
   PUBLIC cardroom_server_engine prometheus-cpp::core
-  PRIVATE civetweb::civetweb)
+  PRIVATE cardroom_access civetweb::civetweb)
 target_compile_definitions(cardroom_server_metrics PRIVATE CARDROOM_VERSION="${PROJECT_VERSION}")

@@ -8,8 +8,8 @@
 #include <array>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "adapters/access/addresses.h"
 #include "adapters/documents/printable.h"
 #include "server/metrics/gauges.h"
 
@@ -18,12 +18,9 @@ namespace {
 
 // The library would take a list of addresses, and letters after a port.
 bool IsHostAndPort(const std::string& address) {
-  const size_t colon = address.rfind(':');
-  if (colon == std::string::npos || colon == 0) return false;
-  const std::string digits = address.substr(colon + 1);
-  uint32_t port = 0;
-  return address.find_first_of(", +") == std::string::npos &&
-         std::ranges::all_of(digits, absl::ascii_isdigit) && absl::SimpleAtoi(digits, &port) && port <= 65535;
+  return access::SplitAddress(address) && address.rfind(':') > 0 &&
+         address.find_first_of(", +") == std::string::npos &&
+         std::ranges::all_of(address.substr(address.rfind(':') + 1), absl::ascii_isdigit);
 }
 
 void Write(mg_connection* connection, const std::string& text) {
