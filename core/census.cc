@@ -56,9 +56,8 @@ Census::Shape Census::ShapeOf(const Pod& pod) {
   };
   if (pod.demand == nullptr) {
     for (const CardUse& use : pod.gpu.cards) {
-      const bool named = !use.card_id.empty() || use.card_index >= 0;
       add(use.kind, use.memory, use.memory_percent, use.cores,
-          named ? 1 : std::max<int64_t>(pod.gpu.whole_gpus / std::ssize(pod.gpu.cards), 1));
+          use.names_card() ? 1 : std::max<int64_t>(pod.gpu.whole_gpus / std::ssize(pod.gpu.cards), 1));
     }
     if (pod.gpu.cards.empty()) add(ContainerKind::kApp, 0, 100, 0, pod.gpu.whole_gpus);
     return shape;

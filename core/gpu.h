@@ -161,6 +161,7 @@ struct CardUse {
   int32_t memory_percent = 0;  // Applies if `memory` is 0. A placement always gives `memory`.
   int32_t cores = 0;
 
+  bool names_card() const { return !card_id.empty() || card_index >= 0; }
   bool operator==(const CardUse&) const = default;
 };
 

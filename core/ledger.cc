@@ -29,16 +29,6 @@ std::vector<ReservationPtr> Ledger::ReservationsOn(std::string_view node) const 
   return found;
 }
 
-std::vector<Claim> Ledger::DueEvictions() const {
-  std::vector<Claim> due;
-  for (const auto& [uid, claim] : claims_) {
-    if (claim.evicted) continue;
-    const ReservationPtr reservation = Find(claim.reservation);
-    if (reservation == nullptr || !reservation->draft) due.push_back(claim);
-  }
-  return due;
-}
-
 void Ledger::Index(const Reservation& reservation, const Hold& hold) {
   by_pod_[hold.placement.pod->uid] = reservation.id;
   ++by_node_[hold.placement.node][reservation.id];

@@ -25,9 +25,6 @@ class Ledger {
   const std::map<std::string, Claim, std::less<>>& claims() const { return claims_; }  // By victim UID.
   std::vector<ReservationPtr> ReservationsOn(std::string_view node) const;             // Oldest first.
 
-  // The evictions that are still to be made: claims not marked as evicted, except those of drafts.
-  std::vector<Claim> DueEvictions() const;
-
   // Gives it an id.
   ReservationPtr Add(Reservation reservation);
   // Publishes an edited copy. One that is left with no hold ends, and its claims are settled.

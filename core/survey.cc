@@ -194,10 +194,6 @@ std::vector<Verdict> SurveyFit(const Request& request, int member) {
   return JudgeAll<&Surveyor::JudgeFit>(request, member);
 }
 
-Verdict SurveyNode(const Request& request, int member, NodeId node) {
-  return Surveyor(request, member).Judge(node);
-}
-
 std::string DescribeDoubt(const NodeState& node) {
   std::vector<std::string> names;
   for (const Resident& resident : node.residents) {

@@ -63,9 +63,6 @@ std::vector<Verdict> Survey(const Request& request, int member = 0);
 // The same without `score` and `cards`, which is quicker.
 std::vector<Verdict> SurveyFit(const Request& request, int member = 0);
 
-// Survey, for one node.
-Verdict SurveyNode(const Request& request, int member, NodeId node);
-
 // A verdict in words. Equal for nodes with the same trouble: it holds no node's name and no amounts.
 // It does name a pod whose cards are unknown, where that pod may be what is in the way.
 std::string Describe(Cause cause, const NodeState& node);

@@ -99,7 +99,7 @@ void ChargeAtLeast(const ContainerRequest& asked, std::vector<CardUse>& cards) {
       use.memory = std::max(use.memory, asked.memory);
     }
     named.emplace(use.card_id, use.card_index);
-    anywhere = anywhere || (use.card_id.empty() && use.card_index < 0);
+    anywhere = anywhere || !use.names_card();
   }
   if (std::ssize(named) < asked.cards && !anywhere) cards.push_back(OnUnknownCard(asked));
 }

@@ -3,17 +3,14 @@
 #include <csv.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cmath>
-#include <cstdio>
-#include <cstring>
-#include <memory>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "adapters/documents/input.h"
 #include "adapters/documents/printable.h"
 
 namespace cardroom::simulate {
@@ -24,43 +21,17 @@ using Row = Sheet::Row;
 constexpr size_t kMaxBytes = size_t{256} << 20;
 constexpr size_t kLinesBeforeHeader = 20;
 
-absl::StatusOr<std::string> ReadFile(const std::string& path) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rb"), std::fclose);
+// As UTF-8 with plain line ends and spaces, and without byte order marks.
+absl::StatusOr<std::string> ReadText(const std::string& path) {
+  absl::StatusOr<documents::Input> input = documents::Input::Open(path);
+  if (!input.ok()) return absl::InvalidArgumentError(input.status().message());
   std::string text;
-  char block[1 << 16];
-  while (file != nullptr && text.size() <= kMaxBytes) {
-    const size_t count = std::fread(block, 1, sizeof block, file.get());
-    if (count == 0) break;
-    text.append(block, count);
+  for (std::string_view part = input->Peek(); !part.empty(); part = input->Peek()) {
+    if (text.size() + part.size() > kMaxBytes) return absl::InvalidArgumentError("it is larger than 256 MiB");
+    text += part;
+    input->Skip(part.size());
   }
-  if (file == nullptr || std::ferror(file.get()) != 0)
-    return absl::InvalidArgumentError(std::strerror(errno));
-  if (text.size() > kMaxBytes) return absl::InvalidArgumentError("it is larger than 256 MiB");
-  return text;
-}
-
-// Names are only compared, so UTF-16 is taken unit by unit.
-std::string FromUtf16(std::string_view bytes, bool big_endian) {
-  std::string text;
-  for (size_t i = 0; i + 1 < bytes.size(); i += 2) {
-    const unsigned unit = static_cast<unsigned char>(bytes[i + !big_endian]) << 8U |
-                          static_cast<unsigned char>(bytes[i + big_endian]);
-    if (unit >= 0x800) {
-      text += static_cast<char>(0xE0 | unit >> 12);
-      text += static_cast<char>(0x80 | (unit >> 6 & 0x3F));
-    } else if (unit >= 0x80) {
-      text += static_cast<char>(0xC0 | unit >> 6);
-    }
-    text += static_cast<char>(unit < 0x80 ? unit : 0x80 | (unit & 0x3F));
-  }
-  return text;
-}
-
-// To UTF-8 with plain line ends and spaces, and without byte order marks.
-std::string Normalised(std::string text) {
-  const bool big_endian = text.starts_with("\xFE\xFF") || (text.size() > 1 && text[0] == 0 && text[1] != 0);
-  if (big_endian || text.starts_with("\xFF\xFE") || (text.size() > 1 && text[0] != 0 && text[1] == 0))
-    text = FromUtf16(text, big_endian);
+  if (!input->status().ok()) return absl::InvalidArgumentError(input->status().message());
   if (text.ends_with('\x1A')) text.pop_back();
   return absl::StrReplaceAll(text, {{"\xEF\xBB\xBF", ""}, {"\r\n", "\n"}, {"\r", "\n"}, {"\xC2\xA0", " "}});
 }
@@ -148,9 +119,9 @@ absl::StatusOr<Sheet> Sheet::Read(const std::string& path, const std::vector<std
   const auto refuse = [&](const auto&... parts) {
     return absl::InvalidArgumentError(absl::StrCat(sheet.name_, parts...));
   };
-  absl::StatusOr<std::string> bytes = ReadFile(path);
-  if (!bytes.ok()) return refuse(": ", bytes.status().message());
-  const std::string text = Normalised(*std::move(bytes));
+  const absl::StatusOr<std::string> read = ReadText(path);
+  if (!read.ok()) return refuse(": ", read.status().message());
+  const std::string& text = *read;
   if (text.find('\0') != std::string::npos) return refuse(": it is not text; unpack it, or save it as CSV");
   const Header header = FindHeader(text, required);
   if (!header.missing.empty()) {

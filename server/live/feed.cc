@@ -25,8 +25,7 @@ void KeepAllocation(const Store& store, Pod& pod) {
   const PodPtr before = store.FindPodByUid(pod.uid);
   if (!before || before->gpu == pod.gpu || before->gpu.cards.empty()) return;
   const std::vector<CardUse>& cards = before->gpu.cards;
-  const auto named = [](const CardUse& use) { return !use.card_id.empty() || use.card_index >= 0; };
-  if (!std::ranges::all_of(cards, named)) return;  // Its record may have been mended.
+  if (!std::ranges::all_of(cards, &CardUse::names_card)) return;  // Its record may have been mended.
   std::vector<CardUse> kept = cards;
   std::erase_if(kept, [&](const CardUse& use) {
     return use.kind == ContainerKind::kInit &&

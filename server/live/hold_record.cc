@@ -118,17 +118,17 @@ void Restore(Books& books, Part plan) {
 
 std::vector<std::string> WriteHoldRecords(const Reservation& reservation) {
   const size_t members = reservation.holds.size();
-  const int64_t created = absl::ToUnixMillis(reservation.created);
+
   std::vector<std::string> records;
   for (size_t i = 0; i < members; ++i) {
     const Placement& placement = reservation.holds[i].placement;
     Json record = {{"version", kRecordVersion},
-                   {"plan", absl::StrCat(created, "-", reservation.id)},
+                   {"plan", StoredPlanId(reservation)},
                    {"uid", placement.pod->uid},
                    {"gang", reservation.gang},
                    {"members", members},
                    {"evicts", !reservation.victims.empty()},
-                   {"created", created},
+                   {"created", absl::ToUnixMillis(reservation.created)},
                    {"expires", absl::ToUnixMillis(reservation.expires)},
                    {"node", placement.node},
                    {"cards", WriteCards(placement.cards)},

@@ -17,11 +17,11 @@ std::string WriteVictimRecord(const Reservation& reservation, const Claim& claim
   auto next = std::ranges::find(own + 1, all.end(), victim.group, &Victim::group);
   if (next == all.end()) next = std::ranges::find(all, victim.group, &Victim::group);
   if (next == own) return "";
-  const int64_t created = absl::ToUnixMillis(reservation.created);
+
   return Dump({{"version", kRecordVersion},
                {"uid", victim.pod->uid},
-               {"plan", absl::StrCat(created, "-", reservation.id)},
-               {"created", created},
+               {"plan", StoredPlanId(reservation)},
+               {"created", absl::ToUnixMillis(reservation.created)},
                {"group", victim.group},
                {"next", next->pod->uid},
                {"priority", victim.priority},
@@ -72,6 +72,12 @@ std::map<std::string, std::string> WriteApprovalRecords(const Books& books) {
     records[uid] = Dump({{"version", kRecordVersion}, {"uid", uid}, {"plans", of_pod}});
   }
   return records;
+}
+
+bool Approves(const std::string& text, const std::string& uid, const std::string& plan_id) {
+  const absl::StatusOr<Json> record = ParseRecord(text, uid);
+  const Json::json_pointer verdict = Json::json_pointer("/plans") / plan_id / "approved";
+  return record.ok() && record->contains(verdict) && record->at(verdict) == true;
 }
 
 void RestoreApprovals(const std::string& text, const PodPtr& pod, Books& books) {

@@ -5,6 +5,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "core/reservation.h"
 
 namespace cardroom::server {
 
@@ -15,6 +17,11 @@ inline constexpr int kRecordVersion = 1;
 
 inline std::string Dump(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+// Tells the records of one plan from those of every other, across restarts.
+inline std::string StoredPlanId(const Reservation& reservation) {
+  return absl::StrCat(absl::ToUnixMillis(reservation.created), "-", reservation.id);
 }
 
 // For Json::parse: leaves out what is nested more deeply than anything that we read.

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "adapters/kubeapi/json.h"
 #include "server/live/evictor.h"
@@ -94,10 +93,11 @@ bool Sweeper::Doomed(const std::string& uid) const {
 }
 
 bool Sweeper::Stored(const std::string& plan_id) const {
-  const std::string approved = absl::StrCat("\"", plan_id, R"(":{"approved":true)");
   const std::lock_guard lock(mutex_);
-  return std::ranges::any_of(
-      pods_, [&](const auto& entry) { return absl::StrContains(entry.second.approval, approved); });
+  return std::ranges::any_of(pods_, [&](const auto& entry) {
+    const Marks& marks = entry.second;
+    return !marks.approval.empty() && Approves(marks.approval, marks.identity.uid, plan_id);
+  });
 }
 
 void Sweeper::Sweep(bool may_evict) {

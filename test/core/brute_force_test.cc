@@ -174,7 +174,7 @@ class Churn {
   }
 
   void Evict() {
-    for (const Claim& claim : cluster_.ledger().DueEvictions()) {
+    for (const Claim& claim : DueEvictions(cluster_)) {
       if (!dice_.Percent(70) || !cluster_.MarkEvicted(claim.victim.pod->uid)) continue;
       Pod& pod = *std::ranges::find(world_.pods, claim.victim.pod->uid, &Pod::uid);
       EXPECT_LT(pod.priority, claim.preemptor->priority);

@@ -28,7 +28,7 @@ class HoldsTest : public Scene {
   std::vector<std::string> Due() {
     cluster_.Publish(now_);
     std::vector<std::string> names;
-    for (const Claim& claim : cluster_.ledger().DueEvictions())
+    for (const Claim& claim : DueEvictions(cluster_))
       names.push_back(claim.victim.pod->name + " for " + claim.preemptor->name);
     return names;
   }

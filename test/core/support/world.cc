@@ -181,4 +181,13 @@ std::string Summary(const Decision& decision) {
   return text;
 }
 
+std::vector<Claim> DueEvictions(const Cluster& cluster) {
+  std::vector<Claim> due;
+  for (const auto& [uid, claim] : cluster.ledger().claims()) {
+    const ReservationPtr reservation = cluster.ledger().Find(claim.reservation);
+    if (!claim.evicted && (reservation == nullptr || !reservation->draft)) due.push_back(claim);
+  }
+  return due;
+}
+
 }  // namespace cardroom::testing

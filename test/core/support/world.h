@@ -70,4 +70,7 @@ Pod Bound(const Placement& placement);
 // Such as "PREEMPT n1:g0 victims a b", or "PLACE n1:g0 n2:g1,g2" for a gang.
 std::string Summary(const Decision& decision);
 
+// The evictions that are still to be made.
+std::vector<Claim> DueEvictions(const Cluster& cluster);
+
 }  // namespace cardroom::testing
