@@ -74,14 +74,16 @@ Decision AsDecision(const Reservation& reservation) {
   return decision;
 }
 
-void PlanBacklog(Cluster& cluster, absl::Time now, absl::FunctionRef<bool(const BacklogEntry&)> visit) {
+void PlanBacklog(Cluster& cluster, absl::Time now, absl::FunctionRef<bool(const BacklogEntry&)> visit,
+                 absl::FunctionRef<void(Request&)> restrict) {
   cluster.Publish(now);
   absl::flat_hash_set<std::string> answered;
   for (const auto& [priority, pod] : QueueOf(cluster.store())) {
     // A gang's plan may do without the member that asked. That one is then above the minimum, and asks again.
     while (!answered.contains(pod->uid)) {
       const ReservationPtr held = cluster.ledger().FindByPod(pod->uid);
-      const Request request = held ? Request{.gang = held->gang} : cluster.RequestFor(pod, now);
+      Request request = held ? Request{.gang = held->gang} : cluster.RequestFor(pod, now);
+      restrict(request);
       auto decision = std::make_shared<Decision>(held ? AsDecision(*held) : Decide(request));
       if (!held && decision->has_plan()) {
         const absl::Status status = cluster.Commit(request, *decision, now).status();

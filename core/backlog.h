@@ -21,7 +21,10 @@ struct BacklogEntry {
 // has a reservation already reports that. Gated and terminating pods are left out.
 //
 // It changes `cluster`, so pass a copy of one that is in use. `visit` returns false to stop.
-void PlanBacklog(Cluster& cluster, absl::Time now, absl::FunctionRef<bool(const BacklogEntry&)> visit);
+// `restrict` may tighten each request before it is decided.
+void PlanBacklog(
+    Cluster& cluster, absl::Time now, absl::FunctionRef<bool(const BacklogEntry&)> visit,
+    absl::FunctionRef<void(Request&)> restrict = [](Request&) {});
 
 // A reservation as the decision that it stands for now: kPlace once it is ready, kPreempt before that if
 // it names victims, else kWait.

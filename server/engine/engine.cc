@@ -23,16 +23,6 @@ Pod Bound(const Placement& placement, absl::Time now) {
   return pod;
 }
 
-DecisionPtr UnderMode(PreemptionMode mode, const DecisionPtr& decision) {
-  if (mode != PreemptionMode::kOnApproval || decision->outcome != Outcome::kPreempt ||
-      decision->needs_approval)
-    return decision;
-  auto marked = std::make_shared<Decision>(*decision);
-  marked->needs_approval = true;
-  marked->reason += "; needs approval";
-  return marked;
-}
-
 }  // namespace
 
 Engine::Engine(Options options, kube::Converter converter)
@@ -173,18 +163,10 @@ ExplainedPod Engine::Explain(const PodPtr& pod) {
 
 void Engine::PlanBacklog(absl::FunctionRef<bool(const BacklogEntry&, int32_t priority)> visit) {
   Cluster copy = state_.Lock()->cluster;
-  const PreemptionMode mode = options_.config.mode;
-  if (mode == PreemptionMode::kNever) {
-    copy.Apply(PreemptionPolicy{.name = "preemption.mode, in the config,", .rules = {.mode = mode}});
-  }
-  // A policy with the mode OnApproval would also honour every pod's own mark.
-  DecisionPtr planned;
-  DecisionPtr shown;
-  cardroom::PlanBacklog(copy, state_.Now(), [&](BacklogEntry entry) {
-    if (std::exchange(planned, entry.decision) != entry.decision) shown = UnderMode(mode, entry.decision);
-    entry.decision = shown;
-    return visit(entry, copy.store().PriorityOf(*entry.pod));
-  });
+  cardroom::PlanBacklog(
+      copy, state_.Now(),
+      [&](const BacklogEntry& entry) { return visit(entry, copy.store().PriorityOf(*entry.pod)); },
+      [&](Request& request) { ApplyMode(options_.config.mode, request); });
 }
 
 std::vector<PodPtr> Engine::Release(const PodSource& pod, ReservationId id, const std::string& reason) {
