@@ -146,6 +146,14 @@ absl::StatusOr<Conversion> Converter::ConvertNode(std::string_view text) const {
   return ConvertOne("Node", text);
 }
 
+Converter Converter::ForRequests() const {
+  auto state = std::make_shared<State>(*state_);
+  state->context.demand_of_bound_pods = true;
+  Converter converter = *this;
+  converter.state_ = std::move(state);
+  return converter;
+}
+
 std::vector<Kind> Converter::kinds() const {
   std::vector<Kind> kinds;
   for (const KindReader& reader : state_->readers) kinds.push_back(reader.kind);

@@ -64,6 +64,10 @@ class Converter {
   absl::StatusOr<Conversion> ConvertPod(std::string_view text) const;
   absl::StatusOr<Conversion> ConvertNode(std::string_view text) const;
 
+  // A converter that gives every pod its `demand`, even one that names a node. Its pods are for judging a
+  // request, and do not belong in a cluster.
+  Converter ForRequests() const;
+
   // What Convert does not ignore.
   std::vector<Kind> kinds() const;
 

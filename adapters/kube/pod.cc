@@ -132,7 +132,7 @@ Pod ReadPod(const Field& object, const Context& context) {
   const auto problem = object.reader().FirstWarningOf([&] {
     view.emplace(object);
     ReadEssentials(*view, context, pod);
-    if (pod.node.empty()) demand = ReadDemand(*view, pod, context);
+    if (pod.node.empty() || context.demand_of_bound_pods) demand = ReadDemand(*view, pod, context);
   });
   pod.unreadable = problem.has_value();
   ReadAge(*view, pod);

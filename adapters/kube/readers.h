@@ -22,6 +22,7 @@ struct Context {
 
   Options options;
   std::vector<std::shared_ptr<const Dialect>> dialects;
+  bool demand_of_bound_pods = false;
 };
 
 struct KindReader {

@@ -14,15 +14,15 @@ namespace {
 
 using Json = nlohmann::json;
 
-std::string Dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
-
 // A JSON Patch of `add` operations, each of which sets a member or appends to an array.
 class Patch {
  public:
   void Add(const std::string& path, Json value) {
     operations_.push_back({{"op", "add"}, {"path", path}, {"value", std::move(value)}});
   }
-  std::string Text() const { return operations_.empty() ? "" : Dump(operations_); }
+  std::string Text() const {
+    return operations_.empty() ? "" : operations_.dump(-1, ' ', false, Json::error_handler_t::replace);
+  }
 
  private:
   Json operations_ = Json::array();
@@ -31,22 +31,6 @@ class Patch {
 // As a step of a JSON Pointer (RFC 6901).
 std::string Step(const std::string& key) {
   return "/" + absl::StrReplaceAll(key, {{"~", "~0"}, {"/", "~1"}});
-}
-
-// The converter reads a demand only from a pod that names no node.
-absl::StatusOr<Pod> ReadUnbound(simdjson::dom::element root, const kube::Converter& converter) {
-  const std::string text = simdjson::minify(root);
-  absl::StatusOr<kube::Conversion> conversion = converter.ConvertPod(text);
-  if (!conversion.ok()) return conversion.status();
-  Pod pod = std::get<Pod>(std::move(conversion->value));
-  if (pod.demand) return pod;
-  Json copy = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (copy.is_object() && copy["spec"].is_object()) copy["spec"].erase("nodeName");
-  conversion = converter.ConvertPod(Dump(copy));
-  if (!conversion.ok()) return conversion.status();
-  pod.demand = std::get<Pod>(conversion->value).demand;
-  if (!pod.demand) return absl::InvalidArgumentError("spec.nodeName: cannot be read");
-  return pod;
 }
 
 bool Accepts(const Demand& demand, DialectId dialect) {
@@ -120,14 +104,15 @@ absl::StatusOr<Admission> AdmitPod(std::string_view pod_text, const Config& conf
                                    const kube::Converter& converter, const View* view) {
   const absl::StatusOr<documents::Document> document = documents::Document::Parse(pod_text);
   if (!document.ok()) return document.status();
-  const absl::StatusOr<Pod> pod = ReadUnbound(document->root(), converter);
-  if (!pod.ok()) return pod.status();
-  const Demand& demand = *pod->demand;
+  const absl::StatusOr<kube::Conversion> conversion = converter.ForRequests().ConvertPod(pod_text);
+  if (!conversion.ok()) return conversion.status();
+  const Pod& pod = std::get<Pod>(conversion->value);
+  const Demand& demand = *pod.demand;
   const AdmissionOptions& options = config.admission;
   const bool unassigned = demand.scheduler_name.empty() || demand.scheduler_name == "default-scheduler";
   // A mirror pod runs already: refusing it would only hide it.
   if (!demand.WantsGpu() || (!unassigned && demand.scheduler_name != options.scheduler_name) ||
-      (pod->kind == PodKind::kMirror && !pod->node.empty())) {
+      (pod.kind == PodKind::kMirror && !pod.node.empty())) {
     return Admission{};
   }
 
@@ -139,8 +124,8 @@ absl::StatusOr<Admission> AdmitPod(std::string_view pod_text, const Config& conf
     if (ours || !unassigned) admission.warnings.push_back("Cardroom cannot place it: " + demand.unsupported);
     if (!ours) return admission;
   }
-  admission.refusal = Refusal(*pod, fields, config, view);
-  if (!admission.refusal.empty() || !pod->node.empty()) return admission;
+  admission.refusal = Refusal(pod, fields, config, view);
+  if (!admission.refusal.empty() || !pod.node.empty()) return admission;
 
   Patch patch;
   if (!options.scheduler_name.empty() && demand.scheduler_name != options.scheduler_name) {

@@ -1,6 +1,5 @@
 // What the cluster's pods ask for, and which of them are schedulers.
-#include <nlohmann/json.hpp>
-
+#include "adapters/documents/snapshot.h"
 #include "adapters/kubeapi/json.h"
 #include "clients/ctl/doctor/checks.h"
 #include "server/engine/status.h"
@@ -39,18 +38,6 @@ bool NamesExtendedResource(element pod) {
   return false;
 }
 
-// A bound pod is judged as its replacement would be. Null if it cannot be read.
-std::shared_ptr<const Demand> DemandOf(element pod, const kube::Converter& converter) {
-  nlohmann::json pending = nlohmann::json::parse(simdjson::minify(pod), nullptr, /*allow_exceptions=*/false);
-  if (!pending.is_object() || !pending["spec"].is_object() || !pending["metadata"].is_object())
-    return nullptr;
-  pending["spec"].erase("nodeName");
-  pending["metadata"].erase("managedFields");
-  pending.erase("status");
-  const absl::StatusOr<kube::Conversion> converted = converter.ConvertPod(pending.dump());
-  return converted.ok() ? std::get<Pod>(converted->value).demand : nullptr;
-}
-
 std::vector<std::string> Lines(const std::map<std::string, std::string>& reasons) {
   std::vector<std::string> lines;
   lines.reserve(reasons.size());
@@ -65,12 +52,14 @@ absl::StatusOr<PodSurvey> SurveyPods(kubeapi::Client& api, const kube::Converter
                              .plural = "pods",
                              .kind = "Pod",
                              .field_selector = "status.phase!=Succeeded,status.phase!=Failed"};
+  const kube::Converter judge =
+      converter.ForRequests();  // A bound pod is judged as its replacement would be.
   PodSurvey survey;
   CARDROOM_RETURN_IF_ERROR(ForEach(api, pods, [&](element pod) {
     const std::string key = Text(pod["metadata"]["namespace"]) + "/" + Text(pod["metadata"]["name"]);
     NoteScheduler(pod, key, survey);
-    const auto demand = NamesExtendedResource(pod) ? DemandOf(pod, converter) : nullptr;
-    if (!demand) return;
+    if (!NamesExtendedResource(pod)) return;
+    const auto demand = std::get<Pod>(judge.Convert({.root = pod, .kind = "Pod"}).value).demand;
     if (!demand->unsupported.empty()) {
       survey.unsupported[key] = demand->unsupported;
     } else if (!demand->invalid.empty()) {
