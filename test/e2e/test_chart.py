@@ -119,7 +119,7 @@ def test_changed_config_passes_the_servers_check_and_reaches_the_scheduler(tmp_p
     assert "example.com/memory" in webhook["matchConditions"][0]["expression"]
 
 
-def test_rights_are_those_that_the_live_tests_run_under(default: dict[str, Json], tmp_path: Path) -> None:
+def test_rights_are_those_of_the_example(default: dict[str, Json], tmp_path: Path) -> None:
     """But for the way to evict that the config does not use."""
     bodies = yaml.safe_load_all((ROOT / "examples" / "kube-scheduler" / "rbac.yaml").read_text())
     example = rights(*(body for body in bodies if body["kind"] in ("ClusterRole", "Role")))

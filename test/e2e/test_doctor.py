@@ -147,16 +147,26 @@ def test_pods_cards_and_backlog(cluster: ControlPlane, tmp_path: Path) -> None:
     assert max(map(len, shown.splitlines())) <= 100
 
 
+def test_example_grants_every_right(cluster: ControlPlane) -> None:
+    def found() -> list[tuple[str, str, list[str]]]:
+        return troubles(cluster.kubeconfig, "--service-account", "kube-system/cardroom")
+
+    cluster.add(hami_node("n1"))
+    assert ("rights", "PROBLEM") in [trouble[:2] for trouble in found()]
+    cluster.add(*yaml.safe_load_all((ROOT / "examples/kube-scheduler/rbac.yaml").read_text()))
+    wait_for("every right", lambda: found() == [], describe=found)
+
+
 def test_rights_of_an_account_and_of_the_caller(live: Live, tmp_path: Path) -> None:
     def of_account(*flags: str | Path) -> list[tuple[str, str, list[str]]]:
-        return troubles(live.cluster.kubeconfig, "--service-account", "kube-system/cardroom", *flags)
+        return troubles(live.cluster.kubeconfig, "--service-account", "kube-system/cardroom-server", *flags)
 
     live.add(hami_node("n1"))
     wait_for("every right", lambda: of_account() == [], describe=of_account)
     lease = "get, update leases.coordination.k8s.io other in kube-system"
     assert of_account("--lease", "other") == [("rights", "WARNING", [lease])]
 
-    live.revoke_writes()
+    live.rights.revoke_writes()
     ((_, severity, missing),) = of_account()
     assert severity == "PROBLEM" and {"delete pods", "create pods/binding", "patch nodes"} <= set(missing)
     (tmp_path / "config").write_text("preemption: {hardBudgets: true}")

@@ -142,7 +142,7 @@ def test_nobody_goes_in_vain_beside_a_victim_that_cannot_be_evicted(live: Live, 
         "operations": ["DELETE", "CREATE"],
         "resources": ["pods", "pods/eviction"],
     }
-    by_others = "!request.userInfo.username.endsWith(':cardroom') || request.name != 'stuck'"
+    by_others = "!request.userInfo.username.endsWith(':cardroom-server') || request.name != 'stuck'"
     spec = {"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": by_others}]}
     live.add({**about, "kind": "ValidatingAdmissionPolicy", "spec": spec})
     live.add(
@@ -240,7 +240,7 @@ def test_delete_during_an_outage_is_not_lost(live: Live, proxy: Proxy, outage: s
 
 def test_dry_run_and_cardroomctl_report_the_plan_and_write_nothing(live: Live) -> None:
     tap = live.tap()
-    live.revoke_writes()
+    live.rights.revoke_writes()
     live.cluster.install_crds(POLICY_CRD)
     live.add(*two_cards(), hami_node("n2", 1, card_mib=8000), policy(), urgent(), pod("fits", mib=4000))
     live.start_server("--dry-run")

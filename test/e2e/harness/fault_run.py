@@ -101,8 +101,7 @@ class FaultRun:
         self._api_server = live.cluster.start_api_server(processes, self._port)
         self._wait_for_api_server()
         self._replicas = Replicas(live, processes, CONFIG, self._port)
-        kubeconfig = live.cluster.write_kubeconfig(cluster={"server": f"https://127.0.0.1:{self._port}"})
-        live.start_scheduler(clientConnection={"kubeconfig": str(kubeconfig), "qps": 1000, "burst": 1000})
+        live.start_scheduler(url=f"https://127.0.0.1:{self._port}")
 
     def run(self, seconds: float, faults: Sequence[str] = ALL_FAULTS) -> Report:
         """It lasts until each fault has struck, if that takes longer."""

@@ -36,10 +36,16 @@ def helm(folder: Path, *arguments: str | Path, values: Json = {}, kubeconfig: Pa
     return Ran(done.returncode, done.stdout, done.stderr)
 
 
-def render(folder: Path, values: Json = {}) -> dict[str, Json]:
-    """The objects of the release `cardroom` in the namespace `gpu`, by "Kind/name"."""
+def render(folder: Path, values: Json = {}, namespace: str = "gpu") -> dict[str, Json]:
+    """The objects of the release `cardroom`, by "Kind/name"."""
     ran = helm(
-        folder, "template", "cardroom", CHART, "--namespace=gpu", "--kube-version=1.34.0", values=values
+        folder,
+        "template",
+        "cardroom",
+        CHART,
+        f"--namespace={namespace}",
+        "--kube-version=1.34.0",
+        values=values,
     )
     assert ran.code == 0, ran.err
     bodies = [body for body in yaml.load_all(ran.out, yaml.CSafeLoader) if body]

@@ -1,4 +1,4 @@
-"""The server, the shim and a stock kube-scheduler, set up from the files in examples/kube-scheduler."""
+"""The server, the shim and a stock kube-scheduler, with the rights and the config that the chart renders."""
 
 import contextlib
 import json
@@ -6,23 +6,19 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-import yaml
-
 from . import objects
-from .api import NODES, PODS, Json, Kind, ignoring
+from .api import NODES, PODS, Json, ignoring
 from .api_tap import ApiTap
 from .control_plane import ControlPlane
 from .hami_plugin import over_committed
 from .kubelet import Kubelet
-from .processes import ROOT, Processes
+from .processes import Processes
 from .programs import Ran, Server, Shim, ctl
+from .rights import Rights
 from .scheduler import start_scheduler
 from .waiting import wait_for
 
-EXAMPLES = ROOT / "examples" / "kube-scheduler"
 HOLD = "cardroom.io/Hold"
-_ACCOUNT = ("cardroom", "kube-system")
-_BINDINGS = Kind("rbac.authorization.k8s.io/v1", "clusterrolebindings", namespaced=False)
 
 
 def resident(
@@ -67,7 +63,7 @@ def refusal_of(pod: Json) -> str:
 class Live:
     """Add what runs already, then `start`, then add pending pods. End a test with `check`.
 
-    The server has only the rights of the example's service account. Pods are known by their name alone.
+    Pods are known by their name alone.
     """
 
     def __init__(self, processes: Processes, cluster: ControlPlane, kubelet: Kubelet) -> None:
@@ -75,15 +71,11 @@ class Live:
         self.api = cluster.api
         self.kubelet = kubelet
         self._processes = processes
-        self._example: Json = yaml.safe_load((EXAMPLES / "config.yaml").read_text())
         self._tap: ApiTap | None = None
         self._added: dict[str, Json] = {}  # By UID: the pods that only an eviction removes.
         self._namespaces: dict[str, str] = {}
-        for body in yaml.load_all((EXAMPLES / "rbac.yaml").read_text(), yaml.CSafeLoader):
-            self.api.create(body)
-        self.token = cluster.service_account_token(*_ACCOUNT)
-        self._wait_for_right("list", True)
-        self._wait_for_right("delete", True)
+        self.rights = Rights(cluster)
+        self.token = self.rights.server_token
 
     def close(self) -> None:
         if self._tap:
@@ -94,18 +86,16 @@ class Live:
         self._tap = self._tap or ApiTap(self.cluster, self.token)
         return self._tap
 
-    def revoke_writes(self) -> None:
-        self.api.delete(_BINDINGS, "cardroom-write")
-        self._wait_for_right("delete", False)
-
     def start(self, *given: Json, config: Json = {}, scheduler: Json = {}) -> None:
-        """`scheduler` overrides fields of the example's config."""
+        """`scheduler` overrides fields of the chart's config."""
         self.add(*given)
         self.start_server(config=config)
         self.start_scheduler(**scheduler)
 
     def start_server(self, *flags: str, config: Json = {}, url: str = "", ready: bool = True) -> None:
         """And the shim. `url` replaces the API server's."""
+        if config.get("preemption", {}).get("hardBudgets"):
+            self.rights.use_hard_budgets()
         url = url or (self._tap.url if self._tap else self.cluster.url)
         self.kubeconfig = self.cluster.write_kubeconfig({"token": self.token}, {"server": url})
         path = self._processes.folder / "cardroom.json"
@@ -115,8 +105,16 @@ class Live:
         if ready:
             self.shim.wait_until_ready()
 
-    def start_scheduler(self, extender: Json = {}, **overrides: object) -> None:
-        fields: Json = {**self._example, "leaderElection": {"leaderElect": False}, "podMaxBackoffSeconds": 1}
+    def start_scheduler(self, extender: Json = {}, url: str = "", **overrides: object) -> None:
+        """`url` replaces the API server's."""
+        user = {"token": self.rights.scheduler_token}
+        kubeconfig = self.cluster.write_kubeconfig(user, {"server": url or self.cluster.url})
+        fields: Json = {
+            **self.rights.scheduler_config,
+            "clientConnection": {"kubeconfig": str(kubeconfig), "qps": 1000, "burst": 1000},
+            "leaderElection": {"leaderElect": False},
+            "podMaxBackoffSeconds": 1,
+        }
         entry = {**fields.pop("extenders")[0], "urlPrefix": f"{self.shim.url}/extender", **extender}
         self.scheduler = start_scheduler(self._processes, self.cluster, [entry], **(fields | overrides))
 
@@ -126,18 +124,12 @@ class Live:
         self.server.process.start()
         self.shim.wait_until_ready()
 
-    def reset(self) -> None:
-        """Stops the three programs and removes all pods and nodes, for another `start`."""
-        for process in (self.scheduler, self.shim.process, self.server.process):
-            process.kill()
-        for kind in (PODS, NODES):
-            self.api.call("DELETE", kind.path("default"), {"gracePeriodSeconds": 0})
-        self._added.clear()
-
     def add(self, *bodies: Json) -> None:
         for body in bodies:
             if body["kind"] == "Pod":
-                body["spec"].setdefault("schedulerName", self._example["profiles"][0]["schedulerName"])
+                body["spec"].setdefault(
+                    "schedulerName", self.rights.scheduler_config["profiles"][0]["schedulerName"]
+                )
             metadata = self.cluster.add(body)[0]["metadata"]
             if body["kind"] == "Pod":
                 self._added[metadata["uid"]] = metadata
@@ -237,17 +229,6 @@ class Live:
             ]
         locked = (node for node in self.api.list(NODES) if objects.HAMI_LOCK in objects.annotations_of(node))
         return found + [f"{node['metadata']['name']} is locked" for node in locked]
-
-    def _wait_for_right(self, verb: str, allowed: bool) -> None:
-        spec = {
-            "user": f"system:serviceaccount:{_ACCOUNT[1]}:{_ACCOUNT[0]}",
-            "resourceAttributes": {"verb": verb, "resource": "pods"},
-        }
-        path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
-        wait_for(
-            f"the right to {verb} pods to be {allowed}",
-            lambda: bool(self.api.call("POST", path, {"spec": spec})["status"]["allowed"] == allowed),
-        )
 
 
 @contextlib.contextmanager

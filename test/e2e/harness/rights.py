@@ -1,0 +1,60 @@
+"""The chart's accounts, rights and scheduler config, for programs that run outside its pods."""
+
+import functools
+from pathlib import Path
+
+import yaml
+
+from .api import Json, Kind
+from .control_plane import ControlPlane
+from .helm import render
+from .waiting import wait_for
+
+NAMESPACE = "kube-system"
+SERVER = "cardroom-server"
+SCHEDULER = "cardroom-scheduler"
+
+
+@functools.cache
+def _rendered(folder: Path, hard_budgets: bool) -> dict[str, Json]:
+    return render(folder, {"config": {"preemption": {"hardBudgets": hard_budgets}}}, NAMESPACE)
+
+
+class Rights:
+    """Creates those of a release with no values."""
+
+    def __init__(self, cluster: ControlPlane) -> None:
+        self._cluster = cluster
+        found = _rendered(cluster.folder, False)
+        for body in found.values():
+            if body["kind"] == "ServiceAccount" or body["apiVersion"].startswith("rbac."):
+                cluster.api.create(body)
+        self._write = found["ClusterRoleBinding/cardroom-write"]
+        (text,) = found[f"ConfigMap/{SCHEDULER}"]["data"].values()
+        self.scheduler_config: Json = yaml.safe_load(text)
+        self.server_token = cluster.service_account_token(SERVER, NAMESPACE)
+        self.scheduler_token = cluster.service_account_token(SCHEDULER, NAMESPACE)
+        self._wait(SCHEDULER, "list", "persistentvolumes", True)
+        self._wait(SERVER, "list", "pods", True)
+        self._wait(SERVER, "delete", "pods", True)
+
+    def use_hard_budgets(self) -> None:
+        """As an upgrade to that value does: the server may evict pods, and no longer delete them."""
+        role = _rendered(self._cluster.folder, True)["ClusterRole/cardroom-write"]
+        self._cluster.api.patch(Kind.of(role), role["metadata"]["name"], {"rules": role["rules"]})
+        self._wait(SERVER, "delete", "pods", False)
+
+    def revoke_writes(self) -> None:
+        self._cluster.api.delete(Kind.of(self._write), self._write["metadata"]["name"])
+        self._wait(SERVER, "patch", "pods", False)
+
+    def _wait(self, account: str, verb: str, resource: str, allowed: bool) -> None:
+        spec = {
+            "user": f"system:serviceaccount:{NAMESPACE}:{account}",
+            "resourceAttributes": {"verb": verb, "resource": resource},
+        }
+        api, path = self._cluster.api, "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+        wait_for(
+            f"the right of {account} to {verb} {resource} to be {allowed}",
+            lambda: bool(api.call("POST", path, {"spec": spec})["status"]["allowed"] == allowed),
+        )
