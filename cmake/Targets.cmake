@@ -4,6 +4,10 @@
 # path. Each target gets a directory that holds only links to its own headers, so including a
 # header of a folder that the target does not link fails to build.
 
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
+  set(CARDROOM_SANITIZER_SUPPORT cardroom_grpc_locks)
+endif()
+
 function(_cardroom_expose_headers target scope)
   file(RELATIVE_PATH folder "${PROJECT_SOURCE_DIR}" "${CMAKE_CURRENT_SOURCE_DIR}")
   set(root "${PROJECT_BINARY_DIR}/include/${target}")
@@ -30,7 +34,7 @@ endfunction()
 function(cardroom_program name)
   add_executable(${name} main.cc)
   target_compile_options(${name} PRIVATE ${CARDROOM_WARNINGS})
-  target_link_libraries(${name} PRIVATE ${ARGN})
+  target_link_libraries(${name} PRIVATE ${ARGN} ${CARDROOM_SANITIZER_SUPPORT})
 endfunction()
 
 # cardroom_test(NAME libs...): every .cc of this folder, as one GoogleTest program. Test code is not
@@ -41,7 +45,7 @@ function(cardroom_test name)
   add_executable(${name} ${sources})
   _cardroom_expose_headers(${name} PRIVATE)
   target_compile_options(${name} PRIVATE -O0)
-  target_link_libraries(${name} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  target_link_libraries(${name} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main ${CARDROOM_SANITIZER_SUPPORT})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/test/bin")
   # Tests run from the repository's root and name their files from there.
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1 WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")

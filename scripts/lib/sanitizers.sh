@@ -4,7 +4,7 @@
 export ASAN_OPTIONS=abort_on_error=1:detect_container_overflow=0 # Debian's libraries are not instrumented.
 export UBSAN_OPTIONS=print_stacktrace=1:halt_on_error=1:abort_on_error=1:suppressions=$PWD/test/undefined-sanitizer.supp
 export LSAN_OPTIONS=print_suppressions=0:suppressions=$PWD/test/leak-sanitizer.supp
-export TSAN_OPTIONS=halt_on_error=1:suppressions=$PWD/test/thread-sanitizer.supp
+export TSAN_OPTIONS=halt_on_error=1:ignore_noninstrumented_modules=1:suppressions=$PWD/test/thread-sanitizer.supp
 
 # build_sanitized address|thread [TARGET...]: sets CARDROOM_BUILD. `address` has UBSan and libFuzzer's hooks too.
 build_sanitized() {
