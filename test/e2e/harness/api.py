@@ -152,7 +152,8 @@ class Api:
     def watch(self, kind: Kind, resource_version: str = "") -> Watch:
         """Without a resource version, it starts with an ADDED for each object that exists."""
         connection = self._connect()
-        query = urlencode({"watch": "true", "resourceVersion": resource_version})
+        # Left to itself, the server ends a watch after 30 to 60 minutes.
+        query = urlencode({"watch": "true", "resourceVersion": resource_version, "timeoutSeconds": 7 * 86400})
         connection.request("GET", f"{kind.path()}?{query}", headers=self._headers)
         return Watch(connection)
 
