@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.processes import bare_environment
 from harness.programs import ctl
 from harness.waiting import TIMEOUT
 
@@ -47,7 +48,7 @@ def installed(shell: str) -> str:
 @contextlib.contextmanager
 def terminal(command: list[str], folder: Path) -> Iterator[int]:
     ours, theirs = pty.openpty()
-    env = {"PATH": os.environ["PATH"], "HOME": str(folder), "TERM": "dumb"}
+    env = bare_environment(PATH=os.environ["PATH"], HOME=str(folder), TERM="dumb")
     shell = subprocess.Popen(
         ["setsid", "--ctty", *command], stdin=theirs, stdout=theirs, stderr=theirs, cwd=folder, env=env
     )
@@ -91,7 +92,9 @@ def test_fish(folder: Path) -> None:
             "-c",
             f"source script.fish; complete -C 'cardroomctl {typed}'",
         ]
-        printed = subprocess.check_output(command, cwd=folder, text=True, env={"HOME": str(folder)})
+        printed = subprocess.check_output(
+            command, cwd=folder, text=True, env=bare_environment(HOME=str(folder))
+        )
         offered = [entry.split("\t")[0] for entry in printed.splitlines()]
         assert offered[:1] == ([] if typed == line else [line.split()[-1]]), typed
 

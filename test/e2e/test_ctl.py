@@ -15,7 +15,7 @@ from harness import objects
 from harness.api import PODS
 from harness.control_plane import ControlPlane
 from harness.dialects import HAMI
-from harness.processes import ROOT, Processes, built
+from harness.processes import ROOT, Processes, bare_environment, built
 from harness.programs import Ran, Server, as_list, by_pod, ctl
 from harness.waiting import TIMEOUT, wait_for
 
@@ -280,7 +280,7 @@ def on_terminal(arguments: Sequence[str], **env: str) -> str:
     """What cardroomctl writes to a terminal."""
     ours, theirs = pty.openpty()
     command = [built("cardroomctl"), *arguments]
-    with subprocess.Popen(command, stdout=theirs, env={"TERM": "xterm", **env}):
+    with subprocess.Popen(command, stdout=theirs, env=bare_environment(TERM="xterm") | env):
         os.close(theirs)
         shown = b""
         with contextlib.suppress(OSError):
@@ -309,7 +309,11 @@ def test_long_load_shows_progress_only_on_a_terminal() -> None:
     command = [built("cardroomctl"), "plan", "--snapshot", "-"]
     children = [
         subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=err, env={"TERM": "xterm"}
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=err,
+            env=bare_environment(TERM="xterm"),
         )
         for err in (subprocess.PIPE, theirs)
     ]

@@ -36,6 +36,11 @@ def tool(name: str) -> str:
     return path
 
 
+def bare_environment(**variables: str) -> dict[str, str]:
+    """Only these, and the options without which a sanitizer would report on the program's own output."""
+    return {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")} | variables
+
+
 def path_from(variable: str) -> str:
     """The path of a scheduler that is not installed for the tests, or of its files."""
     if not os.environ.get(variable):

@@ -5,7 +5,7 @@ import json
 import socket
 import ssl
 import subprocess
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,11 +31,11 @@ class Ran:
         return json.loads(self.out)
 
 
-def ctl(*arguments: str | Path, stdin: str | bytes = b"", env: Mapping[str, str] | None = None) -> Ran:
+def ctl(*arguments: str | Path, stdin: str | bytes = b"") -> Ran:
     """Runs cardroomctl to its end."""
     data = stdin.encode() if isinstance(stdin, str) else stdin
     command = [built("cardroomctl"), *arguments]
-    done = subprocess.run(command, input=data, capture_output=True, timeout=TIMEOUT, env=env)
+    done = subprocess.run(command, input=data, capture_output=True, timeout=TIMEOUT)
     return Ran(done.returncode, done.stdout.decode(), done.stderr.decode())
 
 
