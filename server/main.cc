@@ -1,9 +1,11 @@
+#include <malloc.h>
 #include <semaphore.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
 #include <atomic>
 #include <csignal>
+#include <cstdlib>
 #include <iostream>
 
 #include "server/config/config.h"
@@ -31,7 +33,14 @@ void OnStopSignal(int /*number*/) {
   sem_post(&stop_requests);
 }
 
+// An arena of malloc keeps the memory of the largest search that it has served, and by default there are
+// eight for each core. With fewer than four, Filter waits for a search.
+void LimitArenas() {
+  if (std::getenv("MALLOC_ARENA_MAX") == nullptr) mallopt(M_ARENA_MAX, 4);
+}
+
 int Serve(const Config& config, ServerOptions options) {
+  LimitArenas();
   sem_init(&stop_requests, 0, 0);
   std::signal(SIGTERM, OnStopSignal);
   std::signal(SIGINT, OnStopSignal);

@@ -87,13 +87,15 @@ def main() -> None:
 
         def run(*modes: str) -> None:
             subprocess.run([built("cardroom-bench-calls"), server.address, *modes], check=True)
+            print(f"  the server's peak memory so far: {memory_mib(server.process):.0f} MiB")
 
-        run("ratio", "beside-gang")
+        run("ratio")
+        for _ in range(3):
+            run("beside-gang")
         api.churning.set()
         began = time.monotonic()
         run("filter")
         print(f"  that was under {api.events_sent / (time.monotonic() - began):.0f} watch events a second")
-        print(f"the server's peak memory: {memory_mib(server.process):.0f} MiB")
 
 
 if __name__ == "__main__":
