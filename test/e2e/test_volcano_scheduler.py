@@ -12,9 +12,9 @@ from harness import dialects, objects, random_cases
 from harness.api import BUDGETS, NODES, PODS, Json, Kind, ignoring
 from harness.control_plane import ControlPlane
 from harness.kubelet import Kubelet
-from harness.processes import Processes
+from harness.processes import Processes, path_from
 from harness.programs import ctl
-from harness.volcano import CONTROLLER_MANAGER, SCHEDULER, Site, Tap, example_config, install_crds, path_from
+from harness.volcano import CONTROLLER_MANAGER, SCHEDULER, Site, Tap, example_config, install_crds
 from harness.volcano import start_vc_controllers, start_vc_scheduler
 from harness.volcano_objects import GROUP_NAME, NUMBER, POD_GROUPS, gang, job, pod_group, queue
 from harness.volcano_objects import policy, running_on, vgpu_node, vgpu_pod

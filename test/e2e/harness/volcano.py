@@ -6,7 +6,6 @@ CARDROOM_VC_CRDS                Volcano's config/crd/volcano/bases
 """
 
 import json
-import os
 import subprocess
 import textwrap
 import threading
@@ -18,7 +17,7 @@ from .api import CRDS, PODS, Api, Json, ignoring
 from .control_plane import ControlPlane
 from .kubelet import Kubelet
 from .objects import annotations_of, holds
-from .processes import ROOT, MissingTool, Process, Processes, tool
+from .processes import ROOT, Process, Processes, path_from, tool
 from .programs import Server, Shim
 from .vgpu_plugin import VgpuPlugin
 from .volcano_objects import QUEUES, RECORD
@@ -26,12 +25,6 @@ from .waiting import wait_for
 
 SCHEDULER = "CARDROOM_VC_SCHEDULER"
 CONTROLLER_MANAGER = "CARDROOM_VC_CONTROLLER_MANAGER"
-
-
-def path_from(variable: str) -> str:
-    if not os.environ.get(variable):
-        raise MissingTool(f"{variable} is not set; see docs/volcano.md")
-    return os.environ[variable]
 
 
 def install_crds(
