@@ -106,13 +106,17 @@ def test_victim_gang_that_was_begun_is_finished(live: Live, then: str) -> None:
 
 @pytest.mark.parametrize("priority", [0, 10], ids=["free room", "victims"])
 def test_two_gangs_racing_for_room_for_one_end_with_one_running(live: Live, priority: int) -> None:
-    """There are four cards, so each could hold a part. Their members arrive in turns."""
+    """There are four cards, so each could hold a part. Their members arrive in turns, and either may win."""
     given = full_nodes(10, 11, 12, 13)
     live.start(*(given if priority else given[:4]))
     first, second = gang("g", 3), gang("h", 3)
     live.add(*(member for pair in zip(first, second) for member in pair))
-    live.wait_until_refused("h2", "1 of 3")
-    live.check(evicted=["v0", "v1", "v2"] if priority else [], pending=names(second))
+    bound = wait_for(
+        "a bind", lambda: [n for n in names(first + second) if live.pod(n)["spec"].get("nodeName")]
+    )
+    losers = names(second if bound[0] in names(first) else first)
+    live.wait_until_refused(losers[-1], "1 of 3")
+    live.check(evicted=["v0", "v1", "v2"] if priority else [], pending=losers)
 
 
 def test_members_above_the_minimum_take_free_room_only(live: Live) -> None:
