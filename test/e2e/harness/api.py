@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from .waiting import TIMEOUT, wait_for
+from .waiting import LONGEST_RUN, TIMEOUT, wait_for
 
 Json = dict[str, Any]
 
@@ -152,8 +152,9 @@ class Api:
     def watch(self, kind: Kind, resource_version: str = "") -> Watch:
         """Without a resource version, it starts with an ADDED for each object that exists."""
         connection = self._connect()
-        # Left to itself, the server ends a watch after 30 to 60 minutes.
-        query = urlencode({"watch": "true", "resourceVersion": resource_version, "timeoutSeconds": 7 * 86400})
+        query = urlencode(
+            {"watch": "true", "resourceVersion": resource_version, "timeoutSeconds": LONGEST_RUN}
+        )
         connection.request("GET", f"{kind.path()}?{query}", headers=self._headers)
         return Watch(connection)
 

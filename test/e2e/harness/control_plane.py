@@ -13,7 +13,7 @@ from . import objects
 from .api import CONNECTION_ERRORS, CRDS, NAMESPACES, Api, ApiError, Json, Kind, ignoring
 from .certificates import Authority
 from .processes import Process, Processes, tool
-from .waiting import wait_for
+from .waiting import LONGEST_RUN, wait_for
 from .wipe import wipe
 
 # Besides 127.0.0.1, the API server's certificate is valid for this name, which nothing resolves.
@@ -96,7 +96,8 @@ class ControlPlane:
 
     def service_account_token(self, name: str, namespace: str = "default") -> str:
         path = Kind("v1", "serviceaccounts").path(namespace, name, "token")
-        return str(self.api.call("POST", path, {"spec": {}})["status"]["token"])
+        spec = {"expirationSeconds": LONGEST_RUN}
+        return str(self.api.call("POST", path, {"spec": spec})["status"]["token"])
 
     def add(self, *bodies: Json) -> list[Json]:
         """Creates objects with their status, after the namespaces and priority classes that they need."""

@@ -9,6 +9,8 @@ T = TypeVar("T")
 
 # Generous, since it costs nothing unless a test fails.
 TIMEOUT = float(os.environ.get("CARDROOM_TIMEOUT", 60))
+# Seconds. Left to itself, the API server ends watches and tokens within an hour.
+LONGEST_RUN = 7 * 86400
 
 
 def wait_for(
