@@ -19,6 +19,7 @@ from .kubelet import Kubelet
 from .objects import annotations_of, holds
 from .processes import ROOT, Process, Processes, path_from, tool
 from .programs import Server, Shim
+from .rights import Rights
 from .vgpu_plugin import VgpuPlugin
 from .volcano_objects import QUEUES, RECORD
 from .waiting import wait_for
@@ -148,7 +149,10 @@ class Tap:
 
 
 class Site:
-    """A server and a shim, and a kubelet with Volcano's plugin. Terminating pods stay until `end`."""
+    """A server with the chart's rights, a shim, and a kubelet with Volcano's plugin.
+
+    Terminating pods stay until `end`.
+    """
 
     def __init__(
         self, processes: Processes, cluster: ControlPlane, kubelet: Kubelet, *flags: str | Path
@@ -159,7 +163,8 @@ class Site:
             wait_for("a watch", lambda: _can_watch(self.api, crd["spec"]))
         kubelet.plugins.insert(0, VgpuPlugin())
         kubelet.termination_delay = None
-        self.server = Server(processes, "--kubeconfig", cluster.kubeconfig, *flags)
+        kubeconfig = cluster.write_kubeconfig({"token": Rights(cluster).server_token})
+        self.server = Server(processes, "--kubeconfig", kubeconfig, *flags)
         self.shim = Shim(processes, self.server.address)
         self.shim.wait_until_ready()
 
