@@ -167,3 +167,18 @@ def test_children_die_with_a_killed_parent(processes: Processes) -> None:
 
     parent.kill()
     wait_for("the child to die", dead)
+
+
+def test_no_thread_runs_once_a_process_is_paused(processes: Processes) -> None:
+    script = (
+        "import threading, time;"
+        "[threading.Thread(target=time.sleep, args=[600]).start() for _ in range(32)];"
+        "print('started', flush=True)"
+    )
+    child = processes.start("child", [sys.executable, "-c", script])
+    child.wait_for_output("started")
+    statuses = list(Path(f"/proc/{child.pid}/task").glob("*/status"))
+    for _ in range(100):
+        child.pause()
+        assert sum("(stopped)" in status.read_text() for status in statuses) == 33
+        child.resume()

@@ -123,7 +123,10 @@ class Process:
         return self.wait()
 
     def pause(self) -> None:
+        """Returns once every thread has stopped. On a busy machine, they run on after the signal."""
         self._signal(signal.SIGSTOP)
+        peek = os.WSTOPPED | os.WEXITED | os.WNOHANG | os.WNOWAIT
+        wait_for(f"{self.name} to pause", lambda: not self.running or os.waitid(os.P_PID, self.pid, peek))
 
     def resume(self) -> None:
         self._signal(signal.SIGCONT)
