@@ -40,7 +40,7 @@ def takeover(rounds: int = 5) -> None:
 
 def run(seconds: float, seed: int, calls_only: bool) -> bool:
     folder = Path(tempfile.mkdtemp(prefix="cardroom-faults-"))
-    print(f"the logs stay in {folder}")
+    print(f"the logs, and run/history.log with each fault and each change of a pod, stay in {folder}")
     with running_live(folder) as live, contextlib.closing(Processes(folder / "run")) as processes:
         report = FaultRun(live, processes, seed).run(seconds, CALL_FAULTS if calls_only else ALL_FAULTS)
     print(f"{report.faults.total()} faults, {report.pods} pods")

@@ -15,8 +15,9 @@ from harness.processes import Processes
 
 
 def test_every_kind_of_fault_once(live: Live, processes: Processes) -> None:
-    report = FaultRun(live, processes, seed=1).run(seconds=0)
-    assert report.problems == []
+    run = FaultRun(live, processes, seed=1)
+    report = run.run(seconds=0)
+    assert not report.problems, "\n".join([*report.problems, run.history.about(report.problems)])
     assert set(report.faults) == set(ALL_FAULTS) and report.binds > 0 and report.evictions > 0
 
 
@@ -60,6 +61,9 @@ SECOND_ROUND = [pending("p", 100, "b", plan=2), evicted(B, "p")]
         ([pending("p", 100, "b"), evicted(A, "p")], "did not name it"),
         (ONE_ROUND + SECOND_ROUND, "b was evicted in a second round"),
         ([*ONE_ROUND, pending("higher", 200, "a"), *SECOND_ROUND], ""),
+        ([*ONE_ROUND, pending("higher", 200), *SECOND_ROUND], ""),
+        ([*ONE_ROUND, pending("equal", 100), *SECOND_ROUND], "in a second round"),
+        ([pending("higher", 200), bound("higher", 2), *ONE_ROUND, *SECOND_ROUND], "in a second round"),
         ([pending("p", 100, "a"), pending("p", 100, "a", "b", plan=2), evicted(A, "p"), evicted(B, "p")], ""),
         ([pending("lower", 50, "a"), pending("p", 100, awaited="a"), evicted(A, "p")], ""),
         ([pending("p", 100, awaited="b"), evicted(A, "p")], "did not name it"),

@@ -5,6 +5,7 @@ members are alike. An owner deletes with no grace period, so a pod that gets one
 """
 
 import json
+import math
 import re
 from dataclasses import dataclass, field
 
@@ -23,6 +24,10 @@ def _job(pod: Json) -> str:
     return annotations_of(pod).get(f"{GANG}/name", _name(pod))
 
 
+def _priority(pod: Json) -> int:
+    return int(pod["spec"].get("priority", 0))
+
+
 def _node(pod: Json) -> str:
     return str(pod["spec"].get("nodeName", ""))
 
@@ -35,6 +40,7 @@ def _hold(pod: Json) -> Json:
 class Round:
     """The evictions of one stored plan."""
 
+    stored_at: float
     nodes: set[str] = field(default_factory=set)
     victims: set[str] = field(default_factory=set)  # UIDs.
     awaited: set[str] = field(default_factory=set)
@@ -67,7 +73,7 @@ class Checker:
             self._left_at.setdefault(uid, now)
         else:
             self._last_pending[uid] = pod
-            self._see_hold(pod)
+            self._see_hold(pod, now)
         if _node(pod) and not (before and _node(before)):
             self.binds += 1
             self._overtake(_job(pod), _node(pod))
@@ -77,10 +83,10 @@ class Checker:
             self.evicted.add(uid)
             self._broken.add(_job(pod))
 
-    def _see_hold(self, pod: Json) -> None:
+    def _see_hold(self, pod: Json, now: float) -> None:
         if hold := _hold(pod):
             self._overtake(_job(pod), hold["node"])
-            plan = self._rounds.setdefault(_job(pod), {}).setdefault(str(hold["created"]), Round())
+            plan = self._rounds.setdefault(_job(pod), {}).setdefault(str(hold["created"]), Round(now))
             plan.nodes.add(hold["node"])
             plan.victims |= {victim["uid"] for victim in hold["victims"]}
             plan.awaited.update(hold["awaited"])
@@ -98,7 +104,7 @@ class Checker:
         uid = next(iter(re.findall(r"Preempted by pod \S+ \((\S+)\)", message)), "")
         if not (preemptor := self._last_pending.get(uid)):
             return report("for no pod")
-        if preemptor["spec"].get("priority", 0) <= victim["spec"].get("priority", 0):
+        if _priority(preemptor) <= _priority(victim):
             report(f"for {_name(preemptor)}, which is not of higher priority")
         if _job(victim) in self._broken:
             return  # A gang that was begun is finished, whatever became of the preemptor.
@@ -108,10 +114,21 @@ class Checker:
         named = [plan for plan in rounds if victim["metadata"]["uid"] in plan.victims]
         if not named and not self._inherits(rounds, victim):
             report(f"for {_name(preemptor)}, whose holds did not name it")
-        elif any(plan.begun and plan.victims <= self.evicted and not plan.overtaken for plan in rounds):
+        elif any(self._made_room(plan, preemptor) for plan in rounds):
             report(f"in a second round for {_name(preemptor)}")
         if named:
             named[-1].begun = True
+
+    def _made_room(self, plan: Round, preemptor: Json) -> bool:
+        """Whether all its victims went, and no other job can have taken what they left.
+
+        A pod that takes free room over stores no hold, so nothing shows that until it is bound, if ever.
+        """
+        outranked = any(
+            _priority(pod) > _priority(preemptor) and self._left_at.get(uid, math.inf) >= plan.stored_at
+            for uid, pod in self._last_pending.items()
+        )
+        return plan.begun and plan.victims <= self.evicted and not plan.overtaken and not outranked
 
     def _inherits(self, rounds: list[Round], victim: Json) -> bool:
         """A plan that took another over names that one's victims only as pods that it waits for."""
@@ -145,7 +162,7 @@ class Checker:
         inventories = (json.loads(annotations_of(node)[HAMI_REGISTER]) for node in self._nodes.values())
         free = {card["id"]: card["devmem"] for cards in inventories for card in cards}
         for other in pods:
-            if _node(other) and other["spec"].get("priority", 0) >= pod["spec"].get("priority", 0):
+            if _node(other) and _priority(other) >= _priority(pod):
                 for share in shares_of(other):
                     free[share.card] -= share.mib
         need = int(pod["spec"]["containers"][0]["resources"]["limits"][GPU_MEMORY].replace("k", "000"))

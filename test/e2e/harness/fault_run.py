@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from .api import CONNECTION_ERRORS, NODES, PODS, Api, ApiError, ignoring
 from .api_tap import ApiTap, Rule
 from .checker import Checker
+from .history import History
 from .koordinator import annotated_gang
 from .live import Live
 from .objects import hami_node, pod
@@ -26,6 +27,7 @@ from .waiting import wait_for
 
 LEASE_SECONDS = 4
 SETTLING_SECONDS = 120
+FIRST_EVICTION_SECONDS = 300
 CONFIG = {"kubernetes": {"leaseTime": f"{LEASE_SECONDS}s", "lockWait": "2s"}, "preemption": {"backoff": "0s"}}
 WRITES = "^(PATCH|POST|DELETE) "
 CALL_FAULTS = ("calls fail", "calls conflict", "calls time out after taking effect", "calls are late")
@@ -49,17 +51,22 @@ class Report:
 
 
 class Owners:
-    """They ask for about half as much again as the cluster has, and delete each job after some seconds."""
+    """They ask for about half as much again as the cluster has.
+
+    A job lasts for a number of steps. By the clock, a busy machine would take too few to fill the cluster.
+    """
 
     def __init__(self, live: Live, seed: int) -> None:
         self.pods = 0
         self._live = live
         self._dice = random.Random(seed)
-        self._ends: dict[str, tuple[float, list[str]]] = {}
+        self._steps = 0
+        self._ends: dict[str, tuple[int, list[str]]] = {}
 
     def step(self) -> None:
+        self._steps += 1
         for job, (end, names) in list(self._ends.items()):
-            if end <= time.monotonic():
+            if end <= self._steps:
                 del self._ends[job]
                 for name in names:
                     wait_for(f"{name} to be deleted", lambda: self._delete(name))
@@ -71,7 +78,7 @@ class Owners:
             annotated_gang(job, size, members)
         self._live.add(*members)
         self.pods += size
-        self._ends[job] = time.monotonic() + dice.uniform(1, 24), [m["metadata"]["name"] for m in members]
+        self._ends[job] = self._steps + dice.randint(2, 40), [m["metadata"]["name"] for m in members]
 
     def _delete(self, name: str) -> bool:
         """Not between its bind and its start, where the stand-in for the plugin would miss it."""
@@ -92,6 +99,7 @@ class FaultRun:
         self._live, self._seed = live, seed
         self._dice = random.Random(f"faults {seed}")
         self._over = threading.Event()
+        self.history = History(processes.folder / "history.log")
         nodes = [hami_node(f"n{index}") for index in range(6)]
         live.add(*nodes)
         live.kubelet.termination_delay = 0.5
@@ -104,7 +112,7 @@ class FaultRun:
         live.start_scheduler(url=f"https://127.0.0.1:{self._port}")
 
     def run(self, seconds: float, faults: Sequence[str] = ALL_FAULTS) -> Report:
-        """It lasts until each fault has struck, if that takes longer."""
+        """It lasts until each fault has struck and a pod has been evicted, if that takes longer."""
         report, api = Report(), self._live.api
         watch = api.watch(PODS, api.call("GET", PODS.path())["metadata"]["resourceVersion"])
         with ThreadPoolExecutor(3) as pool, contextlib.closing(self._replicas), contextlib.closing(watch):
@@ -124,6 +132,7 @@ class FaultRun:
 
     def _follow(self, events: Iterator[tuple[str, dict[str, object]]]) -> None:
         for change, body in events:
+            self.history.see(change, body)
             self._checker.see(change, body, time.monotonic())
 
     def _arrive(self) -> int:
@@ -135,14 +144,20 @@ class FaultRun:
     def _strike(self, seconds: float, faults: Sequence[str], report: Report) -> None:
         began = time.monotonic()
         deck: list[str] = []
-        while time.monotonic() - began < seconds or len(report.faults) < len(faults):
+
+        def length() -> float:
+            return seconds if self._checker.evicted else max(seconds, FIRST_EVICTION_SECONDS)
+
+        while time.monotonic() - began < length() or len(report.faults) < len(faults):
             deck = deck or self._dice.sample(faults, len(faults))
             self._heal()
             time.sleep(self._dice.uniform(0.5, 3))
             with contextlib.suppress(RuntimeError, *CONNECTION_ERRORS):
                 resident = metrics(self._replicas.all[self._leader()].server)["process_resident_memory_bytes"]
                 report.memory.append((time.monotonic() - began, resident / 2**20))
+            self.history.note(f"fault begins: {deck[-1]}")
             self._inflict(deck[-1], self._dice.uniform(0.5, 1.5 * LEASE_SECONDS))
+            self.history.note("fault ends")
             report.faults[deck.pop()] += 1
 
     def _inflict(self, fault: str, seconds: float) -> None:

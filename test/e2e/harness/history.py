@@ -1,0 +1,54 @@
+"""What a fault run did and saw. No run can be repeated exactly, so this must explain a finding."""
+
+import json
+import re
+from datetime import datetime, timezone
+from pathlib import Path
+
+from .api import Json
+from .hami_plugin import shares_of
+from .live import HOLD, is_terminating
+from .objects import condition
+
+
+def _describe(pod: Json) -> str:
+    """UIDs are cut to their first group of digits."""
+    hold = json.loads((condition(pod, HOLD) or {}).get("message", "{}"))
+    facts = {
+        "uid": pod["metadata"]["uid"],
+        "priority": pod["spec"].get("priority"),
+        "phase": "Terminating" if is_terminating(pod) else pod["status"]["phase"],
+        "uses": [f"{share.card}:{share.mib}" for share in shares_of(pod)],
+        "plan": hold.get("created"),
+        "holds": [f"{card['id']}:{card['memory']}" for card in hold.get("cards", [])],
+        "victims": [victim["uid"] for victim in hold.get("victims", [])],
+        "awaits": hold.get("awaited"),
+        "disrupted": (condition(pod, "DisruptionTarget") or {}).get("message"),
+    }
+    text = " ".join(f"{name}={json.dumps(fact)}" for name, fact in facts.items() if fact)
+    return re.sub(r"\b([0-9a-f]{8})-[0-9a-f-]{27}\b", r"\1", text)
+
+
+class History:
+    """A line for each fault and each change of a pod, with the time as the servers' logs give it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._latest: dict[str, str] = {}
+
+    def note(self, line: str) -> None:
+        with self._path.open("a") as file:
+            print(datetime.now(timezone.utc).isoformat(timespec="milliseconds"), line, file=file)
+
+    def see(self, change: str, pod: Json) -> None:
+        name = pod["metadata"]["name"]
+        text = "is gone" if change == "DELETED" else _describe(pod)
+        if self._latest.get(name) != text:
+            self._latest[name] = text
+            self.note(f"{name} {text}")
+
+    def about(self, problems: list[str]) -> str:
+        """The faults, and the lines that name a job or card of these problems."""
+        names = {"fault", *re.findall(r"job\d+|GPU-\w+-\d+", " ".join(problems))}
+        lines = self._path.read_text().splitlines()
+        return "\n".join(line for line in lines if re.search(rf"\b({'|'.join(names)})\b", line))
