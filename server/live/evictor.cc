@@ -46,8 +46,7 @@ absl::Status RemoveVictim(const KubeCalls& calls, const Settings& settings, cons
                           const std::string& why) {
   // Only the Eviction API checks budgets, and it sets the condition itself.
   if (settings.hard_budgets) return calls.Evict(victim, Run::kReal);
-  const absl::Status marked = calls.MarkDisrupted(victim, std::string(kDisruptionPrefix) + why);
-  return marked.ok() ? calls.Delete(victim, Run::kReal) : marked;
+  return calls.MarkAndDelete(victim, std::string(kDisruptionPrefix) + why);
 }
 
 absl::flat_hash_set<ReservationId> Evictor::Unrehearsed(const Books& books) const {
@@ -120,7 +119,7 @@ void Evictor::Pass(Books& books, const Nominator& nominator) {
 void Evictor::Rehearse(const Claim& claim, const std::string& record) {
   const Pod& victim = *claim.victim.pod;
   absl::Status status = engine_.config().settings.hard_budgets ? calls_.Evict(victim, Run::kDry)
-                                                               : calls_.Delete(victim, Run::kDry);
+                                                               : calls_.RehearseDelete(victim);
   if (status.ok() && !record.empty())
     status = calls_.SetCondition(victim, kVictimCondition, "GoesWithGroup", record);
   const State::Access books = engine_.state().LockToChange();
@@ -162,42 +161,35 @@ void Evictor::Evict(const std::string& uid, ReservationId reservation) {
   if (!claim) return;
   const std::string why = WhyEvicted(*claim->preemptor, claim->victim);
   const absl::Status status = RemoveVictim(calls_, engine_.config().settings, *claim->victim.pod, why);
-  const bool given_up = Finish(*claim, status);
+  Finish(*claim, status);
   if (status.ok()) calls_.PostEvent(*claim->victim.pod, "Preempted", why).IgnoreError();
-  if (given_up && !engine_.config().settings.hard_budgets) {
-    calls_.MarkDisrupted(*claim->victim.pod, "").IgnoreError();
-  }
 }
 
 std::optional<Claim> Evictor::Begin(const std::string& uid, ReservationId reservation) {
   const Health health = engine_.health();
-  std::optional<Claim> claim;
-  {
-    const State::Access books = engine_.state().LockToChange();
-    books->Settle();
-    Progress& progress = progress_.at(uid);
-    const Claim* standing = books->ledger().FindClaim(uid);
-    if (!standing || standing->reservation != reservation || !health.not_ready.empty() ||
-        !health.no_eviction.empty()) {
-      progress.busy = false;
-      return std::nullopt;
-    }
-    claim = *standing;
-    if (!Orphaned(*books, *claim)) {
-      books->cluster.MarkEvicted(uid);
-      // Now, since the plan may be dropped or bound before the API server answers.
-      if (const ReservationPtr plan = books->ledger().Find(reservation)) books->backoff.Evicted(*plan);
-      return claim;
-    }
+  const State::Access books = engine_.state().LockToChange();
+  books->Settle();
+  Progress& progress = progress_.at(uid);
+  const Claim* standing = books->ledger().FindClaim(uid);
+  if (!standing || standing->reservation != reservation || !health.not_ready.empty() ||
+      !health.no_eviction.empty()) {
+    progress.busy = false;
+    return std::nullopt;
+  }
+  if (Orphaned(*books, *standing)) {
     // An earlier attempt failed. If it took effect after all, the watch shows that.
     progress.busy = false;
     books->cluster.EvictionFailed(uid, "");
+    return std::nullopt;
   }
-  calls_.MarkDisrupted(*claim->victim.pod, "").IgnoreError();
-  return std::nullopt;
+  Claim claim = *standing;
+  books->cluster.MarkEvicted(uid);
+  // Now, since the plan may be dropped or bound before the API server answers.
+  if (const ReservationPtr plan = books->ledger().Find(reservation)) books->backoff.Evicted(*plan);
+  return claim;
 }
 
-bool Evictor::Finish(const Claim& claim, const absl::Status& status) {
+void Evictor::Finish(const Claim& claim, const absl::Status& status) {
   const State::Access books = engine_.state().LockToChange();
   const Pod& victim = *claim.victim.pod;
   Progress& progress = progress_.at(victim.uid);
@@ -211,23 +203,22 @@ bool Evictor::Finish(const Claim& claim, const absl::Status& status) {
   } else if (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status)) {
     progress.unconfirmed = std::move(evicted);
   }
-  return !progress.done && Fail(*books, claim, status);
+  if (!progress.done) Fail(*books, claim, status);
 }
 
-bool Evictor::Fail(Books& books, const Claim& claim, const absl::Status& status) {
-  if (absl::IsCancelled(status)) return false;
+void Evictor::Fail(Books& books, const Claim& claim, const absl::Status& status) {
+  if (absl::IsCancelled(status)) return;
   const Pod& victim = *claim.victim.pod;
   const std::string message = absl::StrCat("cannot evict ", victim.Key(), ": ", status.message());
   books.events.push_back(Report(books, claim, Event::Kind::kFailed, message));
   Progress& progress = progress_.at(victim.uid);
   progress.retry_at = books.now + RetryDelay(++progress.failures);
   const bool by_budget = engine_.config().settings.hard_budgets && absl::IsResourceExhausted(status);
-  if (IsTransient(status) && !by_budget && progress.failures < kMaxFailures) return false;
+  if (IsTransient(status) && !by_budget && progress.failures < kMaxFailures) return;
   const ReservationPtr reservation = books.ledger().Find(claim.reservation);
   if (reservation && reservation->victims.size() == 1) books.backoff.Excuse(reservation->id);  // Nobody went.
   books.spared[victim.uid] = books.now + kSparedTime;
   books.cluster.EvictionFailed(victim.uid, message);
-  return true;
 }
 
 }  // namespace cardroom::server

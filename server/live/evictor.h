@@ -25,7 +25,8 @@ class Sweeper;
 // the picture is current, and only if its claim still stands at the last moment. A failure that may pass is
 // retried. A refusal drops the plan, and the next plans spare that victim for a while. Where a plan has
 // several victims, each eviction is first rehearsed as a dry run, so that none goes in vain beside one that
-// cannot, and the members of a group get the record by which a successor would finish it.
+// cannot, and the members of a group get the record by which a successor would finish it. The sweeper
+// removes the marks of a victim that is spared.
 //
 // All of its members are guarded by the state's lock.
 class Evictor {
@@ -56,9 +57,8 @@ class Evictor {
   bool CheckPreemptor(const std::string& uid, ReservationId reservation);
   void Evict(const std::string& uid, ReservationId reservation);
   std::optional<Claim> Begin(const std::string& uid, ReservationId reservation);
-  // Returns whether the eviction was given up.
-  bool Finish(const Claim& claim, const absl::Status& status);
-  bool Fail(Books& books, const Claim& claim, const absl::Status& status);  // Likewise.
+  void Finish(const Claim& claim, const absl::Status& status);
+  void Fail(Books& books, const Claim& claim, const absl::Status& status);
 
   Engine& engine_;
   const KubeCalls& calls_;

@@ -48,6 +48,23 @@ absl::Status OfPod(const absl::StatusOr<std::string>& reply) {
   return replaced ? absl::NotFoundError(status.message()) : status;
 }
 
+// The request named a resource version, and the object has changed since.
+bool IsOutdated(const absl::Status& status) {
+  return absl::IsAborted(status) && absl::StrContains(status.message(), "ResourceVersion in");
+}
+
+std::string VersionOf(const std::string& object) {
+  simdjson::dom::parser parser = kubeapi::NewObjectParser();
+  return kubeapi::Text(parser.parse(object)["metadata"]["resourceVersion"]);
+}
+
+std::string ConditionPatch(const Pod& pod, const Json& condition) {
+  Json patch;
+  patch["metadata"]["uid"] = pod.uid;
+  patch["status"]["conditions"][0] = condition;
+  return Dump(patch);
+}
+
 Json DeleteOptions(const Pod& pod, Run run) {
   Json options = {{"apiVersion", "v1"}, {"kind", "DeleteOptions"}, {"preconditions", {{"uid", pod.uid}}}};
   if (run == Run::kDry) options["dryRun"] = Json::array({"All"});
@@ -79,16 +96,10 @@ absl::Status KubeCalls::Mark(const Pod& pod, const PodMarks& marks) const {
   return OfPod(client_.StrategicPatch(PodPath(pod, "status"), Dump(patch)));
 }
 
-absl::Status KubeCalls::MarkDisrupted(const Pod& pod, const std::string& message) const {
-  return SetCondition(pod, kDisruptionCondition, "PreemptionByScheduler", message);
-}
-
 absl::Status KubeCalls::SetCondition(const Pod& pod, std::string_view type, const char* reason,
                                      const std::string& message) const {
-  Json patch;
-  patch["metadata"]["uid"] = pod.uid;
-  patch["status"]["conditions"][0] = Condition(type, reason, message);
-  return OfPod(client_.StrategicPatch(PodPath(pod, "status"), Dump(patch)));
+  const std::string patch = ConditionPatch(pod, Condition(type, reason, message));
+  return OfPod(client_.StrategicPatch(PodPath(pod, "status"), patch));
 }
 
 absl::Status KubeCalls::RemoveConditions(const Pod& pod, const std::vector<std::string_view>& types,
@@ -99,8 +110,23 @@ absl::Status KubeCalls::RemoveConditions(const Pod& pod, const std::vector<std::
   return OfPod(client_.StrategicPatch(PodPath(pod, "status"), Dump(patch)));
 }
 
-absl::Status KubeCalls::Delete(const Pod& pod, Run run) const {
-  return OfPod(client_.Delete(PodPath(pod), Dump(DeleteOptions(pod, run))));
+absl::Status KubeCalls::RehearseDelete(const Pod& pod) const {
+  return OfPod(client_.Delete(PodPath(pod), Dump(DeleteOptions(pod, Run::kDry))));
+}
+
+absl::Status KubeCalls::MarkAndDelete(const Pod& pod, const std::string& message) const {
+  const std::string mark =
+      ConditionPatch(pod, Condition(kDisruptionCondition, "PreemptionByScheduler", message));
+  absl::Status status;
+  for (int conflicts = 0; conflicts <= kMaxConflicts; ++conflicts) {
+    const absl::StatusOr<std::string> marked = client_.StrategicPatch(PodPath(pod, "status"), mark);
+    if (!marked.ok()) return OfPod(marked);
+    Json options = DeleteOptions(pod, Run::kReal);
+    if (conflicts < kMaxConflicts) options["preconditions"]["resourceVersion"] = VersionOf(*marked);
+    status = OfPod(client_.Delete(PodPath(pod), Dump(options)));
+    if (!IsOutdated(status)) break;
+  }
+  return status;
 }
 
 absl::Status KubeCalls::Evict(const Pod& pod, Run run) const {
@@ -196,11 +222,9 @@ absl::Status KubeCalls::Bind(const Pod& pod, const std::string& node, const kube
     const absl::StatusOr<std::string> body =
         record.labels.empty() ? client_.Get(PodPath(pod)) : client_.MergePatch(PodPath(pod), Dump(labels));
     if (!body.ok()) return OfPod(body);
-    simdjson::dom::parser parser = kubeapi::NewObjectParser();
-    binding["metadata"]["resourceVersion"] =
-        kubeapi::Text(parser.parse(*body)["metadata"]["resourceVersion"]);
+    binding["metadata"]["resourceVersion"] = VersionOf(*body);
     status = OfPod(client_.Post(PodPath(pod, "binding"), Dump(binding)));
-    if (!absl::IsAborted(status) || !absl::StrContains(status.message(), "ResourceVersion in")) break;
+    if (!IsOutdated(status)) break;
   }
   return status;
 }

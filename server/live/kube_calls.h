@@ -45,16 +45,19 @@ class KubeCalls {
   absl::StatusOr<PodPtr> GetPod(const std::string& ns, const std::string& name) const;
   absl::Status Mark(const Pod& pod, const PodMarks& marks) const;
 
-  // Adds the condition DisruptionTarget, or removes it if `message` is empty.
-  absl::Status MarkDisrupted(const Pod& pod, const std::string& message) const;
-  // The same for any condition.
+  // Adds the condition, or removes it if `message` is empty.
   absl::Status SetCondition(const Pod& pod, std::string_view type, const char* reason,
                             const std::string& message) const;
   // Aborted unless the pod is still at that resource version.
   absl::Status RemoveConditions(const Pod& pod, const std::vector<std::string_view>& types,
                                 const std::string& version) const;
-  absl::Status Delete(const Pod& pod, Run run) const;
-  absl::Status Evict(const Pod& pod, Run run) const;  // ResourceExhausted if a disruption budget refuses.
+  absl::Status RehearseDelete(const Pod& pod) const;
+  // Adds the condition DisruptionTarget, and deletes. The deletion names the resource version, so removing
+  // the condition voids one that is still on its way. Not for a pod that keeps changing, which must go too.
+  absl::Status MarkAndDelete(const Pod& pod, const std::string& message) const;
+  // ResourceExhausted if a disruption budget refuses. It names no resource version, since the API server
+  // charges the budget before it compares that.
+  absl::Status Evict(const Pod& pod, Run run) const;
   absl::Status PostEvent(const Pod& pod, const std::string& reason, const std::string& message) const;
 
   absl::StatusOr<NodeAnnotation> GetNodeAnnotation(const std::string& node, std::string_view key) const;

@@ -19,7 +19,8 @@ namespace cardroom::server {
 // books.
 //
 //   - The rest of a victim group that an earlier process had begun to evict is evicted.
-//   - A hold on a bound pod, and the marks on a victim that no plan claims, are removed.
+//   - A hold on a bound pod, and the marks on a victim that no plan claims, are removed. That voids a
+//     deletion of the victim that is still on its way.
 //   - A node lock that no plugin will release is removed.
 //   - Approvals and rejections are written to their pods, and removed when they have been used.
 //
