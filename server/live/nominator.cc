@@ -12,6 +12,7 @@ namespace {
 // A scheduler clears a nomination when its own preemption finds nothing. Ours is put back, but not before the
 // watch has had time to show it.
 constexpr absl::Duration kRenominateAfter = absl::Seconds(1);
+constexpr absl::Duration kStraysPeriod = absl::Seconds(1);
 constexpr absl::Duration kFirstRewake = absl::Seconds(1);
 constexpr absl::Duration kLongestRewake = absl::Seconds(30);
 // A hold that cannot be written allows no eviction, so its room is given up.
@@ -35,6 +36,7 @@ bool Nominator::Stored(const Reservation& reservation) const {
 
 void Nominator::Pass(Books& books) {
   ++pass_;
+  if (books.now - strays_at_ >= kStraysPeriod) FindStrays(books);
   for (auto& entry : std::exchange(books.notices, {})) {
     queue_.Add([this, notice = std::move(entry.second)] {
       calls_.PostEvent(*notice.pod, notice.reason, notice.message).IgnoreError();
@@ -54,6 +56,27 @@ void Nominator::Pass(Books& books) {
     if (marks.pass == pass_ || marks.busy || books.now < marks.retry_at) continue;
     Withdraw(books, marks);
     if (!marks.busy) marks_.erase(current);
+  }
+}
+
+// A write that had no answer, ours or an earlier leader's, may arrive after later ones. A successor would
+// then take up the wrong plan. One look is not enough, since the watch may just be behind.
+void Nominator::FindStrays(const Books& books) {
+  strays_at_ = books.now;
+  const absl::flat_hash_set<std::string> before = std::exchange(strays_, {});
+  for (const PodPtr& pod : books.store().pending()) {
+    const std::string& shown = pod->demand->stored_hold;
+    const auto known = marks_.find(pod->uid);
+    if (known == marks_.end() ? shown.empty() : known->second.busy || known->second.record == shown) continue;
+    if (!before.contains(pod->uid)) {
+      strays_.insert(pod->uid);
+      continue;
+    }
+    Marks& marks = marks_[pod->uid];
+    marks.pod = pod;
+    marks.has_record = true;
+    marks.recorded = 0;
+    if (marks.nominated.empty()) marks.nominated = pod->demand->nominated_node;
   }
 }
 
@@ -134,8 +157,11 @@ void Nominator::Sent(const std::string& uid, const PodMarks& change, Reservation
   marks.busy = false;
   if (status.ok()) {
     marks.failures = 0;
-    if (change.hold) marks.has_record = !change.hold->empty();
-    if (change.hold) marks.recorded = marks.has_record ? reservation : 0;
+    if (change.hold) {
+      marks.record = *change.hold;
+      marks.has_record = !marks.record.empty();
+      marks.recorded = marks.has_record ? reservation : 0;
+    }
     if (change.nominated_node) marks.nominated = *change.nominated_node;
     if (change.nominated_node) marks.nominated_at = books->now;
     if (!change.wake) return;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "server/engine/state.h"
 #include "server/live/kube_calls.h"
 #include "server/live/work_queue.h"
@@ -37,6 +38,7 @@ class Nominator {
     PodPtr pod;
     bool has_record = false;
     ReservationId recorded = 0;  // The reservation whose record it is known to carry.
+    std::string record;          // As last written.
     std::string nominated;       // The node that we may have nominated.
     absl::Time nominated_at = absl::InfinitePast();
     bool wake_wanted = false;
@@ -49,6 +51,7 @@ class Nominator {
     int64_t pass = 0;  // The latest in which a reservation called for marks.
   };
 
+  void FindStrays(const Books& books);
   void Announce(Books& books, const Reservation& reservation);
   void Withdraw(const Books& books, Marks& marks);
   void Send(Marks& marks, PodMarks change, ReservationId reservation, std::string event);
@@ -60,6 +63,9 @@ class Nominator {
   WorkQueue& queue_;
   absl::flat_hash_map<std::string, Marks> marks_;  // By UID.
   int64_t pass_ = 0;
+  // The UIDs of the pods that showed another record than was written, and when that was looked for.
+  absl::flat_hash_set<std::string> strays_;
+  absl::Time strays_at_ = absl::InfinitePast();
 };
 
 }  // namespace cardroom::server
