@@ -23,6 +23,7 @@ class Rule:
     pattern: str
     code: int = 0  # The reply in place of the API server's. With 0 the request waits instead.
     takes_effect: bool = False  # It reaches the API server although it is answered with `code`.
+    hangs_up: bool = False  # The client is cut off at once, and yet the request waits and goes on.
     chance: float = 1  # That it applies to a request that matches.
     hits: int = 0
     lifted: threading.Event = field(default_factory=threading.Event)
@@ -56,17 +57,17 @@ class ApiTap:
         self.url = f"http://127.0.0.1:{self._listener.server_port}"
         threading.Thread(target=self._listener.serve_forever, args=(0.05,), daemon=True).start()
 
-    def delay(self, pattern: str, chance: float = 1) -> Rule:
-        self._rules.append(Rule(pattern, chance=chance))
+    def delay(self, pattern: str, chance: float = 1, *, hangs_up: bool = False) -> Rule:
+        self._rules.append(Rule(pattern, hangs_up=hangs_up, chance=chance))
         return self._rules[-1]
 
     def fail(self, pattern: str, code: int, *, takes_effect: bool = False, chance: float = 1) -> Rule:
-        self._rules.append(Rule(pattern, code, takes_effect, chance))
+        self._rules.append(Rule(pattern, code, takes_effect, chance=chance))
         return self._rules[-1]
 
-    def written(self, pattern: str) -> list[str]:
+    def written(self, pattern: str, *, answered: bool = False) -> list[str]:
         """The requests so far, other than GETs, that match; also those that were delayed or failed."""
-        return [line for line in self.writes if re.search(pattern, line)]
+        return [line for line in (self._answered if answered else self.writes) if re.search(pattern, line)]
 
     def wait_until_answered(self) -> None:
         """Until the API server has dealt with every write so far."""
@@ -83,9 +84,9 @@ class ApiTap:
             with contextlib.suppress(OSError, TypeError):
                 socket.socket.shutdown(upstream.sock, socket.SHUT_RDWR)
 
-    def _apply_rules(self, line: str) -> Rule | None:
+    def _apply_rules(self, client: BaseHTTPRequestHandler, line: str) -> Rule | None:
         """Waits out the delays, and returns the failure that is due."""
-        for rule in self._rules:
+        for rule in list(self._rules):  # One that is added meanwhile is for later requests.
             if (
                 not rule.lifted.is_set()
                 and re.search(rule.pattern, line)
@@ -94,6 +95,8 @@ class ApiTap:
                 rule.hits += 1
                 if rule.code:
                     return rule
+                if rule.hangs_up:
+                    client.connection.shutdown(socket.SHUT_RDWR)
                 rule.lifted.wait()
         return None
 
@@ -111,7 +114,7 @@ class ApiTap:
     def _relay(
         self, client: BaseHTTPRequestHandler, upstream: http.client.HTTPSConnection, line: str, body: bytes
     ) -> None:
-        failure = self._apply_rules(line)
+        failure = self._apply_rules(client, line)
         if failure and not failure.takes_effect:
             return _refuse(client, failure.code)
         headers = {name: client.headers[name] for name in ("Content-Type", "Accept") if client.headers[name]}
@@ -128,7 +131,7 @@ class ApiTap:
         client.send_header("Transfer-Encoding", "chunked")
         client.end_headers()
         while event := reply.readline():
-            self._apply_rules(f"EVENT {client.path} {event.decode()}")
+            self._apply_rules(client, f"EVENT {client.path} {event.decode()}")
             client.wfile.write(b"%x\r\n%s\r\n" % (len(event), event))
         client.wfile.write(b"0\r\n\r\n")
 

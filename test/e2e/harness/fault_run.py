@@ -30,7 +30,13 @@ SETTLING_SECONDS = 120
 FIRST_EVICTION_SECONDS = 300
 CONFIG = {"kubernetes": {"leaseTime": f"{LEASE_SECONDS}s", "lockWait": "2s"}, "preemption": {"backoff": "0s"}}
 WRITES = "^(PATCH|POST|DELETE) "
-CALL_FAULTS = ("calls fail", "calls conflict", "calls time out after taking effect", "calls are late")
+CALL_FAULTS = (
+    "calls fail",
+    "calls conflict",
+    "calls time out after taking effect",
+    "calls are late",
+    "calls take effect after failing",
+)
 ALL_FAULTS = (
     *CALL_FAULTS,
     *(f"{who} is {what}" for who in ("leader", "shim", "API server") for what in ("killed", "paused")),
@@ -169,6 +175,7 @@ class FaultRun:
                 WRITES, 504, takes_effect=True, chance=0.3
             ),
             "calls are late": lambda tap: tap.delay(f"{WRITES}|^EVENT ", chance=0.1),
+            "calls take effect after failing": lambda tap: tap.delay(WRITES, chance=0.3, hangs_up=True),
             "leader is cut off": lambda tap: tap.fail("", 503),
         }
         if fault in rules:
