@@ -1,14 +1,13 @@
 """Two servers with --leader-elect, under a stock kube-scheduler."""
 
 import contextlib
-import json
 from collections.abc import Callable, Iterator
 
 import pytest
 
 from harness.api import LEASES, Json
 from harness.koordinator import annotated_gang
-from harness.live import HOLD, Live, deletion, resident, urgent
+from harness.live import Live, deletion, hold_of, resident, urgent
 from harness.objects import condition, hami_node, pod
 from harness.processes import Processes
 from harness.programs import CallFailed, ctl
@@ -71,7 +70,7 @@ def test_successor_keeps_a_gangs_room_and_evicts_no_more(live: Live, start: Star
     annotated_gang("g", 2, members)
     live.add(*members)
     live.wait_until_terminating("a", "b")
-    assert json.loads((condition(live.pod("g0"), HOLD) or {})["message"])["version"] == 1
+    assert hold_of(live.pod("g0"))["version"] == 1
     leader = replicas.leader()
     assert getattr(leader.server.process, end)() == {"stop": 0, "kill": -9}[end]
     live.kubelet.end("a")

@@ -2,18 +2,10 @@
 
 import pytest
 
-from harness.api import NODES, PODS, Json
-from harness.live import HOLD, Live, deletion, is_terminating, resident, urgent
-from harness.objects import card_id, condition, hami_node, holds
+from harness.api import PODS
+from harness.live import HOLD, Live, deletion, hold_of, is_terminating, resident, urgent
+from harness.objects import card_id, hami_node, holds
 from harness.waiting import wait_for
-
-
-def cordon(live: Live, node: str) -> None:
-    live.api.patch(NODES, node, {"spec": {"unschedulable": True}})
-
-
-def held_record(pod: Json) -> str:
-    return str((condition(pod, HOLD) or {}).get("message", ""))
 
 
 @pytest.mark.parametrize("restart", [False, True], ids=["same server", "its successor"])
@@ -55,7 +47,7 @@ def test_hold_that_arrives_after_its_plan_was_dropped_is_removed(live: Live) -> 
     storing = tap.delay(f"^PATCH .*{card_id('n1', 0)}", hangs_up=True)
     live.start(hami_node("n1", 1), resident("a", 10), urgent())
     storing.wait_until_hit()
-    cordon(live, "n1")
+    live.cordon("n1")
     wait_for("the hold to be withdrawn", lambda: tap.written(f'"delete".*{HOLD}', answered=True))
     storing.lift()
     tap.wait_until_answered()
@@ -70,10 +62,12 @@ def test_hold_that_arrives_after_the_next_plans_is_replaced(live: Live) -> None:
         hami_node("n1", 1), hami_node("n2", 1), resident("a", 10), resident("b", 20, node="n2"), urgent()
     )
     storing.wait_until_hit()
-    cordon(live, "n1")
+    live.cordon("n1")
     live.wait_until_terminating("b")
     storing.lift()
     live.tap().wait_until_answered()
-    live.wait_until("p", "held on n2", lambda p: card_id("n2", 0) in held_record(p))
+    live.wait_until(
+        "p", "held on n2", lambda p: card_id("n2", 0) in [card["id"] for card in hold_of(p).get("cards", [])]
+    )
     live.kubelet.end("b")
     live.check(evicted=["b"])

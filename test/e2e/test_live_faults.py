@@ -7,7 +7,7 @@ import pytest
 from harness import objects
 from harness.api import BUDGETS, PODS, Api, Json, ignoring
 from harness.gangs import POLICY_CRD, policy
-from harness.live import HOLD, Live, deletion, resident, urgent
+from harness.live import HOLD, Live, deletion, hold_of, resident, urgent
 from harness.objects import card_id, condition, hami_node, holds, plain_node, pod
 from harness.programs import by_pod, ctl
 from harness.proxy import Proxy
@@ -30,7 +30,7 @@ def test_nobody_is_evicted_until_the_hold_is_written(live: Live) -> None:
     assert tap.written("/pods/a") == []
     storing.lift()
     live.wait_until_terminating("a")
-    record = json.loads((condition(live.pod("p"), HOLD) or {})["message"])
+    record = hold_of(live.pod("p"))
     assert (record["version"], record["node"], record["cards"][0]["id"]) == (1, "n1", card_id("n1", 0))
     assert [victim["uid"] for victim in record["victims"]] == [live.pod("a")["metadata"]["uid"]]
     assert [line.split()[0] for line in tap.written(r"^\S+ \S+/pods/a")] == ["PATCH", "DELETE"]

@@ -273,7 +273,7 @@ def test_held_room_that_is_lost_leads_to_a_new_plan(live: Live, mishap: str) -> 
         failed = objects.annotations_of(hami_node("n1", 1, unhealthy=[0]))
         live.annotate_node("n1", objects.HAMI_REGISTER, failed[objects.HAMI_REGISTER])
     elif mishap == "node is drained":
-        live.api.patch(NODES, "n1", {"spec": {"unschedulable": True}})
+        live.cordon("n1")
     else:
         live.api.delete(NODES, "n1")
     live.wait_until_terminating("b")

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from .api import Json
 from .hami_plugin import over_committed, shares_of
 from .koordinator import GANG
-from .live import HOLD, is_terminating
+from .live import hold_of, is_terminating
 from .objects import GPU_MEMORY, HAMI_LOCK, HAMI_REGISTER, annotations_of, condition, holds
 
 
@@ -30,10 +30,6 @@ def _priority(pod: Json) -> int:
 
 def _node(pod: Json) -> str:
     return str(pod["spec"].get("nodeName", ""))
-
-
-def _hold(pod: Json) -> Json:
-    return dict(json.loads((condition(pod, HOLD) or {}).get("message", "{}")))
 
 
 @dataclass
@@ -84,7 +80,7 @@ class Checker:
             self._broken.add(_job(pod))
 
     def _see_hold(self, pod: Json, now: float) -> None:
-        if hold := _hold(pod):
+        if hold := hold_of(pod):
             self._overtake(_job(pod), hold["node"])
             plan = self._rounds.setdefault(_job(pod), {}).setdefault(str(hold["created"]), Round(now))
             plan.nodes.add(hold["node"])
@@ -143,7 +139,7 @@ class Checker:
             jobs.setdefault(_job(pod), []).append(pod)
             faults = {
                 "is terminating": is_terminating(pod),
-                "has a hold": _hold(pod),
+                "has a hold": hold_of(pod),
                 "is marked as a victim": holds(pod, "DisruptionTarget")
                 or condition(pod, "cardroom.io/Victim"),
                 "has not started": _node(pod) and pod["status"]["phase"] != "Running",

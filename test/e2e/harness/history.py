@@ -7,13 +7,13 @@ from pathlib import Path
 
 from .api import Json
 from .hami_plugin import shares_of
-from .live import HOLD, is_terminating
+from .live import hold_of, is_terminating
 from .objects import condition
 
 
 def _describe(pod: Json) -> str:
     """UIDs are cut to their first group of digits."""
-    hold = json.loads((condition(pod, HOLD) or {}).get("message", "{}"))
+    hold = hold_of(pod)
     facts = {
         "uid": pod["metadata"]["uid"],
         "priority": pod["spec"].get("priority"),

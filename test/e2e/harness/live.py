@@ -55,6 +55,11 @@ def is_terminating(pod: Json) -> bool:
     return "deletionTimestamp" in pod["metadata"]
 
 
+def hold_of(pod: Json) -> Json:
+    """Its stored record. Empty if it has none."""
+    return dict(json.loads((objects.condition(pod, HOLD) or {}).get("message", "{}")))
+
+
 def refusal_of(pod: Json) -> str:
     """What `kubectl describe pod` gives as the reason why it is pending."""
     return str((objects.condition(pod, "PodScheduled") or {}).get("message", ""))
@@ -143,6 +148,9 @@ class Live:
 
     def annotate_node(self, name: str, key: str, value: str | None) -> None:
         self.api.patch(NODES, name, {"metadata": {"annotations": {key: value}}})
+
+    def cordon(self, name: str) -> None:
+        self.api.patch(NODES, name, {"spec": {"unschedulable": True}})
 
     def pod(self, name: str) -> Json:
         return self.api.get(PODS, name, self._namespaces[name])
