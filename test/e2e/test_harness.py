@@ -1,5 +1,6 @@
 """The harness judges other tests, so it must notice what it claims to."""
 
+import contextlib
 import sys
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import pytest
 from harness import objects
 from harness.api import BUDGETS, NODES, PODS, Api, Json
 from harness.control_plane import ControlPlane
+from harness.device_plugins import Admission
+from harness.hami_plugin import HamiPlugin
 from harness.kubelet import Kubelet
 from harness.objects import annotations_of, container, hami_node, plain_node, pod, running
 from harness.processes import Processes
@@ -17,8 +20,8 @@ from harness.waiting import wait_for
 ONE_CARD = "GPU-n1-0,NVIDIA,6000,0:;"
 
 
-def bind_as_hami(cluster: ControlPlane, body: Json, devices: str, lock: str | None) -> Json:
-    """Binds the pod "p" to n1, and returns it once the kubelet has dealt with it."""
+def bind_as_hami(cluster: ControlPlane, body: Json, devices: str, lock: str | None) -> None:
+    """Binds the pod "p" to n1."""
     body["metadata"]["labels"][objects.HAMI_NODE] = "n1"
     body["metadata"]["annotations"] = {
         objects.HAMI_NODE: "n1",
@@ -30,7 +33,10 @@ def bind_as_hami(cluster: ControlPlane, body: Json, devices: str, lock: str | No
     cluster.add(body)
     cluster.api.patch(NODES, "n1", {"metadata": {"annotations": {objects.HAMI_LOCK: lock}}})
     cluster.api.bind("p", "n1")
-    return cluster.api.wait_for(PODS, "p", "admitted or not", lambda p: p["status"]["phase"] != "Pending")
+
+
+def once_admitted_or_not(api: Api) -> Json:
+    return api.wait_for(PODS, "p", "admitted or not", lambda p: p["status"]["phase"] != "Pending")
 
 
 def lock_for(name: str) -> str:
@@ -47,8 +53,9 @@ def test_hami_plugin_consumes_the_slots_and_releases_the_lock(
     }
     devices = ";GPU-n1-0,NVIDIA,6144,25:GPU-n1-1,NVIDIA,6144,25:;;GPU-n1-0,NVIDIA,2048,0:;"
 
-    started = bind_as_hami(cluster, pod("p", spec=spec), devices, lock_for("p"))
+    bind_as_hami(cluster, pod("p", spec=spec), devices, lock_for("p"))
 
+    started = once_admitted_or_not(cluster.api)
     assert started["status"]["phase"] == "Running"
     assert annotations_of(started)[objects.HAMI_TO_ALLOCATE] == ";;;;;;"
     assert annotations_of(started)[objects.HAMI_ALLOCATED] == devices
@@ -77,10 +84,33 @@ def test_hami_plugin_reports(
 ) -> None:
     cluster.add(hami_node("n1"), running(pod("neighbour", mib=10000), "n1", [1]))
 
-    assert bind_as_hami(cluster, pod("p", mib=6000), devices, lock)["status"]["phase"] == phase
+    bind_as_hami(cluster, pod("p", mib=6000), devices, lock)
 
+    assert once_admitted_or_not(cluster.api)["status"]["phase"] == phase
     assert violation in "\n".join(kubelet.violations)
     kubelet.violations.clear()
+
+
+class DeletingPlugin(HamiPlugin):
+    """The pod's owner deletes it just as the kubelet admits it."""
+
+    def admit(self, admission: Admission) -> None:
+        admission.api.delete(PODS, "p", grace=0)
+        super().admit(admission)
+
+
+@pytest.mark.parametrize("holder", ["p", None, "neighbour"])
+def test_pod_that_is_deleted_during_admission_is_checked_for_its_card_but_not_its_lock(
+    cluster: ControlPlane, holder: str | None
+) -> None:
+    """By then the server may have released the lock, or given it to the next pod."""
+    cluster.add(hami_node("n1"), running(pod("neighbour", mib=10001), "n1", [0]))
+
+    with contextlib.closing(Kubelet(cluster.api, [DeletingPlugin()])) as kubelet:
+        bind_as_hami(cluster, pod("p", mib=6000), ONE_CARD, holder and lock_for(holder))
+        cluster.api.wait_until_gone(PODS, "p")
+
+    assert kubelet.violations == ["default/p on n1: GPU-n1-0 is over-committed: devmem 16001 of 16000"]
 
 
 def test_a_terminating_pod_keeps_its_gpu_until_it_is_ended(

@@ -56,15 +56,30 @@ class HamiPlugin:
         return HAMI_REGISTER in annotations_of(node)
 
     def admit(self, admission: Admission) -> None:
-        uid = admission.pod["metadata"]["uid"]
+        api, node, uid = admission.api, admission.node["metadata"]["name"], admission.pod["metadata"]["uid"]
         counts = [count for count in map(gpu_count, containers_of(admission.pod)) if count]
         if uid not in self._checked:
             self._checked.add(uid)
             for problem in _problems(admission) if counts else _problems_without_gpu(admission):
                 admission.report(problem)
         for count in counts[self._allocated_containers[uid] :]:
-            _allocate(admission.api, admission.node["metadata"]["name"], count)
+            try:
+                pod = _pod_in_turn(api, node)
+            except AllocationFailed:
+                if _was_deleted(admission):
+                    return
+                raise
+            if pod["metadata"]["uid"] != uid and _was_deleted(admission):
+                return
+            _allocate(api, node, pod, count)
             self._allocated_containers[uid] += 1
+
+
+def _was_deleted(admission: Admission) -> bool:
+    """Then its lock may have been released, or given to the next pod. Ask after reading the lock."""
+    namespace, name = _identity(admission.pod)
+    now = (admission.api.find(PODS, name, namespace) or {}).get("metadata", {})
+    return now.get("uid") != admission.pod["metadata"]["uid"] or "deletionTimestamp" in now
 
 
 def _lock_holder(node: Json) -> tuple[str, str] | None:
@@ -99,8 +114,7 @@ def _pod_in_turn(api: Api, node: str) -> Json:
     raise AllocationFailed("there is no node lock, and no pod is being bound")
 
 
-def _allocate(api: Api, node: str, count: int) -> None:
-    pod = _pod_in_turn(api, node)
+def _allocate(api: Api, node: str, pod: Json, count: int) -> None:
     try:
         slots = decode(annotations_of(pod).get(HAMI_TO_ALLOCATE, ""))
         slot: list[Share] = next(filter(None, slots), [])
@@ -148,7 +162,7 @@ def _problems(admission: Admission) -> list[str]:
     slots = decode(record)[:-1]
     holder = _lock_holder(admission.node)
     checks = {
-        f"the node lock is held by {holder}": holder == _identity(pod),
+        f"the node lock is held by {holder}": holder == _identity(pod) or _was_deleted(admission),
         f"{HAMI_TO_ALLOCATE} differs from {HAMI_ALLOCATED}": notes.get(HAMI_TO_ALLOCATE) == record,
         f"the annotation {HAMI_NODE} is not the node": notes.get(HAMI_NODE) == node,
         # A label's value holds at most 63 characters.
