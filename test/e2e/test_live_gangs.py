@@ -88,19 +88,27 @@ def test_victim_gang_goes_whole(live: Live) -> None:
     live.check(evicted=names(victims))
 
 
-@pytest.mark.parametrize("then", ["preemptor is deleted", "server crashes"])
+@pytest.mark.parametrize("then", ["preemptor is deleted", "preemptor starts", "server crashes"])
 def test_victim_gang_that_was_begun_is_finished(live: Live, then: str) -> None:
+    """The preemptor needs one card, so it starts as soon as l0 has exited."""
+    live.kubelet.termination_delay = None
     deleting = live.tap().fail(deletion("l1"), 503)
     victims = [resident(f"l{card}", 10, card=card) for card in range(2)]
     annotated_gang("l", 2, victims)
     live.start(hami_node("n1"), *victims, urgent())
     deleting.wait_until_hit()
-    live.api.wait_until_gone(PODS, "l0")
+    live.wait_until_terminating("l0")
     if then == "server crashes":
         live.restart_server()
-    else:
+    elif then == "preemptor is deleted":
         live.delete("p")
+        live.wait_for_log("default/p: dropped")
+    else:
+        live.kubelet.end("l0")
+        live.node_of("p")
     deleting.lift()
+    live.wait_until_terminating("l1")
+    live.kubelet.termination_delay = 0
     live.check(evicted=["l0", "l1"])
 
 
