@@ -22,9 +22,16 @@ constexpr int kRefusalsBeforeDropping = 5;
 
 void Nominator::Adopt(const Books& books) {
   for (const PodPtr& pod : books.store().pending()) {
-    if (pod->demand->stored_hold.empty()) continue;
-    marks_[pod->uid] = {.pod = pod, .has_record = true, .nominated = pod->demand->nominated_node};
+    if (!pod->demand->stored_hold.empty()) NoteUnknownRecord(pod);
   }
+}
+
+void Nominator::NoteUnknownRecord(const PodPtr& pod) {
+  Marks& marks = marks_[pod->uid];
+  marks.pod = pod;
+  marks.has_record = true;
+  marks.recorded = 0;
+  if (marks.nominated.empty()) marks.nominated = pod->demand->nominated_node;
 }
 
 bool Nominator::Stored(const Reservation& reservation) const {
@@ -68,15 +75,11 @@ void Nominator::FindStrays(const Books& books) {
     const std::string& shown = pod->demand->stored_hold;
     const auto known = marks_.find(pod->uid);
     if (known == marks_.end() ? shown.empty() : known->second.busy || known->second.record == shown) continue;
-    if (!before.contains(pod->uid)) {
+    if (before.contains(pod->uid)) {
+      NoteUnknownRecord(pod);
+    } else {
       strays_.insert(pod->uid);
-      continue;
     }
-    Marks& marks = marks_[pod->uid];
-    marks.pod = pod;
-    marks.has_record = true;
-    marks.recorded = 0;
-    if (marks.nominated.empty()) marks.nominated = pod->demand->nominated_node;
   }
 }
 

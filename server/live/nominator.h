@@ -51,6 +51,7 @@ class Nominator {
     int64_t pass = 0;  // The latest in which a reservation called for marks.
   };
 
+  void NoteUnknownRecord(const PodPtr& pod);
   void FindStrays(const Books& books);
   void Announce(Books& books, const Reservation& reservation);
   void Withdraw(const Books& books, Marks& marks);
