@@ -45,7 +45,8 @@ Event Describe(const ReservationEvent& change) {
       break;
     case ReservationEvent::Kind::kBound:
       event.kind = Event::Kind::kBound;
-      event.message = reservation.gang.empty() ? "its hold" + where + " has ended" : "every member is bound";
+      event.message = reservation.gang.empty() ? "its hold" + where + " has ended"
+                                               : "every member that room was held for is bound";
       break;
     case ReservationEvent::Kind::kDropped:
       event.kind = Event::Kind::kDropped;
