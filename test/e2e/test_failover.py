@@ -1,6 +1,7 @@
 """Two servers with --leader-elect, under a stock kube-scheduler."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator
 
 import pytest
@@ -100,7 +101,9 @@ def test_deposed_leader_neither_evicts_nor_binds(live: Live, start: Start, step:
     read.lift()
     leader.server.process.resume()
     assert leader.server.process.wait() == 1
-    assert leader.tap.writes[written:] == []
+    # Other threads write events and the preemptor's marks, and may be stopped between the check and the send.
+    by_others = r"\S+ \S+/(events|pods/p/status)\b"
+    assert [line for line in leader.tap.writes[written:] if not re.match(by_others, line)] == []
     assert leader.tap.written(deletion() if step == "evict" else "/binding") == []
     live.check(evicted=["a"])
 
