@@ -75,7 +75,8 @@ class Owners:
             if end <= self._steps:
                 del self._ends[job]
                 for name in names:
-                    wait_for(f"{name} to be deleted", lambda: self._delete(name))
+                    with ignoring(404):
+                        self._live.api.delete(PODS, name, grace=0)
         dice, job = self._dice, f"job{self.pods}"
         size, mib = dice.choice([1, 1, 1, 2, 3]), dice.choice([4000, 8000, 8000, 16000])
         priority = dice.choice([10, 10, 50, 100])
@@ -85,19 +86,6 @@ class Owners:
         self._live.add(*members)
         self.pods += size
         self._ends[job] = self._steps + dice.randint(2, 40), [m["metadata"]["name"] for m in members]
-
-    def _delete(self, name: str) -> bool:
-        """Not between its bind and its start, where the stand-in for the plugin would miss it."""
-        with ignoring(409):
-            with ignoring(404):
-                body = self._live.api.get(PODS, name)
-                if body["spec"].get("nodeName") and body["status"]["phase"] == "Pending":
-                    return False
-                unchanged = {"resourceVersion": body["metadata"]["resourceVersion"]}
-                options = {"gracePeriodSeconds": 0, "preconditions": unchanged}
-                self._live.api.call("DELETE", PODS.path("default", name), options)
-            return True
-        return False
 
 
 class FaultRun:
