@@ -65,13 +65,16 @@ def test_gang_evicts_nobody_until_it_is_approved(live: Live, processes: Processe
         live.wait_until_refused(name, f"plan {plan} awaits approval")
     live.check(pending=["g0", "g1"])
 
+    watch.wait_for_output("PROPOSED")
     live.restart_server()
     assert plan_for(live, "a", "b") == plan
-    assert "PROPOSED" in watch.output()
+    live.kubelet.termination_delay = None
     watch = processes.start("watch", [built("cardroomctl"), "watch", "--server", live.server.address])
     assert live.ctl("approve", plan).code == 0
+    watch.wait_for_output(r"(?s)APPROVED.*EVICTED.*EVICTED")
+    live.kubelet.termination_delay = 0
     live.check(evicted=["a", "b"])
-    watch.wait_for_output(r"(?s)APPROVED.*EVICTED.*EVICTED.*BOUND")
+    watch.wait_for_output(r"(?s)EVICTED.*BOUND +\S+ .*every member that room was held for is bound")
     assert live.ctl("plans", "-o", "json").json()["plans"] == []
 
 

@@ -25,6 +25,7 @@ def test_an_eviction_is_counted_and_audited(live: Live) -> None:
     live.add(urgent())
     live.check(evicted=["a"])
 
+    live.wait_for_log("evicted: default/a")
     lines = re.findall(r'^\{"audit".*', live.server.process.output(), re.MULTILINE)
     (audit,) = map(json.loads, lines)
     assert (audit["version"], audit["by"], audit["node"]) == (1, "cardroom", "n1")

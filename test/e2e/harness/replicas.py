@@ -11,13 +11,13 @@ from .api_tap import ApiTap
 from .live import Live
 from .processes import Processes
 from .programs import Server, Shim
-from .waiting import wait_for
+from .waiting import TIMEOUT, wait_for
 
 LEASE = ("cardroom", "kube-system")
 
 
-def http_get(port: int, path: str, timeout: float = 20) -> tuple[int, str]:
-    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=timeout)) as connection:
+def http_get(port: int, path: str) -> tuple[int, str]:
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=TIMEOUT)) as connection:
         connection.request("GET", path)
         reply = connection.getresponse()
         return reply.status, reply.read().decode()
@@ -40,12 +40,10 @@ class Replica:
     tap: ApiTap
 
     def serves(self) -> bool:
-        """False also for one that is paused or has ended."""
+        """False also for one that has ended. It must not be paused."""
         port = re.search(r"metrics on \S+:(\d+)\n", self.server.process.output())
         with contextlib.suppress(*CONNECTION_ERRORS):
-            return bool(
-                port and "\ncardroom_serving 1" in http_get(int(port[1]), "/metrics?hami=none", 0.25)[1]
-            )
+            return bool(port and "\ncardroom_serving 1" in http_get(int(port[1]), "/metrics?hami=none")[1])
         return False
 
 
