@@ -25,7 +25,7 @@ def pending(name: str, priority: int, *victims: str, plan: int = 1, awaited: str
     body = pod(name, mib=16000, spec={"priority": priority})
     body["metadata"]["uid"] = name
     hold = {"created": plan, "node": "n1", "victims": [{"uid": victim} for victim in victims]}
-    hold["awaited"] = [awaited] if awaited else victims
+    hold["awaited"] = [*victims, awaited] if awaited else victims
     body["status"] = {
         "phase": "Pending",
         "conditions": [{"type": HOLD, "message": json.dumps(hold)}] * bool(victims or awaited),
@@ -67,6 +67,8 @@ SECOND_ROUND = [pending("p", 100, "b", plan=2), evicted(B, "p")]
         ([pending("p", 100, "a"), pending("p", 100, "a", "b", plan=2), evicted(A, "p"), evicted(B, "p")], ""),
         ([pending("lower", 50, "a"), pending("p", 100, awaited="a"), evicted(A, "p")], ""),
         ([pending("p", 100, awaited="b"), evicted(A, "p")], "did not name it"),
+        ([pending("p", 100, "a", awaited="b"), evicted(A, "p"), evicted(B, "p")], ""),
+        ([pending("p", 100, "a", awaited="gone"), evicted(A, "p"), *SECOND_ROUND], "in a second round"),
     ],
 )
 def test_checker_judges_a_history(history: list[Json], problem: str) -> None:

@@ -116,7 +116,7 @@ class Checker:
             named[-1].begun = True
 
     def _made_room(self, plan: Round, preemptor: Json) -> bool:
-        """Whether all its victims went, and no other job can have taken what they left.
+        """Whether all that it waited for went, and no other job can have taken what they left.
 
         A pod that takes free room over stores no hold, so nothing shows that until it is bound, if ever.
         """
@@ -124,7 +124,8 @@ class Checker:
             _priority(pod) > _priority(preemptor) and self._left_at.get(uid, math.inf) >= plan.stored_at
             for uid, pod in self._last_pending.items()
         )
-        return plan.begun and plan.victims <= self.evicted and not plan.overtaken and not outranked
+        went = plan.victims <= self.evicted and plan.awaited & self._pods.keys() <= self.evicted
+        return plan.begun and went and not plan.overtaken and not outranked
 
     def _inherits(self, rounds: list[Round], victim: Json) -> bool:
         """A plan that took another over names that one's victims only as pods that it waits for."""
