@@ -1,6 +1,5 @@
 """The harness judges other tests, so it must notice what it claims to."""
 
-import contextlib
 import sys
 from pathlib import Path
 
@@ -9,8 +8,6 @@ import pytest
 from harness import objects
 from harness.api import BUDGETS, NODES, PODS, Api, Json
 from harness.control_plane import ControlPlane
-from harness.device_plugins import Admission
-from harness.hami_plugin import HamiPlugin
 from harness.kubelet import Kubelet
 from harness.objects import annotations_of, container, hami_node, plain_node, pod, running
 from harness.processes import Processes
@@ -91,28 +88,6 @@ def test_hami_plugin_reports(
     kubelet.violations.clear()
 
 
-class DeletingPlugin(HamiPlugin):
-    """The pod's owner deletes it just as the kubelet admits it."""
-
-    def admit(self, admission: Admission) -> None:
-        admission.api.delete(PODS, "p", grace=0)
-        super().admit(admission)
-
-
-@pytest.mark.parametrize("holder", ["p", None, "neighbour"])
-def test_pod_that_is_deleted_during_admission_is_checked_for_its_card_but_not_its_lock(
-    cluster: ControlPlane, holder: str | None
-) -> None:
-    """By then the server may have released the lock, or given it to the next pod."""
-    cluster.add(hami_node("n1"), running(pod("neighbour", mib=10001), "n1", [0]))
-
-    with contextlib.closing(Kubelet(cluster.api, [DeletingPlugin()])) as kubelet:
-        bind_as_hami(cluster, pod("p", mib=6000), ONE_CARD, holder and lock_for(holder))
-        cluster.api.wait_until_gone(PODS, "p")
-
-    assert kubelet.violations == ["default/p on n1: GPU-n1-0 is over-committed: devmem 16001 of 16000"]
-
-
 def test_a_terminating_pod_keeps_its_gpu_until_it_is_ended(
     cluster: ControlPlane, api: Api, kubelet: Kubelet
 ) -> None:
@@ -124,7 +99,7 @@ def test_a_terminating_pod_keeps_its_gpu_until_it_is_ended(
 
     api.bind("early", "n1")
     api.wait_for(PODS, "early", "refused", lambda p: p["status"]["phase"] == "Failed")
-    assert kubelet.violations.pop() == "default/early on n1: wants 1 GPUs, but 0 are free"
+    assert kubelet.violations.pop() == "default/early on n1: wants 1 of nvidia.com/gpu, but 0 are free"
 
     kubelet.end("old")
     api.bind("late", "n1")

@@ -5,24 +5,18 @@ slot that is left in that pod's annotation, and releases the lock after the last
 same, and also reports what the real one lets pass, above all an over-committed card.
 """
 
+import contextlib
 import json
 import re
 from collections import Counter
-from dataclasses import dataclass
 from datetime import datetime
 
-from .api import NODES, PODS, Api, Json, ignoring
-from .device_plugins import Admission, AllocationFailed, containers_of, gpu_count, peak_use
-from .objects import HAMI_ALLOCATED, HAMI_BIND_PHASE, HAMI_BIND_TIME, HAMI_LOCK, HAMI_NODE
-from .objects import HAMI_REGISTER, HAMI_TO_ALLOCATE, annotations_of
+from .api import NODES, PODS, Api, ApiError, Json, ignoring
+from .device_plugins import Admission, AllocationFailed, Amounts, Share, Shares
+from .device_plugins import by_container, card_use, containers_of, excesses, gpu_count, is_finished
+from .objects import GPU, HAMI_ALLOCATED, HAMI_BIND_PHASE, HAMI_BIND_TIME, HAMI_LOCK, HAMI_NODE
+from .objects import HAMI_REGISTER, HAMI_TO_ALLOCATE, Strings, annotations_of
 from .waiting import wait_for
-
-
-@dataclass(frozen=True)
-class Share:
-    card: str
-    mib: int
-    cores: int
 
 
 def decode(devices: str) -> list[list[Share]]:
@@ -46,40 +40,28 @@ def shares_of(pod: Json) -> list[Share]:
     return [share for slot in decode(annotations_of(pod).get(HAMI_ALLOCATED, "")) for share in slot]
 
 
-class HamiPlugin:
-    def __init__(self) -> None:
-        # Per pod UID, so that a second call after a failure of the API server goes on where it was.
-        self._allocated_containers: Counter[str] = Counter()
-        self._checked: set[str] = set()
+def _recorded(pod: Json) -> Shares:
+    return by_container(pod, GPU, decode(annotations_of(pod).get(HAMI_ALLOCATED, "")))
 
+
+class HamiPlugin:
     def serves(self, node: Json) -> bool:
         return HAMI_REGISTER in annotations_of(node)
 
     def admit(self, admission: Admission) -> None:
-        api, node, uid = admission.api, admission.node["metadata"]["name"], admission.pod["metadata"]["uid"]
-        counts = [count for count in map(gpu_count, containers_of(admission.pod)) if count]
-        if uid not in self._checked:
-            self._checked.add(uid)
-            for problem in _problems(admission) if counts else _problems_without_gpu(admission):
-                admission.report(problem)
-        for count in counts[self._allocated_containers[uid] :]:
-            try:
-                pod = _pod_in_turn(api, node)
-            except AllocationFailed:
-                if _was_deleted(admission):
-                    return
-                raise
-            if pod["metadata"]["uid"] != uid and _was_deleted(admission):
-                return
-            _allocate(api, node, pod, count)
-            self._allocated_containers[uid] += 1
+        api, node, calls = admission.api, admission.node["metadata"]["name"], admission.calls(GPU)
+        for problem in _problems(admission) if calls else _problems_without_gpu(admission):
+            admission.report(problem)
+        if not calls:
+            return
+        if (holder := _lock_holder(admission.node)) != _identity(admission.pod):
+            admission.faults_unless_deleted.append(f"the node lock is held by {holder}")
+        admission.capacity.update(_capacity(admission.node))
+        for container, count in calls.items():
+            admission.given[container] = _allocate(api, node, _pod_in_turn(api, node), count)
 
-
-def _was_deleted(admission: Admission) -> bool:
-    """Then its lock may have been released, or given to the next pod. Ask after reading the lock."""
-    namespace, name = _identity(admission.pod)
-    now = (admission.api.find(PODS, name, namespace) or {}).get("metadata", {})
-    return now.get("uid") != admission.pod["metadata"]["uid"] or "deletionTimestamp" in now
+    def recorded(self, pod: Json) -> Shares:
+        return _recorded(pod)
 
 
 def _lock_holder(node: Json) -> tuple[str, str] | None:
@@ -102,7 +84,9 @@ def _identity(pod: Json) -> tuple[str, str]:
 
 
 def _pod_in_turn(api: Api, node: str) -> Json:
-    if holder := _lock_holder(api.get(NODES, node)):
+    if not (body := api.find(NODES, node)):
+        raise AllocationFailed("the node does not exist")
+    if holder := _lock_holder(body):
         if pod := api.find(PODS, holder[1], holder[0]):
             return pod
         raise AllocationFailed(f"the node lock names {'/'.join(holder)}, which does not exist")
@@ -114,38 +98,45 @@ def _pod_in_turn(api: Api, node: str) -> Json:
     raise AllocationFailed("there is no node lock, and no pod is being bound")
 
 
-def _allocate(api: Api, node: str, pod: Json, count: int) -> None:
+def _allocate(api: Api, node: str, pod: Json, count: int) -> list[Share]:
     try:
         slots = decode(annotations_of(pod).get(HAMI_TO_ALLOCATE, ""))
         slot: list[Share] = next(filter(None, slots), [])
         if len(slot) != count:
             raise AllocationFailed(f"a container wants {count} cards, but its slot has {len(slot)}")
-    except AllocationFailed:
+        left = [[] if other is slot else other for other in slots]
+        annotate(api, pod, {HAMI_TO_ALLOCATE: encode(left)})
+    except (AllocationFailed, ApiError) as error:
         _conclude(api, node, pod, "failed")
-        raise
-    slot.clear()
-    _annotate(api, pod, HAMI_TO_ALLOCATE, encode(slots))
-    if not any(slots):
+        raise AllocationFailed(str(error)) from error
+    if not any(left):
         _conclude(api, node, pod, "success")
+    return slot
 
 
-def _annotate(api: Api, pod: Json, key: str, value: str) -> None:
+def annotate(api: Api, pod: Json, notes: Strings) -> None:
+    """By name alone, as the real plugins do."""
     namespace, name = _identity(pod)
-    api.patch(PODS, name, {"metadata": {"annotations": {key: value}}}, namespace)
+    api.patch(PODS, name, {"metadata": {"annotations": notes}}, namespace)
 
 
 def _conclude(api: Api, node_name: str, pod: Json, phase: str) -> None:
     def release() -> bool:
-        node = api.get(NODES, node_name)
-        if HAMI_LOCK not in annotations_of(node) or _lock_holder(node) not in (None, _identity(pod)):
+        node = api.find(NODES, node_name)
+        if (
+            not node
+            or HAMI_LOCK not in annotations_of(node)
+            or _lock_holder(node) not in (None, _identity(pod))
+        ):
             return True
         metadata = {"resourceVersion": node["metadata"]["resourceVersion"], "annotations": {HAMI_LOCK: None}}
-        with ignoring(409):
+        with ignoring(404, 409):
             api.patch(NODES, node_name, {"metadata": metadata})
             return True
         return False
 
-    _annotate(api, pod, HAMI_BIND_PHASE, phase)
+    with ignoring(404):
+        annotate(api, pod, {HAMI_BIND_PHASE: phase})
     wait_for(f"the lock of {node_name} to be released", release)
 
 
@@ -160,9 +151,7 @@ def _problems(admission: Admission) -> list[str]:
     notes = annotations_of(pod)
     record = notes.get(HAMI_ALLOCATED, "")
     slots = decode(record)[:-1]
-    holder = _lock_holder(admission.node)
     checks = {
-        f"the node lock is held by {holder}": holder == _identity(pod) or _was_deleted(admission),
         f"{HAMI_TO_ALLOCATE} differs from {HAMI_ALLOCATED}": notes.get(HAMI_TO_ALLOCATE) == record,
         f"the annotation {HAMI_NODE} is not the node": notes.get(HAMI_NODE) == node,
         # A label's value holds at most 63 characters.
@@ -196,38 +185,25 @@ def _inventory(node: Json) -> dict[str, Json]:
     }
 
 
-def _use(pod: Json) -> dict[tuple[str, str], int]:
-    """By card and by the inventory's name for the limit."""
-    slots = iter(filter(None, decode(annotations_of(pod).get(HAMI_ALLOCATED, ""))))
-    uses = [
-        {
-            (share.card, limit): amount
-            for share in (next(slots, []) if gpu_count(container) else [])
-            for limit, amount in (("count", 1), ("devmem", share.mib), ("devcore", share.cores))
-        }
-        for container in containers_of(pod)
-    ]
-    return peak_use(pod, uses)
+def _capacity(node: Json) -> Amounts:
+    cards = _inventory(node)
+    return {
+        (card, limit): cards[card].get(limit, 0) for card in cards for limit in ("count", "devmem", "devcore")
+    }
+
+
+def _use(pod: Json) -> Amounts:
+    return card_use(pod, _recorded(pod), initialized=pod["status"]["phase"] != "Pending")
 
 
 def _card_problems(admission: Admission) -> list[str]:
-    cards = _inventory(admission.node)
-    own = _use(admission.pod)
-    total = Counter(own)
+    cards, own, others = _inventory(admission.node), _use(admission.pod), []
     for neighbour in admission.neighbours:
-        try:
-            total.update(_use(neighbour))
-        except AllocationFailed:
-            continue  # A test put an unreadable record there.
-    problems = set()
-    for card, limit in own:
-        if not cards.get(card, {}).get("health"):
-            problems.add(f"{card} is not a healthy card of the node")
-        elif own[card, limit] and total[card, limit] > cards[card].get(limit, 0):
-            problems.add(
-                f"{card} is over-committed: {limit} {total[card, limit]} of {cards[card].get(limit)}"
-            )
-    return sorted(problems)
+        with contextlib.suppress(AllocationFailed):  # A test put an unreadable record there.
+            others.append(_use(neighbour))
+    unfit = sorted({card for card, _ in own if not cards.get(card, {}).get("health")})
+    problems = [f"{card} is not a healthy card of the node" for card in unfit]
+    return problems + excesses(own, others, _capacity(admission.node))
 
 
 def over_committed(node: Json, pods: list[Json]) -> list[str]:
@@ -238,7 +214,7 @@ def over_committed(node: Json, pods: list[Json]) -> list[str]:
     total: Counter[tuple[str, str]] = Counter()
     for pod in pods:
         here = pod["spec"].get("nodeName") == node["metadata"]["name"]
-        if here and pod["status"]["phase"] not in ("Succeeded", "Failed"):
+        if here and not is_finished(pod):
             total.update(_use(pod))
     return [
         f"{card} is over-committed: {limit} {used}"

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 
 from . import objects
 from .api import Api, Json, Kind
-from .device_plugins import Admission, AllocationFailed, PlainPlugin, containers_of
+from .device_plugins import Admission, AllocationFailed, PlainPlugin, Share, Shares, containers_of
+from .device_plugins import quantity as quantity
 from .objects import GPU, Strings, annotations_of
 
 GROUP = "scheduling.koordinator.sh"
@@ -102,13 +103,6 @@ def annotated_gang(name: str, minimum: int, pods: Sequence[Json]) -> list[Json]:
     return []
 
 
-def quantity(text: str) -> int:
-    for power, unit in enumerate(("Ki", "Mi", "Gi", "Ti"), 1):
-        if text.endswith(unit):
-            return int(text.removesuffix(unit)) << 10 * power
-    return int(text)
-
-
 def overcommitted(inventory: Json, pods: Iterable[Json]) -> list[str]:
     """Each resource of a card of which the pods' records take more than the Device object lists."""
     cards = {card["minor"]: card for card in inventory["spec"]["devices"] if card["type"] == "gpu"}
@@ -120,6 +114,11 @@ def overcommitted(inventory: Json, pods: Iterable[Json]) -> list[str]:
         for (minor, name), amount in used.items()
         if minor not in cards or amount > quantity(cards[minor]["resources"][name])
     ]
+
+
+def _share(node: str, minor: int, resources: Strings) -> Share:
+    mib, cores = quantity(resources.get(MEMORY, "0")) >> 20, quantity(resources.get(CORE, "0"))
+    return Share(objects.card_id(node, minor), mib, cores)
 
 
 class Koordlet:
@@ -135,15 +134,25 @@ class Koordlet:
         pod = admission.pod
         names = {name for c in containers_of(pod) for name in c["resources"].get("limits", {})} & {*GPU_NAMES}
         inventory = self._api.find(DEVICES, admission.node["metadata"]["name"]) or {"spec": {"devices": []}}
-        if GPU in names:
-            PlainPlugin().admit(admission)
-        if not any(card["type"] == "gpu" for card in inventory["spec"]["devices"]):
+        cards = [card for card in inventory["spec"]["devices"] if card["type"] == "gpu"]
+        if not cards:
             if names - {GPU} or RECORD in annotations_of(pod):
                 raise AllocationFailed("a share or a record, but no Device object lists a card")
-            return
+            return PlainPlugin().admit(admission)
         if bool(names) != bool(entries_of(pod)):
             raise AllocationFailed("a GPU request and a record must come together")
         if names and any(GPU in json.dumps(p["spec"]) and not entries_of(p) for p in admission.neighbours):
             admission.report("its card may be in use by a pod of the device plugin")
         for problem in overcommitted(inventory, [pod, *admission.neighbours]):
             admission.report(problem)
+        admission.given.update(self.recorded(pod))
+        for card in cards:
+            whole = _share(pod["spec"]["nodeName"], card["minor"], card.get("resources", {}))
+            admission.capacity.update(
+                {(whole.card, "devmem"): whole.mib, (whole.card, "devcore"): whole.cores}
+            )
+
+    def recorded(self, pod: Json) -> Shares:
+        """A record is for the whole pod. It is filed under the first container."""
+        shares = [_share(pod["spec"]["nodeName"], e["minor"], e["resources"]) for e in entries_of(pod)]
+        return {pod["spec"]["containers"][0]["name"]: shares} if shares else PlainPlugin().recorded(pod)

@@ -1,32 +1,99 @@
-"""Plays the kubelets of all nodes: starts bound pods, and ends terminating ones."""
+"""Plays the kubelets of all nodes: admits and starts bound pods, and ends terminating ones."""
 
 import contextlib
-import queue
+import functools
 import threading
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 from .api import CONNECTION_ERRORS, NODES, PODS, Api, ApiError, Json, Watch, ignoring
 from .device_plugins import Admission, AllocationFailed, DevicePlugin, PlainPlugin
+from .device_plugins import allocatable_of, count_devices, is_finished, is_from_a_plugin
 from .hami_plugin import HamiPlugin
-from .objects import condition, running_status
+from .kubelet_node import Given, Node, Tenant, key_of
+from .objects import condition, running_status, timestamp
 
 _RETRY_SECONDS = 0.1
+_TICK_SECONDS = 0.01
+_WORKERS = 8
 
 
-def _key(pod: Json) -> str:
-    return f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
+@dataclass(frozen=True)
+class Rejection:
+    pod: str
+    node: str
+    reason: str
+    message: str
+    at: float
+
+    def __str__(self) -> str:
+        return f"{self.pod} on {self.node}: {self.message}"
+
+
+class _Closed(Exception):
+    pass
+
+
+class _PatientApi(Api):
+    """Repeats a call for as long as the API server is away."""
+
+    def __init__(self, api: Api, closed: threading.Event) -> None:
+        self._api, self._closed = api, closed
+
+    def call(self, method: str, path: str, body: Json | None = None, media: str = "json") -> Json:
+        while True:
+            with contextlib.suppress(*CONNECTION_ERRORS), ignoring(429, *range(500, 505)):
+                return self._api.call(method, path, body, media)
+            if self._closed.wait(_RETRY_SECONDS):
+                raise _Closed
+
+
+class _Outage:
+    """A kubelet rejects pods as soon as a plugin is gone, but tells of it only in its next node status."""
+
+    def __init__(self, api: Api, node: str, delay: float | None) -> None:
+        self._api, self._node = api, node
+        self._withdrawn: dict[str, str] = {}
+        self._over = threading.Event()
+        self._thread = threading.Thread(target=self._withdraw, args=[delay], daemon=True)
+        self._thread.start()
+
+    def cancel(self) -> None:
+        self._over.set()
+        self._thread.join()
+
+    def restore(self) -> None:
+        if self._withdrawn:
+            self._publish(self._withdrawn)
+
+    def _withdraw(self, delay: float | None) -> None:
+        with contextlib.suppress(_Closed), ignoring(404):
+            if not self._over.wait(delay):
+                allocatable = allocatable_of(self._api.get(NODES, self._node))
+                self._withdrawn = {name: n for name, n in allocatable.items() if is_from_a_plugin(name)}
+                self._publish(dict.fromkeys(self._withdrawn, "0"))
+
+    def _publish(self, amounts: dict[str, str]) -> None:
+        self._api.patch(NODES, self._node, {"status": {"allocatable": amounts}}, subresource="status")
 
 
 class Kubelet:
     """Runs until `close`, also across restarts of the API server.
 
-    A pod that a scheduler bound goes to the first of `plugins` that serves its node. One that was
-    created with its node skips them. Pods are named "namespace/name", and times are time.monotonic().
+    Each node admits one pod at a time, in the order of binding, even one that has been deleted since. A pod
+    that a scheduler bound is counted against allocatable, and goes to the first of `plugins` that serves its
+    node. One that was created with its node skips both. Pods are named "namespace/name", and times are
+    time.monotonic().
 
     termination_delay  seconds from seeing a pod terminate to its exit; None leaves it to `end`
-    violations         what the plugins found wrong, and the stand-in's own failures
+    allocatable_delay  seconds from `stop_plugin` until allocatable falls to 0; None for never
+    violations         what the plugins found wrong; containers that got other than their pod's record, or
+                       over-commit a card; `rejected` pods, unless the plugin was down; its own failures
+    given              by UID, what each pod was started with on a node that has a plugin
+    rejected           the pods that failed admission, except those that were deleted anyway
     bound_at           when each pod was first seen bound
     ended_at           when each terminating pod was told to be gone
     """
@@ -34,146 +101,235 @@ class Kubelet:
     def __init__(self, api: Api, plugins: Sequence[DevicePlugin] = ()) -> None:
         self.plugins: list[DevicePlugin] = [*plugins, HamiPlugin(), PlainPlugin()]
         self.termination_delay: float | None = 0
+        self.allocatable_delay: float | None = 10
         self.violations: list[str] = []
+        self.given: dict[str, Given] = {}
+        self.rejected: list[Rejection] = []
         self.bound_at: dict[str, float] = {}
         self.ended_at: dict[str, float] = {}
-        self._api = api
-        self._starting = True
         self._closed = threading.Event()
+        self._api, self._patient = api, _PatientApi(api, self._closed)
         self._watch: Watch | None = None
-        self._events: queue.SimpleQueue[tuple[str, list[Json]]] = queue.SimpleQueue()
-        # Only the working thread uses these. All are by UID.
-        self._pods: dict[str, Json] = {}
-        self._to_start: dict[str, list[Json]] = {}  # With the node's other pods at the time of binding.
-        self._terminating_since: dict[str, float] = {}
-        self._threads = [threading.Thread(target=run, daemon=True) for run in (self._follow, self._work)]
+        self._outages: dict[str, _Outage] = {}
+        self._changed = threading.Condition()  # It guards the rest.
+        self._nodes: dict[str, Node] = {}
+        self._waiting: set[Node] = set()  # They may have work, now or later.
+        self._working: set[Node] = set()
+        self._all_lag = False
+        self._lags: dict[str, bool] = {}  # The nodes that were named since `_all_lag` was set.
+        self._threads = [threading.Thread(target=run, daemon=True) for run in (self._follow, self._dispatch)]
         for thread in self._threads:
             thread.start()
 
     def close(self) -> None:
         self._closed.set()
-        self._events.put(("WAKE", []))
+        with self._changed:
+            self._changed.notify()
         if self._watch:
             self._watch.close()
         for thread in self._threads:
             thread.join()
+        for outage in self._outages.values():
+            outage.cancel()
 
-    def hold_starts(self) -> None:
-        """Bound pods stay Pending, and so node locks stay taken, until `resume_starts`."""
-        self._starting = False
+    def hold_starts(self, node: str = "") -> None:
+        """The node's kubelet lags, or all do: it finishes the admission that it has begun, and begins none.
 
-    def resume_starts(self) -> None:
-        self._starting = True
+        So bound pods stay Pending, also when they terminate, and node locks stay taken.
+        """
+        self._set_lag(node, True)
+
+    def resume_starts(self, node: str = "") -> None:
+        self._set_lag(node, False)
+
+    def stop_plugin(self, node: str) -> None:
+        """From now on the node rejects pods that ask for its devices. Nothing releases their locks."""
+        if node not in self._outages:
+            self._outages[node] = _Outage(self._patient, node, self.allocatable_delay)
+
+    def start_plugin(self, node: str) -> None:
+        if outage := self._outages.get(node):
+            outage.cancel()
+            outage.restore()
+            del self._outages[node]
+
+    def accept_rejections(self) -> list[str]:
+        """The pods rejected so far, which then are no violations."""
+        for line in map(str, self.rejected):
+            with contextlib.suppress(ValueError):
+                self.violations.remove(line)
+        return [rejection.pod for rejection in self.rejected]
 
     def end(self, name: str, namespace: str = "default", uid: str = "") -> None:
-        """The pod's containers have exited, and it is gone."""
-        self.ended_at[f"{namespace}/{name}"] = time.monotonic()
-        with ignoring(404, 409):
-            self._api.delete(PODS, name, namespace, grace=0, uid=uid)
+        """The pod's containers have exited. It gets a terminal phase, and then it is gone."""
+        pod = self._api.find(PODS, name, namespace)
+        if pod and uid in ("", pod["metadata"]["uid"]):
+            self._remove(pod)
 
     def finish(self, name: str, namespace: str = "default", phase: str = "Succeeded") -> None:
         """The pod has run to its end, and its object stays."""
         self._api.patch(PODS, name, {"status": {"phase": phase}}, namespace, "status")
 
+    def _set_lag(self, node: str, lags: bool) -> None:
+        with self._changed:
+            if node:
+                self._lags[node] = lags
+            else:
+                self._all_lag, self._lags = lags, {}
+
     def _follow(self) -> None:
         while not self._closed.is_set():
             with contextlib.suppress(ApiError, *CONNECTION_ERRORS):
                 listed = self._api.call("GET", PODS.path())
-                self._events.put(("LIST", listed["items"]))
+                self._see_all(listed["items"])
                 self._watch = self._api.watch(PODS, listed["metadata"]["resourceVersion"])
                 if self._closed.is_set():
                     self._watch.close()
                 for change, pod in self._watch:
-                    self._events.put((change, [pod]))
+                    self._see(pod, gone=change == "DELETED")
             self._closed.wait(_RETRY_SECONDS)
 
-    def _work(self) -> None:
-        while not self._closed.is_set():
-            waiting = self._to_start or self._terminating_since
-            with contextlib.suppress(queue.Empty):
-                self._record(*self._events.get(timeout=0.01 if waiting else None))
-            try:
-                self._end_due_pods()
-                self._start_pods()
-            except Exception as error:
-                passing = isinstance(error, ApiError) and (error.code >= 500 or error.code in (404, 409, 429))
-                if not passing and not isinstance(error, CONNECTION_ERRORS):
-                    self.violations.append(f"the kubelet stand-in failed: {traceback.format_exc()}")
-                    return
-                if self._events.empty():
-                    self._closed.wait(_RETRY_SECONDS)
+    def _see_all(self, pods: list[Json]) -> None:
+        listed = {pod["metadata"]["uid"] for pod in pods}
+        with self._changed:
+            known = [tenant for node in self._nodes.values() for tenant in node.tenants.values()]
+            for tenant in known:
+                if not tenant.gone and tenant.pod["metadata"]["uid"] not in listed:
+                    self._see(tenant.pod, gone=True)
+            # A list does not tell the order of binding. Those that run come first, and then the last writes.
+            for pod in sorted(pods, key=lambda p: (_is_pending(p), int(p["metadata"]["resourceVersion"]))):
+                self._see(pod, gone=False)
 
-    def _record(self, change: str, pods: list[Json]) -> None:
-        named = {pod["metadata"]["uid"]: pod for pod in pods if pod["spec"].get("nodeName")}
-        gone = self._pods.keys() - named.keys() if change == "LIST" else named if change == "DELETED" else ()
-        for uid in gone:
-            self._pods.pop(uid, None)
-            self._to_start.pop(uid, None)
-            self._terminating_since.pop(uid, None)
-        if change == "DELETED":
+    def _see(self, pod: Json, gone: bool) -> None:
+        if not (name := pod["spec"].get("nodeName")):
             return
-        new = named.keys() - self._pods.keys()
-        self._pods.update(named)
-        for uid, pod in named.items():
-            terminating = "deletionTimestamp" in pod["metadata"]
-            if uid in new:
-                self.bound_at[_key(pod)] = time.monotonic()
-            if pod["metadata"].get("deletionGracePeriodSeconds"):
-                self._terminating_since.setdefault(uid, time.monotonic())
-            if terminating or pod["status"]["phase"] != "Pending":
-                self._to_start.pop(uid, None)
-            elif uid in new:
-                self._to_start[uid] = self._neighbours(pod)
+        with self._changed:
+            node = self._nodes.get(name) or self._nodes.setdefault(name, Node(name))
+            if pod["metadata"]["uid"] not in node.tenants:
+                self.bound_at[key_of(pod)] = time.monotonic()
+                node.add(pod)
+            node.update(pod, gone)
+            self._wake(node)
 
-    def _neighbours(self, pod: Json) -> list[Json]:
-        return [
-            other
-            for other in self._pods.values()
-            if other is not pod
-            and other["spec"]["nodeName"] == pod["spec"]["nodeName"]
-            and other["status"]["phase"] not in ("Succeeded", "Failed")
-        ]
+    def _wake(self, node: Node) -> None:
+        if node.line or node.terminating:
+            self._waiting.add(node)
+            self._changed.notify()
 
-    def _end_due_pods(self) -> None:
-        delay = self.termination_delay
-        for uid, since in list(self._terminating_since.items()):
-            if delay is not None and time.monotonic() >= since + delay:
-                metadata = self._pods[uid]["metadata"]
-                self.end(metadata["name"], metadata["namespace"], uid)
-                del self._terminating_since[uid]
+    def _dispatch(self) -> None:
+        with ThreadPoolExecutor(_WORKERS) as pool, self._changed:
+            while not self._closed.is_set():
+                for node in self._waiting - self._working:
+                    if task := self._next_task(node):
+                        self._working.add(node)
+                        pool.submit(self._perform, node, task)
+                    if task or not (node.line or node.terminating):
+                        self._waiting.remove(node)
+                self._changed.wait(_TICK_SECONDS if self._waiting else None)
 
-    def _start_pods(self) -> None:
-        for uid in list(self._to_start) if self._starting else []:
-            self._start(self._pods[uid], self._to_start[uid])
-            del self._to_start[uid]
+    def _next_task(self, node: Node) -> Callable[[], None] | None:
+        if tenant := node.due_to_end(self.termination_delay):
+            node.stop_ending(tenant)
+            return functools.partial(self._remove, tenant.pod)
+        if node.line and not self._lags.get(node.name, self._all_lag):
+            return functools.partial(self._take_next, node)
+        return None
 
-    def _start(self, pod: Json, neighbours: list[Json]) -> None:
-        name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
-        status, unchanged = running_status(pod), {"uid": pod["metadata"]["uid"]}
-        if not condition(pod, "PodScheduled"):
-            # Whoever created it may be writing its status too.
-            unchanged["resourceVersion"] = pod["metadata"]["resourceVersion"]
-        elif failure := self._allocate(pod, neighbours):
-            status = {"phase": "Failed", "reason": "UnexpectedAdmissionError", "message": failure}
+    def _perform(self, node: Node, task: Callable[[], None]) -> None:
+        try:
+            if not self._closed.is_set():
+                task()
+        except _Closed:
+            return
+        except Exception:
+            self.violations.append(f"the kubelet stand-in failed: {traceback.format_exc()}")
+            return
+        with self._changed:
+            self._working.remove(node)
+            self._wake(node)
+
+    def _remove(self, pod: Json) -> None:
+        metadata = pod["metadata"]
+        self.ended_at[key_of(pod)] = time.monotonic()
+        if not is_finished(pod):
+            self._write_status(pod, {"phase": "Failed"})
+        with ignoring(404, 409):
+            self._patient.delete(PODS, metadata["name"], metadata["namespace"], grace=0, uid=metadata["uid"])
+
+    def _write_status(self, pod: Json, status: Json, **unchanged: str) -> None:
+        metadata = pod["metadata"]
+        patch = {"metadata": {"uid": metadata["uid"], **unchanged}, "status": status}
         # 422: another pod has taken its name.
         with ignoring(404, 422):
-            patch = {"metadata": unchanged, "status": status}
-            self._api.patch(PODS, name, patch, namespace, "status", strategic=True)
+            self._patient.patch(
+                PODS, metadata["name"], patch, metadata["namespace"], "status", strategic=True
+            )
 
-    def _allocate(self, pod: Json, neighbours: list[Json]) -> str:
-        """Returns why the pod cannot start, if so."""
-        node = self._api.find(NODES, pod["spec"]["nodeName"])
-        plugin = next((plugin for plugin in self.plugins if node and plugin.serves(node)), None)
-        if not node or not plugin:
-            return ""
+    def _take_next(self, node: Node) -> None:
+        tenant = node.line[0]
+        pod = tenant.pod
+        if _is_pending(pod) and condition(tenant.as_bound, "PodScheduled"):
+            self._admit(node, tenant)
+        elif _is_pending(pod):
+            try:
+                # Whoever created it may be writing its status too.
+                self._write_status(
+                    pod, running_status(pod), resourceVersion=pod["metadata"]["resourceVersion"]
+                )
+            except ApiError as error:
+                if error.code != 409:
+                    raise
+                return time.sleep(_TICK_SECONDS)
+        with self._changed:
+            node.leave_line()
 
+    def _admit(self, node: Node, tenant: Tenant) -> None:
         def report(problem: str) -> None:
-            if (line := f"{_key(pod)} on {pod['spec']['nodeName']}: {problem}") not in self.violations:
-                self.violations.append(line)
+            self.violations.append(f"{key_of(tenant.pod)} on {node.name}: {problem}")
 
+        pod, body = tenant.as_bound, self._patient.find(NODES, node.name)
+        if not body:
+            self._write_status(pod, running_status(pod))
+            return
+        neighbours = [then for neighbour, then in tenant.neighbours if not neighbour.rejected]
+        admission = Admission(self._patient, body, pod, neighbours, report)
+        plugin = next((plugin for plugin in self.plugins if plugin.serves(body)), None)
+        plugin_is_down = node.name in self._outages
         try:
-            plugin.admit(Admission(self._api, node, pod, neighbours, report))
+            count_devices(admission, plugin_is_down)
+            if plugin:
+                plugin.admit(admission)
         except AllocationFailed as failure:
-            report(str(failure))
-            return str(failure)
-        return ""
+            return self._reject(node, tenant, failure, expected=plugin_is_down)
+        if plugin:
+            with self._changed:
+                problems = node.start(tenant, admission, plugin)
+            assert tenant.given
+            self.given[pod["metadata"]["uid"]] = tenant.given
+            if admission.faults_unless_deleted and self._lives(pod):
+                problems += admission.faults_unless_deleted
+            for problem in problems:
+                report(problem)
+        self._write_status(pod, running_status(pod))
+
+    def _reject(self, node: Node, tenant: Tenant, failure: AllocationFailed, expected: bool) -> None:
+        """It is on record before the pod's status shows it."""
+        tenant.rejected = True
+        if self._lives(tenant.pod):
+            rejection = Rejection(
+                key_of(tenant.pod), node.name, failure.reason, str(failure), time.monotonic()
+            )
+            self.rejected.append(rejection)
+            if not expected:
+                self.violations.append(str(rejection))
+        status = {"phase": "Failed", "reason": failure.reason, "message": f"Pod was rejected: {failure}"}
+        self._write_status(tenant.pod, {**status, "startTime": timestamp()})
+
+    def _lives(self, pod: Json) -> bool:
+        metadata = pod["metadata"]
+        now = (self._patient.find(PODS, metadata["name"], metadata["namespace"]) or {}).get("metadata", {})
+        return now.get("uid") == metadata["uid"] and "deletionTimestamp" not in now
+
+
+def _is_pending(pod: Json) -> bool:
+    return bool(pod["status"]["phase"] == "Pending")

@@ -1,16 +1,16 @@
 """Volcano's vGPU device plugin, as far as a scheduler can tell.
 
-The real plugin is not told which pod it starts, and takes the oldest whose annotations name its node. This
-one requires of the pod itself what that search needs, and reports an over-committed card.
+The real plugin is not told which pod it starts. Among all pods, bound or not and in any phase, it takes the
+oldest that names its node and has as many cards left to hand out as the container wants. This one does the
+same, and also reports a record that does not fit its pod or over-commits a card.
 """
 
-from collections import Counter
-
-from .api import PODS, Json, ignoring
-from .device_plugins import Admission, AllocationFailed
-from .hami_plugin import Share, decode
+from .api import PODS, Api, ApiError, Json, ignoring
+from .device_plugins import Admission, AllocationFailed, Amounts, Share, Shares
+from .device_plugins import by_container, card_use, excesses
+from .hami_plugin import annotate, decode
 from .objects import annotations_of
-from .volcano_objects import ALLOCATED, NODE, NUMBER, REGISTER, STARTED, TIME, TO_ALLOCATE
+from .volcano_objects import ALLOCATED, BIND_PHASE, NODE, NUMBER, REGISTER, STARTED, TIME, TO_ALLOCATE
 
 
 def vgpu_shares(pod: Json) -> list[Share]:
@@ -22,32 +22,77 @@ class VgpuPlugin:
         return REGISTER in annotations_of(node)
 
     def admit(self, admission: Admission) -> None:
-        pod, notes = admission.pod, annotations_of(admission.pod)
-        counts = [int(c["resources"].get("limits", {}).get(NUMBER, 0)) for c in pod["spec"]["containers"]]
-        if not any(counts):
+        calls = admission.calls(NUMBER)
+        if not calls:
             return
-        if notes.get(NODE) != pod["spec"]["nodeName"] or int(notes.get(TIME, STARTED[TIME])) >= 2**63:
-            raise AllocationFailed("no pod is waiting for cards on this node")
-        given = [len({share.card for share in slot}) for slot in decode(notes.get(TO_ALLOCATE, ""))]
-        if given + [0] * (len(counts) - len(given)) != counts or notes.get(ALLOCATED) != notes[TO_ALLOCATE]:
-            raise AllocationFailed(f"its containers want {counts} cards, but are given {given}")
-        _check_cards(admission)
+        admission.capacity.update(_capacity(admission.node))
+        for problem in self._problems(admission):
+            admission.report(problem)
+        for container, count in calls.items():
+            pod = _pod_in_turn(admission.api, admission.node["metadata"]["name"], count)
+            admission.given[container] = _allocate(admission.api, pod, count)
+
+    def recorded(self, pod: Json) -> Shares:
+        return by_container(pod, NUMBER, decode(annotations_of(pod).get(ALLOCATED, "")))
+
+    def _problems(self, admission: Admission) -> list[str]:
+        pod, notes = admission.pod, annotations_of(admission.pod)
+        record = self.recorded(pod)
+        distinct = {name: len({share.card for share in slot}) for name, slot in record.items()}
+        checks = {
+            f"{NODE} is not the node": notes.get(NODE) == pod["spec"]["nodeName"],
+            f"{TIME} is no Unix time": _time(pod) < 2**63,
+            f"{TO_ALLOCATE} differs from {ALLOCATED}": notes.get(TO_ALLOCATE) == notes.get(ALLOCATED),
+            f"its record has {distinct} distinct cards": distinct == admission.calls(NUMBER),
+        }
+        for share in vgpu_shares(pod):
+            checks[f"the node has no card {share.card}"] = (share.card, "count") in admission.capacity
+        own, *others = (card_use(p, self.recorded(p), False) for p in (pod, *admission.neighbours))
+        return [problem for problem, fine in checks.items() if not fine] + excesses(
+            own, others, admission.capacity
+        )
+
+
+def _capacity(node: Json) -> Amounts:
+    rows = [row.split(",") for row in annotations_of(node)[REGISTER].split(":") if row]
+    return {
+        (row[0], limit): most
+        for row in rows
+        for limit, most in (("count", int(row[1])), ("devmem", int(row[2])), ("devcore", 100))
+    }
+
+
+def _time(pod: Json) -> int:
+    text = annotations_of(pod).get(TIME, "")
+    return int(text if text.isdigit() else STARTED[TIME])
+
+
+def _slots_left(pod: Json) -> list[list[Share]]:
+    return decode(annotations_of(pod).get(TO_ALLOCATE, ""))
+
+
+def _pod_in_turn(api: Api, node: str, count: int) -> Json:
+    named = (pod for pod in api.list(PODS) if annotations_of(pod).get(NODE) == node)
+    fitting = [pod for pod in named if sum(map(len, _slots_left(pod))) == count]
+    if not fitting:
+        raise AllocationFailed(f"no pod is waiting for {count} cards on this node")
+    # Among equals, the last that is listed wins, and then the first.
+    return min([fitting[-1], *fitting], key=_time)
+
+
+def _allocate(api: Api, pod: Json, count: int) -> list[Share]:
+    def conclude(phase: str) -> None:
         with ignoring(404):
-            patch = {"metadata": {"uid": pod["metadata"]["uid"], "annotations": STARTED}}
-            admission.api.patch(PODS, pod["metadata"]["name"], patch, pod["metadata"]["namespace"])
+            annotate(api, pod, {BIND_PHASE: phase, TIME: STARTED[TIME]})
 
-
-def _check_cards(admission: Admission) -> None:
-    rows = [row.split(",") for row in annotations_of(admission.node)[REGISTER].split(":") if row]
-    capacity = {row[0]: {"slots": int(row[1]), "MiB": int(row[2]), "cores": 100} for row in rows}
-    everyone = [share for pod in (admission.pod, *admission.neighbours) for share in vgpu_shares(pod)]
-    for card in {share.card for share in vgpu_shares(admission.pod)}:
-        if card not in capacity:
-            raise AllocationFailed(f"the node has no card {card}")
-        used: Counter[str] = Counter()
-        for share in everyone:
-            if share.card == card:
-                used.update(slots=1, MiB=share.mib, cores=share.cores)
-        for what, most in capacity[card].items():
-            if used[what] > most:
-                admission.report(f"card {card} is over-committed: {used[what]} of {most} {what}")
+    slots = _slots_left(pod)
+    slot = next(filter(None, slots))
+    if len(slot) != count:
+        conclude("failed")
+        raise AllocationFailed(f"a container wants {count} cards, but its slot has {len(slot)}")
+    try:
+        annotate(api, pod, {TO_ALLOCATE: ";" * (len(slots) - 1)})
+    except ApiError as error:
+        raise AllocationFailed(f"cannot consume the record: {error}") from error
+    conclude("success")
+    return slot
