@@ -15,6 +15,7 @@ from .device_plugins import allocatable_of, count_devices, is_finished, is_from_
 from .hami_plugin import HamiPlugin
 from .kubelet_node import Given, Node, Tenant, key_of
 from .objects import condition, running_status, timestamp
+from .waiting import TIMEOUT
 
 _RETRY_SECONDS = 0.1
 _TICK_SECONDS = 0.01
@@ -110,6 +111,7 @@ class Kubelet:
         self._closed = threading.Event()
         self._api, self._patient = api, _PatientApi(api, self._closed)
         self._watch: Watch | None = None
+        self._listed = threading.Event()
         self._outages: dict[str, _Outage] = {}
         self._changed = threading.Condition()  # It guards the rest.
         self._nodes: dict[str, Node] = {}
@@ -120,6 +122,8 @@ class Kubelet:
         self._threads = [threading.Thread(target=run, daemon=True) for run in (self._follow, self._dispatch)]
         for thread in self._threads:
             thread.start()
+        # A pod that came and went before the first list would never be admitted.
+        self._listed.wait(TIMEOUT)
 
     def close(self) -> None:
         self._closed.set()
@@ -182,6 +186,7 @@ class Kubelet:
             with contextlib.suppress(ApiError, *CONNECTION_ERRORS):
                 listed = self._api.call("GET", PODS.path())
                 self._see_all(listed["items"])
+                self._listed.set()
                 self._watch = self._api.watch(PODS, listed["metadata"]["resourceVersion"])
                 if self._closed.is_set():
                     self._watch.close()
@@ -287,6 +292,8 @@ class Kubelet:
         def report(problem: str) -> None:
             self.violations.append(f"{key_of(tenant.pod)} on {node.name}: {problem}")
 
+        # Asked before and after reading the node, whose allocatable may be 0 from an outage that just ends.
+        plugin_is_down = node.name in self._outages
         pod, body = tenant.as_bound, self._patient.find(NODES, node.name)
         if not body:
             self._write_status(pod, running_status(pod))
@@ -294,7 +301,7 @@ class Kubelet:
         neighbours = [then for neighbour, then in tenant.neighbours if not neighbour.rejected]
         admission = Admission(self._patient, body, pod, neighbours, report)
         plugin = next((plugin for plugin in self.plugins if plugin.serves(body)), None)
-        plugin_is_down = node.name in self._outages
+        plugin_is_down |= node.name in self._outages
         try:
             count_devices(admission, plugin_is_down)
             if plugin:
