@@ -11,7 +11,7 @@ BUILD_PACKAGES=(
 )
 DEB_PACKAGES=(dpkg-dev file)
 TEST_PACKAGES=(
-  "${DEB_PACKAGES[@]}" curl
+  "${DEB_PACKAGES[@]}" curl iproute2 util-linux protobuf-compiler
   openssl python3-pytest python3-pytest-xdist python3-yaml python3-grpcio python3-protobuf
 )
 LINT_PACKAGES=(

@@ -5,12 +5,12 @@
 TOOLS_PREFIX=$PWD/.tools
 export PATH=$PATH:$TOOLS_PREFIX/bin
 
-TEST_TOOLS=(etcd kube-apiserver kube-scheduler kubectl grpcurl helm)
+TEST_TOOLS=(etcd kube-apiserver kube-scheduler kubelet kubectl grpcurl helm)
 
 # The conda-forge package that has a program.
 conda_package() {
   case $1 in
-    kube-apiserver | kube-scheduler | kube-controller-manager) echo kubernetes-server ;;
+    kube-apiserver | kube-scheduler | kube-controller-manager | kubelet) echo kubernetes-server ;;
     kubectl) echo kubernetes-client ;;
     helm) echo kubernetes-helm ;;
     *) echo "$1" ;;

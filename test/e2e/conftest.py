@@ -13,6 +13,7 @@ from harness.kubelet import Kubelet
 from harness.live import Live
 from harness.processes import MissingTool, Processes
 from harness.proxy import Proxy
+from harness.real_node.cluster import RealCluster
 
 
 @pytest.fixture(scope="session")
@@ -54,6 +55,13 @@ def kubelet(cluster: ControlPlane) -> Iterator[Kubelet]:
 def live(cluster: ControlPlane, kubelet: Kubelet, processes: Processes) -> Iterator[Live]:
     """The server, the shim and kube-scheduler, ready to be started."""
     with contextlib.closing(Live(processes, cluster, kubelet)) as stack:
+        yield stack
+
+
+@pytest.fixture
+def real(cluster: ControlPlane, processes: Processes) -> Iterator[RealCluster]:
+    """As `live`, for nodes with real kubelets. Do not ask for `kubelet` too: it would act on them."""
+    with contextlib.closing(RealCluster(processes, cluster)) as stack:
         yield stack
 
 

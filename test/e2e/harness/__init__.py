@@ -4,6 +4,7 @@ control_plane   etcd and kube-apiserver; kubeconfigs; adding objects; wiping the
 scheduler       kube-scheduler with an extender
 live            the server, the shim and kube-scheduler together, and the check that ends a test
 kubelet         a stand-in for the kubelets of all nodes
+real_node       `live` on nodes with a real kubelet, a stub runtime and a real device plugin
 device_plugins  what a stand-in for a device plugin implements; the plain one
 hami_plugin     HAMi's device plugin, which also checks what a scheduler wrote
 objects         builders of nodes, pods, priority classes and budgets

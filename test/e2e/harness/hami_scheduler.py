@@ -15,20 +15,22 @@ from .processes import Processes, path_from
 from .scheduler import extender
 from .waiting import TIMEOUT
 
+# The part of HAMi's device config that its scheduler and its device plugin share.
+NVIDIA_CONFIG: Json = {
+    "resourceCountName": objects.GPU,
+    "resourceMemoryName": objects.GPU_MEMORY,
+    "resourceMemoryPercentageName": objects.GPU_MEMORY_PERCENTAGE,
+    "resourceCoreName": objects.GPU_CORES,
+    "defaultGPUNum": 1,
+    "memoryFactor": 1,
+}
+
 
 def start(processes: Processes, cluster: ControlPlane) -> int:
     """Returns its port once it knows every node."""
     program, port = path_from("CARDROOM_HAMI_SCHEDULER"), processes.port()
-    nvidia = {
-        "resourceCountName": objects.GPU,
-        "resourceMemoryName": objects.GPU_MEMORY,
-        "resourceMemoryPercentageName": objects.GPU_MEMORY_PERCENTAGE,
-        "resourceCoreName": objects.GPU_CORES,
-        "defaultGPUNum": 1,
-        "memoryFactor": 1,
-    }
     config = processes.folder / "hami-devices.yaml"
-    config.write_text(json.dumps({"nvidia": nvidia}))
+    config.write_text(json.dumps({"nvidia": NVIDIA_CONFIG}))
     flags = {
         "http_bind": port.address,
         "metrics-bind-address": processes.port().address,

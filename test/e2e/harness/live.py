@@ -68,19 +68,25 @@ def refusal_of(pod: Json) -> str:
 class Live:
     """Add what runs already, then `start`, then add pending pods. End a test with `check`.
 
-    Pods are known by their name alone.
+    Pods are known by their name alone. `kubelet` is None if the nodes have real ones.
     """
 
-    def __init__(self, processes: Processes, cluster: ControlPlane, kubelet: Kubelet) -> None:
+    def __init__(self, processes: Processes, cluster: ControlPlane, kubelet: Kubelet | None) -> None:
         self.cluster = cluster
         self.api = cluster.api
-        self.kubelet = kubelet
+        self._stand_in = kubelet
         self._processes = processes
         self._tap: ApiTap | None = None
         self._added: dict[str, Json] = {}  # By UID: the pods that only an eviction removes.
         self._namespaces: dict[str, str] = {}
+        self._uids: dict[str, str] = {}
         self.rights = Rights(cluster)
         self.token = self.rights.server_token
+
+    @property
+    def kubelet(self) -> Kubelet:
+        assert self._stand_in, "the nodes have real kubelets"
+        return self._stand_in
 
     def close(self) -> None:
         if self._tap:
@@ -111,7 +117,7 @@ class Live:
             self.shim.wait_until_ready()
 
     def start_scheduler(self, extender: Json = {}, url: str = "", **overrides: object) -> None:
-        """`url` replaces the API server's."""
+        """`url` replaces the API server's. With a `urlPrefix` in `extender`, it needs no server or shim."""
         user = {"token": self.rights.scheduler_token}
         kubeconfig = self.cluster.write_kubeconfig(user, {"server": url or self.cluster.url})
         fields: Json = {
@@ -120,7 +126,8 @@ class Live:
             "leaderElection": {"leaderElect": False},
             "podMaxBackoffSeconds": 1,
         }
-        entry = {**fields.pop("extenders")[0], "urlPrefix": f"{self.shim.url}/extender", **extender}
+        prefix = extender.get("urlPrefix") or f"{self.shim.url}/extender"
+        entry = {**fields.pop("extenders")[0], **extender, "urlPrefix": prefix}
         self.scheduler = start_scheduler(self._processes, self.cluster, [entry], **(fields | overrides))
 
     def restart_server(self) -> None:
@@ -139,6 +146,11 @@ class Live:
             if body["kind"] == "Pod":
                 self._added[metadata["uid"]] = metadata
                 self._namespaces[metadata["name"]] = metadata["namespace"]
+                self._uids[metadata["name"]] = metadata["uid"]
+
+    def uid_of(self, name: str) -> str:
+        """Of the last pod that was added with that name, even if it is gone."""
+        return self._uids[name]
 
     def delete(self, name: str, grace: int = 0) -> None:
         """As its owner would, so it does not count as evicted."""
@@ -220,7 +232,8 @@ class Live:
         unbound = sorted(pod["metadata"]["name"] for pod in pods if not pod["spec"].get("nodeName"))
         assert unbound == sorted(pending), f"{unbound} are pending, not {sorted(pending)}"
         problems = [problem for node in self.api.list(NODES) for problem in over_committed(node, pods)]
-        assert not problems + self.kubelet.violations, problems + self.kubelet.violations
+        problems += self._stand_in.violations if self._stand_in else []
+        assert not problems, problems
 
     def _unsettled(self, pending: Sequence[str]) -> list[str]:
         found = []
