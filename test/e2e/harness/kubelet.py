@@ -9,11 +9,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from .api import CONNECTION_ERRORS, NODES, PODS, Api, ApiError, Json, Watch, ignoring
+from .api import CONNECTION_ERRORS, NODES, PODS, Api, ApiError, Json, Kind, Watch, ignoring
 from .device_plugins import Admission, AllocationFailed, DevicePlugin, PlainPlugin
 from .device_plugins import allocatable_of, count_devices, is_finished, is_from_a_plugin
 from .hami_plugin import HamiPlugin
-from .kubelet_node import Given, Node, Tenant, key_of
+from .kubelet_node import Given, Node, Tenant, key_of, version_of
 from .objects import condition, running_status, timestamp
 from .waiting import TIMEOUT
 
@@ -110,7 +110,7 @@ class Kubelet:
         self.ended_at: dict[str, float] = {}
         self._closed = threading.Event()
         self._api, self._patient = api, _PatientApi(api, self._closed)
-        self._watch: Watch | None = None
+        self._watches: dict[Kind, Watch] = {}
         self._listed = threading.Event()
         self._outages: dict[str, _Outage] = {}
         self._changed = threading.Condition()  # It guards the rest.
@@ -119,7 +119,8 @@ class Kubelet:
         self._working: set[Node] = set()
         self._all_lag = False
         self._lags: dict[str, bool] = {}  # The nodes that were named since `_all_lag` was set.
-        self._threads = [threading.Thread(target=run, daemon=True) for run in (self._follow, self._dispatch)]
+        runs = self._follow_pods, self._follow_nodes, self._dispatch
+        self._threads = [threading.Thread(target=run, daemon=True) for run in runs]
         for thread in self._threads:
             thread.start()
         # A pod that came and went before the first list would never be admitted.
@@ -129,8 +130,8 @@ class Kubelet:
         self._closed.set()
         with self._changed:
             self._changed.notify()
-        if self._watch:
-            self._watch.close()
+        for watch in list(self._watches.values()):
+            watch.close()
         for thread in self._threads:
             thread.join()
         for outage in self._outages.values():
@@ -181,18 +182,33 @@ class Kubelet:
             else:
                 self._all_lag, self._lags = lags, {}
 
-    def _follow(self) -> None:
+    def _watch(self, kind: Kind, listed: Json) -> Watch:
+        watch = self._watches[kind] = self._api.watch(kind, listed["metadata"]["resourceVersion"])
+        if self._closed.is_set():
+            watch.close()
+        return watch
+
+    def _follow_pods(self) -> None:
         while not self._closed.is_set():
             with contextlib.suppress(ApiError, *CONNECTION_ERRORS):
                 listed = self._api.call("GET", PODS.path())
                 self._see_all(listed["items"])
                 self._listed.set()
-                self._watch = self._api.watch(PODS, listed["metadata"]["resourceVersion"])
-                if self._closed.is_set():
-                    self._watch.close()
-                for change, pod in self._watch:
+                for change, pod in self._watch(PODS, listed):
                     self._see(pod, gone=change == "DELETED")
             self._closed.wait(_RETRY_SECONDS)
+
+    def _follow_nodes(self) -> None:
+        while not self._closed.is_set():
+            with contextlib.suppress(ApiError, *CONNECTION_ERRORS):
+                for change, body in self._watch(NODES, self._api.call("GET", f"{NODES.path()}?limit=1")):
+                    if change == "DELETED":
+                        with self._changed:
+                            self._node(body["metadata"]["name"]).deleted_in = version_of(body)
+            self._closed.wait(_RETRY_SECONDS)
+
+    def _node(self, name: str) -> Node:
+        return self._nodes.get(name) or self._nodes.setdefault(name, Node(name))
 
     def _see_all(self, pods: list[Json]) -> None:
         listed = {pod["metadata"]["uid"] for pod in pods}
@@ -202,14 +218,14 @@ class Kubelet:
                 if not tenant.gone and tenant.pod["metadata"]["uid"] not in listed:
                     self._see(tenant.pod, gone=True)
             # A list does not tell the order of binding. Those that run come first, and then the last writes.
-            for pod in sorted(pods, key=lambda p: (_is_pending(p), int(p["metadata"]["resourceVersion"]))):
+            for pod in sorted(pods, key=lambda p: (_is_pending(p), version_of(p))):
                 self._see(pod, gone=False)
 
     def _see(self, pod: Json, gone: bool) -> None:
         if not (name := pod["spec"].get("nodeName")):
             return
         with self._changed:
-            node = self._nodes.get(name) or self._nodes.setdefault(name, Node(name))
+            node = self._node(name)
             if pod["metadata"]["uid"] not in node.tenants:
                 self.bound_at[key_of(pod)] = time.monotonic()
                 node.add(pod)

@@ -20,6 +20,10 @@ def key_of(pod: Json) -> str:
     return f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
 
 
+def version_of(body: Json) -> int:
+    return int(body["metadata"]["resourceVersion"])
+
+
 @dataclass
 class Given:
     """What a pod's containers were started with."""
@@ -71,6 +75,7 @@ class Node:
         self.tenants: dict[str, Tenant] = {}  # By UID.
         self.line: deque[Tenant] = deque()
         self.terminating: list[Tenant] = []
+        self.deleted_in = 0  # The resource version that last deleted a node of this name.
 
     def add(self, pod: Json) -> None:
         now = time.monotonic()
@@ -128,7 +133,9 @@ class Node:
         if admission.given and tenant.exited_at > now:
             others = []
             for other in self._running(now):
-                with contextlib.suppress(AllocationFailed):  # A test put an unreadable record there.
+                with contextlib.suppress(
+                    AllocationFailed, ValueError
+                ):  # A test put an unreadable record there.
                     shares = other.given.containers if other.given else plugin.recorded(other.pod)
                     others.append(card_use(other.pod, shares, initialized=True))
             own = card_use(tenant.pod, admission.given, initialized=False)
@@ -136,7 +143,9 @@ class Node:
         return problems
 
     def _running(self, now: float) -> Iterable[Tenant]:
-        return (t for t in self.tenants.values() if not t.in_line and not t.rejected and t.exited_at > now)
+        """A node that is created anew is another machine, without the containers of earlier pods."""
+        here = (t for t in self.tenants.values() if not t.gone or version_of(t.pod) > self.deleted_in)
+        return (t for t in here if not t.in_line and not t.rejected and t.exited_at > now)
 
 
 def _describe(shares: Shares) -> str:
