@@ -11,6 +11,7 @@ from pathlib import Path
 from figures import scratch
 from harness.fault_run import ALL_FAULTS, CALL_FAULTS, FaultRun
 from harness.live import resident, running_live
+from harness.node_faults import NODE_FAULTS, OUTAGE
 from harness.objects import hami_node
 from harness.processes import Processes
 from harness.replicas import Replicas, http_get, metrics_port
@@ -40,11 +41,14 @@ def takeover(rounds: int = 5) -> None:
 
 def run(seconds: float, seed: int, calls_only: bool) -> bool:
     folder = Path(tempfile.mkdtemp(prefix="cardroom-faults-"))
-    print(f"the logs, and run/history.log with each fault and each change of a pod, stay in {folder}")
+    print(f"the logs, and run/history.log with each fault and each change, stay in {folder}")
     with running_live(folder) as live, contextlib.closing(Processes(folder / "run")) as processes:
-        report = FaultRun(live, processes, seed).run(seconds, CALL_FAULTS if calls_only else ALL_FAULTS)
+        report = FaultRun(live, processes, seed).run(
+            seconds, (*CALL_FAULTS, *NODE_FAULTS) if calls_only else ALL_FAULTS
+        )
     print(f"{report.faults.total()} faults, {report.pods} pods")
     print(f"{report.binds} binds, {report.evictions} evictions")
+    print(f"{report.started} pods started; {report.lost} lost to {report.faults[OUTAGE]} plugin outages")
     by_minute = {int(second // 60): mib for second, mib in report.memory}
     print("the leader's resident MiB, by minute:", *(f"{mib:.1f}" for mib in by_minute.values()))
     print(*report.problems or ["the checker found nothing"], sep="\n")

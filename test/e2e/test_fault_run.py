@@ -6,11 +6,11 @@ import json
 import pytest
 
 from harness.api import Json
-from harness.checker import Checker
+from harness.checker import REST, Checker
 from harness.fault_run import ALL_FAULTS, FaultRun
 from harness.koordinator import annotated_gang
 from harness.live import HOLD, Live
-from harness.objects import HAMI_LOCK, hami_node, pod, running
+from harness.objects import GPU, HAMI_LOCK, hami_node, pod, running
 from harness.processes import Processes
 
 
@@ -18,7 +18,7 @@ def test_every_kind_of_fault_once(live: Live, processes: Processes) -> None:
     run = FaultRun(live, processes, seed=1)
     report = run.run(seconds=0)
     assert not report.problems, "\n".join([*report.problems, run.history.about(report.problems)])
-    assert set(report.faults) == set(ALL_FAULTS) and report.binds > 0 and report.evictions > 0
+    assert set(report.faults) == set(ALL_FAULTS) and report.started > 0 and report.evictions > 0
 
 
 def pending(name: str, priority: int, *victims: str, plan: int = 1, awaited: str = "") -> Json:
@@ -76,6 +76,53 @@ def test_checker_judges_a_history(history: list[Json], problem: str) -> None:
     for second, body in enumerate([A, B, *history]):
         checker.see("MODIFIED", body, second)
     assert [problem in found for found in checker.problems] == [True] * bool(problem)
+
+
+def rejected(name: str) -> Json:
+    body = bound(name, 2)
+    body["status"] = {
+        "phase": "Failed",
+        "reason": "UnexpectedAdmissionError",
+        "startTime": "1970-01-01T00:00:10Z",
+    }
+    return body
+
+
+def test_checker_allows_an_outage_to_cost_one_pod() -> None:
+    node = hami_node("n1", 3)
+    checker = Checker([node], slack=1)
+    for names in ("a", "bc"):
+        checker.see_outage("n1")
+        for name in names * 2:
+            checker.see("MODIFIED", rejected(name), 10)
+    assert checker.problems == ["c was lost on n1 in the same outage as b"]
+    assert checker.left_over([node], [rejected("a")]) == []
+
+
+@pytest.mark.parametrize("planned_at, resting", [(10.5, False), (11.5, True), (15.5, False)])
+def test_checker_finds_a_plan_that_evicts_for_a_node_known_to_rest(planned_at: float, resting: bool) -> None:
+    node = hami_node("n1", 3)
+    checker = Checker([node], slack=1, rest_seconds=5)
+    checker.see("MODIFIED", A, 0)
+    checker.see("MODIFIED", rejected("lost"), 10)
+    node["metadata"]["annotations"][REST] = "any"
+    checker.see_node(node, 11)
+    for body in (pending("p", 100, "a", plan=int(planned_at * 1000)), evicted(A, "p")):
+        checker.see("MODIFIED", body, 16)
+    assert checker.problems == ["a was evicted for p on n1, which was resting"] * resting
+
+
+def test_checker_allows_a_second_round_once_the_first_node_has_lost_its_devices() -> None:
+    node = hami_node("n1", 3)
+    checker = Checker([node], slack=1)
+    for body in (A, B, *ONE_ROUND):
+        checker.see("MODIFIED", body, 0)
+    for devices in ("0", "30"):
+        node["status"]["allocatable"][GPU] = devices
+        checker.see_node(node, 1)
+    for body in SECOND_ROUND:
+        checker.see("MODIFIED", body, 2)
+    assert checker.problems == []
 
 
 def test_checker_finds_what_is_left_over() -> None:

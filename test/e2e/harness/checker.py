@@ -1,4 +1,6 @@
-"""Judges a run by the history of pods that the API server shows. It asks Cardroom nothing.
+"""Judges a run by the history of pods and nodes that the API server shows. It asks Cardroom nothing.
+
+What containers were given is judged by the kubelet stand-in. Times are time.time(), as in a stored hold.
 
 It knows HAMi nodes, pods of one container on one card, and gangs whose minimum is their size and whose
 members are alike. An owner deletes with no grace period, so a pod that gets one was evicted.
@@ -8,12 +10,16 @@ import json
 import math
 import re
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from .api import Json
+from .device_plugins import allocatable_of, is_finished, quantity
 from .hami_plugin import over_committed, shares_of
 from .koordinator import GANG
 from .live import hold_of, is_terminating
-from .objects import GPU_MEMORY, HAMI_LOCK, HAMI_REGISTER, annotations_of, condition, holds
+from .objects import GPU, GPU_MEMORY, HAMI_LOCK, HAMI_REGISTER, annotations_of, condition, holds
+
+REST = "cardroom.io/rest"
 
 
 def _name(pod: Json) -> str:
@@ -32,31 +38,58 @@ def _node(pod: Json) -> str:
     return str(pod["spec"].get("nodeName", ""))
 
 
+def is_rejected(pod: Json) -> bool:
+    return bool(pod["status"].get("reason") == "UnexpectedAdmissionError")
+
+
+@dataclass
+class Health:
+    """Of a node's device plugin."""
+
+    outages: list[list[str]] = field(default_factory=list)  # The pods that each has cost.
+    rejections: list[float] = field(default_factory=list)
+    rests: dict[str, float] = field(default_factory=dict)  # When each value of the annotation was first seen.
+    has_no_devices: bool = False
+
+    def was_known_to_rest(self, at: float, rest_seconds: float) -> bool:
+        return any(
+            rejected <= noted <= at < rejected + rest_seconds
+            for rejected in self.rejections
+            for noted in self.rests.values()
+        )
+
+
 @dataclass
 class Round:
     """The evictions of one stored plan."""
 
+    made_at: float
     stored_at: float
     nodes: set[str] = field(default_factory=set)
     victims: set[str] = field(default_factory=set)  # UIDs.
     awaited: set[str] = field(default_factory=set)
     begun: bool = False  # A plan that is dropped at once may name the same victims as the next.
-    overtaken: bool = False  # Another job has since been given room on one of its nodes.
+    overtaken: bool = False  # One of its nodes has since given room to another job, or lost its devices.
 
 
 class Checker:
-    """`slack` is how long before an eviction its preemptor may have left: no request names both pods."""
+    """`slack` is how long before an eviction its preemptor may have left: no request names both pods.
 
-    def __init__(self, nodes: list[Json], slack: float) -> None:
+    `rest_seconds` is the shortest rest of a node, and longer than its allocatable takes to show an outage.
+    """
+
+    def __init__(self, nodes: list[Json], slack: float, rest_seconds: float = 20) -> None:
         self.problems: list[str] = []
         self.binds = 0
         self._nodes = {node["metadata"]["name"]: node for node in nodes}
-        self._slack = slack
+        self._health = {name: Health() for name in self._nodes}
+        self._slack, self._rest_seconds = slack, rest_seconds
         self._pods: dict[str, Json] = {}  # By UID, as are the next three.
         self._last_pending: dict[str, Json] = {}
         self._left_at: dict[str, float] = {}  # When it ceased to be pending.
         self.evicted: set[str] = set()
         self._broken: set[str] = set()  # Jobs that have lost a member.
+        self.lost: set[str] = set()  # The UIDs of pods that a kubelet has rejected.
         self._rounds: dict[str, dict[str, Round]] = {}  # By job, then by plan.
 
     def see(self, change: str, pod: Json, now: float) -> None:
@@ -78,11 +111,37 @@ class Checker:
             self._see_eviction(pod, now)
             self.evicted.add(uid)
             self._broken.add(_job(pod))
+        if is_rejected(pod) and uid not in self.lost:
+            self.lost.add(uid)
+            self._see_rejection(pod)
+
+    def see_node(self, node: Json, now: float) -> None:
+        health = self._health[_name(node)]
+        if rest := annotations_of(node).get(REST):
+            health.rests.setdefault(rest, now)
+        health.has_no_devices = allocatable_of(node)[GPU] == "0"
+        if health.has_no_devices:
+            self._overtake("", _name(node))
+
+    def see_outage(self, node: str) -> None:
+        """Its plugin is about to go down."""
+        self._health[node].outages.append([])
+
+    def _see_rejection(self, pod: Json) -> None:
+        """The first pod of an outage cannot be saved. Outside of one, the kubelet itself reports it."""
+        health = self._health[_node(pod)]
+        health.rejections.append(datetime.fromisoformat(pod["status"]["startTime"]).timestamp())
+        for lost in health.outages[-1:]:
+            lost.append(_name(pod))
+            if len(lost) > 1:
+                self.problems.append(f"{lost[-1]} was lost on {_node(pod)} in the same outage as {lost[0]}")
 
     def _see_hold(self, pod: Json, now: float) -> None:
         if hold := hold_of(pod):
             self._overtake(_job(pod), hold["node"])
-            plan = self._rounds.setdefault(_job(pod), {}).setdefault(str(hold["created"]), Round(now))
+            rounds = self._rounds.setdefault(_job(pod), {})
+            plan = rounds.setdefault(str(hold["created"]), Round(hold["created"] / 1000, now))
+            plan.overtaken |= self._health[hold["node"]].has_no_devices
             plan.nodes.add(hold["node"])
             plan.victims |= {victim["uid"] for victim in hold["victims"]}
             plan.awaited.update(hold["awaited"])
@@ -114,6 +173,10 @@ class Checker:
             report(f"in a second round for {_name(preemptor)}")
         if named:
             named[-1].begun = True
+        health = self._health[_node(victim)]
+        for_its_node = [plan.made_at for plan in named if _node(victim) in plan.nodes]
+        if for_its_node and all(health.was_known_to_rest(at, self._rest_seconds) for at in for_its_node):
+            report(f"for {_name(preemptor)} on {_node(victim)}, which was resting")
 
     def _made_room(self, plan: Round, preemptor: Json) -> bool:
         """Whether all that it waited for went, and no other job can have taken what they left.
@@ -143,24 +206,34 @@ class Checker:
                 "has a hold": hold_of(pod),
                 "is marked as a victim": holds(pod, "DisruptionTarget")
                 or condition(pod, "cardroom.io/Victim"),
-                "has not started": _node(pod) and pod["status"]["phase"] != "Running",
+                "has not started": _node(pod)
+                and pod["status"]["phase"] != "Running"
+                and not is_rejected(pod),
             }
             found += [f"{_name(pod)} {fault}" for fault, is_so in faults.items() if is_so]
         for job, members in jobs.items():
             pending = [pod for pod in members if not _node(pod)]
             if job in self._broken:
-                found += [f"{_name(pod)} has outlived its gang" for pod in members if _node(pod)]
+                found += [
+                    f"{_name(pod)} has outlived its gang"
+                    for pod in members
+                    if _node(pod) and not is_finished(pod)
+                ]
+            elif any(map(is_rejected, members)):
+                continue  # It can no longer reach its minimum.
             elif pending and self._places_for(pending[0], pods) >= len(pending):
                 found.append(f"{job} fits and is pending")
         return found
 
     def _places_for(self, pod: Json, pods: list[Json]) -> int:
         """How many such pods fit once all of lower priority are gone."""
-        inventories = (json.loads(annotations_of(node)[HAMI_REGISTER]) for node in self._nodes.values())
+        wanted = pod["spec"].get("nodeSelector", {}).items()
+        nodes = {name: n for name, n in self._nodes.items() if wanted <= n["metadata"]["labels"].items()}
+        inventories = (json.loads(annotations_of(node)[HAMI_REGISTER]) for node in nodes.values())
         free = {card["id"]: card["devmem"] for cards in inventories for card in cards}
         for other in pods:
-            if _node(other) and _priority(other) >= _priority(pod):
+            if _node(other) in nodes and not is_finished(other) and _priority(other) >= _priority(pod):
                 for share in shares_of(other):
                     free[share.card] -= share.mib
-        need = int(pod["spec"]["containers"][0]["resources"]["limits"][GPU_MEMORY].replace("k", "000"))
+        need = quantity(pod["spec"]["containers"][0]["resources"]["limits"][GPU_MEMORY])
         return sum(max(int(room), 0) // need for room in free.values())

@@ -1,4 +1,4 @@
-"""Pods and gangs come and go while programs are killed or paused and API calls fail.
+"""Pods and gangs come and go while programs are killed or paused, API calls fail, and nodes misbehave.
 
 Cardroom and kube-scheduler use one API server, which suffers. The pods' owners, the kubelets and the checker
 use a second on the same etcd, which does not, so that the checker misses no event. The seed fixes the jobs
@@ -10,25 +10,34 @@ import random
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from .api import CONNECTION_ERRORS, NODES, PODS, Api, ApiError, ignoring
+from .api import CONNECTION_ERRORS, NODES, PODS, Api, ApiError, Json
 from .api_tap import ApiTap, Rule
 from .checker import Checker
 from .history import History
-from .koordinator import annotated_gang
 from .live import Live
-from .objects import hami_node, pod
+from .node_faults import KUBELET_LAG_SECONDS, NODE_FAULTS, REST_SECONDS, NodeFaults
+from .objects import hami_node
+from .owners import Owners
 from .processes import Process, Processes
 from .replicas import Replicas, metrics
 from .waiting import wait_for
 
 LEASE_SECONDS = 4
 SETTLING_SECONDS = 120
-FIRST_EVICTION_SECONDS = 300
-CONFIG = {"kubernetes": {"leaseTime": f"{LEASE_SECONDS}s", "lockWait": "2s"}, "preemption": {"backoff": "0s"}}
+CHANCE_SECONDS = 300  # How long a run waits for an eviction, and for each fault of a node to hit a pod.
+CONFIG = {
+    "kubernetes": {
+        "leaseTime": f"{LEASE_SECONDS}s",
+        "lockWait": "2s",
+        "kubeletLag": f"{KUBELET_LAG_SECONDS}s",
+        "restTime": f"{REST_SECONDS}s",
+    },
+    "preemption": {"backoff": "0s"},
+}
 WRITES = "^(PATCH|POST|DELETE) "
 CALL_FAULTS = (
     "calls fail",
@@ -42,6 +51,7 @@ ALL_FAULTS = (
     *(f"{who} is {what}" for who in ("leader", "shim", "API server") for what in ("killed", "paused")),
     "leader is stopped",
     "leader is cut off",
+    *NODE_FAULTS,
 )
 
 
@@ -52,45 +62,15 @@ class Report:
     pods: int = 0
     binds: int = 0
     evictions: int = 0
+    started: int = 0  # Pods whose containers' variables were judged.
+    lost: int = 0  # Pods that a kubelet rejected.
     # Seconds into the run, and the leader's resident MiB.
     memory: list[tuple[float, float]] = field(default_factory=list)
 
 
-class Owners:
-    """They ask for about half as much again as the cluster has.
-
-    A job lasts for a number of steps. By the clock, a busy machine would take too few to fill the cluster.
-    """
-
-    def __init__(self, live: Live, seed: int) -> None:
-        self.pods = 0
-        self._live = live
-        self._dice = random.Random(seed)
-        self._steps = 0
-        self._ends: dict[str, tuple[int, list[str]]] = {}
-
-    def step(self) -> None:
-        self._steps += 1
-        for job, (end, names) in list(self._ends.items()):
-            if end <= self._steps:
-                del self._ends[job]
-                for name in names:
-                    with ignoring(404):
-                        self._live.api.delete(PODS, name, grace=0)
-        dice, job = self._dice, f"job{self.pods}"
-        size, mib = dice.choice([1, 1, 1, 2, 3]), dice.choice([4000, 8000, 8000, 16000])
-        priority = dice.choice([10, 10, 50, 100])
-        members = [pod(f"{job}-{index}", mib=mib, priority=priority) for index in range(size)]
-        if size > 1:
-            annotated_gang(job, size, members)
-        self._live.add(*members)
-        self.pods += size
-        self._ends[job] = self._steps + dice.randint(2, 40), [m["metadata"]["name"] for m in members]
-
-
 class FaultRun:
     def __init__(self, live: Live, processes: Processes, seed: int) -> None:
-        self._live, self._seed = live, seed
+        self._live = live
         self._dice = random.Random(f"faults {seed}")
         self._over = threading.Event()
         self.history = History(processes.folder / "history.log")
@@ -98,7 +78,10 @@ class FaultRun:
         live.add(*nodes)
         live.kubelet.termination_delay = 0.5
         # A request may be held up by one pause.
-        self._checker = Checker(nodes, slack=3 * LEASE_SECONDS)
+        self._checker = Checker(nodes, slack=3 * LEASE_SECONDS, rest_seconds=REST_SECONDS)
+        self._checking = threading.Lock()
+        self._owners = Owners(live, seed)
+        self._node_faults = NodeFaults(live, self._owners, self._checker, self.history, seed)
         self._port = processes.port().number
         self._api_server = live.cluster.start_api_server(processes, self._port)
         self._wait_for_api_server()
@@ -106,44 +89,64 @@ class FaultRun:
         live.start_scheduler(url=f"https://127.0.0.1:{self._port}")
 
     def run(self, seconds: float, faults: Sequence[str] = ALL_FAULTS) -> Report:
-        """It lasts until each fault has struck and a pod has been evicted, if that takes longer."""
-        report, api = Report(), self._live.api
-        watch = api.watch(PODS, api.call("GET", PODS.path())["metadata"]["resourceVersion"])
-        with ThreadPoolExecutor(3) as pool, contextlib.closing(self._replicas), contextlib.closing(watch):
-            following = pool.submit(self._follow, iter(watch))
-            arrivals = pool.submit(self._arrive)
+        """It lasts until each fault has struck and a pod has been evicted, if that takes longer.
+
+        The faults of nodes strike beside the others, and not in turn with them.
+        """
+        report, api, kubelet = Report(), self._live.api, self._live.kubelet
+        with ThreadPoolExecutor(4) as pool, contextlib.closing(
+            self._replicas
+        ), contextlib.ExitStack() as stack:
+            following = []
+            for kind in (PODS, NODES):
+                watch = api.watch(kind, api.call("GET", kind.path())["metadata"]["resourceVersion"])
+                following.append(pool.submit(self._follow, stack.enter_context(contextlib.closing(watch))))
+            of_nodes = [fault for fault in faults if fault in NODE_FAULTS]
+            beside = pool.submit(self._arrive), pool.submit(self._node_faults.run, of_nodes, self._over)
             try:
                 self._strike(seconds, faults, report)
             finally:
                 self._over.set()
-            report.pods = arrivals.result()
+            for task in beside:
+                task.result()
             left = self._settle()
-            if following.done():
-                raise RuntimeError("the checker's watch has ended") from following.exception()
-        report.problems = self._checker.problems + left + self._live.kubelet.violations
-        report.binds, report.evictions = self._checker.binds, len(self._checker.evicted)
+            for task in following:
+                if task.done():
+                    raise RuntimeError("the checker's watch has ended") from task.exception()
+        report.faults += self._node_faults.struck
+        report.problems = self._checker.problems + left + kubelet.violations
+        report.pods, report.binds, report.started = self._owners.pods, self._checker.binds, len(kubelet.given)
+        report.evictions, report.lost = len(self._checker.evicted), len(self._checker.lost)
         return report
 
-    def _follow(self, events: Iterator[tuple[str, dict[str, object]]]) -> None:
+    def _follow(self, events: Iterable[tuple[str, Json]]) -> None:
         for change, body in events:
-            self.history.see(change, body)
-            self._checker.see(change, body, time.monotonic())
+            with self._checking:
+                self.history.see(change, body)
+                if body["kind"] == "Pod":
+                    self._checker.see(change, body, time.time())
+                else:
+                    self._checker.see_node(body, time.time())
 
-    def _arrive(self) -> int:
-        owners = Owners(self._live, self._seed)
+    def _arrive(self) -> None:
+        noted = 0
         while not self._over.wait(0.6):
-            owners.step()
-        return owners.pods
+            self._owners.step()
+            for violation in self._live.kubelet.violations[noted:]:
+                self.history.note(f"the kubelet has found: {violation}")
+                noted += 1
 
     def _strike(self, seconds: float, faults: Sequence[str], report: Report) -> None:
         began = time.monotonic()
+        own = [fault for fault in faults if fault not in NODE_FAULTS]
         deck: list[str] = []
 
         def length() -> float:
-            return seconds if self._checker.evicted else max(seconds, FIRST_EVICTION_SECONDS)
+            had_its_chance = self._checker.evicted and len(own) + len(self._node_faults.struck) == len(faults)
+            return seconds if had_its_chance else max(seconds, CHANCE_SECONDS)
 
-        while time.monotonic() - began < length() or len(report.faults) < len(faults):
-            deck = deck or self._dice.sample(faults, len(faults))
+        while time.monotonic() - began < length() or len(report.faults) < len(own):
+            deck = deck or self._dice.sample(own, len(own))
             self._heal()
             time.sleep(self._dice.uniform(0.5, 3))
             with contextlib.suppress(RuntimeError, *CONNECTION_ERRORS):
@@ -151,7 +154,7 @@ class FaultRun:
                 report.memory.append((time.monotonic() - began, resident / 2**20))
             self.history.note(f"fault begins: {deck[-1]}")
             self._inflict(deck[-1], self._dice.uniform(0.5, 1.5 * LEASE_SECONDS))
-            self.history.note("fault ends")
+            self.history.note(f"fault ends: {deck[-1]}")
             report.faults[deck.pop()] += 1
 
     def _inflict(self, fault: str, seconds: float) -> None:

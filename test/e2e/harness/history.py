@@ -6,9 +6,11 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from .api import Json
+from .checker import REST
+from .device_plugins import allocatable_of
 from .hami_plugin import shares_of
 from .live import hold_of, is_terminating
-from .objects import condition
+from .objects import GPU, HAMI_LOCK, annotations_of, condition
 
 
 def _describe(pod: Json) -> str:
@@ -18,6 +20,7 @@ def _describe(pod: Json) -> str:
         "uid": pod["metadata"]["uid"],
         "priority": pod["spec"].get("priority"),
         "phase": "Terminating" if is_terminating(pod) else pod["status"]["phase"],
+        "reason": pod["status"].get("reason"),
         "uses": [f"{share.card}:{share.mib}" for share in shares_of(pod)],
         "plan": hold.get("created"),
         "holds": [f"{card['id']}:{card['memory']}" for card in hold.get("cards", [])],
@@ -29,8 +32,13 @@ def _describe(pod: Json) -> str:
     return re.sub(r"\b([0-9a-f]{8})-[0-9a-f-]{27}\b", r"\1", text)
 
 
+def _describe_node(node: Json) -> str:
+    notes = annotations_of(node)
+    return f"devices={allocatable_of(node)[GPU]} lock={notes.get(HAMI_LOCK)} rest={notes.get(REST)}"
+
+
 class History:
-    """A line for each fault and each change of a pod, with the time as the servers' logs give it."""
+    """A line for each fault and each change of a pod or node, with the time as the servers' logs give it."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -40,15 +48,15 @@ class History:
         with self._path.open("a") as file:
             print(datetime.now(timezone.utc).isoformat(timespec="milliseconds"), line, file=file)
 
-    def see(self, change: str, pod: Json) -> None:
-        name = pod["metadata"]["name"]
-        text = "is gone" if change == "DELETED" else _describe(pod)
+    def see(self, change: str, body: Json) -> None:
+        name, describe = body["metadata"]["name"], _describe if body["kind"] == "Pod" else _describe_node
+        text = "is gone" if change == "DELETED" else describe(body)
         if self._latest.get(name) != text:
             self._latest[name] = text
             self.note(f"{name} {text}")
 
     def about(self, problems: list[str]) -> str:
-        """The faults, and the lines that name a job or card of these problems."""
-        names = {"fault", *re.findall(r"job\d+|GPU-\w+-\d+", " ".join(problems))}
+        """The faults, and the lines that name a job, node or card of these problems."""
+        names = {"fault", *re.findall(r"(?:job|burst)\d+|GPU-\w+-\d+|(?<= on )n\d+", " ".join(problems))}
         lines = self._path.read_text().splitlines()
         return "\n".join(line for line in lines if re.search(rf"\b({'|'.join(names)})\b", line))
