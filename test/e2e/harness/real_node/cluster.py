@@ -108,7 +108,9 @@ class RealCluster(Live):
         """As `Live.check`. Also, every container had the cards that were decided and found room on them, and
         the kubelets rejected at most `lost` pods."""
         super().check(evicted=evicted, pending=pending)
-        problems = [*filter(None, map(self.misallocation, self.containers())), *self.overlaps()]
+        # A kubelet that admits a pod after its deletion may start it for a moment, with no device at all.
+        judged = [c for c in self.containers() if c.cards or c.uid in self._added]
+        problems = [*filter(None, map(self.misallocation, judged)), *self.overlaps()]
         assert not problems, problems
         rejected = {pod["metadata"]["uid"]: rejection_of(pod) for pod in self.api.list(PODS)}
         reasons = list(filter(None, (rejected | self.rejections()).values()))
