@@ -5,7 +5,7 @@ import math
 from harness.api import PODS, Json
 from harness.koordinator import annotated_gang
 from harness.live import urgent
-from harness.objects import GPU, GPU_MEMORY, HAMI_REGISTER, annotations_of, card_id, container, pod
+from harness.objects import GPU, HAMI_REGISTER, annotations_of, card_id, container, pod
 from harness.real_node.cluster import RealCluster
 from harness.real_node.containers import RUN_SECONDS, STOP_SECONDS, behaving
 
@@ -138,7 +138,7 @@ def test_memory_without_a_count_is_refused(real: RealCluster) -> None:
     countless = pod("p", mib=4000)
     del countless["spec"]["containers"][0]["resources"]["limits"][GPU]
     real.add(countless)
-    assert GPU_MEMORY in real.wait_until_refused("p")
+    real.wait_until_refused("p", f"limits[{GPU}]: is missing")
 
     real.run(pod("next", mib=3000))
     real.check(pending=["p"])
