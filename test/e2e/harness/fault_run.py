@@ -155,7 +155,15 @@ class FaultRun:
             self.history.note(f"fault begins: {deck[-1]}")
             self._inflict(deck[-1], self._dice.uniform(0.5, 1.5 * LEASE_SECONDS))
             self.history.note(f"fault ends: {deck[-1]}")
-            report.faults[deck.pop()] += 1
+            report.faults[fault := deck.pop()] += 1
+            if fault == "API server is killed" and report.faults[fault] % 2 == 0:
+                self._restart_scheduler()
+
+    def _restart_scheduler(self) -> None:
+        """Its watches back off further with each loss of the API server, until it sees no pod for minutes."""
+        self._heal()
+        self._live.scheduler.kill()
+        self._live.scheduler.start()
 
     def _inflict(self, fault: str, seconds: float) -> None:
         leader = self._replicas.all[self._leader()]
