@@ -8,7 +8,7 @@
 namespace cardroom {
 namespace {
 
-// In cards. Where little else differs the fullest node wins, and idle nodes stay idle.
+// In cards. See Reluctance.
 constexpr float kForEmptiness = 0.005F;
 constexpr float kForIdleNode = 0.005F;
 // A loss this far above the pod's size has the merit 1/4, and one this far below it 3/4.
@@ -25,6 +25,13 @@ float SizeOn(const Load& capacity, const GpuRequest& request) {
     if (c.kind != ContainerKind::kInit) size += static_cast<float>(level * c.cards) / kIdleLevel;
   }
   return size;
+}
+
+// Where little else differs, a node with no line wins, the fullest first; then the one with the shortest
+// line. Idle nodes stay idle.
+float Reluctance(const NodeState& node) {
+  if (node.line > 0) return kForEmptiness + kForIdleNode * (1 - 1 / static_cast<float>(node.line));
+  return kForEmptiness * (1 - node.fullness) + (node.fullness == 0 ? kForIdleNode : 0);
 }
 
 }  // namespace
@@ -102,8 +109,7 @@ float Appraiser::Merit(const NodeState& node, const Assignment& cards) const {
   const float before = Worth(node, free);
   TakeCards(node, cards, free);
   for (int i = 0; i < kHostCount; ++i) free.host[i] -= host_[i];
-  const float excess = before - Worth(node, free) - size_ + kForEmptiness * (1 - node.fullness) +
-                       (node.fullness == 0 ? kForIdleNode : 0);
+  const float excess = before - Worth(node, free) - size_ + Reluctance(node);
   return 0.5F - 0.5F * excess / (std::abs(excess) + kMeritScale);
 }
 

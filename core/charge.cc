@@ -88,7 +88,7 @@ Charge ChargeOf(absl::Span<const CardUse> uses, int64_t whole_gpus, const Invent
 }
 
 Scalars ScalarsOf(const Pod& pod, int64_t whole_gpus) {
-  const int64_t pods = pod.kind == PodKind::kPlaceholder ? 0 : 1;
+  const int64_t pods = pod.kind == PodKind::kPlaceholder || pod.kind == PodKind::kRemnant ? 0 : 1;
   return {pod.requests.cpu_millis, pod.requests.memory, pod.requests.ephemeral_storage, pods, whole_gpus};
 }
 

@@ -122,6 +122,8 @@ void SetNode(NodeId id, std::shared_ptr<const NodeState> state, ClusterState& cl
   cluster.census.Count(state.get(), 1);
   cluster.next.nodes_with_apart +=
       int{state != nullptr && state->any_apart} - int{old != nullptr && old->any_apart};
+  cluster.next.nodes_awaiting_probe +=
+      int{state != nullptr && state->awaits_probe} - int{old != nullptr && old->awaits_probe};
   cluster.in_flux.resize(cluster.node_id_pool.size());
   cluster.in_flux[id] = state != nullptr && (state->any_leaving || !state->holds.empty());
   cluster.next.nodes.Set(id, std::move(state));
@@ -139,6 +141,16 @@ void RebuildNode(const std::string& name, ClusterState& cluster) {
   state->version = ++cluster.next.version;
   SetNode(cluster.node_ids.at(name), state, cluster);
   ReviewHolds(*state, cluster);
+}
+
+void TouchTimedNodes(ClusterState& cluster) {
+  while (!cluster.timed_nodes.empty() && cluster.timed_nodes.begin()->first <= cluster.now) {
+    const std::string node = cluster.timed_nodes.extract(cluster.timed_nodes.begin()).value().second;
+    for (const PodPtr& pod : Store::PodSet(cluster.store.PodsOn(node))) {
+      if (pod->kind == PodKind::kRemnant && pod->deadline <= cluster.now) cluster.store.RemovePod(pod);
+    }
+    cluster.stale_nodes.insert(node);
+  }
 }
 
 // Returns whether anything is left to sum up.
@@ -177,7 +189,10 @@ Cluster::~Cluster() = default;
 const Settings& Cluster::settings() const { return state_->settings; }
 const Store& Cluster::store() const { return state_->store; }
 const Ledger& Cluster::ledger() const { return state_->ledger; }
-absl::Time Cluster::NextDeadline() const { return state_->next_deadline; }
+absl::Time Cluster::NextDeadline() const {
+  const auto& timed = state_->timed_nodes;
+  return timed.empty() ? state_->next_deadline : std::min(state_->next_deadline, timed.begin()->first);
+}
 std::vector<ReservationEvent> Cluster::TakeEvents() { return std::exchange(state_->events, {}); }
 
 void Cluster::Apply(Node node) {
@@ -253,6 +268,25 @@ void Cluster::RemovePod(std::string_view ns, std::string_view name, std::string_
   }
 }
 
+void Cluster::AddRemnant(const Pod& removed, absl::Time until) {
+  // No pod can have such a name, so one that is created in its place does not replace it.
+  const std::string name = absl::StrCat(removed.name, " (deleted, ", removed.uid.substr(0, 8), ")");
+  Store& store = state_->store;
+  if (store.FindPodByUid(removed.uid) != nullptr || store.FindPod(removed.ns, name) != nullptr) return;
+  store.AddPod(std::make_shared<const Pod>(Pod{.ns = removed.ns,
+                                               .name = name,
+                                               .uid = removed.uid,
+                                               .node = removed.node,
+                                               .kind = PodKind::kRemnant,
+                                               .priority = store.PriorityOf(removed),
+                                               .started = removed.started,
+                                               .deadline = until,
+                                               .gpu = removed.gpu,
+                                               .hand_off = removed.hand_off}));
+  state_->stale_nodes.insert(removed.node);
+  state_->timed_nodes.emplace(until, removed.node);
+}
+
 void Cluster::Apply(Budget budget) {
   const std::string ns = budget.ns;
   if (state_->budgets.Apply(std::move(budget))) state_->stale_namespaces.emplace(ns);
@@ -310,6 +344,8 @@ void Cluster::RemoveQueue(std::string_view name) { state_->changed |= Erase(stat
 
 ViewPtr Cluster::Publish(absl::Time now) {
   ClusterState& cluster = *state_;
+  cluster.now = now;
+  TouchTimedNodes(cluster);
   if (now >= cluster.next_deadline || cluster.budgets.has_new_departures()) ExpireHolds(now, cluster);
   TouchStaleNamespaces(cluster);
   // A review may drop a plan, which frees room and victims on other nodes: go on until nothing moves.

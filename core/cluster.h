@@ -56,6 +56,10 @@ class Cluster {
   void RemovePolicy(std::string_view name);
   void RemoveQueue(std::string_view name);
 
+  // Keeps the cards of a bound pod that has just been removed, as a terminating pod with its UID that goes
+  // by itself at `until`. A pod can be deleted while its containers run, or before its kubelet has seen it.
+  void AddRemnant(const Pod& removed, absl::Time until);
+
   // Ends the holds that have expired or cannot be used, marks those that have become ready, and returns
   // the present view. With nothing changed it costs next to nothing and returns the same view.
   ViewPtr Publish(absl::Time now);

@@ -54,7 +54,7 @@ void ClusterState::Drop(ReservationId id, std::string reason) {
   ledger.SettleClaims(id);
 }
 
-ReservationPtr ClusterState::Enter(Reservation reservation, absl::Time now) {
+ReservationPtr ClusterState::Enter(Reservation reservation, absl::Time at) {
   const ReservationPtr entered = ledger.Add(std::move(reservation));
   for (const Victim& victim : entered->victims) {
     const PodPtr pod = store.FindPodByUid(victim.pod->uid);
@@ -62,7 +62,7 @@ ReservationPtr ClusterState::Enter(Reservation reservation, absl::Time now) {
     ledger.AddClaim({.victim = victim,
                      .reservation = entered->id,
                      .preemptor = entered->holds.front().placement.pod,
-                     .deadline = now + pod->grace_period});
+                     .deadline = at + pod->grace_period});
     budgets.Debit(*pod);
   }
   next_deadline = std::min(next_deadline, entered->expires);

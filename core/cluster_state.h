@@ -1,7 +1,9 @@
 // What Cluster is made of. For core's own files.
 #pragma once
 
+#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "core/budget_book.h"
@@ -40,6 +42,8 @@ struct ClusterState {
   bool stale_index = true;
   bool changed = true;
   absl::Time next_deadline = absl::InfiniteFuture();
+  std::set<std::pair<absl::Time, std::string>> timed_nodes;  // When a node's rest or remnant ends.
+  absl::Time now;                                            // That of the latest Publish.
 
   bool any_parents = false;  // Some spec has had a parent.
   int64_t published_budgets = 0;

@@ -58,10 +58,11 @@ std::optional<Miss> CardMiss(const NodeState& node, const Ask& ask, Cause cause)
 std::optional<Miss> ScalarMiss(const Search& search, const NodeState& node, const Ask* ask, Cause cause) {
   for (const Want& want : WantsOn(search, node, {&ask, 1})) {
     const int64_t free = std::max<int64_t>(want.In(node.now), 0);
-    if (want.cause() != cause || want.amount <= free || want.kind != Want::Kind::kScalar ||
-        cause == Cause::kPodCount)
-      continue;
+    const bool named = want.kind == Want::Kind::kScalar || want.kind == Want::Kind::kDevice;
+    if (want.cause() != cause || want.amount <= free || !named || cause == Cause::kPodCount) continue;
     const auto amount = [&](int64_t value) {
+      if (cause == Cause::kAllocatable)
+        return absl::StrCat(value, " of the allocatable ", node.node->allocatable.extended[want.index].name);
       if (cause == Cause::kCpu) return absl::StrCat(static_cast<double>(value) / 1000, " CPUs");
       if (cause == Cause::kWholeGpus) return Counted(value, "GPU");
       return absl::StrCat(value / kMiB,
@@ -121,6 +122,9 @@ std::vector<ProtectedPod> FindProtected(Search& search, const std::vector<Verdic
     if (verdicts[id].cause < Cause::kHostPort) continue;
     for (int32_t i = 0; i < std::ssize(search.node(id).residents); ++i) {
       std::string reason = Protection(search, victims, {id, i});
+      if (reason.empty() && search.node(id).awaits_probe && search.MayEvict(victims.resident({id, i})))
+        reason = "its node is on probation, because its kubelet rejected a GPU pod: " +
+                 search.node(id).node->rest->cause;
       if (!reason.empty()) pods.push_back({victims.resident({id, i}).pod, std::move(reason)});
     }
   }

@@ -36,6 +36,20 @@ void AddQuotaWants(const Search& search, const NodeState& node, Asks asks, Wants
   add(Want::Kind::kQuotaCores, need.cores, search.quota()->cores);
 }
 
+void AddNamedWants(const NodeState& node, Asks asks, Want::Kind kind, Wants& wants) {
+  const bool devices = kind == Want::Kind::kDevice;
+  for (const Ask* ask : asks) {
+    for (const NamedAmount& wanted : devices ? ask->pod->requests.devices : ask->pod->requests.extended) {
+      const int at = node.FindExtended(wanted.name);
+      if (devices && at < 0) continue;
+      auto* want =
+          std::ranges::find_if(wants, [&](const Want& w) { return w.kind == kind && w.index == at; });
+      if (want == wants.end()) want = &wants.emplace_back(Want{kind, at});
+      want->amount += wanted.amount;
+    }
+  }
+}
+
 // Nearly every pod has one GPU container, and for that the preferred choice is exact.
 Cause FitOneContainer(const Search& search, const NodeState& node, const Ask& ask, const Loads& room,
                       Assignment& cards) {
@@ -101,14 +115,15 @@ Cause CardCause(const NodeState& node, const Ask& ask, const ContainerRequest& c
 
 int64_t Want::In(const Room& room) const {
   if (kind == Kind::kScalar) return room.scalars[index];
-  if (kind == Kind::kExtended) return index < 0 ? 0 : room.extended[index];
+  if (kind == Kind::kExtended || kind == Kind::kDevice) return index < 0 ? 0 : room.extended[index];
   return kind == Kind::kQuotaMemory ? room.quota_freed.memory : room.quota_freed.cores;
 }
 
 int64_t Want::FreedBy(const Search& search, const NodeState& node, const Resident& resident) const {
   if (kind == Kind::kScalar) return resident.scalars[index];
-  if (kind == Kind::kExtended) {
-    for (const NamedAmount& held : resident.pod->requests.extended) {
+  if (kind == Kind::kExtended || kind == Kind::kDevice) {
+    const Resources& requests = resident.pod->requests;
+    for (const NamedAmount& held : kind == Kind::kDevice ? requests.devices : requests.extended) {
       if (index >= 0 && held.name == node.node->allocatable.extended[index].name) return held.amount;
     }
     return 0;
@@ -121,6 +136,7 @@ Cause Want::cause() const {
   static constexpr std::array<Cause, kScalarCount> kCauses = {Cause::kCpu, Cause::kMemory, Cause::kStorage,
                                                               Cause::kPodCount, Cause::kWholeGpus};
   if (kind == Kind::kScalar) return kCauses[index];
+  if (kind == Kind::kDevice) return Cause::kAllocatable;
   return kind == Kind::kExtended ? Cause::kExtended : Cause::kQuota;
 }
 
@@ -135,15 +151,8 @@ Wants WantsOn(const Search& search, const NodeState& node, Asks asks) {
   for (const Scalar scalar : {kWholeGpus, kCpu, kMemory, kStorage, kPodCount}) {
     if (sum[scalar] > 0) wants.push_back({Want::Kind::kScalar, scalar, sum[scalar]});
   }
-  for (const Ask* ask : asks) {
-    for (const NamedAmount& wanted : ask->pod->requests.extended) {
-      const int at = node.FindExtended(wanted.name);
-      auto* want = std::ranges::find_if(
-          wants, [&](const Want& w) { return w.kind == Want::Kind::kExtended && w.index == at; });
-      if (want == wants.end()) want = &wants.emplace_back(Want{Want::Kind::kExtended, at});
-      want->amount += wanted.amount;
-    }
-  }
+  AddNamedWants(node, asks, Want::Kind::kExtended, wants);
+  if (node.counts_devices) AddNamedWants(node, asks, Want::Kind::kDevice, wants);
   if (search.quota() != nullptr && node.dialect == DialectId::kHami) AddQuotaWants(search, node, asks, wants);
   return wants;
 }

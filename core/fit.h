@@ -10,7 +10,7 @@ namespace cardroom {
 
 // One node-wide amount that the members need.
 struct Want {
-  enum class Kind : uint8_t { kScalar, kExtended, kQuotaMemory, kQuotaCores };
+  enum class Kind : uint8_t { kScalar, kExtended, kDevice, kQuotaMemory, kQuotaCores };
 
   Kind kind = Kind::kScalar;
   int index = 0;       // A Scalar, or a position in Room::extended (-1: the node has none).
@@ -27,7 +27,7 @@ Wants WantsOn(const Search& search, const NodeState& node, Asks asks);
 
 // A quick way to tell, for most pods, that one member would lack nothing of WantsOn.
 inline bool SurelyEnough(const Search& search, const NodeState& node, const Ask& ask, const Scalars& free) {
-  int enough = int{node.dialect != DialectId::kPlain && search.quota() == nullptr &&
+  int enough = int{node.dialect != DialectId::kPlain && !node.counts_devices && search.quota() == nullptr &&
                    ask.pod->requests.extended.empty()};
   for (int i = 0; i < kScalarCount; ++i) enough &= int{ask.scalars[i] <= free[i]};
   return enough != 0;

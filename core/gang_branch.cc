@@ -87,7 +87,7 @@ class Brancher {
     return a.priority == b.priority && a.share == b.share && a.cards == b.cards && a.scalars == b.scalars &&
            a.leaving == b.leaving && a.budgets == b.budgets && a.seats == b.seats &&
            victims_.StateOf(first) == victims_.StateOf(second) &&
-           search_.MayEvict(a) == search_.MayEvict(b) && a.pod->requests.extended == b.pod->requests.extended;
+           search_.MayEvict(a) == search_.MayEvict(b) && a.pod->requests == b.pod->requests;
   }
 
   // Whether trading the two nodes, pod for pod, changes nothing about the problem.

@@ -20,6 +20,13 @@ inline constexpr int kMaxGpuContainers = 64;
 inline constexpr int64_t kMaxCardMemory = int64_t{1} << 44;  // 16 TiB, for a card and for a record.
 inline constexpr int32_t kMaxCardUnits = 100'000;            // Cores or slots, likewise.
 
+struct NamedAmount {
+  std::string name;
+  int64_t amount = 0;
+
+  bool operator==(const NamedAmount&) const = default;
+};
+
 // One device stack's way to register cards, ask for them and record an allocation.
 enum class DialectId : uint8_t {
   kNone,   // The node has no GPU.
@@ -85,6 +92,11 @@ struct Inventory {
   std::vector<CardLink> links;
   std::vector<Partition> partitions;
   bool partitions_required = false;
+  // Its device plugin is not told which pod it starts, and finds that pod's record by itself. So the node
+  // takes a GPU pod only once its kubelet has admitted the one before.
+  bool one_at_a_time = false;
+  // For each resource that the dialect's pods can ask for: how much of it these cards come to.
+  std::vector<NamedAmount> totals;
 
   bool operator==(const Inventory&) const = default;
 };
@@ -177,6 +189,8 @@ struct GpuUse {
   // The pod's effective GPU count. On a plain node this is charged instead of `cards`; on other nodes it
   // prices a pod whose cards are unknown.
   int64_t whole_gpus = 0;
+  // Entries of init containers that have ended are left out of `cards`, but the kubelet still counts them.
+  bool init_ended = false;
 
   bool operator==(const GpuUse&) const = default;
 };

@@ -20,15 +20,32 @@ const Hold& HoldOf(const HeldRoom& held, const Ledger& ledger) {
   return *ledger.Find(held.reservation)->Find(held.pod->uid);
 }
 
-// Empty if the node can still serve the placement, room apart.
-std::string Unusable(const NodeState& state, const Placement& placement) {
+bool HasEvictionsToMake(const Reservation& reservation, const Ledger& ledger) {
+  return std::ranges::any_of(reservation.victims, [&](const Victim& victim) {
+    const Claim* claim = ledger.FindClaim(victim.pod->uid);
+    return claim != nullptr && !claim->irrevocable;
+  });
+}
+
+// Nobody is evicted for a node that may be broken. But room that evictions have already paid for is kept
+// through a rest, since planning anew would evict again. If the plugin is down, the allocatable soon says so.
+bool OutlastsRest(const NodeState& state, const Reservation& reservation, const Ledger& ledger) {
+  return !HasEvictionsToMake(reservation, ledger) && (state.awaits_probe || !reservation.victims.empty());
+}
+
+// Empty if the node can still serve the hold, room apart.
+std::string Unusable(const NodeState& state, const HeldRoom& held, const Ledger& ledger) {
+  const Placement& placement = HoldOf(held, ledger).placement;
   const std::string& node = placement.node;
   if (state.unusable || !Admits(*state.node, *placement.pod->demand)) {
     return absl::StrCat("node ", node, " no longer admits the pod");
   }
   if (placement.dialect == DialectId::kNone) return "";
-  if (state.gpus_unusable || state.dialect != placement.dialect) {
+  if ((state.gpus_unusable && !state.resting) || state.dialect != placement.dialect) {
     return absl::StrCat("the GPUs of node ", node, " can no longer be used");
+  }
+  if ((state.resting || state.awaits_probe) && !OutlastsRest(state, *ledger.Find(held.reservation), ledger)) {
+    return absl::StrCat("the kubelet of node ", node, " has rejected a GPU pod");
   }
   for (const CardUse& use : placement.cards) {
     const int card = FindCard(*state.gpus, use);
@@ -46,10 +63,13 @@ bool FitsIn(const NodeState& state, const HeldRoom& held, const Room& room) {
   for (int card = 0; card < state.card_count(); ++card) {
     if (held.cards[card].slots > 0 && !held.cards[card].FitsIn(room.cards[card])) return false;
   }
-  return std::ranges::all_of(held.pod->requests.extended, [&](const NamedAmount& wanted) {
-    const int at = state.FindExtended(wanted.name);
-    return at >= 0 && wanted.amount <= room.extended[at];
-  });
+  const auto all_fit = [&](const std::vector<NamedAmount>& requests, bool if_not_listed) {
+    return std::ranges::all_of(requests, [&](const NamedAmount& wanted) {
+      const int at = state.FindExtended(wanted.name);
+      return at < 0 ? if_not_listed : wanted.amount <= room.extended[at];
+    });
+  };
+  return all_fit(held.pod->requests.extended, false) && all_fit(held.pod->requests.devices, true);
 }
 
 // Whether room that came free in another way than planned will do. It will not if the awaited pods are in the
@@ -87,7 +107,7 @@ bool DropUnusable(const NodeState& state, ClusterState& cluster) {
   for (const HeldRoom& held : state.holds) state.Free(held, later);
   for (const HeldRoom* held : ByPrecedence(state)) {
     if (held->state != HoldState::kBinding) {
-      std::string reason = Unusable(state, HoldOf(*held, cluster.ledger).placement);
+      std::string reason = Unusable(state, *held, cluster.ledger);
       if (reason.empty() && !FitsIn(state, *held, later)) {
         reason = absl::StrCat("the room on node ", state.node->name, " was taken by another pod");
       }
@@ -143,7 +163,8 @@ void ReviewHolds(const NodeState& state, ClusterState& cluster) {
   Room free = state.EmptyRoom();
   for (int i = 0; i < std::ssize(state.residents); ++i) state.Free(i, free, -1);
   for (const HeldRoom* held : ByPrecedence(state)) {
-    bool ready = held->state == HoldState::kBinding || FitsIn(state, *held, free);
+    const bool rests = state.resting && held->pod->demand->WantsGpu();
+    bool ready = held->state == HoldState::kBinding || (!rests && FitsIn(state, *held, free));
     if (held->state == HoldState::kWaiting) {
       const std::vector<int> awaited = AwaitedResidents(state, HoldOf(*held, cluster.ledger));
       ready = ready && (awaited.empty() || CanStopWaiting(state, *held, awaited, cluster.ledger));

@@ -18,13 +18,6 @@ namespace cardroom {
 // larger requests to one more, so that they never fit.
 inline constexpr int64_t kMaxAmount = int64_t{1} << 50;
 
-struct NamedAmount {
-  std::string name;
-  int64_t amount = 0;
-
-  bool operator==(const NamedAmount&) const = default;
-};
-
 // A node's allocatable, or a pod's effective requests. Never negative.
 struct Resources {
   int64_t cpu_millis = 0;
@@ -32,6 +25,9 @@ struct Resources {
   int64_t ephemeral_storage = 0;
   // Huge pages and extended resources, sorted by name, without zeros and without any dialect's GPU names.
   std::vector<NamedAmount> extended;
+  // The GPU names, sorted. A kubelet admits a pod only if the sums of its pods' requests stay within those
+  // that its node lists, even at 0. It passes over the names that its node does not list.
+  std::vector<NamedAmount> devices;
 
   bool operator==(const Resources&) const = default;
 };
@@ -58,6 +54,19 @@ struct Toleration {
   bool operator==(const Toleration&) const = default;
 };
 
+// A node's kubelet has rejected a GPU pod, so its device plugin may be down though its allocatable does not
+// show that yet. The node takes no GPU pod before `until`. Then it is on probation until it has admitted one:
+// it takes one at a time, and for the first kProbeTime nobody is evicted for it.
+struct Rest {
+  static constexpr absl::Duration kProbeTime = absl::Seconds(20);
+
+  absl::Time until;
+  int32_t failures = 1;  // Rejections in a row, each after the rest for the one before.
+  std::string cause;     // What the kubelet said.
+
+  bool operator==(const Rest&) const = default;
+};
+
 struct Node {
   std::string name;
   Labels labels;
@@ -68,11 +77,14 @@ struct Node {
   Inventory gpus;
   // The dialect was chosen by label: records on pods do not make a plain node "not ready".
   bool dialect_pinned = false;
-  // A Devices object for this node replaces `gpus`. True unless the node is pinned to, or registers its
-  // cards in, a dialect that has no such object.
+  // A Devices object for this node replaces `gpus`. False where the node is pinned to, or runs the plugin of,
+  // a dialect that has no such object.
   bool accepts_devices = false;
   // If set, no pod at all is planned here, for this reason (unreadable allocatable or taints, say).
   std::string unusable;
+  std::optional<Rest> rest;
+  // Its kubelet gives a pod a terminal phase before deleting it, as all have since Kubernetes 1.27.
+  bool reports_exits = false;
 
   bool operator==(const Node&) const = default;
 };
@@ -179,12 +191,26 @@ enum class PodKind : uint8_t {
   kDaemonSet,
   kMirror,
   kPlaceholder,  // No pod, but room that another system has set aside on `node`.
+  kRemnant,      // What a deleted pod may still have of its cards, until `deadline`. See Cluster::AddRemnant.
 };
 
 enum class PodPhase : uint8_t {
   kActive,  // Pending, Running or Unknown.
   kSucceeded,
   kFailed,
+};
+
+// A kubelet gives containers this long to exit even where their grace period is shorter.
+inline constexpr absl::Duration kShortestGrace = absl::Seconds(2);
+
+// How far a bound GPU pod has got with its kubelet and its device plugin.
+struct HandOff {
+  bool awaited = false;        // A scheduler has bound it, and its kubelet has not reported on it yet.
+  bool record_unread = false;  // Its record has cards that the plugin has not taken from it yet.
+  bool stopping = false;       // It was deleted with a grace period, which its kubelet does not shorten.
+  std::string rejection;       // If set, its kubelet has refused it for want of devices, in these words.
+
+  bool operator==(const HandOff&) const = default;
 };
 
 struct Pod {
@@ -225,6 +251,7 @@ struct Pod {
   std::vector<Membership> groups;      // At most one gang, and at most one victim group.
 
   GpuUse gpu;                            // Bound pods only.
+  HandOff hand_off;                      // Likewise.
   std::shared_ptr<const Demand> demand;  // Set exactly where `node` is empty.
 
   std::string Key() const { return ns + "/" + name; }

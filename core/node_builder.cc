@@ -85,7 +85,7 @@ bool SameShape(const Charged& first, const Charged& second) {
   const Resident& b = second.resident;
   return a.cards == b.cards && a.scalars == b.scalars && first.charge.cards == second.charge.cards &&
          a.budgets == b.budgets && a.seats == b.seats && a.pod->ns == b.pod->ns &&
-         a.pod->requests.extended == b.pod->requests.extended;
+         a.pod->requests == b.pod->requests;
 }
 
 // Like residents have equal priority and share, so only one run of the order needs comparing.
@@ -179,9 +179,55 @@ void DoubtPlainNode(NodeState& state) {
     if (recorded_by == DialectId::kNone || recorded_by == DialectId::kPlain) continue;
     state.gpus_unusable = true;
     state.gpu_problem = absl::StrCat("GPUs are not ready: pods have ", Absl(Name(recorded_by)),
-                                     " allocation records, but no cards are registered");
+                                     " allocation records, but no plugin that shares cards is live");
     return;
   }
+}
+
+// Whether a pod that fits the cards could still go beyond one of the kubelet's sums. Nearly nowhere it can,
+// and a search is quicker for not adding them up.
+bool SumsMayRunOut(const NodeState& state) {
+  const std::vector<NamedAmount>& totals = state.gpus->totals;
+  for (const NamedAmount& offered : state.node->allocatable.devices) {
+    const auto total = std::ranges::find(totals, offered.name, &NamedAmount::name);
+    if (total != totals.end() && offered.amount < total->amount) return true;
+  }
+  for (int card = 0; card < state.card_count(); ++card) {
+    if (state.OverCommitted(card)) return true;
+  }
+  return std::ranges::any_of(state.residents, [](const Resident& r) { return r.pod->gpu.init_ended; });
+}
+
+// Call it before any Room is summed up.
+void CountDevices(NodeState& state) {
+  if (state.counts_devices || state.card_count() == 0 || !SumsMayRunOut(state)) return;
+  auto node = std::make_shared<Node>(*state.node);
+  std::ranges::copy(node->allocatable.devices, std::back_inserter(node->allocatable.extended));
+  state.node = std::move(node);
+  state.counts_devices = true;
+}
+
+void ApplyRest(ClusterState& cluster, NodeState& state) {
+  if (!state.node->rest) return;
+  const Rest& rest = *state.node->rest;
+  if (cluster.now < rest.until) {
+    state.resting = !state.gpus_unusable;
+    absl::StrAppend(&state.gpu_problem, state.resting ? "" : "; ", "it rests until ",
+                    absl::FormatTime("%H:%M:%S UTC", rest.until, absl::UTCTimeZone()),
+                    ", because its kubelet rejected a GPU pod: ", rest.cause);
+    state.gpus_unusable = true;
+    cluster.timed_nodes.emplace(rest.until, state.node->name);
+  } else if (cluster.now < rest.until + Rest::kProbeTime) {
+    state.awaits_probe = true;
+    cluster.timed_nodes.emplace(rest.until + Rest::kProbeTime, state.node->name);
+  }
+}
+
+int16_t LineAt(const NodeState& state) {
+  if (!state.one_at_a_time()) return 0;
+  return static_cast<int16_t>(
+      std::ranges::count_if(state.residents, [](const Resident& r) { return r.pod->hand_off.awaited; }) +
+      std::ranges::count(state.holds, HoldState::kBinding, &HeldRoom::state));
 }
 
 HeldRoom RoomOf(const Reservation& reservation, const Hold& hold, const NodeState& state) {
@@ -275,6 +321,7 @@ NodeState EmptyNode(std::shared_ptr<const Node> node, const std::shared_ptr<cons
                        node->allocatable.ephemeral_storage, node->max_pods,
                        gpus.dialect == DialectId::kPlain ? gpus.whole_gpus : 0};
   state.node = std::move(node);
+  CountDevices(state);
   state.now = state.later = state.EmptyRoom();
   GaugeRoom(state);
   return state;
@@ -327,6 +374,8 @@ NodeState BuildNode(std::shared_ptr<const Node> node, ClusterState& cluster) {
     AddResidents(pods, cluster, state);
   }
   DoubtPlainNode(state);
+  CountDevices(state);
+  ApplyRest(cluster, state);
   for (const ReservationPtr& reservation : cluster.ledger.ReservationsOn(name)) {
     for (const Hold& hold : reservation->holds) {
       if (hold.placement.node != name) continue;
@@ -335,6 +384,7 @@ NodeState BuildNode(std::shared_ptr<const Node> node, ClusterState& cluster) {
       NoteConstraints(*hold.placement.pod, state);
     }
   }
+  state.line = LineAt(state);
   SumRooms(cluster.ledger, state);
   return state;
 }

@@ -8,8 +8,10 @@ namespace {
 void FreeResources(const NodeState& node, const Scalars& scalars, const Pod& pod, Room& room, int sign) {
   for (int i = 0; i < kScalarCount; ++i) room.scalars[i] += sign * scalars[i];
   if (room.extended.empty()) return;
-  for (const NamedAmount& wanted : pod.requests.extended) {
-    if (const int at = node.FindExtended(wanted.name); at >= 0) room.extended[at] += sign * wanted.amount;
+  for (const auto* requests : {&pod.requests.extended, &pod.requests.devices}) {
+    for (const NamedAmount& wanted : *requests) {
+      if (const int at = node.FindExtended(wanted.name); at >= 0) room.extended[at] += sign * wanted.amount;
+    }
   }
 }
 

@@ -76,7 +76,7 @@ struct HeldRoom {
 struct Room {
   Scalars scalars = {};
   Loads cards;
-  std::vector<int64_t> extended;  // Beside Node::allocatable.extended.
+  std::vector<int64_t> extended;  // Beside the `allocatable.extended` of NodeState::node.
   Load quota_freed;  // Used by searches: what the pods that leave give back to the asking namespace.
 };
 
@@ -93,8 +93,15 @@ struct NodeState {
   bool any_ports = false;       // Some resident or hold has a host port,
   bool any_apart = false;       // or anti-affinity by host name.
   bool any_partitions = false;  // It has partitions, or requires them.
-  int64_t newest = 0;           // The latest Resident::started among those of the lowest priority.
-  CardMask usable = 0;          // Healthy, not cordoned, supported.
+  // The kubelet's sums of GPU resources may run out before the cards do. Then `node` lists those among its
+  // extended resources too, and they are counted as such.
+  bool counts_devices = false;
+  bool resting = false;       // Node::rest has not ended, and nothing else is wrong with its GPUs.
+  bool awaits_probe = false;  // Node::rest has just ended, so nobody is evicted for it yet.
+  // Where pods start one at a time: how many are being bound, or wait for the kubelet.
+  int16_t line = 0;
+  int64_t newest = 0;   // The latest Resident::started among those of the lowest priority.
+  CardMask usable = 0;  // Healthy, not cordoned, supported.
   int64_t memory_unit = kMiB;
   float fullness = 0;                           // Of its GPUs, or else its CPUs, with holds: 0 to 1.
   absl::InlinedVector<uint16_t, 8> card_kinds;  // Positions in View::card_kinds.
@@ -152,6 +159,7 @@ struct NodeState {
   absl::Span<const Tenant> TenantsOf(int card) const {
     return absl::MakeConstSpan(tenants.data() + first_tenant[card], tenants.data() + first_tenant[card + 1]);
   }
+  bool one_at_a_time() const { return gpus->one_at_a_time || node->rest.has_value(); }
   bool OverCommitted(int card) const { return !used[card].FitsIn(capacity[card]); }
 
   Room EmptyRoom() const;  // With nobody on the node.

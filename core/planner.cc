@@ -40,6 +40,7 @@ Found FindPlan(Search& search, bool may_evict) {
     placeable = attempt.placed;
   }
   if (!may_evict) return {.placeable = placeable};
+  search.BarNodesAwaitingProbe();
   // Bounds assume that some victim is needed.
   const bool victims_needed = search.exact();
   Found found = one ? FindVictimsForPod(search) : FindVictimsForGang(search);

@@ -132,7 +132,7 @@ std::optional<Sketch> FindRoomForPod(Search& search, Horizon horizon) {
   const Ask* ask = &search.asks().front();
   const Scorer scorer(search, *ask);
   std::optional<Sketch> best;
-  std::tuple<int64_t, absl::Time, float> best_rank;
+  std::tuple<int64_t, absl::Time, float, int16_t> best_rank;
   Assignment cards;
   const auto consider = [&](NodeId id) {
     if (FitAt(search, id, {&ask, 1}, horizon, cards) != Cause::kFits) return;
@@ -140,7 +140,7 @@ std::optional<Sketch> FindRoomForPod(Search& search, Horizon horizon) {
     const Disturbance disturbance =
         horizon == Horizon::kNow ? Disturbance{} : DisturbanceOf(search, sketch());
     const auto rank = std::tuple(disturbance.displaced_priority, disturbance.free_at,
-                                 -scorer.Score(id, search.node(id), cards));
+                                 -scorer.Score(id, search.node(id), cards), search.node(id).line);
     if (best && rank >= best_rank) return;
     best = sketch();
     best_rank = rank;

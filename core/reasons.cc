@@ -125,6 +125,8 @@ std::string WhyNoEviction(const Request& request, bool proven) {
   if (request.rules.max_victims)
     absl::StrAppend(&text, " with at most ", Counted(*request.rules.max_victims, "victim"));
   if (request.settings.hard_budgets) absl::StrAppend(&text, " within their disruption budgets");
+  if (request.view->nodes_awaiting_probe > 0)
+    absl::StrAppend(&text, "; nobody is evicted yet for a node that is on probation after a rejected pod");
   return text;
 }
 

@@ -32,6 +32,15 @@ Search::Search(const Request& request, std::optional<int> only_member)
   if (members > 1) limit_ = std::max(limit_, members * request.settings.gang_steps_per_member);
 }
 
+void Search::BarNodesAwaitingProbe() {
+  if (view().nodes_awaiting_probe == 0) return;
+  for (const NodeId id : view().index->order) {
+    for (Ask& ask : asks_) {
+      if (ask.wants_gpu && node(id).awaits_probe) ask.barred[id] = Cause::kNotCandidate;
+    }
+  }
+}
+
 bool Search::WorthWaitingUntil(absl::Time deadline) const {
   return deadline + kOverdueAfter > request_.now && deadline <= request_.now + request_.rules.max_exit_time;
 }

@@ -41,6 +41,9 @@ class Search {
   const std::vector<Ask>& asks() const { return asks_; }
   bool plain_rules() const { return plain_rules_; }
 
+  // From now on no GPU member is placed on a node that awaits a probe. Call it before looking for victims.
+  void BarNodesAwaitingProbe();
+
   // Returns the node's own Room where that is right as it is, else `scratch`.
   const Room& RoomAt(const NodeState& node, Horizon horizon, Room& scratch) const;
   // As NodeState::Free, and keeps Room::quota_freed.

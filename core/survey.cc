@@ -46,6 +46,8 @@ constexpr std::array<Wording, static_cast<size_t>(Cause::kQuota) + 1> kWordings 
     {"STORAGE", "not enough free ephemeral storage"},
     {"POD_COUNT", "too many pods"},
     {"EXTENDED", "not enough of an extended resource"},
+    {"ALLOCATABLE",
+     "too little of a GPU resource is left of its allocatable, so its kubelet would reject the pod"},
     {"QUOTA", "the namespace's ResourceQuota on GPU memory or cores would be exceeded"},
 }};
 
@@ -148,6 +150,7 @@ class Surveyor {
 
   bool EvictionCouldHelp(const NodeState& node) {
     if (!node.any_leaving && (node.priorities.empty() || node.priorities.front() > ceiling_)) return false;
+    if (node.awaits_probe && ask_->wants_gpu) return false;
     const Asks asks = {&ask_, 1};
     if (search_.MayHaveObstacles(node, *ask_) && !ObstaclesCanGo(node)) return false;
     const Room& later = search_.RoomAt(node, Horizon::kLater, scratch_);

@@ -40,6 +40,7 @@ enum class Cause : uint8_t {
   kStorage,
   kPodCount,
   kExtended,
+  kAllocatable,  // The cards have room, but the kubelet's sum of a GPU resource has none.
   kQuota,
 };
 

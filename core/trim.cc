@@ -183,6 +183,7 @@ bool SearchAmongVictims(const Search& search, Sketch& sketch) {
     if (search.MayEvict(victim)) narrow.offered_victims->insert(victim.pod->uid);
   }
   Search among(narrow);
+  among.BarNodesAwaitingProbe();
   std::optional<Sketch> found = FindVictimsForGang(among).best;
   if (!found || !Better(*found, sketch, search.view())) return false;
   for (Seating& seating : found->seatings) {

@@ -75,6 +75,7 @@ class HamiDialect : public kube::Dialect {
   kube::Record WriteRecord(const kube::Allocation& allocation) const override {
     return hami::WriteRecord(allocation);
   }
+  bool RecordUnread(const kube::PodView& pod) const override { return hami::RecordUnread(pod); }
   const kube::NodeLock* node_lock() const override { return &lock_; }
 
   std::vector<kube::Kind> kinds() const override {

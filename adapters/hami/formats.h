@@ -12,6 +12,7 @@ inline constexpr std::string_view kLockAnnotation = "hami.io/mutex.lock";
 kube::NodeReading ReadNode(const kube::NodeView& node, const Options& options);
 kube::RequestReading ReadRequest(const kube::PodView& pod, const Options& options);
 std::optional<kube::RecordReading> ReadRecord(const kube::PodView& pod, const Options& options);
+bool RecordUnread(const kube::PodView& pod);
 kube::Record WriteRecord(const kube::Allocation& allocation);
 
 // What a resource stands for, such as "AMD devices", if Cardroom does not allocate it; else empty.

@@ -21,6 +21,8 @@ std::optional<kube::RecordReading> ReadRecord(const kube::PodView& pod, const Op
   return kube::ReadDeviceString(annotation, kMiB, pod, ReadRequest(pod, options));
 }
 
+bool RecordUnread(const kube::PodView& pod) { return kube::NamesAnyCard(pod.annotations[kToAllocate]); }
+
 kube::Record WriteRecord(const kube::Allocation& allocation) {
   constexpr size_t kMaxLabelValue = 63;
   std::string devices;

@@ -117,7 +117,7 @@ std::string WhyUnusable(const std::vector<Card>& cards, const kube::NodeView& no
 
 Inventory ReadRegistration(const kube::NodeView& node, const Options& options) {
   const Field registration = node.annotations[kRegister];
-  Inventory inventory{.dialect = DialectId::kHami};
+  Inventory inventory{.dialect = DialectId::kHami, .one_at_a_time = true};
   if (const auto problem = ReadCards(registration, inventory.cards)) {
     registration.Warn(*problem);
     return {.dialect = DialectId::kHami,
@@ -131,12 +131,36 @@ Inventory ReadRegistration(const kube::NodeView& node, const Options& options) {
   }
   inventory.links = ReadLinks(node.annotations[kScores], inventory.cards);
   inventory.unusable = WhyUnusable(inventory.cards, node, options);
+  inventory.totals = {
+      {options.count_resource, kube::SumOverCards(inventory, &Card::slots)},
+      {options.memory_resource, kube::SumOverCards(inventory, &Card::memory) / kMiB / options.memory_factor},
+      {options.memory_percentage_resource, 100 * std::ssize(inventory.cards)},
+      {options.cores_resource, kube::SumOverCards(inventory, &Card::cores)}};
   return inventory;
+}
+
+// Whether the labels of NVIDIA's feature discovery account for every device, as they do under NVIDIA's
+// plugin.
+bool MatchesDiscoveryLabels(const kube::NodeView& node, const Options& options) {
+  const int64_t cards = kube::ParseCount(node.labels["nvidia.com/gpu.count"].Text()).value_or(0);
+  const int64_t replicas = kube::ParseCount(node.labels["nvidia.com/gpu.replicas"].Text()).value_or(1);
+  return cards * replicas == node.Capacity(options.count_resource);
+}
+
+// NVIDIA's own plugin advertises the same resource, but one for each card where HAMi's has one for each slot.
+bool PluginIsLive(const Inventory& registered, const kube::NodeView& node, const Options& options) {
+  if (kube::AmountOf(node.allocatable, options.count_resource) == 0) return false;
+  const int64_t devices = node.Capacity(options.count_resource);
+  const int64_t slots = kube::SumOverCards(registered, &Card::slots);
+  const int64_t cards = std::ssize(registered.cards);
+  if (devices == slots || slots <= cards) return true;
+  return devices > cards && !MatchesDiscoveryLabels(node, options);
 }
 
 // HAMi's scheduler leaves its handshake on nodes without GPUs too, so slots must come with it.
 bool ShowsPlugin(const kube::NodeView& node, const Options& options) {
-  if (kube::AmountOf(node.allocatable, options.count_resource) == 0) return false;
+  if (kube::AmountOf(node.allocatable, options.count_resource) == 0 || MatchesDiscoveryLabels(node, options))
+    return false;
   return std::ranges::any_of(std::array{kHandshake, kScores, kCordon, kLockAnnotation},
                              [&](std::string_view key) { return node.annotations[key].present(); }) ||
          node.allocatable.contains(options.memory_resource) ||
@@ -154,7 +178,11 @@ std::string_view ForeignDevicesOf(const kube::NodeView& node) {
 }  // namespace
 
 kube::NodeReading ReadNode(const kube::NodeView& node, const Options& options) {
-  if (node.annotations[kRegister].present()) return {Evidence::kRegistered, ReadRegistration(node, options)};
+  if (node.annotations[kRegister].present()) {
+    Inventory registered = ReadRegistration(node, options);
+    const bool live = PluginIsLive(registered, node, options);
+    return {live ? Evidence::kLive : Evidence::kLeftOver, std::move(registered)};
+  }
   const bool shows_plugin = ShowsPlugin(node, options);
   if (const std::string_view devices = ForeignDevicesOf(node); !shows_plugin && !devices.empty()) {
     return {Evidence::kForeign,

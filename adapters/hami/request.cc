@@ -27,6 +27,7 @@ class ContainerReader {
     const auto cores = Number(container.Resource(options_.cores_resource), kube::kTooMuch, kPercentRule);
     const int64_t cards = count.value_or(memory || percent || cores ? options_.default_cards : 0);
     if (cards == 0) return std::nullopt;
+    if (!count) kube::NoteMissingCount(container, options_.count_resource, cards, reading_);
 
     ContainerRequest request{
         .position = container.position, .kind = container.kind, .cards = static_cast<int32_t>(cards)};

@@ -51,6 +51,17 @@ std::vector<Card> ReadCards(const Field& list, const Labels& labels) {
   return cards;
 }
 
+std::vector<NamedAmount> TotalsOf(const Inventory& gpus) {
+  const int64_t cards = std::ssize(gpus.cards);
+  std::vector<NamedAmount> totals = {{std::string(kWholeGpu), cards}, {std::string(kShared), 100 * cards}};
+  for (const auto& [name, old_name] : kRenamed) {
+    if (name == kRdma || name == kFpga) continue;
+    const int64_t amount = name == kMemory ? kube::SumOverCards(gpus, &Card::memory) : 100 * cards;
+    totals.insert(totals.end(), {{std::string(name), amount}, {std::string(old_name), amount}});
+  }
+  return totals;
+}
+
 // The partitions of one size. The highest score makes the first tier.
 void AddPartitions(const Field& list, std::vector<Partition>& partitions) {
   std::map<int32_t, std::vector<Partition>, std::greater<>> by_score;
@@ -124,6 +135,7 @@ Devices ReadDevice(const Field& object) {
     const Labels labels = kube::ReadLabels(metadata["labels"]);
     devices.gpus.cards = ReadCards(object["spec"]["devices"], labels);
     if (devices.gpus.cards.empty()) return;
+    devices.gpus.totals = TotalsOf(devices.gpus);
     ReadPartitions(metadata["annotations"]["scheduling.koordinator.sh/gpu-partitions"], labels, devices);
   });
   if (!problem) return devices;

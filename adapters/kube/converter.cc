@@ -148,7 +148,7 @@ absl::StatusOr<Conversion> Converter::ConvertNode(std::string_view text) const {
 
 Converter Converter::ForRequests() const {
   auto state = std::make_shared<State>(*state_);
-  state->context.demand_of_bound_pods = true;
+  state->context.for_requests = true;
   Converter converter = *this;
   converter.state_ = std::move(state);
   return converter;

@@ -21,6 +21,9 @@ namespace cardroom::kube {
 // The node label that pins a dialect by its Name(), or keeps Cardroom off the node with "none".
 inline constexpr std::string_view kDialectLabel = "cardroom.io/dialect";
 
+// The node annotation that becomes Node::rest.
+inline constexpr std::string_view kRestAnnotation = "cardroom.io/rest";
+
 // The type of the pod condition whose message becomes Demand::stored_hold.
 inline constexpr std::string_view kHoldCondition = "cardroom.io/Hold";
 
@@ -64,8 +67,8 @@ class Converter {
   absl::StatusOr<Conversion> ConvertPod(std::string_view text) const;
   absl::StatusOr<Conversion> ConvertNode(std::string_view text) const;
 
-  // A converter that gives every pod its `demand`, even one that names a node. Its pods are for judging a
-  // request, and do not belong in a cluster.
+  // A converter for pods that the webhook has yet to see: it assumes the counts that the webhook adds, and
+  // gives every pod its `demand`, even one that names a node. Its pods do not belong in a cluster.
   Converter ForRequests() const;
 
   // What Convert does not ignore.

@@ -99,6 +99,8 @@ RecordReading ReadDeviceString(const Field& annotation, int64_t unit, const PodV
   return {AllAtOnce(*std::move(slots), static_cast<int32_t>(first_app - pod.containers.begin()))};
 }
 
+bool NamesAnyCard(const Field& annotation) { return annotation.Text().find(',') != std::string_view::npos; }
+
 std::vector<std::string> DeviceSlots(const Allocation& allocation, int64_t unit) {
   std::vector<std::string> slots(
       allocation.pod.demand ? static_cast<size_t>(allocation.pod.demand->container_count) : 0);

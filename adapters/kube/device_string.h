@@ -16,6 +16,9 @@ inline constexpr int64_t kMaxMemoryUnit = 1024 * kMiB;
 RecordReading ReadDeviceString(const Field& annotation, int64_t unit, const PodView& pod,
                                const RequestReading& reading);
 
+// Whether the annotation still names a card. The plugin removes each as it hands it out.
+bool NamesAnyCard(const Field& annotation);
+
 // One text for each of the pod's containers, init containers first. Empty for one that has no card.
 std::vector<std::string> DeviceSlots(const Allocation& allocation, int64_t unit);
 

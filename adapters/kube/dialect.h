@@ -4,6 +4,7 @@
 // device plugins, checks core's limits, and charges pods whose cards are unknown.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <string>
@@ -18,18 +19,20 @@ namespace cardroom::kube {
 
 // See views.h and field.h.
 class Field;
+struct ContainerView;
 struct NodeView;
 struct PodView;
 
 // What a dialect finds on a node.
 struct NodeReading {
   // The strongest wins the node, and of equals the first dialect. Whole GPUs in the node's
-  // allocatable rank between kForeign and kSign.
+  // allocatable rank between kLeftOver and kSign.
   enum class Evidence : uint8_t {
     kNone,
-    kForeign,     // Only devices that Cardroom does not serve.
-    kSign,        // Its plugin is there, but has listed no cards.
-    kRegistered,  // A list of cards, readable or not.
+    kForeign,   // Only devices that Cardroom does not serve.
+    kLeftOver,  // What its plugin wrote, but the kubelet does not show that plugin: it is down or replaced.
+    kSign,      // Its plugin may be there, but has listed no cards.
+    kLive,      // The kubelet shows its plugin.
   };
 
   Evidence evidence = Evidence::kNone;
@@ -37,6 +40,14 @@ struct NodeReading {
   // converter sorts the cards, and renumbers the links to match.
   Inventory inventory;
 };
+
+// The sum of one field over an inventory's cards, for Inventory::totals.
+template <typename Amount>
+int64_t SumOverCards(const Inventory& inventory, Amount Card::*field) {
+  int64_t sum = 0;
+  for (const Card& card : inventory.cards) sum += std::min<int64_t>(card.*field, kMaxCardMemory);
+  return sum;
+}
 
 // What a dialect finds in a pod's spec.
 struct RequestReading {
@@ -47,7 +58,13 @@ struct RequestReading {
   std::optional<NodePolicy> node_policy;
   std::string invalid;      // As in Demand. Field::Describe names the field.
   std::string unsupported;  // As in Demand.
+  // As `invalid`, for a fault that the webhook mends: `request` assumes a count that a container lacks.
+  std::string missing_count;
 };
+
+// The container asks for part of a card without the resource `count`, for which the webhook adds `cards`.
+void NoteMissingCount(const ContainerView& container, std::string_view count, int64_t cards,
+                      RequestReading& reading);
 
 // A container's resource, if it is a whole number up to `most`. Anything else makes the reading invalid,
 // citing `rule`, such as "counts whole cards".
@@ -73,6 +90,7 @@ struct Allocation {
   const Inventory& inventory;
   const std::vector<CardUse>& cards;  // Each with its card's id and index, and `memory`.
   absl::Time now;
+  int turn = 0;  // How many pods have a record for this node already, and are to start before this one.
 };
 
 // What must be on the pod when it is bound. Removing these keys undoes it.
@@ -94,7 +112,7 @@ class NodeLock {
   virtual ~NodeLock() = default;
 
   virtual std::string_view annotation() const = 0;
-  // A lock older than this may be taken over.
+  // A lock older than this may be taken over, unless its pod still waits for the kubelet.
   virtual absl::Duration timeout() const = 0;
   virtual std::string Format(const Holder& holder) const = 0;
   // nullopt if `value` is malformed.
@@ -108,7 +126,7 @@ class Dialect {
 
   virtual DialectId id() const = 0;
 
-  // Whether `name` is one of its GPU resources. Those are left out of Resources::extended, and a
+  // Whether `name` is one of its GPU resources. Those go into Resources::devices, and a
   // dialect serves a pod only if it owns every GPU resource that the pod names.
   virtual bool OwnsResource(std::string_view name) const = 0;
 
@@ -125,6 +143,13 @@ class Dialect {
   virtual std::optional<RecordReading> ReadRecord(const PodView& pod) const = 0;
 
   virtual Record WriteRecord(const Allocation& allocation) const = 0;
+
+  // Whether the pod's record has cards that the device plugin has yet to take from it.
+  virtual bool RecordUnread(const PodView& /*pod*/) const { return false; }
+
+  // If the plugin would hand the unread record of a pod that it is done with to the next pod: the annotations
+  // that keep it from doing so.
+  virtual Record VoidRecord() const { return {}; }
 
   // Null if binding takes no lock. Lives as long as the dialect.
   virtual const NodeLock* node_lock() const { return nullptr; }

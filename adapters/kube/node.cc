@@ -6,6 +6,7 @@
 #include "adapters/documents/printable.h"
 #include "adapters/kube/readers.h"
 #include "adapters/kube/selectors.h"
+#include "adapters/kube/text.h"
 
 namespace cardroom::kube {
 namespace {
@@ -91,18 +92,44 @@ void ReadPinnedInventory(const NodeView& view, const Context& context, Node& nod
   }
 }
 
+// A Devices object outlives its agent too, and nothing on the Node shows whether that still runs. So it
+// yields to a live plugin, and replaces one that is down only if the node offers GPUs in some other way.
 void DetectInventory(const NodeView& view, const Context& context, Node& node) {
   NodeReading best;
-  node.accepts_devices = true;
+  Inventory plain = PlainInventory(view, context);
+  bool offers_gpus = plain.whole_gpus > 0;
   for (const auto& dialect : context.dialects) {
     NodeReading reading = dialect->ReadNode(view);
-    if (reading.evidence <= best.evidence) continue;
-    best = std::move(reading);
-    node.accepts_devices = best.evidence != Evidence::kRegistered || dialect->has_devices_object();
+    if (dialect->has_devices_object() && reading.evidence > Evidence::kNone) offers_gpus = true;
+    if (reading.evidence > best.evidence) best = std::move(reading);
   }
-  Inventory plain = PlainInventory(view, context);
+  node.accepts_devices =
+      best.evidence == Evidence::kLeftOver ? offers_gpus : best.evidence != Evidence::kLive;
   node.gpus =
       best.evidence < Evidence::kSign && plain.whole_gpus > 0 ? std::move(plain) : std::move(best.inventory);
+}
+
+// Such as "v1.34.3-gke.100". A simulated node may have anything.
+bool ReportsExits(std::string_view kubelet_version) {
+  const std::vector<std::string_view> parts = Split(kubelet_version, '.');
+  return parts.size() > 2 && parts[0] == "v1" && ParseCount(parts[1]) >= 27;
+}
+
+// {"version": 1, "until": TIME, "failures": N, "cause": TEXT}. One that is unreadable is no rest, or the node
+// would have one for ever.
+std::optional<Rest> ReadRest(const Field& annotation) {
+  if (!annotation.present()) return std::nullopt;
+  Rest rest;
+  const auto problem = annotation.ReadJson([&](const Field& record) {
+    record["version"].Integer(1, 1);
+    if (!record["until"].present()) record["until"].WarnExpected("a time");
+    rest = {.until = record["until"].Time().value_or(absl::UnixEpoch()),
+            .failures = static_cast<int32_t>(record["failures"].Integer(1, 1'000'000).value_or(1)),
+            .cause = documents::Printable(record["cause"].Text())};
+  });
+  if (!problem) return rest;
+  annotation.Warn(*problem);
+  return std::nullopt;
 }
 
 }  // namespace
@@ -143,6 +170,8 @@ Node ReadNode(const Field& object, const Context& context) {
     DetectInventory(*view, context, node);
   }
   Normalize(node.gpus, object);
+  node.reports_exits = ReportsExits(object["status"]["nodeInfo"]["kubeletVersion"].Text());
+  node.rest = ReadRest(view->annotations[kRestAnnotation]);
   return node;
 }
 

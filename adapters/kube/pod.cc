@@ -42,7 +42,7 @@ void ReadLifecycle(const PodView& view, Pod& pod) {
   if (deadline.present()) pod.deadline = deadline.Time().value_or(absl::UnixEpoch());
   if (const auto seconds = view.spec["terminationGracePeriodSeconds"].Integer(-kTooMuch, kTooMuch)) {
     constexpr int64_t kCentury = int64_t{100} * 365 * 24 * 3600;
-    pod.grace_period = absl::Seconds(std::clamp<int64_t>(*seconds, 0, kCentury));
+    pod.grace_period = std::max(absl::Seconds(std::min(*seconds, kCentury)), kShortestGrace);
   }
 }
 
@@ -118,6 +118,7 @@ void ReadEssentials(const PodView& view, const Context& context, Pod& pod) {
   ReadPriority(view, pod);
   ReadLifecycle(view, pod);
   pod.requests = context.ToResources(view.requests, kTooMuch);
+  std::erase_if(pod.requests.devices, [](const NamedAmount& wanted) { return wanted.amount == 0; });
   if (VolcanoSchedules(view, context)) pod.queue_use = QueueUse(view.requests);
   pod.host_ports = ReadHostPorts(view);
   pod.anti_affinity = ReadAntiAffinity(view, pod);
@@ -132,7 +133,7 @@ Pod ReadPod(const Field& object, const Context& context) {
   const auto problem = object.reader().FirstWarningOf([&] {
     view.emplace(object);
     ReadEssentials(*view, context, pod);
-    if (pod.node.empty() || context.demand_of_bound_pods) demand = ReadDemand(*view, pod, context);
+    if (pod.node.empty() || context.for_requests) demand = ReadDemand(*view, pod, context);
   });
   pod.unreadable = problem.has_value();
   ReadAge(*view, pod);
@@ -144,7 +145,7 @@ Pod ReadPod(const Field& object, const Context& context) {
     if (problem && demand->invalid.empty() && NamesGpuResource(*view, context)) demand->invalid = *problem;
     pod.demand = std::make_shared<const Demand>(*std::move(demand));
   } else {
-    pod.gpu = ReadGpuUse(*view, context);
+    ReadGpuUse(*view, context, pod);
   }
   return pod;
 }

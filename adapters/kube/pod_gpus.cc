@@ -124,6 +124,25 @@ std::vector<const Dialect*> RecordKeepers(const PodView& view, const Context& co
   return dialects;
 }
 
+// A kubelet's first report on a pod has a start time, whether it has admitted the pod or not. Its other
+// reasons to reject one, such as OutOfcpu, say nothing about the device plugin.
+void ReadAdmission(const PodView& view, const Context& context, HandOff& hand_off) {
+  constexpr std::string_view kOutOf = "OutOf";
+  constexpr size_t kMaxRejection = 240;
+  const std::string_view phase = view.status["phase"].Text();
+  hand_off.awaited = phase == "Pending" && !view.status["startTime"].present() &&
+                     FindCondition(view.status, "PodScheduled").present();
+  hand_off.stopping = view.root["metadata"]["deletionGracePeriodSeconds"].Integer(0, kTooMuch) > 0;
+  if (phase != "Failed") return;
+  const std::string_view reason = view.status["reason"].Text();
+  if (reason == "UnexpectedAdmissionError" ||
+      (reason.starts_with(kOutOf) && context.IsGpuResource(reason.substr(kOutOf.size())))) {
+    const std::string message = view.status["message"].String();
+    hand_off.rejection =
+        documents::Printable(std::string(reason) + (message.empty() ? "" : ": " + message), kMaxRejection);
+  }
+}
+
 }  // namespace
 
 CardUse OnUnknownCard(const ContainerRequest& container) {
@@ -144,6 +163,15 @@ std::optional<int64_t> ReadWholeAmount(const Field& resource, int64_t most, std:
         resource.Describe(std::string(rule) + ", so it cannot be " + documents::Quoted(resource.Text()));
   }
   return std::nullopt;
+}
+
+void NoteMissingCount(const ContainerView& container, std::string_view count, int64_t cards,
+                      RequestReading& reading) {
+  if (!reading.missing_count.empty()) return;
+  reading.missing_count = container.limits[count].Describe(
+      "is missing, so the kubelet would not call the device plugin and the container would get no card; set "
+      "it to " +
+      std::to_string(cards) + ", or let Cardroom's webhook see the pod");
 }
 
 std::string MemoryRule(int32_t factor) {
@@ -169,6 +197,7 @@ void ReadGpuDemand(const PodView& view, const Context& context, Demand& demand) 
       reading.invalid = "more than " + std::to_string(kMaxGpuContainers) + " of its containers ask for GPUs";
     }
     if (demand.invalid.empty()) demand.invalid = reading.invalid;
+    if (demand.invalid.empty() && !context.for_requests) demand.invalid = reading.missing_count;
     if (demand.unsupported.empty()) demand.unsupported = reading.unsupported;
     if (!demand.node_policy) demand.node_policy = reading.node_policy;
     if (reading.request && reading.needs_cards == particular)
@@ -180,13 +209,14 @@ void ReadGpuDemand(const PodView& view, const Context& context, Demand& demand) 
   if (!demand.invalid.empty() || !demand.unsupported.empty()) demand.gpu.clear();
 }
 
-GpuUse ReadGpuUse(const PodView& view, const Context& context) {
-  GpuUse use{.whole_gpus = WholeGpus(view, context)};
+void ReadGpuUse(const PodView& view, const Context& context, Pod& pod) {
+  GpuUse& use = pod.gpu = {.whole_gpus = WholeGpus(view, context)};
   bool broken = false;
   for (const Dialect* dialect : RecordKeepers(view, context)) {
     std::optional<RecordReading> record = dialect->ReadRecord(view);
     if (!record) continue;
     use.recorded_by = dialect->id();
+    pod.hand_off.record_unread = dialect->RecordUnread(view);
     if (record->cards && !WithinLimits(*record->cards)) {
       view.annotations.Warn("its allocation record holds impossible amounts");
       record->cards.reset();
@@ -202,10 +232,11 @@ GpuUse ReadGpuUse(const PodView& view, const Context& context) {
   if (use.cards.empty()) GuessCards(view, context, use);
   // With a broken record and no request, nothing says how little it holds.
   if ((broken && use.cards.empty()) || !WithinLimits(use.cards)) use.cards = {WholeUnknownCard()};
-  std::erase_if(use.cards, [&](const CardUse& card) {
-    return card.kind == ContainerKind::kInit && view.containers[static_cast<size_t>(card.position)].ended;
-  });
-  return use;
+  if (!use.cards.empty() || use.whole_gpus > 0) ReadAdmission(view, context, pod.hand_off);
+  use.init_ended =
+      0 < std::erase_if(use.cards, [&](const CardUse& card) {
+        return card.kind == ContainerKind::kInit && view.containers[static_cast<size_t>(card.position)].ended;
+      });
 }
 
 }  // namespace cardroom::kube

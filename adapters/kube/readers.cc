@@ -24,7 +24,9 @@ Resources Context::ToResources(const Amounts& amounts, int64_t most) const {
       resources.memory = amount;
     } else if (name == "ephemeral-storage") {
       resources.ephemeral_storage = amount;
-    } else if (amount > 0 && name != "pods" && !IsGpuResource(name)) {
+    } else if (IsGpuResource(name)) {
+      resources.devices.push_back({std::string(name), amount});
+    } else if (amount > 0 && name != "pods") {
       resources.extended.push_back({std::string(name), amount});
     }
   }

@@ -17,12 +17,12 @@ struct Context {
   bool IsGpuResource(std::string_view name) const;
   const Dialect* Find(DialectId id) const;
 
-  // Without the GPU resources and the pod count, and with each amount cut to `most`.
+  // Without the pod count, and with each amount cut to `most`.
   Resources ToResources(const Amounts& amounts, int64_t most) const;
 
   Options options;
   std::vector<std::shared_ptr<const Dialect>> dialects;
-  bool demand_of_bound_pods = false;
+  bool for_requests = false;  // See Converter::ForRequests.
 };
 
 struct KindReader {
@@ -50,6 +50,7 @@ std::vector<HostPort> ReadHostPorts(const PodView& view);
 // Whether the pod asks for any GPU resource, readably or not.
 bool NamesGpuResource(const PodView& view, const Context& context);
 void ReadGpuDemand(const PodView& view, const Context& context, Demand& demand);
-GpuUse ReadGpuUse(const PodView& view, const Context& context);
+// Sets `gpu` and `hand_off` of a bound pod.
+void ReadGpuUse(const PodView& view, const Context& context, Pod& pod);
 
 }  // namespace cardroom::kube

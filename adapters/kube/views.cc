@@ -146,6 +146,11 @@ NodeView::NodeView(const Field& node)
   allocatable = ReadAmounts(stated.present() ? stated : node["status"]["capacity"], 0);
 }
 
+int64_t NodeView::Capacity(std::string_view name) const {
+  const Field capacity = root["status"]["capacity"][name];
+  return capacity.present() ? capacity.Amount().value_or(Quantity{}).value : AmountOf(allocatable, name);
+}
+
 Field ContainerView::Resource(std::string_view name) const {
   const Field limit = limits[name];
   return limit.present() ? limit : requests[name];

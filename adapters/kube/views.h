@@ -23,6 +23,9 @@ Amounts ReadAmounts(const Field& list, int64_t if_unreadable);
 struct NodeView {
   explicit NodeView(const Field& node);
 
+  // Unlike the allocatable, it counts unhealthy devices. The allocatable, if it states none of this resource.
+  int64_t Capacity(std::string_view name) const;
+
   Field root;
   Field labels;
   Field annotations;

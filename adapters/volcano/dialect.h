@@ -20,6 +20,10 @@ struct Options {
 // InvalidArgument names the first setting that is out of range.
 absl::Status Validate(const Options& options);
 
+// The limit that the webhook sets to 1, since the kubelet would not call the device plugin for this container
+// without it. Empty if the container lacks none.
+std::string_view MissingCount(const kube::ContainerView& container);
+
 // volcano.sh/vgpu-*. It also reads Volcano's Queue objects.
 std::shared_ptr<const kube::Dialect> MakeVgpuDialect(const Options& options);
 

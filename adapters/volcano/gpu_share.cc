@@ -30,13 +30,6 @@ std::optional<std::vector<int32_t>> ReadIndexes(const Field& annotation) {
   return indexes;
 }
 
-// The allocatable shrinks when a card fails, so only the capacity tells the size of one.
-int64_t CapacityOf(const kube::NodeView& node, std::string_view name) {
-  const Field capacity = node.root["status"]["capacity"][name];
-  if (!capacity.present()) return kube::AmountOf(node.allocatable, name);
-  return capacity.Amount().value_or(kube::Quantity{}).value;
-}
-
 class GpuShareDialect : public kube::Dialect {
  public:
   explicit GpuShareDialect(const Options& options) : options_(options) {}
@@ -50,30 +43,40 @@ class GpuShareDialect : public kube::Dialect {
   }
 
   kube::NodeReading ReadNode(const kube::NodeView& node) const override {
-    const int64_t count = CapacityOf(node, kNumber);
-    const int64_t memory = CapacityOf(node, kMemory);
+    // The allocatable shrinks when a card fails, so only the capacity tells the size of one.
+    const int64_t count = node.Capacity(kNumber);
+    const int64_t memory = node.Capacity(kMemory);
+    const bool live = kube::AmountOf(node.allocatable, kMemory) > 0;
     const auto unusable = [&](Evidence evidence, std::string why) {
       return kube::NodeReading{evidence, {.dialect = id(), .unusable = std::move(why)}};
     };
-    if (count == 0 || memory == 0 || kube::AmountOf(node.allocatable, kMemory) == 0) {
-      return unusable(count + memory > 0 ? Evidence::kSign : Evidence::kNone,
+    if (count == 0 || memory == 0 || !live) {
+      const bool gone =
+          !live && (node.allocatable.contains(kMemory) || kube::AmountOf(node.allocatable, kNumber) == 0);
+      return unusable(count + memory == 0 ? Evidence::kNone
+                      : gone              ? Evidence::kLeftOver
+                                          : Evidence::kSign,
                       "Volcano's gpu-share device plugin is not ready: the node lacks " +
                           std::string(kNumber) + " or " + std::string(kMemory));
     }
     const auto unhealthy = ReadIndexes(node.annotations["volcano.sh/gpu-unhealthy-ids"]);
-    if (!unhealthy) return unusable(Evidence::kRegistered, "its list of unhealthy cards is unreadable");
+    if (!unhealthy) return unusable(Evidence::kLive, "its list of unhealthy cards is unreadable");
 
     // What is beyond a limit stays just beyond it, for the converter to report.
     const int64_t unit = options_.memory_unit();
     const int64_t card_memory = std::min(memory / count, kMaxCardMemory / unit + 1) * unit;
-    Inventory inventory{.dialect = id(), .memory_unit = unit, .strict_cores = false};
+    Inventory inventory{.dialect = id(),
+                        .memory_unit = unit,
+                        .strict_cores = false,
+                        .one_at_a_time = true,
+                        .totals = {{std::string(kNumber), count}, {std::string(kMemory), memory}}};
     for (int32_t index = 0; index < std::min<int64_t>(count, kMaxCardsPerNode + 1); ++index) {
       inventory.cards.push_back({.id = std::to_string(index),
                                  .index = index,
                                  .memory = card_memory,
                                  .healthy = std::ranges::count(*unhealthy, index) == 0});
     }
-    return {Evidence::kRegistered, std::move(inventory)};
+    return {Evidence::kLive, std::move(inventory)};
   }
 
   // All of a pod's containers share its cards, so the pod counts as one container.
@@ -126,6 +129,10 @@ class GpuShareDialect : public kube::Dialect {
     return {
         .annotations = {{std::string(kIndex), indexes},
                         {"volcano.sh/predicate-time", std::to_string(absl::ToUnixNanos(allocation.now))}}};
+  }
+
+  bool RecordUnread(const kube::PodView& pod) const override {
+    return pod.annotations["volcano.sh/gpu-assigned"].Text() != "true";
   }
 
  private:

@@ -57,7 +57,7 @@ std::string WhyUnusable(const std::vector<Card>& cards, const kube::Amounts& all
 
 Inventory ReadRegistration(const kube::NodeView& node, int64_t unit) {
   const Field registration = node.annotations[kRegister];
-  Inventory inventory{.dialect = DialectId::kVolcano, .memory_unit = unit};
+  Inventory inventory{.dialect = DialectId::kVolcano, .memory_unit = unit, .one_at_a_time = true};
   for (const std::string_view piece : kube::Split(registration.Text(), ':')) {
     if (kube::Trim(piece).empty()) continue;
     std::optional<Card> card = ParseCard(kube::Trim(piece), unit);
@@ -66,14 +66,14 @@ Inventory ReadRegistration(const kube::NodeView& node, int64_t unit) {
       return {.dialect = DialectId::kVolcano,
               .unusable = "its annotation " + std::string(kRegister) + " is unreadable"};
     }
-    // The kubelet admits no more than the allocatable, whatever the registration says.
-    if (const int64_t most = kube::AmountOf(node.allocatable, kNumber); most > 0 && most < card->slots) {
-      card->slots = static_cast<int32_t>(most);
-    }
     card->index = static_cast<int32_t>(inventory.cards.size());
     inventory.cards.push_back(*std::move(card));
   }
   inventory.unusable = WhyUnusable(inventory.cards, node.allocatable);
+  inventory.totals = {{std::string(kNumber), kube::SumOverCards(inventory, &Card::slots)},
+                      {std::string(kMemory), kube::SumOverCards(inventory, &Card::memory) / unit},
+                      {std::string(kPercentage), 100 * std::ssize(inventory.cards)},
+                      {std::string(kCores), kube::SumOverCards(inventory, &Card::cores)}};
   return inventory;
 }
 
@@ -90,6 +90,7 @@ std::optional<ContainerRequest> ReadContainer(const kube::ContainerView& contain
   const auto cores = read(kCores, 100, kPercentRule);
   const int64_t cards = number.value_or(memory ? 1 : 0);
   if (cards == 0) return std::nullopt;
+  if (!number) kube::NoteMissingCount(container, kNumber, cards, reading);
   ContainerRequest request{.position = container.position,
                            .cards = static_cast<int32_t>(cards),
                            .cores = static_cast<int32_t>(cores.value_or(0))};
@@ -128,10 +129,11 @@ class VgpuDialect : public kube::Dialect {
   }
 
   kube::NodeReading ReadNode(const kube::NodeView& node) const override {
+    const bool live = kube::AmountOf(node.allocatable, kNumber) > 0;
     if (node.annotations[kRegister].present()) {
-      return {Evidence::kRegistered, ReadRegistration(node, options_.memory_unit())};
+      return {live ? Evidence::kLive : Evidence::kLeftOver, ReadRegistration(node, options_.memory_unit())};
     }
-    return {kube::AmountOf(node.allocatable, kNumber) > 0 ? Evidence::kSign : Evidence::kNone,
+    return {live ? Evidence::kLive : Evidence::kNone,
             {.dialect = id(), .unusable = std::string(kNotReady) + "it has not registered its cards"}};
   }
 
@@ -165,21 +167,29 @@ class VgpuDialect : public kube::Dialect {
     return kube::RecordReading{std::vector<CardUse>()};
   }
 
-  // The plugin takes segment i for regular container i, so those without a card get an empty one.
+  // The plugin takes segment i for regular container i, so those without a card get an empty one. Of
+  // several pods it takes the one with the lowest time first.
   kube::Record WriteRecord(const kube::Allocation& allocation) const override {
     const std::vector<std::string> slots = kube::DeviceSlots(allocation, options_.memory_unit());
     const int32_t first = allocation.pod.demand ? allocation.pod.demand->init_container_count : 0;
     std::string devices;
     for (auto i = static_cast<size_t>(first); i < slots.size(); ++i) devices += slots[i] + ";";
     while (devices.ends_with(';')) devices.pop_back();
-    const std::string now = std::to_string(absl::ToUnixSeconds(allocation.now));
+    const int64_t now = absl::ToUnixSeconds(allocation.now);
     return {.annotations = {{std::string(kAllocated), devices},
                             {std::string(kToAllocate), devices},
                             {"volcano.sh/vgpu-node", std::string(allocation.node)},
-                            {"volcano.sh/vgpu-time", now},
+                            {"volcano.sh/vgpu-time", std::to_string(now + allocation.turn)},
                             {"volcano.sh/bind-phase", "allocating"},
-                            {"volcano.sh/bind-time", now}}};
+                            {"volcano.sh/bind-time", std::to_string(now)}}};
   }
+
+  bool RecordUnread(const kube::PodView& pod) const override {
+    return kube::NamesAnyCard(pod.annotations[kToAllocate]);
+  }
+
+  // The plugin does not look at a pod's phase, so it would find the record of one that the kubelet rejected.
+  kube::Record VoidRecord() const override { return {.annotations = {{std::string(kToAllocate), ""}}}; }
 
   std::vector<kube::Kind> kinds() const override {
     return {{.api_version = "scheduling.volcano.sh/v1beta1",
@@ -197,6 +207,12 @@ class VgpuDialect : public kube::Dialect {
 };
 
 }  // namespace
+
+std::string_view MissingCount(const kube::ContainerView& container) {
+  const bool missing = container.kind == ContainerKind::kApp && container.limits[kMemory].present() &&
+                       !container.Resource(kNumber).present();
+  return missing ? kNumber : "";
+}
 
 absl::Status Validate(const Options& options) {
   if (options.memory_factor >= 1 && options.memory_unit() <= kube::kMaxMemoryUnit) return absl::OkStatus();

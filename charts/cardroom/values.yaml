@@ -39,6 +39,8 @@ config:
     wholeGpuResource: nvidia.com/gpu
     staleAfter: 30s
     lockWait: 10s
+    kubeletLag: 25s
+    restTime: 20s
     leaseTime: 15s
     # volcanoSchedulers: [volcano], or with that host [schedulerName].
   admission:

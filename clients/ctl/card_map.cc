@@ -162,6 +162,12 @@ std::vector<Text> SummaryRow(Text name, const v1::CardTotals& row, const v1::Car
 void PrintNodeCards(Terminal& terminal, const v1::NodeCards& node) {
   terminal.Paragraph(NodeHeading(node));
   if (!node.problem().empty()) terminal.Paragraph({node.problem(), Tone::kBad}, Spaces(2));
+  if (node.problem().empty() && node.has_rest()) {
+    terminal.Paragraph({"it is on probation until it starts a GPU pod, because its kubelet rejected one: " +
+                            node.rest().cause(),
+                        Tone::kBad},
+                       Spaces(2));
+  }
   // Index, bar or pod, memory, its unit, cores, and remarks.
   Table table({{.min_width = 2}, {}, {"", Align::kRight, 6}, {.min_width = 12}, {"", Align::kRight, 10}, {}},
               2);

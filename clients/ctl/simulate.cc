@@ -56,14 +56,15 @@ std::string Caption(const SimulateFlags& flags, const std::string& setting) {
 
 absl::StatusOr<Report> Packing(const SimulateFlags& flags, const simulate::Workload& workload,
                                const simulate::OnProgress& progress) {
-  const auto results =
-      SimulatePacking(workload, {flags.policies, SeedsOf(flags), flags.spread_cpu_pods}, progress);
+  const auto results = SimulatePacking(
+      workload, {flags.policies, SeedsOf(flags), flags.spread_cpu_pods, flags.burst}, progress);
   if (!results.ok()) return results.status();
   Report report{
-      .caption =
-          Caption(flags, absl::StrCat(Count(std::ssize(workload.machines), "node"), " with ",
-                                      Count(CapacityOf(workload.machines) / simulate::kWholeCard, "card"),
-                                      flags.spread_cpu_pods ? ", pods without a GPU spread" : "")),
+      .caption = Caption(
+          flags, absl::StrCat(Count(std::ssize(workload.machines), "node"), " with ",
+                              Count(CapacityOf(workload.machines) / simulate::kWholeCard, "card"),
+                              flags.spread_cpu_pods ? ", pods without a GPU spread" : "",
+                              flags.burst > 0 ? absl::StrCat(", ", flags.burst, " pods in line") : "")),
       .legend = "Percent of all GPUs allocated, once the pods so far have asked for that much of them.",
       .figures = {{"allocatedAt90", "AT 90%", 2},
                   {"allocatedAt100", "AT 100%", 2},

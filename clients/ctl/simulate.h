@@ -23,6 +23,7 @@ struct SimulateFlags {
   int runs = 10;
   std::string plot;
   bool spread_cpu_pods = false;
+  int burst = 0;
   int hours = 24;
   int load_percent = 100;
   int gang_percent = 10;

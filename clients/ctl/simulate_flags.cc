@@ -66,7 +66,9 @@ void DeclareSimulateFlags(CLI::App& command, SimulateFlags& flags) {
   command.add_option("--plot", flags.plot, "Also draw the result, as SVG")->type_name("FILE");
   const std::vector<CLI::Option*> packing = {
       command.add_flag("--spread-cpu-pods", flags.spread_cpu_pods,
-                       "Put pods without a GPU on the node with the least allocated CPU")};
+                       "Put pods without a GPU on the node with the least allocated CPU"),
+      add_number("--burst", flags.burst, 0, 1'000'000,
+                 "How many GPU pods are always still in line at their nodes")};
   const std::vector<CLI::Option*> preemption = {
       add_number("--hours", flags.hours, 1, 1000, "How long to simulate"),
       add_number("--load", flags.load_percent, 1, 300,

@@ -1,3 +1,5 @@
+#include <deque>
+
 #include "absl/strings/str_cat.h"
 #include "clients/simulate/objects.h"
 #include "clients/simulate/placer.h"
@@ -8,7 +10,7 @@ namespace {
 
 class Core : public Placer {
  public:
-  explicit Core(Cluster cluster) : cluster_(std::move(cluster)) {}
+  Core(Cluster cluster, int burst) : cluster_(std::move(cluster)), burst_(burst) {}
 
   std::optional<Spot> Choose(const Task& task, const Books& /*books*/) override {
     const auto pod = std::make_shared<const Pod>(NextPod(task));
@@ -26,22 +28,33 @@ class Core : public Placer {
   }
 
   void Placed(const Task& task, const Spot& spot) override {
-    cluster_.Apply(BoundPod(chosen_ != nullptr ? *chosen_ : NextPod(task), task, spot));
+    Pod bound = BoundPod(chosen_ != nullptr ? *chosen_ : NextPod(task), task, spot);
     chosen_ = nullptr;
+    if (burst_ > 0 && task.cards > 0) {
+      awaited_.push_back(bound);
+      bound.hand_off.awaited = true;
+    }
+    cluster_.Apply(std::move(bound));
+    if (std::ssize(awaited_) <= burst_) return;
+    cluster_.Apply(std::move(awaited_.front()));
+    awaited_.pop_front();
   }
 
  private:
   Pod NextPod(const Task& task) { return PendingPod(task, absl::StrCat("pod-", ++pods_)); }
 
   Cluster cluster_;
+  const int burst_;
+  std::deque<Pod> awaited_;  // As they will be once they are admitted.
   PodPtr chosen_;
   int64_t pods_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Placer> CorePlacer(const std::vector<Machine>& machines, const Settings& settings) {
-  return std::make_unique<Core>(ClusterOf(machines, settings));
+std::unique_ptr<Placer> CorePlacer(const std::vector<Machine>& machines, const Settings& settings,
+                                   int burst) {
+  return std::make_unique<Core>(ClusterOf(machines, settings), burst);
 }
 
 }  // namespace cardroom::simulate

@@ -19,7 +19,7 @@ Cluster ClusterOf(const std::vector<Machine>& machines, const Settings& settings
     Node node{.name = NodeName(i),
               .allocatable = {.cpu_millis = machine.cpu_millis, .memory = machine.memory_mib * kMiB},
               .max_pods = kMaxPodsPerNode};
-    if (machine.cards > 0) node.gpus.dialect = DialectId::kHami;
+    if (machine.cards > 0) node.gpus = {.dialect = DialectId::kHami, .one_at_a_time = true};
     for (int card = 0; card < machine.cards; ++card) {
       node.gpus.cards.push_back({.id = absl::StrCat("card-", card),
                                  .index = card,

@@ -15,10 +15,10 @@ constexpr double kMaxArrivals = 2'000'000;
 using Curve = std::array<double, kFinalLoad + 1>;
 
 std::unique_ptr<Placer> PlacerNamed(const std::string& name, const std::vector<Machine>& machines,
-                                    const std::vector<Task>& tasks) {
-  if (name == "tight") return CorePlacer(machines, {NodePolicy::kTight, CardPolicy::kTight});
-  if (name == "binpack") return CorePlacer(machines, {NodePolicy::kBinpack, CardPolicy::kBinpack});
-  if (name == "spread") return CorePlacer(machines, {NodePolicy::kSpread, CardPolicy::kSpread});
+                                    const std::vector<Task>& tasks, int burst) {
+  if (name == "tight") return CorePlacer(machines, {NodePolicy::kTight, CardPolicy::kTight}, burst);
+  if (name == "binpack") return CorePlacer(machines, {NodePolicy::kBinpack, CardPolicy::kBinpack}, burst);
+  if (name == "spread") return CorePlacer(machines, {NodePolicy::kSpread, CardPolicy::kSpread}, burst);
   if (name == "fgd") return FgdPlacer(tasks);
   return name == "bestfit" ? BestFitPlacer() : nullptr;
 }
@@ -83,13 +83,13 @@ class Recorder {
 };
 
 absl::StatusOr<Curve> RunOnce(const Workload& workload, const std::string& policy, uint64_t seed,
-                              bool spread_cpu_pods, RunProgress& progress) {
+                              const PackingOptions& options, RunProgress& progress) {
   Dice dice(seed);
   std::vector<Machine> machines = workload.machines;
   dice.Shuffle(machines);
   const int64_t capacity = CapacityOf(machines);
   const std::vector<Task> arrivals = Arrivals(workload.tasks, capacity, dice);
-  const std::unique_ptr<Placer> placer = PlacerNamed(policy, machines, workload.tasks);
+  const std::unique_ptr<Placer> placer = PlacerNamed(policy, machines, workload.tasks, options.burst);
   if (placer == nullptr) return absl::InvalidArgumentError("no policy is named " + policy);
   Books books = EmptyBooks(machines);
   Recorder recorder;
@@ -99,7 +99,7 @@ absl::StatusOr<Curve> RunOnce(const Workload& workload, const std::string& polic
     return 100 * static_cast<double>(demand) / static_cast<double>(capacity);
   };
   for (const Task& task : arrivals) {
-    const std::optional<Spot> spot = spread_cpu_pods && task.cards == 0
+    const std::optional<Spot> spot = options.spread_cpu_pods && task.cards == 0
                                          ? LeastAllocated(task, machines, books)
                                          : placer->Choose(task, books);
     if (spot ? !books[spot->machine].FitsOn(task, spot->cards)
@@ -136,7 +136,7 @@ absl::StatusOr<std::vector<PackingResult>> SimulatePacking(const Workload& workl
     PackingResult& result = results[i % results.size()];
     const size_t seed = i / results.size();
     const absl::StatusOr<Curve> curve =
-        RunOnce(workload, result.policy, options.seeds[seed], options.spread_cpu_pods, progress);
+        RunOnce(workload, result.policy, options.seeds[seed], options, progress);
     for (int load = 0; curve.ok() && load <= kFinalLoad; ++load)
       result.allocated[load].values[seed] = (*curve)[load];
     return curve.status();

@@ -23,6 +23,7 @@ struct PackingOptions {
   std::vector<uint64_t> seeds;
   // A task without a GPU goes to the machine with the largest part of its CPU free, whatever the policy.
   bool spread_cpu_pods = false;
+  int burst = 0;  // As for CorePlacer.
 };
 
 struct PackingResult {

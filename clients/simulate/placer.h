@@ -21,8 +21,9 @@ class Placer {
 };
 
 // Cardroom: the best score of core's Survey, which is what the Score call answers with. It is told nothing
-// in advance. A task that fits nowhere stays pending.
-std::unique_ptr<Placer> CorePlacer(const std::vector<Machine>& machines, const Settings& settings);
+// in advance. A task that fits nowhere stays pending. The last `burst` GPU tasks that were placed still wait
+// for their kubelets.
+std::unique_ptr<Placer> CorePlacer(const std::vector<Machine>& machines, const Settings& settings, int burst);
 
 // The two baselines of Weng et al., "Beware of Fragmentation" (USENIX ATC 2023), with their scores cut to
 // whole numbers as there. BestFit leaves the least CPU and GPU on the node. FGD adds the least to the

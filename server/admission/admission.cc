@@ -82,12 +82,23 @@ std::string Refusal(const Pod& pod, const kube::PodView& fields, const Config& c
   return "";
 }
 
+std::string PathOf(const kube::ContainerView& container, const Demand& demand) {
+  const int32_t app_index = container.position - demand.init_container_count;
+  return app_index < 0 ? "/spec/initContainers/" + std::to_string(container.position)
+                       : "/spec/containers/" + std::to_string(app_index);
+}
+
+void AddVolcanoCounts(const Demand& demand, const kube::PodView& fields, Patch& patch) {
+  for (const kube::ContainerView& container : fields.containers) {
+    if (const std::string count(volcano::MissingCount(container)); !count.empty())
+      patch.Add(PathOf(container, demand) + "/resources/limits" + Step(count), "1");
+  }
+}
+
 void AddHamiDefaults(const Demand& demand, const kube::PodView& fields, const hami::Options& options,
                      bool may_add_cores, Patch& patch) {
   for (const kube::ContainerView& container : fields.containers) {
-    const int32_t app_index = container.position - demand.init_container_count;
-    const std::string path = app_index < 0 ? "/spec/initContainers/" + std::to_string(container.position)
-                                           : "/spec/containers/" + std::to_string(app_index);
+    const std::string path = PathOf(container, demand);
     const hami::Defaults defaults = hami::DefaultsFor(container, options, may_add_cores);
     for (const auto& [name, value] : defaults.limits)
       patch.Add(path + "/resources/limits" + Step(name), value);
@@ -111,13 +122,17 @@ absl::StatusOr<Admission> AdmitPod(std::string_view pod_text, const Config& conf
   const AdmissionOptions& options = config.admission;
   const bool unassigned = demand.scheduler_name.empty() || demand.scheduler_name == "default-scheduler";
   // A mirror pod runs already: refusing it would only hide it.
-  if (!demand.WantsGpu() || (!unassigned && demand.scheduler_name != options.scheduler_name) ||
-      (pod.kind == PodKind::kMirror && !pod.node.empty())) {
-    return Admission{};
-  }
+  if (!demand.WantsGpu() || (pod.kind == PodKind::kMirror && !pod.node.empty())) return Admission{};
 
   kube::FieldReader reader(document->root());
   const kube::PodView fields(reader.root());
+  Patch patch;
+  if (pod.node.empty() && Accepts(demand, DialectId::kVolcano)) AddVolcanoCounts(demand, fields, patch);
+  if (!unassigned && demand.scheduler_name != options.scheduler_name) {
+    // Volcano asks the server about its pods, whichever scheduler the webhook sends the rest to.
+    return Admission{.json_patch = demand.within_queue ? patch.Text() : ""};
+  }
+
   Admission admission;
   if (!demand.unsupported.empty()) {
     const bool ours = NamesOurResource(fields, converter);
@@ -127,7 +142,6 @@ absl::StatusOr<Admission> AdmitPod(std::string_view pod_text, const Config& conf
   admission.refusal = Refusal(pod, fields, config, view);
   if (!admission.refusal.empty() || !pod.node.empty()) return admission;
 
-  Patch patch;
   if (!options.scheduler_name.empty() && demand.scheduler_name != options.scheduler_name) {
     patch.Add("/spec/schedulerName", options.scheduler_name);
   }

@@ -157,6 +157,8 @@ std::vector<Key> KeysOf(Config& config) {
       {"kubernetes", "volcanoSchedulers", Texts(config.dialects.kube.volcano_schedulers)},
       {"kubernetes", "staleAfter", Span(config.stale_after, absl::Seconds(3))},
       {"kubernetes", "lockWait", Span(config.lock_wait)},
+      {"kubernetes", "kubeletLag", Span(config.kubelet_lag)},
+      {"kubernetes", "restTime", Span(config.rest_time)},
       {"kubernetes", "leaseTime", Span(config.election.lease_time, absl::Seconds(2))},
       {"admission", "schedulerName", Text(config.admission.scheduler_name)},
       {"admission", "runtimeClassName", Text(config.admission.runtime_class_name)},

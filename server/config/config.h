@@ -46,7 +46,13 @@ struct Config {
   absl::Duration decline_grace = absl::Seconds(2);
 
   absl::Duration stale_after = absl::Seconds(30);  // A picture that is older makes the server not ready.
-  absl::Duration lock_wait = absl::Seconds(10);    // How long Bind waits for a node's lock.
+  absl::Duration lock_wait = absl::Seconds(10);    // How long Bind waits for its turn at a node.
+  // How long a kubelet may still admit a pod that has been deleted. With a scheduler's longest back-off of
+  // 10 s, the node takes pods again within 40 s.
+  absl::Duration kubelet_lag = absl::Seconds(25);
+  // The first rest of a node whose kubelet has rejected a GPU pod. It must outlast the 10 s that a kubelet
+  // takes to report that a device plugin is down. Zero turns rests off.
+  absl::Duration rest_time = absl::Seconds(20);
 
   PreemptionMode mode = PreemptionMode::kAutomatic;  // No policy is more lenient than this.
   int max_evictions_per_minute = 0;                  // Zero: no cap.

@@ -12,6 +12,7 @@
 #include "server/engine/eviction_cap.h"
 #include "server/engine/passed_nodes.h"
 #include "server/engine/question.h"
+#include "server/engine/rests.h"
 
 namespace cardroom::server {
 
@@ -100,6 +101,7 @@ struct Books {
   Cluster cluster;
   Backoff backoff;
   EvictionCap cap;
+  Rests rests;
   PreemptionMode mode = PreemptionMode::kAutomatic;        // No policy is more lenient.
   absl::node_hash_map<std::string, Asker> askers;          // By UID.
   std::map<std::string, Proposal> proposals;               // By gang, or else by the pod's UID.
@@ -111,9 +113,12 @@ struct Books {
   // Pods that their scheduler should look at again, by UID. The executor takes them.
   absl::flat_hash_map<std::string, PodPtr> wakes;
   absl::flat_hash_map<std::string, Notice> notices;  // Likewise.
-  absl::Time now;                                    // The clock's reading when the lock was taken.
-  std::vector<Event> events;                         // Journalled and logged when the lock is given up.
-  bool news = false;  // The executor has work that neither the view nor an event shows.
+  // Pods that their kubelet is done with, and whose record must be voided (kube::Dialect::VoidRecord). By
+  // key.
+  std::map<std::string, PodPtr> unread_records;
+  absl::Time now;             // The clock's reading when the lock was taken.
+  std::vector<Event> events;  // Journalled and logged when the lock is given up.
+  bool news = false;          // The executor has work that neither the view nor an event shows.
 
   const Store& store() const { return cluster.store(); }
   const Ledger& ledger() const { return cluster.ledger(); }

@@ -187,11 +187,15 @@ std::vector<PodPtr> Engine::Release(const PodSource& pod, ReservationId id, cons
 kube::Record Engine::RecordOf(const Placement& placement, const View& view) const {
   const std::optional<NodeId> id = view.FindNode(placement.node);
   if (!id || placement.cards.empty() || !view.nodes[*id]->gpus) return {};
+  const auto earlier = std::ranges::count_if(view.nodes[*id]->holds, [&](const HeldRoom& held) {
+    return held.state == HoldState::kBinding && held.pod->uid != placement.pod->uid;
+  });
   return converter_.WriteRecord({.pod = *placement.pod,
                                  .node = placement.node,
                                  .inventory = *view.nodes[*id]->gpus,
                                  .cards = placement.cards,
-                                 .now = state_.Now()});
+                                 .now = state_.Now(),
+                                 .turn = static_cast<int>(earlier)});
 }
 
 absl::StatusOr<Placement> Engine::PlacementToBind(const PodPtr& pod, const std::string& node) {

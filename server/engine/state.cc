@@ -34,6 +34,7 @@ State::State(const Config& config, Clock clock, Observer* observer)
       books_{.cluster = Cluster(config.settings),
              .backoff = Backoff(config.backoff, config.max_backoff),
              .cap = EvictionCap(config.max_evictions_per_minute),
+             .rests = Rests(config.rest_time),
              .mode = config.mode} {}
 
 bool State::AwaitChange(int64_t& seen, absl::Duration timeout, const std::stop_token& stop) {

@@ -58,6 +58,9 @@ std::string WhyHeld(const Reservation& reservation, const Pod& pod) {
   const std::string& node = reservation.Find(pod.uid)->placement.node;
   if (reservation.ready())
     return absl::StrCat("room is held on ", node, ", which the scheduler did not offer");
+  const auto awaits_pods = [](const Hold& hold) { return !hold.placement.awaited.empty(); };
+  if (std::ranges::none_of(reservation.holds, awaits_pods))
+    return absl::StrCat("room is held on ", node, "; waiting for it to become usable again");
   const std::string whom = reservation.victims.empty() ? "terminating pods" : "preempted pods";
   return absl::StrCat("room is held on ", node, "; waiting for ", whom, " to exit",
                       reservation.gang.empty() ? "" : " for the whole gang");

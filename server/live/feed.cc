@@ -4,8 +4,8 @@
 
 #include "absl/hash/hash.h"
 #include "adapters/documents/snapshot.h"
-#include "adapters/kube/apply.h"
 #include "adapters/kubeapi/json.h"
+#include "server/live/changes.h"
 
 namespace cardroom::server {
 namespace {
@@ -16,22 +16,6 @@ std::string KeyOf(simdjson::dom::element object) {
 
 bool GoesByName(const kubeapi::Resource& resource) {
   return resource.group.empty() && (resource.kind == "Pod" || resource.kind == "Node");
-}
-
-// A running container keeps its cards, whatever the pod's owner writes in its record. Only those of init
-// containers are given back.
-void KeepAllocation(const Store& store, Pod& pod) {
-  if (pod.node.empty()) return;
-  const PodPtr before = store.FindPodByUid(pod.uid);
-  if (!before || before->gpu == pod.gpu || before->gpu.cards.empty()) return;
-  const std::vector<CardUse>& cards = before->gpu.cards;
-  if (!std::ranges::all_of(cards, &CardUse::names_card)) return;  // Its record may have been mended.
-  std::vector<CardUse> kept = cards;
-  std::erase_if(kept, [&](const CardUse& use) {
-    return use.kind == ContainerKind::kInit &&
-           std::ranges::count(pod.gpu.cards, use.position, &CardUse::position) == 0;
-  });
-  if (kept != pod.gpu.cards) pod.gpu = before->gpu;
 }
 
 }  // namespace
@@ -67,7 +51,7 @@ void Feed::OnListEnd(const kubeapi::Resource& resource) {
 void Feed::OnUpsert(const kubeapi::Resource& resource, simdjson::dom::element object) {
   const std::string api_version = resource.ApiVersion();
   kube::Conversion conversion =
-      converter_.Convert({.root = object, .kind = resource.kind, .api_version = api_version});
+      engine_.converter().Convert({.root = object, .kind = resource.kind, .api_version = api_version});
   const std::string key = KeyOf(object);
   Known& known = known_[key];
   known.list = list_;
@@ -104,13 +88,12 @@ void Feed::OnBatchEnd(const kubeapi::Resource& /*resource*/) {
   if (batch_.empty()) return;
   absl::Status refused;
   {
-    const State::Access books = state_.LockToChange();
+    const State::Access books = engine_.state().LockToChange();
     for (Change& change : batch_) {
       if (change.removed) {
-        kube::Remove(change.value, books->cluster);
+        RemoveWatched(change.value, engine_.config(), *books);
       } else {
-        if (auto* pod = std::get_if<Pod>(&change.value)) KeepAllocation(books->store(), *pod);
-        refused.Update(kube::Apply(std::move(change.value), books->cluster));
+        refused.Update(ApplyWatched(std::move(change.value), engine_.converter(), *books));
       }
     }
   }

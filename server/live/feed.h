@@ -10,7 +10,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "adapters/kube/converter.h"
 #include "adapters/kubeapi/list.h"
-#include "server/engine/state.h"
+#include "server/engine/engine.h"
 
 namespace cardroom::server {
 
@@ -28,8 +28,7 @@ class Feed final : public kubeapi::Sink {
     std::function<void(const kubeapi::Resource&, const std::string& key)> on_gone;  // "namespace/name".
   };
 
-  Feed(State& state, kube::Converter converter, Hooks hooks)
-      : state_(state), converter_(std::move(converter)), hooks_(std::move(hooks)) {}
+  Feed(Engine& engine, Hooks hooks) : engine_(engine), hooks_(std::move(hooks)) {}
 
   void OnListBegin(const kubeapi::Resource& resource) override;
   void OnListEnd(const kubeapi::Resource& resource) override;
@@ -58,8 +57,7 @@ class Feed final : public kubeapi::Sink {
   void Forget(const kubeapi::Resource& resource, const std::string& key, Known& known);
   void Warn(const std::string& warning) const;
 
-  State& state_;
-  const kube::Converter converter_;
+  Engine& engine_;
   const Hooks hooks_;
   absl::flat_hash_map<std::string, Known> known_;  // By "namespace/name".
   uint32_t list_ = 0;

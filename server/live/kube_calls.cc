@@ -67,6 +67,9 @@ std::string ConditionPatch(const Pod& pod, const Json& condition) {
 
 Json DeleteOptions(const Pod& pod, Run run) {
   Json options = {{"apiVersion", "v1"}, {"kind", "DeleteOptions"}, {"preconditions", {{"uid", pod.uid}}}};
+  // With a grace period of 0 the pod would be gone while its containers still run.
+  if (pod.grace_period <= kShortestGrace)
+    options["gracePeriodSeconds"] = absl::ToInt64Seconds(kShortestGrace);
   if (run == Run::kDry) options["dryRun"] = Json::array({"All"});
   return options;
 }
@@ -172,6 +175,18 @@ absl::Status KubeCalls::SetNodeAnnotation(const std::string& node, std::string_v
   Json patch;
   patch["metadata"]["resourceVersion"] = annotation.resource_version;
   patch["metadata"]["annotations"][std::string(key)] = OrNull(annotation.value.value_or(""));
+  return client_.MergePatch(NodePath(node), Dump(patch)).status();
+}
+
+absl::Status KubeCalls::SetRest(const std::string& node, const std::optional<Rest>& rest) const {
+  Json patch;
+  Json& annotation = patch["metadata"]["annotations"][std::string(kube::kRestAnnotation)];
+  if (rest) {
+    annotation = Dump({{"version", kRecordVersion},
+                       {"until", kube::FormatTime(rest->until)},
+                       {"failures", rest->failures},
+                       {"cause", rest->cause}});
+  }
   return client_.MergePatch(NodePath(node), Dump(patch)).status();
 }
 

@@ -64,6 +64,8 @@ class KubeCalls {
   // Aborted unless the node is still at annotation.resource_version.
   absl::Status SetNodeAnnotation(const std::string& node, std::string_view key,
                                  const NodeAnnotation& annotation) const;
+  // Writes kube::kRestAnnotation, or removes it.
+  absl::Status SetRest(const std::string& node, const std::optional<Rest>& rest) const;
 
   absl::Status RemoveLabels(const Pod& pod, const kube::Record& record) const;
   // As in Backend.

@@ -14,6 +14,7 @@
 #include "server/live/feed.h"
 #include "server/live/fence.h"
 #include "server/live/hold_record.h"
+#include "server/live/node_locks.h"
 #include "server/live/nominator.h"
 #include "server/live/sweeper.h"
 
@@ -79,7 +80,7 @@ class Live final : public LiveCluster {
     for (const kubeapi::Source& source : SourcesOf(engine.converter())) {
       Watch& watch = watches_.emplace_back();
       watch.name = kubeapi::Resource{source.group, "", source.plural}.Name();
-      watch.feed = std::make_unique<Feed>(engine.state(), engine.converter(), hooks);
+      watch.feed = std::make_unique<Feed>(engine, hooks);
       watch.reflector = std::make_unique<kubeapi::Reflector>(*client_, source, *watch.feed, options);
     }
     engine.Watch(*this);
@@ -257,20 +258,23 @@ class Live final : public LiveCluster {
 
   void Sweep() {
     while (Pause(kSweepPeriod, stop_.get_token())) {
-      if (const Health now = health(); now.not_ready.empty()) sweeper_.Sweep(now.no_eviction.empty());
+      const Health now = health();
+      if (!now.not_ready.empty()) continue;
+      sweeper_.Sweep(now.no_eviction.empty());
+      locks_.Sweep([&](const std::string& pod_key) { return binder_.Binding(pod_key); });
     }
   }
 
   void OnObject(const kubeapi::Resource& resource, simdjson::dom::element object, const kube::Value& value) {
     const auto* pod = std::get_if<Pod>(&value);
     if (pod != nullptr && resource.kind == "Pod") sweeper_.NotePod(object, *pod);
-    if (const auto* node = std::get_if<Node>(&value)) sweeper_.NoteNode(object, *node);
+    if (const auto* node = std::get_if<Node>(&value)) locks_.NoteNode(object, *node);
     ReportOnPolicy(resource, object, value);
   }
 
   void OnGone(const kubeapi::Resource& resource, const std::string& key) {
     if (resource.kind == "Pod") sweeper_.ForgetPod(key);
-    if (resource.kind == "Node") sweeper_.ForgetNode(key.substr(key.find('/') + 1));
+    if (resource.kind == "Node") locks_.ForgetNode(key.substr(key.find('/') + 1));
   }
 
   void ReportOnPolicy(const kubeapi::Resource& resource, simdjson::dom::element object,
@@ -299,8 +303,9 @@ class Live final : public LiveCluster {
   const KubeCalls calls_{election_ ? fence_ : *client_, engine_.converter()};
   WorkQueue queue_;
   Nominator nominator_{engine_.state(), calls_, queue_};
-  Binder binder_{engine_, calls_, queue_, stop_.get_token()};
-  Sweeper sweeper_{engine_, calls_, binder_};
+  NodeLocks locks_{engine_, calls_};
+  Binder binder_{engine_, calls_, queue_, locks_, stop_.get_token()};
+  Sweeper sweeper_{engine_, calls_};
   Evictor evictor_{engine_, calls_, queue_, sweeper_};
   std::vector<Watch> watches_;
   std::atomic<bool> started_ = false;
@@ -330,7 +335,7 @@ absl::Status ListCluster(Engine& engine, kubeapi::Config config, const std::func
                          const std::function<void(const std::string&)>& on_warning) {
   CARDROOM_ASSIGN(client, kubeapi::NewClient(std::move(config)));
   for (const kubeapi::Source& source : SourcesOf(engine.converter())) {
-    Feed feed(engine.state(), engine.converter(), {on_warning, [&](const auto&...) { on_object(); }});
+    Feed feed(engine, {on_warning, [&](const auto&...) { on_object(); }});
     const absl::Status status = kubeapi::List(*client, source, feed).status();
     if (feed.overflowed()) return absl::ResourceExhaustedError("the cluster has too many " + source.plural);
     if (status.ok() || (source.optional && absl::IsNotFound(status))) continue;

@@ -5,12 +5,13 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "adapters/kubeapi/json.h"
+#include "server/engine/log.h"
 #include "server/live/evictor.h"
 
 namespace cardroom::server {
 namespace {
 
-// How long a mark or a lock is left alone after it was seen, or after an attempt to remove it.
+// How long a mark is left alone after it was seen, or after an attempt to remove it.
 constexpr absl::Duration kPatience = absl::Seconds(2);
 // A group that has gone on for longer without some of its members can do without them.
 constexpr absl::Duration kLongestDoom = absl::Minutes(15);
@@ -46,28 +47,9 @@ void Sweeper::NotePod(simdjson::dom::element object, const Pod& pod) {
   pods_[pod.Key()] = std::move(marks);
 }
 
-void Sweeper::NoteNode(simdjson::dom::element object, const Node& node) {
-  const kube::Dialect* dialect = engine_.converter().dialect(node.gpus.dialect);
-  const kube::NodeLock* kind = dialect != nullptr ? dialect->node_lock() : nullptr;
-  if (kind == nullptr) return ForgetNode(node.name);
-  std::string value = kubeapi::Text(object["metadata"]["annotations"][kind->annotation()]);
-  if (value.empty()) {
-    binder_.NoteUnlocked(node.name);
-    return ForgetNode(node.name);
-  }
-  const std::lock_guard lock(mutex_);
-  Lock& known = locks_[node.name];
-  if (known.value != value) known = {kind, std::move(value), absl::Now() + kPatience};
-}
-
 void Sweeper::ForgetPod(const std::string& key) {
   const std::lock_guard lock(mutex_);
   pods_.erase(key);
-}
-
-void Sweeper::ForgetNode(const std::string& name) {
-  const std::lock_guard lock(mutex_);
-  locks_.erase(name);
 }
 
 void Sweeper::TakeUp(Books& books) {
@@ -104,7 +86,9 @@ void Sweeper::Sweep(bool may_evict) {
   if (may_evict) FinishGroups();
   WriteApprovals();
   RemoveMarks();
-  RemoveLocks();
+  std::erase_if(tried_, [](const auto& entry) { return entry.second + kPatience <= absl::Now(); });
+  VoidRecords();
+  StoreRests();
 }
 
 void Sweeper::FinishGroups() {
@@ -185,17 +169,23 @@ void Sweeper::RemoveMarks() {
   }
 }
 
-void Sweeper::RemoveLocks() {
-  std::vector<std::pair<std::string, Lock>> due;
-  {
-    const std::lock_guard lock(mutex_);
-    for (auto& [node, held] : locks_) {
-      if (absl::Now() < held.due) continue;
-      held.due = absl::Now() + kPatience;
-      due.emplace_back(node, held);
-    }
+bool Sweeper::IsDue(const std::string& write) { return tried_.try_emplace(write, absl::Now()).second; }
+
+void Sweeper::VoidRecords() {
+  const std::map<std::string, PodPtr> due = engine_.state().Lock()->unread_records;
+  for (const auto& [key, pod] : due) {
+    if (!IsDue(pod->uid)) continue;
+    calls_.Annotate(*pod, engine_.converter().dialect(pod->gpu.recorded_by)->VoidRecord()).IgnoreError();
   }
-  for (const auto& [node, held] : due) binder_.UnlockIfAbandoned(node, *held.kind, held.value);
+}
+
+void Sweeper::StoreRests() {
+  const Rests::Changes due = engine_.state().Lock()->rests.unstored();
+  for (const auto& [node, rest] : due) {
+    if (!IsDue(absl::StrCat(node, "/", rest ? rest->failures : 0))) continue;
+    if (const absl::Status status = calls_.SetRest(node, rest); !status.ok() && !absl::IsNotFound(status))
+      Log(Severity::kWarning, absl::StrCat("cannot store the rest of node ", node, ": ", status.message()));
+  }
 }
 
 }  // namespace cardroom::server

@@ -76,6 +76,22 @@ std::vector<MetricFamily> BookGauges(const Books& books) {
       Single("cardroom_eviction_cap_used", "Victims that count against the cap now.", books.cap.used())};
 }
 
+// The kubelet's reason, such as UnexpectedAdmissionError, is the first word of the cause.
+MetricFamily RestGauge(const View& view, absl::Time now) {
+  MetricFamily rests = NewGauge("cardroom_node_rest_failures",
+                                "Rejections in a row, for a node that rests or is on probation after one.");
+  for (const NodeId id : view.index->order) {
+    const Node& node = *view.nodes[id]->node;
+    if (!node.rest) continue;
+    Add(rests,
+        {{"node", node.name},
+         {"state", now < node.rest->until ? "resting" : "probation"},
+         {"reason", node.rest->cause.substr(0, node.rest->cause.find(':'))}},
+        node.rest->failures);
+  }
+  return rests;
+}
+
 template <typename Visit>
 void ForEachCard(const View& view, const Visit& visit) {
   for (const NodeId id : view.index->order) {
@@ -209,6 +225,7 @@ void ServerGauges(Engine& engine, MetricSink sink) {
   ForEachCard(*engine.view(),
               [&](const NodeState& node, int card) { over += node.OverCommitted(card) ? 1 : 0; });
   sink(Single("cardroom_over_committed_cards", "Cards whose pods have more than there is.", over));
+  sink(RestGauge(*engine.view(), engine.state().Now()));
 }
 
 void HamiGauges(const View& view, HamiNames names, MetricSink sink) {

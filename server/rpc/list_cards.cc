@@ -80,6 +80,11 @@ void WriteNode(const NodeState& node, v1::NodeCards* out) {
   out->set_dialect(std::string(Name(node.dialect)));
   out->set_problem(Utf8(node.node->unusable.empty() ? node.gpu_problem : node.node->unusable));
   out->set_cordoned(node.node->cordoned);
+  if (const std::optional<Rest>& rest = node.node->rest) {
+    Write(rest->until, out->mutable_rest()->mutable_end_time());
+    out->mutable_rest()->set_failure_count(rest->failures);
+    out->mutable_rest()->set_cause(Utf8(rest->cause));
+  }
   for (int card = 0; card < node.card_count(); ++card) WriteCard(node, card, out->add_cards());
   if (node.dialect != DialectId::kPlain) return;
   out->set_whole_gpu_count(node.allocatable[kWholeGpus]);

@@ -4,6 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "adapters/documents/printable.h"
 #include "server/engine/status.h"
+#include "server/engine/turns.h"
 #include "server/session/session.h"
 
 namespace cardroom::server {
@@ -24,6 +25,39 @@ bool JobReady(const Books& books, const Pod& pod, const Reservation& own) {
     ++(held && !held->ready() ? waiting : others);
   }
   return waiting == 0 || others >= spec->minimum;
+}
+
+// Whether the pod's job would lack its minimum, or that of a role, without it.
+bool NeededForMinimum(const Books& books, const Pod& pod) {
+  const GangSpec* spec = books.store().GangSpecOf(pod);
+  if (spec == nullptr) return false;
+  const auto falls_short = [&](std::string_view role, int32_t minimum) {
+    return minimum > std::ranges::count_if(books.store().MembersOf(JobOf(pod)), [&](const PodPtr& member) {
+             if (member->uid == pod.uid || (!role.empty() && member->gang()->role != role)) return false;
+             if (member->phase != PodPhase::kActive || member->deadline)
+               return member->phase == PodPhase::kSucceeded;
+             const ReservationPtr held = books.ledger().FindByPod(member->uid);
+             return !member->node.empty() || (held && held->Find(member->uid)->state == HoldState::kBinding);
+           });
+  };
+  return falls_short("", spec->minimum) || std::ranges::any_of(spec->roles, [&](const RoleMinimum& role) {
+           return role.name == pod.gang()->role && falls_short(role.name, role.minimum);
+         });
+}
+
+// The scheduler binds the members of a gang's minimum only together, so those share a turn.
+absl::Status CheckTurn(Books& books, const Placement& placement) {
+  const Pod& pod = *placement.pod;
+  const ViewPtr view = books.Settle();
+  const std::optional<NodeId> id = view->FindNode(placement.node);
+  if (!id || view->nodes[*id]->line + books.unread_records.size() == 0) return absl::OkStatus();
+  const ReservationPtr own = books.ledger().FindByPod(pod.uid);
+  const std::string ahead = WhoIsAhead(books, *view->nodes[*id], [&](const HeldRoom& held) {
+    if (own && held.reservation == own->id) return false;
+    return JobOf(*held.pod) != JobOf(pod) || !NeededForMinimum(books, pod);
+  });
+  return ahead.empty() ? absl::OkStatus()
+                       : Veto("the node starts GPU pods one at a time, and waits for " + ahead);
 }
 
 }  // namespace
@@ -120,6 +154,7 @@ absl::Status Session::Accept(Task& task, const SessionPod& pod, const std::strin
   if (placement.node != node) return Veto("its room is held on " + placement.node);
   if (mode == PlaceMode::kBind) {
     if (!JobReady(*engine_.state().Lock(), *task.pod, *held)) return NotFreeYet();
+    if (engine_.backend() != nullptr) CARDROOM_RETURN_IF_ERROR(CheckTurn(*engine_.state().Lock(), placement));
     return records_.Write(placement);
   }
   if (drafted) return absl::OkStatus();

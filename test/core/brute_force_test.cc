@@ -26,6 +26,7 @@ World WorldFor(int seed, bool gang) {
   } else {
     world.pods.push_back(RandomPending(dice, "p0", dice.OneOf({20, 100, 100})));
   }
+  AddRandomKubelets(dice, world);
   return world;
 }
 
@@ -147,7 +148,7 @@ TEST(SurveyTest, AgreesWithBruteForceOnEachNode) {
 // Pods arrive, reserve, evict, bind, give up and exit in a random order, with time passing.
 class Churn {
  public:
-  explicit Churn(int seed) : dice_(seed), world_(RandomWorld(dice_)), cluster_(world_.Load()) {}
+  explicit Churn(int seed) : dice_(seed), world_(WorldFrom(dice_)), cluster_(world_.Load()) {}
 
   void Step() {
     now_ += absl::Seconds(dice_.Between(0, 10));
@@ -163,6 +164,23 @@ class Churn {
   int bound() const { return bound_; }
 
  private:
+  static World WorldFrom(Dice& dice) {
+    World world = RandomWorld(dice);
+    AddRandomKubelets(dice, world);
+    return world;
+  }
+
+  void ExpectKubeletAdmitsLatest() const {
+    const Node& node = *std::ranges::find(world_.nodes, world_.pods.back().node, &Node::name);
+    EXPECT_TRUE(!node.rest || node.rest->until <= now_);
+    if (node.allocatable.devices.empty()) return;
+    int64_t sum = 0;
+    for (const Pod& pod : world_.pods) {
+      if (pod.node == node.name && !pod.requests.devices.empty()) sum += pod.requests.devices[0].amount;
+    }
+    EXPECT_LE(sum, node.allocatable.devices[0].amount);
+  }
+
   void Arrive() {
     const auto pod = std::make_shared<const Pod>(
         RandomPending(dice_, "p" + std::to_string(++arrived_), dice_.Between(5, 120)));
@@ -199,6 +217,7 @@ class Churn {
       if (!placement.ok() || dice_.Percent(30)) continue;
       world_.pods.push_back(Bound(*placement));
       cluster_.Apply(world_.pods.back());
+      ExpectKubeletAdmitsLatest();
       ++bound_;
     }
   }

@@ -76,6 +76,7 @@ def test_locks_that_nobody_will_release_are_taken_over(live: Live) -> None:
         "empty": "",
         "odd-name": f"{timestamp()},default,../nodes?x",
         "gone": f"{timestamp()},default,nobody",
+        "gone-long-ago": f"{timestamp(301)},default,nobody",
         "failed": f"{timestamp()},default,failed",
         "succeeded": f"{timestamp()},default,succeeded",
         "elsewhere": f"{timestamp()},default,starting",
@@ -90,7 +91,8 @@ def test_locks_that_nobody_will_release_are_taken_over(live: Live) -> None:
         live.add(resident(phase.lower(), 0, node=phase.lower()))
         live.kubelet.finish(phase.lower(), phase=phase)
     live.start(
-        *(pod(f"for-{n}", mib=8000, spec={"nodeSelector": {"kubernetes.io/hostname": n}}) for n in locks)
+        *(pod(f"for-{n}", mib=8000, spec={"nodeSelector": {"kubernetes.io/hostname": n}}) for n in locks),
+        config={"kubernetes": {"kubeletLag": "1s"}},
     )
     live.check(pending=["unbound"])
     assert "cannot bind" not in live.server.process.output()

@@ -138,6 +138,28 @@ def test_the_server_evicts_only_when_the_round_closes(parts: Parts) -> None:
     site.expect_victims("a")
 
 
+def test_a_node_takes_one_job_at_a_time_and_none_after_a_pod_has_vanished(parts: Parts) -> None:
+    site = Caller(*parts, vgpu_node("n1"), *job("p", 1000, 0), *job("q", 2000, 0))
+    parts[2].hold_starts()
+    assert site.allocate("p", ALLOCATED_STATUS, "n1") == ""
+    assert "default/p, which is being bound" in site.allocate("q", ALLOCATED_STATUS, "n1")
+    site.close()
+    site.api.bind("p", "n1")
+    site.api.delete(PODS, "p", grace=0)
+    wait_for("the deletion", lambda: "default/p (deleted" in site.allocate("q", ALLOCATED_STATUS, "n1"))
+    assert ALLOCATED not in objects.annotations_of(site.api.get(PODS, "q"))
+
+
+def test_the_members_of_a_gang_share_a_turn_and_their_records_are_in_order(parts: Parts) -> None:
+    site = Caller(*parts, vgpu_node("n1", 3), *gang("p", 16000, 0, 3))
+    order = ["p-2", "p-0", "p-1"]
+    assert [site.allocate(name, ALLOCATED_STATUS, "n1") for name in order] == ["", "", ""]
+    site.close()
+    for name in order:
+        site.api.bind(name, "n1")
+    site.expect_running(*order)
+
+
 def test_a_gang_that_is_placed_in_part_evicts_nobody(parts: Parts) -> None:
     site = Caller(*parts, *two_full_nodes(), *gang("p", 12000, 100, 2))
     node, victim = ("n1", "a") if site.code("p-0", "n1") == NEEDS_VICTIMS else ("n2", "b")

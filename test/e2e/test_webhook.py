@@ -100,6 +100,15 @@ def webhook(processes: Processes) -> Webhook:
     return Webhook(processes, HAMI_NODE, objects.plain_node("no-gpu"))
 
 
+@pytest.mark.parametrize("scheduler", ["default-scheduler", "volcano"])
+def test_adds_the_count_that_volcanos_plugin_needs(webhook: Webhook, scheduler: str) -> None:
+    memory, number = "volcano.sh/vgpu-memory", "volcano.sh/vgpu-number"
+    two = container({memory: 2000, number: 2}, "two")
+    spec = webhook.admit(pod({memory: 1000}, two, container({}, "none"), schedulerName=scheduler))
+    assert [c["resources"]["limits"].get(number) for c in spec["containers"]] == ["1", "2", None]
+    assert spec["schedulerName"] == ("volcano" if scheduler == "volcano" else "cardroom")
+
+
 def test_fills_in_hamis_defaults(webhook: Webhook) -> None:
     assert webhook.added({GPU: 2}) == {GPU_CORES: "100"}
     assert webhook.added({GPU_MEMORY: "6k"}) == {GPU: "1"}

@@ -92,8 +92,10 @@ void PodRecord(std::string_view input) {
   const auto pod = std::make_shared<const Pod>(Pod{.ns = "default", .name = "pod", .uid = "p"});
   const std::optional<server::VictimRecord> record = server::ReadVictimRecord(std::string(input), pod);
   Require(!record || record->eviction.victim->pod == pod, "a record dooms only its own pod");
-  server::Books books{
-      .cluster = Cluster(Settings{}), .backoff = server::Backoff({}, {}), .cap = server::EvictionCap()};
+  server::Books books{.cluster = Cluster(Settings{}),
+                      .backoff = server::Backoff({}, {}),
+                      .cap = server::EvictionCap(),
+                      .rests = server::Rests({})};
   server::RestoreApprovals(std::string(input), pod, books);
   for (const auto& [id, rejection] : books.rejections) RequirePrintable(rejection.reason);
 }

@@ -55,6 +55,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Room has been held for half an hour for a pod that is not bound.
+      - alert: CardroomNodeRejectsPods
+        expr: max by (node) (cardroom_node_rest_failures) >= 3
+        labels: {severity: warning}
+        annotations:
+          summary: "The kubelet of {{ $labels.node }} keeps rejecting GPU pods. Check its device plugin."
       - alert: CardroomSlowCalls
         expr: >-
           histogram_quantile(0.99, sum by (le, method)

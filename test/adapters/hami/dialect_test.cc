@@ -78,8 +78,14 @@ TEST(Registration, ReadsEveryEncoding) {
       const char* text :
       {"a,8,46068,200,NVIDIA L40S,1,true,3,hami-core:",
        R"([{"id":"a","index":3,"count":8,"devmem":46068,"devcore":200,"type":"NVIDIA L40S","numa":1,"mode":"hami-core","health":true,"devicepairscore":{}}])"}) {
-    EXPECT_EQ(Gpus(ConvertNode(Registers(text))), (Inventory{.dialect = DialectId::kHami, .cards = {card}}))
-        << text;
+    const Inventory expected{.dialect = DialectId::kHami,
+                             .cards = {card},
+                             .one_at_a_time = true,
+                             .totals = {{"nvidia.com/gpu", 8},
+                                        {"nvidia.com/gpumem", 46068},
+                                        {"nvidia.com/gpumem-percentage", 100},
+                                        {"nvidia.com/gpucores", 200}}};
+    EXPECT_EQ(Gpus(ConvertNode(Registers(text))), expected) << text;
   }
   EXPECT_FALSE(
       Gpus(ConvertNode(Registers(R"([{"id":"a","devmem":1,"type":"NVIDIA"}])"))).cards.at(0).healthy);
@@ -159,7 +165,9 @@ TEST(Request, HasTheWebhooksDefaults) {
            {"gpu: 1, gpucores: 10", 1, 512, 0, 10, false, {.default_memory_mib = 512, .memory_factor = 10}},
            {"x/n: 3, x/m: 7", 3, 7, 0, 0, false, {.count_resource = "x/n", .memory_resource = "x/m"}},
        }) {
-    const Demand demand = Ask(c.limits, "", c.options);
+    const std::string yaml = "spec: {containers: [" + Container(c.limits) + "]}";
+    const kube::Converter converter = dialects::MakeConverter({.hami = c.options}).value().ForRequests();
+    const Demand demand = *std::get<Pod>(converter.ConvertPod(yaml).value().value).demand;
     ASSERT_EQ(demand.gpu.size() > 1, c.plain) << c.limits;
     EXPECT_THAT(demand.gpu[0].containers, ElementsAre(ContainerRequest{0, ContainerKind::kApp, c.cards,
                                                                        c.mib * kMiB, c.percent, c.cores}))

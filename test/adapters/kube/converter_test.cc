@@ -154,7 +154,9 @@ TEST(Pod, CountsEffectiveRequests) {
   const Pod pod =
       Clean<Pod>(PodYaml("containers: [{resources: {limits: {rdma/hca: 2, memory: 1Ki, a/none: 0, "
                          "ephemeral-storage: 1k, hugepages-2Mi: 2Mi, nvidia.com/gpu: 1}}}]"));
-  EXPECT_EQ(pod.requests, (Resources{0, 1024, 1000, {{"hugepages-2Mi", 2 * kMiB}, {"rdma/hca", 2}}}));
+  EXPECT_EQ(
+      pod.requests,
+      (Resources{0, 1024, 1000, {{"hugepages-2Mi", 2 * kMiB}, {"rdma/hca", 2}}, {{"nvidia.com/gpu", 1}}}));
 }
 
 TEST(Pod, ReadsTimes) {
@@ -304,7 +306,8 @@ TEST(Node, ReadsResourcesAndTaints) {
   const Node node =
       Clean<Node>(NodeYaml("cpu: 7500m, memory: 9Ei, pods: 3, nvidia.com/gpu: 2, rdma/hca: 1k", "",
                            "unschedulable: yes, taints: [{key: k, effect: PreferNoSchedule}]"));
-  EXPECT_EQ(node.allocatable, (Resources{7500, kMaxAmount, 0, {{"rdma/hca", 1000}}}));
+  EXPECT_EQ(node.allocatable,
+            (Resources{7500, kMaxAmount, 0, {{"rdma/hca", 1000}}, {{"nvidia.com/gpu", 2}}}));
   EXPECT_EQ(node.max_pods, 3);
   EXPECT_TRUE(node.cordoned);
   EXPECT_THAT(node.taints, ElementsAre(Taint{"k", "", TaintEffect::kPreferNoSchedule}));

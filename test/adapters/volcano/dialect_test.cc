@@ -85,8 +85,12 @@ TEST(Vgpu, ReadsTheRegistration) {
                .unsupported = true}));
 }
 
-TEST(Vgpu, ACardHasNoMoreSlotsThanItsNodeAdvertises) {
-  EXPECT_EQ(Registered("a,50,1,NVIDIA,true,hami-core:").cards.at(0).slots, 20);
+TEST(Vgpu, SaysHowMuchOfEachResourceItsCardsComeTo) {
+  EXPECT_THAT(
+      Registered("a,50,700,NVIDIA,true,hami-core:b,50,800,NVIDIA,false,hami-core:", 10).totals,
+      ElementsAre(NamedAmount{"volcano.sh/vgpu-number", 100}, NamedAmount{"volcano.sh/vgpu-memory", 1500},
+                  NamedAmount{"volcano.sh/vgpu-memory-percentage", 200},
+                  NamedAmount{"volcano.sh/vgpu-cores", 200}));
 }
 
 TEST(Vgpu, ADoubtfulNodeTakesNoGpuPod) {
@@ -108,9 +112,9 @@ TEST(Vgpu, ADoubtfulNodeTakesNoGpuPod) {
 TEST(Vgpu, CompletesRequestsAsVolcanoDoes) {
   for (const auto& [limits, expected] : std::vector<std::pair<std::string, ContainerRequest>>{
            {"@vgpu-number: 2", {.cards = 2, .memory_percent = 100}},
-           {"@vgpu-memory: 6k", {.memory = 6000 * kMiB}},
+           {"@vgpu-number: 1, @vgpu-memory: 6k", {.memory = 6000 * kMiB}},
            {"@vgpu-number: 1, @vgpu-memory: 10, @vgpu-cores: 25", {.memory = 10 * kMiB, .cores = 25}},
-           {"@vgpu-memory: 10, @vgpu-memory-percentage: 40", {.memory_percent = 40}}}) {
+           {"@vgpu-number: 1, @vgpu-memory: 10, @vgpu-memory-percentage: 40", {.memory_percent = 40}}}) {
     const Demand demand = Ask(limits);
     ASSERT_EQ(demand.gpu.size(), 1) << limits;
     EXPECT_EQ(demand.gpu[0].dialect, DialectId::kVolcano);
@@ -179,7 +183,9 @@ TEST(Vgpu, TheMemoryFactorScalesCardsAndRequests) {
   const Inventory gpus = Registered("a,10,8192,NVIDIA,true,hami-core:", 10);
   EXPECT_EQ(gpus.cards.at(0).memory, 81920 * kMiB);
   EXPECT_EQ(gpus.memory_unit, 10 * kMiB);
-  EXPECT_EQ(PodOf(Only("@vgpu-memory: 400"), "", 10).demand->gpu.at(0).containers.at(0).memory, 4000 * kMiB);
+  EXPECT_EQ(
+      PodOf(Only("@vgpu-number: 1, @vgpu-memory: 400"), "", 10).demand->gpu.at(0).containers.at(0).memory,
+      4000 * kMiB);
   for (const int32_t factor : {0, 1025}) {
     EXPECT_THAT(std::string(dialects::MakeConverter({.volcano = {factor}}).status().message()),
                 HasSubstr("1 to 1024"));

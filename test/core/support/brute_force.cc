@@ -65,9 +65,29 @@ bool Dislikes(const Pod& a, const Pod& b) {
          std::ranges::any_of(a.anti_affinity, [&](const PodTerm& term) { return term.Matches(b); });
 }
 
+int64_t Requested(const Pods& pods, const std::string& device) {
+  int64_t sum = 0;
+  for (const Pod* pod : pods) {
+    for (const NamedAmount& wanted : pod->requests.devices) sum += wanted.name == device ? wanted.amount : 0;
+  }
+  return sum;
+}
+
+bool AnyWantsGpu(const Pods& members) {
+  return std::ranges::any_of(members, [](const Pod* pod) { return pod->demand->WantsGpu(); });
+}
+
+// A plan that evicts puts no GPU pod on a node in the 20 s after its rest either.
+bool IsOpen(const Node& node, const Pods& members, bool evicts) {
+  return !node.rest || !AnyWantsGpu(members) || node.rest->until + absl::Seconds(evicts ? 20 : 0) <= kNow;
+}
+
 bool NodeHolds(const Node& node, const Pods& staying, const Pods& members) {
   Pods all = staying;
   all.insert(all.end(), members.begin(), members.end());
+  for (const auto& [device, allocatable] : node.allocatable.devices) {
+    if (Requested(members, device) > 0 && Requested(all, device) > allocatable) return false;
+  }
   int64_t cpu = 0;
   int64_t memory = 0;
   int64_t whole = 0;
@@ -227,7 +247,7 @@ bool BruteForce::MeetsMinimums(const Pods& placed) const {
 }
 
 // `nodes` holds the node of each member before `next`, or -1 for none.
-bool BruteForce::Place(size_t next, std::vector<int>& nodes, const std::vector<Pods>& staying) {
+bool BruteForce::Place(size_t next, std::vector<int>& nodes, const std::vector<Pods>& staying, bool evicts) {
   const auto on = [&](int node) {
     Pods pods;
     for (size_t i = 0; i < nodes.size(); ++i) {
@@ -250,9 +270,9 @@ bool BruteForce::Place(size_t next, std::vector<int>& nodes, const std::vector<P
         known->second = NodeHolds(world_.nodes[node], staying[node], members) &&
                         Assign(world_.nodes[node], staying[node], members, 0, 0, records);
       }
-      fits = known->second;
+      fits = known->second && IsOpen(world_.nodes[node], members, evicts);
     }
-    if (fits && Place(next + 1, nodes, staying)) return true;
+    if (fits && Place(next + 1, nodes, staying, evicts)) return true;
     nodes.pop_back();
   }
   return false;
@@ -263,7 +283,7 @@ bool BruteForce::Fits(const Names& victims, bool wait) {
   staying.reserve(world_.nodes.size());
   for (const Node& node : world_.nodes) staying.push_back(Staying(node, victims, wait));
   std::vector<int> nodes;
-  return Place(0, nodes, staying);
+  return Place(0, nodes, staying, !victims.empty());
 }
 
 BruteForce::Answer BruteForce::Solve() {
@@ -325,6 +345,7 @@ std::string BruteForce::Check(const Decision& decision) const {
     const Pods staying = Staying(node, gone, false);
     if (!members.empty() && !(NodeHolds(node, staying, members) && CardsHold(node, staying, records)))
       return node.name + " overflows";
+    if (!IsOpen(node, members, !decision.victims.empty())) return node.name + " is not open after its rest";
     placed.insert(placed.end(), members.begin(), members.end());
   }
   if (!MeetsMinimums(placed)) return "too few members are placed";

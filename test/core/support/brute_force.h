@@ -40,7 +40,7 @@ class BruteForce {
 
   Pods Staying(const Node& node, const Names& gone, bool wait) const;
   bool MeetsMinimums(const Pods& placed) const;
-  bool Place(size_t next, std::vector<int>& nodes, const std::vector<Pods>& staying);
+  bool Place(size_t next, std::vector<int>& nodes, const std::vector<Pods>& staying, bool evicts);
 
   const World& world_;
   Pods pending_;

@@ -107,6 +107,21 @@ World RandomWorld(Dice& dice) {
   return world;
 }
 
+void AddRandomKubelets(Dice& dice, World& world) {
+  for (Node& node : world.nodes) {
+    if (dice.Percent(10)) node.rest = {.until = kNow + absl::Seconds(dice.OneOf({1, 0, -19, -19, -20}))};
+    if (node.gpus.cards.empty()) continue;
+    int slots = 0;
+    for (const Card& card : node.gpus.cards) slots += card.slots;
+    node = WithAllocatable(node, dice.Percent(20) ? dice.Between(0, 6) : slots);
+    for (Pod& pod : world.pods) {
+      if (pod.node != node.name || pod.gpu.cards.empty() || !dice.Percent(8)) continue;
+      pod.gpu.init_ended = true;
+      pod.requests.devices = {{kCountResource, std::ssize(node.gpus.cards)}};
+    }
+  }
+}
+
 PodBuilder RandomPending(Dice& dice, const std::string& name, int32_t priority) {
   PodBuilder pod(name, priority);
   pod.Cpus(dice.OneOf({0, 1, 2, 4})).With([&](Pod& p) {

@@ -29,6 +29,10 @@ class Dice {
 // jobs, protected or terminating. Nothing is over-committed, and nothing is pending.
 World RandomWorld(Dice& dice);
 
+// Gives the nodes an allocatable count, which some are short of. Some rest or are on probation, and some pods
+// had an init container with more cards than they have now.
+void AddRandomKubelets(Dice& dice, World& world);
+
 // A pending pod: whole GPUs, or several containers of every kind, on several cards.
 PodBuilder RandomPending(Dice& dice, const std::string& name, int32_t priority);
 

@@ -8,6 +8,29 @@
 
 namespace cardroom::testing {
 
+namespace {
+
+// As Kubernetes sums a pod's containers up.
+int64_t EffectiveCount(const GpuRequest& request) {
+  int64_t lasting = 0;
+  int64_t peak = 0;
+  for (const ContainerRequest& container : request.containers) {
+    if (container.kind != ContainerKind::kInit) lasting += container.cards;
+    peak = std::max(peak, lasting + (container.kind == ContainerKind::kInit ? container.cards : 0));
+  }
+  return peak;
+}
+
+}  // namespace
+
+Node WithAllocatable(Node node, int64_t count) {
+  int64_t slots = 0;
+  for (const Card& card : node.gpus.cards) slots += card.slots;
+  node.gpus.totals = {{kCountResource, slots}};
+  node.allocatable.devices = {{kCountResource, count}};
+  return node;
+}
+
 Node SharedNode(std::string name, int cards, int64_t mib) {
   Node node{.name = std::move(name), .allocatable = {.cpu_millis = 256'000, .memory = int64_t{1} << 42}};
   node.gpus.dialect = DialectId::kHami;
@@ -48,6 +71,12 @@ PodBuilder& PodBuilder::Holding(int card, int64_t mib, int32_t cores) {
 
 PodBuilder& PodBuilder::HoldingWhole(int gpus) {
   pod_.gpu = {.cards = {{.memory_percent = 100, .cores = 100}}, .whole_gpus = gpus};
+  return *this;
+}
+
+PodBuilder& PodBuilder::AfterInitWith(int cards) {
+  pod_.gpu.init_ended = true;
+  pod_.gpu.whole_gpus = std::max<int64_t>(pod_.gpu.whole_gpus, cards);
   return *this;
 }
 
@@ -109,6 +138,8 @@ PodBuilder& PodBuilder::Requesting(const std::function<void(GpuRequest&)>& edit)
 Pod PodBuilder::Build() const {
   Pod pod = pod_;
   if (pod.node.empty()) pod.demand = std::make_shared<const Demand>(demand_);
+  if (const int64_t count = demand_.gpu.empty() ? pod.gpu.whole_gpus : EffectiveCount(demand_.gpu.front()))
+    pod.requests.devices = {{kCountResource, count}};
   return pod;
 }
 

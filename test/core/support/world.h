@@ -15,6 +15,11 @@ inline const absl::Time kNow = absl::FromUnixSeconds(1'800'000'000);
 Node SharedNode(std::string name, int cards, int64_t mib = 16000);
 Node PlainNode(std::string name, int gpus);
 
+// What a pod's kubelet counts it by: one for each card of each container.
+inline constexpr char kCountResource[] = "nvidia.com/gpu";
+// The shared node, with that much of kCountResource in its allocatable.
+Node WithAllocatable(Node node, int64_t count);
+
 // A pod in the namespace "ns", whose UID is its name.
 class PodBuilder {
  public:
@@ -23,7 +28,8 @@ class PodBuilder {
   // Binds it. It has run for an hour.
   PodBuilder& On(std::string node);
   PodBuilder& Holding(int card, int64_t mib, int32_t cores = 0);
-  PodBuilder& HoldingWhole(int gpus);  // With no record, as under a plain plugin.
+  PodBuilder& HoldingWhole(int gpus);    // With no record, as under a plain plugin.
+  PodBuilder& AfterInitWith(int cards);  // Its init container had that many, and has ended.
   PodBuilder& Terminating(absl::Duration in = absl::Seconds(30));
 
   // Adds a GPU container to a pending pod.

@@ -4,6 +4,7 @@ control_plane   etcd and kube-apiserver; kubeconfigs; adding objects; wiping the
 scheduler       kube-scheduler with an extender
 live            the server, the shim and kube-scheduler together, and the check that ends a test
 kubelet         a stand-in for the kubelets of all nodes
+kubelet_node    one node of that stand-in: its line for admission, and what its containers hold
 real_node       `live` on nodes with a real kubelet, a stub runtime and a real device plugin
 device_plugins  what a stand-in for a device plugin implements; the plain one
 hami_plugin     HAMi's device plugin, which also checks what a scheduler wrote
@@ -18,6 +19,7 @@ volcano         vc-scheduler and its controllers, a tap on its calls, and Cardro
 volcano_objects builders of PodGroups, queues, and vGPU nodes and pods
 vgpu_plugin     Volcano's device plugin, which also checks what a scheduler wrote
 random_cases    random clusters that need victims, and their answer by brute force
+fault_run       pods that come and go under faults, with `owners`, `node_faults`, `history` and `checker`
 programs        cardroom-server, cardroom-shim and cardroomctl
 api             the API client
 api_tap         records, delays or fails single requests to the API server

@@ -56,6 +56,7 @@ def plain_node(
             "capacity": dict(resources),
             "allocatable": resources,
             "conditions": [{"type": "Ready", "status": "True"}],
+            "nodeInfo": {"kubeletVersion": "v1.34.3"},
         },
     }
 

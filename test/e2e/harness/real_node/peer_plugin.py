@@ -18,7 +18,7 @@ def start(
 ) -> Sandbox:
     program = folder.install(Path(path_from(VARIABLE)))
     library, source = folder.path / "libnvidia-ml.so.1", Path(__file__).with_name("nvml_stub.c")
-    subprocess.run([tool("gcc"), "-shared", "-fPIC", "-o", library, source], check=True)
+    subprocess.run([tool("gcc"), "-Wall", "-Werror", "-shared", "-fPIC", "-o", library, source], check=True)
     folder.install(library)
     # The plugin has no defaults for these.
     sharing = {

@@ -1,10 +1,10 @@
-#include "server/live/lock_lines.h"
+#include "server/live/bind_lines.h"
 
 #include <algorithm>
 
 namespace cardroom::server {
 
-LockLines::Place::Place(LockLines& lines, const std::string& node, absl::Duration patience,
+BindLines::Place::Place(BindLines& lines, const std::string& node, absl::Duration patience,
                         absl::Time deadline)
     : lines_(lines), patience_(patience), deadline_(deadline) {
   const std::lock_guard lock(lines_.mutex_);
@@ -12,7 +12,7 @@ LockLines::Place::Place(LockLines& lines, const std::string& node, absl::Duratio
   line_->second.places.push_back(this);
 }
 
-LockLines::Place::~Place() {
+BindLines::Place::~Place() {
   const std::lock_guard lock(lines_.mutex_);
   std::list<Place*>& places = line_->second.places;
   places.remove(this);
@@ -23,11 +23,11 @@ LockLines::Place::~Place() {
   }
 }
 
-absl::Time LockLines::Place::Deadline() const {
+absl::Time BindLines::Place::Deadline() const {
   return std::min(deadline_, std::max(joined_, line_->second.moved) + patience_);
 }
 
-bool LockLines::Place::AwaitTurn(const std::stop_token& stop) {
+bool BindLines::Place::AwaitFront(const std::stop_token& stop) {
   std::unique_lock lock(lines_.mutex_);
   const auto first = [&] { return line_->second.places.front() == this; };
   while (!wake_.wait_until(lock, stop, absl::ToChronoTime(Deadline()), first)) {
@@ -36,26 +36,14 @@ bool LockLines::Place::AwaitTurn(const std::stop_token& stop) {
   return true;
 }
 
-bool LockLines::Place::AwaitRelease(absl::Duration at_most, const std::stop_token& stop) {
-  std::unique_lock lock(lines_.mutex_);
-  const absl::Time until = std::min(absl::Now() + at_most, Deadline());
-  wake_.wait_until(lock, stop, absl::ToChronoTime(until), [&] { return released_; });
-  released_ = false;
-  return !stop.stop_requested() && absl::Now() < Deadline();
+absl::Duration BindLines::Place::TimeLeft() const {
+  const std::lock_guard lock(lines_.mutex_);
+  return Deadline() - absl::Now();
 }
 
-void LockLines::Place::NoteTaken() {
+void BindLines::Place::NoteTurn() {
   const std::lock_guard lock(lines_.mutex_);
   line_->second.moved = absl::Now();
-}
-
-void LockLines::NoteUnlocked(const std::string& node) {
-  const std::lock_guard lock(mutex_);
-  const auto line = lines_.find(node);
-  if (line == lines_.end()) return;
-  Place& first = *line->second.places.front();
-  first.released_ = true;
-  first.wake_.notify_one();
 }
 
 }  // namespace cardroom::server

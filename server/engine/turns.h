@@ -1,0 +1,20 @@
+// When a node can take its next GPU pod.
+//
+// HAMi's and Volcano's device plugins are not told which pod they start. They hand out the record that they
+// find, so a pod that reaches the kubelet out of turn gets another pod's cards, and every later pod does too.
+// Such a node takes a pod only once its kubelet has reported on the one before. So does a node on probation.
+#pragma once
+
+#include <string>
+
+#include "absl/functional/function_ref.h"
+#include "server/engine/books.h"
+
+namespace cardroom::server {
+
+// Empty if a GPU pod may be bound to the node now; else who is before it. `is_ahead` says whether a pod that
+// is being bound there, and that the watch does not show bound yet, may be on its way to the kubelet.
+std::string WhoIsAhead(const Books& books, const NodeState& node,
+                       absl::FunctionRef<bool(const HeldRoom&)> is_ahead);
+
+}  // namespace cardroom::server

@@ -1,0 +1,95 @@
+#include "server/live/changes.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "adapters/kube/apply.h"
+#include "adapters/kube/text.h"
+
+namespace cardroom::server {
+namespace {
+
+// A kubelet can take 2 s to begin to stop a container, and then has to kill it.
+constexpr absl::Duration kExitMargin = absl::Seconds(3);
+// Nothing shows when the containers of a deleted pod exit, so a long grace period is not waited out.
+constexpr absl::Duration kLongestStop = absl::Minutes(10);
+
+// A running container keeps its cards, whatever the pod's owner writes in its record. Only those of init
+// containers are given back.
+void KeepAllocation(const Pod& before, Pod& pod) {
+  const std::vector<CardUse>& cards = before.gpu.cards;
+  if (before.gpu == pod.gpu || cards.empty()) return;
+  if (!std::ranges::all_of(cards, &CardUse::names_card)) return;  // Its record may have been mended.
+  std::vector<CardUse> kept = cards;
+  std::erase_if(kept, [&](const CardUse& use) {
+    return use.kind == ContainerKind::kInit &&
+           std::ranges::count(pod.gpu.cards, use.position, &CardUse::position) == 0;
+  });
+  if (kept != pod.gpu.cards) pod.gpu = before.gpu;
+}
+
+void NoteBoundPod(Pod& pod, const kube::Converter& converter, Books& books) {
+  if (const PodPtr before = books.store().FindPodByUid(pod.uid)) {
+    KeepAllocation(*before, pod);
+    if (before->hand_off.stopping) {
+      pod.hand_off.stopping = true;
+      pod.deadline = std::max(pod.deadline, before->deadline);
+    }
+    if (const std::optional<Rest> rest = books.rests.NotePod(*before, pod, books.now, books.cluster)) {
+      books.events.push_back(
+          {.kind = Event::Kind::kFailed,
+           .pod = before,
+           .message = absl::StrCat("node ", pod.node, " rests until ", kube::FormatTime(rest->until),
+                                   ", because its kubelet rejected the pod: ", rest->cause),
+           .node = pod.node});
+    }
+  }
+  if (!pod.hand_off.record_unread || pod.hand_off.awaited) return;
+  const kube::Dialect* dialect = converter.dialect(pod.gpu.recorded_by);
+  if (!dialect->VoidRecord().annotations.empty())
+    books.unread_records[pod.Key()] = std::make_shared<const Pod>(pod);
+}
+
+// Until when the containers of a pod that has just gone from the API may still run.
+absl::Time RunsUntil(const Pod& pod, const Books& books) {
+  const absl::Time shortest = books.now + kShortestGrace;
+  if (!pod.hand_off.stopping) return shortest + kExitMargin;
+  // Where the kubelet does not report exits, it is most likely the kubelet that has deleted the pod.
+  const auto node = books.store().nodes.find(pod.node);
+  if (node == books.store().nodes.end() || !node->second->reports_exits) return books.now;
+  return std::clamp(pod.deadline.value_or(shortest), shortest, books.now + kLongestStop) + kExitMargin;
+}
+
+// A pod that is deleted with force goes from the API at once, and its containers later. If its kubelet is
+// behind, that still admits it, and a plugin that looks for records would give it the next pod's.
+void LeaveRemnant(Pod pod, const Config& config, Books& books) {
+  if (pod.node.empty() || pod.phase != PodPhase::kActive ||
+      (pod.gpu.cards.empty() && pod.gpu.whole_gpus == 0))
+    return;
+  pod.hand_off.awaited = pod.hand_off.awaited && pod.hand_off.record_unread;
+  const absl::Time until = pod.hand_off.awaited ? books.now + config.kubelet_lag : RunsUntil(pod, books);
+  if (until > books.now) books.cluster.AddRemnant(pod, until);
+}
+
+}  // namespace
+
+absl::Status ApplyWatched(kube::Value value, const kube::Converter& converter, Books& books) {
+  if (auto* node = std::get_if<Node>(&value)) books.rests.Amend(*node);
+  if (auto* pod = std::get_if<Pod>(&value)) {
+    if (!books.unread_records.empty()) books.unread_records.erase(pod->Key());
+    if (!pod->node.empty()) NoteBoundPod(*pod, converter, books);
+  }
+  return kube::Apply(std::move(value), books.cluster);
+}
+
+void RemoveWatched(const kube::Value& value, const Config& config, Books& books) {
+  if (const auto* node = std::get_if<Node>(&value)) books.rests.Forget(node->name);
+  const auto* named = std::get_if<Pod>(&value);
+  const PodPtr pod = named != nullptr ? books.store().FindPod(named->ns, named->name) : nullptr;
+  kube::Remove(value, books.cluster);
+  if (!pod || pod->kind == PodKind::kPlaceholder) return;
+  books.unread_records.erase(pod->Key());
+  LeaveRemnant(*pod, config, books);
+}
+
+}  // namespace cardroom::server

@@ -1,0 +1,16 @@
+// Applies what a watch shows to the books, with what only the order of events can tell.
+#pragma once
+
+#include "adapters/kube/converter.h"
+#include "server/config/config.h"
+#include "server/engine/books.h"
+
+namespace cardroom::server {
+
+// As kube::Apply.
+absl::Status ApplyWatched(kube::Value value, const kube::Converter& converter, Books& books);
+
+// As kube::Remove, but a GPU pod that its kubelet has not finished leaves a remnant.
+void RemoveWatched(const kube::Value& value, const Config& config, Books& books);
+
+}  // namespace cardroom::server
