@@ -4,7 +4,7 @@ include(CMakePackageConfigHelpers)
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME programs)
 install(TARGETS cardroom-server cardroom-shim cardroomctl)
-install(FILES README.md TYPE DOC)
+install(FILES README.md CHANGELOG.md TYPE DOC)
 install(FILES LICENSE TYPE DOC RENAME copyright)
 install(DIRECTORY docs examples TYPE DOC)
 install(DIRECTORY charts DESTINATION "${CMAKE_INSTALL_DATADIR}/cardroom")

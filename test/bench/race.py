@@ -3,6 +3,7 @@
 filter      the extender's filter call and peak memory, with 18,000 pods, beside HAMi
 eviction    from an urgent pod's creation to its first eviction, beside koord-scheduler
 binding     pods bound each second by kube-scheduler
+burst       the same for a small burst on nodes in use, whose device plugin is as slow as HAMi's
 """
 
 import argparse
@@ -13,7 +14,7 @@ import re
 import statistics
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -21,6 +22,8 @@ from figures import HttpCalls, cpu_seconds, memory_mib, scratch, spread, wait_un
 from harness import hami_scheduler, koord_scheduler, koordinator, objects
 from harness.api import CRDS, NODES, PODS, Json
 from harness.control_plane import ControlPlane
+from harness.device_plugins import Admission, DevicePlugin
+from harness.hami_plugin import HamiPlugin
 from harness.kubelet import Kubelet
 from harness.processes import MissingTool, Process, Processes
 from harness.programs import Server, Shim
@@ -180,12 +183,23 @@ def api_calls(cluster: ControlPlane) -> Counter[str]:
     return counts
 
 
-def binding_rate(track: Track, who: str, pods: list[Json], extenders: list[Json]) -> float:
+class SlowPlugin(HamiPlugin):
+    """HAMi's own makes 5 requests a second, and so takes this long for a container."""
+
+    def admit(self, admission: Admission) -> None:
+        time.sleep(1.2)
+        super().admit(admission)
+
+
+def binding_rate(
+    track: Track, who: str, pods: list[Json], extenders: list[Json], plugins: Sequence[DevicePlugin] = ()
+) -> float:
     """The pods are pending before the scheduler starts, so that creating them is not timed."""
     cluster = track.cluster
     track.create(pods)
     track.settle()
-    with contextlib.closing(Kubelet(cluster.api)) as kubelet:
+    with contextlib.closing(Kubelet(cluster.api, plugins)) as kubelet:
+        kubelet.bound_at.clear()
         calls, busy = api_calls(cluster), sum(map(cpu_seconds, cluster.processes.all))
         ours = [(process, cpu_seconds(process)) for process in track.running()]
         start_scheduler(track.processes, cluster, extenders)
@@ -200,7 +214,7 @@ def binding_rate(track: Track, who: str, pods: list[Json], extenders: list[Json]
     # A lock that is contended can leave a few pods in the scheduler's back-off for seconds.
     counted = len(bound) * 9 // 10
     rate = (counted - 1) / (bound[counted - 1] - bound[0])
-    print(f"binding, {who}: {rate:.0f} pods a second; {len(bound)} of {len(pods)} bound")
+    print(f"binding, {who}: {rate:.1f} pods a second; {len(bound)} of {len(pods)} bound")
     cpu = {"API server and etcd": busy, "extender": spent}
     print("  CPU for a pod:", ", ".join(f"{what} {1000 * s / len(bound):.1f} ms" for what, s in cpu.items()))
     print("  calls for a pod:", ", ".join(f"{n / len(bound):.1f} {call}" for call, n in calls.most_common()))
@@ -232,11 +246,25 @@ def race_binding(track: Track, count: int = 1000) -> None:
     )
 
 
+def race_burst(track: Track, count: int = 24) -> None:
+    def run(who: str, extender_of: Callable[[], Json]) -> None:
+        with track.lap(who):
+            for body in (hami_resident(f"on-{name}", name, 0, CARD_MIB, 0) for name in track.names):
+                track.cluster.add(body)
+            pods = [objects.pod(f"burst-{n}", mib=CARD_MIB, cpu="1") for n in range(count)]
+            binding_rate(track, who, pods, [extender_of()], [SlowPlugin()])
+
+    track.create(objects.hami_node(name, CARDS) for name in track.names)
+    run("Cardroom", lambda: extender(f"{track.cardroom().url}/extender"))
+    run("HAMi", lambda: hami_scheduler.as_extender(track.processes, track.cluster))
+
+
 def main() -> None:
     races: dict[str, Callable[[Track], None]] = {
         "filter": race_filter,
         "eviction": race_eviction,
         "binding": race_binding,
+        "burst": race_burst,
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("race", choices=races)
