@@ -31,6 +31,14 @@ CardMask CardsOfGang(const NodeState& node, const Pod& pod) {
   return cards;
 }
 
+// Even with nobody else on the node.
+bool ExceedsAllocatable(const Pod& pod, const NodeState& node) {
+  return std::ranges::any_of(pod.requests.devices, [&](const NamedAmount& wanted) {
+    const int at = node.FindExtended(wanted.name);
+    return at >= 0 && wanted.amount > node.node->allocatable.extended[at].amount;
+  });
+}
+
 void BarUnless(const std::vector<bool>& passes, Cause cause, std::vector<Cause>& barred) {
   for (size_t id = 0; id < barred.size(); ++id) {
     if (!passes[id]) barred[id] = cause;
@@ -196,6 +204,7 @@ Cause Ask::Admit(NodeId at, const NodeState& node) const {
     if (!request->filter.ids.empty()) return Cause::kCardFilter;
     return request->whole_gpus > node.allocatable[kWholeGpus] ? Cause::kTooFewCards : Cause::kFits;
   }
+  if (node.counts_devices && ExceedsAllocatable(*pod, node)) return Cause::kAllocatable;
   int most_cards = 0;
   for (const ContainerRequest& container : request->containers)
     most_cards = std::max(most_cards, container.cards);

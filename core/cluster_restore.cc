@@ -21,9 +21,11 @@ absl::StatusOr<Placement> CheckPlacement(const Request& request, const Placement
   const PodPtr& pod = request.members.front().pod;
   const std::optional<NodeId> id = request.view->FindNode(stored.node);
   if (request.refusal) return Refuse(*pod, absl::StrCat("cannot be planned for: ", request.refusal->reason));
-  if (!id || ask.Admit(*id, search.node(*id)) != Cause::kFits)
-    return Refuse(*pod, "is not admitted by its node");
-  const NodeState& node = search.node(*id);
+  if (!id) return Refuse(*pod, "is not admitted by its node");
+  // Whether a hold outlasts a rest is for the review of holds to say.
+  NodeState node = search.node(*id);
+  node.gpus_unusable = node.gpus_unusable && !node.resting;
+  if (ask.Admit(*id, node) != Cause::kFits) return Refuse(*pod, "is not admitted by its node");
   Placement placement{.pod = pod, .node = stored.node, .awaited = stored.awaited};
   const GpuRequest* gpu = ask.On(node);
   if (gpu == nullptr) return placement;
@@ -103,7 +105,8 @@ absl::StatusOr<ReservationPtr> Cluster::Restore(const Reservation& stored, absl:
   if (!victims.ok()) return victims.status();
   reservation.victims = *std::move(victims);
   reservation.priority = request.priority;
-  reservation.outcome = stored.victims.empty() ? Outcome::kWait : Outcome::kPreempt;
+  const bool evicts = stored.outcome == Outcome::kPreempt || !stored.victims.empty();
+  reservation.outcome = evicts ? Outcome::kPreempt : Outcome::kWait;
   if (reservation.reason.empty()) reservation.reason = "room is held for it from before a restart";
 
   const ReservationId id = state_->Enter(std::move(reservation), now)->id;

@@ -30,7 +30,8 @@ bool HasEvictionsToMake(const Reservation& reservation, const Ledger& ledger) {
 // Nobody is evicted for a node that may be broken. But room that evictions have already paid for is kept
 // through a rest, since planning anew would evict again. If the plugin is down, the allocatable soon says so.
 bool OutlastsRest(const NodeState& state, const Reservation& reservation, const Ledger& ledger) {
-  return !HasEvictionsToMake(reservation, ledger) && (state.awaits_probe || !reservation.victims.empty());
+  return !HasEvictionsToMake(reservation, ledger) &&
+         (state.awaits_probe || reservation.outcome == Outcome::kPreempt);
 }
 
 // Empty if the node can still serve the hold, room apart.
@@ -135,7 +136,8 @@ void SetState(const HeldRoom& held, HoldState state, ClusterState& cluster) {
 
 void Extend(const NodeState& state, const HeldRoom& held, const std::vector<int>& awaited,
             ClusterState& cluster) {
-  absl::Time expires = absl::InfinitePast();
+  absl::Time expires =
+      state.resting ? state.node->rest->until + cluster.settings.hold_time : absl::InfinitePast();
   for (const int i : awaited) {
     if (state.residents[i].leaving) {
       expires = std::max(expires, state.residents[i].deadline + cluster.settings.hold_time);

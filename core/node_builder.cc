@@ -213,7 +213,7 @@ void ApplyRest(ClusterState& cluster, NodeState& state) {
   if (cluster.now < rest.until) {
     state.resting = !state.gpus_unusable;
     absl::StrAppend(&state.gpu_problem, state.resting ? "" : "; ", "it rests until ",
-                    absl::FormatTime("%H:%M:%S UTC", rest.until, absl::UTCTimeZone()),
+                    absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", rest.until, absl::UTCTimeZone()),
                     ", because its kubelet rejected a GPU pod: ", rest.cause);
     state.gpus_unusable = true;
     cluster.timed_nodes.emplace(rest.until, state.node->name);

@@ -153,8 +153,7 @@ bool PluginIsLive(const Inventory& registered, const kube::NodeView& node, const
   const int64_t devices = node.Capacity(options.count_resource);
   const int64_t slots = kube::SumOverCards(registered, &Card::slots);
   const int64_t cards = std::ssize(registered.cards);
-  if (devices == slots || slots <= cards) return true;
-  return devices > cards && !MatchesDiscoveryLabels(node, options);
+  return devices == slots || ((devices > cards || slots <= cards) && !MatchesDiscoveryLabels(node, options));
 }
 
 // HAMi's scheduler leaves its handshake on nodes without GPUs too, so slots must come with it.

@@ -151,6 +151,10 @@ class Dialect {
   // that keep it from doing so.
   virtual Record VoidRecord() const { return {}; }
 
+  // If the plugin hands out records in the order of Allocation::turn, whichever pod it is starting: the
+  // annotations that say that a pod which has started has these cards.
+  virtual Record CorrectRecord(const Allocation& /*allocation*/) const { return {}; }
+
   // Null if binding takes no lock. Lives as long as the dialect.
   virtual const NodeLock* node_lock() const { return nullptr; }
 

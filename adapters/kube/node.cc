@@ -92,19 +92,31 @@ void ReadPinnedInventory(const NodeView& view, const Context& context, Node& nod
   }
 }
 
+// A kubelet keeps the capacity of a plugin that has died for some minutes, in case it comes back.
+bool IsOnlyDown(const NodeReading& reading, const NodeView& view) {
+  return reading.evidence == Evidence::kLeftOver &&
+         std::ranges::any_of(reading.inventory.totals, [&](const NamedAmount& total) {
+           return AmountOf(view.allocatable, total.name) == 0 && view.Capacity(total.name) > 0;
+         });
+}
+
 // A Devices object outlives its agent too, and nothing on the Node shows whether that still runs. So it
-// yields to a live plugin, and replaces one that is down only if the node offers GPUs in some other way.
+// yields to a plugin that is live or only down, and replaces one that is gone if the node offers GPUs
+// otherwise.
 void DetectInventory(const NodeView& view, const Context& context, Node& node) {
   NodeReading best;
   Inventory plain = PlainInventory(view, context);
   bool offers_gpus = plain.whole_gpus > 0;
+  const auto rank = [&](const NodeReading& reading) {
+    return std::pair(reading.evidence, IsOnlyDown(reading, view));
+  };
   for (const auto& dialect : context.dialects) {
     NodeReading reading = dialect->ReadNode(view);
     if (dialect->has_devices_object() && reading.evidence > Evidence::kNone) offers_gpus = true;
-    if (reading.evidence > best.evidence) best = std::move(reading);
+    if (rank(reading) > rank(best)) best = std::move(reading);
   }
-  node.accepts_devices =
-      best.evidence == Evidence::kLeftOver ? offers_gpus : best.evidence != Evidence::kLive;
+  node.accepts_devices = best.evidence == Evidence::kLeftOver ? offers_gpus && !IsOnlyDown(best, view)
+                                                              : best.evidence != Evidence::kLive;
   node.gpus =
       best.evidence < Evidence::kSign && plain.whole_gpus > 0 ? std::move(plain) : std::move(best.inventory);
 }

@@ -147,7 +147,7 @@ class VgpuDialect : public kube::Dialect {
     }
     if (request.containers.empty()) {
       reading.unsupported = "Volcano gives cards only to regular containers that ask for " +
-                            std::string(kNumber) + " or " + std::string(kMemory) + ", and it has none";
+                            std::string(kNumber) + ", and it has none";
       return reading;
     }
     request.filter = ReadFilter(pod.annotations);
@@ -190,6 +190,11 @@ class VgpuDialect : public kube::Dialect {
 
   // The plugin does not look at a pod's phase, so it would find the record of one that the kubelet rejected.
   kube::Record VoidRecord() const override { return {.annotations = {{std::string(kToAllocate), ""}}}; }
+
+  kube::Record CorrectRecord(const kube::Allocation& allocation) const override {
+    const std::string key(kAllocated);
+    return {.annotations = {{key, WriteRecord(allocation).annotations.at(key)}}};
+  }
 
   std::vector<kube::Kind> kinds() const override {
     return {{.api_version = "scheduling.volcano.sh/v1beta1",

@@ -13,6 +13,7 @@
 #include "server/engine/passed_nodes.h"
 #include "server/engine/question.h"
 #include "server/engine/rests.h"
+#include "server/engine/shared_turns.h"
 
 namespace cardroom::server {
 
@@ -116,6 +117,7 @@ struct Books {
   // Pods that their kubelet is done with, and whose record must be voided (kube::Dialect::VoidRecord). By
   // key.
   std::map<std::string, PodPtr> unread_records;
+  SharedTurns shared_turns;
   absl::Time now;             // The clock's reading when the lock was taken.
   std::vector<Event> events;  // Journalled and logged when the lock is given up.
   bool news = false;          // The executor has work that neither the view nor an event shows.

@@ -198,6 +198,12 @@ kube::Record Engine::RecordOf(const Placement& placement, const View& view) cons
                                  .turn = static_cast<int>(earlier)});
 }
 
+kube::Record Engine::CorrectionOf(const Placement& placement) const {
+  const kube::Dialect* dialect = converter_.dialect(placement.dialect);
+  if (dialect == nullptr) return {};
+  return dialect->CorrectRecord({*placement.pod, placement.node, {}, placement.cards, state_.Now()});
+}
+
 absl::StatusOr<Placement> Engine::PlacementToBind(const PodPtr& pod, const std::string& node) {
   const State::Access books = state_.Lock();
   books->Settle();

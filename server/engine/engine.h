@@ -86,6 +86,8 @@ class Engine {
   std::vector<PodPtr> Release(const PodSource& pod, ReservationId id, const std::string& reason);
   absl::StatusOr<Booking> Bind(const PodSource& source, const std::string& node, absl::Duration timeout);
   kube::Record RecordOf(const Placement& placement, const View& view) const;
+  // As kube::Dialect::CorrectRecord.
+  kube::Record CorrectionOf(const Placement& placement) const;
 
   ViewPtr view() { return state_.Lock()->Settle(); }
   Totals Count();

@@ -17,11 +17,16 @@ absl::Time RoundUp(absl::Time time) {
 }  // namespace
 
 std::optional<Rest> Rests::NotePod(const Pod& before, const Pod& pod, absl::Time now, Cluster& cluster) {
-  const bool was_awaited = before.node.empty() ? before.demand->WantsGpu() : before.hand_off.awaited;
-  if (!was_awaited || pod.hand_off.awaited) return std::nullopt;
+  const bool first_report =
+      !pod.hand_off.awaited && (before.node.empty() ? before.demand->WantsGpu() : before.hand_off.awaited);
+  const bool newly_rejected = !pod.hand_off.rejection.empty() && before.phase == PodPhase::kActive;
+  if (!first_report && !newly_rejected) return std::nullopt;
   const auto found = cluster.store().nodes.find(pod.node);
   if (found == cluster.store().nodes.end()) return std::nullopt;
   const Node& node = *found->second;
+  // A plugin that needs a record rightly refuses a pod without one. A kubelet that has just started may
+  // report a pod as pending before it reports the rejection.
+  if (node.gpus.one_at_a_time ? pod.gpu.recorded_by != node.gpus.dialect : !first_report) return std::nullopt;
   // What was bound before the rest began says nothing new.
   if (node.rest && now < node.rest->until) return std::nullopt;
   if (pod.hand_off.rejection.empty()) {
@@ -48,10 +53,11 @@ void Rests::Set(Node node, std::optional<Rest> rest, Cluster& cluster) {
 void Rests::Amend(Node& node) {
   const auto found = unstored_.find(node.name);
   if (found == unstored_.end()) return;
-  if (FailuresOf(node.rest) == FailuresOf(found->second)) {
+  const std::optional<Rest>& own = found->second;
+  if (FailuresOf(node.rest) == FailuresOf(own) && (!own || node.rest->until > own->until - first_)) {
     unstored_.erase(found);
   } else {
-    node.rest = found->second;
+    node.rest = own;
   }
 }
 

@@ -44,6 +44,7 @@ void NoteBoundPod(Pod& pod, const kube::Converter& converter, Books& books) {
            .node = pod.node});
     }
   }
+  books.shared_turns.NotePod(pod);
   if (!pod.hand_off.record_unread || pod.hand_off.awaited) return;
   const kube::Dialect* dialect = converter.dialect(pod.gpu.recorded_by);
   if (!dialect->VoidRecord().annotations.empty())

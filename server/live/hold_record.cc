@@ -38,6 +38,7 @@ Part ReadPart(const Json& record, const PodPtr& pod, const Store& store) {
       .plan = record.at("plan"), .members = record.at("members"), .evicts = record.value("evicts", true)};
   Reservation& reservation = part.reservation;
   reservation.gang = record.at("gang");
+  reservation.outcome = part.evicts ? Outcome::kPreempt : Outcome::kWait;
   reservation.created = absl::FromUnixMillis(record.at("created").get<int64_t>());
   reservation.expires = absl::FromUnixMillis(record.at("expires").get<int64_t>());
   Placement placement{.pod = pod, .node = record.at("node"), .whole_gpus = record.at("wholeGpus")};
@@ -127,7 +128,7 @@ std::vector<std::string> WriteHoldRecords(const Reservation& reservation) {
                    {"uid", placement.pod->uid},
                    {"gang", reservation.gang},
                    {"members", members},
-                   {"evicts", !reservation.victims.empty()},
+                   {"evicts", reservation.outcome == Outcome::kPreempt},
                    {"created", absl::ToUnixMillis(reservation.created)},
                    {"expires", absl::ToUnixMillis(reservation.expires)},
                    {"node", placement.node},

@@ -15,6 +15,8 @@ namespace {
 constexpr absl::Duration kPatience = absl::Seconds(2);
 // A group that has gone on for longer without some of its members can do without them.
 constexpr absl::Duration kLongestDoom = absl::Minutes(15);
+// A node that is mended may get no pod for a long time, since packing prefers those in use.
+constexpr absl::Duration kLongestProbation = absl::Minutes(30);
 
 bool Runs(const PodPtr& pod) { return pod && !pod->deadline && pod->phase == PodPhase::kActive; }
 
@@ -87,6 +89,7 @@ void Sweeper::Sweep(bool may_evict) {
   WriteApprovals();
   RemoveMarks();
   std::erase_if(tried_, [](const auto& entry) { return entry.second + kPatience <= absl::Now(); });
+  CorrectRecords();
   VoidRecords();
   StoreRests();
 }
@@ -171,8 +174,35 @@ void Sweeper::RemoveMarks() {
 
 bool Sweeper::IsDue(const std::string& write) { return tried_.try_emplace(write, absl::Now()).second; }
 
+void Sweeper::CorrectRecords() {
+  if (!engine_.state().Lock()->shared_turns.empty()) {
+    const State::Access books = engine_.state().LockToChange();
+    books->shared_turns.Finish(books->cluster);
+  }
+  const std::map<std::string, Placement> due = engine_.state().Lock()->shared_turns.corrections;
+  for (const auto& [uid, real] : due) {
+    if (!IsDue("correct " + uid)) continue;
+    const absl::Status status = calls_.Annotate(*real.pod, engine_.CorrectionOf(real));
+    if (IsTransient(status)) continue;
+    engine_.state().Lock()->shared_turns.corrections.erase(uid);
+    Log(Severity::kWarning,
+        absl::StrCat(
+            "pod ", real.pod->Key(), " was given the cards of another member of its gang; ",
+            status.ok() ? "its record now says so" : "cannot correct its record: ", status.message()));
+  }
+}
+
+// Not while pods share a turn at the node: one of them may be due the record of a pod that overtook it.
 void Sweeper::VoidRecords() {
-  const std::map<std::string, PodPtr> due = engine_.state().Lock()->unread_records;
+  std::map<std::string, PodPtr> due;
+  {
+    const State::Access books = engine_.state().Lock();
+    for (const auto& [key, pod] : books->unread_records) {
+      const bool awaited = std::ranges::any_of(books->store().PodsOn(pod->node),
+                                               [](const PodPtr& p) { return p->hand_off.awaited; });
+      if (!awaited && !books->shared_turns.IsOpen(pod->node)) due.emplace(key, pod);
+    }
+  }
   for (const auto& [key, pod] : due) {
     if (!IsDue(pod->uid)) continue;
     calls_.Annotate(*pod, engine_.converter().dialect(pod->gpu.recorded_by)->VoidRecord()).IgnoreError();
@@ -180,9 +210,17 @@ void Sweeper::VoidRecords() {
 }
 
 void Sweeper::StoreRests() {
-  const Rests::Changes due = engine_.state().Lock()->rests.unstored();
+  Rests::Changes due = engine_.state().Lock()->rests.unstored();
+  if (IsDue("probations")) {
+    const ViewPtr view = engine_.view();
+    const absl::Time lapsed = absl::Now() - kLongestProbation;
+    for (const NodeId id : view->index->order) {
+      const Node& node = *view->nodes[id]->node;
+      if (node.rest && node.rest->until < lapsed) due.try_emplace(node.name);
+    }
+  }
   for (const auto& [node, rest] : due) {
-    if (!IsDue(absl::StrCat(node, "/", rest ? rest->failures : 0))) continue;
+    if (!IsDue(absl::StrCat(node, "/", rest ? absl::ToUnixSeconds(rest->until) : 0))) continue;
     if (const absl::Status status = calls_.SetRest(node, rest); !status.ok() && !absl::IsNotFound(status))
       Log(Severity::kWarning, absl::StrCat("cannot store the rest of node ", node, ": ", status.message()));
   }

@@ -20,6 +20,7 @@ namespace cardroom::server {
 //   - The rest of a victim group that an earlier process had begun to evict is evicted.
 //   - A hold on a bound pod, and the marks on a victim that no plan claims, are removed. That voids a
 //     deletion of the victim that is still on its way.
+//   - The records of pods that swapped cards in a shared turn are corrected.
 //   - A record that the device plugin would hand to the wrong pod is voided.
 //   - Rests are written to their nodes, and removed when they are over.
 //   - Approvals and rejections are written to their pods, and removed when they have been used.
@@ -55,6 +56,7 @@ class Sweeper {
 
   void FinishGroups();
   void RemoveMarks();
+  void CorrectRecords();
   void VoidRecords();
   void StoreRests();
   void WriteApprovals();

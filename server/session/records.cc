@@ -11,7 +11,13 @@ namespace cardroom::server {
 
 absl::Status Records::Write(const Placement& placement) {
   const PodPtr& pod = placement.pod;
-  CARDROOM_RETURN_IF_ERROR(Pin(*engine_.state().LockToChange(), placement));
+  {
+    const State::Access books = engine_.state().LockToChange();
+    books->shared_turns.Finish(books->cluster);
+    CARDROOM_RETURN_IF_ERROR(Pin(*books, placement));
+    if (engine_.backend() != nullptr && !engine_.CorrectionOf(placement).annotations.empty())
+      books->shared_turns.NoteRecord(placement);
+  }
   left_.erase(pod->uid);
   const kube::Record record = engine_.RecordOf(placement, *engine_.view());
   if (engine_.backend() == nullptr || record.annotations.empty()) return absl::OkStatus();

@@ -100,6 +100,17 @@ TEST_F(KubeletTest, RoomThatEvictionsHavePaidForOutlastsARest) {
   EXPECT_TRUE(HoldOf("P")->ready());
 }
 
+TEST_F(KubeletTest, ThatRoomDoesNotExpireDuringALongRest) {
+  Add(SharedNode("n", 1), a_);
+  Reserve(p_);
+  Add(a_.Terminating(), Resting("n", absl::Minutes(5)));
+  cluster_.RemovePod("ns", "a");
+  cluster_.Publish(now_);
+  now_ += absl::Minutes(5);
+  ASSERT_NE(HoldOf("P"), nullptr);
+  EXPECT_TRUE(HoldOf("P")->ready());
+}
+
 TEST_F(KubeletTest, ARemnantIsWaitedForAndItsNamesakeDoesNotReplaceIt) {
   Add(SharedNode("n", 1), SharedNode("other", 1), a_, P("b", 10).On("other").Holding(0, 16000));
   cluster_.RemovePod("ns", "a");

@@ -36,6 +36,12 @@ def rest_of(live: Live) -> Json:
     return dict(json.loads(annotations_of(live.api.get(NODES, "n1")).get(REST, "{}")))
 
 
+def on_probation(seconds: float) -> Json:
+    node = plain_node("n1", 8)
+    node["metadata"]["annotations"][REST] = json.dumps({"until": timestamp(seconds), "failures": 1})
+    return node
+
+
 def share(dialect: str, name: str, mib: int) -> Json:
     if dialect == "hami":
         return pod(name, mib=mib)
@@ -201,6 +207,56 @@ def test_nobody_is_evicted_for_a_resting_node(live: Live) -> None:
     live.add(pod("probe", mib=1000))
     live.wait_until_terminating("a")
     live.check(evicted=["a", "probe"])
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_room_that_an_eviction_has_paid_for_outlasts_a_rest(live: Live, restart: bool) -> None:
+    live.kubelet.allocatable_delay = live.kubelet.termination_delay = None
+    config = times(restTime="8s")
+    live.add(hami_node("n1"), resident("a", 10), resident("x", 200, card=1, mib=8000))
+    live.start(hami_node("n2", 1), resident("b", 20, node="n2"), urgent(), config=config)
+    live.wait_until_terminating("a")
+    live.kubelet.stop_plugin("n1")
+    live.add(pod("lost", mib=1000))
+    wait_for("the rest", lambda: rest_of(live))
+    live.kubelet.start_plugin("n1")
+    live.kubelet.end("a")
+    if restart:
+        live.restart_server()
+    assert live.node_of("p") == "n1"
+    live.check(evicted=["a"])
+
+
+def test_a_new_rest_is_not_taken_for_the_one_that_has_just_ended(live: Live) -> None:
+    storing = live.tap().delay(f"^PATCH /api/v1/nodes/n1.*{REST}")
+    live.kubelet.allocatable_delay = None
+    live.start(on_probation(60), pod("probe", gpus=1))
+    storing.wait_until_hit()
+    live.kubelet.stop_plugin("n1")
+    live.add(pod("lost", gpus=1))
+    live.wait_for_log("node n1 rests until")
+    live.annotate_node("n1", "changed", "yes")
+    live.add(plain_node("later"))
+    wait_for("the change", lambda: int(live.server.call("Cluster/GetStatus", {})["node_count"]) > 1)
+    assert "rests until" in " ".join(live.ctl("cards").out.split())
+    storing.lift()
+
+
+def test_a_probation_without_a_probe_lapses(live: Live) -> None:
+    live.add(on_probation(3600))
+    live.start_server()
+    wait_for("the rest to be removed", lambda: not rest_of(live))
+
+
+def test_a_pod_of_another_scheduler_cannot_rest_a_node_that_needs_records(live: Live) -> None:
+    live.start(hami_node("n1"), hami_node("n2", 1), resident("b", 20, node="n2"))
+    live.add(pod("stray", gpus=1, spec={"schedulerName": "other"}))
+    live.api.bind("stray", "n1")
+    live.wait_until("stray", "rejected", lambda body: body["status"]["phase"] == "Failed")
+    assert all(line.startswith("default/stray ") for line in live.kubelet.violations)
+    live.kubelet.violations.clear()
+    live.add(urgent())
+    live.check()
 
 
 def test_a_pod_that_skips_the_scheduler_cannot_rest_a_node(live: Live) -> None:

@@ -58,7 +58,8 @@ def test_no_eviction_for_a_whole_gpu_beside_a_healthy_device_object_while_the_pl
     node, device = KOORDINATOR.node("n1", 1)
     node["status"]["allocatable"][GPU] = "0"
     cluster = [node, device, KOORDINATOR.running("low", 8000)]
-    assert decide(*cluster, asking({GPU: 1}, 100))["outcome"] == "UNSCHEDULABLE"
+    refused = decide(*cluster, asking({GPU: 1}, 100))
+    assert refused["outcome"] == "UNSCHEDULABLE" and "its kubelet would reject" in refused["reason"]
     # The kubelet has no quarrel with a pod that does not ask that plugin for anything.
     assert victims_of(decide(*cluster, KOORDINATOR.pending("p", 16000, 100))) == ["low"]
 
@@ -146,11 +147,21 @@ def test_time_sliced_replicas_are_not_taken_for_hamis_slots() -> None:
     assert decide(node, HAMI.pending("p", 1000))["outcome"] == "UNSCHEDULABLE"
 
 
-def test_a_device_object_does_not_take_over_from_a_plugin_that_is_only_down() -> None:
-    node = objects.hami_node("n1")
-    node["status"]["allocatable"][GPU] = "0"
-    decision = decide(node, koordinator.device("n1", 2), KOORDINATOR.pending("p", 1000))
-    assert "HAMi's device plugin is not ready" in decision["reason"]
+@pytest.mark.parametrize(
+    ("old", "new", "count", "plugin"),
+    [
+        ("koordinator", "hami", GPU, "HAMi's device plugin"),
+        ("koordinator", "volcano", volcano_objects.NUMBER, "Volcano's vGPU device plugin"),
+        ("hami", "volcano", volcano_objects.NUMBER, "Volcano's vGPU device plugin"),
+        ("volcano", "hami", GPU, "HAMi's device plugin"),
+    ],
+)
+def test_a_node_whose_plugin_is_down_does_not_fall_back_to_the_old_one(
+    old: str, new: str, count: str, plugin: str
+) -> None:
+    cluster = moved(old, new)
+    cluster[0]["status"]["allocatable"][count] = "0"
+    assert f"{plugin} is not ready" in decide(*cluster, asking(PLUGINS[old][1]))["reason"]
 
 
 @pytest.mark.parametrize("d", DIALECTS, ids=attrgetter("name"))

@@ -160,6 +160,29 @@ def test_the_members_of_a_gang_share_a_turn_and_their_records_are_in_order(parts
     site.expect_running(*order)
 
 
+@pytest.mark.parametrize(
+    "order", [("p-2", "p-0", "p-1"), ("p-1", "p-0", "p-2"), ("p-2", "p-0")], ids="+".join
+)
+def test_members_whose_bindings_overtake_each_other_are_charged_with_what_they_have(
+    parts: Parts, order: tuple[str, ...]
+) -> None:
+    """Each is admitted before the next is bound. In the last case one Binding fails."""
+    site = Caller(*parts, vgpu_node("n1", 3), *gang("p", 16000, 0, 3))
+    assert [site.allocate(f"p-{index}", ALLOCATED_STATUS, "n1") for index in range(3)] == ["", "", ""]
+    site.close()
+    for name in order:
+        site.api.bind(name, "n1")
+        site.expect_running(name)
+    if "p-1" not in order:
+        site.code("p-1", "n1")  # Volcano asks about it again.
+    assert site.accept_swaps() == {name for index, name in enumerate(order) if name != f"p-{index}"}
+    (node,) = ctl("cards", "-o", "json", "--server", site.server.address).json()["nodes"]
+    charged = {name: card["id"] for card in node["cards"] for name in order if name in json.dumps(card)}
+    assert charged == {
+        given.pod.removeprefix("default/"): given.shares[0].card for given in parts[2].given.values()
+    }
+
+
 def test_a_gang_that_is_placed_in_part_evicts_nobody(parts: Parts) -> None:
     site = Caller(*parts, *two_full_nodes(), *gang("p", 12000, 100, 2))
     node, victim = ("n1", "a") if site.code("p-0", "n1") == NEEDS_VICTIMS else ("n2", "b")

@@ -68,6 +68,20 @@ def volcano(processes: Processes, cluster: ControlPlane, kubelet: Kubelet) -> It
     with contextlib.closing(site.tap):
         yield site
         site.scheduler.kill()
+    site.accept_swaps()
+
+
+@pytest.fixture
+def binds_in_order(monkeypatch: pytest.MonkeyPatch) -> None:
+    """As docs/nodes.md advises for gangs of unlike members. Ask for it before `volcano`."""
+    monkeypatch.setenv("BATCH_BIND_NUM", "1000")
+
+
+def test_the_records_of_a_gang_name_the_cards_that_its_members_have(volcano: Volcano) -> None:
+    volcano.given(vgpu_node("n1", 8), *gang("g", 16000, 10, 8))
+    volcano.expect_running(*(f"g-{index}" for index in range(8)))
+    volcano.accept_swaps()
+    assert volcano.kubelet.violations == []
 
 
 def test_a_high_job_takes_one_of_two_vgpus(volcano: Volcano) -> None:
@@ -79,6 +93,21 @@ def test_a_high_job_takes_one_of_two_vgpus(volcano: Volcano) -> None:
     assert volcano.pending() == {"low1"}
     volcano.kubelet.finish("high")
     volcano.expect_running("low1")
+
+
+def test_a_burst_gets_its_own_cards_after_the_first_pod_vanishes(volcano: Volcano) -> None:
+    """The kubelet is behind, and the replicas share a PodGroup, as those of a Deployment do."""
+    names = [f"p{index}" for index in range(6)]
+    volcano.kubelet.hold_starts()
+    volcano.given(vgpu_node("n1"), *(vgpu_pod(name, "all", 1000 + n) for n, name in enumerate(names)))
+    volcano.given(pod_group("all"))
+    wait_for("a pod to be bound", lambda: len(volcano.pending()) < len(names))
+    volcano.tap.wait_rounds(3)
+    (first,) = set(names) - volcano.pending()
+    volcano.api.delete(PODS, first, grace=0)
+    volcano.tap.wait_rounds(3)
+    volcano.kubelet.resume_starts()
+    volcano.expect_running(*(name for name in names if name != first))
 
 
 def volcano_job(name: str, priority: int, replicas: int = 1, mib: int = 4000) -> Json:
@@ -458,6 +487,7 @@ def as_jobs(build: Callable[[dialects.Dialect, random_cases.Join], list[Json]]) 
 
 
 @pytest.mark.parametrize("as_gang", [False, True], ids=["pods", "gangs"])
+@pytest.mark.usefixtures("binds_in_order")
 def test_random_jobs_start_with_the_cheapest_victims(volcano: Volcano, as_gang: bool) -> None:
     for seed in range(RANDOM_CASES):
         case = random_cases.random_case(seed, gang=as_gang)
@@ -480,6 +510,7 @@ def test_random_jobs_start_with_the_cheapest_victims(volcano: Volcano, as_gang: 
         volcano.tap.wait_rounds(1)
         evicted = {pod.name for pod in case.running} - (running() - volcano.terminating())
         assert case.cost_of(evicted) == case.cheapest(), f"seed {seed}: {evicted} of {case}"
+        volcano.accept_swaps()
         assert volcano.kubelet.violations == [], f"seed {seed}"
 
 

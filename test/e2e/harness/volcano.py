@@ -6,6 +6,7 @@ CARDROOM_VC_CRDS                Volcano's config/crd/volcano/bases
 """
 
 import json
+import re
 import subprocess
 import textwrap
 import threading
@@ -15,13 +16,14 @@ from pathlib import Path
 
 from .api import CRDS, PODS, Api, Json, ignoring
 from .control_plane import ControlPlane
+from .device_plugins import quantity
 from .kubelet import Kubelet
 from .objects import annotations_of, holds
 from .processes import ROOT, Process, Processes, path_from, tool
 from .programs import Server, Shim
 from .rights import Rights
-from .vgpu_plugin import VgpuPlugin
-from .volcano_objects import QUEUES, RECORD
+from .vgpu_plugin import VgpuPlugin, vgpu_shares
+from .volcano_objects import CORES, GROUP_NAME, MEMORY, POD_GROUPS, QUEUES, RECORD, TIME, TO_ALLOCATE
 from .waiting import wait_for
 
 SCHEDULER = "CARDROOM_VC_SCHEDULER"
@@ -194,3 +196,27 @@ class Site:
     def expect_running(self, *names: str) -> None:
         for name in names:
             self.api.wait_until_running(name)
+
+    def accept_swaps(self) -> set[str]:
+        """Volcano sends a gang's Bindings at once, so a member may start on the cards of another.
+
+        That is no violation if the member got the amounts that it asked for, and its record is corrected.
+        Returns those members.
+        """
+        accepted = set()
+        for pod in self.api.list(PODS):
+            name, given = pod["metadata"]["name"], self.kubelet.given.get(pod["metadata"]["uid"])
+            swap = re.compile(rf"default/{name} on \S+ (was given|{TIME} is no|{TO_ALLOCATE} differs)")
+            lines = list(filter(swap.match, self.kubelet.violations))
+            if not given or not lines:
+                continue
+            if self.api.get(POD_GROUPS, annotations_of(pod)[GROUP_NAME])["spec"]["minMember"] < 2:
+                continue
+            wait_for(f"the record of {name}", lambda: vgpu_shares(self.api.get(PODS, name)) == given.shares)
+            limits = pod["spec"]["containers"][0]["resources"]["limits"]
+            asked = quantity(limits[MEMORY]), quantity(limits.get(CORES, "0"))
+            if all((share.mib, share.cores) == asked for share in given.shares):
+                accepted.add(name)
+                for line in lines:
+                    self.kubelet.violations.remove(line)
+        return accepted
