@@ -125,24 +125,23 @@ absl::Status Binder::CheckRoom(const Placement& placement) {
 
 Binder::Fate Binder::Settle(const BindOrder& order, Progress& progress) {
   const Pod& pod = *order.placement.pod;
-  if (progress.had_turn) {
-    if (progress.unanswered && IsTransient(calls_.Mark(pod, {.wake = true}))) return Fate::kUnknown;
-    const absl::StatusOr<PodPtr> now = calls_.GetPod(pod.ns, pod.name);
-    if (IsTransient(now.status())) return Fate::kUnknown;
-    const bool same = now.ok() && (*now)->uid == pod.uid;
-    if (same && (*now)->node == order.placement.node) {
-      Leave(pod.Key());
-      return Fate::kBound;
-    }
-    // One that is gone may have been bound first. Then the kubelet may yet admit it, and its lock must stay.
-    progress.unanswered = progress.unanswered && !same;
-    const bool labelled = same && std::ranges::any_of(order.record.labels, [&](const auto& label) {
-                            return (*now)->labels.Get(label.first) == label.second;
-                          });
-    if ((labelled && IsTransient(calls_.RemoveLabels(pod, order.record))) ||
-        (!progress.unanswered && IsTransient(locks_.Release(order)))) {
-      return Fate::kUnknown;
-    }
+  if (progress.unanswered && IsTransient(calls_.Mark(pod, {.wake = true}))) return Fate::kUnknown;
+  const absl::StatusOr<PodPtr> now = calls_.GetPod(pod.ns, pod.name);
+  if (IsTransient(now.status())) return Fate::kUnknown;
+  const bool same = now.ok() && (*now)->uid == pod.uid;
+  if (same && (*now)->node == order.placement.node) {
+    Leave(pod.Key());
+    return Fate::kBound;
+  }
+  // One that is gone may have been bound first. Then the kubelet may yet admit it, and its lock must stay.
+  progress.unanswered = progress.unanswered && !same;
+  const bool unlock = progress.had_turn && !progress.unanswered;
+  const bool labelled = same && std::ranges::any_of(order.record.labels, [&](const auto& label) {
+                          return (*now)->labels.Get(label.first) == label.second;
+                        });
+  if ((labelled && IsTransient(calls_.RemoveLabels(pod, order.record))) ||
+      (unlock && IsTransient(locks_.Release(order)))) {
+    return Fate::kUnknown;
   }
   engine_.state().LockToChange()->cluster.AbortBind(pod.uid);
   Leave(pod.Key());

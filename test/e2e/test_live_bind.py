@@ -161,6 +161,20 @@ def test_binding_whose_reply_is_lost_keeps_its_lock(live: Live) -> None:
     live.check()
 
 
+def test_second_bind_succeeds_while_the_watch_and_the_kubelet_are_behind(live: Live) -> None:
+    live.kubelet.hold_starts()
+    tap = live.tap()
+    live.add(hami_node("n1", 1), urgent())
+    live.start_server(config=SHORT_WAIT)
+    lag = tap.delay("^EVENT /api/v1/pods")
+    assert live.filter("p", "n1") == ["n1"]
+    assert (live.bind("p", "n1"), live.bind("p", "n1")) == ("", "")
+    assert str(lock_of(live)).endswith(",default,p")
+    lag.lift()
+    live.kubelet.resume_starts()
+    live.check()
+
+
 def test_undo_goes_on_until_the_api_server_answers(live: Live) -> None:
     tap = live.tap()
     binding, unlocking = tap.fail("/binding", 500), tap.fail(f'"{HAMI_LOCK}":null', 503)

@@ -212,10 +212,11 @@ class Site:
                 continue
             if self.api.get(POD_GROUPS, annotations_of(pod)[GROUP_NAME])["spec"]["minMember"] < 2:
                 continue
-            wait_for(f"the record of {name}", lambda: vgpu_shares(self.api.get(PODS, name)) == given.shares)
+            shares = given.shares
+            wait_for(f"the record of {name}", lambda: vgpu_shares(self.api.get(PODS, name)) == shares)
             limits = pod["spec"]["containers"][0]["resources"]["limits"]
             asked = quantity(limits[MEMORY]), quantity(limits.get(CORES, "0"))
-            if all((share.mib, share.cores) == asked for share in given.shares):
+            if all((share.mib, share.cores) == asked for share in shares):
                 accepted.add(name)
                 for line in lines:
                     self.kubelet.violations.remove(line)
