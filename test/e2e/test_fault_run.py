@@ -6,11 +6,11 @@ import json
 import pytest
 
 from harness.api import Json
-from harness.checker import REST, Checker
+from harness.checker import Checker
 from harness.fault_run import ALL_FAULTS, FaultRun
 from harness.koordinator import annotated_gang
 from harness.live import HOLD, Live
-from harness.objects import GPU, HAMI_LOCK, hami_node, pod, running
+from harness.objects import GPU, HAMI_LOCK, REST, hami_node, pod, running
 from harness.processes import Processes
 
 

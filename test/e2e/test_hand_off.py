@@ -11,12 +11,11 @@ import pytest
 from harness import volcano_objects
 from harness.api import NODES, PODS, Json
 from harness.live import Live, deletion, resident, urgent
-from harness.objects import HAMI_LOCK, annotations_of, hami_node, plain_node, pod, timestamp
+from harness.objects import HAMI_LOCK, REST, annotations_of, hami_node, plain_node, pod, timestamp
 from harness.replicas import metrics
 from harness.vgpu_plugin import VgpuPlugin
 from harness.waiting import wait_for
 
-REST = "cardroom.io/rest"
 BURST = [f"p{index}" for index in range(6)]
 
 

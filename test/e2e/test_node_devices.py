@@ -10,11 +10,10 @@ import pytest
 from harness import koordinator, objects, volcano_objects
 from harness.api import Json
 from harness.dialects import DIALECTS, HAMI, KOORDINATOR, VOLCANO, Dialect, stored
-from harness.objects import GPU, GPU_CORES, GPU_MEMORY, GPU_MEMORY_PERCENTAGE, card_id
+from harness.objects import GPU, GPU_CORES, GPU_MEMORY, GPU_MEMORY_PERCENTAGE, REST, card_id
 from harness.programs import as_list, ctl, plan, victims_of
 
 SHARE_MEMORY, SHARE_NUMBER = "volcano.sh/gpu-memory", "volcano.sh/gpu-number"
-REST = "cardroom.io/rest"
 
 
 def asking(limits: Mapping[str, object], priority: int = 0) -> Json:

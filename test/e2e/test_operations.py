@@ -8,7 +8,7 @@ import pytest
 from harness.api import PODS
 from harness.koordinator import annotated_gang
 from harness.live import HOLD, Live, resident, urgent
-from harness.objects import HAMI_ALLOCATED, card_id, hami_node, plain_node, pod, timestamp
+from harness.objects import HAMI_ALLOCATED, REST, card_id, hami_node, plain_node, pod, timestamp
 from harness.processes import ROOT, Processes
 from harness.programs import CallFailed, Server
 from harness.replicas import http_get, metrics, metrics_port
@@ -19,7 +19,7 @@ METRICS = ("--metrics-listen", "127.0.0.1:0")
 
 def test_an_eviction_is_counted_and_audited(live: Live) -> None:
     resting = plain_node("resting", 1)
-    resting["metadata"]["annotations"]["cardroom.io/rest"] = json.dumps({"until": timestamp(-3600)})
+    resting["metadata"]["annotations"][REST] = json.dumps({"until": timestamp(-3600)})
     live.add(hami_node("n1"), resting, resident("a", 10), resident("b", 20, card=1, mib=4000))
     live.start_server(*METRICS)
     live.start_scheduler()

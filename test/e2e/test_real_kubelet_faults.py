@@ -2,13 +2,12 @@
 
 import pytest
 
-from harness.objects import annotations_of
+from harness.objects import REST, annotations_of
 from harness.real_node.cluster import RealCluster
 from harness.real_node.node import DEFAULT_STATUS_SECONDS
 from harness.real_node.trials import BURST, plugin_outage, vanished_holder
 from harness.waiting import wait_for
 
-REST = "cardroom.io/rest"
 # The server keeps the lock of a vanished holder for 25 s.
 LONGER_THAN_THE_LOCK_IS_KEPT = 30
 

@@ -17,9 +17,7 @@ from .device_plugins import allocatable_of, is_finished, quantity
 from .hami_plugin import over_committed, shares_of
 from .koordinator import GANG
 from .live import hold_of, is_terminating
-from .objects import GPU, GPU_MEMORY, HAMI_LOCK, HAMI_REGISTER, annotations_of, condition, holds
-
-REST = "cardroom.io/rest"
+from .objects import GPU, GPU_MEMORY, HAMI_LOCK, HAMI_REGISTER, REST, annotations_of, condition, holds
 
 
 def _name(pod: Json) -> str:

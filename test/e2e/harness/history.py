@@ -6,11 +6,10 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from .api import Json
-from .checker import REST
 from .device_plugins import allocatable_of
 from .hami_plugin import shares_of
 from .live import hold_of, is_terminating
-from .objects import GPU, HAMI_LOCK, annotations_of, condition
+from .objects import GPU, HAMI_LOCK, REST, annotations_of, condition
 
 
 def _describe(pod: Json) -> str:

@@ -19,6 +19,8 @@ HAMI_TO_ALLOCATE = "hami.io/vgpu-devices-to-allocate"
 HAMI_BIND_PHASE = "hami.io/bind-phase"
 HAMI_BIND_TIME = "hami.io/bind-time"
 
+REST = "cardroom.io/rest"
+
 # Marks the priority classes that pods imply by their `priority`.
 IMPLIED_LABEL = "harness/implied"
 _IMPLIED_PREFIX = "priority-of-"
