@@ -6,6 +6,8 @@ namespace cardroom::hami {
 namespace {
 
 constexpr std::string_view kPriorityVariable = "CUDA_TASK_PRIORITY";
+constexpr std::string_view kCorePolicyVariable = "GPU_CORE_UTILIZATION_POLICY";
+constexpr std::string_view kVisibleVariable = "NVIDIA_VISIBLE_DEVICES";
 
 std::optional<int64_t> AmountOf(const kube::Field& field) {
   const std::optional<kube::Quantity> quantity = field.Amount();
@@ -18,6 +20,11 @@ std::string_view LastValueOf(const kube::Field& env, std::string_view name) {
     if (variable["name"].Text() == name) value = variable["value"].Text();
   }
   return value;
+}
+
+void SetVariable(const kube::ContainerView& container, std::string_view name, const std::string& value,
+                 Defaults& defaults) {
+  if (LastValueOf(container.spec["env"], name) != value) defaults.env.push_back({std::string(name), value});
 }
 
 }  // namespace
@@ -39,11 +46,17 @@ Defaults DefaultsFor(const kube::ContainerView& container, const Options& option
     defaults.limits.push_back({options.cores_resource, "100"});
   }
   if (const auto priority = AmountOf(container.limits[options.priority_resource])) {
-    const std::string value = std::to_string(*priority);
-    if (LastValueOf(container.spec["env"], kPriorityVariable) != value) {
-      defaults.env.push_back({std::string(kPriorityVariable), value});
-    }
+    SetVariable(container, kPriorityVariable, std::to_string(*priority), defaults);
   }
+  if (count > 0 && options.core_policy != "default") {
+    SetVariable(container, kCorePolicyVariable, options.core_policy, defaults);
+  }
+  return defaults;
+}
+
+Defaults HideCards(const kube::ContainerView& container) {
+  Defaults defaults;
+  SetVariable(container, kVisibleVariable, "none", defaults);
   return defaults;
 }
 

@@ -24,6 +24,9 @@ struct Defaults {
 // calls the device plugin only for a container that has a count. Cores are added only if `may_add_cores`.
 Defaults DefaultsFor(const kube::ContainerView& container, const Options& options, bool may_add_cores);
 
+// For a container that asks for no GPU. Its image may name all cards, and NVIDIA's runtime would grant them.
+Defaults HideCards(const kube::ContainerView& container);
+
 // A fault that the scheduler would pass over, with how to mend it; else empty.
 std::string CheckPercentage(const kube::ContainerView& container, const Options& options);
 

@@ -25,6 +25,12 @@ struct Options {
   // How many MiB one unit of `memory_resource` is, in requests and quotas.
   int32_t memory_factor = 1;
   absl::Duration node_lock_timeout = absl::Minutes(5);
+
+  // Whether HAMi's library holds a container to its cores: always ("force"), never ("disable"), or only
+  // while the card is contended ("default").
+  std::string core_policy = "default";
+  // Whether the webhook hides the node's cards from containers that ask for none.
+  bool overwrite_env = false;
 };
 
 // InvalidArgument names the first setting that is out of range.

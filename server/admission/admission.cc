@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "absl/strings/str_replace.h"
 #include "adapters/documents/document.h"
@@ -20,12 +21,17 @@ class Patch {
   void Add(const std::string& path, Json value) {
     operations_.push_back({{"op", "add"}, {"path", path}, {"value", std::move(value)}});
   }
+  // Once for a path: a second one would empty the list.
+  void AddList(const std::string& path) {
+    if (lists_.insert(path).second) Add(path, Json::array());
+  }
   std::string Text() const {
     return operations_.empty() ? "" : operations_.dump(-1, ' ', false, Json::error_handler_t::replace);
   }
 
  private:
   Json operations_ = Json::array();
+  std::set<std::string> lists_;
 };
 
 // As a step of a JSON Pointer (RFC 6901).
@@ -95,17 +101,32 @@ void AddVolcanoCounts(const Demand& demand, const kube::PodView& fields, Patch& 
   }
 }
 
-void AddHamiDefaults(const Demand& demand, const kube::PodView& fields, const hami::Options& options,
-                     bool may_add_cores, Patch& patch) {
+void AddDefaults(const Demand& demand, const kube::ContainerView& container, const hami::Defaults& defaults,
+                 Patch& patch) {
+  const std::string path = PathOf(container, demand);
+  for (const auto& [name, value] : defaults.limits) patch.Add(path + "/resources/limits" + Step(name), value);
+  if (!defaults.env.empty() && !container.spec["env"].present()) patch.AddList(path + "/env");
+  for (const auto& [name, value] : defaults.env) {
+    patch.Add(path + "/env/-", {{"name", name}, {"value", value}});
+  }
+}
+
+// A variable of the pod's beats the device plugin's, so a container that asks in any dialect is left alone.
+void HideCards(const Demand& demand, const kube::PodView& fields, const kube::Converter& converter,
+               const hami::Options& options, Patch& patch) {
+  std::vector<std::string> names = converter.GpuResourceNames();
+  std::erase(names, options.priority_resource);
   for (const kube::ContainerView& container : fields.containers) {
-    const std::string path = PathOf(container, demand);
-    const hami::Defaults defaults = hami::DefaultsFor(container, options, may_add_cores);
-    for (const auto& [name, value] : defaults.limits)
-      patch.Add(path + "/resources/limits" + Step(name), value);
-    if (!defaults.env.empty() && !container.spec["env"].present()) patch.Add(path + "/env", Json::array());
-    for (const auto& [name, value] : defaults.env) {
-      patch.Add(path + "/env/-", {{"name", name}, {"value", value}});
-    }
+    const kube::Amounts limits = kube::ReadAmounts(container.limits, kube::kTooMuch);
+    const auto asks_for = [&](std::string_view name) {
+      return std::ranges::any_of(limits, [&](const auto& limit) {
+        return limit.second > 0 &&
+               (name.ends_with('*') ? limit.first.starts_with(name.substr(0, name.size() - 1))
+                                    : limit.first == name);
+      });
+    };
+    if (std::ranges::none_of(names, asks_for))
+      AddDefaults(demand, container, hami::HideCards(container), patch);
   }
 }
 
@@ -120,27 +141,34 @@ absl::StatusOr<Admission> AdmitPod(std::string_view pod_text, const Config& conf
   const Pod& pod = std::get<Pod>(conversion->value);
   const Demand& demand = *pod.demand;
   const AdmissionOptions& options = config.admission;
-  const bool unassigned = demand.scheduler_name.empty() || demand.scheduler_name == "default-scheduler";
+  const bool unassigned = demand.scheduler_name.empty() || (options.overwrite_default_scheduler &&
+                                                            demand.scheduler_name == "default-scheduler");
+  const bool elsewhere = !unassigned && demand.scheduler_name != options.scheduler_name;
   // A mirror pod runs already: refusing it would only hide it.
-  if (!demand.WantsGpu() || (pod.kind == PodKind::kMirror && !pod.node.empty())) return Admission{};
+  if (pod.kind == PodKind::kMirror && !pod.node.empty()) return Admission{};
 
   kube::FieldReader reader(document->root());
   const kube::PodView fields(reader.root());
+  const hami::Options& hami = config.dialects.hami;
   Patch patch;
+  if (hami.overwrite_env && !elsewhere) HideCards(demand, fields, converter, hami, patch);
+  if (!demand.WantsGpu()) return Admission{.json_patch = patch.Text()};
   if (pod.node.empty() && Accepts(demand, DialectId::kVolcano)) AddVolcanoCounts(demand, fields, patch);
-  if (!unassigned && demand.scheduler_name != options.scheduler_name) {
+  if (elsewhere) {
     // Volcano asks the server about its pods, whichever scheduler the webhook sends the rest to.
     return Admission{.json_patch = demand.within_queue ? patch.Text() : ""};
   }
 
-  Admission admission;
+  Admission admission{.json_patch = patch.Text()};
   if (!demand.unsupported.empty()) {
     const bool ours = NamesOurResource(fields, converter);
     if (ours || !unassigned) admission.warnings.push_back("Cardroom cannot place it: " + demand.unsupported);
     if (!ours) return admission;
   }
-  admission.refusal = Refusal(pod, fields, config, view);
-  if (!admission.refusal.empty() || !pod.node.empty()) return admission;
+  if (const std::string refusal = Refusal(pod, fields, config, view); !refusal.empty()) {
+    return Admission{.refusal = refusal, .warnings = admission.warnings};
+  }
+  if (!pod.node.empty()) return admission;
 
   if (!options.scheduler_name.empty() && demand.scheduler_name != options.scheduler_name) {
     patch.Add("/spec/schedulerName", options.scheduler_name);
@@ -149,7 +177,10 @@ absl::StatusOr<Admission> AdmitPod(std::string_view pod_text, const Config& conf
     patch.Add("/spec/runtimeClassName", options.runtime_class_name);
   }
   if (Accepts(demand, DialectId::kHami)) {
-    AddHamiDefaults(demand, fields, config.dialects.hami, BoundForHami(demand, view), patch);
+    const bool may_add_cores = BoundForHami(demand, view);
+    for (const kube::ContainerView& container : fields.containers) {
+      AddDefaults(demand, container, hami::DefaultsFor(container, hami, may_add_cores), patch);
+    }
   }
   admission.json_patch = patch.Text();
   return admission;

@@ -162,6 +162,7 @@ std::vector<Key> KeysOf(Config& config) {
       {"kubernetes", "leaseTime", Span(config.election.lease_time, absl::Seconds(2))},
       {"admission", "schedulerName", Text(config.admission.scheduler_name)},
       {"admission", "runtimeClassName", Text(config.admission.runtime_class_name)},
+      {"admission", "overwriteDefaultScheduler", Flag(config.admission.overwrite_default_scheduler)},
       {"hami", "countResource", ResourceName(hami.count_resource)},
       {"hami", "memoryResource", ResourceName(hami.memory_resource)},
       {"hami", "memoryPercentageResource", ResourceName(hami.memory_percentage_resource)},
@@ -172,6 +173,10 @@ std::vector<Key> KeysOf(Config& config) {
       {"hami", "defaultCores", Number(hami.default_cores, 0, 100)},
       {"hami", "memoryFactor", Number(hami.memory_factor, 1)},
       {"hami", "nodeLockTimeout", Span(hami.node_lock_timeout, absl::Seconds(1))},
+      {"hami", "corePolicy",
+       Choice<std::string>(hami.core_policy,
+                           {{"default", "default"}, {"force", "force"}, {"disable", "disable"}})},
+      {"hami", "overwriteEnv", Flag(hami.overwrite_env)},
       {"volcano", "memoryFactor", Number(config.dialects.volcano.memory_factor, 1)},
       {"log", "level",
        Choice<std::string>(

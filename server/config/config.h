@@ -31,6 +31,7 @@ struct ElectionOptions {
 struct AdmissionOptions {
   std::string scheduler_name;
   std::string runtime_class_name;
+  bool overwrite_default_scheduler = true;  // If not, `default-scheduler` counts as another scheduler.
 };
 
 struct Config {

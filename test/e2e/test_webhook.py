@@ -192,6 +192,39 @@ def test_follows_the_config(processes: Processes) -> None:
     assert webhook.admit(pod({GPU_MEMORY: 1}, runtimeClassName="kata"))["runtimeClassName"] == "kata"
 
 
+def variables(spec: Json) -> list[list[str]]:
+    containers = spec.get("initContainers", []) + spec["containers"]
+    return [[f"{entry['name']}={entry['value']}" for entry in c.get("env", [])] for c in containers]
+
+
+def test_sets_the_variables_of_hamis_options(processes: Processes) -> None:
+    webhook = Webhook(processes, HAMI_NODE, config={"hami": {"corePolicy": "force", "overwriteEnv": True}})
+    forced, hidden = "GPU_CORE_UTILIZATION_POLICY=force", "NVIDIA_VISIBLE_DEVICES=none"
+    greedy = container({}, "greedy", env=[{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}])
+    others = greedy, container({GPU: 0}, "zero"), container({PRIORITY: 1}, "priority")
+    assert variables(
+        webhook.admit(pod({GPU_MEMORY: 1}, *others, initContainers=[container({}, "init")]))
+    ) == [
+        [hidden],
+        [forced],
+        ["NVIDIA_VISIBLE_DEVICES=all", hidden],
+        [hidden],
+        [hidden, "CUDA_TASK_PRIORITY=1"],
+    ]
+    assert variables(webhook.admit(pod({"example.com/nic": 1}))) == [[hidden]]
+    for resource in ("volcano.sh/vgpu-number", "koordinator.sh/gpu", "nvidia.com/mig-1g.5gb"):
+        assert variables(webhook.admit(pod({resource: 1}, container({}, "log")))) == [[], [hidden]]
+    assert webhook.leaves(pod({GPU_MEMORY: 1}, greedy, schedulerName="other"))
+
+
+def test_can_leave_the_default_schedulers_pods_alone(processes: Processes) -> None:
+    config = {"admission": {"schedulerName": "cardroom", "overwriteDefaultScheduler": False}}
+    webhook = Webhook(processes, HAMI_NODE, config=config)
+    assert webhook.leaves(pod({GPU_MEMORY: 1}))
+    spec = webhook.admit(pod({GPU_MEMORY: 1}, schedulerName="cardroom"))
+    assert spec["containers"][0]["resources"]["limits"][GPU] == "1"
+
+
 def test_malformed_reviews_and_other_routes(webhook: Webhook) -> None:
     deep = json.loads("[" * 500 + "]" * 500)
     for body, said in [
