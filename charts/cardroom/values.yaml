@@ -46,6 +46,7 @@ config:
   admission:
     # schedulerName: the one above. With "" the webhook routes no pod.
     runtimeClassName: ""
+    overwriteDefaultScheduler: true
   hami:
     countResource: nvidia.com/gpu
     memoryResource: nvidia.com/gpumem
@@ -57,6 +58,8 @@ config:
     defaultCores: 0
     memoryFactor: 1
     nodeLockTimeout: 5m
+    corePolicy: default
+    overwriteEnv: false
   volcano:
     memoryFactor: 1
   log:
@@ -84,6 +87,9 @@ kubeScheduler:
 
 shim:
   replicas: 2  # With the host kube-scheduler there is one beside each scheduler instead.
+  # A Secret of yours in the release's namespace, whose key `token` is the secret in the shim's URLs: 16 or more
+  # letters and digits. Empty has the chart make one, which `helm template` does anew each time.
+  existingSecret: ""
   # The pods of your Volcano or koord-scheduler, which alone may reach the shim. Empty is as they are shipped.
   scheduler:
     namespace: ""
@@ -91,16 +97,27 @@ shim:
   resources:
     requests: {cpu: 100m, memory: 64Mi}
 
-# It is called only for new pods that ask for a GPU.
+# It is called only for new pods that ask for a GPU, unless config.hami.overwriteEnv is set.
 webhook:
   enabled: true
   replicas: 2
   # With Ignore, a GPU pod that is created during an outage goes to the default scheduler, which counts no cards.
   failurePolicy: Fail
   timeoutSeconds: 10
+  # The control plane of a private GKE cluster reaches only this port and 443.
+  port: 10250
   ignoredNamespaces: []
+  # Further matchExpressions that a pod's namespace, and the pod, must meet.
+  namespaceExpressions: []
+  podExpressions: []
   resources:
     requests: {cpu: 50m, memory: 32Mi}
+
+# A ValidatingAdmissionPolicy that lets only schedulers and device plugins write a pod's allocation.
+recordPolicy:
+  enabled: true
+  # Further users who may, such as system:serviceaccount:NAMESPACE:NAME.
+  writers: []
 
 # Who issues the certificates of the server, the shim and the webhook: chart or cert-manager.
 certificates:
@@ -132,7 +149,7 @@ monitoring:
 
 # For all of the release's pods.
 pods:
-  # High, so that they are nobody's victims. Some clusters allow this class only with a ResourceQuota for it.
+  # High, so that they are nobody's victims. A system class comes with the ResourceQuota that GKE asks for.
   priorityClassName: system-cluster-critical
   bindAddress: 0.0.0.0  # "[::]" for IPv6.
   labels: {}

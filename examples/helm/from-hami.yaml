@@ -1,4 +1,5 @@
 # Values for taking over from HAMi's scheduler while pods run. docs/install.md has the steps.
+# Add the values that `cardroomctl doctor` prints under `hami`, such as HAMi's runtimeClassName.
 
 # A pending pod cannot change the scheduler that it names.
 schedulerName: hami-scheduler

@@ -66,6 +66,40 @@ def test_lint_and_version(tmp_path: Path) -> None:
     assert ctl("--version").out.split()[1] == read(CHART / "Chart.yaml")["appVersion"]
 
 
+@pytest.mark.parametrize(
+    "version, tag", [("1.33", "v1.33.0"), ("1.29+", "v1.29.0"), ("v1.30.5-gke.1200", "v1.30.5")]
+)
+def test_schedulers_image_and_the_policy_follow_the_clusters_version(
+    tmp_path: Path, version: str, tag: str
+) -> None:
+    found = render(tmp_path, version=version)
+    scheduler = found["Deployment/cardroom-scheduler"]["spec"]["template"]["spec"]["containers"][0]
+    assert scheduler["image"] == f"registry.k8s.io/kube-scheduler:{tag}"
+    assert ("ValidatingAdmissionPolicy/cardroom-records" in found) == (tag != "v1.29.0")
+
+
+def test_webhook_is_on_a_port_that_a_private_gke_cluster_reaches(default: dict[str, Json]) -> None:
+    (container,) = default["Deployment/cardroom-webhook"]["spec"]["template"]["spec"]["containers"]
+    (port,) = container["ports"]
+    assert port["containerPort"] == 10250 and "--listen=0.0.0.0:10250" in container["args"]
+    assert default["Service/cardroom-webhook"]["spec"]["ports"][0]["targetPort"] == port["name"]
+    assert default["NetworkPolicy/cardroom-webhook"]["spec"]["ingress"] == [
+        {"ports": [{"port": port["name"]}]}
+    ]
+
+
+def test_with_secrets_from_elsewhere_every_rendering_is_the_same(tmp_path: Path) -> None:
+    values = {
+        "host": "volcano",
+        "certificates": {"source": "cert-manager"},
+        "shim": {"existingSecret": "mine"},
+    }
+    found = render(tmp_path, values)
+    assert found == render(tmp_path, values)
+    volumes = found["Deployment/cardroom-shim"]["spec"]["template"]["spec"]["volumes"]
+    assert [v["secret"]["secretName"] for v in volumes if v["name"] == "path-secret"] == ["mine"]
+
+
 def test_schema_names_each_wrong_value(tmp_path: Path) -> None:
     wrong: Json = {
         "host": "yunikorn",
@@ -115,7 +149,7 @@ def test_changed_config_passes_the_servers_check_and_reaches_the_scheduler(tmp_p
     scheduler = config_in(found["ConfigMap/cardroom-scheduler"])
     assert scheduler["parallelism"] == 4
     assert "example.com/memory" in [entry["name"] for entry in scheduler["extenders"][0]["managedResources"]]
-    (webhook,) = found["MutatingWebhookConfiguration/cardroom-webhook"]["webhooks"]
+    (webhook,) = found["MutatingWebhookConfiguration/cardroom-pods"]["webhooks"]
     assert "example.com/memory" in webhook["matchConditions"][0]["expression"]
 
 
@@ -132,7 +166,9 @@ def test_rights_are_those_of_the_example(default: dict[str, Json], tmp_path: Pat
 def test_scheduler_configs_are_those_of_the_examples(default: dict[str, Json], tmp_path: Path) -> None:
     def for_host(host: str) -> object:
         text = json.dumps(config_in(render(tmp_path, {"host": host})["ConfigMap/cardroom-host"]))
-        return in_any_order(json.loads(text.replace("cardroom-shim.gpu.svc:", "127.0.0.1:")))
+        return in_any_order(
+            json.loads(text.replace("cardroom-shim.gpu.svc:7601/PATH_SECRET", "127.0.0.1:7601"))
+        )
 
     examples = ROOT / "examples"
     assert for_host("volcano") == in_any_order(
@@ -198,8 +234,8 @@ def test_cert_manager_is_asked_for_what_the_chart_would_issue(
         assert asked.get("dnsNames", []) == re.findall(r"DNS:(\S+)", issued)
         authority = found[f"Issuer/{asked['issuerRef']['name']}"]["spec"]["ca"]["secretName"]
         assert authority == found["Certificate/cardroom-ca"]["spec"]["secretName"]
-    annotations = found["MutatingWebhookConfiguration/cardroom-webhook"]["metadata"]["annotations"]
-    assert annotations == {"cert-manager.io/inject-ca-from": "gpu/cardroom-webhook"}
+    annotations = found["MutatingWebhookConfiguration/cardroom-pods"]["metadata"]["annotations"]
+    assert annotations["cert-manager.io/inject-ca-from"] == "gpu/cardroom-webhook"
 
 
 def test_monitoring_objects_carry_the_files_unchanged(tmp_path: Path) -> None:

@@ -1,16 +1,21 @@
 """The chart on a real API server, with its pods run as harness/local_pods.py says."""
 
+import base64
+import contextlib
+import http.client
 import json
+import os
 import re
 import subprocess
 from datetime import datetime, timezone
+from pathlib import Path
 
 import pytest
 import yaml
 
-from harness.api import CONFIG_MAPS, LEASES, PODS, ApiError, Json
+from harness.api import CONFIG_MAPS, CONNECTION_ERRORS, LEASES, PODS, Api, ApiError, Json, ignoring
 from harness.control_plane import ControlPlane
-from harness.helm import DEPLOYMENTS, SECRETS, WEBHOOKS, Release
+from harness.helm import DEPLOYMENTS, SECRETS, WEBHOOKS, Release, deployment
 from harness.koordinator import annotated_gang
 from harness.live import Live, resident, urgent
 from harness.local_pods import LocalPod, LocalPods
@@ -22,13 +27,13 @@ from harness.waiting import TIMEOUT, wait_for
 UNROUTED = "default-scheduler"
 
 
-def admit_pods_of(release: Release) -> list[str]:
+def admit_pods_of(release: Release, api: Api | None = None) -> list[str]:
     """Tries each Deployment's pod against the namespace's Pod Security level. Returns their components."""
     components = []
-    for deployment in release.list(DEPLOYMENTS):
-        template = deployment["spec"]["template"]
+    for found in release.list(DEPLOYMENTS):
+        template = found["spec"]["template"]
         body = {"metadata": {**template["metadata"], "name": "trial"}, "spec": template["spec"]}
-        release.cluster.api.call("POST", PODS.path(release.namespace) + "?dryRun=All", body)
+        (api or release.cluster.api).call("POST", PODS.path(release.namespace) + "?dryRun=All", body)
         components.append(template["metadata"]["labels"]["app.kubernetes.io/component"])
     return components
 
@@ -123,8 +128,38 @@ def test_takes_over_from_hami_and_evicts_only_on_approval(live: Live, processes:
     assert refusals(processes) == []
 
 
+def follow_the_notes(release: Release, host: str) -> str:
+    """On a Deployment with the names of the host's own. Returns the config that its pods would then read."""
+    namespace, volume, file = {
+        "volcano": ("volcano-system", "scheduler-config", "volcano-scheduler.conf"),
+        "koord-scheduler": ("koordinator-system", "koord-scheduler-config-volume", "koord-scheduler.config"),
+    }[host]
+    cluster, name = release.cluster, "volcano-scheduler" if host == "volcano" else host
+    spec = {
+        "containers": [{"name": "scheduler", "image": "none", "args": ["--v=4"]}],
+        "volumes": [{"name": volume, "configMap": {"name": "shipped"}}],
+    }
+    with ignoring(404):
+        cluster.api.delete(DEPLOYMENTS, name, namespace)
+    cluster.add(deployment(name, namespace, {"app": name}, spec))
+    (cluster.folder / "koord-scheduler.config").write_text("kind: KubeSchedulerConfiguration")
+    lines = [line for line in release.notes.splitlines() if line.startswith("  ") and " exec " not in line]
+    env = {
+        "PATH": f"{Path(tool('kubectl')).parent}:{os.environ['PATH']}",
+        "HOME": str(cluster.folder),
+        "KUBECONFIG": str(cluster.kubeconfig),
+    }
+    subprocess.run(
+        ["bash", "-eo", "pipefail", "-c", "\n".join(lines)], env=env, cwd=cluster.folder, check=True
+    )
+    (mounted,) = cluster.api.get(DEPLOYMENTS, name, namespace)["spec"]["template"]["spec"]["volumes"]
+    keys = {item["path"]: item["key"] for item in mounted["secret"].get("items", [])}
+    data = cluster.api.get(SECRETS, mounted["secret"]["secretName"], namespace)["data"]
+    return base64.b64decode(data[keys.get(file, file)]).decode()
+
+
 @pytest.mark.parametrize("host", ["volcano", "koord-scheduler"])
-def test_config_for_another_host_leads_to_a_shim_that_may_reserve(
+def test_only_the_config_for_another_host_leads_to_a_shim_that_may_reserve(
     live: Live, processes: Processes, host: str
 ) -> None:
     release = Release(live.cluster, values={"host": host})
@@ -132,40 +167,83 @@ def test_config_for_another_host_leads_to_a_shim_that_may_reserve(
     pods = LocalPods(processes, release, server=1, shim=1, webhook=1)
     live.add(hami_node("n1"), pod("p", gpus=1, spec={"schedulerName": UNROUTED}))
     assert live.pod("p")["spec"]["schedulerName"] == host
+    (address,) = pods.addresses(f"{release.name}-shim.{release.namespace}.svc", 7601)
+    route, verb = ("volcano", "close") if host == "volcano" else ("extender", "filter")
+    body = {} if host == "volcano" else {"Pod": live.pod("p"), "NodeNames": ["n1"]}
 
-    (config,) = release.get(CONFIG_MAPS, "host")["data"].values()
-    ((name, port, prefix),) = re.findall(r"urlPrefix: http://(\S+):(\d+)(\S+)", config)
-    (address,) = pods.addresses(name, int(port))
-
-    def post(verb: str, body: Json) -> Json:
-        command = [
-            tool("curl"),
-            "-fsS",
-            "--noproxy",
-            "*",
-            "-d",
-            json.dumps(body),
-            f"{address}{prefix}/{verb}",
-        ]
-        return dict(json.loads(subprocess.check_output(command, timeout=TIMEOUT)))
+    def post(prefix: str) -> tuple[int, str]:
+        with contextlib.closing(http.client.HTTPConnection(address, timeout=TIMEOUT)) as connection:
+            connection.request("POST", f"{prefix}/{route}/{verb}", json.dumps(body))
+            reply = connection.getresponse()
+            return reply.status, reply.read().decode()
 
     leader_of(pods)
+    assert post("")[0] != 200 and post("/PATH_SECRET")[0] != 200
+
+    config = follow_the_notes(release, host)
+    assert ("tiers" if host == "volcano" else "kind") in yaml.safe_load(config)
+    (token,) = re.findall(
+        rf"urlPrefix: http://{release.name}-shim.{release.namespace}.svc:7601/(\w+)/{route}\n", config
+    )
     if host == "volcano":
-        assert post("close", {}) == {}
+        assert post(f"/{token}") == (200, "{}")
     else:
-        wait_for(
-            "n1 to pass",
-            lambda: bool(post("filter", {"Pod": live.pod("p"), "NodeNames": ["n1"]})["NodeNames"]),
-        )
+        wait_for("n1 to pass", lambda: bool(json.loads(post(f"/{token}")[1])["NodeNames"]))
     assert refusals(processes) == []
 
-    # The notes' command, but for its second half under Volcano.
-    (command,) = re.findall(r"^  kubectl (.* get configmap .*')", release.notes, re.MULTILINE)
-    flags = f"--kubeconfig={live.cluster.kubeconfig} --cache-dir={live.cluster.folder / 'kubectl'}"
-    printed = subprocess.check_output(f"{tool('kubectl')} {flags} {command}", shell=True, text=True)
-    assert config == (
-        yaml.safe_load(printed)["data"]["volcano-scheduler.conf"] if host == "volcano" else printed
-    )
+    in_the_open = [release.notes, json.dumps(live.api.list(CONFIG_MAPS) + live.api.list(DEPLOYMENTS))]
+    assert not any(token in text for text in in_the_open + [process.output() for process in processes.all])
+    release.upgrade({"host": host})
+    assert base64.b64decode(release.get(SECRETS, "shim")["data"]["token"]).decode() == token
+
+
+def test_pods_are_admitted_where_system_classes_need_a_quota(
+    cluster: ControlPlane, processes: Processes
+) -> None:
+    """A second API server limits those classes, as GKE's does."""
+    classes = ["system-node-critical", "system-cluster-critical"]
+    limited = {
+        "resource": "pods",
+        "matchScopes": [{"scopeName": "PriorityClass", "operator": "In", "values": classes}],
+    }
+    version = {"apiVersion": "apiserver.config.k8s.io/v1"}
+    quota = {**version, "kind": "ResourceQuotaConfiguration", "limitedResources": [limited]}
+    config = {
+        **version,
+        "kind": "AdmissionConfiguration",
+        "plugins": [{"name": "ResourceQuota", "configuration": quota}],
+    }
+    path, port = processes.folder / "admission.json", processes.port().number
+    path.write_text(json.dumps(config))
+    release = Release(cluster)
+    flags = [*cluster._api_server_command, f"--secure-port={port}", f"--admission-control-config-file={path}"]
+    api = Api(port, cluster.ca, cluster.token)
+
+    def is_ready() -> bool:
+        with contextlib.suppress(ApiError, *CONNECTION_ERRORS):
+            return bool(api.call("GET", "/readyz"))
+        return False
+
+    processes.start("kube-apiserver", flags, {"GOGC": "300"}).wait_until("being ready", is_ready, timeout=240)
+    with pytest.raises(ApiError, match="insufficient quota to match these scopes"):
+        api.create(pod("elsewhere", spec={"priorityClassName": classes[1]}))
+    assert admit_pods_of(release, api) == ["scheduler", "server", "webhook"]
+
+
+def test_upgrades_beside_the_admissions_enforcer_of_aks(cluster: ControlPlane) -> None:
+    def enforce() -> None:
+        """Stands in for it: it narrows each webhook that has not opted out, as a field manager of its own."""
+        found = release.webhooks()
+        if found["metadata"].get("annotations", {}).get("admissions.enforcer/disabled") != "true":
+            own = {"key": "kubernetes.azure.com/managedby", "operator": "NotIn", "values": ["aks"]}
+            found["webhooks"][0]["namespaceSelector"]["matchExpressions"].append(own)
+            path = WEBHOOKS.path(None, found["metadata"]["name"])
+            cluster.api.call("PUT", f"{path}?fieldManager=admissionsenforcer", found)
+
+    release = Release(cluster)
+    enforce()
+    release.upgrade({"webhook": {"ignoredNamespaces": ["lab"]}})
+    assert release.webhooks()["webhooks"][0]["namespaceSelector"]["matchExpressions"][-1]["values"] == ["lab"]
 
 
 def test_upgrade_keeps_the_authority_and_replaces_only_the_pods_whose_config_changed(
@@ -174,7 +252,7 @@ def test_upgrade_keeps_the_authority_and_replaces_only_the_pods_whose_config_cha
     def state() -> Json:
         return {
             "authority": release.get(SECRETS, "ca")["data"],
-            "bundle": release.get(WEBHOOKS, "webhook")["webhooks"][0]["clientConfig"]["caBundle"],
+            "bundle": release.webhooks()["webhooks"][0]["clientConfig"]["caBundle"],
             **{body["metadata"]["name"]: body["spec"]["template"] for body in release.list(DEPLOYMENTS)},
         }
 

@@ -39,6 +39,21 @@ labels:
 {{ eq .Values.host "kube-scheduler" | ternary "scheduler" "shim" }}
 {{- end }}
 
+{{/* As in v1.33.5, without a vendor's suffix. Argo CD gives no patch number, which then is 0. */}}
+{{- define "cardroom.kubeVersion" -}}
+{{- $version := regexFind "[0-9]+\\.[0-9]+(\\.[0-9]+)?" .Capabilities.KubeVersion.Version | semver -}}
+v{{ $version.Major }}.{{ $version.Minor }}.{{ $version.Patch }}
+{{- end }}
+
+{{- define "cardroom.pathSecretName" -}}
+{{ .Values.shim.existingSecret | default (include "cardroom.nameOf" (list . "shim")) }}
+{{- end }}
+
+{{/* The namespace of Volcano's scheduler or of koord-scheduler. */}}
+{{- define "cardroom.hostNamespace" -}}
+{{ .Values.shim.scheduler.namespace | default (eq .Values.host "volcano" | ternary "volcano-system" "koordinator-system") }}
+{{- end }}
+
 {{/* The components that have pods, separated by spaces. */}}
 {{- define "cardroom.components" -}}
 server {{ include "cardroom.shimComponent" . }}{{ if .Values.webhook.enabled }} webhook{{ end }}

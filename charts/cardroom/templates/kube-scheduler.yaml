@@ -3,7 +3,7 @@
 {{- $name := include "cardroom.nameOf" $self -}}
 {{- $config := include "cardroom.kubeSchedulerConfig" . -}}
 {{- $image := .Values.kubeScheduler.image -}}
-{{- $version := regexFind "^v[0-9]+\\.[0-9]+\\.[0-9]+" .Capabilities.KubeVersion.Version -}}
+{{- $version := include "cardroom.kubeVersion" . -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:

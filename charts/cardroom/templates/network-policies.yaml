@@ -1,6 +1,6 @@
 {{- $settings := .Values.networkPolicy -}}
 {{- range $component := include "cardroom.components" . | splitList " " }}
-{{- /* Nothing else guards a shim that listens beyond loopback. */}}
+{{- /* A shim that listens beyond loopback speaks plain HTTP, and its callers log its secret. */}}
 {{- if or $settings.enabled (eq $component "shim") }}
 ---
 apiVersion: networking.k8s.io/v1
@@ -28,9 +28,9 @@ spec:
         {{- toYaml . | nindent 8 }}
       {{- end }}
   {{- else if eq $component "webhook" }}
-  # No selector can name the API server.
+  # No selector can name the API server. The port goes by name, so that old pods answer while it changes.
   ingress:
-    - ports: [{port: 9443}]
+    - ports: [{port: https}]
   {{- else if eq $component "shim" }}
   {{- $volcano := eq $.Values.host "volcano" }}
   {{- $given := $.Values.shim.scheduler }}
@@ -39,7 +39,7 @@ spec:
       from:
         - namespaceSelector:
             matchLabels:
-              kubernetes.io/metadata.name: {{ $given.namespace | default (ternary "volcano-system" "koordinator-system" $volcano) | quote }}
+              kubernetes.io/metadata.name: {{ include "cardroom.hostNamespace" $ | quote }}
           podSelector:
             matchLabels:
               {{- $given.podLabels | default (ternary (dict "app" "volcano-scheduler") (dict "koord-app" "koord-scheduler") $volcano) | toYaml | nindent 14 }}

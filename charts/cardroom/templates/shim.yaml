@@ -1,7 +1,7 @@
 {{- if ne .Values.host "kube-scheduler" }}
 {{- $self := list . "shim" -}}
-{{- $address := print (include "cardroom.dnsNameOf" $self) ":7601" -}}
-# For the scheduler's own config. Nothing reads it here.
+{{- $address := print (include "cardroom.dnsNameOf" $self) ":7601/PATH_SECRET" -}}
+# For the scheduler's own config, once the shim's secret has taken the place of PATH_SECRET. Nothing reads it here.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -35,8 +35,7 @@ spec:
           command: [cardroom-shim]
           args:
             - --listen={{ .Values.pods.bindAddress }}:7601
-            # The NetworkPolicy admits only the scheduler.
-            - --allow-unauthenticated
+            - --path-secret-file=/etc/cardroom/path-secret/token
             {{- include "cardroom.clientArgs" . | nindent 12 }}
           ports:
             - {name: http, containerPort: 7601}
@@ -54,5 +53,11 @@ spec:
             {{- toYaml .Values.shim.resources | nindent 12 }}
           volumeMounts:
             {{- include "cardroom.certificateMounts" . | nindent 12 }}
+            - {name: path-secret, mountPath: /etc/cardroom/path-secret, readOnly: true}
       {{- include "cardroom.certificateVolumes" $self | nindent 6 }}
+        - name: path-secret
+          secret:
+            secretName: {{ include "cardroom.pathSecretName" . | quote }}
+            items: [{key: token, path: token}]
+            defaultMode: 288
 {{- end }}

@@ -1,6 +1,7 @@
 {{- if .Values.webhook.enabled }}
 {{- $self := list . "webhook" -}}
 {{- $name := include "cardroom.nameOf" $self -}}
+{{- $port := .Values.webhook.port | default 10250 -}}
 apiVersion: v1
 kind: Service
 metadata:
@@ -19,12 +20,12 @@ spec:
           command: [cardroom-shim]
           args:
             - --webhook
-            - --listen={{ .Values.pods.bindAddress }}:9443
+            - --listen={{ .Values.pods.bindAddress }}:{{ $port }}
             - --tls-cert=/etc/cardroom/tls/tls.crt
             - --tls-key=/etc/cardroom/tls/tls.key
             {{- include "cardroom.clientArgs" . | nindent 12 }}
           ports:
-            - {name: https, containerPort: 9443}
+            - {name: https, containerPort: {{ $port }}}
           livenessProbe:
             httpGet: {path: /healthz, port: https, scheme: HTTPS}
             timeoutSeconds: 5
@@ -43,45 +44,29 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
-  name: {{ $name }}
+  name: {{ include "cardroom.nameOf" (list . "pods") }}
   labels:
     {{- include "cardroom.labels" $self | nindent 4 }}
-  {{- if eq .Values.certificates.source "cert-manager" }}
   annotations:
+    # Or AKS edits namespaceSelector and comes to own it, and the next server-side apply conflicts.
+    admissions.enforcer/disabled: "true"
+    {{- if eq .Values.certificates.source "cert-manager" }}
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $name }}
-  {{- end }}
+    {{- end }}
 webhooks:
-  - name: pods.cardroom.io
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    failurePolicy: {{ .Values.webhook.failurePolicy }}
-    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
-    # A later webhook may add a container.
-    reinvocationPolicy: IfNeeded
-    clientConfig:
-      service: {namespace: {{ .Release.Namespace | quote }}, name: {{ $name }}, path: /admission}
-      {{- if eq .Values.certificates.source "chart" }}
-      caBundle: {{ (include "cardroom.authority" . | fromYaml).certificate }}
-      {{- end }}
-    rules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
-    # HAMi's label too, so that what was exempt under HAMi stays so.
-    namespaceSelector:
-      matchExpressions:
-        - {key: cardroom.io/webhook, operator: NotIn, values: [ignore]}
-        - {key: hami.io/webhook, operator: NotIn, values: [ignore]}
-        {{- with .Values.webhook.ignoredNamespaces }}
-        - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ toJson . }}}
-        {{- end }}
-    objectSelector:
-      matchExpressions:
-        - {key: cardroom.io/webhook, operator: NotIn, values: [ignore]}
-        - {key: hami.io/webhook, operator: NotIn, values: [ignore]}
-    # So that an outage stops no other pod, the release's own included. An extended resource always has a limit.
+  - {{ include "cardroom.webhook" (list . "pods.cardroom.io" .Values.webhook.failurePolicy list) | indent 4 | trim }}
+    # So that an outage stops no other pod, the release's own included.
     matchConditions:
       - name: asks-for-a-gpu
         expression: >-
-          (object.spec.containers + (has(object.spec.initContainers) ? object.spec.initContainers : []))
-          .exists(c, has(c.resources) && has(c.resources.limits) &&
-          c.resources.limits.exists(name, name in {{ include "cardroom.managedResources" . }}))
+          {{- include "cardroom.asksForGpu" . | nindent 10 }}
+  {{- if .Values.config.hami.overwriteEnv }}
+  {{- $notOfAks := dict "key" "kubernetes.azure.com/managedby" "operator" "NotIn" "values" (list "aks") }}
+  # Hides the cards from all other pods. As under HAMi, an outage does not stop those.
+  - {{ include "cardroom.webhook" (list . "other-pods.cardroom.io" "Ignore" (list $notOfAks)) | indent 4 | trim }}
+    matchConditions:
+      - name: asks-for-no-gpu
+        expression: >-
+          !{{ include "cardroom.asksForGpu" . | indent 10 | trim }}
+  {{- end }}
 {{- end }}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from .api import Json, Kind
+from .api import QUOTAS, Json, Kind
 from .control_plane import ControlPlane
 from .processes import ROOT, tool
 from .programs import Ran
@@ -36,7 +36,9 @@ def helm(folder: Path, *arguments: str | Path, values: Json = {}, kubeconfig: Pa
     return Ran(done.returncode, done.stdout, done.stderr)
 
 
-def render(folder: Path, values: Json = {}, namespace: str = "gpu") -> dict[str, Json]:
+def render(
+    folder: Path, values: Json = {}, namespace: str = "gpu", version: str = "1.34.0"
+) -> dict[str, Json]:
     """The objects of the release `cardroom`, by "Kind/name"."""
     ran = helm(
         folder,
@@ -44,12 +46,25 @@ def render(folder: Path, values: Json = {}, namespace: str = "gpu") -> dict[str,
         "cardroom",
         CHART,
         f"--namespace={namespace}",
-        "--kube-version=1.34.0",
+        f"--kube-version={version}",
         values=values,
     )
     assert ran.code == 0, ran.err
     bodies = [body for body in yaml.load_all(ran.out, yaml.CSafeLoader) if body]
     return {f"{body['kind']}/{body['metadata']['name']}": body for body in bodies}
+
+
+def deployment(name: str, namespace: str, labels: Json, spec: Json) -> Json:
+    """Of another chart. `spec` is that of its pods."""
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": name, "namespace": namespace, "labels": labels},
+        "spec": {
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": spec},
+        },
+    }
 
 
 class Release:
@@ -64,11 +79,14 @@ class Release:
             {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace, "labels": labels}}
         )
         self.notes = self._helm("install", *arguments, values=values)
-        self._keep_webhook_calls_on_loopback()
 
-    def upgrade(self, values: Json) -> None:
-        self._helm("upgrade", values=values)
-        self._keep_webhook_calls_on_loopback()
+    def upgrade(self, values: Json, *arguments: str) -> None:
+        self.notes = self._helm("upgrade", *arguments, values=values)
+
+    def webhooks(self) -> Json:
+        """Its MutatingWebhookConfiguration."""
+        (found,) = self.cluster.api.list(WEBHOOKS, labelSelector=f"app.kubernetes.io/instance={self.name}")
+        return found
 
     def get(self, kind: Kind, component: str) -> Json:
         return self.cluster.api.get(kind, f"{self.name}-{component}", self.namespace)
@@ -80,15 +98,23 @@ class Release:
         words: tuple[str | Path, ...] = (verb, self.name, CHART, f"--namespace={self.namespace}", *arguments)
         ran = helm(self.cluster.folder, *words, values=values, kubeconfig=self.cluster.kubeconfig)
         assert ran.code == 0 and "PodSecurity" not in ran.err, ran.err
+        self._keep_webhook_calls_on_loopback()
+        # No controller runs, and a quota with no status refuses every pod in its scope.
+        for quota in self.list(QUOTAS):
+            status = {"hard": quota["spec"]["hard"], "used": dict.fromkeys(quota["spec"]["hard"], "0")}
+            self.cluster.api.patch(
+                QUOTAS, quota["metadata"]["name"], {"status": status}, self.namespace, "status"
+            )
         return ran.out
 
     def _keep_webhook_calls_on_loopback(self) -> None:
         """The API server still asks for a certificate in the Service's name."""
-        api, name = self.cluster.api, f"{self.name}-webhook"
-        (webhook,) = api.get(WEBHOOKS, name)["webhooks"]
-        self.webhook_service = dict(webhook["clientConfig"]["service"])
+        api, configuration = self.cluster.api, self.webhooks()
+        webhooks = configuration["webhooks"]
+        self.webhook_service = dict(webhooks[0]["clientConfig"]["service"])
         self.webhook_port = self.cluster.processes.port().number
-        webhook["clientConfig"]["service"]["port"] = self.webhook_port
-        api.patch(WEBHOOKS, name, {"webhooks": [webhook]})
+        for webhook in webhooks:
+            webhook["clientConfig"]["service"]["port"] = self.webhook_port
+        api.patch(WEBHOOKS, configuration["metadata"]["name"], {"webhooks": webhooks})
         alias = {"type": "ExternalName", "externalName": "localhost"}
         api.patch(SERVICES, self.webhook_service["name"], {"spec": alias}, self.namespace)

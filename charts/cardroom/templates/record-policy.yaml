@@ -1,0 +1,62 @@
+{{- /* `helm upgrade --reuse-values` brings no defaults for keys that the installed chart lacked. */}}
+{{- $settings := .Values.recordPolicy | default dict }}
+{{- if and (dig "enabled" true $settings) (include "cardroom.policyVersion" .) }}
+# Keeps tenants from writing a pod's allocation. Pods without a node count too: Volcano's plugin hands a
+# starting container the cards of any pod in the cluster whose annotations name its node.
+{{ include "cardroom.policy" (list . "records") }}
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      # An update of the status can change annotations, and a Binding's are copied to its pod.
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods, pods/binding, bindings]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods, pods/status]}
+  variables:
+    - name: keys
+      expression: >-
+        ['hami.io/vgpu-devices-allocated', 'hami.io/vgpu-devices-to-allocate', 'hami.io/vgpu-mig-allocations',
+        'hami.io/vgpu-node', 'hami.io/vgpu-time', 'hami.io/bind-phase', 'hami.io/bind-time',
+        'volcano.sh/vgpu-ids-new', 'volcano.sh/devices-to-allocate',
+        'volcano.sh/vgpu-node', 'volcano.sh/vgpu-time', 'volcano.sh/bind-phase', 'volcano.sh/bind-time',
+        'volcano.sh/gpu-index', 'volcano.sh/gpu-assigned', 'volcano.sh/predicate-time',
+        'scheduling.koordinator.sh/device-allocated']
+    {{- range $when, $object := dict "new" "object" "old" "oldObject" }}
+    {{- range list "Annotations" "Labels" }}
+    - name: {{ $when }}{{ . }}
+      expression: "{{ $object }} != null && has({{ $object }}.metadata.{{ lower . }}) ? {{ $object }}.metadata.{{ lower . }} : {}"
+    {{- end }}
+    - name: {{ $when }}Conditions
+      expression: >-
+        request.operation == 'UPDATE' && has(dyn({{ $object }}).status.conditions) ?
+        dyn({{ $object }}).status.conditions.filter(c, c.type.startsWith('cardroom.io/'))
+        .map(c, [c.type, c.status, has(c.message) ? c.message : '']) : []
+    {{- end }}
+    # HAMi's monitor finds its node's pods by the label.
+    - name: changed
+      expression: >-
+        variables.keys.filter(k, k in variables.newAnnotations ?
+        !(k in variables.oldAnnotations && variables.oldAnnotations[k] == variables.newAnnotations[k]) :
+        k in variables.oldAnnotations).map(k, 'metadata.annotations[' + k + ']') +
+        ['hami.io/vgpu-node'].filter(k, k in variables.newLabels ?
+        !(k in variables.oldLabels && variables.oldLabels[k] == variables.newLabels[k]) :
+        k in variables.oldLabels).map(k, 'metadata.labels[' + k + ']') +
+        (variables.newConditions.filter(c, !(c in variables.oldConditions)) +
+        variables.oldConditions.filter(c, !(c in variables.newConditions))).map(c, 'status.conditions[' + c[0] + ']')
+    # By rights, since the accounts' names differ between installs. Each device plugin may write to nodes, and each
+    # scheduler may bind. A right to pods would not do: the controllers that copy a tenant's template have it,
+    # and that of DaemonSets may even bind.
+    - name: allocates
+      expression: >-
+        request.userInfo.username in {{ $settings.writers | default list | toJson }} ||
+        authorizer.group('').resource('nodes').check('patch').allowed() ||
+        ((request.operation != 'CREATE' || request.kind.kind == 'Binding') &&
+        authorizer.group('').resource('pods').subresource('binding').check('create').allowed())
+    # Apart, because one expression may ask the authorizer only twice.
+    - name: reportsDevices
+      expression: authorizer.group('').resource('nodes').subresource('status').check('patch').allowed()
+  validations:
+    - expression: size(variables.changed) == 0 || variables.allocates || variables.reportsDevices
+      reason: Forbidden
+      messageExpression: >-
+        variables.changed[0] + ': records what the pod was allocated, so only a scheduler or a device plugin may write it; ' +
+        (request.operation == 'CREATE' ? 'leave it out' : 'leave it as it is')
+{{- end }}
