@@ -1,20 +1,24 @@
 """cardroomctl doctor, on a real API server."""
 
+import base64
 import json
 from pathlib import Path
 
+import pytest
 import yaml
 
-from harness.api import Json
+from harness.api import CONFIG_MAPS, NODES, Json, Kind
 from harness.api_tap import ApiTap
 from harness.control_plane import ControlPlane
+from harness.helm import DEPLOYMENTS, Release, deployment
 from harness.live import Live, resident, urgent
+from harness.local_pods import LocalPods
 from harness.objects import GPU_MEMORY, custom_resource_definition, hami_node, plain_node, pod, running
 from harness.processes import ROOT, Processes
 from harness.programs import Ran, ctl
 from harness.waiting import wait_for
 
-CHECKS = ["rights", "allocators", "webhooks", "pods", "cards", "backlog"]
+CHECKS = ["rights", "allocators", "webhooks", "hami", "pods", "cards", "backlog"]
 
 
 def doctor(kubeconfig: Path, *flags: str | Path) -> Ran:
@@ -107,6 +111,116 @@ def test_rivals(cluster: ControlPlane, tmp_path: Path) -> None:
     (tmp_path / "config").write_text("admission: {schedulerName: cardroom}")
     found = troubles(cluster.kubeconfig, "--config", tmp_path / "config")
     assert found[3] == ("allocators", "WARNING", ["default-scheduler: default/a"])
+
+
+def test_a_rivals_config_in_a_secret(cluster: ControlPlane) -> None:
+    config = json.dumps({"profiles": [{"plugins": {"reserve": {"enabled": [{"name": "DeviceShare"}]}}}]})
+    about, data = {"name": "k", "namespace": "default"}, {"c": base64.b64encode(config.encode()).decode()}
+    volumes = [{"name": "config", "secret": {"secretName": "k"}}]
+    cluster.add(
+        hami_node("n1"),
+        {"apiVersion": "v1", "kind": "Secret", "metadata": about, "data": data},
+        pod("k", labels={"koord-app": "koord-scheduler"}, spec={"volumes": volumes}),
+    )
+    assert troubles(cluster.kubeconfig) == [("allocators", "PROBLEM", ["Secret default/k: c"])]
+
+
+def hami_install(nvidia: Json, flags: list[str], selectors: Json) -> list[Json]:
+    """The objects of HAMi's chart that hold settings."""
+    labels = {"app.kubernetes.io/component": "hami-scheduler"}
+    extender = {"name": "vgpu-scheduler-extender", "image": "none", "command": ["scheduler", *flags]}
+    webhook = {
+        "name": "vgpu.hami.io",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "failurePolicy": "Ignore",
+        "clientConfig": {"url": "https://127.0.0.1:1"},  # It has no rules, so it is never called.
+    }
+    return [
+        deployment("hami", "default", labels, {"containers": [extender]}),
+        {
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {"name": "hami-device", "namespace": "default", "labels": labels},
+            "data": {"device-config.yaml": yaml.dump({"nvidia": nvidia})},
+        },
+        {
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": "MutatingWebhookConfiguration",
+            "metadata": {"name": "hami-webhook"},
+            "webhooks": [webhook | selectors],
+        },
+    ]
+
+
+def test_hamis_settings_become_values_that_carry_them_over(
+    cluster: ControlPlane, processes: Processes, request: pytest.FixtureRequest
+) -> None:
+    def found() -> list[tuple[str, list[str]]]:
+        return [
+            (severity, items) for check, severity, items in troubles(cluster.kubeconfig) if check == "hami"
+        ]
+
+    nvidia = {
+        "resourceCountName": "nvidia.com/gpu",
+        "resourceMemoryName": "example.com/memory",
+        "runtimeClassName": "nvidia",
+        "gpuCorePolicy": "force",
+        "overwriteEnv": True,
+        "defaultGPUNum": 2,
+        "memoryFactor": 10,
+    }
+    flags = ["--scheduler-name=hami-scheduler", "--node-lock-timeout", "90s", "--node-label-selector=gpu=on"]
+    exempt = {"key": "hami.io/webhook", "operator": "NotIn", "values": ["ignore"]}
+    lab = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["lab"]}
+    selectors = {
+        "namespaceSelector": {"matchExpressions": [exempt, lab]},
+        "objectSelector": {"matchExpressions": [exempt, {"key": "own-gpu", "operator": "DoesNotExist"}]},
+    }
+    cluster.add(
+        hami_node("n1", labels={"gpu": "on"}), hami_node("n2"), *hami_install(nvidia, flags, selectors)
+    )
+    request.addfinalizer(lambda: cluster.api.delete(DEPLOYMENTS, "hami"))
+    devices, scheduler, policies, nodes, webhook = found()
+    assert devices == (
+        "PROBLEM",
+        [
+            'config.admission.runtimeClassName="nvidia"',
+            'config.hami.memoryResource="example.com/memory"',
+            'config.hami.corePolicy="force"',
+            "config.hami.defaultCards=2",
+            "config.hami.memoryFactor=10",
+            "config.hami.overwriteEnv=true",
+        ],
+    )
+    assert scheduler == ("PROBLEM", ['schedulerName="hami-scheduler"', 'config.hami.nodeLockTimeout="1m30s"'])
+    assert (policies[0], nodes) == ("WARNING", ("PROBLEM", ["n2"]))
+
+    cluster.api.patch(NODES, "n2", {"metadata": {"labels": {"cardroom.io/dialect": "none"}}})
+    values = [f"--set-json={item}" for _, items in (devices, scheduler, policies, webhook) for item in items]
+    release = Release(cluster, *values)
+    assert found() == []
+
+    runtime = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "nvidia"}}
+    cluster.add(runtime | {"handler": "nvidia"})
+    request.addfinalizer(lambda: cluster.api.delete(Kind.of(runtime), "nvidia"))
+    LocalPods(processes, release, server=1, webhook=1)
+    gpu, other, in_lab, opted_out = cluster.add(
+        asking("gpu", {"example.com/memory": "100"}),
+        asking("other", {"example.com/nic": "1"}),
+        pod("in-lab", gpus=1, namespace="lab"),
+        pod("opted-out", gpus=1, labels={"own-gpu": "yes"}),
+    )
+    assert (gpu["spec"]["runtimeClassName"], gpu["spec"]["schedulerName"]) == ("nvidia", "hami-scheduler")
+    assert gpu["spec"]["containers"][0]["env"] == [{"name": "GPU_CORE_UTILIZATION_POLICY", "value": "force"}]
+    assert other["spec"]["containers"][0]["env"] == [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "none"}]
+    assert in_lab["spec"]["schedulerName"] == opted_out["spec"]["schedulerName"] == "default-scheduler"
+
+    cluster.api.patch(CONFIG_MAPS, "hami-device", {"data": {"device-config.yaml": "nvidia: ["}})
+    ((severity, (item,)),) = found()
+    assert severity == "PROBLEM" and item.startswith(
+        "ConfigMap default/hami-device: device-config.yaml: line"
+    )
 
 
 def test_pods_cards_and_backlog(cluster: ControlPlane, tmp_path: Path) -> None:

@@ -30,14 +30,25 @@ void AddIfAny(std::vector<Finding>& findings, Finding finding);
 absl::Status ForEach(kubeapi::Client& api, const kubeapi::Source& source,
                      const std::function<void(simdjson::dom::element)>& visit);
 
+kubeapi::Source MutatingWebhooks();
+
 // None if `field` is missing or no array.
 std::vector<simdjson::dom::element> ItemsOf(const simdjson::simdjson_result<simdjson::dom::element>& field);
 
+// A ConfigMap or a Secret.
+struct Mounted {
+  bool secret = false;
+  std::string ns;
+  std::string name;
+
+  auto operator<=>(const Mounted&) const = default;
+};
+
 // What the pods that have not ended say. Objects are "namespace/name".
 struct PodSurvey {
-  std::set<std::string> hami_schedulers;      // Pods.
-  std::set<std::string> volcano_configs;      // The ConfigMaps that Volcano's schedulers mount.
-  std::set<std::string> koordinator_configs;  // The same for koord-scheduler.
+  std::set<std::string> hami_schedulers;  // Pods.
+  std::set<Mounted> volcano_configs;      // What Volcano's schedulers mount.
+  std::set<Mounted> koordinator_configs;  // The same for koord-scheduler.
   std::map<std::string, std::set<std::string>> gpu_pods_by_scheduler;
   // By pod, bound or not: why Cardroom would refuse it.
   std::map<std::string, std::string> unsupported;
@@ -50,6 +61,8 @@ Findings CheckRights(kubeapi::Client& api, const Options& options, const std::st
                      const server::Config& config, const kube::Converter& converter);
 Findings CheckAllocators(kubeapi::Client& api, const PodSurvey& pods, const server::Config& config);
 Findings CheckWebhooks(kubeapi::Client& api);
+// Compares with the installed chart's config, unless `config` was given as a file.
+Findings CheckHamiSettings(kubeapi::Client& api, const Options& options, const server::Config& config);
 Findings CheckPods(const PodSurvey& pods);
 Findings CheckCards(const client::Client& server, std::vector<std::string> load_warnings);
 Findings CheckBacklog(const client::Client& server);

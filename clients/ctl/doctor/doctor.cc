@@ -78,6 +78,13 @@ absl::Status ForEach(kubeapi::Client& api, const kubeapi::Source& source,
   return kubeapi::List(api, source, sink).status();
 }
 
+kubeapi::Source MutatingWebhooks() {
+  return {.group = "admissionregistration.k8s.io",
+          .versions = {"v1"},
+          .plural = "mutatingwebhookconfigurations",
+          .kind = "MutatingWebhookConfiguration"};
+}
+
 std::vector<simdjson::dom::element> ItemsOf(const simdjson::simdjson_result<simdjson::dom::element>& field) {
   std::vector<simdjson::dom::element> items;
   if (simdjson::dom::array array; !field.get(array)) {
@@ -103,6 +110,7 @@ absl::StatusOr<std::vector<Finding>> Examine(const Options& options) {
   report.Add("allocators", "Nothing else was seen to hand out cards",
              pods.ok() ? CheckAllocators(*api, *pods, config) : pods.status());
   report.Add("webhooks", "HAMi's webhook is not registered", CheckWebhooks(*api));
+  report.Add("hami", "No setting of HAMi's would be lost", CheckHamiSettings(*api, options, config));
   report.Add("pods", "Cardroom can serve every GPU pod", pods.ok() ? CheckPods(*pods) : pods.status());
   AddPlanning(report, options);
   CARDROOM_RETURN_IF_ERROR(report.status());

@@ -27,12 +27,12 @@ struct Options {
 enum class Severity : uint8_t {
   kOk,
   kWarning,  // Cardroom works, and someone should know.
-  kProblem,  // It cannot work, or cards can be given out twice.
+  kProblem,  // It cannot work, cards can be given out twice, or pods would run otherwise than before.
 };
 
 // Its texts come from the cluster, so they are not safe to print as they are.
 struct Finding {
-  std::string check;  // rights, allocators, webhooks, pods, cards or backlog.
+  std::string check;  // rights, allocators, webhooks, hami, pods, cards or backlog.
   Severity severity = Severity::kOk;
   std::string summary;
   std::vector<std::string> items;  // The objects or rights that it is about.

@@ -17,10 +17,11 @@ void NoteScheduler(element pod, const std::string& key, PodSurvey& survey) {
   const bool volcano = Text(labels["app"]) == "volcano-scheduler";
   if (!volcano && Text(labels["koord-app"]) != "koord-scheduler") return;
   for (const element volume : ItemsOf(pod["spec"]["volumes"])) {
-    const std::string name = Text(volume["configMap"]["name"]);
+    const std::string secret = Text(volume["secret"]["secretName"]);
+    const std::string name = secret.empty() ? Text(volume["configMap"]["name"]) : secret;
     if (name.empty()) continue;
     (volcano ? survey.volcano_configs : survey.koordinator_configs)
-        .insert(Text(pod["metadata"]["namespace"]) + "/" + name);
+        .insert({.secret = !secret.empty(), .ns = Text(pod["metadata"]["namespace"]), .name = name});
   }
 }
 

@@ -1,4 +1,5 @@
 // What else hands out cards, or routes GPU pods.
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "adapters/documents/document.h"
 #include "adapters/kubeapi/json.h"
@@ -34,23 +35,25 @@ bool KoordinatorAllocates(element config) {
   return false;
 }
 
-// Those of the ConfigMaps with an entry that passes `test`.
-absl::StatusOr<std::vector<std::string>> ConfigsThat(kubeapi::Client& api, const std::set<std::string>& keys,
+// The entries that pass `test`. The shim's secret is a reason to keep a config in a Secret.
+absl::StatusOr<std::vector<std::string>> ConfigsThat(kubeapi::Client& api, const std::set<Mounted>& mounts,
                                                      bool (*test)(element)) {
   std::vector<std::string> found;
-  for (const std::string& key : keys) {
-    const size_t slash = key.find('/');
-    const absl::StatusOr<std::string> body = api.Get(
-        kubeapi::Resource{"", "v1", "configmaps"}.ObjectPath(key.substr(0, slash), key.substr(slash + 1)));
+  for (const Mounted& mount : mounts) {
+    const kubeapi::Resource resource{"", "v1", mount.secret ? "secrets" : "configmaps"};
+    const absl::StatusOr<std::string> body = api.Get(resource.ObjectPath(mount.ns, mount.name));
     if (absl::IsNotFound(body.status())) continue;
     CARDROOM_RETURN_IF_ERROR(body.status());
-    CARDROOM_ASSIGN(config_map, documents::Document::Parse(*body));
+    CARDROOM_ASSIGN(holder, documents::Document::Parse(*body));
     simdjson::dom::object entries;
-    if (config_map.root()["data"].get(entries)) continue;
-    for (const auto [name, text] : entries) {
-      const auto config = documents::Document::Parse(Text(entries[name]));
-      if (config.ok() && test(config->root()))
-        found.push_back(absl::StrCat("ConfigMap ", key, ": ", std::string(name)));
+    if (holder.root()["data"].get(entries)) continue;
+    for (const auto [name, value] : entries) {
+      std::string text = Text(entries[name]);
+      if (mount.secret && !absl::Base64Unescape(Text(entries[name]), &text)) continue;
+      const auto config = documents::Document::Parse(text);
+      if (!config.ok() || !test(config->root())) continue;
+      found.push_back(absl::StrCat(mount.secret ? "Secret " : "ConfigMap ", mount.ns, "/", mount.name, ": ",
+                                   std::string(name)));
     }
   }
   return found;
@@ -103,13 +106,9 @@ Findings CheckAllocators(kubeapi::Client& api, const PodSurvey& pods, const serv
 }
 
 Findings CheckWebhooks(kubeapi::Client& api) {
-  const kubeapi::Source configurations{.group = "admissionregistration.k8s.io",
-                                       .versions = {"v1"},
-                                       .plural = "mutatingwebhookconfigurations",
-                                       .kind = "MutatingWebhookConfiguration"};
   std::set<std::string> names;
   bool blocks = false;
-  CARDROOM_RETURN_IF_ERROR(ForEach(api, configurations, [&](element configuration) {
+  CARDROOM_RETURN_IF_ERROR(ForEach(api, MutatingWebhooks(), [&](element configuration) {
     for (const element webhook : ItemsOf(configuration["webhooks"])) {
       if (!Text(webhook["name"]).ends_with(".hami.io")) continue;
       names.insert(Text(configuration["metadata"]["name"]));
