@@ -29,6 +29,7 @@ config:
     fewestVictimsFirst: false
     hardBudgets: false
     minVictimRuntime: 0
+    maxWait: 10m
     backoff: 30s
     maxBackoff: 10m
     # victimGroups: a list here replaces the built-in rules.
