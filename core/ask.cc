@@ -132,11 +132,12 @@ bool Alike(const Member& first, const Member& second, const std::vector<const Po
   const bool same_nodes = first.only_nodes == second.only_nodes ||
                           (first.only_nodes && second.only_nodes && *first.only_nodes == *second.only_nodes);
   return a.requests == b.requests && x.gpu == y.gpu && first.needs == second.needs && same_nodes &&
-         first.ruled_out == second.ruled_out && a.ns == b.ns && a.host_ports == b.host_ports &&
-         a.anti_affinity == b.anti_affinity && x.node_selector == y.node_selector &&
-         x.node_affinity == y.node_affinity && x.tolerations == y.tolerations &&
-         std::ranges::all_of(terms,
-                             [&](const PodTerm* term) { return term->Matches(a) == term->Matches(b); });
+         first.ruled_out == second.ruled_out && first.quota_use == second.quota_use && a.ns == b.ns &&
+         a.host_ports == b.host_ports && a.anti_affinity == b.anti_affinity &&
+         x.node_selector == y.node_selector && x.node_affinity == y.node_affinity &&
+         x.tolerations == y.tolerations && std::ranges::all_of(terms, [&](const PodTerm* term) {
+           return term->Matches(a) == term->Matches(b);
+         });
 }
 
 }  // namespace

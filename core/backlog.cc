@@ -59,7 +59,8 @@ std::vector<PodPtr> Covered(const PodPtr& asking, const Request& request, const 
 }  // namespace
 
 Decision AsDecision(const Reservation& reservation) {
-  Decision decision{.outcome = reservation.victims.empty() ? Outcome::kWait : Outcome::kPreempt,
+  const bool evicts = !reservation.victims.empty() || reservation.cost.victims > 0;
+  Decision decision{.outcome = evicts ? Outcome::kPreempt : Outcome::kWait,
                     .reason = reservation.reason,
                     .victims = reservation.victims,
                     .cost = reservation.cost,
@@ -68,7 +69,8 @@ Decision AsDecision(const Reservation& reservation) {
   if (reservation.ready()) {
     decision = {.outcome = Outcome::kPlace,
                 .reason = reservation.outcome == Outcome::kPlace ? reservation.reason
-                                                                 : "the room held for it is free"};
+                                                                 : "the room held for it is free",
+                .proven_optimal = true};
   }
   for (const Hold& hold : reservation.holds) decision.placements.push_back(hold.placement);
   return decision;
@@ -87,7 +89,7 @@ void PlanBacklog(Cluster& cluster, absl::Time now, absl::FunctionRef<bool(const 
       auto decision = std::make_shared<Decision>(held ? AsDecision(*held) : Decide(request));
       if (!held && decision->has_plan()) {
         const absl::Status status = cluster.Commit(request, *decision, now).status();
-        if (!status.ok()) *decision = {.reason = std::string(status.message())};
+        if (!status.ok()) *decision = Refusal(std::string(status.message()));
       }
       for (const PodPtr& covered : Covered(pod, request, *decision)) {
         if (answered.insert(covered->uid).second && !visit({covered, decision, request.gang})) return;

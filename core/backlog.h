@@ -27,7 +27,7 @@ void PlanBacklog(
     absl::FunctionRef<void(Request&)> restrict = [](Request&) {});
 
 // A reservation as the decision that it stands for now: kPlace once it is ready, kPreempt before that if
-// it names victims, else kWait.
+// it has or had victims, else kWait.
 Decision AsDecision(const Reservation& reservation);
 
 }  // namespace cardroom

@@ -16,11 +16,10 @@ Sums Min(const Sums& a, const Sums& b) {
           std::min(a.shifted_priorities, b.shifted_priorities)};
 }
 
-int64_t WantCeiling(const Search& search, const NodeState& node, const Want& want, int64_t deficit,
-                    int64_t limit) {
+int64_t WantCeiling(const NodeState& node, const Want& want, int64_t deficit, int64_t limit) {
   for (const Resident& resident : node.residents) {
     if (resident.priority > limit) break;
-    if (!resident.leaving && (deficit -= want.FreedBy(search, node, resident)) <= 0) return resident.priority;
+    if (!resident.leaving && (deficit -= want.FreedBy(node, resident)) <= 0) return resident.priority;
   }
   return kHighest;
 }
@@ -130,8 +129,7 @@ Sums SumOfSmallest(absl::Span<Sums> bounds, int count) {
   return sum;
 }
 
-std::optional<int64_t> QuickCeiling(const Search& search, const NodeState& node, const Ask& ask,
-                                    const Room& room, int64_t limit) {
+std::optional<int64_t> QuickCeiling(const NodeState& node, const Ask& ask, const Room& room, int64_t limit) {
   int64_t ceiling = kNoVictims;
   if (const GpuRequest* request = ask.On(node)) {
     const int most = node.TiersUpTo(limit);
@@ -143,17 +141,17 @@ std::optional<int64_t> QuickCeiling(const Search& search, const NodeState& node,
     }
     if (tiers > 0) ceiling = node.priorities[tiers - 1];
   }
-  if (SurelyEnough(search, node, ask, room.scalars)) return ceiling;
+  if (SurelyEnough(node, ask, room.scalars)) return ceiling;
   const Ask* const asks[] = {&ask};
-  for (const Want& want : WantsOn(search, node, asks)) {
+  for (const Want& want : WantsOn(node, asks)) {
     const int64_t deficit = want.amount - want.In(room);
-    if (deficit > 0) ceiling = std::max(ceiling, WantCeiling(search, node, want, deficit, limit));
+    if (deficit > 0) ceiling = std::max(ceiling, WantCeiling(node, want, deficit, limit));
   }
   return ceiling == kHighest ? std::nullopt : std::optional(ceiling);
 }
 
-std::optional<Sums> QuickBound(const Search& search, const NodeState& node, const Ask& ask, int members,
-                               const Room& room, int64_t ceiling) {
+std::optional<Sums> QuickBound(const NodeState& node, const Ask& ask, int members, const Room& room,
+                               int64_t ceiling) {
   Sums bound;
   if (const GpuRequest* request = ask.On(node)) {
     for (const ContainerRequest& container : request->containers) {
@@ -164,14 +162,14 @@ std::optional<Sums> QuickBound(const Search& search, const NodeState& node, cons
     if (members * request->containers.size() > 1)
       bound.share = std::max(bound.share, ShareOfShortfall(node, ask, members, room));
   }
-  if (members == 1 && SurelyEnough(search, node, ask, room.scalars)) return bound;
-  for (const Want& want : WantsOn(search, node, AskList(members, &ask))) {
+  if (members == 1 && SurelyEnough(node, ask, room.scalars)) return bound;
+  for (const Want& want : WantsOn(node, AskList(members, &ask))) {
     const int64_t deficit = want.amount - want.In(room);
     if (deficit <= 0) continue;
     Supplies supplies;
     for (const Resident& resident : node.residents) {
       if (resident.priority > ceiling) break;
-      const int64_t amount = resident.leaving ? 0 : want.FreedBy(search, node, resident);
+      const int64_t amount = resident.leaving ? 0 : want.FreedBy(node, resident);
       if (amount > 0) supplies.push_back({amount, PartsOf(resident.share, resident.priority, 1)});
     }
     const std::optional<Sums> found = CoverBound(supplies, deficit);

@@ -72,12 +72,11 @@ Sums SumOfSmallest(absl::Span<Sums> bounds, int count);
 
 // No set of victims with a lower highest priority makes room for one member. kNoVictims if it may need none,
 // and nothing if no set up to `limit` will do.
-std::optional<int64_t> QuickCeiling(const Search& search, const NodeState& node, const Ask& ask,
-                                    const Room& room, int64_t limit);
+std::optional<int64_t> QuickCeiling(const NodeState& node, const Ask& ask, const Room& room, int64_t limit);
 
 // No set of victims up to `ceiling` that makes room for that many members costs less. Nothing if there is
 // none.
-std::optional<Sums> QuickBound(const Search& search, const NodeState& node, const Ask& ask, int members,
-                               const Room& room, int64_t ceiling);
+std::optional<Sums> QuickBound(const NodeState& node, const Ask& ask, int members, const Room& room,
+                               int64_t ceiling);
 
 }  // namespace cardroom

@@ -7,6 +7,11 @@ namespace {
 
 constexpr absl::Duration kDebitAfterExit = absl::Minutes(2);
 
+bool IsCharged(const Pod& pod, const Budget& budget) {
+  return pod.readiness == Readiness::kReady ||
+         (pod.readiness == Readiness::kUnready && !budget.frees_unready);
+}
+
 }  // namespace
 
 template <typename Visit>
@@ -41,7 +46,8 @@ bool BudgetBook::Apply(Budget budget) {
   Entry& entry = found->second;
   if (added) entry.id = ids_.Take();
   if (!added && entry.budget == budget) return false;
-  const bool reselected = added || entry.budget.selector != budget.selector;
+  const bool reselected =
+      added || entry.budget.selector != budget.selector || entry.budget.frees_unready != budget.frees_unready;
   ClearShownDebits(budget, entry);
   entry.budget = std::move(budget);
   Restate(entry);
@@ -61,8 +67,9 @@ bool BudgetBook::Remove(std::string_view ns, std::string_view name) {
   return true;
 }
 
-absl::InlinedVector<BudgetId, 2> BudgetBook::Covering(const Pod& pod) const {
-  absl::InlinedVector<BudgetId, 2> ids;
+BudgetBook::Cover BudgetBook::Covering(const Pod& pod) const {
+  Cover cover;
+  if (pod.readiness == Readiness::kPending) return cover;
   if (const auto found = entries_.find(pod.ns); found != entries_.end()) {
     // A namespace's budgets mostly select by the same label, so its value is looked up once.
     const std::string* key = nullptr;
@@ -74,15 +81,17 @@ absl::InlinedVector<BudgetId, 2> BudgetBook::Covering(const Pod& pod) const {
         if (key == nullptr || *key != first.key) value = pod.labels.Get(*(key = &first.key));
         if (!first.Accepts(value)) continue;
       }
-      if (selector.Matches(pod.labels)) ids.push_back(entry.id);
+      if (!selector.Matches(pod.labels)) continue;
+      ++cover.selecting;
+      if (IsCharged(pod, entry.budget)) cover.charged.push_back(entry.id);
     }
   }
-  return ids;
+  return cover;
 }
 
 void BudgetBook::Debit(const Pod& victim) {
   ForEachIn(victim.ns, [&](Entry& entry) {
-    if (!entry.budget.selector.Matches(victim.labels)) return;
+    if (!IsCharged(victim, entry.budget) || !entry.budget.selector.Matches(victim.labels)) return;
     entry.debits.push_back({.uid = victim.uid, .name = victim.name});
     Restate(entry);
   });

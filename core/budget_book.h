@@ -18,12 +18,16 @@ namespace cardroom {
 
 class BudgetBook {
  public:
-  // Both return whether the pods that it covers may have changed.
+  // Both return whether the pods that are charged to it may have changed.
   bool Apply(Budget budget);
   bool Remove(std::string_view ns, std::string_view name);
 
-  // In the order of their names.
-  absl::InlinedVector<BudgetId, 2> Covering(const Pod& pod) const;
+  struct Cover {
+    absl::InlinedVector<BudgetId, 2> charged;  // Those that its eviction is charged to, by name.
+    int selecting = 0;                         // How many the Eviction API would find.
+  };
+  // As the Eviction API has it: a pending pod is under no budget, and an unready one may go for free.
+  Cover Covering(const Pod& pod) const;
 
   enum class Progress : uint8_t { kClaimed, kEvicted, kGone };
   void Debit(const Pod& victim);

@@ -33,6 +33,13 @@ void TouchAllNodes(ClusterState& cluster) {
 }
 
 void TouchStaleNamespaces(ClusterState& cluster) {
+  if (cluster.stale_namespaces.empty()) return;
+  for (const auto& [id, reservation] : cluster.ledger.reservations()) {
+    for (const Hold& hold : reservation->holds) {
+      if (cluster.stale_namespaces.contains(hold.placement.pod->ns))
+        cluster.stale_nodes.insert(hold.placement.node);
+    }
+  }
   for (const std::string& ns : std::exchange(cluster.stale_namespaces, {})) {
     for (const PodPtr& pod : cluster.store.PodsIn(ns)) cluster.stale_nodes.insert(pod->node);
   }
@@ -99,31 +106,19 @@ void Delete(const PodPtr& pod, ClusterState& cluster) {
   NoteLeaving(*pod, /*gone=*/true, cluster);
 }
 
-void CountQuota(const NodeState* state, int sign, ClusterState& cluster) {
-  if (state == nullptr || state->dialect != DialectId::kHami) return;
-  const auto count = [&](const Pod& pod, const Load& load) {
-    if (load == Load{}) return;
-    QuotaUse& use = cluster.quota_use[pod.ns];
-    // Wrapping keeps absurd records from overflowing, and undoes itself when they go.
-    use.memory =
-        static_cast<int64_t>(static_cast<uint64_t>(use.memory) + static_cast<uint64_t>(sign * load.memory));
-    use.cores += int64_t{sign} * load.cores;
-    if (use.memory == 0 && use.cores == 0) cluster.quota_use.erase(pod.ns);
-  };
-  for (const Resident& resident : state->residents) count(*resident.pod, resident.quota_use);
-  for (const HeldRoom& held : state->holds) count(*held.pod, held.quota_use);
-}
-
 void SetNode(NodeId id, std::shared_ptr<const NodeState> state, ClusterState& cluster) {
   const NodeState* old = cluster.next.nodes.Find(id);
-  CountQuota(old, -1, cluster);
-  CountQuota(state.get(), 1, cluster);
+  cluster.quotas.Count(old, -1);
+  cluster.quotas.Count(state.get(), 1);
   cluster.census.Count(old, -1);
   cluster.census.Count(state.get(), 1);
-  cluster.next.nodes_with_apart +=
-      int{state != nullptr && state->any_apart} - int{old != nullptr && old->any_apart};
-  cluster.next.nodes_awaiting_probe +=
-      int{state != nullptr && state->awaits_probe} - int{old != nullptr && old->awaits_probe};
+  const auto change = [&](bool NodeState::*flag) {
+    return int{state != nullptr && (*state).*flag} - int{old != nullptr && old->*flag};
+  };
+  cluster.next.nodes_with_apart += change(&NodeState::any_apart);
+  cluster.next.nodes_with_slow += change(&NodeState::any_slow);
+  cluster.next.nodes_with_overlap += change(&NodeState::any_overlap);
+  cluster.next.nodes_awaiting_probe += change(&NodeState::awaits_probe);
   cluster.in_flux.resize(cluster.node_id_pool.size());
   cluster.in_flux[id] = state != nullptr && (state->any_leaving || !state->holds.empty());
   cluster.next.nodes.Set(id, std::move(state));
@@ -147,7 +142,9 @@ void TouchTimedNodes(ClusterState& cluster) {
   while (!cluster.timed_nodes.empty() && cluster.timed_nodes.begin()->first <= cluster.now) {
     const std::string node = cluster.timed_nodes.extract(cluster.timed_nodes.begin()).value().second;
     for (const PodPtr& pod : Store::PodSet(cluster.store.PodsOn(node))) {
-      if (pod->kind == PodKind::kRemnant && pod->deadline <= cluster.now) cluster.store.RemovePod(pod);
+      if (pod->kind != PodKind::kRemnant || pod->deadline > cluster.now) continue;
+      cluster.Touch(*pod);
+      cluster.store.RemovePod(pod);
     }
     cluster.stale_nodes.insert(node);
   }
@@ -168,10 +165,9 @@ void ClusterState::Touch(const Pod& pod) {
   if (!pod.node.empty()) stale_nodes.insert(pod.node);
   for (const Membership& group : pod.groups) groups.Touch(group.key);
   changed = true;
-}
-
-int32_t ClusterState::QueueId(std::string_view queue) {
-  return queue_ids.try_emplace(Absl(queue), static_cast<int32_t>(queue_ids.size())).first->second;
+  if (quota_waits.empty()) return;
+  if (const auto waits = quota_waits.extract(pod.uid))
+    stale_nodes.insert(waits.mapped().begin(), waits.mapped().end());
 }
 
 Cluster::Cluster(Settings settings) : state_(std::make_unique<ClusterState>()) {
@@ -305,6 +301,7 @@ void Cluster::RemovePriorityClass(std::string_view name) {
 }
 
 void Cluster::Apply(Quota quota) {
+  if (!state_->store.quotas.contains(quota.ns)) state_->stale_namespaces.insert(quota.ns);
   state_->changed |= Put(state_->store.quotas[quota.ns], quota.name, quota);
 }
 
@@ -313,6 +310,26 @@ void Cluster::RemoveQuota(std::string_view ns, std::string_view name) {
   if (found == state_->store.quotas.end()) return;
   state_->changed |= Erase(found->second, name);
   if (found->second.empty()) state_->store.quotas.erase(found);
+}
+
+void Cluster::Apply(ElasticQuota quota) {
+  auto& quotas = state_->store.elastic_quotas;
+  const auto old = quotas.find(quota.name);
+  const bool same_pods =
+      old != quotas.end() && old->second.ns == quota.ns && old->second.namespaces == quota.namespaces;
+  state_->changed |= Put(quotas, quota.name, quota);
+  if (same_pods) return;
+  state_->quotas.MapNamespaces(state_->store);
+  TouchAllNodes(*state_);
+}
+
+void Cluster::RemoveElasticQuota(std::string_view ns, std::string_view name) {
+  auto& quotas = state_->store.elastic_quotas;
+  const auto found = quotas.find(name);
+  if (found == quotas.end() || found->second.ns != ns) return;
+  quotas.erase(found);
+  state_->quotas.MapNamespaces(state_->store);
+  TouchAllNodes(*state_);
 }
 
 void Cluster::Apply(GangSpec spec) {

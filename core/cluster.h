@@ -40,6 +40,7 @@ class Cluster {
   void Apply(Budget budget);
   void Apply(PriorityClass priority_class);
   void Apply(Quota quota);
+  void Apply(ElasticQuota quota);
   void Apply(GangSpec spec);
   void Apply(PreemptionPolicy policy);
   void Apply(Queue queue);
@@ -52,6 +53,7 @@ class Cluster {
   void RemoveBudget(std::string_view ns, std::string_view name);
   void RemovePriorityClass(std::string_view name);
   void RemoveQuota(std::string_view ns, std::string_view name);
+  void RemoveElasticQuota(std::string_view ns, std::string_view name);
   void RemoveGangSpec(std::string_view key);
   void RemovePolicy(std::string_view name);
   void RemoveQueue(std::string_view name);
@@ -82,9 +84,10 @@ class Cluster {
   absl::StatusOr<ReservationPtr> Commit(const Request& request, const Decision& decision, absl::Time now,
                                         bool draft = false);
   // Takes up a reservation that an earlier process stored. Give its gang, created, expires, each hold's pod,
-  // node, cards and awaited pods, and each victim's pod and group; leave out pods that are gone. Everything
-  // is checked again: the cards must serve the pod's request, and victims that still run must be allowed.
-  // kFailedPrecondition, saying why, if it no longer stands; then nothing has changed.
+  // node, cards and awaited pods, and each victim's pod and group; leave out pods that are gone. Its cost,
+  // bound and proof stay as given; with no cost, it is that of the victims left. All else is checked again:
+  // the cards must serve the pod's request, and victims that still run must be allowed. kFailedPrecondition,
+  // saying why, if it no longer stands; then nothing has changed.
   absl::StatusOr<ReservationPtr> Restore(const Reservation& stored, absl::Time now);
   // Turns a draft into a reservation whose victims are due.
   void Confirm(ReservationId id);

@@ -16,9 +16,21 @@ bool Unchanged(const std::vector<Basis::Version>& versions, const Chunked<State>
   });
 }
 
+// The name of a quota that no longer has room for the plan, if there is one.
+std::string ExceededQuota(const Request& request, const Decision& decision, const View& view,
+                          ClusterState& cluster) {
+  for (const QuotaLimit& limit : cluster.quotas.LimitsOn(request, cluster.store, view).limits) {
+    const std::vector<Basis::Quota>& known = decision.basis.quotas;
+    const auto relied_on =
+        std::ranges::find_if(known, [&](const Basis::Quota& q) { return q.limit.SameAs(limit); });
+    if (relied_on == known.end() || limit.left < relied_on->least) return limit.owner;
+  }
+  return "";
+}
+
 // Empty if the decision still stands.
 std::string WhatChanged(const Request& request, const Decision& decision, const View& view,
-                        const ClusterState& cluster) {
+                        ClusterState& cluster) {
   if (!Unchanged(decision.basis.nodes, view.nodes)) return "a node";
   if (!Unchanged(decision.basis.groups, view.groups)) return "a gang";
   if (!Unchanged(decision.basis.budgets, view.budgets)) return "a disruption budget";
@@ -27,12 +39,11 @@ std::string WhatChanged(const Request& request, const Decision& decision, const 
     const bool gone =
         stored == nullptr ? member.stored : !cluster.store.pending().contains(stored) || stored->deadline;
     if (gone || cluster.ledger.FindByPod(member.pod->uid) != nullptr) return "pod " + member.pod->Key();
+    if (cluster.QuotaUseOfPending(*member.pod) != member.quota_use)
+      return "the quota of " + member.pod->Key();
   }
-  for (const auto& [ns, room] : request.quotas) {
-    const QuotaRoom left = cluster.QuotaRoomOf(ns).value_or(room);
-    if (left.memory < room.memory || left.cores < room.cores) return "the quota of namespace " + ns;
-  }
-  return "";
+  const std::string quota = ExceededQuota(request, decision, view, cluster);
+  return quota.empty() ? "" : "the quota of " + quota;
 }
 
 void SetHoldState(ReservationId id, std::string_view uid, HoldState state, Ledger& ledger) {
@@ -87,8 +98,8 @@ absl::StatusOr<ReservationPtr> Cluster::Commit(const Request& request, const Dec
                           .created = now,
                           .expires = now + state_->settings.hold_time};
   for (const Placement& placement : decision.placements) {
-    reservation.holds.push_back(
-        {placement, placement.awaited.empty() ? HoldState::kReady : HoldState::kWaiting});
+    const bool waits = !placement.awaited.empty() || !placement.awaited_for_quota.empty();
+    reservation.holds.push_back({placement, waits ? HoldState::kWaiting : HoldState::kReady});
   }
   const ReservationPtr entered = state_->Enter(std::move(reservation), now);
   for (const ReservationId loser : decision.displaced) {

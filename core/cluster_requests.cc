@@ -11,25 +11,22 @@
 namespace cardroom {
 namespace {
 
-Decision Refusal(Outcome outcome, std::string reason) {
-  return {.outcome = outcome, .reason = std::move(reason)};
-}
-
 std::optional<Decision> RefusalOf(const Pod& pod) {
-  const auto refuse = [](std::string reason) { return Refusal(Outcome::kUnschedulable, std::move(reason)); };
   if (!pod.node.empty() || pod.demand == nullptr)
-    return refuse(absl::StrCat("it is bound to node ", pod.node));
-  if (pod.phase != PodPhase::kActive) return refuse("it has finished");
-  if (pod.deadline) return refuse("it is being deleted");
-  if (!pod.demand->invalid.empty()) return Refusal(Outcome::kInvalid, pod.demand->invalid);
-  if (!pod.demand->unsupported.empty()) return refuse(pod.demand->unsupported);
-  if (pod.demand->gated) return refuse("it has scheduling gates");
+    return Refusal(absl::StrCat("it is bound to node ", pod.node));
+  if (pod.phase != PodPhase::kActive) return Refusal("it has finished");
+  if (pod.deadline) return Refusal("it is being deleted");
+  if (!pod.demand->invalid.empty()) return Refusal(pod.demand->invalid, Outcome::kInvalid);
+  if (!pod.demand->unsupported.empty()) return Refusal(pod.demand->unsupported);
+  if (pod.demand->gated) return Refusal("it has scheduling gates");
   return std::nullopt;
 }
 
-Member MemberFor(const PodPtr& pod, std::vector<int32_t> needs, const Store& store) {
+Member MemberFor(const PodPtr& pod, std::vector<int32_t> needs, ClusterState& cluster) {
+  const Store& store = cluster.store;
   Member member{.pod = pod, .needs = std::move(needs), .stored = store.FindPodByUid(pod->uid) != nullptr};
   if (pod->demand == nullptr) return member;
+  member.quota_use = cluster.QuotaUseOfPending(*pod);
   member.unmodelled = pod->demand->unmodelled;
   if (!std::ranges::all_of(pod->anti_affinity, &PodTerm::by_host))
     member.unmodelled.emplace_back("pod anti-affinity");
@@ -63,8 +60,8 @@ void Forbid(std::string reason, Request& request) {
   if (request.no_eviction.empty()) request.no_eviction = std::move(reason);
 }
 
-// `since` is when the pod, or the gang, became complete.
-void ApplyPolicies(const Store& store, absl::Time since, Request& request) {
+void ApplyPolicies(const Store& store, Request& request) {
+  const absl::Time since = request.complete_since;
   bool first = true;
   std::string longest_wait;
   for (const auto& [name, policy] : store.policies) {
@@ -92,27 +89,36 @@ void ApplyPolicies(const Store& store, absl::Time since, Request& request) {
 }
 
 void ApplyQueue(std::string_view name, ClusterState& cluster, Request& request) {
-  request.queue = cluster.QueueId(name);
+  request.queue = cluster.quotas.IdOf(name);
   const auto found = cluster.store.queues.find(name);
   if (found == cluster.store.queues.end()) return;
   const Queue& queue = found->second;
-  if (!queue.capability.empty()) request.limited_queue = queue;
   if (!queue.refusal.empty() && !request.refusal) {
-    request.refusal =
-        Refusal(Outcome::kUnschedulable, absl::StrCat("queue ", queue.name, " ", queue.refusal));
+    request.refusal = Refusal(absl::StrCat("queue ", queue.name, " ", queue.refusal));
   }
 }
 
-// Fills in what follows from the members.
+void ApplyQuotas(ClusterState& cluster, Request& request) {
+  QuotaBook::Limits found = cluster.quotas.LimitsOn(request, cluster.store, *request.view);
+  request.quotas = std::move(found.limits);
+  if (found.unsettled.empty() || !request.no_eviction.empty()) return;
+  request.retry_at = request.complete_since + ElasticQuota::kRuntimeLag;
+  Forbid(absl::StrCat("its scheduler has not shown yet that ElasticQuota ", found.unsettled,
+                      " may have that much"),
+         request);
+}
+
+// Fills in what follows from the members. `since` is when the pod, or the gang, became complete.
 void Complete(const Pod& asking, absl::Time since, ClusterState& cluster, Request& request) {
+  request.complete_since = since;
   for (const Member& member : request.members) {
     if (cluster.store.NeverPreempts(*member.pod)) Forbid("its preemptionPolicy is Never", request);
-    if (const auto room = cluster.QuotaRoomOf(member.pod->ns)) request.quotas[member.pod->ns] = *room;
   }
   if (asking.demand != nullptr && asking.demand->within_queue) {
     ApplyQueue(cluster.store.QueueOf(asking), cluster, request);
   }
-  ApplyPolicies(cluster.store, since, request);
+  ApplyPolicies(cluster.store, request);
+  ApplyQuotas(cluster, request);
   request.rules.min_victim_runtime =
       std::max(request.rules.min_victim_runtime, cluster.settings.min_victim_runtime);
 }
@@ -122,7 +128,7 @@ Request OnePod(const PodPtr& pod, ViewPtr view, absl::Time now, ClusterState& cl
                   .settings = cluster.settings,
                   .now = now,
                   .refusal = RefusalOf(*pod),
-                  .members = {MemberFor(pod, {0}, cluster.store)},
+                  .members = {MemberFor(pod, {0}, cluster)},
                   .needs = {1},
                   .priority = cluster.store.PriorityOf(*pod)};
   if (const GangSpec* job = cluster.store.GangSpecOf(*pod)) Forbid(job->no_eviction, request);
@@ -148,20 +154,11 @@ void PutAboveMinimum(const Pod& pod, const ClusterState& cluster, Request& reque
 
 }  // namespace
 
-std::optional<QuotaRoom> ClusterState::QuotaRoomOf(const std::string& ns) const {
-  const auto quotas = store.quotas.find(ns);
-  if (quotas == store.quotas.end()) return std::nullopt;
-  const auto used = quota_use.find(ns);
-  const QuotaUse use = used == quota_use.end() ? QuotaUse{} : used->second;
-  QuotaRoom room;
-  const auto lower = [](std::optional<int64_t> limit, int64_t taken, std::optional<int64_t>& left) {
-    if (limit) left = std::min(left.value_or(*limit - taken), *limit - taken);
-  };
-  for (const auto& [name, quota] : quotas->second) {
-    lower(quota.memory, use.memory, room.memory);
-    lower(quota.cores, use.cores, room.cores);
-  }
-  return room.memory || room.cores ? std::optional(room) : std::nullopt;
+QuotaUse ClusterState::QuotaUseOfPending(const Pod& pod) {
+  QuotaUse use = quotas.UseOf(pod, store);
+  if (pod.demand->under_quota) return use;
+  use.account(QuotaKind::kElastic) = use.account(QuotaKind::kGuaranteed) = kNoAccount;
+  return use;
 }
 
 Request Cluster::RequestForOne(const PodPtr& pod, absl::Time now) {
@@ -174,12 +171,9 @@ Request Cluster::RequestForOne(const PodPtr& pod, absl::Time now) {
   auto node = std::make_shared<NodeState>(*request.view->nodes[*id]);
   const auto held =
       std::ranges::find_if(node->holds, [&](const HeldRoom& h) { return h.pod->uid == pod->uid; });
-  if (const auto quota = request.quotas.find(pod->ns); quota != request.quotas.end()) {
-    if (quota->second.memory) *quota->second.memory += held->quota_use.memory;
-    if (quota->second.cores) *quota->second.cores += held->quota_use.cores;
-  }
+  for (QuotaLimit& limit : request.quotas) limit.left += limit.AmountOf(*held->pod, held->quota_use);
   node->holds.erase(held);
-  SumRooms(state_->ledger, *node);
+  SumRooms(*node);
   auto view = std::make_shared<View>(*request.view);
   view->nodes.Set(*id, std::move(node));
   request.view = std::move(view);
@@ -204,12 +198,12 @@ Request Cluster::RequestFor(const PodPtr& pod, absl::Time now, absl::Span<const 
                   .have = family->have,
                   .priority = family->priority};
   if (!family->problem.empty()) {
-    request.refusal = Refusal(Outcome::kUnschedulable, family->problem);
+    request.refusal = Refusal(family->problem);
     request.members = std::move(one.members);
     return request;
   }
   for (const auto& [member, needs] : family->candidates) {
-    request.members.push_back(MemberFor(member, needs, state_->store));
+    request.members.push_back(MemberFor(member, needs, *state_));
   }
   for (const std::string& key : family->keys) {
     if (const std::optional<GroupId> id = state_->groups.Find(key)) request.own_groups.push_back(*id);

@@ -26,7 +26,10 @@ absl::StatusOr<Placement> CheckPlacement(const Request& request, const Placement
   NodeState node = search.node(*id);
   node.gpus_unusable = node.gpus_unusable && !node.resting;
   if (ask.Admit(*id, node) != Cause::kFits) return Refuse(*pod, "is not admitted by its node");
-  Placement placement{.pod = pod, .node = stored.node, .awaited = stored.awaited};
+  Placement placement{.pod = pod,
+                      .node = stored.node,
+                      .awaited = stored.awaited,
+                      .awaited_for_quota = stored.awaited_for_quota};
   const GpuRequest* gpu = ask.On(node);
   if (gpu == nullptr) return placement;
   Assignment cards;
@@ -86,6 +89,18 @@ absl::StatusOr<std::vector<Victim>> CheckVictims(const Request& request, const s
   return victims;
 }
 
+Cost CostOf(const std::vector<Victim>& victims, absl::Time now) {
+  Cost cost;
+  for (const Victim& victim : victims) {
+    cost.highest_priority =
+        cost.victims++ == 0 ? victim.priority : std::max(cost.highest_priority, victim.priority);
+    cost.share += victim.share;
+    cost.priority_sum += victim.priority;
+    cost.lost_time += now - std::min(victim.pod->started.value_or(now), now);
+  }
+  return cost;
+}
+
 }  // namespace
 
 absl::StatusOr<ReservationPtr> Cluster::Restore(const Reservation& stored, absl::Time now) {
@@ -105,6 +120,7 @@ absl::StatusOr<ReservationPtr> Cluster::Restore(const Reservation& stored, absl:
   if (!victims.ok()) return victims.status();
   reservation.victims = *std::move(victims);
   reservation.priority = request.priority;
+  if (reservation.cost.victims == 0) reservation.cost = CostOf(reservation.victims, now);
   const bool evicts = stored.outcome == Outcome::kPreempt || !stored.victims.empty();
   reservation.outcome = evicts ? Outcome::kPreempt : Outcome::kWait;
   if (reservation.reason.empty()) reservation.reason = "room is held for it from before a restart";

@@ -11,17 +11,12 @@
 #include "core/group_book.h"
 #include "core/id_pool.h"
 #include "core/ledger.h"
+#include "core/quota_book.h"
 #include "core/request.h"
 #include "core/store.h"
 #include "core/view.h"
 
 namespace cardroom {
-
-// Memory and cores of HAMi's cards, summed over a namespace's pods and holds.
-struct QuotaUse {
-  int64_t memory = 0;
-  int64_t cores = 0;
-};
 
 struct ClusterState {
   Settings settings;
@@ -29,16 +24,18 @@ struct ClusterState {
   Ledger ledger;
   BudgetBook budgets;
   GroupBook groups;
+  QuotaBook quotas;
   Census census;
 
   absl::flat_hash_map<std::string, NodeId> node_ids;
   IdPool node_id_pool;
-  absl::flat_hash_map<std::string, int32_t> queue_ids;
-  absl::flat_hash_map<std::string, QuotaUse> quota_use;
+  // By UID: the nodes with a hold that waits for that pod's quota. Each review of a hold renews its entries.
+  absl::flat_hash_map<std::string, std::set<std::string>> quota_waits;
 
   // What the next Publish must do.
   absl::flat_hash_set<std::string> stale_nodes;
-  absl::flat_hash_set<std::string> stale_namespaces;  // Whose budgets cover other pods than they did.
+  absl::flat_hash_set<std::string>
+      stale_namespaces;  // Whose budgets or quotas cover other pods than they did.
   bool stale_index = true;
   bool changed = true;
   absl::Time next_deadline = absl::InfiniteFuture();
@@ -54,9 +51,8 @@ struct ClusterState {
 
   // Notes that whatever is summed up from this pod is out of date.
   void Touch(const Pod& pod);
-  int32_t QueueId(std::string_view queue);
-  // Nothing if the namespace has no quota.
-  std::optional<QuotaRoom> QuotaRoomOf(const std::string& ns) const;
+  // Without the accounts that its scheduler does not enforce.
+  QuotaUse QuotaUseOfPending(const Pod& pod);
   // Ends the reservation, but for holds that are binding.
   void Drop(ReservationId id, std::string reason);
   // Enters a reservation and claims its victims.

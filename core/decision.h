@@ -8,6 +8,7 @@
 
 #include "absl/time/time.h"
 #include "core/model.h"
+#include "core/quota.h"
 
 namespace cardroom {
 
@@ -25,7 +26,7 @@ std::string_view Name(Outcome outcome);
 // What a set of evictions costs. Plans are compared field by field in this order, except that
 // Settings::fewest_victims_first swaps `share` and `victims`.
 struct Cost {
-  int64_t budget_violations = 0;  // Evictions beyond what a budget allows, summed over budgets.
+  int64_t budget_violations = 0;  // The fewest victims without which every disruption budget would hold.
   int32_t highest_priority = 0;   // 0 without victims.
   int64_t share = 0;              // Thousandths of a card.
   int64_t victims = 0;
@@ -39,10 +40,11 @@ struct Cost {
 struct Placement {
   PodPtr pod;
   std::string node;
-  DialectId dialect = DialectId::kNone;  // kNone for a pod that wants no GPU: write no record.
-  std::vector<CardUse> cards;            // By container position, then card index; with id and index.
-  int64_t whole_gpus = 0;                // On a plain node.
-  std::vector<PodPtr> awaited;           // Victims and terminating pods that must leave this node first.
+  DialectId dialect = DialectId::kNone;   // kNone for a pod that wants no GPU: write no record.
+  std::vector<CardUse> cards;             // By container position, then card index; with id and index.
+  int64_t whole_gpus = 0;                 // On a plain node.
+  std::vector<PodPtr> awaited;            // Victims and terminating pods that must leave this node first.
+  std::vector<PodPtr> awaited_for_quota;  // Those, on any node, whose quota the plan needs.
 
   // The distinct cards, in order of first use.
   std::vector<std::string> CardIds() const;
@@ -68,6 +70,12 @@ struct Basis {
     int32_t id = 0;
     int64_t version = 0;
   };
+  struct Quota {
+    QuotaLimit limit;
+    int64_t least = 0;  // The plan stands while this much is left.
+    int64_t taken = 0;  // What it takes, beyond what its victims give back.
+  };
+  std::vector<Quota> quotas;
   std::vector<Version> nodes;
   std::vector<Version> groups;
   std::vector<Version> budgets;
@@ -84,7 +92,7 @@ struct Decision {
   std::vector<Victim> victims;  // By name.
   Cost cost;
   // No plan is cheaper; for kUnschedulable, that no plan exists. False if the step budget ran out.
-  bool proven_optimal = true;
+  bool proven_optimal = false;
   Cost lower_bound;  // No plan costs less. Equal to `cost`, but for `lost_time`, if proven.
   // A policy wants a person to approve the victims. Commit does not look at this.
   bool needs_approval = false;
@@ -97,5 +105,10 @@ struct Decision {
   bool has_plan() const { return !placements.empty(); }
   const Placement* Find(std::string_view uid) const;
 };
+
+// The answer to a question that needs no search.
+inline Decision Refusal(std::string reason, Outcome outcome = Outcome::kUnschedulable) {
+  return {.outcome = outcome, .reason = std::move(reason), .proven_optimal = true};
+}
 
 }  // namespace cardroom

@@ -55,8 +55,8 @@ std::optional<Miss> CardMiss(const NodeState& node, const Ask& ask, Cause cause)
   return worst;
 }
 
-std::optional<Miss> ScalarMiss(const Search& search, const NodeState& node, const Ask* ask, Cause cause) {
-  for (const Want& want : WantsOn(search, node, {&ask, 1})) {
+std::optional<Miss> ScalarMiss(const NodeState& node, const Ask* ask, Cause cause) {
+  for (const Want& want : WantsOn(node, {&ask, 1})) {
     const int64_t free = std::max<int64_t>(want.In(node.now), 0);
     const bool named = want.kind == Want::Kind::kScalar || want.kind == Want::Kind::kDevice;
     if (want.cause() != cause || want.amount <= free || !named || cause == Cause::kPodCount) continue;
@@ -84,7 +84,7 @@ std::optional<NearestMiss> FindNearestMiss(const Search& search, const std::vect
     if (cause < Cause::kAntiAffinity) continue;
     const NodeState& node = search.node(id);
     const bool on_cards = cause == Cause::kCardMemory || cause == Cause::kCardCores;
-    const Miss miss = (on_cards ? CardMiss(node, ask, cause) : ScalarMiss(search, node, &ask, cause))
+    const Miss miss = (on_cards ? CardMiss(node, ask, cause) : ScalarMiss(node, &ask, cause))
                           .value_or(Miss{1, Describe(cause, node)});
     if (nearest && miss.part >= nearest_part) continue;
     nearest = {node.node->name, miss.text};
@@ -105,6 +105,9 @@ std::string Protection(Search& search, VictimSet& victims, PodRef pod) {
     return absl::StrCat("all of ", search.view().groups[resident.seats.front().group]->name,
                         " would have to go with it, and not all may");
   }
+  if (resident.slow)
+    return absl::StrCat(Describe(Shield::kSlow, resident, search.request()),
+                        ", so it goes only if nothing else will do");
   for (const BudgetId id : resident.budgets) {
     const BudgetState& budget = *search.view().budgets[id];
     if (budget.allowed > 0) continue;
@@ -132,12 +135,6 @@ std::vector<ProtectedPod> FindProtected(Search& search, const std::vector<Verdic
   return pods;
 }
 
-auto Ranked(const Cost& cost, const Settings& settings) {
-  const bool swap = settings.fewest_victims_first;
-  return std::tuple(cost.budget_violations, cost.highest_priority, swap ? cost.victims : cost.share,
-                    swap ? cost.share : cost.victims, cost.priority_sum, cost.lost_time);
-}
-
 std::optional<Decision> FindRunnerUp(const Request& request, const Decision& decision) {
   std::optional<Decision> best;
   // A gang's searches are long, so they share one budget.
@@ -148,8 +145,10 @@ std::optional<Decision> FindRunnerUp(const Request& request, const Decision& dec
     sparing.settings.gang_steps_per_member /= static_cast<int64_t>(count);
     Decision other = Decide(sparing);
     if (other.outcome != Outcome::kPreempt) continue;
-    if (!best || Ranked(other.cost, request.settings) < Ranked(best->cost, request.settings))
-      best = std::move(other);
+    const auto rank = [&](const Decision& plan) {
+      return std::pair(ReliesOnSlowPod(request, plan), RankOf(plan.cost, request.settings));
+    };
+    if (!best || rank(other) < rank(*best)) best = std::move(other);
   }
   if (best) best->reason = DescribeEvictions(*best);
   return best;
@@ -189,7 +188,10 @@ Explanation Explain(const Request& request, int member) {
   if (explanation.decision.outcome != Outcome::kPlace)
     explanation.protected_pods = FindProtected(search, verdicts);
   explanation.runner_up = FindRunnerUp(request, explanation.decision);
-  if (explanation.runner_up) {
+  if (explanation.runner_up && ReliesOnSlowPod(request, *explanation.runner_up) &&
+      !ReliesOnSlowPod(request, explanation.decision)) {
+    explanation.decided_by = "the other plan needs a pod that is slower to leave than preemption.maxWait";
+  } else if (explanation.runner_up) {
     explanation.decided_by =
         DescribeDifference(explanation.decision.cost, explanation.runner_up->cost, request.settings);
   }

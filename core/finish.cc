@@ -46,14 +46,14 @@ void SpareHolds(Search& search, Sites& plan) {
     }
   }
   for (const auto& [order, holds] : reservations) {
-    for (const auto& [site, held] : holds) search.Free(*site->node, *held, site->room, -1);
+    for (const auto& [site, held] : holds) site->node->Free(*held, site->room, -1);
     if (std::ranges::all_of(holds, [&](const auto& h) {
           return !Clashes(h.first->seating, *h.second->pod) && Refit(search, *h.first);
         })) {
       continue;
     }
     for (const auto& [site, held] : holds) {
-      search.Free(*site->node, *held, site->room);
+      site->node->Free(*held, site->room);
       site->displaces = true;
     }
     plan.displaced.push_back(holds.front().second);
@@ -77,10 +77,10 @@ void ChooseAwaited(Search& search, Site& site) {
   const Obstacles obstacles = search.ObstaclesOn(node, site.seating.asks, Horizon::kTakeover);
   Refit(search, site);
   for (const int i : leaving) {
-    search.Free(node, i, site.room, -1);
+    node.Free(i, site.room, -1);
     if (std::ranges::find(obstacles.residents, i) == obstacles.residents.end() && Refit(search, site))
       continue;
-    search.Free(node, i, site.room);
+    node.Free(i, site.room);
     site.awaited.push_back(i);
   }
 }
@@ -98,7 +98,7 @@ Sites Settle(Search& search, const Sketch& sketch) {
     const auto found = site_of.find(victim.node);
     if (found == site_of.end()) continue;
     Site& site = plan.sites[found->second];
-    search.Free(*site.node, victim.resident, site.room);
+    site.node->Free(victim.resident, site.room);
     site.awaited.push_back(victim.resident);
   }
   if (sketch.horizon == Horizon::kTakeover) SpareHolds(search, plan);
@@ -183,10 +183,7 @@ std::vector<Victim> DescribeVictims(const Search& search, VictimSet& victims) {
                [&](int card) { victim.cards.push_back(search.node(pod.node).gpus->cards[card].id); });
     if (const std::optional<GroupId> group = victims.BrokenWith(pod))
       victim.group = search.view().groups[*group]->name;
-    for (const BudgetId budget : resident.budgets) {
-      if (victim.budget.empty() && victims.Exceeds(budget))
-        victim.budget = search.view().budgets[budget]->name;
-    }
+    if (const BudgetState* budget = victims.budgets().ExceededWith(resident)) victim.budget = budget->name;
   }
   std::ranges::sort(described, ByName, &Victim::pod);
   return described;

@@ -10,32 +10,6 @@ namespace {
 constexpr int64_t kStepsForOneFit = 50'000;
 constexpr int64_t kStepsForOneLateFit = 500;  // Once the search's own budget has run out.
 
-// Cards are nearly always alike. Where they are not, a percentage counts as of the largest.
-Load QuotaNeed(const NodeState& node, const Ask& ask) {
-  int64_t largest = 0;
-  ForEachBit(ask.AllowedCards(node),
-             [&](int card) { largest = std::max(largest, node.capacity[card].memory); });
-  Peak peak;
-  for (const ContainerRequest& c : ask.On(node)->containers) {
-    const int64_t memory =
-        std::min(MemoryOn(largest, node.memory_unit, c.memory, c.memory_percent), kMaxCardMemory);
-    peak.Add(c.kind, c.position, {memory * c.cards, c.cores * c.cards, 0});
-  }
-  return peak.Total();
-}
-
-void AddQuotaWants(const Search& search, const NodeState& node, Asks asks, Wants& wants) {
-  Load need;
-  for (const Ask* ask : asks) {
-    if (ask->On(node) != nullptr && search.UnderQuota(*ask->pod)) need += QuotaNeed(node, *ask);
-  }
-  const auto add = [&](Want::Kind kind, int64_t amount, std::optional<int64_t> left) {
-    if (left && amount > 0 && amount > *left) wants.push_back({kind, 0, amount - *left});
-  };
-  add(Want::Kind::kQuotaMemory, need.memory, search.quota()->memory);
-  add(Want::Kind::kQuotaCores, need.cores, search.quota()->cores);
-}
-
 void AddNamedWants(const NodeState& node, Asks asks, Want::Kind kind, Wants& wants) {
   const bool devices = kind == Want::Kind::kDevice;
   for (const Ask* ask : asks) {
@@ -115,32 +89,26 @@ Cause CardCause(const NodeState& node, const Ask& ask, const ContainerRequest& c
 
 int64_t Want::In(const Room& room) const {
   if (kind == Kind::kScalar) return room.scalars[index];
-  if (kind == Kind::kExtended || kind == Kind::kDevice) return index < 0 ? 0 : room.extended[index];
-  return kind == Kind::kQuotaMemory ? room.quota_freed.memory : room.quota_freed.cores;
+  return index < 0 ? 0 : room.extended[index];
 }
 
-int64_t Want::FreedBy(const Search& search, const NodeState& node, const Resident& resident) const {
+int64_t Want::FreedBy(const NodeState& node, const Resident& resident) const {
   if (kind == Kind::kScalar) return resident.scalars[index];
-  if (kind == Kind::kExtended || kind == Kind::kDevice) {
-    const Resources& requests = resident.pod->requests;
-    for (const NamedAmount& held : kind == Kind::kDevice ? requests.devices : requests.extended) {
-      if (index >= 0 && held.name == node.node->allocatable.extended[index].name) return held.amount;
-    }
-    return 0;
+  const Resources& requests = resident.pod->requests;
+  for (const NamedAmount& held : kind == Kind::kDevice ? requests.devices : requests.extended) {
+    if (index >= 0 && held.name == node.node->allocatable.extended[index].name) return held.amount;
   }
-  if (!search.UnderQuota(*resident.pod)) return 0;
-  return kind == Kind::kQuotaMemory ? resident.quota_use.memory : resident.quota_use.cores;
+  return 0;
 }
 
 Cause Want::cause() const {
   static constexpr std::array<Cause, kScalarCount> kCauses = {Cause::kCpu, Cause::kMemory, Cause::kStorage,
                                                               Cause::kPodCount, Cause::kWholeGpus};
   if (kind == Kind::kScalar) return kCauses[index];
-  if (kind == Kind::kDevice) return Cause::kAllocatable;
-  return kind == Kind::kExtended ? Cause::kExtended : Cause::kQuota;
+  return kind == Kind::kDevice ? Cause::kAllocatable : Cause::kExtended;
 }
 
-Wants WantsOn(const Search& search, const NodeState& node, Asks asks) {
+Wants WantsOn(const NodeState& node, Asks asks) {
   Scalars sum = {};
   for (const Ask* ask : asks) {
     for (int i = 0; i < kScalarCount; ++i) sum[i] += ask->scalars[i];
@@ -153,7 +121,6 @@ Wants WantsOn(const Search& search, const NodeState& node, Asks asks) {
   }
   AddNamedWants(node, asks, Want::Kind::kExtended, wants);
   if (node.counts_devices) AddNamedWants(node, asks, Want::Kind::kDevice, wants);
-  if (search.quota() != nullptr && node.dialect == DialectId::kHami) AddQuotaWants(search, node, asks, wants);
   return wants;
 }
 
@@ -175,8 +142,8 @@ Cause Fit(Search& search, const NodeState& node, Asks asks, const Room& room, As
     return cause;
   if (const Cause cause = FitCards(search, node, asks, room.cards, cards); cause != Cause::kFits)
     return cause;
-  if (asks.size() == 1 && SurelyEnough(search, node, *asks.front(), room.scalars)) return Cause::kFits;
-  for (const Want& want : WantsOn(search, node, asks)) {
+  if (asks.size() == 1 && SurelyEnough(node, *asks.front(), room.scalars)) return Cause::kFits;
+  for (const Want& want : WantsOn(node, asks)) {
     if (want.amount > want.In(room)) return want.cause();
   }
   return Cause::kFits;

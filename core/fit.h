@@ -10,25 +10,25 @@ namespace cardroom {
 
 // One node-wide amount that the members need.
 struct Want {
-  enum class Kind : uint8_t { kScalar, kExtended, kDevice, kQuotaMemory, kQuotaCores };
+  enum class Kind : uint8_t { kScalar, kExtended, kDevice };
 
   Kind kind = Kind::kScalar;
-  int index = 0;       // A Scalar, or a position in Room::extended (-1: the node has none).
-  int64_t amount = 0;  // For a quota: how much of it must be freed.
+  int index = 0;  // A Scalar, or a position in Room::extended (-1: the node has none).
+  int64_t amount = 0;
 
   int64_t In(const Room& room) const;
-  int64_t FreedBy(const Search& search, const NodeState& node, const Resident& resident) const;
+  int64_t FreedBy(const NodeState& node, const Resident& resident) const;
   Cause cause() const;
 };
 using Wants = absl::InlinedVector<Want, 6>;
 
 // In the order of their causes, without zeros.
-Wants WantsOn(const Search& search, const NodeState& node, Asks asks);
+Wants WantsOn(const NodeState& node, Asks asks);
 
 // A quick way to tell, for most pods, that one member would lack nothing of WantsOn.
-inline bool SurelyEnough(const Search& search, const NodeState& node, const Ask& ask, const Scalars& free) {
-  int enough = int{node.dialect != DialectId::kPlain && !node.counts_devices && search.quota() == nullptr &&
-                   ask.pod->requests.extended.empty()};
+inline bool SurelyEnough(const NodeState& node, const Ask& ask, const Scalars& free) {
+  int enough =
+      int{node.dialect != DialectId::kPlain && !node.counts_devices && ask.pod->requests.extended.empty()};
   for (int i = 0; i < kScalarCount; ++i) enough &= int{ask.scalars[i] <= free[i]};
   return enough != 0;
 }

@@ -32,6 +32,8 @@ struct GangSpec {
   std::vector<RoleMinimum> roles;
   // Keys of the gangs that start only together with this one, and go with it when it is broken.
   std::vector<std::string> linked;
+  // Those of `linked` that are in another namespace. Each counts only if it links this one too.
+  std::vector<std::string> foreign;
   // The key of a spec whose `minimum` counts gangs: that many of its children start together.
   std::string parent;
   bool indivisible = false;    // Members above the minimum may not go singly.
@@ -59,6 +61,9 @@ struct Membership {
   // The spec, where the pod itself carries it. A group object wins, then the oldest member's.
   std::optional<GangSpec> declared;
   std::string role;
+  // The pod's own scheduler reads this kind of group. Otherwise the group gives it no priority, queue or
+  // mark.
+  bool honoured = true;
   // Volcano's rank within a job: a member may replace a lower one of its own gang.
   std::optional<int32_t> task_priority;
   // A victim group has no spec and no bearing on placement. Taking an essential member costs the whole

@@ -16,10 +16,11 @@ bool SameRoom(const Room& a, const Room& b) {
 
 class Brancher {
  public:
-  Brancher(Search& search, VictimSet& victims, const Patterns& patterns, Horizon horizon, int64_t ceiling,
-           Cutoff cutoff, int64_t steps)
+  Brancher(Search& search, VictimSet& victims, QuotaCover* quota, const Patterns& patterns, Horizon horizon,
+           int64_t ceiling, Cutoff cutoff, int64_t steps)
       : search_(search),
         victims_(victims),
+        quota_(quota),
         patterns_(patterns),
         horizon_(horizon),
         scope_{.ceiling = ceiling},
@@ -35,9 +36,45 @@ class Brancher {
   }
 
  private:
-  // Prices the solution as it really is, and keeps it if it is the best. Returns the pod to branch on, unless
-  // the relaxed price was right.
-  std::optional<PodRef> Realize(const Relaxation::Solution& solution) {
+  // What to branch on: whether a pod is evicted, or whether a node takes a member. Neither ends the branch.
+  struct Fork {
+    std::optional<PodRef> pod;
+    std::optional<NodeId> node;
+  };
+
+  QuotaGoal GoalOn(std::vector<NodeId> hosts) const {
+    std::ranges::sort(hosts);
+    return {search_.request().shortfall, std::move(hosts)};
+  }
+
+  // For a solution whose price was right, but which gives too little quota back. Call it with only the
+  // settled victims taken.
+  Fork ForkForQuota(const QuotaGoal& goal) {
+    const QuotaGoal anywhere = GoalOn(relaxation_.OpenNodes());
+    const QuotaAmounts missing = StillShort(search_, goal, victims_.taken());
+    for (const PodRef pod : victims_.taken()) {
+      if (std::ranges::binary_search(goal.hosts, pod.node) ||
+          !std::ranges::binary_search(anywhere.hosts, pod.node))
+        continue;
+      const Resident& victim = victims_.resident(pod);
+      for (size_t i = 0; i < missing.size(); ++i) {
+        const QuotaLimit& limit = search_.request().quotas[i];
+        if (missing[i] > 0 && limit.counts_hosts_only() && limit.AmountOf(*victim.pod, victim.quota_use) > 0)
+          return {.node = pod.node};
+      }
+    }
+    return {.pod = quota_->NextPick(victims_, anywhere, scope_)};
+  }
+
+  // Adds the victims that the quota needs. False if none within the cutoff will do.
+  bool CoverQuota(const QuotaGoal& goal) {
+    const QuotaCover::Result cover = quota_->Cheapest(victims_, goal, scope_, cutoff_, search_.used());
+    return cover.picks &&
+           std::ranges::all_of(*cover.picks, [&](PodRef pod) { return victims_.Take(pod, scope_); });
+  }
+
+  // Prices the solution as it really is, and keeps it if it is the best.
+  Fork Realize(const Relaxation::Solution& solution) {
     const VictimSet::Mark mark = victims_.mark();
     const Relaxation::Option* culprit = nullptr;
     Key widest_gap = 0;
@@ -51,14 +88,21 @@ class Brancher {
       }
       if (!allowed) break;
     }
+    const bool priced_right = allowed && victims_.price().key <= solution.price.key;
+    QuotaGoal goal;
+    if (quota_ != nullptr) {
+      std::vector<NodeId> hosts;
+      for (const Relaxation::Option* option : solution.options) hosts.push_back(option->node);
+      goal = GoalOn(std::move(hosts));
+    }
+    const bool within_quota = StillShort(search_, goal, victims_.taken()).empty();
+    const bool valid = allowed && (within_quota || CoverQuota(goal));
     const Price price = victims_.price();
-    if (allowed && cutoff_.Admits(price.key) && (!result_.best || price < result_.best->price))
-      Keep(solution);
+    if (valid && cutoff_.Admits(price.key) && (!result_.best || price < result_.best->price)) Keep(solution);
     victims_.Undo(mark);
-    if (allowed && price.key <= solution.price.key) return std::nullopt;
-    return PodRef{culprit->node, std::ranges::max(culprit->result.picks, {}, [&](int32_t i) {
-                    return TiesOf({culprit->node, i});
-                  })};
+    if (priced_right) return within_quota ? Fork{} : ForkForQuota(goal);
+    const auto ties = [&](int32_t i) { return TiesOf({culprit->node, i}); };
+    return {.pod = PodRef{culprit->node, std::ranges::max(culprit->result.picks, {}, ties)}};
   }
 
   void Keep(const Relaxation::Solution& solution) {
@@ -102,7 +146,7 @@ class Brancher {
       return false;
     }
     for (const NodeState* node : {&a, &b}) {
-      if (node->any_leaving || node->any_partitions || !node->holds.empty() || search_.quota() != nullptr)
+      if (node->any_leaving || node->any_partitions || !node->holds.empty() || quota_ != nullptr)
         return false;
     }
     for (const Ask& ask : search_.asks()) {
@@ -142,16 +186,39 @@ class Brancher {
       result_.proven = false;
       return;
     }
+    const Key with_quota = BoundWithQuota();
+    if (with_quota == kNoKey || !cutoff_.Admits(with_quota)) return;
     const std::optional<Relaxation::Solution> solution = relaxation_.Solve(cutoff_, deadline_);
     if (!solution) return;
-    const Key bound = solution->price.key;
+    const Key bound = std::max(solution->price.key, with_quota);
     if (depth == 0 && relaxation_.exact()) result_.bound = bound;
-    const std::optional<PodRef> pod = cutoff_.Admits(bound) ? Realize(*solution) : std::nullopt;
-    if (!pod || bound >= cutoff_.key) return;
+    const Fork fork = cutoff_.Admits(bound) ? Realize(*solution) : Fork{};
+    if (bound >= cutoff_.key) return;
+    if (fork.node) BranchOnNode(*fork.node, depth);
+    if (fork.pod) BranchOnPod(*fork.pod, bound, depth);
+  }
 
+  // The settled victims with the least that the quota adds to them; kNoKey if nothing would do.
+  Key BoundWithQuota() {
+    if (quota_ == nullptr) return 0;
+    const std::optional<Sums> more = quota_->Bound(victims_, GoalOn(relaxation_.OpenNodes()), scope_);
+    return more ? victims_.price().key + victims_.pricing().KeyOf(*more) : kNoKey;
+  }
+
+  void BranchOnNode(NodeId node, int depth) {
+    const size_t checkpoint = relaxation_.checkpoint();
+    for (const bool hosts : {true, false}) {
+      relaxation_.Fix(node, hosts);
+      Branch(depth + 1);
+      relaxation_.Rewind(checkpoint);
+    }
+    relaxation_.Unfix(node);
+  }
+
+  void BranchOnPod(PodRef pod, Key bound, int depth) {
     const size_t checkpoint = relaxation_.checkpoint();
     const VictimSet::Mark mark = victims_.mark();
-    if (victims_.Take(*pod, scope_) && victims_.price().key < cutoff_.key) {
+    if (victims_.Take(pod, scope_) && victims_.price().key < cutoff_.key) {
       relaxation_.NoteTaken(mark);
       Branch(depth + 1);
       relaxation_.Rewind(checkpoint);
@@ -163,7 +230,7 @@ class Brancher {
       return;
     }
 
-    const std::vector<PodRef> kept = Counterparts(*pod);
+    const std::vector<PodRef> kept = Counterparts(pod);
     for (const PodRef other : kept) victims_.Forbid(other, true);
     Branch(depth + 1);
     relaxation_.Rewind(checkpoint);
@@ -172,6 +239,7 @@ class Brancher {
 
   Search& search_;
   VictimSet& victims_;
+  QuotaCover* const quota_;
   const Patterns& patterns_;
   const Horizon horizon_;
   const Scope scope_;
@@ -183,9 +251,9 @@ class Brancher {
 
 }  // namespace
 
-Branched BranchOnVictims(Search& search, VictimSet& victims, const Patterns& patterns, Horizon horizon,
-                         int64_t ceiling, Cutoff cutoff, int64_t steps) {
-  return Brancher(search, victims, patterns, horizon, ceiling, cutoff, steps).Run();
+Branched BranchOnVictims(Search& search, VictimSet& victims, QuotaCover* quota, const Patterns& patterns,
+                         Horizon horizon, int64_t ceiling, Cutoff cutoff, int64_t steps) {
+  return Brancher(search, victims, quota, patterns, horizon, ceiling, cutoff, steps).Run();
 }
 
 }  // namespace cardroom

@@ -4,6 +4,10 @@
 // best. Otherwise one of its victims is tied to other nodes by a group or a budget, and the search goes on
 // twice: with that pod evicted and its whole group paid for, and with that pod, and its counterparts on like
 // nodes, kept.
+//
+// The relaxation knows no quota. Where its optimum gives too little back, the search branches in the same way
+// on a pod that holds some. If a victim gives nothing back only because no member goes to its node, the
+// search goes on with a member there, and with none.
 #pragma once
 
 #include <optional>
@@ -19,8 +23,8 @@ struct Branched {
   Key bound = 0;  // No plan within the cutoff costs less.
 };
 
-// `victims` must be empty, and is left so.
-Branched BranchOnVictims(Search& search, VictimSet& victims, const Patterns& patterns, Horizon horizon,
-                         int64_t ceiling, Cutoff cutoff, int64_t steps);
+// `victims` must be empty, and is left so. `quota` may be null.
+Branched BranchOnVictims(Search& search, VictimSet& victims, QuotaCover* quota, const Patterns& patterns,
+                         Horizon horizon, int64_t ceiling, Cutoff cutoff, int64_t steps);
 
 }  // namespace cardroom

@@ -59,11 +59,20 @@ class Finder {
     }
     if (family.no_eviction.empty()) family.no_eviction = roster.spec->no_eviction;
     AddNeeds(roster, family);
-    for (const std::string& other : roster.spec->linked) Add(other, family);
+    for (const std::string& other : roster.spec->linked) {
+      if (!Disowns(other, key, *roster.spec)) Add(other, family);
+    }
     if (!roster.spec->parent.empty()) AddSiblings(key, roster, family);
   }
 
  private:
+  // Whether a gang of another namespace does not link this one in return. One that is missing may yet do so.
+  bool Disowns(const std::string& other, const std::string& key, const GangSpec& spec) const {
+    if (std::ranges::count(spec.foreign, other) == 0) return false;
+    const GangSpec* theirs = RosterOf(other).spec;
+    return theirs != nullptr && std::ranges::count(theirs->linked, key) == 0;
+  }
+
   void Enrol(const PodPtr& pod, Roster& roster) const {
     if (pod->gang() == nullptr) return;
     roster.name = pod->gang()->name;

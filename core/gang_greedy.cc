@@ -74,6 +74,20 @@ class Seats {
     tally_.Add(ask, 1);
   }
 
+  // What must have been given back once one more such member is on that node.
+  QuotaGoal QuotaGoalWith(NodeId node, const Ask& next) const {
+    const Request& request = search_.request();
+    QuotaGoal goal{request.shortfall, HostsOf(seatings_)};
+    goal.hosts.insert(std::ranges::lower_bound(goal.hosts, node), node);
+    goal.hosts.erase(std::ranges::unique(goal.hosts).begin(), goal.hosts.end());
+    for (const Ask& ask : search_.asks()) {
+      const int later = ask.most - tally_.placed(ask) - int{&ask == &next};
+      const QuotaAmounts& need = request.members[ask.members.front()].quota_need;
+      for (size_t i = 0; i < need.size(); ++i) goal.shortfall[i] -= later * need[i];
+    }
+    return goal;
+  }
+
   // Leaves out members that later ones have made needless.
   Attempt Conclude(Horizon horizon) {
     if (!tally_.done()) return {std::nullopt, tally_.total()};
@@ -126,9 +140,10 @@ void PackAsk(Search& search, const Ask& ask, int count, Horizon horizon, Seats& 
 
 class Greedy {
  public:
-  Greedy(Search& search, VictimSet& victims, int64_t ceiling, Cutoff cutoff, int64_t steps)
+  Greedy(Search& search, VictimSet& victims, QuotaCover* quota, int64_t ceiling, Cutoff cutoff, int64_t steps)
       : search_(search),
         victims_(victims),
+        quota_(quota),
         scope_{.ceiling = ceiling},
         cutoff_(cutoff),
         deadline_(search.used() + steps),
@@ -175,8 +190,8 @@ class Greedy {
     ForEachNode(search_.view(), [&](NodeId id) {
       const NodeState& node = search_.node(id);
       if (ask.Admit(id, node) != Cause::kFits) return;
-      const auto bound = QuickBound(search_, node, ask, 1, search_.RoomAt(node, Horizon::kTakeover, scratch),
-                                    scope_.ceiling);
+      const auto bound =
+          QuickBound(node, ask, 1, search_.RoomAt(node, Horizon::kTakeover, scratch), scope_.ceiling);
       if (bound) OfferAtLeast(id, generation_[id] > 0 ? 0 : victims_.pricing().KeyOf(*bound));
     });
     search_.Spend(search_.view().nodes.size() * (search_.asks().size() > 1 ? 4 : 0));
@@ -185,9 +200,14 @@ class Greedy {
   NodeResult Evaluate(NodeId id, const Ask& ask) {
     constexpr int64_t kStepsForOneNode = 2000;
     const AskList asks = seats_.With(id, ask);
-    return SearchNode(
-        search_, victims_,
-        {.node = id, .asks = asks, .ceiling = scope_.ceiling, .cutoff = cutoff_, .steps = kStepsForOneNode});
+    return SearchNode(search_, victims_,
+                      {.node = id,
+                       .asks = asks,
+                       .ceiling = scope_.ceiling,
+                       .cutoff = cutoff_,
+                       .steps = kStepsForOneNode,
+                       .quota = quota_,
+                       .quota_goal = quota_ != nullptr ? seats_.QuotaGoalWith(id, ask) : QuotaGoal{}});
   }
 
   bool PlaceOne(const Ask& ask) {
@@ -229,6 +249,7 @@ class Greedy {
 
   Search& search_;
   VictimSet& victims_;
+  QuotaCover* const quota_;
   const Scope scope_;
   const Cutoff cutoff_;
   const int64_t deadline_;
@@ -271,8 +292,9 @@ Attempt PackGang(Search& search, Horizon horizon) {
   return seats.Conclude(horizon);
 }
 
-Attempt GreedyVictims(Search& search, VictimSet& victims, int64_t ceiling, Cutoff cutoff, int64_t steps) {
-  return Greedy(search, victims, ceiling, cutoff, steps).Run();
+Attempt GreedyVictims(Search& search, VictimSet& victims, QuotaCover* quota, int64_t ceiling, Cutoff cutoff,
+                      int64_t steps) {
+  return Greedy(search, victims, quota, ceiling, cutoff, steps).Run();
 }
 
 }  // namespace cardroom

@@ -35,7 +35,9 @@ struct Attempt {
 Attempt PackGang(Search& search, Horizon horizon);
 
 // Gives each member the node where it adds the least to the victims so far. Groups and budgets are paid for
-// as they are met. After `steps` it no longer looks for the cheapest node, only for a possible one.
-Attempt GreedyVictims(Search& search, VictimSet& victims, int64_t ceiling, Cutoff cutoff, int64_t steps);
+// as they are met. The first members get what their quota has left, and each later one frees its own part.
+// After `steps` it no longer looks for the cheapest node, only for a possible one. `quota` may be null.
+Attempt GreedyVictims(Search& search, VictimSet& victims, QuotaCover* quota, int64_t ceiling, Cutoff cutoff,
+                      int64_t steps);
 
 }  // namespace cardroom

@@ -17,7 +17,11 @@ constexpr int64_t kStepsToPassANode = 8;
 class GangSearch {
  public:
   explicit GangSearch(Search& search)
-      : search_(search), victims_(search), patterns_(Patterns::Of(search)), levels_(Levels()) {}
+      : search_(search),
+        victims_(search),
+        quota_(QuotaCover::For(search)),
+        patterns_(Patterns::Of(search)),
+        levels_(Levels()) {}
 
   Found Run() {
     // The passes over all nodes take time too, but must leave most steps for the search.
@@ -32,8 +36,16 @@ class GangSearch {
 
   Level Floor(Key most) {
     return std::ranges::partition_point(levels_, [&](int32_t level) {
-      return !RoomUpTo({level, most}).done();
+      return !QuotaUpTo({level, most}) || !RoomUpTo({level, most}).done();
     });
+  }
+
+  // Whether the pods in the scope hold as much quota as is short.
+  bool QuotaUpTo(const Scope& scope) {
+    if (!quota_) return true;
+    QuotaGoal anywhere{search_.request().shortfall, search_.view().index->order};
+    std::ranges::sort(anywhere.hosts);
+    return quota_->Bound(victims_, anywhere, scope).has_value();
   }
 
   // The lowest level with a plan that exceeds no budget has the best plan. Returns whether there is one.
@@ -106,12 +118,12 @@ class GangSearch {
         if (ask.Admit(id, node) != Cause::kFits) continue;
         const Room& standing = search_.RoomAt(node, Horizon::kTakeover, room);
         AskList asks = {&ask};
-        if (!QuickCeiling(search_, node, ask, standing, scope.ceiling) ||
+        if (!QuickCeiling(node, ask, standing, scope.ceiling) ||
             search_.ObstaclesOn(node, asks, Horizon::kTakeover).fixed)
           continue;
         room = standing;
         for (int32_t i = 0; i < std::ssize(node.residents); ++i) {
-          if (victims_.Available({id, i}, scope)) search_.Free(node, i, room);
+          if (victims_.Available({id, i}, scope)) node.Free(i, room);
         }
         for (Assignment cards; tally.Helps(ask) && Fit(search_, node, asks, room, cards) == Cause::kFits;
              asks.push_back(&ask)) {
@@ -123,7 +135,7 @@ class GangSearch {
   }
 
   Attempt Greedy(int64_t ceiling, Cutoff cutoff) {
-    Attempt attempt = GreedyVictims(search_, victims_, ceiling, cutoff, search_.left() * 3 / 4);
+    Attempt attempt = GreedyVictims(search_, victims_, quota_.get(), ceiling, cutoff, search_.left() * 3 / 4);
     found_.placeable = std::max(found_.placeable, attempt.placed);
     return attempt;
   }
@@ -140,8 +152,8 @@ class GangSearch {
       const int64_t parts = !greedy && !found_.best                        ? 6
                             : greedy && Violations(greedy->price.key) == 0 ? 1
                                                                            : 2;
-      solved = BranchOnVictims(search_, victims_, *patterns_, Horizon::kTakeover, ceiling, cutoff,
-                               search_.left() / parts);
+      solved = BranchOnVictims(search_, victims_, quota_.get(), *patterns_, Horizon::kTakeover, ceiling,
+                               cutoff, search_.left() / parts);
     }
     if (!solved.proven) search_.GiveUpProof();
     if (greedy && (!solved.best || Better(*greedy, *solved.best, search_.view())))
@@ -151,6 +163,7 @@ class GangSearch {
 
   Search& search_;
   VictimSet victims_;
+  const std::unique_ptr<QuotaCover> quota_;
   const std::optional<Patterns> patterns_;
   const std::vector<int32_t> levels_;
   Found found_;
@@ -165,7 +178,7 @@ Attempt FindRoomForGang(Search& search, Horizon horizon) {
   Branched exact{.proven = false};
   if (patterns) {
     VictimSet nobody(search);
-    exact = BranchOnVictims(search, nobody, *patterns, horizon, kNoVictims, {}, search.left() / 4);
+    exact = BranchOnVictims(search, nobody, nullptr, *patterns, horizon, kNoVictims, {}, search.left() / 4);
   }
   if (!exact.proven && !exact.best) search.GiveUpProof();
   attempt.sketch = std::move(exact.best);

@@ -2,6 +2,7 @@
 // Memory is in bytes and compute in percent of a card, whatever unit the dialect writes.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -177,6 +178,14 @@ struct CardUse {
   bool operator==(const CardUse&) const = default;
 };
 
+// Whether two records give each container the same cards, where either may name them by id or by index.
+inline bool SameCards(const std::vector<CardUse>& a, const std::vector<CardUse>& b) {
+  return std::ranges::is_permutation(a, b, [](const CardUse& x, const CardUse& y) {
+    const bool by_index = x.card_index >= 0 && y.card_index >= 0;
+    return x.position == y.position && (by_index ? x.card_index == y.card_index : x.card_id == y.card_id);
+  });
+}
+
 // The GPUs that a bound pod holds.
 struct GpuUse {
   // Leave out the entries of init containers that have ended. For a pod with no readable record, give
@@ -191,7 +200,9 @@ struct GpuUse {
   int64_t whole_gpus = 0;
   // Entries of init containers that have ended are left out of `cards`, but the kubelet still counts them.
   bool init_ended = false;
+  bool stored = false;  // This comes from the pod's status, which its owner cannot write.
 
+  bool any() const { return !cards.empty() || whole_gpus > 0; }
   bool operator==(const GpuUse&) const = default;
 };
 

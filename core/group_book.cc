@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 namespace cardroom {
 namespace {
@@ -83,6 +84,21 @@ void GroupBook::Relink(const std::string& key, Entry& entry, std::vector<std::st
   }
 }
 
+// Within a namespace it is enough that one side declares a link.
+std::vector<GroupId> GroupBook::LinkedTo(const std::string& key, const Entry& entry) const {
+  const auto is_foreign = [](const std::string& linked, const Entry& from) {
+    return from.spec && std::ranges::count(from.spec->foreign, linked) > 0;
+  };
+  std::set<std::string> others = entry.linked_from;
+  others.insert(entry.links.begin(), entry.links.end());
+  std::vector<GroupId> linked;
+  for (const std::string& name : others) {
+    const Entry& other = entries_.at(name);
+    if (is_foreign(name, entry) == is_foreign(key, other)) linked.push_back(other.id);
+  }
+  return linked;
+}
+
 GroupState GroupBook::Summarize(const std::string& key, const Entry& entry, const Store& store,
                                 const Ledger& ledger,
                                 const absl::flat_hash_map<std::string, NodeId>& node_ids) const {
@@ -95,7 +111,10 @@ GroupState GroupBook::Summarize(const std::string& key, const Entry& entry, cons
     const Membership& membership = MembershipIn(*pod, key);
     state.name = membership.name;
     least_peers = std::max(least_peers, membership.least_peers);
-    const bool running = pod->phase == PodPhase::kActive && !pod->node.empty() && !pod->deadline &&
+    // Anyone can create a pod on a node that does not exist, and it never starts.
+    const bool nowhere =
+        pod->node.empty() || (pod->readiness == Readiness::kPending && !node_ids.contains(pod->node));
+    const bool running = pod->phase == PodPhase::kActive && !nowhere && !pod->deadline &&
                          ledger.FindClaim(pod->uid) == nullptr;
     if (running) nodes.push_back(pod->node);
     if (running || pod->phase == PodPhase::kSucceeded) {
@@ -113,9 +132,7 @@ GroupState GroupBook::Summarize(const std::string& key, const Entry& entry, cons
     state.unbreakable = state.unbreakable || found == node_ids.end();
     if (found != node_ids.end()) state.nodes.push_back(found->second);
   }
-  std::set<std::string> linked = entry.linked_from;
-  linked.insert(entry.links.begin(), entry.links.end());
-  for (const std::string& other : linked) state.linked.push_back(entries_.at(other).id);
+  state.linked = LinkedTo(key, entry);
   return state;
 }
 
@@ -135,14 +152,14 @@ void GroupBook::Refresh(const Store& store, const Ledger& ledger,
       entries_.erase(key);
       continue;
     }
-    const bool seated = Binds(spec) || !entry.links.empty() || !entry.linked_from.empty();
-    if (seated != entry.seated || spec != entry.spec) {
+    const bool respecified = spec != entry.spec;
+    entry.spec = std::move(spec);
+    GroupState state = Summarize(key, entry, store, ledger, node_ids);
+    const bool seated = Binds(entry.spec) || !state.linked.empty();
+    if (std::exchange(entry.seated, seated) != seated || respecified) {
       for (const PodPtr& pod : members) stale_nodes.insert(pod->node);
     }
-    entry.seated = seated;
-    entry.spec = std::move(spec);
 
-    GroupState state = Summarize(key, entry, store, ledger, node_ids);
     const GroupState* old = states_.Find(entry.id);
     if (old != nullptr) state.version = old->version;
     if (old != nullptr && *old == state) continue;

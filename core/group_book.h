@@ -47,6 +47,7 @@ class GroupBook {
 
   Entry& EntryFor(const std::string& key);
   void Relink(const std::string& key, Entry& entry, std::vector<std::string> links);
+  std::vector<GroupId> LinkedTo(const std::string& key, const Entry& entry) const;
   static uint64_t QuorumsOf(const Pod& pod, const Membership& membership, const Entry& entry);
   GroupState Summarize(const std::string& key, const Entry& entry, const Store& store, const Ledger& ledger,
                        const absl::flat_hash_map<std::string, NodeId>& node_ids) const;

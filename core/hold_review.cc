@@ -75,21 +75,36 @@ bool FitsIn(const NodeState& state, const HeldRoom& held, const Room& room) {
 
 // Whether room that came free in another way than planned will do. It will not if the awaited pods are in the
 // way for more than their room, or if the room is part of what another hold is waiting for.
-bool CanStopWaiting(const NodeState& state, const HeldRoom& held, const std::vector<int>& awaited,
-                    const Ledger& ledger) {
+bool CanStopWaiting(const NodeState& state, const HeldRoom& held) {
   const Pod& pod = *held.pod;
   if (!pod.host_ports.empty() || !pod.anti_affinity.empty() || state.any_apart ||
       !pod.demand->unmodelled.empty() ||
-      std::ranges::any_of(awaited, [&](int i) { return state.residents[i].claimed; })) {
+      std::ranges::any_of(held.awaited, [&](int i) { return state.residents[i].claimed; })) {
     return false;
   }
   NodeState without = state;
   std::erase_if(without.holds, [&](const HeldRoom& other) { return other.pod == held.pod; });
-  SumRooms(ledger, without);
+  SumRooms(without);
   for (int card = 0; card < state.card_count(); ++card) {
     if (state.strict_cores && held.cards[card].slots > 0 && without.now.cards[card].cores <= 0) return false;
   }
   return FitsIn(state, held, without.now);
+}
+
+// When the last of the pods whose quota the hold waits for should be gone. Nothing if they all are, and
+// infinite if one of them is no longer leaving.
+std::optional<absl::Time> QuotaFreeAt(const HeldRoom& held, ClusterState& cluster) {
+  const Placement& placement = HoldOf(held, cluster.ledger).placement;
+  std::optional<absl::Time> last;
+  for (const PodPtr& awaited : placement.awaited_for_quota) {
+    const PodPtr pod = cluster.store.FindPodByUid(awaited->uid);
+    if (pod == nullptr || pod->phase != PodPhase::kActive) continue;
+    cluster.quota_waits[pod->uid].insert(placement.node);
+    const Claim* claim = cluster.ledger.FindClaim(pod->uid);
+    last =
+        std::max(last, {pod->deadline.value_or(claim != nullptr ? claim->deadline : absl::InfiniteFuture())});
+  }
+  return last;
 }
 
 // Those furthest along first, then by priority, then the oldest.
@@ -112,6 +127,8 @@ bool DropUnusable(const NodeState& state, ClusterState& cluster) {
       if (reason.empty() && !FitsIn(state, *held, later)) {
         reason = absl::StrCat("the room on node ", state.node->name, " was taken by another pod");
       }
+      if (reason.empty() && QuotaFreeAt(*held, cluster) == absl::InfiniteFuture())
+        reason = "a pod whose quota it needs is no longer leaving";
       if (!reason.empty()) {
         cluster.Drop(held->reservation, std::move(reason));
         return true;
@@ -127,18 +144,21 @@ void SetState(const HeldRoom& held, HoldState state, ClusterState& cluster) {
     for (Hold& hold : reservation.holds) {
       if (hold.placement.pod != held.pod) continue;
       hold.state = state;
-      if (state == HoldState::kReady) hold.placement.awaited.clear();
+      if (state != HoldState::kReady) continue;
+      hold.placement.awaited.clear();
+      hold.placement.awaited_for_quota.clear();
     }
   });
   const ReservationPtr edited = cluster.ledger.Find(held.reservation);
   if (edited->ready()) cluster.events.push_back({ReservationEvent::Kind::kReady, edited});
 }
 
-void Extend(const NodeState& state, const HeldRoom& held, const std::vector<int>& awaited,
+void Extend(const NodeState& state, const HeldRoom& held, std::optional<absl::Time> quota_free_at,
             ClusterState& cluster) {
   absl::Time expires =
       state.resting ? state.node->rest->until + cluster.settings.hold_time : absl::InfinitePast();
-  for (const int i : awaited) {
+  if (quota_free_at) expires = std::max(expires, *quota_free_at + cluster.settings.hold_time);
+  for (const int i : held.awaited) {
     if (state.residents[i].leaving) {
       expires = std::max(expires, state.residents[i].deadline + cluster.settings.hold_time);
     }
@@ -168,9 +188,9 @@ void ReviewHolds(const NodeState& state, ClusterState& cluster) {
     const bool rests = state.resting && held->pod->demand->WantsGpu();
     bool ready = held->state == HoldState::kBinding || (!rests && FitsIn(state, *held, free));
     if (held->state == HoldState::kWaiting) {
-      const std::vector<int> awaited = AwaitedResidents(state, HoldOf(*held, cluster.ledger));
-      ready = ready && (awaited.empty() || CanStopWaiting(state, *held, awaited, cluster.ledger));
-      Extend(state, *held, awaited, cluster);
+      const std::optional<absl::Time> quota_free_at = QuotaFreeAt(*held, cluster);
+      ready = ready && !quota_free_at && (held->awaited.empty() || CanStopWaiting(state, *held));
+      Extend(state, *held, quota_free_at, cluster);
     }
     if (ready) state.Free(*held, free, -1);
     if (ready == (held->state == HoldState::kWaiting)) {

@@ -123,11 +123,13 @@ void Ledger::MoveClaims(ReservationId from, const Reservation& to) {
     claim.preemptor = to.holds.front().placement.pod;
   };
   for (const Hold& hold : to.holds) {
-    for (const PodPtr& pod : hold.placement.awaited) {
-      const auto found = claims_.find(pod->uid);
-      if (found == claims_.end() || found->second.reservation != from) continue;
-      move(found->second);
-      if (!found->second.victim.group.empty()) groups.insert(found->second.victim.group);
+    for (const auto* awaited : {&hold.placement.awaited, &hold.placement.awaited_for_quota}) {
+      for (const PodPtr& pod : *awaited) {
+        const auto found = claims_.find(pod->uid);
+        if (found == claims_.end() || found->second.reservation != from) continue;
+        move(found->second);
+        if (!found->second.victim.group.empty()) groups.insert(found->second.victim.group);
+      }
     }
   }
   for (auto& [uid, claim] : claims_) {

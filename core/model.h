@@ -190,6 +190,7 @@ enum class PodKind : uint8_t {
   kOrdinary,
   kDaemonSet,
   kMirror,
+  kCardHolder,   // It holds a card for other pods, as KAI's reservation pods do.
   kPlaceholder,  // No pod, but room that another system has set aside on `node`.
   kRemnant,      // What a deleted pod may still have of its cards, until `deadline`. See Cluster::AddRemnant.
 };
@@ -200,6 +201,9 @@ enum class PodPhase : uint8_t {
   kFailed,
 };
 
+// How a bound pod stands with the Eviction API.
+enum class Readiness : uint8_t { kReady, kUnready, kPending };
+
 // A kubelet gives containers this long to exit even where their grace period is shorter.
 inline constexpr absl::Duration kShortestGrace = absl::Seconds(2);
 
@@ -208,6 +212,8 @@ struct HandOff {
   bool awaited = false;        // A scheduler has bound it, and its kubelet has not reported on it yet.
   bool record_unread = false;  // Its record has cards that the plugin has not taken from it yet.
   bool stopping = false;       // It was deleted with a grace period, which its kubelet does not shorten.
+  bool scheduled = false;      // It has been seen to wait for a scheduler or its kubelet. Set by the server.
+  bool spoiled = false;        // The plugin may refuse it for what its owner has written.
   std::string rejection;       // If set, its kubelet has refused it for want of devices, in these words.
 
   bool operator==(const HandOff&) const = default;
@@ -222,7 +228,10 @@ struct Pod {
   std::string node;  // Empty until it is bound.
   PodKind kind = PodKind::kOrdinary;
   PodPhase phase = PodPhase::kActive;
-  bool system = false;  // In kube-system, or of a system-critical class.
+  Readiness readiness = Readiness::kReady;
+  bool system = false;      // In kube-system, or of a system-critical class.
+  bool by_volcano = false;  // Volcano schedules it, so it counts in its Queue.
+  bool guaranteed = false;  // It must also fit the minimum of its ElasticQuota.
 
   // spec.priority. Where it is absent the class gives it, else the global default class, else it is 0.
   std::optional<int32_t> priority;
@@ -233,19 +242,18 @@ struct Pod {
   std::optional<absl::Time> started;
   // metadata.deletionTimestamp: it is terminating, and should be gone by then.
   std::optional<absl::Time> deadline;
+  absl::Time terminating_since = absl::InfiniteFuture();
   absl::Duration grace_period = absl::Seconds(30);
 
   // The label or annotation with which it asks not to be preempted, in any dialect; else empty.
   std::string do_not_preempt;
   absl::Duration cooldown;  // It asks not to be preempted until it has run this long.
-  // Some of it was unreadable, so it is charged conservatively and, as its worth is unknown, never evicted.
-  // An unreadable allocation record alone does not set this.
+  // Some of it was unreadable and no API server has vouched for it. Its worth is unknown, so it is never
+  // evicted. An unreadable allocation record alone does not set this.
   bool unreadable = false;
 
   Resources requests;
-  // What it counts for in its Queue: all of its requests, GPUs and "pods" included, sorted by name, with CPU
-  // in thousandths. Empty unless Volcano schedules it.
-  std::vector<NamedAmount> queue_use;
+  std::string elastic_quota;  // The one that it names. Empty leaves that to its namespace.
   std::vector<HostPort> host_ports;
   std::vector<PodTerm> anti_affinity;  // Required terms; those of bound pods matter too.
   std::vector<Membership> groups;      // At most one gang, and at most one victim group.
@@ -269,6 +277,7 @@ struct Budget {
   // status.disruptionsAllowed; 0 where the status is missing or older than the spec.
   int32_t allowed = 0;
   int32_t healthy = 0;                      // status.currentHealthy.
+  bool frees_unready = false;               // The Eviction API lets unready pods go without charging it.
   std::vector<std::string> disrupted_pods;  // Names in status.disruptedPods, which `allowed` reflects.
 
   bool operator==(const Budget&) const = default;
@@ -293,11 +302,27 @@ struct Quota {
   bool operator==(const Quota&) const = default;
 };
 
+// One of Koordinator's. Limits are on the sums of its pods' requests, with CPU in thousandths.
+struct ElasticQuota {
+  std::string ns;
+  std::string name;                     // Unique in the cluster.
+  std::vector<std::string> namespaces;  // Whose pods are in it unless they name another.
+  std::vector<NamedAmount> max;
+  std::vector<NamedAmount> min;  // The limit of its guaranteed pods.
+  // Its fair share, as its scheduler last published it. That follows what its pods ask for, so it may not
+  // allow for a pod that is newer than kRuntimeLag.
+  std::vector<NamedAmount> runtime;
+
+  static constexpr absl::Duration kRuntimeLag = absl::Seconds(12);
+
+  bool operator==(const ElasticQuota&) const = default;
+};
+
 // A Volcano queue. One that does not exist is open and unlimited.
 struct Queue {
   std::string name;
   std::string refusal;  // If set it starts no pod, for this reason: "is Closed".
-  // The most that its pods may ask for together, as in Pod::queue_use. Other resources have no limit.
+  // The most that its pods may ask for together, with CPU in thousandths. Other resources have no limit.
   std::vector<NamedAmount> capability;
   bool reclaimable = true;  // Other queues may take back what it has beyond its share.
 

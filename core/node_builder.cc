@@ -42,34 +42,35 @@ std::shared_ptr<const Inventory> InventoryOn(const Node& node,
   return {devices, &devices->gpus};
 }
 
-void NoteConstraints(const Pod& pod, NodeState& state) {
-  state.any_ports = state.any_ports || !pod.host_ports.empty();
-  state.any_apart = state.any_apart || std::ranges::any_of(pod.anti_affinity, &PodTerm::by_host);
-}
-
 Charged ChargeResident(const PodPtr& pod, const NodeState& state, ClusterState& cluster) {
   Charge charge = ChargeOf(pod->gpu.cards, pod->gpu.whole_gpus, *state.gpus);
   const Claim* claim = cluster.ledger.FindClaim(pod->uid);
-  const GangSpec* job = cluster.store.GangSpecOf(*pod);
+  const GangSpec* job = cluster.store.HonouredSpecOf(*pod);
+  BudgetBook::Cover budgets = cluster.budgets.Covering(*pod);
   const int32_t priority = cluster.store.PriorityOf(*pod);
   Resident resident{
       .priority = priority,
       .share = charge.share,
-      .queue = cluster.QueueId(cluster.store.QueueOf(*pod)),
+      .queue = cluster.quotas.IdOf(cluster.store.QueueOf(*pod)),
       .leaving = pod->deadline || claim != nullptr,
       .claimed = claim != nullptr,
       .job_marked = job != nullptr && !job->do_not_preempt.empty() && priority >= job->marked_from,
+      .slow = pod->grace_period > cluster.settings.max_wait,
+      .two_budgets = cluster.settings.hard_budgets && budgets.selecting > 1,
       .doubted = charge.doubted,
       .cards = charge.mask,
       .scalars = ScalarsOf(*pod, state.dialect == DialectId::kPlain ? pod->gpu.whole_gpus : 0),
-      .quota_use = state.dialect == DialectId::kHami ? charge.total : Load{},
+      .quota_use = cluster.quotas.UseOf(*pod, cluster.store),
       .started = pod->started ? absl::ToUnixSeconds(*pod->started) : std::numeric_limits<int64_t>::max(),
       .deadline = pod->deadline.value_or(claim != nullptr ? claim->deadline : absl::InfiniteFuture()),
-      .budgets = cluster.budgets.Covering(*pod),
+      .budgets = std::move(budgets.charged),
       .seats = cluster.groups.SeatsOf(*pod),
       .pod = pod};
-  resident.guarded = resident.job_marked || pod->kind != PodKind::kOrdinary || pod->system ||
-                     pod->unreadable || !pod->do_not_preempt.empty() || pod->cooldown > absl::ZeroDuration();
+  if (state.dialect == DialectId::kHami) resident.quota_use.cards = charge.total;
+  if (resident.leaving) resident.quota_use.account(QuotaKind::kQueue) = kNoAccount;
+  resident.guarded = resident.job_marked || resident.slow || resident.two_budgets ||
+                     pod->kind != PodKind::kOrdinary || pod->system || pod->unreadable ||
+                     !pod->do_not_preempt.empty() || pod->cooldown > absl::ZeroDuration();
   return {std::move(resident), std::move(charge)};
 }
 
@@ -84,8 +85,8 @@ bool SameShape(const Charged& first, const Charged& second) {
   const Resident& a = first.resident;
   const Resident& b = second.resident;
   return a.cards == b.cards && a.scalars == b.scalars && first.charge.cards == second.charge.cards &&
-         a.budgets == b.budgets && a.seats == b.seats && a.pod->ns == b.pod->ns &&
-         a.pod->requests == b.pod->requests;
+         a.budgets == b.budgets && a.seats == b.seats && a.quota_use == b.quota_use &&
+         a.pod->ns == b.pod->ns && a.pod->requests == b.pod->requests;
 }
 
 // Like residents have equal priority and share, so only one run of the order needs comparing.
@@ -116,7 +117,6 @@ void LayOutTenants(const std::vector<Charged>& all, NodeState& state) {
                                .share = resident.share,
                                .resident = static_cast<int16_t>(i),
                                .span = static_cast<uint8_t>(std::popcount(charge.mask)),
-                               .leaving = resident.leaving,
                                .guarded = resident.guarded});
       if (!charge.doubted) state.used[card] += charge.cards[card];
     }
@@ -126,8 +126,8 @@ void LayOutTenants(const std::vector<Charged>& all, NodeState& state) {
 
 void SumTiers(NodeState& state) {
   const size_t cards = state.capacity.size();
-  state.unguarded_up_to.resize(state.priorities.size());
-  state.freed.resize(state.priorities.size() * cards);
+  state.unguarded_up_to.assign(state.priorities.size(), {});
+  state.freed.assign(state.priorities.size() * cards, {});
   for (const Resident& resident : state.residents) {
     if (resident.leaving || resident.guarded) continue;
     Scalars& sum = state.unguarded_up_to[state.TiersUpTo(resident.priority) - 1];
@@ -157,18 +157,11 @@ void AddResidents(const Store::PodSet& pods, ClusterState& cluster, NodeState& s
   for (Charged& charged : all) {
     const Resident& resident = state.residents.emplace_back(std::move(charged.resident));
     NoteConstraints(*resident.pod, state);
-    state.any_leaving = state.any_leaving || resident.leaving;
     state.any_doubted = state.any_doubted || resident.doubted;
-    if (resident.leaving) {
-      state.first_deadline = std::min(state.first_deadline, resident.deadline);
-      state.last_deadline = std::max(state.last_deadline, resident.deadline);
-      continue;
-    }
-    if (state.priorities.empty() || state.priorities.back() != resident.priority)
-      state.priorities.push_back(resident.priority);
-    if (state.priorities.size() == 1) state.newest = std::max(state.newest, resident.started);
+    state.any_slow = state.any_slow || resident.slow;
+    state.any_overlap = state.any_overlap || resident.budgets.size() > 1;
   }
-  SumTiers(state);
+  SumResidents(state);
 }
 
 // A sharing plugin advertises its slots before its cards. Its records show that these are no whole GPUs.
@@ -228,23 +221,6 @@ int16_t LineAt(const NodeState& state) {
   return static_cast<int16_t>(
       std::ranges::count_if(state.residents, [](const Resident& r) { return r.pod->hand_off.awaited; }) +
       std::ranges::count(state.holds, HoldState::kBinding, &HeldRoom::state));
-}
-
-HeldRoom RoomOf(const Reservation& reservation, const Hold& hold, const NodeState& state) {
-  const Placement& placement = hold.placement;
-  Charge charge = ChargeOf(placement.cards, placement.whole_gpus, *state.gpus);
-  const GpuRequest* request = RequestIn(*placement.pod, placement.dialect);
-  if (request != nullptr && request->empty_cards) {
-    ForEachBit(charge.mask, [&](int card) { charge.cards[card].slots = state.capacity[card].slots; });
-  }
-  return {.reservation = reservation.id,
-          .priority = reservation.priority,
-          .state = hold.state,
-          .pinned = reservation.pinned(),
-          .cards = std::move(charge.cards),
-          .scalars = ScalarsOf(*placement.pod, state.dialect == DialectId::kPlain ? placement.whole_gpus : 0),
-          .quota_use = state.dialect == DialectId::kHami ? charge.total : Load{},
-          .pod = placement.pod};
 }
 
 float Taken(int64_t free, int64_t capacity) {
@@ -327,17 +303,57 @@ NodeState EmptyNode(std::shared_ptr<const Node> node, const std::shared_ptr<cons
   return state;
 }
 
-std::vector<int> AwaitedResidents(const NodeState& state, const Hold& hold) {
+void NoteConstraints(const Pod& pod, NodeState& state) {
+  state.any_ports = state.any_ports || !pod.host_ports.empty();
+  state.any_apart = state.any_apart || std::ranges::any_of(pod.anti_affinity, &PodTerm::by_host);
+}
+
+void SumResidents(NodeState& state) {
+  state.priorities.clear();
+  state.newest = 0;
+  for (const Resident& resident : state.residents) {
+    if (resident.leaving) {
+      state.any_leaving = true;
+      state.first_deadline = std::min(state.first_deadline, resident.deadline);
+      state.last_deadline = std::max(state.last_deadline, resident.deadline);
+      state.terminating_since = std::min(state.terminating_since, resident.pod->terminating_since);
+      continue;
+    }
+    if (state.priorities.empty() || state.priorities.back() != resident.priority)
+      state.priorities.push_back(resident.priority);
+    if (state.priorities.size() == 1) state.newest = std::max(state.newest, resident.started);
+  }
+  if (state.any_leaving) {
+    for (Tenant& tenant : state.tenants) tenant.leaving = state.residents[tenant.resident].leaving;
+  }
+  SumTiers(state);
+}
+
+HeldRoom RoomOf(const Reservation& reservation, const Hold& hold, const NodeState& state) {
+  const Placement& placement = hold.placement;
+  Charge charge = ChargeOf(placement.cards, placement.whole_gpus, *state.gpus);
+  const GpuRequest* request = RequestIn(*placement.pod, placement.dialect);
+  if (request != nullptr && request->empty_cards) {
+    ForEachBit(charge.mask, [&](int card) { charge.cards[card].slots = state.capacity[card].slots; });
+  }
   std::vector<int> awaited;
-  for (const PodPtr& pod : hold.placement.awaited) {
+  for (const PodPtr& pod : placement.awaited) {
     const auto found =
         std::ranges::find_if(state.residents, [&](const Resident& r) { return r.pod->uid == pod->uid; });
     if (found != state.residents.end()) awaited.push_back(static_cast<int>(found - state.residents.begin()));
   }
-  return awaited;
+  return {.reservation = reservation.id,
+          .priority = reservation.priority,
+          .state = hold.state,
+          .pinned = reservation.pinned(),
+          .cards = std::move(charge.cards),
+          .scalars = ScalarsOf(*placement.pod, state.dialect == DialectId::kPlain ? placement.whole_gpus : 0),
+          .quota_use = {.cards = state.dialect == DialectId::kHami ? charge.total : Load{}},
+          .awaited = std::move(awaited),
+          .pod = placement.pod};
 }
 
-void SumRooms(const Ledger& ledger, NodeState& state) {
+void SumRooms(NodeState& state) {
   state.now = state.EmptyRoom();
   for (int i = 0; i < std::ssize(state.residents); ++i) state.Free(i, state.now, -1);
   Room promised = state.now;
@@ -348,9 +364,7 @@ void SumRooms(const Ledger& ledger, NodeState& state) {
       state.Free(held, state.now, -1);
       continue;
     }
-    for (const int i : AwaitedResidents(state, *ledger.Find(held.reservation)->Find(held.pod->uid))) {
-      awaited[i] = true;
-    }
+    for (const int i : held.awaited) awaited[i] = true;
   }
   state.later = promised;
   for (int i = 0; i < std::ssize(state.residents); ++i) {
@@ -379,13 +393,15 @@ NodeState BuildNode(std::shared_ptr<const Node> node, ClusterState& cluster) {
   for (const ReservationPtr& reservation : cluster.ledger.ReservationsOn(name)) {
     for (const Hold& hold : reservation->holds) {
       if (hold.placement.node != name) continue;
-      state.holds.push_back(RoomOf(*reservation, hold, state));
-      state.holds.back().queue = cluster.QueueId(cluster.store.QueueOf(*hold.placement.pod));
+      HeldRoom held = RoomOf(*reservation, hold, state);
+      held.queue = cluster.quotas.IdOf(cluster.store.QueueOf(*held.pod));
+      held.quota_use.accounts = cluster.quotas.UseOf(*held.pod, cluster.store).accounts;
+      state.holds.push_back(std::move(held));
       NoteConstraints(*hold.placement.pod, state);
     }
   }
   state.line = LineAt(state);
-  SumRooms(cluster.ledger, state);
+  SumRooms(state);
   return state;
 }
 

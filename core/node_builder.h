@@ -15,10 +15,16 @@ NodeState EmptyNode(std::shared_ptr<const Node> node, const std::shared_ptr<cons
 NodeState BuildNode(std::shared_ptr<const Node> node, ClusterState& cluster);
 
 // Sums `now`, `later`, `fullness`, `levels` and `idle_cards` up from the residents and the holds.
-void SumRooms(const Ledger& ledger, NodeState& state);
+void SumRooms(NodeState& state);
 
-// The residents, by position, that a hold still awaits.
-std::vector<int> AwaitedResidents(const NodeState& state, const Hold& hold);
+// Sums up all that depends on which residents are leaving, but for the rooms.
+void SumResidents(NodeState& state);
+
+// Notes the host ports and the anti-affinity of a resident or a hold.
+void NoteConstraints(const Pod& pod, NodeState& state);
+
+// Without its queue and its quota accounts.
+HeldRoom RoomOf(const Reservation& reservation, const Hold& hold, const NodeState& state);
 
 std::shared_ptr<const NodeIndex> BuildIndex(const View& view);
 

@@ -22,7 +22,7 @@ class NodeSearch {
         cutoff_(goal.cutoff),
         start_(victims.mark()),
         deadline_(search.used() + goal.steps),
-        wants_(WantsOn(search, node_, goal.asks)),
+        wants_(WantsOn(node_, goal.asks)),
         open_(node_.residents.size()) {
     if (!cutoff_.Admits(cutoff_.key) || !search.has_ties()) --scope_.most;
   }
@@ -57,7 +57,7 @@ class NodeSearch {
     }
     room_ = search_.RoomAt(node_, goal_.horizon, room_);
     for (int32_t i = 0; i < std::ssize(open_); ++i) {
-      if (victims_.StateOf(Ref(i)) == VictimSet::State::kTaken) search_.Free(node_, i, room_);
+      if (victims_.StateOf(Ref(i)) == VictimSet::State::kTaken) node_.Free(i, room_);
       open_[i] = victims_.Available(Ref(i), scope_);
     }
     return true;
@@ -88,7 +88,7 @@ class NodeSearch {
     Supplies supplies;
     for (int32_t i = 0; i < std::ssize(open_); ++i) {
       const Resident& resident = node_.residents[i];
-      const int64_t amount = open_[i] ? want.FreedBy(search_, node_, resident) : 0;
+      const int64_t amount = open_[i] ? want.FreedBy(node_, resident) : 0;
       if (amount > 0) supplies.push_back({amount, PartsOf(resident.share, resident.priority, 1)});
     }
     return CoverBound(supplies, want.amount - want.In(room_));
@@ -217,7 +217,7 @@ class NodeSearch {
       if (want == wants_.end()) return 0;
       deficit = want->amount - want->In(room_);
       for (int32_t i = 0; i < std::ssize(open_); ++i) {
-        Consider(i, want->FreedBy(search_, node_, node_.residents[i]), deficit, candidates);
+        Consider(i, want->FreedBy(node_, node_.residents[i]), deficit, candidates);
       }
     }
     return deficit;
@@ -243,7 +243,7 @@ class NodeSearch {
     });
     Candidates candidates;
     const int64_t deficit = FindCandidates(short_cards, candidates);
-    if (deficit == 0) return Record();
+    if (deficit == 0) return goal_.quota == nullptr ? Record({}) : CoverQuota();
     search_.Spend(std::ssize(candidates) / 8);
 
     // A pod that cannot be done without leaves nothing to choose.
@@ -283,14 +283,14 @@ class NodeSearch {
         const PodRef pod = victims_.taken()[i];
         if (pod.node != goal_.node) continue;
         gone.emplace_back(pod.resident, std::exchange(open_[pod.resident], false));
-        search_.Free(node_, pod.resident, room_);
+        node_.Free(pod.resident, room_);
       }
       picks_.push_back(resident);
       Cover();
       picks_.pop_back();
       for (const auto& [i, was_open] : gone) {
         open_[i] = was_open;
-        search_.Free(node_, i, room_, -1);
+        node_.Free(i, room_, -1);
       }
     }
     victims_.Undo(mark);
@@ -306,12 +306,23 @@ class NodeSearch {
     return names(picks_) < names(result_.picks);
   }
 
-  void Record() {
+  void CoverQuota() {
+    if (!Worth({})) return;
+    QuotaCover::Result cover = goal_.quota->Cheapest(victims_, goal_.quota_goal, scope_, cutoff_, deadline_);
+    result_.proven = result_.proven && cover.proven;
+    if (!cover.picks) return;
+    const VictimSet::Mark mark = victims_.mark();
+    for (const PodRef pod : *cover.picks) victims_.Take(pod, scope_);
+    Record(*std::move(cover.picks));
+    victims_.Undo(mark);
+  }
+
+  void Record(std::vector<PodRef> quota_picks) {
     if (!Worth({})) return;
     const Price price = victims_.price() - start_.price;
     if (victims_.price().key == cutoff_.key) search_.TakeTie();
     if (result_.found && (result_.price < price || (result_.price == price && !NamesComeFirst()))) return;
-    result_ = {true, result_.proven, price, picks_, assigner_->assignment()};
+    result_ = {true, result_.proven, price, picks_, assigner_->assignment(), std::move(quota_picks)};
     // Nothing beats a plan that adds nothing.
     cutoff_ = {victims_.price().key, price.key > 0};
   }
@@ -346,9 +357,12 @@ NodeResult SearchNode(Search& search, VictimSet& victims, const NodeGoal& goal) 
 }
 
 bool TakePicks(NodeId node, const NodeResult& result, const Scope& scope, VictimSet& victims) {
-  return std::ranges::all_of(result.picks, [&](int32_t resident) {
-    return victims.Take({node, resident}, scope);
-  });
+  const auto take = [&](PodRef pod) { return victims.Take(pod, scope); };
+  return std::ranges::all_of(result.picks,
+                             [&](int32_t resident) {
+                               return take({node, resident});
+                             }) &&
+         std::ranges::all_of(result.quota_picks, take);
 }
 
 }  // namespace cardroom

@@ -4,23 +4,16 @@
 // were gone. Each assignment leaves deficits, on cards and in CPU, memory, pod count and the rest, and the
 // inner one covers them: it takes the first open deficit and tries each pod that would reduce it, leaving out
 // those tried before and their likes. Groups and budgets enter through the VictimSet's price. Both are cut by
-// bounds.h.
+// bounds.h. Each set that makes room is then completed with what a quota needs (quota_cover.h).
 #pragma once
 
 #include <cstdint>
 
 #include "core/assigner.h"
+#include "core/quota_cover.h"
 #include "core/victim_set.h"
 
 namespace cardroom {
-
-// Which plans are still of interest: those below `key`, and with `ties` those at it too.
-struct Cutoff {
-  Key key = kNoKey;
-  bool ties = false;
-
-  bool Admits(Key other) const { return other < key || (ties && other == key); }
-};
 
 struct NodeGoal {
   NodeId node = 0;
@@ -31,6 +24,8 @@ struct NodeGoal {
   const Surcharges* local = nullptr;  // As in Scope.
   int64_t steps = 0;                  // After this many it stops,
   bool insist = false;                // unless it has found nothing yet and this is set.
+  QuotaCover* quota = nullptr;        // If set, the victims must meet `quota_goal` too.
+  QuotaGoal quota_goal;
 };
 
 struct NodeResult {
@@ -39,6 +34,7 @@ struct NodeResult {
   Price price;         // What the picks add to the set's price.
   absl::InlinedVector<int32_t, 8> picks;  // The residents to Take.
   Assignment cards;
+  std::vector<PodRef> quota_picks;  // And these, which may be on any node.
 };
 
 // Pods in `victims` count as gone and paid for. Leaves `victims` as it was.

@@ -11,6 +11,7 @@
 #include "absl/types/span.h"
 #include "core/amounts.h"
 #include "core/dense.h"
+#include "core/quota.h"
 #include "core/reservation.h"
 
 namespace cardroom {
@@ -33,17 +34,19 @@ struct Resident {
   int32_t queue = 0;     // See Request::queue.
   // Equal for residents of this node that differ only in name, age and why they may be protected.
   int32_t shape = 0;
-  bool leaving = false;     // Terminating, or claimed by a plan.
-  bool claimed = false;     // A plan's victim that is not seen terminating yet.
-  bool guarded = false;     // It has a mark, a kind or a namespace that may protect it.
-  bool job_marked = false;  // Its group object asks that no member be preempted.
-  bool doubted = false;     // Its cards are unknown, so it is charged to every card.
+  bool leaving = false;      // Terminating, or claimed by a plan.
+  bool claimed = false;      // A plan's victim that is not seen terminating yet.
+  bool guarded = false;      // It has a mark, a kind or a namespace that may protect it.
+  bool job_marked = false;   // Its group object asks that no member be preempted.
+  bool slow = false;         // Its grace period is longer than Settings::max_wait.
+  bool two_budgets = false;  // Several disruption budgets select it, so the Eviction API refuses it.
+  bool doubted = false;      // Its cards are unknown, so it is charged to every card.
   CardMask cards = 0;
   Scalars scalars = {};
-  Load quota_use;       // What it adds to its namespace's quota.
-  int64_t started = 0;  // Unix seconds; the highest value if it has not started.
-  absl::Time deadline;  // If leaving.
-  absl::InlinedVector<BudgetId, 2> budgets;
+  QuotaUse quota_use;
+  int64_t started = 0;                       // Unix seconds; the highest value if it has not started.
+  absl::Time deadline;                       // If leaving.
+  absl::InlinedVector<BudgetId, 2> budgets;  // Those that its eviction is charged to.
   absl::InlinedVector<Seat, 1> seats;
   PodPtr pod;
 };
@@ -68,7 +71,8 @@ struct HeldRoom {
   bool pinned = false;  // Binding has begun for some pod of its reservation.
   Loads cards;
   Scalars scalars = {};
-  Load quota_use;
+  QuotaUse quota_use;
+  std::vector<int> awaited;  // While it waits: the positions of the residents that it waits for.
   PodPtr pod;
 };
 
@@ -77,7 +81,6 @@ struct Room {
   Scalars scalars = {};
   Loads cards;
   std::vector<int64_t> extended;  // Beside the `allocatable.extended` of NodeState::node.
-  Load quota_freed;  // Used by searches: what the pods that leave give back to the asking namespace.
 };
 
 struct NodeState {
@@ -90,6 +93,8 @@ struct NodeState {
   bool any_leaving = false;
   bool any_doubted = false;
   bool any_guarded_tenant = false;
+  bool any_slow = false;
+  bool any_overlap = false;     // Some resident is charged to several disruption budgets.
   bool any_ports = false;       // Some resident or hold has a host port,
   bool any_apart = false;       // or anti-affinity by host name.
   bool any_partitions = false;  // It has partitions, or requires them.
@@ -129,6 +134,7 @@ struct NodeState {
   // Of the residents that are leaving.
   absl::Time first_deadline = absl::InfiniteFuture();
   absl::Time last_deadline = absl::InfinitePast();
+  absl::Time terminating_since = absl::InfiniteFuture();  // The earliest.
   // What is left beside every hold once all leaving residents are gone.
   Room later;
   Loads used;  // By the residents whose cards are known. Beyond `capacity`, the card is over-committed.

@@ -60,8 +60,11 @@ int64_t Patterns::StepsFor(const std::vector<Bid>& bids) const {
 std::optional<std::vector<Bid>> Patterns::Cheapest(std::vector<Bid> bids) const {
   if (goals_.empty()) return std::nullopt;
   if (OneOfEach(bids)) {
-    if (std::ssize(bids) < goals_.front()) return std::nullopt;
-    std::ranges::stable_sort(bids, std::less(), &Bid::price);
+    if (std::ssize(bids) < goals_.front() || std::ranges::count(bids, true, &Bid::required) > goals_.front())
+      return std::nullopt;
+    std::ranges::stable_sort(bids, [](const Bid& a, const Bid& b) {
+      return a.required != b.required ? a.required : a.price < b.price;
+    });
     bids.resize(goals_.front());
     return bids;
   }
@@ -77,7 +80,8 @@ std::optional<std::vector<Bid>> Patterns::Cheapest(std::vector<Bid> bids) const 
       largest = std::max(largest, bids[end].pattern);
     reach = std::min(reach + largest, size() - 1);
     std::vector<uint16_t>& choice = stages.emplace_back(first, reach + 1).second;
-    for (Pattern total = reach; total > 0; --total) {
+    for (Pattern total = reach; total >= 0; --total) {
+      if (bids[first].required) best[total] = {kNoKey};
       for (size_t i = first; i < end; ++i) {
         if ((((packed_[total] | guards_) - packed_[bids[i].pattern]) & guards_) != guards_) continue;
         const Price price = best[total - bids[i].pattern] + bids[i].price;

@@ -19,7 +19,8 @@ struct Bid {
   int32_t rank = 0;  // The node's.
   Pattern pattern = 0;
   Price price;
-  int32_t tag = 0;  // The caller's.
+  int32_t tag = 0;        // The caller's.
+  bool required = false;  // One of this node's bids must be chosen.
 };
 
 class Patterns {

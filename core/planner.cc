@@ -2,12 +2,13 @@
 
 #include <algorithm>
 
-#include "core/charge.h"
 #include "core/finish.h"
 #include "core/gang_search.h"
 #include "core/pod_search.h"
-#include "core/queue_limit.h"
+#include "core/quota_room.h"
+#include "core/quota_search.h"
 #include "core/reasons.h"
+#include "core/shield.h"
 #include "core/trim.h"
 
 namespace cardroom {
@@ -34,7 +35,7 @@ Found FindPlan(Search& search, bool may_evict) {
   const bool one = IsOnePod(search);
   int placeable = 0;
   for (const Horizon horizon : {Horizon::kNow, Horizon::kLater, Horizon::kTakeover}) {
-    if (!AddsRoom(search, horizon)) continue;
+    if (!search.request().shortfall.empty() || !AddsRoom(search, horizon)) continue;
     Attempt attempt = one ? Attempt{FindRoomForPod(search, horizon)} : FindRoomForGang(search, horizon);
     if (attempt.sketch) return {std::move(attempt.sketch)};
     placeable = attempt.placed;
@@ -49,48 +50,6 @@ Found FindPlan(Search& search, bool may_evict) {
   return found;
 }
 
-// Each node has checked its own part. A gang's parts must fit together too.
-bool WithinQuota(const Request& request, const Decision& decision) {
-  absl::flat_hash_map<std::string, Load> added;
-  absl::flat_hash_set<const Pod*> gone;
-  const auto count = [&](const Pod& pod, absl::Span<const CardUse> cards, const std::string& on, int sign) {
-    const NodeState& node = *request.view->nodes[*request.view->FindNode(on)];
-    if (node.dialect == DialectId::kHami)
-      added[pod.ns].Add(ChargeOf(cards, pod.gpu.whole_gpus, *node.gpus).total, sign);
-  };
-  for (const Placement& placement : decision.placements) {
-    count(*placement.pod, placement.cards, placement.node, 1);
-    for (const PodPtr& pod : placement.awaited) {
-      if (gone.insert(pod.get()).second) count(*pod, pod->gpu.cards, pod->node, -1);
-    }
-  }
-  for (const Victim& victim : decision.victims) {
-    if (gone.insert(victim.pod.get()).second) count(*victim.pod, victim.pod->gpu.cards, victim.pod->node, -1);
-  }
-  return std::ranges::all_of(request.quotas, [&](const auto& quota) {
-    const Load& load = added[quota.first];
-    const auto fits = [](int64_t amount, std::optional<int64_t> left) {
-      return amount <= 0 || !left || amount <= *left;
-    };
-    return fits(load.memory, quota.second.memory) && fits(load.cores, quota.second.cores);
-  });
-}
-
-bool HasPlanBeyondQuota(const Request& request, bool may_evict) {
-  Request unlimited = request;
-  unlimited.quotas.clear();
-  Search search(unlimited);
-  return FindPlan(search, may_evict).best.has_value();
-}
-
-// Nobody is evicted for a pod that its quota would still refuse, nor for the sake of the quota alone.
-bool RefusedByQuota(const Request& request, const Decision& decision, bool may_evict) {
-  if (request.quotas.empty()) return false;
-  if (!decision.has_plan()) return HasPlanBeyondQuota(request, may_evict);
-  if (decision.placements.size() > 1 && !WithinQuota(request, decision)) return true;
-  return decision.outcome == Outcome::kPreempt && HasPlanBeyondQuota(request, /*may_evict=*/false);
-}
-
 Decision Cheapest(const Request& request) {
   Search search(request);
   const bool may_evict = request.reach == Reach::kEviction && request.no_eviction.empty();
@@ -100,11 +59,9 @@ Decision Cheapest(const Request& request) {
   Decision decision;
   if (found.best) {
     if (!exact && !found.best->victims.empty()) Trim(search, *found.best);
+    OrderForQueue(search, *found.best);
     decision = Finish(search, *found.best);
   }
-  if (RefusedByQuota(request, decision, may_evict))
-    return {.reason = ReasonForQuota(request), .obstacle = ReasonForQuota(request), .steps = steps};
-
   decision.steps = steps;
   decision.proven_optimal = exact || decision.outcome == Outcome::kPlace;
   if (!decision.has_plan()) {
@@ -129,10 +86,29 @@ Decision Cheapest(const Request& request) {
   return decision;
 }
 
+bool HasSlowPods(const Request& request) {
+  const View& view = *request.view;
+  return view.nodes_with_slow > 0 || std::ranges::any_of(view.nodes_in_flux, [&](NodeId id) {
+           return view.nodes[id]->terminating_since + request.settings.max_wait <= request.now;
+         });
+}
+
 }  // namespace
 
 Decision Decide(const Request& request) {
-  return request.refusal ? *request.refusal : WithinQueue(request, Cheapest);
+  if (request.refusal) return *request.refusal;
+  if (request.hurried || request.reach == Reach::kFreeRoom || !HasSlowPods(request))
+    return WithinQuotas(request, Cheapest);
+  Request hurried = request;
+  hurried.hurried = true;
+  Decision quick = WithinQuotas(hurried, Cheapest);
+  if (quick.has_plan()) return quick;
+  Decision slow = WithinQuotas(request, Cheapest);
+  slow.steps += quick.steps;
+  if (quick.proven_optimal || !ReliesOnSlowPod(request, slow)) return slow;
+  slow.proven_optimal = false;
+  slow.reason = ReasonForPlan(request, slow);
+  return slow;
 }
 
 }  // namespace cardroom

@@ -1,10 +1,10 @@
 // The decision: room now, else room that is on its way, else a hold of lower priority, else the cheapest
-// victims.
+// victims. All of that is tried first without the pods that are slower to leave than Settings::max_wait.
 //
-// Among the sets of victims after whose exit the pod, or a gang's minimum, fits, and which leave every
-// victim gang at its minimum or take it whole, Decide finds one of the lowest Cost. The search is exact
-// branch and bound (pod_search.h, gang_search.h) under the step budget of Settings. If that runs out, the
-// plan is valid and has no spare victim, and `proven_optimal` is false. The answer depends on the request
+// Among the sets of victims after whose exit the pod, or a gang's minimum, fits nodes and quotas, and which
+// leave every victim gang at its minimum or take it whole, Decide finds one of the lowest Cost. The search is
+// exact branch and bound (pod_search.h, gang_search.h) under the step budget of Settings. If that runs out,
+// the plan is valid and has no spare victim, and `proven_optimal` is false. The answer depends on the request
 // alone, not on the order in which objects arrived.
 #pragma once
 

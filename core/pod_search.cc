@@ -31,6 +31,7 @@ class PodSearch {
       : search_(search),
         ask_(&search.asks().front()),
         victims_(search),
+        quota_(QuotaCover::For(search)),
         limit_(HighestVictimPriority(search.request())) {}
 
   Found Run() {
@@ -48,12 +49,13 @@ class PodSearch {
     };
     ForEachNode(search_.view(), search_.view().index->order, ahead, [&](NodeId id) {
       const NodeState& node = search_.node(id);
-      if (node.priorities.empty() || node.priorities.front() > limit_ ||
-          ask_->Admit(id, node) != Cause::kFits)
-        return;
+      // Some victim is needed: for the quota if that is short, and else on the node.
+      std::optional<int64_t> least = quota_ ? quota_->Floor(id) : std::nullopt;
+      if (!quota_ && !node.priorities.empty()) least = node.priorities.front();
+      if (!least || *least > limit_ || ask_->Admit(id, node) != Cause::kFits) return;
       const std::optional<int64_t> floor =
-          QuickCeiling(search_, node, *ask_, search_.RoomAt(node, Horizon::kTakeover, scratch_), limit_);
-      if (floor) nodes[std::max<int64_t>(*floor, node.priorities.front())].push_back(id);
+          QuickCeiling(node, *ask_, search_.RoomAt(node, Horizon::kTakeover, scratch_), limit_);
+      if (floor) nodes[std::max(*floor, *least)].push_back(id);
     });
     return nodes;
   }
@@ -70,14 +72,15 @@ class PodSearch {
     std::vector<Prospect> heap;
     heap.reserve(nodes.size());
     const auto ahead = [&](const NodeState& node) {
-      node.PrefetchTiers(node.TiersUpTo(floor), node.TiersUpTo(floor));
+      node.PrefetchTiers(std::max(node.TiersUpTo(floor), 1), node.TiersUpTo(floor));
       node.PrefetchTenants();
     };
     ForEachNode(search_.view(), nodes, ahead, [&](NodeId id) {
       const NodeState& node = search_.node(id);
       const Room& room = search_.RoomAt(node, Horizon::kTakeover, scratch_);
-      const Sums bound = Max(*QuickBound(search_, node, *ask_, 1, room, floor),
-                             {0, 1, ShiftedPriority(node.priorities.front())});
+      const Sums for_room = *QuickBound(node, *ask_, 1, room, floor);
+      const Sums bound = quota_ ? quota_->WithQuota(for_room, id, floor)
+                                : Max(for_room, {0, 1, ShiftedPriority(node.priorities.front())});
       heap.push_back({victims_.pricing().KeyOf(bound), node.newest, search_.view().index->rank[id], id});
     });
     std::ranges::make_heap(heap, ComesLater);
@@ -102,13 +105,15 @@ class PodSearch {
 
   std::optional<Sketch> Solve(NodeId node, int64_t ceiling, Cutoff cutoff) {
     // One hard node must leave steps for the others.
-    const NodeResult result = SearchNode(search_, victims_,
-                                         {.node = node,
-                                          .asks = {&ask_, 1},
-                                          .ceiling = ceiling,
-                                          .cutoff = cutoff,
-                                          .steps = search_.left() / 2,
-                                          .insist = !found_.best});
+    NodeGoal goal{.node = node,
+                  .asks = {&ask_, 1},
+                  .ceiling = ceiling,
+                  .cutoff = cutoff,
+                  .steps = search_.left() / 2,
+                  .insist = !found_.best,
+                  .quota = quota_.get()};
+    if (quota_) goal.quota_goal = {search_.request().shortfall, {node}};
+    const NodeResult result = SearchNode(search_, victims_, goal);
     if (!result.proven) search_.GiveUpProof();
     if (!result.found) return std::nullopt;
     Sketch sketch{.horizon = Horizon::kTakeover, .seatings = {{node, {ask_}, result.cards}}};
@@ -121,6 +126,7 @@ class PodSearch {
   Search& search_;
   const Ask* ask_;
   VictimSet victims_;
+  const std::unique_ptr<QuotaCover> quota_;
   const int64_t limit_;
   Found found_;
   Room scratch_;

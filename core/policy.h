@@ -20,6 +20,9 @@ struct Settings {
   bool fewest_victims_first = false;  // Compare the number of victims before the GPU share.
   bool hard_budgets = false;          // Never evict beyond a disruption budget.
   absl::Duration min_victim_runtime;
+  // A pod with a longer grace period is evicted, and one that has been terminating for this long is waited
+  // for, only if there is no other plan.
+  absl::Duration max_wait = absl::Minutes(10);
   // How long room is held after the last awaited pod's deadline, or after it was free to take.
   absl::Duration hold_time = absl::Seconds(120);
   // The work that one search may do. A step is roughly one look at a few pods or cards.

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <tuple>
 
 #include "core/decision.h"
 #include "core/policy.h"
@@ -42,6 +43,14 @@ struct Price {
   bool operator==(const Price&) const = default;
 };
 
+// Which plans are still of interest: those below `key`, and with `ties` those at it too.
+struct Cutoff {
+  Key key = kNoKey;
+  bool ties = false;
+
+  bool Admits(Key other) const { return other < key || (ties && other == key); }
+};
+
 // What some victims come to, or at least.
 struct Sums {
   int64_t share = 0;
@@ -55,6 +64,13 @@ struct Sums {
     return *this;
   }
 };
+
+// Orders costs.
+inline auto RankOf(const Cost& cost, const Settings& settings) {
+  const bool swap = settings.fewest_victims_first;
+  return std::tuple(cost.budget_violations, cost.highest_priority, swap ? cost.victims : cost.share,
+                    swap ? cost.share : cost.victims, cost.priority_sum, cost.lost_time);
+}
 
 class Pricing {
  public:

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "core/shield.h"
 #include "core/survey.h"
 
 namespace cardroom {
@@ -84,6 +85,7 @@ std::string ReasonForPlan(const Request& request, const Decision& decision) {
   std::set<std::string> doubts;
   for (const Placement& placement : decision.placements) {
     for (const PodPtr& pod : placement.awaited) awaited.insert(pod->Key());
+    for (const PodPtr& pod : placement.awaited_for_quota) awaited.insert(pod->Key());
     const NodeState& node = *request.view->nodes[*request.view->FindNode(placement.node)];
     if (node.any_doubted && !placement.cards.empty()) doubts.insert(DescribeDoubt(node));
   }
@@ -99,8 +101,12 @@ std::string ReasonForPlan(const Request& request, const Decision& decision) {
     absl::StrAppend(&text, decision.proven_optimal
                                ? "; no cheaper plan exists"
                                : "; not proven to be the cheapest, as the search ran out of steps");
+    if (request.hurried && decision.proven_optimal)
+      absl::StrAppend(&text, " without a pod that is slower to leave than preemption.maxWait");
     if (decision.needs_approval) absl::StrAppend(&text, "; needs approval");
   }
+  if (ReliesOnSlowPod(request, decision))
+    absl::StrAppend(&text, "; this may take longer than preemption.maxWait, but no other plan was found");
   if (!decision.displaced.empty()) {
     absl::StrAppend(&text, "; takes over ", Counted(std::ssize(decision.displaced), "reservation"),
                     " of lower priority");
@@ -143,15 +149,31 @@ std::string ReasonForNoPlan(const Request& request, int placeable, bool proven) 
                       WhyNoEviction(request, proven));
 }
 
-std::string ReasonForQuota(const Request& request) {
-  std::set<std::string> quotas;
-  for (const auto& [ns, room] : request.quotas) {
-    std::vector<std::string> left;
-    if (room.memory) left.push_back(absl::StrCat(std::max<int64_t>(*room.memory, 0) / kMiB, " MiB"));
-    if (room.cores) left.push_back(Counted(std::max<int64_t>(*room.cores, 0), "core"));
-    quotas.insert(absl::StrCat("namespace ", ns, " has ", absl::StrJoin(left, " and "), " left"));
+std::string DescribeLimit(const QuotaLimit& limit) {
+  const int64_t left = std::max<int64_t>(limit.left, 0);
+  switch (limit.kind) {
+    case QuotaKind::kQueue:
+      return absl::StrCat("queue ", limit.owner, " is at its capability of ", limit.resource);
+    case QuotaKind::kElastic:
+      return absl::StrCat("ElasticQuota ", limit.owner, " is at its limit of ", limit.resource);
+    case QuotaKind::kGuaranteed:
+      return absl::StrCat("the non-preemptible pods of ElasticQuota ", limit.owner, " are at its minimum of ",
+                          limit.resource);
+    case QuotaKind::kNamespace:
+      break;
   }
-  return absl::StrCat("its GPU quota would be exceeded: the ResourceQuota of ", SomeOf(quotas));
+  return absl::StrCat(
+      "the ResourceQuota of namespace ", limit.owner, " has ",
+      limit.resource == kCardCoresQuota ? Counted(left, "core") : absl::StrCat(left / kMiB, " MiB"), " left");
+}
+
+std::string ReasonForQuota(const Request& request, const QuotaLimit& limit, bool proven) {
+  const std::string text = DescribeLimit(limit);
+  if (limit.kind == QuotaKind::kNamespace) return "its GPU quota would be exceeded: " + text;
+  if (!limit.preempts()) return text;
+  if (!proven || request.reach != Reach::kEviction || !request.no_eviction.empty())
+    return absl::StrCat(text, ", and ", WhyNoEviction(request, proven));
+  return text + ", and no eviction that is allowed would make enough room in it";
 }
 
 }  // namespace cardroom

@@ -20,7 +20,11 @@ std::string WhyNoEviction(const Request& request, bool proven);
 // `placeable` is for how many of a gang's members room was found.
 std::string ReasonForNoPlan(const Request& request, int placeable, bool proven);
 
-std::string ReasonForQuota(const Request& request);
+// Such as "queue research is at its capability of cpu".
+std::string DescribeLimit(const QuotaLimit& limit);
+
+// For a request that has no plan within this limit.
+std::string ReasonForQuota(const Request& request, const QuotaLimit& limit, bool proven);
 
 // "1 pod", "2 pods".
 std::string Counted(int64_t count, std::string_view noun);

@@ -16,10 +16,8 @@ constexpr size_t kFewOptions = 64;
 
 // Whether the members could share the node if it were empty.
 bool FitEmptyNode(Search& search, const NodeState& node, Asks asks) {
-  Room empty = node.EmptyRoom();
-  empty.quota_freed = {std::numeric_limits<int64_t>::max(), std::numeric_limits<int32_t>::max()};
   Assignment cards;
-  return Fit(search, node, asks, empty, cards) == Cause::kFits;
+  return Fit(search, node, asks, node.EmptyRoom(), cards) == Cause::kFits;
 }
 
 }  // namespace
@@ -51,7 +49,7 @@ void Relaxation::AddOptions(NodeId id) {
     if (ask.Admit(id, node) != Cause::kFits) continue;
     const Ask* const two[] = {&ask, &ask};
     for (int count = 1; count <= ask.most && (count != 2 || Together(two) == Cause::kFits); ++count) {
-      const std::optional<Sums> bound = QuickBound(search_, node, ask, count, room, ceiling_);
+      const std::optional<Sums> bound = QuickBound(node, ask, count, room, ceiling_);
       if (!bound) break;
       search_.Spend(count > 1 ? 4 : 0);
       bounds.resize(search_.asks().size());
@@ -163,9 +161,18 @@ Bid Relaxation::BidOf(int32_t option, Price price) const {
   return {search_.view().index->rank[options_[option].node], options_[option].pattern, price, option};
 }
 
-// Adds the bids that matter among the options for one pattern. False if the steps ran out.
-bool Relaxation::Shortlist(const std::vector<int32_t>& options, const Cutoff& cutoff, int64_t deadline,
-                           std::vector<Bid>& bids) {
+std::vector<NodeId> Relaxation::OpenNodes() const {
+  std::vector<NodeId> open = nodes_;
+  for (const auto& [node, hosts] : fixed_) {
+    if (!hosts) std::erase(open, node);
+  }
+  return open;
+}
+
+// Adds the bids that matter among the options for one pattern. Those of fixed nodes count only if `required`.
+// False if the steps ran out.
+bool Relaxation::Shortlist(const std::vector<int32_t>& options, bool required, const Cutoff& cutoff,
+                           int64_t deadline, std::vector<Bid>& bids) {
   struct Entry {
     Key key;
     int64_t lost_seconds;
@@ -185,7 +192,9 @@ bool Relaxation::Shortlist(const std::vector<int32_t>& options, const Cutoff& cu
     heap.push_back({price.key, price.lost_seconds, index, checked});
     return true;
   };
-  for (const int32_t index : options) enter(index, false);
+  for (const int32_t index : options) {
+    if (required || fixed_.empty() || !fixed_.contains(options_[index].node)) enter(index, false);
+  }
   std::ranges::make_heap(heap, later);
   search_.Spend(1 + std::ssize(options) / 4);
   for (int wanted = patterns_.BidsThatMatter(options_[options.front()].pattern);
@@ -198,6 +207,7 @@ bool Relaxation::Shortlist(const std::vector<int32_t>& options, const Cutoff& cu
     const Option& option = options_[entry.option];
     if (entry.checked || (option.solved && StillRight(option, cutoff))) {
       bids.push_back(BidOf(entry.option, option.result.price));
+      bids.back().required = required;
       --wanted;
       continue;
     }
@@ -209,9 +219,17 @@ bool Relaxation::Shortlist(const std::vector<int32_t>& options, const Cutoff& cu
 
 std::optional<Relaxation::Solution> Relaxation::Solve(const Cutoff& cutoff, int64_t deadline) {
   std::vector<Bid> bids;
-  const bool listed = std::ranges::all_of(by_pattern_, [&](const std::vector<int32_t>& options) {
-    return Shortlist(options, cutoff, deadline, bids);
+  bool listed = std::ranges::all_of(by_pattern_, [&](const std::vector<int32_t>& options) {
+    return Shortlist(options, /*required=*/false, cutoff, deadline, bids);
   });
+  for (const auto& [node, hosts] : fixed_) {
+    if (!hosts) continue;
+    const size_t before = bids.size();
+    const auto [first, end] = options_of_node_.at(node);
+    for (int32_t option = first; option < end && listed; ++option)
+      listed = Shortlist({option}, /*required=*/true, cutoff, deadline, bids);
+    if (listed && bids.size() == before) return std::nullopt;
+  }
   if (!listed || search_.used() + patterns_.StepsFor(bids) > deadline) {
     exact_ = false;
     return std::nullopt;

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -45,6 +46,12 @@ class Relaxation {
   // The nodes that can take a member, by name.
   const std::vector<NodeId>& nodes() const { return nodes_; }
 
+  // Makes every solution put a member on the node, or none.
+  void Fix(NodeId node, bool hosts) { fixed_[node] = hosts; }
+  void Unfix(NodeId node) { fixed_.erase(node); }
+  // Those of nodes() that may still take a member.
+  std::vector<NodeId> OpenNodes() const;
+
   // Call this after taking victims beyond `mark`. Forbidding needs no call.
   void NoteTaken(const VictimSet::Mark& mark);
   // What was worked out since a checkpoint must be forgotten when the victims are undone.
@@ -59,7 +66,7 @@ class Relaxation {
   Option& Change(int32_t option);
   bool StillRight(const Option& option, const Cutoff& cutoff);
   void Evaluate(int32_t option, const Cutoff& cutoff, int64_t deadline);
-  bool Shortlist(const std::vector<int32_t>& options, const Cutoff& cutoff, int64_t deadline,
+  bool Shortlist(const std::vector<int32_t>& options, bool required, const Cutoff& cutoff, int64_t deadline,
                  std::vector<Bid>& bids);
   Bid BidOf(int32_t option, Price price) const;
 
@@ -76,6 +83,7 @@ class Relaxation {
   absl::flat_hash_map<NodeId, std::pair<int32_t, int32_t>> options_of_node_;
   std::vector<std::vector<int32_t>> by_pattern_;
   Surcharges surcharges_;
+  std::map<NodeId, bool> fixed_;
   std::vector<std::pair<int32_t, Option>> trail_;
 };
 

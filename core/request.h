@@ -3,12 +3,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "core/policy.h"
 #include "core/view.h"
@@ -28,12 +28,8 @@ struct Member {
   std::vector<std::string> ruled_out;  // Nodes that do not count.
   std::vector<int32_t> needs;          // Positions in Request::needs that placing it helps to meet.
   bool stored = false;                 // The cluster knew the pod.
-};
-
-// What is left of a namespace's quota, beside its pods and holds. Negative where it is exceeded.
-struct QuotaRoom {
-  std::optional<int64_t> memory;
-  std::optional<int64_t> cores;
+  QuotaUse quota_use;                  // Without cards.
+  QuotaAmounts quota_need;             // Set with Request::shortfall: what it takes on any of its nodes.
 };
 
 // How far a search may go. Each level includes those before it.
@@ -59,6 +55,7 @@ struct Request {
   bool above_minimum = false;  // A member of a gang that has its minimum.
   int32_t have = 0;            // For a gang: members that count toward its minimum already.
   std::vector<GroupId> own_groups;
+  absl::Time complete_since;  // When the pod, or the newest member that its gang needs, was created.
 
   int32_t priority = 0;
   Reach reach = Reach::kEviction;
@@ -67,10 +64,18 @@ struct Request {
   absl::Time retry_at = absl::InfiniteFuture();  // When `no_eviction` lapses by itself.
   PreemptionRules rules;                         // Of every policy that selects a member.
   std::optional<int32_t> queue;                  // If set, victims are of this queue and no system pods.
-  std::optional<Queue> limited_queue;            // That queue, if it has a capability.
   // If set, the pod may only replace members of its own gang whose task priority is below this.
   std::optional<int32_t> replaces_below;
-  absl::flat_hash_map<std::string, QuotaRoom> quotas;  // By namespace.
+  std::vector<QuotaLimit> quotas;  // Every limit on a member.
+
+  // For the planner to set.
+  bool hurried = false;    // It does without the pods that are slower than Settings::max_wait.
+  QuotaAmounts shortfall;  // What victims must give back of `quotas`. Empty if nothing.
+
+  // Set by Suppose: stands for the plans that `view` takes as carried out.
+  size_t supposed = 0;
+  // If set, it is asked now and then. Once it says true, the search ends soon and its answer means nothing.
+  std::function<bool()> abandoned;
 
   // For callers to set. All hold UIDs.
   // If set, victims come from these alone, but for the rest of a group that goes whole.

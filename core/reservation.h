@@ -35,7 +35,7 @@ struct Reservation {
   std::vector<Victim> victims;  // All that the plan named, gone or not.
   Cost cost;
   Cost lower_bound;
-  bool proven_optimal = true;
+  bool proven_optimal = false;
   // Its room and victims are set aside, but nobody is evicted for it until Cluster::Confirm.
   bool draft = false;
   int32_t bound = 0;  // How many of its pods have been seen bound, which ended their holds.

@@ -1,6 +1,7 @@
 #include "core/search.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "core/shield.h"
 
@@ -20,16 +21,36 @@ Search::Search(const Request& request, std::optional<int> only_member)
       asks_(CompileAsks(request, only_member)),
       plain_rules_(HasPlainRules(request)),
       highest_victim_(HighestVictimPriority(request)),
+      lingering_since_(request.hurried ? request.now - request.settings.max_wait : absl::InfinitePast()),
+      next_poll_(request.abandoned ? 0 : std::numeric_limits<int64_t>::max()),
       limit_(request.settings.pod_steps) {
   int64_t members = 0;
-  for (const Ask& ask : asks_) {
-    members += ask.most;
-    const auto found = request.quotas.find(ask.pod->ns);
-    if (quota_ != nullptr || found == request.quotas.end()) continue;
-    quota_ns_ = &found->first;
-    quota_ = &found->second;
-  }
+  for (const Ask& ask : asks_) members += ask.most;
   if (members > 1) limit_ = std::max(limit_, members * request.settings.gang_steps_per_member);
+  // A gang's bounds know little of quotas.
+  if (members > 1 && !request.shortfall.empty()) limit_ *= 3;
+}
+
+void Search::Poll() {
+  constexpr int64_t kStepsBetweenPolls = 4096;
+  next_poll_ = used_ + kStepsBetweenPolls;
+  if (!request_.abandoned()) return;
+  next_poll_ = std::numeric_limits<int64_t>::max();
+  used_ = std::max(used_, limit_) + 2 * kOverdraft;
+  GiveUpProof();
+}
+
+void Search::FindOverlaps() {
+  if (view().nodes_with_overlap == 0 || request_.settings.hard_budgets || !overlapping_.empty()) return;
+  overlapping_.resize(view().budgets.size());
+  const auto exhausted = [&](BudgetId budget) { return view().budgets[budget]->allowed == 0; };
+  for (const NodeId id : view().index->order) {
+    if (!node(id).any_overlap) continue;
+    for (const Resident& resident : node(id).residents) {
+      if (resident.budgets.size() < 2 || std::ranges::any_of(resident.budgets, exhausted)) continue;
+      for (const BudgetId budget : resident.budgets) overlapping_[budget] = true;
+    }
+  }
 }
 
 void Search::BarNodesAwaitingProbe() {
@@ -46,7 +67,8 @@ bool Search::WorthWaitingUntil(absl::Time deadline) const {
 }
 
 bool Search::WorthWaitingFor(const Resident& resident) const {
-  return resident.leaving && WorthWaitingUntil(resident.deadline);
+  return resident.leaving && WorthWaitingUntil(resident.deadline) &&
+         resident.pod->terminating_since > lingering_since_;
 }
 
 bool Search::MayTakeOver(const HeldRoom& hold) const {
@@ -59,37 +81,21 @@ bool Search::MayEvict(const Resident& resident) const {
          (!request_.offered_victims || request_.offered_victims->contains(resident.pod->uid));
 }
 
-void Search::Free(const NodeState& node, int resident, Room& room, int sign) const {
-  node.Free(resident, room, sign);
-  const Resident& who = node.residents[resident];
-  if (UnderQuota(*who.pod)) room.quota_freed.Add(who.quota_use, sign);
-}
-
-void Search::Free(const NodeState& node, const HeldRoom& hold, Room& room, int sign) const {
-  node.Free(hold, room, sign);
-  if (UnderQuota(*hold.pod)) room.quota_freed.Add(hold.quota_use, sign);
-}
-
 const Room& Search::RoomAt(const NodeState& node, Horizon horizon, Room& scratch) const {
   if (horizon == Horizon::kNow || (!node.any_leaving && node.holds.empty())) return node.now;
   const bool all_awaited =
-      !node.any_leaving ||
-      (quota_ == nullptr && WorthWaitingUntil(node.first_deadline) && WorthWaitingUntil(node.last_deadline));
+      !node.any_leaving || (node.terminating_since > lingering_since_ &&
+                            WorthWaitingUntil(node.first_deadline) && WorthWaitingUntil(node.last_deadline));
   const auto may_take = [&](const HeldRoom& hold) { return MayTakeOver(hold); };
   if (all_awaited && (horizon == Horizon::kLater || std::ranges::none_of(node.holds, may_take)))
     return node.later;
   scratch = node.later;
   for (int i = 0; !all_awaited && i < std::ssize(node.residents); ++i) {
     const Resident& resident = node.residents[i];
-    if (!resident.leaving) continue;
-    if (!WorthWaitingFor(resident)) {
-      node.Free(i, scratch, -1);
-    } else if (UnderQuota(*resident.pod)) {
-      scratch.quota_freed += resident.quota_use;
-    }
+    if (resident.leaving && !WorthWaitingFor(resident)) node.Free(i, scratch, -1);
   }
   for (const HeldRoom& hold : node.holds) {
-    if (horizon == Horizon::kTakeover && MayTakeOver(hold)) Free(node, hold, scratch);
+    if (horizon == Horizon::kTakeover && MayTakeOver(hold)) node.Free(hold, scratch);
   }
   return scratch;
 }

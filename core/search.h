@@ -46,9 +46,6 @@ class Search {
 
   // Returns the node's own Room where that is right as it is, else `scratch`.
   const Room& RoomAt(const NodeState& node, Horizon horizon, Room& scratch) const;
-  // As NodeState::Free, and keeps Room::quota_freed.
-  void Free(const NodeState& node, int resident, Room& room, int sign = 1) const;
-  void Free(const NodeState& node, const HeldRoom& hold, Room& room, int sign = 1) const;
   bool MayHaveObstacles(const NodeState& node, const Ask& ask) const {
     return ask.apart || node.any_apart || !request_.required_victims.empty() ||
            (node.any_ports && !ask.pod->host_ports.empty());
@@ -60,11 +57,16 @@ class Search {
   // Not shielded, and offered if the request lists offers.
   bool MayEvict(const Resident& resident) const;
 
-  // The quota that is checked node by node: that of the first member that has one. Null without.
-  const QuotaRoom* quota() const { return quota_; }
-  bool UnderQuota(const Pod& pod) const { return quota_ != nullptr && pod.ns == *quota_ns_; }
+  // Whether one of the budget's pods is charged to another budget too, and none of them is exhausted.
+  bool Overlaps(BudgetId budget) const { return !overlapping_.empty() && overlapping_[budget]; }
+  // Call it before Overlaps.
+  void FindOverlaps();
 
-  void Spend(int64_t steps) { used_ += steps; }
+  void Spend(int64_t steps) {
+    used_ += steps;
+    if (used_ >= next_poll_) [[unlikely]]
+      Poll();
+  }
   int64_t used() const { return used_; }
   int64_t left() const { return limit_ - used_; }
   // Beyond the budget a search that has no plan yet may still look for a first one, for a fixed while.
@@ -81,13 +83,15 @@ class Search {
   static constexpr int64_t kOverdraft = 2'000'000;
 
   bool WorthWaitingUntil(absl::Time deadline) const;
+  void Poll();
 
   const Request& request_;
   std::vector<Ask> asks_;
   bool plain_rules_;
   int64_t highest_victim_;
-  const QuotaRoom* quota_ = nullptr;
-  const std::string* quota_ns_ = nullptr;
+  absl::Time lingering_since_;     // A pod that has been terminating since then is not waited for.
+  std::vector<bool> overlapping_;  // By BudgetId.
+  int64_t next_poll_;
   int64_t limit_;
   int64_t used_ = 0;
   int64_t ties_ = 200;

@@ -17,7 +17,10 @@ Shield OwnShield(const Resident& resident, const Request& request) {
   if (pod.kind == PodKind::kDaemonSet) return Shield::kDaemonSet;
   if (pod.kind == PodKind::kMirror) return Shield::kMirror;
   if (pod.kind == PodKind::kPlaceholder) return Shield::kPlaceholder;
+  if (pod.kind == PodKind::kCardHolder) return Shield::kCardHolder;
   if (pod.unreadable) return Shield::kUnreadable;
+  if (resident.two_budgets) return Shield::kTwoBudgets;
+  if (resident.slow && request.hurried) return Shield::kSlow;
   if (pod.system && request.queue) return Shield::kSystem;
   const auto& honoured = request.rules.mark_namespaces;
   if (honoured && std::ranges::find(*honoured, pod.ns) == honoured->end()) return Shield::kNone;
@@ -59,7 +62,7 @@ Shield ShieldOf(const Resident& resident, const Request& request) {
   }
   const PreemptionRules& rules = request.rules;
   const Pod& pod = *resident.pod;
-  if (request.queued_victims_only && pod.queue_use.empty()) return Shield::kOtherQueue;
+  if (request.queued_victims_only && !pod.by_volcano) return Shield::kOtherQueue;
   if (request.queue && resident.queue != *request.queue &&
       !(request.any_priority && request.offered_victims)) {
     return Shield::kOtherQueue;
@@ -73,6 +76,16 @@ Shield ShieldOf(const Resident& resident, const Request& request) {
     return Shield::kSlowExit;
   }
   return !request.spared.empty() && request.spared.contains(pod.uid) ? Shield::kSpared : Shield::kNone;
+}
+
+bool ReliesOnSlowPod(const Request& request, const Decision& plan) {
+  const auto slow = [&](const Victim& v) { return v.pod->grace_period > request.settings.max_wait; };
+  const auto lingers = [&](const PodPtr& pod) { return IsLingering(*pod, request.settings, request.now); };
+  return std::ranges::any_of(plan.victims, slow) ||
+         std::ranges::any_of(plan.placements, [&](const Placement& placement) {
+           return std::ranges::any_of(placement.awaited, lingers) ||
+                  std::ranges::any_of(placement.awaited_for_quota, lingers);
+         });
 }
 
 std::string Describe(Shield shield, const Resident& resident, const Request& request) {
@@ -93,6 +106,13 @@ std::string Describe(Shield shield, const Resident& resident, const Request& req
       return "it is a mirror pod";
     case Shield::kPlaceholder:
       return "it is room that another system has reserved";
+    case Shield::kCardHolder:
+      return "it holds a card for other pods";
+    case Shield::kTwoBudgets:
+      return "several disruption budgets select it, so the Eviction API refuses to evict it";
+    case Shield::kSlow:
+      return absl::StrCat("its grace period of ", absl::FormatDuration(pod.grace_period),
+                          " is longer than preemption.maxWait");
     case Shield::kUnreadable:
       return "part of it could not be read";
     case Shield::kMarked:

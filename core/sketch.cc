@@ -41,6 +41,13 @@ void Seating::Remove(const NodeState& state, size_t member) {
   asks.erase(asks.begin() + member);
 }
 
+std::vector<NodeId> HostsOf(absl::Span<const Seating> seatings) {
+  std::vector<NodeId> hosts;
+  for (const Seating& seating : seatings) hosts.push_back(seating.node);
+  std::ranges::sort(hosts);
+  return hosts;
+}
+
 void Sketch::SetVictims(const VictimSet& set) {
   victims = set.taken();
   price = set.price();

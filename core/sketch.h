@@ -19,6 +19,9 @@ struct Seating {
   void Remove(const NodeState& state, size_t member);
 };
 
+// Their nodes, in ascending order.
+std::vector<NodeId> HostsOf(absl::Span<const Seating> seatings);
+
 struct Sketch {
   Horizon horizon = Horizon::kNow;
   std::vector<Seating> seatings;  // A node appears once.

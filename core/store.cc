@@ -96,6 +96,11 @@ const GangSpec* Store::GangSpecOf(const Pod& pod) const {
   return found == gang_specs.end() ? nullptr : &found->second;
 }
 
+const GangSpec* Store::HonouredSpecOf(const Pod& pod) const {
+  const Membership* gang = pod.gang();
+  return gang != nullptr && gang->honoured ? GangSpecOf(pod) : nullptr;
+}
+
 // No name means the global default. Of several defaults, Kubernetes takes the lowest.
 const PriorityClass* Store::ClassOf(std::string_view name) const {
   if (!name.empty()) {
@@ -111,7 +116,7 @@ const PriorityClass* Store::ClassOf(std::string_view name) const {
 }
 
 int32_t Store::PriorityOf(const Pod& pod) const {
-  if (const GangSpec* job = GangSpecOf(pod)) {
+  if (const GangSpec* job = HonouredSpecOf(pod)) {
     if (!job->priority_class.empty() || job->default_class) {
       if (const PriorityClass* known = ClassOf(job->priority_class)) return known->value;
     }
@@ -130,7 +135,7 @@ bool Store::NeverPreempts(const Pod& pod) const {
 }
 
 std::string_view Store::QueueOf(const Pod& pod) const {
-  const GangSpec* job = GangSpecOf(pod);
+  const GangSpec* job = HonouredSpecOf(pod);
   return job == nullptr || job->queue.empty() ? std::string_view("default") : job->queue;
 }
 

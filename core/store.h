@@ -38,6 +38,8 @@ class Store {
   const GangSpec* SpecOf(std::string_view group_key) const;
   // The group object of the pod's gang. May be null.
   const GangSpec* GangSpecOf(const Pod& pod) const;
+  // The same, if the pod's own scheduler honours it.
+  const GangSpec* HonouredSpecOf(const Pod& pod) const;
   // Keys of the groups that have members and take their spec from the object with this key, and that key.
   std::vector<std::string> GroupsUsing(const std::string& spec_key) const;
   // Keys of the specs whose parent is this one, in order.
@@ -61,6 +63,7 @@ class Store {
   ByName<PreemptionPolicy> policies;
   ByName<Queue> queues;
   ByName<ByName<Quota>> quotas;  // By namespace.
+  ByName<ElasticQuota> elastic_quotas;
 
  private:
   struct Repellent {

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/fit.h"
+#include "core/quota_room.h"
 #include "core/scorer.h"
 #include "core/shield.h"
 
@@ -48,7 +49,7 @@ constexpr std::array<Wording, static_cast<size_t>(Cause::kQuota) + 1> kWordings 
     {"EXTENDED", "not enough of an extended resource"},
     {"ALLOCATABLE",
      "too little of a GPU resource is left of its allocatable, so its kubelet would reject the pod"},
-    {"QUOTA", "the namespace's ResourceQuota on GPU memory or cores would be exceeded"},
+    {"QUOTA", "the pod's ResourceQuota, ElasticQuota or queue would be exceeded"},
 }};
 
 bool AboutCardRoom(Cause cause) { return cause >= Cause::kCardMemory && cause <= Cause::kCardLayout; }
@@ -67,11 +68,12 @@ class Surveyor {
         scorer_(search_, *ask_),
         ceiling_(request.reach == Reach::kEviction && request.no_eviction.empty()
                      ? HighestVictimPriority(request)
-                     : kNobody) {}
+                     : kNobody),
+        quota_left_(QuotaRoomAt(search_, Horizon::kNow)) {}
 
   Verdict Judge(NodeId id) {
     const NodeState& node = search_.node(id);
-    Verdict verdict{.cause = FitAt(search_, id, {&ask_, 1}, Horizon::kNow, cards_)};
+    Verdict verdict{.cause = WithQuota(FitAt(search_, id, {&ask_, 1}, Horizon::kNow, cards_), node)};
     if (verdict.cause == Cause::kFits) {
       verdict.score = scorer_.Score(id, node, cards_);
       for (const CardMask cards : cards_) verdict.cards |= cards;
@@ -90,12 +92,42 @@ class Surveyor {
 
   Verdict JudgeFit(NodeId id) {
     const NodeState& node = search_.node(id);
-    const Cause cause = CauseOn(id, node);
+    const Cause cause = WithQuota(CauseOn(id, node), node);
     return {.cause = cause, .eviction_could_help = cause >= Cause::kAntiAffinity && EvictionCouldHelp(node)};
   }
 
  private:
   static constexpr int64_t kNobody = std::numeric_limits<int64_t>::min();
+
+  Cause WithQuota(Cause cause, const NodeState& node) const {
+    if (cause != Cause::kFits || quota_left_.empty()) return cause;
+    return Shortfall(QuotaNeedOn(search_.request(), *ask_, node), quota_left_).empty() ? cause
+                                                                                       : Cause::kQuota;
+  }
+
+  void AddEvictable(const NodeState& node, bool hosts_only, QuotaAmounts& room) const {
+    const std::vector<QuotaLimit>& limits = search_.request().quotas;
+    for (const Resident& resident : node.residents) {
+      if (resident.priority > ceiling_) break;
+      for (size_t i = 0; i < limits.size(); ++i) {
+        const int64_t amount = limits[i].AmountOf(*resident.pod, resident.quota_use);
+        if (amount > 0 && limits[i].counts_hosts_only() == hosts_only && MayEvict(resident))
+          room[i] += amount;
+      }
+    }
+  }
+
+  // Whether the quota would do once every pod that is terminating or may be a victim has gone.
+  bool QuotaCanBeFreed(const QuotaAmounts& need, const NodeState& node) {
+    if (quota_in_reach_.empty()) {
+      quota_in_reach_ = QuotaRoomAt(search_, Horizon::kLater);
+      for (const NodeId id : search_.view().index->order)
+        AddEvictable(search_.node(id), false, quota_in_reach_);
+    }
+    QuotaAmounts room = quota_in_reach_;
+    AddEvictable(node, true, room);
+    return Shortfall(need, room).empty();
+  }
 
   // As FitAt, but chooses no cards where it need not.
   Cause CauseOn(NodeId id, const NodeState& node) {
@@ -104,7 +136,7 @@ class Surveyor {
         !search_.MayHaveObstacles(node, *ask_)) {
       const Cause cause = CardCause(node, *ask_, request->containers.front(), node.now.cards);
       if (cause != Cause::kCardLayout) return cause;
-      if (SurelyEnough(search_, node, *ask_, node.now.scalars)) return Cause::kFits;
+      if (SurelyEnough(node, *ask_, node.now.scalars)) return Cause::kFits;
     }
     return FitAt(search_, id, {&ask_, 1}, Horizon::kNow, cards_);
   }
@@ -149,7 +181,13 @@ class Surveyor {
   }
 
   bool EvictionCouldHelp(const NodeState& node) {
-    if (!node.any_leaving && (node.priorities.empty() || node.priorities.front() > ceiling_)) return false;
+    const QuotaAmounts need =
+        quota_left_.empty() ? QuotaAmounts{} : QuotaNeedOn(search_.request(), *ask_, node);
+    if (!need.empty() && !Shortfall(need, quota_left_).empty()) {
+      if (!QuotaCanBeFreed(need, node)) return false;
+    } else if (!node.any_leaving && (node.priorities.empty() || node.priorities.front() > ceiling_)) {
+      return false;
+    }
     if (node.awaits_probe && ask_->wants_gpu) return false;
     const Asks asks = {&ask_, 1};
     if (search_.MayHaveObstacles(node, *ask_) && !ObstaclesCanGo(node)) return false;
@@ -157,11 +195,11 @@ class Surveyor {
     const GpuRequest* request = ask_->On(node);
     if (AnyCardsWillDo(node, request)) {
       if (!EnoughCardsCanBeFreed(node, *request, later)) return false;
-      if (SurelyEnough(search_, node, *ask_, SurelyFreed(node, later.scalars))) return true;
+      if (SurelyEnough(node, *ask_, SurelyFreed(node, later.scalars))) return true;
     }
     Room room = later;
     for (int i = 0; i < std::ssize(node.residents) && node.residents[i].priority <= ceiling_; ++i) {
-      if (MayEvict(node.residents[i])) search_.Free(node, i, room);
+      if (MayEvict(node.residents[i])) node.Free(i, room);
     }
     return Fit(search_, node, asks, room, cards_) == Cause::kFits;
   }
@@ -170,6 +208,8 @@ class Surveyor {
   const Ask* ask_;
   Scorer scorer_;
   int64_t ceiling_;
+  const QuotaAmounts quota_left_;
+  QuotaAmounts quota_in_reach_;  // Worked out when first needed, without the limits that count hosts only.
   Assignment cards_;
   Room scratch_;
 };

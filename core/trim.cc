@@ -41,7 +41,8 @@ class Trimmer {
         fits = may_move && !hosts_[homeless.back()->id]->empty();
       }
     }
-    if (fits && std::ranges::all_of(homeless, [&](const Ask* ask) { return Rehouse(*ask, before); }))
+    if (fits && std::ranges::all_of(homeless, [&](const Ask* ask) { return Rehouse(*ask, before); }) &&
+        WithinQuota())
       return true;
     gone_.insert(pods.begin(), pods.end());
     for (auto& [rank, seating] : before) seatings_[rank] = std::move(seating);
@@ -75,6 +76,13 @@ class Trimmer {
  private:
   int32_t Rank(NodeId node) const { return search_.view().index->rank[node]; }
 
+  bool WithinQuota() const {
+    const QuotaAmounts& shortfall = search_.request().shortfall;
+    if (shortfall.empty()) return true;
+    const std::vector<PodRef> gone(gone_.begin(), gone_.end());
+    return StillShort(search_, {shortfall, HostsOf(seatings())}, gone).empty();
+  }
+
   // Gives the seating these members, if they fit.
   bool Seat(Seating& seating, const AskList& asks) {
     const NodeState& node = search_.node(seating.node);
@@ -85,7 +93,7 @@ class Trimmer {
     if (obstacles.fixed || std::ranges::any_of(obstacles.residents, stays)) return false;
     room_ = search_.RoomAt(node, horizon_, room_);
     for (int i = 0; i < std::ssize(node.residents) && nodes_with_victims_.contains(seating.node); ++i) {
-      if (gone_.contains(PodRef{seating.node, i})) search_.Free(node, i, room_);
+      if (gone_.contains(PodRef{seating.node, i})) node.Free(i, room_);
     }
     Assignment cards;
     if (Fit(search_, node, asks, room_, cards) != Cause::kFits) return false;
@@ -172,16 +180,9 @@ void SpareOneByOne(Search& search, Sketch& sketch) {
 
 // Replaces the sketch if some of its own victims make a cheaper one.
 bool SearchAmongVictims(const Search& search, Sketch& sketch) {
-  constexpr int64_t kSteps = 100'000;
-  Request narrow = search.request();
-  narrow.any_priority = narrow.any_priority && narrow.offered_victims;
-  narrow.offered_victims.emplace();
-  narrow.settings.pod_steps = kSteps;
-  narrow.settings.gang_steps_per_member = 0;
-  for (const PodRef pod : sketch.victims) {
-    const Resident& victim = search.node(pod.node).residents[pod.resident];
-    if (search.MayEvict(victim)) narrow.offered_victims->insert(victim.pod->uid);
-  }
+  std::vector<std::string> uids;
+  for (const PodRef pod : sketch.victims) uids.push_back(search.node(pod.node).residents[pod.resident].pod->uid);
+  const Request narrow = AmongVictims(search.request(), uids);
   Search among(narrow);
   among.BarNodesAwaitingProbe();
   std::optional<Sketch> found = FindVictimsForGang(among).best;
@@ -194,6 +195,19 @@ bool SearchAmongVictims(const Search& search, Sketch& sketch) {
 }
 
 }  // namespace
+
+Request AmongVictims(const Request& request, const std::vector<std::string>& uids) {
+  constexpr int64_t kSteps = 100'000;
+  Request narrow = request;
+  narrow.any_priority = request.any_priority && request.offered_victims;
+  narrow.offered_victims.emplace();
+  narrow.settings.pod_steps = kSteps;
+  narrow.settings.gang_steps_per_member = 0;
+  for (const std::string& uid : uids) {
+    if (!request.offered_victims || request.offered_victims->contains(uid)) narrow.offered_victims->insert(uid);
+  }
+  return narrow;
+}
 
 void Trim(Search& search, Sketch& sketch) {
   SpareOneByOne(search, sketch);

@@ -11,4 +11,7 @@ namespace cardroom {
 // victims, with a fixed number of steps.
 void Trim(Search& search, Sketch& sketch);
 
+// The request for a short search whose victims come from these alone.
+Request AmongVictims(const Request& request, const std::vector<std::string>& uids);
+
 }  // namespace cardroom

@@ -12,7 +12,7 @@ VictimSet::VictimSet(Search& search)
       pricing_(search.request().settings),
       now_seconds_(absl::ToUnixSeconds(search.request().now)),
       first_state_(search.view().nodes.size(), -1),
-      budget_use_(search.view().budgets.size()),
+      budgets_(search),
       group_slots_(search.view().groups.size(), -1) {}
 
 VictimSet::Group& VictimSet::GroupAt(GroupId id) {
@@ -33,18 +33,17 @@ VictimSet::Group& VictimSet::GroupAt(GroupId id) {
 VictimSet::Group& VictimSet::Study(GroupId id) {
   Group& group = GroupAt(id);
   if (std::exchange(group.studied, true)) return group;
-  absl::flat_hash_map<BudgetId, int32_t> use;
+  std::vector<const Resident*> under_budgets;
   for (const NodeId node : search_.view().groups[id]->nodes) {
     search_.Spend(2);
     ForEachMember(search_.node(node), node, id, [&](PodRef, const Resident& member) {
       group.shielded = group.shielded || ShieldOf(member, search_.request()) != Shield::kNone;
       group.top = std::max<int64_t>(group.top, member.priority);
       group.whole += KeyOf(member);
-      for (const BudgetId budget : member.budgets) {
-        if (++use[budget] > search_.view().budgets[budget]->allowed) group.whole += kOneViolation;
-      }
+      if (!member.budgets.empty()) under_budgets.push_back(&member);
     });
   }
+  group.whole += kOneViolation * budgets_.LeastFor(under_budgets);
   return group;
 }
 
@@ -56,12 +55,9 @@ bool VictimSet::Breakable(GroupId id, const Scope& scope) {
 bool VictimSet::Available(PodRef pod, const Scope& scope) {
   const Resident& who = resident(pod);
   if (who.priority > scope.ceiling || StateOf(pod) != State::kFree || !search_.MayEvict(who)) return false;
-  for (const BudgetId budget : who.budgets) {
-    const bool spent = budget_use_[budget] >= search_.view().budgets[budget]->allowed;
-    if (spent &&
-        (search_.request().settings.hard_budgets || Violations(price_.key) >= Violations(scope.most)))
-      return false;
-  }
+  if (!who.budgets.empty() && budgets_.SurelyBreaks(who) &&
+      (search_.request().settings.hard_budgets || Violations(price_.key) >= Violations(scope.most)))
+    return false;
   return who.seats.empty() || !TiedDown(pod, scope);
 }
 
@@ -84,21 +80,20 @@ void VictimSet::SetState(PodRef pod, State state) {
 }
 
 void VictimSet::Count(const Resident& who, int change) {
-  for (const BudgetId budget : who.budgets) budget_use_[budget] += change;
   for (const Seat& seat : who.seats) {
     Group& group = GroupAt(seat.group);
     ForEachBit(seat.quorums, [&](int quorum) { group.spare[quorum] -= change; });
   }
 }
 
-void VictimSet::Add(PodRef pod) {
+void VictimSet::Add(PodRef pod, const Scope& scope) {
   if (StateOf(pod) == State::kTaken) return;
   const Resident& who = resident(pod);
   SetState(pod, State::kTaken);
   taken_.push_back(pod);
   Count(who, 1);
   price_ = price_ + Price{KeyOf(who), who.started < now_seconds_ ? now_seconds_ - who.started : 0};
-  for (const BudgetId budget : who.budgets) price_.key += Exceeds(budget) ? kOneViolation : 0;
+  if (!who.budgets.empty() && budgets_.Add(who, scope.local != nullptr)) price_.key += kOneViolation;
   top_ = std::max<int64_t>(top_, who.priority);
   search_.Spend(1);
 }
@@ -116,7 +111,7 @@ bool VictimSet::Break(GroupId id, GroupId root, const Scope& scope) {
        scope.local != nullptr ? absl::MakeConstSpan(&scope.node, 1) : absl::MakeConstSpan(state.nodes)) {
     search_.Spend(1);
     ForEachMember(search_.node(node), node, id, [&](PodRef member, const Resident&) {
-      Add(member);
+      Add(member, scope);
       any = true;
     });
   }
@@ -130,7 +125,7 @@ bool VictimSet::Break(GroupId id, GroupId root, const Scope& scope) {
 bool VictimSet::Take(PodRef pod, const Scope& scope) {
   if (StateOf(pod) == State::kForbidden || resident(pod).priority > scope.ceiling) return false;
   const size_t first = taken_.size();
-  Add(pod);
+  Add(pod, scope);
   std::optional<GroupId> root;
   for (size_t next = first; next < taken_.size(); ++next) {
     for (const Seat& seat : resident(taken_[next]).seats) {
@@ -147,7 +142,9 @@ bool VictimSet::Take(PodRef pod, const Scope& scope) {
 void VictimSet::Undo(const Mark& mark) {
   for (; taken_.size() > mark.taken; taken_.pop_back()) {
     SetState(taken_.back(), State::kFree);
-    Count(resident(taken_.back()), -1);
+    const Resident& who = resident(taken_.back());
+    Count(who, -1);
+    if (!who.budgets.empty()) budgets_.Remove(who);
   }
   for (; broken_.size() > mark.broken; broken_.pop_back()) GroupAt(broken_.back()).broken = false;
   price_ = mark.price;

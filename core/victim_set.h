@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "core/budget_count.h"
 #include "core/price.h"
 #include "core/search.h"
 
@@ -28,8 +29,8 @@ using Surcharges = absl::flat_hash_map<GroupId, Key>;
 struct Scope {
   int64_t ceiling = std::numeric_limits<int32_t>::max();  // The highest priority allowed.
   Key most = kNoKey;                                      // A group that alone costs more is not broken.
-  // If set, a broken group loses only its members on `node`, and the price rises by its surcharge. That
-  // relaxes the problem: see relaxation.h.
+  // If set, a broken group loses only its members on `node`, the price rises by its surcharge, and
+  // budgets that overlap cost nothing. That relaxes the problem: see relaxation.h.
   const Surcharges* local = nullptr;
   NodeId node = 0;
 };
@@ -77,9 +78,7 @@ class VictimSet {
 
   // For a pod of a broken group: the group whose breaking set that off.
   std::optional<GroupId> BrokenWith(PodRef pod);
-  bool Exceeds(BudgetId budget) const {
-    return budget_use_[budget] > search_.view().budgets[budget]->allowed;
-  }
+  const BudgetCount& budgets() const { return budgets_; }
   // What all of the group's members cost together.
   Key WholePrice(GroupId group) { return Study(group).whole; }
 
@@ -101,7 +100,7 @@ class VictimSet {
   bool Breakable(GroupId id, const Scope& scope);
   void SetState(PodRef pod, State state);
   void Count(const Resident& who, int change);
-  void Add(PodRef pod);
+  void Add(PodRef pod, const Scope& scope);
   bool Break(GroupId id, GroupId root, const Scope& scope);
 
   Search& search_;
@@ -109,7 +108,7 @@ class VictimSet {
   int64_t now_seconds_;
   std::vector<int32_t> first_state_;  // By NodeId; -1 until a pod there has a state.
   std::vector<State> states_;
-  std::vector<int32_t> budget_use_;
+  BudgetCount budgets_;
   std::vector<int32_t> group_slots_;  // By GroupId; -1 until it is in `groups_`.
   std::deque<Group> groups_;
   std::vector<PodRef> taken_;

@@ -83,6 +83,8 @@ struct View {
   Chunked<GroupState> groups;
   std::vector<NodeId> nodes_in_flux;     // Those with a leaving resident or a hold, by name.
   int32_t nodes_with_apart = 0;          // How many have NodeState::any_apart,
+  int32_t nodes_with_slow = 0;           // NodeState::any_slow,
+  int32_t nodes_with_overlap = 0;        // NodeState::any_overlap,
   int32_t nodes_awaiting_probe = 0;      // and NodeState::awaits_probe.
   std::shared_ptr<const Prices> prices;  // What has been learned of the workload. Never null.
   IdleCards idle = {};

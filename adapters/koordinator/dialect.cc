@@ -47,11 +47,17 @@ class KoordinatorDialect : public kube::Dialect {
   std::vector<kube::Kind> kinds() const override {
     const std::string api = "scheduling.koordinator.sh/v1alpha1";
     return {{.api_version = api, .name = "Device", .resource = "devices", .optional = true},
-            {.api_version = api, .name = "Reservation", .resource = "reservations", .optional = true}};
+            {.api_version = api, .name = "Reservation", .resource = "reservations", .optional = true},
+            {.api_version = "scheduling.sigs.k8s.io/v1alpha1",
+             .name = "ElasticQuota",
+             .resource = "elasticquotas",
+             .namespaced = true,
+             .optional = true}};
   }
 
   kube::Value ReadObject(const kube::Kind& kind, const kube::Field& object) const override {
     if (kind.name == "Device") return ReadDevice(object);
+    if (kind.name == "ElasticQuota") return ReadElasticQuota(object);
     return ReadReservation(object);
   }
 };

@@ -60,6 +60,8 @@ std::string StandInId(int32_t minor);
 
 Devices ReadDevice(const kube::Field& object);
 
+ElasticQuota ReadElasticQuota(const kube::Field& object);
+
 // A placeholder for the room that it holds. It has finished if the Reservation holds none.
 Pod ReadReservation(const kube::Field& object);
 

@@ -25,6 +25,7 @@ struct Remover {
   void operator()(const Budget& budget) const { cluster.RemoveBudget(budget.ns, budget.name); }
   void operator()(const PriorityClass& priority) const { cluster.RemovePriorityClass(priority.name); }
   void operator()(const Quota& quota) const { cluster.RemoveQuota(quota.ns, quota.name); }
+  void operator()(const ElasticQuota& quota) const { cluster.RemoveElasticQuota(quota.ns, quota.name); }
   void operator()(const GangSpec& spec) const { cluster.RemoveGangSpec(spec.key); }
   void operator()(const GangSpecs& set) const { ReplaceSpecs(set.prefix, {}, cluster); }
   void operator()(const PreemptionPolicy& policy) const { cluster.RemovePolicy(policy.name); }
@@ -44,13 +45,20 @@ absl::Status TooMany(size_t limit, const std::string& objects) {
 
 }  // namespace
 
+absl::Status CheckRoomFor(const Value& value, const Store& store) {
+  const auto* node = std::get_if<Node>(&value);
+  if (node != nullptr && store.nodes.size() >= kMaxNodes && !store.nodes.contains(node->name))
+    return TooMany(kMaxNodes, "nodes");
+  const auto* pod = std::get_if<Pod>(&value);
+  if (pod != nullptr && store.pod_count() >= kMaxPods && !store.FindPod(pod->ns, pod->name))
+    return TooMany(kMaxPods, "pods");
+  return absl::OkStatus();
+}
+
 absl::Status Apply(Value value, Cluster& cluster) {
   const Store& store = cluster.store();
-  if (const auto* node = std::get_if<Node>(&value)) {
-    if (store.nodes.size() >= kMaxNodes && !store.nodes.contains(node->name))
-      return TooMany(kMaxNodes, "nodes");
-  } else if (auto* pod = std::get_if<Pod>(&value)) {
-    if (store.pod_count() >= kMaxPods && !store.FindPod(pod->ns, pod->name)) return TooMany(kMaxPods, "pods");
+  if (absl::Status room = CheckRoomFor(value, store); !room.ok()) return room;
+  if (auto* pod = std::get_if<Pod>(&value)) {
     // A pod copied by hand keeps its original's UID, and both take room.
     const PodPtr twin = store.FindPodByUid(pod->uid);
     if (twin && (twin->name != pod->name || twin->ns != pod->ns)) pod->uid = pod->Key();

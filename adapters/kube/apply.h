@@ -8,15 +8,19 @@
 
 namespace cardroom {
 class Cluster;
-}
+class Store;
+}  // namespace cardroom
 
 namespace cardroom::kube {
 
 inline constexpr size_t kMaxNodes = 50'000;
 inline constexpr size_t kMaxPods = 1'000'000;
 
-// Adds the object or replaces its older version. An ignored object changes nothing.
-// ResourceExhausted, with nothing changed, for a node or a pod beyond the limits above.
+// ResourceExhausted for a node or a pod beyond the limits above.
+absl::Status CheckRoomFor(const Value& value, const Store& store);
+
+// Adds the object or replaces its older version. An ignored object changes nothing, nor does one that
+// CheckRoomFor refuses.
 absl::Status Apply(Value value, Cluster& cluster);
 
 // Removes the object. One that is not there, or a pod that is there with another UID, is left alone.

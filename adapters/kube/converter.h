@@ -27,11 +27,18 @@ inline constexpr std::string_view kRestAnnotation = "cardroom.io/rest";
 // The type of the pod condition whose message becomes Demand::stored_hold.
 inline constexpr std::string_view kHoldCondition = "cardroom.io/Hold";
 
+// The type of the pod condition that keeps a bound pod's allocation from its owner. It overrides the record.
+inline constexpr std::string_view kAllocationCondition = "cardroom.io/Allocation";
+
 struct Options {
   // What a plain device plugin advertises whole GPUs as.
   std::string whole_gpu_resource = "nvidia.com/gpu";
   // Pods with one of these scheduler names preempt within their queue only.
   std::vector<std::string> volcano_schedulers = {"volcano"};
+  // Only pods with one of these take their priority, queue and preemptibility from KAI's PodGroups.
+  std::vector<std::string> kai_schedulers = {"kai-scheduler", "runai-scheduler"};
+  // The pods of these namespaces hold cards for other pods.
+  std::vector<std::string> kai_reservation_namespaces = {"kai-resource-reservation", "runai-reservation"};
   // The first rule whose labels a pod has puts it into a victim group.
   std::vector<VictimGroupRule> victim_groups = DefaultVictimGroups();
 };

@@ -239,6 +239,9 @@ std::string WorkloadPrefix(std::string_view ns, std::string_view name) {
 void ReadKoordinatorAnnotations(const Field& annotations, GangSpec& spec) {
   spec.linked = ReadGangGroups(annotations["gang.scheduling.koordinator.sh/groups"]);
   std::erase(spec.linked, spec.key);
+  const std::string own_namespace = spec.key.substr(0, spec.key.find('/', kKoordinatorApi.size() + 1) + 1);
+  std::ranges::copy_if(spec.linked, std::back_inserter(spec.foreign),
+                       [&](const std::string& key) { return !key.starts_with(own_namespace); });
   spec.is_gang = spec.minimum > 0 || !spec.linked.empty();
   const Field topology = annotations["gang.scheduling.koordinator.sh/network-topology-spec"];
   if (!topology.Text().empty()) ForbidForTopology(topology, spec);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <limits>
 
 #include "adapters/kube/gangs.h"
 #include "adapters/kube/readers.h"
@@ -8,16 +9,26 @@
 namespace cardroom::kube {
 namespace {
 
-void ReadOwner(const PodView& view, Pod& pod) {
+// The garbage collector deletes a pod whose owner is of a real kind and does not exist. It leaves a made-up
+// one.
+bool IsDaemonSet(const Field& owner) {
+  const std::string_view version = owner["apiVersion"].Text();
+  return owner["kind"].Text() == "DaemonSet" &&
+         (version.empty() || version == "apps/v1" || version.starts_with("apps.kruise.io/v1"));
+}
+
+void ReadOwner(const PodView& view, const Options& options, Pod& pod) {
   const std::vector<Field> owners = view.root["metadata"]["ownerReferences"].Items();
   for (const Field& owner : owners) {
     // A hand-written reference seldom says that it is the controller.
     if (!owner["controller"].Bool().value_or(owners.size() == 1)) continue;
     pod.owner = owner["uid"].String();
-    if (owner["kind"].Text() == "DaemonSet") pod.kind = PodKind::kDaemonSet;
-    if (owner["kind"].Text() == "Node") pod.kind = PodKind::kMirror;
+    if (IsDaemonSet(owner)) pod.kind = PodKind::kDaemonSet;
+    if (owner["kind"].Text() == "Node" && !view.served()) pod.kind = PodKind::kMirror;
   }
+  // Anyone can write this, but a kubelet runs no pod that has it.
   if (view.annotations["kubernetes.io/config.mirror"].present()) pod.kind = PodKind::kMirror;
+  if (std::ranges::count(options.kai_reservation_namespaces, pod.ns) > 0) pod.kind = PodKind::kCardHolder;
 }
 
 void ReadPriority(const PodView& view, Pod& pod) {
@@ -33,17 +44,33 @@ void ReadPriority(const PodView& view, Pod& pod) {
   }
 }
 
+std::optional<absl::Duration> ReadSeconds(const Field& field) {
+  constexpr int64_t kCentury = int64_t{100} * 365 * 24 * 3600;
+  const std::optional<int64_t> seconds =
+      field.Integer(std::numeric_limits<int64_t>::min(), std::numeric_limits<int64_t>::max());
+  return seconds ? std::optional(absl::Seconds(std::clamp<int64_t>(*seconds, 0, kCentury))) : std::nullopt;
+}
+
 void ReadLifecycle(const PodView& view, Pod& pod) {
   const std::string_view phase = view.status["phase"].Text();
   if (phase == "Succeeded") pod.phase = PodPhase::kSucceeded;
   if (phase == "Failed") pod.phase = PodPhase::kFailed;
+  if (phase == "Pending") pod.readiness = Readiness::kPending;
+  if (const auto seconds = ReadSeconds(view.spec["terminationGracePeriodSeconds"]))
+    pod.grace_period = std::max(*seconds, kShortestGrace);
   // An unreadable deadline is one long past: the pod keeps its room, and nobody waits for it.
-  const Field deadline = view.root["metadata"]["deletionTimestamp"];
-  if (deadline.present()) pod.deadline = deadline.Time().value_or(absl::UnixEpoch());
-  if (const auto seconds = view.spec["terminationGracePeriodSeconds"].Integer(-kTooMuch, kTooMuch)) {
-    constexpr int64_t kCentury = int64_t{100} * 365 * 24 * 3600;
-    pod.grace_period = std::max(absl::Seconds(std::min(*seconds, kCentury)), kShortestGrace);
-  }
+  const Field metadata = view.root["metadata"];
+  if (!metadata["deletionTimestamp"].present()) return;
+  pod.deadline = metadata["deletionTimestamp"].Time().value_or(absl::UnixEpoch());
+  pod.terminating_since =
+      *pod.deadline - ReadSeconds(metadata["deletionGracePeriodSeconds"]).value_or(pod.grace_period);
+}
+
+// A hand-written pod that states no readiness is ready.
+void ReadReadiness(const PodView& view, Pod& pod) {
+  if (pod.node.empty() || pod.readiness == Readiness::kPending) return;
+  const Field ready = FindCondition(view.status, "Ready");
+  if (ready.present() ? ready["status"].Text() != "True" : view.served()) pod.readiness = Readiness::kUnready;
 }
 
 // These times only order pods, so a bad one warns and does no more.
@@ -62,6 +89,10 @@ void ReadProtection(const PodView& view, Pod& pod) {
                                    std::pair("quota.scheduling.koordinator.sh/preemptible", "false")}) {
     if (view.labels[key].Text() == value) pod.do_not_preempt = key;
   }
+  pod.guaranteed = view.labels["quota.scheduling.koordinator.sh/preemptible"].Text() == "false";
+  // Outside KAI's own namespace anyone can write these, so they count for no more than a mark.
+  if (view.labels["app"].Text() == "kai-resource-reservation" && view.labels["runai-gpu-group"].present())
+    pod.do_not_preempt = "the labels of KAI's reservation pods";
   const Field preemptable = view.Mark("volcano.sh/preemptable");
   if (preemptable.present() && !ParseBool(preemptable.Text()).value_or(false))
     pod.do_not_preempt = preemptable.key();
@@ -81,15 +112,6 @@ bool VolcanoSchedules(const PodView& view, const Context& context) {
   return std::ranges::count(context.options.volcano_schedulers, scheduler) > 0;
 }
 
-std::vector<NamedAmount> QueueUse(Amounts requests) {
-  requests["pods"] = 1;
-  std::vector<NamedAmount> use;
-  for (const auto& [name, amount] : requests) {
-    if (amount > 0) use.push_back({std::string(name), amount});
-  }
-  return use;
-}
-
 Demand ReadDemand(const PodView& view, const Pod& pod, const Context& context) {
   Demand demand;
   demand.container_count = static_cast<int32_t>(view.containers.size());
@@ -99,7 +121,7 @@ Demand ReadDemand(const PodView& view, const Pod& pod, const Context& context) {
   demand.never_preempts = NeverPreempts(view.spec["preemptionPolicy"]);
   demand.gated = !view.spec["schedulingGates"].Items().empty();
   demand.scheduler_name = view.spec["schedulerName"].String();
-  demand.within_queue = VolcanoSchedules(view, context);
+  demand.within_queue = pod.by_volcano;
   demand.nominated_node = view.status["nominatedNodeName"].String();
   const Field hold = FindCondition(view.status, kHoldCondition);
   if (hold["status"].Text() != "False") demand.stored_hold = hold["message"].String();
@@ -114,12 +136,13 @@ void ReadEssentials(const PodView& view, const Context& context, Pod& pod) {
   pod.uid = metadata["uid"].String();
   pod.labels = ReadLabels(view.labels);
   pod.node = view.spec["nodeName"].String();
-  ReadOwner(view, pod);
+  ReadOwner(view, context.options, pod);
   ReadPriority(view, pod);
   ReadLifecycle(view, pod);
   pod.requests = context.ToResources(view.requests, kTooMuch);
   std::erase_if(pod.requests.devices, [](const NamedAmount& wanted) { return wanted.amount == 0; });
-  if (VolcanoSchedules(view, context)) pod.queue_use = QueueUse(view.requests);
+  pod.by_volcano = VolcanoSchedules(view, context);
+  pod.elastic_quota = view.labels[kElasticQuotaLabel].String();
   pod.host_ports = ReadHostPorts(view);
   pod.anti_affinity = ReadAntiAffinity(view, pod);
 }
@@ -135,7 +158,9 @@ Pod ReadPod(const Field& object, const Context& context) {
     ReadEssentials(*view, context, pod);
     if (pod.node.empty() || context.for_requests) demand = ReadDemand(*view, pod, context);
   });
-  pod.unreadable = problem.has_value();
+  // What an API server has accepted is unreadable only by its size, and its owner must not gain by that.
+  pod.unreadable = problem.has_value() && !view->served();
+  ReadReadiness(*view, pod);
   ReadAge(*view, pod);
   ReadProtection(*view, pod);
   if (auto gang = ReadGang(*view, pod, context.options)) pod.groups.push_back(*std::move(gang));

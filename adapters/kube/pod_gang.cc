@@ -93,11 +93,21 @@ std::optional<Membership> ReadPluginsGang(const PodView& view, const Pod& pod) {
   return InPodGroup(kPluginsApi, pod, view.labels["scheduling.x-k8s.io/pod-group"]);
 }
 
+// Volcano and KAI each read their own kind of group, and other schedulers read neither. Only a hand-written
+// pod names no scheduler.
+bool Honours(std::string_view scheduler, const Membership& gang, const Options& options) {
+  if (scheduler.empty()) return true;
+  const bool kai = std::ranges::count(options.kai_schedulers, scheduler) > 0;
+  const bool volcano = std::ranges::count(options.volcano_schedulers, scheduler) > 0;
+  return kai == gang.key.starts_with(kKaiApi) && volcano == gang.key.starts_with(kVolcanoApi);
+}
+
 }  // namespace
 
 std::optional<Membership> ReadGang(const PodView& view, const Pod& pod, const Options& options) {
+  const std::string_view scheduler = view.spec["schedulerName"].Text();
   // Volcano knows no other spelling, and only Volcano ranks a job's members.
-  if (std::ranges::count(options.volcano_schedulers, view.spec["schedulerName"].Text()) > 0) {
+  if (std::ranges::count(options.volcano_schedulers, scheduler) > 0) {
     if (auto gang = ReadVolcanoGang(view, pod)) {
       gang->task_priority =
           view.annotations["volcano.sh/task-priority"].Int32().value_or(pod.priority.value_or(1));
@@ -106,7 +116,10 @@ std::optional<Membership> ReadGang(const PodView& view, const Pod& pod, const Op
   }
   for (const auto read : {ReadKubernetesGang, ReadWorkloadRef, ReadPluginsGang, ReadKoordinatorGang,
                           ReadVolcanoGang, ReadKaiGang, ReadKueueGang}) {
-    if (auto gang = read(view, pod)) return gang;
+    std::optional<Membership> gang = read(view, pod);
+    if (!gang) continue;
+    gang->honoured = Honours(scheduler, *gang, options);
+    return gang;
   }
   return std::nullopt;
 }

@@ -143,6 +143,41 @@ void ReadAdmission(const PodView& view, const Context& context, HandOff& hand_of
   }
 }
 
+// What the pod's annotations say that it holds.
+void ReadRecordedUse(const PodView& view, const Context& context, Pod& pod) {
+  GpuUse& use = pod.gpu = {.whole_gpus = WholeGpus(view, context)};
+  bool broken = false;
+  for (const Dialect* dialect : RecordKeepers(view, context)) {
+    std::optional<RecordReading> record = dialect->ReadRecord(view);
+    if (!record) continue;
+    use.recorded_by = dialect->id();
+    pod.hand_off.record_unread = dialect->RecordUnread(view);
+    if (record->cards && !WithinLimits(*record->cards)) {
+      view.annotations.Warn("its allocation record holds impossible amounts");
+      record->cards.reset();
+    }
+    broken = broken || !record->cards;
+    if (!record->cards || record->cards->empty()) continue;
+    use.cards = *std::move(record->cards);
+    if (const std::optional<GpuRequest> request = dialect->ReadRequest(view).request) {
+      for (const ContainerRequest& container : request->containers) ChargeAtLeast(container, use.cards);
+    }
+    break;
+  }
+  if (use.cards.empty()) GuessCards(view, context, use);
+  // With a broken record and no request, nothing says how little it holds.
+  if ((broken && use.cards.empty()) || !WithinLimits(use.cards)) use.cards = {WholeUnknownCard()};
+}
+
+void PreferStored(GpuUse stored, const PodView& view, const Context& context, Pod& pod) {
+  stored.whole_gpus = pod.gpu.whole_gpus;
+  if (stored.cards.empty()) GuessCards(view, context, stored);
+  const Dialect* dialect = context.Find(stored.recorded_by);
+  pod.hand_off.record_unread = dialect != nullptr && dialect->RecordUnread(view);
+  pod.hand_off.spoiled = dialect != nullptr && !stored.init_ended && !SameCards(stored.cards, pod.gpu.cards);
+  pod.gpu = std::move(stored);
+}
+
 }  // namespace
 
 CardUse OnUnknownCard(const ContainerRequest& container) {
@@ -210,33 +245,21 @@ void ReadGpuDemand(const PodView& view, const Context& context, Demand& demand) 
 }
 
 void ReadGpuUse(const PodView& view, const Context& context, Pod& pod) {
-  GpuUse& use = pod.gpu = {.whole_gpus = WholeGpus(view, context)};
-  bool broken = false;
-  for (const Dialect* dialect : RecordKeepers(view, context)) {
-    std::optional<RecordReading> record = dialect->ReadRecord(view);
-    if (!record) continue;
-    use.recorded_by = dialect->id();
-    pod.hand_off.record_unread = dialect->RecordUnread(view);
-    if (record->cards && !WithinLimits(*record->cards)) {
-      view.annotations.Warn("its allocation record holds impossible amounts");
-      record->cards.reset();
-    }
-    broken = broken || !record->cards;
-    if (!record->cards || record->cards->empty()) continue;
-    use.cards = *std::move(record->cards);
-    if (const std::optional<GpuRequest> request = dialect->ReadRequest(view).request) {
-      for (const ContainerRequest& container : request->containers) ChargeAtLeast(container, use.cards);
-    }
-    break;
-  }
-  if (use.cards.empty()) GuessCards(view, context, use);
-  // With a broken record and no request, nothing says how little it holds.
-  if ((broken && use.cards.empty()) || !WithinLimits(use.cards)) use.cards = {WholeUnknownCard()};
-  if (!use.cards.empty() || use.whole_gpus > 0) ReadAdmission(view, context, pod.hand_off);
-  use.init_ended =
-      0 < std::erase_if(use.cards, [&](const CardUse& card) {
-        return card.kind == ContainerKind::kInit && view.containers[static_cast<size_t>(card.position)].ended;
-      });
+  ReadRecordedUse(view, context, pod);
+  if (std::optional<GpuUse> stored = ReadStoredAllocation(view, pod))
+    PreferStored(*std::move(stored), view, context, pod);
+  GpuUse& use = pod.gpu;
+  if (use.any()) ReadAdmission(view, context, pod.hand_off);
+  // Volcano's plugin finds no record for a pod with cards in two containers.
+  if (use.recorded_by == DialectId::kVolcano && use.cards.size() > 1 &&
+      use.cards.front().position != use.cards.back().position)
+    pod.hand_off.spoiled = true;
+  const auto ended = [&](const CardUse& card) {
+    const auto position = static_cast<size_t>(card.position);
+    return card.kind == ContainerKind::kInit && position < view.containers.size() &&
+           view.containers[position].ended;
+  };
+  if (std::erase_if(use.cards, ended) > 0) use.init_ended = true;
 }
 
 }  // namespace cardroom::kube

@@ -109,7 +109,7 @@ void ReadClaims(const PodView& view, std::vector<std::string>& unmodelled) {
 
 // What a quota has left is known only inside koord-scheduler, which shows it in its reason for refusing.
 void ReadElasticQuota(const PodView& view, const Pod& pod, Demand& demand) {
-  const std::string label = "quota.scheduling.koordinator.sh/name";
+  const std::string label(kElasticQuotaLabel);
   const std::optional<std::string_view> quota = pod.labels.Get(label);
   const std::string_view reason = FindCondition(view.status, "PodScheduled")["message"].Text();
   const bool exceeded = reason.find("Insufficient quotas") != std::string_view::npos ||

@@ -21,6 +21,9 @@ Budget ReadBudget(const Field& object) {
   }
   const Field status = object["status"];
   budget.healthy = std::max(status["currentHealthy"].Int32().value_or(0), 0);
+  const int32_t desired = status["desiredHealthy"].Int32().value_or(0);
+  budget.frees_unready = object["spec"]["unhealthyPodEvictionPolicy"].Text() == "AlwaysAllow" ||
+                         (desired > 0 && budget.healthy >= desired);
   for (const Field& pod : status["disruptedPods"].Members()) budget.disrupted_pods.emplace_back(pod.key());
   const std::optional<int64_t> observed = status["observedGeneration"].Integer(0, kTooMuch);
   const bool stale = observed && observed < object["metadata"]["generation"].Integer(0, kTooMuch);

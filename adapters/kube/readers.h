@@ -11,6 +11,8 @@
 
 namespace cardroom::kube {
 
+inline constexpr std::string_view kElasticQuotaLabel = "quota.scheduling.koordinator.sh/name";
+
 // What the readers share.
 struct Context {
   // Whether `name` is the whole-GPU resource or belongs to a dialect.
@@ -50,6 +52,8 @@ std::vector<HostPort> ReadHostPorts(const PodView& view);
 // Whether the pod asks for any GPU resource, readably or not.
 bool NamesGpuResource(const PodView& view, const Context& context);
 void ReadGpuDemand(const PodView& view, const Context& context, Demand& demand);
+// What kAllocationCondition says, if it is about this pod on this node.
+std::optional<GpuUse> ReadStoredAllocation(const PodView& view, const Pod& pod);
 // Sets `gpu` and `hand_off` of a bound pod.
 void ReadGpuUse(const PodView& view, const Context& context, Pod& pod);
 

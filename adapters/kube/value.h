@@ -17,8 +17,8 @@ struct GangSpecs {
 };
 
 // std::monostate stands for an object that Cardroom ignores.
-using Value = std::variant<std::monostate, Node, Pod, Budget, PriorityClass, Quota, Devices, GangSpec, Queue,
-                           GangSpecs, PreemptionPolicy>;
+using Value = std::variant<std::monostate, Node, Pod, Budget, PriorityClass, Quota, ElasticQuota, Devices,
+                           GangSpec, Queue, GangSpecs, PreemptionPolicy>;
 
 // A kind of object that the converter reads, and so one that a server should watch.
 struct Kind {

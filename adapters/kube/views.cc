@@ -40,13 +40,13 @@ bool ExitedCleanly(const Field& status) {
   return code.present() ? code.Int32() == 0 : terminated["reason"].Text() == "Completed";
 }
 
-void AddContainers(const Field& list, const Field& status_list, ContainerKind kind,
+void AddContainers(const Field& list, const Field& status_list, ContainerKind kind, size_t most,
                    std::vector<ContainerView>& all) {
   const std::vector<Field> statuses = status_list.Items();
   size_t index = 0;
   for (const Field& spec : list.Items()) {
-    if (all.size() == kMaxContainers)
-      return list.Warn("more than the limit of " + std::to_string(kMaxContainers) + " containers");
+    if (all.size() == most)
+      return list.Warn("more than the limit of " + std::to_string(most) + " containers");
     const Field resources = spec["resources"];
     ContainerView container{.spec = spec,
                             .limits = resources["limits"],
@@ -162,9 +162,12 @@ PodView::PodView(const Field& pod)
       status(pod["status"]),
       labels(pod["metadata"]["labels"]),
       annotations(pod["metadata"]["annotations"]) {
+  // A pod whose requests are unknown fills its node, and an API server lets any tenant have this many.
+  const size_t most = served() ? kMaxEntries : kMaxContainers;
   const auto problem = pod.reader().FirstWarningOf([&] {
-    AddContainers(spec["initContainers"], status["initContainerStatuses"], ContainerKind::kInit, containers);
-    AddContainers(spec["containers"], status["containerStatuses"], ContainerKind::kApp, containers);
+    AddContainers(spec["initContainers"], status["initContainerStatuses"], ContainerKind::kInit, most,
+                  containers);
+    AddContainers(spec["containers"], status["containerStatuses"], ContainerKind::kApp, most, containers);
   });
   requests = EffectiveRequests(*this);
   const auto is_broken = [](const Field& list) { return list.present() && !list.is_mapping(); };

@@ -48,6 +48,9 @@ struct ContainerView {
 struct PodView {
   explicit PodView(const Field& pod);
 
+  // It comes from an API server, and was not written by hand.
+  bool served() const { return root["metadata"]["resourceVersion"].present(); }
+
   // The annotation, else the label.
   Field Mark(std::string_view key) const;
 

@@ -44,6 +44,8 @@ config:
     restTime: 20s
     leaseTime: 15s
     # volcanoSchedulers: [volcano], or with that host [schedulerName].
+    kaiSchedulers: [kai-scheduler, runai-scheduler]
+    kaiReservationNamespaces: [kai-resource-reservation, runai-reservation]
   admission:
     # schedulerName: the one above. With "" the webhook routes no pod.
     runtimeClassName: ""

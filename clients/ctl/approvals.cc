@@ -47,6 +47,47 @@ absl::Status Show(const Context& context, const absl::StatusOr<Response>& respon
   return absl::OkStatus();
 }
 
+absl::StatusOr<v1::ApprovePlanResponse> Approve(const Context& context, const std::string& id) {
+  v1::ApprovePlanRequest request;
+  request.set_plan_id(id);
+  return context.client.ApprovePlan(request);
+}
+
+void PrintApproved(const Context& context, const std::string& id, const v1::ApprovePlanResponse& approved) {
+  context.terminal.Line("Approved plan " + id + ".");
+  Table table;
+  AddWhole(table, approved.decision(), context.now);
+  table.Print(context.terminal);
+}
+
+// A plan that no longer stands does not keep the others from being approved. With JSON it prints those that
+// were.
+absl::Status ApproveAll(const Context& context) {
+  const absl::StatusOr<v1::ListPlansResponse> listed = context.client.ListPlans();
+  if (!listed.ok()) return listed.status();
+  v1::ListPlansResponse done;
+  absl::Status failure;
+  int64_t awaiting = 0;
+  for (const v1::Plan& plan : listed->plans()) {
+    if (!AwaitsApproval(plan)) continue;
+    ++awaiting;
+    if (!failure.ok() && !absl::IsAborted(failure) && !absl::IsNotFound(failure)) continue;
+    const absl::StatusOr<v1::ApprovePlanResponse> approved = Approve(context, plan.id());
+    if (!approved.ok()) {
+      failure = approved.status();
+      continue;
+    }
+    *done.add_plans() = plan;
+    done.mutable_plans()->rbegin()->clear_state();
+    if (!context.flags.json) PrintApproved(context, plan.id(), *approved);
+  }
+  if (context.flags.json) PrintJson(context.out, done);
+  if (!context.flags.json && awaiting == 0) context.terminal.Line("No plan awaits approval.");
+  if (failure.ok()) return failure;
+  return {failure.code(),
+          absl::StrCat("approved ", done.plans_size(), " of ", awaiting, " plans: ", failure.message())};
+}
+
 }  // namespace
 
 absl::Status RunPlans(const Context& context) {
@@ -54,14 +95,9 @@ absl::Status RunPlans(const Context& context) {
 }
 
 absl::Status RunApprove(const Context& context) {
-  v1::ApprovePlanRequest request;
-  request.set_plan_id(context.flags.target);
-  return Show(context, context.client.ApprovePlan(request), [&](const v1::ApprovePlanResponse& approved) {
-    context.terminal.Line("Approved plan " + context.flags.target + ".");
-    Table table;
-    AddWhole(table, approved.decision(), context.now);
-    table.Print(context.terminal);
-  });
+  if (context.flags.all) return ApproveAll(context);
+  const std::string& id = context.flags.target;
+  return Show(context, Approve(context, id), std::bind_front(PrintApproved, context, id));
 }
 
 absl::Status RunReject(const Context& context) {

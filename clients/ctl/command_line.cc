@@ -62,10 +62,12 @@ Examples:
 constexpr const char* kPlansHelp =
     R"(A plan waits here if a PreemptionPolicy has the mode OnApproval, or if the server runs dry.
 An approval covers exactly the victims shown, and is refused if they have changed.
+The listed plans do not get in each other's way, so any of them can be approved.
 
 Examples:
   cardroomctl plans
   cardroomctl approve PLAN
+  cardroomctl approve --all
   cardroomctl reject PLAN --reason "the sweep ends at noon")";
 
 constexpr const char* kDoctorHelp =
@@ -317,10 +319,18 @@ class Parser {
         Add(Command::kApprove, "approve", "Carry a plan out: its victims are evicted", kPlansHelp);
     CLI::App& reject = Add(Command::kReject, "reject", "Refuse a plan: its pods stay pending", kPlansHelp);
     reject.add_option("--reason", result_.reason, "Shown to the pod's owner")->type_name("TEXT");
-    for (CLI::App* app : {&approve, &reject}) {
-      app->add_option("PLAN", result_.target, "Its id, from `cardroomctl plans`")->type_name("")->required();
-      AddServer(*app);
-    }
+    const auto add_plan = [&](CLI::App& app) {
+      return app.add_option("PLAN", result_.target, "Its id, from `cardroomctl plans`")->type_name("");
+    };
+    add_plan(reject)->required();
+    CLI::Option* plan = add_plan(approve);
+    approve.add_flag("--all", result_.all, "Every plan that awaits approval now")->excludes(plan);
+    approve.parse_complete_callback([this] {
+      result_.command = Command::kApprove;
+      if (!result_.all && result_.target.empty()) throw CLI::RequiredError("PLAN or --all");
+    });
+    AddServer(approve);
+    AddServer(reject);
   }
 
   void DeclareDoctor() {

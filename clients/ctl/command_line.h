@@ -63,7 +63,7 @@ struct Invocation {
   Command command = Command::kPlan;
   SourceFlags source;
   bool json = false;
-  bool all = false;    // Shorten no list.
+  bool all = false;    // Shorten no list; for `approve`, every plan.
   std::string target;  // The pod of `explain`; the plan of `approve` and `reject`.
   std::string pod_namespace;
   std::string reason;

@@ -74,8 +74,10 @@ void AddCost(Table& table, const v1::Decision& decision) {
   }
   const Text cost = CostText(decision.cost()) + "; ";
   if (decision.proven_optimal()) return AddDetail(table, "cost", cost + Text("proven cheapest", Tone::kGood));
-  AddDetail(table, "cost",
-            cost + Text("not proven cheapest", Tone::kWarning) + ": the search ran out of steps");
+  const Text unproven = cost + Text("not proven cheapest", Tone::kWarning);
+  if (decision.step_count() == 0 && decision.lower_bound().victim_count() == 0)
+    return AddDetail(table, "cost", unproven);
+  AddDetail(table, "cost", unproven + ": the search ran out of steps");
   AddDetail(table, "bound", "no plan costs less than " + CostText(decision.lower_bound()));
 }
 

@@ -9,13 +9,23 @@
 namespace cardroom::server {
 namespace {
 
-// A pod that is not in the cluster is remembered for this long after it was last asked about.
-constexpr absl::Duration kStrangerMemory = absl::Minutes(10);
-
 constexpr absl::Duration kNoticePeriod = absl::Seconds(10);
 
-void OnDropped(Books& books, const Reservation& reservation) {
+void OfferRoomOf(const Reservation& dropped, bool expired, int64_t version, Books& books) {
+  std::vector<PodPtr> waiting;
+  for (const auto& [uid, asker] : books.askers) {
+    if (asker.waiting) waiting.push_back(asker.question.pod);
+  }
+  for (const Hold& hold : dropped.holds) {
+    if (!expired && hold.state != HoldState::kBinding && hold.placement.pod->demand->WantsGpu())
+      waiting.push_back(hold.placement.pod);
+  }
+  books.first_picks.Open(dropped, waiting, books.store(), version, books.now);
+}
+
+void OnDropped(Books& books, const Reservation& reservation, int64_t version) {
   const bool expired = reservation.ready() && reservation.expires <= books.now;
+  if (reservation.outcome != Outcome::kPlace) OfferRoomOf(reservation, expired, version, books);
   const bool by_scheduler = std::ranges::any_of(reservation.holds, [&](const Hold& hold) {
     const Asker* asker = books.FindAsker(hold.placement.pod->uid);
     return asker != nullptr && asker->question.by_scheduler;
@@ -118,7 +128,7 @@ ViewPtr Books::Settle() {
     // Drafts come and go in every round, and were never announced.
     if (change.reservation->draft && change.kind != ReservationEvent::Kind::kBound) continue;
     backoff.Ended(change, now);
-    if (change.kind == ReservationEvent::Kind::kDropped) OnDropped(*this, *change.reservation);
+    if (change.kind == ReservationEvent::Kind::kDropped) OnDropped(*this, *change.reservation, view->version);
     events.push_back(Describe(change));
   }
   cap.Update(cluster, now);

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -10,6 +12,7 @@
 #include "core/cluster.h"
 #include "server/engine/backoff.h"
 #include "server/engine/eviction_cap.h"
+#include "server/engine/first_picks.h"
 #include "server/engine/passed_nodes.h"
 #include "server/engine/question.h"
 #include "server/engine/rests.h"
@@ -66,6 +69,7 @@ struct Asker {
 
   std::string shown;  // The gist of the refusal that its scheduler shows; empty if there is none.
   Pace nudges;        // Of Books::Nudge.
+  Pace long_waits;    // Of the searches for another plan while it waits for a lingering pod.
   Pace refreshes;     // Of the wake-ups that only bring `shown` up to date.
 };
 
@@ -81,6 +85,9 @@ struct Proposal {
   int32_t priority = 0;
   DecisionPtr decision;
   absl::Time created;
+  // Each plan leaves those before it in this order possible. It is the same in any process.
+  std::tuple<int64_t, absl::Time, std::string> order;
+  bool outdated = false;  // A plan before it has changed on one of its nodes, so it is not listed.
 };
 
 struct Rejection {
@@ -102,6 +109,7 @@ struct Books {
   Cluster cluster;
   Backoff backoff;
   EvictionCap cap;
+  FirstPicks first_picks;
   Rests rests;
   PreemptionMode mode = PreemptionMode::kAutomatic;        // No policy is more lenient.
   absl::node_hash_map<std::string, Asker> askers;          // By UID.
@@ -118,9 +126,10 @@ struct Books {
   // key.
   std::map<std::string, PodPtr> unread_records;
   SharedTurns shared_turns;
-  absl::Time now;             // The clock's reading when the lock was taken.
-  std::vector<Event> events;  // Journalled and logged when the lock is given up.
-  bool news = false;          // The executor has work that neither the view nor an event shows.
+  std::set<std::string> unstored_allocations;  // The UIDs of bound pods that lack kube::kAllocationCondition.
+  absl::Time now;                              // The clock's reading when the lock was taken.
+  std::vector<Event> events;                   // Journalled and logged when the lock is given up.
+  bool news = false;  // The executor has work that neither the view nor an event shows.
 
   const Store& store() const { return cluster.store(); }
   const Ledger& ledger() const { return cluster.ledger(); }

@@ -24,8 +24,7 @@ std::optional<Decision> RefusalForQuotaDoubt(const Books& books, const Request& 
     const Asker* asker = books.FindAsker(member.pod->uid);
     if (asker == nullptr || asker->quota_doubt_until <= books.now || member.pod->demand->quota_mates)
       continue;
-    return Decision{.reason =
-                        "the scheduler has passed no node, and may yet say that an ElasticQuota is full"};
+    return Refusal("the scheduler has passed no node, and may yet say that an ElasticQuota is full");
   }
   return std::nullopt;
 }

@@ -126,7 +126,7 @@ Request Engine::RequestForOne(const PodPtr& pod) {
   return request;
 }
 
-Answer Engine::SelectVictims(const Question& question) {
+Answer Engine::SelectVictims(const Question& question, const Abandoned& abandoned) {
   Request request;
   {
     const State::Access books = state_.Lock();
@@ -134,10 +134,11 @@ Answer Engine::SelectVictims(const Question& question) {
     if (const ReservationPtr held = books->ledger().FindByPod(question.pod->uid)) return AnswerOf(held);
     request = Narrow(*books, question).request;
   }
+  request.abandoned = abandoned;
   return {.decision = reserver_.memo().Decide(request), .gang = request.gang};
 }
 
-ExplainedPod Engine::Explain(const PodPtr& pod) {
+ExplainedPod Engine::Explain(const PodPtr& pod, const Abandoned& abandoned) {
   ReservationPtr held;
   Request request;
   {
@@ -153,6 +154,7 @@ ExplainedPod Engine::Explain(const PodPtr& pod) {
       std::ranges::find(request.members, pod->uid, [](const Member& m) { return m.pod->uid; });
   const int position =
       member == request.members.end() ? 0 : static_cast<int>(member - request.members.begin());
+  request.abandoned = abandoned;
   if (held) request.refusal = AsDecision(*held);  // It needs no search.
   return {.pod = pod,
           .gang = held ? held->gang : request.gang,
@@ -161,12 +163,18 @@ ExplainedPod Engine::Explain(const PodPtr& pod) {
           .explanation = cardroom::Explain(request, position)};
 }
 
-void Engine::PlanBacklog(absl::FunctionRef<bool(const BacklogEntry&, int32_t priority)> visit) {
+void Engine::PlanBacklog(absl::FunctionRef<bool(const BacklogEntry&, int32_t priority)> visit,
+                         const Abandoned& abandoned) {
   Cluster copy = state_.Lock()->cluster;
   cardroom::PlanBacklog(
       copy, state_.Now(),
-      [&](const BacklogEntry& entry) { return visit(entry, copy.store().PriorityOf(*entry.pod)); },
-      [&](Request& request) { ApplyMode(options_.config.mode, request); });
+      [&](const BacklogEntry& entry) {
+        return !(abandoned && abandoned()) && visit(entry, copy.store().PriorityOf(*entry.pod));
+      },
+      [&](Request& request) {
+        ApplyMode(options_.config.mode, request);
+        request.abandoned = abandoned;
+      });
 }
 
 std::vector<PodPtr> Engine::Release(const PodSource& pod, ReservationId id, const std::string& reason) {

@@ -77,10 +77,12 @@ class Engine {
 
   // For Survey: the pod alone, on the present view.
   Request RequestForOne(const PodPtr& pod);
-  Answer SelectVictims(const Question& question);
-  ExplainedPod Explain(const PodPtr& pod);
+  // These three stop searching once the caller has gone, and their answers mean nothing then.
+  Answer SelectVictims(const Question& question, const Abandoned& abandoned = {});
+  ExplainedPod Explain(const PodPtr& pod, const Abandoned& abandoned = {});
   // Plans on a copy of the cluster. `visit` returns false to stop.
-  void PlanBacklog(absl::FunctionRef<bool(const BacklogEntry&, int32_t priority)> visit);
+  void PlanBacklog(absl::FunctionRef<bool(const BacklogEntry&, int32_t priority)> visit,
+                   const Abandoned& abandoned = {});
 
   // Returns the pods whose holds ended. It is no error if there are none.
   std::vector<PodPtr> Release(const PodSource& pod, ReservationId id, const std::string& reason);

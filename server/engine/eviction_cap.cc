@@ -9,7 +9,7 @@ namespace cardroom::server {
 namespace {
 
 constexpr absl::Duration kWindow = absl::Minutes(1);
-constexpr absl::Duration kPlaceKept = absl::Seconds(10);  // Those that wait are looked at every second.
+constexpr absl::Duration kReviewPeriod = absl::Seconds(1);
 
 }  // namespace
 
@@ -26,8 +26,38 @@ void EvictionCap::Update(const Cluster& cluster, absl::Time now) {
     counted.until = spared ? now : now + kWindow;
   }
   absl::erase_if(victims_, [&](const auto& entry) { return entry.second.until <= now; });
-  absl::erase_if(line_, [&](const auto& entry) { return entry.second.asked + kPlaceKept <= now; });
   if (inherited_until_ <= now) inherited_ = 0;
+  if (now - reviewed_ >= kReviewPeriod) ReviewLine(cluster.store(), now);
+}
+
+void EvictionCap::ReviewLine(const Store& store, absl::Time now) {
+  reviewed_ = now;
+  absl::erase_if(line_, [&](const auto& entry) {
+    const Waiter& waiter = entry.second;
+    const PodPtr pod = store.FindPodByUid(waiter.uid);
+    if (pod) return !store.pending().contains(pod) || pod->deadline.has_value();
+    return waiter.stored || now - waiter.asked > kStrangerMemory;
+  });
+  std::vector<Waiter*> line;
+  for (auto& [subject, waiter] : line_) {
+    if (waiter.victims > 0) line.push_back(&waiter);
+  }
+  std::ranges::sort(line, {}, [](const Waiter* w) { return std::pair(-int64_t{w->priority}, w->ticket); });
+  int64_t needed = used();
+  for (Waiter* waiter : line) {
+    if (waiter->turn_ends <= now) {
+      waiter->victims = 0;
+      waiter->turn_time *= 2;
+    }
+    needed += waiter->victims;
+    const bool has_turn = waiter->victims > 0 && needed <= limit_;
+    waiter->turn_ends =
+        has_turn ? std::min(waiter->turn_ends, now + waiter->turn_time) : absl::InfiniteFuture();
+  }
+}
+
+int64_t EvictionCap::waiting() const {
+  return std::ranges::count_if(line_, [](const auto& entry) { return entry.second.victims > 0; });
 }
 
 void EvictionCap::Inherit(int64_t count, absl::Time now) {
@@ -45,11 +75,15 @@ std::string EvictionCap::Refusal(const Request& request, const Decision& decisio
   if (limit_ == 0) return "";
   std::string too_large = TooLarge(decision);
   if (decision.victims.empty() || !too_large.empty()) {
-    Served(request);
+    StandAside(request);
     return too_large;
   }
   Waiter& own = line_.try_emplace(SubjectOf(request), Waiter{.ticket = ++tickets_}).first->second;
-  own = {request.priority, own.ticket, std::ssize(decision.victims), now};
+  own.priority = request.priority;
+  own.victims = std::ssize(decision.victims);
+  own.asked = now;
+  own.uid = request.members.front().pod->uid;
+  own.stored = request.members.front().stored;
   int64_t needed = 0;
   for (const auto& [subject, other] : line_) {
     if (std::tie(other.priority, own.ticket) >= std::tie(own.priority, other.ticket)) needed += other.victims;
@@ -57,6 +91,14 @@ std::string EvictionCap::Refusal(const Request& request, const Decision& decisio
   if (used() + needed <= limit_) return "";
   return absl::StrCat("nobody is evicted yet, because its plan waits for its turn under ",
                       "preemption.maxEvictionsPerMinute, which is ", limit_);
+}
+
+void EvictionCap::StandAside(const Request& request) {
+  if (line_.empty()) return;
+  const auto found = line_.find(SubjectOf(request));
+  if (found == line_.end()) return;
+  found->second.victims = 0;
+  found->second.turn_ends = absl::InfiniteFuture();
 }
 
 void EvictionCap::Served(const Request& request) {

@@ -13,6 +13,9 @@ namespace cardroom::server {
 // and no plan is cut short by it. Plans that wait stand in line, by priority and then by arrival, and one is
 // admitted only if that leaves room for those before it: small plans cannot starve a large one.
 //
+// A plan keeps its place however seldom its caller asks. If it lets its turn pass, others may go ahead until
+// it asks again, and its next turn lasts twice as long.
+//
 // Not thread-safe.
 class EvictionCap {
  public:
@@ -25,14 +28,16 @@ class EvictionCap {
 
   // Why the plan can never be admitted; empty if it can.
   std::string TooLarge(const Decision& decision) const;
-  // Why it is not admitted now; empty if it is. Then its place in the line is kept while it goes on asking.
+  // Why it is not admitted now; empty if it is. Otherwise it has a place in the line.
   std::string Refusal(const Request& request, const Decision& decision, absl::Time now);
+  // The request has no plan to admit for now. Others may go ahead until it has one again.
+  void StandAside(const Request& request);
   // The request has got its room.
   void Served(const Request& request);
 
   int64_t limit() const { return limit_; }
   int64_t used() const { return inherited_ + std::ssize(victims_); }
-  int64_t waiting() const { return std::ssize(line_); }
+  int64_t waiting() const;
 
  private:
   struct Counted {
@@ -42,14 +47,21 @@ class EvictionCap {
   struct Waiter {
     int32_t priority = 0;
     int64_t ticket = 0;
-    int64_t victims = 0;
+    int64_t victims = 0;  // Zero while it stands aside.
     absl::Time asked;
+    std::string uid;      // Of one of its pods,
+    bool stored = false;  // which the cluster had.
+    absl::Duration turn_time = absl::Minutes(1);
+    absl::Time turn_ends = absl::InfiniteFuture();
   };
+
+  void ReviewLine(const Store& store, absl::Time now);
 
   int64_t limit_;
   absl::flat_hash_map<std::string, Counted> victims_;  // By UID.
   absl::flat_hash_map<std::string, Waiter> line_;      // By SubjectOf.
   int64_t tickets_ = 0;
+  absl::Time reviewed_ = absl::InfinitePast();
   int64_t inherited_ = 0;
   absl::Time inherited_until_;
 };

@@ -27,7 +27,7 @@ bool SameRequest(const Request& a, const Request& b) {
   return a.reach == b.reach && a.no_eviction == b.no_eviction && a.spared == b.spared &&
          a.required_victims == b.required_victims && a.offered_victims == b.offered_victims &&
          a.any_priority == b.any_priority && a.queued_victims_only == b.queued_victims_only &&
-         a.rules.max_victims == b.rules.max_victims && a.needs == b.needs &&
+         a.rules.max_victims == b.rules.max_victims && a.supposed == b.supposed && a.needs == b.needs &&
          std::ranges::equal(a.members, b.members, SameMember);
 }
 
@@ -52,9 +52,11 @@ DecisionPtr Memo::Decide(const Request& request) {
   }
   ++searches_;
   const DecisionPtr decision = std::make_shared<const Decision>(cardroom::Decide(request));
+  if (request.abandoned && request.abandoned()) return decision;
   Entry entry{request.view->version, request, decision,
               std::min(request.now + kLifetime, decision->retry_at)};
   entry.request.view = nullptr;
+  entry.request.abandoned = nullptr;
 
   const std::lock_guard lock(mutex_);
   std::vector<Entry>& entries = entries_[subject];

@@ -48,7 +48,7 @@ std::vector<size_t> GroupPeers(const Books& books, const Request& request, std::
   return positions;
 }
 
-void LimitToOffer(const Asker* source, Member& member, Narrowed& narrowed) {
+void LimitToOffer(const Question& question, const Asker* source, Member& member, Narrowed& narrowed) {
   static const NodeList kNoNodes = std::make_shared<const std::vector<std::string>>();
   Request& request = narrowed.request;
   const std::string constraints = absl::StrJoin(member.unmodelled, ", ");
@@ -61,6 +61,10 @@ void LimitToOffer(const Asker* source, Member& member, Narrowed& narrowed) {
         request,
         "the scheduler has offered only a sample of the nodes so far, and only it can check " + constraints);
     narrowed.need_offers.push_back(source->question.pod);
+  } else if (!question.by_scheduler) {
+    ForbidEviction(request,
+                   absl::StrCat("only its scheduler can check ", constraints, " for ", member.pod->Key(),
+                                "; say which nodes pass, with preempt_offer or only_nodes"));
   } else if (member.pod->demand->WantsGpu()) {
     member.only_nodes = kNoNodes;
     ForbidEviction(request, absl::StrCat("the scheduler has offered no nodes for ", member.pod->Key(),
@@ -74,7 +78,7 @@ void LimitToOffer(const Asker* source, Member& member, Narrowed& narrowed) {
   }
 }
 
-void ApplyOffers(const Books& books, Narrowed& narrowed) {
+void ApplyOffers(const Books& books, const Question& question, Narrowed& narrowed) {
   std::vector<Peers> peers;
   const std::vector<size_t> positions = GroupPeers(books, narrowed.request, peers);
   for (size_t i = 0; i < positions.size(); ++i) {
@@ -84,7 +88,7 @@ void ApplyOffers(const Books& books, Narrowed& narrowed) {
     narrowed.unmodelled = true;
     const Asker* own = books.FindAsker(member.pod->uid);
     const bool has_own = own != nullptr && own->offers.nodes() && own->offers.complete();
-    LimitToOffer(has_own ? own : peers[positions[i]].latest, member, narrowed);
+    LimitToOffer(question, has_own ? own : peers[positions[i]].latest, member, narrowed);
   }
 }
 
@@ -121,24 +125,6 @@ void ApplyBackoff(Books& books, Request& request) {
                  until);
 }
 
-Narrowed ApplyAll(Books& books, const Question& question, Request whole) {
-  Narrowed narrowed{.request = std::move(whole)};
-  Request& request = narrowed.request;
-  if (!request.refusal) request.refusal = RefusalForQuotaDoubt(books, request);
-  if (request.refusal) return narrowed;
-  ApplyMode(books.mode, request);
-  request.reach = std::min(request.reach, question.reach);
-  request.spared.insert(question.spared.begin(), question.spared.end());
-  for (const auto& [uid, until] : books.spared) {
-    if (until > books.now) request.spared.insert(uid);
-  }
-  for (Member& member : request.members) member.only_nodes = question.only_nodes;
-  if (question.by_scheduler) ApplyOffers(books, narrowed);
-  ApplyFailedBinds(books, narrowed);
-  ApplyBackoff(books, request);
-  return narrowed;
-}
-
 }  // namespace
 
 bool NeedsOffers(const Store& store, const Pod& pod) {
@@ -156,12 +142,30 @@ void ForbidEviction(Request& request, std::string reason, absl::Time until) {
   request.retry_at = until;
 }
 
+Narrowed Narrow(Books& books, const Question& question, Request whole) {
+  Narrowed narrowed{.request = std::move(whole)};
+  Request& request = narrowed.request;
+  if (!request.refusal) request.refusal = RefusalForQuotaDoubt(books, request);
+  if (request.refusal) return narrowed;
+  ApplyMode(books.mode, request);
+  request.reach = std::min(request.reach, question.reach);
+  request.spared.insert(question.spared.begin(), question.spared.end());
+  for (const auto& [uid, until] : books.spared) {
+    if (until > books.now) request.spared.insert(uid);
+  }
+  for (Member& member : request.members) member.only_nodes = question.only_nodes;
+  if (question.by_scheduler || question.unchecked) ApplyOffers(books, question, narrowed);
+  ApplyFailedBinds(books, narrowed);
+  ApplyBackoff(books, request);
+  return narrowed;
+}
+
 Narrowed Narrow(Books& books, const Question& question) {
-  return ApplyAll(books, question, books.cluster.RequestFor(question.pod, books.now, question.siblings));
+  return Narrow(books, question, books.cluster.RequestFor(question.pod, books.now, question.siblings));
 }
 
 Request NarrowAlone(Books& books, const Question& question) {
-  return ApplyAll(books, question, books.cluster.RequestForOne(question.pod, books.now)).request;
+  return Narrow(books, question, books.cluster.RequestForOne(question.pod, books.now)).request;
 }
 
 }  // namespace cardroom::server

@@ -31,6 +31,9 @@ bool NeedsOffers(const Store& store, const Pod& pod);
 // do victims whose eviction was refused, and a workload that is backing off evicts nobody.
 Narrowed Narrow(Books& books, const Question& question);
 
+// The same for a request that was built elsewhere.
+Narrowed Narrow(Books& books, const Question& question, Request whole);
+
 // The same for the pod alone, with its own hold left out. It cannot be committed.
 Request NarrowAlone(Books& books, const Question& question);
 

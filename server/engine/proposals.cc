@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "adapters/documents/printable.h"
-#include "server/engine/memo.h"
+#include "core/suppose.h"
 #include "server/engine/status.h"
 
 namespace cardroom::server {
@@ -32,7 +32,56 @@ void Report(Books& books, Event::Kind kind, const Proposal& proposal) {
                           .plan_id = proposal.id});
 }
 
+auto OrderOf(const Request& request) {
+  return std::tuple(-int64_t{request.priority}, request.complete_since,
+                    request.gang.empty() ? request.members.front().pod->Key() : request.gang);
+}
+
+void OutdateLaterPlans(Books& books, const Proposal& changed) {
+  const auto nodes_of = [](const Decision& plan) {
+    absl::flat_hash_set<std::string_view> nodes;
+    for (const Placement& placement : plan.placements) nodes.insert(placement.node);
+    for (const Victim& victim : plan.victims) nodes.insert(victim.pod->node);
+    return nodes;
+  };
+  const auto touched = nodes_of(*changed.decision);
+  for (auto& [subject, later] : books.proposals) {
+    if (later.order <= changed.order || later.outdated) continue;
+    later.outdated =
+        std::ranges::any_of(nodes_of(*later.decision), [&](auto node) { return touched.contains(node); });
+    books.news = books.news || later.outdated;
+  }
+}
+
 }  // namespace
+
+DecisionPtr PlanBesideProposals(State& state, Memo& memo, Request& request, DecisionPtr alone) {
+  std::vector<DecisionPtr> earlier;
+  std::vector<DecisionPtr> awaiting;
+  {
+    const State::Access books = state.Lock();
+    const auto order = OrderOf(request);
+    const std::string own = SubjectOf(request);
+    for (const auto& [subject, proposal] : books->proposals) {
+      if (subject == own || proposal.outdated || proposal.order >= order) continue;
+      earlier.push_back(proposal.decision);
+      if (proposal.state == Proposal::State::kAwaitingApproval) awaiting.push_back(proposal.decision);
+    }
+  }
+  // A rejection changes no other plan, but keeps no pod from having one either.
+  for (const std::vector<DecisionPtr>* plans : {&earlier, &awaiting}) {
+    if (plans->empty()) return alone;
+    Request supposing = Suppose(request, *plans);
+    DecisionPtr plan = memo.Decide(supposing);
+    const auto needed = [&](const DecisionPtr& other) { return DependsOn(*plan, *other); };
+    if (!plan->has_plan() || std::ranges::any_of(*plans, needed)) continue;
+    request = std::move(supposing);
+    return plan;
+  }
+  Decision refusal = Refusal("the room that it needs is part of another plan, which awaits approval");
+  refusal.obstacle = refusal.reason;
+  return std::make_shared<const Decision>(std::move(refusal));
+}
 
 std::string PlanId(const Decision& decision) {
   uint64_t hash = 0xcbf29ce484222325;  // FNV-1a.
@@ -49,6 +98,7 @@ Answer Propose(Books& books, const Question& question, const Request& request, c
   const std::string id = PlanId(*decision);
   Proposal& proposal = books.proposals[SubjectOf(request)];
   const bool fresh = proposal.id != id;
+  const bool changed = fresh || proposal.outdated;
   proposal = {.id = id,
               .state = dry_run                         ? Proposal::State::kDryRun
                        : books.rejections.contains(id) ? Proposal::State::kRejected
@@ -57,7 +107,10 @@ Answer Propose(Books& books, const Question& question, const Request& request, c
               .gang = request.gang,
               .priority = request.priority,
               .decision = decision,
-              .created = fresh ? books.now : proposal.created};
+              .created = fresh ? books.now : proposal.created,
+              .order = OrderOf(request)};
+  books.first_picks.Picked(request);
+  if (changed && !dry_run) OutdateLaterPlans(books, proposal);
   if (fresh && proposal.state != Proposal::State::kRejected) Report(books, Event::Kind::kProposed, proposal);
   auto told = std::make_shared<Decision>(*decision);
   told->reason = Describe(books, proposal);
@@ -103,10 +156,10 @@ absl::StatusOr<Proposal> Reject(Books& books, const std::string& id, const std::
 std::vector<Proposal> ListProposals(Books& books) {
   books.Prune();
   std::vector<Proposal> proposals;
-  for (const auto& [subject, proposal] : books.proposals) proposals.push_back(proposal);
-  std::ranges::stable_sort(proposals, [](const Proposal& a, const Proposal& b) {
-    return a.priority != b.priority ? a.priority > b.priority : a.created < b.created;
-  });
+  for (const auto& [subject, proposal] : books.proposals) {
+    if (!proposal.outdated) proposals.push_back(proposal);
+  }
+  std::ranges::sort(proposals, {}, &Proposal::order);
   return proposals;
 }
 

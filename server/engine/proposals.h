@@ -5,12 +5,18 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/engine/books.h"
+#include "server/engine/memo.h"
+#include "server/engine/state.h"
 
 namespace cardroom::server {
 
 // Stands for the plan's pods with exactly its victims, in any process.
 std::string PlanId(const Decision& decision);
+
+// For a request whose plan needs approval: its cheapest plan that leaves the listed ones before it possible,
+// so that any of them can be approved, in any order. A refusal if it has none that does not depend on them.
+// Leaves in `request` what the answer is to be committed with. Takes the lock.
+DecisionPtr PlanBesideProposals(State& state, Memo& memo, Request& request, DecisionPtr alone);
 
 // Lists the plan in place of any earlier one for its pod or gang. Returns the answer for the caller, whose
 // reason says what the plan waits for.
@@ -25,7 +31,7 @@ Answer ApproveForRound(Books& books, Proposal proposal);
 
 absl::StatusOr<Proposal> Reject(Books& books, const std::string& id, const std::string& reason);
 
-// By priority, then age.
+// By priority, then by the age of their pods.
 std::vector<Proposal> ListProposals(Books& books);
 
 }  // namespace cardroom::server

@@ -1,6 +1,7 @@
 // What a caller asks of Reserve, and what it is told.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -10,6 +11,9 @@
 #include "server/engine/journal.h"
 
 namespace cardroom::server {
+
+// A pod that is not in the cluster is remembered for this long after it was last asked about.
+inline constexpr absl::Duration kStrangerMemory = absl::Minutes(10);
 
 using NodeList = std::shared_ptr<const std::vector<std::string>>;
 
@@ -36,9 +40,15 @@ struct Question {
   std::vector<std::string> spared;  // UIDs.
   // It is asked for a scheduler, whose offers count where a constraint is not modelled.
   bool by_scheduler = false;
+  // Its caller has said nothing of nodes, and the server would evict. Where a constraint is not modelled,
+  // that takes an earlier offer.
+  bool unchecked = false;
   // It is asked in a round of a Session, and only a later round can carry its plan out.
   bool in_rounds = false;
 };
+
+// Says whether the caller has gone. May be empty.
+using Abandoned = std::function<bool()>;
 
 struct Answer {
   DecisionPtr decision;

@@ -7,6 +7,7 @@
 #include "core/backlog.h"
 #include "core/planner.h"
 #include "server/engine/elastic_quota.h"
+#include "server/engine/long_waits.h"
 #include "server/engine/proposals.h"
 #include "server/engine/status.h"
 
@@ -54,6 +55,7 @@ absl::StatusOr<ReservationPtr> Take(Books& books, const Question& question, cons
   for (const ReservationId displaced : decision->displaced) books.backoff.Excuse(displaced);
   books.proposals.erase(SubjectOf(request));
   books.cap.Served(request);
+  books.first_picks.Picked(request);
   for (const Placement& placement : decision->placements) {
     Asker& asker = books.AskerOf(placement.pod);
     asker.question.by_scheduler = question.by_scheduler;
@@ -115,7 +117,8 @@ Answer AnswerOf(const ReservationPtr& reservation) {
           .reservation = reservation};
 }
 
-absl::StatusOr<Answer> Reserver::Reserve(const Question& question, const Offer* offer) {
+absl::StatusOr<Answer> Reserver::Reserve(const Question& question, const Offer* offer,
+                                         const Abandoned& abandoned) {
   bool held = false;
   {
     const State::Access books = state_.Lock();
@@ -128,13 +131,37 @@ absl::StatusOr<Answer> Reserver::Reserve(const Question& question, const Offer* 
   if (offer != nullptr) {
     const bool probe = TakeOffer(question, *offer);
     if (probe && !held) {
-      return Answer{.decision = std::make_shared<const Decision>(
-                        Decision{.reason = "no room is held on the nominated node"})};
+      return Answer{.decision =
+                        std::make_shared<const Decision>(Refusal("no room is held on the nominated node"))};
     }
     if (held) DropIfDeclined(question.pod, *offer);
     if (held && !probe) DropIfRoomElsewhere(question);
   }
-  return Attempt(question, {.offer = offer, .caller_waits = true});
+  if (held) DropIfQuickerPlan(state_, question.pod);
+  absl::StatusOr<Answer> answer =
+      Attempt(question, {.offer = offer, .caller_waits = true, .abandoned = abandoned});
+  if (answer.ok() && !answer->plan_id.empty() && !options_.evicts()) RenewOutdatedPlans();
+  return answer;
+}
+
+// Where a cluster is watched, Revisit does this. Each new plan can outdate only later ones.
+void Reserver::RenewOutdatedPlans() {
+  for (std::optional<Proposal> last;;) {
+    std::optional<Question> question;
+    {
+      const State::Access books = state_.Lock();
+      const Proposal* next = nullptr;
+      for (const auto& [subject, proposal] : books->proposals) {
+        if (!proposal.outdated || proposal.question.in_rounds || (last && proposal.order <= last->order))
+          continue;
+        if (next == nullptr || proposal.order < next->order) next = &proposal;
+      }
+      if (next == nullptr) return;
+      last = *next;
+      question = Refreshed(*books, next->question);
+    }
+    if (question) Attempt(*question, {}).IgnoreError();
+  }
 }
 
 bool Reserver::TakeOffer(const Question& question, const Offer& offer) {
@@ -231,7 +258,16 @@ absl::StatusOr<Answer> Reserver::Attempt(Question question, const Goal& goal) {
     }
     narrowed.fresh_offer = goal.offer != nullptr;
     ForbidEviction(narrowed.request, health.no_eviction);
-    const DecisionPtr decision = Search(narrowed, goal.offer);
+    narrowed.request.abandoned = goal.abandoned;
+    DecisionPtr decision = Search(narrowed, goal.offer);
+    if (decision->needs_approval && !options_.dry_run)
+      decision = PlanBesideProposals(state_, memo_, narrowed.request, std::move(decision));
+    if (goal.abandoned && goal.abandoned()) {
+      // Revisit has no deadline, so a search that outlasts every call of the scheduler still ends.
+      const State::Access books = state_.Lock();
+      if (question.by_scheduler) books->AskerOf(question.pod).waiting = true;
+      return absl::UnavailableError("the call was cut short");
+    }
     const State::Access books = decision->has_plan() ? state_.LockToChange() : state_.Lock();
     absl::StatusOr<Answer> answer = Conclude(*books, question, goal, std::move(narrowed), decision);
     if (answer.ok() && goal.offer != nullptr) books->AskerOf(question.pod).shown = GistOf(*answer);
@@ -278,16 +314,24 @@ absl::StatusOr<Answer> Reserver::Conclude(Books& books, const Question& question
     books.AskerOf(question.pod).waiting = question.by_scheduler || decision->needs_approval;
     books.news |= books.Settle() != request.view;  // Room may have appeared during the search.
   }
-  if (!decision->has_plan()) return Refuse(books, question, std::move(narrowed), decision);
+  if (!decision->has_plan()) {
+    books.cap.StandAside(request);
+    books.first_picks.Picked(request);
+    return Refuse(books, question, std::move(narrowed), decision);
+  }
   if (!goal.caller_waits && !Refreshed(books, question)) return absl::NotFoundError("the pod is gone");
   const bool approved = goal.approved != nullptr && SamePlan(*goal.approved, *decision);
   const bool adopted = books.AskerOf(question.pod).adopted;
   const bool proposed = options_.dry_run || (decision->needs_approval && !approved && !adopted);
-  const std::string capped =
+  if (proposed) books.cap.StandAside(request);
+  std::string delayed =
       proposed || adopted ? books.cap.TooLarge(*decision) : books.cap.Refusal(request, *decision, books.now);
-  if (!capped.empty()) {
-    return Refuse(books, question, std::move(narrowed),
-                  std::make_shared<const Decision>(Decision{.reason = capped, .obstacle = capped}));
+  if (delayed.empty() && !proposed && !approved && options_.evicts())
+    delayed = books.first_picks.Refusal(request, *decision, books.store(), books.now);
+  if (!delayed.empty()) {
+    auto refusal = std::make_shared<Decision>(Refusal(delayed));
+    refusal->obstacle = delayed;
+    return Refuse(books, question, std::move(narrowed), refusal);
   }
   if (proposed) return Propose(books, question, request, decision, options_.dry_run);
   // With nobody asking, room is taken only for a scheduler's pod, and not on the strength of an old offer.
@@ -375,6 +419,8 @@ void Reserver::AdoptPending() {
 }
 
 void Reserver::Revisit(const std::stop_token& stop) {
+  const std::vector<PodPtr> impatient = PodsThatWaitTooLong(*state_.Lock());
+  for (const PodPtr& pod : impatient) DropIfQuickerPlan(state_, pod);
   std::vector<std::pair<int32_t, PodPtr>> line;
   {
     const State::Access books = state_.Lock();
@@ -403,7 +449,8 @@ void Reserver::Revisit(const std::stop_token& stop) {
       question = Refreshed(*books, asker->question);
     }
     if (!question) continue;
-    const absl::StatusOr<Answer> answer = Attempt(*question, {});
+    const absl::StatusOr<Answer> answer =
+        Attempt(*question, {.abandoned = [&] { return stop.stop_requested(); }});
     if (!answer.ok() || answer->reservation) continue;
     const std::string gist = GistOf(*answer);
     RefreshReason(*state_.Lock(), pod, gist);

@@ -30,8 +30,9 @@ class Reserver {
 
   Reserver(State& state, Options options) : state_(state), options_(std::move(options)) {}
 
-  // `offer` is null unless a scheduler asks.
-  absl::StatusOr<Answer> Reserve(const Question& question, const Offer* offer);
+  // `offer` is null unless a scheduler asks. Once the caller has gone, the search stops and nothing is taken.
+  absl::StatusOr<Answer> Reserve(const Question& question, const Offer* offer,
+                                 const Abandoned& abandoned = {});
 
   // Carries a proposed plan out if a new search finds exactly its victims, and is kAborted otherwise.
   // A plan of the Session is only marked as approved, and the answer has no reservation.
@@ -54,12 +55,15 @@ class Reserver {
     const Offer* offer = nullptr;
     bool caller_waits = false;           // The answer goes to the one who binds the pod.
     const Decision* approved = nullptr;  // Take this plan and no other.
+    Abandoned abandoned;
   };
 
   // Returns whether the offer is the nominated node alone, which a scheduler tries before all others.
   bool TakeOffer(const Question& question, const Offer& offer);
   void DropIfDeclined(const PodPtr& pod, const Offer& offer);
   void DropIfRoomElsewhere(const Question& question);
+
+  void RenewOutdatedPlans();
 
   absl::StatusOr<Answer> TakeApproved(const std::string& plan_id);
   absl::StatusOr<Answer> Attempt(Question question, const Goal& goal);

@@ -18,9 +18,9 @@ class Rests {
 
   explicit Rests(absl::Duration first) : first_(first) {}
 
-  // `pod` is about to replace `before`. Returns the rest, if this begins one. Where the plugin needs a
-  // record, only a pod with one counts. Elsewhere only one that a scheduler has bound does: anyone can have a
-  // kubelet reject a pod by creating it with a node name.
+  // `pod` is about to replace `before`. Returns the rest, if this begins one. Only a pod that a scheduler has
+  // bound counts, and where the plugin needs a record, only with one that is intact. Otherwise a tenant could
+  // rest a node.
   std::optional<Rest> NotePod(const Pod& before, const Pod& pod, absl::Time now, Cluster& cluster);
 
   // `node` is about to be applied, as the watch shows it.

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "adapters/kube/apply.h"
 #include "adapters/kube/text.h"
+#include "server/live/pod_records.h"
 
 namespace cardroom::server {
 namespace {
@@ -14,26 +15,56 @@ constexpr absl::Duration kExitMargin = absl::Seconds(3);
 // Nothing shows when the containers of a deleted pod exit, so a long grace period is not waited out.
 constexpr absl::Duration kLongestStop = absl::Minutes(10);
 
-// A running container keeps its cards, whatever the pod's owner writes in its record. Only those of init
-// containers are given back.
-void KeepAllocation(const Pod& before, Pod& pod) {
-  const std::vector<CardUse>& cards = before.gpu.cards;
-  if (before.gpu == pod.gpu || cards.empty()) return;
-  if (!std::ranges::all_of(cards, &CardUse::names_card)) return;  // Its record may have been mended.
-  std::vector<CardUse> kept = cards;
-  std::erase_if(kept, [&](const CardUse& use) {
+// The allocation as its status or this server knows it, whatever the pod's owner has written in its record.
+// Nothing if only the record can tell.
+std::optional<GpuUse> KnownAllocation(const Pod& pod, const Pod* before, const Books& books) {
+  if (pod.gpu.stored) return std::nullopt;
+  if (const ReservationPtr held = books.ledger().FindByPod(pod.uid)) {
+    const Hold& hold = *held->Find(pod.uid);
+    if (hold.state == HoldState::kBinding && hold.placement.node == pod.node &&
+        hold.placement.dialect != DialectId::kNone)
+      return AllocationOf(hold.placement, pod.gpu.whole_gpus);
+  }
+  if (before == nullptr || before->node.empty()) return std::nullopt;
+  GpuUse kept = before->gpu;
+  // To mend the record of a pod whose cards are unknown, an administrator removes the condition.
+  if (kept.stored && !std::ranges::all_of(kept.cards, &CardUse::names_card)) return std::nullopt;
+  kept.stored = false;
+  const auto given_back = [&](const CardUse& use) {
     return use.kind == ContainerKind::kInit &&
            std::ranges::count(pod.gpu.cards, use.position, &CardUse::position) == 0;
-  });
-  if (kept != pod.gpu.cards) pod.gpu = before.gpu;
+  };
+  if (std::erase_if(kept.cards, given_back) > 0) kept.init_ended = true;
+  return kept;
+}
+
+void KeepAllocation(const Pod* before, Pod& pod, Books& books) {
+  if (pod.kind == PodKind::kPlaceholder) return;
+  if (std::optional<GpuUse> known = KnownAllocation(pod, before, books)) {
+    if (known->recorded_by == DialectId::kNone) {
+      pod.hand_off.record_unread = false;
+    } else if (!SameCards(known->cards, pod.gpu.cards)) {
+      pod.hand_off.spoiled = true;
+    }
+    pod.gpu = *std::move(known);
+  }
+  if (pod.gpu.any() && !pod.gpu.stored && pod.phase == PodPhase::kActive) {
+    books.unstored_allocations.insert(pod.uid);
+  } else {
+    books.unstored_allocations.erase(pod.uid);
+  }
 }
 
 void NoteBoundPod(Pod& pod, const kube::Converter& converter, Books& books) {
-  if (const PodPtr before = books.store().FindPodByUid(pod.uid)) {
-    KeepAllocation(*before, pod);
+  const PodPtr before = books.store().FindPodByUid(pod.uid);
+  KeepAllocation(before.get(), pod, books);
+  pod.hand_off.scheduled =
+      pod.hand_off.awaited || (before && (before->node.empty() || before->hand_off.scheduled));
+  if (before) {
     if (before->hand_off.stopping) {
       pod.hand_off.stopping = true;
       pod.deadline = std::max(pod.deadline, before->deadline);
+      pod.terminating_since = std::min(pod.terminating_since, before->terminating_since);
     }
     if (const std::optional<Rest> rest = books.rests.NotePod(*before, pod, books.now, books.cluster)) {
       books.events.push_back(
@@ -47,7 +78,7 @@ void NoteBoundPod(Pod& pod, const kube::Converter& converter, Books& books) {
   books.shared_turns.NotePod(pod);
   if (!pod.hand_off.record_unread || pod.hand_off.awaited) return;
   const kube::Dialect* dialect = converter.dialect(pod.gpu.recorded_by);
-  if (!dialect->VoidRecord().annotations.empty())
+  if (dialect != nullptr && !dialect->VoidRecord().annotations.empty())
     books.unread_records[pod.Key()] = std::make_shared<const Pod>(pod);
 }
 
@@ -64,9 +95,7 @@ absl::Time RunsUntil(const Pod& pod, const Books& books) {
 // A pod that is deleted with force goes from the API at once, and its containers later. If its kubelet is
 // behind, that still admits it, and a plugin that looks for records would give it the next pod's.
 void LeaveRemnant(Pod pod, const Config& config, Books& books) {
-  if (pod.node.empty() || pod.phase != PodPhase::kActive ||
-      (pod.gpu.cards.empty() && pod.gpu.whole_gpus == 0))
-    return;
+  if (pod.node.empty() || pod.phase != PodPhase::kActive || !pod.gpu.any()) return;
   pod.hand_off.awaited = pod.hand_off.awaited && pod.hand_off.record_unread;
   const absl::Time until = pod.hand_off.awaited ? books.now + config.kubelet_lag : RunsUntil(pod, books);
   if (until > books.now) books.cluster.AddRemnant(pod, until);
@@ -90,6 +119,7 @@ void RemoveWatched(const kube::Value& value, const Config& config, Books& books)
   kube::Remove(value, books.cluster);
   if (!pod || pod->kind == PodKind::kPlaceholder) return;
   books.unread_records.erase(pod->Key());
+  books.unstored_allocations.erase(pod->uid);
   LeaveRemnant(*pod, config, books);
 }
 

@@ -4,6 +4,7 @@
 
 #include "absl/hash/hash.h"
 #include "adapters/documents/snapshot.h"
+#include "adapters/kube/apply.h"
 #include "adapters/kubeapi/json.h"
 #include "server/live/changes.h"
 
@@ -62,7 +63,7 @@ void Feed::OnUpsert(const kubeapi::Resource& resource, simdjson::dom::element ob
   if (hooks_.on_object) hooks_.on_object(resource, object, conversion.value);
   if (conversion.ignored()) return Forget(resource, key, known);  // It may have meant something before.
   if (!GoesByName(resource)) known.value = std::make_unique<kube::Value>(conversion.value);
-  batch_.push_back({std::move(conversion.value)});
+  batch_.push_back({std::move(conversion.value), /*removed=*/false, key});
 }
 
 void Feed::OnDelete(const kubeapi::Resource& resource, simdjson::dom::element object) {
@@ -73,35 +74,46 @@ void Feed::Forget(const kubeapi::Resource& resource, const std::string& key, Kno
   if (hooks_.on_gone) hooks_.on_gone(resource, key);
   const size_t slash = key.find('/');
   if (known.value) {
-    batch_.push_back({std::move(*known.value), /*removed=*/true});
+    batch_.push_back({std::move(*known.value), /*removed=*/true, key});
     known.value = nullptr;
   } else if (GoesByName(resource) && resource.kind == "Node") {
-    batch_.push_back({Node{.name = key.substr(slash + 1)}, /*removed=*/true});
+    batch_.push_back({Node{.name = key.substr(slash + 1)}, /*removed=*/true, key});
   } else if (GoesByName(resource)) {
     batch_.push_back(
-        {Pod{.ns = key.substr(0, slash), .name = key.substr(slash + 1), .uid = key}, /*removed=*/true});
+        {Pod{.ns = key.substr(0, slash), .name = key.substr(slash + 1), .uid = key}, /*removed=*/true, key});
   }
 }
 
 void Feed::OnBatchEnd(const kubeapi::Resource& /*resource*/) {
   last_error_ = absl::OkStatus();
-  if (batch_.empty()) return;
+  if (batch_.empty() && left_out_.empty()) return;
   absl::Status refused;
   {
     const State::Access books = engine_.state().LockToChange();
     for (Change& change : batch_) {
+      left_out_.erase(change.key);
       if (change.removed) {
         RemoveWatched(change.value, engine_.config(), *books);
+      } else if (absl::Status room = kube::CheckRoomFor(change.value, books->store()); room.ok()) {
+        ApplyWatched(std::move(change.value), engine_.converter(), *books).IgnoreError();
       } else {
-        refused.Update(ApplyWatched(std::move(change.value), engine_.converter(), *books));
+        refused = std::move(room);
+        left_out_.emplace(change.key, std::move(change.value));
       }
     }
+    TakeInLeftOut(*books);
   }
   batch_.clear();
   object_count_ = std::ssize(known_);
-  if (refused.ok()) return;
-  Warn(std::string(refused.message()));
-  overflowed_ = true;
+  const bool was_overflowed = overflowed_.exchange(!left_out_.empty());
+  if (overflowed_ && !was_overflowed) Warn(std::string(refused.message()));
+}
+
+void Feed::TakeInLeftOut(Books& books) {
+  while (!left_out_.empty() && kube::CheckRoomFor(left_out_.begin()->second, books.store()).ok()) {
+    ApplyWatched(std::move(left_out_.extract(left_out_.begin()).mapped()), engine_.converter(), books)
+        .IgnoreError();
+  }
 }
 
 void Feed::OnError(const kubeapi::Resource& resource, const absl::Status& error) {

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -37,7 +38,7 @@ class Feed final : public kubeapi::Sink {
   void OnBatchEnd(const kubeapi::Resource& resource) override;
   void OnError(const kubeapi::Resource& resource, const absl::Status& error) override;
 
-  // An object was left out because the cluster is beyond a limit. Thread-safe.
+  // An object is left out because the cluster is beyond a limit. Thread-safe.
   bool overflowed() const { return overflowed_; }
   // How many objects of its kind it has passed on to the cluster. Thread-safe.
   int64_t object_count() const { return object_count_; }
@@ -52,9 +53,11 @@ class Feed final : public kubeapi::Sink {
   struct Change {
     kube::Value value;
     bool removed = false;
+    std::string key;
   };
 
   void Forget(const kubeapi::Resource& resource, const std::string& key, Known& known);
+  void TakeInLeftOut(Books& books);
   void Warn(const std::string& warning) const;
 
   Engine& engine_;
@@ -62,6 +65,7 @@ class Feed final : public kubeapi::Sink {
   absl::flat_hash_map<std::string, Known> known_;  // By "namespace/name".
   uint32_t list_ = 0;
   std::vector<Change> batch_;
+  std::map<std::string, kube::Value> left_out_;  // By key. Taken in as soon as there is room.
   absl::Status last_error_;
   std::atomic<bool> overflowed_ = false;
   std::atomic<int64_t> object_count_ = 0;

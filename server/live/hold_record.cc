@@ -4,6 +4,7 @@
 #include <map>
 
 #include "absl/strings/str_cat.h"
+#include "adapters/documents/printable.h"
 #include "core/backlog.h"
 #include "server/engine/status.h"
 #include "server/live/record_json.h"
@@ -11,17 +12,33 @@
 namespace cardroom::server {
 namespace {
 
-Json WriteCards(const std::vector<CardUse>& cards) {
-  Json written = Json::array();
-  for (const CardUse& use : cards) {
-    written.push_back({{"id", use.card_id},
-                       {"index", use.card_index},
-                       {"container", use.position},
-                       {"kind", static_cast<int>(use.kind)},
-                       {"memory", use.memory},
-                       {"cores", use.cores}});
+constexpr size_t kLongestReason = 1000;
+
+Json WriteCost(const Cost& cost) {
+  return {{"budgetViolations", cost.budget_violations},
+          {"highestPriority", cost.highest_priority},
+          {"share", cost.share},
+          {"victims", cost.victims},
+          {"prioritySum", cost.priority_sum},
+          {"lostSeconds", absl::ToInt64Seconds(cost.lost_time)}};
+}
+
+Cost ReadCost(const Json& cost) {
+  return {cost.at("budgetViolations"),
+          cost.at("highestPriority"),
+          cost.at("share"),
+          cost.at("victims"),
+          cost.at("prioritySum"),
+          absl::Seconds(cost.at("lostSeconds").get<int64_t>())};
+}
+
+// Those of the UIDs that the cluster still has.
+std::vector<PodPtr> ReadPods(const Json& uids, const Store& store) {
+  std::vector<PodPtr> pods;
+  for (const Json& uid : uids) {
+    if (PodPtr pod = store.FindPodByUid(uid.get<std::string>())) pods.push_back(std::move(pod));
   }
-  return written;
+  return pods;
 }
 
 // One pod's record, read back.
@@ -50,8 +67,14 @@ Part ReadPart(const Json& record, const PodPtr& pod, const Store& store) {
                                .memory = card.at("memory"),
                                .cores = card.at("cores")});
   }
-  for (const Json& uid : record.at("awaited")) {
-    if (PodPtr awaited = store.FindPodByUid(uid.get<std::string>())) placement.awaited.push_back(awaited);
+  placement.awaited = ReadPods(record.at("awaited"), store);
+  placement.awaited_for_quota = ReadPods(record.value("awaitedForQuota", Json::array()), store);
+  // A record need not have a cost. Then nothing is proven.
+  if (record.contains("cost")) {
+    reservation.cost = ReadCost(record.at("cost"));
+    reservation.lower_bound = ReadCost(record.at("lowerBound"));
+    reservation.proven_optimal = record.at("proven");
+    reservation.reason = documents::Printable(record.at("reason").get<std::string>(), kLongestReason);
   }
   for (const Json& victim : record.at("victims")) {
     if (PodPtr running = store.FindPodByUid(victim.at("uid").get<std::string>())) {
@@ -134,9 +157,14 @@ std::vector<std::string> WriteHoldRecords(const Reservation& reservation) {
                    {"node", placement.node},
                    {"cards", WriteCards(placement.cards)},
                    {"wholeGpus", placement.whole_gpus},
+                   {"cost", WriteCost(reservation.cost)},
+                   {"lowerBound", WriteCost(reservation.lower_bound)},
+                   {"proven", reservation.proven_optimal},
+                   {"reason", documents::Printable(reservation.reason, kLongestReason)},
                    {"awaited", Json::array()},
                    {"victims", Json::array()}};
     for (const PodPtr& pod : placement.awaited) record["awaited"].push_back(pod->uid);
+    for (const PodPtr& pod : placement.awaited_for_quota) record["awaitedForQuota"].push_back(pod->uid);
     for (size_t v = i; v < reservation.victims.size(); v += members) {
       record["victims"].push_back(
           {{"uid", reservation.victims[v].pod->uid}, {"group", reservation.victims[v].group}});

@@ -61,6 +61,22 @@ std::optional<VictimRecord> ReadVictimRecord(const std::string& text, const PodP
   }
 }
 
+GpuUse AllocationOf(const Placement& placement, int64_t whole_gpus) {
+  if (placement.cards.empty())
+    return {.cards = {{.memory_percent = 100, .cores = 100}}, .whole_gpus = whole_gpus};
+  return {.cards = placement.cards, .recorded_by = placement.dialect, .whole_gpus = whole_gpus};
+}
+
+std::string WriteAllocationRecord(const std::string& uid, const std::string& node, const GpuUse& use) {
+  Json record = {{"version", kRecordVersion},
+                 {"uid", uid},
+                 {"node", node},
+                 {"dialect", Name(use.recorded_by)},
+                 {"cards", WriteCards(use.cards)}};
+  if (use.init_ended) record["initEnded"] = true;
+  return Dump(record);
+}
+
 std::map<std::string, std::string> WriteApprovalRecords(const Books& books) {
   std::map<std::string, Json> plans;
   for (const auto& [id, uid] : books.approvals) plans[uid][id] = {{"approved", true}};

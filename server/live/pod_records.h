@@ -26,6 +26,11 @@ std::string WriteVictimRecord(const Reservation& reservation, const Claim& claim
 // Nothing if it is unreadable, of another version or another pod's.
 std::optional<VictimRecord> ReadVictimRecord(const std::string& text, const PodPtr& pod);
 
+// What a pod holds once it is bound as placed. `whole_gpus` is its count.
+GpuUse AllocationOf(const Placement& placement, int64_t whole_gpus);
+// The message of kube::kAllocationCondition.
+std::string WriteAllocationRecord(const std::string& uid, const std::string& node, const GpuUse& use);
+
 // On a pending pod: its plans that were rejected, and those that were approved and wait for a round.
 inline constexpr std::string_view kApprovalCondition = "cardroom.io/Approval";
 

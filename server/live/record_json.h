@@ -19,6 +19,20 @@ inline std::string Dump(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+inline Json WriteCards(const std::vector<CardUse>& cards) {
+  Json written = Json::array();
+  for (const CardUse& use : cards) {
+    written.push_back({{"id", use.card_id},
+                       {"index", use.card_index},
+                       {"container", use.position},
+                       {"kind", static_cast<int>(use.kind)},
+                       {"memory", use.memory},
+                       {"cores", use.cores}});
+    if (use.memory_percent > 0) written.back()["percent"] = use.memory_percent;
+  }
+  return written;
+}
+
 // Tells the records of one plan from those of every other, across restarts.
 inline std::string StoredPlanId(const Reservation& reservation) {
   return absl::StrCat(absl::ToUnixMillis(reservation.created), "-", reservation.id);

@@ -18,6 +18,9 @@ constexpr absl::Duration kLongestDoom = absl::Minutes(15);
 // A node that is mended may get no pod for a long time, since packing prefers those in use.
 constexpr absl::Duration kLongestProbation = absl::Minutes(30);
 
+// The first start on a large cluster finds many, and must not hold up the rest of a sweep.
+constexpr size_t kAllocationsInOneSweep = 20;
+
 bool Runs(const PodPtr& pod) { return pod && !pod->deadline && pod->phase == PodPhase::kActive; }
 
 }  // namespace
@@ -92,6 +95,7 @@ void Sweeper::Sweep(bool may_evict) {
   CorrectRecords();
   VoidRecords();
   StoreRests();
+  StoreAllocations();
 }
 
 void Sweeper::FinishGroups() {
@@ -189,6 +193,29 @@ void Sweeper::CorrectRecords() {
         absl::StrCat(
             "pod ", real.pod->Key(), " was given the cards of another member of its gang; ",
             status.ok() ? "its record now says so" : "cannot correct its record: ", status.message()));
+  }
+}
+
+// Not while pods share a turn at the node, since their cards may yet be corrected.
+void Sweeper::StoreAllocations() {
+  std::vector<PodPtr> due;
+  {
+    const State::Access books = engine_.state().Lock();
+    std::set<std::string>& unstored = books->unstored_allocations;
+    for (auto uid = unstored.begin(); uid != unstored.end() && due.size() < kAllocationsInOneSweep;) {
+      const PodPtr pod = books->store().FindPodByUid(*uid);
+      if (pod && !books->shared_turns.IsOpen(pod->node) && IsDue("store " + *uid)) due.push_back(pod);
+      uid = pod ? std::next(uid) : unstored.erase(uid);
+    }
+  }
+  for (const PodPtr& pod : due) {
+    const absl::Status status = calls_.SetCondition(*pod, kube::kAllocationCondition, "Allocated",
+                                                    WriteAllocationRecord(pod->uid, pod->node, pod->gpu));
+    if (status.ok() || absl::IsNotFound(status)) continue;
+    if (IsTransient(status)) return;
+    if (IsDue("warn of allocations"))
+      Log(Severity::kWarning,
+          absl::StrCat("cannot store the allocation of ", pod->Key(), ": ", status.message()));
   }
 }
 

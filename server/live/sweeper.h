@@ -21,6 +21,7 @@ namespace cardroom::server {
 //   - A hold on a bound pod, and the marks on a victim that no plan claims, are removed. That voids a
 //     deletion of the victim that is still on its way.
 //   - The records of pods that swapped cards in a shared turn are corrected.
+//   - The allocation of a bound pod that has none in its status is written there.
 //   - A record that the device plugin would hand to the wrong pod is voided.
 //   - Rests are written to their nodes, and removed when they are over.
 //   - Approvals and rejections are written to their pods, and removed when they have been used.
@@ -57,6 +58,7 @@ class Sweeper {
   void FinishGroups();
   void RemoveMarks();
   void CorrectRecords();
+  void StoreAllocations();
   void VoidRecords();
   void StoreRests();
   void WriteApprovals();

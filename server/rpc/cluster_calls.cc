@@ -91,18 +91,21 @@ absl::Status Handle(const Call& call, const v1::PlanBacklogRequest& /*in*/,
   v1::PlanBacklogResponse message;
   DecisionPtr shared;  // The decision of `message`, which is sent once no further pod shares it.
   bool open = true;
-  call.engine.PlanBacklog([&](const BacklogEntry& entry, int32_t priority) {
-    if (entry.decision != shared) {
-      if (shared) open = send(message);
-      shared = entry.decision;
-      message.Clear();
-      Write(*shared, entry.gang, message.mutable_decision());
-      message.set_priority(priority);
-      message.set_pending_count(pending);
-    }
-    Write(*entry.pod, message.add_pods());
-    return open;
-  });
+  call.engine.PlanBacklog(
+      [&](const BacklogEntry& entry, int32_t priority) {
+        if (entry.decision != shared) {
+          if (shared) open = send(message);
+          shared = entry.decision;
+          message.Clear();
+          Write(*shared, entry.gang, message.mutable_decision());
+          message.set_priority(priority);
+          message.set_pending_count(pending);
+        }
+        Write(*entry.pod, message.add_pods());
+        return open;
+      },
+      call.cancelled);
+  if (call.cancelled()) return absl::UnavailableError("the call was cut short");
   if (shared && open) open = send(message);
   return open ? absl::OkStatus() : absl::CancelledError();
 }
@@ -128,7 +131,8 @@ absl::Status Handle(const Call& call, const v1::ListReservationsRequest& in,
 
 absl::Status Handle(const Call& call, const v1::ExplainRequest& in, v1::ExplainResponse* out) {
   CARDROOM_ASSIGN(pod, ResolvePod(in.pod(), call.engine, out->mutable_warnings()));
-  const ExplainedPod explained = call.engine.Explain(pod);
+  const ExplainedPod explained = call.engine.Explain(pod, call.cancelled);
+  if (call.cancelled()) return absl::UnavailableError("the call was cut short");
   const Explanation& explanation = explained.explanation;
   Write(*pod, out->mutable_pod());
   out->set_priority(explained.priority);

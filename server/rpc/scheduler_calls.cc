@@ -203,7 +203,8 @@ absl::Status Handle(const Call& call, const v1::SelectVictimsRequest& in, v1::Se
   CARDROOM_ASSIGN(source, ReadPod("pod", in.pod(), call.engine, out->mutable_warnings()));
   CARDROOM_ASSIGN(question, ReadQuestion(call.engine, in, source, &Engine::Resolve, out->mutable_warnings()));
   question.spared.assign(in.spared_uids().begin(), in.spared_uids().end());
-  const Answer answer = call.engine.SelectVictims(question);
+  const Answer answer = call.engine.SelectVictims(question, call.cancelled);
+  if (call.cancelled()) return absl::UnavailableError("the call was cut short");
   Write(*answer.decision, answer.gang, out->mutable_decision());
   return absl::OkStatus();
 }
@@ -228,11 +229,12 @@ absl::Status Handle(const Call& call, const v1::ReserveRequest& in, v1::ReserveR
                    : in.allow_waiting()  ? Reach::kWaiting
                                          : Reach::kFreeRoom;
   question.by_scheduler = offer.has_value();
+  question.unchecked = !offer && !question.only_nodes && engine.backend() != nullptr;
   if (offer) {
     offer->nominated_node =
         (source.sent && source.sent->demand ? source.sent : question.pod)->demand->nominated_node;
   }
-  CARDROOM_ASSIGN(answer, engine.reserver().Reserve(question, offer ? &*offer : nullptr));
+  CARDROOM_ASSIGN(answer, engine.reserver().Reserve(question, offer ? &*offer : nullptr, call.cancelled));
   WriteAnswer(engine, answer, question, out);
   if (in.has_filter_offer() && answer.passed_node.empty()) {
     for (const RefusedNodes& group : RefuseOffer(answer, question, *offer))

@@ -40,7 +40,7 @@ void Drafts::NoteEviction(const std::string& uid, bool undone) {
 }
 
 bool Drafts::MayBeEvicted(const Pod& victim) const {
-  return evicted_.contains(victim.uid) || (victim.gpu.cards.empty() && victim.gpu.whole_gpus == 0);
+  return evicted_.contains(victim.uid) || !victim.gpu.any();
 }
 
 std::vector<PodPtr> Drafts::UnclaimedEvictions(const Books& books, const std::string& node) const {

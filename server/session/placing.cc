@@ -127,6 +127,7 @@ absl::StatusOr<ReservationPtr> Session::Draft(Task& task, const std::string& nod
     for (const ReservationId displaced : decision.displaced) books->backoff.Excuse(displaced);
     books->proposals.erase(SubjectOf(plan->request));
     books->cap.Served(plan->request);
+    books->first_picks.Picked(plan->request);
     jobs_[JobOf(*task.pod)].reclaiming = reclaimed;
     ++generation_;
     return draft;

@@ -58,7 +58,7 @@ void KeepTo(const std::string& node, const Pod& pod, Request& request) {
 }  // namespace
 
 bool OfOtherQueue(const Resident& resident, const Request& request) {
-  return resident.queue != request.queue && !resident.pod->queue_use.empty();
+  return resident.queue != request.queue && resident.pod->by_volcano;
 }
 
 Request RoundPlanner::RequestFor(const PodPtr& pod, bool alone) const {
@@ -72,8 +72,8 @@ Request RoundPlanner::RequestFor(const PodPtr& pod, bool alone) const {
   }
   if (request.refusal) return request;
   if (!request.queue) {
-    request.refusal = {.reason = "its scheduler, " + pod->demand->scheduler_name +
-                                 ", is not listed under kubernetes.volcanoSchedulers in Cardroom's config"};
+    request.refusal = Refusal("its scheduler, " + pod->demand->scheduler_name +
+                              ", is not listed under kubernetes.volcanoSchedulers in Cardroom's config");
   }
   ForbidEviction(request, engine_.health().no_eviction);
   request.queued_victims_only = true;
@@ -85,15 +85,23 @@ Request RoundPlanner::RequestFor(const PodPtr& pod, bool alone) const {
 
 RoundPlanPtr RoundPlanner::Search(const PodPtr& pod, Request request) const {
   RoundPlan plan{.decision = engine_.reserver().memo().Decide(request)};
+  if (plan.decision->needs_approval && !engine_.dry_run() && !request.any_priority) {
+    plan.decision =
+        PlanBesideProposals(engine_.state(), engine_.reserver().memo(), request, std::move(plan.decision));
+  }
   const State::Access books = engine_.state().Lock();
   const bool withheld = plan.decision->has_plan() &&
                         (engine_.dry_run() || (plan.decision->needs_approval &&
                                                !books->approvals.contains(PlanId(*plan.decision))));
-  const std::string capped = withheld ? books->cap.TooLarge(*plan.decision)
-                                      : books->cap.Refusal(request, *plan.decision, books->now);
-  if (!capped.empty()) {
-    plan.withheld = capped;
-    NoteRefusal(*books, pod, request, std::make_shared<const Decision>(Decision{.reason = capped}));
+  if (withheld) books->cap.StandAside(request);
+  std::string delayed = withheld ? books->cap.TooLarge(*plan.decision)
+                                 : books->cap.Refusal(request, *plan.decision, books->now);
+  if (delayed.empty() && !withheld && engine_.backend() != nullptr)
+    delayed = books->first_picks.Refusal(request, *plan.decision, books->store(), books->now);
+  if (!plan.decision->has_plan()) books->first_picks.Picked(request);
+  if (!delayed.empty()) {
+    plan.withheld = delayed;
+    NoteRefusal(*books, pod, request, std::make_shared<const Decision>(Refusal(delayed)));
   } else if (withheld) {
     books->AskerOf(pod);  // A proposal lasts as long as its pod is remembered.
     plan.withheld =

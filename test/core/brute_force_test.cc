@@ -7,6 +7,7 @@
 #include <map>
 
 #include "core/planner.h"
+#include "core/shield.h"
 #include "core/survey.h"
 #include "test/core/support/random_world.h"
 
@@ -18,15 +19,26 @@ int Seeds() {
   return given == nullptr ? 1000 : std::atoi(given);
 }
 
-World WorldFor(int seed, bool gang) {
+enum class Twist : uint8_t { kNone, kTenants, kQuotas };
+
+struct Flavour {
+  const char* name = "";
+  bool gang = false;
+  Twist twist = Twist::kNone;
+};
+
+World WorldFor(int seed, const Flavour& flavour) {
   Dice dice(seed);
   World world = RandomWorld(dice);
-  if (gang) {
+  if (flavour.gang) {
     AddRandomGang(dice, world);
   } else {
     world.pods.push_back(RandomPending(dice, "p0", dice.OneOf({20, 100, 100})));
   }
   AddRandomKubelets(dice, world);
+  if (flavour.twist == Twist::kTenants || (flavour.twist == Twist::kQuotas && dice.Percent(20)))
+    AddRandomTenants(dice, world);
+  if (flavour.twist == Twist::kQuotas) AddRandomQuotas(dice, world);
   return world;
 }
 
@@ -46,9 +58,14 @@ void ExpectValid(const BruteForce& brute, const Decision& decision) {
   EXPECT_EQ(decision.cost, brute.CostOf(NamesOf(decision)));
 }
 
-class BruteForceTest : public ::testing::TestWithParam<bool> {};
-INSTANTIATE_TEST_SUITE_P(For, BruteForceTest, ::testing::Bool(),
-                         [](const auto& gang) { return gang.param ? "Gang" : "Pod"; });
+class BruteForceTest : public ::testing::TestWithParam<Flavour> {};
+INSTANTIATE_TEST_SUITE_P(For, BruteForceTest,
+                         ::testing::Values(Flavour{"Pod"}, Flavour{"Gang", true},
+                                           Flavour{"PodAmongTenants", false, Twist::kTenants},
+                                           Flavour{"GangAmongTenants", true, Twist::kTenants},
+                                           Flavour{"PodUnderQuotas", false, Twist::kQuotas},
+                                           Flavour{"GangUnderQuotas", true, Twist::kQuotas}),
+                         [](const auto& flavour) { return flavour.param.name; });
 
 TEST_P(BruteForceTest, FindsTheCheapestPlanInAnyOrderOfArrival) {
   std::map<Outcome, int> seen;
@@ -69,7 +86,7 @@ TEST_P(BruteForceTest, FindsTheCheapestPlanInAnyOrderOfArrival) {
     ASSERT_EQ(Name(decision.outcome), Name(answer.outcome));
     EXPECT_TRUE(decision.proven_optimal);
     EXPECT_EQ(brute.RankOf(decision.cost), brute.RankOf(answer.cost));
-    if (!GetParam()) {
+    if (!GetParam().gang) {
       EXPECT_EQ(decision.cost.lost_time, answer.cost.lost_time);
     }
     if (decision.has_plan()) ExpectValid(brute, decision);
@@ -102,10 +119,12 @@ TEST_P(BruteForceTest, OutOfStepsThePlanIsValidAndHasNoSpareVictim) {
       ASSERT_EQ(Name(decision.outcome), Name(answer.outcome));
       EXPECT_EQ(brute.RankOf(decision.cost), brute.RankOf(answer.cost));
     }
-    if (!GetParam()) {
+    if (!GetParam().gang) {
       ASSERT_EQ(Name(decision.outcome), Name(answer.outcome));
     }
     if (!decision.has_plan()) continue;
+    // The first search may have run out of steps before it found the plan that needs no slow pod.
+    if (!decision.proven_optimal && ReliesOnSlowPod({.now = kNow}, decision)) brute.AllowSlowPods();
     ExpectValid(brute, decision);
     if (decision.proven_optimal) continue;
     ++unproven;
@@ -122,7 +141,7 @@ TEST_P(BruteForceTest, OutOfStepsThePlanIsValidAndHasNoSpareVictim) {
 TEST(SurveyTest, AgreesWithBruteForceOnEachNode) {
   for (int seed = 0; seed < Seeds() && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
-    World world = WorldFor(seed, false);
+    World world = WorldFor(seed, {});
     world.nodes.resize(1);
     Cluster cluster = world.Load();
     const Request request = cluster.RequestForOne(cluster.store().FindPod("ns", "p0"), kNow);

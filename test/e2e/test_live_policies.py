@@ -78,6 +78,28 @@ def test_gang_evicts_nobody_until_it_is_approved(live: Live, processes: Processe
     assert live.ctl("plans", "-o", "json").json()["plans"] == []
 
 
+@pytest.mark.parametrize("order", ["all", "backwards"])
+def test_like_replicas_list_plans_that_can_all_be_approved(live: Live, order: str) -> None:
+    start(live, policy(mode="OnApproval"))
+    live.add(*(urgent(f"p{i}") for i in range(3)))
+
+    def listed() -> list[str]:
+        plans = live.ctl("plans", "-o", "json").json()["plans"]
+        victims = [victim["pod"] for plan in plans for victim in plan["decision"]["victims"]]
+        return [plan["id"] for plan in plans] if victims == ["default/a", "default/b", "default/c"] else []
+
+    ids = wait_for("three plans", listed, describe=lambda: live.ctl("plans"))
+    live.restart_server()
+    assert wait_for("three plans", listed) == ids
+    if order == "all":
+        assert [plan["id"] for plan in live.ctl("approve", "--all", "-o", "json").json()["plans"]] == ids
+    else:
+        assert [live.ctl("approve", plan).err for plan in reversed(ids)] == ["", "", ""]
+    live.check(evicted=["a", "b", "c"])
+    assert live.ctl("approve", "--all").out == "No plan awaits approval.\n"
+    assert [live.ctl("approve", *arguments).code for arguments in ([], ["--all", ids[0]])] == [2, 2]
+
+
 def test_approval_is_refused_once_the_victims_have_changed(live: Live) -> None:
     start(live, policy(mode="OnApproval"))
     live.add(urgent())

@@ -8,8 +8,10 @@ from harness import koordinator
 from harness.api import PODS, Json
 from harness.control_plane import ControlPlane
 from harness.dialects import KOORDINATOR
+from harness.gangs import group
 from harness.koordinator import minors_of
 from harness.kubelet import Kubelet
+from harness.objects import custom_resource_definition
 from harness.processes import Processes
 from harness.stack import Stack
 from harness.waiting import wait_for
@@ -32,8 +34,10 @@ class Plugin:
     def score(self, name: str, nodes: list[str]) -> str:
         return str(self._ask("Score", name, candidates={"names": nodes})["nodes"][0]["node"])
 
-    def post_filter(self, name: str) -> Json:
-        return dict(self._ask("Reserve", name, allow_preemption=True)["decision"])
+    def post_filter(self, name: str, passing: tuple[str, ...] = ("n1", "n2")) -> Json:
+        """`passing` are the nodes that the other plugins pass."""
+        offer = {"nodes": [{"name": node} for node in passing]}
+        return dict(self._ask("Reserve", name, allow_preemption=True, preempt_offer=offer)["decision"])
 
     def reserve(self, name: str, **nodes: object) -> Json | None:
         """The pod's placement, if it may be bound now."""
@@ -90,6 +94,33 @@ def test_pod(stack: Stack) -> None:
     stack.node_of("urgent")
     assert stack.running() == ["large", "small", "urgent"]
     wait_for("the holds to end", lambda: not stack.server.reservations())
+
+
+def test_nobody_is_evicted_where_a_volume_would_refuse_the_pod(stack: Stack) -> None:
+    """The cheaper victim is on n1, and the volume on n2."""
+    plugin = Plugin(stack)
+    pod = K.pending("p", 16000, 100)
+    pod["spec"]["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    stack.given(K.running("b", 16000, 20, node="n2"), pod)
+    blind = stack.server.call("Scheduler/Reserve", {"pod": {"name": "p"}, "allow_preemption": True})
+    assert blind["decision"]["victims"] == [] and "preempt_offer" in blind["decision"]["reason"]
+    assert [victim["pod"]["name"] for victim in plugin.post_filter("p", ("n2",))["victims"]] == ["default/b"]
+    plugin.bind("p", wait_for("the hold", lambda: plugin.reserve("p", only_nodes={"names": ["n2"]})))
+    stack.node_of("p")
+    assert stack.running() == ["a", "p"]
+
+
+def test_nobody_is_evicted_for_a_gang_beyond_its_elastic_quota(stack: Stack) -> None:
+    pods = [K.pending(name, 16000, 100) for name in "pq"]
+    koordinator.annotated_gang("g", 2, pods)
+    for pod in pods:
+        pod["metadata"]["labels"][koordinator.QUOTA] = "team"
+    api = "scheduling.sigs.k8s.io/v1alpha1"
+    stack.cluster.add(custom_resource_definition("scheduling.sigs.k8s.io", "ElasticQuota", "v1alpha1"))
+    stack.given(group(api, "team", "ElasticQuota", max={koordinator.MEMORY: "16000Mi"}), *pods)
+    reply = stack.server.call("Scheduler/Reserve", {"pod": {"name": "p"}, "allow_preemption": True})
+    assert "ElasticQuota team is at its limit of koordinator.sh/gpu-memory" in reply["decision"]["reason"]
+    assert stack.server.reservations() == []
 
 
 def test_gang(stack: Stack, kubelet: Kubelet) -> None:

@@ -88,6 +88,54 @@ TEST_F(EngineTest, RoomThatAppearsGoesToTheHighestOfThePodsThatWait) {
   EXPECT_EQ(engine_.Count().reservations, 1);
 }
 
+TEST_F(EngineTest, TheRoomOfADroppedPlanGoesByPriorityAndNotToWhoeverAsksFirst) {
+  const PodText p{"p", 16000, 100};
+  const PodText waiting{"waiting", 16000, 9};
+  const PodText replacement{"replacement", 16000, 5};
+  Put(p.Json() + waiting.Json() + replacement.Json());
+  const ReservationId plan = Ask(p).reservation->id;
+  EXPECT_EQ(Ask(waiting).reservation, nullptr);
+  engine_.state().LockToChange()->cluster.RemovePod("default", "a");
+  engine_.Release({}, plan, "a card of its gang failed");
+  EXPECT_EQ(Ask(replacement).reservation, nullptr);
+  engine_.reserver().Revisit({});
+  EXPECT_EQ(engine_.Count().reservations, 0) << "the plan's own pod has not asked again";
+
+  engine_.state().LockToChange()->cluster.RemovePod("default", "p");
+  EXPECT_EQ(Ask(replacement).reservation, nullptr);
+  engine_.reserver().Revisit({});
+  EXPECT_TRUE(Holds("waiting"));
+}
+
+TEST_F(EngineTest, ASearchEndsWhenItsCallerHasGoneAndTheWaitingLineFinishesIt) {
+  std::string text;
+  for (int node = 0; node < 200; ++node) {
+    const std::string name = "m" + std::to_string(node);
+    text += HamiNode(name, 4);
+    for (int i = 0; i < 16; ++i)
+      text +=
+          PodText{name + "-" + std::to_string(i), 3000 + (node * 37 + i * 101) % 900, 10, name, i / 4}.Json();
+  }
+  for (int i = 0; i < 32; ++i)
+    text += PodText{.name = "g" + std::to_string(i), .mib = 9000, .priority = 100, .gang_of = 32}.Json();
+  Put(text);
+  const Question question{.pod = Must(engine_.Resolve({.ns = "default", .name = "g0"})),
+                          .by_scheduler = true};
+  const auto polls_if_gone_after = [&](int patience) {
+    int polls = 0;
+    engine_.SelectVictims(question, [&] { return ++polls > patience; });
+    return polls;
+  };
+  EXPECT_LE(polls_if_gone_after(2), 5);
+  const Offer offer{.nodes = std::make_shared<const Names>(Names{"n1"})};
+  EXPECT_THAT(engine_.reserver().Reserve(question, &offer, [] { return true; }),
+              FailsWith(kUnavailable, "cut short"));
+  EXPECT_FALSE(Holds("g0"));
+  EXPECT_GT(polls_if_gone_after(1'000'000), 10) << "nothing that was cut short may be remembered";
+  engine_.reserver().Revisit({});
+  EXPECT_TRUE(Holds("g0"));
+}
+
 TEST_F(EngineTest, APodThatNoSchedulerHasAskedAboutIsWokenAndEvictsNobody) {
   Put(PodText{"p", 16000, 100}.Json() + PodText{"hopeless", 16000, 1}.Json());
   engine_.reserver().AdoptPending();

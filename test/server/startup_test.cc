@@ -106,6 +106,8 @@ class RestoreTest : public ServerTest {
   void SetUp() override {
     Reservation stored{.gang = "default/g",
                        .victims = {{Named("a")}, {Named("b")}},
+                       .cost = {.highest_priority = 10, .share = 2000, .victims = 2, .priority_sum = 20},
+                       .proven_optimal = true,
                        .expires = absl::FromUnixSeconds(1'767'225'700)};
     for (const auto& [pod, node, victim] : {std::array<std::string, 3>{"m0", "n1", "a"}, {"m1", "n2", "b"}}) {
       stored.holds.push_back({{.pod = Named(pod),
@@ -134,6 +136,31 @@ TEST_F(RestoreTest, AStoredPlanIsTakenUpAndNotMadeAnew) {
   Restart();
   EXPECT_EQ(Events(v1::EVENT_KIND_RESTORED).size(), 1);
   EXPECT_THAT(VictimsOf(Reserve("m1").decision()), ElementsAre("a", "b"));
+}
+
+TEST_F(RestoreTest, ItKeepsItsCostAndProofThoughAVictimHasGone) {
+  pods_.erase(pods_.begin() + 2);
+  Restart();
+  const v1::Decision decision = Reserve("m1").decision();
+  EXPECT_EQ(decision.cost().victim_count(), 2);
+  EXPECT_EQ(decision.cost().gpu_share_millis(), 2000);
+  EXPECT_TRUE(decision.proven_optimal());
+}
+
+TEST_F(RestoreTest, ARecordWithoutACostHasThatOfItsVictimsAndIsNotProven) {
+  constexpr char kRecord[] =
+      R"({"awaited":["uid-VICTIM"],"cards":[{"container":0,"cores":0,"id":"NODE-0","index":0,"kind":0,)"
+      R"("memory":16777216000}],"created":1767225590000,"evicts":true,"expires":1767225700000,)"
+      R"("gang":"default/g","members":2,"node":"NODE","plan":"1767225590000-1","uid":"uid-POD","version":1,)"
+      R"("victims":[{"group":"","uid":"uid-VICTIM"}],"wholeGpus":0})";
+  pods_[0].hold = absl::StrReplaceAll(kRecord, {{"POD", "m0"}, {"NODE", "n1"}, {"VICTIM", "a"}});
+  pods_[1].hold = absl::StrReplaceAll(kRecord, {{"POD", "m1"}, {"NODE", "n2"}, {"VICTIM", "b"}});
+  Restart();
+  const v1::Decision decision = Reserve("m1").decision();
+  EXPECT_THAT(VictimsOf(decision), ElementsAre("a", "b"));
+  EXPECT_EQ(decision.cost().victim_count(), 2);
+  EXPECT_EQ(decision.cost().gpu_share_millis(), 2000);
+  EXPECT_FALSE(decision.proven_optimal());
 }
 
 TEST_F(RestoreTest, ARecordThatDoesNotStandIsDropped) {

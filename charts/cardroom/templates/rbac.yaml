@@ -27,7 +27,7 @@ rules:
   - apiGroups: [scheduling.x-k8s.io, scheduling.sigs.k8s.io, scheduling.run.ai]
     resources: [podgroups]
     verbs: [list, watch]
-  - apiGroups: [scheduling.x-k8s.io, scheduling.sigs.k8s.io]
+  - apiGroups: [scheduling.sigs.k8s.io]
     resources: [elasticquotas]
     verbs: [list, watch]
   - apiGroups: [scheduling.volcano.sh]

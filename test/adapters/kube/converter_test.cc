@@ -354,7 +354,7 @@ TEST(Budget, AllowsOnlyWhatItsCurrentStatusSays) {
   EXPECT_EQ(budget("v1",
                    "spec: {selector: {matchLabels: {a: b}}}\nstatus: {disruptionsAllowed: 2, currentHealthy: "
                    "3, disruptedPods: {x: t}}"),
-            (Budget{"default", "b", {{{"a", Op::kIn, {"b"}}}}, 2, 3, {"x"}}));
+            (Budget{"default", "b", {{{"a", Op::kIn, {"b"}}}}, 2, 3, false, {"x"}}));
   EXPECT_EQ(budget("v1", "status: {disruptionsAllowed: 2, observedGeneration: 1}").allowed, 0);
   EXPECT_TRUE(budget("v1", "spec: {}").selector.matches_nothing);
   EXPECT_FALSE(budget("v1", "spec: {selector: {}}").selector.matches_nothing);

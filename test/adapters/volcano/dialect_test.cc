@@ -250,10 +250,8 @@ TEST(Queues, AreRead) {
 
 TEST(Queues, CountOnlyVolcanosPods) {
   const std::string spec = Only("cpu: 2, @vgpu-number: 1");
-  EXPECT_THAT(PodOf("schedulerName: volcano, " + spec).queue_use,
-              ElementsAre(NamedAmount{"cpu", 2000}, NamedAmount{"pods", 1},
-                          NamedAmount{"volcano.sh/vgpu-number", 1}));
-  EXPECT_THAT(PodOf("schedulerName: default-scheduler, " + spec).queue_use, IsEmpty());
+  EXPECT_TRUE(PodOf("schedulerName: volcano, " + spec).by_volcano);
+  EXPECT_FALSE(PodOf("schedulerName: default-scheduler, " + spec).by_volcano);
   EXPECT_TRUE(PodOf(spec, "scheduling.k8s.io/group-name: g").demand->within_queue);
 }
 

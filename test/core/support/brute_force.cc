@@ -149,6 +149,19 @@ int64_t CountIn(const Pods& pods, const std::string& gang, const std::string& ro
   });
 }
 
+bool Selects(const Budget& budget, const Pod& pod) {
+  return pod.readiness != Readiness::kPending && budget.ns == pod.ns && budget.selector.Matches(pod.labels);
+}
+
+// Across namespaces, both must declare the link.
+bool AreLinked(const GangSpec& a, const GangSpec& b) {
+  const auto lists = [](const std::vector<std::string>& keys, const GangSpec& gang) {
+    return std::ranges::count(keys, gang.key) > 0;
+  };
+  if (lists(a.foreign, b) || lists(b.foreign, a)) return lists(a.linked, b) && lists(b.linked, a);
+  return lists(a.linked, b) || lists(b.linked, a);
+}
+
 }  // namespace
 
 BruteForce::BruteForce(const World& world) : world_(world), priority_(std::numeric_limits<int32_t>::max()) {
@@ -186,13 +199,36 @@ Cost BruteForce::CostOf(const Names& victims) const {
             std::max<int64_t>((1000 * use.memory + card->memory - 1) / card->memory, 10 * use.cores);
     }
   }
-  for (const Budget& budget : world_.budgets) {
-    const int64_t taken = std::ranges::count_if(running_, [&](const Pod* pod) {
-      return victims.contains(pod->name) && budget.selector.Matches(pod->labels);
-    });
-    cost.budget_violations += std::max<int64_t>(0, taken - budget.allowed);
-  }
+  Pods taken;
+  std::ranges::copy_if(running_, std::back_inserter(taken),
+                       [&](const Pod* pod) { return victims.contains(pod->name); });
+  cost.budget_violations = Violations(taken);
   return cost;
+}
+
+// The fewest victims without which every budget holds.
+int64_t BruteForce::Violations(const Pods& victims) const {
+  std::vector<std::pair<unsigned, int32_t>> budgets;
+  unsigned any = 0;
+  for (const Budget& budget : world_.budgets) {
+    unsigned charged = 0;
+    for (size_t i = 0; i < victims.size(); ++i) {
+      const bool free = victims[i]->readiness == Readiness::kUnready && budget.frees_unready;
+      if (Selects(budget, *victims[i]) && !free) charged |= 1U << i;
+    }
+    if (std::popcount(charged) <= budget.allowed) continue;
+    budgets.emplace_back(charged, budget.allowed);
+    any |= charged;
+  }
+  int fewest = std::popcount(any);
+  for (unsigned without = any; without > 0; without = (without - 1) & any) {
+    const auto holds = [&](const auto& budget) {
+      return std::popcount(budget.first & ~without) <= budget.second;
+    };
+    if (std::popcount(without) < fewest && std::ranges::all_of(budgets, holds))
+      fewest = std::popcount(without);
+  }
+  return fewest;
 }
 
 bool BruteForce::Allowed(const Names& victims) const {
@@ -203,6 +239,9 @@ bool BruteForce::Allowed(const Names& victims) const {
   for (const Pod* pod : taken) {
     if (*pod->priority >= priority_ || pod->kind != PodKind::kOrdinary || !pod->do_not_preempt.empty())
       return false;
+    if (hurried_ && pod->grace_period > absl::Minutes(10)) return false;
+    const auto selects = [&](const Budget& budget) { return Selects(budget, *pod); };
+    if (world_.settings.hard_budgets && std::ranges::count_if(world_.budgets, selects) > 1) return false;
     for (const Membership& group : pod->groups) {
       if (group.essential && CountIn(left, group.key, "") > 0) return false;
     }
@@ -216,9 +255,10 @@ bool BruteForce::Allowed(const Names& victims) const {
         std::ranges::any_of(gang.roles, [&](const RoleMinimum& r) { return falls_below(r.name, r.minimum); });
     if (!broken) continue;
     if (CountIn(left, gang.key, "") > 0) return false;
-    if (std::ranges::any_of(gang.linked,
-                            [&](const std::string& other) { return CountIn(left, other, "") > 0; }))
-      return false;
+    const auto stays = [&](const GangSpec& other) {
+      return AreLinked(gang, other) && CountIn(left, other.key, "") > 0;
+    };
+    if (std::ranges::any_of(world_.gangs, stays)) return false;
   }
   for (const PreemptionPolicy& policy : world_.policies) {
     if (policy.rules.max_victims && std::ssize(victims) > *policy.rules.max_victims) return false;
@@ -226,11 +266,15 @@ bool BruteForce::Allowed(const Names& victims) const {
   return !world_.settings.hard_budgets || CostOf(victims).budget_violations == 0;
 }
 
+bool BruteForce::Awaited(const Pod& pod) const {
+  return pod.deadline && *pod.deadline + absl::Seconds(60) > kNow &&
+         !(hurried_ && kNow - pod.terminating_since >= absl::Minutes(10));
+}
+
 BruteForce::Pods BruteForce::Staying(const Node& node, const Names& gone, bool wait) const {
   Pods staying;
   for (const Pod& pod : world_.pods) {
-    const bool awaited = wait && pod.deadline && *pod.deadline + absl::Seconds(60) > kNow;
-    if (pod.node == node.name && !gone.contains(pod.name) && !awaited) staying.push_back(&pod);
+    if (pod.node == node.name && !gone.contains(pod.name) && !(wait && Awaited(pod))) staying.push_back(&pod);
   }
   return staying;
 }
@@ -247,7 +291,8 @@ bool BruteForce::MeetsMinimums(const Pods& placed) const {
 }
 
 // `nodes` holds the node of each member before `next`, or -1 for none.
-bool BruteForce::Place(size_t next, std::vector<int>& nodes, const std::vector<Pods>& staying, bool evicts) {
+bool BruteForce::Place(size_t next, std::vector<int>& nodes, const std::vector<Pods>& staying,
+                       Outlook& outlook) {
   const auto on = [&](int node) {
     Pods pods;
     for (size_t i = 0; i < nodes.size(); ++i) {
@@ -258,7 +303,19 @@ bool BruteForce::Place(size_t next, std::vector<int>& nodes, const std::vector<P
   Pods possible = on(-1);
   possible.insert(possible.end(), pending_.begin() + static_cast<ptrdiff_t>(next), pending_.end());
   if (!MeetsMinimums(possible)) return false;
-  if (next == pending_.size()) return true;
+  if (next == pending_.size()) {
+    outlook.placed.clear();
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      if (nodes[i] >= 0) outlook.placed.emplace_back(pending_[i], &world_.nodes[nodes[i]]);
+    }
+    // A member above the minimum may not be placed just to make a victim count in its queue.
+    for (size_t i = 0; i < possible.size(); ++i) {
+      Pods fewer = possible;
+      fewer.erase(fewer.begin() + static_cast<ptrdiff_t>(i));
+      if (MeetsMinimums(fewer)) return false;
+    }
+    return QuotasHold(world_, outlook, preempting_quotas_only_);
+  }
   for (int node = static_cast<int>(staying.size()) - 1; node >= -1; --node) {
     nodes.push_back(node);
     bool fits = node < 0;
@@ -270,9 +327,9 @@ bool BruteForce::Place(size_t next, std::vector<int>& nodes, const std::vector<P
         known->second = NodeHolds(world_.nodes[node], staying[node], members) &&
                         Assign(world_.nodes[node], staying[node], members, 0, 0, records);
       }
-      fits = known->second && IsOpen(world_.nodes[node], members, evicts);
+      fits = known->second && IsOpen(world_.nodes[node], members, !outlook.victims.empty());
     }
-    if (fits && Place(next + 1, nodes, staying, evicts)) return true;
+    if (fits && Place(next + 1, nodes, staying, outlook)) return true;
     nodes.pop_back();
   }
   return false;
@@ -283,12 +340,31 @@ bool BruteForce::Fits(const Names& victims, bool wait) {
   staying.reserve(world_.nodes.size());
   for (const Node& node : world_.nodes) staying.push_back(Staying(node, victims, wait));
   std::vector<int> nodes;
-  return Place(0, nodes, staying, !victims.empty());
+  Outlook outlook{.victims = victims, .gone = victims};
+  for (const Pod& pod : world_.pods) {
+    if (wait && Awaited(pod)) outlook.gone.insert(pod.name);
+  }
+  return Place(0, nodes, staying, outlook);
 }
 
 BruteForce::Answer BruteForce::Solve() {
+  hurried_ = true;
+  const Answer quick = SolveOnce();
+  const auto slow = [](const Pod& pod) {
+    return pod.grace_period > absl::Minutes(10) || pod.terminating_since < kNow;
+  };
+  if (quick.outcome != Outcome::kUnschedulable || std::ranges::none_of(world_.pods, slow)) return quick;
+  hurried_ = false;
+  return SolveOnce();
+}
+
+BruteForce::Answer BruteForce::SolveOnce() {
   if (Fits({}, false)) return {Outcome::kPlace};
   if (Fits({}, true)) return {Outcome::kWait};
+  preempting_quotas_only_ = true;
+  const bool only_quota_is_short = Fits({}, true);
+  preempting_quotas_only_ = false;
+  if (only_quota_is_short) return {};
   Pods lower;
   std::ranges::copy_if(running_, std::back_inserter(lower),
                        [&](const Pod* pod) { return *pod->priority < priority_; });
@@ -317,6 +393,8 @@ BruteForce::Answer BruteForce::Solve() {
 
 std::string BruteForce::Check(const Decision& decision) const {
   Pods placed;
+  Outlook outlook;
+  for (const Victim& victim : decision.victims) outlook.victims.insert(victim.pod->name);
   for (const Node& node : world_.nodes) {
     Pods members;
     std::vector<std::vector<CardUse>> records;
@@ -325,6 +403,12 @@ std::string BruteForce::Check(const Decision& decision) const {
       if (placement.node != node.name) continue;
       members.push_back(*std::ranges::find(pending_, placement.pod->name, &Pod::name));
       records.push_back(placement.cards);
+      outlook.placed.emplace_back(members.back(), &node);
+      for (const PodPtr& pod : placement.awaited_for_quota) {
+        if (!pod->deadline && !outlook.victims.contains(pod->name))
+          return "awaits the quota of " + pod->name + ", which stays";
+        outlook.gone.insert(pod->name);
+      }
       for (const PodPtr& pod : placement.awaited) {
         const auto is_it = [&](const Victim& victim) { return victim.pod == pod; };
         if (!pod->deadline && std::ranges::none_of(decision.victims, is_it))
@@ -348,6 +432,7 @@ std::string BruteForce::Check(const Decision& decision) const {
     if (!IsOpen(node, members, !decision.victims.empty())) return node.name + " is not open after its rest";
     placed.insert(placed.end(), members.begin(), members.end());
   }
+  if (!QuotasHold(world_, outlook, /*preempting_only=*/false)) return "a quota is exceeded";
   if (!MeetsMinimums(placed)) return "too few members are placed";
   for (size_t i = 0; i < placed.size(); ++i) {
     Pods fewer = placed;

@@ -9,6 +9,7 @@
 #include <tuple>
 #include <vector>
 
+#include "test/core/support/brute_force_quotas.h"
 #include "test/core/support/world.h"
 
 namespace cardroom::testing {
@@ -25,7 +26,10 @@ class BruteForce {
 
   explicit BruteForce(const World& world);
 
+  // First without the pods that are slow to leave, then with them. The calls below go by the pass that
+  // answered.
   Answer Solve();
+  void AllowSlowPods() { hurried_ = false; }
   Rank RankOf(const Cost& cost) const;  // The proven criteria, in the configured order.
   Cost CostOf(const Names& victims) const;
   // Every victim may be one, and no group is left half alive.
@@ -38,14 +42,19 @@ class BruteForce {
  private:
   using Pods = std::vector<const Pod*>;
 
+  Answer SolveOnce();
+  bool Awaited(const Pod& pod) const;
+  int64_t Violations(const Pods& victims) const;
   Pods Staying(const Node& node, const Names& gone, bool wait) const;
   bool MeetsMinimums(const Pods& placed) const;
-  bool Place(size_t next, std::vector<int>& nodes, const std::vector<Pods>& staying, bool evicts);
+  bool Place(size_t next, std::vector<int>& nodes, const std::vector<Pods>& staying, Outlook& outlook);
 
   const World& world_;
   Pods pending_;
   Pods running_;
   int32_t priority_;
+  bool hurried_ = false;
+  bool preempting_quotas_only_ = false;
   std::map<std::tuple<int, Pods, Pods>, bool> known_;
 };
 

@@ -122,6 +122,75 @@ void AddRandomKubelets(Dice& dice, World& world) {
   }
 }
 
+void AddRandomTenants(Dice& dice, World& world) {
+  for (Pod& pod : world.pods) {
+    if (pod.node.empty()) continue;
+    if (dice.Percent(12)) pod.grace_period = absl::Seconds(dice.OneOf({600, 601, 100'000}));
+    if (dice.Percent(15))
+      pod.readiness = dice.OneOf({Readiness::kUnready, Readiness::kUnready, Readiness::kPending});
+    if (dice.Percent(5)) pod.deadline = kNow + absl::Hours(1);
+    if (pod.deadline) pod.terminating_since = kNow - absl::Seconds(dice.OneOf({0, 599, 600, 900}));
+  }
+  for (int i = dice.Between(0, 3); i > 0; --i) {
+    Budget& budget =
+        world.budgets.emplace_back(BudgetFor(dice.OneOf({"x", "y", "z"}), dice.OneOf({0, 1, 1, 2})));
+    budget.name = absl::StrCat("more", i);
+    budget.selector.requirements[0].values.emplace_back(dice.OneOf({"x", "y", "z"}));
+  }
+  for (Budget& budget : world.budgets) budget.frees_unready = dice.Percent(50);
+  if (!dice.Percent(30)) return;
+  world.gangs[0].linked = world.gangs[0].foreign = {"v1"};
+  world.gangs[1].linked = world.gangs[1].foreign =
+      dice.Percent(40) ? std::vector<std::string>{"v0"} : std::vector<std::string>();
+}
+
+void AddRandomQuotas(Dice& dice, World& world) {
+  const int kinds = dice.OneOf({1, 1, 1, 2, 2, 4, 4, 3, 5});
+  const bool by_volcano = (kinds & 2) != 0;
+  int64_t memory = 0;
+  int64_t cores = 0;
+  int64_t count = 0;
+  int64_t cpus = 0;
+  for (Pod& pod : world.pods) {
+    if (pod.node.empty()) {
+      auto demand = std::make_shared<Demand>(*pod.demand);
+      demand->under_quota = true;
+      demand->within_queue = pod.by_volcano = by_volcano;
+      pod.demand = std::move(demand);
+      pod.guaranteed = dice.Percent(15);
+      continue;
+    }
+    if (dice.Percent(35)) {
+      pod.ns = "other";
+      continue;
+    }
+    pod.by_volcano = by_volcano;
+    pod.guaranteed = dice.Percent(15);
+    cpus += pod.requests.cpu_millis;
+    count += pod.requests.devices.empty() ? 0 : pod.requests.devices[0].amount;
+    for (const CardUse& use : pod.gpu.cards) {
+      memory += use.memory;
+      cores += use.card_id.empty() ? 0 : use.cores;
+    }
+  }
+  const auto limits = [&] {
+    std::vector<NamedAmount> most = {{kCountResource, std::max<int64_t>(count + dice.Between(-1, 3), 0)}};
+    if (dice.Percent(30)) most.push_back({"cpu", cpus + 1000 * dice.Between(0, 3)});
+    return most;
+  };
+  if ((kinds & 1) != 0) {
+    Quota& quota = world.quotas.emplace_back(Quota{.ns = "ns", .name = "q"});
+    quota.memory = std::max<int64_t>(memory + 4000 * kMiB * dice.Between(-1, 6), 0);
+    if (dice.Percent(25)) quota.cores = cores + 50 * dice.Between(0, 3);
+  }
+  if (by_volcano) world.queues.push_back({.name = "default", .capability = limits()});
+  if ((kinds & 4) != 0) {
+    world.elastic_quotas.push_back(
+        {.ns = "ns", .name = "ns", .max = limits(), .min = {{kCountResource, dice.Between(1, 4)}}});
+    if (dice.Percent(30)) world.elastic_quotas.back().runtime = limits();
+  }
+}
+
 PodBuilder RandomPending(Dice& dice, const std::string& name, int32_t priority) {
   PodBuilder pod(name, priority);
   pod.Cpus(dice.OneOf({0, 1, 2, 4})).With([&](Pod& p) {

@@ -33,6 +33,13 @@ World RandomWorld(Dice& dice);
 // had an init container with more cards than they have now.
 void AddRandomKubelets(Dice& dice, World& world);
 
+// What tenants do: long grace periods, budgets that overlap, unready and pending pods, and one-way links.
+void AddRandomTenants(Dice& dice, World& world);
+
+// Moves some running pods to another namespace, and gives the pending ones a ResourceQuota, a queue, an
+// ElasticQuota or several, each close to what is in use. Call it last.
+void AddRandomQuotas(Dice& dice, World& world);
+
 // A pending pod: whole GPUs, or several containers of every kind, on several cards.
 PodBuilder RandomPending(Dice& dice, const std::string& name, int32_t priority);
 

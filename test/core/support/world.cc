@@ -162,6 +162,9 @@ std::vector<std::function<void(Cluster&)>> Steps(const World& world) {
   add(world.budgets);
   add(world.gangs);
   add(world.policies);
+  add(world.quotas);
+  add(world.queues);
+  add(world.elastic_quotas);
   return steps;
 }
 

@@ -64,6 +64,9 @@ struct World {
   std::vector<Budget> budgets;
   std::vector<GangSpec> gangs;
   std::vector<PreemptionPolicy> policies;
+  std::vector<Quota> quotas;
+  std::vector<Queue> queues;
+  std::vector<ElasticQuota> elastic_quotas;
 
   Cluster Load() const;
   // The same objects in a random order, published now and then, and among others that come and go.

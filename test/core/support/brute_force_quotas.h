@@ -1,0 +1,22 @@
+// The rules of quotas, for the brute force.
+#pragma once
+
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "test/core/support/world.h"
+
+namespace cardroom::testing {
+
+struct Outlook {
+  std::vector<std::pair<const Pod*, const Node*>> placed;
+  std::set<std::string> victims;
+  std::set<std::string> gone;  // Victims and terminating pods that are waited for.
+};
+
+// With `preempting_only`, it leaves out the quotas that nobody is evicted for where there is room.
+bool QuotasHold(const World& world, const Outlook& outlook, bool preempting_only);
+
+}  // namespace cardroom::testing
