@@ -4,11 +4,10 @@
 #include <openssl/pem.h>
 #include <openssl/ssl.h>
 
-#include <filesystem>
-#include <fstream>
-#include <sstream>
 #include <utility>
 #include <vector>
+
+#include "adapters/access/secret_file.h"
 
 namespace cardroom::access {
 namespace {
@@ -17,23 +16,8 @@ using Bio = std::unique_ptr<BIO, decltype(&BIO_free)>;
 using Certificate = std::unique_ptr<X509, decltype(&X509_free)>;
 using Key = std::unique_ptr<EVP_PKEY, decltype(&EVP_PKEY_free)>;
 
-constexpr auto kReadPeriod = std::chrono::seconds(1);
-constexpr uintmax_t kMaxFileBytes = 4 << 20;
-
 absl::Status Bad(const std::string& path, const std::string& problem) {
   return absl::InvalidArgumentError(path + ": " + problem);
-}
-
-absl::Status ReadFile(const std::string& path, std::string& text) {
-  if (path.empty()) return absl::OkStatus();
-  std::error_code error;
-  const uintmax_t size = std::filesystem::file_size(path, error);
-  if (error) return Bad(path, error.message());
-  if (size > kMaxFileBytes) return Bad(path, "is too large for a PEM file");
-  const std::ifstream file(path, std::ios::binary);
-  if (!file) return Bad(path, std::generic_category().message(errno));
-  text = (std::ostringstream() << file.rdbuf()).str();
-  return absl::OkStatus();
 }
 
 Bio Reading(const std::string& text) {
@@ -116,7 +100,7 @@ absl::StatusOr<std::shared_ptr<TlsFiles>> TlsFiles::Open(const PemSet& paths, Li
 
 std::shared_ptr<const TlsMaterial> TlsFiles::Current() {
   std::unique_lock lock(mutex_);
-  if (std::chrono::steady_clock::now() - read_at_ < kReadPeriod) return material_;
+  if (std::chrono::steady_clock::now() - read_at_ < kRereadPeriod) return material_;
   const std::shared_ptr<const TlsMaterial> before = material_;
   const absl::Status status = Load();
   const bool news = std::exchange(problem_, status) != status || material_ != before;
@@ -130,7 +114,10 @@ absl::Status TlsFiles::Load() {
   read_at_ = std::chrono::steady_clock::now();
   PemSet pem;
   for (const auto part : {&PemSet::certificate, &PemSet::key, &PemSet::ca}) {
-    if (absl::Status status = ReadFile(paths_.*part, pem.*part); !status.ok()) return status;
+    if ((paths_.*part).empty()) continue;
+    absl::StatusOr<std::string> text = ReadSecretFile(paths_.*part);
+    if (!text.ok()) return text.status();
+    pem.*part = *std::move(text);
   }
   if (material_ && material_->pem == pem) return absl::OkStatus();
   auto checked = Check(paths_, std::move(pem));

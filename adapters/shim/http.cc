@@ -34,10 +34,16 @@ std::optional<HttpReply> Routes::Deny(const HttpRequest& request,
   return ErrorReply(403, documents::Printable(std::string(status.message()), 1000));
 }
 
+bool Routes::IsOpen(std::string_view path) const {
+  const auto found = routes_.find(path);
+  return found != routes_.end() && !found->second.role;
+}
+
 HttpReply Routes::Dispatch(const HttpRequest& request) const {
   const auto found = routes_.find(request.path);
   if (found == routes_.end()) {
-    std::string message = "no route " + documents::Quoted(request.path) + "; there are:";
+    // The path is not repeated, since it may hold a secret.
+    std::string message = "no such route; there are:";
     for (const auto& [path, route] : routes_) message += " " + path;
     return ErrorReply(404, message);
   }

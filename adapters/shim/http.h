@@ -46,6 +46,8 @@ class Routes {
   std::optional<HttpReply> Deny(const HttpRequest& request,
                                 const std::optional<access::Caller>& caller) const;
 
+  bool IsOpen(std::string_view path) const;
+
   // Answers 404 or 405 itself, saying what would be right.
   HttpReply Dispatch(const HttpRequest& request) const;
 

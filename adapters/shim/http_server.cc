@@ -212,21 +212,27 @@ class Connection {
     const HttpRequest request = RequestOf(parser);
     const HttpReply reply = routes.Dispatch(request);
     if (reply.status >= 400 && reply.status < 500) {
-      spdlog::warn("{}: {} {}", documents::Printable(request.path), reply.status,
+      spdlog::warn("{}: {} {}", reply.status == 404 ? "a call" : request.path, reply.status,
                    documents::Printable(reply.body));
     }
     const bool keep_alive = message.keep_alive() && message.method() != http::verb::head && !stop_.raised();
     return !Write(reply, keep_alive) && keep_alive;
   }
 
-  static HttpRequest RequestOf(const Parser& parser) {
+  HttpRequest RequestOf(const Parser& parser) const {
     const auto& message = parser.get();
-    const std::string_view target = message.target();
-    return {message.method_string(), target.substr(0, target.find('?')), message.body()};
+    return {message.method_string(), path_, message.body()};
   }
 
   // Before the body is read, so that a stranger cannot make us hold one.
-  std::optional<HttpReply> Deny(const Routes& routes, const Parser& parser) const {
+  std::optional<HttpReply> Deny(const Routes& routes, const Parser& parser) {
+    const std::string_view target = parser.get().target();
+    path_ = target.substr(0, target.find('?'));
+    if (options_.path_secret && !routes.IsOpen(path_)) {
+      const std::optional<std::string_view> rest = options_.path_secret->Strip(path_);
+      if (!rest) return ErrorReply(401, "the path does not start with the token of --path-secret-file");
+      path_ = std::string(*rest);
+    }
     if (!options_.tls || options_.tls->paths().ca.empty()) return std::nullopt;
     std::optional<HttpReply> denial = routes.Deny(RequestOf(parser), caller_);
     if (denial || caller_ || parser.is_done()) return denial;
@@ -296,6 +302,7 @@ class Connection {
   const HttpOptions& options_;
   const StopSignal& stop_;
   std::optional<access::Caller> caller_;
+  std::string path_;  // Of the present request, without the secret.
   boost::beast::flat_buffer buffer_;
 };
 

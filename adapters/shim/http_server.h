@@ -10,6 +10,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "adapters/access/path_secret.h"
 #include "adapters/access/tls_files.h"
 #include "adapters/shim/http.h"
 
@@ -21,6 +22,8 @@ struct HttpOptions {
   bool loopback_only = true;
   // Null: plain text. With a CA, each route is open only to the certificates that have its role.
   std::shared_ptr<access::TlsFiles> tls;
+  // If set, every route but the probes is served only under /<token>.
+  std::shared_ptr<access::PathSecret> path_secret;
   size_t max_body_bytes = size_t{128} << 20;  // Beyond it: 413.
   size_t max_connections = 512;               // Beyond it: 503, or with TLS no handshake.
   // To send a request, from its first byte (beyond it: 408), and again to take the reply.

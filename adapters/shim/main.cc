@@ -23,6 +23,7 @@ struct Flags {
   std::string server = "127.0.0.1:7600";
   client::Tls to_server;
   access::PemSet serving;
+  std::optional<std::string> path_secret_file;
   bool allow_unauthenticated = false;
   bool webhook = false;
   HttpOptions http;
@@ -40,8 +41,13 @@ void DeclareAccess(CLI::App& app, Flags& flags) {
   certificate->needs(add("--tls-key", flags.serving.key, "Its private key")->needs(certificate));
   add("--tls-client-ca", flags.serving.ca, "Admit only callers with a certificate from this CA")
       ->needs(certificate);
+  app.add_option("--path-secret-file", flags.path_secret_file,
+                 "Serve a scheduler's routes only under /TOKEN, with the token in this file")
+      ->type_name("FILE")
+      ->group("Access")
+      ->excludes("--webhook");
   app.add_flag("--allow-unauthenticated", flags.allow_unauthenticated,
-               "Listen beyond loopback without --tls-client-ca")
+               "Listen beyond loopback without --tls-client-ca or --path-secret-file")
       ->group("Access");
   auto* ca = add("--server-ca", flags.to_server.ca, "Call the server over TLS, and trust this CA");
   auto* own =
@@ -92,6 +98,11 @@ access::TlsFiles::Listener LogReloads(std::string_view side) {
   };
 }
 
+void LogSecretReload(const absl::Status& status) {
+  if (status.ok()) return spdlog::info("reloaded the path secret");
+  spdlog::warn("keeping the old path secret: {}", documents::Printable(std::string(status.message()), 1000));
+}
+
 absl::StatusOr<HttpOptions> HttpOptionsOf(const Flags& flags) {
   HttpOptions http = flags.http;
   http.max_body_bytes = (flags.webhook ? std::min(flags.max_body_mib, kMaxReviewMib) : flags.max_body_mib)
@@ -103,8 +114,15 @@ absl::StatusOr<HttpOptions> HttpOptionsOf(const Flags& flags) {
     if (!files.ok()) return files.status();
     http.tls = *std::move(files);
   }
+  if (flags.path_secret_file) {
+    if (flags.path_secret_file->empty())
+      return absl::InvalidArgumentError("--path-secret-file must not be empty");
+    auto secret = access::PathSecret::Open(*flags.path_secret_file, LogSecretReload);
+    if (!secret.ok()) return secret.status();
+    http.path_secret = *std::move(secret);
+  }
   // The webhook changes nothing, and the API server seldom has a certificate to show it.
-  const bool guarded = flags.webhook ? http.tls != nullptr : !flags.serving.ca.empty();
+  const bool guarded = flags.webhook ? http.tls != nullptr : !flags.serving.ca.empty() || http.path_secret;
   http.loopback_only = !guarded && !flags.allow_unauthenticated;
   return http;
 }
@@ -147,7 +165,7 @@ int Serve(const Flags& flags) {
     return Fail(kBadInput, server.status(),
                 flags.webhook ? "; give --tls-cert and --tls-key, or --allow-unauthenticated"
                               : ", and whoever reaches it could evict pods; give --tls-cert, --tls-key and "
-                                "--tls-client-ca, or --allow-unauthenticated");
+                                "--tls-client-ca, or --path-secret-file, or --allow-unauthenticated");
   }
   if (!server.ok()) return Fail(kCannotListen, server.status());
   spdlog::info("listening on {}", (*server)->address());

@@ -281,6 +281,60 @@ def test_listening_beyond_loopback_needs_authentication(processes: Processes, se
         assert "not a loopback address" in said and "--allow-unauthenticated" in said
 
 
+def test_path_secret_guards_every_route_and_is_never_shown(processes: Processes, tmp_path: Path) -> None:
+    old, new, wrong = "first-token_0123.456~", "second-token-0123456", "guessed-token-012345"
+    file = tmp_path / "token"
+    file.write_text(f" {old}\n")
+    server = Server(processes)
+    server.apply(*HAMI.node("n1", 1))
+    shim = Shim(processes, server.address, f"--path-secret-file={file}")
+    shim.wait_until_ready()
+    replies = []
+
+    def status(path: str, method: str = "POST", body: bytes = FILTER) -> int:
+        code, text = shim.request(method, path, body)
+        replies.append(text)
+        return code
+
+    for route in ("/extender/filter", "/extender/bind", "/extender/fit", "/volcano/allocate", "/nowhere"):
+        for prefix in ("", "/", f"/{wrong}", f"/{old[:-1]}", f"/{old}x", f"/x/{old}", f"/{old}%00"):
+            assert status(prefix + route) == 401
+    assert status(f"/{old}") == 401 and server.reservations() == []
+    assert shim.request("GET", "/healthz")[0] == 200
+    assert shim.post(f"/{old}/extender/filter", json.loads(FILTER))["NodeNames"] == ["n1"]
+    assert status(f"/{old}/volcano/close") == 200
+    assert status(f"/{old}/{old}/extender/filter") == 404
+    assert status(f"/{old}/extender/bind", "GET") == 405
+
+    file.write_text(new)
+    wait_for("the new token", lambda: status(f"/{new}/extender/fit") == 200)
+    assert status(f"/{old}/extender/fit") == 401
+    file.write_text("cut-short")
+
+    def complained() -> bool:
+        assert status(f"/{new}/extender/fit") == 200
+        return "keeping the old path secret" in shim.process.output()
+
+    wait_for("a complaint", complained)
+    assert not re.search("-token|cut-short", shim.process.output() + "".join(replies))
+
+
+def test_path_secret_must_be_one_long_token(processes: Processes, tmp_path: Path) -> None:
+    file = tmp_path / "token"
+    flag = f"--path-secret-file={file}"
+    assert f"{file}: No such file" in refusal(processes, "cardroom-shim", flag)
+    for text in ("", "hidden-15-chars", "hidden-0123456789 hidden-0123456789", "hidden/0123456789"):
+        file.write_text(text)
+        said = refusal(processes, "cardroom-shim", flag)
+        assert f"{file}: expected one token of 16" in said and "hidden" not in said
+    file.write_text("hidden-16-chars.")
+    assert "excludes" in refusal(processes, "cardroom-shim", flag, "--webhook")
+    # The guard lets it try an address that is for documentation, and that no machine has.
+    command = [built("cardroom-shim"), f"--server={processes.port().address}", "--listen=192.0.2.1:0", flag]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)
+    assert done.returncode == 1 and "Cannot assign requested address" in done.stderr
+
+
 def test_kube_scheduler_preempts_over_mutual_tls(
     live: Live, processes: Processes, authority: Authority, secret: Secret, tmp_path: Path
 ) -> None:
