@@ -3,6 +3,8 @@
 #include <arpa/inet.h>
 #include <curl/curl.h>
 
+#include <cstdlib>
+
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -38,6 +40,22 @@ bool IsLoopback(const std::string& host) {
   in_addr address{};
   if (inet_pton(AF_INET, host.c_str(), &address) == 1) return ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET;
   return host == "localhost" || host == "[::1]";
+}
+
+// The proxy that libcurl would take from the environment, or an empty text.
+std::string ProxyOfEnvironment(const std::string& scheme) {
+  const bool secure = scheme == "https";
+  for (const char* name :
+       {secure ? "https_proxy" : "http_proxy", secure ? "HTTPS_PROXY" : "", "all_proxy", "ALL_PROXY"}) {
+    if (const char* value = std::getenv(name); value != nullptr && *value != '\0') return value;
+  }
+  return "";
+}
+
+// To kubectl, socks5 means that the proxy looks the server's name up. libcurl calls that socks5h.
+std::string ForCurl(const std::string& proxy) {
+  constexpr absl::string_view kSocks = "socks5://";
+  return absl::StartsWithIgnoreCase(proxy, kSocks) ? "socks5h://" + proxy.substr(kSocks.size()) : proxy;
 }
 
 const char* Method(Verb verb) {
@@ -78,12 +96,15 @@ absl::StatusOr<Endpoint> Endpoint::For(const Config& config, const std::string& 
   }
   const std::string host = Part(url, CURLUPART_HOST);
   const std::string port = Part(url, CURLUPART_PORT, CURLU_DEFAULT_PORT);
-  Endpoint endpoint{.loopback = IsLoopback(host),
-                    .headers = {"Accept: application/json", "User-Agent: " + user_agent}};
-  if (scheme == "http" && !endpoint.loopback && (!config.token.empty() || config.exec)) {
+  const bool loopback = IsLoopback(host);
+  Endpoint endpoint{.headers = {"Accept: application/json", "User-Agent: " + user_agent}};
+  if (scheme == "http" && !loopback && (!config.token.empty() || config.exec)) {
     return absl::InvalidArgumentError(
         "the cluster's server is plain http, over which credentials are not sent");
   }
+
+  endpoint.proxy =
+      ForCurl(config.proxy_url.empty() && !loopback ? ProxyOfEnvironment(scheme) : config.proxy_url);
 
   if (const std::string& name = config.tls_server_name; scheme == "https" && !name.empty()) {
     const std::string url_host = absl::StrContains(name, ':') ? absl::StrCat("[", name, "]") : name;
@@ -181,12 +202,8 @@ class Connection::Transfer {
       Append(connect_to_, endpoint_.connect_to);
       Set(CURLOPT_CONNECT_TO, connect_to_.get());
     }
-    if (!config_.proxy_url.empty()) {
-      Set(CURLOPT_PROXY, config_.proxy_url.c_str());
-      Set(CURLOPT_NOPROXY, "");
-    } else if (endpoint_.loopback) {
-      Set(CURLOPT_PROXY, "");
-    }
+    Set(CURLOPT_PROXY, endpoint_.proxy.c_str());
+    if (!config_.proxy_url.empty()) Set(CURLOPT_NOPROXY, "");
   }
 
   void SetTls() {

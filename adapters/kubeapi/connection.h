@@ -20,7 +20,7 @@ struct Endpoint {
   std::string base_url;
   // With a TLS server name, `base_url` holds that name and this sends it to the real host.
   std::string connect_to;
-  bool loopback = false;
+  std::string proxy;  // As libcurl spells it. Empty for none.
   std::vector<std::string> headers;
 };
 

@@ -1,11 +1,17 @@
 """The C++ API client against a real API server, through test/adapters/kubeapi/probe."""
 
 import base64
+import contextlib
 import json
 import os
+import select
 import shutil
+import socket
+import socketserver
 import subprocess
+import threading
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -103,6 +109,46 @@ def test_the_server_certificate_is_checked(cluster: ControlPlane, tmp_path: Path
     ]
     for fields, expected in cases:
         assert expected in who_am_i(cluster.write_kubeconfig(cluster=fields)), fields
+
+
+class SocksProxy(socketserver.ThreadingTCPServer):
+    """SOCKS5 without authentication. It notes where each client wants to go, and sends all to one port."""
+
+    daemon_threads = True
+
+    def __init__(self, target_port: int) -> None:
+        self.wanted: list[str] = []
+        self._target = ("127.0.0.1", target_port)
+        super().__init__(("127.0.0.1", 0), socketserver.BaseRequestHandler)
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        def take(count: int) -> bytes:
+            return bytes(request.recv(count, socket.MSG_WAITALL))
+
+        take(take(2)[1])
+        request.sendall(b"\5\0")
+        form = take(4)[3]
+        self.wanted.append(take(take(1)[0]).decode() if form == 3 else take(4 if form == 1 else 16).hex())
+        take(2)
+        with socket.create_connection(self._target) as server, contextlib.suppress(OSError):
+            request.sendall(b"\5\0\0\1" + bytes(6))
+            other = {request: server, server: request}
+            while data := (ready := select.select(list(other), [], [])[0][0]).recv(65536):
+                other[ready].sendall(data)
+
+
+def test_a_socks5_proxy_looks_the_servers_name_up(cluster: ControlPlane) -> None:
+    name = "api.cluster.localhost"
+    fields = {"server": f"https://{name}:{cluster.port}", "tls-server-name": SERVER_NAME}
+    with SocksProxy(cluster.port) as socks:
+        url = f"socks5://127.0.0.1:{socks.server_address[1]}"
+        assert who_am_i(cluster.write_kubeconfig(cluster=fields | {"proxy-url": url})) == "admin"
+        env = {"https_proxy": "", "HTTPS_PROXY": url, "no_proxy": "", "NO_PROXY": ""}
+        assert who_am_i(cluster.write_kubeconfig(cluster=fields), env) == "admin"
+        assert who_am_i(cluster.write_kubeconfig(cluster=fields), env | {"NO_PROXY": "*"}) == "admin"
+        socks.shutdown()
+    assert socks.wanted == [name, name]
 
 
 def test_in_cluster(cluster: ControlPlane, tmp_path: Path) -> None:
