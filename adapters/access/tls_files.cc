@@ -65,7 +65,6 @@ absl::Status UseAuthorities(SSL_CTX* context, const PemSet& paths, const PemSet&
       return Bad(paths.ca, "cannot be used: " + TakeTlsError());
     }
   }
-  SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
   return absl::OkStatus();
 }
 
@@ -73,12 +72,6 @@ absl::StatusOr<std::shared_ptr<const TlsMaterial>> Check(const PemSet& paths, Pe
   ERR_clear_error();
   const std::shared_ptr<SSL_CTX> context(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
   if (!context) return absl::InternalError("cannot set TLS up: " + TakeTlsError());
-  SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION);
-  // Without resumption, every connection's certificate is checked. HTTP's framing notices a cut.
-  SSL_CTX_set_options(context.get(),
-                      SSL_OP_NO_TICKET | SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
-  SSL_CTX_set_session_cache_mode(context.get(), SSL_SESS_CACHE_OFF);
-  SSL_CTX_set_num_tickets(context.get(), 0);
   absl::Status status;
   if (!paths.certificate.empty()) status = UseIdentity(context.get(), paths, pem);
   if (status.ok() && !paths.ca.empty()) status = UseAuthorities(context.get(), paths, pem);
@@ -123,6 +116,34 @@ absl::Status TlsFiles::Load() {
   auto checked = Check(paths_, std::move(pem));
   if (checked.ok()) material_ = *checked;
   return checked.status();
+}
+
+absl::StatusOr<Caller> VerifyCaller(const TlsMaterial& material,
+                                    std::span<const std::span<const unsigned char>> chain) {
+  const auto free_all = [](STACK_OF(X509) * all) { sk_X509_pop_free(all, X509_free); };
+  const std::unique_ptr<STACK_OF(X509), decltype(free_all)> shown(sk_X509_new_null(), free_all);
+  for (const std::span<const unsigned char> der : chain) {
+    const unsigned char* next = der.data();
+    X509* certificate = d2i_X509(nullptr, &next, std::ssize(der));
+    if (certificate == nullptr || sk_X509_push(shown.get(), certificate) <= 0) {
+      X509_free(certificate);
+      return absl::UnauthenticatedError(TakeTlsError());
+    }
+  }
+  X509* own = sk_X509_value(shown.get(), 0);
+  const std::unique_ptr<X509_STORE_CTX, decltype(&X509_STORE_CTX_free)> check(X509_STORE_CTX_new(),
+                                                                              X509_STORE_CTX_free);
+  SSL_CTX* context = material.context.get();
+  if (own == nullptr || !check ||
+      X509_STORE_CTX_init(check.get(), SSL_CTX_get_cert_store(context), own, shown.get()) != 1 ||
+      X509_STORE_CTX_set_default(check.get(), "ssl_client") != 1) {
+    return absl::UnauthenticatedError(TakeTlsError());
+  }
+  X509_VERIFY_PARAM_set_auth_level(X509_STORE_CTX_get0_param(check.get()),
+                                   SSL_CTX_get_security_level(context));
+  if (X509_verify_cert(check.get()) == 1) return ReadCaller(*own);
+  ERR_clear_error();
+  return absl::UnauthenticatedError(X509_verify_cert_error_string(X509_STORE_CTX_get_error(check.get())));
 }
 
 std::string DescribeReload(const absl::Status& status) {

@@ -7,9 +7,11 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "adapters/access/roles.h"
 
 namespace cardroom::access {
 
@@ -25,8 +27,7 @@ struct PemSet {
 // Texts that are known to be whole and to belong together.
 struct TlsMaterial {
   PemSet pem;
-  // For serving TLS 1.2 or later. With `pem.ca` it asks for a client certificate, and fails the handshake
-  // on a bad one but not on none.
+  // Holds the parsed certificates, and the system's rules for how strong they must be.
   std::shared_ptr<SSL_CTX> context;
 };
 
@@ -57,6 +58,10 @@ class TlsFiles {
   absl::Status problem_;
   std::chrono::steady_clock::time_point read_at_;
 };
+
+// Checks a client's chain, in DER and with its own certificate first, against the material's authorities.
+absl::StatusOr<Caller> VerifyCaller(const TlsMaterial& material,
+                                    std::span<const std::span<const unsigned char>> chain);
 
 // A log line for what a Listener hears.
 std::string DescribeReload(const absl::Status& status);

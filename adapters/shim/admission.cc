@@ -1,13 +1,17 @@
 #include "adapters/shim/admission.h"
 
 #include "adapters/shim/admission_wire.h"
+#include "adapters/shim/json_memory.h"
 
 namespace cardroom::shim {
 namespace {
 
-HttpReply Admit(const Backend& backend, const HttpRequest& http) {
-  const absl::StatusOr<Review> review = ReadReview(http.body);
-  if (!review.ok()) return ErrorReply(400, std::string(review.status().message()));
+http::Reply Admit(const Backend& backend, const http::Request& call) {
+  if (const absl::Status status = call.memory.Grow(DomBytes(call.body)); !status.ok()) {
+    return http::NoMemoryReply(status);
+  }
+  const absl::StatusOr<Review> review = ReadReview(call.body);
+  if (!review.ok()) return http::ErrorReply(400, std::string(review.status().message()));
   if (review->extended_resources.empty()) return {.body = WriteReview(*review, {})};
   v1::AdmitPodRequest request;
   request.set_pod_json(review->pod_json);
@@ -20,13 +24,13 @@ HttpReply Admit(const Backend& backend, const HttpRequest& http) {
   const std::vector<std::string_view> names(review->extended_resources.begin(),
                                             review->extended_resources.end());
   if (backend.KnownToWantNoGpu(names)) return {.body = WriteReview(*review, {})};
-  return ErrorReply(absl::IsInvalidArgument(response.status()) ? 400 : 503,
-                    backend.Describe(response.status()));
+  return http::ErrorReply(absl::IsInvalidArgument(response.status()) ? 400 : 503,
+                          backend.Describe(response.status()));
 }
 
 }  // namespace
 
-void AddAdmissionRoute(Routes& routes, const Backend& backend) {
+void AddAdmissionRoute(http::Routes& routes, const Backend& backend) {
   routes.Post("/admission", std::bind_front(Admit, std::cref(backend)), access::Role::kReader);
 }
 

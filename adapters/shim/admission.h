@@ -6,12 +6,12 @@
 // status 503, so that the webhook's failurePolicy decides. A malformed review gets 400.
 #pragma once
 
+#include "adapters/http/routes.h"
 #include "adapters/shim/backend.h"
-#include "adapters/shim/http.h"
 
 namespace cardroom::shim {
 
 // `backend` must outlive `routes`.
-void AddAdmissionRoute(Routes& routes, const Backend& backend);
+void AddAdmissionRoute(http::Routes& routes, const Backend& backend);
 
 }  // namespace cardroom::shim

@@ -1,8 +1,8 @@
 #include "adapters/shim/admission_wire.h"
 
 #include "absl/strings/escaping.h"
+#include "adapters/http/json_writer.h"
 #include "adapters/shim/extender_wire.h"
-#include "adapters/shim/json_writer.h"
 
 namespace cardroom::shim {
 namespace {
@@ -22,7 +22,7 @@ absl::Status Expected(std::string_view field, std::string_view what) {
   return absl::InvalidArgumentError(std::string(field) + ": expected " + std::string(what));
 }
 
-void WriteMember(JsonWriter& json, std::string_view key, std::string_view text) {
+void WriteMember(http::JsonWriter& json, std::string_view key, std::string_view text) {
   json.Text(key);
   json.Text(text);
 }
@@ -61,7 +61,7 @@ absl::StatusOr<Review> ReadReview(std::string_view body) {
 }
 
 std::string WriteReview(const Review& review, const Verdict& verdict) {
-  JsonWriter json;
+  http::JsonWriter json;
   json.StartObject();
   WriteMember(json, "apiVersion", kApiVersion);
   WriteMember(json, "kind", kKind);

@@ -19,10 +19,6 @@ bool Matches(std::string_view pattern, std::string_view name) {
   return pattern.ends_with('*') ? name.starts_with(pattern.substr(0, pattern.size() - 1)) : name == pattern;
 }
 
-HttpReply PlainReply(int status, const std::string& line) {
-  return {.status = status, .body = line + "\n", .content_type = "text/plain; charset=utf-8"};
-}
-
 }  // namespace
 
 Backend::Backend(client::Client client, std::string address, Need need)
@@ -73,11 +69,11 @@ void Backend::Poll(const std::stop_token& stop) {
   }
 }
 
-void AddHealthRoutes(Routes& routes, Backend& backend) {
-  routes.Get("/healthz", [](const HttpRequest&) { return PlainReply(200, "ok"); });
-  routes.Get("/readyz", [&backend](const HttpRequest&) {
+void AddHealthRoutes(http::Routes& routes, Backend& backend) {
+  routes.Get("/healthz", [](const http::Request&) { return http::PlainReply(200, "ok"); });
+  routes.Get("/readyz", [&backend](const http::Request&) {
     const absl::Status status = backend.CheckReady();
-    return status.ok() ? PlainReply(200, "ok") : PlainReply(503, backend.Describe(status));
+    return status.ok() ? http::PlainReply(200, "ok") : http::PlainReply(503, backend.Describe(status));
   });
 }
 

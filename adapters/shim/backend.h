@@ -10,10 +10,13 @@
 #include <thread>
 #include <vector>
 
-#include "adapters/shim/http.h"
+#include "adapters/http/routes.h"
 #include "clients/cpp/client.h"
 
 namespace cardroom::shim {
+
+// The most entries of any list in a call. The server takes no more either.
+inline constexpr size_t kMaxListed = 100'000;
 
 // Every GPU resource is an extended one, so a pod that names none is no GPU pod under any config.
 inline bool IsExtendedResource(std::string_view name) { return name.find('/') != std::string_view::npos; }
@@ -53,6 +56,6 @@ class Backend {
 };
 
 // GET /healthz answers 200 while the shim runs, and /readyz while the server is ready too.
-void AddHealthRoutes(Routes& routes, Backend& backend);
+void AddHealthRoutes(http::Routes& routes, Backend& backend);
 
 }  // namespace cardroom::shim

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "adapters/shim/extender_wire.h"
+#include "adapters/shim/json_memory.h"
 
 namespace cardroom::shim {
 namespace {
@@ -10,29 +11,41 @@ namespace {
 namespace dom = simdjson::dom;
 using google::protobuf::RepeatedPtrField;
 
-static_assert(kBodyPadding >= simdjson::SIMDJSON_PADDING);
+static_assert(http::kBodyPadding >= simdjson::SIMDJSON_PADDING);
 
-// A connection keeps its parser's memory for bodies up to this size.
-constexpr size_t kKeptParserBytes = size_t{256} << 10;
+// What a node or a victim takes, beyond its text, on its way to the server and back.
+constexpr size_t kBytesPerEntry = 160;
 
-HttpReply Ok(std::string body) { return {.body = std::move(body)}; }
+size_t CountEntries(const NodeArgs& args) { return args.names.size(); }
+size_t CountEntries(const BindArgs& /*args*/) { return 0; }
+size_t CountEntries(const PreemptArgs& args) {
+  size_t count = 0;
+  for (const NodeVictims& victims : args.nodes) count += 1 + victims.uids.size();
+  return count;
+}
+
+http::Reply Ok(std::string body) { return {.body = std::move(body)}; }
 
 // A handler that parses the body, reads `Args` from it, and lets `answer` reply.
 template <typename Args, typename Answer>
-Handler Verb(absl::StatusOr<Args> (*read)(dom::object), Answer answer) {
-  return [read, answer](const HttpRequest& request) {
-    thread_local dom::parser kept;
-    dom::parser passing;
-    dom::parser& parser = request.body.size() <= kKeptParserBytes ? kept : passing;
+http::Handler Verb(absl::StatusOr<Args> (*read)(dom::object), Answer answer) {
+  return [read, answer](const http::Request& request) {
+    if (const absl::Status status = request.memory.Grow(DomBytes(request.body)); !status.ok()) {
+      return http::NoMemoryReply(status);
+    }
+    const BorrowedParser<dom::parser> parser(request.body.size());
     dom::element root;
     if (const auto error =
-            parser.parse(request.body.data(), request.body.size(), /*realloc_if_needed=*/false).get(root)) {
-      return ErrorReply(400, std::string("the body is not valid JSON: ") + simdjson::error_message(error));
+            parser->parse(request.body.data(), request.body.size(), /*realloc_if_needed=*/false).get(root)) {
+      return http::ErrorReply(400,
+                              std::string("the body is not valid JSON: ") + simdjson::error_message(error));
     }
     dom::object body;
-    if (root.get(body) != simdjson::SUCCESS) return ErrorReply(400, "the body is not a JSON object");
+    if (root.get(body) != simdjson::SUCCESS) return http::ErrorReply(400, "the body is not a JSON object");
     const absl::StatusOr<Args> args = read(body);
-    return args.ok() ? answer(*args) : ErrorReply(400, std::string(args.status().message()));
+    if (!args.ok()) return http::ErrorReply(400, std::string(args.status().message()));
+    const absl::Status status = request.memory.Grow(kBytesPerEntry * CountEntries(*args));
+    return status.ok() ? answer(*args, request.memory) : http::NoMemoryReply(status);
   };
 }
 
@@ -71,11 +84,19 @@ std::vector<Refusal> Refusals(const RepeatedPtrField<v1::NodeGroup>& groups) {
   return refusals;
 }
 
-HttpReply FailedFilter(const Backend& backend, const NodeArgs& args, const absl::Status& failure) {
+http::Reply FailedFilter(const Backend& backend, const NodeArgs& args, const absl::Status& failure) {
   return Ok(WriteFilterResult(args, {.error = backend.Describe(failure)}));
 }
 
-HttpReply Filter(const Backend& backend, const NodeArgs& args) {
+// The reply repeats a reason for each node that it applies to, and is copied once.
+http::Reply Filtered(const NodeArgs& args, const FilterResult& result, memory::Claim& memory) {
+  size_t bytes = 0;
+  for (const Refusal& refusal : result.refused) bytes += refusal.positions.size() * refusal.reason.size();
+  const absl::Status status = memory.Grow(2 * bytes);
+  return status.ok() ? Ok(WriteFilterResult(args, result)) : http::NoMemoryReply(status);
+}
+
+http::Reply Filter(const Backend& backend, const NodeArgs& args, memory::Claim& memory) {
   const auto response = Ask(backend, &client::Client::Reserve, args.pod, [&](v1::ReserveRequest& request) {
     request.set_allow_preemption(true);
     AddAll(args.names, *request.mutable_filter_offer()->mutable_nodes());
@@ -86,10 +107,10 @@ HttpReply Filter(const Backend& backend, const NodeArgs& args) {
   if (const auto found = std::ranges::find(args.names, response->passed_node()); found != args.names.end()) {
     passed.push_back(static_cast<int32_t>(found - args.names.begin()));
   }
-  return Ok(WriteFilterResult(args, {passed, Refusals(response->refused())}));
+  return Filtered(args, {passed, Refusals(response->refused())}, memory);
 }
 
-HttpReply Fit(const Backend& backend, const NodeArgs& args) {
+http::Reply Fit(const Backend& backend, const NodeArgs& args, memory::Claim& memory) {
   const auto response = Ask(backend, &client::Client::Filter, args.pod, [&](v1::FilterRequest& request) {
     request.set_by_position(true);
     v1::Candidates& candidates = *request.mutable_candidates();
@@ -98,23 +119,23 @@ HttpReply Fit(const Backend& backend, const NodeArgs& args) {
   });
   if (!response.ok()) return FailedFilter(backend, args, response.status());
   if (response->no_gpu()) return Ok(WriteWholeOffer(args));
-  return Ok(WriteFilterResult(args, {Span(response->fitting_positions()), Refusals(response->refused())}));
+  return Filtered(args, {Span(response->fitting_positions()), Refusals(response->refused())}, memory);
 }
 
-HttpReply Prioritize(const Backend& backend, const NodeArgs& args) {
+http::Reply Prioritize(const Backend& backend, const NodeArgs& args, memory::Claim& /*memory*/) {
   const auto response = Ask(backend, &client::Client::Score, args.pod, [&](v1::ScoreRequest& request) {
     request.set_by_position(true);
     AddAll(args.names, *request.mutable_candidates()->mutable_names());
   });
   if (!response.ok()) {
     const int status = absl::IsInvalidArgument(response.status()) ? 400 : 503;
-    return ErrorReply(status, backend.Describe(response.status()));
+    return http::ErrorReply(status, backend.Describe(response.status()));
   }
   if (response->no_gpu()) return Ok(WritePriorities(args, {}));
   return Ok(WritePriorities(args, Span(response->scores())));
 }
 
-HttpReply Preempt(const Backend& backend, const PreemptArgs& args) {
+http::Reply Preempt(const Backend& backend, const PreemptArgs& args, memory::Claim& /*memory*/) {
   const auto response = Ask(backend, &client::Client::Reserve, args.pod, [&](v1::ReserveRequest& request) {
     request.set_allow_preemption(true);
     v1::PreemptOffer& offer = *request.mutable_preempt_offer();
@@ -130,25 +151,26 @@ HttpReply Preempt(const Backend& backend, const PreemptArgs& args) {
   return Ok(WritePreemptResult({}));
 }
 
-HttpReply Bind(const Backend& backend, const BindArgs& args, absl::Duration timeout) {
+http::Reply Bind(const Backend& backend, const BindArgs& args, absl::Duration timeout) {
   v1::BindRequest request;
   request.set_pod(args.pod);
   request.set_uid(args.uid);
   request.set_node(args.node);
   const absl::Status status = backend.client().WithTimeout(timeout).Bind(request).status();
-  return status.ok() ? Ok("{}") : ErrorReply(200, backend.Describe(status));
+  return status.ok() ? Ok("{}") : http::ErrorReply(200, backend.Describe(status));
 }
 
 }  // namespace
 
-void AddExtenderRoutes(Routes& routes, const Backend& backend, absl::Duration bind_timeout) {
+void AddExtenderRoutes(http::Routes& routes, const Backend& backend, absl::Duration bind_timeout) {
   routes.Post("/extender/filter", Verb(ReadNodeArgs, std::bind_front(Filter, std::cref(backend))));
   routes.Post("/extender/fit", Verb(ReadNodeArgs, std::bind_front(Fit, std::cref(backend))),
               access::Role::kReader);
   routes.Post("/extender/prioritize", Verb(ReadNodeArgs, std::bind_front(Prioritize, std::cref(backend))),
               access::Role::kReader);
   routes.Post("/extender/preempt", Verb(ReadPreemptArgs, std::bind_front(Preempt, std::cref(backend))));
-  routes.Post("/extender/bind", Verb(ReadBindArgs, [&backend, bind_timeout](const BindArgs& args) {
+  routes.Post("/extender/bind",
+              Verb(ReadBindArgs, [&backend, bind_timeout](const BindArgs& args, memory::Claim& /*memory*/) {
                 return Bind(backend, args, bind_timeout);
               }));
 }

@@ -12,12 +12,12 @@
 #pragma once
 
 #include "absl/time/time.h"
+#include "adapters/http/routes.h"
 #include "adapters/shim/backend.h"
-#include "adapters/shim/http.h"
 
 namespace cardroom::shim {
 
 // Bind has a timeout of its own because it may wait for a node's lock. `backend` must outlive `routes`.
-void AddExtenderRoutes(Routes& routes, const Backend& backend, absl::Duration bind_timeout);
+void AddExtenderRoutes(http::Routes& routes, const Backend& backend, absl::Duration bind_timeout);
 
 }  // namespace cardroom::shim

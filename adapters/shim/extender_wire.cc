@@ -6,8 +6,8 @@
 
 #include "absl/strings/match.h"
 #include "adapters/documents/printable.h"
+#include "adapters/http/json_writer.h"
 #include "adapters/shim/backend.h"
-#include "adapters/shim/json_writer.h"
 
 namespace cardroom::shim {
 namespace {
@@ -44,14 +44,14 @@ class Reader {
   template <typename Visit>
   void Items(Value array, std::string_view path, Visit visit) {
     const std::optional<dom::array> items = As<dom::array>(array, path, "an array");
-    if (!items) return;
+    if (!items || !CheckCount(path, items->size())) return;
     for (const dom::element item : *items) visit(item);
   }
 
   template <typename Visit>
   void Entries(Value object, std::string_view path, Visit visit) {
     const std::optional<dom::object> entries = As<dom::object>(object, path, "an object");
-    if (!entries) return;
+    if (!entries || !CheckCount(path, entries->size())) return;
     for (const auto& [key, value] : *entries) visit(key, value);
   }
 
@@ -72,6 +72,11 @@ class Reader {
   }
 
  private:
+  bool CheckCount(std::string_view path, size_t count) {
+    if (count > kMaxListed) Fail(path, "at most " + std::to_string(kMaxListed) + " entries");
+    return count <= kMaxListed;
+  }
+
   absl::Status status_;
 };
 
@@ -121,7 +126,7 @@ bool InRange(const NodeArgs& args, int32_t position) {
   return position >= 0 && static_cast<size_t>(position) < args.names.size();
 }
 
-void WritePassed(JsonWriter& json, const NodeArgs& args, std::span<const int32_t> passed) {
+void WritePassed(http::JsonWriter& json, const NodeArgs& args, std::span<const int32_t> passed) {
   json.Text(args.whole ? "Nodes" : "NodeNames");
   if (args.whole) {
     json.StartObject();
@@ -136,7 +141,8 @@ void WritePassed(JsonWriter& json, const NodeArgs& args, std::span<const int32_t
   if (args.whole) json.EndObject();
 }
 
-void WriteRefused(JsonWriter& json, const NodeArgs& args, std::span<const Refusal> refused, bool resolvable) {
+void WriteRefused(http::JsonWriter& json, const NodeArgs& args, std::span<const Refusal> refused,
+                  bool resolvable) {
   json.Text(resolvable ? "FailedNodes" : "FailedAndUnresolvableNodes");
   json.StartObject();
   for (const Refusal& refusal : refused) {
@@ -150,7 +156,7 @@ void WriteRefused(JsonWriter& json, const NodeArgs& args, std::span<const Refusa
   json.EndObject();
 }
 
-void WriteError(JsonWriter& json, std::string_view error) {
+void WriteError(http::JsonWriter& json, std::string_view error) {
   if (error.empty()) return;
   json.Text("Error");
   json.Text(error);
@@ -209,7 +215,7 @@ absl::StatusOr<BindArgs> ReadBindArgs(dom::object body) {
 }
 
 std::string WriteFilterResult(const NodeArgs& args, const FilterResult& result) {
-  JsonWriter json;
+  http::JsonWriter json;
   json.StartObject();
   WritePassed(json, args, result.passed);
   WriteRefused(json, args, result.refused, /*resolvable=*/true);
@@ -226,7 +232,7 @@ std::string WriteWholeOffer(const NodeArgs& args) {
 std::string WritePriorities(const NodeArgs& args, std::span<const float> scores) {
   // Only the best get 10, so that eleven steps do not hide which those are.
   const float best = scores.empty() ? 0 : std::ranges::max(scores);
-  JsonWriter json;
+  http::JsonWriter json;
   json.StartArray();
   for (size_t i = 0; i < args.names.size(); ++i) {
     json.StartObject();
@@ -241,7 +247,7 @@ std::string WritePriorities(const NodeArgs& args, std::span<const float> scores)
 }
 
 std::string WritePreemptResult(std::span<const NodeVictims> nodes, std::string_view error) {
-  JsonWriter json;
+  http::JsonWriter json;
   json.StartObject();
   json.Text("NodeNameToMetaVictims");
   json.StartObject();

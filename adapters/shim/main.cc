@@ -1,14 +1,16 @@
+#include <malloc.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 
 #include <CLI/CLI.hpp>
 #include <csignal>
+#include <cstdlib>
 
 #include "adapters/documents/printable.h"
+#include "adapters/http/server.h"
 #include "adapters/shim/admission.h"
 #include "adapters/shim/backend.h"
 #include "adapters/shim/extender.h"
-#include "adapters/shim/http_server.h"
 #include "adapters/shim/volcano.h"
 
 namespace cardroom::shim {
@@ -18,6 +20,8 @@ constexpr int kCannotListen = 1;
 constexpr int kBadInput = 2;
 // The API server takes no object beyond 3 MiB, and a review holds at most two.
 constexpr size_t kMaxReviewMib = 8;
+// Enough for the largest body, unless it is nearly all punctuation.
+constexpr size_t kInflightPerBodyByte = 6;
 
 struct Flags {
   std::string server = "127.0.0.1:7600";
@@ -26,11 +30,12 @@ struct Flags {
   std::optional<std::string> path_secret_file;
   bool allow_unauthenticated = false;
   bool webhook = false;
-  HttpOptions http;
-  size_t max_body_mib = http.max_body_bytes >> 20;
+  http::Options options{.listen = "127.0.0.1:7601"};
+  size_t max_body_mib = options.max_body_bytes >> 20;
+  size_t max_inflight_mib = 0;  // Not given.
   double call_seconds = 4;
   double bind_seconds = 25;
-  double peer_seconds = std::chrono::duration<double>(http.peer_timeout).count();
+  double peer_seconds = std::chrono::duration<double>(options.peer_timeout).count();
 };
 
 void DeclareAccess(CLI::App& app, Flags& flags) {
@@ -72,12 +77,17 @@ void Declare(CLI::App& app, Flags& flags) {
                  "cardroom-server's address; several with commas, or dns:///NAME:PORT")
       ->type_name("ADDR");
   app.add_flag("--webhook", flags.webhook, "Serve the admission webhook instead of a scheduler's calls");
-  app.add_option("--listen", flags.http.listen, "Where to serve HTTP; port 0 picks one")->type_name("ADDR");
+  app.add_option("--listen", flags.options.listen, "Where to serve HTTP; port 0 picks one")
+      ->type_name("ADDR");
   seconds("--call-timeout", flags.call_seconds, "For the server's answer; keep it below httpTimeout");
   seconds("--bind-timeout", flags.bind_seconds, "The same for bind, which may wait for a node's lock");
   seconds("--peer-timeout", flags.peer_seconds, "For a caller to send its request, or to take the reply");
   count("--max-body-mib", flags.max_body_mib, 2048, "The largest request");
-  count("--max-connections", flags.http.max_connections, 10000, "The most connections open at once");
+  app.add_option("--max-inflight-mib", flags.max_inflight_mib, "The memory that calls may take together")
+      ->type_name("N")
+      ->default_str("768")
+      ->check(CLI::Range(16, 1 << 20).description(""));
+  count("--max-connections", flags.options.max_connections, 1'000'000, "The most connections open at once");
   DeclareAccess(app, flags);
   app.footer(
       "Routes: POST /extender/{filter,prioritize,preempt,bind,fit}; GET /healthz, /readyz\n"
@@ -103,32 +113,42 @@ void LogSecretReload(const absl::Status& status) {
   spdlog::warn("keeping the old path secret: {}", documents::Printable(std::string(status.message()), 1000));
 }
 
-absl::StatusOr<HttpOptions> HttpOptionsOf(const Flags& flags) {
-  HttpOptions http = flags.http;
-  http.max_body_bytes = (flags.webhook ? std::min(flags.max_body_mib, kMaxReviewMib) : flags.max_body_mib)
-                        << 20;
-  http.peer_timeout = absl::ToChronoMilliseconds(absl::Seconds(flags.peer_seconds));
+absl::StatusOr<http::Options> HttpOptionsOf(const Flags& flags) {
+  http::Options options = flags.options;
+  options.max_body_bytes = (flags.webhook ? std::min(flags.max_body_mib, kMaxReviewMib) : flags.max_body_mib)
+                           << 20;
+  if (!flags.webhook) {
+    options.large_body_advice =
+        "; set nodeCacheCapable in the scheduler's configuration, or raise --max-body-mib";
+  }
+  options.max_inflight_bytes =
+      flags.max_inflight_mib != 0
+          ? flags.max_inflight_mib << 20
+          : std::max(options.max_inflight_bytes, kInflightPerBodyByte * options.max_body_bytes);
+  options.warn = [](const std::string& warning) { spdlog::warn("{}", warning); };
+  options.peer_timeout = absl::ToChronoMilliseconds(absl::Seconds(flags.peer_seconds));
   if (flags.serving != access::PemSet{}) {
     if (flags.serving.certificate.empty()) return absl::InvalidArgumentError("--tls-cert must not be empty");
     auto files = access::TlsFiles::Open(flags.serving, LogReloads("HTTPS"));
     if (!files.ok()) return files.status();
-    http.tls = *std::move(files);
+    options.tls = *std::move(files);
   }
   if (flags.path_secret_file) {
     if (flags.path_secret_file->empty())
       return absl::InvalidArgumentError("--path-secret-file must not be empty");
     auto secret = access::PathSecret::Open(*flags.path_secret_file, LogSecretReload);
     if (!secret.ok()) return secret.status();
-    http.path_secret = *std::move(secret);
+    options.path_secret = *std::move(secret);
   }
   // The webhook changes nothing, and the API server seldom has a certificate to show it.
-  const bool guarded = flags.webhook ? http.tls != nullptr : !flags.serving.ca.empty() || http.path_secret;
-  http.loopback_only = !guarded && !flags.allow_unauthenticated;
-  return http;
+  const bool guarded =
+      flags.webhook ? options.tls != nullptr : !flags.serving.ca.empty() || options.path_secret;
+  options.loopback_only = !guarded && !flags.allow_unauthenticated;
+  return options;
 }
 
-Routes RoutesOf(const Flags& flags, Backend& backend) {
-  Routes routes;
+http::Routes RoutesOf(const Flags& flags, Backend& backend) {
+  http::Routes routes;
   AddHealthRoutes(routes, backend);
   if (flags.webhook) {
     AddAdmissionRoute(routes, backend);
@@ -146,11 +166,13 @@ int Serve(const Flags& flags) {
   sigaddset(&stop_signals, SIGTERM);
   sigaddset(&stop_signals, SIGINT);
   pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
+  // Each arena of malloc keeps what its calls have freed, and by default there are eight for each core.
+  if (std::getenv("MALLOC_ARENA_MAX") == nullptr) mallopt(M_ARENA_MAX, 4);
   std::signal(SIGPIPE, SIG_IGN);
   spdlog::set_default_logger(spdlog::stderr_color_mt("shim"));
 
-  const absl::StatusOr<HttpOptions> http = HttpOptionsOf(flags);
-  if (!http.ok()) return Fail(kBadInput, http.status());
+  const absl::StatusOr<http::Options> options = HttpOptionsOf(flags);
+  if (!options.ok()) return Fail(kBadInput, options.status());
   // The scheduler takes one pod at a time, so a call must fail quickly while the server is down.
   const client::Options calls{.timeout = absl::Seconds(flags.call_seconds),
                               .max_attempts = 2,
@@ -160,7 +182,7 @@ int Serve(const Flags& flags) {
   if (!client.ok()) return Fail(kBadInput, client.status());
   Backend backend(*client, flags.server, flags.webhook ? Backend::Need::kAnswering : Backend::Need::kReady);
 
-  const auto server = HttpServer::Start(*http, RoutesOf(flags, backend));
+  const auto server = http::Server::Start(*options, RoutesOf(flags, backend));
   if (absl::IsPermissionDenied(server.status())) {
     return Fail(kBadInput, server.status(),
                 flags.webhook ? "; give --tls-cert and --tls-key, or --allow-unauthenticated"

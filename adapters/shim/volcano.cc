@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "adapters/shim/extender_wire.h"
+#include "adapters/shim/json_memory.h"
 #include "adapters/shim/volcano_wire.h"
 
 namespace cardroom::shim {
@@ -83,13 +84,13 @@ class Translator {
                                                           : UnexpectedStatus(call.task));
   }
 
-  HttpReply Close() {
+  http::Reply Close() {
     v1::CloseRoundRequest request;
     request.set_in_doubt(in_doubt_.exchange(false));
     const absl::Status status = client_.CloseRound(request).status();
     if (status.ok()) return {.body = std::string(kAccepted)};
     if (request.in_doubt()) in_doubt_ = true;
-    return ErrorReply(503, backend_.Describe(status));
+    return http::ErrorReply(503, backend_.Describe(status));
   }
 
   // Volcano goes on regardless, so the server's drafts may no longer be what Volcano has.
@@ -150,6 +151,27 @@ class Translator {
   std::atomic<bool> in_doubt_ = false;
 };
 
+// What answering takes: the lists, the pod for the server and perhaps parsed, and the victims written back.
+size_t BytesToAnswer(const VolcanoCall& call) {
+  constexpr size_t kBytesPerEntry = 256;
+  size_t bytes = kBytesPerEntry * (call.nodes.size() + call.evictees.size());
+  bytes += 2 * call.task.pod_json.size() + DomBytes(call.task.pod_json);
+  for (const VolcanoTask& evictee : call.evictees) bytes += 2 * evictee.json.size();
+  return bytes;
+}
+
+// ReadVolcanoCall, with an error if there is no memory for the call.
+void ReadWithinClaim(const http::Request& request,
+                     absl::FunctionRef<void(const absl::StatusOr<VolcanoCall>&)> use) {
+  // The parser's index may be four times as large as the body, which is one more than has been claimed.
+  if (const absl::Status status = request.memory.Grow(request.body.size()); !status.ok()) return use(status);
+  ReadVolcanoCall(request.body, [&](const absl::StatusOr<VolcanoCall>& call) {
+    const absl::Status status = call.ok() ? request.memory.Grow(BytesToAnswer(*call)) : absl::OkStatus();
+    if (!status.ok()) return use(status);
+    use(call);
+  });
+}
+
 struct Verb {
   std::string path;
   Reply (Translator::*answer)(const VolcanoCall&);
@@ -159,7 +181,7 @@ struct Verb {
 
 }  // namespace
 
-void AddVolcanoRoutes(Routes& routes, const Backend& backend) {
+void AddVolcanoRoutes(http::Routes& routes, const Backend& backend) {
   const auto translator = std::make_shared<Translator>(backend);
   const auto no_node = [](std::string_view why) { return WriteRefusal(PredicateCode::kUnresolvable, why); };
   const auto no_scores = [](std::string_view) { return WriteScores({}, {}); };
@@ -170,17 +192,17 @@ void AddVolcanoRoutes(Routes& routes, const Backend& backend) {
                            Verb{"/volcano/reclaimable", &Translator::Reclaimable, no_victims},
                            Verb{"/volcano/allocate", &Translator::Allocate, WriteError, true},
                            Verb{"/volcano/deallocate", &Translator::Deallocate, WriteError, true}}) {
-    routes.Post(verb.path, [translator, verb](const HttpRequest& request) {
-      HttpReply http;
-      ReadVolcanoCall(request.body, [&](const absl::StatusOr<VolcanoCall>& call) {
+    routes.Post(verb.path, [translator, verb](const http::Request& request) {
+      http::Reply answer;
+      ReadWithinClaim(request, [&](const absl::StatusOr<VolcanoCall>& call) {
         if (!call.ok() && verb.takes_back) translator->LoseEvent();
         Reply reply = call.ok() ? ((*translator).*verb.answer)(*call) : call.status();
-        http.body = reply.ok() ? *std::move(reply) : verb.refuse(translator->Describe(reply.status()));
+        answer.body = reply.ok() ? *std::move(reply) : verb.refuse(translator->Describe(reply.status()));
       });
-      return http;
+      return answer;
     });
   }
-  routes.Post("/volcano/close", [translator](const HttpRequest&) { return translator->Close(); });
+  routes.Post("/volcano/close", [translator](const http::Request&) { return translator->Close(); });
 }
 
 }  // namespace cardroom::shim

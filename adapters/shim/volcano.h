@@ -13,12 +13,12 @@
 // or not. A GPU pod passes only on the server's word.
 #pragma once
 
+#include "adapters/http/routes.h"
 #include "adapters/shim/backend.h"
-#include "adapters/shim/http.h"
 
 namespace cardroom::shim {
 
 // `backend` must outlive `routes`.
-void AddVolcanoRoutes(Routes& routes, const Backend& backend);
+void AddVolcanoRoutes(http::Routes& routes, const Backend& backend);
 
 }  // namespace cardroom::shim

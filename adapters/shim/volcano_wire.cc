@@ -2,8 +2,9 @@
 
 #include <simdjson.h>
 
+#include "adapters/http/json_writer.h"
 #include "adapters/shim/backend.h"
-#include "adapters/shim/json_writer.h"
+#include "adapters/shim/json_memory.h"
 
 namespace cardroom::shim {
 namespace {
@@ -13,15 +14,14 @@ using simdjson::error_code;
 using simdjson::SUCCESS;
 using Key = ondemand::raw_json_string;
 
-// A connection keeps its parser's memory for bodies up to this size.
-constexpr size_t kKeptParserBytes = size_t{1} << 20;
-
 // After an error the parser must not be touched again, so none is ever passed over.
 
 // Calls `error_code visit(field&)` for each field that is not null.
 template <typename Visit>
 error_code EachField(ondemand::object& object, Visit visit) {
+  size_t count = 0;
   for (auto entry : object) {
+    if (++count > kMaxListed) return simdjson::CAPACITY;
     ondemand::field field;
     if (const error_code error = std::move(entry).get(field)) return error;
     bool null = false;
@@ -44,7 +44,9 @@ template <typename Visit>
 error_code EachItem(ondemand::value list, Visit visit) {
   ondemand::array items;
   if (const error_code error = list.get(items)) return error;
+  size_t count = 0;
   for (auto entry : items) {
+    if (++count > kMaxListed) return simdjson::CAPACITY;
     if (entry.error()) return entry.error();
     ondemand::value item = entry.value_unsafe();
     bool null = false;
@@ -100,6 +102,7 @@ error_code ReadTask(ondemand::value value, VolcanoTask& task) {
 
 // The name comes first, so the node's pods are never looked at.
 error_code ReadNodeName(ondemand::value node, std::vector<std::string_view>& names) {
+  if (names.size() >= kMaxListed) return simdjson::CAPACITY;
   return node["Name"].get(names.emplace_back());
 }
 
@@ -121,7 +124,10 @@ error_code ReadCallField(ondemand::field& field, VolcanoCall& call, std::string_
   }
   if (key != "evictees") return SUCCESS;
   place = "evictees[]";
-  return EachItem(value, [&](ondemand::value task) { return ReadTask(task, call.evictees.emplace_back()); });
+  return EachItem(value, [&](ondemand::value task) {
+    return call.evictees.size() < kMaxListed ? ReadTask(task, call.evictees.emplace_back())
+                                             : simdjson::CAPACITY;
+  });
 }
 
 absl::StatusOr<VolcanoCall> Read(std::string_view body, ondemand::parser& parser) {
@@ -129,10 +135,14 @@ absl::StatusOr<VolcanoCall> Read(std::string_view body, ondemand::parser& parser
   std::string_view place = "the body";
   ondemand::document document;
   ondemand::object root;
-  error_code error = parser.iterate(body.data(), body.size(), body.size() + kBodyPadding).get(document);
+  error_code error = parser.iterate(body.data(), body.size(), body.size() + http::kBodyPadding).get(document);
   if (error == SUCCESS) error = document.get(root);
   if (error == SUCCESS) {
     error = EachField(root, [&](ondemand::field& field) { return ReadCallField(field, call, place); });
+  }
+  if (error == simdjson::CAPACITY) {
+    return absl::InvalidArgumentError(std::string(place) + " has more than " + std::to_string(kMaxListed) +
+                                      " entries");
   }
   if (error != SUCCESS) {
     return absl::InvalidArgumentError(std::string(place) +
@@ -145,13 +155,12 @@ absl::StatusOr<VolcanoCall> Read(std::string_view body, ondemand::parser& parser
 }  // namespace
 
 void ReadVolcanoCall(std::string_view body, absl::FunctionRef<void(const absl::StatusOr<VolcanoCall>&)> use) {
-  thread_local ondemand::parser kept;
-  ondemand::parser passing;
-  use(Read(body, body.size() <= kKeptParserBytes ? kept : passing));
+  const BorrowedParser<ondemand::parser> parser(body.size());
+  use(Read(body, *parser));
 }
 
 std::string WriteRefusal(PredicateCode code, std::string_view reason) {
-  JsonWriter json;
+  http::JsonWriter json;
   json.StartObject();
   json.Text("status");
   json.Text(reason.empty() ? "refused" : reason);  // Without a text, the node would pass.
@@ -162,7 +171,7 @@ std::string WriteRefusal(PredicateCode code, std::string_view reason) {
 }
 
 std::string WriteScores(std::span<const std::string_view> nodes, std::span<const float> scores) {
-  JsonWriter json;
+  http::JsonWriter json;
   json.StartObject();
   json.Text("nodeScore");
   json.StartObject();
@@ -176,7 +185,7 @@ std::string WriteScores(std::span<const std::string_view> nodes, std::span<const
 }
 
 std::string WriteVictims(std::span<const VolcanoTask* const> victims) {
-  JsonWriter json;
+  http::JsonWriter json;
   json.StartObject();
   json.Text("status");
   json.Int(1);
@@ -189,7 +198,7 @@ std::string WriteVictims(std::span<const VolcanoTask* const> victims) {
 }
 
 std::string WriteError(std::string_view message) {
-  JsonWriter json;
+  http::JsonWriter json;
   json.StartObject();
   json.Text("errorMessage");
   json.Text(message.empty() ? "refused" : message);

@@ -40,8 +40,8 @@ struct VolcanoCall {
   std::vector<VolcanoTask> evictees;
 };
 
-// `body` must be followed by kBodyPadding bytes. What `use` is given lasts until it returns. An error is
-// InvalidArgument, and names the field.
+// `body` must be followed by http::kBodyPadding bytes. What `use` is given lasts until it returns. An error
+// is InvalidArgument, and names the field.
 void ReadVolcanoCall(std::string_view body, absl::FunctionRef<void(const absl::StatusOr<VolcanoCall>&)> use);
 
 // What Volcano does with a node that is refused.

@@ -5,9 +5,9 @@ BUILD_PACKAGES=(
   g++ cmake ninja-build ccache mold pkg-config
   libgrpc++-dev protobuf-compiler-grpc protobuf-compiler libprotobuf-dev libabsl-dev
   libspdlog-dev libsimdjson-dev nlohmann-json3-dev rapidjson-dev libyaml-dev
-  libcurl4-openssl-dev libboost1.81-dev libcli11-dev
-  libssl-dev prometheus-cpp-dev libcivetweb-dev libcsv-dev
-  libbenchmark-dev libgtest-dev libgmock-dev
+  libcurl4-openssl-dev libmicrohttpd-dev libgnutls28-dev libcli11-dev
+  libssl-dev prometheus-cpp-dev libcsv-dev
+  libbenchmark-dev libgtest-dev libgmock-dev libboost1.81-dev
 )
 DEB_PACKAGES=(dpkg-dev file)
 TEST_PACKAGES=(

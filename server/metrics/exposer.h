@@ -12,8 +12,9 @@
 #include "server/engine/engine.h"
 #include "server/metrics/meter.h"
 
-struct mg_connection;
-struct mg_context;
+namespace cardroom::http {
+class Server;
+}
 
 namespace cardroom::server {
 
@@ -26,18 +27,12 @@ class Exposer {
   Exposer(const Exposer&) = delete;
   ~Exposer();
 
-  const std::string& address() const { return address_; }  // With the port that was picked.
+  const std::string& address() const;  // With the port that was picked.
 
  private:
-  Exposer(Engine& engine, const Meter& meter) : engine_(engine), meter_(meter) {}
+  explicit Exposer(std::unique_ptr<http::Server> server);
 
-  int Answer(mg_connection* connection) const;  // Returns the HTTP status.
-  int SendMetrics(mg_connection* connection, std::string_view query) const;
-
-  Engine& engine_;
-  const Meter& meter_;
-  mg_context* context_ = nullptr;
-  std::string address_;
+  const std::unique_ptr<http::Server> server_;
 };
 
 }  // namespace cardroom::server

@@ -12,7 +12,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr size_t kMaxObjectBytes = 4 << 20;
 constexpr int kMaxWarnings = 1000;
 
 absl::StatusOr<kube::Value> Unwrap(const std::string& field, absl::StatusOr<kube::Conversion> conversion,

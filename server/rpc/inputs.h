@@ -13,6 +13,7 @@ namespace cardroom::server {
 using Strings = google::protobuf::RepeatedPtrField<std::string>;
 
 inline constexpr int kMaxListed = 100'000;  // Nodes, gang members or UIDs in one request.
+inline constexpr size_t kMaxObjectBytes = 4 << 20;
 
 absl::Status Invalid(const std::string& field, const std::string& problem);
 absl::Status CheckCount(const std::string& field, int64_t count);

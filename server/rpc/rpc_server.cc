@@ -3,54 +3,141 @@
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/impl/codegen/proto_utils.h>
+#include <grpcpp/support/method_handler.h>
+#include <grpcpp/support/sync_stream.h>
 
 #include <atomic>
+#include <list>
 #include <mutex>
 #include <thread>
 
+#include "absl/strings/str_cat.h"
 #include "adapters/documents/printable.h"
-#include "cardroom/v1/admission.grpc.pb.h"
-#include "cardroom/v1/cluster.grpc.pb.h"
-#include "cardroom/v1/scheduler.grpc.pb.h"
-#include "cardroom/v1/session.grpc.pb.h"
+#include "adapters/memory/budget.h"
+#include "grpc/health/v1/health.pb.h"
 #include "server/engine/log.h"
 #include "server/engine/status.h"
 #include "server/rpc/calls.h"
 #include "server/rpc/gate.h"
+#include "server/rpc/request_memory.h"
 #include "server/session/session.h"
 
 namespace cardroom::server {
 namespace {
 
 constexpr int kMaxRequestBytes = 128 << 20;
+// For requests as they arrive. Beyond it, gRPC ends calls with RESOURCE_EXHAUSTED.
+constexpr size_t kWireBytes = size_t{256} << 20;
+// For requests that have arrived, and their responses.
+constexpr size_t kCallBytes = size_t{512} << 20;
 constexpr absl::Duration kHealthPeriod = absl::Milliseconds(50);
+
+using google::protobuf::Message;
+using Writer = grpc::ServerWriter<grpc::ByteBuffer>;
 
 struct Method {
   std::string_view name;
-  access::Role role;  // What a caller needs.
+  access::Role role;         // What a caller needs.
+  const Message* prototype;  // Of the request.
+  bool streams;
+  // Gives `send` the response, or each message of the stream.
+  absl::Status (*handle)(const Call& call, const Message& in, const Send<Message>& send);
 };
+
+template <typename In, typename Out>
+Method Unary(std::string_view name, access::Role role) {
+  return {name, role, &In::default_instance(), false,
+          [](const Call& call, const Message& in, const Send<Message>& send) {
+            Out out;
+            absl::Status status = Handle(call, static_cast<const In&>(in), &out);
+            if (status.ok() && !send(out)) return absl::InternalError("the response cannot be written");
+            return status;
+          }};
+}
+
+template <typename In, typename Out>
+Method Stream(std::string_view name, access::Role role) {
+  return {name, role, &In::default_instance(), true,
+          [](const Call& call, const Message& in, const Send<Message>& send) {
+            return Handle(call, static_cast<const In&>(in), Send<Out>(send));
+          }};
+}
+
+// A method cannot be served without stating its role, and one that is not listed here answers UNIMPLEMENTED.
+#define CARDROOM_METHOD(Kind, Name, role) \
+  Kind<v1::Name##Request, v1::Name##Response>(#Name, access::Role::role)
+
+constexpr const char* kSchedulerService = "cardroom.v1.Scheduler";
+constexpr const char* kClusterService = "cardroom.v1.Cluster";
+constexpr const char* kSessionService = "cardroom.v1.Session";
+constexpr const char* kAdmissionService = "cardroom.v1.Admission";
+
+std::vector<std::pair<const char*, std::vector<Method>>> MethodsByService() {
+  return {{kSchedulerService,
+           {
+               CARDROOM_METHOD(Unary, Filter, kReader),
+               CARDROOM_METHOD(Unary, Score, kReader),
+               CARDROOM_METHOD(Unary, SelectVictims, kReader),
+               CARDROOM_METHOD(Unary, Reserve, kScheduler),
+               CARDROOM_METHOD(Unary, Release, kScheduler),
+               CARDROOM_METHOD(Unary, Bind, kScheduler),
+           }},
+          {kClusterService,
+           {
+               CARDROOM_METHOD(Unary, ApplyObjects, kAdmin),
+               CARDROOM_METHOD(Unary, DeleteObjects, kAdmin),
+               CARDROOM_METHOD(Stream, PlanBacklog, kReader),
+               CARDROOM_METHOD(Stream, ListCards, kReader),
+               CARDROOM_METHOD(Unary, ListReservations, kReader),
+               CARDROOM_METHOD(Unary, Explain, kReader),
+               CARDROOM_METHOD(Stream, WatchDecisions, kReader),
+               CARDROOM_METHOD(Unary, GetStatus, kReader),
+               CARDROOM_METHOD(Unary, ListPlans, kReader),
+               CARDROOM_METHOD(Unary, ApprovePlan, kApprover),
+               CARDROOM_METHOD(Unary, RejectPlan, kApprover),
+           }},
+          {kSessionService,
+           {
+               CARDROOM_METHOD(Unary, CheckNode, kScheduler),
+               CARDROOM_METHOD(Unary, RankNodes, kScheduler),
+               CARDROOM_METHOD(Unary, ChooseVictims, kScheduler),
+               CARDROOM_METHOD(Unary, NoteEviction, kScheduler),
+               CARDROOM_METHOD(Unary, Place, kScheduler),
+               CARDROOM_METHOD(Unary, Unplace, kScheduler),
+               CARDROOM_METHOD(Unary, CloseRound, kScheduler),
+           }},
+          {kAdmissionService, {CARDROOM_METHOD(Unary, AdmitPod, kReader)}}};
+}
+
+bool Serialize(const Message& message, grpc::ByteBuffer* bytes) {
+  bool owned = false;
+  return grpc::SerializationTraits<Message>::Serialize(message, bytes, &owned).ok();
+}
 
 // What every handler does around its call.
 class Dispatcher {
  public:
   explicit Dispatcher(Engine& engine) : engine_(engine), gate_(engine.config().access) {}
 
-  template <typename In, typename Out>
-  grpc::Status operator()(const Method& method, grpc::ServerContext* context, const In& in, Out* out) const {
+  grpc::Status Answer(const Method& method, grpc::ServerContext* context, const grpc::ByteBuffer& in,
+                      grpc::ByteBuffer* out) {
     const absl::Time began = absl::Now();
     absl::Status status = Authorize(method, context);
-    if (status.ok()) status = Handle(Begin(context), in, out);
+    if (status.ok())
+      status = Run(method, context, in, [out](const Message& message) { return Serialize(message, out); });
     engine_.NoteCall(method.name, status.code(), began);
-    return Finish(in, status);
+    return Finish(method, status);
   }
 
-  template <typename In, typename Out>
-  grpc::Status operator()(const Method& method, grpc::ServerContext* context, const In& in,
-                          grpc::ServerWriter<Out>* writer) const {
-    if (const absl::Status status = Authorize(method, context); !status.ok()) return Finish(in, status);
+  grpc::Status Answer(const Method& method, grpc::ServerContext* context, const grpc::ByteBuffer& in,
+                      Writer* writer) {
+    if (const absl::Status status = Authorize(method, context); !status.ok()) return Finish(method, status);
     writer->SendInitialMetadata();
-    const Send<Out> send = [writer](const Out& message) { return writer->Write(message); };
-    return Finish(in, Handle(Begin(context), in, send));
+    return Finish(method, Run(method, context, in, [writer](const Message& message) {
+                    grpc::ByteBuffer bytes;
+                    return Serialize(message, &bytes) && writer->Write(bytes);
+                  }));
   }
 
   void Stop() { stopping_ = true; }
@@ -60,94 +147,73 @@ class Dispatcher {
     return gate_.Check(context->auth_context().get(), method.role, method.name);
   }
 
-  Call Begin(grpc::ServerContext* context) const {
+  absl::Status Run(const Method& method, grpc::ServerContext* context, grpc::ByteBuffer bytes,
+                   const Send<Message>& send) {
+    const auto malformed = [&] {
+      return absl::InvalidArgumentError("the request is no " + method.prototype->GetTypeName());
+    };
+    grpc::ProtoBufferReader wire(&bytes);
+    if (!wire.status().ok()) return malformed();
+    const std::optional<size_t> needed = MemoryToServe(*method.prototype->GetDescriptor(), wire);
+    if (!needed) return malformed();
+    memory::Claim claim(budget_);
+    if (const absl::Status status = claim.Grow(*needed); !status.ok()) {
+      return absl::ResourceExhaustedError(status.message());
+    }
+    const std::unique_ptr<Message> in(method.prototype->New());
+    if (grpc::ProtoBufferReader again(&bytes); !in->ParseFromZeroCopyStream(&again)) return malformed();
+    return method.handle(Begin(context), *in, send);
+  }
+
+  Call Begin(grpc::ServerContext* context) {
     return {.engine = engine_,
             .session = session_,
             .timeout = absl::FromChrono(context->deadline()) - absl::Now(),
             .cancelled = [this, context] { return stopping_ || context->IsCancelled(); }};
   }
 
-  static grpc::Status Finish(const google::protobuf::Message& in, const absl::Status& status) {
+  static grpc::Status Finish(const Method& method, const absl::Status& status) {
     if (status.ok()) return grpc::Status::OK;
     // The message travels in a header, which has a size limit.
     const std::string message = documents::Printable(std::string(status.message()), 1500);
-    Log(Severity::kDebug, in.GetTypeName() + ": " + absl::StatusCodeToString(status.code()) + ": " + message);
+    Log(Severity::kDebug,
+        method.prototype->GetTypeName() + ": " + absl::StatusCodeToString(status.code()) + ": " + message);
     return {static_cast<grpc::StatusCode>(status.code()), message};
   }
 
   Engine& engine_;
   const Gate gate_;
-  mutable Session session_{engine_};
+  Session session_{engine_};
+  memory::Budget budget_{kCallBytes};
   std::atomic<bool> stopping_ = false;
 };
 
-// A method cannot be served without stating its role, and one that is not listed here answers UNIMPLEMENTED.
-#define CARDROOM_METHOD(Name, role, Out)                                                            \
-  grpc::Status Name(grpc::ServerContext* context, const v1::Name##Request* in, Out* out) override { \
-    return dispatch_({#Name, access::Role::role}, context, *in, out);                               \
+// Takes requests as bytes. A generated service would parse each one before its role or its size is checked.
+class Service final : public grpc::Service {
+ public:
+  Service(const char* name, const std::vector<Method>& methods, Dispatcher& dispatcher) {
+    using grpc::ByteBuffer;
+    using grpc::internal::RpcMethod;
+    for (const Method& method : methods) {
+      const char* path = paths_.emplace_back(absl::StrCat("/", name, "/", std::string(method.name))).c_str();
+      const auto answer = [method, &dispatcher](Service*, grpc::ServerContext* context, const ByteBuffer* in,
+                                                auto* out) {
+        return dispatcher.Answer(method, context, *in, out);
+      };
+      if (method.streams) {
+        AddMethod(new grpc::internal::RpcServiceMethod(
+            path, RpcMethod::SERVER_STREAMING,
+            new grpc::internal::ServerStreamingHandler<Service, ByteBuffer, ByteBuffer>(answer, this)));
+      } else {
+        AddMethod(new grpc::internal::RpcServiceMethod(
+            path, RpcMethod::NORMAL_RPC,
+            new grpc::internal::RpcMethodHandler<Service, ByteBuffer, ByteBuffer>(answer, this)));
+      }
+    }
   }
-#define CARDROOM_UNARY(Name, role) CARDROOM_METHOD(Name, role, v1::Name##Response)
-#define CARDROOM_STREAM(Name, role) CARDROOM_METHOD(Name, role, grpc::ServerWriter<v1::Name##Response>)
-
-class SchedulerService final : public v1::Scheduler::Service {
- public:
-  explicit SchedulerService(const Dispatcher& dispatch) : dispatch_(dispatch) {}
-
-  CARDROOM_UNARY(Filter, kReader)
-  CARDROOM_UNARY(Score, kReader)
-  CARDROOM_UNARY(SelectVictims, kReader)
-  CARDROOM_UNARY(Reserve, kScheduler)
-  CARDROOM_UNARY(Release, kScheduler)
-  CARDROOM_UNARY(Bind, kScheduler)
 
  private:
-  const Dispatcher& dispatch_;
-};
-
-class ClusterService final : public v1::Cluster::Service {
- public:
-  explicit ClusterService(const Dispatcher& dispatch) : dispatch_(dispatch) {}
-
-  CARDROOM_UNARY(ApplyObjects, kAdmin)
-  CARDROOM_UNARY(DeleteObjects, kAdmin)
-  CARDROOM_STREAM(PlanBacklog, kReader)
-  CARDROOM_STREAM(ListCards, kReader)
-  CARDROOM_UNARY(ListReservations, kReader)
-  CARDROOM_UNARY(Explain, kReader)
-  CARDROOM_STREAM(WatchDecisions, kReader)
-  CARDROOM_UNARY(GetStatus, kReader)
-  CARDROOM_UNARY(ListPlans, kReader)
-  CARDROOM_UNARY(ApprovePlan, kApprover)
-  CARDROOM_UNARY(RejectPlan, kApprover)
-
- private:
-  const Dispatcher& dispatch_;
-};
-
-class SessionService final : public v1::Session::Service {
- public:
-  explicit SessionService(const Dispatcher& dispatch) : dispatch_(dispatch) {}
-
-  CARDROOM_UNARY(CheckNode, kScheduler)
-  CARDROOM_UNARY(RankNodes, kScheduler)
-  CARDROOM_UNARY(ChooseVictims, kScheduler)
-  CARDROOM_UNARY(NoteEviction, kScheduler)
-  CARDROOM_UNARY(Place, kScheduler)
-  CARDROOM_UNARY(Unplace, kScheduler)
-  CARDROOM_UNARY(CloseRound, kScheduler)
-
- private:
-  const Dispatcher& dispatch_;
-};
-
-class AdmissionService final : public v1::Admission::Service {
- public:
-  explicit AdmissionService(const Dispatcher& dispatch) : dispatch_(dispatch) {}
-
-  CARDROOM_UNARY(AdmitPod, kReader)
-
- private:
-  const Dispatcher& dispatch_;
+  std::list<std::string> paths_;
 };
 
 class GrpcServer final : public RpcServer {
@@ -177,8 +243,10 @@ class GrpcServer final : public RpcServer {
     builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
     // With fewer, a thread is started and ended for nearly every call.
     builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 8);
-    builder.RegisterService(&scheduler_).RegisterService(&cluster_).RegisterService(&session_);
-    builder.RegisterService(&admission_);
+    builder.SetResourceQuota(grpc::ResourceQuota().Resize(kWireBytes));
+    for (const auto& [name, methods] : MethodsByService()) {
+      builder.RegisterService(&services_.emplace_back(name, methods, dispatch_));
+    }
     server_ = builder.BuildAndStart();
     if (!server_) return absl::UnavailableError("cannot listen on " + documents::Printable(address));
     address_ = on_port ? address.substr(0, address.rfind(':') + 1) + std::to_string(port) : address;
@@ -202,11 +270,10 @@ class GrpcServer final : public RpcServer {
   void SetHealth() {
     const std::string problem = engine_.health().not_ready;
     if (std::exchange(serving_, problem.empty()) == problem.empty()) return;
-    for (const char* name : {"", v1::Scheduler::service_full_name(), v1::Cluster::service_full_name(),
-                             v1::Session::service_full_name()}) {
+    for (const char* name : {"", kSchedulerService, kClusterService, kSessionService}) {
       server_->GetHealthCheckService()->SetServingStatus(name, problem.empty());
     }
-    for (const char* name : {"liveness", v1::Admission::service_full_name()}) {
+    for (const char* name : {"liveness", kAdmissionService}) {
       server_->GetHealthCheckService()->SetServingStatus(name, true);
     }
     Log(Severity::kInfo, problem.empty() ? "ready" : "not ready: " + problem);
@@ -214,10 +281,7 @@ class GrpcServer final : public RpcServer {
 
   Engine& engine_;
   Dispatcher dispatch_;
-  SchedulerService scheduler_{dispatch_};
-  ClusterService cluster_{dispatch_};
-  SessionService session_{dispatch_};
-  AdmissionService admission_{dispatch_};
+  std::list<Service> services_;
   std::shared_ptr<grpc::ServerCredentials> credentials_;
   std::unique_ptr<grpc::Server> server_;
   std::string address_;
@@ -231,6 +295,8 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(Engine& engine, cons
   static std::once_flag once;
   std::call_once(once, [] {
     grpc::EnableDefaultHealthCheckService(true);
+    // Links the health service's description in, where reflection finds it.
+    grpc::health::v1::HealthCheckRequest::descriptor();
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   });
   auto server = std::make_unique<GrpcServer>(engine);

@@ -12,6 +12,7 @@ import pytest
 
 from harness import objects
 from harness.certificates import Authority, KeyPair, Secret
+from harness.crowds import many_connections
 from harness.dialects import HAMI
 from harness.live import Live, resident, urgent
 from harness.processes import ROOT, Processes, built
@@ -181,9 +182,27 @@ def test_https_carries_large_and_pipelined_requests_past_silent_peers(
         call = {"Pod": HAMI.pending("web", 0), "NodeNames": names}
         assert shim.post("/extender/filter", call)["NodeNames"] == names
         with tls.wrap_socket(socket.create_connection(address, TIMEOUT), server_hostname=address[0]) as peer:
-            probe = b"GET /healthz HTTP/1.1\r\n"
+            probe = b"GET /healthz HTTP/1.1\r\nHost: shim\r\n"
             peer.sendall((probe + b"\r\n") * 2 + probe + b"Connection: close\r\n\r\n")
             assert peer.makefile("rb").read().count(b"200 OK") == 3
+        assert shim.process.stop() == 0
+
+
+def test_unfinished_handshakes_cost_no_time_and_shut_nobody_out(
+    processes: Processes, authority: Authority, secret: Secret
+) -> None:
+    tls = authority.context(authority.client("reader"))
+    shim = Shim(processes, processes.port().address, *secret.serving_flags(), tls=tls)
+
+    def every_thread_sleeps() -> bool:
+        threads = Path(f"/proc/{shim.process.pid}/task").glob("*/stat")
+        return all(path.read_text().rpartition(")")[2].split()[0] == "S" for path in threads)
+
+    with many_connections(shim.port, 600) as peers:
+        for peer in peers:
+            peer.sendall(b"\x16\x03\x01")
+        assert status_at(shim, tls) == 200
+        wait_for("the shim to rest", every_thread_sleeps, timeout=5)
         assert shim.process.stop() == 0
 
 

@@ -2,17 +2,21 @@
 
 import json
 import re
+import socket
+import subprocess
 
+import grpc
 import pytest
 
 from harness.api import PODS
+from harness.crowds import many_connections
 from harness.koordinator import annotated_gang
 from harness.live import HOLD, Live, resident, urgent
 from harness.objects import HAMI_ALLOCATED, REST, card_id, hami_node, plain_node, pod, timestamp
-from harness.processes import ROOT, Processes
+from harness.processes import ROOT, Processes, tool
 from harness.programs import CallFailed, Server
 from harness.replicas import http_get, metrics, metrics_port
-from harness.waiting import wait_for
+from harness.waiting import TIMEOUT, wait_for
 
 METRICS = ("--metrics-listen", "127.0.0.1:0")
 
@@ -69,6 +73,40 @@ def test_metrics_keep_text_as_text_and_refuse_other_requests(processes: Processe
     assert not [key for key in metrics(server) if key.startswith("hami")]
     paths = {"/healthz": 200, "/readyz": 200, "/": 404, "/metrics?hami=all": 400}
     assert {path: http_get(metrics_port(server), path)[0] for path in paths} == paths
+
+
+def test_metrics_answer_beside_idle_connections(processes: Processes) -> None:
+    server = Server(processes, *METRICS)
+    server.apply(*(hami_node(f"n{index}", 8) for index in range(300)))
+    port = metrics_port(server)
+    with many_connections(port, 1500), socket.create_connection(("127.0.0.1", port)) as deaf:
+        deaf.sendall(b"GET /metrics HTTP/1.1\r\nHost: server\r\n\r\n")
+        assert http_get(port, "/healthz")[0] == 200
+        assert sum(key.startswith("GPUDeviceMemoryLimit{") for key in metrics(server, "")) == 2400
+    assert server.process.stop() == 0
+
+
+def test_grpcurl_calls_the_health_service_through_reflection(processes: Processes) -> None:
+    command = [tool("grpcurl"), "-plaintext", Server(processes).address, "grpc.health.v1.Health/Check"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout) == {"status": "SERVING"}
+
+
+def test_server_refuses_a_request_that_would_swell_and_one_that_is_malformed(processes: Processes) -> None:
+    server = Server(processes)
+    with grpc.insecure_channel(server.address, [("grpc.enable_http_proxy", 0)]) as channel:
+
+        def failure(request: bytes) -> str:
+            with pytest.raises(grpc.RpcError) as error:
+                channel.unary_unary("/cardroom.v1.Cluster/DeleteObjects")(request, timeout=TIMEOUT)
+            return f"{error.value.code().name}: {error.value.details()}"
+
+        empty_object = b"\x0a\x00"
+        assert failure(empty_object * 1_000_000).startswith("RESOURCE_EXHAUSTED: the call would take")
+        assert failure(empty_object).startswith("INVALID_ARGUMENT: objects[0]")
+        for request in (b"\x0a\x05", b"\x0a\x02\x0a\x7f", b"\xff", b"\x00"):
+            assert failure(request) == "INVALID_ARGUMENT: the request is no cardroom.v1.DeleteObjectsRequest"
 
 
 def test_cap_admits_whole_plans_only(live: Live) -> None:

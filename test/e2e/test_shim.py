@@ -2,15 +2,20 @@
 
 import http.client
 import json
+import os
+import select
 import socket
 import subprocess
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import pytest
 
 from harness import objects
 from harness.api import Json
+from harness.crowds import many_connections
 from harness.dialects import HAMI
 from harness.processes import ROOT, Processes, built
 from harness.programs import Server, Shim
@@ -23,6 +28,7 @@ VICTIMS: Json = {
     "n2": {"Pods": [], "NumPDBViolations": 0},
 }
 WEB = HAMI.pending("web", 0, 100, cpu="100")
+PROBE = b"GET /healthz HTTP/1.1\r\nHost: shim\r\n\r\n"
 URGENT = HAMI.pending("p", 16000, 100)
 
 
@@ -309,6 +315,10 @@ def raw(shim: Shim, data: bytes) -> socket.socket:
     return peer
 
 
+def announce(length: int, path: str = "/extender/filter") -> bytes:
+    return f"POST {path} HTTP/1.1\r\nHost: shim\r\nContent-Length: {length}\r\n\r\n".encode()
+
+
 def reply_to(peer: socket.socket) -> tuple[int, str]:
     reply = http.client.HTTPResponse(peer)
     reply.begin()
@@ -316,9 +326,7 @@ def reply_to(peer: socket.socket) -> tuple[int, str]:
 
 
 def test_oversized_body_is_refused_before_it_is_sent(lone_shim: Shim) -> None:
-    status, text = reply_to(
-        raw(lone_shim, b"POST /extender/filter HTTP/1.1\r\nContent-Length: 1048577\r\n\r\n")
-    )
+    status, text = reply_to(raw(lone_shim, announce(1048577)))
     assert status == 413 and "1 MiB" in text
     assert lone_shim.request("POST", "/extender/filter", b" " * (16 << 20))[0] == 413
     chunked = lone_shim.connect()
@@ -334,13 +342,12 @@ def test_other_ways_to_speak_http(lone_shim: Shim) -> None:
     chunked.request("POST", "/extender/filter", iter([body[:10], body[10:]]))
     assert json.load(chunked.getresponse()) == {"NodeNames": NAMES}
 
-    head = f"POST /extender/filter HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: {len(body)}\r\n\r\n"
-    peer = raw(lone_shim, head.encode())
+    peer = raw(lone_shim, announce(len(body))[:-2] + b"Expect: 100-continue\r\n\r\n")
     assert peer.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
     peer.sendall(body)
     assert reply_to(peer)[0] == 200
 
-    pipelined = raw(lone_shim, b"GET /healthz HTTP/1.1\r\n\r\nGET /healthz HTTP/1.0\r\n\r\n")
+    pipelined = raw(lone_shim, PROBE + b"GET /healthz HTTP/1.0\r\n\r\n")
     assert pipelined.makefile("rb").read().count(b"200 OK") == 2
     assert reply_to(raw(lone_shim, b"\x16\x03\x01 hello\r\n\r\n"))[0] == 400
     assert reply_to(raw(lone_shim, b"GET /healthz HTTP/1.1\r\nX: " + b"x" * 70000 + b"\r\n\r\n"))[0] == 431
@@ -348,24 +355,107 @@ def test_other_ways_to_speak_http(lone_shim: Shim) -> None:
 
 def test_slow_peer_times_out(processes: Processes) -> None:
     shim = Shim(processes, processes.port().address, "--peer-timeout", "0.1")
-    assert reply_to(raw(shim, b"POST /extender/fil"))[0] == 408
-    assert reply_to(raw(shim, b"POST /extender/filter HTTP/1.1\r\nContent-Length: 9\r\n\r\n{"))[0] == 408
+    assert reply_to(raw(shim, announce(9)[:-10]))[0] == 408
+    assert reply_to(raw(shim, announce(9) + b"{"))[0] == 408
 
 
-def test_connections_beyond_the_limit_are_turned_away(processes: Processes) -> None:
-    shim = Shim(processes, processes.port().address, "--max-connections", "2")
-    first, second = raw(shim, b""), raw(shim, b"")
-    assert reply_to(raw(shim, b""))[0] == 503
-    first.close()
-    second.close()
+def test_request_that_trickles_in_times_out(processes: Processes) -> None:
+    shim = Shim(processes, processes.port().address, "--peer-timeout", "0.2")
+    peer = raw(shim, announce(100_000))
 
-    def served() -> bool:
-        try:
-            return shim.request("GET", "/healthz")[0] == 200
-        except ConnectionError:
-            return False
+    def answered() -> bool:
+        peer.sendall(b" ")
+        return bool(select.select([peer], [], [], 0)[0])
 
-    wait_for("a free connection", served)
+    wait_for("a reply", answered)
+    assert reply_to(peer)[0] == 408
+
+
+def test_idle_connections_take_no_thread_and_shut_nobody_out(lone_shim: Shim) -> None:
+    with many_connections(lone_shim.port, 2000) as idle:
+        assert_untouched(lone_shim, WEB)
+        assert len(os.listdir(f"/proc/{lone_shim.process.pid}/task")) < 100
+        idle[0].sendall(PROBE)
+        assert reply_to(idle[0])[0] == 200
+
+
+def test_new_connection_replaces_a_strangers_before_a_schedulers(processes: Processes) -> None:
+    shim = Shim(processes, processes.port().address, "--max-connections", "3")
+    body = json.dumps({"Pod": WEB, "NodeNames": NAMES}).encode()
+    scheduler = raw(shim, announce(len(body)) + body)
+    assert reply_to(scheduler)[0] == 200
+    strangers = [raw(shim, b"") for _ in range(10)]
+    assert reply_to(raw(shim, PROBE))[0] == 200
+    assert [peer.recv(1) for peer in strangers[:9]] == [b""] * 9
+    scheduler.sendall(announce(len(body)) + body)
+    assert reply_to(scheduler)[0] == 200
+
+
+def test_connection_is_turned_away_while_all_others_are_being_answered(
+    processes: Processes, server: Server
+) -> None:
+    shim = Shim(processes, server.address, "--max-connections", "1", "--call-timeout", "60")
+    shim.wait_until_ready()
+    server.process.pause()
+    body = json.dumps({"Pod": HAMI.pending("p", 8000), "NodeNames": NAMES}).encode()
+    busy = raw(shim, announce(len(body)) + body)
+    wait_for("the call to be read", lambda: unread_bytes(shim.port) == 0)
+    assert reply_to(raw(shim, PROBE)) == (503, '{"Error":"too many connections"}')
+    server.process.resume()
+    assert reply_to(busy)[0] == 200
+
+
+def unread_bytes(port: int) -> int:
+    """What has been sent to the port, and not yet been read there."""
+    rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
+    return sum(int(row[4].split(":")[1], 16) for row in rows if row[1].endswith(f":{port:04X}"))
+
+
+def test_slow_binds_starve_no_filter(shim: Shim, server: Server) -> None:
+    server.process.pause()
+    body = json.dumps({"PodName": "p", "Node": "n1"}).encode()
+    with many_connections(shim.port, 520) as binds:
+        for peer in binds:
+            peer.sendall(announce(len(body), "/extender/bind") + body)
+        shim.process.wait_until("reading the binds", lambda: unread_bytes(shim.port) == 0)
+        assert_untouched(shim, WEB)
+        server.process.resume()
+        assert Counter(reply_to(peer)[0] for peer in binds) == {200: 512, 503: 8}
+
+
+def test_bytes_in_flight_are_bounded_and_small_calls_go_on(processes: Processes) -> None:
+    shim = Shim(processes, processes.port().address)
+    with raw(shim, announce(100 << 20)):
+        wait_for("the first call to be read", lambda: unread_bytes(shim.port) == 0)
+        second = raw(shim, announce(100 << 20))
+        assert select.select([second], [], [], 5)[0], "no refusal"
+        status, text = reply_to(second)
+        assert status == 503 and "too many bytes in flight" in text
+        assert_untouched(shim, WEB)
+    large = json.dumps({"Pod": WEB, "NodeNames": NAMES}).ljust(100 << 20).encode()
+    wait_for("the memory to be free", lambda: shim.request("POST", "/extender/filter", large)[0] == 200)
+
+
+def test_small_bodies_that_never_come_hold_no_memory_back(processes: Processes) -> None:
+    shim = Shim(processes, processes.port().address, "--max-inflight-mib", "16")
+    with many_connections(shim.port, 400) as silent:
+        for peer in silent:
+            peer.sendall(announce(1))
+        wait_for("the headers to be read", lambda: unread_bytes(shim.port) == 0)
+        assert_untouched(shim, WEB)
+        assert reply_to(silent[0])[0] == 503
+
+
+def test_body_that_would_swell_is_refused(processes: Processes) -> None:
+    shim = Shim(processes, processes.port().address, "--max-inflight-mib", "64")
+    numbers = b'{"Pod": {"x": [' + b"0," * (3 << 20) + b'0]}, "NodeNames": []}'
+    status, text = shim.request("POST", "/extender/filter", numbers)
+    assert status == 413 and "one call may take 58 MiB" in text
+    names = json.dumps({"Pod": WEB, "NodeNames": ["n"] * 100_001}).encode()
+    status, text = shim.request("POST", "/extender/filter", names)
+    assert status == 400 and "NodeNames: expected at most 100000 entries" in text
+    call = {"evictor": {"UID": "u"}, "evictees": [{}] * 100_001}
+    assert "evictees[] has more than 100000" in shim.post("/volcano/allocate", call)["errorMessage"]
 
 
 def test_exit_codes(lone_shim: Shim, processes: Processes) -> None:

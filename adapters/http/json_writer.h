@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-namespace cardroom::shim {
+namespace cardroom::http {
 
 class JsonWriter : public rapidjson::Writer<rapidjson::StringBuffer> {
  public:
@@ -26,4 +26,4 @@ class JsonWriter : public rapidjson::Writer<rapidjson::StringBuffer> {
   rapidjson::StringBuffer buffer_;
 };
 
-}  // namespace cardroom::shim
+}  // namespace cardroom::http

@@ -1,0 +1,3 @@
+cardroom_library(cardroom_http
+  PUBLIC cardroom_access cardroom_memory
+  PRIVATE cardroom_documents PkgConfig::microhttpd PkgConfig::gnutls Threads::Threads)

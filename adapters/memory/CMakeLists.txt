@@ -1,0 +1,1 @@
+cardroom_library(cardroom_memory PUBLIC absl::status PRIVATE absl::strings)

@@ -1,0 +1,50 @@
+// A bound on the memory that the calls in flight take together.
+//
+// A call claims what it is about to allocate, and is refused if that is not free. It never waits. Large
+// claims cannot touch a twelfth of the budget, so small calls are answered beside any number of large ones.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+
+#include "absl/status/status.h"
+
+namespace cardroom::memory {
+
+// Thread-safe. It must outlive its claims.
+class Budget {
+ public:
+  explicit Budget(size_t bytes) : bytes_(bytes) {}
+
+  size_t free() const { return bytes_ - claimed_; }
+  size_t small_claim() const { return kept_for_small() / 8; }  // The most that counts as small.
+
+ private:
+  friend class Claim;
+  size_t kept_for_small() const { return bytes_ / 12; }
+
+  const size_t bytes_;
+  std::atomic<size_t> claimed_ = 0;
+};
+
+// One call's part of a budget, which starts empty. Not thread-safe.
+class Claim {
+ public:
+  explicit Claim(Budget& budget) : budget_(budget) {}
+  Claim(const Claim&) = delete;
+  Claim& operator=(const Claim&) = delete;
+  ~Claim() { ShrinkTo(0); }
+
+  // ResourceExhausted if other calls hold the memory, and OutOfRange if the budget could never give it.
+  absl::Status Grow(size_t bytes);
+  // Call it once the rest has been freed.
+  void ShrinkTo(size_t bytes);
+
+  size_t bytes() const { return bytes_; }
+
+ private:
+  Budget& budget_;
+  size_t bytes_ = 0;
+};
+
+}  // namespace cardroom::memory
