@@ -18,7 +18,10 @@ class JsonWriter : public rapidjson::Writer<rapidjson::StringBuffer> {
     String(text.empty() ? "" : text.data(), static_cast<rapidjson::SizeType>(text.size()));
   }
   // A value that is JSON already.
-  void Raw(std::string_view json) { RawValue(json.data(), json.size(), rapidjson::kObjectType); }
+  void Raw(std::string_view json) {
+    Prefix(rapidjson::kObjectType);
+    json.copy(buffer_.Push(json.size()), json.size());  // RawValue would copy it byte by byte.
+  }
 
   std::string Take() const { return {buffer_.GetString(), buffer_.GetSize()}; }
 

@@ -36,7 +36,11 @@ constexpr milliseconds kLinger = std::chrono::seconds(5);
 // Beyond max_connections, for those that have been replaced and that the library has yet to close.
 constexpr size_t kClosingConnections = 64;
 // The library takes a turn each to queue a reply, to send it, and to find that no request follows.
-constexpr int kTurnsPerReply = 4;
+constexpr int kTurnsAtOnce = 4;
+// A serving thread answers the request that it has read, unless it is the last free one. That spares a
+// scheduler's calls, which come one after another, two hand-overs between threads each.
+constexpr size_t kServingThreads = 4;
+constexpr uint32_t kOnce = EPOLLIN | EPOLLONESHOT;
 
 enum class Phase : uint8_t { kIdle, kReading, kAnswering, kWriting, kRefused, kClosing };
 
@@ -94,11 +98,9 @@ class Daemon final : public Server {
       : options_(std::move(options)), routes_(std::move(routes)), budget_(options_.max_inflight_bytes) {}
 
   ~Daemon() override {
-    if (serving_.joinable()) {
-      serving_.request_stop();
-      Wake();
-      serving_.join();
-    }
+    for (std::jthread& thread : serving_) thread.request_stop();
+    Wake();
+    serving_.clear();
     workers_.reset();
     if (daemon_ != nullptr) MHD_stop_daemon(daemon_);
     close(events_);
@@ -117,11 +119,13 @@ class Daemon final : public Server {
     address_ = listener->address;
     max_connections_ = AllowConnections(options_.max_connections);
     daemon_ = StartLibrary(listener->socket);
-    if (daemon_ == nullptr || !Watch(wake_signal_, EPOLLIN | EPOLLET, nullptr) ||
-        !Watch(MHD_get_daemon_info(daemon_, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd, EPOLLIN, nullptr)) {
+    if (daemon_ != nullptr) library_events_ = MHD_get_daemon_info(daemon_, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+    if (!Watch(wake_signal_, EPOLLIN | EPOLLET, nullptr) || !Watch(library_events_, kOnce, nullptr)) {
       return absl::UnavailableError("libmicrohttpd did not start");
     }
-    serving_ = std::jthread([this](const std::stop_token& stop) { Serve(stop); });
+    while (serving_.size() < kServingThreads) {
+ serving_.emplace_back([this](const std::stop_token& stop) { Serve(stop); });
+}
     return absl::OkStatus();
   }
 
@@ -160,39 +164,60 @@ class Daemon final : public Server {
 
   void Serve(const std::stop_token& stop) {
     const milliseconds tick = std::clamp(options_.peer_timeout / 4, milliseconds(5), milliseconds(1000));
-    Clock::time_point next_sweep = Clock::now() + tick;
     std::unique_lock lock(mutex_);
     while (!stopping_ || Open() + closing_.size() != 0) {
       Await(lock, HasWork() ? milliseconds(0) : tick);
-      MHD_run(daemon_);
       if (stop.stop_requested() && !std::exchange(stopping_, true)) {
         close(MHD_quiesce_daemon(daemon_));
-        next_sweep = Clock::now();
+        next_sweep_ = Clock::now();
       }
-      if (Clock::now() >= next_sweep) {
+      if (Clock::now() >= next_sweep_) {
         Sweep();
-        next_sweep = Clock::now() + tick;
+        next_sweep_ = Clock::now() + tick;
       }
-    }
-  }
-
-  // A worker sends its own reply if the library is free, which spares the call a hand-over between threads.
-  void Flush() {
-    if (const std::unique_lock lock(mutex_, std::try_to_lock); lock && !stopping_) {
-      for (int turn = 0; turn < kTurnsPerReply; ++turn) {
-        MHD_run(daemon_);
-        if (!HasWork()) return;
-      }
+      std::function<void()> job;
+      own_job_ = free_threads_ > 1 ? &job : nullptr;
+      RunLibrary();
+      own_job_ = nullptr;
+      if (!job) continue;
+      if (HasWork()) Wake();
+      --free_threads_;
+      lock.unlock();
+      std::exchange(job, nullptr)();
+      lock.lock();
+      ++free_threads_;
     }
     Wake();
   }
 
-  void Wake() const { eventfd_write(wake_signal_, 1); }
+  // Whoever has made a reply also sends it, if the library is free.
+  void Flush() {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) return Wake();
+    ListenToLibrary(0);  // Or it would wake a thread for what this one is about to do.
+    RunLibrary();
+    if (stopping_ || HasWork()) Wake();
+  }
+
+  void RunLibrary() {
+    int turns = 0;
+    do {
+      MHD_run(daemon_);
+    } while (++turns < kTurnsAtOnce && HasWork());
+    ListenToLibrary(kOnce);
+  }
+
+  void ListenToLibrary(uint32_t events) const {
+    epoll_event event{events, {}};
+    epoll_ctl(events_, EPOLL_CTL_MOD, library_events_, &event);
+  }
 
   bool HasWork() const {
     MHD_UNSIGNED_LONG_LONG wait = 0;
     return MHD_get_timeout(daemon_, &wait) == MHD_YES && wait == 0;
   }
+
+  void Wake() const { eventfd_write(wake_signal_, 1); }
 
   bool Watch(int descriptor, uint32_t events, MHD_Connection* parked) const {
     epoll_event event{events, {.ptr = parked}};
@@ -215,7 +240,7 @@ class Daemon final : public Server {
 
   // Left to itself, the library retries an unfinished handshake without a pause.
   void ParkUntilReadable(const Connection& connection) const {
-    if (Watch(connection.socket, EPOLLIN, connection.handle)) MHD_suspend_connection(connection.handle);
+    if (Watch(connection.socket, kOnce, connection.handle)) MHD_suspend_connection(connection.handle);
   }
 
   size_t Open() const { return strangers_.size() + known_.size() + answering_.size(); }
@@ -404,12 +429,18 @@ class Daemon final : public Server {
       call->Answer([this] { Flush(); });
       --running;
     };
-    if (++running > route.max_running || !workers_->Run(job)) {
+    if (++running > route.max_running || !StartJob(job)) {
       --running;
       call->AnswerWith(ErrorReply(503, "too many calls of " + route.path + " at once; try again later"));
       Wake();
     }
     return MHD_YES;
+  }
+
+  bool StartJob(std::function<void()> job) {
+    if (own_job_ == nullptr) return workers_->Run(std::move(job));
+    *std::exchange(own_job_, nullptr) = std::move(job);
+    return true;
   }
 
   MHD_Result Respond(Connection& connection) {
@@ -446,7 +477,11 @@ class Daemon final : public Server {
 
   std::mutex mutex_;  // Guards the library, the connections and the identity.
   MHD_Daemon* daemon_ = nullptr;
+  int library_events_ = -1;
   bool stopping_ = false;
+  Clock::time_point next_sweep_;
+  size_t free_threads_ = kServingThreads;
+  std::function<void()>* own_job_ = nullptr;  // If set, where the running thread takes a job for itself.
 
   // Each connection is in one of these, behind those that entered their phase before it.
   std::list<Connection> strangers_;
@@ -456,7 +491,7 @@ class Daemon final : public Server {
 
   std::map<const Route*, std::atomic<size_t>> running_;
   std::optional<Workers> workers_{std::in_place};
-  std::jthread serving_;
+  std::vector<std::jthread> serving_;
 };
 
 }  // namespace

@@ -1,7 +1,7 @@
 // HTTP and HTTPS, served by libmicrohttpd.
 //
-// One thread serves every connection, so an idle one costs a descriptor and no thread. A request that has
-// arrived whole goes to a worker thread.
+// A few threads serve every connection, so an idle or slow one costs a descriptor and no thread. A request
+// has a thread to itself from when it has arrived whole until its handler returns.
 #pragma once
 
 #include <chrono>

@@ -1,1 +1,1 @@
-cardroom_library(cardroom_memory PUBLIC absl::status PRIVATE absl::strings)
+cardroom_library(cardroom_memory PUBLIC absl::status PRIVATE absl::strings Threads::Threads)

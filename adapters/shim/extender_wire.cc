@@ -147,10 +147,13 @@ void WriteRefused(http::JsonWriter& json, const NodeArgs& args, std::span<const 
   json.StartObject();
   for (const Refusal& refusal : refused) {
     if (refusal.resolvable != resolvable) continue;
+    http::JsonWriter once;
+    once.Text(refusal.reason);
+    const std::string reason = once.Take();
     for (const int32_t position : refusal.positions) {
       if (!InRange(args, position)) continue;
       json.Text(args.names[position]);
-      json.Text(refusal.reason);
+      json.Raw(reason);
     }
   }
   json.EndObject();

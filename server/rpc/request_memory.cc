@@ -25,6 +25,9 @@ constexpr size_t kBytesPerObject = size_t{8} << 10;
 constexpr size_t kBytesPerEntry = 64;
 // While one object is parsed, for each byte of its JSON.
 constexpr size_t kParserBytesPerByte = 14;
+// A request up to this size, as a scheduler's are, is not worth the time of counting.
+constexpr size_t kUncountedBytes = size_t{32} << 10;
+constexpr size_t kUncountedPerByte = 100;
 
 class Estimate {
  public:
@@ -91,7 +94,8 @@ class Estimate {
 
 }  // namespace
 
-std::optional<size_t> MemoryToServe(const Descriptor& type, google::protobuf::io::ZeroCopyInputStream& wire) {
+std::optional<size_t> MemoryToServe(const Descriptor& type, size_t wire_bytes, google::protobuf::io::ZeroCopyInputStream& wire) {
+  if (wire_bytes <= kUncountedBytes) return kBytesPerCall + kUncountedPerByte * wire_bytes;
   CodedInputStream coded(&wire);
   Estimate estimate(coded);
   if (!estimate.AddMessage(type)) return std::nullopt;

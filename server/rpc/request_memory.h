@@ -11,8 +11,8 @@ namespace cardroom::server {
 
 // What the parsed request, the objects read from it and the parts that the response repeats take together.
 // Its size alone does not tell: two bytes on the wire can become a message of hundreds. nullopt if it is
-// malformed.
-std::optional<size_t> MemoryToServe(const google::protobuf::Descriptor& type,
+// found to be malformed.
+std::optional<size_t> MemoryToServe(const google::protobuf::Descriptor& type, size_t wire_bytes,
                                     google::protobuf::io::ZeroCopyInputStream& wire);
 
 }  // namespace cardroom::server

@@ -15,6 +15,7 @@
 #include "absl/strings/str_cat.h"
 #include "adapters/documents/printable.h"
 #include "adapters/memory/budget.h"
+#include "adapters/memory/trimmer.h"
 #include "grpc/health/v1/health.pb.h"
 #include "server/engine/log.h"
 #include "server/engine/status.h"
@@ -115,12 +116,18 @@ bool Serialize(const Message& message, grpc::ByteBuffer* bytes) {
   return grpc::SerializationTraits<Message>::Serialize(message, bytes, &owned).ok();
 }
 
+std::optional<size_t> MemoryFor(const Method& method, grpc::ByteBuffer& bytes) {
+  if (!bytes.Valid()) return std::nullopt;
+  grpc::ProtoBufferReader wire(&bytes);
+  return MemoryToServe(*method.prototype->GetDescriptor(), bytes.Length(), wire);
+}
+
 // What every handler does around its call.
 class Dispatcher {
  public:
   explicit Dispatcher(Engine& engine) : engine_(engine), gate_(engine.config().access) {}
 
-  grpc::Status Answer(const Method& method, grpc::ServerContext* context, const grpc::ByteBuffer& in,
+  grpc::Status Answer(const Method& method, grpc::ServerContext* context, grpc::ByteBuffer& in,
                       grpc::ByteBuffer* out) {
     const absl::Time began = absl::Now();
     absl::Status status = Authorize(method, context);
@@ -130,7 +137,7 @@ class Dispatcher {
     return Finish(method, status);
   }
 
-  grpc::Status Answer(const Method& method, grpc::ServerContext* context, const grpc::ByteBuffer& in,
+  grpc::Status Answer(const Method& method, grpc::ServerContext* context, grpc::ByteBuffer& in,
                       Writer* writer) {
     if (const absl::Status status = Authorize(method, context); !status.ok()) return Finish(method, status);
     writer->SendInitialMetadata();
@@ -147,21 +154,20 @@ class Dispatcher {
     return gate_.Check(context->auth_context().get(), method.role, method.name);
   }
 
-  absl::Status Run(const Method& method, grpc::ServerContext* context, grpc::ByteBuffer bytes,
+  absl::Status Run(const Method& method, grpc::ServerContext* context, grpc::ByteBuffer& bytes,
                    const Send<Message>& send) {
     const auto malformed = [&] {
       return absl::InvalidArgumentError("the request is no " + method.prototype->GetTypeName());
     };
-    grpc::ProtoBufferReader wire(&bytes);
-    if (!wire.status().ok()) return malformed();
-    const std::optional<size_t> needed = MemoryToServe(*method.prototype->GetDescriptor(), wire);
+    const std::optional<size_t> needed = MemoryFor(method, bytes);
     if (!needed) return malformed();
     memory::Claim claim(budget_);
     if (const absl::Status status = claim.Grow(*needed); !status.ok()) {
       return absl::ResourceExhaustedError(status.message());
     }
     const std::unique_ptr<Message> in(method.prototype->New());
-    if (grpc::ProtoBufferReader again(&bytes); !in->ParseFromZeroCopyStream(&again)) return malformed();
+    if (grpc::ProtoBufferReader wire(&bytes); !in->ParseFromZeroCopyStream(&wire)) return malformed();
+    bytes.Clear();  // They count against kWireBytes.
     return method.handle(Begin(context), *in, send);
   }
 
@@ -198,7 +204,8 @@ class Service final : public grpc::Service {
       const char* path = paths_.emplace_back(absl::StrCat("/", name, "/", std::string(method.name))).c_str();
       const auto answer = [method, &dispatcher](Service*, grpc::ServerContext* context, const ByteBuffer* in,
                                                 auto* out) {
-        return dispatcher.Answer(method, context, *in, out);
+        // The buffer is this call's own, and gRPC only destroys it afterwards.
+return dispatcher.Answer(method, context, const_cast<ByteBuffer&>(*in), out);
       };
       if (method.streams) {
         AddMethod(new grpc::internal::RpcServiceMethod(
@@ -243,6 +250,10 @@ class GrpcServer final : public RpcServer {
     builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
     // With fewer, a thread is started and ended for nearly every call.
     builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 8);
+    // gRPC would inflate a message whole before it checks the size.
+    for (const auto algorithm : {GRPC_COMPRESS_DEFLATE, GRPC_COMPRESS_GZIP}) {
+      builder.SetCompressionAlgorithmSupportStatus(algorithm, false);
+    }
     builder.SetResourceQuota(grpc::ResourceQuota().Resize(kWireBytes));
     for (const auto& [name, methods] : MethodsByService()) {
       builder.RegisterService(&services_.emplace_back(name, methods, dispatch_));
@@ -287,6 +298,7 @@ class GrpcServer final : public RpcServer {
   std::string address_;
   std::optional<bool> serving_;
   std::jthread health_keeper_;
+  std::jthread trimmer_ = memory::StartTrimmer();
 };
 
 }  // namespace
