@@ -54,12 +54,12 @@ void Call::Answer(const std::function<void()>& resumed) {
   }
   const auto stream = reply.stream;
   AnswerWith(std::move(reply));
-  resumed();
   if (!stream) return;
+  resumed();
   stream([&](std::string piece) {
     if (Send(std::move(piece))) resumed();
   });
-  if (Send(std::nullopt)) resumed();
+  Send(std::nullopt);
 }
 
 void Call::AnswerWith(Reply reply) {

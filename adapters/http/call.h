@@ -30,7 +30,8 @@ class Call {
 
   void Suspend();
   // Runs the handler, resumes the connection, and then writes the reply's stream if it has one. The library
-  // does not notice a resumed connection by itself, so `resumed` is called each time.
+  // does not notice a resumed connection by itself, so it must be run afterwards, and whenever `resumed`
+  // says.
   void Answer(const std::function<void()>& resumed);
   void AnswerWith(Reply reply);
 

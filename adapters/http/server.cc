@@ -35,6 +35,9 @@ constexpr milliseconds kHandshakeTimeout = std::chrono::seconds(10);
 constexpr milliseconds kLinger = std::chrono::seconds(5);
 // Beyond max_connections, for those that have been replaced and that the library has yet to close.
 constexpr size_t kClosingConnections = 64;
+// The library's buffer and a TLS session. Beyond the first few thousand, they come out of the calls' memory.
+constexpr size_t kBytesPerConnection = size_t{48} << 10;
+constexpr size_t kUncountedConnections = 4000;
 // The library takes a turn each to queue a reply, to send it, and to find that no request follows.
 constexpr int kTurnsAtOnce = 4;
 // A serving thread answers the request that it has read, unless it is the last free one. That spares a
@@ -119,13 +122,14 @@ class Daemon final : public Server {
     address_ = listener->address;
     max_connections_ = AllowConnections(options_.max_connections);
     daemon_ = StartLibrary(listener->socket);
-    if (daemon_ != nullptr) library_events_ = MHD_get_daemon_info(daemon_, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+    if (daemon_ != nullptr)
+      library_events_ = MHD_get_daemon_info(daemon_, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
     if (!Watch(wake_signal_, EPOLLIN | EPOLLET, nullptr) || !Watch(library_events_, kOnce, nullptr)) {
       return absl::UnavailableError("libmicrohttpd did not start");
     }
     while (serving_.size() < kServingThreads) {
- serving_.emplace_back([this](const std::stop_token& stop) { Serve(stop); });
-}
+      serving_.emplace_back([this](const std::stop_token& stop) { Serve(stop); });
+    }
     return absl::OkStatus();
   }
 
@@ -165,8 +169,9 @@ class Daemon final : public Server {
   void Serve(const std::stop_token& stop) {
     const milliseconds tick = std::clamp(options_.peer_timeout / 4, milliseconds(5), milliseconds(1000));
     std::unique_lock lock(mutex_);
+    bool has_reply = false;
     while (!stopping_ || Open() + closing_.size() != 0) {
-      Await(lock, HasWork() ? milliseconds(0) : tick);
+      if (!std::exchange(has_reply, false)) Await(lock, HasWork() ? milliseconds(0) : tick);
       if (stop.stop_requested() && !std::exchange(stopping_, true)) {
         close(MHD_quiesce_daemon(daemon_));
         next_sweep_ = Clock::now();
@@ -186,17 +191,10 @@ class Daemon final : public Server {
       std::exchange(job, nullptr)();
       lock.lock();
       ++free_threads_;
+      has_reply = true;
+      ListenToLibrary(0);  // Or it would wake another thread for what this one is about to do.
     }
     Wake();
-  }
-
-  // Whoever has made a reply also sends it, if the library is free.
-  void Flush() {
-    const std::unique_lock lock(mutex_, std::try_to_lock);
-    if (!lock) return Wake();
-    ListenToLibrary(0);  // Or it would wake a thread for what this one is about to do.
-    RunLibrary();
-    if (stopping_ || HasWork()) Wake();
   }
 
   void RunLibrary() {
@@ -303,6 +301,7 @@ class Daemon final : public Server {
                    .line = &strangers_});
     connection.place = std::prev(strangers_.end());
     *context = &connection;
+    CountConnections();
     if (!identity_) return;
     RenewIdentity();
     connection.tls = std::make_unique<TlsPeer>(
@@ -332,6 +331,12 @@ class Daemon final : public Server {
     }
     EndCall(connection);
     connection.line->erase(connection.place);
+    CountConnections();
+  }
+
+  void CountConnections() {
+    const size_t counted = std::max(Open(), kUncountedConnections) - kUncountedConnections;
+    budget_.SetTakenElsewhere(counted * kBytesPerConnection);
   }
 
   void* OnFirstLine(const char* target, MHD_Connection* handle) {
@@ -426,7 +431,7 @@ class Daemon final : public Server {
     call->Suspend();
     std::atomic<size_t>& running = running_[&route];
     const auto job = [this, call, &running] {
-      call->Answer([this] { Flush(); });
+      call->Answer([this] { Wake(); });
       --running;
     };
     if (++running > route.max_running || !StartJob(job)) {
@@ -438,7 +443,12 @@ class Daemon final : public Server {
   }
 
   bool StartJob(std::function<void()> job) {
-    if (own_job_ == nullptr) return workers_->Run(std::move(job));
+    if (own_job_ == nullptr) {
+      return workers_->Run([this, job = std::move(job)] {
+        job();
+        Wake();
+      });
+    }
     *std::exchange(own_job_, nullptr) = std::move(job);
     return true;
   }

@@ -16,17 +16,19 @@ size_t Mib(size_t bytes) { return (bytes + (1 << 20) - 1) >> 20; }
 
 absl::Status Claim::Grow(size_t bytes) {
   const size_t wanted = bytes_ + bytes;
-  const size_t most = budget_.bytes_ - (wanted <= budget_.small_claim() ? 0 : budget_.kept_for_small());
+  const bool small = wanted <= budget_.small_claim();
+  const size_t most = budget_.bytes_ - (small ? 0 : budget_.kept_for_small());
   if (wanted > most) {
     return absl::OutOfRangeError(absl::StrCat("the call would take ", Mib(wanted),
                                               " MiB of memory, and one call may take ", most >> 20, " MiB"));
   }
+  const size_t elsewhere = small ? 0 : budget_.elsewhere_.load();
   size_t claimed = budget_.claimed_;
   do {
-    if (claimed + bytes > most) {
+    if (claimed + elsewhere + bytes > most) {
       return absl::ResourceExhaustedError(absl::StrCat(
           "too many bytes in flight: the call would take ", Mib(wanted), " MiB of memory, and others hold ",
-          Mib(claimed - bytes_), " of ", Mib(most), " MiB; try again later"));
+          Mib(claimed + elsewhere - bytes_), " of ", Mib(most), " MiB; try again later"));
     }
   } while (!budget_.claimed_.compare_exchange_weak(claimed, claimed + bytes));
   bytes_ = wanted;

@@ -19,12 +19,16 @@ class Budget {
   size_t free() const { return bytes_ - claimed_; }
   size_t small_claim() const { return kept_for_small() / 8; }  // The most that counts as small.
 
+  // Memory that something other than calls has taken. Large claims get that much less.
+  void SetTakenElsewhere(size_t bytes) { elsewhere_ = bytes; }
+
  private:
   friend class Claim;
   size_t kept_for_small() const { return bytes_ / 12; }
 
   const size_t bytes_;
   std::atomic<size_t> claimed_ = 0;
+  std::atomic<size_t> elsewhere_ = 0;
 };
 
 // One call's part of a budget, which starts empty. Not thread-safe.

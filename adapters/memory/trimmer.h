@@ -1,7 +1,7 @@
 // Gives freed memory back to the system while the process grows.
 //
-// Each arena of malloc keeps what was freed in it, and the next flood of bytes may land in another one. Memory
-// that a library bounds, such as gRPC's buffers, could so stay resident once for each arena.
+// Each arena of malloc keeps what was freed in it, and the next flood of bytes may land in another one.
+// Memory that a library bounds, such as gRPC's buffers, could so stay resident once for each arena.
 #pragma once
 
 #include <thread>

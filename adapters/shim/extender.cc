@@ -58,7 +58,8 @@ absl::StatusOr<Response> Ask(const Backend& backend,
   Response not_ours;
   not_ours.set_no_gpu(true);
   if (pod.extended_resources.empty()) return not_ours;
-  Request request;
+  google::protobuf::Arena arena;
+  Request& request = *google::protobuf::Arena::CreateMessage<Request>(&arena);
   request.mutable_pod()->set_json(simdjson::minify(pod.json));
   fill(request);
   absl::StatusOr<Response> response = (backend.client().*call)(request);

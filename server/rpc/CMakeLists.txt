@@ -1,18 +1,21 @@
-find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 cardroom_library(cardroom_server_rpc
   PUBLIC cardroom_server_engine
-  PRIVATE cardroom_access cardroom_health_proto cardroom_memory cardroom_proto cardroom_server_admission
-          cardroom_server_session "${GRPC_REFLECTION}" nlohmann_json::nlohmann_json)
+  PRIVATE cardroom_access cardroom_grpc_proto cardroom_memory cardroom_proto cardroom_server_admission
+          cardroom_server_session nlohmann_json::nlohmann_json)
 target_compile_definitions(cardroom_server_rpc PRIVATE CARDROOM_VERSION="${PROJECT_VERSION}")
 
-set(health "${CMAKE_CURRENT_BINARY_DIR}/generated/grpc/health/v1/health.pb")
-file(MAKE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/generated")
+# The messages of gRPC's own services.
+set(generated "${CMAKE_CURRENT_BINARY_DIR}/generated")
+set(protos grpc/health/v1/health.proto grpc/reflection/v1alpha/reflection.proto)
+list(TRANSFORM protos REPLACE "(.+)proto$" "${generated}/\\1pb.cc" OUTPUT_VARIABLE sources)
+list(TRANSFORM sources REPLACE "cc$" "h" OUTPUT_VARIABLE headers)
+file(MAKE_DIRECTORY "${generated}")
 add_custom_command(
-  OUTPUT "${health}.cc" "${health}.h"
-  COMMAND protobuf::protoc -I "${CMAKE_CURRENT_SOURCE_DIR}" "--cpp_out=${CMAKE_CURRENT_BINARY_DIR}/generated"
-          "${CMAKE_CURRENT_SOURCE_DIR}/grpc/health/v1/health.proto"
-  DEPENDS grpc/health/v1/health.proto
-  COMMENT "Generating grpc/health/v1/health")
-add_library(cardroom_health_proto STATIC "${health}.cc" "${health}.h")
-target_include_directories(cardroom_health_proto SYSTEM PUBLIC "${CMAKE_CURRENT_BINARY_DIR}/generated")
-target_link_libraries(cardroom_health_proto PUBLIC protobuf::libprotobuf)
+  OUTPUT ${sources} ${headers}
+  COMMAND protobuf::protoc -I . "--cpp_out=${generated}" ${protos}
+  WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
+  DEPENDS ${protos}
+  COMMENT "Generating the messages of health and reflection")
+add_library(cardroom_grpc_proto STATIC ${sources} ${headers})
+target_include_directories(cardroom_grpc_proto SYSTEM PUBLIC "${generated}")
+target_link_libraries(cardroom_grpc_proto PUBLIC protobuf::libprotobuf)

@@ -94,7 +94,8 @@ class Estimate {
 
 }  // namespace
 
-std::optional<size_t> MemoryToServe(const Descriptor& type, size_t wire_bytes, google::protobuf::io::ZeroCopyInputStream& wire) {
+std::optional<size_t> MemoryToServe(const Descriptor& type, size_t wire_bytes,
+                                    google::protobuf::io::ZeroCopyInputStream& wire) {
   if (wire_bytes <= kUncountedBytes) return kBytesPerCall + kUncountedPerByte * wire_bytes;
   CodedInputStream coded(&wire);
   Estimate estimate(coded);

@@ -1,12 +1,12 @@
 #include "server/rpc/rpc_server.h"
 
-#include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/impl/codegen/proto_utils.h>
 #include <grpcpp/support/method_handler.h>
 #include <grpcpp/support/sync_stream.h>
 
+#include <array>
 #include <atomic>
 #include <list>
 #include <mutex>
@@ -16,11 +16,11 @@
 #include "adapters/documents/printable.h"
 #include "adapters/memory/budget.h"
 #include "adapters/memory/trimmer.h"
-#include "grpc/health/v1/health.pb.h"
 #include "server/engine/log.h"
 #include "server/engine/status.h"
 #include "server/rpc/calls.h"
 #include "server/rpc/gate.h"
+#include "server/rpc/reflection.h"
 #include "server/rpc/request_memory.h"
 #include "server/session/session.h"
 
@@ -165,7 +165,8 @@ class Dispatcher {
     if (const absl::Status status = claim.Grow(*needed); !status.ok()) {
       return absl::ResourceExhaustedError(status.message());
     }
-    const std::unique_ptr<Message> in(method.prototype->New());
+    google::protobuf::Arena arena;
+    Message* in = method.prototype->New(&arena);
     if (grpc::ProtoBufferReader wire(&bytes); !in->ParseFromZeroCopyStream(&wire)) return malformed();
     bytes.Clear();  // They count against kWireBytes.
     return method.handle(Begin(context), *in, send);
@@ -205,7 +206,7 @@ class Service final : public grpc::Service {
       const auto answer = [method, &dispatcher](Service*, grpc::ServerContext* context, const ByteBuffer* in,
                                                 auto* out) {
         // The buffer is this call's own, and gRPC only destroys it afterwards.
-return dispatcher.Answer(method, context, const_cast<ByteBuffer&>(*in), out);
+        return dispatcher.Answer(method, context, const_cast<ByteBuffer&>(*in), out);
       };
       if (method.streams) {
         AddMethod(new grpc::internal::RpcServiceMethod(
@@ -221,6 +222,33 @@ return dispatcher.Answer(method, context, const_cast<ByteBuffer&>(*in), out);
 
  private:
   std::list<std::string> paths_;
+};
+
+class ReflectionService final : public grpc::Service {
+ public:
+  ReflectionService() {
+    AddMethod(new grpc::internal::RpcServiceMethod(
+        kReflectionPath, grpc::internal::RpcMethod::BIDI_STREAMING,
+        new grpc::internal::BidiStreamingHandler<ReflectionService, grpc::ByteBuffer, grpc::ByteBuffer>(
+            [](ReflectionService*, grpc::ServerContext*, auto* stream) { return Answer(*stream); }, this)));
+  }
+
+ private:
+  static grpc::Status Answer(grpc::ServerReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>& stream) {
+    constexpr size_t kMaxBytes = 4096;
+    constexpr std::array kServices = {kAdmissionService, kClusterService, kSchedulerService, kSessionService};
+    for (grpc::ByteBuffer bytes; stream.Read(&bytes);) {
+      grpc::Slice in;
+      std::optional<std::string> out;
+      if (bytes.Length() <= kMaxBytes && bytes.DumpToSingleSlice(&in).ok()) {
+        out = Reflect({in.begin(), in.end()}, kServices);
+      }
+      if (!out) return {grpc::INVALID_ARGUMENT, "expected a ServerReflectionRequest of at most 4 KiB"};
+      const grpc::Slice slice(*out);
+      if (!stream.Write({&slice, 1})) break;
+    }
+    return grpc::Status::OK;
+  }
 };
 
 class GrpcServer final : public RpcServer {
@@ -258,6 +286,7 @@ class GrpcServer final : public RpcServer {
     for (const auto& [name, methods] : MethodsByService()) {
       builder.RegisterService(&services_.emplace_back(name, methods, dispatch_));
     }
+    builder.RegisterService(&reflection_);
     server_ = builder.BuildAndStart();
     if (!server_) return absl::UnavailableError("cannot listen on " + documents::Printable(address));
     address_ = on_port ? address.substr(0, address.rfind(':') + 1) + std::to_string(port) : address;
@@ -293,6 +322,7 @@ class GrpcServer final : public RpcServer {
   Engine& engine_;
   Dispatcher dispatch_;
   std::list<Service> services_;
+  ReflectionService reflection_;
   std::shared_ptr<grpc::ServerCredentials> credentials_;
   std::unique_ptr<grpc::Server> server_;
   std::string address_;
@@ -305,12 +335,7 @@ class GrpcServer final : public RpcServer {
 
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(Engine& engine, const std::string& address) {
   static std::once_flag once;
-  std::call_once(once, [] {
-    grpc::EnableDefaultHealthCheckService(true);
-    // Links the health service's description in, where reflection finds it.
-    grpc::health::v1::HealthCheckRequest::descriptor();
-    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  });
+  std::call_once(once, [] { grpc::EnableDefaultHealthCheckService(true); });
   auto server = std::make_unique<GrpcServer>(engine);
   if (absl::Status status = server->Listen(address); !status.ok()) return status;
   return server;

@@ -93,6 +93,26 @@ def test_grpcurl_calls_the_health_service_through_reflection(processes: Processe
     assert json.loads(done.stdout) == {"status": "SERVING"}
 
 
+def test_reflection_lists_and_describes_every_service(processes: Processes) -> None:
+    command = [tool("grpcurl"), "-plaintext", Server(processes).address, "describe"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)
+    services = ["Admission", "Cluster", "Scheduler", "Session", "Health", "ServerReflection"]
+    assert re.findall(r"(?m)^service (\w+)", done.stdout) == services, done.stderr
+    done = subprocess.run([*command, "cardroom.v1.No"], capture_output=True, text=True, timeout=TIMEOUT)
+    assert "Symbol not found" in done.stderr
+
+
+def test_server_inflates_nothing_and_reflects_on_no_large_request(processes: Processes) -> None:
+    with grpc.insecure_channel(Server(processes).address, [("grpc.enable_http_proxy", 0)]) as channel:
+        text = b"\x0a\x80\x40" + b" " * 8192
+        with pytest.raises(grpc.RpcError, match="'gzip' is disabled"):
+            apply = channel.unary_unary("/cardroom.v1.Cluster/ApplyObjects")
+            apply(text, timeout=TIMEOUT, compression=grpc.Compression.Gzip)
+        with pytest.raises(grpc.RpcError, match="at most 4 KiB"):
+            reflect = channel.unary_unary("/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo")
+            reflect(text, timeout=TIMEOUT)
+
+
 def test_server_refuses_a_request_that_would_swell_and_one_that_is_malformed(processes: Processes) -> None:
     server = Server(processes)
     with grpc.insecure_channel(server.address, [("grpc.enable_http_proxy", 0)]) as channel:
