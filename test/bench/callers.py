@@ -54,9 +54,8 @@ def idle(count: int = 10_000) -> None:
             with many_connections(shim.port, count) as peers:
                 for peer in peers:
                     peer.sendall(sent)
-                print(
-                    f"beside {count} connections, {what}: {time_filter(shim)}; {memory_mib(shim.process):.0f} MiB"
-                )
+                times = time_filter(shim)
+                print(f"beside {count} connections, {what}: {times}; {memory_mib(shim.process):.0f} MiB")
 
         authority = Authority(processes.folder / "authority")
         flags = Secret(processes.folder / "serving", authority.server(), authority).serving_flags(
@@ -156,8 +155,8 @@ def flood(count: int, send: Callable[[Server, Shim, str, bytes], str], route: st
                 time.sleep(0.005)
         return (
             f"shim {memory_mib(shim.process):.0f} MiB, server {memory_mib(server.process):.0f} MiB; "
-            f"{dict(Counter(call.result() for call in calls))}; {small[False]} of {small.total()} small calls "
-            f"failed, and the slowest took {1000 * max(client.seconds):.0f} ms"
+            f"{dict(Counter(call.result() for call in calls))}; {small[False]} of {small.total()} small "
+            f"calls failed, and the slowest took {1000 * max(client.seconds):.0f} ms"
         )
 
 
