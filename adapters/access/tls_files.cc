@@ -4,11 +4,10 @@
 #include <openssl/pem.h>
 #include <openssl/ssl.h>
 
-#include <filesystem>
-#include <fstream>
-#include <sstream>
 #include <utility>
 #include <vector>
+
+#include "adapters/access/secret_file.h"
 
 namespace cardroom::access {
 namespace {
@@ -17,23 +16,8 @@ using Bio = std::unique_ptr<BIO, decltype(&BIO_free)>;
 using Certificate = std::unique_ptr<X509, decltype(&X509_free)>;
 using Key = std::unique_ptr<EVP_PKEY, decltype(&EVP_PKEY_free)>;
 
-constexpr auto kReadPeriod = std::chrono::seconds(1);
-constexpr uintmax_t kMaxFileBytes = 4 << 20;
-
 absl::Status Bad(const std::string& path, const std::string& problem) {
   return absl::InvalidArgumentError(path + ": " + problem);
-}
-
-absl::Status ReadFile(const std::string& path, std::string& text) {
-  if (path.empty()) return absl::OkStatus();
-  std::error_code error;
-  const uintmax_t size = std::filesystem::file_size(path, error);
-  if (error) return Bad(path, error.message());
-  if (size > kMaxFileBytes) return Bad(path, "is too large for a PEM file");
-  const std::ifstream file(path, std::ios::binary);
-  if (!file) return Bad(path, std::generic_category().message(errno));
-  text = (std::ostringstream() << file.rdbuf()).str();
-  return absl::OkStatus();
 }
 
 Bio Reading(const std::string& text) {
@@ -81,7 +65,6 @@ absl::Status UseAuthorities(SSL_CTX* context, const PemSet& paths, const PemSet&
       return Bad(paths.ca, "cannot be used: " + TakeTlsError());
     }
   }
-  SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
   return absl::OkStatus();
 }
 
@@ -89,12 +72,6 @@ absl::StatusOr<std::shared_ptr<const TlsMaterial>> Check(const PemSet& paths, Pe
   ERR_clear_error();
   const std::shared_ptr<SSL_CTX> context(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
   if (!context) return absl::InternalError("cannot set TLS up: " + TakeTlsError());
-  SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION);
-  // Without resumption, every connection's certificate is checked. HTTP's framing notices a cut.
-  SSL_CTX_set_options(context.get(),
-                      SSL_OP_NO_TICKET | SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
-  SSL_CTX_set_session_cache_mode(context.get(), SSL_SESS_CACHE_OFF);
-  SSL_CTX_set_num_tickets(context.get(), 0);
   absl::Status status;
   if (!paths.certificate.empty()) status = UseIdentity(context.get(), paths, pem);
   if (status.ok() && !paths.ca.empty()) status = UseAuthorities(context.get(), paths, pem);
@@ -116,7 +93,7 @@ absl::StatusOr<std::shared_ptr<TlsFiles>> TlsFiles::Open(const PemSet& paths, Li
 
 std::shared_ptr<const TlsMaterial> TlsFiles::Current() {
   std::unique_lock lock(mutex_);
-  if (std::chrono::steady_clock::now() - read_at_ < kReadPeriod) return material_;
+  if (std::chrono::steady_clock::now() - read_at_ < kRereadPeriod) return material_;
   const std::shared_ptr<const TlsMaterial> before = material_;
   const absl::Status status = Load();
   const bool news = std::exchange(problem_, status) != status || material_ != before;
@@ -130,12 +107,43 @@ absl::Status TlsFiles::Load() {
   read_at_ = std::chrono::steady_clock::now();
   PemSet pem;
   for (const auto part : {&PemSet::certificate, &PemSet::key, &PemSet::ca}) {
-    if (absl::Status status = ReadFile(paths_.*part, pem.*part); !status.ok()) return status;
+    if ((paths_.*part).empty()) continue;
+    absl::StatusOr<std::string> text = ReadSecretFile(paths_.*part);
+    if (!text.ok()) return text.status();
+    pem.*part = *std::move(text);
   }
   if (material_ && material_->pem == pem) return absl::OkStatus();
   auto checked = Check(paths_, std::move(pem));
   if (checked.ok()) material_ = *checked;
   return checked.status();
+}
+
+absl::StatusOr<Caller> VerifyCaller(const TlsMaterial& material,
+                                    std::span<const std::span<const unsigned char>> chain) {
+  const auto free_all = [](STACK_OF(X509) * all) { sk_X509_pop_free(all, X509_free); };
+  const std::unique_ptr<STACK_OF(X509), decltype(free_all)> shown(sk_X509_new_null(), free_all);
+  for (const std::span<const unsigned char> der : chain) {
+    const unsigned char* next = der.data();
+    X509* certificate = d2i_X509(nullptr, &next, std::ssize(der));
+    if (certificate == nullptr || sk_X509_push(shown.get(), certificate) <= 0) {
+      X509_free(certificate);
+      return absl::UnauthenticatedError(TakeTlsError());
+    }
+  }
+  X509* own = sk_X509_value(shown.get(), 0);
+  const std::unique_ptr<X509_STORE_CTX, decltype(&X509_STORE_CTX_free)> check(X509_STORE_CTX_new(),
+                                                                              X509_STORE_CTX_free);
+  SSL_CTX* context = material.context.get();
+  if (own == nullptr || !check ||
+      X509_STORE_CTX_init(check.get(), SSL_CTX_get_cert_store(context), own, shown.get()) != 1 ||
+      X509_STORE_CTX_set_default(check.get(), "ssl_client") != 1) {
+    return absl::UnauthenticatedError(TakeTlsError());
+  }
+  X509_VERIFY_PARAM_set_auth_level(X509_STORE_CTX_get0_param(check.get()),
+                                   SSL_CTX_get_security_level(context));
+  if (X509_verify_cert(check.get()) == 1) return ReadCaller(*own);
+  ERR_clear_error();
+  return absl::UnauthenticatedError(X509_verify_cert_error_string(X509_STORE_CTX_get_error(check.get())));
 }
 
 std::string DescribeReload(const absl::Status& status) {

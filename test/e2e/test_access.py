@@ -12,6 +12,7 @@ import pytest
 
 from harness import objects
 from harness.certificates import Authority, KeyPair, Secret
+from harness.crowds import many_connections
 from harness.dialects import HAMI
 from harness.live import Live, resident, urgent
 from harness.processes import ROOT, Processes, built
@@ -181,9 +182,27 @@ def test_https_carries_large_and_pipelined_requests_past_silent_peers(
         call = {"Pod": HAMI.pending("web", 0), "NodeNames": names}
         assert shim.post("/extender/filter", call)["NodeNames"] == names
         with tls.wrap_socket(socket.create_connection(address, TIMEOUT), server_hostname=address[0]) as peer:
-            probe = b"GET /healthz HTTP/1.1\r\n"
+            probe = b"GET /healthz HTTP/1.1\r\nHost: shim\r\n"
             peer.sendall((probe + b"\r\n") * 2 + probe + b"Connection: close\r\n\r\n")
             assert peer.makefile("rb").read().count(b"200 OK") == 3
+        assert shim.process.stop() == 0
+
+
+def test_unfinished_handshakes_cost_no_time_and_shut_nobody_out(
+    processes: Processes, authority: Authority, secret: Secret
+) -> None:
+    tls = authority.context(authority.client("reader"))
+    shim = Shim(processes, processes.port().address, *secret.serving_flags(), tls=tls)
+
+    def every_thread_sleeps() -> bool:
+        threads = Path(f"/proc/{shim.process.pid}/task").glob("*/stat")
+        return all(path.read_text().rpartition(")")[2].split()[0] == "S" for path in threads)
+
+    with many_connections(shim.port, 600) as peers:
+        for peer in peers:
+            peer.sendall(b"\x16\x03\x01")
+        assert status_at(shim, tls) == 200
+        wait_for("the shim to rest", every_thread_sleeps, timeout=5)
         assert shim.process.stop() == 0
 
 
@@ -279,6 +298,60 @@ def test_listening_beyond_loopback_needs_authentication(processes: Processes, se
     ]:
         said = refusal(processes, program, *flags, listen="192.0.2.1:0")
         assert "not a loopback address" in said and "--allow-unauthenticated" in said
+
+
+def test_path_secret_guards_every_route_and_is_never_shown(processes: Processes, tmp_path: Path) -> None:
+    old, new, wrong = "first-token_0123.456~", "second-token-0123456", "guessed-token-012345"
+    file = tmp_path / "token"
+    file.write_text(f" {old}\n")
+    server = Server(processes)
+    server.apply(*HAMI.node("n1", 1))
+    shim = Shim(processes, server.address, f"--path-secret-file={file}")
+    shim.wait_until_ready()
+    replies = []
+
+    def status(path: str, method: str = "POST", body: bytes = FILTER) -> int:
+        code, text = shim.request(method, path, body)
+        replies.append(text)
+        return code
+
+    for route in ("/extender/filter", "/extender/bind", "/extender/fit", "/volcano/allocate", "/nowhere"):
+        for prefix in ("", "/", f"/{wrong}", f"/{old[:-1]}", f"/{old}x", f"/x/{old}", f"/{old}%00"):
+            assert status(prefix + route) == 401
+    assert status(f"/{old}") == 401 and server.reservations() == []
+    assert shim.request("GET", "/healthz")[0] == 200
+    assert shim.post(f"/{old}/extender/filter", json.loads(FILTER))["NodeNames"] == ["n1"]
+    assert status(f"/{old}/volcano/close") == 200
+    assert status(f"/{old}/{old}/extender/filter") == 404
+    assert status(f"/{old}/extender/bind", "GET") == 405
+
+    file.write_text(new)
+    wait_for("the new token", lambda: status(f"/{new}/extender/fit") == 200)
+    assert status(f"/{old}/extender/fit") == 401
+    file.write_text("cut-short")
+
+    def complained() -> bool:
+        assert status(f"/{new}/extender/fit") == 200
+        return "keeping the old path secret" in shim.process.output()
+
+    wait_for("a complaint", complained)
+    assert not re.search("-token|cut-short", shim.process.output() + "".join(replies))
+
+
+def test_path_secret_must_be_one_long_token(processes: Processes, tmp_path: Path) -> None:
+    file = tmp_path / "token"
+    flag = f"--path-secret-file={file}"
+    assert f"{file}: No such file" in refusal(processes, "cardroom-shim", flag)
+    for text in ("", "hidden-15-chars", "hidden-0123456789 hidden-0123456789", "hidden/0123456789"):
+        file.write_text(text)
+        said = refusal(processes, "cardroom-shim", flag)
+        assert f"{file}: expected one token of 16" in said and "hidden" not in said
+    file.write_text("hidden-16-chars.")
+    assert "excludes" in refusal(processes, "cardroom-shim", flag, "--webhook")
+    # The guard lets it try an address that is for documentation, and that no machine has.
+    command = [built("cardroom-shim"), f"--server={processes.port().address}", "--listen=192.0.2.1:0", flag]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)
+    assert done.returncode == 1 and "Cannot assign requested address" in done.stderr
 
 
 def test_kube_scheduler_preempts_over_mutual_tls(
