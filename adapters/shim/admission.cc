@@ -12,7 +12,8 @@ http::Reply Admit(const Backend& backend, const http::Request& call) {
   }
   const absl::StatusOr<Review> review = ReadReview(call.body);
   if (!review.ok()) return http::ErrorReply(400, std::string(review.status().message()));
-  if (review->extended_resources.empty()) return {.body = WriteReview(*review, {})};
+  // A pod without a GPU goes to the server too, which may be set to hide the cards from it.
+  if (review->pod_json.empty()) return {.body = WriteReview(*review, {})};
   v1::AdmitPodRequest request;
   request.set_pod_json(review->pod_json);
   const absl::StatusOr<v1::AdmitPodResponse> response = backend.client().AdmitPod(request);
@@ -23,7 +24,7 @@ http::Reply Admit(const Backend& backend, const http::Request& call) {
   }
   const std::vector<std::string_view> names(review->extended_resources.begin(),
                                             review->extended_resources.end());
-  if (backend.KnownToWantNoGpu(names)) return {.body = WriteReview(*review, {})};
+  if (names.empty() || backend.KnownToWantNoGpu(names)) return {.body = WriteReview(*review, {})};
   return http::ErrorReply(absl::IsInvalidArgument(response.status()) ? 400 : 503,
                           backend.Describe(response.status()));
 }

@@ -211,7 +211,8 @@ def test_sets_the_variables_of_hamis_options(processes: Processes) -> None:
         [hidden],
         [hidden, "CUDA_TASK_PRIORITY=1"],
     ]
-    assert variables(webhook.admit(pod({"example.com/nic": 1}))) == [[hidden]]
+    for resource in ("cpu", "example.com/nic"):
+        assert variables(webhook.admit(pod({resource: 1}))) == [[hidden]]
     for resource in ("volcano.sh/vgpu-number", "koordinator.sh/gpu", "nvidia.com/mig-1g.5gb"):
         assert variables(webhook.admit(pod({resource: 1}, container({}, "log")))) == [[], [hidden]]
     assert webhook.leaves(pod({GPU_MEMORY: 1}, greedy, schedulerName="other"))
