@@ -93,7 +93,7 @@ absl::Status KubeCalls::Mark(const Pod& pod, const PodMarks& marks) const {
   if (marks.hold) patch["status"]["conditions"][0] = Condition(kube::kHoldCondition, "RoomHeld", *marks.hold);
   if (marks.nominated_node) patch["status"]["nominatedNodeName"] = OrNull(*marks.nominated_node);
   if (marks.wake) {
-    patch["metadata"]["annotations"][std::string(kWakeAnnotation)] =
+    patch["metadata"]["annotations"][std::string(kWakeKey)] =
         absl::FormatTime("%Y-%m-%dT%H:%M:%E6SZ", absl::Now(), absl::UTCTimeZone());
   }
   return OfPod(client_.StrategicPatch(PodPath(pod, "status"), Dump(patch)));
@@ -188,6 +188,32 @@ absl::Status KubeCalls::SetRest(const std::string& node, const std::optional<Res
                        {"cause", rest->cause}});
   }
   return client_.MergePatch(NodePath(node), Dump(patch)).status();
+}
+
+// A patch replaces the whole list, so the resource version guards the taints of others.
+absl::Status KubeCalls::SetWakeTaint(const std::string& node, bool present) const {
+  absl::Status status = absl::AbortedError("");
+  for (int conflicts = 0; conflicts < kMaxConflicts && absl::IsAborted(status); ++conflicts) {
+    CARDROOM_ASSIGN(body, client_.Get(NodePath(node)));
+    simdjson::dom::parser parser = kubeapi::NewObjectParser();
+    const kubeapi::MaybeElement object = parser.parse(body);
+    const std::string version = kubeapi::Text(object["metadata"]["resourceVersion"]);
+    if (version.empty()) return absl::UnavailableError("the API server's node is unreadable");
+    Json taints = Json::array();
+    bool found = false;
+    if (simdjson::dom::array listed; object["spec"]["taints"].get(listed) == simdjson::SUCCESS) {
+      for (const simdjson::dom::element taint : listed) {
+        const bool ours = kubeapi::Text(taint["key"]) == kWakeKey;
+        found = found || ours;
+        if (!ours) taints.push_back(Json::parse(simdjson::minify(taint), nullptr, false));
+      }
+    }
+    if (found == present) return absl::OkStatus();
+    if (present) taints.push_back({{"key", kWakeKey}, {"effect", "PreferNoSchedule"}});
+    const Json patch = {{"metadata", {{"resourceVersion", version}}}, {"spec", {{"taints", taints}}}};
+    status = client_.MergePatch(NodePath(node), Dump(patch)).status();
+  }
+  return status;
 }
 
 absl::Status KubeCalls::RemoveLabels(const Pod& pod, const kube::Record& record) const {

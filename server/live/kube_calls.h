@@ -12,8 +12,8 @@
 
 namespace cardroom::server {
 
-// The annotation whose change makes a scheduler look at a pending pod again.
-inline constexpr std::string_view kWakeAnnotation = "cardroom.io/wake";
+// The key of the annotation, and of the taint, whose change makes a scheduler look at a pending pod again.
+inline constexpr std::string_view kWakeKey = "cardroom.io/wake";
 
 inline constexpr std::string_view kDisruptionCondition = "DisruptionTarget";
 inline constexpr std::string_view kDisruptionPrefix = "cardroom: ";  // Of its message, where we set it.
@@ -66,6 +66,8 @@ class KubeCalls {
                                  const NodeAnnotation& annotation) const;
   // Writes kube::kRestAnnotation, or removes it.
   absl::Status SetRest(const std::string& node, const std::optional<Rest>& rest) const;
+  // Adds the taint kWakeKey, whose effect is PreferNoSchedule, or removes it.
+  absl::Status SetWakeTaint(const std::string& node, bool present) const;
 
   absl::Status RemoveLabels(const Pod& pod, const kube::Record& record) const;
   // As in Backend.

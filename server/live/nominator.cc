@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "server/engine/log.h"
+#include "server/engine/narrow.h"
 #include "server/live/hold_record.h"
 
 namespace cardroom::server {
@@ -17,6 +18,46 @@ constexpr absl::Duration kFirstRewake = absl::Seconds(1);
 constexpr absl::Duration kLongestRewake = absl::Seconds(30);
 // A hold that cannot be written allows no eviction, so its room is given up.
 constexpr int kRefusalsBeforeDropping = 5;
+constexpr std::string_view kNoSuchNode = "wake.cardroom.io";
+constexpr int kWakesBeforeTaint = 2;
+// They take five minutes, after which a scheduler tries the pod by itself.
+constexpr int kMostWakes = 14;
+// One withdrawn nomination wakes most other pods too, so theirs are given the time to become needless.
+constexpr absl::Duration kBetweenRewakes = absl::Milliseconds(100);
+constexpr absl::Duration kOverlookedAfter = absl::Seconds(3);
+
+// A scheduler repeats a filter call that fails, but not a preempt call, so the server may never hear of a
+// pod. It takes one at a time, since such pods may also just be far back in a scheduler's queue.
+void AdoptOverlooked(Books& books) {
+  std::vector<PodPtr> overlooked;
+  absl::flat_hash_set<std::string_view> known_gangs;
+  for (const PodPtr& pod : books.store().pending()) {
+    const Demand& demand = *pod->demand;
+    if (!demand.WantsGpu() || demand.within_queue || demand.gated || pod->deadline) continue;
+    if (books.askers.contains(pod->uid) || books.ledger().FindByPod(pod->uid)) {
+      if (pod->gang() != nullptr) known_gangs.insert(pod->gang()->key);
+    } else if (books.now - pod->created >= kOverlookedAfter) {
+      overlooked.push_back(pod);
+    }
+  }
+  std::erase_if(overlooked, [&](const PodPtr& pod) { return pod->gang() && known_gangs.contains(pod->gang()->key); });
+  if (overlooked.empty()) return;
+  const auto priority = [&](const PodPtr& pod) { return books.store().PriorityOf(*pod); };
+  Asker& asker = books.AskerOf(std::ranges::max(overlooked, {}, priority));
+  asker.adopted = asker.waiting = true;
+  books.news = true;
+}
+
+// Without its scheduler's offer, it cannot be told whether there is a plan for such a pod.
+void AskForOffers(Books& books) {
+  for (auto& [uid, asker] : books.askers) {
+    if (!asker.adopted || !asker.waiting) continue;
+    const PodPtr pod = books.store().FindPodByUid(uid);
+    if (!pod || !pod->demand || pod->demand->gated || !NeedsOffers(books.store(), *pod)) continue;
+    asker.waiting = false;
+    books.Wake(pod);
+  }
+}
 
 }  // namespace
 
@@ -43,7 +84,11 @@ bool Nominator::Stored(const Reservation& reservation) const {
 
 void Nominator::Pass(Books& books) {
   ++pass_;
-  if (books.now - strays_at_ >= kStraysPeriod) FindStrays(books);
+  if (books.now - strays_at_ >= kStraysPeriod) {
+    FindStrays(books);
+    AdoptOverlooked(books);
+    AskForOffers(books);
+  }
   for (auto& entry : std::exchange(books.notices, {})) {
     queue_.Add([this, notice = std::move(entry.second)] {
       calls_.PostEvent(*notice.pod, notice.reason, notice.message).IgnoreError();
@@ -53,6 +98,8 @@ void Nominator::Pass(Books& books) {
     Marks& marks = marks_[uid];
     marks.pod = pod;
     marks.wake_wanted = true;
+    const Asker* asker = books.FindAsker(uid);
+    if (marks.unanswered && asker != nullptr && asker->asked_at > *marks.unanswered) marks.wakes = 0;
   }
   for (const auto& [id, reservation] : books.ledger().reservations()) {
     if (!reservation->draft) Announce(books, *reservation);
@@ -62,8 +109,10 @@ void Nominator::Pass(Books& books) {
     Marks& marks = current->second;
     if (marks.pass == pass_ || marks.busy || books.now < marks.retry_at) continue;
     Withdraw(books, marks);
-    if (!marks.busy) marks_.erase(current);
+    if (!marks.busy && marks.unanswered) WakeAgain(books, marks);
+    if (!marks.busy && !marks.unanswered) marks_.erase(current);
   }
+  taint_.Pass(books);
 }
 
 // A write that had no answer, ours or an earlier leader's, may arrive after later ones. A successor would
@@ -74,7 +123,10 @@ void Nominator::FindStrays(const Books& books) {
   for (const PodPtr& pod : books.store().pending()) {
     const std::string& shown = pod->demand->stored_hold;
     const auto known = marks_.find(pod->uid);
-    if (known == marks_.end() ? shown.empty() : known->second.busy || known->second.record == shown) continue;
+    const bool in_order = known == marks_.end()
+                              ? shown.empty() && pod->demand->nominated_node != kNoSuchNode
+                              : known->second.busy || known->second.record == shown;
+    if (in_order) continue;
     if (before.contains(pod->uid)) {
       NoteUnknownRecord(pod);
     } else {
@@ -102,6 +154,7 @@ void Nominator::Announce(Books& books, const Reservation& reservation) {
     marks.pod = pod;
     marks.pass = pass_;
     marks.wake_wanted = false;
+    marks.unanswered.reset();
     if (marks.busy || books.now < marks.retry_at || (taken && (marks.recorded == reservation.id || !awaits)))
       continue;
 
@@ -115,6 +168,7 @@ void Nominator::Announce(Books& books, const Reservation& reservation) {
       change.hold = "";
     }
     change.wake = ready && !taken && (marks.woken_for != reservation.id || marks.next_wake <= books.now);
+    if (change.wake && marks.woken_for == reservation.id && marks.wakes >= kWakesBeforeTaint) taint_.Request();
     const PodPtr stored = books.store().FindPodByUid(pod->uid);
     const bool cleared = stored && stored->demand && stored->demand->nominated_node != hold.placement.node &&
                          books.now - marks.nominated_at >= kRenominateAfter;
@@ -130,8 +184,28 @@ void Nominator::Withdraw(const Books& books, Marks& marks) {
   const bool pending = !stored || (stored->node.empty() && !stored->deadline);
   PodMarks change{.wake = marks.wake_wanted && pending};
   if (marks.has_record) change.hold = "";
-  if (pending && !marks.nominated.empty()) change.nominated_node = "";
+  if (marks.nominated == kNoSuchNode || (pending && !marks.nominated.empty())) change.nominated_node = "";
+  // No extender is asked about a pod that wants no GPU, so no answer will come.
+  if (change.wake && marks.pod->demand->WantsGpu()) marks.unanswered = books.now;
   if (!change.empty()) Send(marks, std::move(change), 0, "");
+}
+
+void Nominator::WakeAgain(const Books& books, Marks& marks) {
+  const PodPtr stored = books.store().FindPodByUid(marks.pod->uid);
+  const Asker* asker = books.FindAsker(marks.pod->uid);
+  if (!stored || !books.store().pending().contains(stored) || stored->deadline || asker == nullptr ||
+      asker->asked_at > *marks.unanswered || marks.wakes >= kMostWakes) {
+    return marks.unanswered.reset();
+  }
+  if (books.now < marks.next_wake || books.now - woken_again_at_ < kBetweenRewakes) return;
+  woken_again_at_ = books.now;
+  if (marks.wakes >= kWakesBeforeTaint) taint_.Request();
+  // The next pass withdraws the nomination and changes the annotation. That of another scheduler stays.
+  marks.wake_wanted = true;
+  const std::string& nominated = stored->demand->nominated_node;
+  if (nominated.empty() || nominated == kNoSuchNode) {
+    Send(marks, {.nominated_node = std::string(kNoSuchNode)}, 0, "");
+  }
 }
 
 void Nominator::Send(Marks& marks, PodMarks change, ReservationId reservation, std::string event) {
@@ -168,8 +242,9 @@ void Nominator::Sent(const std::string& uid, const PodMarks& change, Reservation
     if (change.nominated_node) marks.nominated = *change.nominated_node;
     if (change.nominated_node) marks.nominated_at = books->now;
     if (!change.wake) return;
-    marks.wakes = std::exchange(marks.woken_for, reservation) == reservation ? marks.wakes + 1 : 0;
+    if (std::exchange(marks.woken_for, reservation) != reservation) marks.wakes = 0;
     marks.next_wake = books->now + std::min(kFirstRewake * (1 << std::min(marks.wakes, 10)), kLongestRewake);
+    ++marks.wakes;
     return;
   }
   marks.wake_wanted = marks.wake_wanted || change.wake;
