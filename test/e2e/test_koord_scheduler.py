@@ -8,8 +8,9 @@ import pytest
 
 from harness import koord_scheduler, koordinator, objects
 from harness.api import BUDGETS, EVENTS, PODS, Json, Kind
+from harness.api_tap import ApiTap
 from harness.control_plane import ControlPlane
-from harness.dialects import KOORDINATOR
+from harness.dialects import KOORDINATOR, stored
 from harness.gangs import SPELLINGS, group
 from harness.koordinator import (
     CORE,
@@ -335,3 +336,46 @@ def test_switching_schedulers_with_pods_running(
         stack.submit(*(on(node, f"rest{node}-{card}", {RATIO: str(free)}) for card, free in enumerate(room)))
         taken = [minors_of(stack.api.wait_until_running(f"rest{node}-{card}")) for card in range(len(room))]
         assert sorted(taken) == [[card] for card in range(len(room))]
+
+
+def submit_with_spares(stack: Stack, needed: Sequence[Json], spares: int) -> None:
+    """A Strict gang. Its members above the minimum want two cards each, so they are the dearer ones."""
+    large = [stored(asking(f"spare{index}", {objects.GPU: "2"}), 100) for index in range(spares)]
+    groups = SPELLINGS["koordinator-podgroup"]("g", len(needed), [*needed, *large])
+    stack.given(*needed, *large)
+    stack.submit(*groups)
+
+
+def test_spare_members_do_not_keep_a_strict_gang_from_starting(stack: Stack) -> None:
+    """Coscheduling tries members in any order, and one that is refused undoes all that came before it."""
+    stack.given(*K.node("n1", 8), *(K.running(f"v{card}", 16000, 10, card=card) for card in range(8)))
+    submit_with_spares(stack, urgent(8), 24)
+    wait_until_running(stack, [f"p{index}" for index in range(8)])
+
+
+def test_member_is_not_bound_on_the_strength_of_one_that_was_rejected(
+    unstarted: Stack, processes: Processes
+) -> None:
+    """Coscheduling counts a member that it has rejected until that one's nomination is written."""
+    stack = unstarted
+    stack.start_server()
+    with contextlib.closing(ApiTap(stack.cluster, stack.cluster.token)) as tap:
+        scheduler = koord_scheduler.start(processes, stack.cluster, stack.shim.url, tap.url)
+        unknown_node = tap.delay(r'^EVENT /api/v1/nodes.*"name":"n2"')
+        nomination = tap.delay(r'^PATCH \S+/pods/p0/status.*"nominatedNodeName":"n1"')
+        members = urgent(2)
+        for member, node in zip(members, ("n1", "n2")):
+            member["spec"]["nodeSelector"] = {"kubernetes.io/hostname": node}
+            stack.given(*K.node(node, 1), K.running(f"on-{node}", 16000, 10, node=node))
+        submit_with_spares(stack, members, 2)
+        nomination.wait_until_hit()
+
+        def refusals() -> int:
+            return scheduler.output().count('no fit; waiting" pod="default/p1"')
+
+        goal = refusals() + 2
+        scheduler.wait_until("rejecting the gang", lambda: refusals() >= goal)
+        unknown_node.lift()
+        scheduler.wait_for_output(r'bound pod to node" pod="default/p1"|cannot bind default/p1')
+        nomination.lift()
+        wait_until_running(stack, ["p0", "p1"])

@@ -36,10 +36,17 @@ def _shipped_config() -> Json:
     return dict(yaml.safe_load(yaml.safe_load(config_map.read_text())["data"]["koord-scheduler-config"]))
 
 
-def start(processes: Processes, cluster: ControlPlane, shim_url: str = "") -> Process:
-    """With its shipped profile. Given a shim, that takes the place of DeviceShare."""
+def start(processes: Processes, cluster: ControlPlane, shim_url: str = "", tap_url: str = "") -> Process:
+    """With its shipped profile. Given a shim, that takes the place of DeviceShare.
+
+    Given a tap, it reaches the API server through that, in JSON.
+    """
+    connection: Json = {"kubeconfig": str(cluster.kubeconfig), "qps": 1000, "burst": 1000}
+    if tap_url:
+        connection["kubeconfig"] = str(cluster.write_kubeconfig({}, {"server": tap_url}))
+        connection |= dict.fromkeys(("contentType", "acceptContentTypes"), "application/json")
     config: Json = _shipped_config() | {
-        "clientConnection": {"kubeconfig": str(cluster.kubeconfig), "qps": 1000, "burst": 1000},
+        "clientConnection": connection,
         "leaderElection": {"leaderElect": False},
     }
     if shim_url:
