@@ -6,6 +6,7 @@ import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from figures import scratch
@@ -39,15 +40,14 @@ def takeover(rounds: int = 5) -> None:
                 print(f"takeover after a {end}: median {median:.2f} s, at most {most:.2f} s")
 
 
-def run(seconds: float, seed: int, calls_only: bool) -> bool:
+def run(seconds: float, seed: int, faults: Sequence[str]) -> bool:
     folder = Path(tempfile.mkdtemp(prefix="cardroom-faults-"))
     print(f"the logs, and run/history.log with each fault and each change, stay in {folder}")
     with running_live(folder) as live, contextlib.closing(Processes(folder / "run")) as processes:
-        report = FaultRun(live, processes, seed).run(
-            seconds, (*CALL_FAULTS, *NODE_FAULTS) if calls_only else ALL_FAULTS
-        )
+        report = FaultRun(live, processes, seed).run(seconds, faults)
     print(f"{report.faults.total()} faults, {report.pods} pods")
     print(f"{report.binds} binds, {report.evictions} evictions")
+    print(f"{report.heirs} pods were bound to room that had been freed for them")
     print(f"{report.started} pods started; {report.lost} lost to {report.faults[OUTAGE]} plugin outages")
     by_minute = {int(second // 60): mib for second, mib in report.memory}
     print("the leader's resident MiB, by minute:", *(f"{mib:.1f}" for mib in by_minute.values()))
@@ -63,8 +63,17 @@ if __name__ == "__main__":
     parser.add_argument(
         "--calls-only", action="store_true", help="end no program, so that one server lives throughout"
     )
+    parser.add_argument(
+        "--without",
+        action="append",
+        default=[],
+        choices=ALL_FAULTS,
+        metavar="FAULT",
+        help="one of: %(choices)s",
+    )
     options = parser.parse_args()
+    chosen = (*CALL_FAULTS, *NODE_FAULTS) if options.calls_only else ALL_FAULTS
     if options.what == "takeover":
         takeover()
-    elif not run(options.seconds, options.seed, options.calls_only):
+    elif not run(options.seconds, options.seed, [f for f in chosen if f not in options.without]):
         sys.exit(1)

@@ -7,10 +7,12 @@ import pytest
 
 from harness.api import Json
 from harness.checker import Checker
+from harness.device_plugins import Share
 from harness.fault_run import ALL_FAULTS, FaultRun
 from harness.koordinator import annotated_gang
+from harness.kubelet_node import Given
 from harness.live import HOLD, Live
-from harness.objects import GPU, HAMI_LOCK, REST, hami_node, pod, running
+from harness.objects import GPU, HAMI_ALLOCATED, HAMI_LOCK, REST, hami_node, pod, running
 from harness.processes import Processes
 
 
@@ -24,7 +26,12 @@ def test_every_kind_of_fault_once(live: Live, processes: Processes) -> None:
 def pending(name: str, priority: int, *victims: str, plan: int = 1, awaited: str = "") -> Json:
     body = pod(name, mib=16000, spec={"priority": priority})
     body["metadata"]["uid"] = name
-    hold = {"created": plan, "node": "n1", "victims": [{"uid": victim} for victim in victims]}
+    hold = {
+        "created": plan,
+        "node": "n1",
+        "cards": [{"id": "GPU-n1-0"}],
+        "victims": [{"uid": victim} for victim in victims],
+    }
     hold["awaited"] = [*victims, awaited] if awaited else victims
     body["status"] = {
         "phase": "Pending",
@@ -45,8 +52,28 @@ def evicted(victim: Json, preemptor: str) -> Json:
     return body
 
 
+def exited(victim: Json) -> Json:
+    return victim | {"status": {"phase": "Failed"}}
+
+
+def with_hold(body: Json, holder: Json) -> Json:
+    return body | {"status": body["status"] | {"conditions": holder["status"]["conditions"]}}
+
+
+def failed_to_bind(body: Json) -> Json:
+    refusal = {"type": "PodScheduled", "message": "cannot bind default/p to n1"}
+    return body | {"status": body["status"] | {"conditions": [*body["status"]["conditions"], refusal]}}
+
+
+def edited(body: Json, record: str) -> Json:
+    return body | {"metadata": body["metadata"] | {"annotations": {HAMI_ALLOCATED: record}}}
+
+
 A, B = bound("a", 0), bound("b", 1)
 ONE_ROUND = [pending("p", 100, "a"), evicted(A, "p")]
+FREED = [*ONE_ROUND, exited(ONE_ROUND[1])]
+GIVEN_UP = [*FREED, pending("p", 100)]
+HEIR = running(pending("p", 100), "n1", [0])
 SECOND_ROUND = [pending("p", 100, "b", plan=2), evicted(B, "p")]
 
 
@@ -55,20 +82,28 @@ SECOND_ROUND = [pending("p", 100, "b", plan=2), evicted(B, "p")]
     [
         (ONE_ROUND, ""),
         ([bound("c", 0)], "GPU-n1-0 is over-committed"),
+        ([edited(A, ""), bound("c", 0)], "GPU-n1-0 is over-committed"),
+        ([edited(A, "GPU-n1-2,NVIDIA,16000,0:;"), bound("c", 2)], ""),
+        ([*FREED, with_hold(HEIR, ONE_ROUND[0])], ""),
+        ([*GIVEN_UP, HEIR], "freed for p was given up"),
+        ([*GIVEN_UP, bound("lower", 0), *SECOND_ROUND], "in a second round"),
+        ([*FREED, bound("late", 0), *SECOND_ROUND], ""),
+        ([*FREED, failed_to_bind(ONE_ROUND[0]), pending("p", 100), HEIR], ""),
+        ([*ONE_ROUND, pending("p", 100), FREED[2], HEIR], ""),
         ([evicted(A, "nobody")], "a was evicted for no pod"),
         ([pending("p", 10, "a"), evicted(A, "p")], "not of higher priority"),
         ([pending("p", 100, "a"), bound("p", 2), evicted(A, "p")], "no longer pending"),
         ([pending("p", 100, "b"), evicted(A, "p")], "did not name it"),
-        (ONE_ROUND + SECOND_ROUND, "b was evicted in a second round"),
-        ([*ONE_ROUND, pending("higher", 200, "a"), *SECOND_ROUND], ""),
-        ([*ONE_ROUND, pending("higher", 200), *SECOND_ROUND], ""),
-        ([*ONE_ROUND, pending("equal", 100), *SECOND_ROUND], "in a second round"),
-        ([pending("higher", 200), bound("higher", 2), *ONE_ROUND, *SECOND_ROUND], "in a second round"),
+        (FREED + SECOND_ROUND, "b was evicted in a second round"),
+        ([*FREED, pending("higher", 200, "a"), *SECOND_ROUND], ""),
+        ([*FREED, pending("higher", 200), *SECOND_ROUND], ""),
+        ([*FREED, pending("equal", 100), *SECOND_ROUND], "in a second round"),
+        ([pending("higher", 200), bound("higher", 2), *FREED, *SECOND_ROUND], "in a second round"),
         ([pending("p", 100, "a"), pending("p", 100, "a", "b", plan=2), evicted(A, "p"), evicted(B, "p")], ""),
         ([pending("lower", 50, "a"), pending("p", 100, awaited="a"), evicted(A, "p")], ""),
         ([pending("p", 100, awaited="b"), evicted(A, "p")], "did not name it"),
         ([pending("p", 100, "a", awaited="b"), evicted(A, "p"), evicted(B, "p")], ""),
-        ([pending("p", 100, "a", awaited="gone"), evicted(A, "p"), *SECOND_ROUND], "in a second round"),
+        ([pending("p", 100, "a", awaited="gone"), *FREED[1:], *SECOND_ROUND], "in a second round"),
     ],
 )
 def test_checker_judges_a_history(history: list[Json], problem: str) -> None:
@@ -76,6 +111,22 @@ def test_checker_judges_a_history(history: list[Json], problem: str) -> None:
     for second, body in enumerate([A, B, *history]):
         checker.see("MODIFIED", body, second)
     assert [problem in found for found in checker.problems] == [True] * bool(problem)
+
+
+def test_checker_believes_the_kubelet_about_cards() -> None:
+    given = {"a": Given("default/a", "n1", {"main": [Share("GPU-n1-1", 16000, 0)]}, 0)}
+    checker = Checker([hami_node("n1")], slack=1, given=given)
+    for body in (A, B):
+        checker.see("MODIFIED", body, 0)
+    assert checker.problems == ["GPU-n1-1 is over-committed: devmem 32000"]
+
+
+def test_checker_finds_the_eviction_of_a_pod_that_was_to_be_spared() -> None:
+    checker = Checker([hami_node("n1")], slack=1)
+    checker.spare("a", "b is cheaper")
+    for body in (A, B, *ONE_ROUND):
+        checker.see("MODIFIED", body, 0)
+    assert checker.problems == ["a was evicted for p, although b is cheaper"]
 
 
 def rejected(name: str) -> Json:
@@ -115,7 +166,7 @@ def test_checker_finds_a_plan_that_evicts_for_a_node_known_to_rest(planned_at: f
 def test_checker_allows_a_second_round_once_the_first_node_has_lost_its_devices() -> None:
     node = hami_node("n1", 3)
     checker = Checker([node], slack=1)
-    for body in (A, B, *ONE_ROUND):
+    for body in (A, B, *FREED):
         checker.see("MODIFIED", body, 0)
     for devices in ("0", "30"):
         node["status"]["allocatable"][GPU] = devices

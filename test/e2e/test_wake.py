@@ -1,4 +1,4 @@
-"""A pod that no node passes for is shown only to `preempt`. If that call is lost, its scheduler lets it sleep.
+"""A pod that no node passes for is shown only to `preempt`. If that call is lost, the pod sleeps.
 
 Each test ends long before the five minutes after which a scheduler tries a pod by itself.
 """

@@ -41,6 +41,7 @@ class Admission:
     pod: Json  # As it was bound. It may be gone by now.
     neighbours: list[Json]  # The unfinished pods on the node when this one was bound, terminating or not.
     report: Callable[[str], None]  # For a fault that the real plugin would let pass.
+    started: Mapping[str, Shares]  # By UID, what those neighbours were given that have been admitted.
     # The plugin fills these in.
     given: Shares = field(default_factory=dict)
     capacity: Amounts = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Pods and gangs come and go while programs are killed or paused, API calls fail, and nodes misbehave.
+"""Pods and gangs come and go while programs die or pause, API calls fail, and nodes and a tenant misbehave.
 
 Cardroom and kube-scheduler use one API server, which suffers. The pods' owners, the kubelets and the checker
 use a second on the same etcd, which does not, so that the checker misses no event. The seed fixes the jobs
@@ -24,11 +24,15 @@ from .objects import hami_node
 from .owners import Owners
 from .processes import Process, Processes
 from .replicas import Replicas, metrics
+from .tenant import TENANT, Tenant
+from .volcano_objects import minimal_crds
 from .waiting import wait_for
 
 LEASE_SECONDS = 4
 SETTLING_SECONDS = 120
-CHANCE_SECONDS = 300  # How long a run waits for an eviction, and for each fault of a node to hit a pod.
+CHANCE_SECONDS = 300  # How long a run waits for its heirs, and for each fault of a node to hit a pod.
+HEIRS = 5  # As the checker counts them. With fewer, a server that gives freed room up can go unnoticed.
+NODE_NAMES = [f"n{index}" for index in range(6)]
 CONFIG = {
     "kubernetes": {
         "leaseTime": f"{LEASE_SECONDS}s",
@@ -52,6 +56,7 @@ ALL_FAULTS = (
     "leader is stopped",
     "leader is cut off",
     *NODE_FAULTS,
+    TENANT,
 )
 
 
@@ -62,6 +67,7 @@ class Report:
     pods: int = 0
     binds: int = 0
     evictions: int = 0
+    heirs: int = 0
     started: int = 0  # Pods whose containers' variables were judged.
     lost: int = 0  # Pods that a kubelet rejected.
     # Seconds into the run, and the leader's resident MiB.
@@ -74,14 +80,15 @@ class FaultRun:
         self._dice = random.Random(f"faults {seed}")
         self._over = threading.Event()
         self.history = History(processes.folder / "history.log")
-        nodes = [hami_node(f"n{index}") for index in range(6)]
-        live.add(*nodes)
+        nodes = [*map(hami_node, NODE_NAMES), *Tenant.nodes()]
+        live.add(*nodes, *minimal_crds())
         live.kubelet.termination_delay = 0.5
         # A request may be held up by one pause.
-        self._checker = Checker(nodes, slack=3 * LEASE_SECONDS, rest_seconds=REST_SECONDS)
+        self._checker = Checker(nodes, 3 * LEASE_SECONDS, REST_SECONDS, live.kubelet.given)
         self._checking = threading.Lock()
         self._owners = Owners(live, seed)
         self._node_faults = NodeFaults(live, self._owners, self._checker, self.history, seed)
+        self._tenant = Tenant(live, self._checker, self.history, self._over)
         self._port = processes.port().number
         self._api_server = live.cluster.start_api_server(processes, self._port)
         self._wait_for_api_server()
@@ -89,12 +96,12 @@ class FaultRun:
         live.start_scheduler(url=f"https://127.0.0.1:{self._port}")
 
     def run(self, seconds: float, faults: Sequence[str] = ALL_FAULTS) -> Report:
-        """It lasts until each fault has struck and a pod has been evicted, if that takes longer.
+        """It lasts until each fault has struck and the checker has seen `HEIRS` heirs, if that takes longer.
 
-        The faults of nodes strike beside the others, and not in turn with them.
+        The faults of nodes and the tenant strike beside the others, and not in turn with them.
         """
         report, api, kubelet = Report(), self._live.api, self._live.kubelet
-        with ThreadPoolExecutor(4) as pool, contextlib.closing(
+        with ThreadPoolExecutor(5) as pool, contextlib.closing(
             self._replicas
         ), contextlib.ExitStack() as stack:
             following = []
@@ -102,7 +109,12 @@ class FaultRun:
                 watch = api.watch(kind, api.call("GET", kind.path())["metadata"]["resourceVersion"])
                 following.append(pool.submit(self._follow, stack.enter_context(contextlib.closing(watch))))
             of_nodes = [fault for fault in faults if fault in NODE_FAULTS]
-            beside = pool.submit(self._arrive), pool.submit(self._node_faults.run, of_nodes, self._over)
+            self._owners.fill(2 * len(NODE_NAMES))
+            beside = [
+                pool.submit(self._arrive),
+                pool.submit(self._node_faults.run, of_nodes, NODE_NAMES, self._over),
+                *([pool.submit(self._tenant.run)] if TENANT in faults else []),
+            ]
             try:
                 self._strike(seconds, faults, report)
             finally:
@@ -113,8 +125,9 @@ class FaultRun:
             for task in following:
                 if task.done():
                     raise RuntimeError("the checker's watch has ended") from task.exception()
-        report.faults += self._node_faults.struck
+        report.faults += self._struck_beside()
         report.problems = self._checker.problems + left + kubelet.violations
+        report.heirs = self._checker.heirs
         report.pods, report.binds, report.started = self._owners.pods, self._checker.binds, len(kubelet.given)
         report.evictions, report.lost = len(self._checker.evicted), len(self._checker.lost)
         return report
@@ -136,17 +149,23 @@ class FaultRun:
                 self.history.note(f"the kubelet has found: {violation}")
                 noted += 1
 
+    def _struck_beside(self) -> Counter[str]:
+        return self._node_faults.struck + Counter({TENANT: self._tenant.rounds})
+
     def _strike(self, seconds: float, faults: Sequence[str], report: Report) -> None:
         began = time.monotonic()
-        own = [fault for fault in faults if fault not in NODE_FAULTS]
+        own = [fault for fault in faults if fault not in (*NODE_FAULTS, TENANT)]
         deck: list[str] = []
 
         def length() -> float:
-            had_its_chance = self._checker.evicted and len(own) + len(self._node_faults.struck) == len(faults)
+            all_struck = len(own) + len(self._struck_beside()) == len(faults)
+            had_its_chance = all_struck and self._checker.heirs >= HEIRS
             return seconds if had_its_chance else max(seconds, CHANCE_SECONDS)
 
         while time.monotonic() - began < length() or len(report.faults) < len(own):
             deck = deck or self._dice.sample(own, len(own))
+            if self._tenant.awaits_restart.is_set():
+                self._restart_servers()
             self._heal()
             time.sleep(self._dice.uniform(0.5, 3))
             with contextlib.suppress(RuntimeError, *CONNECTION_ERRORS):
@@ -158,6 +177,14 @@ class FaultRun:
             report.faults[fault := deck.pop()] += 1
             if fault == "API server is killed" and report.faults[fault] % 2 == 0:
                 self._restart_scheduler()
+
+    def _restart_servers(self) -> None:
+        """Both at once, so that neither remembers what the tenant's pods were like."""
+        self.history.note("fault begins: both servers are stopped")
+        for replica in self._replicas.all:
+            replica.server.process.stop()
+        self._heal()
+        self._tenant.awaits_restart.clear()
 
     def _restart_scheduler(self) -> None:
         """Its watches back off further with each loss of the API server, until it sees no pod for minutes."""

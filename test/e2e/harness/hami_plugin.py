@@ -9,6 +9,7 @@ import contextlib
 import json
 import re
 from collections import Counter
+from collections.abc import Mapping
 from datetime import datetime
 
 from .api import NODES, PODS, Api, ApiError, Json, ignoring
@@ -40,7 +41,7 @@ def shares_of(pod: Json) -> list[Share]:
     return [share for slot in decode(annotations_of(pod).get(HAMI_ALLOCATED, "")) for share in slot]
 
 
-def _recorded(pod: Json) -> Shares:
+def recorded_shares(pod: Json) -> Shares:
     return by_container(pod, GPU, decode(annotations_of(pod).get(HAMI_ALLOCATED, "")))
 
 
@@ -61,7 +62,7 @@ class HamiPlugin:
             admission.given[container] = _allocate(api, node, _pod_in_turn(api, node), count)
 
     def recorded(self, pod: Json) -> Shares:
-        return _recorded(pod)
+        return recorded_shares(pod)
 
 
 def _lock_holder(node: Json) -> tuple[str, str] | None:
@@ -192,21 +193,23 @@ def _capacity(node: Json) -> Amounts:
     }
 
 
-def _use(pod: Json) -> Amounts:
-    return card_use(pod, _recorded(pod), initialized=pod["status"]["phase"] != "Pending")
+def _use(pod: Json, known: Mapping[str, Shares] = {}) -> Amounts:
+    """A pod's owner can edit its record, so that counts only if `known` has nothing under the pod's UID."""
+    shares = known.get(pod["metadata"].get("uid", "")) or recorded_shares(pod)
+    return card_use(pod, shares, initialized=pod["status"]["phase"] != "Pending")
 
 
 def _card_problems(admission: Admission) -> list[str]:
     cards, own, others = _inventory(admission.node), _use(admission.pod), []
     for neighbour in admission.neighbours:
         with contextlib.suppress(AllocationFailed):  # A test put an unreadable record there.
-            others.append(_use(neighbour))
+            others.append(_use(neighbour, admission.started))
     unfit = sorted({card for card, _ in own if not cards.get(card, {}).get("health")})
     problems = [f"{card} is not a healthy card of the node" for card in unfit]
     return problems + excesses(own, others, _capacity(admission.node))
 
 
-def over_committed(node: Json, pods: list[Json]) -> list[str]:
+def over_committed(node: Json, pods: list[Json], known: Mapping[str, Shares] = {}) -> list[str]:
     """The limits of the node's cards that those of `pods` which are on it, and unfinished, exceed."""
     if HAMI_REGISTER not in annotations_of(node):
         return []
@@ -215,7 +218,7 @@ def over_committed(node: Json, pods: list[Json]) -> list[str]:
     for pod in pods:
         here = pod["spec"].get("nodeName") == node["metadata"]["name"]
         if here and not is_finished(pod):
-            total.update(_use(pod))
+            total.update(_use(pod, known))
     return [
         f"{card} is over-committed: {limit} {used}"
         for (card, limit), used in total.items()

@@ -315,7 +315,8 @@ class Kubelet:
             self._write_status(pod, running_status(pod))
             return
         neighbours = [then for neighbour, then in tenant.neighbours if not neighbour.rejected]
-        admission = Admission(self._patient, body, pod, neighbours, report)
+        started = {t.pod["metadata"]["uid"]: t.given.containers for t, _ in tenant.neighbours if t.given}
+        admission = Admission(self._patient, body, pod, neighbours, report, started)
         plugin = next((plugin for plugin in self.plugins if plugin.serves(body)), None)
         plugin_is_down |= node.name in self._outages
         try:

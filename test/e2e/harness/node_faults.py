@@ -10,7 +10,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from .api import NODES, PODS, Json
+from .api import PODS, Json
 from .checker import Checker
 from .history import History
 from .live import Live
@@ -43,8 +43,7 @@ class NodeFaults:
         self._dice = random.Random(f"node faults {seed}")
         self._kubelet.allocatable_delay = _ALLOCATABLE_DELAY_SECONDS
 
-    def run(self, faults: Sequence[str], over: threading.Event) -> None:
-        nodes = [node["metadata"]["name"] for node in self._api.list(NODES)]
+    def run(self, faults: Sequence[str], nodes: Sequence[str], over: threading.Event) -> None:
         inflict: dict[str, Callable[[str], bool]] = {
             LAG: lambda node: self._lag(node, deletes=False),
             VANISHING: lambda node: self._lag(node, deletes=True),
@@ -89,6 +88,7 @@ class NodeFaults:
             self._owners.burst(node, _LARGE)
         time.sleep(max(end - time.monotonic(), 0))
         self._kubelet.start_plugin(node)
+        self._checker.see_recovery(node)
         return len(self._kubelet.rejected) > before
 
     def _force_delete(self, node: str) -> bool:

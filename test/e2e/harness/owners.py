@@ -26,6 +26,12 @@ class Owners:
         self._steps = 0
         self._jobs: list[tuple[int, list[str]]] = []  # The step at which each ends, and its pods.
 
+    def fill(self, cards: int) -> None:
+        """With jobs of the lowest priority, so that evictions begin at once."""
+        with self._lock:
+            for _ in range(cards):
+                self._submit([pod(f"job0-{self.pods}", mib=16000, priority=10)], self._dice.randint(20, 60))
+
     def step(self) -> None:
         with self._lock:
             self._steps += 1
