@@ -40,7 +40,8 @@ void AdoptOverlooked(Books& books) {
       overlooked.push_back(pod);
     }
   }
-  std::erase_if(overlooked, [&](const PodPtr& pod) { return pod->gang() && known_gangs.contains(pod->gang()->key); });
+  std::erase_if(overlooked,
+                [&](const PodPtr& pod) { return pod->gang() && known_gangs.contains(pod->gang()->key); });
   if (overlooked.empty()) return;
   const auto priority = [&](const PodPtr& pod) { return books.store().PriorityOf(*pod); };
   Asker& asker = books.AskerOf(std::ranges::max(overlooked, {}, priority));
@@ -123,9 +124,8 @@ void Nominator::FindStrays(const Books& books) {
   for (const PodPtr& pod : books.store().pending()) {
     const std::string& shown = pod->demand->stored_hold;
     const auto known = marks_.find(pod->uid);
-    const bool in_order = known == marks_.end()
-                              ? shown.empty() && pod->demand->nominated_node != kNoSuchNode
-                              : known->second.busy || known->second.record == shown;
+    const bool in_order = known == marks_.end() ? shown.empty() && pod->demand->nominated_node != kNoSuchNode
+                                                : known->second.busy || known->second.record == shown;
     if (in_order) continue;
     if (before.contains(pod->uid)) {
       NoteUnknownRecord(pod);
@@ -168,7 +168,8 @@ void Nominator::Announce(Books& books, const Reservation& reservation) {
       change.hold = "";
     }
     change.wake = ready && !taken && (marks.woken_for != reservation.id || marks.next_wake <= books.now);
-    if (change.wake && marks.woken_for == reservation.id && marks.wakes >= kWakesBeforeTaint) taint_.Request();
+    if (change.wake && marks.woken_for == reservation.id && marks.wakes >= kWakesBeforeTaint)
+      taint_.Request();
     const PodPtr stored = books.store().FindPodByUid(pod->uid);
     const bool cleared = stored && stored->demand && stored->demand->nominated_node != hold.placement.node &&
                          books.now - marks.nominated_at >= kRenominateAfter;

@@ -21,8 +21,8 @@ namespace cardroom::server {
 // extender sees, finds its node: a scheduler tries the nominated node first.
 //
 // From Kubernetes 1.32 a pod is woken only by an event that the plugin which refused it waits for, and a pod
-// that was short of CPU on every node was not refused by an extender. So a wake-up that the scheduler does not
-// answer is repeated with stronger means:
+// that was short of CPU on every node was not refused by an extender. So a wake-up that the scheduler does
+// not answer is repeated with stronger means:
 //
 //   1. The pod's annotation changes. That wakes a pod that an extender refused.
 //   2. A pod that holds no room is also nominated, to a node that does not exist, and the nomination is

@@ -33,7 +33,8 @@ void WakeTaint::Send(std::string node, bool add_first) {
     absl::Status status = add_first ? calls_.SetWakeTaint(node, true) : absl::OkStatus();
     status.Update(calls_.SetWakeTaint(node, false));
     if (!status.ok() && !absl::IsNotFound(status) && !absl::IsCancelled(status)) {
-      Log(Severity::kWarning, absl::StrCat("cannot update the taints of node ", node, ": ", status.message()));
+      Log(Severity::kWarning,
+          absl::StrCat("cannot update the taints of node ", node, ": ", status.message()));
     }
     const State::Access books = state_.Lock();
     busy_ = false;
