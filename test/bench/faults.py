@@ -40,11 +40,11 @@ def takeover(rounds: int = 5) -> None:
                 print(f"takeover after a {end}: median {median:.2f} s, at most {most:.2f} s")
 
 
-def run(seconds: float, seed: int, faults: Sequence[str]) -> bool:
+def run(seconds: float, seed: int, faults: Sequence[str], fail_fast: bool) -> bool:
     folder = Path(tempfile.mkdtemp(prefix="cardroom-faults-"))
     print(f"the logs, and run/history.log with each fault and each change, stay in {folder}")
     with running_live(folder) as live, contextlib.closing(Processes(folder / "run")) as processes:
-        report = FaultRun(live, processes, seed).run(seconds, faults)
+        report = FaultRun(live, processes, seed).run(seconds, faults, fail_fast=fail_fast)
     print(f"{report.faults.total()} faults, {report.pods} pods")
     print(f"{report.binds} binds, {report.evictions} evictions")
     print(f"{report.heirs} pods were bound to room that had been freed for them")
@@ -71,9 +71,11 @@ if __name__ == "__main__":
         metavar="FAULT",
         help="one of: %(choices)s",
     )
+    parser.add_argument("--fail-fast", action="store_true", help="end at the checker's first finding")
     options = parser.parse_args()
     chosen = (*CALL_FAULTS, *NODE_FAULTS) if options.calls_only else ALL_FAULTS
+    faults = [fault for fault in chosen if fault not in options.without]
     if options.what == "takeover":
         takeover()
-    elif not run(options.seconds, options.seed, [f for f in chosen if f not in options.without]):
+    elif not run(options.seconds, options.seed, faults, options.fail_fast):
         sys.exit(1)

@@ -338,19 +338,20 @@ def test_switching_schedulers_with_pods_running(
         assert sorted(taken) == [[card] for card in range(len(room))]
 
 
-def submit_with_spares(stack: Stack, needed: Sequence[Json], spares: int) -> None:
-    """A Strict gang. Its members above the minimum want two cards each, so they are the dearer ones."""
-    large = [stored(asking(f"spare{index}", {objects.GPU: "2"}), 100) for index in range(spares)]
-    groups = SPELLINGS["koordinator-podgroup"]("g", len(needed), [*needed, *large])
-    stack.given(*needed, *large)
+def submit_gang(stack: Stack, minimum: int, members: Sequence[Json]) -> None:
+    """Its PodGroup comes last, so it is planned with all of its members."""
+    groups = SPELLINGS["koordinator-podgroup"]("g", minimum, members)
+    stack.given(*members)
     stack.submit(*groups)
 
 
 def test_spare_members_do_not_keep_a_strict_gang_from_starting(stack: Stack) -> None:
     """Coscheduling tries members in any order, and one that is refused undoes all that came before it."""
     stack.given(*K.node("n1", 8), *(K.running(f"v{card}", 16000, 10, card=card) for card in range(8)))
-    submit_with_spares(stack, urgent(8), 24)
-    wait_until_running(stack, [f"p{index}" for index in range(8)])
+    submit_gang(stack, 8, urgent(32))
+    wait_for(
+        "8 members", lambda: sum(name[0] == "p" for name in stack.running()) == 8, describe=stack.running
+    )
 
 
 def test_member_is_not_bound_on_the_strength_of_one_that_was_rejected(
@@ -367,7 +368,8 @@ def test_member_is_not_bound_on_the_strength_of_one_that_was_rejected(
         for member, node in zip(members, ("n1", "n2")):
             member["spec"]["nodeSelector"] = {"kubernetes.io/hostname": node}
             stack.given(*K.node(node, 1), K.running(f"on-{node}", 16000, 10, node=node))
-        submit_with_spares(stack, members, 2)
+        spares = [stored(asking(f"spare{index}", {objects.GPU: "2"}), 100) for index in range(2)]
+        submit_gang(stack, 2, [*members, *spares])
         nomination.wait_until_hit()
 
         def refusals() -> int:

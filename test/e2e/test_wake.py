@@ -57,7 +57,8 @@ def crowd(stack: Stack, shortage: str) -> Json:
     if shortage == "pods":
         node["status"]["allocatable"]["pods"] = "1"
     elif shortage == "anti-affinity":
-        pod["spec"]["affinity"] = apart_from("a", "kubernetes.io/hostname")
+        pod["spec"]["affinity"] = apart_from("a", "zone")
+        node["metadata"]["labels"]["zone"] = "z"
     for container in (body["spec"]["containers"][0] for body in (victim, pod)):
         if shortage == "ports":
             container["ports"] = [{"containerPort": 80, "hostPort": 80}]

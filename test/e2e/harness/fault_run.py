@@ -21,7 +21,7 @@ from .history import History
 from .live import Live
 from .node_faults import KUBELET_LAG_SECONDS, NODE_FAULTS, REST_SECONDS, NodeFaults
 from .objects import hami_node
-from .owners import Owners
+from .owners import Owners, Succession
 from .processes import Process, Processes
 from .replicas import Replicas, metrics
 from .tenant import TENANT, Tenant
@@ -80,13 +80,14 @@ class FaultRun:
         self._dice = random.Random(f"faults {seed}")
         self._over = threading.Event()
         self.history = History(processes.folder / "history.log")
-        nodes = [*map(hami_node, NODE_NAMES), *Tenant.nodes()]
+        nodes = [*map(hami_node, NODE_NAMES), Succession.node(), *Tenant.nodes()]
         live.add(*nodes, *minimal_crds())
         live.kubelet.termination_delay = 0.5
         # A request may be held up by one pause.
         self._checker = Checker(nodes, 3 * LEASE_SECONDS, REST_SECONDS, live.kubelet.given)
         self._checking = threading.Lock()
         self._owners = Owners(live, seed)
+        self._succession = Succession(live)
         self._node_faults = NodeFaults(live, self._owners, self._checker, self.history, seed)
         self._tenant = Tenant(live, self._checker, self.history, self._over)
         self._port = processes.port().number
@@ -95,7 +96,7 @@ class FaultRun:
         self._replicas = Replicas(live, processes, CONFIG, self._port)
         live.start_scheduler(url=f"https://127.0.0.1:{self._port}")
 
-    def run(self, seconds: float, faults: Sequence[str] = ALL_FAULTS) -> Report:
+    def run(self, seconds: float, faults: Sequence[str] = ALL_FAULTS, *, fail_fast: bool = False) -> Report:
         """It lasts until each fault has struck and the checker has seen `HEIRS` heirs, if that takes longer.
 
         The faults of nodes and the tenant strike beside the others, and not in turn with them.
@@ -116,7 +117,7 @@ class FaultRun:
                 *([pool.submit(self._tenant.run)] if TENANT in faults else []),
             ]
             try:
-                self._strike(seconds, faults, report)
+                self._strike(seconds, faults, report, fail_fast)
             finally:
                 self._over.set()
             for task in beside:
@@ -128,7 +129,8 @@ class FaultRun:
         report.faults += self._struck_beside()
         report.problems = self._checker.problems + left + kubelet.violations
         report.heirs = self._checker.heirs
-        report.pods, report.binds, report.started = self._owners.pods, self._checker.binds, len(kubelet.given)
+        report.pods = self._owners.pods + self._succession.pods + self._tenant.pods
+        report.binds, report.started = self._checker.binds, len(kubelet.given)
         report.evictions, report.lost = len(self._checker.evicted), len(self._checker.lost)
         return report
 
@@ -145,6 +147,7 @@ class FaultRun:
         noted = 0
         while not self._over.wait(0.6):
             self._owners.step()
+            self._succession.step()
             for violation in self._live.kubelet.violations[noted:]:
                 self.history.note(f"the kubelet has found: {violation}")
                 noted += 1
@@ -152,7 +155,7 @@ class FaultRun:
     def _struck_beside(self) -> Counter[str]:
         return self._node_faults.struck + Counter({TENANT: self._tenant.rounds})
 
-    def _strike(self, seconds: float, faults: Sequence[str], report: Report) -> None:
+    def _strike(self, seconds: float, faults: Sequence[str], report: Report, fail_fast: bool) -> None:
         began = time.monotonic()
         own = [fault for fault in faults if fault not in (*NODE_FAULTS, TENANT)]
         deck: list[str] = []
@@ -163,6 +166,8 @@ class FaultRun:
             return seconds if had_its_chance else max(seconds, CHANCE_SECONDS)
 
         while time.monotonic() - began < length() or len(report.faults) < len(own):
+            if fail_fast and (self._checker.problems or self._live.kubelet.violations):
+                break
             deck = deck or self._dice.sample(own, len(own))
             if self._tenant.awaits_restart.is_set():
                 self._restart_servers()

@@ -56,6 +56,9 @@ class History:
 
     def about(self, problems: list[str]) -> str:
         """The faults, and the lines that name a job, node or card of these problems."""
-        names = {"fault", *re.findall(r"(?:job|burst|duel)\d+|GPU-\w+-\d+|(?<= on )n\d+", " ".join(problems))}
+        names = {
+            "fault",
+            *re.findall(r"(?:job|burst|duel|succession)\d+|GPU-\w+-\d+|(?<= on )n\d+", " ".join(problems)),
+        }
         lines = self._path.read_text().splitlines()
         return "\n".join(line for line in lines if re.search(rf"\b({'|'.join(names)})\b", line))

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from .api import PODS, Json, ignoring
 from .koordinator import annotated_gang
 from .live import Live
-from .objects import pod
+from .objects import hami_node, pod
 
 _BURST_STEPS = 12
+_QUIET = {"key": "quiet", "effect": "NoSchedule"}
 
 
 class Owners:
@@ -67,3 +68,31 @@ class Owners:
             for name in job[1]:
                 with ignoring(404):
                     self._live.api.delete(PODS, name, grace=0)
+
+
+class Succession:
+    """On a node of its own, a pod of the highest priority evicts another and is deleted, again and again.
+
+    Elsewhere, a node's fault or a higher priority gives the server cause to drop most plans.
+    """
+
+    def __init__(self, live: Live) -> None:
+        self.pods = 0
+        self._live = live
+        self._latest = ""
+
+    @staticmethod
+    def node() -> Json:
+        return hami_node("quiet", 1) | {"spec": {"taints": [_QUIET]}}
+
+    def step(self) -> None:
+        latest = self._live.api.find(PODS, self._latest) if self._latest else None
+        if latest and latest["status"]["phase"] != "Running":
+            return
+        evicts = bool(latest and self._latest.endswith("victim"))
+        if latest and not evicts:
+            self._live.api.delete(PODS, self._latest, grace=0)
+        self._latest = f"succession{self.pods // 2}-{'heir' if evicts else 'victim'}"
+        spec = {"nodeSelector": {"kubernetes.io/hostname": "quiet"}, "tolerations": [_QUIET]}
+        self._live.add(pod(self._latest, mib=16000, priority=100 if evicts else 10, spec=spec))
+        self.pods += 1

@@ -147,7 +147,7 @@ class Tenant:
     """Plays all duels at once, in `rounds`. Whoever has restarted both servers clears `awaits_restart`."""
 
     def __init__(self, live: Live, checker: Checker, history: History, over: threading.Event) -> None:
-        self.rounds = 0
+        self.rounds = self.pods = 0
         self.awaits_restart = threading.Event()
         self._live, self._checker, self._history, self._over = live, checker, history, over
 
@@ -171,6 +171,7 @@ class Tenant:
     def _play(self, duels: list[Duel]) -> None:
         for duel in duels:
             self._live.add(duel.own, duel.neighbour, *duel.others)
+            self.pods += 2
             if duel.spared:
                 self._checker.spare(duel.spared[0]["metadata"]["name"], duel.spared[1])
         if not self._expect_running([body for duel in duels for body in (duel.own, duel.neighbour)]):
@@ -185,6 +186,7 @@ class Tenant:
         while self.awaits_restart.is_set():
             self._pause(0.2)
         self._live.add(*(duel.challenger for duel in duels))
+        self.pods += len(duels)
         self._expect_running([duel.challenger for duel in duels if duel.challenger_wins])
         self._wait_for([duel.challenger for duel in duels], _is_answered, _PATIENCE_SECONDS)
         self._pause(2)  # For an eviction that follows a refusal.
