@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from .api import PODS, Json, ignoring
 from .koordinator import annotated_gang
 from .live import Live
-from .objects import pod
+from .objects import hami_node, pod
 
 _BURST_STEPS = 12
+_QUIET = {"key": "quiet", "effect": "NoSchedule"}
 
 
 class Owners:
@@ -25,6 +26,12 @@ class Owners:
         self._lock = threading.Lock()
         self._steps = 0
         self._jobs: list[tuple[int, list[str]]] = []  # The step at which each ends, and its pods.
+
+    def fill(self, cards: int) -> None:
+        """With jobs of the lowest priority, so that evictions begin at once."""
+        with self._lock:
+            for _ in range(cards):
+                self._submit([pod(f"job0-{self.pods}", mib=16000, priority=10)], self._dice.randint(20, 60))
 
     def step(self) -> None:
         with self._lock:
@@ -61,3 +68,31 @@ class Owners:
             for name in job[1]:
                 with ignoring(404):
                     self._live.api.delete(PODS, name, grace=0)
+
+
+class Succession:
+    """On a node of its own, a pod of the highest priority evicts another and is deleted, again and again.
+
+    Elsewhere, a node's fault or a higher priority gives the server cause to drop most plans.
+    """
+
+    def __init__(self, live: Live) -> None:
+        self.pods = 0
+        self._live = live
+        self._latest = ""
+
+    @staticmethod
+    def node() -> Json:
+        return hami_node("quiet", 1) | {"spec": {"taints": [_QUIET]}}
+
+    def step(self) -> None:
+        latest = self._live.api.find(PODS, self._latest) if self._latest else None
+        if latest and latest["status"]["phase"] != "Running":
+            return
+        evicts = bool(latest and self._latest.endswith("victim"))
+        if latest and not evicts:
+            self._live.api.delete(PODS, self._latest, grace=0)
+        self._latest = f"succession{self.pods // 2}-{'heir' if evicts else 'victim'}"
+        spec = {"nodeSelector": {"kubernetes.io/hostname": "quiet"}, "tolerations": [_QUIET]}
+        self._live.add(pod(self._latest, mib=16000, priority=100 if evicts else 10, spec=spec))
+        self.pods += 1
