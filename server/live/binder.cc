@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "server/engine/status.h"
 #include "server/engine/turns.h"
+#include "server/live/pod_records.h"
 
 namespace cardroom::server {
 namespace {
@@ -68,7 +69,11 @@ absl::Status Binder::Write(const BindOrder& order, Progress& progress) {
   }
   progress.had_turn = true;
   CARDROOM_RETURN_IF_ERROR(CheckRoom(placement));
-  absl::Status status = calls_.Bind(*placement.pod, placement.node, order.record);
+  const std::string allocation = placement.dialect == DialectId::kNone
+                                     ? ""
+                                     : WriteAllocationRecord(placement.pod->uid, placement.node,
+                                                             AllocationOf(placement, placement.whole_gpus));
+  absl::Status status = calls_.Bind(*placement.pod, placement.node, order.record, allocation);
   progress.unanswered = absl::IsDeadlineExceeded(status) || absl::IsUnavailable(status);
   return status;
 }

@@ -251,17 +251,20 @@ absl::Status KubeCalls::Unannotate(const Pod& pod, const kube::Record& record) c
   return absl::IsNotFound(status) ? absl::OkStatus() : status;
 }
 
-absl::Status KubeCalls::Bind(const Pod& pod, const std::string& node, const kube::Record& record) const {
+absl::Status KubeCalls::Bind(const Pod& pod, const std::string& node, const kube::Record& record,
+                             const std::string& allocation) const {
   Json binding = {{"apiVersion", "v1"},
                   {"kind", "Binding"},
                   {"metadata", Identity(pod)},
                   {"target", {{"apiVersion", "v1"}, {"kind", "Node"}, {"name", node}}}};
   if (!record.annotations.empty()) binding["metadata"]["annotations"] = record.annotations;
-  const Json labels = {{"metadata", {{"uid", pod.uid}, {"labels", record.labels}}}};
+  Json first = {{"metadata", {{"uid", pod.uid}, {"labels", record.labels}}}};
+  first["status"]["conditions"][0] = Condition(kube::kAllocationCondition, kAllocatedReason, allocation);
   absl::Status status;
   for (int conflicts = 0; conflicts < kMaxConflicts; ++conflicts) {
     const absl::StatusOr<std::string> body =
-        record.labels.empty() ? client_.Get(PodPath(pod)) : client_.MergePatch(PodPath(pod), Dump(labels));
+        allocation.empty() ? client_.Get(PodPath(pod))
+                           : client_.StrategicPatch(PodPath(pod, "status"), Dump(first));
     if (!body.ok()) return OfPod(body);
     binding["metadata"]["resourceVersion"] = VersionOf(*body);
     status = OfPod(client_.Post(PodPath(pod, "binding"), Dump(binding)));

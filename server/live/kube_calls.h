@@ -15,6 +15,8 @@ namespace cardroom::server {
 // The key of the annotation, and of the taint, whose change makes a scheduler look at a pending pod again.
 inline constexpr std::string_view kWakeKey = "cardroom.io/wake";
 
+inline constexpr char kAllocatedReason[] = "Allocated";  // Of kube::kAllocationCondition.
+
 inline constexpr std::string_view kDisruptionCondition = "DisruptionTarget";
 inline constexpr std::string_view kDisruptionPrefix = "cardroom: ";  // Of its message, where we set it.
 
@@ -73,9 +75,11 @@ class KubeCalls {
   // As in Backend.
   absl::Status Annotate(const Pod& pod, const kube::Record& record) const;
   absl::Status Unannotate(const Pod& pod, const kube::Record& record) const;
-  // Adds the record's labels, and binds. The API server adds its annotations in the same write as the node.
-  // That write names the pod's resource version, so any change of the pod voids one that is still on its way.
-  absl::Status Bind(const Pod& pod, const std::string& node, const kube::Record& record) const;
+  // Adds the record's labels and, unless `allocation` is empty, kube::kAllocationCondition with that message.
+  // Then binds. The API server adds the record's annotations in the same write as the node. That write names
+  // the pod's resource version, so any change of the pod voids one that is still on its way.
+  absl::Status Bind(const Pod& pod, const std::string& node, const kube::Record& record,
+                    const std::string& allocation) const;
 
   // Sets the condition Valid, which is false if there is a problem.
   absl::Status SetPolicyStatus(const kubeapi::Resource& resource, const std::string& name, int64_t generation,

@@ -23,6 +23,11 @@ constexpr size_t kAllocationsInOneSweep = 20;
 
 bool Runs(const PodPtr& pod) { return pod && !pod->deadline && pod->phase == PodPhase::kActive; }
 
+bool IsBeingBound(const Books& books, const std::string& uid) {
+  const ReservationPtr held = books.ledger().FindByPod(uid);
+  return held && held->Find(uid)->state == HoldState::kBinding;
+}
+
 }  // namespace
 
 void Sweeper::NotePod(simdjson::dom::element object, const Pod& pod) {
@@ -34,6 +39,7 @@ void Sweeper::NotePod(simdjson::dom::element object, const Pod& pod) {
       if (condition["type"].get(type) != simdjson::SUCCESS) continue;
       if (type == kube::kHoldCondition)
         marks.spent_hold = !pod.node.empty() || pod.phase != PodPhase::kActive;
+      if (type == kube::kAllocationCondition) marks.unbound_allocation = pod.node.empty();
       if (type == kVictimCondition) marks.victim = kubeapi::Text(condition["message"]);
       if (type == kApprovalCondition) marks.approval = kubeapi::Text(condition["message"]);
       if (type == kDisruptionCondition) {
@@ -41,7 +47,8 @@ void Sweeper::NotePod(simdjson::dom::element object, const Pod& pod) {
       }
     }
   }
-  if (!marks.spent_hold && !marks.disrupted && marks.victim.empty() && marks.approval.empty()) {
+  if (!marks.spent_hold && !marks.unbound_allocation && !marks.disrupted && marks.victim.empty() &&
+      marks.approval.empty()) {
     return ForgetPod(pod.Key());
   }
   marks.identity = {.ns = pod.ns, .name = pod.name, .uid = pod.uid};
@@ -164,6 +171,7 @@ void Sweeper::RemoveMarks() {
       const bool spared = books->ledger().FindClaim(uid) == nullptr && !doomed_.contains(uid);
       std::vector<std::string_view> types;
       if (marks.spent_hold) types.push_back(kube::kHoldCondition);
+      if (marks.unbound_allocation && !IsBeingBound(*books, uid)) types.push_back(kube::kAllocationCondition);
       if (spared && marks.disrupted) types.push_back(kDisruptionCondition);
       if (spared && !marks.victim.empty()) types.push_back(kVictimCondition);
       if (types.empty()) continue;
@@ -209,7 +217,7 @@ void Sweeper::StoreAllocations() {
     }
   }
   for (const PodPtr& pod : due) {
-    const absl::Status status = calls_.SetCondition(*pod, kube::kAllocationCondition, "Allocated",
+    const absl::Status status = calls_.SetCondition(*pod, kube::kAllocationCondition, kAllocatedReason,
                                                     WriteAllocationRecord(pod->uid, pod->node, pod->gpu));
     if (status.ok() || absl::IsNotFound(status)) continue;
     if (IsTransient(status)) return;

@@ -21,7 +21,8 @@ namespace cardroom::server {
 //   - A hold on a bound pod, and the marks on a victim that no plan claims, are removed. That voids a
 //     deletion of the victim that is still on its way.
 //   - The records of pods that swapped cards in a shared turn are corrected.
-//   - The allocation of a bound pod that has none in its status is written there.
+//   - The allocation of a bound pod that has none in its status is written there. That of a pod whose
+//     bind has failed is removed, since another scheduler may give it other cards.
 //   - A record that the device plugin would hand to the wrong pod is voided.
 //   - Rests are written to their nodes, and removed when they are over.
 //   - Approvals and rejections are written to their pods, and removed when they have been used.
@@ -49,6 +50,7 @@ class Sweeper {
     Pod identity;
     std::string version;
     bool spent_hold = false;
+    bool unbound_allocation = false;
     bool disrupted = false;  // By us.
     std::string victim;
     std::string approval;
