@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "adapters/documents/snapshot.h"
 #include "server/engine/proposals.h"
 #include "server/engine/status.h"
 #include "server/rpc/calls.h"
@@ -15,17 +16,32 @@ constexpr int kMaxProtectedPods = 1000;
 // How soon a stream that has nothing to send notices that its caller has gone.
 constexpr absl::Duration kStreamPoll = absl::Milliseconds(100);
 
-absl::StatusOr<std::vector<kube::Value>> ReadObjects(const Engine& engine, const std::string& field,
+// One object at a time, since a text may hold millions of tiny ones.
+absl::StatusOr<std::vector<kube::Value>> ReadObjects(const Call& call, const std::string& field,
                                                      const std::string& text, v1::ApplyObjectsResponse* out) {
-  absl::StatusOr<std::vector<kube::Conversion>> conversions = engine.converter().ConvertText(text);
-  if (!conversions.ok()) return Invalid(field, std::string(conversions.status().message()));
+  constexpr size_t kBytesPerObject = 3 * sizeof(kube::Value);  // The vector may be moving to twice its room.
   std::vector<kube::Value> values;
-  for (kube::Conversion& conversion : *conversions) {
+  absl::Status no_memory;
+  const auto ignore = [&] { out->set_ignored_count(out->ignored_count() + 1); };
+  const auto on_object = [&](const documents::Object& object) {
+    kube::Conversion conversion = call.engine.converter().Convert(object);
     AddWarnings(conversion.warnings, out->mutable_warnings());
-    if (!conversion.ignored()) values.push_back(std::move(conversion.value));
-  }
+    if (conversion.ignored()) {
+      ignore();
+    } else {
+      no_memory = call.memory.Grow(kBytesPerObject);
+      values.push_back(std::move(conversion.value));
+    }
+    return no_memory;
+  };
+  const auto on_warning = [&](const std::string& warning) {
+    AddWarnings({warning}, out->mutable_warnings());
+    ignore();
+  };
+  const absl::Status status = documents::ReadSnapshotText(text, {on_object, on_warning});
+  if (!no_memory.ok()) return absl::ResourceExhaustedError(no_memory.message());
+  if (!status.ok()) return Invalid(field, std::string(status.message()));
   out->set_applied_count(std::ssize(values));
-  out->set_ignored_count(std::ssize(*conversions) - std::ssize(values));
   return values;
 }
 
@@ -64,8 +80,8 @@ void WritePlan(const Proposal& proposal, v1::Plan* out) {
 
 absl::Status Handle(const Call& call, const v1::ApplyObjectsRequest& in, v1::ApplyObjectsResponse* out) {
   if (!in.has_text() && !in.has_data()) return Invalid("snapshot", "one of text and data is required");
-  CARDROOM_ASSIGN(values, in.has_text() ? ReadObjects(call.engine, "text", in.text(), out)
-                                        : ReadObjects(call.engine, "data", in.data(), out));
+  CARDROOM_ASSIGN(values, in.has_text() ? ReadObjects(call, "text", in.text(), out)
+                                        : ReadObjects(call, "data", in.data(), out));
   return call.engine.Apply(std::move(values));
 }
 
@@ -73,8 +89,8 @@ absl::Status Handle(const Call& call, const v1::DeleteObjectsRequest& in,
                     v1::DeleteObjectsResponse* /*out*/) {
   CARDROOM_RETURN_IF_ERROR(CheckCount("objects", in.objects_size()));
   v1::ApplyObjectsResponse unused;
-  CARDROOM_ASSIGN(values, in.text().empty() ? std::vector<kube::Value>()
-                                            : ReadObjects(call.engine, "text", in.text(), &unused));
+  CARDROOM_ASSIGN(
+      values, in.text().empty() ? std::vector<kube::Value>() : ReadObjects(call, "text", in.text(), &unused));
   for (int i = 0; i < in.objects_size(); ++i) {
     const v1::ObjectRef& object = in.objects(i);
     CARDROOM_ASSIGN(value, ReadIdentity(absl::StrCat("objects[", i, "]"), object.api_version(), object.kind(),

@@ -169,14 +169,15 @@ class Dispatcher {
     Message* in = method.prototype->New(&arena);
     if (grpc::ProtoBufferReader wire(&bytes); !in->ParseFromZeroCopyStream(&wire)) return malformed();
     bytes.Clear();  // They count against kWireBytes.
-    return method.handle(Begin(context), *in, send);
+    return method.handle(Begin(context, claim), *in, send);
   }
 
-  Call Begin(grpc::ServerContext* context) {
+  Call Begin(grpc::ServerContext* context, memory::Claim& claim) {
     return {.engine = engine_,
             .session = session_,
             .timeout = absl::FromChrono(context->deadline()) - absl::Now(),
-            .cancelled = [this, context] { return stopping_ || context->IsCancelled(); }};
+            .cancelled = [this, context] { return stopping_ || context->IsCancelled(); },
+            .memory = claim};
   }
 
   static grpc::Status Finish(const Method& method, const absl::Status& status) {

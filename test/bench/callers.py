@@ -120,6 +120,9 @@ def grpc_shapes() -> Iterator[tuple[str, str, bytes]]:
     yield "long names", "Scheduler/Filter", candidates(field(1, b"n" * 1100))
     yield "whole nodes", "Scheduler/Filter", candidates(field(2, whole_node()))
     yield "a huge pod", "Scheduler/Filter", field(1, field(2, filled(POD | {"extra": ["FILL"]}, b"0")))
+    for kind in (b"Other", b"Pod"):
+        items = b",".join(b'{"kind":"%s","metadata":{"name":"%d"}}' % (kind, n) for n in range(SIZE // 48))
+        yield f"tiny objects of the kind {kind.decode()}", "Cluster/ApplyObjects", field(1, b"[%s]" % items)
     yield "a snapshot", "Cluster/ApplyObjects", field(
         1, filled({"kind": "List", "items": ["FILL"]}, whole_node())
     )
