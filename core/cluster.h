@@ -101,6 +101,8 @@ class Cluster {
   // that node; kFailedPrecondition while its reservation is waiting. May be repeated.
   absl::StatusOr<Placement> BeginBind(std::string_view uid, std::string_view node, absl::Time now);
   void AbortBind(std::string_view uid);  // The hold is ready again, and may expire or be released.
+  // Gives the pod's hold to a pending pod that has none, and asks for the same.
+  void HandOver(std::string_view uid, const PodPtr& heir);
 
   const Settings& settings() const;
   const Store& store() const;

@@ -109,6 +109,8 @@ void Cluster::Confirm(ReservationId id) {
 
 void Cluster::Release(ReservationId id, std::string reason) { state_->Drop(id, std::move(reason)); }
 
+void Cluster::HandOver(std::string_view uid, const PodPtr& heir) { state_->ledger.HandOver(uid, heir); }
+
 bool Cluster::MarkEvicted(std::string_view victim_uid) {
   const Claim* claim = state_->ledger.FindClaim(victim_uid);
   if (claim == nullptr) return false;

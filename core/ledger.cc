@@ -77,6 +77,17 @@ void Ledger::Edit(ReservationId id, absl::FunctionRef<void(Reservation&)> edit) 
   Replace(*old, std::move(edited));
 }
 
+void Ledger::HandOver(std::string_view uid, const PodPtr& heir) {
+  auto edited = std::make_shared<Reservation>(*FindByPod(uid));
+  Placement& placement = edited->holds[edited->Find(uid) - edited->holds.data()].placement;
+  by_pod_.erase(placement.pod->uid);
+  by_pod_[heir->uid] = edited->id;
+  changes_.nodes.insert(placement.node);
+  changes_.pods.push_back(std::exchange(placement.pod, heir));
+  changes_.pods.push_back(heir);
+  reservations_[edited->id] = edited;
+}
+
 void Ledger::AddClaim(Claim claim) {
   const PodPtr pod = claim.victim.pod;
   changes_.pods.push_back(pod);

@@ -29,6 +29,7 @@ class Ledger {
   ReservationPtr Add(Reservation reservation);
   // Publishes an edited copy. One that is left with no hold ends, and its claims are settled.
   void Edit(ReservationId id, absl::FunctionRef<void(Reservation&)> edit);
+  void HandOver(std::string_view uid, const PodPtr& heir);  // The hold of a pod that has one.
   void AddClaim(Claim claim);
   void RemoveClaim(std::string_view victim_uid);
   // Marks a claim as evicted, and those on the rest of its group as irrevocable.

@@ -1,6 +1,7 @@
 #include "adapters/shim/extender.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "adapters/shim/extender_wire.h"
 
@@ -71,7 +72,23 @@ std::vector<Refusal> Refusals(const RepeatedPtrField<v1::NodeGroup>& groups) {
   return refusals;
 }
 
+// koord-scheduler crashes on an error for a gang's later members, so for a member every node is refused.
+bool IsUnderCoscheduling(dom::element pod) {
+  std::string_view scheduler;
+  if (pod["spec"]["schedulerName"].get(scheduler) != simdjson::SUCCESS || scheduler != "koord-scheduler")
+    return false;
+  return pod["metadata"]["labels"]["pod-group.scheduling.sigs.k8s.io"].is_string() ||
+         pod["metadata"]["labels"]["pod-group.scheduling.sigs.k8s.io/name"].is_string() ||
+         pod["metadata"]["annotations"]["gang.scheduling.koordinator.sh/name"].is_string();
+}
+
 HttpReply FailedFilter(const Backend& backend, const NodeArgs& args, const absl::Status& failure) {
+  if (IsUnderCoscheduling(args.pod.json)) {
+    const std::string reason = backend.Describe(failure);
+    std::vector<int32_t> all(args.names.size());
+    std::iota(all.begin(), all.end(), 0);
+    return Ok(WriteFilterResult(args, {.refused = {{all, reason, true}}}));
+  }
   return Ok(WriteFilterResult(args, {.error = backend.Describe(failure)}));
 }
 

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/backlog.h"
 #include "core/planner.h"
+#include "server/engine/coscheduling.h"
 #include "server/engine/elastic_quota.h"
 #include "server/engine/proposals.h"
 #include "server/engine/status.h"
@@ -126,6 +127,7 @@ absl::StatusOr<Answer> Reserver::Reserve(const Question& question, const Offer* 
     held = books->ledger().FindByPod(question.pod->uid) != nullptr;
   }
   if (offer != nullptr) {
+    if (!held) held = TakeSiblingsHold(state_, *question.pod, *offer);
     const bool probe = TakeOffer(question, *offer);
     if (probe && !held) {
       return Answer{.decision = std::make_shared<const Decision>(

@@ -1,8 +1,10 @@
 #include "server/live/binder.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "absl/strings/str_cat.h"
+#include "server/engine/coscheduling.h"
 #include "server/engine/status.h"
 #include "server/engine/turns.h"
 
@@ -13,7 +15,8 @@ namespace {
 constexpr absl::Duration kLockPoll = absl::Milliseconds(500);
 // A turn comes with a change of the cluster. Under many changes, the first in line looks only this often.
 constexpr absl::Duration kLookRest = absl::Milliseconds(5);
-constexpr absl::Duration kReplyTime = absl::Seconds(1);  // Kept of the caller's deadline for the writes.
+constexpr absl::Duration kReplyTime = absl::Seconds(1);     // Kept of the caller's deadline for the writes.
+constexpr absl::Duration kGangPatience = absl::Seconds(3);  // For one more member to begin binding.
 
 const NodeState* FindNode(const View& view, const std::string& name) {
   const std::optional<NodeId> id = view.FindNode(name);
@@ -30,7 +33,10 @@ absl::Status Binder::Bind(const BindOrder& order) {
   absl::Status status = Pin(*engine_.state().LockToChange(), placement);
   const bool pinned = status.ok();
   Progress progress;
-  if (pinned) status = Write(order, progress);
+  const absl::Time began = absl::Now();
+  const bool alone = pinned && !AwaitGang(order);
+  if (alone) status = absl::AbortedError("the scheduler has not let the rest of its gang through");
+  if (status.ok()) status = Write(order, began, progress);
   SetInLine(placement.pod->uid, false);
   if (!pinned || status.ok()) {
     Leave(key);
@@ -47,19 +53,34 @@ absl::Status Binder::Bind(const BindOrder& order) {
   engine_.state().Lock()->events.push_back(
       {.kind = Event::Kind::kFailed, .pod = placement.pod, .message = message, .node = placement.node});
   // An API server that does not answer says nothing about the node.
-  if (fate == Fate::kUndone && !absl::IsNotFound(status))
+  if (fate == Fate::kUndone && !alone && !absl::IsNotFound(status))
     engine_.reserver().BindFailed(placement.pod, placement.node);
   return {status.code(), message};
 }
 
-absl::Status Binder::Write(const BindOrder& order, Progress& progress) {
+// False if the members that are behind have stopped coming. Those of a slow scheduler are not waited out.
+bool Binder::AwaitGang(const BindOrder& order) {
+  const absl::Time deadline = absl::Now() + order.timeout / 2;
+  absl::Time moved;
+  int fewest = std::numeric_limits<int>::max();
+  for (int64_t seen = 0;;) {
+    const int behind = MembersBehind(*engine_.state().Lock(), *order.placement.pod);
+    if (behind == 0 || absl::Now() > deadline) return true;
+    if (behind < fewest) moved = absl::Now();
+    fewest = std::min(fewest, behind);
+    if (absl::Now() - moved > kGangPatience || !Pause(kLookRest, stop_)) return false;
+    engine_.state().AwaitChange(seen, kLockPoll, stop_);
+  }
+}
+
+absl::Status Binder::Write(const BindOrder& order, absl::Time began, Progress& progress) {
   const Placement& placement = order.placement;
   const ViewPtr view = engine_.view();
   const NodeState* node = FindNode(*view, placement.node);
   if (placement.dialect != DialectId::kNone &&
       (order.lock != nullptr || (node != nullptr && node->one_at_a_time()))) {
     BindLines::Place place(lines_, placement.node, engine_.config().lock_wait,
-                           absl::Now() + order.timeout - kReplyTime);
+                           began + order.timeout - kReplyTime);
     if (!place.AwaitFront(stop_))
       return absl::AbortedError("the node is locked, and other pods wait for it too");
     CARDROOM_RETURN_IF_ERROR(AwaitTurn(order, place, progress));

@@ -38,7 +38,8 @@ class Binder {
     bool unanswered = false;  // The Binding may have taken effect, or be on its way.
   };
 
-  absl::Status Write(const BindOrder& order, Progress& progress);
+  bool AwaitGang(const BindOrder& order);
+  absl::Status Write(const BindOrder& order, absl::Time began, Progress& progress);
   absl::Status AwaitTurn(const BindOrder& order, const BindLines::Place& place, Progress& progress);
   absl::StatusOr<std::string> WhoIsAheadOf(const Placement& placement);
   absl::Status CheckRoom(const Placement& placement);

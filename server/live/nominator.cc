@@ -98,9 +98,12 @@ void Nominator::Pass(Books& books) {
   for (auto& [uid, pod] : std::exchange(books.wakes, {})) {
     Marks& marks = marks_[uid];
     marks.pod = pod;
-    marks.wake_wanted = true;
-    const Asker* asker = books.FindAsker(uid);
-    if (marks.unanswered && asker != nullptr && asker->asked_at > *marks.unanswered) marks.wakes = 0;
+    if (AwaitsAnswer(books, marks)) {
+      marks.next_wake = books.now;  // It is brought forward, and keeps its strength.
+    } else {
+      marks.wake_wanted = true;
+      if (marks.woken_for == 0) marks.wakes = 0;
+    }
   }
   for (const auto& [id, reservation] : books.ledger().reservations()) {
     if (!reservation->draft) Announce(books, *reservation);
@@ -191,12 +194,18 @@ void Nominator::Withdraw(const Books& books, Marks& marks) {
   if (!change.empty()) Send(marks, std::move(change), 0, "");
 }
 
+bool Nominator::AwaitsAnswer(const Books& books, const Marks& marks) {
+  const Asker* asker = books.FindAsker(marks.pod->uid);
+  return marks.unanswered && asker != nullptr && asker->asked_at <= *marks.unanswered &&
+         marks.wakes < kMostWakes;
+}
+
 void Nominator::WakeAgain(const Books& books, Marks& marks) {
   const PodPtr stored = books.store().FindPodByUid(marks.pod->uid);
-  const Asker* asker = books.FindAsker(marks.pod->uid);
-  if (!stored || !books.store().pending().contains(stored) || stored->deadline || asker == nullptr ||
-      asker->asked_at > *marks.unanswered || marks.wakes >= kMostWakes) {
-    return marks.unanswered.reset();
+  if (!AwaitsAnswer(books, marks) || !stored || !books.store().pending().contains(stored) ||
+      stored->deadline) {
+    marks.unanswered.reset();
+    return;
   }
   if (books.now < marks.next_wake || books.now - woken_again_at_ < kBetweenRewakes) return;
   woken_again_at_ = books.now;

@@ -68,6 +68,7 @@ class Nominator {
   void FindStrays(const Books& books);
   void Announce(Books& books, const Reservation& reservation);
   void Withdraw(const Books& books, Marks& marks);
+  static bool AwaitsAnswer(const Books& books, const Marks& marks);
   void WakeAgain(const Books& books, Marks& marks);
   void Send(Marks& marks, PodMarks change, ReservationId reservation, std::string event);
   void Sent(const std::string& uid, const PodMarks& change, ReservationId reservation,

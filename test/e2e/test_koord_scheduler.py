@@ -381,3 +381,14 @@ def test_member_is_not_bound_on_the_strength_of_one_that_was_rejected(
         scheduler.wait_for_output(r'bound pod to node" pod="default/p1"|cannot bind default/p1')
         nomination.lift()
         wait_until_running(stack, ["p0", "p1"])
+
+
+def test_gang_that_came_while_the_server_was_down(stack: Stack) -> None:
+    """An extender's error for any member but the first makes koord-scheduler panic."""
+    stack.given(*K.node("n1", 3))
+    stack.server.process.kill()
+    stack.submit(*gang("g", urgent(3)))
+    for name in ("p0", "p1", "p2"):
+        stack.wait_until_refused(name, "is unavailable")
+    stack.server.process.start()
+    wait_until_running(stack, ["p0", "p1", "p2"])

@@ -104,7 +104,7 @@ def test_plan_that_is_approved_later(stack: Stack) -> None:
     stack.server.process.kill()
     fall_asleep(stack, pod, "cpu")
     stack.server.process.start()
-    stack.wait_for_event("p", "awaits approval")
+    stack.wait_for_log("awaits approval")
     stack.check(pending=["p"])
     (plan,) = stack.ctl("plans", "-o", "json").json()["plans"]
     assert stack.ctl("approve", plan["id"]).code == 0
