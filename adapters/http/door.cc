@@ -9,10 +9,8 @@ std::variant<const Route*, Reply> Admit(const Options& options, const Routes& ro
   const Route* route = routes.Find(head.path);
   // With a body even a probe needs credentials, so that a stranger cannot make us hold one.
   const bool open = route != nullptr && !route->role && !head.has_body;
-  if (options.path_secret && !open) {
-    const std::optional<std::string_view> rest = options.path_secret->Strip(head.path);
-    if (!rest) return ErrorReply(401, "the path does not start with the token of --path-secret-file");
-    route = routes.Find(*rest);
+  if (options.password && !open && !options.password->Matches(head.password())) {
+    return ErrorReply(401, "the password of --password-file is required");
   }
   const bool checks_roles = options.tls && !options.tls->paths().ca.empty() && !open;
   if (checks_roles && head.caller == nullptr) return ErrorReply(401, "a client certificate is required");

@@ -1,7 +1,9 @@
 // Which route a request is for, and whether its caller may use it.
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <variant>
 
@@ -17,9 +19,10 @@ struct Head {
   bool has_body = false;
   std::optional<size_t> body_bytes;  // Unknown for a body in chunks.
   const access::Caller* caller = nullptr;
+  std::function<std::string()> password;  // Of basic authentication, or empty.
 };
 
-// The route, or the refusal. No refusal repeats the path.
+// The route, or the refusal.
 std::variant<const Route*, Reply> Admit(const Options& options, const Routes& routes, const Head& head);
 
 Reply TooLarge(const Options& options);

@@ -82,6 +82,13 @@ const char* HeaderOf(const Connection& connection, const char* name) {
   return MHD_lookup_connection_value(connection.handle, MHD_HEADER_KIND, name);
 }
 
+std::string PasswordOf(const Connection& connection) {
+  char* password = nullptr;
+  MHD_free(MHD_basic_auth_get_username_password(connection.handle, &password));
+  const std::unique_ptr<char, decltype(&MHD_free)> owner(password, MHD_free);
+  return password == nullptr ? "" : password;
+}
+
 Head HeadOf(const Connection& connection, std::string_view method) {
   Head head{method, std::string_view(connection.target).substr(0, connection.target.find('?'))};
   if (HeaderOf(connection, "Transfer-Encoding") == nullptr) {
@@ -91,6 +98,7 @@ Head HeadOf(const Connection& connection, std::string_view method) {
   }
   head.has_body = head.body_bytes != size_t{0};
   if (connection.tls && connection.tls->caller()) head.caller = &*connection.tls->caller();
+  head.password = [&connection] { return PasswordOf(connection); };
   return head;
 }
 
@@ -159,7 +167,6 @@ class Daemon final : public Server {
     void* (*const on_first_line)(void*, const char*, MHD_Connection*) = Forward<&Daemon::OnFirstLine>;
     const MHD_AccessHandlerCallback on_request = Forward<&Daemon::OnRequest>;
     const MHD_RequestCompletedCallback on_end = Forward<&Daemon::OnEnd>;
-    // Its own log stays off, since that would show a secret path.
     const unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (identity_ ? MHD_USE_TLS : MHD_NO_FLAG);
     return MHD_start_daemon(flags, 0, nullptr, nullptr, on_request, this, MHD_OPTION_ARRAY, settings.data(),
                             MHD_OPTION_NOTIFY_CONNECTION, on_connection, this, MHD_OPTION_URI_LOG_CALLBACK,

@@ -11,7 +11,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "adapters/access/path_secret.h"
+#include "adapters/access/password.h"
 #include "adapters/access/tls_files.h"
 #include "adapters/http/routes.h"
 
@@ -23,8 +23,8 @@ struct Options {
   bool loopback_only = true;
   // Null: plain text. With a CA, each route is open only to the certificates that have its role.
   std::shared_ptr<access::TlsFiles> tls;
-  // If set, every route that has a role is served only under /<token>.
-  std::shared_ptr<access::PathSecret> path_secret;
+  // If set, every route that has a role needs it.
+  std::shared_ptr<access::Password> password;
   size_t max_body_bytes = size_t{128} << 20;      // Beyond it: 413.
   std::string large_body_advice;                  // Ends that reply's message.
   size_t max_inflight_bytes = size_t{768} << 20;  // The memory of all calls together. Beyond it: 503.

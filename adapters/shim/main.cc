@@ -27,7 +27,7 @@ struct Flags {
   std::string server = "127.0.0.1:7600";
   client::Tls to_server;
   access::PemSet serving;
-  std::optional<std::string> path_secret_file;
+  std::optional<std::string> password_file;
   bool allow_unauthenticated = false;
   bool webhook = false;
   http::Options options{.listen = "127.0.0.1:7601"};
@@ -46,13 +46,13 @@ void DeclareAccess(CLI::App& app, Flags& flags) {
   certificate->needs(add("--tls-key", flags.serving.key, "Its private key")->needs(certificate));
   add("--tls-client-ca", flags.serving.ca, "Admit only callers with a certificate from this CA")
       ->needs(certificate);
-  app.add_option("--path-secret-file", flags.path_secret_file,
-                 "Serve a scheduler's routes only under /TOKEN, with the token in this file")
+  app.add_option("--password-file", flags.password_file,
+                 "Admit only callers whose basic authentication has the password in this file")
       ->type_name("FILE")
       ->group("Access")
       ->excludes("--webhook");
   app.add_flag("--allow-unauthenticated", flags.allow_unauthenticated,
-               "Listen beyond loopback without --tls-client-ca or --path-secret-file")
+               "Listen beyond loopback without --tls-client-ca or --password-file")
       ->group("Access");
   auto* ca = add("--server-ca", flags.to_server.ca, "Call the server over TLS, and trust this CA");
   auto* own =
@@ -108,9 +108,9 @@ access::TlsFiles::Listener LogReloads(std::string_view side) {
   };
 }
 
-void LogSecretReload(const absl::Status& status) {
-  if (status.ok()) return spdlog::info("reloaded the path secret");
-  spdlog::warn("keeping the old path secret: {}", documents::Printable(std::string(status.message()), 1000));
+void LogPasswordReload(const absl::Status& status) {
+  if (status.ok()) return spdlog::info("reloaded the password");
+  spdlog::warn("keeping the old password: {}", documents::Printable(std::string(status.message()), 1000));
 }
 
 absl::StatusOr<http::Options> HttpOptionsOf(const Flags& flags) {
@@ -133,16 +133,16 @@ absl::StatusOr<http::Options> HttpOptionsOf(const Flags& flags) {
     if (!files.ok()) return files.status();
     options.tls = *std::move(files);
   }
-  if (flags.path_secret_file) {
-    if (flags.path_secret_file->empty())
-      return absl::InvalidArgumentError("--path-secret-file must not be empty");
-    auto secret = access::PathSecret::Open(*flags.path_secret_file, LogSecretReload);
-    if (!secret.ok()) return secret.status();
-    options.path_secret = *std::move(secret);
+  if (flags.password_file) {
+    if (flags.password_file->empty())
+      return absl::InvalidArgumentError("--password-file must not be empty");
+    auto password = access::Password::Open(*flags.password_file, LogPasswordReload);
+    if (!password.ok()) return password.status();
+    options.password = *std::move(password);
   }
   // The webhook changes nothing, and the API server seldom has a certificate to show it.
   const bool guarded =
-      flags.webhook ? options.tls != nullptr : !flags.serving.ca.empty() || options.path_secret;
+      flags.webhook ? options.tls != nullptr : !flags.serving.ca.empty() || options.password;
   options.loopback_only = !guarded && !flags.allow_unauthenticated;
   return options;
 }
@@ -187,7 +187,7 @@ int Serve(const Flags& flags) {
     return Fail(kBadInput, server.status(),
                 flags.webhook ? "; give --tls-cert and --tls-key, or --allow-unauthenticated"
                               : ", and whoever reaches it could evict pods; give --tls-cert, --tls-key and "
-                                "--tls-client-ca, or --path-secret-file, or --allow-unauthenticated");
+                                "--tls-client-ca, or --password-file, or --allow-unauthenticated");
   }
   if (!server.ok()) return Fail(kCannotListen, server.status());
   spdlog::info("listening on {}", (*server)->address());

@@ -90,7 +90,7 @@ kubeScheduler:
 
 shim:
   replicas: 2  # With the host kube-scheduler there is one beside each scheduler instead.
-  # A Secret of yours in the release's namespace, whose key `token` is the secret in the shim's URLs: 16 or more
+  # A Secret of yours in the release's namespace, whose key `password` is the shim's password: 16 or more
   # letters and digits. Empty has the chart make one, which `helm template` does anew each time.
   existingSecret: ""
   # The pods of your Volcano or koord-scheduler, which alone may reach the shim. Empty is as they are shipped.

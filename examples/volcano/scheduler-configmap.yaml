@@ -1,5 +1,5 @@
 # Makes Volcano's scheduler ask Cardroom. Volcano reloads it without a restart. See docs/volcano.md.
-# For a shim beyond loopback, the URL holds a secret, so keep this config in a Secret instead.
+# For a shim beyond loopback, the URL holds a password, so keep this config in a Secret instead.
 apiVersion: v1
 kind: ConfigMap
 metadata:

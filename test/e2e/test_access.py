@@ -16,7 +16,7 @@ from harness.crowds import many_connections
 from harness.dialects import HAMI
 from harness.live import Live, resident, urgent
 from harness.processes import ROOT, Processes, built
-from harness.programs import Server, Shim
+from harness.programs import Server, Shim, basic_authentication
 from harness.waiting import TIMEOUT, wait_for
 
 SCHEDULER, APPROVER, ADMIN = "cardroom:scheduler", "cardroom:approver", "cardroom:admin"
@@ -300,52 +300,54 @@ def test_listening_beyond_loopback_needs_authentication(processes: Processes, se
         assert "not a loopback address" in said and "--allow-unauthenticated" in said
 
 
-def test_path_secret_guards_every_route_and_is_never_shown(processes: Processes, tmp_path: Path) -> None:
-    old, new, wrong = "first-token_0123.456~", "second-token-0123456", "guessed-token-012345"
-    file = tmp_path / "token"
+def test_password_guards_every_route_and_is_never_shown(processes: Processes, tmp_path: Path) -> None:
+    old, new, wrong = "first-hidden_0123.456~", "second-hidden-0123456", "guessed-hidden-012345"
+    file = tmp_path / "password"
     file.write_text(f" {old}\n")
     server = Server(processes)
     server.apply(*HAMI.node("n1", 1))
-    shim = Shim(processes, server.address, f"--path-secret-file={file}")
+    shim = Shim(processes, server.address, f"--password-file={file}")
     shim.wait_until_ready()
     replies = []
 
-    def status(path: str, method: str = "POST", body: bytes = FILTER) -> int:
-        code, text = shim.request(method, path, body)
+    def status(path: str, headers: dict[str, str], method: str = "POST") -> int:
+        code, text = shim.request(method, path, FILTER, headers)
         replies.append(text)
         return code
 
+    refused = [basic_authentication(text) for text in ("", wrong, old[:-1], f"{old}x", f"x:{old}")]
+    refused += [{}, basic_authentication("", user=old)]
+    refused += [{"Authorization": text} for text in ("Basic", "Basic ???", f"Basic {old}", f"Bearer {old}")]
     for route in ("/extender/filter", "/extender/bind", "/extender/fit", "/volcano/allocate", "/nowhere"):
-        for prefix in ("", "/", f"/{wrong}", f"/{old[:-1]}", f"/{old}x", f"/x/{old}", f"/{old}%00"):
-            assert status(prefix + route) == 401
-    assert status(f"/{old}") == 401 and server.reservations() == []
-    assert shim.request("GET", "/healthz")[0] == 200
-    assert shim.post(f"/{old}/extender/filter", json.loads(FILTER))["NodeNames"] == ["n1"]
-    assert status(f"/{old}/volcano/close") == 200
-    assert status(f"/{old}/{old}/extender/filter") == 404
-    assert status(f"/{old}/extender/bind", "GET") == 405
+        assert [status(route, headers) for headers in refused] == [401] * len(refused)
+    assert server.reservations() == [] and shim.request("GET", "/healthz")[0] == 200
+    assert status("/extender/filter", basic_authentication(old)) == 200
+    assert json.loads(replies[-1])["NodeNames"] == ["n1"]
+    assert status("/volcano/close", basic_authentication(old, user="")) == 200
+    assert status("/nowhere", basic_authentication(old)) == 404
+    assert status("/extender/bind", basic_authentication(old), "GET") == 405
 
     file.write_text(new)
-    wait_for("the new token", lambda: status(f"/{new}/extender/fit") == 200)
-    assert status(f"/{old}/extender/fit") == 401
+    wait_for("the new password", lambda: status("/extender/fit", basic_authentication(new)) == 200)
+    assert status("/extender/fit", basic_authentication(old)) == 401
     file.write_text("cut-short")
 
     def complained() -> bool:
-        assert status(f"/{new}/extender/fit") == 200
-        return "keeping the old path secret" in shim.process.output()
+        assert status("/extender/fit", basic_authentication(new)) == 200
+        return "keeping the old password" in shim.process.output()
 
     wait_for("a complaint", complained)
-    assert not re.search("-token|cut-short", shim.process.output() + "".join(replies))
+    assert not re.search("-hidden|cut-short", shim.process.output() + "".join(replies))
 
 
-def test_path_secret_must_be_one_long_token(processes: Processes, tmp_path: Path) -> None:
-    file = tmp_path / "token"
-    flag = f"--path-secret-file={file}"
+def test_password_must_be_one_long_word(processes: Processes, tmp_path: Path) -> None:
+    file = tmp_path / "password"
+    flag = f"--password-file={file}"
     assert f"{file}: No such file" in refusal(processes, "cardroom-shim", flag)
     for text in ("", "hidden-15-chars", "hidden-0123456789 hidden-0123456789", "hidden/0123456789"):
         file.write_text(text)
         said = refusal(processes, "cardroom-shim", flag)
-        assert f"{file}: expected one token of 16" in said and "hidden" not in said
+        assert f"{file}: expected one password of 16" in said and "hidden" not in said
     file.write_text("hidden-16-chars.")
     assert "excludes" in refusal(processes, "cardroom-shim", flag, "--webhook")
     # The guard lets it try an address that is for documentation, and that no machine has.

@@ -55,7 +55,9 @@ def test_hard_budgets_allow_what_the_api_server_allows(cluster: ControlPlane, tm
     ]
     config = tmp_path / "config.json"
     config.write_text(json.dumps({"preemption": {"hardBudgets": True}}))
-    decisions = by_pod(ctl("plan", "--snapshot", "-", "--config", config, "-o", "json", stdin=as_list(bodies + asking)))
+    decisions = by_pod(
+        ctl("plan", "--snapshot", "-", "--config", config, "-o", "json", stdin=as_list(bodies + asking))
+    )
     ours = {case: decisions[f"default/for-{name}"]["outcome"] == "PREEMPT" for name, case in cases.items()}
     assert ours == {case: api_allows(cluster, name) for name, case in cases.items()}
     assert 20 < sum(ours.values()) < len(cases) - 20

@@ -97,7 +97,7 @@ def test_with_secrets_from_elsewhere_every_rendering_is_the_same(tmp_path: Path)
     found = render(tmp_path, values)
     assert found == render(tmp_path, values)
     volumes = found["Deployment/cardroom-shim"]["spec"]["template"]["spec"]["volumes"]
-    assert [v["secret"]["secretName"] for v in volumes if v["name"] == "path-secret"] == ["mine"]
+    assert [v["secret"]["secretName"] for v in volumes if v["name"] == "password"] == ["mine"]
 
 
 def test_schema_names_each_wrong_value(tmp_path: Path) -> None:
@@ -167,7 +167,7 @@ def test_scheduler_configs_are_those_of_the_examples(default: dict[str, Json], t
     def for_host(host: str) -> object:
         text = json.dumps(config_in(render(tmp_path, {"host": host})["ConfigMap/cardroom-host"]))
         return in_any_order(
-            json.loads(text.replace("cardroom-shim.gpu.svc:7601/PATH_SECRET", "127.0.0.1:7601"))
+            json.loads(text.replace("cardroom:PASSWORD@cardroom-shim.gpu.svc:7601", "127.0.0.1:7601"))
         )
 
     examples = ROOT / "examples"

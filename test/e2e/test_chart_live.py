@@ -21,7 +21,7 @@ from harness.live import Live, resident, urgent
 from harness.local_pods import LocalPod, LocalPods
 from harness.objects import GPU, GPU_MEMORY, hami_node, pod
 from harness.processes import ROOT, Processes, tool
-from harness.programs import ctl
+from harness.programs import basic_authentication, ctl
 from harness.waiting import TIMEOUT, wait_for
 
 UNROUTED = "default-scheduler"
@@ -171,30 +171,31 @@ def test_only_the_config_for_another_host_leads_to_a_shim_that_may_reserve(
     route, verb = ("volcano", "close") if host == "volcano" else ("extender", "filter")
     body = {} if host == "volcano" else {"Pod": live.pod("p"), "NodeNames": ["n1"]}
 
-    def post(prefix: str) -> tuple[int, str]:
+    def post(headers: dict[str, str]) -> tuple[int, str]:
         with contextlib.closing(http.client.HTTPConnection(address, timeout=TIMEOUT)) as connection:
-            connection.request("POST", f"{prefix}/{route}/{verb}", json.dumps(body))
+            connection.request("POST", f"/{route}/{verb}", json.dumps(body), headers)
             reply = connection.getresponse()
             return reply.status, reply.read().decode()
 
     leader_of(pods)
-    assert post("")[0] != 200 and post("/PATH_SECRET")[0] != 200
+    assert post({})[0] == 401 and post(basic_authentication("PASSWORD"))[0] == 401
 
     config = follow_the_notes(release, host)
     assert ("tiers" if host == "volcano" else "kind") in yaml.safe_load(config)
-    (token,) = re.findall(
-        rf"urlPrefix: http://{release.name}-shim.{release.namespace}.svc:7601/(\w+)/{route}\n", config
+    (password,) = re.findall(
+        rf"urlPrefix: http://cardroom:(\w+)@{release.name}-shim.{release.namespace}.svc:7601/{route}\n",
+        config,
     )
     if host == "volcano":
-        assert post(f"/{token}") == (200, "{}")
+        assert post(basic_authentication(password)) == (200, "{}")
     else:
-        wait_for("n1 to pass", lambda: bool(json.loads(post(f"/{token}")[1])["NodeNames"]))
+        wait_for("n1 to pass", lambda: bool(json.loads(post(basic_authentication(password))[1])["NodeNames"]))
     assert refusals(processes) == []
 
     in_the_open = [release.notes, json.dumps(live.api.list(CONFIG_MAPS) + live.api.list(DEPLOYMENTS))]
-    assert not any(token in text for text in in_the_open + [process.output() for process in processes.all])
+    assert not any(password in text for text in in_the_open + [process.output() for process in processes.all])
     release.upgrade({"host": host})
-    assert base64.b64decode(release.get(SECRETS, "shim")["data"]["token"]).decode() == token
+    assert base64.b64decode(release.get(SECRETS, "shim")["data"]["password"]).decode() == password
 
 
 def test_pods_are_admitted_where_system_classes_need_a_quota(

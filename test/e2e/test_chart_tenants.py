@@ -1,9 +1,11 @@
 """What the chart's admission policies keep tenants from writing and from reading, on a real API server."""
 
 import base64
+import http.server
 import json
 import re
 import subprocess
+import threading
 from collections.abc import Callable
 
 import pytest
@@ -145,29 +147,45 @@ def test_plugins_and_schedulers_write_records_and_a_tenants_controllers_do_not(c
         assert REFUSED in refusal(lambda: api.create(pod("new", annotations={KEYS[0]: "forged"})))
 
 
-def test_a_failed_call_does_not_show_a_tenant_the_shims_secret(
+class Overloaded(http.server.BaseHTTPRequestHandler):
+    def do_POST(self) -> None:
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_error(503)
+
+
+def test_a_failed_call_does_not_show_the_shims_password(
     live: Live, processes: Processes, monkeypatch: pytest.MonkeyPatch
 ) -> None:
-    """kube-scheduler has koord-scheduler's code for extenders. Its proxy is a closed port."""
+    """kube-scheduler has koord-scheduler's code for extenders. Its proxy stands in for the shim."""
     live.add(hami_node("n1"))
     release = Release(live.cluster, values={"host": "koord-scheduler"})
-    token = base64.b64decode(release.get(SECRETS, "shim")["data"]["token"]).decode()
-    url = f"http://{release.name}-shim.{release.namespace}.svc:7601/{token}/extender"
+    password = base64.b64decode(release.get(SECRETS, "shim")["data"]["password"]).decode()
+    url = f"http://cardroom:{password}@{release.name}-shim.{release.namespace}.svc:7601/extender"
     event = {"metadata": {"name": "probe"}, "involvedObject": {"namespace": "default"}, "message": url}
     path = EVENTS.path("default") + "?dryRun=All"
-    wait_for("the policy", lambda: "secret" in refusal(lambda: live.api.call("POST", path, event)))
+    wait_for("the policy", lambda: "password" in refusal(lambda: live.api.call("POST", path, event)))
 
-    monkeypatch.setenv("HTTP_PROXY", f"http://{processes.port().address}")
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    live.start_scheduler({"urlPrefix": url})
-    wanting, too_large = urgent(schedulerName="cardroom"), pod(
-        "large", cpu="999", spec={"schedulerName": "cardroom"}
-    )
-    wanting["metadata"]["labels"]["cardroom.io/webhook"] = "ignore"
-    live.add(wanting, too_large)
-    live.wait_until_refused("large", "Insufficient cpu")
-    for write in ("Error updating pod", "Server rejected event"):
-        wait_for(
-            write, lambda: any(re.search(f"{write}.*holds its secret", p.output()) for p in processes.all)
-        )
-    assert token not in json.dumps(live.api.list(PODS) + live.api.list(EVENTS))
+    def add(name: str) -> None:
+        body = urgent(name, schedulerName="cardroom")
+        body["metadata"]["labels"]["cardroom.io/webhook"] = "ignore"
+        live.add(body)
+
+    def logs() -> str:
+        return "".join(process.output() for process in processes.all)
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Overloaded, bind_and_activate=False) as proxy:
+        proxy.server_bind()
+        monkeypatch.setenv("HTTP_PROXY", f"http://127.0.0.1:{proxy.server_port}")
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        live.start_scheduler({"urlPrefix": url})
+        add("while-down")
+        live.wait_until_refused("while-down", "cardroom:***@")
+        assert password not in logs()
+
+        proxy.server_activate()
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        add("while-overloaded")
+        for write in ("Error updating pod", "Server rejected event"):
+            wait_for(write, lambda: re.search(f"{write}.*holds its password", logs()))
+        proxy.shutdown()
+    assert password not in json.dumps(live.api.list(PODS) + live.api.list(EVENTS))

@@ -24,13 +24,16 @@ from harness.koordinator import (
     minors_of,
 )
 from harness.kubelet import Kubelet
+from harness.live import refusal_of
 from harness.processes import Processes
+from harness.programs import Shim, password_flag
 from harness.random_cases import random_case
 from harness.stack import Stack
 from harness.waiting import wait_for
 
 K = KOORDINATOR
 POD_GROUPS = Kind("scheduling.sigs.k8s.io/v1alpha1", "podgroups")
+ELASTIC_QUOTAS = Kind("scheduling.sigs.k8s.io/v1alpha1", "elasticquotas")
 
 
 @pytest.fixture
@@ -270,6 +273,18 @@ def test_pod_beyond_its_quota_evicts_within_the_quota(stack: Stack) -> None:
     wait_until_running(stack, ["other", "p"])
 
 
+def test_gang_evicts_only_once_all_of_it_fits_its_quota(stack: Stack) -> None:
+    """Each member alone fits the quota, which is all that ElasticQuota checks."""
+    stack.given(*K.node("n1", 2), *(K.running(f"v{card}", 16000, 10, card=card) for card in range(2)))
+    add_quota(stack, 16000)
+    stack.submit(*gang("g", [in_quota(pod) for pod in urgent(2)]))
+    wait_for("a refusal", lambda: any("team" in refusal_of(pod) for pod in stack.api.list(PODS)))
+    assert stack.running() == ["v0", "v1"] and stack.server.reservations() == []
+    limits = {MEMORY: "32000Mi"}
+    stack.api.patch(ELASTIC_QUOTAS, "team", {"spec": {"min": limits, "max": limits}})
+    wait_until_running(stack, ["p0", "p1"])
+
+
 def test_reservation_of_cards_is_refused_with_a_reason(stack: Stack) -> None:
     stack.given(*K.node("n1", 1))
     body = koordinator.reservation("r", {PERCENT: "100"})
@@ -381,6 +396,21 @@ def test_member_is_not_bound_on_the_strength_of_one_that_was_rejected(
         scheduler.wait_for_output(r'bound pod to node" pod="default/p1"|cannot bind default/p1')
         nomination.lift()
         wait_until_running(stack, ["p0", "p1"])
+
+
+def test_password_in_the_url_is_sent_and_not_shown(unstarted: Stack, processes: Processes) -> None:
+    stack, password = unstarted, "hidden-0123456789"
+    stack.start_server()
+    shim = Shim(processes, stack.server.address, password_flag(processes.folder, password))
+    scheduler = koord_scheduler.start(processes, stack.cluster, shim.url.replace("//", f"//x:{password}@"))
+    start = len(scheduler.output())  # From --v=2 on it begins with its config.
+    stack.given(*K.node("n1", 2))
+    stack.submit(*urgent(1))
+    wait_until_running(stack, ["p0"])
+    shim.process.kill()
+    stack.submit(*urgent(1, "q"))
+    stack.wait_until_refused("q0", "x:***@")
+    assert password not in scheduler.output()[start:]
 
 
 def test_gang_that_came_while_the_server_was_down(stack: Stack) -> None:

@@ -23,7 +23,9 @@ def annotate(live: Live, name: str, key: str, value: str | None) -> None:
 
 @pytest.mark.parametrize("edit", [f"{card_id('n1', 0)},NVIDIA,16000,0:;", ";", "junk", None], ids=repr)
 @pytest.mark.parametrize("from_before", [True, False], ids=["from-before", "bound-by-us"])
-def test_edited_record_changes_nothing_after_a_restart(live: Live, from_before: bool, edit: str | None) -> None:
+def test_edited_record_changes_nothing_after_a_restart(
+    live: Live, from_before: bool, edit: str | None
+) -> None:
     """The neighbour has half of card 0, and the tenant all of card 1."""
     before = [resident("t", 200, card=1)] if from_before else []
     live.start(hami_node("n1", 2), resident("neighbour", 200, mib=8000), *before)

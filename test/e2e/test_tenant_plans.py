@@ -94,7 +94,9 @@ DISGUISES: dict[str, Callable[[Json], object]] = {
     "owned-by-a-node": owned_by("v1", "Node"),
     "endless-grace": lambda pod: pod["spec"].update(terminationGracePeriodSeconds=2**63 - 1),
     "many-labels": lambda pod: pod["metadata"]["labels"].update({f"l{i}": "" for i in range(60000)}),
-    "many-containers": lambda pod: pod["spec"]["containers"].extend(objects.container(f"c{i}") for i in range(300)),
+    "many-containers": lambda pod: pod["spec"]["containers"].extend(
+        objects.container(f"c{i}") for i in range(300)
+    ),
 }
 
 
@@ -149,7 +151,10 @@ def test_copies_of_a_budget_count_a_victim_once(allowed: int) -> None:
 def slow(body: Json, terminating_for: int | None = None) -> Json:
     body["spec"]["terminationGracePeriodSeconds"] = YEAR
     if terminating_for is not None:
-        body["metadata"] |= {"deletionTimestamp": timestamp(terminating_for - YEAR), "deletionGracePeriodSeconds": YEAR}
+        body["metadata"] |= {
+            "deletionTimestamp": timestamp(terminating_for - YEAR),
+            "deletionGracePeriodSeconds": YEAR,
+        }
     return ranked(body)
 
 
@@ -172,7 +177,12 @@ def test_slow_pod_is_the_last_resort(
 
 
 def test_explain_says_why_the_slow_pod_is_spared() -> None:
-    bodies = [hami_node("n1"), slow(resident("slow", 0)), ranked(resident("other", 50, card=1)), ranked(urgent())]
+    bodies = [
+        hami_node("n1"),
+        slow(resident("slow", 0)),
+        ranked(resident("other", 50, card=1)),
+        ranked(urgent()),
+    ]
     explained = ctl("explain", "p", "--snapshot", "-", "-o", "json", stdin=as_list(bodies)).json()
     assert "preemption.maxWait" in explained["decidedBy"]
     assert "preemption.maxWait" in explained["protectedPods"][0]["reason"]

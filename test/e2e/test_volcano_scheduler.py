@@ -13,7 +13,7 @@ from harness.api import BUDGETS, NODES, PODS, Json, Kind, ignoring
 from harness.control_plane import ControlPlane
 from harness.kubelet import Kubelet
 from harness.processes import Processes, path_from
-from harness.programs import ctl
+from harness.programs import Shim, ctl, password_flag
 from harness.volcano import CONTROLLER_MANAGER, SCHEDULER, Site, Tap, example_config, install_crds
 from harness.volcano import start_vc_controllers, start_vc_scheduler
 from harness.volcano_objects import GROUP_NAME, NUMBER, POD_GROUPS, gang, job, pod_group, queue
@@ -82,6 +82,20 @@ def test_the_records_of_a_gang_name_the_cards_that_its_members_have(volcano: Vol
     volcano.expect_running(*(f"g-{index}" for index in range(8)))
     volcano.accept_swaps()
     assert volcano.kubelet.violations == []
+
+
+def test_password_in_the_url_is_sent_and_not_shown(volcano: Volcano, processes: Processes) -> None:
+    password = "hidden-0123456789"
+    volcano.scheduler.kill()
+    shim = Shim(processes, volcano.server.address, password_flag(processes.folder, password))
+    config = example_config(f"x:{password}@127.0.0.1:{shim.port}")
+    volcano.scheduler = start_vc_scheduler(processes, volcano.cluster, config, "-v=3")
+    volcano.cluster.add(vgpu_node("n1", 1), *job("a", 4000, 10))
+    volcano.expect_running("a")
+    shim.process.kill()
+    volcano.cluster.add(*job("b", 4000, 10))
+    volcano.scheduler.wait_for_output(r"Predicate failed .*x:\*\*\*@")
+    assert password not in volcano.scheduler.output() + json.dumps(volcano.api.list(PODS))
 
 
 def test_a_high_job_takes_one_of_two_vgpus(volcano: Volcano) -> None:

@@ -45,7 +45,7 @@ labels:
 v{{ $version.Major }}.{{ $version.Minor }}.{{ $version.Patch }}
 {{- end }}
 
-{{- define "cardroom.pathSecretName" -}}
+{{- define "cardroom.passwordSecretName" -}}
 {{ .Values.shim.existingSecret | default (include "cardroom.nameOf" (list . "shim")) }}
 {{- end }}
 

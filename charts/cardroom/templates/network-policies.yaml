@@ -1,6 +1,6 @@
 {{- $settings := .Values.networkPolicy -}}
 {{- range $component := include "cardroom.components" . | splitList " " }}
-{{- /* A shim that listens beyond loopback speaks plain HTTP, and its callers log its secret. */}}
+{{- /* A shim that listens beyond loopback speaks plain HTTP. */}}
 {{- if or $settings.enabled (eq $component "shim") }}
 ---
 apiVersion: networking.k8s.io/v1

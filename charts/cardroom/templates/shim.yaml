@@ -1,7 +1,7 @@
 {{- if ne .Values.host "kube-scheduler" }}
 {{- $self := list . "shim" -}}
-{{- $address := print (include "cardroom.dnsNameOf" $self) ":7601/PATH_SECRET" -}}
-# For the scheduler's own config, once the shim's secret has taken the place of PATH_SECRET. Nothing reads it here.
+{{- $address := print "cardroom:PASSWORD@" (include "cardroom.dnsNameOf" $self) ":7601" -}}
+# For the scheduler's own config, once the shim's password has taken the place of PASSWORD. Nothing reads it here.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -35,7 +35,7 @@ spec:
           command: [cardroom-shim]
           args:
             - --listen={{ .Values.pods.bindAddress }}:7601
-            - --path-secret-file=/etc/cardroom/path-secret/token
+            - --password-file=/etc/cardroom/password/password
             {{- include "cardroom.clientArgs" . | nindent 12 }}
           ports:
             - {name: http, containerPort: 7601}
@@ -53,11 +53,11 @@ spec:
             {{- toYaml .Values.shim.resources | nindent 12 }}
           volumeMounts:
             {{- include "cardroom.certificateMounts" . | nindent 12 }}
-            - {name: path-secret, mountPath: /etc/cardroom/path-secret, readOnly: true}
+            - {name: password, mountPath: /etc/cardroom/password, readOnly: true}
       {{- include "cardroom.certificateVolumes" $self | nindent 6 }}
-        - name: path-secret
+        - name: password
           secret:
-            secretName: {{ include "cardroom.pathSecretName" . | quote }}
-            items: [{key: token, path: token}]
+            secretName: {{ include "cardroom.passwordSecretName" . | quote }}
+            items: [{key: password, path: password}]
             defaultMode: 288
 {{- end }}

@@ -35,7 +35,7 @@ bool KoordinatorAllocates(element config) {
   return false;
 }
 
-// The entries that pass `test`. The shim's secret is a reason to keep a config in a Secret.
+// The entries that pass `test`. The shim's password is a reason to keep a config in a Secret.
 absl::StatusOr<std::vector<std::string>> ConfigsThat(kubeapi::Client& api, const std::set<Mounted>& mounts,
                                                      bool (*test)(element)) {
   std::vector<std::string> found;

@@ -1,5 +1,6 @@
 """Cardroom's own programs, run as a user runs them."""
 
+import base64
 import http.client
 import json
 import socket
@@ -100,6 +101,15 @@ class Server:
         return list(self.call("Cluster/ListReservations", {})["reservations"])
 
 
+def password_flag(folder: Path, password: str) -> str:
+    (folder / "password").write_text(password)
+    return f"--password-file={folder / 'password'}"
+
+
+def basic_authentication(password: str, user: str = "cardroom") -> dict[str, str]:
+    return {"Authorization": "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()}
+
+
 class Shim:
     """cardroom-shim in front of the server at `server`. It listens when constructed.
 
@@ -125,11 +135,13 @@ class Shim:
             return http.client.HTTPSConnection("127.0.0.1", self.port, timeout=TIMEOUT, context=self.tls)
         return http.client.HTTPConnection("127.0.0.1", self.port, timeout=TIMEOUT)
 
-    def request(self, method: str, path: str, body: bytes | None = None) -> tuple[int, str]:
+    def request(
+        self, method: str, path: str, body: bytes | None = None, headers: dict[str, str] | None = None
+    ) -> tuple[int, str]:
         """On a connection of its own."""
         connection = self.connect()
         try:
-            connection.request(method, path, body)
+            connection.request(method, path, body, headers or {})
             reply = connection.getresponse()
             return reply.status, reply.read().decode()
         finally:

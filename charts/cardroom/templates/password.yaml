@@ -7,13 +7,14 @@ kind: Secret
 metadata:
   {{- include "cardroom.metadata" $self | nindent 2 }}
 data:
-  token: {{ $installed.token | default (randAlphaNum 40 | b64enc) }}
+  password: {{ $installed.password | default (randAlphaNum 40 | b64enc) }}
 {{- end }}
 {{- if include "cardroom.policyVersion" . }}
-{{- $url := printf "r'%s:7601/[^/]{16}'" (include "cardroom.dnsNameOf" $self | regexQuoteMeta) }}
+{{- $url := printf "r':[^:@*]{16,}@%s'" (include "cardroom.dnsNameOf" $self | regexQuoteMeta) }}
 ---
-# When a call fails, both schedulers quote its URL where the pod's owner can read it. This refuses those writes.
-{{ include "cardroom.policy" (list . "path-secret") }}
+# When an overloaded shim refuses a call, both schedulers quote the whole URL where the pod's owner can read it.
+# This refuses those writes.
+{{ include "cardroom.policy" (list . "password") }}
   failurePolicy: Ignore
   matchConstraints:
     resourceRules:
@@ -34,6 +35,6 @@ data:
         !variables.holders.exists(h, (has(h.message) && h.message.matches({{ $url }})) ||
         (has(h.note) && h.note.matches({{ $url }})))
       reason: Forbidden
-      message: the text quotes the URL of Cardroom's shim, which holds its secret
+      message: the text quotes the URL of Cardroom's shim, which holds its password
 {{- end }}
 {{- end }}
