@@ -28,7 +28,7 @@ Search::Search(const Request& request, std::optional<int> only_member)
   for (const Ask& ask : asks_) members += ask.most;
   if (members > 1) limit_ = std::max(limit_, members * request.settings.gang_steps_per_member);
   // A gang's bounds know little of quotas.
-  if (members > 1 && !request.shortfall.empty()) limit_ *= 3;
+  if (members > 1 && !request.shortfall.empty()) limit_ *= 4;
 }
 
 void Search::Poll() {

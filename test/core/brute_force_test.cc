@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <map>
 
+#include "absl/strings/str_cat.h"
 #include "core/planner.h"
 #include "core/shield.h"
 #include "core/survey.h"
@@ -71,14 +72,15 @@ TEST_P(BruteForceTest, FindsTheCheapestPlanInAnyOrderOfArrival) {
   std::map<Outcome, int> seen;
   int with_violations = 0;
   int with_groups = 0;
-  int short_of_steps = 0;
+  std::vector<std::string> short_of_steps;
   for (int seed = 0; seed < Seeds() && !HasFailure(); ++seed) {
     World world = WorldFor(seed, GetParam());
     Decision decision = DecideIn(world.Load());
     if (!decision.proven_optimal) {
-      ++short_of_steps;
+      const int64_t had = decision.steps;
       world.settings.pod_steps *= 100;
       decision = DecideIn(world.Load());
+      short_of_steps.push_back(absl::StrCat("seed ", seed, " took ", had, " and needs ", decision.steps));
     }
     SCOPED_TRACE("seed " + std::to_string(seed) + ": " + Summary(decision) + ": " + decision.reason);
     BruteForce brute(world);
@@ -96,7 +98,9 @@ TEST_P(BruteForceTest, FindsTheCheapestPlanInAnyOrderOfArrival) {
     with_groups +=
         int{std::ranges::any_of(decision.victims, [](const Victim& v) { return !v.group.empty(); })};
   }
-  EXPECT_LE(short_of_steps, Seeds() / 5000) << "the default budget must do for nearly all small clusters";
+  EXPECT_LE(std::ssize(short_of_steps), Seeds() / 5000)
+      << "the default budget must do for nearly all small clusters: "
+      << ::testing::PrintToString(short_of_steps);
   // The generator must keep reaching the cases that matter.
   EXPECT_GT(seen[Outcome::kPreempt], Seeds() / 4);
   for (const int count : {seen[Outcome::kPlace], seen[Outcome::kWait], seen[Outcome::kUnschedulable],

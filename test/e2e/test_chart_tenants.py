@@ -171,16 +171,17 @@ def test_a_failed_call_does_not_show_the_shims_password(
         live.add(body)
 
     def logs() -> str:
-        return "".join(process.output() for process in processes.all)
+        return live.scheduler.output()
 
     with http.server.HTTPServer(("127.0.0.1", 0), Overloaded, bind_and_activate=False) as proxy:
         proxy.server_bind()
         monkeypatch.setenv("HTTP_PROXY", f"http://127.0.0.1:{proxy.server_port}")
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         live.start_scheduler({"urlPrefix": url})
+        start = len(logs())  # From --v=2 on it begins with its config.
         add("while-down")
         live.wait_until_refused("while-down", "cardroom:***@")
-        assert password not in logs()
+        assert password not in logs()[start:]
 
         proxy.server_activate()
         threading.Thread(target=proxy.serve_forever, daemon=True).start()

@@ -127,7 +127,7 @@ def test_the_lock_of_a_pod_that_may_have_been_bound_before_it_vanished_stays(liv
     """Its Binding took effect, and the reply was lost."""
     tap = live.tap()
     tap.fail("/pods/p/binding", 500, takes_effect=True)
-    voiding = tap.delay("^PATCH /api/v1/namespaces/default/pods/p/status")
+    voiding = tap.delay("^PATCH /api/v1/namespaces/default/pods/p/status .*cardroom.io/wake")
     live.kubelet.hold_starts()
     live.start(hami_node("n1"), pod("p", mib=1000), config=times(kubeletLag="12s"))
     voiding.wait_until_hit()

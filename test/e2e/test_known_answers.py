@@ -1,4 +1,4 @@
-"""Snapshots whose first line says what is right, and whose second gives the time and the expected decisions."""
+"""Snapshots whose first line says what is right, and whose second gives the time and the decisions."""
 
 import json
 from pathlib import Path
@@ -11,7 +11,7 @@ from harness.programs import by_pod, ctl
 SNAPSHOTS = sorted((ROOT / "test" / "data" / "safety").glob("*.yaml"))
 
 
-@pytest.mark.parametrize("snapshot", SNAPSHOTS, ids=lambda path: path.stem)
+@pytest.mark.parametrize("snapshot", SNAPSHOTS, ids=[path.stem for path in SNAPSHOTS])
 def test_snapshot(snapshot: Path) -> None:
     case = json.loads(snapshot.read_text().splitlines()[1].removeprefix("#"))
     decisions = by_pod(ctl("plan", "--snapshot", snapshot, "--now", case["now"], "-o", "json"))

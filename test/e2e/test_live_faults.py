@@ -27,13 +27,14 @@ def test_nobody_is_evicted_until_the_hold_is_written(live: Live) -> None:
     live.kubelet.termination_delay = None
     live.start(*two_cards(), urgent())
     storing.wait_until_hit(3)
-    assert tap.written("/pods/a") == []
+    to_the_victim = r"^\S+ \S+/pods/a(?!.*cardroom.io/Allocation)"
+    assert tap.written(to_the_victim) == []
     storing.lift()
     live.wait_until_terminating("a")
     record = hold_of(live.pod("p"))
     assert (record["version"], record["node"], record["cards"][0]["id"]) == (1, "n1", card_id("n1", 0))
     assert [victim["uid"] for victim in record["victims"]] == [live.pod("a")["metadata"]["uid"]]
-    assert [line.split()[0] for line in tap.written(r"^\S+ \S+/pods/a")] == ["PATCH", "DELETE"]
+    assert [line.split()[0] for line in tap.written(to_the_victim)] == ["PATCH", "DELETE"]
     live.kubelet.end("a")
     live.check(evicted=["a"])
 

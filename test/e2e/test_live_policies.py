@@ -97,7 +97,7 @@ def test_like_replicas_list_plans_that_can_all_be_approved(live: Live, order: st
         assert [live.ctl("approve", plan).err for plan in reversed(ids)] == ["", "", ""]
     live.check(evicted=["a", "b", "c"])
     assert live.ctl("approve", "--all").out == "No plan awaits approval.\n"
-    assert [live.ctl("approve", *arguments).code for arguments in ([], ["--all", ids[0]])] == [2, 2]
+    assert live.ctl("approve").code == 2 and live.ctl("approve", "--all", ids[0]).code == 2
 
 
 def test_approval_is_refused_once_the_victims_have_changed(live: Live) -> None:

@@ -39,7 +39,9 @@ def test_edited_record_changes_nothing_after_a_restart(
 
     live.add(urgent("whole"))
     live.wait_until_refused("whole")
-    snapshot = as_list([hami_node("n1", 2), *live.api.list(PODS), pod("half", mib=8000)])
+    snapshot = as_list(
+        [hami_node("n1", 2), *map(live.pod, ("neighbour", "t", "whole")), pod("half", mib=8000)]
+    )
     decisions = by_pod(ctl("plan", "--snapshot", "-", "-o", "json", stdin=snapshot))
     assert decisions["default/whole"]["outcome"] == "UNSCHEDULABLE"
     assert decisions["default/half"]["cards"] == [card_id("n1", 0)]
@@ -79,7 +81,9 @@ def test_nobody_goes_on_waiting_for_a_slow_victim_once_there_is_another_plan(liv
     live.start(hami_node("n1", 1), slow, config={"preemption": {"maxWait": "2s"}})
     live.add(urgent())
     live.wait_until_terminating("slow")
-    live.add(resident("other", 50, node="n2"), hami_node("n2", 1))
+    quick = resident("other", 50, node="n2")
+    quick["spec"]["terminationGracePeriodSeconds"] = 2
+    live.add(quick, hami_node("n2", 1))
     live.wait_until("p", "held on n2", lambda p: hold_of(p).get("node") == "n2")
     live.wait_until_terminating("other")
     live.kubelet.end("other")

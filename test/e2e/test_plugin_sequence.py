@@ -131,8 +131,8 @@ def test_gang(stack: Stack, kubelet: Kubelet) -> None:
     stack.given(*pods)
     assert plugin.reserve("p") is None
     assert stack.server.reservations() == []
-    decision = plugin.post_filter("p")
-    assert sorted(placement["node"] for placement in decision["placements"]) == ["n1", "n2"]
+    (own,) = plugin.post_filter("p")["placements"]
+    assert {own["node"], stack.wait_until_nominated("q")} == {"n1", "n2"}
     stack.wait_until_terminating("a")
     assert [plugin.reserve(name) for name in "pq"] == [None, None]
     kubelet.end("a")

@@ -20,7 +20,7 @@ def situation() -> list[Json]:
     a, b = (HAMI.running(name, 8000, 10) for name in "ab")
     c, d = HAMI.running("c", 16000, 20, card=1), HAMI.running("d", 16000, 30, card=2)
     a["metadata"]["namespace"] = c["metadata"]["namespace"] = "lab"
-    b["spec"]["terminationGracePeriodSeconds"] = 86400
+    b["spec"]["terminationGracePeriodSeconds"] = 300
     marked = HAMI.running("marked", 16000, 1, card=3)
     marked["metadata"]["annotations"]["volcano.sh/preemptable"] = "false"
     p = HAMI.pending("p", 16000, 100)
@@ -62,7 +62,7 @@ CHEAPEST = ["b", "lab/a"]
         ([{"doNotPreemptNamespaces": ["default"]}], CHEAPEST),
         ([{"doNotPreemptNamespaces": ["lab"]}], ["marked"]),
         ([{"doNotPreemptNamespaces": []}], ["marked"]),
-        ([{"maxExitTime": "10m"}], ["lab/c"]),
+        ([{"maxExitTime": "1m"}], ["lab/c"]),
         ([{"maxVictims": 5}, {"maxVictims": 1}], ["lab/c"]),
         ([{"mode": "Never"}, {"mode": "Automatic"}], []),
         ([{"doNotPreemptNamespaces": []}, {}], CHEAPEST),

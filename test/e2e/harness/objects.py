@@ -226,7 +226,10 @@ def custom_resource_definition(group: str, kind: str, *versions: str, namespaced
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.{group}"},
+        "metadata": {
+            "name": f"{plural}.{group}",
+            "annotations": {"api-approved.kubernetes.io": "unapproved"},
+        },
         "spec": {
             "group": group,
             "scope": "Namespaced" if namespaced else "Cluster",

@@ -192,7 +192,7 @@ class Tenant:
         self._pause(2)  # For an eviction that follows a refusal.
 
     def _expect_running(self, pods: list[Json]) -> bool:
-        late = self._wait_for(pods, lambda now: now["status"]["phase"] == "Running", _PATIENCE_SECONDS)
+        late = self._wait_for(pods, lambda now: str(now["status"]["phase"]) == "Running", _PATIENCE_SECONDS)
         self._checker.problems += [f"{name} has not started in {_PATIENCE_SECONDS} s" for name in late]
         return not late
 
