@@ -63,6 +63,19 @@ def test_hold_survives_a_crash(live: Live, moment: str) -> None:
     live.check(evicted=["a"], pending=["rival"])
 
 
+def test_restored_hold_has_its_cost_and_proof(live: Live) -> None:
+    live.kubelet.termination_delay = None
+    live.start(hami_node("n1", 1), resident("a", 10, mib=8000), resident("b", 20, mib=8000), urgent())
+    live.wait_until_terminating("a", "b")
+    (before,) = live.server.reservations()
+    live.kubelet.end("a")
+    live.restart_server()
+    (after,) = live.server.reservations()
+    for field in ("victim_count", "highest_priority", "gpu_share_millis"):
+        assert after["cost"][field] == before["cost"][field]
+    assert "no cheaper plan exists" in after["reason"]
+
+
 def test_stored_hold_is_checked_when_it_is_read_back(live: Live) -> None:
     """It is moved to a pod that may not evict its victim."""
     deleting = live.tap().fail("^PATCH .*DisruptionTarget", 500)

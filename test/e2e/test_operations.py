@@ -4,6 +4,7 @@ import json
 import re
 import socket
 import subprocess
+import time
 
 import grpc
 import pytest
@@ -146,6 +147,24 @@ def test_cap_admits_whole_plans_only(live: Live) -> None:
     gang("pair", 2)
     live.wait_until_refused("pair1", "waits for its turn")
     live.check(evicted=["v0"], pending=["pair0", "pair1"])
+
+
+def test_large_plan_keeps_its_place_in_the_line_for_the_cap(live: Live) -> None:
+    """Its caller backs off for longer than a scheduler's ten seconds."""
+    halves = [resident(f"v{index}", 10 + index, mib=8000, card=index // 2) for index in range(6)]
+    live.add(
+        hami_node("n1", 3), *halves, urgent("first", mib=8000), urgent("large"), urgent("small", mib=8000)
+    )
+    live.start_server(config={"preemption": {"maxEvictionsPerMinute": 2}})
+
+    def reserve(name: str) -> str:
+        reply = live.server.call("Scheduler/Reserve", {"pod": {"name": name}, "allow_preemption": True})
+        return str(reply["decision"]["reason"])
+
+    assert "evicts default/v0" in reserve("first")
+    assert "waits for its turn" in reserve("large")
+    time.sleep(11)
+    assert "waits for its turn" in reserve("small")
 
 
 def test_mode_never_in_the_config_evicts_nobody(live: Live) -> None:

@@ -123,6 +123,16 @@ def test_nobody_is_evicted_for_a_gang_beyond_its_elastic_quota(stack: Stack) -> 
     assert stack.server.reservations() == []
 
 
+def test_room_of_a_dropped_plan_does_not_go_to_whoever_asks_first(stack: Stack) -> None:
+    plugin, on_n1 = Plugin(stack), {"names": ["n1"]}
+    stack.given(K.running("b", 16000, 500, node="n2"), K.pending("p", 16000, 100), K.pending("low", 16000, 5))
+    plugin.post_filter("p")
+    wait_for("the room", lambda: plugin.reserve("p", only_nodes=on_n1))
+    plugin.unreserve("p")
+    assert plugin.reserve("low", only_nodes=on_n1) is None
+    assert plugin.reserve("p", only_nodes=on_n1)
+
+
 def test_gang(stack: Stack, kubelet: Kubelet) -> None:
     plugin = Plugin(stack)
     kubelet.termination_delay = None
