@@ -156,7 +156,7 @@ void PutAboveMinimum(const Pod& pod, const ClusterState& cluster, Request& reque
 
 QuotaUse ClusterState::QuotaUseOfPending(const Pod& pod) {
   QuotaUse use = quotas.UseOf(pod, store);
-  if (pod.demand->under_quota) return use;
+  if (pod.by_koordinator) return use;
   use.account(QuotaKind::kElastic) = use.account(QuotaKind::kGuaranteed) = kNoAccount;
   return use;
 }

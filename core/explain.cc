@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/fit.h"
+#include "core/patience.h"
 #include "core/planner.h"
 #include "core/reasons.h"
 #include "core/shield.h"
@@ -146,7 +147,7 @@ std::optional<Decision> FindRunnerUp(const Request& request, const Decision& dec
     Decision other = Decide(sparing);
     if (other.outcome != Outcome::kPreempt) continue;
     const auto rank = [&](const Decision& plan) {
-      return std::pair(ReliesOnSlowPod(request, plan), RankOf(plan.cost, request.settings));
+      return std::pair(PatienceFor(request, plan), RankOf(plan.cost, request.settings));
     };
     if (!best || rank(other) < rank(*best)) best = std::move(other);
   }
@@ -187,10 +188,11 @@ Explanation Explain(const Request& request, int member) {
   explanation.nearest_miss = FindNearestMiss(search, verdicts);
   if (explanation.decision.outcome != Outcome::kPlace)
     explanation.protected_pods = FindProtected(search, verdicts);
-  explanation.runner_up = FindRunnerUp(request, explanation.decision);
-  if (explanation.runner_up && ReliesOnSlowPod(request, *explanation.runner_up) &&
-      !ReliesOnSlowPod(request, explanation.decision)) {
-    explanation.decided_by = "the other plan needs a pod that is slower to leave than preemption.maxWait";
+  // A plan that was given, and not searched for, has none.
+  if (!request.refusal) explanation.runner_up = FindRunnerUp(request, explanation.decision);
+  if (explanation.runner_up &&
+      PatienceFor(request, *explanation.runner_up) > PatienceFor(request, explanation.decision)) {
+    explanation.decided_by = "the other plan needs a pod that is slower to leave, beyond preemption.maxWait";
   } else if (explanation.runner_up) {
     explanation.decided_by =
         DescribeDifference(explanation.decision.cost, explanation.runner_up->cost, request.settings);

@@ -30,7 +30,8 @@ class Finder {
   }
 
   Roster RosterOf(const std::string& key) const {
-    Roster roster{.name = key, .spec = store_.SpecOf(key)};
+    // Without members it is named by its key, less the part that names the kind of group.
+    Roster roster{.name = key.substr(key.find('/') + 1), .spec = store_.SpecOf(key)};
     for (const PodPtr& pod : store_.MembersOf(key)) {
       if (!given_uids_.contains(pod->uid)) Enrol(pod, roster);
     }

@@ -165,7 +165,7 @@ struct Demand {
   // The pods that its required affinity and hard spread constraints look at.
   std::vector<PodTerm> related_pods;
 
-  // Its scheduler may refuse it for a quota that Cardroom does not model: Koordinator's ElasticQuota.
+  // Its scheduler may refuse it for an ElasticQuota, whose share only that scheduler knows exactly.
   bool under_quota = false;
   // Set once its scheduler has: the pods of that quota, whose leaving alone can help.
   std::optional<PodTerm> quota_mates;
@@ -229,9 +229,10 @@ struct Pod {
   PodKind kind = PodKind::kOrdinary;
   PodPhase phase = PodPhase::kActive;
   Readiness readiness = Readiness::kReady;
-  bool system = false;      // In kube-system, or of a system-critical class.
-  bool by_volcano = false;  // Volcano schedules it, so it counts in its Queue.
-  bool guaranteed = false;  // It must also fit the minimum of its ElasticQuota.
+  bool system = false;          // In kube-system, or of a system-critical class.
+  bool by_volcano = false;      // Volcano schedules it, so it counts in its Queue.
+  bool by_koordinator = false;  // koord-scheduler does, so its ElasticQuota limits it.
+  bool guaranteed = false;      // It must also fit the minimum of its ElasticQuota.
 
   // spec.priority. Where it is absent the class gives it, else the global default class, else it is 0.
   std::optional<int32_t> priority;

@@ -308,7 +308,10 @@ class NodeSearch {
 
   void CoverQuota() {
     if (!Worth({})) return;
-    QuotaCover::Result cover = goal_.quota->Cheapest(victims_, goal_.quota_goal, scope_, cutoff_, deadline_);
+    constexpr int64_t kStepsForAFirstCover = 5000;
+    const bool first = goal_.insist && !result_.found;
+    const int64_t deadline = first ? std::max(deadline_, search_.used() + kStepsForAFirstCover) : deadline_;
+    QuotaCover::Result cover = goal_.quota->Cheapest(victims_, goal_.quota_goal, scope_, cutoff_, deadline);
     result_.proven = result_.proven && cover.proven;
     if (!cover.picks) return;
     const VictimSet::Mark mark = victims_.mark();

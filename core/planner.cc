@@ -4,11 +4,11 @@
 
 #include "core/finish.h"
 #include "core/gang_search.h"
+#include "core/patience.h"
 #include "core/pod_search.h"
 #include "core/quota_room.h"
 #include "core/quota_search.h"
 #include "core/reasons.h"
-#include "core/shield.h"
 #include "core/trim.h"
 
 namespace cardroom {
@@ -86,29 +86,68 @@ Decision Cheapest(const Request& request) {
   return decision;
 }
 
-bool HasSlowPods(const Request& request) {
-  const View& view = *request.view;
-  return view.nodes_with_slow > 0 || std::ranges::any_of(view.nodes_in_flux, [&](NodeId id) {
-           return view.nodes[id]->terminating_since + request.settings.max_wait <= request.now;
-         });
+bool AnyLeavesSlowly(const Request& request) {
+  return std::ranges::any_of(request.view->nodes_in_flux, [&](NodeId id) {
+    const NodeState& node = *request.view->nodes[id];
+    return node.any_leaving &&
+           Outlasts(request.settings.max_wait, node.terminating_since, node.last_deadline, request.now);
+  });
 }
+
+// Searches with more and more patience. A plan is proven only if each search before it has proven that it has
+// none.
+class Passes {
+ public:
+  explicit Passes(const Request& request) : request_(request) {}
+
+  Decision Run(bool any_leaves_slowly) {
+    const absl::Duration max_wait = request_.settings.max_wait;
+    // A pod may exit long before its deadline. That is worth a wait, but nobody is evicted on the chance.
+    if (any_leaves_slowly) {
+      if (Decision plan = With(max_wait, /*hopeful=*/true); plan.has_plan()) return plan;
+    }
+    if (Decision plan = With(max_wait); plan.has_plan()) return plan;
+    Decision cheapest = With(absl::InfiniteDuration());
+    if (!cheapest.has_plan()) return cheapest;
+    const absl::Duration needed = PatienceFor(request_, cheapest);
+    for (absl::Duration less = kPatienceFactor * max_wait; less < needed; less *= kPatienceFactor) {
+      if (Decision plan = With(less); plan.has_plan()) return plan;
+    }
+    return Qualified(request_, std::move(cheapest));
+  }
+
+ private:
+  Decision With(absl::Duration patience, bool hopeful = false) {
+    Request limited = request_;
+    limited.patience = patience;
+    limited.hopeful = hopeful;
+    if (hopeful) limited.no_eviction = "only room is sought";
+    Decision decision = WithinQuotas(limited, Cheapest);
+    decision.steps = steps_ += decision.steps;
+    if (!decision.has_plan()) exact_ = exact_ && decision.proven_optimal;
+    return Qualified(limited, std::move(decision));
+  }
+
+  Decision Qualified(const Request& request, Decision decision) const {
+    if (exact_ || !decision.has_plan() || decision.outcome == Outcome::kPlace) return decision;
+    decision.proven_optimal = false;
+    decision.reason = ReasonForPlan(request, decision);
+    return decision;
+  }
+
+  const Request& request_;
+  int64_t steps_ = 0;
+  bool exact_ = true;
+};
 
 }  // namespace
 
 Decision Decide(const Request& request) {
   if (request.refusal) return *request.refusal;
-  if (request.hurried || request.reach == Reach::kFreeRoom || !HasSlowPods(request))
-    return WithinQuotas(request, Cheapest);
-  Request hurried = request;
-  hurried.hurried = true;
-  Decision quick = WithinQuotas(hurried, Cheapest);
-  if (quick.has_plan()) return quick;
-  Decision slow = WithinQuotas(request, Cheapest);
-  slow.steps += quick.steps;
-  if (quick.proven_optimal || !ReliesOnSlowPod(request, slow)) return slow;
-  slow.proven_optimal = false;
-  slow.reason = ReasonForPlan(request, slow);
-  return slow;
+  if (request.reach == Reach::kFreeRoom) return WithinQuotas(request, Cheapest);
+  const bool any_leaves_slowly = AnyLeavesSlowly(request);
+  if (!any_leaves_slowly && request.view->nodes_with_slow == 0) return WithinQuotas(request, Cheapest);
+  return Passes(request).Run(any_leaves_slowly);
 }
 
 }  // namespace cardroom

@@ -1,5 +1,5 @@
 // The decision: room now, else room that is on its way, else a hold of lower priority, else the cheapest
-// victims. All of that is tried first without the pods that are slower to leave than Settings::max_wait.
+// victims. All of that is tried first without the pods that are slow to leave (patience.h).
 //
 // Among the sets of victims after whose exit the pod, or a gang's minimum, fits nodes and quotas, and which
 // leave every victim gang at its minimum or take it whole, Decide finds one of the lowest Cost. The search is

@@ -80,18 +80,23 @@ class Variants {
     const Request narrow = AmongVictims(request_, uids);
     const Search among(narrow);
     Variants again(among, unlimited_, search_);
-    again.TryAll();
+    const bool all = again.TryAll();
     steps_ += again.steps_;
     if (again.best_.has_plan()) Offer(std::move(again.best_));
+    if (!(all && again.exact_) && !best_.victims.empty() && best_.victims.size() < uids.size())
+      SearchAmongVictims();
   }
 
   // Returns whether it came to every variant.
   bool TryAll() {
-    return ForEachQuotaVariant(whole_, [&](Request variant, const QuotaAmounts& need) { return Try(std::move(variant), need); });
+    return ForEachQuotaVariant(
+        whole_, [&](Request variant, const QuotaAmounts& need) { return Try(std::move(variant), need); });
   }
 
   void Offer(Decision plan) {
-    const auto order = [&](const Decision& d) { return std::pair(StageOf(d), RankOf(d.cost, request_.settings)); };
+    const auto order = [&](const Decision& d) {
+      return std::pair(StageOf(d), RankOf(d.cost, request_.settings));
+    };
     if (!best_.has_plan() || order(plan) < order(best_)) best_ = std::move(plan);
   }
 

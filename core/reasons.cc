@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "core/shield.h"
+#include "core/patience.h"
 #include "core/survey.h"
 
 namespace cardroom {
@@ -101,12 +101,15 @@ std::string ReasonForPlan(const Request& request, const Decision& decision) {
     absl::StrAppend(&text, decision.proven_optimal
                                ? "; no cheaper plan exists"
                                : "; not proven to be the cheapest, as the search ran out of steps");
-    if (request.hurried && decision.proven_optimal)
-      absl::StrAppend(&text, " without a pod that is slower to leave than preemption.maxWait");
+    if (request.patience != absl::InfiniteDuration() && decision.proven_optimal) {
+      absl::StrAppend(&text, " without a pod that is slower to leave than ",
+                      request.patience == request.settings.max_wait ? "preemption.maxWait"
+                                                                    : absl::FormatDuration(request.patience));
+    }
     if (decision.needs_approval) absl::StrAppend(&text, "; needs approval");
   }
   if (ReliesOnSlowPod(request, decision))
-    absl::StrAppend(&text, "; this may take longer than preemption.maxWait, but no other plan was found");
+    absl::StrAppend(&text, "; this may take longer than preemption.maxWait, but no plan within it was found");
   if (!decision.displaced.empty()) {
     absl::StrAppend(&text, "; takes over ", Counted(std::ssize(decision.displaced), "reservation"),
                     " of lower priority");

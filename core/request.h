@@ -69,11 +69,14 @@ struct Request {
   std::vector<QuotaLimit> quotas;  // Every limit on a member.
 
   // For the planner to set.
-  bool hurried = false;    // It does without the pods that are slower than Settings::max_wait.
+  absl::Duration patience = absl::InfiniteDuration();  // It does without slower pods; see patience.h.
+  bool hopeful = false;    // But it waits for any that has been terminating for less than that.
   QuotaAmounts shortfall;  // What victims must give back of `quotas`. Empty if nothing.
 
   // Set by Suppose: stands for the plans that `view` takes as carried out.
   size_t supposed = 0;
+  bool follows = false;    // For callers to set: its plan depends on one of those, so it cannot be committed.
+  bool takes_over = true;  // For callers to clear: holds of lower priority stand.
   // If set, it is asked now and then. Once it says true, the search ends soon and its answer means nothing.
   std::function<bool()> abandoned;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/patience.h"
 #include "core/shield.h"
 
 namespace cardroom {
@@ -21,14 +22,13 @@ Search::Search(const Request& request, std::optional<int> only_member)
       asks_(CompileAsks(request, only_member)),
       plain_rules_(HasPlainRules(request)),
       highest_victim_(HighestVictimPriority(request)),
-      lingering_since_(request.hurried ? request.now - request.settings.max_wait : absl::InfinitePast()),
       next_poll_(request.abandoned ? 0 : std::numeric_limits<int64_t>::max()),
       limit_(request.settings.pod_steps) {
   int64_t members = 0;
   for (const Ask& ask : asks_) members += ask.most;
   if (members > 1) limit_ = std::max(limit_, members * request.settings.gang_steps_per_member);
-  // A gang's bounds know little of quotas.
-  if (members > 1 && !request.shortfall.empty()) limit_ *= 4;
+  // A gang's bounds know little of quotas, and its variants tie members to kinds of nodes.
+  if (members > 1 && !request.members.front().quota_need.empty()) limit_ *= 3;
 }
 
 void Search::Poll() {
@@ -66,13 +66,19 @@ bool Search::WorthWaitingUntil(absl::Time deadline) const {
   return deadline + kOverdueAfter > request_.now && deadline <= request_.now + request_.rules.max_exit_time;
 }
 
+bool Search::TooSlow(absl::Time leaving_since, absl::Time deadline) const {
+  if (request_.patience == absl::InfiniteDuration()) return false;
+  if (request_.hopeful && leaving_since + request_.patience > request_.now) return false;
+  return Outlasts(request_.patience, leaving_since, deadline, request_.now);
+}
+
 bool Search::WorthWaitingFor(const Resident& resident) const {
   return resident.leaving && WorthWaitingUntil(resident.deadline) &&
-         resident.pod->terminating_since > lingering_since_;
+         !TooSlow(resident.pod->terminating_since, resident.deadline);
 }
 
 bool Search::MayTakeOver(const HeldRoom& hold) const {
-  return !hold.pinned && hold.priority < request_.priority && !request_.above_minimum;
+  return !hold.pinned && hold.priority < request_.priority && !request_.above_minimum && request_.takes_over;
 }
 
 bool Search::MayEvict(const Resident& resident) const {
@@ -84,7 +90,7 @@ bool Search::MayEvict(const Resident& resident) const {
 const Room& Search::RoomAt(const NodeState& node, Horizon horizon, Room& scratch) const {
   if (horizon == Horizon::kNow || (!node.any_leaving && node.holds.empty())) return node.now;
   const bool all_awaited =
-      !node.any_leaving || (node.terminating_since > lingering_since_ &&
+      !node.any_leaving || (!TooSlow(node.terminating_since, node.last_deadline) &&
                             WorthWaitingUntil(node.first_deadline) && WorthWaitingUntil(node.last_deadline));
   const auto may_take = [&](const HeldRoom& hold) { return MayTakeOver(hold); };
   if (all_awaited && (horizon == Horizon::kLater || std::ranges::none_of(node.holds, may_take)))

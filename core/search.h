@@ -83,13 +83,13 @@ class Search {
   static constexpr int64_t kOverdraft = 2'000'000;
 
   bool WorthWaitingUntil(absl::Time deadline) const;
+  bool TooSlow(absl::Time leaving_since, absl::Time deadline) const;
   void Poll();
 
   const Request& request_;
   std::vector<Ask> asks_;
   bool plain_rules_;
   int64_t highest_victim_;
-  absl::Time lingering_since_;     // A pod that has been terminating since then is not waited for.
   std::vector<bool> overlapping_;  // By BudgetId.
   int64_t next_poll_;
   int64_t limit_;

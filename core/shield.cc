@@ -20,7 +20,7 @@ Shield OwnShield(const Resident& resident, const Request& request) {
   if (pod.kind == PodKind::kCardHolder) return Shield::kCardHolder;
   if (pod.unreadable) return Shield::kUnreadable;
   if (resident.two_budgets) return Shield::kTwoBudgets;
-  if (resident.slow && request.hurried) return Shield::kSlow;
+  if (resident.slow && pod.grace_period > request.patience) return Shield::kSlow;
   if (pod.system && request.queue) return Shield::kSystem;
   const auto& honoured = request.rules.mark_namespaces;
   if (honoured && std::ranges::find(*honoured, pod.ns) == honoured->end()) return Shield::kNone;
@@ -76,16 +76,6 @@ Shield ShieldOf(const Resident& resident, const Request& request) {
     return Shield::kSlowExit;
   }
   return !request.spared.empty() && request.spared.contains(pod.uid) ? Shield::kSpared : Shield::kNone;
-}
-
-bool ReliesOnSlowPod(const Request& request, const Decision& plan) {
-  const auto slow = [&](const Victim& v) { return v.pod->grace_period > request.settings.max_wait; };
-  const auto lingers = [&](const PodPtr& pod) { return IsLingering(*pod, request.settings, request.now); };
-  return std::ranges::any_of(plan.victims, slow) ||
-         std::ranges::any_of(plan.placements, [&](const Placement& placement) {
-           return std::ranges::any_of(placement.awaited, lingers) ||
-                  std::ranges::any_of(placement.awaited_for_quota, lingers);
-         });
 }
 
 std::string Describe(Shield shield, const Resident& resident, const Request& request) {

@@ -42,14 +42,6 @@ bool HasPlainRules(const Request& request);
 // The highest priority that a victim may have.
 int64_t HighestVictimPriority(const Request& request);
 
-// Whether the pod has been terminating for Settings::max_wait.
-inline bool IsLingering(const Pod& pod, const Settings& settings, absl::Time now) {
-  return pod.terminating_since + settings.max_wait <= now;
-}
-
-// Whether the plan evicts a pod, or waits for one, that is slower than Settings::max_wait.
-bool ReliesOnSlowPod(const Request& request, const Decision& plan);
-
 // For people, such as "it belongs to a DaemonSet".
 std::string Describe(Shield shield, const Resident& resident, const Request& request);
 

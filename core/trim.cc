@@ -181,11 +181,15 @@ void SpareOneByOne(Search& search, Sketch& sketch) {
 // Replaces the sketch if some of its own victims make a cheaper one.
 bool SearchAmongVictims(const Search& search, Sketch& sketch) {
   std::vector<std::string> uids;
-  for (const PodRef pod : sketch.victims) uids.push_back(search.node(pod.node).residents[pod.resident].pod->uid);
+  for (const PodRef pod : sketch.victims)
+    uids.push_back(search.node(pod.node).residents[pod.resident].pod->uid);
   const Request narrow = AmongVictims(search.request(), uids);
   Search among(narrow);
+  // The search for victims takes it that some are needed, and the one for room may have been cut short too.
+  std::optional<Sketch> found;
+  if (narrow.shortfall.empty()) found = FindRoomForGang(among, Horizon::kTakeover).sketch;
   among.BarNodesAwaitingProbe();
-  std::optional<Sketch> found = FindVictimsForGang(among).best;
+  if (!found) found = FindVictimsForGang(among).best;
   if (!found || !Better(*found, sketch, search.view())) return false;
   for (Seating& seating : found->seatings) {
     for (const Ask*& ask : seating.asks) ask = &search.asks()[ask->id];
@@ -204,7 +208,8 @@ Request AmongVictims(const Request& request, const std::vector<std::string>& uid
   narrow.settings.pod_steps = kSteps;
   narrow.settings.gang_steps_per_member = 0;
   for (const std::string& uid : uids) {
-    if (!request.offered_victims || request.offered_victims->contains(uid)) narrow.offered_victims->insert(uid);
+    if (!request.offered_victims || request.offered_victims->contains(uid))
+      narrow.offered_victims->insert(uid);
   }
   return narrow;
 }

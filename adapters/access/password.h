@@ -23,8 +23,7 @@ class Password {
 
   // The file holds one URL-safe password of 16 or more characters, and perhaps white space around it.
   // InvalidArgument names the file and says what is wrong with it.
-  static absl::StatusOr<std::shared_ptr<Password>> Open(const std::string& file,
-                                                          Listener listener = nullptr);
+  static absl::StatusOr<std::shared_ptr<Password>> Open(const std::string& file, Listener listener = nullptr);
 
   // The time taken says nothing of the password. It reads the file again at most once a second.
   bool Matches(std::string_view given);

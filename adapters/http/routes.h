@@ -64,7 +64,7 @@ class Routes {
   void Post(const std::string& path, Handler handler, access::Role role = access::Role::kScheduler);
 
   const Route* Find(std::string_view path) const;  // Null if there is none.
-  Reply NotFound() const;  // Lists the routes.
+  Reply NotFound() const;                          // Lists the routes.
 
  private:
   std::map<std::string, Route, std::less<>> routes_;

@@ -36,6 +36,7 @@ struct Options {
   // Pods with one of these scheduler names preempt within their queue only.
   std::vector<std::string> volcano_schedulers = {"volcano"};
   // Only pods with one of these take their priority, queue and preemptibility from KAI's PodGroups.
+  std::vector<std::string> koord_schedulers = {"koord-scheduler"};
   std::vector<std::string> kai_schedulers = {"kai-scheduler", "runai-scheduler"};
   // The pods of these namespaces hold cards for other pods.
   std::vector<std::string> kai_reservation_namespaces = {"kai-resource-reservation", "runai-reservation"};

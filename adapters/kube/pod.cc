@@ -9,12 +9,12 @@
 namespace cardroom::kube {
 namespace {
 
-// The garbage collector deletes a pod whose owner is of a real kind and does not exist. It leaves a made-up
-// one.
-bool IsDaemonSet(const Field& owner) {
+// The garbage collector deletes a pod whose DaemonSet does not exist, but only if it knows the kind. So that
+// of another API group, such as OpenKruise's, may be made up, and counts for no more than a mark.
+void ReadDaemonSet(const Field& owner, Pod& pod) {
   const std::string_view version = owner["apiVersion"].Text();
-  return owner["kind"].Text() == "DaemonSet" &&
-         (version.empty() || version == "apps/v1" || version.starts_with("apps.kruise.io/v1"));
+  if (version.empty() || version == "apps/v1") pod.kind = PodKind::kDaemonSet;
+  if (version.starts_with("apps.kruise.io/v1")) pod.do_not_preempt = "its owner, a DaemonSet of OpenKruise";
 }
 
 void ReadOwner(const PodView& view, const Options& options, Pod& pod) {
@@ -23,7 +23,7 @@ void ReadOwner(const PodView& view, const Options& options, Pod& pod) {
     // A hand-written reference seldom says that it is the controller.
     if (!owner["controller"].Bool().value_or(owners.size() == 1)) continue;
     pod.owner = owner["uid"].String();
-    if (IsDaemonSet(owner)) pod.kind = PodKind::kDaemonSet;
+    if (owner["kind"].Text() == "DaemonSet") ReadDaemonSet(owner, pod);
     if (owner["kind"].Text() == "Node" && !view.served()) pod.kind = PodKind::kMirror;
   }
   // Anyone can write this, but a kubelet runs no pod that has it.
@@ -112,6 +112,13 @@ bool VolcanoSchedules(const PodView& view, const Context& context) {
   return std::ranges::count(context.options.volcano_schedulers, scheduler) > 0;
 }
 
+// Likewise; then its quota label tells.
+bool KoordinatorSchedules(const PodView& view, const Context& context) {
+  const std::string_view scheduler = view.spec["schedulerName"].Text();
+  if (scheduler.empty()) return view.labels[kElasticQuotaLabel].present();
+  return std::ranges::count(context.options.koord_schedulers, scheduler) > 0;
+}
+
 Demand ReadDemand(const PodView& view, const Pod& pod, const Context& context) {
   Demand demand;
   demand.container_count = static_cast<int32_t>(view.containers.size());
@@ -142,7 +149,9 @@ void ReadEssentials(const PodView& view, const Context& context, Pod& pod) {
   pod.requests = context.ToResources(view.requests, kTooMuch);
   std::erase_if(pod.requests.devices, [](const NamedAmount& wanted) { return wanted.amount == 0; });
   pod.by_volcano = VolcanoSchedules(view, context);
-  pod.elastic_quota = view.labels[kElasticQuotaLabel].String();
+  pod.by_koordinator = KoordinatorSchedules(view, context);
+  // The label can name any team's quota, so it counts only under the scheduler that honours it.
+  if (pod.by_koordinator) pod.elastic_quota = view.labels[kElasticQuotaLabel].String();
   pod.host_ports = ReadHostPorts(view);
   pod.anti_affinity = ReadAntiAffinity(view, pod);
 }

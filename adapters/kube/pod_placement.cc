@@ -114,7 +114,7 @@ void ReadElasticQuota(const PodView& view, const Pod& pod, Demand& demand) {
   const std::string_view reason = FindCondition(view.status, "PodScheduled")["message"].Text();
   const bool exceeded = reason.find("Insufficient quotas") != std::string_view::npos ||
                         reason.find("Insufficient non-preemptible quotas") != std::string_view::npos;
-  demand.under_quota = quota || view.spec["schedulerName"].Text() == "koord-scheduler";
+  demand.under_quota = quota || pod.by_koordinator;
   if (!exceeded) return;
   demand.unmodelled.emplace_back("its ElasticQuota");
   PodTerm& mates = demand.quota_mates.emplace();

@@ -134,15 +134,13 @@ absl::StatusOr<http::Options> HttpOptionsOf(const Flags& flags) {
     options.tls = *std::move(files);
   }
   if (flags.password_file) {
-    if (flags.password_file->empty())
-      return absl::InvalidArgumentError("--password-file must not be empty");
+    if (flags.password_file->empty()) return absl::InvalidArgumentError("--password-file must not be empty");
     auto password = access::Password::Open(*flags.password_file, LogPasswordReload);
     if (!password.ok()) return password.status();
     options.password = *std::move(password);
   }
   // The webhook changes nothing, and the API server seldom has a certificate to show it.
-  const bool guarded =
-      flags.webhook ? options.tls != nullptr : !flags.serving.ca.empty() || options.password;
+  const bool guarded = flags.webhook ? options.tls != nullptr : !flags.serving.ca.empty() || options.password;
   options.loopback_only = !guarded && !flags.allow_unauthenticated;
   return options;
 }

@@ -44,6 +44,7 @@ config:
     restTime: 20s
     leaseTime: 15s
     # volcanoSchedulers: [volcano], or with that host [schedulerName].
+    # koordSchedulers: [koord-scheduler], or with that host [schedulerName].
     kaiSchedulers: [kai-scheduler, runai-scheduler]
     kaiReservationNamespaces: [kai-resource-reservation, runai-reservation]
   admission:

@@ -156,6 +156,7 @@ std::vector<Key> KeysOf(Config& config) {
       {"search", "gangStepsPerMember", Number(settings.gang_steps_per_member, 1, kMaxSteps)},
       {"kubernetes", "wholeGpuResource", ResourceName(config.dialects.kube.whole_gpu_resource)},
       {"kubernetes", "volcanoSchedulers", Texts(config.dialects.kube.volcano_schedulers)},
+      {"kubernetes", "koordSchedulers", Texts(config.dialects.kube.koord_schedulers)},
       {"kubernetes", "kaiSchedulers", Texts(config.dialects.kube.kai_schedulers)},
       {"kubernetes", "kaiReservationNamespaces", Texts(config.dialects.kube.kai_reservation_namespaces)},
       {"kubernetes", "staleAfter", Span(config.stale_after, absl::Seconds(3))},

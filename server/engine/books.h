@@ -88,6 +88,10 @@ struct Proposal {
   // Each plan leaves those before it in this order possible. It is the same in any process.
   std::tuple<int64_t, absl::Time, std::string> order;
   bool outdated = false;  // A plan before it has changed on one of its nodes, so it is not listed.
+  bool follows =
+      false;  // It needs what a plan before it frees. It is not listed, but later ones allow for it.
+
+  bool awaits_approval() const { return state == State::kAwaitingApproval && !follows; }
 };
 
 struct Rejection {

@@ -10,7 +10,7 @@ constexpr size_t kMostWaitingBinds = 128;
 
 // Whether Coscheduling holds the pod back until its gang's minimum has passed.
 bool AwaitsMinimum(const Store& store, const Pod& pod) {
-  return pod.demand && pod.demand->scheduler_name == "koord-scheduler" && pod.gang() != nullptr &&
+  return pod.demand && pod.by_koordinator && pod.gang() != nullptr &&
          pod.gang()->key.starts_with("scheduling.sigs.k8s.io/") &&
          std::ranges::all_of(store.MembersOf(pod.gang()->key),
                              [](const PodPtr& p) { return p->node.empty(); });

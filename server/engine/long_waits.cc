@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <optional>
 
+#include "core/patience.h"
 #include "core/planner.h"
-#include "core/shield.h"
 #include "server/engine/narrow.h"
 
 namespace cardroom::server {
@@ -47,9 +47,8 @@ void DropIfQuickerPlan(State& state, const PodPtr& pod) {
   without->Release(reservation->id, "");
   Request request = without->RequestFor(question.pod, state.Now(), question.siblings);
   request = Narrow(*state.Lock(), question, std::move(request)).request;
-  request.hurried = true;
   const Decision quicker = Decide(request);
-  if (!quicker.has_plan()) return;
+  if (!quicker.has_plan() || AwaitsLingeringPod(request, quicker)) return;
 
   const State::Access books = state.LockToChange();
   const ReservationPtr standing = books->ledger().Find(reservation->id);

@@ -27,7 +27,8 @@ bool SameRequest(const Request& a, const Request& b) {
   return a.reach == b.reach && a.no_eviction == b.no_eviction && a.spared == b.spared &&
          a.required_victims == b.required_victims && a.offered_victims == b.offered_victims &&
          a.any_priority == b.any_priority && a.queued_victims_only == b.queued_victims_only &&
-         a.rules.max_victims == b.rules.max_victims && a.supposed == b.supposed && a.needs == b.needs &&
+         a.rules.max_victims == b.rules.max_victims && a.supposed == b.supposed &&
+         a.takes_over == b.takes_over && a.needs == b.needs &&
          std::ranges::equal(a.members, b.members, SameMember);
 }
 

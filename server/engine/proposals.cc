@@ -53,34 +53,71 @@ void OutdateLaterPlans(Books& books, const Proposal& changed) {
   }
 }
 
-}  // namespace
-
-DecisionPtr PlanBesideProposals(State& state, Memo& memo, Request& request, DecisionPtr alone) {
-  std::vector<DecisionPtr> earlier;
-  std::vector<DecisionPtr> awaiting;
-  {
-    const State::Access books = state.Lock();
-    const auto order = OrderOf(request);
-    const std::string own = SubjectOf(request);
-    for (const auto& [subject, proposal] : books->proposals) {
-      if (subject == own || proposal.outdated || proposal.order >= order) continue;
-      earlier.push_back(proposal.decision);
-      if (proposal.state == Proposal::State::kAwaitingApproval) awaiting.push_back(proposal.decision);
-    }
-  }
-  // A rejection changes no other plan, but keeps no pod from having one either.
-  for (const std::vector<DecisionPtr>* plans : {&earlier, &awaiting}) {
-    if (plans->empty()) return alone;
-    Request supposing = Suppose(request, *plans);
-    DecisionPtr plan = memo.Decide(supposing);
-    const auto needed = [&](const DecisionPtr& other) { return DependsOn(*plan, *other); };
-    if (!plan->has_plan() || std::ranges::any_of(*plans, needed)) continue;
-    request = std::move(supposing);
-    return plan;
-  }
+DecisionPtr RefusalForOtherPlan() {
   Decision refusal = Refusal("the room that it needs is part of another plan, which awaits approval");
   refusal.obstacle = refusal.reason;
   return std::make_shared<const Decision>(std::move(refusal));
+}
+
+bool DependsOnAny(const Decision& plan, const std::vector<DecisionPtr>& others) {
+  return std::ranges::any_of(others, [&](const DecisionPtr& other) { return DependsOn(plan, *other); });
+}
+
+struct Neighbours {
+  bool listed = false;                // The request has a plan that awaits approval.
+  std::vector<DecisionPtr> earlier;   // The plans before it.
+  std::vector<DecisionPtr> standing;  // Those of them that are not rejected, nor follow one that is.
+};
+
+Neighbours NeighboursOf(const Books& books, const Request& request) {
+  Neighbours found;
+  std::vector<DecisionPtr> followers;
+  const auto order = OrderOf(request);
+  const std::string own = SubjectOf(request);
+  for (const auto& [subject, proposal] : books.proposals) {
+    if (subject == own) found.listed = proposal.awaits_approval();
+    if (subject == own || proposal.outdated || proposal.order >= order) continue;
+    found.earlier.push_back(proposal.decision);
+    if (proposal.awaits_approval()) found.standing.push_back(proposal.decision);
+    if (proposal.follows) followers.push_back(proposal.decision);
+  }
+  std::erase_if(followers, [&](const DecisionPtr& plan) { return !DependsOnAny(*plan, found.standing); });
+  found.standing.insert(found.standing.end(), followers.begin(), followers.end());
+  return found;
+}
+
+}  // namespace
+
+DecisionPtr PlanBesideProposals(State& state, Memo& memo, Request& request, DecisionPtr alone) {
+  const bool room_is_free = alone->outcome == Outcome::kPlace && alone->displaced.empty();
+  if (request.rules.mode != PreemptionMode::kOnApproval || !alone->has_plan() || room_is_free) return alone;
+  const Neighbours neighbours = NeighboursOf(*state.Lock(), request);
+  if (!alone->needs_approval && !neighbours.listed) return alone;
+  // It keeps to its own plan when a later one has been approved first.
+  if (neighbours.listed && !alone->displaced.empty()) {
+    Request modest = request;
+    modest.takes_over = false;
+    if (DecisionPtr plan = memo.Decide(modest); plan->has_plan()) {
+      request = std::move(modest);
+      alone = std::move(plan);
+    }
+  }
+  // A rejection changes no other plan, but keeps no pod from having one either.
+  DecisionPtr plan;
+  for (const std::vector<DecisionPtr>* plans : {&neighbours.earlier, &neighbours.standing}) {
+    if (plans->empty()) return alone;
+    Request supposing = Suppose(request, *plans);
+    plan = memo.Decide(supposing);
+    if (!plan->has_plan() || DependsOnAny(*plan, *plans)) continue;
+    request = std::move(supposing);
+    return plan;
+  }
+  if (!alone->needs_approval) return alone;
+  if (!plan->has_plan()) return RefusalForOtherPlan();
+  request.follows = true;
+  auto following = std::make_shared<Decision>(*plan);
+  following->needs_approval = true;
+  return following;
 }
 
 std::string PlanId(const Decision& decision) {
@@ -96,9 +133,11 @@ std::string PlanId(const Decision& decision) {
 Answer Propose(Books& books, const Question& question, const Request& request, const DecisionPtr& decision,
                bool dry_run) {
   const std::string id = PlanId(*decision);
+  const Proposal before = books.proposals[SubjectOf(request)];
+  const bool fresh = before.id != id || before.follows != request.follows;
+  const DecisionPtr refusal = request.follows ? RefusalForOtherPlan() : nullptr;
+  if (refusal) NoteRefusal(books, question.pod, request, refusal);
   Proposal& proposal = books.proposals[SubjectOf(request)];
-  const bool fresh = proposal.id != id;
-  const bool changed = fresh || proposal.outdated;
   proposal = {.id = id,
               .state = dry_run                         ? Proposal::State::kDryRun
                        : books.rejections.contains(id) ? Proposal::State::kRejected
@@ -107,10 +146,15 @@ Answer Propose(Books& books, const Question& question, const Request& request, c
               .gang = request.gang,
               .priority = request.priority,
               .decision = decision,
-              .created = fresh ? books.now : proposal.created,
-              .order = OrderOf(request)};
+              .created = fresh ? books.now : before.created,
+              .order = OrderOf(request),
+              .follows = request.follows};
   books.first_picks.Picked(request);
-  if (changed && !dry_run) OutdateLaterPlans(books, proposal);
+  if ((fresh || before.outdated) && !dry_run) OutdateLaterPlans(books, proposal);
+  if (refusal) {
+    books.Notify({question.pod, "NoGpuRoom", refusal->reason});
+    return {.decision = refusal, .gang = request.gang, .request = request};
+  }
   if (fresh && proposal.state != Proposal::State::kRejected) Report(books, Event::Kind::kProposed, proposal);
   auto told = std::make_shared<Decision>(*decision);
   told->reason = Describe(books, proposal);
@@ -122,7 +166,7 @@ absl::StatusOr<Proposal*> FindProposal(Books& books, const std::string& id) {
   if (id.empty()) return absl::InvalidArgumentError("plan_id: is required");
   books.Prune();
   for (auto& [subject, proposal] : books.proposals) {
-    if (proposal.id == id) return &proposal;
+    if (proposal.id == id && !proposal.follows) return &proposal;
   }
   return absl::NotFoundError("there is no plan " + documents::Quoted(id) +
                              "; its victims may have changed, so list the plans again");
@@ -157,7 +201,7 @@ std::vector<Proposal> ListProposals(Books& books) {
   books.Prune();
   std::vector<Proposal> proposals;
   for (const auto& [subject, proposal] : books.proposals) {
-    if (!proposal.outdated) proposals.push_back(proposal);
+    if (!proposal.outdated && !proposal.follows) proposals.push_back(proposal);
   }
   std::ranges::sort(proposals, {}, &Proposal::order);
   return proposals;

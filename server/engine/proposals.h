@@ -13,13 +13,13 @@ namespace cardroom::server {
 // Stands for the plan's pods with exactly its victims, in any process.
 std::string PlanId(const Decision& decision);
 
-// For a request whose plan needs approval: its cheapest plan that leaves the listed ones before it possible,
-// so that any of them can be approved, in any order. A refusal if it has none that does not depend on them.
-// Leaves in `request` what the answer is to be committed with. Takes the lock.
+// Where plans need approval: the request's cheapest plan that leaves the listed ones possible, so that any of
+// them can be approved, in any order. One that depends on them sets Request::follows, and is only to be
+// proposed. Leaves in `request` what the answer is to be committed with. Takes the lock.
 DecisionPtr PlanBesideProposals(State& state, Memo& memo, Request& request, DecisionPtr alone);
 
 // Lists the plan in place of any earlier one for its pod or gang. Returns the answer for the caller, whose
-// reason says what the plan waits for.
+// reason says what the plan waits for. A plan that follows another is kept, and the answer is a refusal.
 Answer Propose(Books& books, const Question& question, const Request& request, const DecisionPtr& decision,
                bool dry_run);
 

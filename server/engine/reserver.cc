@@ -142,7 +142,7 @@ absl::StatusOr<Answer> Reserver::Reserve(const Question& question, const Offer* 
   if (held) DropIfQuickerPlan(state_, question.pod);
   absl::StatusOr<Answer> answer =
       Attempt(question, {.offer = offer, .caller_waits = true, .abandoned = abandoned});
-  if (answer.ok() && !answer->plan_id.empty() && !options_.evicts()) RenewOutdatedPlans();
+  if (answer.ok() && !options_.evicts()) RenewOutdatedPlans();
   return answer;
 }
 
@@ -262,7 +262,7 @@ absl::StatusOr<Answer> Reserver::Attempt(Question question, const Goal& goal) {
     ForbidEviction(narrowed.request, health.no_eviction);
     narrowed.request.abandoned = goal.abandoned;
     DecisionPtr decision = Search(narrowed, goal.offer);
-    if (decision->needs_approval && !options_.dry_run)
+    if (!options_.dry_run)
       decision = PlanBesideProposals(state_, memo_, narrowed.request, std::move(decision));
     if (goal.abandoned && goal.abandoned()) {
       // Revisit has no deadline, so a search that outlasts every call of the scheduler still ends.
@@ -322,7 +322,7 @@ absl::StatusOr<Answer> Reserver::Conclude(Books& books, const Question& question
     return Refuse(books, question, std::move(narrowed), decision);
   }
   if (!goal.caller_waits && !Refreshed(books, question)) return absl::NotFoundError("the pod is gone");
-  const bool approved = goal.approved != nullptr && SamePlan(*goal.approved, *decision);
+  const bool approved = goal.approved != nullptr && !request.follows && SamePlan(*goal.approved, *decision);
   const bool adopted = books.AskerOf(question.pod).adopted;
   const bool proposed = options_.dry_run || (decision->needs_approval && !approved && !adopted);
   if (proposed) books.cap.StandAside(request);
@@ -333,7 +333,10 @@ absl::StatusOr<Answer> Reserver::Conclude(Books& books, const Question& question
   if (!delayed.empty()) {
     auto refusal = std::make_shared<Decision>(Refusal(delayed));
     refusal->obstacle = delayed;
-    return Refuse(books, question, std::move(narrowed), refusal);
+    if (!approved) return Refuse(books, question, std::move(narrowed), refusal);
+    return absl::FailedPreconditionError(absl::StrCat("plan ", PlanId(*decision),
+                                                      " stands, but cannot be carried out yet: ", delayed,
+                                                      ". Approve it again in a minute"));
   }
   if (proposed) return Propose(books, question, request, decision, options_.dry_run);
   // With nobody asking, room is taken only for a scheduler's pod, and not on the strength of an old offer.

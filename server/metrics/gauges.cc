@@ -62,9 +62,8 @@ std::vector<MetricFamily> BookGauges(const Books& books) {
   }
   MetricFamily holds = NewGauge("cardroom_holds", "Pods for which room is held.");
   for (size_t i = 0; i < counts.size(); ++i) Add(holds, {{"state", kStates.at(i)}}, counts.at(i));
-  const auto awaiting = std::ranges::count_if(books.proposals, [](const auto& entry) {
-    return entry.second.state == Proposal::State::kAwaitingApproval;
-  });
+  const auto awaiting = std::ranges::count_if(
+      books.proposals, [](const auto& entry) { return entry.second.awaits_approval(); });
   return {
       std::move(holds),
       Single("cardroom_oldest_hold_age_seconds", "0 if no room is held.",

@@ -85,14 +85,15 @@ Request RoundPlanner::RequestFor(const PodPtr& pod, bool alone) const {
 
 RoundPlanPtr RoundPlanner::Search(const PodPtr& pod, Request request) const {
   RoundPlan plan{.decision = engine_.reserver().memo().Decide(request)};
-  if (plan.decision->needs_approval && !engine_.dry_run() && !request.any_priority) {
+  if (!engine_.dry_run() && !request.any_priority) {
     plan.decision =
         PlanBesideProposals(engine_.state(), engine_.reserver().memo(), request, std::move(plan.decision));
   }
   const State::Access books = engine_.state().Lock();
-  const bool withheld = plan.decision->has_plan() &&
-                        (engine_.dry_run() || (plan.decision->needs_approval &&
-                                               !books->approvals.contains(PlanId(*plan.decision))));
+  const bool withheld =
+      plan.decision->has_plan() &&
+      (engine_.dry_run() || request.follows ||
+       (plan.decision->needs_approval && !books->approvals.contains(PlanId(*plan.decision))));
   if (withheld) books->cap.StandAside(request);
   std::string delayed = withheld ? books->cap.TooLarge(*plan.decision)
                                  : books->cap.Refusal(request, *plan.decision, books->now);

@@ -7,8 +7,8 @@
 #include <map>
 
 #include "absl/strings/str_cat.h"
+#include "core/patience.h"
 #include "core/planner.h"
-#include "core/shield.h"
 #include "core/survey.h"
 #include "test/core/support/random_world.h"
 
@@ -127,8 +127,9 @@ TEST_P(BruteForceTest, OutOfStepsThePlanIsValidAndHasNoSpareVictim) {
       ASSERT_EQ(Name(decision.outcome), Name(answer.outcome));
     }
     if (!decision.has_plan()) continue;
-    // The first search may have run out of steps before it found the plan that needs no slow pod.
-    if (!decision.proven_optimal && ReliesOnSlowPod({.now = kNow}, decision)) brute.AllowSlowPods();
+    // A search with less patience may have run out of steps before it found its plan.
+    if (!decision.proven_optimal)
+      brute.UsePatience(PatienceFor({.now = kNow}, decision), decision.victims.empty());
     ExpectValid(brute, decision);
     if (decision.proven_optimal) continue;
     ++unproven;

@@ -18,9 +18,10 @@ class QuotaTest : public Scene {
  protected:
   // A pod that every kind of quota applies to.
   static P Limited(const std::string& name, int32_t priority) {
-    return P(name, priority).With(ByVolcano).Demanding([](Demand& d) {
-      d.under_quota = d.within_queue = true;
-    });
+    return P(name, priority)
+        .With(ByVolcano)
+        .With([](Pod& pod) { pod.by_koordinator = true; })
+        .Demanding([](Demand& d) { d.within_queue = true; });
   }
   void AddQuota(QuotaKind kind, int cards) {
     if (kind == QuotaKind::kNamespace) Add(Quota{.ns = "ns", .name = "q", .memory = cards * 16000 * kMiB});

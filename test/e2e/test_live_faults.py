@@ -74,6 +74,7 @@ def test_restored_hold_has_its_cost_and_proof(live: Live) -> None:
     for field in ("victim_count", "highest_priority", "gpu_share_millis"):
         assert after["cost"][field] == before["cost"][field]
     assert "no cheaper plan exists" in after["reason"]
+    assert "beats" not in live.ctl("explain", "p").out
 
 
 def test_stored_hold_is_checked_when_it_is_read_back(live: Live) -> None:

@@ -100,6 +100,16 @@ def test_like_replicas_list_plans_that_can_all_be_approved(live: Live, order: st
     assert live.ctl("approve").code == 2 and live.ctl("approve", "--all", ids[0]).code == 2
 
 
+def test_replicas_that_share_cards_all_start_after_one_round_of_approval(live: Live) -> None:
+    start(live, policy(mode="OnApproval"))
+    live.add(*(urgent(f"p{i}", mib=8000) for i in range(4)))
+    for name in ("p1", "p3"):
+        live.wait_until_refused(name, "part of another plan")
+    wait_for("two plans", lambda: len(live.ctl("plans", "-o", "json").json()["plans"]) == 2)
+    assert live.ctl("approve", "--all").err == ""
+    live.check(evicted=["a", "b"])
+
+
 def test_approval_is_refused_once_the_victims_have_changed(live: Live) -> None:
     start(live, policy(mode="OnApproval"))
     live.add(urgent())

@@ -115,6 +115,7 @@ def test_nobody_is_evicted_for_a_gang_beyond_its_elastic_quota(stack: Stack) -> 
     koordinator.annotated_gang("g", 2, pods)
     for pod in pods:
         pod["metadata"]["labels"][koordinator.QUOTA] = "team"
+        pod["spec"]["schedulerName"] = "koord-scheduler"
     api = "scheduling.sigs.k8s.io/v1alpha1"
     stack.cluster.add(custom_resource_definition("scheduling.sigs.k8s.io", "ElasticQuota", "v1alpha1"))
     stack.given(group(api, "team", "ElasticQuota", max={koordinator.MEMORY: "16000Mi"}), *pods)

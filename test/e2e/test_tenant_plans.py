@@ -7,8 +7,8 @@ import pytest
 
 from harness import objects
 from harness.api import Json
-from harness.gangs import policy
-from harness.koordinator import GANG
+from harness.gangs import group, policy
+from harness.koordinator import GANG, QUOTA
 from harness.live import resident, urgent
 from harness.objects import budget, hami_node, plain_node, priority_class, running, timestamp
 from harness.programs import as_list, by_pod, ctl, plan, victims_of
@@ -71,14 +71,14 @@ GROUPS = {
 def test_group_priority_counts_under_its_own_scheduler_only(owner: str, scheduler: str) -> None:
     api, annotation = GROUPS[owner]
     spec = {"minMember": 1, "priorityClassName": "top"}
-    group = {"apiVersion": api, "kind": "PodGroup", "metadata": {"name": "g"}, "spec": spec}
+    pod_group = {"apiVersion": api, "kind": "PodGroup", "metadata": {"name": "g"}, "spec": spec}
 
     def member(body: Json) -> Json:
         body["metadata"]["annotations"][annotation] = "g"
         body["spec"]["schedulerName"] = scheduler
         return ranked(body)
 
-    given = [hami_node("n1", 1), priority_class("top", 1000), group]
+    given = [hami_node("n1", 1), priority_class("top", 1000), pod_group]
     assert victims_of(decide(*given, member(resident("t", 0)))) == ([] if scheduler == owner else ["t"])
     asking = plan(*given, ranked(resident("a", 10)), member(objects.pod("t", mib=16000)))["default/t"]
     assert victims_of(asking) == (["a"] if scheduler == owner else [])
@@ -115,6 +115,26 @@ def test_real_daemon_set_is_no_victim() -> None:
     assert decide(hami_node("n1", 1), daemon)["outcome"] == "UNSCHEDULABLE"
 
 
+@pytest.mark.parametrize(("marks_count", "victims"), [(True, []), (False, ["t"])])
+def test_daemon_set_of_open_kruise_is_only_a_mark(marks_count: bool, victims: list[str]) -> None:
+    daemon = ranked(resident("t", 0))
+    owned_by("apps.kruise.io/v1alpha1", "DaemonSet")(daemon)
+    policies = [] if marks_count else [policy(doNotPreemptNamespaces=[])]
+    assert victims_of(decide(hami_node("n1", 1), daemon, *policies)) == victims
+
+
+@pytest.mark.parametrize("stranger_runs", [True, False], ids=["to-block", "to-evict"])
+@pytest.mark.parametrize("scheduler", ["default-scheduler", "koord-scheduler"])
+def test_quota_label_counts_under_its_own_scheduler_only(scheduler: str, stranger_runs: bool) -> None:
+    quota = group("scheduling.sigs.k8s.io/v1alpha1", "team", "ElasticQuota", max={objects.GPU: "1"})
+    running_pod, asking = ranked(resident("a", 10)), ranked(urgent())
+    for body, foreign in ((running_pod, stranger_runs), (asking, not stranger_runs)):
+        body["metadata"]["labels"][QUOTA] = "team"
+        body["spec"]["schedulerName"] = scheduler if foreign else "koord-scheduler"
+    decision = plan(hami_node("n1", 4), quota, running_pod, asking)["default/p"]
+    assert victims_of(decision) == (["a"] if scheduler == "koord-scheduler" else [])
+
+
 def test_member_on_a_made_up_node_does_not_protect_its_gang() -> None:
     members = [ranked(resident("t", 0)), ranked(resident("ghost", 0, node="nowhere", mib=0))]
     members[1]["status"] = {"phase": "Pending"}
@@ -148,12 +168,12 @@ def test_copies_of_a_budget_count_a_victim_once(allowed: int) -> None:
     assert (victims_of(decision), decision["cost"]["budgetViolationCount"]) == (["low0", "low1"], 2 - allowed)
 
 
-def slow(body: Json, terminating_for: int | None = None) -> Json:
-    body["spec"]["terminationGracePeriodSeconds"] = YEAR
+def slow(body: Json, terminating_for: int | None = None, grace: int = YEAR) -> Json:
+    body["spec"]["terminationGracePeriodSeconds"] = grace
     if terminating_for is not None:
         body["metadata"] |= {
-            "deletionTimestamp": timestamp(terminating_for - YEAR),
-            "deletionGracePeriodSeconds": YEAR,
+            "deletionTimestamp": timestamp(terminating_for - grace),
+            "deletionGracePeriodSeconds": grace,
         }
     return ranked(body)
 
@@ -174,6 +194,22 @@ def test_slow_pod_is_the_last_resort(
     pods = [slow(resident("slow", 0), terminating_for), ranked(resident("other", other_priority, card=1))]
     decision = decide(hami_node("n1"), *pods)
     assert (decision["outcome"], victims_of(decision)) == (outcome, victims)
+
+
+def test_nobody_is_evicted_on_the_chance_that_a_slow_pod_leaves() -> None:
+    shared = [slow(resident("slow", 0, mib=1000), 5), ranked(resident("a", 10, mib=15000))]
+    assert victims_of(decide(hami_node("n1"), *shared, ranked(resident("other", 50, card=1)))) == ["other"]
+
+
+@pytest.mark.parametrize("terminating_for", [None, 86400])
+def test_eleven_minutes_beat_a_year(terminating_for: int | None) -> None:
+    pods = [slow(resident("year", 0), terminating_for), slow(resident("minutes", 50, card=1), grace=660)]
+    assert victims_of(decide(hami_node("n1"), *pods)) == ["minutes"]
+
+
+def test_nobody_is_evicted_to_save_the_last_seconds_of_a_wait() -> None:
+    pods = [slow(resident("slow", 0), 870, grace=900), ranked(resident("other", 50, card=1))]
+    assert decide(hami_node("n1"), *pods)["outcome"] == "WAIT"
 
 
 def test_explain_says_why_the_slow_pod_is_spared() -> None:

@@ -66,6 +66,11 @@ class PlanListTest : public ServerTest {
     const v1::ListPlansResponse listed = Must(api().ListPlans());
     return {listed.plans().begin(), listed.plans().end()};
   }
+  absl::Status Approve(const v1::Plan& plan) {
+    v1::ApprovePlanRequest request;
+    request.set_plan_id(plan.id());
+    return api().ApprovePlan(request).status();
+  }
   std::vector<Names> Victims() {
     std::vector<Names> victims;
     for (const v1::Plan& plan : Plans()) victims.push_back(VictimsOf(plan.decision()));
@@ -91,6 +96,40 @@ TEST_F(PlanListTest, APodThatFitsInWhatAnotherPlanFreesListsNoneUnlessThatIsReje
   rejection.set_plan_id(Plans()[0].id());
   Must(api().RejectPlan(rejection));
   EXPECT_THAT(Reserve("q").plan_id(), testing::Not(IsEmpty()));
+}
+
+TEST_F(PlanListTest, PodsThatShareWhatAPlanFreesListOneForEachVictim) {
+  Apply(HamiNode("n1", 3) + kApprovalPolicy);
+  Add({{"a", 16000, 10, "n1", 0}, {"b", 16000, 11, "n1", 1}, {"c", 16000, 12, "n1", 2}});
+  Add({{"p0", 8000, 100}, {"p1", 8000, 100}, {"p2", 8000, 100}, {"p3", 8000, 100}});
+  for (const char* pod : {"p3", "p0", "p2", "p1"}) Reserve(pod);
+  ASSERT_THAT(Victims(), ElementsAre(Names{"a"}, Names{"b"}));
+  for (const v1::Plan& plan : Plans()) EXPECT_TRUE(Approve(plan).ok());
+  for (const char* pod : {"p1", "p3"}) EXPECT_EQ(Reserve(pod).decision().outcome(), v1::OUTCOME_WAIT);
+}
+
+TEST_F(PlanListTest, APodKeepsToItsPlanWhenThatOfALowerPriorityIsApprovedFirst) {
+  Apply(HamiNode("n1", 2) + kApprovalPolicy);
+  Add({{"a", 16000, 10, "n1", 0}, {"b", 16000, 11, "n1", 1}, {"high", 16000, 200}, {"low", 16000, 100}});
+  for (const char* pod : {"high", "low"}) Reserve(pod);
+  const std::vector<v1::Plan> plans = Plans();
+  ASSERT_THAT(Victims(), ElementsAre(Names{"a"}, Names{"b"}));
+  EXPECT_TRUE(Approve(plans[1]).ok());
+  EXPECT_EQ(Reserve("high").plan_id(), plans[0].id());
+  EXPECT_TRUE(Approve(plans[0]).ok());
+  EXPECT_EQ(ReservationCount(), 2);
+  EXPECT_THAT(Victims(), IsEmpty());
+}
+
+TEST_F(PlanListTest, APlanThatTheCapHoldsUpStaysListed) {
+  Start("preemption: {maxEvictionsPerMinute: 1}");
+  Apply(HamiNode("n1", 2) + kApprovalPolicy);
+  Add({{"a", 16000, 10, "n1", 0}, {"b", 16000, 11, "n1", 1}, {"p", 16000, 100}, {"q", 16000, 100}});
+  for (const char* pod : {"p", "q"}) Reserve(pod);
+  const std::vector<v1::Plan> plans = Plans();
+  EXPECT_TRUE(Approve(plans.at(0)).ok());
+  EXPECT_THAT(Approve(plans.at(1)).ToString(), HasSubstr("stands, but cannot be carried out yet"));
+  EXPECT_THAT(Victims(), ElementsAre(Names{"b"}));
 }
 
 TEST(FeedTest, RecoversOnceTheClusterIsWithinTheLimitAgain) {

@@ -7,6 +7,9 @@
 {{- if and (eq .Values.host "volcano") (not (hasKey $config.kubernetes "volcanoSchedulers")) -}}
 {{- $_ := set $config.kubernetes "volcanoSchedulers" (list $name) -}}
 {{- end -}}
+{{- if and (eq .Values.host "koord-scheduler") (not (hasKey $config.kubernetes "koordSchedulers")) -}}
+{{- $_ := set $config.kubernetes "koordSchedulers" (list $name) -}}
+{{- end -}}
 {{ toYaml $config }}
 {{- end }}
 

@@ -239,7 +239,7 @@ bool BruteForce::Allowed(const Names& victims) const {
   for (const Pod* pod : taken) {
     if (*pod->priority >= priority_ || pod->kind != PodKind::kOrdinary || !pod->do_not_preempt.empty())
       return false;
-    if (hurried_ && pod->grace_period > absl::Minutes(10)) return false;
+    if (pod->grace_period > patience_) return false;
     const auto selects = [&](const Budget& budget) { return Selects(budget, *pod); };
     if (world_.settings.hard_budgets && std::ranges::count_if(world_.budgets, selects) > 1) return false;
     for (const Membership& group : pod->groups) {
@@ -267,8 +267,10 @@ bool BruteForce::Allowed(const Names& victims) const {
 }
 
 bool BruteForce::Awaited(const Pod& pod) const {
-  return pod.deadline && *pod.deadline + absl::Seconds(60) > kNow &&
-         !(hurried_ && kNow - pod.terminating_since >= absl::Minutes(10));
+  if (!pod.deadline || *pod.deadline + absl::Seconds(60) <= kNow) return false;
+  const absl::Duration waited = std::max(kNow - pod.terminating_since, absl::ZeroDuration());
+  if (hopeful_ && waited < patience_) return true;
+  return *pod.deadline - kNow <= std::max(patience_ - waited, absl::ZeroDuration()) + patience_ / 10;
 }
 
 BruteForce::Pods BruteForce::Staying(const Node& node, const Names& gone, bool wait) const {
@@ -348,14 +350,19 @@ bool BruteForce::Fits(const Names& victims, bool wait) {
 }
 
 BruteForce::Answer BruteForce::Solve() {
-  hurried_ = true;
-  const Answer quick = SolveOnce();
-  const auto slow = [](const Pod& pod) {
-    return pod.grace_period > absl::Minutes(10) || pod.terminating_since < kNow;
+  patience_ = absl::Minutes(10);
+  hopeful_ = true;
+  if (Fits({}, false)) return {Outcome::kPlace};
+  if (Fits({}, true)) return {Outcome::kWait};
+  hopeful_ = false;
+  const auto left_out = [&](const Pod& pod) {
+    return pod.deadline ? *pod.deadline > kNow && !Awaited(pod) : pod.grace_period > patience_;
   };
-  if (quick.outcome != Outcome::kUnschedulable || std::ranges::none_of(world_.pods, slow)) return quick;
-  hurried_ = false;
-  return SolveOnce();
+  for (;; patience_ *= 10) {
+    const Answer answer = SolveOnce();
+    if (answer.outcome != Outcome::kUnschedulable || std::ranges::none_of(world_.pods, left_out))
+      return answer;
+  }
 }
 
 BruteForce::Answer BruteForce::SolveOnce() {

@@ -26,10 +26,13 @@ class BruteForce {
 
   explicit BruteForce(const World& world);
 
-  // First without the pods that are slow to leave, then with them. The calls below go by the pass that
-  // answered.
+  // First without the pods that are slow to leave, then with ever slower ones. The calls below go by the pass
+  // that answered.
   Answer Solve();
-  void AllowSlowPods() { hurried_ = false; }
+  void UsePatience(absl::Duration patience, bool hopeful) {
+    patience_ = patience;
+    hopeful_ = hopeful;
+  }
   Rank RankOf(const Cost& cost) const;  // The proven criteria, in the configured order.
   Cost CostOf(const Names& victims) const;
   // Every victim may be one, and no group is left half alive.
@@ -53,7 +56,8 @@ class BruteForce {
   Pods pending_;
   Pods running_;
   int32_t priority_;
-  bool hurried_ = false;
+  absl::Duration patience_ = absl::InfiniteDuration();
+  bool hopeful_ = false;
   bool preempting_quotas_only_ = false;
   std::map<std::tuple<int, Pods, Pods>, bool> known_;
 };

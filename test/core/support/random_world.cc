@@ -125,10 +125,10 @@ void AddRandomKubelets(Dice& dice, World& world) {
 void AddRandomTenants(Dice& dice, World& world) {
   for (Pod& pod : world.pods) {
     if (pod.node.empty()) continue;
-    if (dice.Percent(12)) pod.grace_period = absl::Seconds(dice.OneOf({600, 601, 100'000}));
+    if (dice.Percent(12)) pod.grace_period = absl::Seconds(dice.OneOf({600, 601, 6001, 100'000}));
     if (dice.Percent(15))
       pod.readiness = dice.OneOf({Readiness::kUnready, Readiness::kUnready, Readiness::kPending});
-    if (dice.Percent(5)) pod.deadline = kNow + absl::Hours(1);
+    if (dice.Percent(5)) pod.deadline = kNow + absl::Seconds(dice.OneOf({60, 61, 661, 3600, 90'000}));
     if (pod.deadline) pod.terminating_since = kNow - absl::Seconds(dice.OneOf({0, 599, 600, 900}));
   }
   for (int i = dice.Between(0, 3); i > 0; --i) {
@@ -154,7 +154,7 @@ void AddRandomQuotas(Dice& dice, World& world) {
   for (Pod& pod : world.pods) {
     if (pod.node.empty()) {
       auto demand = std::make_shared<Demand>(*pod.demand);
-      demand->under_quota = true;
+      pod.by_koordinator = true;
       demand->within_queue = pod.by_volcano = by_volcano;
       pod.demand = std::move(demand);
       pod.guaranteed = dice.Percent(15);
