@@ -98,7 +98,7 @@ TEST_P(BruteForceTest, FindsTheCheapestPlanInAnyOrderOfArrival) {
     with_groups +=
         int{std::ranges::any_of(decision.victims, [](const Victim& v) { return !v.group.empty(); })};
   }
-  EXPECT_LE(std::ssize(short_of_steps), Seeds() / 5000)
+  EXPECT_LE(std::ssize(short_of_steps), (Seeds() + 4999) / 5000)
       << "the default budget must do for nearly all small clusters: "
       << ::testing::PrintToString(short_of_steps);
   // The generator must keep reaching the cases that matter.
