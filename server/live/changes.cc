@@ -123,4 +123,11 @@ void RemoveWatched(const kube::Value& value, const Config& config, Books& books)
   LeaveRemnant(*pod, config, books);
 }
 
+absl::Duration TimeToWatchFirst(const Store& store) {
+  const bool served_before = std::ranges::any_of(store.nodes, [&](const auto& node) {
+    return std::ranges::any_of(store.PodsOn(node.first), [](const PodPtr& pod) { return pod->gpu.stored; });
+  });
+  return served_before ? kShortestGrace + kExitMargin : absl::ZeroDuration();
+}
+
 }  // namespace cardroom::server

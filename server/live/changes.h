@@ -13,4 +13,8 @@ absl::Status ApplyWatched(kube::Value value, const kube::Converter& converter, B
 // As kube::Remove, but a GPU pod that its kubelet has not finished leaves a remnant.
 void RemoveWatched(const kube::Value& value, const Config& config, Books& books);
 
+// How long a server must have watched before it binds. Nothing shows a pod that was deleted with force just
+// before its first list. Zero where no server has been before it.
+absl::Duration TimeToWatchFirst(const Store& store);
+
 }  // namespace cardroom::server

@@ -9,6 +9,7 @@
 #include "server/engine/log.h"
 #include "server/engine/status.h"
 #include "server/live/binder.h"
+#include "server/live/changes.h"
 #include "server/live/election.h"
 #include "server/live/evictor.h"
 #include "server/live/feed.h"
@@ -119,7 +120,9 @@ class Live final : public LiveCluster {
       health.standby = true;
       health.not_ready = health.cold.empty() ? std::move(why) : why + "; " + health.cold;
     }
-    if (health.not_ready.empty() && !started_) health.not_ready = "taking up the stored holds";
+    if (health.not_ready.empty() && !started_)
+      health.not_ready =
+          "taking up the stored holds, once pods that were deleted just before its start have exited";
     return health;
   }
 
@@ -182,7 +185,10 @@ class Live final : public LiveCluster {
       }
       return !stop.stop_requested();
     };
-    if (!await([&] { return WhyStandby().empty(); })) return false;
+    if (!await([&] { return HealthOfWatches().not_ready.empty(); })) return false;
+    const absl::Time watched_enough = absl::Now() + TimeToWatchFirst(engine_.state().Lock()->store());
+    if (!await([&] { return WhyStandby().empty() && (engine_.dry_run() || absl::Now() >= watched_enough); }))
+      return false;
     if (election_) {
       const auto elected = std::chrono::steady_clock::now();
       for (const Watch& watch : watches_) watch.reflector->CatchUp();

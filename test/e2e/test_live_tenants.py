@@ -47,6 +47,20 @@ def test_edited_record_changes_nothing_after_a_restart(
     assert decisions["default/half"]["cards"] == [card_id("n1", 0)]
 
 
+def test_pod_that_is_deleted_with_force_during_a_restart_has_exited_before_the_next_starts(
+    live: Live,
+) -> None:
+    live.start(hami_node("n1", 2), resident("a", 200), resident("b", 200, card=1))
+    wait_until_kept(live, "b")
+    live.server.process.kill()
+    live.delete("a")
+    live.restart_server()
+    live.add(urgent())
+    live.node_of("p")
+    live.check()
+    assert live.kubelet.violations == []
+
+
 def test_forged_record_does_not_close_a_plain_node(live: Live) -> None:
     live.start(plain_node("n1", 3))
     live.add(pod("t", gpus=1, annotations={HAMI_ALLOCATED: "GPU-x,NVIDIA,1,0:;"}))
