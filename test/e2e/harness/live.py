@@ -175,8 +175,19 @@ class Live:
         return str(self.api.wait_until_running(name, self._namespaces[name])["spec"]["nodeName"])
 
     def wait_until_terminating(self, *names: str) -> None:
+        """Or gone already, where the kubelet does not wait for the test to end them."""
+        lingers = self._stand_in is not None and self._stand_in.termination_delay is None
+
+        def leaves(name: str) -> bool:
+            found = self.api.find(PODS, name, self._namespaces[name])
+            return is_terminating(found) if found else not lingers
+
         for name in names:
-            self.wait_until(name, "terminating", is_terminating)
+            wait_for(
+                f"{name} to be terminating",
+                lambda: leaves(name),
+                describe=lambda: self.api.describe(PODS, name, self._namespaces[name]),
+            )
 
     def wait_until_nominated(self, name: str) -> str:
         pod = self.wait_until(name, "nominated", lambda p: p["status"].get("nominatedNodeName"))
