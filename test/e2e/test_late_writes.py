@@ -44,7 +44,7 @@ def test_victim_that_keeps_changing_is_evicted_all_the_same(live: Live) -> None:
 
 def test_hold_that_arrives_after_its_plan_was_dropped_is_removed(live: Live) -> None:
     tap = live.tap()
-    storing = tap.delay(f"^PATCH .*{card_id('n1', 0)}", hangs_up=True)
+    storing = tap.delay(f"^PATCH \\S+/pods/p/status .*{card_id('n1', 0)}", hangs_up=True)
     live.start(hami_node("n1", 1), resident("a", 10), urgent())
     storing.wait_until_hit()
     live.cordon("n1")
