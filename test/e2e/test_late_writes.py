@@ -57,7 +57,7 @@ def test_hold_that_arrives_after_its_plan_was_dropped_is_removed(live: Live) -> 
 def test_hold_that_arrives_after_the_next_plans_is_replaced(live: Live) -> None:
     """A successor would take it up, and evict a as well."""
     live.kubelet.termination_delay = None
-    storing = live.tap().delay(f"^PATCH .*{card_id('n1', 0)}", hangs_up=True)
+    storing = live.tap().delay(f"^PATCH \\S+/pods/p/status .*{card_id('n1', 0)}", hangs_up=True)
     live.start(
         hami_node("n1", 1), hami_node("n2", 1), resident("a", 10), resident("b", 20, node="n2"), urgent()
     )
