@@ -149,7 +149,7 @@ class GangSearch {
       // A plan that exceeds no budget ends the search, so no steps need to be kept for other ceilings.
       // Where the greedy found nothing there is seldom anything, and the steps are better kept for a first
       // plan.
-      const int64_t parts = !greedy && !found_.best                        ? 6
+      const int64_t parts = !greedy && !found_.best                        ? 5
                             : greedy && Violations(greedy->price.key) == 0 ? 1
                                                                            : 2;
       solved = BranchOnVictims(search_, victims_, quota_.get(), *patterns_, Horizon::kTakeover, ceiling,

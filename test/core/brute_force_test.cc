@@ -98,7 +98,7 @@ TEST_P(BruteForceTest, FindsTheCheapestPlanInAnyOrderOfArrival) {
     with_groups +=
         int{std::ranges::any_of(decision.victims, [](const Victim& v) { return !v.group.empty(); })};
   }
-  EXPECT_LE(std::ssize(short_of_steps), (Seeds() + 4999) / 5000)
+  EXPECT_LE(std::ssize(short_of_steps), Seeds() / 5000)
       << "the default budget must do for nearly all small clusters: "
       << ::testing::PrintToString(short_of_steps);
   // The generator must keep reaching the cases that matter.
@@ -127,8 +127,8 @@ TEST_P(BruteForceTest, OutOfStepsThePlanIsValidAndHasNoSpareVictim) {
       ASSERT_EQ(Name(decision.outcome), Name(answer.outcome));
     }
     if (!decision.has_plan()) continue;
-    // A search with less patience may have run out of steps before it found its plan.
-    if (!decision.proven_optimal)
+    // A gang's search with less patience may have run out of steps before it found its plan.
+    if (GetParam().gang && !decision.proven_optimal)
       brute.UsePatience(PatienceFor({.now = kNow}, decision), decision.victims.empty());
     ExpectValid(brute, decision);
     if (decision.proven_optimal) continue;
