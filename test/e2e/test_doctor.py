@@ -77,16 +77,20 @@ def test_a_sound_cluster_passes_and_nothing_is_written(cluster: ControlPlane) ->
     assert {line.split()[1].rpartition("/")[2] for line in tap.written("")} == {"selfsubjectaccessreviews"}
 
 
-def test_rivals(cluster: ControlPlane, tmp_path: Path) -> None:
-    share = {"name": "deviceshare", "arguments": {"deviceshare.VGPUEnable": True}}
-    koordinator = {"profiles": [{"plugins": {"reserve": {"enabled": [{"name": "DeviceShare"}]}}}]}
-    webhook = {
+def hami_webhook() -> Json:
+    return {
         "name": "vgpu.hami.io",
         "admissionReviewVersions": ["v1"],
         "sideEffects": "None",
         "failurePolicy": "Ignore",
         "clientConfig": {"url": "https://127.0.0.1:1"},  # It has no rules, so it is never called.
     }
+
+
+def test_rivals(cluster: ControlPlane, tmp_path: Path) -> None:
+    share = {"name": "deviceshare", "arguments": {"deviceshare.VGPUEnable": True}}
+    koordinator = {"profiles": [{"plugins": {"reserve": {"enabled": [{"name": "DeviceShare"}]}}}]}
+    webhook = hami_webhook()
     cluster.add(
         hami_node("n1"),
         pod("hami", labels={"app.kubernetes.io/component": "hami-scheduler"}),
@@ -129,13 +133,7 @@ def hami_install(nvidia: Json, flags: list[str], selectors: Json) -> list[Json]:
     """The objects of HAMi's chart that hold settings."""
     labels = {"app.kubernetes.io/component": "hami-scheduler"}
     extender = {"name": "vgpu-scheduler-extender", "image": "none", "command": ["scheduler", *flags]}
-    webhook = {
-        "name": "vgpu.hami.io",
-        "admissionReviewVersions": ["v1"],
-        "sideEffects": "None",
-        "failurePolicy": "Ignore",
-        "clientConfig": {"url": "https://127.0.0.1:1"},  # It has no rules, so it is never called.
-    }
+    webhook = hami_webhook()
     return [
         deployment("hami", "default", labels, {"containers": [extender]}),
         {
