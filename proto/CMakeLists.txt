@@ -25,5 +25,6 @@ foreach(proto IN LISTS protos)
 endforeach()
 
 add_library(cardroom_proto STATIC ${sources})
+set_target_properties(cardroom_proto PROPERTIES UNITY_BUILD OFF)  # Generated private names clash.
 target_include_directories(cardroom_proto SYSTEM PUBLIC "${generated}")
 target_link_libraries(cardroom_proto PUBLIC protobuf::libprotobuf PkgConfig::grpcpp)

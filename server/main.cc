@@ -9,7 +9,7 @@
 #include <iostream>
 
 #include "server/config/config.h"
-#include "server/engine/log.h"
+#include "server/journal/log.h"
 #include "server/server.h"
 
 namespace cardroom::server {

@@ -1,1 +1,2 @@
+cardroom_add_subfolders()
 cardroom_library(cardroom_dialects PUBLIC cardroom_kube cardroom_hami cardroom_koordinator cardroom_volcano)

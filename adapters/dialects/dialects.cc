@@ -1,7 +1,7 @@
 #include "adapters/dialects/dialects.h"
 
-#include "adapters/hami/dialect.h"
-#include "adapters/koordinator/dialect.h"
+#include "adapters/dialects/hami/dialect.h"
+#include "adapters/dialects/koordinator/dialect.h"
 
 namespace cardroom::dialects {
 

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "absl/status/statusor.h"
-#include "adapters/hami/options.h"
+#include "adapters/dialects/hami/options.h"
+#include "adapters/dialects/volcano/dialect.h"
 #include "adapters/kube/converter.h"
-#include "adapters/volcano/dialect.h"
 
 namespace cardroom::dialects {
 

@@ -13,7 +13,7 @@
 
 #include "absl/time/time.h"
 #include "adapters/kube/value.h"
-#include "core/model.h"
+#include "core/model/objects.h"
 
 namespace cardroom::kube {
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-#include "core/model.h"
+#include "core/model/objects.h"
 
 namespace cardroom::kube {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "adapters/kube/field.h"
-#include "core/labels.h"
+#include "core/model/labels.h"
 
 namespace cardroom::kube {
 

@@ -1,4 +1,4 @@
-// The allocation that the server keeps in a bound pod's status. server/live/pod_records.cc writes it.
+// The allocation that the server keeps in a bound pod's status. server/live/records/pod_records.cc writes it.
 #include <limits>
 
 #include "adapters/kube/readers.h"

@@ -5,8 +5,8 @@
 #include <variant>
 #include <vector>
 
-#include "core/model.h"
-#include "core/policy.h"
+#include "core/model/objects.h"
+#include "core/model/policy.h"
 
 namespace cardroom::kube {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "adapters/kube/field.h"
-#include "core/gpu.h"
+#include "core/model/gpu.h"
 
 namespace cardroom::kube {
 

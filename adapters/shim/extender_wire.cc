@@ -159,7 +159,7 @@ void WriteRefused(http::JsonWriter& json, const NodeArgs& args, std::span<const 
   json.EndObject();
 }
 
-void WriteError(http::JsonWriter& json, std::string_view error) {
+void WriteErrorField(http::JsonWriter& json, std::string_view error) {
   if (error.empty()) return;
   json.Text("Error");
   json.Text(error);
@@ -223,7 +223,7 @@ std::string WriteFilterResult(const NodeArgs& args, const FilterResult& result) 
   WritePassed(json, args, result.passed);
   WriteRefused(json, args, result.refused, /*resolvable=*/true);
   WriteRefused(json, args, result.refused, /*resolvable=*/false);
-  WriteError(json, result.error);
+  WriteErrorField(json, result.error);
   json.EndObject();
   return json.Take();
 }
@@ -271,7 +271,7 @@ std::string WritePreemptResult(std::span<const NodeVictims> nodes, std::string_v
     json.EndObject();
   }
   json.EndObject();
-  WriteError(json, error);
+  WriteErrorField(json, error);
   json.EndObject();
   return json.Take();
 }

@@ -153,8 +153,8 @@ class Translator {
 
 // What answering takes: the lists, the pod for the server and perhaps parsed, and the victims written back.
 size_t BytesToAnswer(const VolcanoCall& call) {
-  constexpr size_t kBytesPerEntry = 256;
-  size_t bytes = kBytesPerEntry * (call.nodes.size() + call.evictees.size());
+  constexpr size_t kBytesPerPod = 256;
+  size_t bytes = kBytesPerPod * (call.nodes.size() + call.evictees.size());
   bytes += 2 * call.task.pod_json.size() + DomBytes(call.task.pod_json);
   for (const VolcanoTask& evictee : call.evictees) bytes += 2 * evictee.json.size();
   return bytes;
@@ -172,7 +172,7 @@ void ReadWithinClaim(const http::Request& request,
   });
 }
 
-struct Verb {
+struct Route {
   std::string path;
   Reply (Translator::*answer)(const VolcanoCall&);
   std::string (*refuse)(std::string_view why);
@@ -186,12 +186,12 @@ void AddVolcanoRoutes(http::Routes& routes, const Backend& backend) {
   const auto no_node = [](std::string_view why) { return WriteRefusal(PredicateCode::kUnresolvable, why); };
   const auto no_scores = [](std::string_view) { return WriteScores({}, {}); };
   const auto no_victims = [](std::string_view) { return WriteVictims({}); };
-  for (const Verb& verb : {Verb{"/volcano/predicate", &Translator::Predicate, no_node},
-                           Verb{"/volcano/prioritize", &Translator::Prioritize, no_scores},
-                           Verb{"/volcano/preemptable", &Translator::Preemptable, no_victims},
-                           Verb{"/volcano/reclaimable", &Translator::Reclaimable, no_victims},
-                           Verb{"/volcano/allocate", &Translator::Allocate, WriteError, true},
-                           Verb{"/volcano/deallocate", &Translator::Deallocate, WriteError, true}}) {
+  for (const Route& verb : {Route{"/volcano/predicate", &Translator::Predicate, no_node},
+                            Route{"/volcano/prioritize", &Translator::Prioritize, no_scores},
+                            Route{"/volcano/preemptable", &Translator::Preemptable, no_victims},
+                            Route{"/volcano/reclaimable", &Translator::Reclaimable, no_victims},
+                            Route{"/volcano/allocate", &Translator::Allocate, WriteError, true},
+                            Route{"/volcano/deallocate", &Translator::Deallocate, WriteError, true}}) {
     routes.Post(verb.path, [translator, verb](const http::Request& request) {
       http::Reply answer;
       ReadWithinClaim(request, [&](const absl::StatusOr<VolcanoCall>& call) {

@@ -38,6 +38,8 @@ std::string Brief(const v1::Decision& decision);
 // was not checked.
 std::vector<std::string> Remarks(const v1::Decision& decision);
 
+inline constexpr size_t kListLimit = 12;  // Entries of one list, without --all.
+
 struct DetailOptions {
   absl::Time now;
   size_t limit = SIZE_MAX;  // Of each list.

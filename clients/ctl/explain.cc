@@ -8,7 +8,6 @@
 namespace cardroom::ctl {
 namespace {
 
-constexpr size_t kListLimit = 12;
 constexpr size_t kNodeLimit = 5;
 
 void Heading(Terminal& terminal, const std::string& title) {

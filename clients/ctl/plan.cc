@@ -12,7 +12,6 @@ namespace {
 
 using Backlog = std::vector<v1::PlanBacklogResponse>;
 
-constexpr size_t kListLimit = 12;
 // A runner-up takes several searches, so only the first plans get theirs.
 constexpr int kMaxRunnersUp = 20;
 

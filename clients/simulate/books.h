@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "clients/simulate/workload.h"
-#include "core/node_state.h"
+#include "core/view/node_state.h"
 
 namespace cardroom::simulate {
 

@@ -3,7 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "clients/simulate/objects.h"
 #include "clients/simulate/placer.h"
-#include "core/survey.h"
+#include "core/fit/node_verdicts.h"
 
 namespace cardroom::simulate {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "clients/simulate/books.h"
-#include "core/cluster.h"
+#include "core/cluster/cluster.h"
 
 namespace cardroom::simulate {
 

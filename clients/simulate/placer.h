@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "clients/simulate/books.h"
-#include "core/policy.h"
+#include "core/model/policy.h"
 
 namespace cardroom::simulate {
 

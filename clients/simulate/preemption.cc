@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "clients/simulate/objects.h"
-#include "core/planner.h"
+#include "core/plan/planner.h"
 
 namespace cardroom::simulate {
 namespace {

@@ -9,7 +9,7 @@
 #include "adapters/documents/printable.h"
 #include "clients/simulate/sheet.h"
 #include "clients/simulate/workload.h"
-#include "core/gpu.h"
+#include "core/model/gpu.h"
 
 namespace cardroom::simulate {
 namespace {

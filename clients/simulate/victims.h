@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "clients/simulate/workload.h"
-#include "core/view.h"
+#include "core/view/view.h"
 
 namespace cardroom::simulate {
 

@@ -5,9 +5,9 @@
 #include <set>
 
 #include "absl/strings/str_replace.h"
+#include "adapters/dialects/hami/admission.h"
 #include "adapters/documents/document.h"
 #include "adapters/documents/printable.h"
-#include "adapters/hami/admission.h"
 #include "adapters/kube/views.h"
 
 namespace cardroom::server {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/view.h"
+#include "core/view/view.h"
 #include "server/config/config.h"
 
 namespace cardroom::server {

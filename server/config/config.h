@@ -8,7 +8,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "adapters/dialects/dialects.h"
-#include "core/policy.h"
+#include "core/model/policy.h"
 
 namespace cardroom::server {
 

@@ -1,3 +1,1 @@
-cardroom_library(cardroom_server_engine
-  PUBLIC cardroom_server_config Threads::Threads
-  PRIVATE spdlog::spdlog nlohmann_json::nlohmann_json)
+cardroom_library(cardroom_server_engine PUBLIC cardroom_core_plan cardroom_server_state)

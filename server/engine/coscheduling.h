@@ -1,7 +1,7 @@
 // What it takes to get a gang's minimum through koord-scheduler's Coscheduling plugin, whole.
 #pragma once
 
-#include "server/engine/state.h"
+#include "server/state/guarded_state.h"
 
 namespace cardroom::server {
 

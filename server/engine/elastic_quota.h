@@ -6,7 +6,7 @@
 
 #include <optional>
 
-#include "server/engine/books.h"
+#include "server/state/state.h"
 
 namespace cardroom::server {
 

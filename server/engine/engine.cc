@@ -4,7 +4,7 @@
 
 #include "adapters/documents/printable.h"
 #include "adapters/kube/apply.h"
-#include "server/engine/status.h"
+#include "core/base/status.h"
 
 namespace cardroom::server {
 namespace {

@@ -8,8 +8,8 @@
 
 #include "absl/status/statusor.h"
 #include "adapters/kube/converter.h"
-#include "core/backlog.h"
-#include "core/explain.h"
+#include "core/plan/backlog.h"
+#include "core/plan/explain.h"
 #include "server/engine/reserver.h"
 
 namespace cardroom::server {

@@ -4,13 +4,13 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "core/backlog.h"
-#include "core/planner.h"
+#include "core/base/status.h"
+#include "core/plan/backlog.h"
+#include "core/plan/planner.h"
+#include "server/engine/approvals.h"
 #include "server/engine/coscheduling.h"
 #include "server/engine/elastic_quota.h"
-#include "server/engine/long_waits.h"
-#include "server/engine/proposals.h"
-#include "server/engine/status.h"
+#include "server/engine/waiting_line.h"
 
 namespace cardroom::server {
 namespace {

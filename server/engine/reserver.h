@@ -6,10 +6,10 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "server/engine/backend.h"
-#include "server/engine/memo.h"
-#include "server/engine/narrow.h"
-#include "server/engine/state.h"
+#include "server/engine/decision_cache.h"
+#include "server/engine/restrictions.h"
+#include "server/state/guarded_state.h"
+#include "server/state/watched_cluster.h"
 
 namespace cardroom::server {
 

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "absl/functional/function_ref.h"
-#include "server/engine/books.h"
+#include "server/state/state.h"
 
 namespace cardroom::server {
 

@@ -1,3 +1,4 @@
+cardroom_add_subfolders()
 cardroom_library(cardroom_server_live
-  PUBLIC cardroom_server_engine cardroom_kubeapi
-  PRIVATE absl::cleanup nlohmann_json::nlohmann_json)
+  PUBLIC cardroom_server_records cardroom_server_watch
+  PRIVATE cardroom_server_election cardroom_server_executor)

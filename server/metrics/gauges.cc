@@ -8,7 +8,7 @@
 #include <limits>
 #include <map>
 
-#include "core/charge.h"
+#include "core/view/card_usage.h"
 
 namespace cardroom::server {
 namespace {

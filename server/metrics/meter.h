@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "server/engine/observer.h"
+#include "server/journal/observer.h"
 
 namespace prometheus {
 struct MetricFamily;

@@ -1,7 +1,7 @@
 cardroom_library(cardroom_server_rpc
   PUBLIC cardroom_server_engine
   PRIVATE cardroom_access cardroom_grpc_proto cardroom_memory cardroom_proto cardroom_server_admission
-          cardroom_server_session nlohmann_json::nlohmann_json)
+          cardroom_server_extender cardroom_server_volcano nlohmann_json::nlohmann_json)
 target_compile_definitions(cardroom_server_rpc PRIVATE CARDROOM_VERSION="${PROJECT_VERSION}")
 
 # The messages of gRPC's own services.
@@ -17,5 +17,6 @@ add_custom_command(
   DEPENDS ${protos}
   COMMENT "Generating the messages of health and reflection")
 add_library(cardroom_grpc_proto STATIC ${sources} ${headers})
+set_target_properties(cardroom_grpc_proto PROPERTIES UNITY_BUILD OFF)  # Generated private names clash.
 target_include_directories(cardroom_grpc_proto SYSTEM PUBLIC "${generated}")
 target_link_libraries(cardroom_grpc_proto PUBLIC protobuf::libprotobuf)

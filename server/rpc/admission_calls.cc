@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "core/base/status.h"
 #include "server/admission/admission.h"
-#include "server/engine/status.h"
 #include "server/rpc/calls.h"
 #include "server/rpc/inputs.h"
 #include "server/rpc/messages.h"

@@ -3,8 +3,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "adapters/documents/snapshot.h"
-#include "server/engine/proposals.h"
-#include "server/engine/status.h"
+#include "core/base/status.h"
+#include "server/engine/approvals.h"
 #include "server/rpc/calls.h"
 #include "server/rpc/inputs.h"
 #include "server/rpc/messages.h"

@@ -7,8 +7,8 @@
 #include "adapters/access/addresses.h"
 #include "adapters/access/tls_files.h"
 #include "adapters/documents/printable.h"
-#include "server/engine/log.h"
-#include "server/engine/status.h"
+#include "core/base/status.h"
+#include "server/journal/log.h"
 
 namespace cardroom::server {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "adapters/documents/printable.h"
-#include "server/engine/status.h"
+#include "core/base/status.h"
 #include "server/rpc/messages.h"
 
 namespace cardroom::server {

@@ -5,7 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "adapters/documents/printable.h"
-#include "server/engine/status.h"
+#include "core/base/status.h"
 #include "server/rpc/calls.h"
 #include "server/rpc/inputs.h"
 #include "server/rpc/messages.h"

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "cardroom/v1/types.pb.h"
-#include "core/reservation.h"
+#include "core/model/reservation.h"
 
 namespace cardroom::server {
 

@@ -13,10 +13,11 @@ namespace {
 
 using google::protobuf::DescriptorPool;
 using google::protobuf::FileDescriptor;
-using Request = grpc::reflection::v1alpha::ServerReflectionRequest;
-using Response = grpc::reflection::v1alpha::ServerReflectionResponse;
+using ReflectionRequest = grpc::reflection::v1alpha::ServerReflectionRequest;
+using ReflectionResponse = grpc::reflection::v1alpha::ServerReflectionResponse;
 
-void AddWithImports(const FileDescriptor& file, std::set<const FileDescriptor*>& added, Response& out) {
+void AddWithImports(const FileDescriptor& file, std::set<const FileDescriptor*>& added,
+                    ReflectionResponse& out) {
   if (!added.insert(&file).second) return;
   google::protobuf::FileDescriptorProto proto;
   file.CopyTo(&proto);
@@ -24,21 +25,21 @@ void AddWithImports(const FileDescriptor& file, std::set<const FileDescriptor*>&
   for (int i = 0; i < file.dependency_count(); ++i) AddWithImports(*file.dependency(i), added, out);
 }
 
-void ListServices(std::span<const char* const> services, Response& out) {
+void ListServices(std::span<const char* const> services, ReflectionResponse& out) {
   const auto add = [&](const std::string& name) {
     out.mutable_list_services_response()->add_service()->set_name(name);
   };
   for (const char* name : services) add(name);
   add(grpc::health::v1::HealthCheckRequest::descriptor()->file()->service(0)->full_name());
-  add(Request::descriptor()->file()->service(0)->full_name());
+  add(ReflectionRequest::descriptor()->file()->service(0)->full_name());
 }
 
 }  // namespace
 
 std::optional<std::string> Reflect(const std::string& request, std::span<const char* const> services) {
-  Response out;
+  ReflectionResponse out;
   if (!out.mutable_original_request()->ParseFromString(request)) return std::nullopt;
-  const Request& in = out.original_request();
+  const ReflectionRequest& in = out.original_request();
   out.set_valid_host(in.host());
   const DescriptorPool& pool = *DescriptorPool::generated_pool();
   const FileDescriptor* file = in.has_file_by_filename()

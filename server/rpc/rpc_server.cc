@@ -16,13 +16,13 @@
 #include "adapters/documents/printable.h"
 #include "adapters/memory/budget.h"
 #include "adapters/memory/trimmer.h"
-#include "server/engine/log.h"
-#include "server/engine/status.h"
+#include "core/base/status.h"
+#include "server/journal/log.h"
 #include "server/rpc/calls.h"
 #include "server/rpc/gate.h"
 #include "server/rpc/reflection.h"
 #include "server/rpc/request_memory.h"
-#include "server/session/session.h"
+#include "server/volcano/session.h"
 
 namespace cardroom::server {
 namespace {

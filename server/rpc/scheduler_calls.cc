@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "server/engine/status.h"
-#include "server/engine/verdicts.h"
+#include "core/base/status.h"
+#include "server/extender/refusals.h"
 #include "server/rpc/calls.h"
 #include "server/rpc/inputs.h"
 #include "server/rpc/messages.h"

@@ -1,9 +1,9 @@
 // cardroom.v1.Session.
 #include "adapters/documents/printable.h"
-#include "server/engine/status.h"
+#include "core/base/status.h"
 #include "server/rpc/calls.h"
 #include "server/rpc/inputs.h"
-#include "server/session/session.h"
+#include "server/volcano/session.h"
 
 namespace cardroom::server {
 namespace {

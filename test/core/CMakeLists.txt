@@ -1,2 +1,1 @@
-add_subdirectory(support)
-cardroom_test(core_test cardroom_core_test_support)
+cardroom_add_subfolders()

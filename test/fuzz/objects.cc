@@ -4,11 +4,11 @@
 #include "absl/strings/str_split.h"
 #include "adapters/kube/apply.h"
 #include "adapters/kube/quantity.h"
-#include "core/backlog.h"
+#include "core/plan/backlog.h"
 #include "server/admission/admission.h"
-#include "server/engine/state.h"
-#include "server/live/hold_record.h"
-#include "server/live/pod_records.h"
+#include "server/live/records/hold_record.h"
+#include "server/live/records/pod_records.h"
+#include "server/state/guarded_state.h"
 #include "test/fuzz/targets.h"
 
 namespace cardroom::fuzz {

@@ -1,1 +1,2 @@
-cardroom_test(server_test cardroom_server cardroom_server_live cardroom_client nlohmann_json::nlohmann_json)
+cardroom_add_subfolders()
+cardroom_test(server_test cardroom_server_test_support)

@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_replace.h"
 #include "server/config/config.h"
-#include "server/live/hold_record.h"
-#include "test/server/fixture.h"
+#include "server/live/records/hold_record.h"
+#include "test/server/support/fixture.h"
 
 namespace cardroom::server {
 namespace {

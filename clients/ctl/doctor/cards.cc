@@ -3,7 +3,7 @@
 #include "absl/strings/str_join.h"
 #include "clients/cpp/client.h"
 #include "clients/ctl/doctor/checks.h"
-#include "server/engine/status.h"
+#include "core/base/status.h"
 
 namespace cardroom::doctor {
 namespace {

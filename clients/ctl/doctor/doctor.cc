@@ -2,8 +2,8 @@
 
 #include "clients/cpp/client.h"
 #include "clients/ctl/doctor/checks.h"
+#include "core/base/status.h"
 #include "server/embedded.h"
-#include "server/engine/status.h"
 
 namespace cardroom::doctor {
 namespace {

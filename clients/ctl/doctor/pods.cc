@@ -2,7 +2,7 @@
 #include "adapters/documents/snapshot.h"
 #include "adapters/kubeapi/json.h"
 #include "clients/ctl/doctor/checks.h"
-#include "server/engine/status.h"
+#include "core/base/status.h"
 
 namespace cardroom::doctor {
 namespace {
@@ -39,7 +39,7 @@ bool NamesExtendedResource(element pod) {
   return false;
 }
 
-std::vector<std::string> Lines(const std::map<std::string, std::string>& reasons) {
+std::vector<std::string> ReasonLines(const std::map<std::string, std::string>& reasons) {
   std::vector<std::string> lines;
   lines.reserve(reasons.size());
   for (const auto& [pod, reason] : reasons) lines.push_back(pod + ": " + reason);
@@ -78,13 +78,13 @@ Findings CheckPods(const PodSurvey& pods) {
       findings,
       {.severity = Severity::kWarning,
        .summary = "Pods need devices that Cardroom does not allocate",
-       .items = Lines(pods.unsupported),
+       .items = ReasonLines(pods.unsupported),
        .advice = "Those that run go on running. Leave new ones to another scheduler, on nodes of their own "
                  "with the label cardroom.io/dialect=none."});
   AddIfAny(findings,
            {.severity = Severity::kWarning,
             .summary = "Pods have a malformed GPU request",
-            .items = Lines(pods.invalid),
+            .items = ReasonLines(pods.invalid),
             .advice = "Mend their templates. Cardroom places no such pod, and its webhook refuses them."});
   return findings;
 }

@@ -7,8 +7,8 @@
 #include "adapters/documents/document.h"
 #include "adapters/kubeapi/json.h"
 #include "clients/ctl/doctor/checks.h"
-#include "server/engine/status.h"
-#include "server/live/feed.h"
+#include "core/base/status.h"
+#include "server/live/watch/feed.h"
 
 namespace cardroom::doctor {
 namespace {

@@ -4,7 +4,7 @@
 #include "adapters/documents/document.h"
 #include "adapters/kubeapi/json.h"
 #include "clients/ctl/doctor/checks.h"
-#include "server/engine/status.h"
+#include "core/base/status.h"
 
 namespace cardroom::doctor {
 namespace {

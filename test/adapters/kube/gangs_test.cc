@@ -3,7 +3,7 @@
 
 #include "adapters/dialects/dialects.h"
 #include "adapters/kube/apply.h"
-#include "core/cluster.h"
+#include "core/cluster/cluster.h"
 
 namespace cardroom::kube {
 namespace {

@@ -19,7 +19,7 @@ using testing::HasSubstr;
 using testing::Not;
 using End = MockReply::End;
 
-const Source kPods{.versions = {"v1"}, .plural = "pods", .kind = "Pod"};
+const Source kPodSource{.versions = {"v1"}, .plural = "pods", .kind = "Pod"};
 const Source kGroups{.group = "g", .versions = {"v2", "v1"}, .plural = "groups", .optional = true};
 const MockReply kNotFound{.code = 404};
 const MockReply kForbidden{.code = 403};
@@ -84,7 +84,7 @@ TEST(List, FollowsPagesOfTheFirstServedVersion) {
 TEST(List, BeginsAgainWithLargerPagesWhenItsTokenExpires) {
   const MockServer server({Page({"a"}, 7, "t"), kGone, Page({"b"}, 9)});
   Transcript sink;
-  EXPECT_TRUE(List(*server.Connect(), kPods, sink, {.page_size = 1}).ok());
+  EXPECT_TRUE(List(*server.Connect(), kPodSource, sink, {.page_size = 1}).ok());
   EXPECT_EQ(sink.text(), "[+a|[+b]|");
   EXPECT_THAT(server.Requests(3)[2].target, EndsWith("?limit=4"));
 }
@@ -93,7 +93,7 @@ TEST(List, NeverTakesAnotherReplyForAnEmptyList) {
   for (const char* body : {"<html>", "{}", R"({"items":[]})", R"({"metadata":{"resourceVersion":"1"}})"}) {
     const MockServer server({{.chunks = {body}}});
     Transcript sink;
-    EXPECT_EQ(List(*server.Connect(), kPods, sink).status().code(), absl::StatusCode::kDataLoss) << body;
+    EXPECT_EQ(List(*server.Connect(), kPodSource, sink).status().code(), absl::StatusCode::kDataLoss) << body;
     EXPECT_EQ(sink.text(), "");
   }
 }
@@ -126,7 +126,7 @@ auto WatchesFrom(int version) {
 auto Lists() { return Not(HasSubstr("watch=")); }
 
 TEST(Reflector, IsNotSyncedBeforeTheLastPage) {
-  Played played(kPods, {{.code = 500}, kNotFound, kForbidden, Page({"a"}, 7, "t")});
+  Played played(kPodSource, {{.code = 500}, kNotFound, kForbidden, Page({"a"}, 7, "t")});
   EXPECT_FALSE(played.reflector.WaitUntilSynced(absl::ZeroDuration()));
   EXPECT_EQ(played.reflector.State().Age(), absl::InfiniteDuration());
   EXPECT_EQ(played.reflector.State().last_error.code(), absl::StatusCode::kPermissionDenied);
@@ -140,26 +140,26 @@ TEST(Reflector, IsNotSyncedBeforeTheLastPage) {
 TEST(Reflector, DeliversOneReadAsOneBatchAndGoesOnFromABookmark) {
   const std::string events = Event("ADDED", "b", 8) + Event("MODIFIED", "b", 9) + Event("DELETED", "a", 10) +
                              Event("BOOKMARK", "", 20);
-  const Played played(kPods, {Page({"a"}, 7), {.chunks = {events}}});
+  const Played played(kPodSource, {Page({"a"}, 7), {.chunks = {events}}});
   EXPECT_EQ(played.sink.text(), "[+a]|+b+b-a|");
   EXPECT_THAT(played.next, WatchesFrom(20));
 }
 
 TEST(Reflector, JoinsAnEventThatSpansReads) {
   const std::string name(1 << 20, 'n');
-  const Played played(kPods, {Page({}, 7), {.chunks = {Event("ADDED", name, 8)}}});
+  const Played played(kPodSource, {Page({}, 7), {.chunks = {Event("ADDED", name, 8)}}});
   EXPECT_TRUE(played.sink.text() == "[]|+" + name + "|");
 }
 
 TEST(Reflector, ReadsTheDeepestObjectThatAServerStores) {
   std::string name = R"(a","deep":)" + std::string(9998, '[') + std::string(9998, ']') + R"(,"more":")";
-  const Played played(kPods, {Page({name}, 7), {.chunks = {Event("MODIFIED", name, 8)}}});
+  const Played played(kPodSource, {Page({name}, 7), {.chunks = {Event("MODIFIED", name, 8)}}});
   EXPECT_EQ(played.sink.text(), "[+a]|+a|");
 }
 
 TEST(Reflector, GoesOnFromTheLastWholeEventAfterABreak) {
   for (const End end : {End::kCut, End::kProperly}) {
-    const Played played(kPods,
+    const Played played(kPodSource,
                         {Page({}, 7), {.chunks = {Event("ADDED", "a", 8) + R"({"type":"ADD)"}, .end = end}});
     EXPECT_EQ(played.sink.text(), "[]|+a|!");
     EXPECT_THAT(played.next, WatchesFrom(8));
@@ -171,7 +171,7 @@ TEST(Reflector, ListsAgainWhenWatchingOnIsHopeless) {
                               "\n";
   for (const MockReply& reply :
        {kGone, {.chunks = {expired}}, {.chunks = {"nonsense\n"}}, {.chunks = {Event("NEW", "a", 8)}}}) {
-    const Played played(kPods, {Page({"a"}, 7), reply, Page({"b"}, 30)});
+    const Played played(kPodSource, {Page({"a"}, 7), reply, Page({"b"}, 30)});
     EXPECT_EQ(played.sink.text(), "[+a]|![+b]|");
     EXPECT_THAT(played.next, WatchesFrom(30));
   }
@@ -179,7 +179,7 @@ TEST(Reflector, ListsAgainWhenWatchingOnIsHopeless) {
 
 TEST(Reflector, NeitherSilenceNorAnEarlyEndCountsAsCurrent) {
   for (const End end : {End::kSilence, End::kProperly}) {
-    Played played(kPods, {Page({}, 7)}, end == End::kSilence ? absl::Seconds(1) : absl::Minutes(10));
+    Played played(kPodSource, {Page({}, 7)}, end == End::kSilence ? absl::Seconds(1) : absl::Minutes(10));
     const auto listed_at = played.reflector.State().current_at;
     played.server.Add({.end = end});
     EXPECT_THAT(played.server.Requests(3)[2].target, WatchesFrom(7));
@@ -189,14 +189,14 @@ TEST(Reflector, NeitherSilenceNorAnEarlyEndCountsAsCurrent) {
 }
 
 TEST(Reflector, WatchesForTheRecoveryPeriodUntilItIsCurrentAgain) {
-  Played played(kPods, {Page({}, 7), {.code = 500}});
+  Played played(kPodSource, {Page({}, 7), {.code = 500}});
   EXPECT_THAT(played.next, HasSubstr("timeoutSeconds=540"));
   played.server.Add({.chunks = {Event("BOOKMARK", "", 9)}});
   EXPECT_THAT(played.server.Requests(4)[3].target, HasSubstr("timeoutSeconds=600"));
 }
 
 TEST(Reflector, ABookmarkCountsAsCurrent) {
-  Played played(kPods, {Page({}, 7)});
+  Played played(kPodSource, {Page({}, 7)});
   const auto listed_at = played.reflector.State().current_at;
   played.server.Add({.chunks = {Event("BOOKMARK", "", 9)}});
   played.server.Requests(3);

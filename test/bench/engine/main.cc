@@ -6,8 +6,8 @@
 #include <map>
 
 #include "absl/strings/str_cat.h"
-#include "core/planner.h"
-#include "core/survey.h"
+#include "core/fit/node_verdicts.h"
+#include "core/plan/planner.h"
 #include "test/bench/large_cluster.h"
 
 namespace cardroom::testing {

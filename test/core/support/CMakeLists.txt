@@ -1,2 +1,2 @@
-cardroom_library(cardroom_core_test_support PUBLIC cardroom_core)
+cardroom_library(cardroom_core_test_support PUBLIC cardroom_core_plan)
 target_compile_options(cardroom_core_test_support PRIVATE -O1)

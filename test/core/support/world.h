@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/cluster.h"
+#include "core/cluster/cluster.h"
 
 namespace cardroom::testing {
 

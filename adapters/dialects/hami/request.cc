@@ -1,0 +1,147 @@
+// A pod's request, as HAMi's webhook completes it and its scheduler reads it.
+#include <algorithm>
+#include <map>
+
+#include "adapters/dialects/hami/formats.h"
+#include "adapters/documents/printable.h"
+#include "adapters/kube/text.h"
+
+namespace cardroom::hami {
+namespace {
+
+using kube::Field;
+
+// Reads one container's resources, and keeps the first fault in `reading`.
+class ContainerReader {
+ public:
+  ContainerReader(const Options& options, kube::RequestReading& reading)
+      : options_(options), reading_(reading) {}
+
+  std::optional<ContainerRequest> Read(const kube::ContainerView& container) {
+    const auto count =
+        Number(container.Resource(options_.count_resource), kMaxCardUnits, "counts whole cards");
+    const auto memory = Number(container.Resource(options_.memory_resource),
+                               kMaxCardMemory / kMiB / options_.memory_factor, memory_rule_);
+    const auto percent =
+        Number(container.Resource(options_.memory_percentage_resource), kube::kTooMuch, kPercentRule);
+    const auto cores = Number(container.Resource(options_.cores_resource), kube::kTooMuch, kPercentRule);
+    const int64_t cards = count.value_or(memory || percent || cores ? options_.default_cards : 0);
+    if (cards == 0) return std::nullopt;
+    if (!count) kube::NoteMissingCount(container, options_.count_resource, cards, reading_);
+
+    ContainerRequest request{
+        .position = container.position, .kind = container.kind, .cards = static_cast<int32_t>(cards)};
+    if (memory > 0) {
+      request.memory = *memory * options_.memory_factor * kMiB;
+    } else if (percent > 0) {
+      request.memory_percent = AtMost100(*percent);
+    } else if (options_.default_memory_mib > 0) {
+      request.memory = options_.default_memory_mib * kMiB;
+    } else {
+      request.memory_percent = 100;
+    }
+    const bool exclusive = percent ? percent == 100 : !memory;
+    request.cores = AtMost100(cores.value_or(exclusive ? 100 : options_.default_cores));
+    if (!count || memory > 0 || IsFraction(percent) || IsFraction(cores)) reading_.needs_cards = true;
+    return request;
+  }
+
+ private:
+  static constexpr std::string_view kPercentRule = "is a whole percentage";
+
+  static int32_t AtMost100(int64_t percent) { return static_cast<int32_t>(std::min<int64_t>(percent, 100)); }
+  static bool IsFraction(std::optional<int64_t> percent) { return percent > 0 && percent < 100; }
+
+  std::optional<int64_t> Number(const Field& field, int64_t most, std::string_view rule) {
+    return kube::ReadWholeAmount(field, most, rule, reading_);
+  }
+
+  const Options& options_;
+  kube::RequestReading& reading_;
+  const std::string memory_rule_ = kube::MemoryRule(options_.memory_factor);
+};
+
+CardFilter ReadFilter(const Field& annotations) {
+  CardFilter filter{.models = kube::CommaList(annotations["nvidia.com/use-gputype"].Text()),
+                    .not_models = kube::CommaList(annotations["nvidia.com/nouse-gputype"].Text()),
+                    .ids = kube::CommaList(annotations["nvidia.com/use-gpuuuid"].Text()),
+                    .not_ids = kube::CommaList(annotations["nvidia.com/nouse-gpuuuid"].Text())};
+  if (const Field modes = annotations["nvidia.com/vgpu-mode"]; modes.present()) filter.modes = modes.String();
+  return filter;
+}
+
+// A list sorts by its keys in the order written. Without binpack or spread it spreads.
+void ReadCardPolicy(const Field& annotation, GpuRequest& request) {
+  const std::vector<std::string> policies = kube::CommaList(annotation.Text());
+  CardPreference& preference = request.preference;
+  for (const std::string& policy : policies) {
+    if (policy == "mutex") request.empty_cards = true;
+    if (policy == "topology-aware") preference.topology_aware = true;
+    if (preference.policy) continue;
+    if (policy == "numa") preference.high_numa_first = true;
+    if (policy == "binpack") preference.policy = CardPolicy::kBinpack;
+    if (policy == "spread") preference.policy = CardPolicy::kSpread;
+  }
+  if (!policies.empty() && !preference.policy) preference.policy = CardPolicy::kSpread;
+}
+
+// `slot=2,core=0,memory=5`: each key once, and not all 0.
+bool ParseWeights(std::string_view text, CardPreference& preference) {
+  std::map<std::string_view, int32_t*> unset = {{"slot", &preference.slot_weight},
+                                                {"core", &preference.core_weight},
+                                                {"memory", &preference.memory_weight}};
+  for (const std::string_view entry : kube::Split(text, ',')) {
+    const std::vector<std::string_view> parts = kube::Split(entry, '=');
+    const auto key = unset.find(kube::Trim(parts.front()));
+    const std::optional<int32_t> weight = kube::ParseCount(kube::Trim(parts.back()));
+    if (parts.size() != 2 || key == unset.end() || !weight || *weight > kMaxCardUnits) return false;
+    *key->second = *weight;
+    unset.erase(key);
+  }
+  return unset.empty() && preference.slot_weight + preference.core_weight + preference.memory_weight > 0;
+}
+
+void ReadAnnotations(const Field& annotations, kube::RequestReading& reading) {
+  GpuRequest& request = *reading.request;
+  request.filter = ReadFilter(annotations);
+  request.same_numa = kube::ParseBool(annotations["nvidia.com/numa-bind"].Text()).value_or(false);
+  ReadCardPolicy(annotations["hami.io/gpu-scheduler-policy"], request);
+  if (const Field policy = annotations["hami.io/node-scheduler-policy"]; policy.present()) {
+    reading.node_policy = policy.Text() == "spread" ? NodePolicy::kSpread : NodePolicy::kBinpack;
+  }
+  const Field weights = annotations["hami.io/device-scoring-weights"];
+  if (weights.present() && !ParseWeights(weights.Text(), request.preference) && reading.invalid.empty()) {
+    reading.invalid = weights.Describe("expected weights such as slot=2,core=0,memory=5, not all 0, found " +
+                                       documents::Quoted(weights.Text()));
+  }
+  if (request.filter.modes == "mig")
+    reading.unsupported = "it asks for a MIG card, which Cardroom does not allocate";
+  // A plain node does not say which cards it has.
+  const bool several =
+      std::ranges::any_of(request.containers, [](const ContainerRequest& c) { return c.cards > 1; });
+  if (request.filter != CardFilter{} || (request.same_numa && several)) reading.needs_cards = true;
+}
+
+}  // namespace
+
+kube::RequestReading ReadRequest(const kube::PodView& pod, const Options& options) {
+  kube::RequestReading reading;
+  GpuRequest request{.dialect = DialectId::kHami};
+  ContainerReader reader(options, reading);
+  for (const kube::ContainerView& container : pod.containers) {
+    if (const auto asked = reader.Read(container)) request.containers.push_back(*asked);
+  }
+  if (!request.containers.empty()) {
+    reading.request = std::move(request);
+    ReadAnnotations(pod.annotations, reading);
+  }
+  for (const auto& [name, amount] : pod.requests) {
+    const std::string_view devices = ForeignDevices(name);
+    if (amount == 0 || devices.empty() || name == options.count_resource) continue;
+    reading.unsupported = "it asks for " + std::string(devices) + " (" + documents::Printable(name) +
+                          "); Cardroom allocates no MIG instances and no other vendor's devices";
+  }
+  return reading;
+}
+
+}  // namespace cardroom::hami

@@ -1,0 +1,63 @@
+// The Reservation object: room that koord-scheduler has set aside on a node.
+#include <algorithm>
+#include <limits>
+
+#include "adapters/dialects/koordinator/formats.h"
+
+namespace cardroom::koordinator {
+namespace {
+
+using kube::AmountOf;
+using kube::Amounts;
+using kube::Field;
+
+// Its owners' pods are charged for what they have taken, so only the rest is the Reservation's.
+int64_t Unclaimed(const Amounts& held, const Amounts& claimed, std::string_view name) {
+  return std::max<int64_t>(AmountOf(held, name) - AmountOf(claimed, name), 0);
+}
+
+// All of its cards stay taken, since evicting an owner would only give them back to the Reservation.
+GpuUse ReadCards(const Field& annotations, const Amounts& held) {
+  const Share share = ShareOf(OwnAmounts(held));
+  const std::optional<kube::RecordReading> record = ReadRecord(annotations);
+  GpuUse use{.recorded_by = record ? DialectId::kKoordinator : DialectId::kNone,
+             .whole_gpus = share.request ? share.request->cards : 0};
+  if (record && record->cards) {
+    use.cards = *record->cards;
+  } else if (share.request) {
+    use.cards = {kube::OnUnknownCard(*share.request)};
+  } else if (record || !share.invalid.empty()) {
+    use.cards = {{.memory_percent = 100, .cores = 100}};
+  }
+  return use;
+}
+
+}  // namespace
+
+Pod ReadReservation(const Field& object) {
+  const Field metadata = object["metadata"];
+  const Field status = object["status"];
+  // No real namespace has a dot in its name. The UID is left to the pod that koord-scheduler makes of it.
+  Pod pod{.ns = "reservations.koordinator.sh",
+          .name = metadata["name"].String(),
+          .node = status["nodeName"].String(),
+          .kind = PodKind::kPlaceholder,
+          .priority = std::numeric_limits<int32_t>::max()};
+  if (pod.node.empty()) pod.demand = std::make_shared<const Demand>();
+  const std::string_view phase = status["phase"].Text();
+  if (pod.node.empty() || phase == "Succeeded" || phase == "Failed") {
+    pod.phase = PodPhase::kFailed;
+    return pod;
+  }
+  const Amounts held = status["allocatable"].present()
+                           ? kube::ReadAmounts(status["allocatable"], kube::kTooMuch)
+                           : kube::PodView(object["spec"]["template"]).requests;
+  const Amounts claimed = kube::ReadAmounts(status["allocated"], 0);
+  pod.requests = {.cpu_millis = Unclaimed(held, claimed, "cpu"),
+                  .memory = Unclaimed(held, claimed, "memory"),
+                  .ephemeral_storage = Unclaimed(held, claimed, "ephemeral-storage")};
+  pod.gpu = ReadCards(metadata["annotations"], held);
+  return pod;
+}
+
+}  // namespace cardroom::koordinator

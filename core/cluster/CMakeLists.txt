@@ -1,0 +1,1 @@
+cardroom_library(cardroom_core_cluster PUBLIC cardroom_core_packing)

@@ -1,0 +1,62 @@
+// What Cluster is made of. For core's own files.
+#pragma once
+
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "core/base/id_pool.h"
+#include "core/cluster/disruption_budgets.h"
+#include "core/cluster/ledger.h"
+#include "core/cluster/quota_accounts.h"
+#include "core/cluster/store.h"
+#include "core/cluster/victim_groups.h"
+#include "core/packing/mix_learner.h"
+#include "core/view/request.h"
+#include "core/view/view.h"
+
+namespace cardroom {
+
+struct ClusterState {
+  Settings settings;
+  Store store;
+  Ledger ledger;
+  BudgetBook budgets;
+  GroupBook groups;
+  QuotaBook quotas;
+  Census census;
+
+  absl::flat_hash_map<std::string, NodeId> node_ids;
+  IdPool node_id_pool;
+  // By UID: the nodes with a hold that waits for that pod's quota. Each review of a hold renews its entries.
+  absl::flat_hash_map<std::string, std::set<std::string>> quota_waits;
+
+  // What the next Publish must do.
+  absl::flat_hash_set<std::string> stale_nodes;
+  absl::flat_hash_set<std::string>
+      stale_namespaces;  // Whose budgets or quotas cover other pods than they did.
+  bool stale_index = true;
+  bool changed = true;
+  absl::Time next_deadline = absl::InfiniteFuture();
+  std::set<std::pair<absl::Time, std::string>> timed_nodes;  // When a node's rest or remnant ends.
+  absl::Time now;                                            // That of the latest Publish.
+
+  bool any_parents = false;  // Some spec has had a parent.
+  int64_t published_budgets = 0;
+  std::vector<bool> in_flux;  // By NodeId.
+  View next;                  // The view being built.
+  ViewPtr published;
+  std::vector<ReservationEvent> events;
+
+  // Notes that whatever is summed up from this pod is out of date.
+  void Touch(const Pod& pod);
+  // Without the accounts that its scheduler does not enforce.
+  QuotaUse QuotaUseOfPending(const Pod& pod);
+  // Ends the reservation, but for holds that are binding.
+  void Drop(ReservationId id, std::string reason);
+  // Enters a reservation and claims its victims.
+  ReservationPtr Enter(Reservation reservation, absl::Time now);
+};
+
+}  // namespace cardroom

@@ -1,0 +1,221 @@
+#include "core/cluster/gang_family.h"
+
+#include <algorithm>
+#include <limits>
+#include <tuple>
+
+#include "absl/strings/str_cat.h"
+#include "core/cluster/victim_groups.h"
+
+namespace cardroom {
+namespace {
+
+// One gang's members, sorted by what they can do for it.
+struct Roster {
+  std::string name;
+  const GangSpec* spec = nullptr;
+  std::vector<PodPtr> counted;
+  std::vector<PodPtr> pending;
+  std::vector<PodPtr> unfit;  // Pending, but gated or with a request that cannot be served.
+};
+
+class Finder {
+ public:
+  Finder(const PodPtr& pod, absl::Span<const PodPtr> siblings, const Store& store, const Ledger& ledger)
+      : given_({pod}), store_(store), ledger_(ledger) {
+    given_uids_.insert(pod->uid);
+    for (const PodPtr& sibling : siblings) {
+      if (given_uids_.insert(sibling->uid).second) given_.push_back(sibling);
+    }
+  }
+
+  Roster RosterOf(const std::string& key) const {
+    // Without members it is named by its key, less the part that names the kind of group.
+    Roster roster{.name = key.substr(key.find('/') + 1), .spec = store_.SpecOf(key)};
+    for (const PodPtr& pod : store_.MembersOf(key)) {
+      if (!given_uids_.contains(pod->uid)) Enrol(pod, roster);
+    }
+    for (const PodPtr& pod : given_) {
+      if (pod->gang() == nullptr || pod->gang()->key != key) continue;
+      const PodPtr stored = store_.FindPodByUid(pod->uid);
+      Enrol(stored != nullptr && !stored->node.empty() ? stored : pod, roster);
+      if (roster.spec == nullptr) roster.spec = store_.GangSpecOf(*pod);
+      if (roster.spec == nullptr && pod->gang()->declared) roster.spec = &*pod->gang()->declared;
+    }
+    return roster;
+  }
+
+  // Adds the gang, and the gangs that must start with it.
+  void Add(const std::string& key, GangFamily& family) {
+    if (!family.problem.empty() || std::ranges::find(family.keys, key) != family.keys.end()) return;
+    family.keys.push_back(key);
+    const Roster roster = RosterOf(key);
+    if (roster.spec == nullptr) {
+      family.problem = absl::StrCat("gang ", roster.name, " is waiting for ", MissingSpec(roster));
+      return;
+    }
+    if (!roster.spec->problem.empty()) {
+      family.problem = absl::StrCat("gang ", roster.name, " is malformed: ", roster.spec->problem);
+      return;
+    }
+    if (family.no_eviction.empty()) family.no_eviction = roster.spec->no_eviction;
+    AddNeeds(roster, family);
+    for (const std::string& other : roster.spec->linked) {
+      if (!Disowns(other, key, *roster.spec)) Add(other, family);
+    }
+    if (!roster.spec->parent.empty()) AddSiblings(key, roster, family);
+  }
+
+ private:
+  // Whether a gang of another namespace does not link this one in return. One that is missing may yet do so.
+  bool Disowns(const std::string& other, const std::string& key, const GangSpec& spec) const {
+    if (std::ranges::count(spec.foreign, other) == 0) return false;
+    const GangSpec* theirs = RosterOf(other).spec;
+    return theirs != nullptr && std::ranges::count(theirs->linked, key) == 0;
+  }
+
+  void Enrol(const PodPtr& pod, Roster& roster) const {
+    if (pod->gang() == nullptr) return;
+    roster.name = pod->gang()->name;
+    if (pod->phase == PodPhase::kSucceeded) return roster.counted.push_back(pod);
+    if (pod->phase != PodPhase::kActive || pod->deadline || ledger_.FindClaim(pod->uid) != nullptr) return;
+    const bool held = pod != given_.front() && ledger_.FindByPod(pod->uid) != nullptr;
+    if (!pod->node.empty() || held) return roster.counted.push_back(pod);
+    const Demand& demand = *pod->demand;
+    const bool unfit = demand.gated || !demand.invalid.empty() || !demand.unsupported.empty();
+    (unfit ? roster.unfit : roster.pending).push_back(pod);
+  }
+
+  static std::string MissingSpec(const Roster& roster) {
+    for (const auto* pods : {&roster.pending, &roster.counted, &roster.unfit}) {
+      if (pods->empty()) continue;
+      const std::string& name = pods->front()->gang()->spec_name;
+      return name.empty() ? "its minimum, which no member or group object gives"
+                          : name + ", which does not exist";
+    }
+    return "its members, of which none exists";
+  }
+
+  static std::string Incomplete(const Roster& roster, const RoleMinimum* role, int64_t present,
+                                int64_t minimum) {
+    std::string text = absl::StrCat("gang ", roster.name, " is waiting for members: ", present, " of ",
+                                    minimum, role == nullptr ? "" : " in role " + role->name, " exist");
+    if (roster.unfit.empty()) return text;
+    const Pod& pod = **std::ranges::min_element(roster.unfit, {}, [](const PodPtr& p) { return p->Key(); });
+    const Demand& demand = *pod.demand;
+    return absl::StrCat(text, ", and ", pod.Key(), " cannot be scheduled: ",
+                        demand.gated ? "it has scheduling gates" : demand.invalid + demand.unsupported);
+  }
+
+  // `role` is null for the gang's own minimum. `first` is the position of its first candidate.
+  static void AddNeed(const Roster& roster, const RoleMinimum* role, size_t first, GangFamily& family) {
+    const auto in_role = [&](const PodPtr& pod) { return role == nullptr || HasRole(*pod, *role); };
+    const int64_t minimum = role == nullptr ? roster.spec->minimum : role->minimum;
+    const int64_t need = minimum - std::ranges::count_if(roster.counted, in_role);
+    if (need <= 0 || !family.problem.empty()) return;
+    std::vector<absl::Time> created;
+    for (size_t i = first; i < family.candidates.size(); ++i) {
+      GangFamily::Candidate& candidate = family.candidates[i];
+      if (!in_role(candidate.pod)) continue;
+      candidate.needs.push_back(static_cast<int32_t>(family.needs.size()));
+      created.push_back(candidate.pod->created);
+    }
+    if (std::ssize(created) < need) {
+      family.problem = Incomplete(roster, role, minimum - need + std::ssize(created), minimum);
+      return;
+    }
+    std::ranges::nth_element(created, created.begin() + need - 1);
+    family.complete_since = std::max(family.complete_since, created[need - 1]);
+    family.needs.push_back(static_cast<int32_t>(need));
+  }
+
+  void AddNeeds(const Roster& roster, GangFamily& family) const {
+    family.have += static_cast<int32_t>(roster.counted.size());
+    for (const auto* pods : {&roster.pending, &roster.counted}) {
+      for (const PodPtr& pod : *pods) {
+        if (pod->phase == PodPhase::kActive)
+          family.priority = std::min(family.priority, store_.PriorityOf(*pod));
+      }
+    }
+    if (!roster.spec->is_gang) return;
+    const size_t first = family.candidates.size();
+    for (const PodPtr& pod : roster.pending) family.candidates.push_back({pod});
+    AddNeed(roster, nullptr, first, family);
+    for (const RoleMinimum& role : roster.spec->roles) AddNeed(roster, &role, first, family);
+  }
+
+  std::string ProblemOfParent(const GangSpec& parent) const {
+    if (!parent.problem.empty()) return "is malformed: " + parent.problem;
+    if (parent.parent.empty()) return "";
+    const auto above = store_.gang_specs.find(parent.parent);
+    const bool free =
+        above != store_.gang_specs.end() && !above->second.is_gang && above->second.parent.empty();
+    return free ? "" : "lies within a further group, and such nesting is not planned for";
+  }
+
+  // Of a parent's children, as many as its minimum start together: those that run already, then this one,
+  // then the first that are complete.
+  void AddSiblings(const std::string& key, const Roster& roster, GangFamily& family) {
+    const auto parent = store_.gang_specs.find(roster.spec->parent);
+    if (parent == store_.gang_specs.end()) {
+      family.problem =
+          absl::StrCat("gang ", roster.name, " is waiting for its parent group, which does not exist");
+      return;
+    }
+    if (const std::string problem = ProblemOfParent(parent->second); !problem.empty()) {
+      family.problem = absl::StrCat("gang ", roster.name, " has a parent group that ", problem);
+      return;
+    }
+    if (family.no_eviction.empty()) family.no_eviction = parent->second.no_eviction;
+    if (!parent->second.is_gang || !parents_seen_.insert(parent->first).second) return;
+    int32_t missing = parent->second.minimum - 1;
+    std::vector<std::string> complete;
+    for (const std::string& sibling : store_.ChildrenOf(parent->first)) {
+      if (sibling == key) continue;
+      GangFamily alone;
+      AddNeeds(RosterOf(sibling), alone);
+      if (!alone.problem.empty()) continue;
+      complete.insert(alone.needs.empty() ? complete.begin() : complete.end(), sibling);
+    }
+    if (std::ssize(complete) < missing) {
+      family.problem = absl::StrCat(
+          "gang ", roster.name, " is waiting for the other gangs of its parent group: ", complete.size() + 1,
+          " of ", parent->second.minimum, " are complete");
+    }
+    for (const std::string& sibling : complete) {
+      if (missing-- > 0) Add(sibling, family);
+    }
+  }
+
+  std::vector<PodPtr> given_;
+  absl::flat_hash_set<std::string_view> given_uids_;
+  absl::flat_hash_set<std::string> parents_seen_;
+  const Store& store_;
+  const Ledger& ledger_;
+};
+
+bool Preferred(const GangFamily::Candidate& first, const GangFamily::Candidate& second) {
+  const Pod& a = *first.pod;
+  const Pod& b = *second.pod;
+  return std::tie(b.gang()->task_priority, a.created, a.ns, a.name) <
+         std::tie(a.gang()->task_priority, b.created, b.ns, b.name);
+}
+
+}  // namespace
+
+std::optional<GangFamily> FindFamily(const PodPtr& pod, absl::Span<const PodPtr> siblings, const Store& store,
+                                     const Ledger& ledger) {
+  Finder finder(pod, siblings, store, ledger);
+  const std::string& key = pod->gang()->key;
+  const GangSpec* spec = finder.RosterOf(key).spec;
+  if (spec != nullptr && !spec->is_gang && spec->problem.empty()) return std::nullopt;
+
+  GangFamily family{.priority = std::numeric_limits<int32_t>::max()};
+  finder.Add(key, family);
+  if (!family.problem.empty()) family.priority = store.PriorityOf(*pod);
+  std::erase_if(family.candidates, [](const GangFamily::Candidate& c) { return c.needs.empty(); });
+  std::ranges::sort(family.candidates, Preferred);
+  return family;
+}
+
+}  // namespace cardroom

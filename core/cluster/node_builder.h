@@ -1,0 +1,31 @@
+// Sums one node up.
+#pragma once
+
+#include <memory>
+
+#include "core/cluster/cluster_state.h"
+
+namespace cardroom {
+
+// The node with nobody on it. Adds its kinds of card to `view`. `devices` may be null.
+NodeState EmptyNode(std::shared_ptr<const Node> node, const std::shared_ptr<const Devices>& devices,
+                    View& view);
+
+// The node with its pods and its holds, as the ledger has them. The groups must be up to date.
+NodeState BuildNode(std::shared_ptr<const Node> node, ClusterState& cluster);
+
+// Sums `now`, `later`, `fullness`, `levels` and `idle_cards` up from the residents and the holds.
+void SumRooms(NodeState& state);
+
+// Sums up all that depends on which residents are leaving, but for the rooms.
+void SumResidents(NodeState& state);
+
+// Notes the host ports and the anti-affinity of a resident or a hold.
+void NoteConstraints(const Pod& pod, NodeState& state);
+
+// Without its queue and its quota accounts.
+HeldRoom RoomOf(const Reservation& reservation, const Hold& hold, const NodeState& state);
+
+std::shared_ptr<const NodeIndex> BuildIndex(const View& view);
+
+}  // namespace cardroom

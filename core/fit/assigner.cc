@@ -1,0 +1,259 @@
+#include "core/fit/assigner.h"
+
+#include <algorithm>
+#include <bit>
+#include <tuple>
+
+namespace cardroom {
+namespace {
+
+using Item = Assigner::Item;
+
+bool IsInit(const Item& item) { return item.container->kind == ContainerKind::kInit; }
+
+// Init containers come last: what they add depends on where the others are.
+bool GoesFirst(const Item& a, const Item& b) {
+  const auto size = [](const Item& item) {
+    const ContainerRequest& c = *item.container;
+    return std::tuple(!IsInit(item), c.memory == 0 ? c.memory_percent : 0, c.memory, c.cores, c.cards,
+                      -c.position);
+  };
+  return size(a) > size(b);
+}
+
+bool SameApp(const Item& first, const Item& second) {
+  const ContainerRequest& a = *first.container;
+  const ContainerRequest& b = *second.container;
+  return a.kind == ContainerKind::kApp && b.kind == ContainerKind::kApp &&
+         std::tie(a.cards, a.memory, a.memory_percent, a.cores) ==
+             std::tie(b.cards, b.memory, b.memory_percent, b.cores);
+}
+
+}  // namespace
+
+Assigner::Assigner(Search& search, const NodeState& node, Asks asks, const Loads& room)
+    : search_(search), node_(node), room_(room), demand_(node.card_count()) {
+  int previous = -1;
+  for (size_t i = 0; i < asks.size(); ++i) {
+    const int first = static_cast<int>(items_.size());
+    if (asks[i]->On(node) != nullptr) AddMember(*asks[i], i > 0 && asks[i - 1] == asks[i] ? previous : -1);
+    previous = first;
+  }
+  for (int i = static_cast<int>(items_.size()) - 1; i >= 0; --i) {
+    if (items_[i].twin >= 0) items_[items_[i].twin].copies += items_[i].copies;
+  }
+}
+
+void Assigner::AddMember(const Ask& ask, int twin_member) {
+  const GpuRequest& request = *ask.On(node_);
+  const CardMask allowed = ask.AllowedCards(node_);
+  const int first = static_cast<int>(items_.size());
+  for (const ContainerRequest& container : request.containers) {
+    Item item{.request = &request,
+              .container = &container,
+              .slot = static_cast<int>(items_.size()),
+              .first = first};
+    item.allowed = allowed & CardsWithRoom(node_, room_, request, container);
+    if (node_.any_partitions || request.partition_required)
+      item.partitions = CardSetsFor(node_, request, container);
+    items_.push_back(std::move(item));
+  }
+  std::sort(items_.begin() + first, items_.end(), GoesFirst);
+  for (int i = first; i < std::ssize(items_); ++i) {
+    if (items_[i].partitions.required) continue;
+    if (i == first) items_[i].twin = twin_member;
+    if (i > first && SameApp(items_[i - 1], items_[i])) items_[i].twin = i - 1;
+  }
+}
+
+bool Assigner::Plausible() const {
+  Load need;
+  CardMask cards = 0;
+  for (const Item& item : items_) {
+    if (std::popcount(item.allowed) < item.container->cards) return false;
+    if (IsInit(item)) continue;
+    Load least = Need(item, std::countr_zero(item.allowed));
+    ForEachBit(item.allowed, [&](int card) { least = Min(least, Need(item, card)); });
+    for (int i = 0; i < item.container->cards; ++i) need += {least.memory, least.cores, 1};
+    cards |= item.allowed;
+  }
+  Load room;
+  ForEachBit(cards, [&](int card) { room += room_[card]; });
+  return need.FitsIn(room);
+}
+
+// An init container adds only what it needs beyond its pod's peak so far.
+Load Assigner::Increase(int item, int card) const {
+  const Item& added = items_[item];
+  if (!IsInit(added)) return Need(added, card);
+  Peak peak;
+  for (int i = added.first; i < item; ++i) {
+    const Item& other = items_[i];
+    if ((other.cards & CardBit(card)) != 0)
+      peak.Add(other.container->kind, other.container->position, Need(other, card));
+  }
+  const Load before = peak.Total();
+  peak.Add(ContainerKind::kInit, added.container->position, Need(added, card));
+  return peak.Total() - before;
+}
+
+CardMask Assigner::MemberCards(int item) const {
+  CardMask cards = 0;
+  for (int i = items_[item].first; i < item; ++i) cards |= items_[i].cards;
+  return cards;
+}
+
+CardMask Assigner::touched() const {
+  CardMask cards = 0;
+  for (int card = 0; card < node_.card_count(); ++card) cards |= demand_[card].slots > 0 ? CardBit(card) : 0;
+  return cards;
+}
+
+CardMask Assigner::Passing(int item) const {
+  CardMask cards = items_[item].allowed;
+  if (items_[item].request->one_member_per_card) cards &= ~touched() | MemberCards(item);
+  CardMask passing = 0;
+  ForEachBit(cards, [&](int card) {
+    if (RoomFor(node_, card, demand_[card] + Increase(item, card)).FitsIn(room_[card]))
+      passing |= CardBit(card);
+  });
+  return passing;
+}
+
+void Assigner::Put(int item, CardMask cards) {
+  ForEachBit(cards, [&](int card) { demand_[card] += Increase(item, card); });
+  items_[item].cards |= cards;
+}
+
+void Assigner::Clear(int item, CardMask cards) {
+  items_[item].cards &= ~cards;
+  ForEachBit(cards, [&](int card) { demand_[card] -= Increase(item, card); });
+}
+
+// The cards on which an init container costs nothing more.
+CardMask Assigner::RidesAlong(int item, CardMask passing) const {
+  CardMask free = 0;
+  if (!IsInit(items_[item])) return free;
+  ForEachBit(passing, [&](int card) { free |= Increase(item, card) == Load{} ? CardBit(card) : 0; });
+  return free;
+}
+
+bool Assigner::Prefer() {
+  Loads left(room_.size());
+  for (int i = 0; i < std::ssize(items_); ++i) {
+    const Item& item = items_[i];
+    for (size_t card = 0; card < left.size(); ++card) left[card] = room_[card] - demand_[card];
+    const CardMask passing = Passing(i);
+    CardMask cards = 0;
+    // An init container stays on its pod's cards where it can, so that it ties up no other.
+    const CardMask own = IsInit(item) ? passing & MemberCards(i) : 0;
+    for (const CardMask choice : {RidesAlong(i, passing), own, passing}) {
+      if (cards == 0)
+        cards = ChooseCards(node_, left, *item.request, *item.container, choice, search_.request());
+    }
+    search_.Spend(1);
+    if (cards == 0) {
+      while (i-- > 0) Clear(i, items_[i].cards);
+      return false;
+    }
+    Put(i, cards);
+  }
+  return true;
+}
+
+bool Assigner::EnoughFor(int item, CardMask cards) const {
+  const Item& first = items_[item];
+  if (first.copies == 1 || IsInit(first)) return std::popcount(cards) >= first.container->cards;
+  int64_t places = 0;
+  ForEachBit(cards, [&](int card) { places += std::min<int64_t>(CopiesOn(first, card), first.copies); });
+  return places >= int64_t{first.copies} * first.container->cards;
+}
+
+bool Assigner::Alike(int item, int a, int b) const {
+  const CardMask pair = CardBit(a) | CardBit(b);
+  if ((distinct_ & pair) != 0 || room_[a] != room_[b] || demand_[a] != demand_[b] ||
+      node_.capacity[a] != node_.capacity[b] || (MemberCards(item) & pair) != 0) {
+    return false;
+  }
+  const bool same_numa = node_.gpus->cards[a].numa == node_.gpus->cards[b].numa;
+  return std::all_of(items_.begin() + item, items_.end(), [&](const Item& later) {
+    return std::popcount(later.allowed & pair) != 1 && (same_numa || !later.request->same_numa) &&
+           !later.partitions.required;
+  });
+}
+
+bool Assigner::Pick(int item, int from, int left, CardMask passing) {
+  if (left == 0) return Assign(item + 1);
+  Item& current = items_[item];
+  CardMask tried = 0;
+  for (int place = from; std::popcount(passing) >= left; ++place) {
+    const int card = (*order_)[place];
+    if ((passing & CardBit(card)) == 0) continue;
+    if (current.cards == 0 && !EnoughFor(item, passing)) return false;
+    passing &= ~CardBit(card);
+    bool seen = false;
+    ForEachBit(tried, [&](int other) { seen = seen || Alike(item, other, card); });
+    if (seen) continue;
+    tried |= CardBit(card);
+    search_.Spend(1);
+    gave_up_ = gave_up_ || search_.used() > deadline_;
+    if (gave_up_) return false;
+
+    CardMask rest = passing;
+    if (current.request->same_numa) {
+      const std::vector<Card>& cards = node_.gpus->cards;
+      ForEachBit(passing,
+                 [&](int other) { rest &= cards[other].numa == cards[card].numa ? rest : ~CardBit(other); });
+    }
+    if (current.cards == 0) current.first_place = place;
+    Put(item, CardBit(card));
+    if (visitor_->promising({current, place, left - 1}) && Pick(item, place + 1, left - 1, rest)) return true;
+    Clear(item, CardBit(card));
+  }
+  return false;
+}
+
+bool Assigner::Assign(int item) {
+  if (item == std::ssize(items_)) return visitor_->complete();
+  const Item& current = items_[item];
+  CardMask passing = Passing(item);
+  const auto try_cards = [&](CardMask cards) {
+    search_.Spend(1);
+    gave_up_ = gave_up_ || search_.used() > deadline_;
+    Put(item, cards);
+    if (!gave_up_ && Assign(item + 1)) return true;
+    Clear(item, cards);
+    return false;
+  };
+  if (current.partitions.required) {
+    return std::ranges::any_of(current.partitions.sets, [&](CardMask cards) {
+      return (cards & passing) == cards && try_cards(cards);
+    });
+  }
+  // No other choice can beat cards that cost nothing.
+  if (const CardMask free = RidesAlong(item, passing); free != 0) {
+    const CardMask cards =
+        ChooseCards(node_, room_, *current.request, *current.container, free, search_.request());
+    if (cards != 0) return try_cards(cards);
+  }
+  const int from = current.twin < 0 ? 0 : items_[current.twin].first_place;
+  for (int place = 0; place < from; ++place) passing &= ~CardBit((*order_)[place]);
+  return Pick(item, from, current.container->cards, passing);
+}
+
+bool Assigner::Enumerate(const CardOrder& order, CardMask distinct, int64_t deadline,
+                         const Visitor& visitor) {
+  order_ = &order;
+  visitor_ = &visitor;
+  distinct_ = distinct;
+  deadline_ = deadline;
+  return Assign(0);
+}
+
+Assignment Assigner::assignment() const {
+  Assignment cards(items_.size());
+  for (const Item& item : items_) cards[item.slot] = item.cards;
+  return cards;
+}
+
+}  // namespace cardroom

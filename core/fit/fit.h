@@ -1,0 +1,56 @@
+// Whether some members fit one node's room together, and on which cards.
+#pragma once
+
+#include <cstdint>
+
+#include "core/fit/assigner.h"
+#include "core/fit/search_context.h"
+
+namespace cardroom {
+
+// One node-wide amount that the members need.
+struct Want {
+  enum class Kind : uint8_t { kScalar, kExtended, kDevice };
+
+  Kind kind = Kind::kScalar;
+  int index = 0;  // A Scalar, or a position in Room::extended (-1: the node has none).
+  int64_t amount = 0;
+
+  int64_t In(const Room& room) const;
+  int64_t FreedBy(const NodeState& node, const Resident& resident) const;
+  Cause cause() const;
+};
+using Wants = absl::InlinedVector<Want, 6>;
+
+// In the order of their causes, without zeros.
+Wants WantsOn(const NodeState& node, Asks asks);
+
+// A quick way to tell, for most pods, that one member would lack nothing of WantsOn.
+inline bool SurelyEnough(const NodeState& node, const Ask& ask, const Scalars& free) {
+  int enough =
+      int{node.dialect != DialectId::kPlain && !node.counts_devices && ask.pod->requests.extended.empty()};
+  for (int i = 0; i < kScalarCount; ++i) enough &= int{ask.scalars[i] <= free[i]};
+  return enough != 0;
+}
+
+// Whether any cards that have room would do: it has one container, and no rule on their layout.
+inline bool AnyCardsWillDo(const NodeState& node, const GpuRequest* request) {
+  return request != nullptr && request->containers.size() == 1 && !request->same_numa &&
+         !node.any_partitions && !request->partition_required;
+}
+
+// Why one container finds too few cards, or kCardLayout if it would find enough alone.
+Cause CardCause(const NodeState& node, const Ask& ask, const ContainerRequest& container, const Loads& room);
+
+// Why the members cannot share a node, if they cannot.
+Cause Together(Asks asks);
+
+// The node must admit each ask; obstacles are not looked at. If they fit, sets `cards` to the assignment that
+// their policies prefer or, where that fails, to any. The search for one is exact, up to a limit of steps
+// past which it answers kCardLayout and gives up the proof.
+Cause Fit(Search& search, const NodeState& node, Asks asks, const Room& room, Assignment& cards);
+
+// All of the checks for a node as it stands at `horizon`.
+Cause FitAt(Search& search, NodeId id, Asks asks, Horizon horizon, Assignment& cards);
+
+}  // namespace cardroom

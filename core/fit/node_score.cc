@@ -1,0 +1,75 @@
+#include "core/fit/node_score.h"
+
+#include <algorithm>
+
+namespace cardroom {
+namespace {
+
+constexpr float kTaintWeight = 3;
+constexpr float kAffinityWeight = 2;
+
+float Part(int64_t amount, int64_t whole) {
+  return whole > 0 ? static_cast<float>(amount) / static_cast<float>(whole) : 0;
+}
+
+// How much the pod adds to NodeState::fullness, by memory.
+float PartOfNode(const NodeState& node, const Ask& ask, const Assignment& cards) {
+  const GpuRequest* request = ask.On(node);
+  if (request == nullptr) return 0;
+  if (node.dialect == DialectId::kPlain) return Part(request->whole_gpus, node.allocatable[kWholeGpus]);
+  float part = 0;
+  for (size_t i = 0; i < cards.size(); ++i) {
+    const ContainerRequest& container = request->containers[i];
+    if (container.kind == ContainerKind::kInit) continue;
+    ForEachBit(cards[i], [&](int card) {
+      part += Part(NeedOn(node, card, *request, container).memory,
+                   node.capacity[card].memory * node.card_count());
+    });
+  }
+  return part;
+}
+
+}  // namespace
+
+Scorer::Scorer(const Search& search, const Ask& ask) : ask_(ask) {
+  static const auto* const kNoDemand = new Demand;
+  const Demand& demand = ask.pod->demand != nullptr ? *ask.pod->demand : *kNoDemand;
+  const NodePolicy policy = demand.node_policy.value_or(search.request().settings.node_policy);
+  spreads_ = policy == NodePolicy::kSpread;
+  if (policy == NodePolicy::kTight) appraiser_.emplace(search.view(), ask);
+  const NodeIndex& index = *search.view().index;
+  // Each part runs from 0 to its weight, relative to the node that has the most of it.
+  const auto blend = [&](const std::vector<float>& amounts, float weight, bool wanted) {
+    const float most = amounts.empty() ? 0 : std::ranges::max(amounts);
+    if (most <= 0) return;
+    liking_.resize(amounts.size());
+    for (size_t id = 0; id < amounts.size(); ++id)
+      liking_[id] += weight * (wanted ? amounts[id] : most - amounts[id]) / most;
+    total_weight_ += weight;
+  };
+  std::vector<float> taints;
+  for (const auto& [taint, nodes] : index.taints) {
+    if (taint.effect != TaintEffect::kPreferNoSchedule || Tolerates(demand, taint)) continue;
+    taints.resize(index.rank.size());
+    for (const NodeId id : nodes) ++taints[id];
+  }
+  blend(taints, kTaintWeight, /*wanted=*/false);
+  std::vector<float> affinity(demand.preferred_nodes.empty() ? 0 : index.rank.size());
+  for (const PreferredNodes& term : demand.preferred_nodes) {
+    ForEachMatch(index, term.selector,
+                 [&](NodeId id) { affinity[id] += static_cast<float>(std::max(term.weight, 0)); });
+  }
+  blend(affinity, kAffinityWeight, /*wanted=*/true);
+}
+
+float Scorer::Score(NodeId id, const NodeState& node, const Assignment& cards) const {
+  const bool priced = appraiser_ && (node.usable != 0 || node.dialect == DialectId::kPlain);
+  float packing =
+      priced ? appraiser_->Merit(node, cards) : std::min(node.fullness + PartOfNode(node, ask_, cards), 1.0F);
+  if (spreads_) packing = 1 - packing;
+  // A pod that wants no GPU leaves the CPUs of GPU nodes to those that do.
+  if (!ask_.wants_gpu) packing = node.dialect == DialectId::kNone ? (1 + packing) / 2 : packing / 2;
+  return 100 * (packing + (liking_.empty() ? 0 : liking_[id])) / total_weight_;
+}
+
+}  // namespace cardroom

@@ -1,0 +1,277 @@
+#include "core/fit/node_verdicts.h"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "core/fit/fit.h"
+#include "core/fit/node_score.h"
+#include "core/fit/protection.h"
+#include "core/fit/quota_need.h"
+
+namespace cardroom {
+namespace {
+
+struct Wording {
+  std::string_view name;
+  std::string_view text;
+};
+
+constexpr std::array<Wording, static_cast<size_t>(Cause::kQuota) + 1> kWordings = {{
+    {"FITS", "fits"},
+    {"NOT_CANDIDATE", "not a candidate"},
+    {"NODE_UNUSABLE", "too many pods to plan for"},
+    {"CORDONED", "cordoned"},
+    {"TAINT", "has a taint that the pod does not tolerate"},
+    {"NODE_SELECTOR", "does not match the pod's node selector or affinity"},
+    {"NO_GPU", "has no GPU"},
+    {"GPUS_UNUSABLE", "its GPUs cannot be used"},
+    {"WHOLE_GPUS_ONLY", "has a plain device plugin, which hands out whole GPUs only"},
+    {"OTHER_DIALECT", "its cards are asked for by other resource names"},
+    {"TOO_FEW_CARDS", "has too few cards"},
+    {"CARDS_UNSUPPORTED", "its cards are in MIG mode or of another vendor, which is not supported"},
+    {"CARDS_UNHEALTHY", "too few cards are healthy and not cordoned"},
+    {"CARD_FILTER", "too few cards match the pod's model, mode or UUID filter"},
+    {"ANTI_AFFINITY", "runs a pod that anti-affinity keeps apart from this one"},
+    {"HOST_PORT", "a host port is in use"},
+    {"REQUIRED_VICTIM", "runs a pod that the scheduler needs gone"},
+    {"CARD_MEMORY", "not enough free memory on its cards"},
+    {"CARD_CORES", "not enough free cores on its cards"},
+    {"CARD_SLOTS", "its cards have no free slot, or the pod needs one to itself"},
+    {"CARD_LAYOUT", "its cards cannot hold all containers together within the NUMA and partition rules"},
+    {"WHOLE_GPUS", "not enough free GPUs"},
+    {"CPU", "not enough free CPU"},
+    {"MEMORY", "not enough free memory"},
+    {"STORAGE", "not enough free ephemeral storage"},
+    {"POD_COUNT", "too many pods"},
+    {"EXTENDED", "not enough of an extended resource"},
+    {"ALLOCATABLE",
+     "too little of a GPU resource is left of its allocatable, so its kubelet would reject the pod"},
+    {"QUOTA", "the pod's ResourceQuota, ElasticQuota or queue would be exceeded"},
+}};
+
+bool AboutCardRoom(Cause cause) { return cause >= Cause::kCardMemory && cause <= Cause::kCardLayout; }
+
+// Whether Describe says more than the cause's own text.
+bool HasDetail(Cause cause, const NodeState& node) {
+  return cause == Cause::kNodeUnusable || cause == Cause::kGpusUnusable ||
+         (AboutCardRoom(cause) && node.any_doubted);
+}
+
+class Surveyor {
+ public:
+  Surveyor(const Request& request, int member)
+      : search_(request, member),
+        ask_(&search_.asks().front()),
+        scorer_(search_, *ask_),
+        ceiling_(request.reach == Reach::kEviction && request.no_eviction.empty()
+                     ? HighestVictimPriority(request)
+                     : kNobody),
+        quota_left_(QuotaRoomAt(search_, Horizon::kNow)) {}
+
+  Verdict Judge(NodeId id) {
+    const NodeState& node = search_.node(id);
+    Verdict verdict{.cause = WithQuota(FitAt(search_, id, {&ask_, 1}, Horizon::kNow, cards_), node)};
+    if (verdict.cause == Cause::kFits) {
+      verdict.score = scorer_.Score(id, node, cards_);
+      for (const CardMask cards : cards_) verdict.cards |= cards;
+    } else if (verdict.cause >= Cause::kAntiAffinity) {
+      verdict.eviction_could_help = EvictionCouldHelp(node);
+    }
+    return verdict;
+  }
+
+  void Prefetch(const NodeState& node) const {
+    const int tiers = node.TiersUpTo(ceiling_);
+    if (tiers == 0) return;
+    node.PrefetchTiers(tiers, tiers);
+    cardroom::Prefetch(&node.unguarded_up_to[tiers - 1], node.unguarded_up_to.data() + tiers);
+  }
+
+  Verdict JudgeFit(NodeId id) {
+    const NodeState& node = search_.node(id);
+    const Cause cause = WithQuota(CauseOn(id, node), node);
+    return {.cause = cause, .eviction_could_help = cause >= Cause::kAntiAffinity && EvictionCouldHelp(node)};
+  }
+
+ private:
+  static constexpr int64_t kNobody = std::numeric_limits<int64_t>::min();
+
+  Cause WithQuota(Cause cause, const NodeState& node) const {
+    if (cause != Cause::kFits || quota_left_.empty()) return cause;
+    return Shortfall(QuotaNeedOn(search_.request(), *ask_, node), quota_left_).empty() ? cause
+                                                                                       : Cause::kQuota;
+  }
+
+  void AddEvictable(const NodeState& node, bool hosts_only, QuotaAmounts& room) const {
+    const std::vector<QuotaLimit>& limits = search_.request().quotas;
+    for (const Resident& resident : node.residents) {
+      if (resident.priority > ceiling_) break;
+      for (size_t i = 0; i < limits.size(); ++i) {
+        const int64_t amount = limits[i].AmountOf(*resident.pod, resident.quota_use);
+        if (amount > 0 && limits[i].counts_hosts_only() == hosts_only && MayEvict(resident))
+          room[i] += amount;
+      }
+    }
+  }
+
+  // Whether the quota would do once every pod that is terminating or may be a victim has gone.
+  bool QuotaCanBeFreed(const QuotaAmounts& need, const NodeState& node) {
+    if (quota_in_reach_.empty()) {
+      quota_in_reach_ = QuotaRoomAt(search_, Horizon::kLater);
+      for (const NodeId id : search_.view().index->order)
+        AddEvictable(search_.node(id), false, quota_in_reach_);
+    }
+    QuotaAmounts room = quota_in_reach_;
+    AddEvictable(node, true, room);
+    return Shortfall(need, room).empty();
+  }
+
+  // As FitAt, but chooses no cards where it need not.
+  Cause CauseOn(NodeId id, const NodeState& node) {
+    const GpuRequest* request = ask_->On(node);
+    if (AnyCardsWillDo(node, request) && ask_->Admit(id, node) == Cause::kFits &&
+        !search_.MayHaveObstacles(node, *ask_)) {
+      const Cause cause = CardCause(node, *ask_, request->containers.front(), node.now.cards);
+      if (cause != Cause::kCardLayout) return cause;
+      if (SurelyEnough(node, *ask_, node.now.scalars)) return Cause::kFits;
+    }
+    return FitAt(search_, id, {&ask_, 1}, Horizon::kNow, cards_);
+  }
+
+  bool MayEvict(const Resident& resident) const { return ceiling_ != kNobody && search_.MayEvict(resident); }
+
+  // For one container with no rule on its cards' layout. It reads the tenants only, and stops early.
+  bool EnoughCardsCanBeFreed(const NodeState& node, const GpuRequest& request, const Room& room) const {
+    const ContainerRequest& container = request.containers.front();
+    if (search_.plain_rules() && !node.any_guarded_tenant) {
+      const CardMask cards = CardsWithRoom(node, room.cards, request, container, node.TiersUpTo(ceiling_));
+      return std::popcount(ask_->AllowedCards(node) & cards) >= container.cards;
+    }
+    int missing = container.cards;
+    for (CardMask cards = ask_->AllowedCards(node); cards != 0 && missing > 0; cards &= cards - 1) {
+      const int card = std::countr_zero(cards);
+      const Load need = RoomFor(node, card, NeedOn(node, card, request, container));
+      Load free = room.cards[card];
+      for (const Tenant& tenant : node.TenantsOf(card)) {
+        if (tenant.priority > ceiling_ || need.FitsIn(free)) break;
+        const bool plain = search_.plain_rules() && !tenant.guarded;
+        if (!tenant.leaving && (plain || MayEvict(node.residents[tenant.resident]))) free += tenant.load;
+      }
+      missing -= int{need.FitsIn(free)};
+    }
+    return missing == 0;
+  }
+
+  bool ObstaclesCanGo(const NodeState& node) const {
+    const Obstacles obstacles = search_.ObstaclesOn(node, {&ask_, 1}, Horizon::kLater);
+    return !obstacles.fixed && std::ranges::all_of(obstacles.residents, [&](int i) {
+      return node.residents[i].leaving || MayEvict(node.residents[i]);
+    });
+  }
+
+  // At least this much is free once every pod that may be a victim is gone.
+  Scalars SurelyFreed(const NodeState& node, Scalars free) const {
+    const int levels = node.TiersUpTo(ceiling_);
+    for (int i = 0; i < kScalarCount && levels > 0 && search_.plain_rules(); ++i)
+      free[i] += node.unguarded_up_to[levels - 1][i];
+    return free;
+  }
+
+  bool EvictionCouldHelp(const NodeState& node) {
+    const QuotaAmounts need =
+        quota_left_.empty() ? QuotaAmounts{} : QuotaNeedOn(search_.request(), *ask_, node);
+    if (!need.empty() && !Shortfall(need, quota_left_).empty()) {
+      if (!QuotaCanBeFreed(need, node)) return false;
+    } else if (!node.any_leaving && (node.priorities.empty() || node.priorities.front() > ceiling_)) {
+      return false;
+    }
+    if (node.awaits_probe && ask_->wants_gpu) return false;
+    const Asks asks = {&ask_, 1};
+    if (search_.MayHaveObstacles(node, *ask_) && !ObstaclesCanGo(node)) return false;
+    const Room& later = search_.RoomAt(node, Horizon::kLater, scratch_);
+    const GpuRequest* request = ask_->On(node);
+    if (AnyCardsWillDo(node, request)) {
+      if (!EnoughCardsCanBeFreed(node, *request, later)) return false;
+      if (SurelyEnough(node, *ask_, SurelyFreed(node, later.scalars))) return true;
+    }
+    Room room = later;
+    for (int i = 0; i < std::ssize(node.residents) && node.residents[i].priority <= ceiling_; ++i) {
+      if (MayEvict(node.residents[i])) node.Free(i, room);
+    }
+    return Fit(search_, node, asks, room, cards_) == Cause::kFits;
+  }
+
+  Search search_;
+  const Ask* ask_;
+  Scorer scorer_;
+  int64_t ceiling_;
+  const QuotaAmounts quota_left_;
+  QuotaAmounts quota_in_reach_;  // Worked out when first needed, without the limits that count hosts only.
+  Assignment cards_;
+  Room scratch_;
+};
+
+template <Verdict (Surveyor::*kJudge)(NodeId)>
+std::vector<Verdict> JudgeAll(const Request& request, int member) {
+  Surveyor surveyor(request, member);
+  const View& view = *request.view;
+  std::vector<Verdict> verdicts(view.nodes.size());
+  ForEachNode(
+      view, view.index->order, [&](const NodeState& node) { surveyor.Prefetch(node); },
+      [&](NodeId id) { verdicts[id] = (surveyor.*kJudge)(id); });
+  return verdicts;
+}
+
+}  // namespace
+
+std::string_view Name(Cause cause) { return kWordings[static_cast<size_t>(cause)].name; }
+
+std::vector<Verdict> Survey(const Request& request, int member) {
+  return JudgeAll<&Surveyor::Judge>(request, member);
+}
+
+std::vector<Verdict> SurveyFit(const Request& request, int member) {
+  return JudgeAll<&Surveyor::JudgeFit>(request, member);
+}
+
+std::string DescribeDoubt(const NodeState& node) {
+  std::vector<std::string> names;
+  for (const Resident& resident : node.residents) {
+    if (resident.doubted) names.push_back(resident.pod->Key());
+  }
+  if (names.empty()) return "";
+  return absl::StrCat("the cards of ", std::ranges::min(names),
+                      names.size() > 1 ? absl::StrCat(" and ", names.size() - 1, " more") : "",
+                      " are unknown, so every card is charged");
+}
+
+std::string Describe(Cause cause, const NodeState& node) {
+  std::string text(kWordings[static_cast<size_t>(cause)].text);
+  if (!HasDetail(cause, node)) return text;
+  if (cause == Cause::kGpusUnusable) return node.gpu_problem;
+  if (cause == Cause::kNodeUnusable) return node.node->unusable.empty() ? text : node.node->unusable;
+  return absl::StrCat(text, " (", DescribeDoubt(node), ")");
+}
+
+std::vector<NodeGroup> GroupNodes(const View& view, const std::vector<Verdict>& verdicts) {
+  std::map<std::pair<int, std::string>, NodeGroup> groups;
+  for (const NodeId id : view.index->order) {
+    const NodeState& node = *view.nodes[id];
+    const Cause cause = verdicts[id].cause;
+    const int distance =
+        cause == Cause::kFits ? -static_cast<int>(kWordings.size()) : -static_cast<int>(cause);
+    NodeGroup& group = groups[{distance, HasDetail(cause, node) ? Describe(cause, node) : ""}];
+    if (group.nodes.empty()) group = {.cause = cause, .reason = Describe(cause, node)};
+    group.nodes.push_back(node.node->name);
+    group.eviction_could_help += int{verdicts[id].eviction_could_help};
+  }
+  std::vector<NodeGroup> sorted;
+  sorted.reserve(groups.size());
+  for (auto& [key, group] : groups) sorted.push_back(std::move(group));
+  return sorted;
+}
+
+}  // namespace cardroom

@@ -1,0 +1,48 @@
+// Who may be a victim.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "core/view/request.h"
+
+namespace cardroom {
+
+// What keeps a resident from being the victim of one request.
+enum class Shield : uint8_t {
+  kNone,
+  kLeaving,
+  kPriority,
+  kOtherJob,  // The request may only replace members of its own gang.
+  kDaemonSet,
+  kMirror,
+  kCardHolder,
+  kPlaceholder,
+  kTwoBudgets,
+  kSlow,
+  kUnreadable,
+  kMarked,
+  kJobMarked,
+  kSystem,
+  kCooldown,
+  kTooYoung,
+  kOtherQueue,
+  kOtherNamespace,
+  kPolicy,
+  kSlowExit,
+  kSpared,
+};
+
+// Does not look at Request::offered_victims, which does not bind the rest of a group that goes whole.
+Shield ShieldOf(const Resident& resident, const Request& request);
+
+// Whether only priority and Resident::guarded can shield a resident that is not leaving.
+bool HasPlainRules(const Request& request);
+
+// The highest priority that a victim may have.
+int64_t HighestVictimPriority(const Request& request);
+
+// For people, such as "it belongs to a DaemonSet".
+std::string Describe(Shield shield, const Resident& resident, const Request& request);
+
+}  // namespace cardroom

@@ -1,0 +1,101 @@
+// What every part of one search shares: the compiled request, the step budget, and the room on a node.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/types/span.h"
+#include "core/fit/member_class.h"
+#include "core/view/request.h"
+
+namespace cardroom {
+
+// Which room counts. Each includes the one before it.
+enum class Horizon : uint8_t {
+  kNow,
+  kLater,     // Once the terminating pods that are worth waiting for have gone.
+  kTakeover,  // And without the holds that the request may take over.
+};
+
+// The members to put on one node, in the order of their ids, an ask repeated for each.
+using Asks = absl::Span<const Ask* const>;
+using AskList = absl::InlinedVector<const Ask*, 2>;
+
+// Pods that are in the way for what they are, not for the room that they take.
+struct Obstacles {
+  Cause cause = Cause::kFits;             // Unless each one is leaving, and the horizon waits for that.
+  bool fixed = false;                     // No eviction helps.
+  absl::InlinedVector<int, 4> residents;  // All must be gone.
+};
+
+class Search {
+ public:
+  // For all of the request's members, or for that one alone. `request` must outlive it.
+  explicit Search(const Request& request, std::optional<int> only_member = std::nullopt);
+
+  const Request& request() const { return request_; }
+  const View& view() const { return *request_.view; }
+  const NodeState& node(NodeId id) const { return *view().nodes[id]; }
+  const std::vector<Ask>& asks() const { return asks_; }
+  bool plain_rules() const { return plain_rules_; }
+
+  // From now on no GPU member is placed on a node that awaits a probe. Call it before looking for victims.
+  void BarNodesAwaitingProbe();
+
+  // Returns the node's own Room where that is right as it is, else `scratch`.
+  const Room& RoomAt(const NodeState& node, Horizon horizon, Room& scratch) const;
+  bool MayHaveObstacles(const NodeState& node, const Ask& ask) const {
+    return ask.apart || node.any_apart || !request_.required_victims.empty() ||
+           (node.any_ports && !ask.pod->host_ports.empty());
+  }
+  Obstacles ObstaclesOn(const NodeState& node, Asks asks, Horizon horizon) const;
+
+  bool WorthWaitingFor(const Resident& resident) const;
+  bool MayTakeOver(const HeldRoom& hold) const;
+  // Not shielded, and offered if the request lists offers.
+  bool MayEvict(const Resident& resident) const;
+
+  // Whether one of the budget's pods is charged to another budget too, and none of them is exhausted.
+  bool Overlaps(BudgetId budget) const { return !overlapping_.empty() && overlapping_[budget]; }
+  // Call it before Overlaps.
+  void FindOverlaps();
+
+  void Spend(int64_t steps) {
+    used_ += steps;
+    if (used_ >= next_poll_) [[unlikely]]
+      Poll();
+  }
+  int64_t used() const { return used_; }
+  int64_t left() const { return limit_ - used_; }
+  // Beyond the budget a search that has no plan yet may still look for a first one, for a fixed while.
+  bool Overdrawn() const { return left() < -kOverdraft; }
+  // Plans that tie on the proven criteria are compared only so often. Spends one tie if any is left.
+  bool TakeTie() { return ties_-- > 0; }
+  bool has_ties() const { return ties_ > 0; }
+
+  // Notes that some part was cut short, so that nothing is proven.
+  void GiveUpProof() { exact_ = false; }
+  bool exact() const { return exact_; }
+
+ private:
+  static constexpr int64_t kOverdraft = 2'000'000;
+
+  bool WorthWaitingUntil(absl::Time deadline) const;
+  bool TooSlow(absl::Time leaving_since, absl::Time deadline) const;
+  void Poll();
+
+  const Request& request_;
+  std::vector<Ask> asks_;
+  bool plain_rules_;
+  int64_t highest_victim_;
+  std::vector<bool> overlapping_;  // By BudgetId.
+  int64_t next_poll_;
+  int64_t limit_;
+  int64_t used_ = 0;
+  int64_t ties_ = 200;
+  bool exact_ = true;
+};
+
+}  // namespace cardroom

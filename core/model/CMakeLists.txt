@@ -1,0 +1,1 @@
+cardroom_library(cardroom_core_model PUBLIC cardroom_core_base)

@@ -1,0 +1,72 @@
+#include "core/model/objects.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/model/policy.h"
+
+namespace cardroom {
+namespace {
+
+bool Selects(const std::vector<std::string>& namespaces, const Selector& selector, const Pod& pod) {
+  return (namespaces.empty() || std::ranges::find(namespaces, pod.ns) != namespaces.end()) &&
+         selector.Matches(pod.labels);
+}
+
+}  // namespace
+
+std::string_view Name(DialectId dialect) {
+  static constexpr std::array<std::string_view, kDialectCount> kNames = {
+      "none", "plain", "hami", "volcano", "volcano-gpu-share", "koordinator"};
+  return kNames[static_cast<size_t>(dialect)];
+}
+
+bool Toleration::Tolerates(const Taint& taint) const {
+  if ((effect && *effect != taint.effect) || (!key.empty() && key != taint.key)) return false;
+  if (op == Op::kExists) return true;
+  if (op == Op::kEqual) return value == taint.value;
+  const Requirement compare{.op = op == Op::kGt ? Requirement::Op::kGt : Requirement::Op::kLt,
+                            .values = {value}};
+  return compare.Accepts(taint.value);
+}
+
+bool Tolerates(const Demand& demand, const Taint& taint) {
+  return std::ranges::any_of(demand.tolerations, [&](const Toleration& t) { return t.Tolerates(taint); });
+}
+
+bool ToleratesCordon(const Demand& demand) {
+  return Tolerates(demand, {.key = "node.kubernetes.io/unschedulable", .effect = TaintEffect::kNoSchedule});
+}
+
+bool HostPort::Clashes(const HostPort& other) const {
+  return port == other.port && protocol == other.protocol &&
+         (ip.empty() || other.ip.empty() || ip == other.ip);
+}
+
+bool PodTerm::Matches(const Pod& pod) const { return Selects(namespaces, selector, pod); }
+
+bool PodSelection::Matches(const Pod& pod) const { return Selects(namespaces, selector, pod); }
+
+const Membership* Pod::gang() const {
+  const auto found = std::ranges::find(groups, false, &Membership::victim_group);
+  return found == groups.end() ? nullptr : &*found;
+}
+
+void PreemptionRules::Tighten(const PreemptionRules& other) {
+  mode = std::max(mode, other.mode);
+  min_wait = std::max(min_wait, other.min_wait);
+  if (other.max_victims) max_victims = std::min(max_victims.value_or(*other.max_victims), *other.max_victims);
+  min_victim_runtime = std::max(min_victim_runtime, other.min_victim_runtime);
+  same_namespace_only = same_namespace_only || other.same_namespace_only;
+  protected_pods.insert(protected_pods.end(), other.protected_pods.begin(), other.protected_pods.end());
+  // A mark that any policy honours counts.
+  if (mark_namespaces && other.mark_namespaces) {
+    mark_namespaces->insert(mark_namespaces->end(), other.mark_namespaces->begin(),
+                            other.mark_namespaces->end());
+  } else {
+    mark_namespaces.reset();
+  }
+  max_exit_time = std::min(max_exit_time, other.max_exit_time);
+}
+
+}  // namespace cardroom

@@ -1,0 +1,176 @@
+// A pod, as a plain value.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/model/gang.h"
+#include "core/model/node.h"
+
+namespace cardroom {
+
+struct HostPort {
+  int32_t port = 0;
+  std::string protocol = "TCP";
+  std::string ip;  // Empty: every address.
+
+  bool Clashes(const HostPort& other) const;
+  bool operator==(const HostPort&) const = default;
+};
+
+struct Pod;
+
+// A required pod affinity or anti-affinity term, or the selector of a hard topology spread constraint.
+struct PodTerm {
+  Selector selector;
+  // Empty means every namespace, so fill in the pod's own where the term names none.
+  std::vector<std::string> namespaces;
+  // An anti-affinity term with the topology key kubernetes.io/hostname and no namespace selector that
+  // needs namespace labels. Only these are modelled.
+  bool by_host = false;
+
+  bool Matches(const Pod& pod) const;
+  bool operator==(const PodTerm&) const = default;
+};
+
+struct PreferredNodes {
+  int32_t weight = 1;
+  Selector selector;
+
+  bool operator==(const PreferredNodes&) const = default;
+};
+
+// What only a pod that is not bound yet needs.
+struct Demand {
+  // One entry for each dialect that can serve the pod: `nvidia.com/gpu: 1` reads in several, a fraction
+  // never as kPlain. Empty for a pod that wants no GPU.
+  std::vector<GpuRequest> gpu;
+  // If set, the request is malformed (outcome INVALID). Names the field, and says how to mend it.
+  std::string invalid;
+  // If set, the pod needs something that Cardroom does not allocate (outcome UNSCHEDULABLE).
+  std::string unsupported;
+  // All of its containers, init containers included. Records have a place for each; core does not read it.
+  int32_t container_count = 0;
+  int32_t init_container_count = 0;
+
+  Selector node_selector;
+  std::vector<Selector> node_affinity;  // Required terms: if there are any, one must match.
+  std::vector<PreferredNodes> preferred_nodes;
+  std::vector<Toleration> tolerations;
+  std::optional<NodePolicy> node_policy;  // Unset: the configured default.
+
+  // The pod's own constraints that only its scheduler can check, other than anti-affinity, as short
+  // phrases that are equal where the constraints are: "pod affinity", "topology spread",
+  // "volume claim data-0", "resource claim x".
+  std::vector<std::string> unmodelled;
+  // The pods that its required affinity and hard spread constraints look at.
+  std::vector<PodTerm> related_pods;
+
+  // Its scheduler may refuse it for an ElasticQuota, whose share only that scheduler knows exactly.
+  bool under_quota = false;
+  // Set once its scheduler has: the pods of that quota, whose leaving alone can help.
+  std::optional<PodTerm> quota_mates;
+
+  bool never_preempts = false;  // preemptionPolicy: Never.
+  bool gated = false;           // It has scheduling gates.
+  // Volcano schedules it: victims come from its own queue only, and system pods are spared.
+  bool within_queue = false;
+  std::string scheduler_name;
+  std::string nominated_node;
+  std::string stored_hold;  // The message of its hold condition, unchecked; core does not read it.
+
+  // True for invalid and unsupported requests too, so set those only on pods that name a GPU resource.
+  bool WantsGpu() const { return !gpu.empty() || !invalid.empty() || !unsupported.empty(); }
+  bool operator==(const Demand&) const = default;
+};
+
+bool Tolerates(const Demand& demand, const Taint& taint);
+bool ToleratesCordon(const Demand& demand);
+
+enum class PodKind : uint8_t {
+  kOrdinary,
+  kDaemonSet,
+  kMirror,
+  kCardHolder,   // It holds a card for other pods, as KAI's reservation pods do.
+  kPlaceholder,  // No pod, but room that another system has set aside on `node`.
+  kRemnant,      // What a deleted pod may still have of its cards, until `deadline`. See Cluster::AddRemnant.
+};
+
+enum class PodPhase : uint8_t {
+  kActive,  // Pending, Running or Unknown.
+  kSucceeded,
+  kFailed,
+};
+
+// How a bound pod stands with the Eviction API.
+enum class Readiness : uint8_t { kReady, kUnready, kPending };
+
+// A kubelet gives containers this long to exit even where their grace period is shorter.
+inline constexpr absl::Duration kShortestGrace = absl::Seconds(2);
+
+// How far a bound GPU pod has got with its kubelet and its device plugin.
+struct HandOff {
+  bool awaited = false;        // A scheduler has bound it, and its kubelet has not reported on it yet.
+  bool record_unread = false;  // Its record has cards that the plugin has not taken from it yet.
+  bool stopping = false;       // It was deleted with a grace period, which its kubelet does not shorten.
+  bool scheduled = false;      // It has been seen to wait for a scheduler or its kubelet. Set by the server.
+  bool spoiled = false;        // The plugin may refuse it for what its owner has written.
+  std::string rejection;       // If set, its kubelet has refused it for want of devices, in these words.
+
+  bool operator==(const HandOff&) const = default;
+};
+
+struct Pod {
+  std::string ns;
+  std::string name;
+  std::string uid;    // Never empty: use "namespace/name" where the object has none.
+  std::string owner;  // Its controller's UID, if it has one.
+  Labels labels;
+  std::string node;  // Empty until it is bound.
+  PodKind kind = PodKind::kOrdinary;
+  PodPhase phase = PodPhase::kActive;
+  Readiness readiness = Readiness::kReady;
+  bool system = false;          // In kube-system, or of a system-critical class.
+  bool by_volcano = false;      // Volcano schedules it, so it counts in its Queue.
+  bool by_koordinator = false;  // koord-scheduler does, so its ElasticQuota limits it.
+  bool guaranteed = false;      // It must also fit the minimum of its ElasticQuota.
+
+  // spec.priority. Where it is absent the class gives it, else the global default class, else it is 0.
+  std::optional<int32_t> priority;
+  std::string priority_class;
+
+  absl::Time created = absl::UnixEpoch();
+  // status.startTime, else when it was scheduled, else when it was created. Unset: it has lost nothing yet.
+  std::optional<absl::Time> started;
+  // metadata.deletionTimestamp: it is terminating, and should be gone by then.
+  std::optional<absl::Time> deadline;
+  absl::Time terminating_since = absl::InfiniteFuture();
+  absl::Duration grace_period = absl::Seconds(30);
+
+  // The label or annotation with which it asks not to be preempted, in any dialect; else empty.
+  std::string do_not_preempt;
+  absl::Duration cooldown;  // It asks not to be preempted until it has run this long.
+  // Some of it was unreadable and no API server has vouched for it. Its worth is unknown, so it is never
+  // evicted. An unreadable allocation record alone does not set this.
+  bool unreadable = false;
+
+  Resources requests;
+  std::string elastic_quota;  // The one that it names. Empty leaves that to its namespace.
+  std::vector<HostPort> host_ports;
+  std::vector<PodTerm> anti_affinity;  // Required terms; those of bound pods matter too.
+  std::vector<Membership> groups;      // At most one gang, and at most one victim group.
+
+  GpuUse gpu;                            // Bound pods only.
+  HandOff hand_off;                      // Likewise.
+  std::shared_ptr<const Demand> demand;  // Set exactly where `node` is empty.
+
+  std::string Key() const { return ns + "/" + name; }
+  const Membership* gang() const;
+  bool operator==(const Pod&) const = default;
+};
+
+using PodPtr = std::shared_ptr<const Pod>;
+
+}  // namespace cardroom

@@ -1,0 +1,32 @@
+#include "core/model/quota.h"
+
+#include <algorithm>
+
+namespace cardroom {
+namespace {
+
+// Absurd requests are cut to this, so that they can be added up.
+constexpr int64_t kMostOfOnePod = int64_t{1} << 46;
+
+int64_t Requested(const Resources& requests, std::string_view resource) {
+  if (resource == "cpu") return requests.cpu_millis;
+  if (resource == "memory") return requests.memory;
+  if (resource == "ephemeral-storage") return requests.ephemeral_storage;
+  for (const auto* list : {&requests.devices, &requests.extended}) {
+    const auto found = std::ranges::find(*list, resource, &NamedAmount::name);
+    if (found != list->end()) return found->amount;
+  }
+  return 0;
+}
+
+}  // namespace
+
+int64_t QuotaLimit::AmountOf(const Pod& pod, const QuotaUse& use) const {
+  if (use.account(kind) != account) return 0;
+  if (kind == QuotaKind::kNamespace)
+    return resource == kCardCoresQuota ? use.cards.cores : std::min(use.cards.memory, kMostOfOnePod);
+  if (kind == QuotaKind::kQueue && resource == "pods") return 1;
+  return std::min(Requested(pod.requests, resource), kMostOfOnePod);
+}
+
+}  // namespace cardroom

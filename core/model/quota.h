@@ -1,0 +1,60 @@
+// Quotas of every kind, as limits on the accounts that pods count in.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "absl/container/inlined_vector.h"
+#include "core/model/amounts.h"
+#include "core/model/objects.h"
+
+namespace cardroom {
+
+enum class QuotaKind : uint8_t {
+  kNamespace,   // A ResourceQuota on the memory and cores of HAMi's cards.
+  kQueue,       // The capability of a Volcano queue. Terminating pods do not count in it.
+  kElastic,     // An ElasticQuota.
+  kGuaranteed,  // The minimum of an ElasticQuota, for its guaranteed pods.
+};
+inline constexpr int kQuotaKindCount = 4;
+inline constexpr int32_t kNoAccount = -1;
+
+// The resources of QuotaKind::kNamespace.
+inline constexpr std::string_view kCardMemoryQuota = "memory";
+inline constexpr std::string_view kCardCoresQuota = "cores";
+
+// Where a pod counts.
+struct QuotaUse {
+  std::array<int32_t, kQuotaKindCount> accounts = {kNoAccount, kNoAccount, kNoAccount, kNoAccount};
+  Load cards;  // What it has of HAMi's cards.
+
+  int32_t& account(QuotaKind kind) { return accounts[static_cast<size_t>(kind)]; }
+  int32_t account(QuotaKind kind) const { return accounts[static_cast<size_t>(kind)]; }
+  bool operator==(const QuotaUse&) const = default;
+};
+
+// The limit on one resource of one account.
+struct QuotaLimit {
+  QuotaKind kind = QuotaKind::kNamespace;
+  int32_t account = 0;
+  std::string owner;  // The name of the namespace, the queue or the ElasticQuota.
+  std::string resource;
+  int64_t left = 0;  // Beside its pods and holds. Negative where it is exceeded.
+
+  // What the pod counts for here.
+  int64_t AmountOf(const Pod& pod, const QuotaUse& use) const;
+  bool SameAs(const QuotaLimit& other) const {
+    return kind == other.kind && account == other.account && resource == other.resource;
+  }
+  // Volcano makes room in a queue only on the nodes where it places a member.
+  bool counts_hosts_only() const { return kind == QuotaKind::kQueue; }
+  // Whether pods are evicted for it although the nodes have room, as its own scheduler would do.
+  bool preempts() const { return kind == QuotaKind::kQueue || kind == QuotaKind::kElastic; }
+};
+
+// One amount for each of Request::quotas.
+using QuotaAmounts = absl::InlinedVector<int64_t, 2>;
+
+}  // namespace cardroom

@@ -1,0 +1,1 @@
+cardroom_library(cardroom_core_packing PUBLIC cardroom_core_view)

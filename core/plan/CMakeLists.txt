@@ -1,0 +1,1 @@
+cardroom_library(cardroom_core_plan PUBLIC cardroom_core_cluster cardroom_core_search)

@@ -1,0 +1,101 @@
+#include "core/plan/backlog.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "core/plan/planner.h"
+
+namespace cardroom {
+namespace {
+
+struct Queued {
+  int32_t priority = 0;
+  PodPtr pod;
+};
+
+// The pending GPU pods, and the pending members of their gangs. A gang's members rank as its lowest.
+std::vector<Queued> QueueOf(const Store& store) {
+  struct Gang {
+    bool wants_gpu = false;
+    int32_t priority = std::numeric_limits<int32_t>::max();
+  };
+  absl::flat_hash_map<std::string, Gang> gangs;
+  for (const PodPtr& pod : store.pending()) {
+    if (pod->gang() == nullptr) continue;
+    const auto [found, added] = gangs.try_emplace(pod->gang()->key);
+    const GangSpec* spec = added ? store.SpecOf(found->first) : nullptr;
+    if (!added) continue;
+    for (const PodPtr& member : store.MembersOf(found->first)) {
+      if (member->phase != PodPhase::kActive || member->deadline || (spec != nullptr && !spec->is_gang))
+        continue;
+      Gang& gang = found->second;
+      gang.wants_gpu = gang.wants_gpu || (member->demand != nullptr && member->demand->WantsGpu());
+      gang.priority = std::min(gang.priority, store.PriorityOf(*member));
+    }
+  }
+  std::vector<Queued> queue;
+  for (const PodPtr& pod : store.pending()) {
+    const Gang gang = pod->gang() == nullptr ? Gang{} : gangs[pod->gang()->key];
+    if (pod->deadline || pod->demand->gated || !(pod->demand->WantsGpu() || gang.wants_gpu)) continue;
+    queue.push_back({std::min(store.PriorityOf(*pod), gang.priority), pod});
+  }
+  std::ranges::sort(queue, [](const Queued& a, const Queued& b) {
+    return std::tie(b.priority, a.pod->created, a.pod->ns, a.pod->name) <
+           std::tie(a.priority, b.pod->created, b.pod->ns, b.pod->name);
+  });
+  return queue;
+}
+
+// The pods that a decision speaks for.
+std::vector<PodPtr> Covered(const PodPtr& asking, const Request& request, const Decision& decision) {
+  std::vector<PodPtr> pods;
+  for (const Placement& placement : decision.placements) pods.push_back(placement.pod);
+  if (decision.has_plan()) return pods;
+  pods.push_back(asking);
+  for (const Member& member : request.members) pods.push_back(member.pod);
+  return pods;
+}
+
+}  // namespace
+
+Decision AsDecision(const Reservation& reservation) {
+  const bool evicts = !reservation.victims.empty() || reservation.cost.victims > 0;
+  Decision decision{.outcome = evicts ? Outcome::kPreempt : Outcome::kWait,
+                    .reason = reservation.reason,
+                    .victims = reservation.victims,
+                    .cost = reservation.cost,
+                    .proven_optimal = reservation.proven_optimal,
+                    .lower_bound = reservation.lower_bound};
+  if (reservation.ready()) {
+    decision = {.outcome = Outcome::kPlace,
+                .reason = reservation.outcome == Outcome::kPlace ? reservation.reason
+                                                                 : "the room held for it is free",
+                .proven_optimal = true};
+  }
+  for (const Hold& hold : reservation.holds) decision.placements.push_back(hold.placement);
+  return decision;
+}
+
+void PlanBacklog(Cluster& cluster, absl::Time now, absl::FunctionRef<bool(const BacklogEntry&)> visit,
+                 absl::FunctionRef<void(Request&)> restrict) {
+  cluster.Publish(now);
+  absl::flat_hash_set<std::string> answered;
+  for (const auto& [priority, pod] : QueueOf(cluster.store())) {
+    // A gang's plan may do without the member that asked. That one is then above the minimum, and asks again.
+    while (!answered.contains(pod->uid)) {
+      const ReservationPtr held = cluster.ledger().FindByPod(pod->uid);
+      Request request = held ? Request{.gang = held->gang} : cluster.RequestFor(pod, now);
+      restrict(request);
+      auto decision = std::make_shared<Decision>(held ? AsDecision(*held) : Decide(request));
+      if (!held && decision->has_plan()) {
+        const absl::Status status = cluster.Commit(request, *decision, now).status();
+        if (!status.ok()) *decision = Refusal(std::string(status.message()));
+      }
+      for (const PodPtr& covered : Covered(pod, request, *decision)) {
+        if (answered.insert(covered->uid).second && !visit({covered, decision, request.gang})) return;
+      }
+    }
+  }
+}
+
+}  // namespace cardroom

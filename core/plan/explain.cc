@@ -1,0 +1,203 @@
+#include "core/plan/explain.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "absl/strings/str_cat.h"
+#include "core/fit/fit.h"
+#include "core/fit/protection.h"
+#include "core/plan/planner.h"
+#include "core/plan/reasons.h"
+#include "core/search/victim_set.h"
+#include "core/view/patience.h"
+
+namespace cardroom {
+namespace {
+
+constexpr size_t kVictimsToSpare = 16;
+
+struct Miss {
+  double part = 0;  // Of the need that is missing.
+  std::string text;
+};
+
+Miss MissOf(int64_t need, int64_t free, std::string text) {
+  return {
+      1 - static_cast<double>(std::max<int64_t>(free, 0)) / static_cast<double>(std::max<int64_t>(need, 1)),
+      std::move(text)};
+}
+
+// For the container that is the furthest from fitting, the last of the cards that it would need.
+std::optional<Miss> CardMiss(const NodeState& node, const Ask& ask, Cause cause) {
+  std::optional<Miss> worst;
+  for (const ContainerRequest& container : ask.On(node)->containers) {
+    std::vector<std::pair<int64_t, int64_t>> cards;  // Free, and needed.
+    ForEachBit(ask.AllowedCards(node), [&](int card) {
+      const Load need = RoomFor(node, card, NeedOn(node, card, *ask.On(node), container));
+      const Load& free = node.now.cards[card];
+      if (cause == Cause::kCardMemory) cards.emplace_back(free.memory / kMiB, DivideUp(need.memory, kMiB));
+      if (cause == Cause::kCardCores && need.memory <= free.memory)
+        cards.emplace_back(free.cores, need.cores);
+    });
+    std::ranges::sort(cards, {}, [](const auto& card) { return card.second - card.first; });
+    if (std::ssize(cards) < container.cards) continue;
+    const auto [free, need] = cards[container.cards - 1];
+    const bool several = container.cards > 1;
+    const Miss miss =
+        MissOf(need, free,
+               absl::StrCat("needs ", need, cause == Cause::kCardMemory ? " MiB" : "% of the cores",
+                            several ? absl::StrCat(" on each of ", container.cards,
+                                                   " cards; the last of the ", container.cards, " roomiest")
+                                    : "; the roomiest card",
+                            cause == Cause::kCardMemory ? " has " : " with the memory has ",
+                            std::max<int64_t>(free, 0)));
+    if (!worst || miss.part > worst->part) worst = miss;
+  }
+  return worst;
+}
+
+std::optional<Miss> ScalarMiss(const NodeState& node, const Ask* ask, Cause cause) {
+  for (const Want& want : WantsOn(node, {&ask, 1})) {
+    const int64_t free = std::max<int64_t>(want.In(node.now), 0);
+    const bool named = want.kind == Want::Kind::kScalar || want.kind == Want::Kind::kDevice;
+    if (want.cause() != cause || want.amount <= free || !named || cause == Cause::kPodCount) continue;
+    const auto amount = [&](int64_t value) {
+      if (cause == Cause::kAllocatable)
+        return absl::StrCat(value, " of the allocatable ", node.node->allocatable.extended[want.index].name);
+      if (cause == Cause::kCpu) return absl::StrCat(static_cast<double>(value) / 1000, " CPUs");
+      if (cause == Cause::kWholeGpus) return Counted(value, "GPU");
+      return absl::StrCat(value / kMiB,
+                          cause == Cause::kMemory ? " MiB of memory" : " MiB of ephemeral storage");
+    };
+    return MissOf(want.amount, free,
+                  absl::StrCat("needs ", amount(want.amount), "; the node has ", amount(free), " free"));
+  }
+  return std::nullopt;
+}
+
+std::optional<NearestMiss> FindNearestMiss(const Search& search, const std::vector<Verdict>& verdicts) {
+  const Ask& ask = search.asks().front();
+  std::optional<NearestMiss> nearest;
+  double nearest_part = 0;
+  for (const NodeId id : search.view().index->order) {
+    const Cause cause = verdicts[id].cause;
+    if (cause == Cause::kFits) return std::nullopt;
+    if (cause < Cause::kAntiAffinity) continue;
+    const NodeState& node = search.node(id);
+    const bool on_cards = cause == Cause::kCardMemory || cause == Cause::kCardCores;
+    const Miss miss = (on_cards ? CardMiss(node, ask, cause) : ScalarMiss(node, &ask, cause))
+                          .value_or(Miss{1, Describe(cause, node)});
+    if (nearest && miss.part >= nearest_part) continue;
+    nearest = {node.node->name, miss.text};
+    nearest_part = miss.part;
+  }
+  return nearest;
+}
+
+// Empty if nothing protects it.
+std::string Protection(Search& search, VictimSet& victims, PodRef pod) {
+  const Resident& resident = victims.resident(pod);
+  const Shield shield = ShieldOf(resident, search.request());
+  if (shield == Shield::kLeaving) {
+    return search.WorthWaitingFor(resident) ? "" : "it is terminating, but overdue or too slow to wait for";
+  }
+  if (shield != Shield::kNone) return Describe(shield, resident, search.request());
+  if (search.MayEvict(resident) && victims.TiedDown(pod, {})) {
+    return absl::StrCat("all of ", search.view().groups[resident.seats.front().group]->name,
+                        " would have to go with it, and not all may");
+  }
+  if (resident.slow)
+    return absl::StrCat(Describe(Shield::kSlow, resident, search.request()),
+                        ", so it goes only if nothing else will do");
+  for (const BudgetId id : resident.budgets) {
+    const BudgetState& budget = *search.view().budgets[id];
+    if (budget.allowed > 0) continue;
+    return absl::StrCat(
+        "disruption budget ", budget.name, " allows no eviction",
+        search.request().settings.hard_budgets ? "" : ", so it goes only if nothing else will do");
+  }
+  return "";
+}
+
+std::vector<ProtectedPod> FindProtected(Search& search, const std::vector<Verdict>& verdicts) {
+  std::vector<ProtectedPod> pods;
+  VictimSet victims(search);
+  for (const NodeId id : search.view().index->order) {
+    if (verdicts[id].cause < Cause::kHostPort) continue;
+    for (int32_t i = 0; i < std::ssize(search.node(id).residents); ++i) {
+      std::string reason = Protection(search, victims, {id, i});
+      if (reason.empty() && search.node(id).awaits_probe && search.MayEvict(victims.resident({id, i})))
+        reason = "its node is on probation, because its kubelet rejected a GPU pod: " +
+                 search.node(id).node->rest->cause;
+      if (!reason.empty()) pods.push_back({victims.resident({id, i}).pod, std::move(reason)});
+    }
+  }
+  std::ranges::sort(pods, {}, [](const ProtectedPod& p) { return std::tie(p.pod->ns, p.pod->name); });
+  return pods;
+}
+
+std::optional<Decision> FindRunnerUp(const Request& request, const Decision& decision) {
+  std::optional<Decision> best;
+  // A gang's searches are long, so they share one budget.
+  const size_t count = std::min(decision.victims.size(), kVictimsToSpare);
+  for (size_t i = 0; i < count; ++i) {
+    Request sparing = request;
+    sparing.spared.insert(decision.victims[i].pod->uid);
+    sparing.settings.gang_steps_per_member /= static_cast<int64_t>(count);
+    Decision other = Decide(sparing);
+    if (other.outcome != Outcome::kPreempt) continue;
+    const auto rank = [&](const Decision& plan) {
+      return std::pair(PatienceFor(request, plan), RankOf(plan.cost, request.settings));
+    };
+    if (!best || rank(other) < rank(*best)) best = std::move(other);
+  }
+  if (best) best->reason = DescribeEvictions(*best);
+  return best;
+}
+
+}  // namespace
+
+std::string DescribeDifference(const Cost& a, const Cost& b, const Settings& settings) {
+  const auto against = [](std::string_view what, const auto& first, const auto& second) {
+    return absl::StrCat(Absl(what), ": ", first, " against ", second);
+  };
+  if (a.budget_violations != b.budget_violations) {
+    return against("evictions beyond disruption budgets", a.budget_violations, b.budget_violations);
+  }
+  if (a.highest_priority != b.highest_priority)
+    return against("highest victim priority", a.highest_priority, b.highest_priority);
+  if (a.victims != b.victims && (settings.fewest_victims_first || a.share == b.share)) {
+    return against("number of victims", a.victims, b.victims);
+  }
+  if (a.share != b.share) return against("GPU share evicted", FormatShare(a.share), FormatShare(b.share));
+  if (a.priority_sum != b.priority_sum)
+    return against("sum of victim priorities", a.priority_sum, b.priority_sum);
+  if (a.lost_time != b.lost_time) {
+    return against("running time lost", absl::FormatDuration(a.lost_time), absl::FormatDuration(b.lost_time));
+  }
+  return "equal cost, so the names decided";
+}
+
+Explanation Explain(const Request& request, int member) {
+  Explanation explanation{.decision = Decide(request)};
+  const std::shared_ptr<const Demand>& demand = request.members[member].pod->demand;
+  if (demand == nullptr || !demand->invalid.empty() || !demand->unsupported.empty()) return explanation;
+  const std::vector<Verdict> verdicts = Survey(request, member);
+  Search search(request, member);
+  explanation.groups = GroupNodes(*request.view, verdicts);
+  explanation.nearest_miss = FindNearestMiss(search, verdicts);
+  if (explanation.decision.outcome != Outcome::kPlace)
+    explanation.protected_pods = FindProtected(search, verdicts);
+  // A plan that was given, and not searched for, has none.
+  if (!request.refusal) explanation.runner_up = FindRunnerUp(request, explanation.decision);
+  if (explanation.runner_up &&
+      PatienceFor(request, *explanation.runner_up) > PatienceFor(request, explanation.decision)) {
+    explanation.decided_by = "the other plan needs a pod that is slower to leave, beyond preemption.maxWait";
+  } else if (explanation.runner_up) {
+    explanation.decided_by =
+        DescribeDifference(explanation.decision.cost, explanation.runner_up->cost, request.settings);
+  }
+  return explanation;
+}
+
+}  // namespace cardroom

@@ -1,0 +1,41 @@
+// Why a pod is pending, for people.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/fit/node_verdicts.h"
+#include "core/model/decision.h"
+#include "core/view/request.h"
+
+namespace cardroom {
+
+struct NearestMiss {
+  std::string node;
+  std::string text;  // Such as "needs 8000 MiB; the roomiest card has 6000".
+};
+
+struct ProtectedPod {
+  PodPtr pod;
+  std::string reason;
+};
+
+struct Explanation {
+  Decision decision;
+  std::vector<NodeGroup> groups;            // The nodes that came closest first.
+  std::optional<NearestMiss> nearest_miss;  // Unless it fits now, or no node could ever hold it.
+  // The cheapest plan that spares at least one of the decision's victims (of the first 16).
+  std::optional<Decision> runner_up;
+  std::string decided_by;  // Such as "GPU share evicted: 0.25 cards against 0.5".
+  // Pods that cannot be victims, or only beyond a budget, on the nodes that lack nothing but room. By name.
+  std::vector<ProtectedPod> protected_pods;
+};
+
+// The decision is for the whole request; the nodes are judged for request.members[member].
+Explanation Explain(const Request& request, int member = 0);
+
+// Why `a` is cheaper than `b`, by the first criterion on which they differ.
+std::string DescribeDifference(const Cost& a, const Cost& b, const Settings& settings);
+
+}  // namespace cardroom

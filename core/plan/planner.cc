@@ -1,0 +1,153 @@
+#include "core/plan/planner.h"
+
+#include <algorithm>
+
+#include "core/plan/quota_search.h"
+#include "core/plan/reasons.h"
+#include "core/search/gang_search.h"
+#include "core/search/make_decision.h"
+#include "core/search/pod_search.h"
+#include "core/search/quota_claim.h"
+#include "core/search/reprieve.h"
+#include "core/view/patience.h"
+
+namespace cardroom {
+namespace {
+
+bool IsOnePod(const Search& search) {
+  const std::vector<int32_t>& needs = search.request().needs;
+  return search.asks().size() == 1 && std::ranges::all_of(needs, [](int32_t need) { return need == 1; });
+}
+
+// Whether this horizon has room that the one before it lacks.
+bool AddsRoom(const Search& search, Horizon horizon) {
+  if (horizon == Horizon::kNow) return true;
+  if (search.request().reach < (horizon == Horizon::kLater ? Reach::kWaiting : Reach::kEviction))
+    return false;
+  return std::ranges::any_of(search.view().nodes_in_flux, [&](NodeId id) {
+    const NodeState& node = search.node(id);
+    if (horizon == Horizon::kLater) return node.any_leaving;
+    return std::ranges::any_of(node.holds, [&](const HeldRoom& held) { return search.MayTakeOver(held); });
+  });
+}
+
+Found FindPlan(Search& search, bool may_evict) {
+  const bool one = IsOnePod(search);
+  int placeable = 0;
+  for (const Horizon horizon : {Horizon::kNow, Horizon::kLater, Horizon::kTakeover}) {
+    if (!search.request().shortfall.empty() || !AddsRoom(search, horizon)) continue;
+    Attempt attempt = one ? Attempt{FindRoomForPod(search, horizon)} : FindRoomForGang(search, horizon);
+    if (attempt.sketch) return {std::move(attempt.sketch)};
+    placeable = attempt.placed;
+  }
+  if (!may_evict) return {.placeable = placeable};
+  search.BarNodesAwaitingProbe();
+  // Bounds assume that some victim is needed.
+  const bool victims_needed = search.exact();
+  Found found = one ? FindVictimsForPod(search) : FindVictimsForGang(search);
+  if (!victims_needed) found = {.best = std::move(found.best), .placeable = found.placeable};
+  found.placeable = std::max(found.placeable, placeable);
+  return found;
+}
+
+Decision Cheapest(const Request& request) {
+  Search search(request);
+  const bool may_evict = request.reach == Reach::kEviction && request.no_eviction.empty();
+  Found found = FindPlan(search, may_evict);
+  const bool exact = search.exact();
+  const int64_t steps = search.used();
+  Decision decision;
+  if (found.best) {
+    if (!exact && !found.best->victims.empty()) Trim(search, *found.best);
+    OrderForQueue(search, *found.best);
+    decision = Finish(search, *found.best);
+  }
+  decision.steps = steps;
+  decision.proven_optimal = exact || decision.outcome == Outcome::kPlace;
+  if (!decision.has_plan()) {
+    decision.reason = ReasonForNoPlan(request, found.placeable, exact);
+    decision.obstacle = WhyNoEviction(request, exact);
+    decision.retry_at = request.retry_at;
+    return decision;
+  }
+  decision.lower_bound = decision.cost;
+  decision.lower_bound.lost_time = absl::ZeroDuration();
+  if (!exact && decision.outcome == Outcome::kPreempt) {
+    const Cost bound = Pricing(request.settings).CostOf({found.bound}, found.bound_top);
+    // The search for ties, or trimming, may have met the bound after all.
+    decision.proven_optimal =
+        std::tuple(Violations(found.best->price.key), found.best->top, found.best->price.key) <=
+        std::tuple(Violations(found.bound), found.bound_top, found.bound);
+    if (!decision.proven_optimal) decision.lower_bound = bound;
+  }
+  decision.needs_approval =
+      decision.outcome == Outcome::kPreempt && request.rules.mode == PreemptionMode::kOnApproval;
+  decision.reason = ReasonForPlan(request, decision);
+  return decision;
+}
+
+bool AnyLeavesSlowly(const Request& request) {
+  return std::ranges::any_of(request.view->nodes_in_flux, [&](NodeId id) {
+    const NodeState& node = *request.view->nodes[id];
+    return node.any_leaving &&
+           Outlasts(request.settings.max_wait, node.terminating_since, node.last_deadline, request.now);
+  });
+}
+
+// Searches with more and more patience. A plan is proven only if each search before it has proven that it has
+// none.
+class Passes {
+ public:
+  explicit Passes(const Request& request) : request_(request) {}
+
+  Decision Run(bool any_leaves_slowly) {
+    const absl::Duration max_wait = request_.settings.max_wait;
+    // A pod may exit long before its deadline. That is worth a wait, but nobody is evicted on the chance.
+    if (any_leaves_slowly) {
+      if (Decision plan = With(max_wait, /*hopeful=*/true); plan.has_plan()) return plan;
+    }
+    if (Decision plan = With(max_wait); plan.has_plan()) return plan;
+    Decision cheapest = With(absl::InfiniteDuration());
+    if (!cheapest.has_plan()) return cheapest;
+    const absl::Duration needed = PatienceFor(request_, cheapest);
+    for (absl::Duration less = kPatienceFactor * max_wait; less < needed; less *= kPatienceFactor) {
+      if (Decision plan = With(less); plan.has_plan()) return plan;
+    }
+    return Qualified(request_, std::move(cheapest));
+  }
+
+ private:
+  Decision With(absl::Duration patience, bool hopeful = false) {
+    Request limited = request_;
+    limited.patience = patience;
+    limited.hopeful = hopeful;
+    if (hopeful) limited.no_eviction = "only room is sought";
+    Decision decision = WithinQuotas(limited, Cheapest);
+    decision.steps = steps_ += decision.steps;
+    if (!decision.has_plan()) exact_ = exact_ && decision.proven_optimal;
+    return Qualified(limited, std::move(decision));
+  }
+
+  Decision Qualified(const Request& request, Decision decision) const {
+    if (exact_ || !decision.has_plan() || decision.outcome == Outcome::kPlace) return decision;
+    decision.proven_optimal = false;
+    decision.reason = ReasonForPlan(request, decision);
+    return decision;
+  }
+
+  const Request& request_;
+  int64_t steps_ = 0;
+  bool exact_ = true;
+};
+
+}  // namespace
+
+Decision Decide(const Request& request) {
+  if (request.refusal) return *request.refusal;
+  if (request.reach == Reach::kFreeRoom) return WithinQuotas(request, Cheapest);
+  const bool any_leaves_slowly = AnyLeavesSlowly(request);
+  if (!any_leaves_slowly && request.view->nodes_with_slow == 0) return WithinQuotas(request, Cheapest);
+  return Passes(request).Run(any_leaves_slowly);
+}
+
+}  // namespace cardroom

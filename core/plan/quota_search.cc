@@ -1,0 +1,161 @@
+#include "core/plan/quota_search.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "core/plan/reasons.h"
+#include "core/search/quota_claim.h"
+#include "core/search/quota_variants.h"
+#include "core/search/reprieve.h"
+
+namespace cardroom {
+namespace {
+
+using SearchFunction = absl::FunctionRef<Decision(const Request&)>;
+
+// The variants share so many of one search's budgets, and four times as many while none has a plan.
+constexpr int64_t kBudgetsForVariants = 4;
+
+// The first of the ways to get room that the plan needs; eviction comes after them all.
+int StageOf(const Decision& plan) {
+  if (!plan.victims.empty()) return 3;
+  if (!plan.displaced.empty()) return 2;
+  return plan.outcome == Outcome::kWait ? 1 : 0;
+}
+
+Horizon FarthestHorizon(Reach reach) {
+  if (reach == Reach::kEviction) return Horizon::kTakeover;
+  return reach == Reach::kWaiting ? Horizon::kLater : Horizon::kNow;
+}
+
+// Whether it would need no victim but for the quotas that nobody is evicted for.
+bool OnlyQuotaIsShort(const Request& request, const Decision& unlimited, SearchFunction search) {
+  if (!unlimited.victims.empty() || std::ranges::all_of(request.quotas, &QuotaLimit::preempts)) return false;
+  Request lenient = request;
+  lenient.no_eviction = "only room is sought";
+  std::erase_if(lenient.quotas, [](const QuotaLimit& limit) { return !limit.preempts(); });
+  return lenient.quotas.empty() || WithinQuotas(lenient, search).has_plan();
+}
+
+class Variants {
+ public:
+  Variants(const Search& whole, const Decision& unlimited, SearchFunction search)
+      : whole_(whole),
+        request_(whole.request()),
+        unlimited_(unlimited),
+        search_(search),
+        room_(QuotaRoomAt(whole, FarthestHorizon(request_.reach))),
+        may_evict_(request_.reach == Reach::kEviction && request_.no_eviction.empty() &&
+                   !OnlyQuotaIsShort(request_, unlimited, search)) {}
+
+  // The best plan of any variant, with its proof and bound but no reason.
+  Decision Run() {
+    const bool all = TryAll();
+    if (tried_ > 1 && !(all && exact_) && !best_.victims.empty()) SearchAmongVictims();
+    best_.steps = unlimited_.steps + steps_;
+    best_.proven_optimal = Unbeatable() || (all && exact_);
+    if (best_.victims.empty()) return std::move(best_);
+    best_.lower_bound = unlimited_.lower_bound;
+    if (all && Rank(bound_.value_or(best_.cost)) > Rank(best_.lower_bound))
+      best_.lower_bound = bound_.value_or(best_.cost);
+    best_.proven_optimal = best_.proven_optimal || Rank(best_.lower_bound) >= Rank(best_.cost);
+    if (best_.proven_optimal) best_.lower_bound = best_.cost;
+    best_.lower_bound.lost_time = absl::ZeroDuration();
+    return std::move(best_);
+  }
+
+ private:
+  // By the proven criteria. No victims are the cheapest, whatever priorities there are.
+  std::pair<bool, decltype(RankOf({}, {}))> Rank(Cost cost) const {
+    cost.lost_time = absl::ZeroDuration();
+    return {cost != Cost{}, RankOf(cost, request_.settings)};
+  }
+
+  bool Unbeatable() const { return best_.has_plan() && StageOf(best_) == 0; }
+
+  // A victim that one variant needs may be spare in another.
+  void SearchAmongVictims() {
+    std::vector<std::string> uids;
+    for (const Victim& victim : best_.victims) uids.push_back(victim.pod->uid);
+    const Request narrow = AmongVictims(request_, uids);
+    const Search among(narrow);
+    Variants again(among, unlimited_, search_);
+    const bool all = again.TryAll();
+    steps_ += again.steps_;
+    if (again.best_.has_plan()) Offer(std::move(again.best_));
+    if (!(all && again.exact_) && !best_.victims.empty() && best_.victims.size() < uids.size())
+      SearchAmongVictims();
+  }
+
+  // Returns whether it came to every variant.
+  bool TryAll() {
+    return ForEachQuotaVariant(
+        whole_, [&](Request variant, const QuotaAmounts& need) { return Try(std::move(variant), need); });
+  }
+
+  void Offer(Decision plan) {
+    const auto order = [&](const Decision& d) {
+      return std::pair(StageOf(d), RankOf(d.cost, request_.settings));
+    };
+    if (!best_.has_plan() || order(plan) < order(best_)) best_ = std::move(plan);
+  }
+
+  // Returns whether to go on.
+  bool Try(Request variant, const QuotaAmounts& need) {
+    const int64_t budget = kBudgetsForVariants * whole_.left() * (best_.has_plan() ? 1 : 4);
+    if (Unbeatable() || (tried_++ > 0 && steps_ > budget) || (request_.abandoned && request_.abandoned()))
+      return false;
+    steps_ += std::ssize(variant.members);
+    variant.shortfall = Shortfall(need, room_);
+    const bool may_evict = may_evict_ && (!best_.has_plan() || !best_.victims.empty());
+    if (!may_evict && !variant.shortfall.empty()) return true;
+    if (!may_evict) variant.no_eviction = "only room is sought";
+    Decision plan = search_(variant);
+    steps_ += plan.steps + std::ssize(request_.view->index->order);
+    exact_ = exact_ && plan.proven_optimal;
+    if (!plan.proven_optimal && (!bound_ || Rank(plan.lower_bound) < Rank(*bound_)))
+      bound_ = plan.lower_bound;
+    if (plan.has_plan() && !ClaimQuota(whole_, plan)) Offer(std::move(plan));
+    return true;
+  }
+
+  const Search& whole_;
+  const Request& request_;
+  const Decision& unlimited_;
+  const SearchFunction search_;
+  const QuotaAmounts room_;
+  const bool may_evict_;
+  int64_t steps_ = 0;
+  int tried_ = 0;
+  bool exact_ = true;
+  std::optional<Cost> bound_;  // The lowest of the variants that are not proven.
+  Decision best_;
+};
+
+}  // namespace
+
+Decision WithinQuotas(const Request& request, SearchFunction search) {
+  Decision unlimited = search(request);
+  if (request.quotas.empty() || !unlimited.has_plan()) return unlimited;
+  const Search whole(request);
+  Decision claimed = unlimited;
+  const std::optional<size_t> exceeded = ClaimQuota(whole, claimed);
+  if (!exceeded && StageOf(claimed) == StageOf(unlimited)) return claimed;
+
+  Decision best = Variants(whole, unlimited, search).Run();
+  if (!exceeded && (!best.has_plan() || StageOf(claimed) < StageOf(best))) {
+    claimed.proven_optimal = false;  // The variants ran out of steps before they came to this plan.
+    best = std::move(claimed);
+  }
+  if (best.has_plan()) {
+    best.reason = ReasonForPlan(request, best);
+    if (exceeded) absl::StrAppend(&best.reason, "; ", DescribeLimit(request.quotas[*exceeded]));
+  } else {
+    best.reason = best.obstacle =
+        ReasonForQuota(request, request.quotas[exceeded.value_or(0)], best.proven_optimal);
+    best.retry_at = request.retry_at;
+  }
+  return best;
+}
+
+}  // namespace cardroom

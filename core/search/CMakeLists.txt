@@ -1,0 +1,1 @@
+cardroom_library(cardroom_core_search PUBLIC cardroom_core_fit)

@@ -1,0 +1,82 @@
+// Lower bounds on what it costs to free an amount. They let a search skip nodes and branches.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+
+#include "absl/container/inlined_vector.h"
+#include "core/fit/search_context.h"
+#include "core/model/cost.h"
+
+namespace cardroom {
+
+// Bounds of several cards are added up, so a pod that is on several is split among them. These are Sums in
+// units of 1/840, which is exact for up to eight parts.
+inline constexpr int64_t kParts = 840;
+
+inline Sums Max(const Sums& a, const Sums& b) {
+  return {std::max(a.share, b.share), std::max(a.victims, b.victims),
+          std::max(a.shifted_priorities, b.shifted_priorities)};
+}
+
+inline Sums RoundUp(const Sums& parts) {
+  return {DivideUp(parts.share, kParts), DivideUp(parts.victims, kParts),
+          DivideUp(parts.shifted_priorities, kParts)};
+}
+
+// A pod that would free `amount`, and its price in parts.
+struct Supply {
+  int64_t amount = 0;
+  Sums price;
+};
+using Supplies = absl::InlinedVector<Supply, 24>;
+
+inline Sums PartsOf(int32_t share, int32_t priority, int split) {
+  const int64_t parts = split == 1 ? kParts : kParts / split;
+  return {share * parts, parts, ShiftedPriority(priority) * parts};
+}
+
+// Each sum of any subset that frees `deficit` is at least this; nothing if there is no such subset. The pods
+// that cannot be done without count in full, and the rest as a fractional knapsack.
+std::optional<Sums> CoverBound(const Supplies& supplies, int64_t deficit);
+
+// The same for one card, in all three of its dimensions, from the tenants for which `open(tenant)` holds. At
+// most `cards` cards' bounds are to be added up.
+template <typename Open>
+std::optional<Sums> CardBound(const NodeState& node, int card, const Load& deficit, int cards, Open open) {
+  Sums bound;
+  Supplies supplies;
+  const auto cover = [&](auto Load::*dimension) {
+    if (deficit.*dimension <= 0) return true;
+    supplies.clear();
+    for (const Tenant& tenant : node.TenantsOf(card)) {
+      if (tenant.load.*dimension <= 0 || !open(tenant)) continue;
+      supplies.push_back({tenant.load.*dimension,
+                          PartsOf(tenant.share, tenant.priority, std::min<int>(tenant.span, cards))});
+    }
+    const std::optional<Sums> found = CoverBound(supplies, deficit.*dimension);
+    if (found) bound = Max(bound, *found);
+    return found.has_value();
+  };
+  return cover(&Load::memory) && cover(&Load::cores) && cover(&Load::slots) ? std::optional(bound)
+                                                                            : std::nullopt;
+}
+
+// The sums of the `count` smallest shares, victims and priorities of `bounds`, each for itself. Reorders
+// them.
+Sums SumOfSmallest(absl::Span<Sums> bounds, int count);
+
+// The next two look at priorities alone, not at other shields, groups or budgets. The node must admit the
+// ask.
+
+// No set of victims with a lower highest priority makes room for one member. kNoVictims if it may need none,
+// and nothing if no set up to `limit` will do.
+std::optional<int64_t> QuickCeiling(const NodeState& node, const Ask& ask, const Room& room, int64_t limit);
+
+// No set of victims up to `ceiling` that makes room for that many members costs less. Nothing if there is
+// none.
+std::optional<Sums> QuickBound(const NodeState& node, const Ask& ask, int members, const Room& room,
+                               int64_t ceiling);
+
+}  // namespace cardroom

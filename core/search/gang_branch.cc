@@ -1,0 +1,259 @@
+#include "core/search/gang_branch.h"
+
+#include <algorithm>
+
+#include "core/search/relaxation.h"
+
+namespace cardroom {
+namespace {
+
+// Keeps the recursion within a thread's stack.
+constexpr int kMaxDepth = 4000;
+
+bool SameRoom(const Room& a, const Room& b) {
+  return a.scalars == b.scalars && a.cards == b.cards && a.extended == b.extended;
+}
+
+class Brancher {
+ public:
+  Brancher(Search& search, VictimSet& victims, QuotaCover* quota, const Patterns& patterns, Horizon horizon,
+           int64_t ceiling, Cutoff cutoff, int64_t steps)
+      : search_(search),
+        victims_(victims),
+        quota_(quota),
+        patterns_(patterns),
+        horizon_(horizon),
+        scope_{.ceiling = ceiling},
+        cutoff_(cutoff),
+        deadline_(search.used() + steps),
+        relaxation_(search, victims, patterns, horizon, ceiling) {}
+
+  Branched Run() {
+    Branch(0);
+    result_.proven = result_.proven && relaxation_.exact();
+    if (!result_.proven && result_.bound == 0) result_.bound = relaxation_.Bound();
+    return std::move(result_);
+  }
+
+ private:
+  // What to branch on: whether a pod is evicted, or whether a node takes a member. Neither ends the branch.
+  struct Fork {
+    std::optional<PodRef> pod;
+    std::optional<NodeId> node;
+  };
+
+  QuotaGoal GoalOn(std::vector<NodeId> hosts) const {
+    std::ranges::sort(hosts);
+    return {search_.request().shortfall, std::move(hosts)};
+  }
+
+  // For a solution whose price was right, but which gives too little quota back. Call it with only the
+  // settled victims taken.
+  Fork ForkForQuota(const QuotaGoal& goal) {
+    const QuotaGoal anywhere = GoalOn(relaxation_.OpenNodes());
+    const QuotaAmounts missing = StillShort(search_, goal, victims_.taken());
+    for (const PodRef pod : victims_.taken()) {
+      if (std::ranges::binary_search(goal.hosts, pod.node) ||
+          !std::ranges::binary_search(anywhere.hosts, pod.node))
+        continue;
+      const Resident& victim = victims_.resident(pod);
+      for (size_t i = 0; i < missing.size(); ++i) {
+        const QuotaLimit& limit = search_.request().quotas[i];
+        if (missing[i] > 0 && limit.counts_hosts_only() && limit.AmountOf(*victim.pod, victim.quota_use) > 0)
+          return {.node = pod.node};
+      }
+    }
+    return {.pod = quota_->NextPick(victims_, anywhere, scope_)};
+  }
+
+  // Adds the victims that the quota needs. False if none within the cutoff will do.
+  bool CoverQuota(const QuotaGoal& goal) {
+    const QuotaCover::Result cover = quota_->Cheapest(victims_, goal, scope_, cutoff_, search_.used());
+    return cover.picks &&
+           std::ranges::all_of(*cover.picks, [&](PodRef pod) { return victims_.Take(pod, scope_); });
+  }
+
+  // Prices the solution as it really is, and keeps it if it is the best.
+  Fork Realize(const Relaxation::Solution& solution) {
+    const VictimSet::Mark mark = victims_.mark();
+    const Relaxation::Option* culprit = nullptr;
+    Key widest_gap = 0;
+    bool allowed = true;
+    for (const Relaxation::Option* option : solution.options) {
+      const Key expected = victims_.price().key + option->result.price.key;
+      allowed = TakePicks(option->node, option->result, scope_, victims_);
+      if (!allowed || victims_.price().key > expected + widest_gap) {
+        culprit = option;
+        widest_gap = victims_.price().key - expected;
+      }
+      if (!allowed) break;
+    }
+    const bool priced_right = allowed && victims_.price().key <= solution.price.key;
+    QuotaGoal goal;
+    if (quota_ != nullptr) {
+      std::vector<NodeId> hosts;
+      for (const Relaxation::Option* option : solution.options) hosts.push_back(option->node);
+      goal = GoalOn(std::move(hosts));
+    }
+    const bool within_quota = StillShort(search_, goal, victims_.taken()).empty();
+    const bool valid = allowed && (within_quota || CoverQuota(goal));
+    const Price price = victims_.price();
+    if (valid && cutoff_.Admits(price.key) && (!result_.best || price < result_.best->price)) Keep(solution);
+    victims_.Undo(mark);
+    if (priced_right) return within_quota ? Fork{} : ForkForQuota(goal);
+    const auto ties = [&](int32_t i) { return TiesOf({culprit->node, i}); };
+    return {.pod = PodRef{culprit->node, std::ranges::max(culprit->result.picks, {}, ties)}};
+  }
+
+  void Keep(const Relaxation::Solution& solution) {
+    Sketch& sketch = result_.best.emplace(Sketch{.horizon = horizon_});
+    for (const Relaxation::Option* option : solution.options) {
+      sketch.seatings.push_back({option->node, patterns_.AsksOf(option->pattern), option->result.cards});
+    }
+    sketch.SetVictims(victims_);
+    cutoff_ = {sketch.price.key};
+  }
+
+  // How much hangs on a pod beyond its node.
+  Key TiesOf(PodRef pod) {
+    const Resident& resident = victims_.resident(pod);
+    Key ties = resident.budgets.empty() ? 0 : 1;
+    for (const Seat& seat : resident.seats) {
+      const GroupState& group = *search_.view().groups[seat.group];
+      if (group.nodes.size() > 1 || !group.linked.empty()) ties += victims_.WholePrice(seat.group);
+    }
+    return ties;
+  }
+
+  bool SameResident(PodRef first, PodRef second) const {
+    const Resident& a = victims_.resident(first);
+    const Resident& b = victims_.resident(second);
+    return a.priority == b.priority && a.share == b.share && a.cards == b.cards && a.scalars == b.scalars &&
+           a.leaving == b.leaving && a.budgets == b.budgets && a.seats == b.seats &&
+           victims_.StateOf(first) == victims_.StateOf(second) &&
+           search_.MayEvict(a) == search_.MayEvict(b) && a.pod->requests == b.pod->requests;
+  }
+
+  // Whether trading the two nodes, pod for pod, changes nothing about the problem.
+  bool Alike(NodeId first, NodeId second) const {
+    const NodeState& a = search_.node(first);
+    const NodeState& b = search_.node(second);
+    if (a.fullness != b.fullness || a.residents.size() != b.residents.size() || !SameRoom(a.later, b.later) ||
+        a.capacity != b.capacity || a.dialect != b.dialect || a.memory_unit != b.memory_unit ||
+        a.node->allocatable.extended != b.node->allocatable.extended ||
+        !std::ranges::equal(a.gpus->cards, b.gpus->cards, {}, &Card::numa, &Card::numa) ||
+        !std::ranges::equal(a.tenants, b.tenants, {}, &Tenant::load, &Tenant::load)) {
+      return false;
+    }
+    for (const NodeState* node : {&a, &b}) {
+      if (node->any_leaving || node->any_partitions || !node->holds.empty() || quota_ != nullptr)
+        return false;
+    }
+    for (const Ask& ask : search_.asks()) {
+      const Ask* const alone[] = {&ask};
+      const Cause cause = ask.Admit(first, a);
+      if (cause != ask.Admit(second, b)) return false;
+      if (cause != Cause::kFits) continue;
+      if (ask.On(a) != nullptr && ask.AllowedCards(a) != ask.AllowedCards(b)) return false;
+      for (const NodeState* node : {&a, &b}) {
+        if (search_.ObstaclesOn(*node, alone, horizon_).cause != Cause::kFits) return false;
+      }
+    }
+    search_.Spend(std::ssize(a.residents) / 2);
+    for (int32_t i = 0; i < std::ssize(a.residents); ++i) {
+      if (!SameResident({first, i}, {second, i})) return false;
+    }
+    return true;
+  }
+
+  // The pod, and the pods in its place on like nodes. A plan that takes one of those has a twin that takes
+  // this one.
+  std::vector<PodRef> Counterparts(PodRef pod) const {
+    const Resident& resident = victims_.resident(pod);
+    const std::vector<NodeId>& nodes = resident.seats.empty()
+                                           ? relaxation_.nodes()
+                                           : search_.view().groups[resident.seats.front().group]->nodes;
+    search_.Spend(std::ssize(nodes) / 4);
+    std::vector<PodRef> pods = {pod};
+    for (const NodeId node : nodes) {
+      if (node != pod.node && Alike(pod.node, node)) pods.push_back({node, pod.resident});
+    }
+    return pods;
+  }
+
+  void Branch(int depth) {
+    if (search_.used() > deadline_ || depth > kMaxDepth) {
+      result_.proven = false;
+      return;
+    }
+    const Key with_quota = BoundWithQuota();
+    if (with_quota == kNoKey || !cutoff_.Admits(with_quota)) return;
+    const std::optional<Relaxation::Solution> solution = relaxation_.Solve(cutoff_, deadline_);
+    if (!solution) return;
+    const Key bound = std::max(solution->price.key, with_quota);
+    if (depth == 0 && relaxation_.exact()) result_.bound = bound;
+    const Fork fork = cutoff_.Admits(bound) ? Realize(*solution) : Fork{};
+    if (bound >= cutoff_.key) return;
+    if (fork.node) BranchOnNode(*fork.node, depth);
+    if (fork.pod) BranchOnPod(*fork.pod, bound, depth);
+  }
+
+  // The settled victims with the least that the quota adds to them; kNoKey if nothing would do.
+  Key BoundWithQuota() {
+    if (quota_ == nullptr) return 0;
+    const std::optional<Sums> more = quota_->Bound(victims_, GoalOn(relaxation_.OpenNodes()), scope_);
+    return more ? victims_.price().key + victims_.pricing().KeyOf(*more) : kNoKey;
+  }
+
+  void BranchOnNode(NodeId node, int depth) {
+    const size_t checkpoint = relaxation_.checkpoint();
+    for (const bool hosts : {true, false}) {
+      relaxation_.Fix(node, hosts);
+      Branch(depth + 1);
+      relaxation_.Rewind(checkpoint);
+    }
+    relaxation_.Unfix(node);
+  }
+
+  void BranchOnPod(PodRef pod, Key bound, int depth) {
+    const size_t checkpoint = relaxation_.checkpoint();
+    const VictimSet::Mark mark = victims_.mark();
+    if (victims_.Take(pod, scope_) && victims_.price().key < cutoff_.key) {
+      relaxation_.NoteTaken(mark);
+      Branch(depth + 1);
+      relaxation_.Rewind(checkpoint);
+    }
+    victims_.Undo(mark);
+    if (bound >= cutoff_.key) return;
+    if (search_.used() > deadline_) {
+      result_.proven = false;
+      return;
+    }
+
+    const std::vector<PodRef> kept = Counterparts(pod);
+    for (const PodRef other : kept) victims_.Forbid(other, true);
+    Branch(depth + 1);
+    relaxation_.Rewind(checkpoint);
+    for (const PodRef other : kept) victims_.Forbid(other, false);
+  }
+
+  Search& search_;
+  VictimSet& victims_;
+  QuotaCover* const quota_;
+  const Patterns& patterns_;
+  const Horizon horizon_;
+  const Scope scope_;
+  Cutoff cutoff_;
+  const int64_t deadline_;
+  Relaxation relaxation_;
+  Branched result_;
+};
+
+}  // namespace
+
+Branched BranchOnVictims(Search& search, VictimSet& victims, QuotaCover* quota, const Patterns& patterns,
+                         Horizon horizon, int64_t ceiling, Cutoff cutoff, int64_t steps) {
+  return Brancher(search, victims, quota, patterns, horizon, ceiling, cutoff, steps).Run();
+}
+
+}  // namespace cardroom

@@ -1,0 +1,43 @@
+// Quick plans for a gang, one member at a time. For like members they find a plan wherever room allows one.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/search/candidate_plan.h"
+
+namespace cardroom {
+
+// How far some placed members go toward a gang's minimums.
+class Tally {
+ public:
+  explicit Tally(const Search& search) : missing_(search.request().needs), placed_(search.asks().size()) {}
+
+  void Add(const Ask& ask, int count);
+  bool Helps(const Ask& ask) const;     // One more such member exists, and some need of it is not met.
+  bool CanSpare(const Ask& ask) const;  // Every need that it meets would be met with one fewer.
+  bool done() const;
+  int placed(const Ask& ask) const { return placed_[ask.id]; }
+  int total() const;
+
+ private:
+  std::vector<int32_t> missing_;
+  std::vector<int> placed_;
+};
+
+struct Attempt {
+  std::optional<Sketch> sketch;
+  int placed = 0;
+};
+
+// Fills the nodes that score the highest with the room that they have now, then with that of each later
+// horizon.
+Attempt PackGang(Search& search, Horizon horizon);
+
+// Gives each member the node where it adds the least to the victims so far. Groups and budgets are paid for
+// as they are met. The first members get what their quota has left, and each later one frees its own part.
+// After `steps` it no longer looks for the cheapest node, only for a possible one. `quota` may be null.
+Attempt GreedyVictims(Search& search, VictimSet& victims, QuotaCover* quota, int64_t ceiling, Cutoff cutoff,
+                      int64_t steps);
+
+}  // namespace cardroom

@@ -1,0 +1,190 @@
+#include "core/search/gang_search.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "absl/container/btree_set.h"
+#include "core/fit/fit.h"
+#include "core/fit/protection.h"
+#include "core/search/bounds.h"
+#include "core/search/gang_branch.h"
+
+namespace cardroom {
+namespace {
+
+constexpr int64_t kStepsToPassANode = 8;
+
+class GangSearch {
+ public:
+  explicit GangSearch(Search& search)
+      : search_(search),
+        victims_(search),
+        quota_(QuotaCover::For(search)),
+        patterns_(Patterns::Of(search)),
+        levels_(Levels()) {}
+
+  Found Run() {
+    // The passes over all nodes take time too, but must leave most steps for the search.
+    const int64_t passes = kStepsToPassANode * std::ssize(search_.view().index->order);
+    search_.Spend(std::min(passes, std::max<int64_t>(search_.left(), 0) / 4));
+    if (!SearchWithinBudgets()) SearchBeyondBudgets();
+    return std::move(found_);
+  }
+
+ private:
+  using Level = std::vector<int32_t>::const_iterator;
+
+  Level Floor(Key most) {
+    return std::ranges::partition_point(levels_, [&](int32_t level) {
+      return !QuotaUpTo({level, most}) || !RoomUpTo({level, most}).done();
+    });
+  }
+
+  // Whether the pods in the scope hold as much quota as is short.
+  bool QuotaUpTo(const Scope& scope) {
+    if (!quota_) return true;
+    QuotaGoal anywhere{search_.request().shortfall, search_.view().index->order};
+    std::ranges::sort(anywhere.hosts);
+    return quota_->Bound(victims_, anywhere, scope).has_value();
+  }
+
+  // The lowest level with a plan that exceeds no budget has the best plan. Returns whether there is one.
+  bool SearchWithinBudgets() {
+    for (auto level = Floor(kOneViolation - 1); level != levels_.end() && !found_.best; ++level) {
+      // With no steps left, only the likeliest level is worth a try.
+      if (search_.left() <= 0 && !search_.exact()) level = std::prev(levels_.end());
+      const bool none_below = search_.exact();
+      Branched solved = Solve(*level, {kOneViolation});
+      found_.best = std::move(solved.best);
+      if (none_below) RaiseBound(Violations(solved.bound) == 0 ? solved.bound : 0, *level);
+    }
+    return found_.best.has_value();
+  }
+
+  void RaiseBound(Key bound, int64_t top) {
+    if (std::tuple(Violations(bound), top, bound) <
+        std::tuple(Violations(found_.bound), found_.bound_top, found_.bound))
+      return;
+    found_.bound = bound;
+    found_.bound_top = top;
+  }
+
+  void SearchBeyondBudgets() {
+    const auto floor = Floor(kNoKey);
+    if (floor == levels_.end() || search_.request().settings.hard_budgets) {
+      // There is no plan. This only finds out how many members do have room.
+      if (!levels_.empty()) Greedy(levels_.back(), {});
+      return;
+    }
+    if (search_.exact()) RaiseBound(kOneViolation, *floor);
+    Descend(
+        *floor, levels_.back(), search_.view(),
+        [&](int64_t ceiling, Cutoff cutoff) {
+          // A ceiling between two levels is the lower one.
+          const int32_t level = *std::prev(std::ranges::upper_bound(levels_, ceiling));
+          const bool tried =
+              (ceiling != *floor && level == *floor) || (cutoff.key == kOneViolation && !cutoff.ties);
+          if (tried) return std::optional<Sketch>();
+          Branched solved = Solve(level, cutoff);
+          // The highest level leaves no plan out.
+          if (level == levels_.back()) RaiseBound(std::min(solved.bound, cutoff.key), *floor);
+          return std::move(solved.best);
+        },
+        found_.best);
+  }
+
+  // The priorities that a victim can have, ascending.
+  std::vector<int32_t> Levels() const {
+    const int64_t limit = HighestVictimPriority(search_.request());
+    absl::btree_set<int32_t> levels;
+    ForEachNode(
+        search_.view(), search_.view().index->order, [](const NodeState&) {},
+        [&](NodeId id) {
+          for (const int32_t priority : search_.node(id).priorities) {
+            if (priority <= limit) levels.insert(priority);
+          }
+        });
+    return {levels.begin(), levels.end()};
+  }
+
+  // How many of each kind of member would fit, each kind by itself, if every pod in the scope went.
+  Tally RoomUpTo(const Scope& scope) {
+    Tally tally(search_);
+    Room room;
+    for (const Ask& ask : search_.asks()) {
+      for (const NodeId id : search_.view().index->order) {
+        if (!tally.Helps(ask)) break;
+        const NodeState& node = search_.node(id);
+        if (ask.Admit(id, node) != Cause::kFits) continue;
+        const Room& standing = search_.RoomAt(node, Horizon::kTakeover, room);
+        AskList asks = {&ask};
+        if (!QuickCeiling(node, ask, standing, scope.ceiling) ||
+            search_.ObstaclesOn(node, asks, Horizon::kTakeover).fixed)
+          continue;
+        room = standing;
+        for (int32_t i = 0; i < std::ssize(node.residents); ++i) {
+          if (victims_.Available({id, i}, scope)) node.Free(i, room);
+        }
+        for (Assignment cards; tally.Helps(ask) && Fit(search_, node, asks, room, cards) == Cause::kFits;
+             asks.push_back(&ask)) {
+          tally.Add(ask, 1);
+        }
+      }
+    }
+    return tally;
+  }
+
+  Attempt Greedy(int64_t ceiling, Cutoff cutoff) {
+    Attempt attempt = GreedyVictims(search_, victims_, quota_.get(), ceiling, cutoff, search_.left() * 3 / 4);
+    found_.placeable = std::max(found_.placeable, attempt.placed);
+    return attempt;
+  }
+
+  Branched Solve(int64_t ceiling, Cutoff cutoff) {
+    Branched solved{.proven = false};
+    std::optional<Sketch> greedy =
+        found_.best && search_.left() <= 0 ? std::nullopt : Greedy(ceiling, cutoff).sketch;
+    if (greedy) cutoff = {greedy->price.key, true};
+    if (patterns_ && search_.left() > 0) {
+      // A plan that exceeds no budget ends the search, so no steps need to be kept for other ceilings.
+      // Where the greedy found nothing there is seldom anything, and the steps are better kept for a first
+      // plan.
+      const int64_t parts = !greedy && !found_.best                        ? 5
+                            : greedy && Violations(greedy->price.key) == 0 ? 1
+                                                                           : 2;
+      solved = BranchOnVictims(search_, victims_, quota_.get(), *patterns_, Horizon::kTakeover, ceiling,
+                               cutoff, search_.left() / parts);
+    }
+    if (!solved.proven) search_.GiveUpProof();
+    if (greedy && (!solved.best || Better(*greedy, *solved.best, search_.view())))
+      solved.best = std::move(greedy);
+    return solved;
+  }
+
+  Search& search_;
+  VictimSet victims_;
+  const std::unique_ptr<QuotaCover> quota_;
+  const std::optional<Patterns> patterns_;
+  const std::vector<int32_t> levels_;
+  Found found_;
+};
+
+}  // namespace
+
+Attempt FindRoomForGang(Search& search, Horizon horizon) {
+  Attempt attempt = PackGang(search, horizon);
+  if (attempt.sketch || attempt.placed == 0 || search.asks().size() == 1) return attempt;
+  const std::optional<Patterns> patterns = Patterns::Of(search);
+  Branched exact{.proven = false};
+  if (patterns) {
+    VictimSet nobody(search);
+    exact = BranchOnVictims(search, nobody, nullptr, *patterns, horizon, kNoVictims, {}, search.left() / 4);
+  }
+  if (!exact.proven && !exact.best) search.GiveUpProof();
+  attempt.sketch = std::move(exact.best);
+  return attempt;
+}
+
+Found FindVictimsForGang(Search& search) { return GangSearch(search).Run(); }
+
+}  // namespace cardroom

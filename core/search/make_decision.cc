@@ -1,0 +1,221 @@
+#include "core/search/make_decision.h"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "absl/container/btree_set.h"
+#include "core/fit/fit.h"
+
+namespace cardroom {
+namespace {
+
+// One seating with the room that it counts on.
+struct Site {
+  Seating seating;
+  const NodeState* node = nullptr;
+  Room room;
+  std::vector<int> awaited;  // Residents.
+  bool displaces = false;
+};
+
+struct Sites {
+  std::vector<Site> sites;
+  std::vector<const HeldRoom*> displaced;  // One hold of each reservation.
+};
+
+bool Refit(Search& search, Site& site) {
+  Assignment cards;
+  if (Fit(search, *site.node, site.seating.asks, site.room, cards) != Cause::kFits) return false;
+  site.seating.cards = std::move(cards);
+  return true;
+}
+
+bool Clashes(const Seating& seating, const Pod& other) {
+  return std::ranges::any_of(
+      seating.asks, [&](const Ask* ask) { return Repel(*ask->pod, other) || PortsClash(*ask->pod, other); });
+}
+
+// Gives each reservation its room back if the plan can do without, those of the highest priority first.
+void SpareHolds(Search& search, Sites& plan) {
+  std::map<std::pair<int64_t, ReservationId>, std::vector<std::pair<Site*, const HeldRoom*>>> reservations;
+  for (Site& site : plan.sites) {
+    for (const HeldRoom& held : site.node->holds) {
+      if (search.MayTakeOver(held))
+        reservations[{-int64_t{held.priority}, held.reservation}].emplace_back(&site, &held);
+    }
+  }
+  for (const auto& [order, holds] : reservations) {
+    for (const auto& [site, held] : holds) site->node->Free(*held, site->room, -1);
+    if (std::ranges::all_of(holds, [&](const auto& h) {
+          return !Clashes(h.first->seating, *h.second->pod) && Refit(search, *h.first);
+        })) {
+      continue;
+    }
+    for (const auto& [site, held] : holds) {
+      site->node->Free(*held, site->room);
+      site->displaces = true;
+    }
+    plan.displaced.push_back(holds.front().second);
+  }
+}
+
+// Does without as many terminating pods as it can, those that take the longest first.
+void ChooseAwaited(Search& search, Site& site) {
+  const NodeState& node = *site.node;
+  Assignment cards;
+  if (site.awaited.empty() && !site.displaces &&
+      FitAt(search, site.seating.node, site.seating.asks, Horizon::kNow, cards) == Cause::kFits) {
+    site.seating.cards = std::move(cards);
+    return;
+  }
+  std::vector<int> leaving;
+  for (int i = 0; i < std::ssize(node.residents); ++i) {
+    if (search.WorthWaitingFor(node.residents[i])) leaving.push_back(i);
+  }
+  std::ranges::stable_sort(leaving, std::greater(), [&](int i) { return node.residents[i].deadline; });
+  const Obstacles obstacles = search.ObstaclesOn(node, site.seating.asks, Horizon::kTakeover);
+  Refit(search, site);
+  for (const int i : leaving) {
+    node.Free(i, site.room, -1);
+    if (std::ranges::find(obstacles.residents, i) == obstacles.residents.end() && Refit(search, site))
+      continue;
+    node.Free(i, site.room);
+    site.awaited.push_back(i);
+  }
+}
+
+Sites Settle(Search& search, const Sketch& sketch) {
+  Sites plan;
+  absl::flat_hash_map<NodeId, size_t> site_of;
+  for (const Seating& seating : sketch.seatings) {
+    site_of[seating.node] = plan.sites.size();
+    Site& site = plan.sites.emplace_back(Site{seating, &search.node(seating.node)});
+    site.room = search.RoomAt(*site.node, sketch.horizon, site.room);
+  }
+  if (sketch.horizon == Horizon::kNow) return plan;
+  for (const PodRef victim : sketch.victims) {
+    const auto found = site_of.find(victim.node);
+    if (found == site_of.end()) continue;
+    Site& site = plan.sites[found->second];
+    site.node->Free(victim.resident, site.room);
+    site.awaited.push_back(victim.resident);
+  }
+  if (sketch.horizon == Horizon::kTakeover) SpareHolds(search, plan);
+  for (Site& site : plan.sites) ChooseAwaited(search, site);
+  return plan;
+}
+
+bool ByName(const PodPtr& a, const PodPtr& b) { return std::tie(a->ns, a->name) < std::tie(b->ns, b->name); }
+
+std::vector<Placement> PlacementsOf(const Search& search, const std::vector<Site>& sites) {
+  std::vector<Placement> placements;
+  std::vector<size_t> seated(search.asks().size());
+  for (const Site& site : sites) {
+    std::vector<PodPtr> awaited;
+    for (const int i : site.awaited) awaited.push_back(site.node->residents[i].pod);
+    std::ranges::sort(awaited, ByName);
+    absl::Span<const CardMask> cards = site.seating.cards;
+    for (const Ask* ask : site.seating.asks) {
+      const Member& member = search.request().members[ask->members[seated[ask->id]++]];
+      Placement& placement = placements.emplace_back(
+          Placement{.pod = member.pod, .node = site.node->node->name, .awaited = awaited});
+      const GpuRequest* request = ask->On(*site.node);
+      if (request == nullptr) continue;
+      placement.dialect = request->dialect;
+      placement.whole_gpus = request->dialect == DialectId::kPlain ? request->whole_gpus : 0;
+      placement.cards = RecordOf(*site.node, *request, cards);
+      cards.remove_prefix(request->containers.size());
+    }
+  }
+  std::ranges::sort(placements, ByName, &Placement::pod);
+  return placements;
+}
+
+Basis BasisOf(const Search& search, const Sketch& sketch) {
+  const View& view = search.view();
+  absl::btree_set<NodeId> nodes;
+  absl::btree_set<GroupId> groups(search.request().own_groups.begin(), search.request().own_groups.end());
+  absl::btree_set<BudgetId> budgets;
+  for (const Seating& seating : sketch.seatings) nodes.insert(seating.node);
+  for (const PodRef victim : sketch.victims) {
+    const Resident& resident = view.nodes[victim.node]->residents[victim.resident];
+    nodes.insert(victim.node);
+    budgets.insert(resident.budgets.begin(), resident.budgets.end());
+    for (const Seat& seat : resident.seats) {
+      groups.insert(seat.group);
+      groups.insert(view.groups[seat.group]->linked.begin(), view.groups[seat.group]->linked.end());
+    }
+  }
+  Basis basis;
+  for (const NodeId id : nodes) basis.nodes.push_back({id, view.nodes[id]->version});
+  for (const GroupId id : groups) basis.groups.push_back({id, view.groups[id]->version});
+  for (const BudgetId id : budgets) basis.budgets.push_back({id, view.budgets[id]->version});
+  return basis;
+}
+
+}  // namespace
+
+std::vector<CardUse> RecordOf(const NodeState& node, const GpuRequest& request,
+                              absl::Span<const CardMask> cards) {
+  std::vector<CardUse> record;
+  for (size_t i = 0; i < request.containers.size(); ++i) {
+    const ContainerRequest& container = request.containers[i];
+    ForEachBit(cards[i], [&](int card) {
+      record.push_back({.card_id = node.gpus->cards[card].id,
+                        .card_index = node.gpus->cards[card].index,
+                        .position = container.position,
+                        .kind = container.kind,
+                        .memory = NeedOn(node, card, request, container).memory,
+                        .cores = container.cores});
+    });
+  }
+  return record;
+}
+
+std::vector<Victim> DescribeVictims(const Search& search, VictimSet& victims) {
+  std::vector<Victim> described;
+  described.reserve(victims.taken().size());
+  for (const PodRef pod : victims.taken()) {
+    const Resident& resident = victims.resident(pod);
+    Victim& victim = described.emplace_back(Victim{resident.pod, resident.priority, resident.share});
+    ForEachBit(resident.doubted ? 0 : resident.cards,
+               [&](int card) { victim.cards.push_back(search.node(pod.node).gpus->cards[card].id); });
+    if (const std::optional<GroupId> group = victims.BrokenWith(pod))
+      victim.group = search.view().groups[*group]->name;
+    if (const BudgetState* budget = victims.budgets().ExceededWith(resident)) victim.budget = budget->name;
+  }
+  std::ranges::sort(described, ByName, &Victim::pod);
+  return described;
+}
+
+Disturbance DisturbanceOf(Search& search, const Sketch& sketch) {
+  const Sites plan = Settle(search, sketch);
+  Disturbance disturbance;
+  if (!plan.displaced.empty()) disturbance.displaced_priority = plan.displaced.front()->priority;
+  for (const Site& site : plan.sites) {
+    for (const int i : site.awaited)
+      disturbance.free_at = std::max(disturbance.free_at, site.node->residents[i].deadline);
+  }
+  return disturbance;
+}
+
+Decision Finish(Search& search, const Sketch& sketch) {
+  const Sites plan = Settle(search, sketch);
+  Decision decision{.outcome = Outcome::kPlace,
+                    .placements = PlacementsOf(search, plan.sites),
+                    .basis = BasisOf(search, sketch)};
+  for (const HeldRoom* held : plan.displaced) decision.displaced.push_back(held->reservation);
+  if (std::ranges::any_of(plan.sites, [](const Site& site) { return !site.awaited.empty(); }))
+    decision.outcome = Outcome::kWait;
+  if (sketch.victims.empty()) return decision;
+
+  VictimSet victims(search);
+  for (const PodRef pod : sketch.victims) victims.Take(pod, {});
+  decision.outcome = Outcome::kPreempt;
+  decision.victims = DescribeVictims(search, victims);
+  decision.cost = victims.pricing().CostOf(victims.price(), victims.top());
+  return decision;
+}
+
+}  // namespace cardroom

@@ -1,0 +1,28 @@
+// From a sketch to a decision.
+#pragma once
+
+#include "core/model/decision.h"
+#include "core/search/candidate_plan.h"
+
+namespace cardroom {
+
+// What a sketch must wait for, and whose room it takes.
+struct Disturbance {
+  int64_t displaced_priority = kNoVictims;  // The highest of the holds that it takes over.
+  absl::Time free_at = absl::InfinitePast();
+};
+
+Disturbance DisturbanceOf(Search& search, const Sketch& sketch);
+
+// Takes over no more holds and awaits no more pods than it must, gives each member the cards that it prefers
+// among those that are left, and names everything. Leaves the reason, the proof and the bound to the caller.
+Decision Finish(Search& search, const Sketch& sketch);
+
+// The set's pods, by name.
+std::vector<Victim> DescribeVictims(const Search& search, VictimSet& victims);
+
+// The entries of the record for a member whose containers have `cards`.
+std::vector<CardUse> RecordOf(const NodeState& node, const GpuRequest& request,
+                              absl::Span<const CardMask> cards);
+
+}  // namespace cardroom

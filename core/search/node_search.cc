@@ -1,0 +1,371 @@
+#include "core/search/node_search.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+#include <tuple>
+
+#include "core/fit/fit.h"
+#include "core/search/bounds.h"
+
+namespace cardroom {
+namespace {
+
+class NodeSearch {
+ public:
+  NodeSearch(Search& search, VictimSet& victims, const NodeGoal& goal)
+      : search_(search),
+        victims_(victims),
+        goal_(goal),
+        node_(search.node(goal.node)),
+        scope_{goal.ceiling, goal.cutoff.key, goal.local, goal.node},
+        cutoff_(goal.cutoff),
+        start_(victims.mark()),
+        deadline_(search.used() + goal.steps),
+        wants_(WantsOn(node_, goal.asks)),
+        open_(node_.residents.size()) {
+    if (!cutoff_.Admits(cutoff_.key) || !search.has_ties()) --scope_.most;
+  }
+
+  NodeResult Run() {
+    search_.Spend(4 + std::ssize(node_.residents) / 2);
+    if (cutoff_.Admits(victims_.price().key) && Together(goal_.asks) == Cause::kFits && ClearObstacles())
+      AssignCards();
+    victims_.Undo(start_);
+    return std::move(result_);
+  }
+
+ private:
+  // A pod that would reduce the deficit being covered.
+  struct Candidate {
+    int32_t resident;
+    bool costly;  // It would break a group or exceed a budget, as far as a quick look shows.
+    float rate;   // Share per amount of use.
+    int64_t amount;
+  };
+  using Candidates = absl::InlinedVector<Candidate, 16>;
+
+  PodRef Ref(int32_t resident) const { return {goal_.node, resident}; }
+
+  bool ClearObstacles() {
+    const Obstacles obstacles = search_.ObstaclesOn(node_, goal_.asks, goal_.horizon);
+    if (obstacles.fixed) return false;
+    for (const int i : obstacles.residents) {
+      if (node_.residents[i].leaving || victims_.StateOf(Ref(i)) == VictimSet::State::kTaken) continue;
+      if (!victims_.Available(Ref(i), scope_) || !victims_.Take(Ref(i), scope_)) return false;
+      picks_.push_back(i);
+    }
+    room_ = search_.RoomAt(node_, goal_.horizon, room_);
+    for (int32_t i = 0; i < std::ssize(open_); ++i) {
+      if (victims_.StateOf(Ref(i)) == VictimSet::State::kTaken) node_.Free(i, room_);
+      open_[i] = victims_.Available(Ref(i), scope_);
+    }
+    return true;
+  }
+
+  bool OutOfSteps() {
+    const bool out = search_.used() > deadline_ && (result_.found || !goal_.insist || search_.Overdrawn());
+    if (out) result_.proven = false;
+    return out;
+  }
+
+  // Whether a branch that costs at least `more` on top of the set may still be of interest.
+  bool Worth(const Sums& more) const {
+    const std::optional<int32_t>& most = search_.request().rules.max_victims;
+    if (most && std::ssize(victims_.taken()) + more.victims > *most) return false;
+    const Key key = victims_.price().key + victims_.pricing().KeyOf(more);
+    return key < cutoff_.key || (cutoff_.Admits(key) && search_.has_ties());
+  }
+
+  std::optional<Sums> BoundOn(int card, const Load& demand) const {
+    search_.Spend(1 + std::ssize(node_.TenantsOf(card)) / 8);
+    return CardBound(node_, card, demand - room_.cards[card], most_cards_,
+                     [&](const Tenant& tenant) { return open_[tenant.resident]; });
+  }
+
+  std::optional<Sums> BoundOn(const Want& want) const {
+    search_.Spend(1 + std::ssize(open_) / 8);
+    Supplies supplies;
+    for (int32_t i = 0; i < std::ssize(open_); ++i) {
+      const Resident& resident = node_.residents[i];
+      const int64_t amount = open_[i] ? want.FreedBy(node_, resident) : 0;
+      if (amount > 0) supplies.push_back({amount, PartsOf(resident.share, resident.priority, 1)});
+    }
+    return CoverBound(supplies, want.amount - want.In(room_));
+  }
+
+  std::optional<Sums> BoundOnWants() const {
+    Sums bound;
+    for (const Want& want : wants_) {
+      if (want.amount <= want.In(room_)) continue;
+      const std::optional<Sums> found = BoundOn(want);
+      if (!found) return std::nullopt;
+      bound = Max(bound, *found);
+    }
+    return bound;
+  }
+
+  // The outer search.
+
+  void AssignCards() {
+    const std::optional<Sums> wants_bound = BoundOnWants();
+    if (!wants_bound || !Worth(RoundUp(*wants_bound))) return;
+    wants_bound_ = *wants_bound;
+    Loads cleared = room_.cards;
+    CardMask distinct = 0;
+    for (int card = 0; card < node_.card_count(); ++card) {
+      for (const Tenant& tenant : node_.TenantsOf(card)) {
+        if (!open_[tenant.resident]) continue;
+        cleared[card] += tenant.load;
+        distinct |= CardBit(card);
+      }
+    }
+    Assigner assigner(search_, node_, goal_.asks, cleared);
+    if (!assigner.Plausible()) return;
+    assigner_ = &assigner;
+    most_cards_ = 0;
+    for (const Assigner::Item& item : assigner.items()) most_cards_ += item.container->cards;
+    OrderCards();
+    assigner.Enumerate(
+        order_, distinct, std::numeric_limits<int64_t>::max(),
+        {[&](const Assigner::Progress& progress) { return OutOfSteps() || Promising(progress); },
+         [&] { return Cover(), OutOfSteps(); }});
+  }
+
+  // The cards that are cheapest for the first container come first.
+  void OrderCards() {
+    order_.resize(node_.card_count());
+    std::iota(order_.begin(), order_.end(), 0);
+    bounds_.resize(node_.card_count());
+    if (assigner_->items().empty()) return;
+    const Assigner::Item& first = assigner_->items().front();
+    absl::InlinedVector<Key, 8> keys(order_.size(), kNoKey);
+    ForEachBit(first.allowed, [&](int card) {
+      keys[card] = victims_.pricing().KeyOf(
+          RoundUp(CachedBound(card, RoomFor(node_, card, assigner_->Need(first, card)))));
+    });
+    std::ranges::sort(order_, [&](int a, int b) { return std::tie(keys[a], a) < std::tie(keys[b], b); });
+  }
+
+  // For a demand that fits once every open pod is gone.
+  const Sums& CachedBound(int card, const Load& demand) {
+    auto& [for_demand, bound] = bounds_[card];
+    if (for_demand != demand) {
+      for_demand = demand;
+      bound = *BoundOn(card, demand);
+    }
+    return bound;
+  }
+
+  bool Promising(const Assigner::Progress& progress) {
+    const CardMask touched = assigner_->touched();
+    Sums sum;
+    ForEachBit(touched, [&](int card) { sum += CachedBound(card, assigner_->Demand(card)); });
+
+    // The container and its twins must still open at least so many of the later cards.
+    const Assigner::Item& item = progress.item;
+    int64_t places = progress.left + int64_t{item.copies - 1} * item.container->cards;
+    if (places > 0 && item.container->kind != ContainerKind::kInit) {
+      absl::InlinedVector<Sums, 8> fresh;
+      int64_t most_on_one = 1;
+      for (int place = item.copies > 1 ? item.first_place : progress.place + 1; place < std::ssize(order_);
+           ++place) {
+        const int card = order_[place];
+        if ((item.allowed & CardBit(card)) == 0) continue;
+        const int64_t copies =
+            item.copies > 1 ? std::min<int64_t>(assigner_->CopiesOn(item, card), item.copies) : 1;
+        if ((touched & CardBit(card)) != 0) {
+          places -= copies;
+        } else {
+          fresh.push_back(CachedBound(card, RoomFor(node_, card, assigner_->Need(item, card))));
+          most_on_one = std::max(most_on_one, copies);
+        }
+      }
+      const int64_t cards = places > 0 ? DivideUp(places, most_on_one) : 0;
+      if (cards > std::ssize(fresh)) return false;
+      if (cards > 0) sum += SumOfSmallest(absl::MakeSpan(fresh), static_cast<int>(cards));
+      search_.Spend(1);
+    }
+    return Worth(RoundUp(Max(sum, wants_bound_)));
+  }
+
+  // The inner search.
+
+  void Consider(int32_t i, int64_t amount, int64_t deficit, Candidates& candidates) const {
+    if (!open_[i] || amount <= 0) return;
+    const Resident& resident = node_.residents[i];
+    const auto spent = [&](BudgetId budget) { return search_.view().budgets[budget]->allowed == 0; };
+    const int64_t of_use = std::min(amount, deficit);
+    candidates.push_back({i, !resident.seats.empty() || std::ranges::any_of(resident.budgets, spent),
+                          static_cast<float>(resident.share) / static_cast<float>(of_use), of_use});
+  }
+
+  // Lists the pods that would reduce the first deficit, and returns that deficit: 0 if none is left.
+  int64_t FindCandidates(CardMask short_cards, Candidates& candidates) const {
+    int64_t deficit = 0;
+    if (short_cards != 0) {
+      const int card = std::countr_zero(short_cards);
+      const Load lack = assigner_->Demand(card) - room_.cards[card];
+      const auto part = [&](const Load& load) -> int64_t {
+        return lack.memory > 0 ? load.memory : lack.cores > 0 ? load.cores : load.slots;
+      };
+      deficit = part(lack);
+      for (const Tenant& tenant : node_.TenantsOf(card))
+        Consider(tenant.resident, part(tenant.load), deficit, candidates);
+    } else {
+      const auto* want = std::ranges::find_if(wants_, [&](const Want& w) { return w.amount > w.In(room_); });
+      if (want == wants_.end()) return 0;
+      deficit = want->amount - want->In(room_);
+      for (int32_t i = 0; i < std::ssize(open_); ++i) {
+        Consider(i, want->FreedBy(node_, node_.residents[i]), deficit, candidates);
+      }
+    }
+    return deficit;
+  }
+
+  // A lower bound on what the deficits still cost; nothing if they cannot be covered.
+  std::optional<Sums> BoundOnRest(CardMask short_cards) const {
+    Sums sum;
+    for (; short_cards != 0; short_cards &= short_cards - 1) {
+      const int card = std::countr_zero(short_cards);
+      const std::optional<Sums> bound = BoundOn(card, assigner_->Demand(card));
+      if (!bound) return std::nullopt;
+      sum += *bound;
+    }
+    const std::optional<Sums> wants = BoundOnWants();
+    return wants ? std::optional(RoundUp(Max(sum, *wants))) : std::nullopt;
+  }
+
+  void Cover() {
+    CardMask short_cards = 0;
+    ForEachBit(assigner_->touched(), [&](int card) {
+      if (!assigner_->Demand(card).FitsIn(room_.cards[card])) short_cards |= CardBit(card);
+    });
+    Candidates candidates;
+    const int64_t deficit = FindCandidates(short_cards, candidates);
+    if (deficit == 0) return goal_.quota == nullptr ? Record({}) : CoverQuota();
+    search_.Spend(std::ssize(candidates) / 8);
+
+    // A pod that cannot be done without leaves nothing to choose.
+    int64_t slack = -deficit;
+    for (const Candidate& candidate : candidates) slack += candidate.amount;
+    if (slack < 0) return;
+    for (const Candidate& candidate : candidates) {
+      if (candidate.amount > slack) return CoverWith(candidate.resident);
+    }
+
+    std::ranges::sort(candidates, [](const Candidate& a, const Candidate& b) {
+      return std::tie(a.costly, a.rate, b.amount, a.resident) <
+             std::tie(b.costly, b.rate, a.amount, b.resident);
+    });
+    absl::InlinedVector<int32_t, 16> left_out;
+    for (const Candidate& candidate : candidates) {
+      if (!open_[candidate.resident]) continue;
+      const std::optional<Sums> rest = BoundOnRest(short_cards);
+      if (!rest || !Worth(*rest) || OutOfSteps()) break;
+      CoverWith(candidate.resident);
+      // What is left to try does without this pod. To take one like it instead would find the same again.
+      const int32_t shape = node_.residents[candidate.resident].shape;
+      for (const Candidate& like : candidates) {
+        if (node_.residents[like.resident].shape != shape || !open_[like.resident]) continue;
+        open_[like.resident] = false;
+        left_out.push_back(like.resident);
+      }
+    }
+    for (const int32_t i : left_out) open_[i] = true;
+  }
+
+  void CoverWith(int32_t resident) {
+    const VictimSet::Mark mark = victims_.mark();
+    if (victims_.Take(Ref(resident), scope_) && Worth({})) {
+      absl::InlinedVector<std::pair<int32_t, bool>, 4> gone;
+      for (size_t i = mark.taken; i < victims_.taken().size(); ++i) {
+        const PodRef pod = victims_.taken()[i];
+        if (pod.node != goal_.node) continue;
+        gone.emplace_back(pod.resident, std::exchange(open_[pod.resident], false));
+        node_.Free(pod.resident, room_);
+      }
+      picks_.push_back(resident);
+      Cover();
+      picks_.pop_back();
+      for (const auto& [i, was_open] : gone) {
+        open_[i] = was_open;
+        node_.Free(i, room_, -1);
+      }
+    }
+    victims_.Undo(mark);
+  }
+
+  bool NamesComeFirst() const {
+    const auto names = [&](const auto& picks) {
+      std::vector<std::string> keys;
+      for (const int32_t i : picks) keys.push_back(node_.residents[i].pod->Key());
+      std::ranges::sort(keys);
+      return keys;
+    };
+    return names(picks_) < names(result_.picks);
+  }
+
+  void CoverQuota() {
+    if (!Worth({})) return;
+    constexpr int64_t kStepsForAFirstCover = 5000;
+    const bool first = goal_.insist && !result_.found;
+    const int64_t deadline = first ? std::max(deadline_, search_.used() + kStepsForAFirstCover) : deadline_;
+    QuotaCover::Result cover = goal_.quota->Cheapest(victims_, goal_.quota_goal, scope_, cutoff_, deadline);
+    result_.proven = result_.proven && cover.proven;
+    if (!cover.picks) return;
+    const VictimSet::Mark mark = victims_.mark();
+    for (const PodRef pod : *cover.picks) victims_.Take(pod, scope_);
+    Record(*std::move(cover.picks));
+    victims_.Undo(mark);
+  }
+
+  void Record(std::vector<PodRef> quota_picks) {
+    if (!Worth({})) return;
+    const Price price = victims_.price() - start_.price;
+    if (victims_.price().key == cutoff_.key) search_.TakeTie();
+    if (result_.found && (result_.price < price || (result_.price == price && !NamesComeFirst()))) return;
+    result_ = {true, result_.proven, price, picks_, assigner_->assignment(), std::move(quota_picks)};
+    // Nothing beats a plan that adds nothing.
+    cutoff_ = {victims_.price().key, price.key > 0};
+  }
+
+  Search& search_;
+  VictimSet& victims_;
+  const NodeGoal& goal_;
+  const NodeState& node_;
+  Scope scope_;
+  Cutoff cutoff_;
+  const VictimSet::Mark start_;
+  const int64_t deadline_;
+  const Wants wants_;
+
+  absl::InlinedVector<bool, 64> open_;  // By resident: it may still be taken.
+  Room room_;
+  absl::InlinedVector<int32_t, 8> picks_;
+  NodeResult result_;
+
+  Assigner* assigner_ = nullptr;
+  int most_cards_ = 1;  // That an assignment can touch.
+  CardOrder order_;
+  Sums wants_bound_;
+  absl::InlinedVector<std::pair<Load, Sums>, 8>
+      bounds_;  // By card: the last demand asked about, and its bound.
+};
+
+}  // namespace
+
+NodeResult SearchNode(Search& search, VictimSet& victims, const NodeGoal& goal) {
+  return NodeSearch(search, victims, goal).Run();
+}
+
+bool TakePicks(NodeId node, const NodeResult& result, const Scope& scope, VictimSet& victims) {
+  const auto take = [&](PodRef pod) { return victims.Take(pod, scope); };
+  return std::ranges::all_of(result.picks,
+                             [&](int32_t resident) {
+                               return take({node, resident});
+                             }) &&
+         std::ranges::all_of(result.quota_picks, take);
+}
+
+}  // namespace cardroom

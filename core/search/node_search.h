@@ -1,0 +1,46 @@
+// The cheapest victims that make room for some members on one node.
+//
+// Two nested branch-and-bound searches. The outer one assigns containers to cards as if every possible victim
+// were gone. Each assignment leaves deficits, on cards and in CPU, memory, pod count and the rest, and the
+// inner one covers them: it takes the first open deficit and tries each pod that would reduce it, leaving out
+// those tried before and their likes. Groups and budgets enter through the VictimSet's price. Both are cut by
+// bounds.h. Each set that makes room is then completed with what a quota needs (quota_cover.h).
+#pragma once
+
+#include <cstdint>
+
+#include "core/fit/assigner.h"
+#include "core/search/quota_cover.h"
+#include "core/search/victim_set.h"
+
+namespace cardroom {
+
+struct NodeGoal {
+  NodeId node = 0;
+  Asks asks;  // The node must admit them.
+  Horizon horizon = Horizon::kTakeover;
+  int64_t ceiling = kNoVictims;
+  Cutoff cutoff;                      // On the whole set's price, with what it held before.
+  const Surcharges* local = nullptr;  // As in Scope.
+  int64_t steps = 0;                  // After this many it stops,
+  bool insist = false;                // unless it has found nothing yet and this is set.
+  QuotaCover* quota = nullptr;        // If set, the victims must meet `quota_goal` too.
+  QuotaGoal quota_goal;
+};
+
+struct NodeResult {
+  bool found = false;
+  bool proven = true;  // Nothing within the cutoff is cheaper than this, or exists if none was found.
+  Price price;         // What the picks add to the set's price.
+  absl::InlinedVector<int32_t, 8> picks;  // The residents to Take.
+  Assignment cards;
+  std::vector<PodRef> quota_picks;  // And these, which may be on any node.
+};
+
+// Pods in `victims` count as gone and paid for. Leaves `victims` as it was.
+NodeResult SearchNode(Search& search, VictimSet& victims, const NodeGoal& goal);
+
+// Takes the picks of a result. False as for VictimSet::Take.
+bool TakePicks(NodeId node, const NodeResult& result, const Scope& scope, VictimSet& victims);
+
+}  // namespace cardroom

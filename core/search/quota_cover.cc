@@ -1,0 +1,287 @@
+#include "core/search/quota_cover.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <tuple>
+
+#include "core/search/bounds.h"
+
+namespace cardroom {
+namespace {
+
+bool AnyPositive(const QuotaAmounts& amounts) {
+  return std::ranges::any_of(amounts, [](int64_t amount) { return amount > 0; });
+}
+
+bool CountsFor(const QuotaLimit& limit, const QuotaGoal& goal, NodeId node) {
+  return !limit.counts_hosts_only() || std::ranges::binary_search(goal.hosts, node);
+}
+
+// Equal for pods that differ only in name, age and node.
+auto Likeness(const Resident& pod, const QuotaAmounts& amounts) {
+  return std::tie(pod.priority, pod.share, amounts, pod.budgets, pod.seats);
+}
+
+}  // namespace
+
+QuotaAmounts StillShort(const Search& search, const QuotaGoal& goal, absl::Span<const PodRef> gone) {
+  const std::vector<QuotaLimit>& limits = search.request().quotas;
+  QuotaAmounts missing = goal.shortfall;
+  for (size_t i = 0; i < missing.size(); ++i) {
+    for (const PodRef pod : gone) {
+      const Resident& resident = search.node(pod.node).residents[pod.resident];
+      if (CountsFor(limits[i], goal, pod.node))
+        missing[i] -= limits[i].AmountOf(*resident.pod, resident.quota_use);
+    }
+  }
+  return AnyPositive(missing) ? missing : QuotaAmounts{};
+}
+
+// Takes each holder in turn or leaves it out, with its likes.
+class QuotaCover::Brancher {
+ public:
+  Brancher(const QuotaCover& cover, VictimSet& victims, const QuotaGoal& goal, const Scope& scope)
+      : search_(cover.search_),
+        victims_(victims),
+        goal_(goal),
+        scope_(scope),
+        holders_(cover.HoldersFor(goal)) {}
+
+  Result Run(const QuotaAmounts& missing, Cutoff cutoff, int64_t deadline) {
+    cutoff_ = cutoff;
+    deadline_ = deadline;
+    Extend(0, missing);
+    return std::move(result_);
+  }
+
+  std::optional<Sums> BoundFrom(size_t first, const QuotaAmounts& missing) {
+    search_.Spend(1 + static_cast<int64_t>(holders_.size() - first) / 8);
+    Sums bound;
+    for (size_t limit = 0; limit < missing.size(); ++limit) {
+      if (missing[limit] <= 0) continue;
+      Supplies supplies;
+      for (size_t i = first; i < holders_.size(); ++i) {
+        const Holder& holder = holders_[i];
+        if (holder.amounts[limit] <= 0 || !victims_.Available(holder.pod, scope_)) continue;
+        const Resident& pod = victims_.resident(holder.pod);
+        supplies.push_back({holder.amounts[limit], PartsOf(pod.share, pod.priority, 1)});
+      }
+      const std::optional<Sums> found = CoverBound(supplies, missing[limit]);
+      if (!found) return std::nullopt;
+      bound = Max(bound, RoundUp(*found));
+    }
+    return bound;
+  }
+
+  // The first holder from there on that can be taken and would help, or null.
+  const Holder* NextFrom(size_t first, const QuotaAmounts& missing) {
+    for (size_t i = first; i < holders_.size(); ++i) {
+      bool helps = false;
+      for (size_t limit = 0; limit < missing.size(); ++limit)
+        helps = helps || (missing[limit] > 0 && holders_[i].amounts[limit] > 0);
+      if (helps && victims_.Available(holders_[i].pod, scope_)) return &holders_[i];
+    }
+    return nullptr;
+  }
+
+ private:
+  // Keeps the recursion within a thread's stack.
+  static constexpr size_t kMostPicks = 2000;
+
+  bool Worth(const Sums& more) const {
+    const std::optional<int32_t>& most = search_.request().rules.max_victims;
+    if (most && std::ssize(victims_.taken()) + more.victims > *most) return false;
+    const Key key = victims_.price().key + victims_.pricing().KeyOf(more);
+    return key < cutoff_.key || (cutoff_.Admits(key) && (!result_.picks || search_.has_ties()));
+  }
+
+  void Record() {
+    if (result_.picks && victims_.price().key == best_.key) search_.TakeTie();
+    if (result_.picks && !(victims_.price() < best_)) return;
+    result_.picks = picks_;
+    best_ = victims_.price();
+    cutoff_ = {best_.key, true};
+  }
+
+  bool Alike(const Holder& a, const Holder& b) const {
+    return Likeness(victims_.resident(a.pod), a.amounts) == Likeness(victims_.resident(b.pod), b.amounts);
+  }
+
+  void Extend(size_t next, const QuotaAmounts& missing) {
+    if (missing.empty()) return Record();
+    for (bool first_choice = true; const Holder* holder = NextFrom(next, missing); first_choice = false) {
+      next = holder - holders_.data();
+      const std::optional<Sums> bound = BoundFrom(next, missing);
+      if (!bound || !Worth(*bound)) return;
+      if (picks_.size() >= kMostPicks || (!first_choice && search_.used() > deadline_)) {
+        result_.proven = false;
+        return;
+      }
+      const VictimSet::Mark mark = victims_.mark();
+      if (victims_.Take(holder->pod, scope_) && Worth({})) {
+        picks_.push_back(holder->pod);
+        const auto added = absl::MakeConstSpan(victims_.taken()).subspan(mark.taken);
+        Extend(next + 1, StillShort(search_, {missing, goal_.hosts}, added));
+        picks_.pop_back();
+      }
+      victims_.Undo(mark);
+      while (next < holders_.size() && Alike(holders_[next], *holder)) ++next;
+    }
+  }
+
+  Search& search_;
+  VictimSet& victims_;
+  const QuotaGoal& goal_;
+  const Scope scope_;
+  const std::vector<Holder> holders_;
+  Cutoff cutoff_;
+  int64_t deadline_ = 0;
+  std::vector<PodRef> picks_;
+  Price best_;
+  Result result_;
+};
+
+std::unique_ptr<QuotaCover> QuotaCover::For(Search& search) {
+  return search.request().shortfall.empty() ? nullptr : std::make_unique<QuotaCover>(search);
+}
+
+QuotaCover::QuotaCover(Search& search) : search_(search), by_node_(search.view().nodes.size()) {
+  const Request& request = search.request();
+  const QuotaAmounts& shortfall = request.shortfall;
+  struct Ranked {
+    bool costly;  // It may break a group or a budget.
+    float rate;   // Share for the part of the shortfall that it gives back.
+    Holder holder;
+  };
+  std::vector<Ranked> ranked;
+  const auto exhausted = [&](BudgetId budget) { return search.view().budgets[budget]->allowed == 0; };
+  for (const NodeId id : search.view().index->order) {
+    for (int32_t i = 0; i < std::ssize(search.node(id).residents); ++i) {
+      const Resident& pod = search.node(id).residents[i];
+      QuotaAmounts amounts(shortfall.size());
+      float part = 0;
+      for (size_t limit = 0; limit < shortfall.size(); ++limit) {
+        if (shortfall[limit] <= 0) continue;
+        amounts[limit] = request.quotas[limit].AmountOf(*pod.pod, pod.quota_use);
+        part += std::min(1.0F, static_cast<float>(amounts[limit]) / static_cast<float>(shortfall[limit]));
+      }
+      if (!AnyPositive(amounts) || !search.MayEvict(pod)) continue;
+      ranked.push_back({!pod.seats.empty() || std::ranges::any_of(pod.budgets, exhausted),
+                        static_cast<float>(pod.share + 1) / part,
+                        {{id, i}, std::move(amounts)}});
+    }
+  }
+  std::ranges::stable_sort(ranked, [&](const Ranked& a, const Ranked& b) {
+    const Resident& x = resident(a.holder);
+    const Resident& y = resident(b.holder);
+    const auto order = [](const Ranked& r, const Resident& pod) {
+      return std::tie(r.costly, r.rate, pod.priority, pod.share, r.holder.amounts);
+    };
+    return order(a, x) != order(b, y) ? order(a, x) < order(b, y) : x.started > y.started;
+  });
+  for (Ranked& next : ranked) {
+    by_node_[next.holder.pod.node].push_back(static_cast<int32_t>(holders_.size()));
+    holders_.push_back(std::move(next.holder));
+  }
+  all_.resize(holders_.size());
+  std::iota(all_.begin(), all_.end(), 0);
+  floors_.resize(shortfall.size());
+  for (size_t limit = 0; limit < shortfall.size(); ++limit) {
+    if (shortfall[limit] <= 0 || request.quotas[limit].counts_hosts_only()) continue;
+    hosts_only_ = false;
+    floors_[limit] = FloorOf(limit, 0);
+  }
+}
+
+std::vector<QuotaCover::Holder> QuotaCover::HoldersFor(const QuotaGoal& goal) const {
+  std::vector<int32_t> on_hosts;
+  if (hosts_only_) {
+    for (const NodeId host : goal.hosts) std::ranges::copy(by_node_[host], std::back_inserter(on_hosts));
+    std::ranges::sort(on_hosts);
+  }
+  std::vector<Holder> holders;
+  for (const int32_t position : hosts_only_ ? on_hosts : all_) {
+    Holder& holder = holders.emplace_back(holders_[position]);
+    for (size_t limit = 0; limit < holder.amounts.size(); ++limit) {
+      if (!CountsFor(search_.request().quotas[limit], goal, holder.pod.node)) holder.amounts[limit] = 0;
+    }
+  }
+  return holders;
+}
+
+QuotaCover::Result QuotaCover::Cheapest(VictimSet& victims, const QuotaGoal& goal, const Scope& scope,
+                                        Cutoff cutoff, int64_t deadline) {
+  const QuotaAmounts missing = StillShort(search_, goal, victims.taken());
+  if (missing.empty()) return {std::vector<PodRef>()};
+  return Brancher(*this, victims, goal, scope).Run(missing, cutoff, deadline);
+}
+
+std::optional<Sums> QuotaCover::Bound(VictimSet& victims, const QuotaGoal& goal, const Scope& scope) {
+  return Brancher(*this, victims, goal, scope).BoundFrom(0, StillShort(search_, goal, victims.taken()));
+}
+
+std::optional<PodRef> QuotaCover::NextPick(VictimSet& victims, const QuotaGoal& goal, const Scope& scope) {
+  Brancher brancher(*this, victims, goal, scope);
+  const Holder* holder = brancher.NextFrom(0, StillShort(search_, goal, victims.taken()));
+  return holder == nullptr ? std::nullopt : std::optional(holder->pod);
+}
+
+const std::vector<int32_t>& QuotaCover::HoldersOf(size_t limit, NodeId host) const {
+  return search_.request().quotas[limit].counts_hosts_only() ? by_node_[host] : all_;
+}
+
+std::optional<int64_t> QuotaCover::FloorOf(size_t limit, NodeId host) const {
+  std::map<int32_t, int64_t> by_priority;
+  for (const int32_t position : HoldersOf(limit, host))
+    by_priority[resident(holders_[position]).priority] += holders_[position].amounts[limit];
+  int64_t missing = search_.request().shortfall[limit];
+  for (const auto& [priority, amount] : by_priority) {
+    missing -= amount;
+    if (missing <= 0) return priority;
+  }
+  return std::nullopt;
+}
+
+std::optional<int64_t> QuotaCover::Floor(NodeId host) const {
+  const Request& request = search_.request();
+  int64_t floor = kNoVictims;
+  for (size_t limit = 0; limit < request.shortfall.size(); ++limit) {
+    if (request.shortfall[limit] <= 0) continue;
+    const std::optional<int64_t> own =
+        request.quotas[limit].counts_hosts_only() ? FloorOf(limit, host) : floors_[limit];
+    if (!own) return std::nullopt;
+    floor = std::max(floor, *own);
+  }
+  return floor;
+}
+
+Sums QuotaCover::BoundOf(size_t limit, NodeId host, int64_t ceiling) const {
+  Supplies supplies;
+  for (const int32_t position : HoldersOf(limit, host)) {
+    const Holder& holder = holders_[position];
+    const Resident& pod = resident(holder);
+    if (holder.amounts[limit] > 0 && pod.priority <= ceiling)
+      supplies.push_back({holder.amounts[limit], PartsOf(pod.share, pod.priority, 1)});
+  }
+  return RoundUp(CoverBound(supplies, search_.request().shortfall[limit]).value_or(Sums{}));
+}
+
+Sums QuotaCover::WithQuota(const Sums& room, NodeId host, int64_t ceiling) {
+  const Request& request = search_.request();
+  Sums quota;
+  for (size_t limit = 0; limit < request.shortfall.size(); ++limit) {
+    if (request.shortfall[limit] <= 0) continue;
+    if (request.quotas[limit].counts_hosts_only()) {
+      quota = Max(quota, BoundOf(limit, host, ceiling));
+      continue;
+    }
+    const auto [known, added] = bounds_.try_emplace({limit, ceiling});
+    if (added) known->second = BoundOf(limit, host, ceiling);
+    quota = Max(quota, known->second);
+  }
+  // On a node without a holder, no victim serves both.
+  return by_node_[host].empty() ? quota += room : Max(quota, room);
+}
+
+}  // namespace cardroom

@@ -1,0 +1,268 @@
+#include "core/search/relaxation.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "absl/container/flat_hash_set.h"
+#include "core/fit/fit.h"
+#include "core/search/bounds.h"
+
+namespace cardroom {
+namespace {
+
+constexpr size_t kMaxOptions = 500'000;
+// With no more options than this all are worked out, so that lost time breaks every tie.
+constexpr size_t kFewOptions = 64;
+
+// Whether the members could share the node if it were empty.
+bool FitEmptyNode(Search& search, const NodeState& node, Asks asks) {
+  Assignment cards;
+  return Fit(search, node, asks, node.EmptyRoom(), cards) == Cause::kFits;
+}
+
+}  // namespace
+
+Relaxation::Relaxation(Search& search, VictimSet& victims, const Patterns& patterns, Horizon horizon,
+                       int64_t ceiling)
+    : search_(search),
+      victims_(victims),
+      patterns_(patterns),
+      horizon_(horizon),
+      ceiling_(ceiling),
+      by_pattern_(patterns.size()) {
+  ForEachNode(search.view(), [&](NodeId id) {
+    complete_ = complete_ && options_.size() < kMaxOptions && search.left() > 0;
+    if (complete_) AddOptions(id);
+  });
+  exact_ = complete_;
+  std::erase_if(by_pattern_, [](const std::vector<int32_t>& options) { return options.empty(); });
+  if (ceiling != kNoVictims && complete_) ShareOutGroups();
+}
+
+void Relaxation::AddOptions(NodeId id) {
+  const NodeState& node = search_.node(id);
+  Room scratch;
+  const Room& room = search_.RoomAt(node, horizon_, scratch);
+  // For each ask: a bound for one member, for two, and so on for as many as may fit.
+  std::vector<std::vector<Sums>> bounds;
+  for (const Ask& ask : search_.asks()) {
+    if (ask.Admit(id, node) != Cause::kFits) continue;
+    const Ask* const two[] = {&ask, &ask};
+    for (int count = 1; count <= ask.most && (count != 2 || Together(two) == Cause::kFits); ++count) {
+      const std::optional<Sums> bound = QuickBound(node, ask, count, room, ceiling_);
+      if (!bound) break;
+      search_.Spend(count > 1 ? 4 : 0);
+      bounds.resize(search_.asks().size());
+      bounds[ask.id].push_back(*bound);
+    }
+  }
+  if (bounds.empty()) return;
+  const auto first = static_cast<int32_t>(options_.size());
+  AddPatterns(id, bounds, 0, 0, {});
+  nodes_.push_back(id);
+  options_of_node_[id] = {first, static_cast<int32_t>(options_.size())};
+}
+
+// Adds `pattern` with any members of the asks from `ask` on.
+void Relaxation::AddPatterns(NodeId id, const std::vector<std::vector<Sums>>& bounds, size_t ask,
+                             Pattern pattern, Sums bound) {
+  for (; ask < bounds.size() && options_.size() < kMaxOptions; ++ask) {
+    Pattern more = pattern;
+    for (const Sums& own : bounds[ask]) {
+      more += patterns_.Unit(search_.asks()[ask]);
+      if (pattern != 0 && !FitEmptyNode(search_, search_.node(id), patterns_.AsksOf(more))) break;
+      by_pattern_[more].push_back(static_cast<int32_t>(options_.size()));
+      options_.push_back({id, more, victims_.pricing().KeyOf(Max(bound, own))});
+      AddPatterns(id, bounds, ask + 1, more, Max(bound, own));
+    }
+  }
+  complete_ = complete_ && options_.size() < kMaxOptions;
+}
+
+void Relaxation::ShareOutGroups() {
+  absl::flat_hash_set<GroupId> groups;
+  for (const NodeId id : nodes_) {
+    for (const Resident& resident : search_.node(id).residents) {
+      if (resident.priority > ceiling_) break;
+      for (const Seat& seat : resident.seats) groups.insert(seat.group);
+    }
+  }
+  for (const GroupId group : groups) {
+    Sums remote;
+    int64_t usable = 0;
+    for (const NodeId id : search_.view().groups[group]->nodes) {
+      if (options_of_node_.contains(id)) {
+        ++usable;
+        continue;
+      }
+      // A pod of two groups could be paid for twice.
+      ForEachMember(search_.node(id), id, group, [&](PodRef, const Resident& member) {
+        if (member.seats.size() == 1) remote += {member.share, 1, ShiftedPriority(member.priority)};
+      });
+    }
+    if (usable == 0 || remote.victims == 0) continue;
+    // Priorities go with whole victims only, so that the bound reads as a cost.
+    const int64_t victims = remote.victims / usable;
+    surcharges_[group] = victims_.pricing().KeyOf(
+        {remote.share / usable, victims, remote.shifted_priorities * victims / remote.victims});
+  }
+}
+
+Relaxation::Option& Relaxation::Change(int32_t option) {
+  trail_.emplace_back(option, options_[option]);
+  return options_[option];
+}
+
+void Relaxation::Rewind(size_t checkpoint) {
+  for (; trail_.size() > checkpoint; trail_.pop_back())
+    options_[trail_.back().first] = std::move(trail_.back().second);
+}
+
+void Relaxation::NoteTaken(const VictimSet::Mark& mark) {
+  for (size_t i = mark.taken; i < victims_.taken().size(); ++i) {
+    const auto found = options_of_node_.find(victims_.taken()[i].node);
+    if (found == options_of_node_.end()) continue;
+    for (int32_t option = found->second.first; option < found->second.second; ++option) {
+      const Option& old = options_[option];
+      if (old.bound != 0 || old.solved) Change(option) = {old.node, old.pattern};
+    }
+  }
+}
+
+// On a node that has lost no pod, settling and forbidding only make sets dearer. So a set that costs what it
+// did is still the cheapest.
+bool Relaxation::StillRight(const Option& option, const Cutoff& cutoff) {
+  const auto untied = [&](int32_t i) {
+    const Resident& resident = victims_.resident({option.node, i});
+    return resident.seats.empty() && resident.budgets.empty() &&
+           victims_.StateOf({option.node, i}) == VictimSet::State::kFree;
+  };
+  if (std::ranges::all_of(option.result.picks, untied)) return true;
+  const VictimSet::Mark mark = victims_.mark();
+  const bool right =
+      TakePicks(option.node, option.result, {ceiling_, cutoff.key, &surcharges_, option.node}, victims_) &&
+      (victims_.price() - mark.price).key == option.result.price.key;
+  victims_.Undo(mark);
+  return right;
+}
+
+void Relaxation::Evaluate(int32_t index, const Cutoff& cutoff, int64_t deadline) {
+  Option& option = Change(index);
+  const AskList asks = patterns_.AsksOf(option.pattern);
+  option.result = SearchNode(
+      search_, victims_,
+      {option.node, asks, horizon_, ceiling_, cutoff, &surcharges_, (deadline - search_.used()) / 4});
+  option.solved = true;
+  exact_ = exact_ && option.result.proven;
+  if (option.result.proven) option.bound = option.result.found ? option.result.price.key : kNoKey;
+}
+
+Bid Relaxation::BidOf(int32_t option, Price price) const {
+  return {search_.view().index->rank[options_[option].node], options_[option].pattern, price, option};
+}
+
+std::vector<NodeId> Relaxation::OpenNodes() const {
+  std::vector<NodeId> open = nodes_;
+  for (const auto& [node, hosts] : fixed_) {
+    if (!hosts) std::erase(open, node);
+  }
+  return open;
+}
+
+// Adds the bids that matter among the options for one pattern. Those of fixed nodes count only if `required`.
+// False if the steps ran out.
+bool Relaxation::Shortlist(const std::vector<int32_t>& options, bool required, const Cutoff& cutoff,
+                           int64_t deadline, std::vector<Bid>& bids) {
+  struct Entry {
+    Key key;
+    int64_t lost_seconds;
+    int32_t option;
+    bool checked;
+  };
+  const auto later = [](const Entry& a, const Entry& b) {
+    return std::tie(a.key, a.lost_seconds, a.option) > std::tie(b.key, b.lost_seconds, b.option);
+  };
+  const int64_t unknown_loss = options_.size() <= kFewOptions ? -1 : std::numeric_limits<int64_t>::max();
+  std::vector<Entry> heap;
+  const auto enter = [&](int32_t index, bool checked) {
+    const Option& option = options_[index];
+    if (option.solved ? !option.result.found : option.bound == kNoKey) return false;
+    const Price price = option.solved ? option.result.price : Price{option.bound, unknown_loss};
+    if (!cutoff.Admits(victims_.price().key + price.key)) return false;
+    heap.push_back({price.key, price.lost_seconds, index, checked});
+    return true;
+  };
+  for (const int32_t index : options) {
+    if (required || fixed_.empty() || !fixed_.contains(options_[index].node)) enter(index, false);
+  }
+  std::ranges::make_heap(heap, later);
+  search_.Spend(1 + std::ssize(options) / 4);
+  for (int wanted = patterns_.BidsThatMatter(options_[options.front()].pattern);
+       wanted > 0 && !heap.empty();) {
+    if (search_.used() > deadline) return false;
+    std::ranges::pop_heap(heap, later);
+    const Entry entry = heap.back();
+    heap.pop_back();
+    search_.Spend(1);
+    const Option& option = options_[entry.option];
+    if (entry.checked || (option.solved && StillRight(option, cutoff))) {
+      bids.push_back(BidOf(entry.option, option.result.price));
+      bids.back().required = required;
+      --wanted;
+      continue;
+    }
+    Evaluate(entry.option, cutoff, deadline);
+    if (enter(entry.option, true)) std::ranges::push_heap(heap, later);
+  }
+  return true;
+}
+
+std::optional<Relaxation::Solution> Relaxation::Solve(const Cutoff& cutoff, int64_t deadline) {
+  std::vector<Bid> bids;
+  bool listed = std::ranges::all_of(by_pattern_, [&](const std::vector<int32_t>& options) {
+    return Shortlist(options, /*required=*/false, cutoff, deadline, bids);
+  });
+  for (const auto& [node, hosts] : fixed_) {
+    if (!hosts) continue;
+    const size_t before = bids.size();
+    const auto [first, end] = options_of_node_.at(node);
+    for (int32_t option = first; option < end && listed; ++option)
+      listed = Shortlist({option}, /*required=*/true, cutoff, deadline, bids);
+    if (listed && bids.size() == before) return std::nullopt;
+  }
+  if (!listed || search_.used() + patterns_.StepsFor(bids) > deadline) {
+    exact_ = false;
+    return std::nullopt;
+  }
+  search_.Spend(patterns_.StepsFor(bids));
+  const std::optional<std::vector<Bid>> chosen = patterns_.Cheapest(std::move(bids));
+  if (!chosen) return std::nullopt;
+  Solution solution{.price = victims_.price()};
+  for (const Bid& bid : *chosen) {
+    solution.options.push_back(&options_[bid.tag]);
+    solution.price = solution.price + bid.price;
+  }
+  return solution;
+}
+
+Key Relaxation::Bound() {
+  std::vector<Bid> bids;
+  for (const std::vector<int32_t>& options : by_pattern_) {
+    const size_t first = bids.size();
+    for (const int32_t index : options) {
+      if (options_[index].bound != kNoKey) bids.push_back(BidOf(index, {options_[index].bound}));
+    }
+    const size_t end = first + patterns_.BidsThatMatter(options_[options.front()].pattern);
+    if (end >= bids.size()) continue;
+    std::ranges::nth_element(bids.begin() + first, bids.begin() + end, bids.end(), std::less(), &Bid::price);
+    bids.resize(end);
+  }
+  if (!complete_ || patterns_.StepsFor(bids) > (search_.used() + search_.left()) / 2) return 0;
+  const std::optional<std::vector<Bid>> chosen = patterns_.Cheapest(std::move(bids));
+  if (!chosen) return kNoKey;
+  Key bound = 0;
+  for (const Bid& bid : *chosen) bound += bid.price.key;
+  return bound;
+}
+
+}  // namespace cardroom

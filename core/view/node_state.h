@@ -1,0 +1,180 @@
+// One node with everything on it, summed up and laid out for searching. Immutable once published.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/types/span.h"
+#include "core/model/amounts.h"
+#include "core/model/quota.h"
+#include "core/model/reservation.h"
+#include "core/view/node_arena.h"
+
+namespace cardroom {
+
+// A node with more pods than this is not planned on.
+inline constexpr int kMaxPodsPerNode = 4096;
+
+// A pod's place in a group: bit i of `quorums` says that it counts toward GroupState::spare[i].
+struct Seat {
+  GroupId group = 0;
+  uint64_t quorums = 0;
+
+  bool operator==(const Seat&) const = default;
+};
+
+// A pod that is bound to the node and has not finished.
+struct Resident {
+  int32_t priority = 0;  // As ranked: its job's, where that applies.
+  int32_t share = 0;     // Thousandths of a card.
+  int32_t queue = 0;     // See Request::queue.
+  // Equal for residents of this node that differ only in name, age and why they may be protected.
+  int32_t shape = 0;
+  bool leaving = false;      // Terminating, or claimed by a plan.
+  bool claimed = false;      // A plan's victim that is not seen terminating yet.
+  bool guarded = false;      // It has a mark, a kind or a namespace that may protect it.
+  bool job_marked = false;   // Its group object asks that no member be preempted.
+  bool slow = false;         // Its grace period is longer than Settings::max_wait.
+  bool two_budgets = false;  // Several disruption budgets select it, so the Eviction API refuses it.
+  bool doubted = false;      // Its cards are unknown, so it is charged to every card.
+  CardMask cards = 0;
+  Scalars scalars = {};
+  QuotaUse quota_use;
+  int64_t started = 0;                       // Unix seconds; the highest value if it has not started.
+  absl::Time deadline;                       // If leaving.
+  absl::InlinedVector<BudgetId, 2> budgets;  // Those that its eviction is charged to.
+  absl::InlinedVector<Seat, 1> seats;
+  PodPtr pod;
+};
+
+// One resident's part of one card.
+struct Tenant {
+  Load load;
+  int32_t priority = 0;
+  int32_t share = 0;     // The resident's, on all of its cards.
+  int16_t resident = 0;  // Position in NodeState::residents.
+  uint8_t span = 1;      // How many cards the resident is on.
+  bool leaving = false;
+  bool guarded = false;
+};
+
+// A hold's room on this node.
+struct HeldRoom {
+  ReservationId reservation = 0;
+  int32_t priority = 0;
+  int32_t queue = 0;  // See Request::queue.
+  HoldState state = HoldState::kWaiting;
+  bool pinned = false;  // Binding has begun for some pod of its reservation.
+  Loads cards;
+  Scalars scalars = {};
+  QuotaUse quota_use;
+  std::vector<int> awaited;  // While it waits: the positions of the residents that it waits for.
+  PodPtr pod;
+};
+
+// Free room at one moment.
+struct Room {
+  Scalars scalars = {};
+  Loads cards;
+  std::vector<int64_t> extended;  // Beside the `allocatable.extended` of NodeState::node.
+};
+
+struct NodeState {
+  DialectId dialect = DialectId::kNone;
+  bool unusable = false;       // Node::unusable is set, or it has too many pods.
+  bool gpus_unusable = false;  // `gpu_problem` is set.
+  bool strict_cores = true;
+  bool uniform = true;   // Its cards have equal capacities.
+  bool one_kind = true;  // And are all of one CardKind.
+  bool any_leaving = false;
+  bool any_doubted = false;
+  bool any_guarded_tenant = false;
+  bool any_slow = false;
+  bool any_overlap = false;     // Some resident is charged to several disruption budgets.
+  bool any_ports = false;       // Some resident or hold has a host port,
+  bool any_apart = false;       // or anti-affinity by host name.
+  bool any_partitions = false;  // It has partitions, or requires them.
+  // The kubelet's sums of GPU resources may run out before the cards do. Then `node` lists those among its
+  // extended resources too, and they are counted as such.
+  bool counts_devices = false;
+  bool resting = false;       // Node::rest has not ended, and nothing else is wrong with its GPUs.
+  bool awaits_probe = false;  // Node::rest has just ended, so nobody is evicted for it yet.
+  // Where pods start one at a time: how many are being bound, or wait for the kubelet.
+  int16_t line = 0;
+  int64_t newest = 0;   // The latest Resident::started among those of the lowest priority.
+  CardMask usable = 0;  // Healthy, not cordoned, supported.
+  int64_t memory_unit = kMiB;
+  float fullness = 0;                           // Of its GPUs, or else its CPUs, with holds: 0 to 1.
+  absl::InlinedVector<uint16_t, 8> card_kinds;  // Positions in View::card_kinds.
+  uint16_t lead_kind = 0;                       // That of its first usable card, or of a plain node's GPUs.
+  int32_t idle_cards = 0;                       // Usable, and free as a whole in `now`.
+  absl::InlinedVector<uint8_t, 16>
+      levels;  // By card: its room in `now`, as in workload_mix.h; 0 unless usable.
+  // What can be taken at once: free beside every resident and every ready hold, and not promised to a
+  // waiting hold beyond what the pods that it awaits will free.
+  Room now;
+
+  std::vector<HeldRoom> holds;
+  // The priorities of the residents that are not leaving: distinct, ascending. The first n are "n tiers".
+  absl::InlinedVector<int32_t, 6> priorities;
+  // Beside `priorities`: what those up to that priority take, unless they are guarded.
+  DenseVector<Scalars> unguarded_up_to;
+  // For each of `priorities` in turn, by card: what those up to it take. Use FreedBy.
+  DenseVector<Load> freed;
+  // Each card's tenants in turn, in the order of `residents`. Use TenantsOf.
+  DenseVector<Tenant> tenants;
+  absl::InlinedVector<int32_t, 9> first_tenant;
+  Loads capacity;
+
+  // By priority, then share, then the youngest first, then by name.
+  std::vector<Resident> residents;
+  // Of the residents that are leaving.
+  absl::Time first_deadline = absl::InfiniteFuture();
+  absl::Time last_deadline = absl::InfinitePast();
+  absl::Time terminating_since = absl::InfiniteFuture();  // The earliest.
+  // What is left beside every hold once all leaving residents are gone.
+  Room later;
+  Loads used;  // By the residents whose cards are known. Beyond `capacity`, the card is over-committed.
+  Scalars allocatable = {};
+
+  std::shared_ptr<const Node> node;
+  std::shared_ptr<const Inventory> gpus;  // The node's own, or its Devices'.
+  std::string gpu_problem;                // Why no GPU pod is placed here, if so.
+  int64_t version = 0;
+
+  // A pass over every node mostly reads no further than the first card's capacity.
+  void PrefetchRoom() const { Prefetch(this, reinterpret_cast<const char*>(&capacity) + 2 * sizeof(Load)); }
+  void PrefetchTiers(int first, int last) const {
+    if (first <= last) Prefetch(FreedBy(first), FreedBy(last) + card_count());
+  }
+  void PrefetchTenants() const {
+    Prefetch(tenants.data(), tenants.data() + std::min<size_t>(tenants.size(), 32));
+  }
+
+  int TiersUpTo(int64_t priority) const {
+    int tiers = 0;
+    for (const int32_t tier : priorities) tiers += int{tier <= priority};
+    return tiers;
+  }
+  // By card: what evicting that many tiers, at least one, would free.
+  const Load* FreedBy(int tiers) const { return freed.data() + ptrdiff_t{tiers - 1} * card_count(); }
+  int card_count() const { return static_cast<int>(capacity.size()); }
+  absl::Span<const Tenant> TenantsOf(int card) const {
+    return absl::MakeConstSpan(tenants.data() + first_tenant[card], tenants.data() + first_tenant[card + 1]);
+  }
+  bool one_at_a_time() const { return gpus->one_at_a_time || node->rest.has_value(); }
+  bool OverCommitted(int card) const { return !used[card].FitsIn(capacity[card]); }
+
+  Room EmptyRoom() const;  // With nobody on the node.
+  // Adds to `room` what a resident or a hold takes up, `sign` times: 1 frees it, -1 takes it.
+  void Free(int resident, Room& room, int sign = 1) const;
+  void Free(const HeldRoom& hold, Room& room, int sign = 1) const;
+  // The position of a resource in Room::extended, or -1 if the node has none of it.
+  int FindExtended(const std::string& name) const;
+};
+
+}  // namespace cardroom

@@ -1,0 +1,100 @@
+// One question: where can this pod, or this gang, go? Cluster::RequestFor builds it; the caller may then
+// narrow it. It is a value that shares nothing mutable, so it is answered without a lock.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "core/model/policy.h"
+#include "core/view/view.h"
+
+namespace cardroom {
+
+// A pod that needs room.
+struct Member {
+  PodPtr pod;
+  // The constraints that apply to it and are not modelled: its own, and "another pod's anti-affinity".
+  // If there are any, a caller that speaks for a scheduler must set `only_nodes` to the nodes that the
+  // scheduler has passed. Left unset, every node counts and the reason says what was not checked.
+  std::vector<std::string> unmodelled;
+  // If set, only these nodes count, for room as for eviction. Unknown names are ignored. Members that
+  // share one list should share the pointer.
+  std::shared_ptr<const std::vector<std::string>> only_nodes;
+  std::vector<std::string> ruled_out;  // Nodes that do not count.
+  std::vector<int32_t> needs;          // Positions in Request::needs that placing it helps to meet.
+  bool stored = false;                 // The cluster knew the pod.
+  QuotaUse quota_use;                  // Without cards.
+  QuotaAmounts quota_need;             // Set with Request::shortfall: what it takes on any of its nodes.
+};
+
+// How far a search may go. Each level includes those before it.
+enum class Reach : uint8_t {
+  kFreeRoom,
+  kWaiting,   // For terminating pods.
+  kEviction,  // And, before that, taking over holds of lower priority.
+};
+
+struct Request {
+  ViewPtr view;
+  Settings settings;
+  absl::Time now;
+
+  // If set, no search is needed: the pod is invalid, gated, or its gang is not complete.
+  std::optional<Decision> refusal;
+
+  // One pod, or the members of a gang that have no room yet, in the order in which they are preferred.
+  std::vector<Member> members;
+  // How many of the members must be placed: in all, then for each role, for each linked gang in turn.
+  std::vector<int32_t> needs;
+  std::string gang;            // "namespace/name"; empty for a single pod and for a member above the minimum.
+  bool above_minimum = false;  // A member of a gang that has its minimum.
+  int32_t have = 0;            // For a gang: members that count toward its minimum already.
+  std::vector<GroupId> own_groups;
+  absl::Time complete_since;  // When the pod, or the newest member that its gang needs, was created.
+
+  int32_t priority = 0;
+  Reach reach = Reach::kEviction;
+  // If set, nobody is evicted, for this reason; holds may still be taken over.
+  std::string no_eviction;
+  absl::Time retry_at = absl::InfiniteFuture();  // When `no_eviction` lapses by itself.
+  PreemptionRules rules;                         // Of every policy that selects a member.
+  std::optional<int32_t> queue;                  // If set, victims are of this queue and no system pods.
+  // If set, the pod may only replace members of its own gang whose task priority is below this.
+  std::optional<int32_t> replaces_below;
+  std::vector<QuotaLimit> quotas;  // Every limit on a member.
+
+  // For the planner to set.
+  absl::Duration patience = absl::InfiniteDuration();  // It does without slower pods; see patience.h.
+  bool hopeful = false;    // But it waits for any that has been terminating for less than that.
+  QuotaAmounts shortfall;  // What victims must give back of `quotas`. Empty if nothing.
+
+  // Set by Suppose: stands for the plans that `view` takes as carried out.
+  size_t supposed = 0;
+  bool follows = false;    // For callers to set: its plan depends on one of those, so it cannot be committed.
+  bool takes_over = true;  // For callers to clear: holds of lower priority stand.
+  // If set, it is asked now and then. Once it says true, the search ends soon and its answer means nothing.
+  std::function<bool()> abandoned;
+
+  // For callers to set. All hold UIDs.
+  // If set, victims come from these alone, but for the rest of a group that goes whole.
+  std::optional<absl::flat_hash_set<std::string>> offered_victims;
+  bool any_priority = false;         // Offered victims need not be of lower priority or of `queue`: reclaim.
+  bool queued_victims_only = false;  // With `queue`: pods that Volcano does not schedule are in none.
+  absl::flat_hash_set<std::string> spared;  // Never victims.
+  // A node that runs some of these counts only if they go. A scheduler that passes a node in a preemption
+  // call does so on that condition, which matters where a constraint is not modelled.
+  absl::flat_hash_set<std::string> required_victims;
+};
+
+// The request's gang, or else the UID of its pod.
+inline std::string SubjectOf(const Request& request) {
+  if (!request.gang.empty()) return "gang " + request.gang;
+  return request.members.empty() ? "" : request.members.front().pod->uid;
+}
+
+}  // namespace cardroom

@@ -1,0 +1,112 @@
+// An immutable picture of the cluster. Any number of threads may search one without a lock.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "core/base/chunked.h"
+#include "core/base/text.h"
+#include "core/view/node_state.h"
+
+namespace cardroom {
+
+// The nodes by name, label and taint, so that a search compares no strings node by node.
+struct NodeIndex {
+  using NodesByValue = absl::flat_hash_map<std::string, std::vector<NodeId>>;
+  struct Tainted {
+    Taint taint;
+    std::vector<NodeId> nodes;
+  };
+
+  absl::flat_hash_map<std::string, NodeId> by_name;
+  std::vector<NodeId> order;  // Every node, by name. Ids depend on the order of arrival; this does not.
+  std::vector<int32_t> rank;  // By id: its position in `order`.
+  absl::flat_hash_map<std::string, NodesByValue> by_label;
+  std::vector<Tainted> taints;
+  std::vector<NodeId> cordoned;
+};
+
+// How many of the nodes that are open to GPU pods have each number of idle cards.
+using IdleCards = std::array<int32_t, kMaxCardsPerNode + 1>;
+
+struct Prices;
+
+struct BudgetState {
+  std::string name;     // "namespace/name".
+  int32_t allowed = 0;  // Less our own evictions that its status does not show yet.
+  int64_t version = 0;
+};
+
+// A gang or a victim group, as a victim.
+struct GroupState {
+  std::string name;
+  // How many may go singly: of all members, then of each role. Taking more takes every member.
+  std::vector<int32_t> spare;
+  std::vector<NodeId> nodes;    // Where its members that are not leaving run, by name.
+  std::vector<GroupId> linked;  // Groups that go with it.
+  // It cannot be broken: a member runs on a node that is not known, or its minimum is still binding.
+  bool unbreakable = false;
+  int64_t version = 0;
+
+  bool operator==(const GroupState&) const = default;
+};
+
+struct View {
+  // Rises with every change that could alter an answer, other than the passing of time.
+  int64_t version = 0;
+  std::shared_ptr<const NodeIndex> index;
+  std::shared_ptr<const std::vector<CardKind>> card_kinds;
+  Chunked<NodeState> nodes;  // Null for an id that is not in index->order.
+  Chunked<BudgetState> budgets;
+  Chunked<GroupState> groups;
+  std::vector<NodeId> nodes_in_flux;     // Those with a leaving resident or a hold, by name.
+  int32_t nodes_with_apart = 0;          // How many have NodeState::any_apart,
+  int32_t nodes_with_slow = 0;           // NodeState::any_slow,
+  int32_t nodes_with_overlap = 0;        // NodeState::any_overlap,
+  int32_t nodes_awaiting_probe = 0;      // and NodeState::awaits_probe.
+  std::shared_ptr<const Prices> prices;  // What has been learned of the workload. Never null.
+  IdleCards idle = {};
+
+  std::optional<NodeId> FindNode(std::string_view name) const {
+    const auto found = index->by_name.find(Absl(name));
+    return found == index->by_name.end() ? std::nullopt : std::optional(found->second);
+  }
+};
+
+using ViewPtr = std::shared_ptr<const View>;
+
+// Calls `visit(NodeId)` for each of `order`. Fetches ahead, since a pass over many nodes waits on memory.
+// `ahead` asks the processor for what `visit` will read beyond NodeState::PrefetchRoom.
+template <typename Visit, typename Ahead>
+void ForEachNode(const View& view, const std::vector<NodeId>& order, Ahead ahead, Visit visit) {
+  constexpr size_t kAhead = 4;
+  for (size_t i = 0; i < order.size(); ++i) {
+    if (i + 2 * kAhead < order.size()) view.nodes[order[i + 2 * kAhead]]->PrefetchRoom();
+    if (i + kAhead < order.size()) ahead(*view.nodes[order[i + kAhead]]);
+    visit(order[i]);
+  }
+}
+
+// For a pass that may read every tenant.
+template <typename Visit>
+void ForEachNode(const View& view, const std::vector<NodeId>& order, Visit visit) {
+  const auto ahead = [](const NodeState& node) {
+    node.PrefetchTiers(1, static_cast<int>(node.priorities.size()));
+    node.PrefetchTenants();
+  };
+  ForEachNode(view, order, ahead, visit);
+}
+
+// For every node, by name.
+template <typename Visit>
+void ForEachNode(const View& view, Visit visit) {
+  ForEachNode(view, view.index->order, visit);
+}
+
+}  // namespace cardroom

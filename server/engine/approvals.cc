@@ -1,0 +1,210 @@
+#include "server/engine/approvals.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "adapters/documents/printable.h"
+#include "core/base/status.h"
+#include "core/cluster/suppose.h"
+
+namespace cardroom::server {
+namespace {
+
+std::string Describe(const Books& books, const Proposal& proposal) {
+  switch (proposal.state) {
+    case Proposal::State::kAwaitingApproval:
+      return absl::StrCat("plan ", proposal.id, " awaits approval: ", proposal.decision->reason);
+    case Proposal::State::kDryRun:
+      return "dry run: " + proposal.decision->reason;
+    case Proposal::State::kRejected:
+      break;
+  }
+  const std::string& reason = books.rejections.at(proposal.id).reason;
+  return absl::StrCat("plan ", proposal.id, " was rejected", reason.empty() ? "" : ": ", reason);
+}
+
+void Report(Books& books, Event::Kind kind, const Proposal& proposal) {
+  books.events.push_back({.kind = kind,
+                          .pod = proposal.question.pod,
+                          .gang = proposal.gang,
+                          .message = Describe(books, proposal),
+                          .decision = proposal.decision,
+                          .plan_id = proposal.id});
+}
+
+auto OrderOf(const Request& request) {
+  return std::tuple(-int64_t{request.priority}, request.complete_since,
+                    request.gang.empty() ? request.members.front().pod->Key() : request.gang);
+}
+
+void OutdateLaterPlans(Books& books, const Proposal& changed) {
+  const auto nodes_of = [](const Decision& plan) {
+    absl::flat_hash_set<std::string_view> nodes;
+    for (const Placement& placement : plan.placements) nodes.insert(placement.node);
+    for (const Victim& victim : plan.victims) nodes.insert(victim.pod->node);
+    return nodes;
+  };
+  const auto touched = nodes_of(*changed.decision);
+  for (auto& [subject, later] : books.proposals) {
+    if (later.order <= changed.order || later.outdated) continue;
+    later.outdated =
+        std::ranges::any_of(nodes_of(*later.decision), [&](auto node) { return touched.contains(node); });
+    books.news = books.news || later.outdated;
+  }
+}
+
+DecisionPtr RefusalForOtherPlan() {
+  Decision refusal = Refusal("the room that it needs is part of another plan, which awaits approval");
+  refusal.obstacle = refusal.reason;
+  return std::make_shared<const Decision>(std::move(refusal));
+}
+
+bool DependsOnAny(const Decision& plan, const std::vector<DecisionPtr>& others) {
+  return std::ranges::any_of(others, [&](const DecisionPtr& other) { return DependsOn(plan, *other); });
+}
+
+struct Neighbours {
+  bool listed = false;                // The request has a plan that awaits approval.
+  std::vector<DecisionPtr> earlier;   // The plans before it.
+  std::vector<DecisionPtr> standing;  // Those of them that are not rejected, nor follow one that is.
+};
+
+Neighbours NeighboursOf(const Books& books, const Request& request) {
+  Neighbours found;
+  std::vector<DecisionPtr> followers;
+  const auto order = OrderOf(request);
+  const std::string own = SubjectOf(request);
+  for (const auto& [subject, proposal] : books.proposals) {
+    if (subject == own) found.listed = proposal.awaits_approval();
+    if (subject == own || proposal.outdated || proposal.order >= order) continue;
+    found.earlier.push_back(proposal.decision);
+    if (proposal.awaits_approval()) found.standing.push_back(proposal.decision);
+    if (proposal.follows) followers.push_back(proposal.decision);
+  }
+  std::erase_if(followers, [&](const DecisionPtr& plan) { return !DependsOnAny(*plan, found.standing); });
+  found.standing.insert(found.standing.end(), followers.begin(), followers.end());
+  return found;
+}
+
+}  // namespace
+
+DecisionPtr PlanBesideProposals(State& state, Memo& memo, Request& request, DecisionPtr alone) {
+  const bool room_is_free = alone->outcome == Outcome::kPlace && alone->displaced.empty();
+  if (request.rules.mode != PreemptionMode::kOnApproval || !alone->has_plan() || room_is_free) return alone;
+  const Neighbours neighbours = NeighboursOf(*state.Lock(), request);
+  if (!alone->needs_approval && !neighbours.listed) return alone;
+  // It keeps to its own plan when a later one has been approved first.
+  if (neighbours.listed && !alone->displaced.empty()) {
+    Request modest = request;
+    modest.takes_over = false;
+    if (DecisionPtr plan = memo.Decide(modest); plan->has_plan()) {
+      request = std::move(modest);
+      alone = std::move(plan);
+    }
+  }
+  // A rejection changes no other plan, but keeps no pod from having one either.
+  DecisionPtr plan;
+  for (const std::vector<DecisionPtr>* plans : {&neighbours.earlier, &neighbours.standing}) {
+    if (plans->empty()) return alone;
+    Request supposing = Suppose(request, *plans);
+    plan = memo.Decide(supposing);
+    if (!plan->has_plan() || DependsOnAny(*plan, *plans)) continue;
+    request = std::move(supposing);
+    return plan;
+  }
+  if (!alone->needs_approval) return alone;
+  if (!plan->has_plan()) return RefusalForOtherPlan();
+  request.follows = true;
+  auto following = std::make_shared<Decision>(*plan);
+  following->needs_approval = true;
+  return following;
+}
+
+std::string PlanId(const Decision& decision) {
+  uint64_t hash = 0xcbf29ce484222325;  // FNV-1a.
+  const auto add = [&](const std::string& uid) {
+    for (const char c : uid + "\n") hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3;
+  };
+  for (const Placement& placement : decision.placements) add(placement.pod->uid);
+  for (const Victim& victim : decision.victims) add(victim.pod->uid);
+  return absl::StrCat(absl::Hex(hash, absl::kZeroPad16));
+}
+
+Answer Propose(Books& books, const Question& question, const Request& request, const DecisionPtr& decision,
+               bool dry_run) {
+  const std::string id = PlanId(*decision);
+  const Proposal before = books.proposals[SubjectOf(request)];
+  const bool fresh = before.id != id || before.follows != request.follows;
+  const DecisionPtr refusal = request.follows ? RefusalForOtherPlan() : nullptr;
+  if (refusal) NoteRefusal(books, question.pod, request, refusal);
+  Proposal& proposal = books.proposals[SubjectOf(request)];
+  proposal = {.id = id,
+              .state = dry_run                         ? Proposal::State::kDryRun
+                       : books.rejections.contains(id) ? Proposal::State::kRejected
+                                                       : Proposal::State::kAwaitingApproval,
+              .question = question,
+              .gang = request.gang,
+              .priority = request.priority,
+              .decision = decision,
+              .created = fresh ? books.now : before.created,
+              .order = OrderOf(request),
+              .follows = request.follows};
+  books.first_picks.Picked(request);
+  if ((fresh || before.outdated) && !dry_run) OutdateLaterPlans(books, proposal);
+  if (refusal) {
+    books.Notify({question.pod, "NoGpuRoom", refusal->reason});
+    return {.decision = refusal, .gang = request.gang, .request = request};
+  }
+  if (fresh && proposal.state != Proposal::State::kRejected) Report(books, Event::Kind::kProposed, proposal);
+  auto told = std::make_shared<Decision>(*decision);
+  told->reason = Describe(books, proposal);
+  books.Notify({question.pod, "PreemptionProposed", told->reason});
+  return {.decision = std::move(told), .gang = request.gang, .plan_id = id};
+}
+
+absl::StatusOr<Proposal*> FindProposal(Books& books, const std::string& id) {
+  if (id.empty()) return absl::InvalidArgumentError("plan_id: is required");
+  books.Prune();
+  for (auto& [subject, proposal] : books.proposals) {
+    if (proposal.id == id && !proposal.follows) return &proposal;
+  }
+  return absl::NotFoundError("there is no plan " + documents::Quoted(id) +
+                             "; its victims may have changed, so list the plans again");
+}
+
+Answer ApproveForRound(Books& books, Proposal proposal) {
+  Report(books, Event::Kind::kApproved, proposal);
+  books.events.back().message = "plan " + proposal.id;
+  books.approvals[proposal.id] = proposal.question.pod->uid;
+  books.rejections.erase(proposal.id);
+  std::erase_if(books.proposals, [&](const auto& entry) { return entry.second.id == proposal.id; });
+  return {.decision = std::move(proposal.decision),
+          .gang = std::move(proposal.gang),
+          .plan_id = std::move(proposal.id)};
+}
+
+absl::StatusOr<Proposal> Reject(Books& books, const std::string& id, const std::string& reason) {
+  CARDROOM_ASSIGN(proposal, FindProposal(books, id));
+  if (proposal->state == Proposal::State::kDryRun) {
+    return absl::FailedPreconditionError("the server runs dry, so it carries no plan out");
+  }
+  if (proposal->state == Proposal::State::kRejected) return *proposal;
+  proposal->state = Proposal::State::kRejected;
+  books.rejections[id] = {proposal->question.pod, documents::Printable(reason)};
+  Report(books, Event::Kind::kRejected, *proposal);
+  // So that the pod's condition shows the rejection.
+  if (proposal->question.by_scheduler) books.Wake(proposal->question.pod);
+  return *proposal;
+}
+
+std::vector<Proposal> ListProposals(Books& books) {
+  books.Prune();
+  std::vector<Proposal> proposals;
+  for (const auto& [subject, proposal] : books.proposals) {
+    if (!proposal.outdated && !proposal.follows) proposals.push_back(proposal);
+  }
+  std::ranges::sort(proposals, {}, &Proposal::order);
+  return proposals;
+}
+
+}  // namespace cardroom::server

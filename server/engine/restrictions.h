@@ -1,0 +1,46 @@
+// Builds the request for a question, narrowed by what the server remembers about its pods.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "server/state/state.h"
+
+namespace cardroom::server {
+
+// From this many failed binds on a node, another place is looked for.
+inline constexpr int kBindsBeforeMoving = 3;
+
+struct Narrowed {
+  Request request;
+  // Members that the scheduler must offer (more) nodes for before anybody is evicted.
+  std::vector<PodPtr> need_offers;
+  // Some member has a constraint that only its scheduler can check.
+  bool unmodelled = false;
+  bool fresh_offer = false;  // For the caller to set: the question came with an offer.
+  // For each member, nodes that it keeps failing to bind to. Empty if no member has any.
+  std::vector<std::vector<std::string>> troubled;
+};
+
+// Whether only the nodes that its scheduler passes count for this pod.
+bool NeedsOffers(const Store& store, const Pod& pod);
+
+// Where a constraint is not modelled, a scheduler's pod may only go to nodes that the scheduler has passed.
+// A member that has had no offer borrows that of a sibling with equal constraints. Nobody is evicted on the
+// strength of a sample, or while an offer is missing. Nodes that the scheduler has declined do not count, nor
+// do victims whose eviction was refused, and a workload that is backing off evicts nobody.
+Narrowed Narrow(Books& books, const Question& question);
+
+// The same for a request that was built elsewhere.
+Narrowed Narrow(Books& books, const Question& question, Request whole);
+
+// The same for the pod alone, with its own hold left out. It cannot be committed.
+Request NarrowAlone(Books& books, const Question& question);
+
+// Makes the request no more lenient than the config's mode. Narrow does this too.
+void ApplyMode(PreemptionMode mode, Request& request);
+
+// Keeps the first reason why nobody is evicted.
+void ForbidEviction(Request& request, std::string reason, absl::Time until = absl::InfiniteFuture());
+
+}  // namespace cardroom::server

@@ -1,0 +1,1 @@
+cardroom_library(cardroom_server_extender PUBLIC cardroom_server_engine)

@@ -1,0 +1,34 @@
+#include "server/journal/audit.h"
+
+#include <nlohmann/json.hpp>
+
+namespace cardroom::server {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json Identify(const Pod& pod, int32_t priority) {
+  return {{"namespace", pod.ns}, {"name", pod.name}, {"uid", pod.uid}, {"priority", priority}};
+}
+
+}  // namespace
+
+std::string AuditLine(const Event& event) {
+  Json line = {{"audit", "eviction"},
+               {"version", 1},
+               {"time", absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", event.time, absl::UTCTimeZone())},
+               {"by", event.by_scheduler ? "scheduler" : "cardroom"},
+               {"node", event.node}};
+  if (event.victim) {
+    line["victim"] = Identify(*event.victim->pod, event.victim->priority);
+    line["victim"].update(
+        {{"cards", event.victim->cards}, {"group", event.victim->group}, {"budget", event.victim->budget}});
+  }
+  if (event.pod) {
+    line["preemptor"] = Identify(*event.pod, event.priority);
+    line["preemptor"]["gang"] = event.gang;
+  }
+  return line.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+}
+
+}  // namespace cardroom::server

@@ -1,0 +1,40 @@
+#include "server/journal/journal.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "server/journal/audit.h"
+#include "server/journal/log.h"
+
+namespace cardroom::server {
+
+const char* Name(Event::Kind kind) {
+  constexpr const char* kWords[] = {"reserved", "refused", "proposed", "approved", "rejected", "evicted",
+                                    "ready",    "bound",   "dropped",  "failed",   "restored"};
+  return kWords[static_cast<int>(kind)];
+}
+
+void Log(const Event& event) {
+  if (event.kind == Event::Kind::kEvicted) Audit(AuditLine(event));
+  const std::string subject = !event.gang.empty() ? "gang " + event.gang : event.pod ? event.pod->Key() : "";
+  Log(event.kind == Event::Kind::kFailed ? Severity::kWarning : Severity::kInfo,
+      absl::StrCat(subject, ": ", Name(event.kind), ": ", event.message));
+}
+
+EventPtr Journal::Add(Event event) {
+  const std::lock_guard lock(mutex_);
+  event.sequence = ++last_;
+  if (events_.size() == kCapacity) events_.pop_front();
+  events_.push_back(std::make_shared<const Event>(std::move(event)));
+  added_.notify_all();
+  return events_.back();
+}
+
+std::vector<EventPtr> Journal::After(int64_t sequence, absl::Duration timeout) const {
+  std::unique_lock lock(mutex_);
+  added_.wait_for(lock, absl::ToChronoNanoseconds(timeout), [&] { return last_ > sequence; });
+  const int64_t count = std::clamp<int64_t>(last_ - sequence, 0, std::ssize(events_));
+  return {events_.end() - count, events_.end()};
+}
+
+}  // namespace cardroom::server

@@ -1,0 +1,75 @@
+// What the server has decided and done lately.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/model/decision.h"
+
+namespace cardroom::server {
+
+using DecisionPtr = std::shared_ptr<const Decision>;
+
+struct Event {
+  // In the order of the API's EventKind, which describes them.
+  enum class Kind : uint8_t {
+    kReserved,
+    kRefused,
+    kProposed,
+    kApproved,
+    kRejected,
+    kEvicted,
+    kReady,
+    kBound,
+    kDropped,
+    kFailed,
+    kRestored,
+  };
+
+  Kind kind = Kind::kReserved;
+  PodPtr pod;  // May be null.
+  std::string gang;
+  std::string message;
+  DecisionPtr decision;
+  std::optional<Victim> victim;
+  std::string node;
+  ReservationId reservation = 0;
+  std::string plan_id;
+  int32_t priority = 0;       // For kEvicted: the preemptor's, as ranked.
+  bool by_scheduler = false;  // For kEvicted: the scheduler made the request.
+  absl::Time time;
+  int64_t sequence = 0;
+};
+
+using EventPtr = std::shared_ptr<const Event>;
+
+// One word, such as "reserved".
+const char* Name(Event::Kind kind);
+
+// Writes the event to the log, and an eviction to the audit trail too.
+void Log(const Event& event);
+
+// Thread-safe. Keeps the last kCapacity events; a reader that falls behind misses some.
+class Journal {
+ public:
+  static constexpr size_t kCapacity = 1000;
+
+  // Numbers it, from 1.
+  EventPtr Add(Event event);
+
+  // The events after `sequence`. If there are none it waits for one, up to `timeout`.
+  std::vector<EventPtr> After(int64_t sequence, absl::Duration timeout) const;
+
+ private:
+  mutable std::mutex mutex_;
+  mutable std::condition_variable added_;
+  std::deque<EventPtr> events_;
+  int64_t last_ = 0;
+};
+
+}  // namespace cardroom::server

@@ -1,0 +1,1 @@
+cardroom_library(cardroom_server_limits PUBLIC cardroom_core_cluster)

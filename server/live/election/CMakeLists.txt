@@ -1,0 +1,1 @@
+cardroom_library(cardroom_server_election PUBLIC cardroom_kubeapi cardroom_server_config PRIVATE cardroom_server_records)

@@ -1,0 +1,3 @@
+cardroom_library(cardroom_server_executor
+  PUBLIC cardroom_kubeapi cardroom_server_engine cardroom_server_records
+  PRIVATE cardroom_server_extender)

@@ -1,0 +1,206 @@
+#include "server/live/executor/binder.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "absl/strings/str_cat.h"
+#include "core/base/status.h"
+#include "server/engine/coscheduling.h"
+#include "server/engine/turns.h"
+#include "server/live/records/pod_records.h"
+
+namespace cardroom::server {
+namespace {
+
+// For a lock that outlasts its pod's turn, or is another scheduler's.
+constexpr absl::Duration kLockPoll = absl::Milliseconds(500);
+// A turn comes with a change of the cluster. Under many changes, the first in line looks only this often.
+constexpr absl::Duration kLookRest = absl::Milliseconds(5);
+constexpr absl::Duration kReplyTime = absl::Seconds(1);     // Kept of the caller's deadline for the writes.
+constexpr absl::Duration kGangPatience = absl::Seconds(3);  // For one more member to begin binding.
+
+const NodeState* FindNode(const View& view, const std::string& name) {
+  const std::optional<NodeId> id = view.FindNode(name);
+  return id ? view.nodes.Find(*id) : nullptr;
+}
+
+}  // namespace
+
+absl::Status Binder::Bind(const BindOrder& order) {
+  const Placement& placement = order.placement;
+  const std::string key = placement.pod->Key();
+  if (!Enter(key)) return absl::AbortedError("an earlier attempt to bind " + key + " has not ended yet");
+  SetInLine(placement.pod->uid, true);
+  absl::Status status = Pin(*engine_.state().LockToChange(), placement);
+  const bool pinned = status.ok();
+  Progress progress;
+  const absl::Time began = absl::Now();
+  const bool alone = pinned && !AwaitGang(order);
+  if (alone) status = absl::AbortedError("the scheduler has not let the rest of its gang through");
+  if (status.ok()) status = Write(order, began, progress);
+  SetInLine(placement.pod->uid, false);
+  if (!pinned || status.ok()) {
+    Leave(key);
+    return status;
+  }
+
+  const Fate fate = Settle(order, progress);
+  if (fate == Fate::kBound) return absl::OkStatus();
+  if (fate == Fate::kUnknown)
+    queue_.Persist([this, order, progress]() mutable { return Settle(order, progress) != Fate::kUnknown; },
+                   1);
+  const std::string message =
+      absl::StrCat("cannot bind ", key, " to ", placement.node, ": ", status.message());
+  engine_.state().Lock()->events.push_back(
+      {.kind = Event::Kind::kFailed, .pod = placement.pod, .message = message, .node = placement.node});
+  // An API server that does not answer says nothing about the node.
+  if (fate == Fate::kUndone && !alone && !absl::IsNotFound(status))
+    engine_.reserver().BindFailed(placement.pod, placement.node);
+  return {status.code(), message};
+}
+
+// False if the members that are behind have stopped coming. Those of a slow scheduler are not waited out.
+bool Binder::AwaitGang(const BindOrder& order) {
+  const absl::Time deadline = absl::Now() + order.timeout / 2;
+  absl::Time moved;
+  int fewest = std::numeric_limits<int>::max();
+  for (int64_t seen = 0;;) {
+    const int behind = MembersBehind(*engine_.state().Lock(), *order.placement.pod);
+    if (behind == 0 || absl::Now() > deadline) return true;
+    if (behind < fewest) moved = absl::Now();
+    fewest = std::min(fewest, behind);
+    if (absl::Now() - moved > kGangPatience || !Pause(kLookRest, stop_)) return false;
+    engine_.state().AwaitChange(seen, kLockPoll, stop_);
+  }
+}
+
+absl::Status Binder::Write(const BindOrder& order, absl::Time began, Progress& progress) {
+  const Placement& placement = order.placement;
+  const ViewPtr view = engine_.view();
+  const NodeState* node = FindNode(*view, placement.node);
+  if (placement.dialect != DialectId::kNone &&
+      (order.lock != nullptr || (node != nullptr && node->one_at_a_time()))) {
+    BindLines::Place place(lines_, placement.node, engine_.config().lock_wait,
+                           began + order.timeout - kReplyTime);
+    if (!place.AwaitFront(stop_))
+      return absl::AbortedError("the node is locked, and other pods wait for it too");
+    CARDROOM_RETURN_IF_ERROR(AwaitTurn(order, place, progress));
+    place.NoteTurn();
+    SetInLine(placement.pod->uid, false);
+  }
+  progress.had_turn = true;
+  CARDROOM_RETURN_IF_ERROR(CheckRoom(placement));
+  const std::string allocation = placement.dialect == DialectId::kNone
+                                     ? ""
+                                     : WriteAllocationRecord(placement.pod->uid, placement.node,
+                                                             AllocationOf(placement, placement.whole_gpus));
+  absl::Status status = calls_.Bind(*placement.pod, placement.node, order.record, allocation);
+  progress.unanswered = absl::IsDeadlineExceeded(status) || absl::IsUnavailable(status);
+  return status;
+}
+
+// With the lock, if the node has one.
+absl::Status Binder::AwaitTurn(const BindOrder& order, const BindLines::Place& place, Progress& progress) {
+  for (int64_t seen = 0;;) {
+    CARDROOM_ASSIGN(ahead, WhoIsAheadOf(order.placement));
+    const bool locked = ahead.empty() && order.lock != nullptr;
+    if (locked) {
+      absl::StatusOr<std::string> holder =
+          locks_.Take(order, [&](const std::string& key) { return Binding(key); });
+      progress.had_turn = !holder.ok();  // The lock may have been written.
+      if (!holder.ok()) return holder.status();
+      ahead = *std::move(holder);
+    }
+    if (ahead.empty()) return absl::OkStatus();
+    const absl::Duration wait = std::min(place.TimeLeft(), kLockPoll);
+    const bool go_on = wait > absl::ZeroDuration() &&
+                       (locked ? Pause(wait, stop_)
+                               : Pause(kLookRest, stop_) && engine_.state().AwaitChange(seen, wait, stop_));
+    if (!go_on) return absl::AbortedError("the node is locked by " + ahead);
+  }
+}
+
+absl::StatusOr<std::string> Binder::WhoIsAheadOf(const Placement& placement) {
+  const State::Access books = engine_.state().Lock();
+  const ViewPtr view = books->Settle();
+  if (!books->ledger().FindByPod(placement.pod->uid))
+    return absl::NotFoundError("the pod is no longer pending");
+  const NodeState* node = FindNode(*view, placement.node);
+  if (node == nullptr) return "";
+  if (node->gpus_unusable) return absl::FailedPreconditionError(node->gpu_problem);
+  const std::lock_guard lock(mutex_);
+  return WhoIsAhead(*books, *node, [&](const HeldRoom& held) { return !in_line_.contains(held.pod->uid); });
+}
+
+// A pinned hold is not reviewed, and the pod that had the lock may be one that an earlier leader bound.
+absl::Status Binder::CheckRoom(const Placement& placement) {
+  const ViewPtr view = engine_.view();
+  const NodeState* found = FindNode(*view, placement.node);
+  if (found == nullptr) return absl::OkStatus();
+  const NodeState& node = *found;
+  for (const HeldRoom& held : node.holds) {
+    for (int card = 0; held.pod->uid == placement.pod->uid && card < node.card_count(); ++card) {
+      if (held.cards[card].slots > 0 && !(node.used[card] + held.cards[card]).FitsIn(node.capacity[card])) {
+        return absl::FailedPreconditionError("another pod has taken its room on card " +
+                                             node.gpus->cards[card].id);
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+Binder::Fate Binder::Settle(const BindOrder& order, Progress& progress) {
+  const Pod& pod = *order.placement.pod;
+  if (progress.unanswered && IsTransient(calls_.Mark(pod, {.wake = true}))) return Fate::kUnknown;
+  const absl::StatusOr<PodPtr> now = calls_.GetPod(pod.ns, pod.name);
+  if (IsTransient(now.status())) return Fate::kUnknown;
+  const bool same = now.ok() && (*now)->uid == pod.uid;
+  if (same && (*now)->node == order.placement.node) {
+    Leave(pod.Key());
+    return Fate::kBound;
+  }
+  // One that is gone may have been bound first. Then the kubelet may yet admit it, and its lock must stay.
+  progress.unanswered = progress.unanswered && !same;
+  const bool unlock = progress.had_turn && !progress.unanswered;
+  const bool labelled = same && std::ranges::any_of(order.record.labels, [&](const auto& label) {
+                          return (*now)->labels.Get(label.first) == label.second;
+                        });
+  if ((labelled && IsTransient(calls_.RemoveLabels(pod, order.record))) ||
+      (unlock && IsTransient(locks_.Release(order)))) {
+    return Fate::kUnknown;
+  }
+  engine_.state().LockToChange()->cluster.AbortBind(pod.uid);
+  Leave(pod.Key());
+  return Fate::kUndone;
+}
+
+bool Binder::Idle() {
+  const std::lock_guard lock(mutex_);
+  return binding_.empty();
+}
+
+bool Binder::Enter(const std::string& pod_key) {
+  const std::lock_guard lock(mutex_);
+  return binding_.insert(pod_key).second;
+}
+
+void Binder::Leave(const std::string& pod_key) {
+  const std::lock_guard lock(mutex_);
+  binding_.erase(pod_key);
+}
+
+bool Binder::Binding(const std::string& pod_key) {
+  const std::lock_guard lock(mutex_);
+  return binding_.contains(pod_key);
+}
+
+void Binder::SetInLine(const std::string& uid, bool in_line) {
+  const std::lock_guard lock(mutex_);
+  if (in_line) {
+    in_line_.insert(uid);
+  } else {
+    in_line_.erase(uid);
+  }
+}
+
+}  // namespace cardroom::server

@@ -1,0 +1,63 @@
+// Binds a pod so that its node's device plugin starts it.
+#pragma once
+
+#include <mutex>
+#include <stop_token>
+#include <string>
+
+#include "absl/container/flat_hash_set.h"
+#include "server/engine/engine.h"
+#include "server/live/executor/bind_lines.h"
+#include "server/live/executor/kube_calls.h"
+#include "server/live/executor/node_locks.h"
+#include "server/live/executor/work_queue.h"
+
+namespace cardroom::server {
+
+// Pins the hold, waits for the pod's turn (server/engine/turns.h), takes the node's lock, labels the pod, and
+// posts the Binding with the record's annotations. The lock is left for the plugin, and the hold for the
+// watch to end. After a failure the labels and the lock are removed and the hold is unpinned, but only once
+// the API server has said that the pod is not bound; until it answers, that is retried in the background. A
+// Binding that had no answer is voided first. Thread-safe.
+class Binder {
+ public:
+  Binder(Engine& engine, const KubeCalls& calls, WorkQueue& queue, NodeLocks& locks, std::stop_token stop)
+      : engine_(engine), calls_(calls), queue_(queue), locks_(locks), stop_(std::move(stop)) {}
+
+  absl::Status Bind(const BindOrder& order);
+  // No pod is being bound.
+  bool Idle();
+  bool Binding(const std::string& pod_key);
+
+ private:
+  enum class Fate { kUnknown, kBound, kUndone };
+
+  // How far the writes of one bind have got.
+  struct Progress {
+    bool had_turn = false;    // Until then nothing was written.
+    bool unanswered = false;  // The Binding may have taken effect, or be on its way.
+  };
+
+  bool AwaitGang(const BindOrder& order);
+  absl::Status Write(const BindOrder& order, absl::Time began, Progress& progress);
+  absl::Status AwaitTurn(const BindOrder& order, const BindLines::Place& place, Progress& progress);
+  absl::StatusOr<std::string> WhoIsAheadOf(const Placement& placement);
+  absl::Status CheckRoom(const Placement& placement);
+  Fate Settle(const BindOrder& order, Progress& progress);
+
+  bool Enter(const std::string& pod_key);
+  void Leave(const std::string& pod_key);
+  void SetInLine(const std::string& uid, bool in_line);
+
+  Engine& engine_;
+  const KubeCalls& calls_;
+  WorkQueue& queue_;
+  NodeLocks& locks_;
+  const std::stop_token stop_;
+  BindLines lines_;
+  std::mutex mutex_;                          // Taken after the state's lock.
+  absl::flat_hash_set<std::string> binding_;  // "namespace/name".
+  absl::flat_hash_set<std::string> in_line_;  // The UIDs of those whose turn has not come.
+};
+
+}  // namespace cardroom::server

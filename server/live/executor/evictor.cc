@@ -1,0 +1,224 @@
+#include "server/live/executor/evictor.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "server/live/executor/sweeper.h"
+
+namespace cardroom::server {
+namespace {
+
+// After this many failures the victim is spared and the plan is made anew. They take about 16 s.
+constexpr int kMaxFailures = 9;
+constexpr absl::Duration kSparedTime = absl::Seconds(30);
+constexpr absl::Duration kDoubtTime = absl::Seconds(15);  // For the watch to show what a failed request did.
+
+bool Left(const Books& books, const std::string& uid) {
+  const PodPtr pod = books.store().FindPodByUid(uid);
+  return !pod || pod->deadline;
+}
+
+// Its plan has ended, and it need not follow another member of its group.
+bool Orphaned(const Books& books, const Claim& claim) {
+  return !books.ledger().Find(claim.reservation) && claim.victim.group.empty();
+}
+
+Event Report(const Books& books, const Claim& claim, Event::Kind kind, std::string message) {
+  const ReservationPtr reservation = books.ledger().Find(claim.reservation);
+  return {.kind = kind,
+          .pod = claim.preemptor,
+          .gang = reservation ? reservation->gang : "",
+          .message = std::move(message),
+          .victim = claim.victim,
+          .node = claim.victim.pod->node,
+          .reservation = claim.reservation,
+          .priority = reservation ? reservation->priority : books.store().PriorityOf(*claim.preemptor)};
+}
+
+}  // namespace
+
+std::string WhyEvicted(const Pod& preemptor, const Victim& victim) {
+  return absl::StrCat("Preempted by pod ", preemptor.Key(), " (", preemptor.uid, ") on node ",
+                      victim.pod->node, victim.group.empty() ? "" : ", with the rest of " + victim.group);
+}
+
+absl::Status RemoveVictim(const KubeCalls& calls, const Settings& settings, const Pod& victim,
+                          const std::string& why) {
+  // Only the Eviction API checks budgets, and it sets the condition itself.
+  if (settings.hard_budgets) return calls.Evict(victim, Run::kReal);
+  return calls.MarkAndDelete(victim, std::string(kDisruptionPrefix) + why);
+}
+
+absl::flat_hash_set<ReservationId> Evictor::Unrehearsed(const Books& books) const {
+  absl::flat_hash_set<ReservationId> found;
+  for (const auto& [uid, claim] : books.ledger().claims()) {
+    const ReservationPtr reservation = books.ledger().Find(claim.reservation);
+    if (claim.irrevocable || !reservation || reservation->victims.size() < 2) continue;
+    const auto progress = progress_.find(uid);
+    if (progress == progress_.end() || progress->second.rehearsed != reservation->id)
+      found.insert(reservation->id);
+  }
+  return found;
+}
+
+void Evictor::Prune(Books& books) {
+  for (auto& [uid, progress] : progress_) {
+    if (progress.busy || !progress.unconfirmed || !Left(books, uid)) continue;
+    books.events.push_back(*progress.unconfirmed);
+    progress.unconfirmed.reset();
+  }
+  absl::erase_if(progress_, [&](const auto& entry) {
+    const Progress& progress = entry.second;
+    const bool in_doubt = progress.unconfirmed && books.now < progress.retry_at + kDoubtTime;
+    return !progress.busy && !in_doubt && !books.ledger().FindClaim(entry.first);
+  });
+}
+
+// Reclaim takes pods of any priority. The server follows such evictions only once it has seen one of them.
+bool Evictor::Vouched(const Books& books, const Claim& claim) {
+  if (claim.victim.priority < books.store().PriorityOf(*claim.preemptor)) return true;
+  std::optional<std::vector<std::string>>& witnesses = progress_.at(claim.victim.pod->uid).witnesses;
+  if (!witnesses) {
+    witnesses.emplace();
+    for (const auto& [uid, other] : books.ledger().claims()) {
+      if (other.reservation == claim.reservation && other.evicted && !progress_.contains(uid))
+        witnesses->push_back(uid);
+    }
+  }
+  return witnesses->empty() ||
+         std::ranges::any_of(*witnesses, [&](const std::string& uid) { return Left(books, uid); });
+}
+
+void Evictor::Pass(Books& books, const Nominator& nominator) {
+  Prune(books);
+  const absl::flat_hash_set<ReservationId> unrehearsed = Unrehearsed(books);
+  absl::flat_hash_map<ReservationId, bool> due;
+  for (const auto& [uid, claim] : books.ledger().claims()) {
+    const auto [entry, first] = due.try_emplace(claim.reservation);
+    if (first) {
+      const ReservationPtr reservation = books.ledger().Find(claim.reservation);
+      entry->second = !reservation || (!reservation->draft && nominator.Stored(*reservation));
+    }
+    // One that is marked as evicted and has no progress here is evicted by someone else.
+    if (!entry->second || (claim.evicted && !progress_.contains(uid))) continue;
+    Progress& progress = progress_[uid];
+    if (progress.busy || progress.done || books.now < progress.retry_at || !Vouched(books, claim)) continue;
+    if (claim.irrevocable || !unrehearsed.contains(claim.reservation)) {
+      progress.busy = true;
+      queue_.Add([this, victim = uid, reservation = claim.reservation] { Evict(victim, reservation); });
+    } else if (progress.rehearsed != claim.reservation) {
+      progress.busy = true;
+      // The record of a group that is partly gone shows that, and a new one would not.
+      const std::string record =
+          sweeper_.Doomed(uid) ? "" : WriteVictimRecord(*books.ledger().Find(claim.reservation), claim);
+      queue_.Add([this, rehearsed = claim, record] { Rehearse(rehearsed, record); });
+    }
+  }
+}
+
+void Evictor::Rehearse(const Claim& claim, const std::string& record) {
+  const Pod& victim = *claim.victim.pod;
+  absl::Status status = engine_.config().settings.hard_budgets ? calls_.Evict(victim, Run::kDry)
+                                                               : calls_.RehearseDelete(victim);
+  if (status.ok() && !record.empty())
+    status = calls_.SetCondition(victim, kVictimCondition, "GoesWithGroup", record);
+  const State::Access books = engine_.state().LockToChange();
+  books->news = true;
+  Progress& progress = progress_.at(victim.uid);
+  progress.busy = false;
+  if (status.ok() || absl::IsNotFound(status)) {
+    progress.rehearsed = claim.reservation;
+  } else {
+    Fail(*books, claim, status);
+  }
+}
+
+// The watch may be behind, so the API server is asked whether the preemptor is still there.
+bool Evictor::CheckPreemptor(const std::string& uid, ReservationId reservation) {
+  PodPtr preemptor;
+  {
+    const State::Access books = engine_.state().Lock();
+    const Claim* claim = books->ledger().FindClaim(uid);
+    const ReservationPtr plan = books->ledger().Find(reservation);
+    if (claim == nullptr || !plan || (claim->irrevocable && !claim->victim.group.empty())) return true;
+    preemptor = plan->holds.front().placement.pod;
+  }
+  const absl::StatusOr<PodPtr> now = calls_.GetPod(preemptor->ns, preemptor->name);
+  if (now.ok() && (*now)->uid == preemptor->uid && !(*now)->deadline) return true;
+  const State::Access books = engine_.state().LockToChange();
+  Progress& progress = progress_.at(uid);
+  progress.busy = false;
+  progress.retry_at = books->now + RetryDelay(std::max(progress.failures, 3));
+  if (now.ok() || absl::IsNotFound(now.status())) {
+    books->cluster.Release(reservation, "pod " + preemptor->Key() + " was deleted");
+  }
+  return false;
+}
+
+void Evictor::Evict(const std::string& uid, ReservationId reservation) {
+  if (!CheckPreemptor(uid, reservation)) return;
+  const std::optional<Claim> claim = Begin(uid, reservation);
+  if (!claim) return;
+  const std::string why = WhyEvicted(*claim->preemptor, claim->victim);
+  const absl::Status status = RemoveVictim(calls_, engine_.config().settings, *claim->victim.pod, why);
+  Finish(*claim, status);
+  if (status.ok()) calls_.PostEvent(*claim->victim.pod, "Preempted", why).IgnoreError();
+}
+
+std::optional<Claim> Evictor::Begin(const std::string& uid, ReservationId reservation) {
+  const Health health = engine_.health();
+  const State::Access books = engine_.state().LockToChange();
+  books->Settle();
+  Progress& progress = progress_.at(uid);
+  const Claim* standing = books->ledger().FindClaim(uid);
+  if (!standing || standing->reservation != reservation || !health.not_ready.empty() ||
+      !health.no_eviction.empty()) {
+    progress.busy = false;
+    return std::nullopt;
+  }
+  if (Orphaned(*books, *standing)) {
+    // An earlier attempt failed. If it took effect after all, the watch shows that.
+    progress.busy = false;
+    books->cluster.EvictionFailed(uid, "");
+    return std::nullopt;
+  }
+  Claim claim = *standing;
+  books->cluster.MarkEvicted(uid);
+  // Now, since the plan may be dropped or bound before the API server answers.
+  if (const ReservationPtr plan = books->ledger().Find(reservation)) books->backoff.Evicted(*plan);
+  return claim;
+}
+
+void Evictor::Finish(const Claim& claim, const absl::Status& status) {
+  const State::Access books = engine_.state().LockToChange();
+  const Pod& victim = *claim.victim.pod;
+  Progress& progress = progress_.at(victim.uid);
+  progress.busy = false;
+  progress.done = status.ok() || absl::IsNotFound(status);
+  Event evicted =
+      Report(*books, claim, Event::Kind::kEvicted, absl::StrCat(victim.Key(), " on ", victim.node));
+  if (status.ok()) {
+    books->events.push_back(std::move(evicted));
+    progress.unconfirmed.reset();
+  } else if (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status)) {
+    progress.unconfirmed = std::move(evicted);
+  }
+  if (!progress.done) Fail(*books, claim, status);
+}
+
+void Evictor::Fail(Books& books, const Claim& claim, const absl::Status& status) {
+  if (absl::IsCancelled(status)) return;
+  const Pod& victim = *claim.victim.pod;
+  const std::string message = absl::StrCat("cannot evict ", victim.Key(), ": ", status.message());
+  books.events.push_back(Report(books, claim, Event::Kind::kFailed, message));
+  Progress& progress = progress_.at(victim.uid);
+  progress.retry_at = books.now + RetryDelay(++progress.failures);
+  const bool by_budget = engine_.config().settings.hard_budgets && absl::IsResourceExhausted(status);
+  if (IsTransient(status) && !by_budget && progress.failures < kMaxFailures) return;
+  const ReservationPtr reservation = books.ledger().Find(claim.reservation);
+  if (reservation && reservation->victims.size() == 1) books.backoff.Excuse(reservation->id);  // Nobody went.
+  books.spared[victim.uid] = books.now + kSparedTime;
+  books.cluster.EvictionFailed(victim.uid, message);
+}
+
+}  // namespace cardroom::server

@@ -1,0 +1,70 @@
+// Evicts the victims that the ledger has claimed.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "server/engine/engine.h"
+#include "server/live/executor/kube_calls.h"
+#include "server/live/executor/nominator.h"
+#include "server/live/executor/work_queue.h"
+
+namespace cardroom::server {
+
+// What a victim is told.
+std::string WhyEvicted(const Pod& preemptor, const Victim& victim);
+// Makes the requests that evict it.
+absl::Status RemoveVictim(const KubeCalls& calls, const Settings& settings, const Pod& victim,
+                          const std::string& why);
+
+class Sweeper;
+
+// Level-triggered: each pass looks at the claims. A victim is evicted once its reservation is stored, while
+// the picture is current, and only if its claim still stands at the last moment. A failure that may pass is
+// retried. A refusal drops the plan, and the next plans spare that victim for a while. Where a plan has
+// several victims, each eviction is first rehearsed as a dry run, so that none goes in vain beside one that
+// cannot, and the members of a group get the record by which a successor would finish it. The sweeper
+// removes the marks of a victim that is spared.
+//
+// All of its members are guarded by the state's lock.
+class Evictor {
+ public:
+  Evictor(Engine& engine, const KubeCalls& calls, WorkQueue& queue, const Sweeper& sweeper)
+      : engine_(engine), calls_(calls), queue_(queue), sweeper_(sweeper) {}
+
+  // Queues the evictions that are due.
+  void Pass(Books& books, const Nominator& nominator);
+
+ private:
+  struct Progress {
+    bool busy = false;
+    ReservationId rehearsed = 0;  // The reservation for which a dry run has passed.
+    bool done = false;            // The watch will show it.
+    int failures = 0;
+    absl::Time retry_at = absl::InfinitePast();
+    std::optional<Event> unconfirmed;  // To report if a request that failed turns out to have taken effect.
+    // The UIDs of the plan's victims that its scheduler says it has evicted, as they were at the first look.
+    std::optional<std::vector<std::string>> witnesses;
+  };
+
+  // The reservations that have a victim whose eviction must still be rehearsed.
+  absl::flat_hash_set<ReservationId> Unrehearsed(const Books& books) const;
+  void Prune(Books& books);
+  bool Vouched(const Books& books, const Claim& claim);
+  void Rehearse(const Claim& claim, const std::string& record);
+  bool CheckPreemptor(const std::string& uid, ReservationId reservation);
+  void Evict(const std::string& uid, ReservationId reservation);
+  std::optional<Claim> Begin(const std::string& uid, ReservationId reservation);
+  void Finish(const Claim& claim, const absl::Status& status);
+  void Fail(Books& books, const Claim& claim, const absl::Status& status);
+
+  Engine& engine_;
+  const KubeCalls& calls_;
+  WorkQueue& queue_;
+  const Sweeper& sweeper_;
+  absl::flat_hash_map<std::string, Progress> progress_;  // By the victim's UID.
+};
+
+}  // namespace cardroom::server

@@ -1,0 +1,45 @@
+#include "server/live/executor/wake_taint.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "server/journal/log.h"
+
+namespace cardroom::server {
+namespace {
+
+// Each costs the scheduler as much as the deletion of a pod does: an attempt at every pod that sleeps.
+constexpr absl::Duration kPeriod = absl::Seconds(3);
+
+}  // namespace
+
+void WakeTaint::Pass(const Books& books) {
+  if (busy_ || books.now - sent_at_ < kPeriod) return;
+  if (!requested_ && books.now - searched_at_ < kPeriod) return;
+  searched_at_ = books.now;
+  const Node* chosen = nullptr;
+  for (const auto& [name, node] : books.store().nodes) {
+    if (std::ranges::count(node->taints, kWakeKey, &Taint::key) > 0) return Send(node->name, false);
+    if (chosen == nullptr || node->name < chosen->name) chosen = node.get();
+  }
+  if (requested_ && chosen != nullptr) Send(chosen->name, true);
+}
+
+// The removal wakes pods too.
+void WakeTaint::Send(std::string node, bool add_first) {
+  requested_ = false;
+  busy_ = true;
+  queue_.Add([this, node = std::move(node), add_first] {
+    absl::Status status = add_first ? calls_.SetWakeTaint(node, true) : absl::OkStatus();
+    status.Update(calls_.SetWakeTaint(node, false));
+    if (!status.ok() && !absl::IsNotFound(status) && !absl::IsCancelled(status)) {
+      Log(Severity::kWarning,
+          absl::StrCat("cannot update the taints of node ", node, ": ", status.message()));
+    }
+    const State::Access books = state_.Lock();
+    busy_ = false;
+    sent_at_ = books->now;
+  });
+}
+
+}  // namespace cardroom::server

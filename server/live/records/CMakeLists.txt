@@ -1,0 +1,1 @@
+cardroom_library(cardroom_server_records PUBLIC cardroom_server_state nlohmann_json::nlohmann_json PRIVATE cardroom_core_plan)

@@ -1,0 +1,195 @@
+#include "server/live/records/hold_record.h"
+
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "adapters/documents/printable.h"
+#include "core/base/status.h"
+#include "core/plan/backlog.h"
+#include "server/live/records/record_json.h"
+
+namespace cardroom::server {
+namespace {
+
+constexpr size_t kLongestReason = 1000;
+
+Json WriteCost(const Cost& cost) {
+  return {{"budgetViolations", cost.budget_violations},
+          {"highestPriority", cost.highest_priority},
+          {"share", cost.share},
+          {"victims", cost.victims},
+          {"prioritySum", cost.priority_sum},
+          {"lostSeconds", absl::ToInt64Seconds(cost.lost_time)}};
+}
+
+Cost ReadCost(const Json& cost) {
+  return {cost.at("budgetViolations"),
+          cost.at("highestPriority"),
+          cost.at("share"),
+          cost.at("victims"),
+          cost.at("prioritySum"),
+          absl::Seconds(cost.at("lostSeconds").get<int64_t>())};
+}
+
+// Those of the UIDs that the cluster still has.
+std::vector<PodPtr> ReadPods(const Json& uids, const Store& store) {
+  std::vector<PodPtr> pods;
+  for (const Json& uid : uids) {
+    if (PodPtr pod = store.FindPodByUid(uid.get<std::string>())) pods.push_back(std::move(pod));
+  }
+  return pods;
+}
+
+// One pod's record, read back.
+struct Part {
+  Reservation reservation;  // With this pod's hold and its share of the victims.
+  std::string plan;
+  int64_t members = 0;
+  bool evicts = true;
+};
+
+// Throws what nlohmann throws.
+Part ReadPart(const Json& record, const PodPtr& pod, const Store& store) {
+  Part part{
+      .plan = record.at("plan"), .members = record.at("members"), .evicts = record.value("evicts", true)};
+  Reservation& reservation = part.reservation;
+  reservation.gang = record.at("gang");
+  reservation.outcome = part.evicts ? Outcome::kPreempt : Outcome::kWait;
+  reservation.created = absl::FromUnixMillis(record.at("created").get<int64_t>());
+  reservation.expires = absl::FromUnixMillis(record.at("expires").get<int64_t>());
+  Placement placement{.pod = pod, .node = record.at("node"), .whole_gpus = record.at("wholeGpus")};
+  for (const Json& card : record.at("cards")) {
+    placement.cards.push_back({.card_id = card.at("id"),
+                               .card_index = card.at("index"),
+                               .position = card.at("container"),
+                               .kind = static_cast<ContainerKind>(std::clamp<int>(card.at("kind"), 0, 2)),
+                               .memory = card.at("memory"),
+                               .cores = card.at("cores")});
+  }
+  placement.awaited = ReadPods(record.at("awaited"), store);
+  placement.awaited_for_quota = ReadPods(record.value("awaitedForQuota", Json::array()), store);
+  // A record need not have a cost. Then nothing is proven.
+  if (record.contains("cost")) {
+    reservation.cost = ReadCost(record.at("cost"));
+    reservation.lower_bound = ReadCost(record.at("lowerBound"));
+    reservation.proven_optimal = record.at("proven");
+    reservation.reason = documents::Printable(record.at("reason").get<std::string>(), kLongestReason);
+  }
+  for (const Json& victim : record.at("victims")) {
+    if (PodPtr running = store.FindPodByUid(victim.at("uid").get<std::string>())) {
+      reservation.victims.push_back({.pod = running, .group = victim.at("group")});
+    }
+  }
+  reservation.holds.push_back({std::move(placement)});
+  return part;
+}
+
+absl::StatusOr<Part> ParsePart(const PodPtr& pod, const Store& store) {
+  CARDROOM_ASSIGN(record, ParseRecord(pod->demand->stored_hold, pod->uid));
+  try {
+    return ReadPart(record, pod, store);
+  } catch (const Json::exception&) {
+    return absl::InvalidArgumentError("it is unreadable");
+  }
+}
+
+void ReportDropped(Books& books, const PodPtr& pod, const absl::Status& why) {
+  books.events.push_back({.kind = Event::Kind::kDropped,
+                          .pod = pod,
+                          .message = absl::StrCat("its stored hold was not taken up: ", why.message())});
+}
+
+// A member's record is removed once it is bound. Where room was free, one that was about to be bound has
+// none, and the rest keep their room if any is bound.
+bool IsWhole(const Part& plan, const Store& store) {
+  const std::vector<Hold>& holds = plan.reservation.holds;
+  absl::flat_hash_set<std::string> gangs;
+  int64_t present = std::ssize(holds);
+  for (const Hold& hold : holds) {
+    const Membership* gang = hold.placement.pod->gang();
+    if (gang == nullptr || !gangs.insert(gang->key).second) continue;
+    present +=
+        std::ranges::count_if(store.MembersOf(gang->key), [](const PodPtr& p) { return !p->node.empty(); });
+  }
+  return present >= plan.members || (present > std::ssize(holds) && !plan.evicts);
+}
+
+void Restore(Books& books, Part plan) {
+  std::ranges::sort(plan.reservation.holds, {}, [](const Hold& hold) { return hold.placement.pod->Key(); });
+  std::ranges::sort(plan.reservation.victims, {}, [](const Victim& victim) { return victim.pod->Key(); });
+  const PodPtr pod = plan.reservation.holds.front().placement.pod;
+  const auto runs = [](const Victim& victim) { return !victim.pod->deadline; };
+  if (books.mode == PreemptionMode::kNever && std::ranges::any_of(plan.reservation.victims, runs)) {
+    return ReportDropped(books, pod,
+                         absl::FailedPreconditionError("the config sets preemption.mode to Never"));
+  }
+  const absl::StatusOr<ReservationPtr> restored =
+      IsWhole(plan, books.store()) ? books.cluster.Restore(plan.reservation, books.now)
+                                   : absl::FailedPreconditionError("some of its gang's records are missing");
+  if (!restored.ok()) return ReportDropped(books, pod, restored.status());
+  const Reservation& reservation = **restored;
+  for (const Hold& hold : reservation.holds) books.AskerOf(hold.placement.pod).question.by_scheduler = true;
+  books.events.push_back({.kind = Event::Kind::kRestored,
+                          .pod = pod,
+                          .gang = reservation.gang,
+                          .message = reservation.reason,
+                          .decision = std::make_shared<const Decision>(AsDecision(reservation)),
+                          .reservation = reservation.id});
+}
+
+}  // namespace
+
+std::vector<std::string> WriteHoldRecords(const Reservation& reservation) {
+  const size_t members = reservation.holds.size();
+
+  std::vector<std::string> records;
+  for (size_t i = 0; i < members; ++i) {
+    const Placement& placement = reservation.holds[i].placement;
+    Json record = {{"version", kRecordVersion},
+                   {"plan", StoredPlanId(reservation)},
+                   {"uid", placement.pod->uid},
+                   {"gang", reservation.gang},
+                   {"members", members},
+                   {"evicts", reservation.outcome == Outcome::kPreempt},
+                   {"created", absl::ToUnixMillis(reservation.created)},
+                   {"expires", absl::ToUnixMillis(reservation.expires)},
+                   {"node", placement.node},
+                   {"cards", WriteCards(placement.cards)},
+                   {"wholeGpus", placement.whole_gpus},
+                   {"cost", WriteCost(reservation.cost)},
+                   {"lowerBound", WriteCost(reservation.lower_bound)},
+                   {"proven", reservation.proven_optimal},
+                   {"reason", documents::Printable(reservation.reason, kLongestReason)},
+                   {"awaited", Json::array()},
+                   {"victims", Json::array()}};
+    for (const PodPtr& pod : placement.awaited) record["awaited"].push_back(pod->uid);
+    for (const PodPtr& pod : placement.awaited_for_quota) record["awaitedForQuota"].push_back(pod->uid);
+    for (size_t v = i; v < reservation.victims.size(); v += members) {
+      record["victims"].push_back(
+          {{"uid", reservation.victims[v].pod->uid}, {"group", reservation.victims[v].group}});
+    }
+    records.push_back(Dump(record));
+  }
+  return records;
+}
+
+void RestoreHolds(Books& books) {
+  std::map<std::pair<absl::Time, std::string>, Part> plans;
+  for (const PodPtr& pod : books.store().pending()) {
+    if (pod->demand->stored_hold.empty()) continue;
+    absl::StatusOr<Part> part = ParsePart(pod, books.store());
+    if (!part.ok()) {
+      ReportDropped(books, pod, part.status());
+      continue;
+    }
+    const auto [plan, first] = plans.try_emplace({part->reservation.created, part->plan}, *part);
+    if (first) continue;
+    Reservation& whole = plan->second.reservation;
+    whole.holds.push_back(part->reservation.holds.front());
+    std::ranges::copy(part->reservation.victims, std::back_inserter(whole.victims));
+  }
+  for (auto& [key, plan] : plans) Restore(books, std::move(plan));
+}
+
+}  // namespace cardroom::server

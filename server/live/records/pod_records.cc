@@ -1,0 +1,113 @@
+#include "server/live/records/pod_records.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "adapters/documents/printable.h"
+#include "server/live/records/record_json.h"
+
+namespace cardroom::server {
+
+std::string WriteVictimRecord(const Reservation& reservation, const Claim& claim) {
+  const Victim& victim = claim.victim;
+  const std::vector<Victim>& all = reservation.victims;
+  const auto own =
+      std::ranges::find(all, victim.pod->uid, [](const Victim& other) { return other.pod->uid; });
+  if (victim.group.empty() || own == all.end()) return "";
+  auto next = std::ranges::find(own + 1, all.end(), victim.group, &Victim::group);
+  if (next == all.end()) next = std::ranges::find(all, victim.group, &Victim::group);
+  if (next == own) return "";
+
+  return Dump({{"version", kRecordVersion},
+               {"uid", victim.pod->uid},
+               {"plan", StoredPlanId(reservation)},
+               {"created", absl::ToUnixMillis(reservation.created)},
+               {"group", victim.group},
+               {"next", next->pod->uid},
+               {"priority", victim.priority},
+               {"cards", victim.cards},
+               {"preemptor",
+                {{"namespace", claim.preemptor->ns},
+                 {"name", claim.preemptor->name},
+                 {"uid", claim.preemptor->uid},
+                 {"priority", reservation.priority},
+                 {"gang", reservation.gang}}}});
+}
+
+std::optional<VictimRecord> ReadVictimRecord(const std::string& text, const PodPtr& pod) {
+  const absl::StatusOr<Json> record = ParseRecord(text, pod->uid);
+  if (!record.ok()) return std::nullopt;
+  try {
+    const Json& preemptor = record->at("preemptor");
+    const Victim victim{.pod = pod,
+                        .priority = record->at("priority"),
+                        .cards = record->at("cards"),
+                        .group = record->at("group")};
+    const Pod named{
+        .ns = preemptor.at("namespace"), .name = preemptor.at("name"), .uid = preemptor.at("uid")};
+    return VictimRecord{.ring = record->at("plan").get<std::string>() + " " + victim.group,
+                        .next = record->at("next"),
+                        .created = absl::FromUnixMillis(record->at("created").get<int64_t>()),
+                        .eviction = {.kind = Event::Kind::kEvicted,
+                                     .pod = std::make_shared<const Pod>(named),
+                                     .gang = preemptor.at("gang"),
+                                     .message = absl::StrCat(pod->Key(), " on ", pod->node,
+                                                             ", after the rest of ", victim.group),
+                                     .victim = victim,
+                                     .node = pod->node,
+                                     .priority = preemptor.at("priority")}};
+  } catch (const Json::exception&) {
+    return std::nullopt;
+  }
+}
+
+GpuUse AllocationOf(const Placement& placement, int64_t whole_gpus) {
+  if (placement.cards.empty())
+    return {.cards = {{.memory_percent = 100, .cores = 100}}, .whole_gpus = whole_gpus};
+  return {.cards = placement.cards, .recorded_by = placement.dialect, .whole_gpus = whole_gpus};
+}
+
+std::string WriteAllocationRecord(const std::string& uid, const std::string& node, const GpuUse& use) {
+  Json record = {{"version", kRecordVersion},
+                 {"uid", uid},
+                 {"node", node},
+                 {"dialect", Name(use.recorded_by)},
+                 {"cards", WriteCards(use.cards)}};
+  if (use.init_ended) record["initEnded"] = true;
+  return Dump(record);
+}
+
+std::map<std::string, std::string> WriteApprovalRecords(const Books& books) {
+  std::map<std::string, Json> plans;
+  for (const auto& [id, uid] : books.approvals) plans[uid][id] = {{"approved", true}};
+  for (const auto& [id, rejection] : books.rejections) {
+    plans[rejection.pod->uid][id] = {{"approved", false}, {"reason", rejection.reason}};
+  }
+  std::map<std::string, std::string> records;
+  for (const auto& [uid, of_pod] : plans) {
+    records[uid] = Dump({{"version", kRecordVersion}, {"uid", uid}, {"plans", of_pod}});
+  }
+  return records;
+}
+
+bool Approves(const std::string& text, const std::string& uid, const std::string& plan_id) {
+  const absl::StatusOr<Json> record = ParseRecord(text, uid);
+  const Json::json_pointer verdict = Json::json_pointer("/plans") / plan_id / "approved";
+  return record.ok() && record->contains(verdict) && record->at(verdict) == true;
+}
+
+void RestoreApprovals(const std::string& text, const PodPtr& pod, Books& books) {
+  const absl::StatusOr<Json> record = ParseRecord(text, pod->uid);
+  if (!record.ok() || !record->contains("plans") || !record->at("plans").is_object()) return;
+  books.AskerOf(pod);  // They last as long as their pod is remembered.
+  for (const auto& [id, verdict] : record->at("plans").items()) {
+    if (!verdict.contains("approved")) continue;
+    if (verdict["approved"] == true) {
+      books.approvals[id] = pod->uid;
+    } else if (verdict.contains("reason") && verdict["reason"].is_string()) {
+      books.rejections[id] = {pod, documents::Printable(verdict["reason"].get<std::string>(), 1000)};
+    }
+  }
+}
+
+}  // namespace cardroom::server

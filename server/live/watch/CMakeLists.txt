@@ -1,0 +1,1 @@
+cardroom_library(cardroom_server_watch PUBLIC cardroom_kubeapi cardroom_server_engine PRIVATE cardroom_server_records)

@@ -1,0 +1,133 @@
+#include "server/live/watch/changes.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "adapters/kube/apply.h"
+#include "adapters/kube/text.h"
+#include "server/live/records/pod_records.h"
+
+namespace cardroom::server {
+namespace {
+
+// A kubelet can take 2 s to begin to stop a container, and then has to kill it.
+constexpr absl::Duration kExitMargin = absl::Seconds(3);
+// Nothing shows when the containers of a deleted pod exit, so a long grace period is not waited out.
+constexpr absl::Duration kLongestStop = absl::Minutes(10);
+
+// The allocation as its status or this server knows it, whatever the pod's owner has written in its record.
+// Nothing if only the record can tell.
+std::optional<GpuUse> KnownAllocation(const Pod& pod, const Pod* before, const Books& books) {
+  if (pod.gpu.stored) return std::nullopt;
+  if (const ReservationPtr held = books.ledger().FindByPod(pod.uid)) {
+    const Hold& hold = *held->Find(pod.uid);
+    if (hold.state == HoldState::kBinding && hold.placement.node == pod.node &&
+        hold.placement.dialect != DialectId::kNone)
+      return AllocationOf(hold.placement, pod.gpu.whole_gpus);
+  }
+  if (before == nullptr || before->node.empty()) return std::nullopt;
+  GpuUse kept = before->gpu;
+  // To mend the record of a pod whose cards are unknown, an administrator removes the condition.
+  if (kept.stored && !std::ranges::all_of(kept.cards, &CardUse::names_card)) return std::nullopt;
+  kept.stored = false;
+  const auto given_back = [&](const CardUse& use) {
+    return use.kind == ContainerKind::kInit &&
+           std::ranges::count(pod.gpu.cards, use.position, &CardUse::position) == 0;
+  };
+  if (std::erase_if(kept.cards, given_back) > 0) kept.init_ended = true;
+  return kept;
+}
+
+void KeepAllocation(const Pod* before, Pod& pod, Books& books) {
+  if (pod.kind == PodKind::kPlaceholder) return;
+  if (std::optional<GpuUse> known = KnownAllocation(pod, before, books)) {
+    if (known->recorded_by == DialectId::kNone) {
+      pod.hand_off.record_unread = false;
+    } else if (!SameCards(known->cards, pod.gpu.cards)) {
+      pod.hand_off.spoiled = true;
+    }
+    pod.gpu = *std::move(known);
+  }
+  if (pod.gpu.any() && !pod.gpu.stored && pod.phase == PodPhase::kActive) {
+    books.unstored_allocations.insert(pod.uid);
+  } else {
+    books.unstored_allocations.erase(pod.uid);
+  }
+}
+
+void NoteBoundPod(Pod& pod, const kube::Converter& converter, Books& books) {
+  const PodPtr before = books.store().FindPodByUid(pod.uid);
+  KeepAllocation(before.get(), pod, books);
+  pod.hand_off.scheduled =
+      pod.hand_off.awaited || (before && (before->node.empty() || before->hand_off.scheduled));
+  if (before) {
+    if (before->hand_off.stopping) {
+      pod.hand_off.stopping = true;
+      pod.deadline = std::max(pod.deadline, before->deadline);
+      pod.terminating_since = std::min(pod.terminating_since, before->terminating_since);
+    }
+    if (const std::optional<Rest> rest = books.rests.NotePod(*before, pod, books.now, books.cluster)) {
+      books.events.push_back(
+          {.kind = Event::Kind::kFailed,
+           .pod = before,
+           .message = absl::StrCat("node ", pod.node, " rests until ", kube::FormatTime(rest->until),
+                                   ", because its kubelet rejected the pod: ", rest->cause),
+           .node = pod.node});
+    }
+  }
+  books.shared_turns.NotePod(pod);
+  if (!pod.hand_off.record_unread || pod.hand_off.awaited) return;
+  const kube::Dialect* dialect = converter.dialect(pod.gpu.recorded_by);
+  if (dialect != nullptr && !dialect->VoidRecord().annotations.empty())
+    books.unread_records[pod.Key()] = std::make_shared<const Pod>(pod);
+}
+
+// Until when the containers of a pod that has just gone from the API may still run.
+absl::Time RunsUntil(const Pod& pod, const Books& books) {
+  const absl::Time shortest = books.now + kShortestGrace;
+  if (!pod.hand_off.stopping) return shortest + kExitMargin;
+  // Where the kubelet does not report exits, it is most likely the kubelet that has deleted the pod.
+  const auto node = books.store().nodes.find(pod.node);
+  if (node == books.store().nodes.end() || !node->second->reports_exits) return books.now;
+  return std::clamp(pod.deadline.value_or(shortest), shortest, books.now + kLongestStop) + kExitMargin;
+}
+
+// A pod that is deleted with force goes from the API at once, and its containers later. If its kubelet is
+// behind, that still admits it, and a plugin that looks for records would give it the next pod's.
+void LeaveRemnant(Pod pod, const Config& config, Books& books) {
+  if (pod.node.empty() || pod.phase != PodPhase::kActive || !pod.gpu.any()) return;
+  pod.hand_off.awaited = pod.hand_off.awaited && pod.hand_off.record_unread;
+  const absl::Time until = pod.hand_off.awaited ? books.now + config.kubelet_lag : RunsUntil(pod, books);
+  if (until > books.now) books.cluster.AddRemnant(pod, until);
+}
+
+}  // namespace
+
+absl::Status ApplyWatched(kube::Value value, const kube::Converter& converter, Books& books) {
+  if (auto* node = std::get_if<Node>(&value)) books.rests.Amend(*node);
+  if (auto* pod = std::get_if<Pod>(&value)) {
+    if (!books.unread_records.empty()) books.unread_records.erase(pod->Key());
+    if (!pod->node.empty()) NoteBoundPod(*pod, converter, books);
+  }
+  return kube::Apply(std::move(value), books.cluster);
+}
+
+void RemoveWatched(const kube::Value& value, const Config& config, Books& books) {
+  if (const auto* node = std::get_if<Node>(&value)) books.rests.Forget(node->name);
+  const auto* named = std::get_if<Pod>(&value);
+  const PodPtr pod = named != nullptr ? books.store().FindPod(named->ns, named->name) : nullptr;
+  kube::Remove(value, books.cluster);
+  if (!pod || pod->kind == PodKind::kPlaceholder) return;
+  books.unread_records.erase(pod->Key());
+  books.unstored_allocations.erase(pod->uid);
+  LeaveRemnant(*pod, config, books);
+}
+
+absl::Duration TimeToWatchFirst(const Store& store) {
+  const bool served_before = std::ranges::any_of(store.nodes, [&](const auto& node) {
+    return std::ranges::any_of(store.PodsOn(node.first), [](const PodPtr& pod) { return pod->gpu.stored; });
+  });
+  return served_before ? kShortestGrace + kExitMargin : absl::ZeroDuration();
+}
+
+}  // namespace cardroom::server

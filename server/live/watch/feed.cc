@@ -1,0 +1,128 @@
+#include "server/live/watch/feed.h"
+
+#include <algorithm>
+
+#include "absl/hash/hash.h"
+#include "adapters/documents/snapshot.h"
+#include "adapters/kube/apply.h"
+#include "adapters/kubeapi/json.h"
+#include "server/live/watch/changes.h"
+
+namespace cardroom::server {
+namespace {
+
+std::string KeyOf(simdjson::dom::element object) {
+  return kubeapi::Text(object["metadata"]["namespace"]) + "/" + kubeapi::Text(object["metadata"]["name"]);
+}
+
+bool GoesByName(const kubeapi::Resource& resource) {
+  return resource.group.empty() && (resource.kind == "Pod" || resource.kind == "Node");
+}
+
+}  // namespace
+
+std::vector<kubeapi::Source> SourcesOf(const kube::Converter& converter) {
+  std::vector<kubeapi::Source> sources;
+  for (const kube::Kind& kind : converter.kinds()) {
+    const size_t slash = kind.api_version.find('/');
+    const std::string group = slash == std::string::npos ? "" : kind.api_version.substr(0, slash);
+    auto source = std::ranges::find_if(
+        sources, [&](const kubeapi::Source& s) { return s.group == group && s.plural == kind.resource; });
+    if (source == sources.end()) {
+      source = sources.insert(
+          sources.end(),
+          {.group = group, .plural = kind.resource, .kind = kind.name, .optional = kind.optional});
+    }
+    source->versions.push_back(kind.api_version.substr(slash + 1));
+  }
+  return sources;
+}
+
+void Feed::OnListBegin(const kubeapi::Resource& /*resource*/) { ++list_; }
+
+void Feed::OnListEnd(const kubeapi::Resource& resource) {
+  for (auto entry = known_.begin(); entry != known_.end();) {
+    const auto current = entry++;
+    if (current->second.list == list_) continue;
+    Forget(resource, current->first, current->second);
+    known_.erase(current);
+  }
+}
+
+void Feed::OnUpsert(const kubeapi::Resource& resource, simdjson::dom::element object) {
+  const std::string api_version = resource.ApiVersion();
+  kube::Conversion conversion =
+      engine_.converter().Convert({.root = object, .kind = resource.kind, .api_version = api_version});
+  const std::string key = KeyOf(object);
+  Known& known = known_[key];
+  known.list = list_;
+  const auto warnings = static_cast<uint32_t>(absl::Hash<std::vector<std::string>>()(conversion.warnings));
+  if (std::exchange(known.warnings, warnings) != warnings) {
+    for (const std::string& warning : conversion.warnings) Warn(warning);
+  }
+  if (hooks_.on_object) hooks_.on_object(resource, object, conversion.value);
+  if (conversion.ignored()) return Forget(resource, key, known);  // It may have meant something before.
+  if (!GoesByName(resource)) known.value = std::make_unique<kube::Value>(conversion.value);
+  batch_.push_back({std::move(conversion.value), /*removed=*/false, key});
+}
+
+void Feed::OnDelete(const kubeapi::Resource& resource, simdjson::dom::element object) {
+  if (auto entry = known_.extract(KeyOf(object))) Forget(resource, entry.key(), entry.mapped());
+}
+
+void Feed::Forget(const kubeapi::Resource& resource, const std::string& key, Known& known) {
+  if (hooks_.on_gone) hooks_.on_gone(resource, key);
+  const size_t slash = key.find('/');
+  if (known.value) {
+    batch_.push_back({std::move(*known.value), /*removed=*/true, key});
+    known.value = nullptr;
+  } else if (GoesByName(resource) && resource.kind == "Node") {
+    batch_.push_back({Node{.name = key.substr(slash + 1)}, /*removed=*/true, key});
+  } else if (GoesByName(resource)) {
+    batch_.push_back(
+        {Pod{.ns = key.substr(0, slash), .name = key.substr(slash + 1), .uid = key}, /*removed=*/true, key});
+  }
+}
+
+void Feed::OnBatchEnd(const kubeapi::Resource& /*resource*/) {
+  last_error_ = absl::OkStatus();
+  if (batch_.empty() && left_out_.empty()) return;
+  absl::Status refused;
+  {
+    const State::Access books = engine_.state().LockToChange();
+    for (Change& change : batch_) {
+      left_out_.erase(change.key);
+      if (change.removed) {
+        RemoveWatched(change.value, engine_.config(), *books);
+      } else if (absl::Status room = kube::CheckRoomFor(change.value, books->store()); room.ok()) {
+        ApplyWatched(std::move(change.value), engine_.converter(), *books).IgnoreError();
+      } else {
+        refused = std::move(room);
+        left_out_.emplace(change.key, std::move(change.value));
+      }
+    }
+    TakeInLeftOut(*books);
+  }
+  batch_.clear();
+  object_count_ = std::ssize(known_);
+  const bool was_overflowed = overflowed_.exchange(!left_out_.empty());
+  if (overflowed_ && !was_overflowed) Warn(std::string(refused.message()));
+}
+
+void Feed::TakeInLeftOut(Books& books) {
+  while (!left_out_.empty() && kube::CheckRoomFor(left_out_.begin()->second, books.store()).ok()) {
+    ApplyWatched(std::move(left_out_.extract(left_out_.begin()).mapped()), engine_.converter(), books)
+        .IgnoreError();
+  }
+}
+
+void Feed::OnError(const kubeapi::Resource& resource, const absl::Status& error) {
+  if (std::exchange(last_error_, error).code() == error.code()) return;
+  Warn("watching " + resource.Name() + ": " + std::string(error.message()));
+}
+
+void Feed::Warn(const std::string& warning) const {
+  if (hooks_.on_warning) hooks_.on_warning(warning);
+}
+
+}  // namespace cardroom::server

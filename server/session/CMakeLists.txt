@@ -1,1 +1,0 @@
-cardroom_library(cardroom_server_session PUBLIC cardroom_server_engine)

@@ -1,0 +1,1 @@
+cardroom_library(cardroom_server_state PUBLIC cardroom_server_config cardroom_server_journal cardroom_server_limits)

@@ -1,0 +1,181 @@
+#include "server/state/state.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "adapters/documents/printable.h"
+
+namespace cardroom::server {
+namespace {
+
+constexpr absl::Duration kNoticePeriod = absl::Seconds(10);
+
+void OfferRoomOf(const Reservation& dropped, bool expired, int64_t version, Books& books) {
+  std::vector<PodPtr> waiting;
+  for (const auto& [uid, asker] : books.askers) {
+    if (asker.waiting) waiting.push_back(asker.question.pod);
+  }
+  for (const Hold& hold : dropped.holds) {
+    if (!expired && hold.state != HoldState::kBinding && hold.placement.pod->demand->WantsGpu())
+      waiting.push_back(hold.placement.pod);
+  }
+  books.first_picks.Open(dropped, waiting, books.store(), version, books.now);
+}
+
+void OnDropped(Books& books, const Reservation& reservation, int64_t version) {
+  const bool expired = reservation.ready() && reservation.expires <= books.now;
+  if (reservation.outcome != Outcome::kPlace) OfferRoomOf(reservation, expired, version, books);
+  const bool by_scheduler = std::ranges::any_of(reservation.holds, [&](const Hold& hold) {
+    const Asker* asker = books.FindAsker(hold.placement.pod->uid);
+    return asker != nullptr && asker->question.by_scheduler;
+  });
+  if (!by_scheduler) return;
+  for (const Hold& hold : reservation.holds) {
+    if (hold.state == HoldState::kBinding) continue;
+    books.Wake(hold.placement.pod);
+    // A scheduler that declines the only node it could have offered makes no further call.
+    Asker& asker = books.AskerOf(hold.placement.pod);
+    if (expired && asker.declined == reservation.id) {
+      asker.ruled_out[hold.placement.node] = books.now + kRuledOutTime;
+    }
+  }
+}
+
+Event Describe(const ReservationEvent& change) {
+  const Reservation& reservation = *change.reservation;
+  Event event{.gang = reservation.gang, .reservation = reservation.id};
+  if (!reservation.holds.empty()) event.pod = reservation.holds.front().placement.pod;
+  if (reservation.gang.empty() && event.pod) event.node = reservation.holds.front().placement.node;
+  const std::string where = event.node.empty() ? "" : " on " + event.node;
+  switch (change.kind) {
+    case ReservationEvent::Kind::kReady:
+      event.kind = Event::Kind::kReady;
+      event.message = absl::StrCat("the room held", where, " is free");
+      break;
+    case ReservationEvent::Kind::kBound:
+      event.kind = Event::Kind::kBound;
+      event.message = reservation.gang.empty() ? "its hold" + where + " has ended"
+                                               : "every member that room was held for is bound";
+      break;
+    case ReservationEvent::Kind::kDropped:
+      event.kind = Event::Kind::kDropped;
+      event.message = change.reason;
+      break;
+  }
+  return event;
+}
+
+}  // namespace
+
+bool Pace::Allows(absl::Time now) {
+  if (now < next_) return false;
+  next_ = now + absl::Seconds(1 << std::min(count_++, 6));
+  return true;
+}
+
+absl::Status CheckPending(const PodPtr& pod) {
+  if (!pod || (pod->node.empty() && pod->phase == PodPhase::kActive)) return absl::OkStatus();
+  const std::string state = pod->node.empty() ? " has finished" : " is bound to " + pod->node + " already";
+  return absl::FailedPreconditionError(documents::Printable("pod " + pod->Key() + state, 640));
+}
+
+const Asker* Books::FindAsker(const std::string& uid) const {
+  const auto found = askers.find(uid);
+  return found == askers.end() ? nullptr : &found->second;
+}
+
+Asker& Books::AskerOf(const PodPtr& pod) {
+  const auto [entry, added] = askers.try_emplace(pod->uid);
+  if (added) {
+    const bool stored = store().FindPodByUid(pod->uid) != nullptr;
+    entry->second = {.question = {.pod = pod}, .asked_at = now, .was_stored = stored};
+  }
+  return entry->second;
+}
+
+PodPtr Books::FindPod(std::string_view ns, std::string_view name) const {
+  if (PodPtr stored = store().FindPod(ns, name)) return stored;
+  for (const auto& [id, reservation] : ledger().reservations()) {
+    for (const Hold& hold : reservation->holds) {
+      if (hold.placement.pod->name == name && hold.placement.pod->ns == ns) return hold.placement.pod;
+    }
+  }
+  return nullptr;
+}
+
+void Books::Wake(const PodPtr& pod) {
+  wakes[pod->uid] = pod;
+  news = true;
+}
+
+void Books::Nudge(const PodPtr& pod) {
+  if (AskerOf(pod).nudges.Allows(now)) Wake(pod);
+}
+
+void Books::Notify(Notice notice) {
+  Asker& asker = AskerOf(notice.pod);
+  if (!asker.in_preempt || asker.noticed == notice.message || now - asker.noticed_at < kNoticePeriod) return;
+  asker.noticed = notice.message;
+  asker.noticed_at = now;
+  notices[asker.question.pod->uid] = std::move(notice);
+  news = true;
+}
+
+ViewPtr Books::Settle() {
+  ViewPtr view = cluster.Publish(now);
+  for (const ReservationEvent& change : cluster.TakeEvents()) {
+    // Drafts come and go in every round, and were never announced.
+    if (change.reservation->draft && change.kind != ReservationEvent::Kind::kBound) continue;
+    backoff.Ended(change, now);
+    if (change.kind == ReservationEvent::Kind::kDropped) OnDropped(*this, *change.reservation, view->version);
+    events.push_back(Describe(change));
+  }
+  cap.Update(cluster, now);
+  return view;
+}
+
+void Books::Prune() {
+  absl::erase_if(askers, [&](const auto& entry) {
+    if (ledger().FindByPod(entry.first)) return false;
+    const PodPtr pod = store().FindPodByUid(entry.first);
+    if (pod) return !store().pending().contains(pod) || pod->deadline.has_value();
+    return entry.second.was_stored || now - entry.second.asked_at > kStrangerMemory;
+  });
+  for (auto& [uid, asker] : askers) {
+    asker.was_stored = asker.was_stored || store().FindPodByUid(uid) != nullptr;
+  }
+  std::erase_if(proposals, [&](const auto& entry) {
+    const std::string& uid = entry.second.question.pod->uid;
+    return !askers.contains(uid) || ledger().FindByPod(uid) != nullptr;
+  });
+  absl::erase_if(rejections, [&](const auto& entry) { return !askers.contains(entry.second.pod->uid); });
+  absl::erase_if(approvals, [&](const auto& entry) {
+    return !askers.contains(entry.second) ||
+           (ledger().FindByPod(entry.second) && !ledger().FindByPod(entry.second)->draft);
+  });
+  absl::erase_if(wakes, [&](const auto& entry) { return !askers.contains(entry.first); });
+  absl::erase_if(notices, [&](const auto& entry) { return !askers.contains(entry.first); });
+  absl::erase_if(spared, [&](const auto& entry) { return entry.second <= now; });
+}
+
+void NoteRefusal(Books& books, const PodPtr& pod, const Request& request, const DecisionPtr& decision) {
+  books.proposals.erase(SubjectOf(request));
+  if (std::exchange(books.AskerOf(pod).refusal, decision->reason) == decision->reason) return;
+  books.events.push_back({.kind = Event::Kind::kRefused,
+                          .pod = pod,
+                          .gang = request.gang,
+                          .message = decision->reason,
+                          .decision = decision});
+}
+
+absl::Status Pin(Books& books, const Placement& placement) {
+  if (!placement.pod->demand->WantsGpu()) return absl::OkStatus();
+  const absl::StatusOr<Placement> held =
+      books.cluster.BeginBind(placement.pod->uid, placement.node, books.now);
+  if (!held.ok()) return absl::FailedPreconditionError(held.status().message());
+  if (held->cards == placement.cards) return absl::OkStatus();
+  books.cluster.AbortBind(placement.pod->uid);
+  return absl::FailedPreconditionError("the pod's cards changed as binding began");
+}
+
+}  // namespace cardroom::server

@@ -1,0 +1,1 @@
+cardroom_library(cardroom_server_volcano PUBLIC cardroom_server_engine)

@@ -1,0 +1,184 @@
+#include "server/volcano/drafts.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "core/plan/backlog.h"
+
+namespace cardroom::server {
+namespace {
+
+// The scheduler does not try a failed eviction again, so after this long the plan is made anew.
+constexpr absl::Duration kEvictionPatience = absl::Seconds(15);
+
+bool AllBinding(const Reservation& reservation) {
+  return std::ranges::all_of(reservation.holds,
+                             [](const Hold& hold) { return hold.state == HoldState::kBinding; });
+}
+
+void Announce(Books& books, const Reservation& reservation) {
+  const Placement& first = reservation.holds.front().placement;
+  books.events.push_back({.kind = Event::Kind::kReserved,
+                          .pod = first.pod,
+                          .gang = reservation.gang,
+                          .message = reservation.reason,
+                          .decision = std::make_shared<const Decision>(AsDecision(reservation)),
+                          .node = reservation.gang.empty() ? first.node : "",
+                          .reservation = reservation.id});
+}
+
+}  // namespace
+
+const std::string& JobOf(const Pod& pod) { return pod.gang() != nullptr ? pod.gang()->key : pod.uid; }
+
+void Drafts::NoteEviction(const std::string& uid, bool undone) {
+  if (undone) {
+    evicted_.erase(uid);
+  } else if (engine_.state().Lock()->store().FindPodByUid(uid)) {
+    evicted_.insert(uid);
+  }
+}
+
+bool Drafts::MayBeEvicted(const Pod& victim) const {
+  return evicted_.contains(victim.uid) || !victim.gpu.any();
+}
+
+std::vector<PodPtr> Drafts::UnclaimedEvictions(const Books& books, const std::string& node) const {
+  std::vector<PodPtr> pods;
+  for (const PodPtr& pod : books.store().PodsOn(node)) {
+    if (evicted_.contains(pod->uid) && !pod->deadline && books.ledger().FindClaim(pod->uid) == nullptr) {
+      pods.push_back(pod);
+    }
+  }
+  return pods;
+}
+
+void Drafts::Place(const PodPtr& pod, PlaceMode mode) {
+  if (!placed_.insert_or_assign(pod->uid, Placed{pod, mode}).second) return;
+  // Its pods may all be bound by the end of the round.
+  const State::Access books = engine_.state().Lock();
+  const ReservationPtr reservation = books->ledger().FindByPod(pod->uid);
+  if (reservation && reservation->draft && AllBinding(*reservation)) Announce(*books, *reservation);
+}
+
+const PlaceMode* Drafts::ModeOf(const std::string& uid) const {
+  const auto found = placed_.find(uid);
+  return found == placed_.end() ? nullptr : &found->second.mode;
+}
+
+bool Drafts::Unplace(const std::string& uid) {
+  placed_.erase(uid);
+  const State::Access books = engine_.state().LockToChange();
+  const ReservationPtr draft = books->ledger().FindByPod(uid);
+  const auto placed = [&](const Hold& hold) { return placed_.contains(hold.placement.pod->uid); };
+  if (!draft || !draft->draft || std::ranges::any_of(draft->holds, placed)) return false;
+  books->cluster.Release(draft->id, "the scheduler took it back");
+  return true;
+}
+
+int Drafts::VictimCount(const Pod& pod) const {
+  const State::Access books = engine_.state().Lock();
+  size_t count = 0;
+  for (const auto& [id, reservation] : books->ledger().reservations()) {
+    if (reservation->draft && JobOf(*reservation->holds.front().placement.pod) == JobOf(pod)) {
+      count += reservation->victims.size();
+    }
+  }
+  return static_cast<int>(count);
+}
+
+bool Drafts::FallsShort(const Books& books, const Pod& pod, bool count_waiting) const {
+  const GangSpec* spec = books.store().GangSpecOf(pod);
+  if (spec == nullptr || !spec->is_gang) return false;
+  const auto counts = [&](const PodPtr& member) {
+    if (member->phase != PodPhase::kActive) return member->phase == PodPhase::kSucceeded;
+    if (member->deadline) return false;
+    if (!member->node.empty() || !member->demand->WantsGpu()) return true;
+    if (const PlaceMode* mode = ModeOf(member->uid)) return count_waiting || *mode == PlaceMode::kBind;
+    const ReservationPtr held = books.ledger().FindByPod(member->uid);
+    return held && (held->Find(member->uid)->state == HoldState::kBinding || (count_waiting && !held->draft));
+  };
+  return std::ranges::count_if(books.store().MembersOf(JobOf(pod)), counts) < spec->minimum;
+}
+
+// Volcano's last pass places a job's pods one by one and keeps each, complete or not.
+bool Drafts::Stands(const Books& books, const Reservation& draft) const {
+  const auto placed = [&](const Hold& hold) { return placed_.contains(hold.placement.pod->uid); };
+  return std::ranges::all_of(draft.holds, placed) &&
+         !FallsShort(books, *draft.holds.front().placement.pod, /*count_waiting=*/true);
+}
+
+void Drafts::Confirm(Books& books, const ReservationPtr& draft) {
+  books.cluster.Confirm(draft->id);
+  books.news = true;
+  if (AllBinding(*draft)) return;
+  Announce(books, *draft);
+  for (const Victim& victim : draft->victims) {
+    if (!evicted_.contains(victim.pod->uid)) continue;
+    books.backoff.Evicted(*draft);
+    books.events.push_back(
+        {.kind = Event::Kind::kEvicted,
+         .pod = draft->holds.front().placement.pod,
+         .gang = draft->gang,
+         .message = absl::StrCat(victim.pod->Key(), " on ", victim.pod->node, ", by the scheduler"),
+         .victim = victim,
+         .node = victim.pod->node,
+         .reservation = draft->id,
+         .priority = draft->priority,
+         .by_scheduler = true});
+  }
+}
+
+// A write of ours to such a victim would make the scheduler's own fail.
+void Drafts::LeaveToScheduler(Books& books) {
+  for (const std::string& uid : evicted_) {
+    const Claim* claim = books.ledger().FindClaim(uid);
+    if (claim != nullptr && !claim->evicted && books.cluster.MarkEvicted(uid))
+      overdue_.emplace(uid, books.now);
+  }
+  absl::erase_if(overdue_, [&](const auto& entry) {
+    const Claim* claim = books.ledger().FindClaim(entry.first);
+    if (claim == nullptr) return true;
+    if (books.now - entry.second < kEvictionPatience) return false;
+    books.cluster.EvictionFailed(entry.first, "the scheduler has not evicted " + claim->victim.pod->Key());
+    return true;
+  });
+}
+
+std::vector<PodPtr> Drafts::Close(bool in_doubt) {
+  const State::Access books = engine_.state().LockToChange();
+  books->Settle();
+  // A job that is complete only with members that wait is neither bound nor taken back.
+  Uids stalled;
+  Uids judged;
+  for (const auto& [uid, placed] : placed_) {
+    if (placed.mode != PlaceMode::kWait || !judged.insert(JobOf(*placed.pod)).second) continue;
+    if (FallsShort(*books, *placed.pod, /*count_waiting=*/false)) stalled.insert(JobOf(*placed.pod));
+  }
+  std::vector<PodPtr> unbound;
+  for (const auto& [uid, placed] : placed_) {
+    if (placed.mode == PlaceMode::kBind && stalled.contains(JobOf(*placed.pod)))
+      unbound.push_back(placed.pod);
+  }
+
+  std::vector<std::pair<ReservationPtr, bool>> drafts;
+  for (const auto& [id, reservation] : books->ledger().reservations()) {
+    if (!reservation->draft) continue;
+    drafts.emplace_back(reservation, AllBinding(*reservation) || (!in_doubt && Stands(*books, *reservation)));
+  }
+  // An eviction that stands has been made, whatever becomes of its draft: the rest of its gang must follow.
+  if (in_doubt) evicted_.clear();
+  LeaveToScheduler(*books);
+  for (const auto& [draft, stands] : drafts) {
+    if (!stands) books->cluster.Release(draft->id, "the scheduler did not place all of it");
+  }
+  books->Settle();  // Drops those that relied on the victims of one that is dropped.
+  for (const auto& [draft, stands] : drafts) {
+    if (stands && books->ledger().Find(draft->id)) Confirm(*books, draft);
+  }
+  placed_.clear();
+  evicted_.clear();
+  return unbound;
+}
+
+}  // namespace cardroom::server

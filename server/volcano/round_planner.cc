@@ -1,0 +1,168 @@
+#include "server/volcano/round_planner.h"
+
+#include <algorithm>
+
+#include "adapters/kube/text.h"
+#include "server/engine/approvals.h"
+
+namespace cardroom::server {
+namespace {
+
+// Returns whether the rest must still place anybody.
+bool DropMembersWithoutGpu(Request& request) {
+  std::erase_if(request.members, [&](const Member& member) {
+    if (member.pod->demand->WantsGpu()) return false;
+    for (const int32_t need : member.needs) request.needs[need] = std::max(request.needs[need] - 1, 0);
+    ++request.have;
+    return true;
+  });
+  return std::ranges::any_of(request.needs, [](int32_t need) { return need > 0; });
+}
+
+// Volcano tries a job's pods in this order, and after one is refused it skips the rest of that role.
+void SortAsVolcanoDoes(std::vector<Member>& members) {
+  const auto index = [](const Pod& pod) {
+    const std::vector<std::string_view> parts = kube::Split(pod.name, '-');
+    return parts.size() >= 3 ? kube::ParseCount(parts.back()) : std::nullopt;
+  };
+  const bool indexed =
+      std::ranges::all_of(members, [&](const Member& m) { return index(*m.pod).has_value(); });
+  std::ranges::sort(members, {}, [&](const Member& member) {
+    const Pod& pod = *member.pod;
+    const int64_t rank = pod.gang() != nullptr ? pod.gang()->task_priority.value_or(0) : 0;
+    return std::tuple(-rank, indexed ? index(pod) : std::nullopt, pod.created, std::string_view(pod.uid));
+  });
+}
+
+void RuleOutLockedNodes(const kube::Converter& converter, Request& request) {
+  for (Member& member : request.members) {
+    for (const GpuRequest& asked : member.pod->demand->gpu) {
+      const kube::Dialect* dialect = converter.dialect(asked.dialect);
+      if (dialect == nullptr || dialect->node_lock() == nullptr) continue;
+      for (const NodeId id : request.view->index->order) {
+        const NodeState& node = *request.view->nodes[id];
+        if (node.dialect == asked.dialect) member.ruled_out.push_back(node.node->name);
+      }
+    }
+  }
+}
+
+void KeepTo(const std::string& node, const Pod& pod, Request& request) {
+  for (Member& member : request.members) {
+    if (member.pod->uid != pod.uid) continue;
+    member.only_nodes = std::make_shared<const std::vector<std::string>>(1, node);
+    std::erase(member.ruled_out, node);
+  }
+}
+
+}  // namespace
+
+bool OfOtherQueue(const Resident& resident, const Request& request) {
+  return resident.queue != request.queue && resident.pod->by_volcano;
+}
+
+Request RoundPlanner::RequestFor(const PodPtr& pod, bool alone) const {
+  Request request;
+  {
+    const State::Access books = engine_.state().Lock();
+    request = alone ? NarrowAlone(*books, {.pod = pod}) : Narrow(*books, {.pod = pod}).request;
+    if (!request.refusal && !DropMembersWithoutGpu(request)) {
+      request = NarrowAlone(*books, {.pod = pod, .reach = Reach::kFreeRoom});
+    }
+  }
+  if (request.refusal) return request;
+  if (!request.queue) {
+    request.refusal = Refusal("its scheduler, " + pod->demand->scheduler_name +
+                              ", is not listed under kubernetes.volcanoSchedulers in Cardroom's config");
+  }
+  ForbidEviction(request, engine_.health().no_eviction);
+  request.queued_victims_only = true;
+  SortAsVolcanoDoes(request.members);
+  RuleOutLockedNodes(engine_.converter(), request);
+  lessons_.Apply(request);
+  return request;
+}
+
+RoundPlanPtr RoundPlanner::Search(const PodPtr& pod, Request request) const {
+  RoundPlan plan{.decision = engine_.reserver().memo().Decide(request)};
+  if (!engine_.dry_run() && !request.any_priority) {
+    plan.decision =
+        PlanBesideProposals(engine_.state(), engine_.reserver().memo(), request, std::move(plan.decision));
+  }
+  const State::Access books = engine_.state().Lock();
+  const bool withheld =
+      plan.decision->has_plan() &&
+      (engine_.dry_run() || request.follows ||
+       (plan.decision->needs_approval && !books->approvals.contains(PlanId(*plan.decision))));
+  if (withheld) books->cap.StandAside(request);
+  std::string delayed = withheld ? books->cap.TooLarge(*plan.decision)
+                                 : books->cap.Refusal(request, *plan.decision, books->now);
+  if (delayed.empty() && !withheld && engine_.backend() != nullptr)
+    delayed = books->first_picks.Refusal(request, *plan.decision, books->store(), books->now);
+  if (!plan.decision->has_plan()) books->first_picks.Picked(request);
+  if (!delayed.empty()) {
+    plan.withheld = delayed;
+    NoteRefusal(*books, pod, request, std::make_shared<const Decision>(Refusal(delayed)));
+  } else if (withheld) {
+    books->AskerOf(pod);  // A proposal lasts as long as its pod is remembered.
+    plan.withheld =
+        Propose(*books, {.pod = pod, .in_rounds = true}, request, plan.decision, engine_.dry_run())
+            .decision->reason;
+  } else if (!plan.decision->has_plan() && !request.any_priority) {
+    NoteRefusal(*books, pod, request, plan.decision);
+  }
+  plan.request = std::move(request);
+  return std::make_shared<const RoundPlan>(std::move(plan));
+}
+
+RoundPlanPtr RoundPlanner::Preempt(const PodPtr& pod) const {
+  return Search(pod, RequestFor(pod, /*alone=*/false));
+}
+
+RoundPlanPtr RoundPlanner::PlaceOn(const PodPtr& pod, const std::string& node) const {
+  Request request = RequestFor(pod, /*alone=*/false);
+  request.reach = std::min(request.reach, Reach::kWaiting);
+  KeepTo(node, *pod, request);
+  return Search(pod, std::move(request));
+}
+
+Request RoundPlanner::ReclaimRequest(const PodPtr& pod, int taken) const {
+  Request request = RequestFor(pod, /*alone=*/true);
+  request.any_priority = true;
+  if (request.rules.max_victims) *request.rules.max_victims = std::max(*request.rules.max_victims - taken, 0);
+  return request;
+}
+
+RoundPlanPtr RoundPlanner::Reclaim(const PodPtr& pod, const std::string& node, Uids offered,
+                                   int taken) const {
+  Request request = ReclaimRequest(pod, taken);
+  request.offered_victims = std::move(offered);
+  KeepTo(node, *pod, request);
+  return Search(pod, std::move(request));
+}
+
+RoundPlanPtr RoundPlanner::BestReclaim(const PodPtr& pod, int taken) const {
+  RoundPlan plan{.request = ReclaimRequest(pod, taken)};
+  Request& request = plan.request;
+  absl::flat_hash_map<int32_t, bool> reclaimable;  // By queue.
+  const auto allows = [&](const Resident& resident) {
+    const auto [entry, first] = reclaimable.try_emplace(resident.queue);
+    if (first) {
+      const State::Access books = engine_.state().Lock();
+      const auto queue = books->store().queues.find(books->store().QueueOf(*resident.pod));
+      entry->second = queue == books->store().queues.end() || queue->second.reclaimable;
+    }
+    return entry->second;
+  };
+  Uids& offered = request.offered_victims.emplace();
+  for (const NodeId id : request.view->index->order) {
+    for (const Resident& resident : request.view->nodes[id]->residents) {
+      if (OfOtherQueue(resident, request) && !resident.leaving && allows(resident))
+        offered.insert(resident.pod->uid);
+    }
+  }
+  plan.decision = engine_.reserver().memo().Decide(request);
+  return std::make_shared<const RoundPlan>(std::move(plan));
+}
+
+}  // namespace cardroom::server

@@ -1,0 +1,1 @@
+cardroom_add_subfolders()

@@ -1,0 +1,1 @@
+cardroom_test(cluster_test cardroom_core_test_support)

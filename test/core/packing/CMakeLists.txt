@@ -1,0 +1,1 @@
+cardroom_test(packing_test cardroom_core_test_support)

@@ -1,0 +1,1 @@
+cardroom_test(search_test cardroom_core_test_support)

@@ -1,0 +1,272 @@
+// Seeded random clusters, against brute force. CARDROOM_SEEDS sets how many.
+#include "test/core/support/brute_force.h"
+
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "core/fit/node_verdicts.h"
+#include "core/plan/planner.h"
+#include "core/view/patience.h"
+#include "test/core/support/random_world.h"
+
+namespace cardroom::testing {
+namespace {
+
+int Seeds() {
+  const char* given = std::getenv("CARDROOM_SEEDS");
+  return given == nullptr ? 1000 : std::atoi(given);
+}
+
+enum class Twist : uint8_t { kNone, kTenants, kQuotas };
+
+struct Flavour {
+  const char* name = "";
+  bool gang = false;
+  Twist twist = Twist::kNone;
+};
+
+World WorldFor(int seed, const Flavour& flavour) {
+  Dice dice(seed);
+  World world = RandomWorld(dice);
+  if (flavour.gang) {
+    AddRandomGang(dice, world);
+  } else {
+    world.pods.push_back(RandomPending(dice, "p0", dice.OneOf({20, 100, 100})));
+  }
+  AddRandomKubelets(dice, world);
+  if (flavour.twist == Twist::kTenants || (flavour.twist == Twist::kQuotas && dice.Percent(20)))
+    AddRandomTenants(dice, world);
+  if (flavour.twist == Twist::kQuotas) AddRandomQuotas(dice, world);
+  return world;
+}
+
+Decision DecideIn(Cluster cluster) {
+  return Decide(cluster.RequestFor(cluster.store().FindPod("ns", "p0"), kNow));
+}
+
+BruteForce::Names NamesOf(const Decision& decision) {
+  BruteForce::Names names;
+  for (const Victim& victim : decision.victims) names.insert(victim.pod->name);
+  return names;
+}
+
+void ExpectValid(const BruteForce& brute, const Decision& decision) {
+  EXPECT_EQ(brute.Check(decision), "");
+  EXPECT_TRUE(brute.Allowed(NamesOf(decision)));
+  EXPECT_EQ(decision.cost, brute.CostOf(NamesOf(decision)));
+}
+
+class BruteForceTest : public ::testing::TestWithParam<Flavour> {};
+INSTANTIATE_TEST_SUITE_P(For, BruteForceTest,
+                         ::testing::Values(Flavour{"Pod"}, Flavour{"Gang", true},
+                                           Flavour{"PodAmongTenants", false, Twist::kTenants},
+                                           Flavour{"GangAmongTenants", true, Twist::kTenants},
+                                           Flavour{"PodUnderQuotas", false, Twist::kQuotas},
+                                           Flavour{"GangUnderQuotas", true, Twist::kQuotas}),
+                         [](const auto& flavour) { return flavour.param.name; });
+
+TEST_P(BruteForceTest, FindsTheCheapestPlanInAnyOrderOfArrival) {
+  std::map<Outcome, int> seen;
+  int with_violations = 0;
+  int with_groups = 0;
+  std::vector<std::string> short_of_steps;
+  for (int seed = 0; seed < Seeds() && !HasFailure(); ++seed) {
+    World world = WorldFor(seed, GetParam());
+    Decision decision = DecideIn(world.Load());
+    if (!decision.proven_optimal) {
+      const int64_t had = decision.steps;
+      world.settings.pod_steps *= 100;
+      decision = DecideIn(world.Load());
+      short_of_steps.push_back(absl::StrCat("seed ", seed, " took ", had, " and needs ", decision.steps));
+    }
+    SCOPED_TRACE("seed " + std::to_string(seed) + ": " + Summary(decision) + ": " + decision.reason);
+    BruteForce brute(world);
+    const BruteForce::Answer answer = brute.Solve();
+    ASSERT_EQ(Name(decision.outcome), Name(answer.outcome));
+    EXPECT_TRUE(decision.proven_optimal);
+    EXPECT_EQ(brute.RankOf(decision.cost), brute.RankOf(answer.cost));
+    if (!GetParam().gang) {
+      EXPECT_EQ(decision.cost.lost_time, answer.cost.lost_time);
+    }
+    if (decision.has_plan()) ExpectValid(brute, decision);
+    EXPECT_EQ(Summary(DecideIn(world.LoadShuffled(seed))), Summary(decision));
+    ++seen[decision.outcome];
+    with_violations += int{decision.cost.budget_violations > 0};
+    with_groups +=
+        int{std::ranges::any_of(decision.victims, [](const Victim& v) { return !v.group.empty(); })};
+  }
+  EXPECT_LE(std::ssize(short_of_steps), Seeds() / 5000)
+      << "the default budget must do for nearly all small clusters: "
+      << ::testing::PrintToString(short_of_steps);
+  // The generator must keep reaching the cases that matter.
+  EXPECT_GT(seen[Outcome::kPreempt], Seeds() / 4);
+  for (const int count : {seen[Outcome::kPlace], seen[Outcome::kWait], seen[Outcome::kUnschedulable],
+                          with_violations, with_groups}) {
+    EXPECT_GT(count, Seeds() / 100);
+  }
+}
+
+TEST_P(BruteForceTest, OutOfStepsThePlanIsValidAndHasNoSpareVictim) {
+  int unproven = 0;
+  for (int seed = 0; seed < Seeds() && !HasFailure(); ++seed) {
+    World world = WorldFor(seed, GetParam());
+    world.settings.pod_steps = 1 + seed % 200;
+    world.settings.gang_steps_per_member = 1;
+    const Decision decision = DecideIn(world.Load());
+    SCOPED_TRACE("seed " + std::to_string(seed) + ": " + Summary(decision) + ": " + decision.reason);
+    BruteForce brute(world);
+    const BruteForce::Answer answer = brute.Solve();
+    if (decision.proven_optimal) {
+      ASSERT_EQ(Name(decision.outcome), Name(answer.outcome));
+      EXPECT_EQ(brute.RankOf(decision.cost), brute.RankOf(answer.cost));
+    }
+    if (!GetParam().gang) {
+      ASSERT_EQ(Name(decision.outcome), Name(answer.outcome));
+    }
+    if (!decision.has_plan()) continue;
+    // A gang's search with less patience may have run out of steps before it found its plan.
+    if (GetParam().gang && !decision.proven_optimal)
+      brute.UsePatience(PatienceFor({.now = kNow}, decision), decision.victims.empty());
+    ExpectValid(brute, decision);
+    if (decision.proven_optimal) continue;
+    ++unproven;
+    EXPECT_LE(brute.RankOf(decision.lower_bound), brute.RankOf(answer.cost));
+    for (const Victim& victim : decision.victims) {
+      BruteForce::Names fewer = NamesOf(decision);
+      fewer.erase(victim.pod->name);
+      EXPECT_FALSE(brute.Allowed(fewer) && brute.Fits(fewer, true)) << victim.pod->name << " is spare";
+    }
+  }
+  EXPECT_GT(unproven, Seeds() / 50);
+}
+
+TEST(SurveyTest, AgreesWithBruteForceOnEachNode) {
+  for (int seed = 0; seed < Seeds() && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    World world = WorldFor(seed, {});
+    world.nodes.resize(1);
+    Cluster cluster = world.Load();
+    const Request request = cluster.RequestForOne(cluster.store().FindPod("ns", "p0"), kNow);
+    const Verdict verdict = Survey(request).front();
+    const Verdict fit_alone = SurveyFit(request).front();
+    ASSERT_EQ(fit_alone.cause, verdict.cause);
+    ASSERT_EQ(fit_alone.eviction_could_help, verdict.eviction_could_help);
+    BruteForce brute(world);
+    BruteForce::Names evictable;
+    for (const Pod& pod : world.pods) {
+      if (!pod.deadline && pod.priority < world.pods.back().priority && pod.kind == PodKind::kOrdinary &&
+          pod.do_not_preempt.empty()) {
+        evictable.insert(pod.name);
+      }
+    }
+    EXPECT_EQ(verdict.cause == Cause::kFits, brute.Fits({}, false));
+    if (verdict.cause != Cause::kFits) {
+      EXPECT_EQ(verdict.eviction_could_help, brute.Fits(evictable, true));
+    }
+  }
+}
+
+// Pods arrive, reserve, evict, bind, give up and exit in a random order, with time passing.
+class Churn {
+ public:
+  explicit Churn(int seed) : dice_(seed), world_(WorldFrom(dice_)), cluster_(world_.Load()) {}
+
+  void Step() {
+    now_ += absl::Seconds(dice_.Between(0, 10));
+    cluster_.Publish(now_);
+    const int roll = dice_.Between(0, 9);
+    if (roll < 3) Arrive();
+    if (roll == 3 || roll == 4) Evict();
+    if (roll == 5 || roll == 6) Exit();
+    if (roll > 6) BindOrRelease();
+  }
+
+  const World& world() const { return world_; }
+  int bound() const { return bound_; }
+
+ private:
+  static World WorldFrom(Dice& dice) {
+    World world = RandomWorld(dice);
+    AddRandomKubelets(dice, world);
+    return world;
+  }
+
+  void ExpectKubeletAdmitsLatest() const {
+    const Node& node = *std::ranges::find(world_.nodes, world_.pods.back().node, &Node::name);
+    EXPECT_TRUE(!node.rest || node.rest->until <= now_);
+    if (node.allocatable.devices.empty()) return;
+    int64_t sum = 0;
+    for (const Pod& pod : world_.pods) {
+      if (pod.node == node.name && !pod.requests.devices.empty()) sum += pod.requests.devices[0].amount;
+    }
+    EXPECT_LE(sum, node.allocatable.devices[0].amount);
+  }
+
+  void Arrive() {
+    const auto pod = std::make_shared<const Pod>(
+        RandomPending(dice_, "p" + std::to_string(++arrived_), dice_.Between(5, 120)));
+    const Request request = cluster_.RequestFor(pod, now_);
+    const Decision decision = Decide(request);
+    for (const Victim& victim : decision.victims)
+      EXPECT_EQ(cluster_.ledger().FindClaim(victim.pod->uid), nullptr);
+    if (decision.has_plan()) cluster_.Commit(request, decision, now_).IgnoreError();
+  }
+
+  void Evict() {
+    for (const Claim& claim : DueEvictions(cluster_)) {
+      if (!dice_.Percent(70) || !cluster_.MarkEvicted(claim.victim.pod->uid)) continue;
+      Pod& pod = *std::ranges::find(world_.pods, claim.victim.pod->uid, &Pod::uid);
+      EXPECT_LT(pod.priority, claim.preemptor->priority);
+      pod.deadline = now_ + pod.grace_period;
+      cluster_.Apply(pod);
+    }
+  }
+
+  void Exit() {
+    std::erase_if(world_.pods, [&](const Pod& pod) {
+      const bool exits = dice_.Percent(pod.deadline ? 60 : 4);
+      if (exits) cluster_.RemovePod(pod.ns, pod.name, pod.uid);
+      return exits;
+    });
+  }
+
+  void BindOrRelease() {
+    for (const auto& [id, reservation] : std::map(cluster_.ledger().reservations())) {
+      const Placement& held = reservation->holds.front().placement;
+      if (dice_.Percent(10)) cluster_.Release(id, "given up");
+      const absl::StatusOr<Placement> placement = cluster_.BeginBind(held.pod->uid, held.node, now_);
+      if (!placement.ok() || dice_.Percent(30)) continue;
+      world_.pods.push_back(Bound(*placement));
+      cluster_.Apply(world_.pods.back());
+      ExpectKubeletAdmitsLatest();
+      ++bound_;
+    }
+  }
+
+  Dice dice_;
+  World world_;
+  Cluster cluster_;
+  absl::Time now_ = kNow;
+  int arrived_ = 0;
+  int bound_ = 0;
+};
+
+TEST(ChurnTest, NothingIsEverOverCommitted) {
+  int bound = 0;
+  for (int seed = 0; seed < Seeds() / 5 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Churn churn(seed);
+    for (int step = 0; step < 80; ++step) {
+      churn.Step();
+      ASSERT_EQ(OverCommitment(churn.world().nodes, churn.world().pods), "") << "step " << step;
+    }
+    bound += churn.bound();
+  }
+  EXPECT_GT(bound, Seeds() / 2);
+}
+
+}  // namespace
+}  // namespace cardroom::testing

@@ -1,0 +1,1 @@
+cardroom_test(engine_test cardroom_server_test_support)

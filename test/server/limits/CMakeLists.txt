@@ -1,0 +1,1 @@
+cardroom_test(limits_test cardroom_server_test_support)

@@ -1,0 +1,1 @@
+cardroom_test(rpc_test cardroom_server_test_support)

@@ -1,0 +1,4 @@
+cardroom_library(cardroom_server_test_support
+  PUBLIC cardroom_server cardroom_server_live cardroom_server_extender cardroom_client GTest::gmock
+  PRIVATE nlohmann_json::nlohmann_json)
+target_compile_options(cardroom_server_test_support PRIVATE -O0)
