@@ -38,9 +38,9 @@ absl::Status LoadSnapshot(Engine& engine, const ServerOptions& options) {
     return absl::InvalidArgumentError(name + ": there are no nodes in it; save a snapshot with: " +
                                       std::string(documents::kSnapshotCommand));
   }
-  const State::Access books = engine.state().LockToChange();
-  books->cluster = std::move(cluster);
-  RestoreHolds(*books);
+  const GuardedState::Access state = engine.state().LockToChange();
+  state->cluster = std::move(cluster);
+  RestoreHolds(*state);
   return absl::OkStatus();
 }
 
@@ -51,10 +51,10 @@ class Parts final : public Server {
         engine_({config, options.dry_run, options.clock, meter_.get()}, std::move(converter)) {}
 
   ~Parts() override {
-    if (backend_) backend_->StepDown();
+    if (watched_) watched_->StepDown();
     // A call that waits for the API server, or for a node's lock, would outlast the drain.
     const std::jthread timer([this](const std::stop_token& stop) {
-      if (Pause(RpcServer::kDrainTime, stop) && backend_) backend_->Interrupt();
+      if (Pause(RpcServer::kDrainTime, stop) && watched_) watched_->Interrupt();
     });
     rpc_ = nullptr;
   }
@@ -72,7 +72,7 @@ class Parts final : public Server {
       exposer_ = std::move(exposer);
     }
     // Only now, so that a second server on a taken port writes nothing.
-    if (backend_) backend_->Start();
+    if (watched_) watched_->Start();
     return absl::OkStatus();
   }
 
@@ -92,14 +92,14 @@ class Parts final : public Server {
       };
       return ListCluster(engine_, std::move(config), on_object, options.on_warning);
     }
-    CARDROOM_ASSIGN(backend, WatchCluster(engine_, std::move(config), options.on_deposed));
-    backend_ = std::move(backend);
+    CARDROOM_ASSIGN(watched, WatchCluster(engine_, std::move(config), options.on_deposed));
+    watched_ = std::move(watched);
     return absl::OkStatus();
   }
 
   const std::unique_ptr<Meter> meter_;
   Engine engine_;
-  std::unique_ptr<LiveCluster> backend_;
+  std::unique_ptr<LiveCluster> watched_;
   std::unique_ptr<Exposer> exposer_;
   std::unique_ptr<RpcServer> rpc_;
 };

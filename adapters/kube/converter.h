@@ -24,7 +24,7 @@ inline constexpr std::string_view kDialectLabel = "cardroom.io/dialect";
 // The node annotation that becomes Node::rest.
 inline constexpr std::string_view kRestAnnotation = "cardroom.io/rest";
 
-// The type of the pod condition whose message becomes Demand::stored_hold.
+// The type of the pod condition whose message becomes PendingSpec::stored_hold.
 inline constexpr std::string_view kHoldCondition = "cardroom.io/Hold";
 
 // The type of the pod condition that keeps a bound pod's allocation from its owner. It overrides the record.
@@ -76,7 +76,7 @@ class Converter {
   absl::StatusOr<Conversion> ConvertNode(std::string_view text) const;
 
   // A converter for pods that the webhook has yet to see: it assumes the counts that the webhook adds, and
-  // gives every pod its `demand`, even one that names a node. Its pods do not belong in a cluster.
+  // gives every pod its `pending`, even one that names a node. Its pods do not belong in a cluster.
   Converter ForRequests() const;
 
   // What Convert does not ignore.

@@ -103,7 +103,7 @@ bool NamesAnyCard(const Field& annotation) { return annotation.Text().find(',') 
 
 std::vector<std::string> DeviceSlots(const Allocation& allocation, int64_t unit) {
   std::vector<std::string> slots(
-      allocation.pod.demand ? static_cast<size_t>(allocation.pod.demand->container_count) : 0);
+      allocation.pod.pending ? static_cast<size_t>(allocation.pod.pending->container_count) : 0);
   for (const CardUse& card : allocation.cards) {
     const auto position = static_cast<size_t>(card.position);
     if (position >= slots.size()) slots.resize(position + 1);

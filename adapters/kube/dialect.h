@@ -56,8 +56,8 @@ struct RequestReading {
   // the dialects that find nothing of the kind in the pod.
   bool needs_cards = false;
   std::optional<NodePolicy> node_policy;
-  std::string invalid;      // As in Demand. Field::Describe names the field.
-  std::string unsupported;  // As in Demand.
+  std::string invalid;      // As in PendingSpec. Field::Describe names the field.
+  std::string unsupported;  // As in PendingSpec.
   // As `invalid`, for a fault that the webhook mends: `request` assumes a count that a container lacks.
   std::string missing_count;
 };
@@ -85,7 +85,7 @@ CardUse OnUnknownCard(const ContainerRequest& container);
 
 // A decision to be written down.
 struct Allocation {
-  const Pod& pod;  // Not bound yet, so it has its Demand.
+  const Pod& pod;  // Not bound yet, so it has its PendingSpec.
   std::string_view node;
   const Inventory& inventory;
   const std::vector<CardUse>& cards;  // Each with its card's id and index, and `memory`.

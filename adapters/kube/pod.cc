@@ -119,20 +119,20 @@ bool KoordinatorSchedules(const PodView& view, const Context& context) {
   return std::ranges::count(context.options.koord_schedulers, scheduler) > 0;
 }
 
-Demand ReadDemand(const PodView& view, const Pod& pod, const Context& context) {
-  Demand demand;
-  demand.container_count = static_cast<int32_t>(view.containers.size());
-  demand.init_container_count = static_cast<int32_t>(view.spec["initContainers"].Items().size());
-  ReadGpuDemand(view, context, demand);
-  ReadPlacementRules(view, pod, demand);
-  demand.never_preempts = NeverPreempts(view.spec["preemptionPolicy"]);
-  demand.gated = !view.spec["schedulingGates"].Items().empty();
-  demand.scheduler_name = view.spec["schedulerName"].String();
-  demand.within_queue = pod.by_volcano;
-  demand.nominated_node = view.status["nominatedNodeName"].String();
+PendingSpec ReadDemand(const PodView& view, const Pod& pod, const Context& context) {
+  PendingSpec pending;
+  pending.container_count = static_cast<int32_t>(view.containers.size());
+  pending.init_container_count = static_cast<int32_t>(view.spec["initContainers"].Items().size());
+  ReadGpuDemand(view, context, pending);
+  ReadPlacementRules(view, pod, pending);
+  pending.never_preempts = NeverPreempts(view.spec["preemptionPolicy"]);
+  pending.gated = !view.spec["schedulingGates"].Items().empty();
+  pending.scheduler_name = view.spec["schedulerName"].String();
+  pending.within_queue = pod.by_volcano;
+  pending.nominated_node = view.status["nominatedNodeName"].String();
   const Field hold = FindCondition(view.status, kHoldCondition);
-  if (hold["status"].Text() != "False") demand.stored_hold = hold["message"].String();
-  return demand;
+  if (hold["status"].Text() != "False") pending.stored_hold = hold["message"].String();
+  return pending;
 }
 
 // Everything whose being unreadable leaves the pod's worth or its needs in doubt.
@@ -161,11 +161,11 @@ void ReadEssentials(const PodView& view, const Context& context, Pod& pod) {
 Pod ReadPod(const Field& object, const Context& context) {
   Pod pod;
   std::optional<PodView> view;
-  std::optional<Demand> demand;
+  std::optional<PendingSpec> pending;
   const auto problem = object.reader().FirstWarningOf([&] {
     view.emplace(object);
     ReadEssentials(*view, context, pod);
-    if (pod.node.empty() || context.for_requests) demand = ReadDemand(*view, pod, context);
+    if (pod.node.empty() || context.for_requests) pending = ReadDemand(*view, pod, context);
   });
   // What an API server has accepted is unreadable only by its size, and its owner must not gain by that.
   pod.unreadable = problem.has_value() && !view->served();
@@ -175,9 +175,9 @@ Pod ReadPod(const Field& object, const Context& context) {
   if (auto gang = ReadGang(*view, pod, context.options)) pod.groups.push_back(*std::move(gang));
   if (auto group = ReadVictimGroup(*view, pod, context.options.victim_groups))
     pod.groups.push_back(*std::move(group));
-  if (demand) {
-    if (problem && demand->invalid.empty() && NamesGpuResource(*view, context)) demand->invalid = *problem;
-    pod.demand = std::make_shared<const Demand>(*std::move(demand));
+  if (pending) {
+    if (problem && pending->invalid.empty() && NamesGpuResource(*view, context)) pending->invalid = *problem;
+    pod.pending = std::make_shared<const PendingSpec>(*std::move(pending));
   } else {
     ReadGpuUse(*view, context, pod);
   }

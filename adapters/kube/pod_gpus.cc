@@ -218,12 +218,12 @@ bool NamesGpuResource(const PodView& view, const Context& context) {
   return !GpuResourceNames(view, context).empty();
 }
 
-void ReadGpuDemand(const PodView& view, const Context& context, Demand& demand) {
+void ReadGpuDemand(const PodView& view, const Context& context, PendingSpec& pending) {
   const std::vector<std::string_view> names = GpuResourceNames(view, context);
   if (names.empty()) return;
   std::vector<RequestReading> readings = ReadRequests(view, context, names);
   const int64_t whole_gpus = WholeGpus(view, context);
-  if (readings.empty() && (names.size() > 1 || whole_gpus == 0)) demand.invalid = MixedDialects(names);
+  if (readings.empty() && (names.size() > 1 || whole_gpus == 0)) pending.invalid = MixedDialects(names);
 
   // What a pod demands of its cards in one dialect, the others and plain nodes would disregard.
   const bool particular = std::ranges::any_of(readings, &RequestReading::needs_cards);
@@ -231,17 +231,17 @@ void ReadGpuDemand(const PodView& view, const Context& context, Demand& demand) 
     if (reading.request && reading.request->containers.size() > kMaxGpuContainers) {
       reading.invalid = "more than " + std::to_string(kMaxGpuContainers) + " of its containers ask for GPUs";
     }
-    if (demand.invalid.empty()) demand.invalid = reading.invalid;
-    if (demand.invalid.empty() && !context.for_requests) demand.invalid = reading.missing_count;
-    if (demand.unsupported.empty()) demand.unsupported = reading.unsupported;
-    if (!demand.node_policy) demand.node_policy = reading.node_policy;
+    if (pending.invalid.empty()) pending.invalid = reading.invalid;
+    if (pending.invalid.empty() && !context.for_requests) pending.invalid = reading.missing_count;
+    if (pending.unsupported.empty()) pending.unsupported = reading.unsupported;
+    if (!pending.node_policy) pending.node_policy = reading.node_policy;
     if (reading.request && reading.needs_cards == particular)
-      demand.gpu.push_back(*std::move(reading.request));
+      pending.gpu.push_back(*std::move(reading.request));
   }
   if (whole_gpus > 0 && !particular)
-    demand.gpu.push_back({.dialect = DialectId::kPlain, .whole_gpus = whole_gpus});
-  if (demand.invalid.empty()) demand.invalid = FractionOfWholeGpu(view, context);
-  if (!demand.invalid.empty() || !demand.unsupported.empty()) demand.gpu.clear();
+    pending.gpu.push_back({.dialect = DialectId::kPlain, .whole_gpus = whole_gpus});
+  if (pending.invalid.empty()) pending.invalid = FractionOfWholeGpu(view, context);
+  if (!pending.invalid.empty() || !pending.unsupported.empty()) pending.gpu.clear();
 }
 
 void ReadGpuUse(const PodView& view, const Context& context, Pod& pod) {

@@ -24,15 +24,15 @@ Toleration ReadToleration(const Field& field) {
   return toleration;
 }
 
-void ReadNodeAffinity(const Field& affinity, Demand& demand) {
+void ReadNodeAffinity(const Field& affinity, PendingSpec& pending) {
   const Field required = affinity[kRequired];
   for (const Field& term : required["nodeSelectorTerms"].Items())
-    demand.node_affinity.push_back(ReadNodeSelectorTerm(term));
-  if (required.present() && demand.node_affinity.empty())
-    demand.node_affinity.push_back({.matches_nothing = true});
+    pending.node_affinity.push_back(ReadNodeSelectorTerm(term));
+  if (required.present() && pending.node_affinity.empty())
+    pending.node_affinity.push_back({.matches_nothing = true});
   for (const Field& term : affinity[kPreferred].Items()) {
-    demand.preferred_nodes.push_back({static_cast<int32_t>(term["weight"].Integer(0, 100).value_or(1)),
-                                      ReadNodeSelectorTerm(term["preference"])});
+    pending.preferred_nodes.push_back({static_cast<int32_t>(term["weight"].Integer(0, 100).value_or(1)),
+                                       ReadNodeSelectorTerm(term["preference"])});
   }
 }
 
@@ -75,16 +75,16 @@ PodTerm ReadPodTerm(const Field& field, const Pod& pod) {
   return term;
 }
 
-void ReadRelatedPods(const PodView& view, const Pod& pod, Demand& demand) {
+void ReadRelatedPods(const PodView& view, const Pod& pod, PendingSpec& pending) {
   for (const Field& field : view.spec["affinity"]["podAffinity"][kRequired].Items()) {
-    demand.unmodelled.emplace_back("pod affinity");
-    demand.related_pods.push_back(ReadPodTerm(field, pod));
-    demand.related_pods.back().by_host = false;
+    pending.unmodelled.emplace_back("pod affinity");
+    pending.related_pods.push_back(ReadPodTerm(field, pod));
+    pending.related_pods.back().by_host = false;
   }
   for (const Field& field : view.spec["topologySpreadConstraints"].Items()) {
     if (field["whenUnsatisfiable"].Text() == "ScheduleAnyway") continue;
-    demand.unmodelled.emplace_back("topology spread");
-    demand.related_pods.push_back({.selector = ReadPodSelector(field, pod), .namespaces = {pod.ns}});
+    pending.unmodelled.emplace_back("topology spread");
+    pending.related_pods.push_back({.selector = ReadPodSelector(field, pod), .namespaces = {pod.ns}});
   }
 }
 
@@ -108,16 +108,16 @@ void ReadClaims(const PodView& view, std::vector<std::string>& unmodelled) {
 }
 
 // What a quota has left is known only inside koord-scheduler, which shows it in its reason for refusing.
-void ReadElasticQuota(const PodView& view, const Pod& pod, Demand& demand) {
+void ReadElasticQuota(const PodView& view, const Pod& pod, PendingSpec& pending) {
   const std::string label(kElasticQuotaLabel);
   const std::optional<std::string_view> quota = pod.labels.Get(label);
   const std::string_view reason = FindCondition(view.status, "PodScheduled")["message"].Text();
   const bool exceeded = reason.find("Insufficient quotas") != std::string_view::npos ||
                         reason.find("Insufficient non-preemptible quotas") != std::string_view::npos;
-  demand.under_quota = quota || pod.by_koordinator;
+  pending.under_quota = quota || pod.by_koordinator;
   if (!exceeded) return;
-  demand.unmodelled.emplace_back("its ElasticQuota");
-  PodTerm& mates = demand.quota_mates.emplace();
+  pending.unmodelled.emplace_back("its ElasticQuota");
+  PodTerm& mates = pending.quota_mates.emplace();
   Requirement& labelled = mates.selector.requirements.emplace_back(Requirement{.key = label});
   if (quota) {
     labelled.values.emplace_back(*quota);
@@ -130,16 +130,16 @@ void ReadElasticQuota(const PodView& view, const Pod& pod, Demand& demand) {
 
 }  // namespace
 
-void ReadPlacementRules(const PodView& view, const Pod& pod, Demand& demand) {
-  demand.node_selector = ReadLabelMap(view.spec["nodeSelector"]);
-  ReadNodeAffinity(view.spec["affinity"]["nodeAffinity"], demand);
+void ReadPlacementRules(const PodView& view, const Pod& pod, PendingSpec& pending) {
+  pending.node_selector = ReadLabelMap(view.spec["nodeSelector"]);
+  ReadNodeAffinity(view.spec["affinity"]["nodeAffinity"], pending);
   for (const Field& toleration : view.spec["tolerations"].Items())
-    demand.tolerations.push_back(ReadToleration(toleration));
-  ReadRelatedPods(view, pod, demand);
-  ReadClaims(view, demand.unmodelled);
-  ReadElasticQuota(view, pod, demand);
-  demand.unmodelled.erase(std::unique(demand.unmodelled.begin(), demand.unmodelled.end()),
-                          demand.unmodelled.end());
+    pending.tolerations.push_back(ReadToleration(toleration));
+  ReadRelatedPods(view, pod, pending);
+  ReadClaims(view, pending.unmodelled);
+  ReadElasticQuota(view, pod, pending);
+  pending.unmodelled.erase(std::unique(pending.unmodelled.begin(), pending.unmodelled.end()),
+                           pending.unmodelled.end());
 }
 
 std::vector<PodTerm> ReadAntiAffinity(const PodView& view, const Pod& pod) {

@@ -45,13 +45,13 @@ std::optional<TaintEffect> ReadTaintEffect(const Field& effect);
 bool NeverPreempts(const Field& policy);
 
 // Which nodes a pending pod accepts or prefers, and the constraints that only its scheduler checks.
-void ReadPlacementRules(const PodView& view, const Pod& pod, Demand& demand);
+void ReadPlacementRules(const PodView& view, const Pod& pod, PendingSpec& pending);
 std::vector<PodTerm> ReadAntiAffinity(const PodView& view, const Pod& pod);
 std::vector<HostPort> ReadHostPorts(const PodView& view);
 
 // Whether the pod asks for any GPU resource, readably or not.
 bool NamesGpuResource(const PodView& view, const Context& context);
-void ReadGpuDemand(const PodView& view, const Context& context, Demand& demand);
+void ReadGpuDemand(const PodView& view, const Context& context, PendingSpec& pending);
 // What kAllocationCondition says, if it is about this pod on this node.
 std::optional<GpuUse> ReadStoredAllocation(const PodView& view, const Pod& pod);
 // Sets `gpu` and `hand_off` of a bound pod.

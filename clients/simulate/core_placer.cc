@@ -17,7 +17,7 @@ class Core : public Placer {
     cluster_.Apply(*pod);
     Request request = cluster_.RequestForOne(pod, absl::UnixEpoch());
     request.reach = Reach::kFreeRoom;
-    const std::vector<Verdict> verdicts = Survey(request);
+    const std::vector<Verdict> verdicts = JudgeNodes(request);
     std::optional<Spot> best;
     for (int id = 0; id < std::ssize(verdicts); ++id) {
       if (verdicts[id].cause == Cause::kFits && (!best || verdicts[id].score > verdicts[best->machine].score))

@@ -33,25 +33,25 @@ Cluster ClusterOf(const std::vector<Machine>& machines, const Settings& settings
 }
 
 Pod PendingPod(const Task& task, const std::string& name) {
-  Demand demand;
+  PendingSpec pending;
   if (task.cards > 0) {
     GpuRequest request{.dialect = DialectId::kHami,
                        .containers = {{.cards = task.cards, .memory = task.share * kBytesPerShare}}};
     if (task.models == 0) request.filter.models = {ModelName(kMaxModels)};
     if (task.models != kAnyModel)
       ForEachBit(task.models, [&](int model) { request.filter.models.push_back(ModelName(model)); });
-    demand.gpu = {std::move(request)};
+    pending.gpu = {std::move(request)};
   }
   return {.ns = "simulate",
           .name = name,
           .uid = name,
           .requests = {.cpu_millis = task.cpu_millis, .memory = task.memory_mib * kMiB},
-          .demand = std::make_shared<const Demand>(std::move(demand))};
+          .pending = std::make_shared<const PendingSpec>(std::move(pending))};
 }
 
 Pod BoundPod(Pod pending, const Task& task, const Spot& spot) {
   pending.node = NodeName(spot.machine);
-  pending.demand = nullptr;
+  pending.pending = nullptr;
   pending.gpu = {.recorded_by = task.cards > 0 ? DialectId::kHami : DialectId::kNone,
                  .whole_gpus = task.cards};
   ForEachBit(spot.cards, [&](int card) {

@@ -20,9 +20,9 @@ class Placer {
   virtual void Placed(const Task& /*task*/, const Spot& /*spot*/) {}
 };
 
-// Cardroom: the best score of core's Survey, which is what the Score call answers with. It is told nothing
-// in advance. A task that fits nowhere stays pending. The last `burst` GPU tasks that were placed still wait
-// for their kubelets.
+// Cardroom: the best score of core's JudgeNodes, which is what the Score call answers with. It is told
+// nothing in advance. A task that fits nowhere stays pending. The last `burst` GPU tasks that were placed
+// still wait for their kubelets.
 std::unique_ptr<Placer> CorePlacer(const std::vector<Machine>& machines, const Settings& settings, int burst);
 
 // The two baselines of Weng et al., "Beware of Fragmentation" (USENIX ATC 2023), with their scores cut to

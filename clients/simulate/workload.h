@@ -41,8 +41,8 @@ struct Workload {
 // In thousandths of a card.
 int64_t CapacityOf(const std::vector<Machine>& machines);
 
-// Reads CSV files with the columns of Alibaba's openb trace; docs/packing.md lists them. An error names the
-// file, the line and the column.
+// Reads CSV files with the columns of Alibaba's openb trace; docs/cardroomctl.md lists them. An error names
+// the file, the line and the column.
 absl::StatusOr<Workload> ReadWorkload(const std::string& nodes_path, const std::string& pods_path);
 
 // A made-up cluster of three models, shared by notebooks, inference and training. Always the same.

@@ -62,8 +62,8 @@ void TouchSpec(const GangSpec& spec, ClusterState& cluster) {
 }
 
 bool SamePod(const Pod& stored, Pod& pod) {
-  if (stored.demand != nullptr && pod.demand != nullptr && *stored.demand == *pod.demand) {
-    pod.demand = stored.demand;
+  if (stored.pending != nullptr && pod.pending != nullptr && *stored.pending == *pod.pending) {
+    pod.pending = stored.pending;
   }
   return stored == pod;
 }
@@ -93,7 +93,8 @@ void DropPlanOf(const Pod& pod, ClusterState& cluster) {
 }
 
 void NoteLeaving(const Pod& pod, bool gone, ClusterState& cluster) {
-  cluster.budgets.Advance(pod, gone ? BudgetBook::Progress::kGone : BudgetBook::Progress::kEvicted);
+  cluster.budgets.Advance(pod,
+                          gone ? DisruptionBudgets::Progress::kGone : DisruptionBudgets::Progress::kEvicted);
   cluster.ledger.MarkEvicted(pod.uid);
   cluster.ledger.RemoveClaim(pod.uid);
 }
@@ -101,7 +102,7 @@ void NoteLeaving(const Pod& pod, bool gone, ClusterState& cluster) {
 void Delete(const PodPtr& pod, ClusterState& cluster) {
   cluster.Touch(*pod);
   cluster.store.RemovePod(pod);
-  cluster.census.Remove(*pod);
+  cluster.mix_learner.Remove(*pod);
   DropPlanOf(*pod, cluster);
   NoteLeaving(*pod, /*gone=*/true, cluster);
 }
@@ -110,8 +111,8 @@ void SetNode(NodeId id, std::shared_ptr<const NodeState> state, ClusterState& cl
   const NodeState* old = cluster.next.nodes.Find(id);
   cluster.quotas.Count(old, -1);
   cluster.quotas.Count(state.get(), 1);
-  cluster.census.Count(old, -1);
-  cluster.census.Count(state.get(), 1);
+  cluster.mix_learner.Count(old, -1);
+  cluster.mix_learner.Count(state.get(), 1);
   const auto change = [&](bool NodeState::*flag) {
     return int{state != nullptr && (*state).*flag} - int{old != nullptr && old->*flag};
   };
@@ -132,7 +133,7 @@ void RebuildNode(const std::string& name, ClusterState& cluster) {
     }
     return;
   }
-  auto state = std::allocate_shared<NodeState>(DenseAllocator<NodeState>(), BuildNode(node->second, cluster));
+  auto state = std::allocate_shared<NodeState>(ArenaAllocator<NodeState>(), BuildNode(node->second, cluster));
   state->version = ++cluster.next.version;
   SetNode(cluster.node_ids.at(name), state, cluster);
   ReviewHolds(*state, cluster);
@@ -228,7 +229,7 @@ void Cluster::RemoveDevices(std::string_view node) {
 }
 
 void Cluster::Apply(Pod pod) {
-  if (pod.node.empty() && pod.demand == nullptr) pod.demand = std::make_shared<const Demand>();
+  if (pod.node.empty() && pod.pending == nullptr) pod.pending = std::make_shared<const PendingSpec>();
   Store& store = state_->store;
   const PodPtr old = store.FindPod(pod.ns, pod.name);
   if (old != nullptr && old->uid == pod.uid) {
@@ -243,7 +244,7 @@ void Cluster::Apply(Pod pod) {
 
   const auto added = std::make_shared<const Pod>(std::move(pod));
   store.AddPod(added);
-  state_->census.Add(*added, old.get());
+  state_->mix_learner.Add(*added, old.get());
   state_->Touch(*added);
   const bool finished = added->phase != PodPhase::kActive;
   if (!added->node.empty()) {
@@ -381,7 +382,7 @@ ViewPtr Cluster::Publish(absl::Time now) {
   for (const NodeId id : cluster.next.index->order) {
     if (cluster.in_flux[id]) cluster.next.nodes_in_flux.push_back(id);
   }
-  cluster.census.Publish(cluster.next);
+  cluster.mix_learner.Publish(cluster.next);
   cluster.next.budgets = cluster.budgets.states();
   cluster.next.groups = cluster.groups.states();
   ++cluster.next.version;

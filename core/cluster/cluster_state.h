@@ -22,10 +22,10 @@ struct ClusterState {
   Settings settings;
   Store store;
   Ledger ledger;
-  BudgetBook budgets;
-  GroupBook groups;
-  QuotaBook quotas;
-  Census census;
+  DisruptionBudgets budgets;
+  VictimGroups groups;
+  QuotaAccounts quotas;
+  MixLearner mix_learner;
 
   absl::flat_hash_map<std::string, NodeId> node_ids;
   IdPool node_id_pool;

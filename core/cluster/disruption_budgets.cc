@@ -15,13 +15,13 @@ bool IsCharged(const Pod& pod, const Budget& budget) {
 }  // namespace
 
 template <typename Visit>
-void BudgetBook::ForEachIn(const std::string& ns, Visit visit) {
+void DisruptionBudgets::ForEachIn(const std::string& ns, Visit visit) {
   const auto found = entries_.find(ns);
   if (found == entries_.end()) return;
   for (auto& [name, entry] : found->second) visit(entry);
 }
 
-void BudgetBook::Restate(const Entry& entry) {
+void DisruptionBudgets::Restate(const Entry& entry) {
   const int64_t left = int64_t{entry.budget.allowed} - std::ssize(entry.debits);
   const auto allowed = static_cast<int32_t>(std::max<int64_t>(left, 0));
   const BudgetState* old = states_.Find(entry.id);
@@ -30,7 +30,7 @@ void BudgetBook::Restate(const Entry& entry) {
                             BudgetState{entry.budget.ns + "/" + entry.budget.name, allowed, ++version_}));
 }
 
-void BudgetBook::ClearShownDebits(const Budget& newer, Entry& entry) {
+void DisruptionBudgets::ClearShownDebits(const Budget& newer, Entry& entry) {
   int64_t fall =
       std::max(int64_t{entry.budget.healthy} - newer.healthy, int64_t{entry.budget.allowed} - newer.allowed);
   fall -= static_cast<int64_t>(std::erase_if(entry.debits, [&](const OwnEviction& debit) {
@@ -41,7 +41,7 @@ void BudgetBook::ClearShownDebits(const Budget& newer, Entry& entry) {
                 [&](const OwnEviction& debit) { return debit.progress == Progress::kEvicted && fall-- > 0; });
 }
 
-bool BudgetBook::Apply(Budget budget) {
+bool DisruptionBudgets::Apply(Budget budget) {
   const auto [found, added] = entries_[budget.ns].try_emplace(budget.name);
   Entry& entry = found->second;
   if (added) entry.id = ids_.Take();
@@ -54,7 +54,7 @@ bool BudgetBook::Apply(Budget budget) {
   return reselected;
 }
 
-bool BudgetBook::Remove(std::string_view ns, std::string_view name) {
+bool DisruptionBudgets::Remove(std::string_view ns, std::string_view name) {
   const auto in_namespace = entries_.find(ns);
   if (in_namespace == entries_.end()) return false;
   const auto found = in_namespace->second.find(name);
@@ -67,7 +67,7 @@ bool BudgetBook::Remove(std::string_view ns, std::string_view name) {
   return true;
 }
 
-BudgetBook::Cover BudgetBook::Covering(const Pod& pod) const {
+DisruptionBudgets::Cover DisruptionBudgets::Covering(const Pod& pod) const {
   Cover cover;
   if (pod.readiness == Readiness::kPending) return cover;
   if (const auto found = entries_.find(pod.ns); found != entries_.end()) {
@@ -89,7 +89,7 @@ BudgetBook::Cover BudgetBook::Covering(const Pod& pod) const {
   return cover;
 }
 
-void BudgetBook::Debit(const Pod& victim) {
+void DisruptionBudgets::Debit(const Pod& victim) {
   ForEachIn(victim.ns, [&](Entry& entry) {
     if (!IsCharged(victim, entry.budget) || !entry.budget.selector.Matches(victim.labels)) return;
     entry.debits.push_back({.uid = victim.uid, .name = victim.name});
@@ -97,7 +97,7 @@ void BudgetBook::Debit(const Pod& victim) {
   });
 }
 
-void BudgetBook::Advance(const Pod& victim, Progress progress) {
+void DisruptionBudgets::Advance(const Pod& victim, Progress progress) {
   ForEachIn(victim.ns, [&](Entry& entry) {
     const auto found = std::ranges::find(entry.debits, victim.uid, &OwnEviction::uid);
     if (found == entry.debits.end()) return;
@@ -106,14 +106,14 @@ void BudgetBook::Advance(const Pod& victim, Progress progress) {
   });
 }
 
-void BudgetBook::Refund(const Pod& victim) {
+void DisruptionBudgets::Refund(const Pod& victim) {
   ForEachIn(victim.ns, [&](Entry& entry) {
     std::erase_if(entry.debits, [&](const OwnEviction& debit) { return debit.uid == victim.uid; });
     Restate(entry);
   });
 }
 
-absl::Time BudgetBook::Expire(absl::Time now) {
+absl::Time DisruptionBudgets::Expire(absl::Time now) {
   new_departures_ = false;
   absl::Time next = absl::InfiniteFuture();
   for (auto& [ns, in_namespace] : entries_) {

@@ -16,7 +16,7 @@
 
 namespace cardroom {
 
-class BudgetBook {
+class DisruptionBudgets {
  public:
   // Both return whether the pods that are charged to it may have changed.
   bool Apply(Budget budget);

@@ -81,8 +81,8 @@ class Finder {
     if (pod->phase != PodPhase::kActive || pod->deadline || ledger_.FindClaim(pod->uid) != nullptr) return;
     const bool held = pod != given_.front() && ledger_.FindByPod(pod->uid) != nullptr;
     if (!pod->node.empty() || held) return roster.counted.push_back(pod);
-    const Demand& demand = *pod->demand;
-    const bool unfit = demand.gated || !demand.invalid.empty() || !demand.unsupported.empty();
+    const PendingSpec& pending = *pod->pending;
+    const bool unfit = pending.gated || !pending.invalid.empty() || !pending.unsupported.empty();
     (unfit ? roster.unfit : roster.pending).push_back(pod);
   }
 
@@ -102,9 +102,9 @@ class Finder {
                                     minimum, role == nullptr ? "" : " in role " + role->name, " exist");
     if (roster.unfit.empty()) return text;
     const Pod& pod = **std::ranges::min_element(roster.unfit, {}, [](const PodPtr& p) { return p->Key(); });
-    const Demand& demand = *pod.demand;
+    const PendingSpec& pending = *pod.pending;
     return absl::StrCat(text, ", and ", pod.Key(), " cannot be scheduled: ",
-                        demand.gated ? "it has scheduling gates" : demand.invalid + demand.unsupported);
+                        pending.gated ? "it has scheduling gates" : pending.invalid + pending.unsupported);
   }
 
   // `role` is null for the gang's own minimum. `first` is the position of its first candidate.

@@ -38,7 +38,7 @@ bool OutlastsRest(const NodeState& state, const Reservation& reservation, const 
 std::string Unusable(const NodeState& state, const HeldRoom& held, const Ledger& ledger) {
   const Placement& placement = HoldOf(held, ledger).placement;
   const std::string& node = placement.node;
-  if (state.unusable || !Admits(*state.node, *placement.pod->demand)) {
+  if (state.unusable || !Admits(*state.node, *placement.pod->pending)) {
     return absl::StrCat("node ", node, " no longer admits the pod");
   }
   if (placement.dialect == DialectId::kNone) return "";
@@ -78,7 +78,7 @@ bool FitsIn(const NodeState& state, const HeldRoom& held, const Room& room) {
 bool CanStopWaiting(const NodeState& state, const HeldRoom& held) {
   const Pod& pod = *held.pod;
   if (!pod.host_ports.empty() || !pod.anti_affinity.empty() || state.any_apart ||
-      !pod.demand->unmodelled.empty() ||
+      !pod.pending->unmodelled.empty() ||
       std::ranges::any_of(held.awaited, [&](int i) { return state.residents[i].claimed; })) {
     return false;
   }
@@ -169,14 +169,14 @@ void Extend(const NodeState& state, const HeldRoom& held, std::optional<absl::Ti
 
 }  // namespace
 
-bool Admits(const Node& node, const Demand& demand) {
-  if (node.cordoned && !ToleratesCordon(demand)) return false;
+bool Admits(const Node& node, const PendingSpec& pending) {
+  if (node.cordoned && !ToleratesCordon(pending)) return false;
   for (const Taint& taint : node.taints) {
-    if (taint.effect != TaintEffect::kPreferNoSchedule && !Tolerates(demand, taint)) return false;
+    if (taint.effect != TaintEffect::kPreferNoSchedule && !Tolerates(pending, taint)) return false;
   }
-  return Matches(demand.node_selector, node) &&
-         (demand.node_affinity.empty() ||
-          std::ranges::any_of(demand.node_affinity,
+  return Matches(pending.node_selector, node) &&
+         (pending.node_affinity.empty() ||
+          std::ranges::any_of(pending.node_affinity,
                               [&](const Selector& term) { return Matches(term, node); }));
 }
 
@@ -185,7 +185,7 @@ void ReviewHolds(const NodeState& state, ClusterState& cluster) {
   Room free = state.EmptyRoom();
   for (int i = 0; i < std::ssize(state.residents); ++i) state.Free(i, free, -1);
   for (const HeldRoom* held : ByPrecedence(state)) {
-    const bool rests = state.resting && held->pod->demand->WantsGpu();
+    const bool rests = state.resting && held->pod->pending->WantsGpu();
     bool ready = held->state == HoldState::kBinding || (!rests && FitsIn(state, *held, free));
     if (held->state == HoldState::kWaiting) {
       const std::optional<absl::Time> quota_free_at = QuotaFreeAt(*held, cluster);

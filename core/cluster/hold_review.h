@@ -6,7 +6,7 @@
 namespace cardroom {
 
 // Whether the node's labels, taints and cordon let the pod on.
-bool Admits(const Node& node, const Demand& demand);
+bool Admits(const Node& node, const PendingSpec& pending);
 
 // Drops the reservations that this node can no longer serve, marks holds whose room is free as ready and
 // those whose room is not as waiting, and extends those whose awaited pods have a later deadline. Whatever it

@@ -62,7 +62,7 @@ void ClusterState::Drop(ReservationId id, std::string reason) {
   if (reservation == nullptr || std::ranges::all_of(reservation->holds, binding)) return;
   events.push_back({ReservationEvent::Kind::kDropped, reservation, std::move(reason)});
   ledger.Edit(id, [&](Reservation& edited) { std::erase_if(edited.holds, std::not_fn(binding)); });
-  ledger.SettleClaims(id);
+  ledger.LiftClaims(id);
 }
 
 ReservationPtr ClusterState::Enter(Reservation reservation, absl::Time at) {
@@ -125,7 +125,7 @@ void Cluster::HandOver(std::string_view uid, const PodPtr& heir) { state_->ledge
 bool Cluster::MarkEvicted(std::string_view victim_uid) {
   const Claim* claim = state_->ledger.FindClaim(victim_uid);
   if (claim == nullptr) return false;
-  state_->budgets.Advance(*claim->victim.pod, BudgetBook::Progress::kEvicted);
+  state_->budgets.Advance(*claim->victim.pod, DisruptionBudgets::Progress::kEvicted);
   state_->ledger.MarkEvicted(victim_uid);
   return true;
 }
@@ -138,7 +138,7 @@ void Cluster::EvictionFailed(std::string_view victim_uid, std::string reason) {
   state_->ledger.RemoveClaim(victim_uid);
   state_->ledger.ReopenGroup(claim);
   state_->Drop(claim.reservation, std::move(reason));
-  state_->ledger.SettleClaims(claim.reservation);
+  state_->ledger.LiftClaims(claim.reservation);
 }
 
 absl::StatusOr<Placement> Cluster::BeginBind(std::string_view uid, std::string_view node, absl::Time now) {

@@ -63,7 +63,7 @@ void Ledger::Replace(const Reservation& old, ReservationPtr edited) {
   }
   if (edited->holds.empty()) {
     reservations_.erase(old.id);
-    if (!claims_.empty()) SettleClaims(old.id);
+    if (!claims_.empty()) LiftClaims(old.id);
   } else {
     reservations_[old.id] = std::move(edited);
   }
@@ -148,7 +148,7 @@ void Ledger::MoveClaims(ReservationId from, const Reservation& to) {
   }
 }
 
-void Ledger::SettleClaims(ReservationId id) {
+void Ledger::LiftClaims(ReservationId id) {
   std::erase_if(claims_, [&](const auto& entry) {
     const Claim& claim = entry.second;
     if (claim.reservation != id || claim.irrevocable) return false;

@@ -13,7 +13,7 @@
 
 namespace cardroom {
 
-// Keeps the books and decides nothing. Copyable. Only Cluster changes one.
+// Keeps the records and decides nothing. Copyable. Only Cluster changes one.
 class Ledger {
  public:
   // Null if there is none.
@@ -27,7 +27,7 @@ class Ledger {
 
   // Gives it an id.
   ReservationPtr Add(Reservation reservation);
-  // Publishes an edited copy. One that is left with no hold ends, and its claims are settled.
+  // Publishes an edited copy. One that is left with no hold ends, and its claims are lifted.
   void Edit(ReservationId id, absl::FunctionRef<void(Reservation&)> edit);
   void HandOver(std::string_view uid, const PodPtr& heir);  // The hold of a pod that has one.
   void AddClaim(Claim claim);
@@ -39,7 +39,7 @@ class Ledger {
   // Hands over those of `from`'s claims that `to` awaits, and those on the rest of their groups.
   void MoveClaims(ReservationId from, const Reservation& to);
   // Lifts a reservation's claims, but for those evicted already and the rest of their groups.
-  void SettleClaims(ReservationId id);
+  void LiftClaims(ReservationId id);
 
   // What has changed since the last call.
   struct Changes {

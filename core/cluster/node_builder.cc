@@ -13,9 +13,9 @@
 namespace cardroom {
 namespace {
 
-struct Charged {
+struct ResidentUsage {
   Resident resident;
-  Charge charge;
+  CardUsage usage;
 };
 
 uint16_t KindOf(const CardKind& kind, View& view) {
@@ -42,55 +42,55 @@ std::shared_ptr<const Inventory> InventoryOn(const Node& node,
   return {devices, &devices->gpus};
 }
 
-Charged ChargeResident(const PodPtr& pod, const NodeState& state, ClusterState& cluster) {
-  Charge charge = ChargeOf(pod->gpu.cards, pod->gpu.whole_gpus, *state.gpus);
+ResidentUsage MeasureResident(const PodPtr& pod, const NodeState& state, ClusterState& cluster) {
+  CardUsage usage = UsageOf(pod->gpu.cards, pod->gpu.whole_gpus, *state.gpus);
   const Claim* claim = cluster.ledger.FindClaim(pod->uid);
   const GangSpec* job = cluster.store.HonouredSpecOf(*pod);
-  BudgetBook::Cover budgets = cluster.budgets.Covering(*pod);
+  DisruptionBudgets::Cover budgets = cluster.budgets.Covering(*pod);
   const int32_t priority = cluster.store.PriorityOf(*pod);
   Resident resident{
       .priority = priority,
-      .share = charge.share,
+      .share = usage.share,
       .queue = cluster.quotas.IdOf(cluster.store.QueueOf(*pod)),
       .leaving = pod->deadline || claim != nullptr,
       .claimed = claim != nullptr,
       .job_marked = job != nullptr && !job->do_not_preempt.empty() && priority >= job->marked_from,
       .slow = pod->grace_period > cluster.settings.max_wait,
       .two_budgets = cluster.settings.hard_budgets && budgets.selecting > 1,
-      .doubted = charge.doubted,
-      .cards = charge.mask,
+      .doubted = usage.doubted,
+      .cards = usage.mask,
       .scalars = ScalarsOf(*pod, state.dialect == DialectId::kPlain ? pod->gpu.whole_gpus : 0),
       .quota_use = cluster.quotas.UseOf(*pod, cluster.store),
       .started = pod->started ? absl::ToUnixSeconds(*pod->started) : std::numeric_limits<int64_t>::max(),
       .deadline = pod->deadline.value_or(claim != nullptr ? claim->deadline : absl::InfiniteFuture()),
       .budgets = std::move(budgets.charged),
-      .seats = cluster.groups.SeatsOf(*pod),
+      .group_refs = cluster.groups.GroupRefsOf(*pod),
       .pod = pod};
-  if (state.dialect == DialectId::kHami) resident.quota_use.cards = charge.total;
+  if (state.dialect == DialectId::kHami) resident.quota_use.cards = usage.total;
   if (resident.leaving) resident.quota_use.account(QuotaKind::kQueue) = kNoAccount;
   resident.guarded = resident.job_marked || resident.slow || resident.two_budgets ||
                      pod->kind != PodKind::kOrdinary || pod->system || pod->unreadable ||
                      !pod->do_not_preempt.empty() || pod->cooldown > absl::ZeroDuration();
-  return {std::move(resident), std::move(charge)};
+  return {std::move(resident), std::move(usage)};
 }
 
-bool ComesFirst(const Charged& first, const Charged& second) {
+bool ComesFirst(const ResidentUsage& first, const ResidentUsage& second) {
   const Resident& a = first.resident;
   const Resident& b = second.resident;
   return std::tie(a.priority, a.share, b.started, a.pod->ns, a.pod->name) <
          std::tie(b.priority, b.share, a.started, b.pod->ns, b.pod->name);
 }
 
-bool SameShape(const Charged& first, const Charged& second) {
+bool SameShape(const ResidentUsage& first, const ResidentUsage& second) {
   const Resident& a = first.resident;
   const Resident& b = second.resident;
-  return a.cards == b.cards && a.scalars == b.scalars && first.charge.cards == second.charge.cards &&
-         a.budgets == b.budgets && a.seats == b.seats && a.quota_use == b.quota_use &&
+  return a.cards == b.cards && a.scalars == b.scalars && first.usage.cards == second.usage.cards &&
+         a.budgets == b.budgets && a.group_refs == b.group_refs && a.quota_use == b.quota_use &&
          a.pod->ns == b.pod->ns && a.pod->requests == b.pod->requests;
 }
 
 // Like residents have equal priority and share, so only one run of the order needs comparing.
-void NumberShapes(std::vector<Charged>& all) {
+void NumberShapes(std::vector<ResidentUsage>& all) {
   std::vector<int> shapes;
   for (int i = 0; i < std::ssize(all); ++i) {
     Resident& resident = all[i].resident;
@@ -103,24 +103,24 @@ void NumberShapes(std::vector<Charged>& all) {
   }
 }
 
-void LayOutTenants(const std::vector<Charged>& all, NodeState& state) {
-  state.first_tenant = {0};
+void LayOutCardResidents(const std::vector<ResidentUsage>& all, NodeState& state) {
+  state.first_card_resident = {0};
   size_t count = 0;
-  for (const Charged& charged : all) count += std::popcount(charged.charge.mask);
-  state.tenants.reserve(count);
+  for (const ResidentUsage& measured : all) count += std::popcount(measured.usage.mask);
+  state.card_residents.reserve(count);
   for (int card = 0; card < state.card_count(); ++card) {
     for (size_t i = 0; i < all.size(); ++i) {
-      const auto& [resident, charge] = all[i];
-      if ((charge.mask & CardBit(card)) == 0) continue;
-      state.tenants.push_back({.load = charge.cards[card],
-                               .priority = resident.priority,
-                               .share = resident.share,
-                               .resident = static_cast<int16_t>(i),
-                               .span = static_cast<uint8_t>(std::popcount(charge.mask)),
-                               .guarded = resident.guarded});
-      if (!charge.doubted) state.used[card] += charge.cards[card];
+      const auto& [resident, usage] = all[i];
+      if ((usage.mask & CardBit(card)) == 0) continue;
+      state.card_residents.push_back({.load = usage.cards[card],
+                                      .priority = resident.priority,
+                                      .share = resident.share,
+                                      .resident = static_cast<int16_t>(i),
+                                      .span = static_cast<uint8_t>(std::popcount(usage.mask)),
+                                      .guarded = resident.guarded});
+      if (!usage.doubted) state.used[card] += usage.cards[card];
     }
-    state.first_tenant.push_back(static_cast<int32_t>(state.tenants.size()));
+    state.first_card_resident.push_back(static_cast<int32_t>(state.card_residents.size()));
   }
 }
 
@@ -134,9 +134,10 @@ void SumTiers(NodeState& state) {
     for (int i = 0; i < kScalarCount; ++i) sum[i] += resident.scalars[i];
   }
   for (int card = 0; card < state.card_count(); ++card) {
-    for (const Tenant& tenant : state.TenantsOf(card)) {
-      state.any_guarded_tenant = state.any_guarded_tenant || tenant.guarded;
-      if (!tenant.leaving) state.freed[(state.TiersUpTo(tenant.priority) - 1) * cards + card] += tenant.load;
+    for (const CardResident& on_card : state.ResidentsOn(card)) {
+      state.any_guarded_on_card = state.any_guarded_on_card || on_card.guarded;
+      if (!on_card.leaving)
+        state.freed[(state.TiersUpTo(on_card.priority) - 1) * cards + card] += on_card.load;
     }
   }
   for (size_t tier = 1; tier < state.priorities.size(); ++tier) {
@@ -147,15 +148,15 @@ void SumTiers(NodeState& state) {
 }
 
 void AddResidents(const Store::PodSet& pods, ClusterState& cluster, NodeState& state) {
-  std::vector<Charged> all;
+  std::vector<ResidentUsage> all;
   all.reserve(pods.size());
-  for (const PodPtr& pod : pods) all.push_back(ChargeResident(pod, state, cluster));
+  for (const PodPtr& pod : pods) all.push_back(MeasureResident(pod, state, cluster));
   std::ranges::sort(all, ComesFirst);
   NumberShapes(all);
-  LayOutTenants(all, state);
+  LayOutCardResidents(all, state);
   state.residents.reserve(all.size());
-  for (Charged& charged : all) {
-    const Resident& resident = state.residents.emplace_back(std::move(charged.resident));
+  for (ResidentUsage& measured : all) {
+    const Resident& resident = state.residents.emplace_back(std::move(measured.resident));
     NoteConstraints(*resident.pod, state);
     state.any_doubted = state.any_doubted || resident.doubted;
     state.any_slow = state.any_slow || resident.slow;
@@ -181,9 +182,9 @@ void DoubtPlainNode(NodeState& state) {
 // and a search is quicker for not adding them up.
 bool SumsMayRunOut(const NodeState& state) {
   const std::vector<NamedAmount>& totals = state.gpus->totals;
-  for (const NamedAmount& offered : state.node->allocatable.devices) {
-    const auto total = std::ranges::find(totals, offered.name, &NamedAmount::name);
-    if (total != totals.end() && offered.amount < total->amount) return true;
+  for (const NamedAmount& listed : state.node->allocatable.devices) {
+    const auto total = std::ranges::find(totals, listed.name, &NamedAmount::name);
+    if (total != totals.end() && listed.amount < total->amount) return true;
   }
   for (int card = 0; card < state.card_count(); ++card) {
     if (state.OverCommitted(card)) return true;
@@ -292,7 +293,7 @@ NodeState EmptyNode(std::shared_ptr<const Node> node, const std::shared_ptr<cons
   if (state.usable != 0) state.lead_kind = state.card_kinds[std::countr_zero(state.usable)];
   if (gpus.dialect == DialectId::kPlain) state.lead_kind = KindOf({.product = product}, view);
   state.used.resize(state.capacity.size());
-  state.first_tenant.resize(state.capacity.size() + 1);
+  state.first_card_resident.resize(state.capacity.size() + 1);
   state.allocatable = {node->allocatable.cpu_millis, node->allocatable.memory,
                        node->allocatable.ephemeral_storage, node->max_pods,
                        gpus.dialect == DialectId::kPlain ? gpus.whole_gpus : 0};
@@ -324,17 +325,18 @@ void SumResidents(NodeState& state) {
     if (state.priorities.size() == 1) state.newest = std::max(state.newest, resident.started);
   }
   if (state.any_leaving) {
-    for (Tenant& tenant : state.tenants) tenant.leaving = state.residents[tenant.resident].leaving;
+    for (CardResident& on_card : state.card_residents)
+      on_card.leaving = state.residents[on_card.resident].leaving;
   }
   SumTiers(state);
 }
 
 HeldRoom RoomOf(const Reservation& reservation, const Hold& hold, const NodeState& state) {
   const Placement& placement = hold.placement;
-  Charge charge = ChargeOf(placement.cards, placement.whole_gpus, *state.gpus);
+  CardUsage usage = UsageOf(placement.cards, placement.whole_gpus, *state.gpus);
   const GpuRequest* request = RequestIn(*placement.pod, placement.dialect);
   if (request != nullptr && request->empty_cards) {
-    ForEachBit(charge.mask, [&](int card) { charge.cards[card].slots = state.capacity[card].slots; });
+    ForEachBit(usage.mask, [&](int card) { usage.cards[card].slots = state.capacity[card].slots; });
   }
   std::vector<int> awaited;
   for (const PodPtr& pod : placement.awaited) {
@@ -346,9 +348,9 @@ HeldRoom RoomOf(const Reservation& reservation, const Hold& hold, const NodeStat
           .priority = reservation.priority,
           .state = hold.state,
           .pinned = reservation.pinned(),
-          .cards = std::move(charge.cards),
+          .cards = std::move(usage.cards),
           .scalars = ScalarsOf(*placement.pod, state.dialect == DialectId::kPlain ? placement.whole_gpus : 0),
-          .quota_use = {.cards = state.dialect == DialectId::kHami ? charge.total : Load{}},
+          .quota_use = {.cards = state.dialect == DialectId::kHami ? usage.total : Load{}},
           .awaited = std::move(awaited),
           .pod = placement.pod};
 }

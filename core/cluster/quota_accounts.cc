@@ -14,11 +14,11 @@ void ForEachUse(const NodeState& node, Visit visit) {
 
 }  // namespace
 
-int32_t QuotaBook::IdOf(std::string_view name) {
+int32_t QuotaAccounts::IdOf(std::string_view name) {
   return ids_.try_emplace(Absl(name), static_cast<int32_t>(ids_.size())).first->second;
 }
 
-void QuotaBook::MapNamespaces(const Store& store) {
+void QuotaAccounts::MapNamespaces(const Store& store) {
   elastic_quotas_.clear();
   for (const auto& [name, quota] : store.elastic_quotas) {
     if (name == quota.ns) elastic_quotas_[name] = name;
@@ -26,7 +26,7 @@ void QuotaBook::MapNamespaces(const Store& store) {
   }
 }
 
-const ElasticQuota* QuotaBook::ElasticQuotaOf(const Pod& pod, const Store& store) const {
+const ElasticQuota* QuotaAccounts::ElasticQuotaOf(const Pod& pod, const Store& store) const {
   if (store.elastic_quotas.empty()) return nullptr;
   std::string_view name = pod.elastic_quota;
   if (const auto mapped = elastic_quotas_.find(pod.ns); name.empty() && mapped != elastic_quotas_.end())
@@ -35,7 +35,7 @@ const ElasticQuota* QuotaBook::ElasticQuotaOf(const Pod& pod, const Store& store
   return found == store.elastic_quotas.end() ? nullptr : &found->second;
 }
 
-QuotaUse QuotaBook::UseOf(const Pod& pod, const Store& store) {
+QuotaUse QuotaAccounts::UseOf(const Pod& pod, const Store& store) {
   QuotaUse use;
   if (store.quotas.contains(pod.ns)) use.account(QuotaKind::kNamespace) = IdOf(pod.ns);
   if (pod.by_volcano) use.account(QuotaKind::kQueue) = IdOf(store.QueueOf(pod));
@@ -46,7 +46,7 @@ QuotaUse QuotaBook::UseOf(const Pod& pod, const Store& store) {
   return use;
 }
 
-void QuotaBook::Count(const NodeState* node, int sign) {
+void QuotaAccounts::Count(const NodeState* node, int sign) {
   if (node == nullptr || sums_.empty()) return;
   ForEachUse(*node, [&](const Pod& pod, const QuotaUse& use) {
     for (int kind = 0; kind < kQuotaKindCount; ++kind) {
@@ -58,7 +58,7 @@ void QuotaBook::Count(const NodeState* node, int sign) {
   });
 }
 
-int64_t QuotaBook::UsedOf(const QuotaLimit& limit, const View& view) {
+int64_t QuotaAccounts::UsedOf(const QuotaLimit& limit, const View& view) {
   std::vector<Sum>& sums = sums_[{limit.kind, limit.account}];
   auto sum = std::ranges::find_if(sums, [&](const Sum& known) { return known.limit.SameAs(limit); });
   if (sum == sums.end()) {
@@ -73,7 +73,7 @@ int64_t QuotaBook::UsedOf(const QuotaLimit& limit, const View& view) {
 }
 
 // Of several limits on one resource the lowest holds.
-void QuotaBook::AddLimit(QuotaLimit limit, int64_t most, const View& view, Limits& found) {
+void QuotaAccounts::AddLimit(QuotaLimit limit, int64_t most, const View& view, Limits& found) {
   limit.account = IdOf(limit.owner);
   limit.left = most - UsedOf(limit, view);
   const auto same = std::ranges::find_if(found.limits, [&](const QuotaLimit& l) { return l.SameAs(limit); });
@@ -84,22 +84,22 @@ void QuotaBook::AddLimit(QuotaLimit limit, int64_t most, const View& view, Limit
   }
 }
 
-void QuotaBook::AddElastic(const ElasticQuota& quota, const Request& request, const View& view,
-                           Limits& found) {
-  const bool settled = request.complete_since + ElasticQuota::kRuntimeLag <= request.now;
+void QuotaAccounts::AddElastic(const ElasticQuota& quota, const Request& request, const View& view,
+                               Limits& found) {
+  const bool caught_up = request.complete_since + ElasticQuota::kRuntimeLag <= request.now;
   for (const auto& [resource, most] : quota.max) {
     const QuotaLimit limit{QuotaKind::kElastic, IdOf(quota.name), quota.name, resource};
     const auto runtime = std::ranges::find(quota.runtime, resource, &NamedAmount::name);
     const int64_t share = runtime == quota.runtime.end() ? most : std::min(most, runtime->amount);
-    AddLimit(limit, settled ? share : most, view, found);
-    if (settled || share == most) continue;
+    AddLimit(limit, caught_up ? share : most, view, found);
+    if (caught_up || share == most) continue;
     int64_t asked = 0;
     for (const Member& member : request.members) asked += limit.AmountOf(*member.pod, member.quota_use);
-    if (asked > 0 && asked > share - UsedOf(limit, view)) found.unsettled = quota.name;
+    if (asked > 0 && asked > share - UsedOf(limit, view)) found.lagging = quota.name;
   }
 }
 
-QuotaBook::Limits QuotaBook::LimitsOn(const Request& request, const Store& store, const View& view) {
+QuotaAccounts::Limits QuotaAccounts::LimitsOn(const Request& request, const Store& store, const View& view) {
   Limits found;
   absl::flat_hash_set<std::pair<QuotaKind, int32_t>> seen;
   for (const Member& member : request.members) {

@@ -14,7 +14,7 @@ namespace cardroom {
 
 // An account is summed up over the view when it is first asked about, and is kept up to date from then on. So
 // a cluster without quotas pays nothing.
-class QuotaBook {
+class QuotaAccounts {
  public:
   // Equal for equal names, as in Request::queue.
   int32_t IdOf(std::string_view name);
@@ -30,7 +30,7 @@ class QuotaBook {
 
   struct Limits {
     std::vector<QuotaLimit> limits;
-    std::string unsettled;  // An ElasticQuota whose share may not allow for the members yet, if any.
+    std::string lagging;  // An ElasticQuota whose share may not allow for the members yet, if any.
   };
   // The limits on the request's members as they stand in `view`, which must be the latest.
   Limits LimitsOn(const Request& request, const Store& store, const View& view);

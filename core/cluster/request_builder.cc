@@ -12,22 +12,22 @@ namespace cardroom {
 namespace {
 
 std::optional<Decision> RefusalOf(const Pod& pod) {
-  if (!pod.node.empty() || pod.demand == nullptr)
+  if (!pod.node.empty() || pod.pending == nullptr)
     return Refusal(absl::StrCat("it is bound to node ", pod.node));
   if (pod.phase != PodPhase::kActive) return Refusal("it has finished");
   if (pod.deadline) return Refusal("it is being deleted");
-  if (!pod.demand->invalid.empty()) return Refusal(pod.demand->invalid, Outcome::kInvalid);
-  if (!pod.demand->unsupported.empty()) return Refusal(pod.demand->unsupported);
-  if (pod.demand->gated) return Refusal("it has scheduling gates");
+  if (!pod.pending->invalid.empty()) return Refusal(pod.pending->invalid, Outcome::kInvalid);
+  if (!pod.pending->unsupported.empty()) return Refusal(pod.pending->unsupported);
+  if (pod.pending->gated) return Refusal("it has scheduling gates");
   return std::nullopt;
 }
 
 Member MemberFor(const PodPtr& pod, std::vector<int32_t> needs, ClusterState& cluster) {
   const Store& store = cluster.store;
   Member member{.pod = pod, .needs = std::move(needs), .stored = store.FindPodByUid(pod->uid) != nullptr};
-  if (pod->demand == nullptr) return member;
+  if (pod->pending == nullptr) return member;
   member.quota_use = cluster.QuotaUseOfPending(*pod);
-  member.unmodelled = pod->demand->unmodelled;
+  member.unmodelled = pod->pending->unmodelled;
   if (!std::ranges::all_of(pod->anti_affinity, &PodTerm::by_host))
     member.unmodelled.emplace_back("pod anti-affinity");
   if (store.Repels(*pod)) member.unmodelled.emplace_back("another pod's anti-affinity");
@@ -40,7 +40,7 @@ bool Entangled(const std::vector<Member>& members) {
   if (members.size() < 2) return false;
   std::vector<const PodTerm*> terms;
   for (const Member& member : members) {
-    for (const auto* list : {&member.pod->demand->related_pods, &member.pod->anti_affinity}) {
+    for (const auto* list : {&member.pod->pending->related_pods, &member.pod->anti_affinity}) {
       for (const PodTerm& term : *list) {
         const bool modelled = list == &member.pod->anti_affinity && term.by_host;
         if (modelled || std::ranges::any_of(terms, [&](const PodTerm* seen) { return *seen == term; }))
@@ -99,11 +99,11 @@ void ApplyQueue(std::string_view name, ClusterState& cluster, Request& request) 
 }
 
 void ApplyQuotas(ClusterState& cluster, Request& request) {
-  QuotaBook::Limits found = cluster.quotas.LimitsOn(request, cluster.store, *request.view);
+  QuotaAccounts::Limits found = cluster.quotas.LimitsOn(request, cluster.store, *request.view);
   request.quotas = std::move(found.limits);
-  if (found.unsettled.empty() || !request.no_eviction.empty()) return;
+  if (found.lagging.empty() || !request.no_eviction.empty()) return;
   request.retry_at = request.complete_since + ElasticQuota::kRuntimeLag;
-  Forbid(absl::StrCat("its scheduler has not shown yet that ElasticQuota ", found.unsettled,
+  Forbid(absl::StrCat("its scheduler has not shown yet that ElasticQuota ", found.lagging,
                       " may have that much"),
          request);
 }
@@ -114,7 +114,7 @@ void Complete(const Pod& asking, absl::Time since, ClusterState& cluster, Reques
   for (const Member& member : request.members) {
     if (cluster.store.NeverPreempts(*member.pod)) Forbid("its preemptionPolicy is Never", request);
   }
-  if (asking.demand != nullptr && asking.demand->within_queue) {
+  if (asking.pending != nullptr && asking.pending->within_queue) {
     ApplyQueue(cluster.store.QueueOf(asking), cluster, request);
   }
   ApplyPolicies(cluster.store, request);

@@ -128,7 +128,7 @@ int32_t Store::PriorityOf(const Pod& pod) const {
 }
 
 bool Store::NeverPreempts(const Pod& pod) const {
-  if (pod.demand != nullptr && pod.demand->never_preempts) return true;
+  if (pod.pending != nullptr && pod.pending->never_preempts) return true;
   // The API server copies the class's policy along with its value.
   const PriorityClass* known = pod.priority ? nullptr : ClassOf(pod.priority_class);
   return known != nullptr && known->never_preempts;

@@ -28,10 +28,10 @@ class Supposition {
       budget->allowed = std::max(budget->allowed - 1, 0);
       view_.budgets.Set(id, std::move(budget));
     }
-    for (const Seat& seat : resident->seats) {
-      auto group = std::make_shared<GroupState>(*view_.groups[seat.group]);
-      ForEachBit(seat.quorums, [&](int i) { group->spare[i] = std::max(group->spare[i] - 1, 0); });
-      view_.groups.Set(seat.group, std::move(group));
+    for (const GroupRef& ref : resident->group_refs) {
+      auto group = std::make_shared<GroupState>(*view_.groups[ref.group]);
+      ForEachBit(ref.quorums, [&](int i) { group->spare[i] = std::max(group->spare[i] - 1, 0); });
+      view_.groups.Set(ref.group, std::move(group));
     }
   }
 

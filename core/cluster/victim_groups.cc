@@ -55,7 +55,7 @@ bool HasRole(const Pod& pod, const RoleMinimum& role) {
   return pod.gang() != nullptr && pod.gang()->role == role.name;
 }
 
-uint64_t GroupBook::QuorumsOf(const Pod& pod, const Membership& membership, const Entry& entry) {
+uint64_t VictimGroups::QuorumsOf(const Pod& pod, const Membership& membership, const Entry& entry) {
   if (membership.victim_group) return (membership.essential ? 1 : 0) | (membership.least_peers > 0 ? 2 : 0);
   uint64_t quorums = 1;
   if (Indivisible(entry.spec) || !entry.spec->is_gang) return quorums;
@@ -65,13 +65,13 @@ uint64_t GroupBook::QuorumsOf(const Pod& pod, const Membership& membership, cons
   return quorums;
 }
 
-GroupBook::Entry& GroupBook::EntryFor(const std::string& key) {
+VictimGroups::Entry& VictimGroups::EntryFor(const std::string& key) {
   const auto [found, added] = entries_.try_emplace(key);
   if (added) found->second.id = ids_.Take();
   return found->second;
 }
 
-void GroupBook::Relink(const std::string& key, Entry& entry, std::vector<std::string> links) {
+void VictimGroups::Relink(const std::string& key, Entry& entry, std::vector<std::string> links) {
   if (links == entry.links) return;
   for (const std::string& other : entry.links) {
     EntryFor(other).linked_from.erase(key);
@@ -85,7 +85,7 @@ void GroupBook::Relink(const std::string& key, Entry& entry, std::vector<std::st
 }
 
 // Within a namespace it is enough that one side declares a link.
-std::vector<GroupId> GroupBook::LinkedTo(const std::string& key, const Entry& entry) const {
+std::vector<GroupId> VictimGroups::LinkedTo(const std::string& key, const Entry& entry) const {
   const auto is_foreign = [](const std::string& linked, const Entry& from) {
     return from.spec && std::ranges::count(from.spec->foreign, linked) > 0;
   };
@@ -99,9 +99,9 @@ std::vector<GroupId> GroupBook::LinkedTo(const std::string& key, const Entry& en
   return linked;
 }
 
-GroupState GroupBook::Summarize(const std::string& key, const Entry& entry, const Store& store,
-                                const Ledger& ledger,
-                                const absl::flat_hash_map<std::string, NodeId>& node_ids) const {
+GroupState VictimGroups::Summarize(const std::string& key, const Entry& entry, const Store& store,
+                                   const Ledger& ledger,
+                                   const absl::flat_hash_map<std::string, NodeId>& node_ids) const {
   GroupState state;
   std::vector<int32_t> counts(kMaxRoles + 1);
   std::vector<std::string_view> nodes;
@@ -136,9 +136,9 @@ GroupState GroupBook::Summarize(const std::string& key, const Entry& entry, cons
   return state;
 }
 
-void GroupBook::Refresh(const Store& store, const Ledger& ledger,
-                        const absl::flat_hash_map<std::string, NodeId>& node_ids,
-                        absl::flat_hash_set<std::string>& stale_nodes) {
+void VictimGroups::Refresh(const Store& store, const Ledger& ledger,
+                           const absl::flat_hash_map<std::string, NodeId>& node_ids,
+                           absl::flat_hash_set<std::string>& stale_nodes) {
   while (!dirty_.empty()) {
     const std::string key = std::move(dirty_.extract(dirty_.begin()).value());
     const Store::PodSet& members = store.MembersOf(key);
@@ -155,8 +155,8 @@ void GroupBook::Refresh(const Store& store, const Ledger& ledger,
     const bool respecified = spec != entry.spec;
     entry.spec = std::move(spec);
     GroupState state = Summarize(key, entry, store, ledger, node_ids);
-    const bool seated = Binds(entry.spec) || !state.linked.empty();
-    if (std::exchange(entry.seated, seated) != seated || respecified) {
+    const bool tied = Binds(entry.spec) || !state.linked.empty();
+    if (std::exchange(entry.tied, tied) != tied || respecified) {
       for (const PodPtr& pod : members) stale_nodes.insert(pod->node);
     }
 
@@ -168,16 +168,16 @@ void GroupBook::Refresh(const Store& store, const Ledger& ledger,
   }
 }
 
-absl::InlinedVector<Seat, 1> GroupBook::SeatsOf(const Pod& pod) const {
-  absl::InlinedVector<Seat, 1> seats;
+absl::InlinedVector<GroupRef, 1> VictimGroups::GroupRefsOf(const Pod& pod) const {
+  absl::InlinedVector<GroupRef, 1> group_refs;
   for (const Membership& membership : pod.groups) {
     const Entry& entry = entries_.at(membership.key);
-    if (entry.seated) seats.push_back({entry.id, QuorumsOf(pod, membership, entry)});
+    if (entry.tied) group_refs.push_back({entry.id, QuorumsOf(pod, membership, entry)});
   }
-  return seats;
+  return group_refs;
 }
 
-std::optional<GroupId> GroupBook::Find(const std::string& key) const {
+std::optional<GroupId> VictimGroups::Find(const std::string& key) const {
   const auto found = entries_.find(key);
   return found == entries_.end() ? std::nullopt : std::optional(found->second.id);
 }

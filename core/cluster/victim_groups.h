@@ -19,19 +19,19 @@ inline constexpr int kMaxRoles = 63;
 // Whether the pod counts toward the role's minimum.
 bool HasRole(const Pod& pod, const RoleMinimum& role);
 
-class GroupBook {
+class VictimGroups {
  public:
   // Notes that the group's members or its spec may have changed.
   void Touch(const std::string& key) { dirty_.insert(key); }
   bool dirty() const { return !dirty_.empty(); }
 
-  // Brings the touched groups up to date, and adds the nodes whose residents' seats have changed.
+  // Brings the touched groups up to date, and adds the nodes whose residents' groups have changed.
   void Refresh(const Store& store, const Ledger& ledger,
                const absl::flat_hash_map<std::string, NodeId>& node_ids,
                absl::flat_hash_set<std::string>& stale_nodes);
 
   // Empty for a pod that can go without harm to any other.
-  absl::InlinedVector<Seat, 1> SeatsOf(const Pod& pod) const;
+  absl::InlinedVector<GroupRef, 1> GroupRefsOf(const Pod& pod) const;
   std::optional<GroupId> Find(const std::string& key) const;
   const Chunked<GroupState>& states() const { return states_; }
 
@@ -40,7 +40,7 @@ class GroupBook {
   struct Entry {
     GroupId id = 0;
     std::optional<GangSpec> spec;
-    bool seated = false;
+    bool tied = false;
     std::vector<std::string> links;
     std::set<std::string> linked_from;
   };

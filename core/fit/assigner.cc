@@ -31,12 +31,13 @@ bool SameApp(const Item& first, const Item& second) {
 
 }  // namespace
 
-Assigner::Assigner(Search& search, const NodeState& node, Asks asks, const Loads& room)
-    : search_(search), node_(node), room_(room), demand_(node.card_count()) {
+Assigner::Assigner(SearchContext& search, const NodeState& node, ClassSpan classes, const Loads& room)
+    : search_(search), node_(node), room_(room), needed_(node.card_count()) {
   int previous = -1;
-  for (size_t i = 0; i < asks.size(); ++i) {
+  for (size_t i = 0; i < classes.size(); ++i) {
     const int first = static_cast<int>(items_.size());
-    if (asks[i]->On(node) != nullptr) AddMember(*asks[i], i > 0 && asks[i - 1] == asks[i] ? previous : -1);
+    if (classes[i]->On(node) != nullptr)
+      AddMember(*classes[i], i > 0 && classes[i - 1] == classes[i] ? previous : -1);
     previous = first;
   }
   for (int i = static_cast<int>(items_.size()) - 1; i >= 0; --i) {
@@ -44,9 +45,9 @@ Assigner::Assigner(Search& search, const NodeState& node, Asks asks, const Loads
   }
 }
 
-void Assigner::AddMember(const Ask& ask, int twin_member) {
-  const GpuRequest& request = *ask.On(node_);
-  const CardMask allowed = ask.AllowedCards(node_);
+void Assigner::AddMember(const MemberClass& member_class, int twin_member) {
+  const GpuRequest& request = *member_class.On(node_);
+  const CardMask allowed = member_class.AllowedCards(node_);
   const int first = static_cast<int>(items_.size());
   for (const ContainerRequest& container : request.containers) {
     Item item{.request = &request,
@@ -105,7 +106,7 @@ CardMask Assigner::MemberCards(int item) const {
 
 CardMask Assigner::touched() const {
   CardMask cards = 0;
-  for (int card = 0; card < node_.card_count(); ++card) cards |= demand_[card].slots > 0 ? CardBit(card) : 0;
+  for (int card = 0; card < node_.card_count(); ++card) cards |= needed_[card].slots > 0 ? CardBit(card) : 0;
   return cards;
 }
 
@@ -114,20 +115,20 @@ CardMask Assigner::Passing(int item) const {
   if (items_[item].request->one_member_per_card) cards &= ~touched() | MemberCards(item);
   CardMask passing = 0;
   ForEachBit(cards, [&](int card) {
-    if (RoomFor(node_, card, demand_[card] + Increase(item, card)).FitsIn(room_[card]))
+    if (RoomFor(node_, card, needed_[card] + Increase(item, card)).FitsIn(room_[card]))
       passing |= CardBit(card);
   });
   return passing;
 }
 
 void Assigner::Put(int item, CardMask cards) {
-  ForEachBit(cards, [&](int card) { demand_[card] += Increase(item, card); });
+  ForEachBit(cards, [&](int card) { needed_[card] += Increase(item, card); });
   items_[item].cards |= cards;
 }
 
 void Assigner::Clear(int item, CardMask cards) {
   items_[item].cards &= ~cards;
-  ForEachBit(cards, [&](int card) { demand_[card] -= Increase(item, card); });
+  ForEachBit(cards, [&](int card) { needed_[card] -= Increase(item, card); });
 }
 
 // The cards on which an init container costs nothing more.
@@ -142,7 +143,7 @@ bool Assigner::Prefer() {
   Loads left(room_.size());
   for (int i = 0; i < std::ssize(items_); ++i) {
     const Item& item = items_[i];
-    for (size_t card = 0; card < left.size(); ++card) left[card] = room_[card] - demand_[card];
+    for (size_t card = 0; card < left.size(); ++card) left[card] = room_[card] - needed_[card];
     const CardMask passing = Passing(i);
     CardMask cards = 0;
     // An init container stays on its pod's cards where it can, so that it ties up no other.
@@ -171,7 +172,7 @@ bool Assigner::EnoughFor(int item, CardMask cards) const {
 
 bool Assigner::Alike(int item, int a, int b) const {
   const CardMask pair = CardBit(a) | CardBit(b);
-  if ((distinct_ & pair) != 0 || room_[a] != room_[b] || demand_[a] != demand_[b] ||
+  if ((distinct_ & pair) != 0 || room_[a] != room_[b] || needed_[a] != needed_[b] ||
       node_.capacity[a] != node_.capacity[b] || (MemberCards(item) & pair) != 0) {
     return false;
   }

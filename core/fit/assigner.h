@@ -45,8 +45,8 @@ class Assigner {
     absl::FunctionRef<bool()> complete;  // Returns true to stop.
   };
 
-  // The node must admit each ask. `room` must outlive it.
-  Assigner(Search& search, const NodeState& node, Asks asks, const Loads& room);
+  // The node must admit each member class. `room` must outlive it.
+  Assigner(SearchContext& search, const NodeState& node, ClassSpan classes, const Loads& room);
 
   // False if a quick look shows that there is no assignment.
   bool Plausible() const;
@@ -60,16 +60,16 @@ class Assigner {
   absl::Span<const Item> items() const { return items_; }
   CardMask touched() const;
   // The room that the containers assigned so far need on a card that they touch.
-  Load Demand(int card) const { return RoomFor(node_, card, demand_[card]); }
+  Load Needed(int card) const { return RoomFor(node_, card, needed_[card]); }
   Load Need(const Item& item, int card) const { return NeedOn(node_, card, *item.request, *item.container); }
   // How many containers like this one the card has room for beside those assigned so far.
   int64_t CopiesOn(const Item& item, int card) const {
-    return CopiesIn(room_[card] - demand_[card], Need(item, card));
+    return CopiesIn(room_[card] - needed_[card], Need(item, card));
   }
   Assignment assignment() const;
 
  private:
-  void AddMember(const Ask& ask, int twin_member);
+  void AddMember(const MemberClass& member_class, int twin_member);
   Load Increase(int item, int card) const;
   CardMask Passing(int item) const;
   CardMask MemberCards(int item) const;
@@ -81,11 +81,11 @@ class Assigner {
   bool Assign(int item);
   bool Pick(int item, int from, int left, CardMask passing);
 
-  Search& search_;
+  SearchContext& search_;
   const NodeState& node_;
   const Loads& room_;
   absl::InlinedVector<Item, 2> items_;
-  Loads demand_;
+  Loads needed_;
 
   // Of the running enumeration.
   const CardOrder* order_ = nullptr;

@@ -42,24 +42,25 @@ void RateByFullness(const NodeState& node, const Loads& room, const CardPreferen
 }
 
 void RateByWorth(const NodeState& node, const Loads& room, const GpuRequest& request,
-                 const ContainerRequest& container, const Prices& prices, CardMask passing, Merits& merits) {
+                 const ContainerRequest& container, const RoomValues& room_values, CardMask passing,
+                 Merits& merits) {
   const int first = std::countr_zero(passing);
   Gauge gauge(node.capacity[first]);
   Load need = NeedOn(node, first, request, container);
-  const Prices::Rate* rate = &prices.Of(node.card_kinds[first]);
+  const RoomValues::Rate* rate = &room_values.Of(node.card_kinds[first]);
   const Load* free = room.data();
   const bool as_now = &room == &node.now.cards;
   ForEachBit(passing, [&](int card) {
     if (!node.uniform || !node.one_kind) {
       gauge = Gauge(node.capacity[card]);
       need = NeedOn(node, card, request, container);
-      rate = &prices.Of(node.card_kinds[card]);
+      rate = &room_values.Of(node.card_kinds[card]);
     }
     const int before = as_now ? node.levels[card] : gauge.Room(free[card]);
     const int after = gauge.Room(free[card] - need);
     // A need below one level may seem to cost nothing anywhere.
     constexpr float kFullerFirst = 1e-6F;
-    merits[card] = rate->weight * (rate->tariff->card[after] - rate->tariff->card[before]) -
+    merits[card] = rate->weight * (rate->table->card[after] - rate->table->card[before]) -
                    kFullerFirst * static_cast<float>(before);
   });
 }
@@ -201,7 +202,7 @@ CardMask ChooseCards(const NodeState& node, const Loads& room, const GpuRequest&
   Merits merits;
   if (const CardPolicy policy = PolicyOf(request.preference, question.settings);
       policy == CardPolicy::kTight) {
-    RateByWorth(node, room, request, container, *question.view->prices, passing, merits);
+    RateByWorth(node, room, request, container, *question.view->room_values, passing, merits);
   } else {
     RateByFullness(node, room, request.preference, policy, merits);
   }

@@ -9,7 +9,7 @@
 namespace cardroom {
 
 // One node-wide amount that the members need.
-struct Want {
+struct NodeNeed {
   enum class Kind : uint8_t { kScalar, kExtended, kDevice };
 
   Kind kind = Kind::kScalar;
@@ -20,16 +20,16 @@ struct Want {
   int64_t FreedBy(const NodeState& node, const Resident& resident) const;
   Cause cause() const;
 };
-using Wants = absl::InlinedVector<Want, 6>;
+using NodeNeeds = absl::InlinedVector<NodeNeed, 6>;
 
 // In the order of their causes, without zeros.
-Wants WantsOn(const NodeState& node, Asks asks);
+NodeNeeds NodeNeedsOn(const NodeState& node, ClassSpan classes);
 
-// A quick way to tell, for most pods, that one member would lack nothing of WantsOn.
-inline bool SurelyEnough(const NodeState& node, const Ask& ask, const Scalars& free) {
-  int enough =
-      int{node.dialect != DialectId::kPlain && !node.counts_devices && ask.pod->requests.extended.empty()};
-  for (int i = 0; i < kScalarCount; ++i) enough &= int{ask.scalars[i] <= free[i]};
+// A quick way to tell, for most pods, that one member would lack nothing of NodeNeedsOn.
+inline bool SurelyEnough(const NodeState& node, const MemberClass& member_class, const Scalars& free) {
+  int enough = int{node.dialect != DialectId::kPlain && !node.counts_devices &&
+                   member_class.pod->requests.extended.empty()};
+  for (int i = 0; i < kScalarCount; ++i) enough &= int{member_class.scalars[i] <= free[i]};
   return enough != 0;
 }
 
@@ -40,17 +40,19 @@ inline bool AnyCardsWillDo(const NodeState& node, const GpuRequest* request) {
 }
 
 // Why one container finds too few cards, or kCardLayout if it would find enough alone.
-Cause CardCause(const NodeState& node, const Ask& ask, const ContainerRequest& container, const Loads& room);
+Cause CardCause(const NodeState& node, const MemberClass& member_class, const ContainerRequest& container,
+                const Loads& room);
 
 // Why the members cannot share a node, if they cannot.
-Cause Together(Asks asks);
+Cause Together(ClassSpan classes);
 
-// The node must admit each ask; obstacles are not looked at. If they fit, sets `cards` to the assignment that
-// their policies prefer or, where that fails, to any. The search for one is exact, up to a limit of steps
-// past which it answers kCardLayout and gives up the proof.
-Cause Fit(Search& search, const NodeState& node, Asks asks, const Room& room, Assignment& cards);
+// The node must admit each member class; obstacles are not looked at. If they fit, sets `cards` to the
+// assignment that their policies prefer or, where that fails, to any. The search for one is exact, up to a
+// limit of steps past which it answers kCardLayout and gives up the proof.
+Cause Fit(SearchContext& search, const NodeState& node, ClassSpan classes, const Room& room,
+          Assignment& cards);
 
 // All of the checks for a node as it stands at `horizon`.
-Cause FitAt(Search& search, NodeId id, Asks asks, Horizon horizon, Assignment& cards);
+Cause FitAt(SearchContext& search, NodeId id, ClassSpan classes, Horizon horizon, Assignment& cards);
 
 }  // namespace cardroom

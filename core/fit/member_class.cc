@@ -46,20 +46,20 @@ void BarUnless(const std::vector<bool>& passes, Cause cause, std::vector<Cause>&
 // Later checks come first, so that the earliest cause is the one that stays.
 std::vector<Cause> BarNodes(const Member& member, const View& view) {
   const NodeIndex& index = *view.index;
-  const Demand& demand = *member.pod->demand;
+  const PendingSpec& pending = *member.pod->pending;
   std::vector<Cause> barred(index.rank.size(), Cause::kFits);
   const auto require_one_of = [&](absl::Span<const Selector> terms) {
     std::vector<bool> passes(barred.size());
     for (const Selector& term : terms) ForEachMatch(index, term, [&](NodeId id) { passes[id] = true; });
     BarUnless(passes, Cause::kNodeSelector, barred);
   };
-  if (demand.node_selector != Selector{}) require_one_of({&demand.node_selector, 1});
-  if (!demand.node_affinity.empty()) require_one_of(demand.node_affinity);
+  if (pending.node_selector != Selector{}) require_one_of({&pending.node_selector, 1});
+  if (!pending.node_affinity.empty()) require_one_of(pending.node_affinity);
   for (const auto& [taint, nodes] : index.taints) {
-    if (taint.effect == TaintEffect::kPreferNoSchedule || Tolerates(demand, taint)) continue;
+    if (taint.effect == TaintEffect::kPreferNoSchedule || Tolerates(pending, taint)) continue;
     for (const NodeId id : nodes) barred[id] = Cause::kTaint;
   }
-  if (!ToleratesCordon(demand)) {
+  if (!ToleratesCordon(pending)) {
     for (const NodeId id : index.cordoned) barred[id] = Cause::kCordoned;
   }
   if (member.only_nodes != nullptr) {
@@ -75,30 +75,31 @@ std::vector<Cause> BarNodes(const Member& member, const View& view) {
   return barred;
 }
 
-Ask Compile(const Request& request, int position) {
+MemberClass Compile(const Request& request, int position) {
   const Member& member = request.members[position];
   const Pod& pod = *member.pod;
-  Ask ask;
-  ask.pod = &pod;
-  ask.members = {position};
-  ask.needs = member.needs;
-  ask.scalars = ScalarsOf(pod, 0);
-  ask.apart = std::ranges::any_of(pod.anti_affinity, &PodTerm::by_host);
-  if (pod.demand == nullptr) {
-    ask.barred.assign(request.view->index->rank.size(), Cause::kNotCandidate);
-    return ask;
+  MemberClass member_class;
+  member_class.pod = &pod;
+  member_class.members = {position};
+  member_class.needs = member.needs;
+  member_class.scalars = ScalarsOf(pod, 0);
+  member_class.apart = std::ranges::any_of(pod.anti_affinity, &PodTerm::by_host);
+  if (pod.pending == nullptr) {
+    member_class.barred.assign(request.view->index->rank.size(), Cause::kNotCandidate);
+    return member_class;
   }
-  ask.wants_gpu = pod.demand->WantsGpu();
-  ask.barred = BarNodes(member, *request.view);
-  for (const GpuRequest& gpu : pod.demand->gpu) {
+  member_class.wants_gpu = pod.pending->WantsGpu();
+  member_class.barred = BarNodes(member, *request.view);
+  for (const GpuRequest& gpu : pod.pending->gpu) {
     const auto dialect = static_cast<size_t>(gpu.dialect);
-    ask.gpu[dialect] = &gpu;
-    ask.filters_cards = ask.filters_cards || gpu.filter != CardFilter{} || gpu.one_member_per_card;
+    member_class.gpu[dialect] = &gpu;
+    member_class.filters_cards =
+        member_class.filters_cards || gpu.filter != CardFilter{} || gpu.one_member_per_card;
     for (const CardKind& kind : *request.view->card_kinds) {
-      ask.kinds_allowed[dialect].push_back(AcceptsKind(gpu.filter, kind));
+      member_class.kinds_allowed[dialect].push_back(AcceptsKind(gpu.filter, kind));
     }
   }
-  return ask;
+  return member_class;
 }
 
 // Every distinct anti-affinity term by host name that could tell two members apart by their labels.
@@ -125,8 +126,8 @@ std::vector<const PodTerm*> HostTerms(const Request& request) {
 bool Alike(const Member& first, const Member& second, const std::vector<const PodTerm*>& terms) {
   const Pod& a = *first.pod;
   const Pod& b = *second.pod;
-  const Demand& x = *a.demand;
-  const Demand& y = *b.demand;
+  const PendingSpec& x = *a.pending;
+  const PendingSpec& y = *b.pending;
   const bool same_nodes = first.only_nodes == second.only_nodes ||
                           (first.only_nodes && second.only_nodes && *first.only_nodes == *second.only_nodes);
   return a.requests == b.requests && x.gpu == y.gpu && first.needs == second.needs && same_nodes &&
@@ -159,7 +160,7 @@ void ForEachMatch(const NodeIndex& index, const Selector& selector, absl::Functi
   }
 }
 
-CardMask Ask::FilterCards(const NodeState& node) const {
+CardMask MemberClass::FilterCards(const NodeState& node) const {
   const GpuRequest& request = *On(node);
   const CardFilter& filter = request.filter;
   const std::vector<bool>& kinds = kinds_allowed[static_cast<size_t>(node.dialect)];
@@ -176,7 +177,7 @@ CardMask Ask::FilterCards(const NodeState& node) const {
   return request.one_member_per_card ? allowed & ~CardsOfGang(node, *pod) : allowed;
 }
 
-Cause Ask::Admit(NodeId at, const NodeState& node) const {
+Cause MemberClass::Admit(NodeId at, const NodeState& node) const {
   if (barred[at] == Cause::kNotCandidate) return Cause::kNotCandidate;
   if (node.unusable) return Cause::kNodeUnusable;
   if (barred[at] != Cause::kFits || !wants_gpu) return barred[at];
@@ -204,27 +205,27 @@ Cause Ask::Admit(NodeId at, const NodeState& node) const {
   return supported < most_cards ? Cause::kCardsUnsupported : Cause::kCardsUnhealthy;
 }
 
-std::vector<Ask> CompileAsks(const Request& request, std::optional<int> only_member) {
+std::vector<MemberClass> CompileClasses(const Request& request, std::optional<int> only_member) {
   if (only_member || request.members.size() == 1) return {Compile(request, only_member.value_or(0))};
   const std::vector<const PodTerm*> terms = HostTerms(request);
-  std::vector<Ask> asks;
+  std::vector<MemberClass> classes;
   for (int i = 0; i < std::ssize(request.members); ++i) {
-    const auto like = std::ranges::find_if(asks, [&](const Ask& ask) {
-      return Alike(request.members[ask.members.front()], request.members[i], terms);
+    const auto like = std::ranges::find_if(classes, [&](const MemberClass& member_class) {
+      return Alike(request.members[member_class.members.front()], request.members[i], terms);
     });
-    if (like != asks.end()) {
+    if (like != classes.end()) {
       like->members.push_back(i);
       continue;
     }
-    asks.push_back(Compile(request, i));
-    asks.back().id = static_cast<int>(asks.size()) - 1;
+    classes.push_back(Compile(request, i));
+    classes.back().id = static_cast<int>(classes.size()) - 1;
   }
-  for (Ask& ask : asks) {
+  for (MemberClass& member_class : classes) {
     int largest_need = 0;
-    for (const int32_t need : ask.needs) largest_need = std::max(largest_need, request.needs[need]);
-    ask.most = std::min(largest_need, static_cast<int>(ask.members.size()));
+    for (const int32_t need : member_class.needs) largest_need = std::max(largest_need, request.needs[need]);
+    member_class.most = std::min(largest_need, static_cast<int>(member_class.members.size()));
   }
-  return asks;
+  return classes;
 }
 
 bool Repel(const Pod& a, const Pod& b) {

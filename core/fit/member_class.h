@@ -10,9 +10,9 @@
 
 namespace cardroom {
 
-// Members that can stand in for each other share one Ask, so that they do not multiply a search.
-struct Ask {
-  int id = 0;                  // Its position among the request's asks.
+// Members that can stand in for each other share one MemberClass, so that they do not multiply a search.
+struct MemberClass {
+  int id = 0;                  // Its position among the request's member classes.
   const Pod* pod = nullptr;    // The first of its members.
   std::vector<int> members;    // Positions in Request::members.
   std::vector<int32_t> needs;  // As in Member.
@@ -39,7 +39,7 @@ struct Ask {
 };
 
 // All of the request's members, or that one alone.
-std::vector<Ask> CompileAsks(const Request& request, std::optional<int> only_member);
+std::vector<MemberClass> CompileClasses(const Request& request, std::optional<int> only_member);
 
 // Whether either pod's anti-affinity by host name matches the other.
 bool Repel(const Pod& a, const Pod& b);

@@ -13,8 +13,8 @@ float Part(int64_t amount, int64_t whole) {
 }
 
 // How much the pod adds to NodeState::fullness, by memory.
-float PartOfNode(const NodeState& node, const Ask& ask, const Assignment& cards) {
-  const GpuRequest* request = ask.On(node);
+float PartOfNode(const NodeState& node, const MemberClass& member_class, const Assignment& cards) {
+  const GpuRequest* request = member_class.On(node);
   if (request == nullptr) return 0;
   if (node.dialect == DialectId::kPlain) return Part(request->whole_gpus, node.allocatable[kWholeGpus]);
   float part = 0;
@@ -31,12 +31,12 @@ float PartOfNode(const NodeState& node, const Ask& ask, const Assignment& cards)
 
 }  // namespace
 
-Scorer::Scorer(const Search& search, const Ask& ask) : ask_(ask) {
-  static const auto* const kNoDemand = new Demand;
-  const Demand& demand = ask.pod->demand != nullptr ? *ask.pod->demand : *kNoDemand;
-  const NodePolicy policy = demand.node_policy.value_or(search.request().settings.node_policy);
+NodeScorer::NodeScorer(const SearchContext& search, const MemberClass& member_class) : class_(member_class) {
+  static const auto* const kBound = new PendingSpec;
+  const PendingSpec& pending = member_class.pod->pending != nullptr ? *member_class.pod->pending : *kBound;
+  const NodePolicy policy = pending.node_policy.value_or(search.request().settings.node_policy);
   spreads_ = policy == NodePolicy::kSpread;
-  if (policy == NodePolicy::kTight) appraiser_.emplace(search.view(), ask);
+  if (policy == NodePolicy::kTight) room_loss_.emplace(search.view(), member_class);
   const NodeIndex& index = *search.view().index;
   // Each part runs from 0 to its weight, relative to the node that has the most of it.
   const auto blend = [&](const std::vector<float>& amounts, float weight, bool wanted) {
@@ -49,26 +49,26 @@ Scorer::Scorer(const Search& search, const Ask& ask) : ask_(ask) {
   };
   std::vector<float> taints;
   for (const auto& [taint, nodes] : index.taints) {
-    if (taint.effect != TaintEffect::kPreferNoSchedule || Tolerates(demand, taint)) continue;
+    if (taint.effect != TaintEffect::kPreferNoSchedule || Tolerates(pending, taint)) continue;
     taints.resize(index.rank.size());
     for (const NodeId id : nodes) ++taints[id];
   }
   blend(taints, kTaintWeight, /*wanted=*/false);
-  std::vector<float> affinity(demand.preferred_nodes.empty() ? 0 : index.rank.size());
-  for (const PreferredNodes& term : demand.preferred_nodes) {
+  std::vector<float> affinity(pending.preferred_nodes.empty() ? 0 : index.rank.size());
+  for (const PreferredNodes& term : pending.preferred_nodes) {
     ForEachMatch(index, term.selector,
                  [&](NodeId id) { affinity[id] += static_cast<float>(std::max(term.weight, 0)); });
   }
   blend(affinity, kAffinityWeight, /*wanted=*/true);
 }
 
-float Scorer::Score(NodeId id, const NodeState& node, const Assignment& cards) const {
-  const bool priced = appraiser_ && (node.usable != 0 || node.dialect == DialectId::kPlain);
-  float packing =
-      priced ? appraiser_->Merit(node, cards) : std::min(node.fullness + PartOfNode(node, ask_, cards), 1.0F);
+float NodeScorer::Score(NodeId id, const NodeState& node, const Assignment& cards) const {
+  const bool valued = room_loss_ && (node.usable != 0 || node.dialect == DialectId::kPlain);
+  float packing = valued ? room_loss_->Merit(node, cards)
+                         : std::min(node.fullness + PartOfNode(node, class_, cards), 1.0F);
   if (spreads_) packing = 1 - packing;
   // A pod that wants no GPU leaves the CPUs of GPU nodes to those that do.
-  if (!ask_.wants_gpu) packing = node.dialect == DialectId::kNone ? (1 + packing) / 2 : packing / 2;
+  if (!class_.wants_gpu) packing = node.dialect == DialectId::kNone ? (1 + packing) / 2 : packing / 2;
   return 100 * (packing + (liking_.empty() ? 0 : liking_[id])) / total_weight_;
 }
 

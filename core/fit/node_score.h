@@ -10,18 +10,18 @@
 
 namespace cardroom {
 
-class Scorer {
+class NodeScorer {
  public:
-  Scorer(const Search& search, const Ask& ask);
+  NodeScorer(const SearchContext& search, const MemberClass& member_class);
 
   // `cards` is the pod's assignment there.
   float Score(NodeId id, const NodeState& node, const Assignment& cards) const;
   bool spreads() const { return spreads_; }
 
  private:
-  const Ask& ask_;
+  const MemberClass& class_;
   bool spreads_;
-  std::optional<Appraiser> appraiser_;  // Under NodePolicy::kTight.
+  std::optional<RoomLoss> room_loss_;  // Under NodePolicy::kTight.
   std::vector<float> liking_;  // By NodeId: the weighted part of taints and affinity. Empty without either.
   float total_weight_ = 1;
 };

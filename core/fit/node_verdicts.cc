@@ -60,12 +60,12 @@ bool HasDetail(Cause cause, const NodeState& node) {
          (AboutCardRoom(cause) && node.any_doubted);
 }
 
-class Surveyor {
+class NodeJudge {
  public:
-  Surveyor(const Request& request, int member)
+  NodeJudge(const Request& request, int member)
       : search_(request, member),
-        ask_(&search_.asks().front()),
-        scorer_(search_, *ask_),
+        class_(&search_.classes().front()),
+        scorer_(search_, *class_),
         ceiling_(request.reach == Reach::kEviction && request.no_eviction.empty()
                      ? HighestVictimPriority(request)
                      : kNobody),
@@ -73,7 +73,7 @@ class Surveyor {
 
   Verdict Judge(NodeId id) {
     const NodeState& node = search_.node(id);
-    Verdict verdict{.cause = WithQuota(FitAt(search_, id, {&ask_, 1}, Horizon::kNow, cards_), node)};
+    Verdict verdict{.cause = WithQuota(FitAt(search_, id, {&class_, 1}, Horizon::kNow, cards_), node)};
     if (verdict.cause == Cause::kFits) {
       verdict.score = scorer_.Score(id, node, cards_);
       for (const CardMask cards : cards_) verdict.cards |= cards;
@@ -101,8 +101,8 @@ class Surveyor {
 
   Cause WithQuota(Cause cause, const NodeState& node) const {
     if (cause != Cause::kFits || quota_left_.empty()) return cause;
-    return Shortfall(QuotaNeedOn(search_.request(), *ask_, node), quota_left_).empty() ? cause
-                                                                                       : Cause::kQuota;
+    return Shortfall(QuotaNeedOn(search_.request(), *class_, node), quota_left_).empty() ? cause
+                                                                                         : Cause::kQuota;
   }
 
   void AddEvictable(const NodeState& node, bool hosts_only, QuotaAmounts& room) const {
@@ -131,34 +131,34 @@ class Surveyor {
 
   // As FitAt, but chooses no cards where it need not.
   Cause CauseOn(NodeId id, const NodeState& node) {
-    const GpuRequest* request = ask_->On(node);
-    if (AnyCardsWillDo(node, request) && ask_->Admit(id, node) == Cause::kFits &&
-        !search_.MayHaveObstacles(node, *ask_)) {
-      const Cause cause = CardCause(node, *ask_, request->containers.front(), node.now.cards);
+    const GpuRequest* request = class_->On(node);
+    if (AnyCardsWillDo(node, request) && class_->Admit(id, node) == Cause::kFits &&
+        !search_.MayHaveObstacles(node, *class_)) {
+      const Cause cause = CardCause(node, *class_, request->containers.front(), node.now.cards);
       if (cause != Cause::kCardLayout) return cause;
-      if (SurelyEnough(node, *ask_, node.now.scalars)) return Cause::kFits;
+      if (SurelyEnough(node, *class_, node.now.scalars)) return Cause::kFits;
     }
-    return FitAt(search_, id, {&ask_, 1}, Horizon::kNow, cards_);
+    return FitAt(search_, id, {&class_, 1}, Horizon::kNow, cards_);
   }
 
   bool MayEvict(const Resident& resident) const { return ceiling_ != kNobody && search_.MayEvict(resident); }
 
-  // For one container with no rule on its cards' layout. It reads the tenants only, and stops early.
+  // For one container with no rule on its cards' layout. It reads the card's residents only, and stops early.
   bool EnoughCardsCanBeFreed(const NodeState& node, const GpuRequest& request, const Room& room) const {
     const ContainerRequest& container = request.containers.front();
-    if (search_.plain_rules() && !node.any_guarded_tenant) {
+    if (search_.plain_rules() && !node.any_guarded_on_card) {
       const CardMask cards = CardsWithRoom(node, room.cards, request, container, node.TiersUpTo(ceiling_));
-      return std::popcount(ask_->AllowedCards(node) & cards) >= container.cards;
+      return std::popcount(class_->AllowedCards(node) & cards) >= container.cards;
     }
     int missing = container.cards;
-    for (CardMask cards = ask_->AllowedCards(node); cards != 0 && missing > 0; cards &= cards - 1) {
+    for (CardMask cards = class_->AllowedCards(node); cards != 0 && missing > 0; cards &= cards - 1) {
       const int card = std::countr_zero(cards);
       const Load need = RoomFor(node, card, NeedOn(node, card, request, container));
       Load free = room.cards[card];
-      for (const Tenant& tenant : node.TenantsOf(card)) {
-        if (tenant.priority > ceiling_ || need.FitsIn(free)) break;
-        const bool plain = search_.plain_rules() && !tenant.guarded;
-        if (!tenant.leaving && (plain || MayEvict(node.residents[tenant.resident]))) free += tenant.load;
+      for (const CardResident& on_card : node.ResidentsOn(card)) {
+        if (on_card.priority > ceiling_ || need.FitsIn(free)) break;
+        const bool plain = search_.plain_rules() && !on_card.guarded;
+        if (!on_card.leaving && (plain || MayEvict(node.residents[on_card.resident]))) free += on_card.load;
       }
       missing -= int{need.FitsIn(free)};
     }
@@ -166,7 +166,7 @@ class Surveyor {
   }
 
   bool ObstaclesCanGo(const NodeState& node) const {
-    const Obstacles obstacles = search_.ObstaclesOn(node, {&ask_, 1}, Horizon::kLater);
+    const Obstacles obstacles = search_.ObstaclesOn(node, {&class_, 1}, Horizon::kLater);
     return !obstacles.fixed && std::ranges::all_of(obstacles.residents, [&](int i) {
       return node.residents[i].leaving || MayEvict(node.residents[i]);
     });
@@ -182,31 +182,31 @@ class Surveyor {
 
   bool EvictionCouldHelp(const NodeState& node) {
     const QuotaAmounts need =
-        quota_left_.empty() ? QuotaAmounts{} : QuotaNeedOn(search_.request(), *ask_, node);
+        quota_left_.empty() ? QuotaAmounts{} : QuotaNeedOn(search_.request(), *class_, node);
     if (!need.empty() && !Shortfall(need, quota_left_).empty()) {
       if (!QuotaCanBeFreed(need, node)) return false;
     } else if (!node.any_leaving && (node.priorities.empty() || node.priorities.front() > ceiling_)) {
       return false;
     }
-    if (node.awaits_probe && ask_->wants_gpu) return false;
-    const Asks asks = {&ask_, 1};
-    if (search_.MayHaveObstacles(node, *ask_) && !ObstaclesCanGo(node)) return false;
+    if (node.awaits_probe && class_->wants_gpu) return false;
+    const ClassSpan classes = {&class_, 1};
+    if (search_.MayHaveObstacles(node, *class_) && !ObstaclesCanGo(node)) return false;
     const Room& later = search_.RoomAt(node, Horizon::kLater, scratch_);
-    const GpuRequest* request = ask_->On(node);
+    const GpuRequest* request = class_->On(node);
     if (AnyCardsWillDo(node, request)) {
       if (!EnoughCardsCanBeFreed(node, *request, later)) return false;
-      if (SurelyEnough(node, *ask_, SurelyFreed(node, later.scalars))) return true;
+      if (SurelyEnough(node, *class_, SurelyFreed(node, later.scalars))) return true;
     }
     Room room = later;
     for (int i = 0; i < std::ssize(node.residents) && node.residents[i].priority <= ceiling_; ++i) {
       if (MayEvict(node.residents[i])) node.Free(i, room);
     }
-    return Fit(search_, node, asks, room, cards_) == Cause::kFits;
+    return Fit(search_, node, classes, room, cards_) == Cause::kFits;
   }
 
-  Search search_;
-  const Ask* ask_;
-  Scorer scorer_;
+  SearchContext search_;
+  const MemberClass* class_;
+  NodeScorer scorer_;
   int64_t ceiling_;
   const QuotaAmounts quota_left_;
   QuotaAmounts quota_in_reach_;  // Worked out when first needed, without the limits that count hosts only.
@@ -214,14 +214,14 @@ class Surveyor {
   Room scratch_;
 };
 
-template <Verdict (Surveyor::*kJudge)(NodeId)>
+template <Verdict (NodeJudge::*kJudge)(NodeId)>
 std::vector<Verdict> JudgeAll(const Request& request, int member) {
-  Surveyor surveyor(request, member);
+  NodeJudge judge(request, member);
   const View& view = *request.view;
   std::vector<Verdict> verdicts(view.nodes.size());
   ForEachNode(
-      view, view.index->order, [&](const NodeState& node) { surveyor.Prefetch(node); },
-      [&](NodeId id) { verdicts[id] = (surveyor.*kJudge)(id); });
+      view, view.index->order, [&](const NodeState& node) { judge.Prefetch(node); },
+      [&](NodeId id) { verdicts[id] = (judge.*kJudge)(id); });
   return verdicts;
 }
 
@@ -229,12 +229,12 @@ std::vector<Verdict> JudgeAll(const Request& request, int member) {
 
 std::string_view Name(Cause cause) { return kWordings[static_cast<size_t>(cause)].name; }
 
-std::vector<Verdict> Survey(const Request& request, int member) {
-  return JudgeAll<&Surveyor::Judge>(request, member);
+std::vector<Verdict> JudgeNodes(const Request& request, int member) {
+  return JudgeAll<&NodeJudge::Judge>(request, member);
 }
 
-std::vector<Verdict> SurveyFit(const Request& request, int member) {
-  return JudgeAll<&Surveyor::JudgeFit>(request, member);
+std::vector<Verdict> JudgeFit(const Request& request, int member) {
+  return JudgeAll<&NodeJudge::JudgeFit>(request, member);
 }
 
 std::string DescribeDoubt(const NodeState& node) {

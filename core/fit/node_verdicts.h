@@ -26,10 +26,10 @@ struct Verdict {
 };
 
 // Verdicts by NodeId for request.members[member], taken alone. Does not look at `refusal`.
-std::vector<Verdict> Survey(const Request& request, int member = 0);
+std::vector<Verdict> JudgeNodes(const Request& request, int member = 0);
 
 // The same without `score` and `cards`, which is quicker.
-std::vector<Verdict> SurveyFit(const Request& request, int member = 0);
+std::vector<Verdict> JudgeFit(const Request& request, int member = 0);
 
 // A verdict in words. Equal for nodes with the same trouble: it holds no node's name and no amounts.
 // It does name a pod whose cards are unknown, where that pod may be what is in the way.

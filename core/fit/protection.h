@@ -9,7 +9,7 @@
 namespace cardroom {
 
 // What keeps a resident from being the victim of one request.
-enum class Shield : uint8_t {
+enum class Protection : uint8_t {
   kNone,
   kLeaving,
   kPriority,
@@ -33,16 +33,16 @@ enum class Shield : uint8_t {
   kSpared,
 };
 
-// Does not look at Request::offered_victims, which does not bind the rest of a group that goes whole.
-Shield ShieldOf(const Resident& resident, const Request& request);
+// Does not look at Request::allowed_victims, which does not bind the rest of a group that goes whole.
+Protection ProtectionOf(const Resident& resident, const Request& request);
 
-// Whether only priority and Resident::guarded can shield a resident that is not leaving.
+// Whether only priority and Resident::guarded can protect a resident that is not leaving.
 bool HasPlainRules(const Request& request);
 
 // The highest priority that a victim may have.
 int64_t HighestVictimPriority(const Request& request);
 
 // For people, such as "it belongs to a DaemonSet".
-std::string Describe(Shield shield, const Resident& resident, const Request& request);
+std::string Describe(Protection protection, const Resident& resident, const Request& request);
 
 }  // namespace cardroom

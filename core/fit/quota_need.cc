@@ -5,13 +5,13 @@
 namespace cardroom {
 namespace {
 
-Load CardsNeededOn(const NodeState& node, const Ask& ask) {
-  if (node.dialect != DialectId::kHami || ask.On(node) == nullptr) return {};
+Load CardsNeededOn(const NodeState& node, const MemberClass& member_class) {
+  if (node.dialect != DialectId::kHami || member_class.On(node) == nullptr) return {};
   int64_t largest = 0;
-  ForEachBit(ask.AllowedCards(node),
+  ForEachBit(member_class.AllowedCards(node),
              [&](int card) { largest = std::max(largest, node.capacity[card].memory); });
   Peak peak;
-  for (const ContainerRequest& c : ask.On(node)->containers) {
+  for (const ContainerRequest& c : member_class.On(node)->containers) {
     const int64_t memory =
         std::min(MemoryOn(largest, node.memory_unit, c.memory, c.memory_percent), kMaxCardMemory);
     peak.Add(c.kind, c.position, {memory * c.cards, c.cores * c.cards, 0});
@@ -27,15 +27,15 @@ QuotaAmounts LeftOf(const Request& request) {
   return left;
 }
 
-QuotaAmounts QuotaNeedOn(const Request& request, const Ask& ask, const NodeState& node) {
-  QuotaUse use = request.members[ask.members.front()].quota_use;
-  if (use.account(QuotaKind::kNamespace) != kNoAccount) use.cards = CardsNeededOn(node, ask);
+QuotaAmounts QuotaNeedOn(const Request& request, const MemberClass& member_class, const NodeState& node) {
+  QuotaUse use = request.members[member_class.members.front()].quota_use;
+  if (use.account(QuotaKind::kNamespace) != kNoAccount) use.cards = CardsNeededOn(node, member_class);
   QuotaAmounts need;
-  for (const QuotaLimit& limit : request.quotas) need.push_back(limit.AmountOf(*ask.pod, use));
+  for (const QuotaLimit& limit : request.quotas) need.push_back(limit.AmountOf(*member_class.pod, use));
   return need;
 }
 
-QuotaAmounts QuotaRoomAt(const Search& search, Horizon horizon) {
+QuotaAmounts QuotaRoomAt(const SearchContext& search, Horizon horizon) {
   const Request& request = search.request();
   QuotaAmounts room = LeftOf(request);
   if (horizon == Horizon::kNow) return room;

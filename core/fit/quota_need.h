@@ -6,10 +6,10 @@
 namespace cardroom {
 
 // What one such member takes on that node. A percentage counts as of the largest card that it may use there.
-QuotaAmounts QuotaNeedOn(const Request& request, const Ask& ask, const NodeState& node);
+QuotaAmounts QuotaNeedOn(const Request& request, const MemberClass& member_class, const NodeState& node);
 
 // What is left of each quota at that horizon.
-QuotaAmounts QuotaRoomAt(const Search& search, Horizon horizon);
+QuotaAmounts QuotaRoomAt(const SearchContext& search, Horizon horizon);
 
 // What `need` lacks of `room`. Empty if nothing. A quota that is exceeded does not bar what needs none of it.
 QuotaAmounts Shortfall(const QuotaAmounts& need, const QuotaAmounts& room);

@@ -36,32 +36,31 @@ float Reluctance(const NodeState& node) {
 
 }  // namespace
 
-Appraiser::Appraiser(const View& view, const Ask& ask)
-    : prices_(*view.prices), ask_(ask), host_(HostOf(ask.scalars)) {
-  for (const GpuRequest* request : ask.gpu) {
-    if (request != nullptr) size_ = std::max(size_, SizeOn(prices_.largest, *request));
+RoomLoss::RoomLoss(const View& view, const MemberClass& member_class)
+    : room_values_(*view.room_values), class_(member_class), host_(HostOf(member_class.scalars)) {
+  for (const GpuRequest* request : member_class.gpu) {
+    if (request != nullptr) size_ = std::max(size_, SizeOn(room_values_.largest, *request));
   }
   together_.reserve(view.card_kinds->size());
-  const Tariff* last = nullptr;
+  const ValueTable* last = nullptr;
   for (size_t kind = 0; kind < view.card_kinds->size(); ++kind) {
-    const Tariff* tariff = prices_.Of(static_cast<uint16_t>(kind)).tariff.get();
-    together_.push_back(tariff == std::exchange(last, tariff) ? together_.back()
-                                                              : tariff->Together(view.idle));
+    const ValueTable* table = room_values_.Of(static_cast<uint16_t>(kind)).table.get();
+    together_.push_back(table == std::exchange(last, table) ? together_.back() : table->Together(view.idle));
   }
 }
 
-float Appraiser::Worth(const NodeState& node, const Free& free) const {
+float RoomLoss::Worth(const NodeState& node, const Free& free) const {
   constexpr float kNothing = 1e-4F;
   if (free.cards < kNothing) return 0;
-  const Prices::Rate& rate = prices_.Of(node.lead_kind);
+  const RoomValues::Rate& rate = room_values_.Of(node.lead_kind);
   const float fed =
-      std::clamp(free.host[kHostCpu] * rate.tariff->wide_cards_per_cpu, 0.0F, float{kMaxCardsPerNode});
+      std::clamp(free.host[kHostCpu] * rate.table->wide_cards_per_cpu, 0.0F, float{kMaxCardsPerNode});
   const float together = together_[node.lead_kind][std::min(free.idle, static_cast<int>(fed))];
-  return rate.weight * (free.cards * rate.tariff->Usable(free.cards, free.host) + together);
+  return rate.weight * (free.cards * rate.table->Usable(free.cards, free.host) + together);
 }
 
-void Appraiser::TakeCards(const NodeState& node, const Assignment& cards, Free& free) const {
-  const GpuRequest* request = ask_.On(node);
+void RoomLoss::TakeCards(const NodeState& node, const Assignment& cards, Free& free) const {
+  const GpuRequest* request = class_.On(node);
   if (request == nullptr) return;
   if (node.dialect == DialectId::kPlain) {
     free.idle -= static_cast<int>(std::min<int64_t>(request->whole_gpus, free.idle));
@@ -85,25 +84,25 @@ void Appraiser::TakeCards(const NodeState& node, const Assignment& cards, Free& 
     }
     const int before = node.levels[card];
     const int after = Gauge(node.capacity[card]).Room(node.now.cards[card] - Max(apps, init));
-    const Prices::Rate& rate = prices_.Of(node.card_kinds[card]);
-    const float lost = rate.tariff->card[before] - rate.tariff->card[after];
-    free.cards -= node.one_kind ? lost : lost * rate.weight / prices_.Of(node.lead_kind).weight;
+    const RoomValues::Rate& rate = room_values_.Of(node.card_kinds[card]);
+    const float lost = rate.table->card[before] - rate.table->card[after];
+    free.cards -= node.one_kind ? lost : lost * rate.weight / room_values_.Of(node.lead_kind).weight;
     free.idle -= int{before == kIdleLevel};
   });
 }
 
-float Appraiser::Merit(const NodeState& node, const Assignment& cards) const {
+float RoomLoss::Merit(const NodeState& node, const Assignment& cards) const {
   // Counted in cards of the node's lead kind.
   Free free{.idle = node.idle_cards, .host = HostOf(node.now.scalars)};
-  const Prices::Rate& lead = prices_.Of(node.lead_kind);
+  const RoomValues::Rate& lead = room_values_.Of(node.lead_kind);
   if (node.dialect == DialectId::kPlain) {
     free.cards = static_cast<float>(node.idle_cards);
   } else if (node.one_kind) {
-    for (const uint8_t level : node.levels) free.cards += lead.tariff->card[level];
+    for (const uint8_t level : node.levels) free.cards += lead.table->card[level];
   } else {
     ForEachBit(node.usable, [&](int card) {
-      const Prices::Rate& rate = prices_.Of(node.card_kinds[card]);
-      free.cards += rate.tariff->card[node.levels[card]] * rate.weight / lead.weight;
+      const RoomValues::Rate& rate = room_values_.Of(node.card_kinds[card]);
+      free.cards += rate.table->card[node.levels[card]] * rate.weight / lead.weight;
     });
   }
   const float before = Worth(node, free);

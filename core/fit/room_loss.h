@@ -1,4 +1,4 @@
-// How much of a node's worth one pod destroys, by the prices of room_value.h. A few table look-ups for each
+// How much of a node's worth one pod destroys, by the tables of room_value.h. A few table look-ups for each
 // card.
 #pragma once
 
@@ -10,10 +10,10 @@
 
 namespace cardroom {
 
-class Appraiser {
+class RoomLoss {
  public:
   // Both must outlive it.
-  Appraiser(const View& view, const Ask& ask);
+  RoomLoss(const View& view, const MemberClass& member_class);
 
   // From 0 to 1, and higher where less is lost: about 1/2 where the pod costs just what it takes.
   // `cards` is the pod's assignment on the node, which has GPUs.
@@ -29,8 +29,8 @@ class Appraiser {
   float Worth(const NodeState& node, const Free& free) const;
   void TakeCards(const NodeState& node, const Assignment& cards, Free& free) const;
 
-  const Prices& prices_;
-  const Ask& ask_;
+  const RoomValues& room_values_;
+  const MemberClass& class_;
   std::array<float, kHostCount> host_;
   float size_ = 0;                                                 // In the largest cards.
   std::vector<std::array<float, kMaxCardsPerNode + 1>> together_;  // By position in View::card_kinds.

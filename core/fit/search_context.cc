@@ -17,21 +17,21 @@ Cause Clash(const Pod& a, const Pod& b) {
 
 }  // namespace
 
-Search::Search(const Request& request, std::optional<int> only_member)
+SearchContext::SearchContext(const Request& request, std::optional<int> only_member)
     : request_(request),
-      asks_(CompileAsks(request, only_member)),
+      classes_(CompileClasses(request, only_member)),
       plain_rules_(HasPlainRules(request)),
       highest_victim_(HighestVictimPriority(request)),
       next_poll_(request.abandoned ? 0 : std::numeric_limits<int64_t>::max()),
       limit_(request.settings.pod_steps) {
   int64_t members = 0;
-  for (const Ask& ask : asks_) members += ask.most;
+  for (const MemberClass& member_class : classes_) members += member_class.most;
   if (members > 1) limit_ = std::max(limit_, members * request.settings.gang_steps_per_member);
   // A gang's bounds know little of quotas, and its variants tie members to kinds of nodes.
   if (members > 1 && !request.members.front().quota_need.empty()) limit_ *= 3;
 }
 
-void Search::Poll() {
+void SearchContext::Poll() {
   constexpr int64_t kStepsBetweenPolls = 4096;
   next_poll_ = used_ + kStepsBetweenPolls;
   if (!request_.abandoned()) return;
@@ -40,7 +40,7 @@ void Search::Poll() {
   GiveUpProof();
 }
 
-void Search::FindOverlaps() {
+void SearchContext::FindOverlaps() {
   if (view().nodes_with_overlap == 0 || request_.settings.hard_budgets || !overlapping_.empty()) return;
   overlapping_.resize(view().budgets.size());
   const auto exhausted = [&](BudgetId budget) { return view().budgets[budget]->allowed == 0; };
@@ -53,41 +53,41 @@ void Search::FindOverlaps() {
   }
 }
 
-void Search::BarNodesAwaitingProbe() {
+void SearchContext::BarNodesAwaitingProbe() {
   if (view().nodes_awaiting_probe == 0) return;
   for (const NodeId id : view().index->order) {
-    for (Ask& ask : asks_) {
-      if (ask.wants_gpu && node(id).awaits_probe) ask.barred[id] = Cause::kNotCandidate;
+    for (MemberClass& member_class : classes_) {
+      if (member_class.wants_gpu && node(id).awaits_probe) member_class.barred[id] = Cause::kNotCandidate;
     }
   }
 }
 
-bool Search::WorthWaitingUntil(absl::Time deadline) const {
+bool SearchContext::WorthWaitingUntil(absl::Time deadline) const {
   return deadline + kOverdueAfter > request_.now && deadline <= request_.now + request_.rules.max_exit_time;
 }
 
-bool Search::TooSlow(absl::Time leaving_since, absl::Time deadline) const {
+bool SearchContext::TooSlow(absl::Time leaving_since, absl::Time deadline) const {
   if (request_.patience == absl::InfiniteDuration()) return false;
   if (request_.hopeful && leaving_since + request_.patience > request_.now) return false;
   return Outlasts(request_.patience, leaving_since, deadline, request_.now);
 }
 
-bool Search::WorthWaitingFor(const Resident& resident) const {
+bool SearchContext::WorthWaitingFor(const Resident& resident) const {
   return resident.leaving && WorthWaitingUntil(resident.deadline) &&
          !TooSlow(resident.pod->terminating_since, resident.deadline);
 }
 
-bool Search::MayTakeOver(const HeldRoom& hold) const {
+bool SearchContext::MayTakeOver(const HeldRoom& hold) const {
   return !hold.pinned && hold.priority < request_.priority && !request_.above_minimum && request_.takes_over;
 }
 
-bool Search::MayEvict(const Resident& resident) const {
+bool SearchContext::MayEvict(const Resident& resident) const {
   if (plain_rules_ && !resident.guarded) return !resident.leaving && resident.priority <= highest_victim_;
-  return ShieldOf(resident, request_) == Shield::kNone &&
-         (!request_.offered_victims || request_.offered_victims->contains(resident.pod->uid));
+  return ProtectionOf(resident, request_) == Protection::kNone &&
+         (!request_.allowed_victims || request_.allowed_victims->contains(resident.pod->uid));
 }
 
-const Room& Search::RoomAt(const NodeState& node, Horizon horizon, Room& scratch) const {
+const Room& SearchContext::RoomAt(const NodeState& node, Horizon horizon, Room& scratch) const {
   if (horizon == Horizon::kNow || (!node.any_leaving && node.holds.empty())) return node.now;
   const bool all_awaited =
       !node.any_leaving || (!TooSlow(node.terminating_since, node.last_deadline) &&
@@ -106,21 +106,22 @@ const Room& Search::RoomAt(const NodeState& node, Horizon horizon, Room& scratch
   return scratch;
 }
 
-Obstacles Search::ObstaclesOn(const NodeState& node, Asks asks, Horizon horizon) const {
+Obstacles SearchContext::ObstaclesOn(const NodeState& node, ClassSpan classes, Horizon horizon) const {
   Obstacles obstacles;
   const auto& required = request_.required_victims;
-  for (size_t a = 0; a < asks.size(); ++a) {
-    const Ask& ask = *asks[a];
-    if (a > 0 && asks[a - 1] == &ask) continue;
-    if (!MayHaveObstacles(node, ask)) continue;
+  for (size_t a = 0; a < classes.size(); ++a) {
+    const MemberClass& member_class = *classes[a];
+    if (a > 0 && classes[a - 1] == &member_class) continue;
+    if (!MayHaveObstacles(node, member_class)) continue;
     for (const HeldRoom& hold : node.holds) {
       if (horizon == Horizon::kTakeover && MayTakeOver(hold)) continue;
-      if (const Cause cause = Clash(*ask.pod, *hold.pod); cause != Cause::kFits) return {cause, true};
+      if (const Cause cause = Clash(*member_class.pod, *hold.pod); cause != Cause::kFits)
+        return {cause, true};
     }
     for (int i = 0; i < std::ssize(node.residents); ++i) {
       const Resident& resident = node.residents[i];
       const bool must_go = !required.empty() && required.contains(resident.pod->uid);
-      const Cause cause = must_go ? Cause::kRequiredVictim : Clash(*ask.pod, *resident.pod);
+      const Cause cause = must_go ? Cause::kRequiredVictim : Clash(*member_class.pod, *resident.pod);
       if (cause == Cause::kFits) continue;
       obstacles.residents.push_back(i);
       if (horizon != Horizon::kNow && WorthWaitingFor(resident)) continue;

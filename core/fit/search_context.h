@@ -1,4 +1,4 @@
-// What every part of one search shares: the compiled request, the step budget, and the room on a node.
+// What every part of one search shares: the compiled request, the step limit, and the room on a node.
 #pragma once
 
 #include <cstdint>
@@ -19,9 +19,9 @@ enum class Horizon : uint8_t {
   kTakeover,  // And without the holds that the request may take over.
 };
 
-// The members to put on one node, in the order of their ids, an ask repeated for each.
-using Asks = absl::Span<const Ask* const>;
-using AskList = absl::InlinedVector<const Ask*, 2>;
+// The members to put on one node, in the order of their ids, a class repeated for each.
+using ClassSpan = absl::Span<const MemberClass* const>;
+using ClassList = absl::InlinedVector<const MemberClass*, 2>;
 
 // Pods that are in the way for what they are, not for the room that they take.
 struct Obstacles {
@@ -30,15 +30,15 @@ struct Obstacles {
   absl::InlinedVector<int, 4> residents;  // All must be gone.
 };
 
-class Search {
+class SearchContext {
  public:
   // For all of the request's members, or for that one alone. `request` must outlive it.
-  explicit Search(const Request& request, std::optional<int> only_member = std::nullopt);
+  explicit SearchContext(const Request& request, std::optional<int> only_member = std::nullopt);
 
   const Request& request() const { return request_; }
   const View& view() const { return *request_.view; }
   const NodeState& node(NodeId id) const { return *view().nodes[id]; }
-  const std::vector<Ask>& asks() const { return asks_; }
+  const std::vector<MemberClass>& classes() const { return classes_; }
   bool plain_rules() const { return plain_rules_; }
 
   // From now on no GPU member is placed on a node that awaits a probe. Call it before looking for victims.
@@ -46,15 +46,15 @@ class Search {
 
   // Returns the node's own Room where that is right as it is, else `scratch`.
   const Room& RoomAt(const NodeState& node, Horizon horizon, Room& scratch) const;
-  bool MayHaveObstacles(const NodeState& node, const Ask& ask) const {
-    return ask.apart || node.any_apart || !request_.required_victims.empty() ||
-           (node.any_ports && !ask.pod->host_ports.empty());
+  bool MayHaveObstacles(const NodeState& node, const MemberClass& member_class) const {
+    return member_class.apart || node.any_apart || !request_.required_victims.empty() ||
+           (node.any_ports && !member_class.pod->host_ports.empty());
   }
-  Obstacles ObstaclesOn(const NodeState& node, Asks asks, Horizon horizon) const;
+  Obstacles ObstaclesOn(const NodeState& node, ClassSpan classes, Horizon horizon) const;
 
   bool WorthWaitingFor(const Resident& resident) const;
   bool MayTakeOver(const HeldRoom& hold) const;
-  // Not shielded, and offered if the request lists offers.
+  // Not protected, and among Request::allowed_victims if that is set.
   bool MayEvict(const Resident& resident) const;
 
   // Whether one of the budget's pods is charged to another budget too, and none of them is exhausted.
@@ -69,7 +69,7 @@ class Search {
   }
   int64_t used() const { return used_; }
   int64_t left() const { return limit_ - used_; }
-  // Beyond the budget a search that has no plan yet may still look for a first one, for a fixed while.
+  // Beyond the limit a search that has no plan yet may still look for a first one, for a fixed while.
   bool Overdrawn() const { return left() < -kOverdraft; }
   // Plans that tie on the proven criteria are compared only so often. Spends one tie if any is left.
   bool TakeTie() { return ties_-- > 0; }
@@ -87,7 +87,7 @@ class Search {
   void Poll();
 
   const Request& request_;
-  std::vector<Ask> asks_;
+  std::vector<MemberClass> classes_;
   bool plain_rules_;
   int64_t highest_victim_;
   std::vector<bool> overlapping_;  // By BudgetId.

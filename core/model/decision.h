@@ -124,7 +124,7 @@ struct Decision {
   std::vector<Placement> placements;
   std::vector<Victim> victims;  // By name.
   Cost cost;
-  // No plan is cheaper; for kUnschedulable, that no plan exists. False if the step budget ran out.
+  // No plan is cheaper; for kUnschedulable, that no plan exists. False if the step limit ran out.
   bool proven_optimal = false;
   Cost lower_bound;  // No plan costs less. Equal to `cost`, but for `lost_time`, if proven.
   // A policy wants a person to approve the victims. Commit does not look at this.

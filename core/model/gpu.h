@@ -180,7 +180,7 @@ struct GpuRequest {
 // One container's part of one card: an entry of an allocation record.
 struct CardUse {
   // The card, by id if that is set, else by index. An entry that names neither, or names a card that the
-  // node does not list, may be on any card, so it is charged to every one.
+  // node does not list, may be on any card, so it counts on every one.
   std::string card_id;
   int32_t card_index = -1;
   int32_t position = 0;  // The container's, as in ContainerRequest.
@@ -210,8 +210,8 @@ struct GpuUse {
   // The dialect whose record the pod carries, readable or not; kNone without one. On a node that
   // otherwise looks plain, a record is a sign of a sharing plugin that is not ready.
   DialectId recorded_by = DialectId::kNone;
-  // The pod's effective GPU count. On a plain node this is charged instead of `cards`; on other nodes it
-  // prices a pod whose cards are unknown.
+  // The pod's effective GPU count. On a plain node this counts instead of `cards`; on other nodes it
+  // gives the cost of a pod whose cards are unknown.
   int64_t whole_gpus = 0;
   // Entries of init containers that have ended are left out of `cards`, but the kubelet still counts them.
   bool init_ended = false;

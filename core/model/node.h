@@ -11,7 +11,7 @@
 
 namespace cardroom {
 
-// The most that a node may offer of one resource: 1 PiB. The converter cuts larger amounts to this, and
+// The most that a node may list of one resource: 1 PiB. The converter cuts larger amounts to this, and
 // larger requests to one more, so that they never fit.
 inline constexpr int64_t kMaxAmount = int64_t{1} << 50;
 

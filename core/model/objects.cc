@@ -30,12 +30,12 @@ bool Toleration::Tolerates(const Taint& taint) const {
   return compare.Accepts(taint.value);
 }
 
-bool Tolerates(const Demand& demand, const Taint& taint) {
-  return std::ranges::any_of(demand.tolerations, [&](const Toleration& t) { return t.Tolerates(taint); });
+bool Tolerates(const PendingSpec& pending, const Taint& taint) {
+  return std::ranges::any_of(pending.tolerations, [&](const Toleration& t) { return t.Tolerates(taint); });
 }
 
-bool ToleratesCordon(const Demand& demand) {
-  return Tolerates(demand, {.key = "node.kubernetes.io/unschedulable", .effect = TaintEffect::kNoSchedule});
+bool ToleratesCordon(const PendingSpec& pending) {
+  return Tolerates(pending, {.key = "node.kubernetes.io/unschedulable", .effect = TaintEffect::kNoSchedule});
 }
 
 bool HostPort::Clashes(const HostPort& other) const {

@@ -43,7 +43,7 @@ struct PreferredNodes {
 };
 
 // What only a pod that is not bound yet needs.
-struct Demand {
+struct PendingSpec {
   // One entry for each dialect that can serve the pod: `nvidia.com/gpu: 1` reads in several, a fraction
   // never as kPlain. Empty for a pod that wants no GPU.
   std::vector<GpuRequest> gpu;
@@ -83,11 +83,11 @@ struct Demand {
 
   // True for invalid and unsupported requests too, so set those only on pods that name a GPU resource.
   bool WantsGpu() const { return !gpu.empty() || !invalid.empty() || !unsupported.empty(); }
-  bool operator==(const Demand&) const = default;
+  bool operator==(const PendingSpec&) const = default;
 };
 
-bool Tolerates(const Demand& demand, const Taint& taint);
-bool ToleratesCordon(const Demand& demand);
+bool Tolerates(const PendingSpec& pending, const Taint& taint);
+bool ToleratesCordon(const PendingSpec& pending);
 
 enum class PodKind : uint8_t {
   kOrdinary,
@@ -162,9 +162,9 @@ struct Pod {
   std::vector<PodTerm> anti_affinity;  // Required terms; those of bound pods matter too.
   std::vector<Membership> groups;      // At most one gang, and at most one victim group.
 
-  GpuUse gpu;                            // Bound pods only.
-  HandOff hand_off;                      // Likewise.
-  std::shared_ptr<const Demand> demand;  // Set exactly where `node` is empty.
+  GpuUse gpu;                                  // Bound pods only.
+  HandOff hand_off;                            // Likewise.
+  std::shared_ptr<const PendingSpec> pending;  // Set exactly where `node` is empty.
 
   std::string Key() const { return ns + "/" + name; }
   const Membership* gang() const;

@@ -35,25 +35,25 @@ void AddProductRequirements(const Selector& selector, std::vector<Requirement>& 
 
 }  // namespace
 
-bool Census::Wish::Accepts(const CardKind& kind) const {
+bool MixLearner::ModelFilter::Accepts(const CardKind& kind) const {
   const auto label = kind.product.empty() ? std::nullopt : std::optional<std::string_view>(kind.product);
   return AcceptsKind(filter, kind) &&
          std::ranges::all_of(product, [&](const Requirement& wanted) { return wanted.Accepts(label); });
 }
 
-Census::Shape Census::ShapeOf(const Pod& pod) {
+MixLearner::Shape MixLearner::ShapeOf(const Pod& pod) {
   const int64_t whole_mib = pod.requests.memory / kMiB;
   Shape shape{.host = {static_cast<float>(pod.requests.cpu_millis), static_cast<float>(whole_mib)},
               .day = DayOf(pod.created),
-              .seen_pending = pod.demand != nullptr};
+              .seen_pending = pod.pending != nullptr};
   const auto add = [&](ContainerKind kind, int64_t memory, int32_t percent, int32_t cores, int64_t cards) {
     if (kind == ContainerKind::kInit || cards <= 0) return;
     const auto count = static_cast<int32_t>(std::min<int64_t>(cards, kMaxCardsPerNode));
     // A record gives a whole card in the bytes of the one that it got. Any other would have done.
-    const bool whole = pod.demand == nullptr && cores >= 100;
+    const bool whole = pod.pending == nullptr && cores >= 100;
     shape.pieces.push_back(whole ? Piece{0, 100, 0, count} : Piece{memory, percent, cores, count});
   };
-  if (pod.demand == nullptr) {
+  if (pod.pending == nullptr) {
     for (const CardUse& use : pod.gpu.cards) {
       add(use.kind, use.memory, use.memory_percent, use.cores,
           use.names_card() ? 1 : std::max<int64_t>(pod.gpu.whole_gpus / std::ssize(pod.gpu.cards), 1));
@@ -61,25 +61,26 @@ Census::Shape Census::ShapeOf(const Pod& pod) {
     if (pod.gpu.cards.empty()) add(ContainerKind::kApp, 0, 100, 0, pod.gpu.whole_gpus);
     return shape;
   }
-  const Demand& demand = *pod.demand;
-  if (demand.gpu.empty() || !demand.invalid.empty() || !demand.unsupported.empty()) return shape;
+  const PendingSpec& pending = *pod.pending;
+  if (pending.gpu.empty() || !pending.invalid.empty() || !pending.unsupported.empty()) return shape;
   // The dialects that can serve a pod read it alike, but a plain request says the least.
   const GpuRequest& request = *std::ranges::max_element(
-      demand.gpu, {}, [](const GpuRequest& reading) { return reading.containers.size(); });
+      pending.gpu, {}, [](const GpuRequest& reading) { return reading.containers.size(); });
   for (const ContainerRequest& c : request.containers) {
     add(c.kind, request.empty_cards ? 0 : c.memory, request.empty_cards ? 100 : c.memory_percent, c.cores,
         c.cards);
   }
   add(ContainerKind::kApp, 0, 100, 0, request.whole_gpus);
-  Wish wish{{.models = request.filter.models, .not_models = request.filter.not_models}};
-  AddProductRequirements(demand.node_selector, wish.product);
-  if (demand.node_affinity.size() == 1) AddProductRequirements(demand.node_affinity.front(), wish.product);
-  if (wish.filter != CardFilter{} || !wish.product.empty())
-    shape.wish = std::make_shared<const Wish>(std::move(wish));
+  ModelFilter models{{.models = request.filter.models, .not_models = request.filter.not_models}};
+  AddProductRequirements(pending.node_selector, models.product);
+  if (pending.node_affinity.size() == 1)
+    AddProductRequirements(pending.node_affinity.front(), models.product);
+  if (models.filter != CardFilter{} || !models.product.empty())
+    shape.models = std::make_shared<const ModelFilter>(std::move(models));
   return shape;
 }
 
-absl::InlinedVector<int, 4> Census::LevelsOn(const Load& capacity, const Shape& shape) {
+absl::InlinedVector<int, 4> MixLearner::LevelsOn(const Load& capacity, const Shape& shape) {
   absl::InlinedVector<int, 4> levels;
   for (const Piece& piece : shape.pieces) {
     if (piece.memory == 0 && piece.percent >= 100) {
@@ -94,9 +95,9 @@ absl::InlinedVector<int, 4> Census::LevelsOn(const Load& capacity, const Shape& 
   return levels;
 }
 
-void Census::Add(const Pod& pod, const Pod* earlier) {
+void MixLearner::Add(const Pod& pod, const Pod* earlier) {
   const auto known = pods_.find(earlier);
-  const bool keep = known != pods_.end() && known->second.seen_pending && pod.demand == nullptr;
+  const bool keep = known != pods_.end() && known->second.seen_pending && pod.pending == nullptr;
   Shape shape = keep ? known->second : ShapeOf(pod);
   if (earlier != nullptr) Remove(*earlier);
   if (shape.pieces.empty() || pod.phase != PodPhase::kActive || pod.kind != PodKind::kOrdinary) return;
@@ -105,7 +106,7 @@ void Census::Add(const Pod& pod, const Pod* earlier) {
   pods_.emplace(&pod, std::move(shape));
 }
 
-void Census::Remove(const Pod& pod) {
+void MixLearner::Remove(const Pod& pod) {
   const auto found = pods_.find(&pod);
   if (found == pods_.end()) return;
   Tally(found->second, -1);
@@ -113,7 +114,7 @@ void Census::Remove(const Pod& pod) {
   pods_.erase(found);
 }
 
-void Census::Tally(const Shape& shape, int sign) {
+void MixLearner::Tally(const Shape& shape, int sign) {
   if (forms_.empty()) return;
   tallied_ = true;
   const int64_t weight =
@@ -153,13 +154,14 @@ void Census::Tally(const Shape& shape, int sign) {
     form.wide_cards += weight * whole;
     form.wide_cpu += weight * static_cast<int64_t>(std::min(shape.host[kHostCpu], 0x1p24F));
   }
-  if (shape.wish != nullptr) {
-    ForEachBit(kinds, [&](int at) { kinds &= shape.wish->Accepts(kinds_[at].first) ? kinds : ~CardBit(at); });
+  if (shape.models != nullptr) {
+    ForEachBit(kinds,
+               [&](int at) { kinds &= shape.models->Accepts(kinds_[at].first) ? kinds : ~CardBit(at); });
   }
   if (kinds != 0 && (demand_by_kinds_[kinds] += on_largest) == 0) demand_by_kinds_.erase(kinds);
 }
 
-void Census::Count(const NodeState* node, int sign) {
+void MixLearner::Count(const NodeState* node, int sign) {
   if (node == nullptr || node->unusable || node->gpus_unusable) return;
   const bool open = !node->node->cordoned;
   const auto add = [&](uint16_t kind, int64_t cards, int64_t free) {
@@ -172,7 +174,7 @@ void Census::Count(const NodeState* node, int sign) {
   if (open) idle_[std::min(node->idle_cards, kMaxCardsPerNode)] += sign;
 }
 
-void Census::Recount(const View& view) {
+void MixLearner::Recount(const View& view) {
   kinds_.clear();
   for (size_t kind = 0; kind < in_stock_.size(); ++kind) {
     if (in_stock_[kind]) kinds_.emplace_back((*view.card_kinds)[kind], static_cast<uint16_t>(kind));
@@ -194,7 +196,7 @@ void Census::Recount(const View& view) {
 }
 
 // By position in `kinds_`. Demand that several kinds would serve falls on them in step with their free room.
-std::vector<float> Census::Pressures() const {
+std::vector<float> MixLearner::Pressures() const {
   const auto free_on = [&](uint64_t kinds) {
     int64_t free = 1;
     ForEachBit(kinds, [&](int at) { free += stock_[kinds_[at].second].free; });
@@ -214,7 +216,7 @@ std::vector<float> Census::Pressures() const {
   return pressures;
 }
 
-void Census::Publish(View& view) {
+void MixLearner::Publish(View& view) {
   std::vector<bool> in_stock;
   for (const Stock& stock : stock_) in_stock.push_back(stock.cards > 0);
   const int32_t newest_day = pods_by_day_.empty() ? newest_day_ : pods_by_day_.rbegin()->first;
@@ -223,13 +225,13 @@ void Census::Publish(View& view) {
     newest_day_ = newest_day;
     Recount(view);
   }
-  Prices prices{.largest = largest_};
-  prices.rates.assign(stock_.size(), prices.unlearned);
+  RoomValues room_values{.largest = largest_};
+  room_values.rates.assign(stock_.size(), room_values.unlearned);
   const std::vector<float> pressures = Pressures();
   for (Form& form : forms_) {
     if (tallied_) {
       const Histograms<int64_t>& counts = form.counts;
-      Mix mix;
+      WorkloadMix mix;
       Round(counts.sizes, std::accumulate(counts.sizes.begin(), counts.sizes.end(), int64_t{0}), mix.sizes);
       Round(counts.widths, form.demand, mix.widths);
       for (int host = 0; host < kHostCount; ++host) {
@@ -238,19 +240,19 @@ void Census::Publish(View& view) {
       }
       const int64_t millis_per_card = form.wide_cpu / std::max<int64_t>(form.wide_cards, 1);
       mix.wide_cpu_step = HostStep(static_cast<float>(millis_per_card)).index;
-      if (form.tariff == nullptr || form.tariff->mix != mix)
-        form.tariff = std::make_shared<const Tariff>(mix, form.tariff.get());
+      if (form.table == nullptr || form.table->mix != mix)
+        form.table = std::make_shared<const ValueTable>(mix, form.table.get());
     }
     const float size =
         form.demand > 0 ? static_cast<float>(form.demand_on_largest) / static_cast<float>(form.demand) : 1;
     ForEachBit(form.kinds, [&](int at) {
-      prices.rates[kinds_[at].second] = {
-          form.tariff, std::max(RoundTo(size, 256), 0.01F) * ScarcityFactor(RoundTo(pressures[at], 16))};
+      room_values.rates[kinds_[at].second] = {
+          form.table, std::max(RoundTo(size, 256), 0.01F) * ScarcityFactor(RoundTo(pressures[at], 16))};
     });
   }
   tallied_ = false;
-  if (view.prices == nullptr || *view.prices != prices)
-    view.prices = std::make_shared<const Prices>(std::move(prices));
+  if (view.room_values == nullptr || *view.room_values != room_values)
+    view.room_values = std::make_shared<const RoomValues>(std::move(room_values));
   view.idle = idle_;
 }
 

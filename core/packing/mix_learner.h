@@ -1,8 +1,8 @@
-// Learns the workload mix, and turns it into Prices.
+// Learns the workload mix, and turns it into RoomValues.
 //
 // The mix is that of the GPU pods that run or wait, each counted once however often it is asked about. A pod
 // counts half for each day that it is older than the newest, down to 1/64. All sums are integers, so the
-// prices follow from the objects and not from their order. The one exception: a bound pod no longer says what
+// values follow from the objects and not from their order. The one exception: a bound pod no longer says what
 // it asked for, such as a model or a percentage, so one that was seen pending keeps counting as it did then.
 //
 // A pod costs a few additions for each kind of card. All pods are counted again when a kind appears or
@@ -20,7 +20,7 @@
 
 namespace cardroom {
 
-class Census {
+class MixLearner {
  public:
   // `earlier`, if not null, is the same pod as it was last counted.
   void Add(const Pod& pod, const Pod* earlier);
@@ -29,11 +29,11 @@ class Census {
   // Adds a node's cards (`sign` 1) or takes them away (-1). `node` may be null.
   void Count(const NodeState* node, int sign);
 
-  // Sets View::prices and View::idle. The prices stay the same object unless they have changed.
+  // Sets View::room_values and View::idle. The values stay the same object unless they have changed.
   void Publish(View& view);
 
  private:
-  // Kinds beyond this many, in the order of CardKind, are priced as unlearned.
+  // Kinds beyond this many, in the order of CardKind, are valued as unlearned.
   static constexpr size_t kMaxKinds = 64;
 
   // What one container asks for, on each of `cards`.
@@ -44,7 +44,7 @@ class Census {
     int32_t cards = 0;
   };
   // Which models a pod accepts.
-  struct Wish {
+  struct ModelFilter {
     CardFilter filter;
     std::vector<Requirement> product;
 
@@ -53,7 +53,7 @@ class Census {
   struct Shape {
     absl::InlinedVector<Piece, 1> pieces;
     std::array<float, kHostCount> host = {};
-    std::shared_ptr<const Wish> wish;  // Null: any.
+    std::shared_ptr<const ModelFilter> models;  // Null: any.
     int32_t day = 0;
     bool seen_pending = false;
   };
@@ -70,7 +70,7 @@ class Census {
     int64_t demand_on_largest = 0;
     int64_t wide_cards = 0;
     int64_t wide_cpu = 0;
-    std::shared_ptr<const Tariff> tariff;
+    std::shared_ptr<const ValueTable> table;
   };
 
   static Shape ShapeOf(const Pod& pod);

@@ -76,7 +76,7 @@ void Reprice(std::vector<Size>& sizes) {
   }
 }
 
-std::array<float, kIdleLevel + 1> CardWorth(const Mix& mix) {
+std::array<float, kIdleLevel + 1> CardWorth(const WorkloadMix& mix) {
   std::vector<Size> sizes;
   for (int level = 1; level < kIdleLevel; ++level) {
     const double price = kSharpness * level / kIdleLevel;
@@ -104,7 +104,7 @@ float Total(const std::array<uint16_t, kSize>& counts) {
 
 }  // namespace
 
-Tariff::Tariff(const Mix& learned, const Tariff* previous)
+ValueTable::ValueTable(const WorkloadMix& learned, const ValueTable* previous)
     : mix(learned),
       card(previous != nullptr && previous->mix.sizes == learned.sizes ? previous->card : CardWorth(learned)),
       wide_cards_per_cpu(1 / HostStep::Amount(learned.wide_cpu_step)) {
@@ -127,7 +127,7 @@ Tariff::Tariff(const Mix& learned, const Tariff* previous)
   }
 }
 
-std::array<float, kMaxCardsPerNode + 1> Tariff::Together(const IdleCards& idle) const {
+std::array<float, kMaxCardsPerNode + 1> ValueTable::Together(const IdleCards& idle) const {
   std::array<float, kMaxCardsPerNode + 1> worth = {};
   const float total = Total(mix.widths);
   for (int width = 2; width <= kMaxCardsPerNode; ++width) {
@@ -147,8 +147,8 @@ std::array<float, kMaxCardsPerNode + 1> Tariff::Together(const IdleCards& idle) 
   return worth;
 }
 
-Prices::Rate Prices::Unlearned() {
-  static const auto* const kRate = new Rate{std::make_shared<const Tariff>(Mix{}, nullptr)};
+RoomValues::Rate RoomValues::Unlearned() {
+  static const auto* const kRate = new Rate{std::make_shared<const ValueTable>(WorkloadMix{}, nullptr)};
   return *kRate;
 }
 

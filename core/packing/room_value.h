@@ -5,14 +5,15 @@
 //
 //   G * (1 - stranded(c / G) - stranded(m / G) - shut_out(c) - shut_out(m)) + together(k),
 //
-// where G is the sum over its cards of Tariff::card at the card's level, times the Rate::weight of its kind.
+// where G is the sum over its cards of ValueTable::card at the card's level, times the Rate::weight of its
+// kind.
 //
-// Tariff::card comes from the dual of the cutting-stock problem "fit the mix into the fewest cards" (Gilmore
-// and Gomory, 1961). The dual gives each size a price, and room is worth the dearest set of sizes that it
-// holds. So room that only plentiful small pods fit is worth something, room that only rare ones fit is worth
-// next to nothing, and every placement that is part of a best packing costs the same. The prices are found by
-// iterative scaling on a smoothed problem, in a fixed number of rounds, each of which takes levels x sizes
-// steps.
+// ValueTable::card comes from the dual of the cutting-stock problem "fit the mix into the fewest cards"
+// (Gilmore and Gomory, 1961). The dual gives each size a price, and room is worth the dearest set of sizes
+// that it holds. So room that only plentiful small pods fit is worth something, room that only rare ones fit
+// is worth next to nothing, and every placement that is part of a best packing costs the same. The prices are
+// found by iterative scaling on a smoothed problem, in a fixed number of rounds, each of which takes levels x
+// sizes steps.
 //
 // The host terms follow the idea of FGD (Weng et al., "Beware of Fragmentation", USENIX ATC 2023): GPU beside
 // too little CPU is as good as gone. All terms are tables, so no search loops over the mix.
@@ -29,9 +30,9 @@
 namespace cardroom {
 
 // The tables for one size of card.
-struct Tariff {
+struct ValueTable {
   // Takes from `previous`, which may be null, what would come out the same.
-  Tariff(const Mix& learned, const Tariff* previous);
+  ValueTable(const WorkloadMix& learned, const ValueTable* previous);
 
   // The part of `cards` that is of use beside that much of each Host resource. Negative if it is far too
   // little.
@@ -49,7 +50,7 @@ struct Tariff {
   // By number of idle cards on a node: what it adds that they are together. It rises as such nodes get rare.
   std::array<float, kMaxCardsPerNode + 1> Together(const IdleCards& idle) const;
 
-  Mix mix;
+  WorkloadMix mix;
   std::array<float, kIdleLevel + 1> card;  // By level, rising from 0 to 1.
   // By Host and HostStep.
   std::array<std::array<float, kHostSteps + 1>, kHostCount> stranded = {};
@@ -58,16 +59,16 @@ struct Tariff {
 };
 
 // Immutable once published.
-struct Prices {
+struct RoomValues {
   struct Rate {
-    std::shared_ptr<const Tariff> tariff;
+    std::shared_ptr<const ValueTable> table;
     // What such a card is worth: less if it holds less of the mix, more if it is scarce (see ScarcityFactor).
     float weight = 1;
 
     bool operator==(const Rate&) const = default;
   };
 
-  // A kind that nothing was learned for is priced so that the fullest card wins.
+  // A kind that nothing was learned for is valued so that the fullest card wins.
   const Rate& Of(uint16_t kind) const { return kind < rates.size() ? rates[kind] : unlearned; }
 
   std::vector<Rate> rates;  // By position in View::card_kinds.
@@ -75,7 +76,7 @@ struct Prices {
   Rate unlearned = Unlearned();
 
   static Rate Unlearned();
-  bool operator==(const Prices&) const = default;
+  bool operator==(const RoomValues&) const = default;
 };
 
 // `pressure` is the part of all demand that is tied to a kind of card, over its part of all free room.

@@ -82,10 +82,10 @@ struct Histograms {
 };
 
 // Rounded to about a thousandth of the whole, so that one more pod seldom changes it.
-struct Mix : Histograms<uint16_t> {
+struct WorkloadMix : Histograms<uint16_t> {
   int wide_cpu_step = 0;  // The mean CPU for each card of the pods that take several whole ones.
 
-  bool operator==(const Mix&) const = default;
+  bool operator==(const WorkloadMix&) const = default;
 };
 
 }  // namespace cardroom

@@ -29,14 +29,14 @@ std::vector<Queued> QueueOf(const Store& store) {
       if (member->phase != PodPhase::kActive || member->deadline || (spec != nullptr && !spec->is_gang))
         continue;
       Gang& gang = found->second;
-      gang.wants_gpu = gang.wants_gpu || (member->demand != nullptr && member->demand->WantsGpu());
+      gang.wants_gpu = gang.wants_gpu || (member->pending != nullptr && member->pending->WantsGpu());
       gang.priority = std::min(gang.priority, store.PriorityOf(*member));
     }
   }
   std::vector<Queued> queue;
   for (const PodPtr& pod : store.pending()) {
     const Gang gang = pod->gang() == nullptr ? Gang{} : gangs[pod->gang()->key];
-    if (pod->deadline || pod->demand->gated || !(pod->demand->WantsGpu() || gang.wants_gpu)) continue;
+    if (pod->deadline || pod->pending->gated || !(pod->pending->WantsGpu() || gang.wants_gpu)) continue;
     queue.push_back({std::min(store.PriorityOf(*pod), gang.priority), pod});
   }
   std::ranges::sort(queue, [](const Queued& a, const Queued& b) {

@@ -28,12 +28,12 @@ Miss MissOf(int64_t need, int64_t free, std::string text) {
 }
 
 // For the container that is the furthest from fitting, the last of the cards that it would need.
-std::optional<Miss> CardMiss(const NodeState& node, const Ask& ask, Cause cause) {
+std::optional<Miss> CardMiss(const NodeState& node, const MemberClass& member_class, Cause cause) {
   std::optional<Miss> worst;
-  for (const ContainerRequest& container : ask.On(node)->containers) {
+  for (const ContainerRequest& container : member_class.On(node)->containers) {
     std::vector<std::pair<int64_t, int64_t>> cards;  // Free, and needed.
-    ForEachBit(ask.AllowedCards(node), [&](int card) {
-      const Load need = RoomFor(node, card, NeedOn(node, card, *ask.On(node), container));
+    ForEachBit(member_class.AllowedCards(node), [&](int card) {
+      const Load need = RoomFor(node, card, NeedOn(node, card, *member_class.On(node), container));
       const Load& free = node.now.cards[card];
       if (cause == Cause::kCardMemory) cards.emplace_back(free.memory / kMiB, DivideUp(need.memory, kMiB));
       if (cause == Cause::kCardCores && need.memory <= free.memory)
@@ -56,27 +56,28 @@ std::optional<Miss> CardMiss(const NodeState& node, const Ask& ask, Cause cause)
   return worst;
 }
 
-std::optional<Miss> ScalarMiss(const NodeState& node, const Ask* ask, Cause cause) {
-  for (const Want& want : WantsOn(node, {&ask, 1})) {
-    const int64_t free = std::max<int64_t>(want.In(node.now), 0);
-    const bool named = want.kind == Want::Kind::kScalar || want.kind == Want::Kind::kDevice;
-    if (want.cause() != cause || want.amount <= free || !named || cause == Cause::kPodCount) continue;
+std::optional<Miss> ScalarMiss(const NodeState& node, const MemberClass* member_class, Cause cause) {
+  for (const NodeNeed& need : NodeNeedsOn(node, {&member_class, 1})) {
+    const int64_t free = std::max<int64_t>(need.In(node.now), 0);
+    const bool named = need.kind == NodeNeed::Kind::kScalar || need.kind == NodeNeed::Kind::kDevice;
+    if (need.cause() != cause || need.amount <= free || !named || cause == Cause::kPodCount) continue;
     const auto amount = [&](int64_t value) {
       if (cause == Cause::kAllocatable)
-        return absl::StrCat(value, " of the allocatable ", node.node->allocatable.extended[want.index].name);
+        return absl::StrCat(value, " of the allocatable ", node.node->allocatable.extended[need.index].name);
       if (cause == Cause::kCpu) return absl::StrCat(static_cast<double>(value) / 1000, " CPUs");
       if (cause == Cause::kWholeGpus) return Counted(value, "GPU");
       return absl::StrCat(value / kMiB,
                           cause == Cause::kMemory ? " MiB of memory" : " MiB of ephemeral storage");
     };
-    return MissOf(want.amount, free,
-                  absl::StrCat("needs ", amount(want.amount), "; the node has ", amount(free), " free"));
+    return MissOf(need.amount, free,
+                  absl::StrCat("needs ", amount(need.amount), "; the node has ", amount(free), " free"));
   }
   return std::nullopt;
 }
 
-std::optional<NearestMiss> FindNearestMiss(const Search& search, const std::vector<Verdict>& verdicts) {
-  const Ask& ask = search.asks().front();
+std::optional<NearestMiss> FindNearestMiss(const SearchContext& search,
+                                           const std::vector<Verdict>& verdicts) {
+  const MemberClass& member_class = search.classes().front();
   std::optional<NearestMiss> nearest;
   double nearest_part = 0;
   for (const NodeId id : search.view().index->order) {
@@ -85,8 +86,9 @@ std::optional<NearestMiss> FindNearestMiss(const Search& search, const std::vect
     if (cause < Cause::kAntiAffinity) continue;
     const NodeState& node = search.node(id);
     const bool on_cards = cause == Cause::kCardMemory || cause == Cause::kCardCores;
-    const Miss miss = (on_cards ? CardMiss(node, ask, cause) : ScalarMiss(node, &ask, cause))
-                          .value_or(Miss{1, Describe(cause, node)});
+    const Miss miss =
+        (on_cards ? CardMiss(node, member_class, cause) : ScalarMiss(node, &member_class, cause))
+            .value_or(Miss{1, Describe(cause, node)});
     if (nearest && miss.part >= nearest_part) continue;
     nearest = {node.node->name, miss.text};
     nearest_part = miss.part;
@@ -95,19 +97,19 @@ std::optional<NearestMiss> FindNearestMiss(const Search& search, const std::vect
 }
 
 // Empty if nothing protects it.
-std::string Protection(Search& search, VictimSet& victims, PodRef pod) {
+std::string WhyProtected(SearchContext& search, VictimSet& victims, PodRef pod) {
   const Resident& resident = victims.resident(pod);
-  const Shield shield = ShieldOf(resident, search.request());
-  if (shield == Shield::kLeaving) {
+  const Protection protection = ProtectionOf(resident, search.request());
+  if (protection == Protection::kLeaving) {
     return search.WorthWaitingFor(resident) ? "" : "it is terminating, but overdue or too slow to wait for";
   }
-  if (shield != Shield::kNone) return Describe(shield, resident, search.request());
+  if (protection != Protection::kNone) return Describe(protection, resident, search.request());
   if (search.MayEvict(resident) && victims.TiedDown(pod, {})) {
-    return absl::StrCat("all of ", search.view().groups[resident.seats.front().group]->name,
+    return absl::StrCat("all of ", search.view().groups[resident.group_refs.front().group]->name,
                         " would have to go with it, and not all may");
   }
   if (resident.slow)
-    return absl::StrCat(Describe(Shield::kSlow, resident, search.request()),
+    return absl::StrCat(Describe(Protection::kSlow, resident, search.request()),
                         ", so it goes only if nothing else will do");
   for (const BudgetId id : resident.budgets) {
     const BudgetState& budget = *search.view().budgets[id];
@@ -119,13 +121,13 @@ std::string Protection(Search& search, VictimSet& victims, PodRef pod) {
   return "";
 }
 
-std::vector<ProtectedPod> FindProtected(Search& search, const std::vector<Verdict>& verdicts) {
+std::vector<ProtectedPod> FindProtected(SearchContext& search, const std::vector<Verdict>& verdicts) {
   std::vector<ProtectedPod> pods;
   VictimSet victims(search);
   for (const NodeId id : search.view().index->order) {
     if (verdicts[id].cause < Cause::kHostPort) continue;
     for (int32_t i = 0; i < std::ssize(search.node(id).residents); ++i) {
-      std::string reason = Protection(search, victims, {id, i});
+      std::string reason = WhyProtected(search, victims, {id, i});
       if (reason.empty() && search.node(id).awaits_probe && search.MayEvict(victims.resident({id, i})))
         reason = "its node is on probation, because its kubelet rejected a GPU pod: " +
                  search.node(id).node->rest->cause;
@@ -138,7 +140,7 @@ std::vector<ProtectedPod> FindProtected(Search& search, const std::vector<Verdic
 
 std::optional<Decision> FindRunnerUp(const Request& request, const Decision& decision) {
   std::optional<Decision> best;
-  // A gang's searches are long, so they share one budget.
+  // A gang's searches are long, so they share one step limit.
   const size_t count = std::min(decision.victims.size(), kVictimsToSpare);
   for (size_t i = 0; i < count; ++i) {
     Request sparing = request;
@@ -180,10 +182,10 @@ std::string DescribeDifference(const Cost& a, const Cost& b, const Settings& set
 
 Explanation Explain(const Request& request, int member) {
   Explanation explanation{.decision = Decide(request)};
-  const std::shared_ptr<const Demand>& demand = request.members[member].pod->demand;
-  if (demand == nullptr || !demand->invalid.empty() || !demand->unsupported.empty()) return explanation;
-  const std::vector<Verdict> verdicts = Survey(request, member);
-  Search search(request, member);
+  const std::shared_ptr<const PendingSpec>& pending = request.members[member].pod->pending;
+  if (pending == nullptr || !pending->invalid.empty() || !pending->unsupported.empty()) return explanation;
+  const std::vector<Verdict> verdicts = JudgeNodes(request, member);
+  SearchContext search(request, member);
   explanation.groups = GroupNodes(*request.view, verdicts);
   explanation.nearest_miss = FindNearestMiss(search, verdicts);
   if (explanation.decision.outcome != Outcome::kPlace)

@@ -14,13 +14,13 @@
 namespace cardroom {
 namespace {
 
-bool IsOnePod(const Search& search) {
+bool IsOnePod(const SearchContext& search) {
   const std::vector<int32_t>& needs = search.request().needs;
-  return search.asks().size() == 1 && std::ranges::all_of(needs, [](int32_t need) { return need == 1; });
+  return search.classes().size() == 1 && std::ranges::all_of(needs, [](int32_t need) { return need == 1; });
 }
 
 // Whether this horizon has room that the one before it lacks.
-bool AddsRoom(const Search& search, Horizon horizon) {
+bool AddsRoom(const SearchContext& search, Horizon horizon) {
   if (horizon == Horizon::kNow) return true;
   if (search.request().reach < (horizon == Horizon::kLater ? Reach::kWaiting : Reach::kEviction))
     return false;
@@ -31,13 +31,13 @@ bool AddsRoom(const Search& search, Horizon horizon) {
   });
 }
 
-Found FindPlan(Search& search, bool may_evict) {
+Found FindPlan(SearchContext& search, bool may_evict) {
   const bool one = IsOnePod(search);
   int placeable = 0;
   for (const Horizon horizon : {Horizon::kNow, Horizon::kLater, Horizon::kTakeover}) {
     if (!search.request().shortfall.empty() || !AddsRoom(search, horizon)) continue;
     Attempt attempt = one ? Attempt{FindRoomForPod(search, horizon)} : FindRoomForGang(search, horizon);
-    if (attempt.sketch) return {std::move(attempt.sketch)};
+    if (attempt.candidate) return {std::move(attempt.candidate)};
     placeable = attempt.placed;
   }
   if (!may_evict) return {.placeable = placeable};
@@ -51,16 +51,16 @@ Found FindPlan(Search& search, bool may_evict) {
 }
 
 Decision Cheapest(const Request& request) {
-  Search search(request);
+  SearchContext search(request);
   const bool may_evict = request.reach == Reach::kEviction && request.no_eviction.empty();
   Found found = FindPlan(search, may_evict);
   const bool exact = search.exact();
   const int64_t steps = search.used();
   Decision decision;
   if (found.best) {
-    if (!exact && !found.best->victims.empty()) Trim(search, *found.best);
+    if (!exact && !found.best->victims.empty()) Reprieve(search, *found.best);
     OrderForQueue(search, *found.best);
-    decision = Finish(search, *found.best);
+    decision = MakeDecision(search, *found.best);
   }
   decision.steps = steps;
   decision.proven_optimal = exact || decision.outcome == Outcome::kPlace;
@@ -73,10 +73,10 @@ Decision Cheapest(const Request& request) {
   decision.lower_bound = decision.cost;
   decision.lower_bound.lost_time = absl::ZeroDuration();
   if (!exact && decision.outcome == Outcome::kPreempt) {
-    const Cost bound = Pricing(request.settings).CostOf({found.bound}, found.bound_top);
-    // The search for ties, or trimming, may have met the bound after all.
+    const Cost bound = CostScale(request.settings).CostOf({found.bound}, found.bound_top);
+    // The search for ties, or reprieving, may have met the bound after all.
     decision.proven_optimal =
-        std::tuple(Violations(found.best->price.key), found.best->top, found.best->price.key) <=
+        std::tuple(Violations(found.best->cost_sum.key), found.best->top, found.best->cost_sum.key) <=
         std::tuple(Violations(found.bound), found.bound_top, found.bound);
     if (!decision.proven_optimal) decision.lower_bound = bound;
   }

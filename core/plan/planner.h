@@ -3,7 +3,7 @@
 //
 // Among the sets of victims after whose exit the pod, or a gang's minimum, fits nodes and quotas, and which
 // leave every victim gang at its minimum or take it whole, Decide finds one of the lowest Cost. The search is
-// exact branch and bound (pod_search.h, gang_search.h) under the step budget of Settings. If that runs out,
+// exact branch and bound (pod_search.h, gang_search.h) under the step limit of Settings. If that runs out,
 // the plan is valid and has no spare victim, and `proven_optimal` is false. The answer depends on the request
 // alone, not on the order in which objects arrived.
 #pragma once

@@ -13,8 +13,8 @@ namespace {
 
 using SearchFunction = absl::FunctionRef<Decision(const Request&)>;
 
-// The variants share so many of one search's budgets, and four times as many while none has a plan.
-constexpr int64_t kBudgetsForVariants = 4;
+// The variants share so many of one search's step limits, and four times as many while none has a plan.
+constexpr int64_t kLimitsForVariants = 4;
 
 // The first of the ways to get room that the plan needs; eviction comes after them all.
 int StageOf(const Decision& plan) {
@@ -39,7 +39,7 @@ bool OnlyQuotaIsShort(const Request& request, const Decision& unlimited, SearchF
 
 class Variants {
  public:
-  Variants(const Search& whole, const Decision& unlimited, SearchFunction search)
+  Variants(const SearchContext& whole, const Decision& unlimited, SearchFunction search)
       : whole_(whole),
         request_(whole.request()),
         unlimited_(unlimited),
@@ -78,11 +78,11 @@ class Variants {
     std::vector<std::string> uids;
     for (const Victim& victim : best_.victims) uids.push_back(victim.pod->uid);
     const Request narrow = AmongVictims(request_, uids);
-    const Search among(narrow);
+    const SearchContext among(narrow);
     Variants again(among, unlimited_, search_);
     const bool all = again.TryAll();
     steps_ += again.steps_;
-    if (again.best_.has_plan()) Offer(std::move(again.best_));
+    if (again.best_.has_plan()) Consider(std::move(again.best_));
     if (!(all && again.exact_) && !best_.victims.empty() && best_.victims.size() < uids.size())
       SearchAmongVictims();
   }
@@ -93,7 +93,7 @@ class Variants {
         whole_, [&](Request variant, const QuotaAmounts& need) { return Try(std::move(variant), need); });
   }
 
-  void Offer(Decision plan) {
+  void Consider(Decision plan) {
     const auto order = [&](const Decision& d) {
       return std::pair(StageOf(d), RankOf(d.cost, request_.settings));
     };
@@ -102,8 +102,8 @@ class Variants {
 
   // Returns whether to go on.
   bool Try(Request variant, const QuotaAmounts& need) {
-    const int64_t budget = kBudgetsForVariants * whole_.left() * (best_.has_plan() ? 1 : 4);
-    if (Unbeatable() || (tried_++ > 0 && steps_ > budget) || (request_.abandoned && request_.abandoned()))
+    const int64_t most_steps = kLimitsForVariants * whole_.left() * (best_.has_plan() ? 1 : 4);
+    if (Unbeatable() || (tried_++ > 0 && steps_ > most_steps) || (request_.abandoned && request_.abandoned()))
       return false;
     steps_ += std::ssize(variant.members);
     variant.shortfall = Shortfall(need, room_);
@@ -115,11 +115,11 @@ class Variants {
     exact_ = exact_ && plan.proven_optimal;
     if (!plan.proven_optimal && (!bound_ || Rank(plan.lower_bound) < Rank(*bound_)))
       bound_ = plan.lower_bound;
-    if (plan.has_plan() && !ClaimQuota(whole_, plan)) Offer(std::move(plan));
+    if (plan.has_plan() && !ClaimQuota(whole_, plan)) Consider(std::move(plan));
     return true;
   }
 
-  const Search& whole_;
+  const SearchContext& whole_;
   const Request& request_;
   const Decision& unlimited_;
   const SearchFunction search_;
@@ -137,7 +137,7 @@ class Variants {
 Decision WithinQuotas(const Request& request, SearchFunction search) {
   Decision unlimited = search(request);
   if (request.quotas.empty() || !unlimited.has_plan()) return unlimited;
-  const Search whole(request);
+  const SearchContext whole(request);
   Decision claimed = unlimited;
   const std::optional<size_t> exceeded = ClaimQuota(whole, claimed);
   if (!exceeded && StageOf(claimed) == StageOf(unlimited)) return claimed;

@@ -22,7 +22,7 @@ std::string SomeOf(const std::set<std::string>& names) {
 }
 
 std::string NodeSummary(const Request& request) {
-  const std::vector<NodeGroup> groups = GroupNodes(*request.view, SurveyFit(request));
+  const std::vector<NodeGroup> groups = GroupNodes(*request.view, JudgeFit(request));
   std::vector<std::string> parts;
   for (const NodeGroup& group : groups) {
     if (group.cause == Cause::kFits) continue;

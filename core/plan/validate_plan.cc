@@ -16,8 +16,8 @@ absl::Status Refuse(const Pod& pod, std::string_view why) {
 
 // The placement as a search would have written it for these cards.
 absl::StatusOr<Placement> CheckPlacement(const Request& request, const Placement& stored) {
-  const Search search(request);
-  const Ask& ask = search.asks().front();
+  const SearchContext search(request);
+  const MemberClass& member_class = search.classes().front();
   const PodPtr& pod = request.members.front().pod;
   const std::optional<NodeId> id = request.view->FindNode(stored.node);
   if (request.refusal) return Refuse(*pod, absl::StrCat("cannot be planned for: ", request.refusal->reason));
@@ -25,12 +25,12 @@ absl::StatusOr<Placement> CheckPlacement(const Request& request, const Placement
   // Whether a hold outlasts a rest is for the review of holds to say.
   NodeState node = search.node(*id);
   node.gpus_unusable = node.gpus_unusable && !node.resting;
-  if (ask.Admit(*id, node) != Cause::kFits) return Refuse(*pod, "is not admitted by its node");
+  if (member_class.Admit(*id, node) != Cause::kFits) return Refuse(*pod, "is not admitted by its node");
   Placement placement{.pod = pod,
                       .node = stored.node,
                       .awaited = stored.awaited,
                       .awaited_for_quota = stored.awaited_for_quota};
-  const GpuRequest* gpu = ask.On(node);
+  const GpuRequest* gpu = member_class.On(node);
   if (gpu == nullptr) return placement;
   Assignment cards;
   for (const ContainerRequest& container : gpu->containers) {
@@ -39,7 +39,7 @@ absl::StatusOr<Placement> CheckPlacement(const Request& request, const Placement
       const int card = FindCard(*node.gpus, use);
       if (use.position == container.position && card >= 0) mask |= CardBit(card);
     }
-    if (std::popcount(mask) != container.cards || (mask & ~ask.AllowedCards(node)) != 0) {
+    if (std::popcount(mask) != container.cards || (mask & ~member_class.AllowedCards(node)) != 0) {
       return Refuse(*pod, "cannot use the cards that were held for it");
     }
     cards.push_back(mask);
@@ -63,7 +63,7 @@ std::optional<PodRef> FindResident(const View& view, const Pod& pod) {
 // Those that are leaving already stay as they were stored. The rest must be victims that the request may
 // have.
 absl::StatusOr<std::vector<Victim>> CheckVictims(const Request& request, const std::vector<Victim>& stored) {
-  Search search(request, 0);
+  SearchContext search(request, 0);
   VictimSet running(search);
   std::vector<Victim> victims;
   size_t listed = 0;

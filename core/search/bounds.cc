@@ -16,29 +16,31 @@ Sums Min(const Sums& a, const Sums& b) {
           std::min(a.shifted_priorities, b.shifted_priorities)};
 }
 
-int64_t WantCeiling(const NodeState& node, const Want& want, int64_t deficit, int64_t limit) {
+int64_t NeedCeiling(const NodeState& node, const NodeNeed& need, int64_t deficit, int64_t limit) {
   for (const Resident& resident : node.residents) {
     if (resident.priority > limit) break;
-    if (!resident.leaving && (deficit -= want.FreedBy(node, resident)) <= 0) return resident.priority;
+    if (!resident.leaving && (deficit -= need.FreedBy(node, resident)) <= 0) return resident.priority;
   }
   return kHighest;
 }
 
 // The fewest cards that this many members' copies of the container can be on.
-int FewestCards(const NodeState& node, const Ask& ask, const ContainerRequest& container, int members) {
+int FewestCards(const NodeState& node, const MemberClass& member_class, const ContainerRequest& container,
+                int members) {
   if (members == 1) return container.cards;
   int64_t most_on_one = 1;
-  ForEachBit(ask.AllowedCards(node), [&](int card) {
-    most_on_one =
-        std::max(most_on_one, CopiesIn(node.capacity[card], NeedOn(node, card, *ask.On(node), container)));
+  ForEachBit(member_class.AllowedCards(node), [&](int card) {
+    most_on_one = std::max(
+        most_on_one, CopiesIn(node.capacity[card], NeedOn(node, card, *member_class.On(node), container)));
   });
   return static_cast<int>(
       std::max<int64_t>(container.cards, DivideUp(int64_t{members} * container.cards, most_on_one)));
 }
 
 // What the cards lack in all, as a share. It counts where several containers share a card.
-int64_t ShareOfShortfall(const NodeState& node, const Ask& ask, int members, const Room& room) {
-  const CardMask allowed = ask.AllowedCards(node);
+int64_t ShareOfShortfall(const NodeState& node, const MemberClass& member_class, int members,
+                         const Room& room) {
+  const CardMask allowed = member_class.AllowedCards(node);
   int64_t smallest = kHighest;
   int64_t largest = 1;
   double shortfall = 0;
@@ -47,7 +49,7 @@ int64_t ShareOfShortfall(const NodeState& node, const Ask& ask, int members, con
     largest = std::max(largest, node.capacity[card].memory);
     shortfall -= static_cast<double>(std::max<int64_t>(room.cards[card].memory, 0));
   });
-  for (const ContainerRequest& container : ask.On(node)->containers) {
+  for (const ContainerRequest& container : member_class.On(node)->containers) {
     if (container.kind == ContainerKind::kInit) continue;
     const int64_t memory = MemoryOn(smallest, node.memory_unit, container.memory, container.memory_percent);
     shortfall += static_cast<double>(memory) * members * container.cards;
@@ -57,21 +59,23 @@ int64_t ShareOfShortfall(const NodeState& node, const Ask& ask, int members, con
              : static_cast<int64_t>(std::max(shortfall, 0.0) * 1000 / static_cast<double>(largest));
 }
 
-CardMask ClearableCards(const NodeState& node, const Ask& ask, const ContainerRequest& container,
-                        const Room& room, int tiers) {
-  return ask.AllowedCards(node) & CardsWithRoom(node, room.cards, *ask.On(node), container, tiers);
+CardMask ClearableCards(const NodeState& node, const MemberClass& member_class,
+                        const ContainerRequest& container, const Room& room, int tiers) {
+  return member_class.AllowedCards(node) &
+         CardsWithRoom(node, room.cards, *member_class.On(node), container, tiers);
 }
 
-std::optional<Sums> ContainerBound(const NodeState& node, const Ask& ask, const ContainerRequest& container,
-                                   int members, const Room& room, int64_t ceiling) {
-  const int cards = FewestCards(node, ask, container, members);
-  const CardMask clearable = ClearableCards(node, ask, container, room, node.TiersUpTo(ceiling));
+std::optional<Sums> ContainerBound(const NodeState& node, const MemberClass& member_class,
+                                   const ContainerRequest& container, int members, const Room& room,
+                                   int64_t ceiling) {
+  const int cards = FewestCards(node, member_class, container, members);
+  const CardMask clearable = ClearableCards(node, member_class, container, room, node.TiersUpTo(ceiling));
   if (clearable == 0 || std::popcount(clearable) < cards) return std::nullopt;
   absl::InlinedVector<Sums, 8> bounds;
   ForEachBit(clearable, [&](int card) {
-    const Load need = RoomFor(node, card, NeedOn(node, card, *ask.On(node), container));
-    bounds.push_back(*CardBound(node, card, need - room.cards[card], cards, [&](const Tenant& tenant) {
-      return !tenant.leaving && tenant.priority <= ceiling;
+    const Load need = RoomFor(node, card, NeedOn(node, card, *member_class.On(node), container));
+    bounds.push_back(*CardBound(node, card, need - room.cards[card], cards, [&](const CardResident& on_card) {
+      return !on_card.leaving && on_card.priority <= ceiling;
     }));
   });
   return RoundUp(SumOfSmallest(absl::MakeSpan(bounds), cards));
@@ -87,7 +91,7 @@ std::optional<Sums> CoverBound(const Supplies& supplies, int64_t deficit) {
   Sums bound;
   for (const Supply& supply : supplies) {
     if (supply.amount <= slack) continue;
-    bound += supply.price;
+    bound += supply.cost_sum;
     deficit -= supply.amount;
   }
   if (deficit <= 0) return bound;
@@ -98,12 +102,12 @@ std::optional<Sums> CoverBound(const Supplies& supplies, int64_t deficit) {
   double rate = std::numeric_limits<double>::max();
   for (const Supply& supply : supplies) {
     if (supply.amount > slack) continue;
-    least = Min(least, supply.price);
+    least = Min(least, supply.cost_sum);
     largest = std::max(largest, supply.amount);
     if (supply.amount >= deficit) {
-      least_alone = std::min(least_alone, supply.price.share);
+      least_alone = std::min(least_alone, supply.cost_sum.share);
     } else {
-      rate = std::min(rate, static_cast<double>(supply.price.share) / static_cast<double>(supply.amount));
+      rate = std::min(rate, static_cast<double>(supply.cost_sum.share) / static_cast<double>(supply.amount));
     }
   }
   const int64_t count = largest >= deficit ? 1 : DivideUp(deficit, largest);
@@ -129,47 +133,48 @@ Sums SumOfSmallest(absl::Span<Sums> bounds, int count) {
   return sum;
 }
 
-std::optional<int64_t> QuickCeiling(const NodeState& node, const Ask& ask, const Room& room, int64_t limit) {
+std::optional<int64_t> QuickCeiling(const NodeState& node, const MemberClass& member_class, const Room& room,
+                                    int64_t limit) {
   int64_t ceiling = kNoVictims;
-  if (const GpuRequest* request = ask.On(node)) {
+  if (const GpuRequest* request = member_class.On(node)) {
     const int most = node.TiersUpTo(limit);
     int tiers = 0;
     for (const ContainerRequest& container : request->containers) {
-      while (std::popcount(ClearableCards(node, ask, container, room, tiers)) < container.cards) {
+      while (std::popcount(ClearableCards(node, member_class, container, room, tiers)) < container.cards) {
         if (++tiers > most) return std::nullopt;
       }
     }
     if (tiers > 0) ceiling = node.priorities[tiers - 1];
   }
-  if (SurelyEnough(node, ask, room.scalars)) return ceiling;
-  const Ask* const asks[] = {&ask};
-  for (const Want& want : WantsOn(node, asks)) {
-    const int64_t deficit = want.amount - want.In(room);
-    if (deficit > 0) ceiling = std::max(ceiling, WantCeiling(node, want, deficit, limit));
+  if (SurelyEnough(node, member_class, room.scalars)) return ceiling;
+  const MemberClass* const classes[] = {&member_class};
+  for (const NodeNeed& need : NodeNeedsOn(node, classes)) {
+    const int64_t deficit = need.amount - need.In(room);
+    if (deficit > 0) ceiling = std::max(ceiling, NeedCeiling(node, need, deficit, limit));
   }
   return ceiling == kHighest ? std::nullopt : std::optional(ceiling);
 }
 
-std::optional<Sums> QuickBound(const NodeState& node, const Ask& ask, int members, const Room& room,
-                               int64_t ceiling) {
+std::optional<Sums> QuickBound(const NodeState& node, const MemberClass& member_class, int members,
+                               const Room& room, int64_t ceiling) {
   Sums bound;
-  if (const GpuRequest* request = ask.On(node)) {
+  if (const GpuRequest* request = member_class.On(node)) {
     for (const ContainerRequest& container : request->containers) {
-      const std::optional<Sums> found = ContainerBound(node, ask, container, members, room, ceiling);
+      const std::optional<Sums> found = ContainerBound(node, member_class, container, members, room, ceiling);
       if (!found) return std::nullopt;
       bound = Max(bound, *found);
     }
     if (members * request->containers.size() > 1)
-      bound.share = std::max(bound.share, ShareOfShortfall(node, ask, members, room));
+      bound.share = std::max(bound.share, ShareOfShortfall(node, member_class, members, room));
   }
-  if (members == 1 && SurelyEnough(node, ask, room.scalars)) return bound;
-  for (const Want& want : WantsOn(node, AskList(members, &ask))) {
-    const int64_t deficit = want.amount - want.In(room);
+  if (members == 1 && SurelyEnough(node, member_class, room.scalars)) return bound;
+  for (const NodeNeed& need : NodeNeedsOn(node, ClassList(members, &member_class))) {
+    const int64_t deficit = need.amount - need.In(room);
     if (deficit <= 0) continue;
     Supplies supplies;
     for (const Resident& resident : node.residents) {
       if (resident.priority > ceiling) break;
-      const int64_t amount = resident.leaving ? 0 : want.FreedBy(node, resident);
+      const int64_t amount = resident.leaving ? 0 : need.FreedBy(node, resident);
       if (amount > 0) supplies.push_back({amount, PartsOf(resident.share, resident.priority, 1)});
     }
     const std::optional<Sums> found = CoverBound(supplies, deficit);

@@ -25,10 +25,10 @@ inline Sums RoundUp(const Sums& parts) {
           DivideUp(parts.shifted_priorities, kParts)};
 }
 
-// A pod that would free `amount`, and its price in parts.
+// A pod that would free `amount`, and its cost in parts.
 struct Supply {
   int64_t amount = 0;
-  Sums price;
+  Sums cost_sum;
 };
 using Supplies = absl::InlinedVector<Supply, 24>;
 
@@ -41,8 +41,8 @@ inline Sums PartsOf(int32_t share, int32_t priority, int split) {
 // that cannot be done without count in full, and the rest as a fractional knapsack.
 std::optional<Sums> CoverBound(const Supplies& supplies, int64_t deficit);
 
-// The same for one card, in all three of its dimensions, from the tenants for which `open(tenant)` holds. At
-// most `cards` cards' bounds are to be added up.
+// The same for one card, in all three of its dimensions, from the card's residents for which `open(on_card)`
+// holds. At most `cards` cards' bounds are to be added up.
 template <typename Open>
 std::optional<Sums> CardBound(const NodeState& node, int card, const Load& deficit, int cards, Open open) {
   Sums bound;
@@ -50,10 +50,10 @@ std::optional<Sums> CardBound(const NodeState& node, int card, const Load& defic
   const auto cover = [&](auto Load::*dimension) {
     if (deficit.*dimension <= 0) return true;
     supplies.clear();
-    for (const Tenant& tenant : node.TenantsOf(card)) {
-      if (tenant.load.*dimension <= 0 || !open(tenant)) continue;
-      supplies.push_back({tenant.load.*dimension,
-                          PartsOf(tenant.share, tenant.priority, std::min<int>(tenant.span, cards))});
+    for (const CardResident& on_card : node.ResidentsOn(card)) {
+      if (on_card.load.*dimension <= 0 || !open(on_card)) continue;
+      supplies.push_back({on_card.load.*dimension,
+                          PartsOf(on_card.share, on_card.priority, std::min<int>(on_card.span, cards))});
     }
     const std::optional<Sums> found = CoverBound(supplies, deficit.*dimension);
     if (found) bound = Max(bound, *found);
@@ -67,16 +67,17 @@ std::optional<Sums> CardBound(const NodeState& node, int card, const Load& defic
 // them.
 Sums SumOfSmallest(absl::Span<Sums> bounds, int count);
 
-// The next two look at priorities alone, not at other shields, groups or budgets. The node must admit the
-// ask.
+// The next two look at priorities alone, not at other protections, groups or budgets. The node must admit the
+// member class.
 
 // No set of victims with a lower highest priority makes room for one member. kNoVictims if it may need none,
 // and nothing if no set up to `limit` will do.
-std::optional<int64_t> QuickCeiling(const NodeState& node, const Ask& ask, const Room& room, int64_t limit);
+std::optional<int64_t> QuickCeiling(const NodeState& node, const MemberClass& member_class, const Room& room,
+                                    int64_t limit);
 
 // No set of victims up to `ceiling` that makes room for that many members costs less. Nothing if there is
 // none.
-std::optional<Sums> QuickBound(const NodeState& node, const Ask& ask, int members, const Room& room,
-                               int64_t ceiling);
+std::optional<Sums> QuickBound(const NodeState& node, const MemberClass& member_class, int members,
+                               const Room& room, int64_t ceiling);
 
 }  // namespace cardroom

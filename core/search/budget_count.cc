@@ -16,7 +16,7 @@ bool IsUnder(const Resident& pod, BudgetId budget) {
 
 }  // namespace
 
-BudgetCount::BudgetCount(Search& search) : search_(search), use_(search.view().budgets.size()) {
+BudgetCount::BudgetCount(SearchContext& search) : search_(search), use_(search.view().budgets.size()) {
   search.FindOverlaps();
 }
 

@@ -15,7 +15,7 @@ namespace cardroom {
 // Grows by Add and shrinks by Remove, last in, first out. Give it only pods that have a budget.
 class BudgetCount {
  public:
-  explicit BudgetCount(Search& search);
+  explicit BudgetCount(SearchContext& search);
 
   // Returns whether the count rose. With `relaxed`, overlapping budgets are left out, and then adding other
   // pods first never makes a pod cheaper.
@@ -43,7 +43,7 @@ class BudgetCount {
   std::vector<Entry*> WorthLeavingOut(BudgetId budget);
   bool HoldsWithout(int32_t count, int64_t deadline);
 
-  Search& search_;
+  SearchContext& search_;
   std::vector<int32_t> use_;        // By BudgetId, without the pods under an exhausted budget.
   std::vector<Entry> overlapping_;  // The other pods whose budgets overlap.
 };

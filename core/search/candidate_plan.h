@@ -10,23 +10,23 @@
 namespace cardroom {
 
 // The members that go to one node.
-struct Seating {
+struct NodePlan {
   NodeId node = 0;
-  AskList asks;
-  Assignment cards;  // Fits the node's room at the sketch's horizon, once its victims are gone.
+  ClassList classes;
+  Assignment cards;  // Fits the node's room at the plan's horizon, once its victims are gone.
 
-  AskList With(const Ask& ask) const;
+  ClassList With(const MemberClass& member_class) const;
   void Remove(const NodeState& state, size_t member);
 };
 
 // Their nodes, in ascending order.
-std::vector<NodeId> HostsOf(absl::Span<const Seating> seatings);
+std::vector<NodeId> HostsOf(absl::Span<const NodePlan> node_plans);
 
-struct Sketch {
+struct CandidatePlan {
   Horizon horizon = Horizon::kNow;
-  std::vector<Seating> seatings;  // A node appears once.
-  std::vector<PodRef> victims;    // Whole, as a VictimSet leaves it.
-  Price price;
+  std::vector<NodePlan> node_plans;  // A node appears once.
+  std::vector<PodRef> victims;       // Whole, as a VictimSet leaves it.
+  CostSum cost_sum;
   int64_t top = kNoVictims;  // The highest victim priority.
 
   void SetVictims(const VictimSet& set);
@@ -34,25 +34,25 @@ struct Sketch {
 
 // What a search for victims returns.
 struct Found {
-  std::optional<Sketch> best;
+  std::optional<CandidatePlan> best;
   // Where the search was cut short: no plan has a lower (violations, `bound_top`, rest of `bound`).
-  Key bound = 0;
+  CostKey bound = 0;
   int64_t bound_top = kNoVictims;
   int placeable = 0;  // For a gang with no plan: for how many members room was found.
 };
 
-// By violations, highest priority, the rest of the price, then the names of the victims and of the nodes.
-bool Better(const Sketch& a, const Sketch& b, const View& view);
+// By violations, highest priority, the rest of the cost, then the names of the victims and of the nodes.
+bool Better(const CandidatePlan& a, const CandidatePlan& b, const View& view);
 
 // Improves `best` with the plans that `solve` finds.
 //
-// The highest victim priority ranks between the violations and the rest of the price, and is not additive. So
-// it is fixed as a ceiling, and `solve` returns the plan of the lowest price within a ceiling and a cutoff.
-// The lowest ceiling that may work, `floor`, is tried first, and settles it if no budget is exceeded.
+// The highest victim priority ranks between the violations and the rest of the cost, and is not additive. So
+// it is fixed as a ceiling, and `solve` returns the plan of the lowest cost within a ceiling and a cutoff.
+// The lowest ceiling that may work, `floor`, is tried first, and ends it if no budget is exceeded.
 // Otherwise the highest, `limit`, gives the fewest violations, and the ceiling is then lowered for as long as
 // that number can be kept.
-void Descend(int64_t floor, int64_t limit, const View& view,
-             absl::FunctionRef<std::optional<Sketch>(int64_t ceiling, Cutoff cutoff)> solve,
-             std::optional<Sketch>& best);
+void DescendPriorities(int64_t floor, int64_t limit, const View& view,
+                       absl::FunctionRef<std::optional<CandidatePlan>(int64_t ceiling, Cutoff cutoff)> solve,
+                       std::optional<CandidatePlan>& best);
 
 }  // namespace cardroom

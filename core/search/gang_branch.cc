@@ -16,17 +16,17 @@ bool SameRoom(const Room& a, const Room& b) {
 
 class Brancher {
  public:
-  Brancher(Search& search, VictimSet& victims, QuotaCover* quota, const Patterns& patterns, Horizon horizon,
-           int64_t ceiling, Cutoff cutoff, int64_t steps)
+  Brancher(SearchContext& search, VictimSet& victims, QuotaCover* quota, const GangKnapsack& knapsack,
+           Horizon horizon, int64_t ceiling, Cutoff cutoff, int64_t steps)
       : search_(search),
         victims_(victims),
         quota_(quota),
-        patterns_(patterns),
+        knapsack_(knapsack),
         horizon_(horizon),
         scope_{.ceiling = ceiling},
         cutoff_(cutoff),
         deadline_(search.used() + steps),
-        relaxation_(search, victims, patterns, horizon, ceiling) {}
+        relaxation_(search, victims, knapsack, horizon, ceiling) {}
 
   Branched Run() {
     Branch(0);
@@ -47,8 +47,8 @@ class Brancher {
     return {search_.request().shortfall, std::move(hosts)};
   }
 
-  // For a solution whose price was right, but which gives too little quota back. Call it with only the
-  // settled victims taken.
+  // For a solution whose cost was right, but which gives too little quota back. Call it with only the
+  // fixed victims taken.
   Fork ForkForQuota(const QuotaGoal& goal) {
     const QuotaGoal anywhere = GoalOn(relaxation_.OpenNodes());
     const QuotaAmounts missing = StillShort(search_, goal, victims_.taken());
@@ -73,22 +73,22 @@ class Brancher {
            std::ranges::all_of(*cover.picks, [&](PodRef pod) { return victims_.Take(pod, scope_); });
   }
 
-  // Prices the solution as it really is, and keeps it if it is the best.
+  // Works out what the solution really costs, and keeps it if it is the best.
   Fork Realize(const Relaxation::Solution& solution) {
     const VictimSet::Mark mark = victims_.mark();
     const Relaxation::Option* culprit = nullptr;
-    Key widest_gap = 0;
+    CostKey widest_gap = 0;
     bool allowed = true;
     for (const Relaxation::Option* option : solution.options) {
-      const Key expected = victims_.price().key + option->result.price.key;
+      const CostKey expected = victims_.cost_sum().key + option->result.cost_sum.key;
       allowed = TakePicks(option->node, option->result, scope_, victims_);
-      if (!allowed || victims_.price().key > expected + widest_gap) {
+      if (!allowed || victims_.cost_sum().key > expected + widest_gap) {
         culprit = option;
-        widest_gap = victims_.price().key - expected;
+        widest_gap = victims_.cost_sum().key - expected;
       }
       if (!allowed) break;
     }
-    const bool priced_right = allowed && victims_.price().key <= solution.price.key;
+    const bool cost_is_right = allowed && victims_.cost_sum().key <= solution.cost_sum.key;
     QuotaGoal goal;
     if (quota_ != nullptr) {
       std::vector<NodeId> hosts;
@@ -97,30 +97,32 @@ class Brancher {
     }
     const bool within_quota = StillShort(search_, goal, victims_.taken()).empty();
     const bool valid = allowed && (within_quota || CoverQuota(goal));
-    const Price price = victims_.price();
-    if (valid && cutoff_.Admits(price.key) && (!result_.best || price < result_.best->price)) Keep(solution);
+    const CostSum cost_sum = victims_.cost_sum();
+    if (valid && cutoff_.Admits(cost_sum.key) && (!result_.best || cost_sum < result_.best->cost_sum))
+      Keep(solution);
     victims_.Undo(mark);
-    if (priced_right) return within_quota ? Fork{} : ForkForQuota(goal);
+    if (cost_is_right) return within_quota ? Fork{} : ForkForQuota(goal);
     const auto ties = [&](int32_t i) { return TiesOf({culprit->node, i}); };
     return {.pod = PodRef{culprit->node, std::ranges::max(culprit->result.picks, {}, ties)}};
   }
 
   void Keep(const Relaxation::Solution& solution) {
-    Sketch& sketch = result_.best.emplace(Sketch{.horizon = horizon_});
+    CandidatePlan& candidate = result_.best.emplace(CandidatePlan{.horizon = horizon_});
     for (const Relaxation::Option* option : solution.options) {
-      sketch.seatings.push_back({option->node, patterns_.AsksOf(option->pattern), option->result.cards});
+      candidate.node_plans.push_back(
+          {option->node, knapsack_.ClassesOf(option->pattern), option->result.cards});
     }
-    sketch.SetVictims(victims_);
-    cutoff_ = {sketch.price.key};
+    candidate.SetVictims(victims_);
+    cutoff_ = {candidate.cost_sum.key};
   }
 
   // How much hangs on a pod beyond its node.
-  Key TiesOf(PodRef pod) {
+  CostKey TiesOf(PodRef pod) {
     const Resident& resident = victims_.resident(pod);
-    Key ties = resident.budgets.empty() ? 0 : 1;
-    for (const Seat& seat : resident.seats) {
-      const GroupState& group = *search_.view().groups[seat.group];
-      if (group.nodes.size() > 1 || !group.linked.empty()) ties += victims_.WholePrice(seat.group);
+    CostKey ties = resident.budgets.empty() ? 0 : 1;
+    for (const GroupRef& ref : resident.group_refs) {
+      const GroupState& group = *search_.view().groups[ref.group];
+      if (group.nodes.size() > 1 || !group.linked.empty()) ties += victims_.WholeCost(ref.group);
     }
     return ties;
   }
@@ -129,7 +131,7 @@ class Brancher {
     const Resident& a = victims_.resident(first);
     const Resident& b = victims_.resident(second);
     return a.priority == b.priority && a.share == b.share && a.cards == b.cards && a.scalars == b.scalars &&
-           a.leaving == b.leaving && a.budgets == b.budgets && a.seats == b.seats &&
+           a.leaving == b.leaving && a.budgets == b.budgets && a.group_refs == b.group_refs &&
            victims_.StateOf(first) == victims_.StateOf(second) &&
            search_.MayEvict(a) == search_.MayEvict(b) && a.pod->requests == b.pod->requests;
   }
@@ -142,19 +144,21 @@ class Brancher {
         a.capacity != b.capacity || a.dialect != b.dialect || a.memory_unit != b.memory_unit ||
         a.node->allocatable.extended != b.node->allocatable.extended ||
         !std::ranges::equal(a.gpus->cards, b.gpus->cards, {}, &Card::numa, &Card::numa) ||
-        !std::ranges::equal(a.tenants, b.tenants, {}, &Tenant::load, &Tenant::load)) {
+        !std::ranges::equal(a.card_residents, b.card_residents, {}, &CardResident::load,
+                            &CardResident::load)) {
       return false;
     }
     for (const NodeState* node : {&a, &b}) {
       if (node->any_leaving || node->any_partitions || !node->holds.empty() || quota_ != nullptr)
         return false;
     }
-    for (const Ask& ask : search_.asks()) {
-      const Ask* const alone[] = {&ask};
-      const Cause cause = ask.Admit(first, a);
-      if (cause != ask.Admit(second, b)) return false;
+    for (const MemberClass& member_class : search_.classes()) {
+      const MemberClass* const alone[] = {&member_class};
+      const Cause cause = member_class.Admit(first, a);
+      if (cause != member_class.Admit(second, b)) return false;
       if (cause != Cause::kFits) continue;
-      if (ask.On(a) != nullptr && ask.AllowedCards(a) != ask.AllowedCards(b)) return false;
+      if (member_class.On(a) != nullptr && member_class.AllowedCards(a) != member_class.AllowedCards(b))
+        return false;
       for (const NodeState* node : {&a, &b}) {
         if (search_.ObstaclesOn(*node, alone, horizon_).cause != Cause::kFits) return false;
       }
@@ -170,9 +174,9 @@ class Brancher {
   // this one.
   std::vector<PodRef> Counterparts(PodRef pod) const {
     const Resident& resident = victims_.resident(pod);
-    const std::vector<NodeId>& nodes = resident.seats.empty()
+    const std::vector<NodeId>& nodes = resident.group_refs.empty()
                                            ? relaxation_.nodes()
-                                           : search_.view().groups[resident.seats.front().group]->nodes;
+                                           : search_.view().groups[resident.group_refs.front().group]->nodes;
     search_.Spend(std::ssize(nodes) / 4);
     std::vector<PodRef> pods = {pod};
     for (const NodeId node : nodes) {
@@ -186,11 +190,11 @@ class Brancher {
       result_.proven = false;
       return;
     }
-    const Key with_quota = BoundWithQuota();
+    const CostKey with_quota = BoundWithQuota();
     if (with_quota == kNoKey || !cutoff_.Admits(with_quota)) return;
     const std::optional<Relaxation::Solution> solution = relaxation_.Solve(cutoff_, deadline_);
     if (!solution) return;
-    const Key bound = std::max(solution->price.key, with_quota);
+    const CostKey bound = std::max(solution->cost_sum.key, with_quota);
     if (depth == 0 && relaxation_.exact()) result_.bound = bound;
     const Fork fork = cutoff_.Admits(bound) ? Realize(*solution) : Fork{};
     if (bound >= cutoff_.key) return;
@@ -198,11 +202,11 @@ class Brancher {
     if (fork.pod) BranchOnPod(*fork.pod, bound, depth);
   }
 
-  // The settled victims with the least that the quota adds to them; kNoKey if nothing would do.
-  Key BoundWithQuota() {
+  // The fixed victims with the least that the quota adds to them; kNoKey if nothing would do.
+  CostKey BoundWithQuota() {
     if (quota_ == nullptr) return 0;
     const std::optional<Sums> more = quota_->Bound(victims_, GoalOn(relaxation_.OpenNodes()), scope_);
-    return more ? victims_.price().key + victims_.pricing().KeyOf(*more) : kNoKey;
+    return more ? victims_.cost_sum().key + victims_.scale().KeyOf(*more) : kNoKey;
   }
 
   void BranchOnNode(NodeId node, int depth) {
@@ -215,10 +219,10 @@ class Brancher {
     relaxation_.Unfix(node);
   }
 
-  void BranchOnPod(PodRef pod, Key bound, int depth) {
+  void BranchOnPod(PodRef pod, CostKey bound, int depth) {
     const size_t checkpoint = relaxation_.checkpoint();
     const VictimSet::Mark mark = victims_.mark();
-    if (victims_.Take(pod, scope_) && victims_.price().key < cutoff_.key) {
+    if (victims_.Take(pod, scope_) && victims_.cost_sum().key < cutoff_.key) {
       relaxation_.NoteTaken(mark);
       Branch(depth + 1);
       relaxation_.Rewind(checkpoint);
@@ -237,10 +241,10 @@ class Brancher {
     for (const PodRef other : kept) victims_.Forbid(other, false);
   }
 
-  Search& search_;
+  SearchContext& search_;
   VictimSet& victims_;
   QuotaCover* const quota_;
-  const Patterns& patterns_;
+  const GangKnapsack& knapsack_;
   const Horizon horizon_;
   const Scope scope_;
   Cutoff cutoff_;
@@ -251,9 +255,10 @@ class Brancher {
 
 }  // namespace
 
-Branched BranchOnVictims(Search& search, VictimSet& victims, QuotaCover* quota, const Patterns& patterns,
-                         Horizon horizon, int64_t ceiling, Cutoff cutoff, int64_t steps) {
-  return Brancher(search, victims, quota, patterns, horizon, ceiling, cutoff, steps).Run();
+Branched BranchOnVictims(SearchContext& search, VictimSet& victims, QuotaCover* quota,
+                         const GangKnapsack& knapsack, Horizon horizon, int64_t ceiling, Cutoff cutoff,
+                         int64_t steps) {
+  return Brancher(search, victims, quota, knapsack, horizon, ceiling, cutoff, steps).Run();
 }
 
 }  // namespace cardroom

@@ -1,6 +1,6 @@
 // The exact search for a gang under one ceiling: branch and bound over the relaxation.
 //
-// The relaxed optimum, priced as it really is, is a plan. If that costs no more than the bound, it is the
+// The relaxed optimum, at its real cost, is a plan. If that costs no more than the bound, it is the
 // best. Otherwise one of its victims is tied to other nodes by a group or a budget, and the search goes on
 // twice: with that pod evicted and its whole group paid for, and with that pod, and its counterparts on like
 // nodes, kept.
@@ -18,13 +18,14 @@
 namespace cardroom {
 
 struct Branched {
-  std::optional<Sketch> best;  // Within the cutoff.
+  std::optional<CandidatePlan> best;  // Within the cutoff.
   bool proven = true;
-  Key bound = 0;  // No plan within the cutoff costs less.
+  CostKey bound = 0;  // No plan within the cutoff costs less.
 };
 
 // `victims` must be empty, and is left so. `quota` may be null.
-Branched BranchOnVictims(Search& search, VictimSet& victims, QuotaCover* quota, const Patterns& patterns,
-                         Horizon horizon, int64_t ceiling, Cutoff cutoff, int64_t steps);
+Branched BranchOnVictims(SearchContext& search, VictimSet& victims, QuotaCover* quota,
+                         const GangKnapsack& knapsack, Horizon horizon, int64_t ceiling, Cutoff cutoff,
+                         int64_t steps);
 
 }  // namespace cardroom

@@ -11,13 +11,16 @@ namespace cardroom {
 // How far some placed members go toward a gang's minimums.
 class Tally {
  public:
-  explicit Tally(const Search& search) : missing_(search.request().needs), placed_(search.asks().size()) {}
+  explicit Tally(const SearchContext& search)
+      : missing_(search.request().needs), placed_(search.classes().size()) {}
 
-  void Add(const Ask& ask, int count);
-  bool Helps(const Ask& ask) const;     // One more such member exists, and some need of it is not met.
-  bool CanSpare(const Ask& ask) const;  // Every need that it meets would be met with one fewer.
+  void Add(const MemberClass& member_class, int count);
+  bool Helps(
+      const MemberClass& member_class) const;  // One more such member exists, and some need of it is not met.
+  bool CanSpare(
+      const MemberClass& member_class) const;  // Every need that it meets would be met with one fewer.
   bool done() const;
-  int placed(const Ask& ask) const { return placed_[ask.id]; }
+  int placed(const MemberClass& member_class) const { return placed_[member_class.id]; }
   int total() const;
 
  private:
@@ -26,18 +29,18 @@ class Tally {
 };
 
 struct Attempt {
-  std::optional<Sketch> sketch;
+  std::optional<CandidatePlan> candidate;
   int placed = 0;
 };
 
 // Fills the nodes that score the highest with the room that they have now, then with that of each later
 // horizon.
-Attempt PackGang(Search& search, Horizon horizon);
+Attempt PackGang(SearchContext& search, Horizon horizon);
 
 // Gives each member the node where it adds the least to the victims so far. Groups and budgets are paid for
 // as they are met. The first members get what their quota has left, and each later one frees its own part.
 // After `steps` it no longer looks for the cheapest node, only for a possible one. `quota` may be null.
-Attempt GreedyVictims(Search& search, VictimSet& victims, QuotaCover* quota, int64_t ceiling, Cutoff cutoff,
-                      int64_t steps);
+Attempt GreedyVictims(SearchContext& search, VictimSet& victims, QuotaCover* quota, int64_t ceiling,
+                      Cutoff cutoff, int64_t steps);
 
 }  // namespace cardroom

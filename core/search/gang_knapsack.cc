@@ -13,63 +13,65 @@ constexpr int64_t kCellsPerStep = 32;
 
 }  // namespace
 
-std::optional<Patterns> Patterns::Of(const Search& search) {
-  Patterns patterns(search);
+std::optional<GangKnapsack> GangKnapsack::Of(const SearchContext& search) {
+  GangKnapsack knapsack(search);
   int64_t size = 1;
-  for (const Ask& ask : search.asks()) {
-    patterns.strides_.push_back(static_cast<int32_t>(size));
-    size *= ask.most + 1;
+  for (const MemberClass& member_class : search.classes()) {
+    knapsack.strides_.push_back(static_cast<int32_t>(size));
+    size *= member_class.most + 1;
     if (size > kMaxPatterns) return std::nullopt;
   }
   for (Pattern pattern = 0; pattern < size; ++pattern) {
     Tally tally(search);
     uint64_t packed = 0;
     int shift = 0;
-    for (const Ask& ask : search.asks()) {
-      tally.Add(ask, patterns.Count(pattern, ask));
-      packed |= static_cast<uint64_t>(tally.placed(ask)) << shift;
-      shift += std::bit_width(static_cast<unsigned>(ask.most));
-      patterns.guards_ |= uint64_t{1} << shift++;
+    for (const MemberClass& member_class : search.classes()) {
+      tally.Add(member_class, knapsack.Count(pattern, member_class));
+      packed |= static_cast<uint64_t>(tally.placed(member_class)) << shift;
+      shift += std::bit_width(static_cast<unsigned>(member_class.most));
+      knapsack.guards_ |= uint64_t{1} << shift++;
     }
-    patterns.packed_.push_back(packed);
-    patterns.members_.push_back(tally.total());
-    if (!tally.done() ||
-        std::ranges::any_of(search.asks(), [&](const Ask& ask) { return tally.CanSpare(ask); }))
+    knapsack.packed_.push_back(packed);
+    knapsack.members_.push_back(tally.total());
+    if (!tally.done() || std::ranges::any_of(search.classes(), [&](const MemberClass& member_class) {
+          return tally.CanSpare(member_class);
+        }))
       continue;
-    patterns.goals_.push_back(pattern);
-    patterns.most_members_ = std::max(patterns.most_members_, tally.total());
+    knapsack.goals_.push_back(pattern);
+    knapsack.most_members_ = std::max(knapsack.most_members_, tally.total());
   }
-  return patterns;
+  return knapsack;
 }
 
-AskList Patterns::AsksOf(Pattern pattern) const {
-  AskList asks;
-  for (const Ask& ask : search_->asks()) asks.insert(asks.end(), Count(pattern, ask), &ask);
-  return asks;
+ClassList GangKnapsack::ClassesOf(Pattern pattern) const {
+  ClassList classes;
+  for (const MemberClass& member_class : search_->classes())
+    classes.insert(classes.end(), Count(pattern, member_class), &member_class);
+  return classes;
 }
 
 // Like members, of which no node takes two: the cheapest bids are the answer.
-bool Patterns::OneOfEach(const std::vector<Bid>& bids) const {
+bool GangKnapsack::OneOfEach(const std::vector<Bid>& bids) const {
   return strides_.size() == 1 && std::ranges::all_of(bids, [](const Bid& bid) { return bid.pattern == 1; });
 }
 
-int64_t Patterns::StepsFor(const std::vector<Bid>& bids) const {
+int64_t GangKnapsack::StepsFor(const std::vector<Bid>& bids) const {
   return std::ssize(bids) * (OneOfEach(bids) ? 1 : 1 + size() / kCellsPerStep);
 }
 
-std::optional<std::vector<Bid>> Patterns::Cheapest(std::vector<Bid> bids) const {
+std::optional<std::vector<Bid>> GangKnapsack::Cheapest(std::vector<Bid> bids) const {
   if (goals_.empty()) return std::nullopt;
   if (OneOfEach(bids)) {
     if (std::ssize(bids) < goals_.front() || std::ranges::count(bids, true, &Bid::required) > goals_.front())
       return std::nullopt;
     std::ranges::stable_sort(bids, [](const Bid& a, const Bid& b) {
-      return a.required != b.required ? a.required : a.price < b.price;
+      return a.required != b.required ? a.required : a.cost_sum < b.cost_sum;
     });
     bids.resize(goals_.front());
     return bids;
   }
   std::ranges::stable_sort(bids, {}, &Bid::rank);
-  std::vector<Price> best(size(), Price{kNoKey});
+  std::vector<CostSum> best(size(), CostSum{kNoKey});
   best[0] = {};
   // For each node: where its bids begin, and for each pattern which of them, counted from 1, made it cheaper.
   std::vector<std::pair<size_t, std::vector<uint16_t>>> stages;
@@ -84,9 +86,9 @@ std::optional<std::vector<Bid>> Patterns::Cheapest(std::vector<Bid> bids) const 
       if (bids[first].required) best[total] = {kNoKey};
       for (size_t i = first; i < end; ++i) {
         if ((((packed_[total] | guards_) - packed_[bids[i].pattern]) & guards_) != guards_) continue;
-        const Price price = best[total - bids[i].pattern] + bids[i].price;
-        if (!(price < best[total])) continue;
-        best[total] = price;
+        const CostSum cost_sum = best[total - bids[i].pattern] + bids[i].cost_sum;
+        if (!(cost_sum < best[total])) continue;
+        best[total] = cost_sum;
         choice[total] = static_cast<uint16_t>(i - first + 1);
       }
     }

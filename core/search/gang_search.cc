@@ -16,11 +16,11 @@ constexpr int64_t kStepsToPassANode = 8;
 
 class GangSearch {
  public:
-  explicit GangSearch(Search& search)
+  explicit GangSearch(SearchContext& search)
       : search_(search),
         victims_(search),
         quota_(QuotaCover::For(search)),
-        patterns_(Patterns::Of(search)),
+        knapsack_(GangKnapsack::Of(search)),
         levels_(Levels()) {}
 
   Found Run() {
@@ -34,7 +34,7 @@ class GangSearch {
  private:
   using Level = std::vector<int32_t>::const_iterator;
 
-  Level Floor(Key most) {
+  Level Floor(CostKey most) {
     return std::ranges::partition_point(levels_, [&](int32_t level) {
       return !QuotaUpTo({level, most}) || !RoomUpTo({level, most}).done();
     });
@@ -61,7 +61,7 @@ class GangSearch {
     return found_.best.has_value();
   }
 
-  void RaiseBound(Key bound, int64_t top) {
+  void RaiseBound(CostKey bound, int64_t top) {
     if (std::tuple(Violations(bound), top, bound) <
         std::tuple(Violations(found_.bound), found_.bound_top, found_.bound))
       return;
@@ -77,14 +77,14 @@ class GangSearch {
       return;
     }
     if (search_.exact()) RaiseBound(kOneViolation, *floor);
-    Descend(
+    DescendPriorities(
         *floor, levels_.back(), search_.view(),
         [&](int64_t ceiling, Cutoff cutoff) {
           // A ceiling between two levels is the lower one.
           const int32_t level = *std::prev(std::ranges::upper_bound(levels_, ceiling));
           const bool tried =
               (ceiling != *floor && level == *floor) || (cutoff.key == kOneViolation && !cutoff.ties);
-          if (tried) return std::optional<Sketch>();
+          if (tried) return std::optional<CandidatePlan>();
           Branched solved = Solve(level, cutoff);
           // The highest level leaves no plan out.
           if (level == levels_.back()) RaiseBound(std::min(solved.bound, cutoff.key), *floor);
@@ -111,23 +111,24 @@ class GangSearch {
   Tally RoomUpTo(const Scope& scope) {
     Tally tally(search_);
     Room room;
-    for (const Ask& ask : search_.asks()) {
+    for (const MemberClass& member_class : search_.classes()) {
       for (const NodeId id : search_.view().index->order) {
-        if (!tally.Helps(ask)) break;
+        if (!tally.Helps(member_class)) break;
         const NodeState& node = search_.node(id);
-        if (ask.Admit(id, node) != Cause::kFits) continue;
+        if (member_class.Admit(id, node) != Cause::kFits) continue;
         const Room& standing = search_.RoomAt(node, Horizon::kTakeover, room);
-        AskList asks = {&ask};
-        if (!QuickCeiling(node, ask, standing, scope.ceiling) ||
-            search_.ObstaclesOn(node, asks, Horizon::kTakeover).fixed)
+        ClassList classes = {&member_class};
+        if (!QuickCeiling(node, member_class, standing, scope.ceiling) ||
+            search_.ObstaclesOn(node, classes, Horizon::kTakeover).fixed)
           continue;
         room = standing;
         for (int32_t i = 0; i < std::ssize(node.residents); ++i) {
           if (victims_.Available({id, i}, scope)) node.Free(i, room);
         }
-        for (Assignment cards; tally.Helps(ask) && Fit(search_, node, asks, room, cards) == Cause::kFits;
-             asks.push_back(&ask)) {
-          tally.Add(ask, 1);
+        for (Assignment cards;
+             tally.Helps(member_class) && Fit(search_, node, classes, room, cards) == Cause::kFits;
+             classes.push_back(&member_class)) {
+          tally.Add(member_class, 1);
         }
       }
     }
@@ -142,17 +143,17 @@ class GangSearch {
 
   Branched Solve(int64_t ceiling, Cutoff cutoff) {
     Branched solved{.proven = false};
-    std::optional<Sketch> greedy =
-        found_.best && search_.left() <= 0 ? std::nullopt : Greedy(ceiling, cutoff).sketch;
-    if (greedy) cutoff = {greedy->price.key, true};
-    if (patterns_ && search_.left() > 0) {
+    std::optional<CandidatePlan> greedy =
+        found_.best && search_.left() <= 0 ? std::nullopt : Greedy(ceiling, cutoff).candidate;
+    if (greedy) cutoff = {greedy->cost_sum.key, true};
+    if (knapsack_ && search_.left() > 0) {
       // A plan that exceeds no budget ends the search, so no steps need to be kept for other ceilings.
       // Where the greedy found nothing there is seldom anything, and the steps are better kept for a first
       // plan.
-      const int64_t parts = !greedy && !found_.best                        ? 5
-                            : greedy && Violations(greedy->price.key) == 0 ? 1
-                                                                           : 2;
-      solved = BranchOnVictims(search_, victims_, quota_.get(), *patterns_, Horizon::kTakeover, ceiling,
+      const int64_t parts = !greedy && !found_.best                           ? 5
+                            : greedy && Violations(greedy->cost_sum.key) == 0 ? 1
+                                                                              : 2;
+      solved = BranchOnVictims(search_, victims_, quota_.get(), *knapsack_, Horizon::kTakeover, ceiling,
                                cutoff, search_.left() / parts);
     }
     if (!solved.proven) search_.GiveUpProof();
@@ -161,30 +162,30 @@ class GangSearch {
     return solved;
   }
 
-  Search& search_;
+  SearchContext& search_;
   VictimSet victims_;
   const std::unique_ptr<QuotaCover> quota_;
-  const std::optional<Patterns> patterns_;
+  const std::optional<GangKnapsack> knapsack_;
   const std::vector<int32_t> levels_;
   Found found_;
 };
 
 }  // namespace
 
-Attempt FindRoomForGang(Search& search, Horizon horizon) {
+Attempt FindRoomForGang(SearchContext& search, Horizon horizon) {
   Attempt attempt = PackGang(search, horizon);
-  if (attempt.sketch || attempt.placed == 0 || search.asks().size() == 1) return attempt;
-  const std::optional<Patterns> patterns = Patterns::Of(search);
+  if (attempt.candidate || attempt.placed == 0 || search.classes().size() == 1) return attempt;
+  const std::optional<GangKnapsack> knapsack = GangKnapsack::Of(search);
   Branched exact{.proven = false};
-  if (patterns) {
+  if (knapsack) {
     VictimSet nobody(search);
-    exact = BranchOnVictims(search, nobody, nullptr, *patterns, horizon, kNoVictims, {}, search.left() / 4);
+    exact = BranchOnVictims(search, nobody, nullptr, *knapsack, horizon, kNoVictims, {}, search.left() / 4);
   }
   if (!exact.proven && !exact.best) search.GiveUpProof();
-  attempt.sketch = std::move(exact.best);
+  attempt.candidate = std::move(exact.best);
   return attempt;
 }
 
-Found FindVictimsForGang(Search& search) { return GangSearch(search).Run(); }
+Found FindVictimsForGang(SearchContext& search) { return GangSearch(search).Run(); }
 
 }  // namespace cardroom

@@ -10,9 +10,9 @@
 namespace cardroom {
 namespace {
 
-// One seating with the room that it counts on.
+// One node's members with the room that it counts on.
 struct Site {
-  Seating seating;
+  NodePlan node_plan;
   const NodeState* node = nullptr;
   Room room;
   std::vector<int> awaited;  // Residents.
@@ -24,20 +24,21 @@ struct Sites {
   std::vector<const HeldRoom*> displaced;  // One hold of each reservation.
 };
 
-bool Refit(Search& search, Site& site) {
+bool Refit(SearchContext& search, Site& site) {
   Assignment cards;
-  if (Fit(search, *site.node, site.seating.asks, site.room, cards) != Cause::kFits) return false;
-  site.seating.cards = std::move(cards);
+  if (Fit(search, *site.node, site.node_plan.classes, site.room, cards) != Cause::kFits) return false;
+  site.node_plan.cards = std::move(cards);
   return true;
 }
 
-bool Clashes(const Seating& seating, const Pod& other) {
-  return std::ranges::any_of(
-      seating.asks, [&](const Ask* ask) { return Repel(*ask->pod, other) || PortsClash(*ask->pod, other); });
+bool Clashes(const NodePlan& node_plan, const Pod& other) {
+  return std::ranges::any_of(node_plan.classes, [&](const MemberClass* member_class) {
+    return Repel(*member_class->pod, other) || PortsClash(*member_class->pod, other);
+  });
 }
 
 // Gives each reservation its room back if the plan can do without, those of the highest priority first.
-void SpareHolds(Search& search, Sites& plan) {
+void SpareHolds(SearchContext& search, Sites& plan) {
   std::map<std::pair<int64_t, ReservationId>, std::vector<std::pair<Site*, const HeldRoom*>>> reservations;
   for (Site& site : plan.sites) {
     for (const HeldRoom& held : site.node->holds) {
@@ -48,7 +49,7 @@ void SpareHolds(Search& search, Sites& plan) {
   for (const auto& [order, holds] : reservations) {
     for (const auto& [site, held] : holds) site->node->Free(*held, site->room, -1);
     if (std::ranges::all_of(holds, [&](const auto& h) {
-          return !Clashes(h.first->seating, *h.second->pod) && Refit(search, *h.first);
+          return !Clashes(h.first->node_plan, *h.second->pod) && Refit(search, *h.first);
         })) {
       continue;
     }
@@ -61,12 +62,12 @@ void SpareHolds(Search& search, Sites& plan) {
 }
 
 // Does without as many terminating pods as it can, those that take the longest first.
-void ChooseAwaited(Search& search, Site& site) {
+void ChooseAwaited(SearchContext& search, Site& site) {
   const NodeState& node = *site.node;
   Assignment cards;
   if (site.awaited.empty() && !site.displaces &&
-      FitAt(search, site.seating.node, site.seating.asks, Horizon::kNow, cards) == Cause::kFits) {
-    site.seating.cards = std::move(cards);
+      FitAt(search, site.node_plan.node, site.node_plan.classes, Horizon::kNow, cards) == Cause::kFits) {
+    site.node_plan.cards = std::move(cards);
     return;
   }
   std::vector<int> leaving;
@@ -74,7 +75,7 @@ void ChooseAwaited(Search& search, Site& site) {
     if (search.WorthWaitingFor(node.residents[i])) leaving.push_back(i);
   }
   std::ranges::stable_sort(leaving, std::greater(), [&](int i) { return node.residents[i].deadline; });
-  const Obstacles obstacles = search.ObstaclesOn(node, site.seating.asks, Horizon::kTakeover);
+  const Obstacles obstacles = search.ObstaclesOn(node, site.node_plan.classes, Horizon::kTakeover);
   Refit(search, site);
   for (const int i : leaving) {
     node.Free(i, site.room, -1);
@@ -85,42 +86,42 @@ void ChooseAwaited(Search& search, Site& site) {
   }
 }
 
-Sites Settle(Search& search, const Sketch& sketch) {
+Sites SitesOf(SearchContext& search, const CandidatePlan& candidate) {
   Sites plan;
   absl::flat_hash_map<NodeId, size_t> site_of;
-  for (const Seating& seating : sketch.seatings) {
-    site_of[seating.node] = plan.sites.size();
-    Site& site = plan.sites.emplace_back(Site{seating, &search.node(seating.node)});
-    site.room = search.RoomAt(*site.node, sketch.horizon, site.room);
+  for (const NodePlan& node_plan : candidate.node_plans) {
+    site_of[node_plan.node] = plan.sites.size();
+    Site& site = plan.sites.emplace_back(Site{node_plan, &search.node(node_plan.node)});
+    site.room = search.RoomAt(*site.node, candidate.horizon, site.room);
   }
-  if (sketch.horizon == Horizon::kNow) return plan;
-  for (const PodRef victim : sketch.victims) {
+  if (candidate.horizon == Horizon::kNow) return plan;
+  for (const PodRef victim : candidate.victims) {
     const auto found = site_of.find(victim.node);
     if (found == site_of.end()) continue;
     Site& site = plan.sites[found->second];
     site.node->Free(victim.resident, site.room);
     site.awaited.push_back(victim.resident);
   }
-  if (sketch.horizon == Horizon::kTakeover) SpareHolds(search, plan);
+  if (candidate.horizon == Horizon::kTakeover) SpareHolds(search, plan);
   for (Site& site : plan.sites) ChooseAwaited(search, site);
   return plan;
 }
 
 bool ByName(const PodPtr& a, const PodPtr& b) { return std::tie(a->ns, a->name) < std::tie(b->ns, b->name); }
 
-std::vector<Placement> PlacementsOf(const Search& search, const std::vector<Site>& sites) {
+std::vector<Placement> PlacementsOf(const SearchContext& search, const std::vector<Site>& sites) {
   std::vector<Placement> placements;
-  std::vector<size_t> seated(search.asks().size());
+  std::vector<size_t> seated(search.classes().size());
   for (const Site& site : sites) {
     std::vector<PodPtr> awaited;
     for (const int i : site.awaited) awaited.push_back(site.node->residents[i].pod);
     std::ranges::sort(awaited, ByName);
-    absl::Span<const CardMask> cards = site.seating.cards;
-    for (const Ask* ask : site.seating.asks) {
-      const Member& member = search.request().members[ask->members[seated[ask->id]++]];
+    absl::Span<const CardMask> cards = site.node_plan.cards;
+    for (const MemberClass* member_class : site.node_plan.classes) {
+      const Member& member = search.request().members[member_class->members[seated[member_class->id]++]];
       Placement& placement = placements.emplace_back(
           Placement{.pod = member.pod, .node = site.node->node->name, .awaited = awaited});
-      const GpuRequest* request = ask->On(*site.node);
+      const GpuRequest* request = member_class->On(*site.node);
       if (request == nullptr) continue;
       placement.dialect = request->dialect;
       placement.whole_gpus = request->dialect == DialectId::kPlain ? request->whole_gpus : 0;
@@ -132,19 +133,19 @@ std::vector<Placement> PlacementsOf(const Search& search, const std::vector<Site
   return placements;
 }
 
-Basis BasisOf(const Search& search, const Sketch& sketch) {
+Basis BasisOf(const SearchContext& search, const CandidatePlan& candidate) {
   const View& view = search.view();
   absl::btree_set<NodeId> nodes;
   absl::btree_set<GroupId> groups(search.request().own_groups.begin(), search.request().own_groups.end());
   absl::btree_set<BudgetId> budgets;
-  for (const Seating& seating : sketch.seatings) nodes.insert(seating.node);
-  for (const PodRef victim : sketch.victims) {
+  for (const NodePlan& node_plan : candidate.node_plans) nodes.insert(node_plan.node);
+  for (const PodRef victim : candidate.victims) {
     const Resident& resident = view.nodes[victim.node]->residents[victim.resident];
     nodes.insert(victim.node);
     budgets.insert(resident.budgets.begin(), resident.budgets.end());
-    for (const Seat& seat : resident.seats) {
-      groups.insert(seat.group);
-      groups.insert(view.groups[seat.group]->linked.begin(), view.groups[seat.group]->linked.end());
+    for (const GroupRef& ref : resident.group_refs) {
+      groups.insert(ref.group);
+      groups.insert(view.groups[ref.group]->linked.begin(), view.groups[ref.group]->linked.end());
     }
   }
   Basis basis;
@@ -173,7 +174,7 @@ std::vector<CardUse> RecordOf(const NodeState& node, const GpuRequest& request,
   return record;
 }
 
-std::vector<Victim> DescribeVictims(const Search& search, VictimSet& victims) {
+std::vector<Victim> DescribeVictims(const SearchContext& search, VictimSet& victims) {
   std::vector<Victim> described;
   described.reserve(victims.taken().size());
   for (const PodRef pod : victims.taken()) {
@@ -189,8 +190,8 @@ std::vector<Victim> DescribeVictims(const Search& search, VictimSet& victims) {
   return described;
 }
 
-Disturbance DisturbanceOf(Search& search, const Sketch& sketch) {
-  const Sites plan = Settle(search, sketch);
+Disturbance DisturbanceOf(SearchContext& search, const CandidatePlan& candidate) {
+  const Sites plan = SitesOf(search, candidate);
   Disturbance disturbance;
   if (!plan.displaced.empty()) disturbance.displaced_priority = plan.displaced.front()->priority;
   for (const Site& site : plan.sites) {
@@ -200,21 +201,21 @@ Disturbance DisturbanceOf(Search& search, const Sketch& sketch) {
   return disturbance;
 }
 
-Decision Finish(Search& search, const Sketch& sketch) {
-  const Sites plan = Settle(search, sketch);
+Decision MakeDecision(SearchContext& search, const CandidatePlan& candidate) {
+  const Sites plan = SitesOf(search, candidate);
   Decision decision{.outcome = Outcome::kPlace,
                     .placements = PlacementsOf(search, plan.sites),
-                    .basis = BasisOf(search, sketch)};
+                    .basis = BasisOf(search, candidate)};
   for (const HeldRoom* held : plan.displaced) decision.displaced.push_back(held->reservation);
   if (std::ranges::any_of(plan.sites, [](const Site& site) { return !site.awaited.empty(); }))
     decision.outcome = Outcome::kWait;
-  if (sketch.victims.empty()) return decision;
+  if (candidate.victims.empty()) return decision;
 
   VictimSet victims(search);
-  for (const PodRef pod : sketch.victims) victims.Take(pod, {});
+  for (const PodRef pod : candidate.victims) victims.Take(pod, {});
   decision.outcome = Outcome::kPreempt;
   decision.victims = DescribeVictims(search, victims);
-  decision.cost = victims.pricing().CostOf(victims.price(), victims.top());
+  decision.cost = victims.scale().CostOf(victims.cost_sum(), victims.top());
   return decision;
 }
 

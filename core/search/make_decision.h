@@ -1,4 +1,4 @@
-// From a sketch to a decision.
+// From a candidate plan to a decision.
 #pragma once
 
 #include "core/model/decision.h"
@@ -6,20 +6,20 @@
 
 namespace cardroom {
 
-// What a sketch must wait for, and whose room it takes.
+// What a candidate plan must wait for, and whose room it takes.
 struct Disturbance {
   int64_t displaced_priority = kNoVictims;  // The highest of the holds that it takes over.
   absl::Time free_at = absl::InfinitePast();
 };
 
-Disturbance DisturbanceOf(Search& search, const Sketch& sketch);
+Disturbance DisturbanceOf(SearchContext& search, const CandidatePlan& candidate);
 
 // Takes over no more holds and awaits no more pods than it must, gives each member the cards that it prefers
 // among those that are left, and names everything. Leaves the reason, the proof and the bound to the caller.
-Decision Finish(Search& search, const Sketch& sketch);
+Decision MakeDecision(SearchContext& search, const CandidatePlan& candidate);
 
 // The set's pods, by name.
-std::vector<Victim> DescribeVictims(const Search& search, VictimSet& victims);
+std::vector<Victim> DescribeVictims(const SearchContext& search, VictimSet& victims);
 
 // The entries of the record for a member whose containers have `cards`.
 std::vector<CardUse> RecordOf(const NodeState& node, const GpuRequest& request,

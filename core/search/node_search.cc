@@ -13,7 +13,7 @@ namespace {
 
 class NodeSearch {
  public:
-  NodeSearch(Search& search, VictimSet& victims, const NodeGoal& goal)
+  NodeSearch(SearchContext& search, VictimSet& victims, const NodeGoal& goal)
       : search_(search),
         victims_(victims),
         goal_(goal),
@@ -22,14 +22,15 @@ class NodeSearch {
         cutoff_(goal.cutoff),
         start_(victims.mark()),
         deadline_(search.used() + goal.steps),
-        wants_(WantsOn(node_, goal.asks)),
+        needs_(NodeNeedsOn(node_, goal.classes)),
         open_(node_.residents.size()) {
     if (!cutoff_.Admits(cutoff_.key) || !search.has_ties()) --scope_.most;
   }
 
   NodeResult Run() {
     search_.Spend(4 + std::ssize(node_.residents) / 2);
-    if (cutoff_.Admits(victims_.price().key) && Together(goal_.asks) == Cause::kFits && ClearObstacles())
+    if (cutoff_.Admits(victims_.cost_sum().key) && Together(goal_.classes) == Cause::kFits &&
+        ClearObstacles())
       AssignCards();
     victims_.Undo(start_);
     return std::move(result_);
@@ -48,7 +49,7 @@ class NodeSearch {
   PodRef Ref(int32_t resident) const { return {goal_.node, resident}; }
 
   bool ClearObstacles() {
-    const Obstacles obstacles = search_.ObstaclesOn(node_, goal_.asks, goal_.horizon);
+    const Obstacles obstacles = search_.ObstaclesOn(node_, goal_.classes, goal_.horizon);
     if (obstacles.fixed) return false;
     for (const int i : obstacles.residents) {
       if (node_.residents[i].leaving || victims_.StateOf(Ref(i)) == VictimSet::State::kTaken) continue;
@@ -73,32 +74,32 @@ class NodeSearch {
   bool Worth(const Sums& more) const {
     const std::optional<int32_t>& most = search_.request().rules.max_victims;
     if (most && std::ssize(victims_.taken()) + more.victims > *most) return false;
-    const Key key = victims_.price().key + victims_.pricing().KeyOf(more);
+    const CostKey key = victims_.cost_sum().key + victims_.scale().KeyOf(more);
     return key < cutoff_.key || (cutoff_.Admits(key) && search_.has_ties());
   }
 
-  std::optional<Sums> BoundOn(int card, const Load& demand) const {
-    search_.Spend(1 + std::ssize(node_.TenantsOf(card)) / 8);
-    return CardBound(node_, card, demand - room_.cards[card], most_cards_,
-                     [&](const Tenant& tenant) { return open_[tenant.resident]; });
+  std::optional<Sums> BoundOn(int card, const Load& needed) const {
+    search_.Spend(1 + std::ssize(node_.ResidentsOn(card)) / 8);
+    return CardBound(node_, card, needed - room_.cards[card], most_cards_,
+                     [&](const CardResident& on_card) { return open_[on_card.resident]; });
   }
 
-  std::optional<Sums> BoundOn(const Want& want) const {
+  std::optional<Sums> BoundOn(const NodeNeed& need) const {
     search_.Spend(1 + std::ssize(open_) / 8);
     Supplies supplies;
     for (int32_t i = 0; i < std::ssize(open_); ++i) {
       const Resident& resident = node_.residents[i];
-      const int64_t amount = open_[i] ? want.FreedBy(node_, resident) : 0;
+      const int64_t amount = open_[i] ? need.FreedBy(node_, resident) : 0;
       if (amount > 0) supplies.push_back({amount, PartsOf(resident.share, resident.priority, 1)});
     }
-    return CoverBound(supplies, want.amount - want.In(room_));
+    return CoverBound(supplies, need.amount - need.In(room_));
   }
 
-  std::optional<Sums> BoundOnWants() const {
+  std::optional<Sums> BoundOnNeeds() const {
     Sums bound;
-    for (const Want& want : wants_) {
-      if (want.amount <= want.In(room_)) continue;
-      const std::optional<Sums> found = BoundOn(want);
+    for (const NodeNeed& need : needs_) {
+      if (need.amount <= need.In(room_)) continue;
+      const std::optional<Sums> found = BoundOn(need);
       if (!found) return std::nullopt;
       bound = Max(bound, *found);
     }
@@ -108,19 +109,19 @@ class NodeSearch {
   // The outer search.
 
   void AssignCards() {
-    const std::optional<Sums> wants_bound = BoundOnWants();
-    if (!wants_bound || !Worth(RoundUp(*wants_bound))) return;
-    wants_bound_ = *wants_bound;
+    const std::optional<Sums> needs_bound = BoundOnNeeds();
+    if (!needs_bound || !Worth(RoundUp(*needs_bound))) return;
+    needs_bound_ = *needs_bound;
     Loads cleared = room_.cards;
     CardMask distinct = 0;
     for (int card = 0; card < node_.card_count(); ++card) {
-      for (const Tenant& tenant : node_.TenantsOf(card)) {
-        if (!open_[tenant.resident]) continue;
-        cleared[card] += tenant.load;
+      for (const CardResident& on_card : node_.ResidentsOn(card)) {
+        if (!open_[on_card.resident]) continue;
+        cleared[card] += on_card.load;
         distinct |= CardBit(card);
       }
     }
-    Assigner assigner(search_, node_, goal_.asks, cleared);
+    Assigner assigner(search_, node_, goal_.classes, cleared);
     if (!assigner.Plausible()) return;
     assigner_ = &assigner;
     most_cards_ = 0;
@@ -139,20 +140,20 @@ class NodeSearch {
     bounds_.resize(node_.card_count());
     if (assigner_->items().empty()) return;
     const Assigner::Item& first = assigner_->items().front();
-    absl::InlinedVector<Key, 8> keys(order_.size(), kNoKey);
+    absl::InlinedVector<CostKey, 8> keys(order_.size(), kNoKey);
     ForEachBit(first.allowed, [&](int card) {
-      keys[card] = victims_.pricing().KeyOf(
+      keys[card] = victims_.scale().KeyOf(
           RoundUp(CachedBound(card, RoomFor(node_, card, assigner_->Need(first, card)))));
     });
     std::ranges::sort(order_, [&](int a, int b) { return std::tie(keys[a], a) < std::tie(keys[b], b); });
   }
 
-  // For a demand that fits once every open pod is gone.
-  const Sums& CachedBound(int card, const Load& demand) {
-    auto& [for_demand, bound] = bounds_[card];
-    if (for_demand != demand) {
-      for_demand = demand;
-      bound = *BoundOn(card, demand);
+  // For a need that fits once every open pod is gone.
+  const Sums& CachedBound(int card, const Load& needed) {
+    auto& [for_needed, bound] = bounds_[card];
+    if (for_needed != needed) {
+      for_needed = needed;
+      bound = *BoundOn(card, needed);
     }
     return bound;
   }
@@ -160,7 +161,7 @@ class NodeSearch {
   bool Promising(const Assigner::Progress& progress) {
     const CardMask touched = assigner_->touched();
     Sums sum;
-    ForEachBit(touched, [&](int card) { sum += CachedBound(card, assigner_->Demand(card)); });
+    ForEachBit(touched, [&](int card) { sum += CachedBound(card, assigner_->Needed(card)); });
 
     // The container and its twins must still open at least so many of the later cards.
     const Assigner::Item& item = progress.item;
@@ -186,7 +187,7 @@ class NodeSearch {
       if (cards > 0) sum += SumOfSmallest(absl::MakeSpan(fresh), static_cast<int>(cards));
       search_.Spend(1);
     }
-    return Worth(RoundUp(Max(sum, wants_bound_)));
+    return Worth(RoundUp(Max(sum, needs_bound_)));
   }
 
   // The inner search.
@@ -196,7 +197,7 @@ class NodeSearch {
     const Resident& resident = node_.residents[i];
     const auto spent = [&](BudgetId budget) { return search_.view().budgets[budget]->allowed == 0; };
     const int64_t of_use = std::min(amount, deficit);
-    candidates.push_back({i, !resident.seats.empty() || std::ranges::any_of(resident.budgets, spent),
+    candidates.push_back({i, !resident.group_refs.empty() || std::ranges::any_of(resident.budgets, spent),
                           static_cast<float>(resident.share) / static_cast<float>(of_use), of_use});
   }
 
@@ -205,19 +206,20 @@ class NodeSearch {
     int64_t deficit = 0;
     if (short_cards != 0) {
       const int card = std::countr_zero(short_cards);
-      const Load lack = assigner_->Demand(card) - room_.cards[card];
+      const Load lack = assigner_->Needed(card) - room_.cards[card];
       const auto part = [&](const Load& load) -> int64_t {
         return lack.memory > 0 ? load.memory : lack.cores > 0 ? load.cores : load.slots;
       };
       deficit = part(lack);
-      for (const Tenant& tenant : node_.TenantsOf(card))
-        Consider(tenant.resident, part(tenant.load), deficit, candidates);
+      for (const CardResident& on_card : node_.ResidentsOn(card))
+        Consider(on_card.resident, part(on_card.load), deficit, candidates);
     } else {
-      const auto* want = std::ranges::find_if(wants_, [&](const Want& w) { return w.amount > w.In(room_); });
-      if (want == wants_.end()) return 0;
-      deficit = want->amount - want->In(room_);
+      const auto* need =
+          std::ranges::find_if(needs_, [&](const NodeNeed& w) { return w.amount > w.In(room_); });
+      if (need == needs_.end()) return 0;
+      deficit = need->amount - need->In(room_);
       for (int32_t i = 0; i < std::ssize(open_); ++i) {
-        Consider(i, want->FreedBy(node_, node_.residents[i]), deficit, candidates);
+        Consider(i, need->FreedBy(node_, node_.residents[i]), deficit, candidates);
       }
     }
     return deficit;
@@ -228,18 +230,18 @@ class NodeSearch {
     Sums sum;
     for (; short_cards != 0; short_cards &= short_cards - 1) {
       const int card = std::countr_zero(short_cards);
-      const std::optional<Sums> bound = BoundOn(card, assigner_->Demand(card));
+      const std::optional<Sums> bound = BoundOn(card, assigner_->Needed(card));
       if (!bound) return std::nullopt;
       sum += *bound;
     }
-    const std::optional<Sums> wants = BoundOnWants();
-    return wants ? std::optional(RoundUp(Max(sum, *wants))) : std::nullopt;
+    const std::optional<Sums> needs = BoundOnNeeds();
+    return needs ? std::optional(RoundUp(Max(sum, *needs))) : std::nullopt;
   }
 
   void Cover() {
     CardMask short_cards = 0;
     ForEachBit(assigner_->touched(), [&](int card) {
-      if (!assigner_->Demand(card).FitsIn(room_.cards[card])) short_cards |= CardBit(card);
+      if (!assigner_->Needed(card).FitsIn(room_.cards[card])) short_cards |= CardBit(card);
     });
     Candidates candidates;
     const int64_t deficit = FindCandidates(short_cards, candidates);
@@ -322,15 +324,16 @@ class NodeSearch {
 
   void Record(std::vector<PodRef> quota_picks) {
     if (!Worth({})) return;
-    const Price price = victims_.price() - start_.price;
-    if (victims_.price().key == cutoff_.key) search_.TakeTie();
-    if (result_.found && (result_.price < price || (result_.price == price && !NamesComeFirst()))) return;
-    result_ = {true, result_.proven, price, picks_, assigner_->assignment(), std::move(quota_picks)};
+    const CostSum cost_sum = victims_.cost_sum() - start_.cost_sum;
+    if (victims_.cost_sum().key == cutoff_.key) search_.TakeTie();
+    if (result_.found && (result_.cost_sum < cost_sum || (result_.cost_sum == cost_sum && !NamesComeFirst())))
+      return;
+    result_ = {true, result_.proven, cost_sum, picks_, assigner_->assignment(), std::move(quota_picks)};
     // Nothing beats a plan that adds nothing.
-    cutoff_ = {victims_.price().key, price.key > 0};
+    cutoff_ = {victims_.cost_sum().key, cost_sum.key > 0};
   }
 
-  Search& search_;
+  SearchContext& search_;
   VictimSet& victims_;
   const NodeGoal& goal_;
   const NodeState& node_;
@@ -338,7 +341,7 @@ class NodeSearch {
   Cutoff cutoff_;
   const VictimSet::Mark start_;
   const int64_t deadline_;
-  const Wants wants_;
+  const NodeNeeds needs_;
 
   absl::InlinedVector<bool, 64> open_;  // By resident: it may still be taken.
   Room room_;
@@ -348,14 +351,14 @@ class NodeSearch {
   Assigner* assigner_ = nullptr;
   int most_cards_ = 1;  // That an assignment can touch.
   CardOrder order_;
-  Sums wants_bound_;
+  Sums needs_bound_;
   absl::InlinedVector<std::pair<Load, Sums>, 8>
-      bounds_;  // By card: the last demand asked about, and its bound.
+      bounds_;  // By card: the last need asked about, and its bound.
 };
 
 }  // namespace
 
-NodeResult SearchNode(Search& search, VictimSet& victims, const NodeGoal& goal) {
+NodeResult SearchNode(SearchContext& search, VictimSet& victims, const NodeGoal& goal) {
   return NodeSearch(search, victims, goal).Run();
 }
 

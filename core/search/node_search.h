@@ -3,7 +3,7 @@
 // Two nested branch-and-bound searches. The outer one assigns containers to cards as if every possible victim
 // were gone. Each assignment leaves deficits, on cards and in CPU, memory, pod count and the rest, and the
 // inner one covers them: it takes the first open deficit and tries each pod that would reduce it, leaving out
-// those tried before and their likes. Groups and budgets enter through the VictimSet's price. Both are cut by
+// those tried before and their likes. Groups and budgets enter through the VictimSet's cost. Both are cut by
 // bounds.h. Each set that makes room is then completed with what a quota needs (quota_cover.h).
 #pragma once
 
@@ -17,10 +17,10 @@ namespace cardroom {
 
 struct NodeGoal {
   NodeId node = 0;
-  Asks asks;  // The node must admit them.
+  ClassSpan classes;  // The node must admit them.
   Horizon horizon = Horizon::kTakeover;
   int64_t ceiling = kNoVictims;
-  Cutoff cutoff;                      // On the whole set's price, with what it held before.
+  Cutoff cutoff;                      // On the whole set's cost, with what it held before.
   const Surcharges* local = nullptr;  // As in Scope.
   int64_t steps = 0;                  // After this many it stops,
   bool insist = false;                // unless it has found nothing yet and this is set.
@@ -31,14 +31,14 @@ struct NodeGoal {
 struct NodeResult {
   bool found = false;
   bool proven = true;  // Nothing within the cutoff is cheaper than this, or exists if none was found.
-  Price price;         // What the picks add to the set's price.
+  CostSum cost_sum;    // What the picks add to the set's cost.
   absl::InlinedVector<int32_t, 8> picks;  // The residents to Take.
   Assignment cards;
   std::vector<PodRef> quota_picks;  // And these, which may be on any node.
 };
 
 // Pods in `victims` count as gone and paid for. Leaves `victims` as it was.
-NodeResult SearchNode(Search& search, VictimSet& victims, const NodeGoal& goal);
+NodeResult SearchNode(SearchContext& search, VictimSet& victims, const NodeGoal& goal);
 
 // Takes the picks of a result. False as for VictimSet::Take.
 bool TakePicks(NodeId node, const NodeResult& result, const Scope& scope, VictimSet& victims);

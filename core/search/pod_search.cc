@@ -14,7 +14,7 @@ namespace cardroom {
 namespace {
 
 struct Prospect {
-  Key bound = 0;
+  CostKey bound = 0;
   int64_t newest =
       0;  // Among equals, the node with the youngest pods is the likeliest to lose the least time.
   int32_t rank = 0;
@@ -27,16 +27,16 @@ bool ComesLater(const Prospect& a, const Prospect& b) {
 
 class PodSearch {
  public:
-  explicit PodSearch(Search& search)
+  explicit PodSearch(SearchContext& search)
       : search_(search),
-        ask_(&search.asks().front()),
+        class_(&search.classes().front()),
         victims_(search),
         quota_(QuotaCover::For(search)),
         limit_(HighestVictimPriority(search.request())) {}
 
   Found Run() {
     for (const auto& [floor, nodes] : NodesByFloor()) {
-      if (Settled(floor, 0) || !SearchFloor(floor, nodes)) break;
+      if (CannotImprove(floor, 0) || !SearchFloor(floor, nodes)) break;
     }
     return std::move(found_);
   }
@@ -52,19 +52,20 @@ class PodSearch {
       // Some victim is needed: for the quota if that is short, and else on the node.
       std::optional<int64_t> least = quota_ ? quota_->Floor(id) : std::nullopt;
       if (!quota_ && !node.priorities.empty()) least = node.priorities.front();
-      if (!least || *least > limit_ || ask_->Admit(id, node) != Cause::kFits) return;
+      if (!least || *least > limit_ || class_->Admit(id, node) != Cause::kFits) return;
       const std::optional<int64_t> floor =
-          QuickCeiling(node, *ask_, search_.RoomAt(node, Horizon::kTakeover, scratch_), limit_);
+          QuickCeiling(node, *class_, search_.RoomAt(node, Horizon::kTakeover, scratch_), limit_);
       if (floor) nodes[std::max(*floor, *least)].push_back(id);
     });
     return nodes;
   }
 
   // Whether no node with these bounds, or higher ones, can beat the best plan.
-  bool Settled(int64_t floor, Key bound) {
-    const std::optional<Sketch>& best = found_.best;
-    if (!best || Violations(best->price.key) > 0 || floor < best->top) return false;
-    return floor > best->top || bound > best->price.key || (bound == best->price.key && !search_.TakeTie());
+  bool CannotImprove(int64_t floor, CostKey bound) {
+    const std::optional<CandidatePlan>& best = found_.best;
+    if (!best || Violations(best->cost_sum.key) > 0 || floor < best->top) return false;
+    return floor > best->top || bound > best->cost_sum.key ||
+           (bound == best->cost_sum.key && !search_.TakeTie());
   }
 
   // Returns whether to go on with the next floor.
@@ -73,21 +74,21 @@ class PodSearch {
     heap.reserve(nodes.size());
     const auto ahead = [&](const NodeState& node) {
       node.PrefetchTiers(std::max(node.TiersUpTo(floor), 1), node.TiersUpTo(floor));
-      node.PrefetchTenants();
+      node.PrefetchCardResidents();
     };
     ForEachNode(search_.view(), nodes, ahead, [&](NodeId id) {
       const NodeState& node = search_.node(id);
       const Room& room = search_.RoomAt(node, Horizon::kTakeover, scratch_);
-      const Sums for_room = *QuickBound(node, *ask_, 1, room, floor);
+      const Sums for_room = *QuickBound(node, *class_, 1, room, floor);
       const Sums bound = quota_ ? quota_->WithQuota(for_room, id, floor)
                                 : Max(for_room, {0, 1, ShiftedPriority(node.priorities.front())});
-      heap.push_back({victims_.pricing().KeyOf(bound), node.newest, search_.view().index->rank[id], id});
+      heap.push_back({victims_.scale().KeyOf(bound), node.newest, search_.view().index->rank[id], id});
     });
     std::ranges::make_heap(heap, ComesLater);
     for (; !heap.empty(); heap.pop_back()) {
       std::ranges::pop_heap(heap, ComesLater);
       const Prospect& next = heap.back();
-      if (Settled(floor, next.bound)) return false;
+      if (CannotImprove(floor, next.bound)) return false;
       if (search_.exact()) {
         found_.bound = next.bound;
         found_.bound_top = floor;
@@ -96,17 +97,17 @@ class PodSearch {
         search_.GiveUpProof();
         return false;
       }
-      Descend(
+      DescendPriorities(
           floor, limit_, search_.view(),
           [&](int64_t ceiling, Cutoff cutoff) { return Solve(next.node, ceiling, cutoff); }, found_.best);
     }
     return true;
   }
 
-  std::optional<Sketch> Solve(NodeId node, int64_t ceiling, Cutoff cutoff) {
+  std::optional<CandidatePlan> Solve(NodeId node, int64_t ceiling, Cutoff cutoff) {
     // One hard node must leave steps for the others.
     NodeGoal goal{.node = node,
-                  .asks = {&ask_, 1},
+                  .classes = {&class_, 1},
                   .ceiling = ceiling,
                   .cutoff = cutoff,
                   .steps = search_.left() / 2,
@@ -116,15 +117,15 @@ class PodSearch {
     const NodeResult result = SearchNode(search_, victims_, goal);
     if (!result.proven) search_.GiveUpProof();
     if (!result.found) return std::nullopt;
-    Sketch sketch{.horizon = Horizon::kTakeover, .seatings = {{node, {ask_}, result.cards}}};
+    CandidatePlan candidate{.horizon = Horizon::kTakeover, .node_plans = {{node, {class_}, result.cards}}};
     TakePicks(node, result, {}, victims_);
-    sketch.SetVictims(victims_);
+    candidate.SetVictims(victims_);
     victims_.Undo({});
-    return sketch;
+    return candidate;
   }
 
-  Search& search_;
-  const Ask* ask_;
+  SearchContext& search_;
+  const MemberClass* class_;
   VictimSet victims_;
   const std::unique_ptr<QuotaCover> quota_;
   const int64_t limit_;
@@ -134,21 +135,23 @@ class PodSearch {
 
 }  // namespace
 
-std::optional<Sketch> FindRoomForPod(Search& search, Horizon horizon) {
-  const Ask* ask = &search.asks().front();
-  const Scorer scorer(search, *ask);
-  std::optional<Sketch> best;
+std::optional<CandidatePlan> FindRoomForPod(SearchContext& search, Horizon horizon) {
+  const MemberClass* member_class = &search.classes().front();
+  const NodeScorer scorer(search, *member_class);
+  std::optional<CandidatePlan> best;
   std::tuple<int64_t, absl::Time, float, int16_t> best_rank;
   Assignment cards;
   const auto consider = [&](NodeId id) {
-    if (FitAt(search, id, {&ask, 1}, horizon, cards) != Cause::kFits) return;
-    const auto sketch = [&] { return Sketch{.horizon = horizon, .seatings = {{id, {ask}, cards}}}; };
+    if (FitAt(search, id, {&member_class, 1}, horizon, cards) != Cause::kFits) return;
+    const auto candidate = [&] {
+      return CandidatePlan{.horizon = horizon, .node_plans = {{id, {member_class}, cards}}};
+    };
     const Disturbance disturbance =
-        horizon == Horizon::kNow ? Disturbance{} : DisturbanceOf(search, sketch());
+        horizon == Horizon::kNow ? Disturbance{} : DisturbanceOf(search, candidate());
     const auto rank = std::tuple(disturbance.displaced_priority, disturbance.free_at,
                                  -scorer.Score(id, search.node(id), cards), search.node(id).line);
     if (best && rank >= best_rank) return;
-    best = sketch();
+    best = candidate();
     best_rank = rank;
   };
   const View& view = search.view();
@@ -158,6 +161,6 @@ std::optional<Sketch> FindRoomForPod(Search& search, Horizon horizon) {
   return best;
 }
 
-Found FindVictimsForPod(Search& search) { return PodSearch(search).Run(); }
+Found FindVictimsForPod(SearchContext& search) { return PodSearch(search).Run(); }
 
 }  // namespace cardroom

@@ -20,23 +20,24 @@ bool HelpsWith(const QuotaAmounts& amounts, const QuotaAmounts& missing) {
 }
 
 // Finds the quota for one plan.
-class Claimer {
+class QuotaFinder {
  public:
-  Claimer(const Search& search, Decision& plan)
+  QuotaFinder(const SearchContext& search, Decision& plan)
       : search_(search),
         request_(search.request()),
         plan_(plan),
         need_(request_.quotas.size()),
         room_(LeftOf(request_)),
         from_victims_(need_.size()) {
-    absl::flat_hash_map<const Pod*, const Ask*> asks;
-    for (const Ask& ask : search.asks()) {
-      for (const int member : ask.members) asks[request_.members[member].pod.get()] = &ask;
+    absl::flat_hash_map<const Pod*, const MemberClass*> classes;
+    for (const MemberClass& member_class : search.classes()) {
+      for (const int member : member_class.members)
+        classes[request_.members[member].pod.get()] = &member_class;
     }
     for (const Placement& placement : plan.placements) {
       const NodeId id = *search.view().FindNode(placement.node);
       hosts_.insert(id);
-      Add(QuotaNeedOn(request_, *asks.at(placement.pod.get()), search.node(id)), need_);
+      Add(QuotaNeedOn(request_, *classes.at(placement.pod.get()), search.node(id)), need_);
       for (const PodPtr& pod : placement.awaited) awaited_.insert(pod.get());
     }
   }
@@ -134,7 +135,7 @@ class Claimer {
     }
   }
 
-  const Search& search_;
+  const SearchContext& search_;
   const Request& request_;
   Decision& plan_;
   QuotaAmounts need_;
@@ -147,31 +148,34 @@ class Claimer {
 
 }  // namespace
 
-std::optional<size_t> ClaimQuota(const Search& search, Decision& plan) { return Claimer(search, plan).Run(); }
+std::optional<size_t> ClaimQuota(const SearchContext& search, Decision& plan) {
+  return QuotaFinder(search, plan).Run();
+}
 
-void OrderForQueue(const Search& search, Sketch& sketch) {
+void OrderForQueue(const SearchContext& search, CandidatePlan& candidate) {
   const Request& request = search.request();
-  if (sketch.seatings.size() < 2 || sketch.victims.empty() ||
+  if (candidate.node_plans.size() < 2 || candidate.victims.empty() ||
       std::ranges::none_of(request.quotas, &QuotaLimit::counts_hosts_only))
     return;
   struct Stop {
     QuotaAmounts freed;
     QuotaAmounts need;
-    Seating seating;
+    NodePlan node_plan;
   };
   std::vector<Stop> stops;
-  for (Seating& seating : sketch.seatings) {
-    const NodeState& node = search.node(seating.node);
+  for (NodePlan& node_plan : candidate.node_plans) {
+    const NodeState& node = search.node(node_plan.node);
     Stop stop{QuotaAmounts(request.quotas.size()), QuotaAmounts(request.quotas.size())};
-    for (const Ask* ask : seating.asks) Add(QuotaNeedOn(request, *ask, node), stop.need);
-    for (const PodRef victim : sketch.victims) {
-      if (victim.node == seating.node) AddUse(request, node.residents[victim.resident], stop.freed);
+    for (const MemberClass* member_class : node_plan.classes)
+      Add(QuotaNeedOn(request, *member_class, node), stop.need);
+    for (const PodRef victim : candidate.victims) {
+      if (victim.node == node_plan.node) AddUse(request, node.residents[victim.resident], stop.freed);
     }
-    stop.seating = std::move(seating);
+    stop.node_plan = std::move(node_plan);
     stops.push_back(std::move(stop));
   }
   std::ranges::stable_sort(stops, std::less(), &Stop::freed);
-  sketch.seatings.clear();
+  candidate.node_plans.clear();
   for (QuotaAmounts room = LeftOf(request); !stops.empty();) {
     auto next = std::ranges::find_if(stops, [&](const Stop& stop) {
       QuotaAmounts with_victims = room;
@@ -180,7 +184,7 @@ void OrderForQueue(const Search& search, Sketch& sketch) {
     });
     if (next == stops.end()) --next;
     for (size_t i = 0; i < room.size(); ++i) room[i] += next->freed[i] - next->need[i];
-    sketch.seatings.push_back(std::move(next->seating));
+    candidate.node_plans.push_back(std::move(next->node_plan));
     stops.erase(next);
   }
 }

@@ -11,10 +11,10 @@ namespace cardroom {
 // Makes the plan wait for the pods, and take over the holds, whose quota it needs, and notes what it relies
 // on. Returns the position of a limit that it would still exceed, if there is one; the plan is of no use
 // then.
-std::optional<size_t> ClaimQuota(const Search& search, Decision& plan);
+std::optional<size_t> ClaimQuota(const SearchContext& search, Decision& plan);
 
 // Volcano places members one by one, and evicts only what each needs of its queue at that moment. This orders
-// the seatings so that what is left of the queue goes to those whose victims give the least back.
-void OrderForQueue(const Search& search, Sketch& sketch);
+// the nodes so that what is left of the queue goes to those whose victims give the least back.
+void OrderForQueue(const SearchContext& search, CandidatePlan& candidate);
 
 }  // namespace cardroom

@@ -20,12 +20,12 @@ bool CountsFor(const QuotaLimit& limit, const QuotaGoal& goal, NodeId node) {
 
 // Equal for pods that differ only in name, age and node.
 auto Likeness(const Resident& pod, const QuotaAmounts& amounts) {
-  return std::tie(pod.priority, pod.share, amounts, pod.budgets, pod.seats);
+  return std::tie(pod.priority, pod.share, amounts, pod.budgets, pod.group_refs);
 }
 
 }  // namespace
 
-QuotaAmounts StillShort(const Search& search, const QuotaGoal& goal, absl::Span<const PodRef> gone) {
+QuotaAmounts StillShort(const SearchContext& search, const QuotaGoal& goal, absl::Span<const PodRef> gone) {
   const std::vector<QuotaLimit>& limits = search.request().quotas;
   QuotaAmounts missing = goal.shortfall;
   for (size_t i = 0; i < missing.size(); ++i) {
@@ -92,15 +92,15 @@ class QuotaCover::Brancher {
   bool Worth(const Sums& more) const {
     const std::optional<int32_t>& most = search_.request().rules.max_victims;
     if (most && std::ssize(victims_.taken()) + more.victims > *most) return false;
-    const Key key = victims_.price().key + victims_.pricing().KeyOf(more);
+    const CostKey key = victims_.cost_sum().key + victims_.scale().KeyOf(more);
     return key < cutoff_.key || (cutoff_.Admits(key) && (!result_.picks || search_.has_ties()));
   }
 
   void Record() {
-    if (result_.picks && victims_.price().key == best_.key) search_.TakeTie();
-    if (result_.picks && !(victims_.price() < best_)) return;
+    if (result_.picks && victims_.cost_sum().key == best_.key) search_.TakeTie();
+    if (result_.picks && !(victims_.cost_sum() < best_)) return;
     result_.picks = picks_;
-    best_ = victims_.price();
+    best_ = victims_.cost_sum();
     cutoff_ = {best_.key, true};
   }
 
@@ -130,7 +130,7 @@ class QuotaCover::Brancher {
     }
   }
 
-  Search& search_;
+  SearchContext& search_;
   VictimSet& victims_;
   const QuotaGoal& goal_;
   const Scope scope_;
@@ -138,15 +138,15 @@ class QuotaCover::Brancher {
   Cutoff cutoff_;
   int64_t deadline_ = 0;
   std::vector<PodRef> picks_;
-  Price best_;
+  CostSum best_;
   Result result_;
 };
 
-std::unique_ptr<QuotaCover> QuotaCover::For(Search& search) {
+std::unique_ptr<QuotaCover> QuotaCover::For(SearchContext& search) {
   return search.request().shortfall.empty() ? nullptr : std::make_unique<QuotaCover>(search);
 }
 
-QuotaCover::QuotaCover(Search& search) : search_(search), by_node_(search.view().nodes.size()) {
+QuotaCover::QuotaCover(SearchContext& search) : search_(search), by_node_(search.view().nodes.size()) {
   const Request& request = search.request();
   const QuotaAmounts& shortfall = request.shortfall;
   struct Ranked {
@@ -167,7 +167,7 @@ QuotaCover::QuotaCover(Search& search) : search_(search), by_node_(search.view()
         part += std::min(1.0F, static_cast<float>(amounts[limit]) / static_cast<float>(shortfall[limit]));
       }
       if (!AnyPositive(amounts) || !search.MayEvict(pod)) continue;
-      ranked.push_back({!pod.seats.empty() || std::ranges::any_of(pod.budgets, exhausted),
+      ranked.push_back({!pod.group_refs.empty() || std::ranges::any_of(pod.budgets, exhausted),
                         static_cast<float>(pod.share + 1) / part,
                         {{id, i}, std::move(amounts)}});
     }

@@ -19,13 +19,13 @@ struct QuotaGoal {
 };
 
 // What is still short once these pods are gone. Empty if nothing is.
-QuotaAmounts StillShort(const Search& search, const QuotaGoal& goal, absl::Span<const PodRef> gone);
+QuotaAmounts StillShort(const SearchContext& search, const QuotaGoal& goal, absl::Span<const PodRef> gone);
 
 class QuotaCover {
  public:
   // Null if the request has no shortfall.
-  static std::unique_ptr<QuotaCover> For(Search& search);
-  explicit QuotaCover(Search& search);
+  static std::unique_ptr<QuotaCover> For(SearchContext& search);
+  explicit QuotaCover(SearchContext& search);
 
   struct Result {
     std::optional<std::vector<PodRef>> picks;  // To Take. Unset if none are within the cutoff.
@@ -67,7 +67,7 @@ class QuotaCover {
     return search_.node(holder.pod.node).residents[holder.pod.resident];
   }
 
-  Search& search_;
+  SearchContext& search_;
   std::vector<Holder> holders_;  // The most promising first, and like ones side by side.
   std::vector<int32_t> all_;     // Every position in `holders_`.
   std::vector<std::vector<int32_t>> by_node_;

@@ -14,21 +14,21 @@ constexpr int kMostChoices = 200'000;
 
 // The nodes on which one kind of member needs the same.
 struct Choice {
-  const Ask* ask = nullptr;
+  const MemberClass* member_class = nullptr;
   QuotaAmounts need;
   std::shared_ptr<const std::vector<std::string>> nodes;  // Null if the member has no other.
 };
 
-std::vector<Choice> ChoicesOf(const Search& search) {
+std::vector<Choice> ChoicesOf(const SearchContext& search) {
   std::vector<Choice> choices;
-  for (const Ask& ask : search.asks()) {
+  for (const MemberClass& member_class : search.classes()) {
     std::map<QuotaAmounts, std::vector<NodeId>> by_need;
     for (const NodeId id : search.view().index->order) {
-      if (ask.Admit(id, search.node(id)) == Cause::kFits)
-        by_need[QuotaNeedOn(search.request(), ask, search.node(id))].push_back(id);
+      if (member_class.Admit(id, search.node(id)) == Cause::kFits)
+        by_need[QuotaNeedOn(search.request(), member_class, search.node(id))].push_back(id);
     }
     for (const auto& [need, ids] : by_need) {
-      choices.push_back({&ask, need});
+      choices.push_back({&member_class, need});
       if (by_need.size() == 1) break;
       std::vector<std::string> names;
       for (const NodeId id : ids) names.push_back(search.node(id).node->name);
@@ -41,7 +41,7 @@ std::vector<Choice> ChoicesOf(const Search& search) {
 
 class Splitter {
  public:
-  Splitter(const Search& search, absl::FunctionRef<bool(Request, const QuotaAmounts&)> visit)
+  Splitter(const SearchContext& search, absl::FunctionRef<bool(Request, const QuotaAmounts&)> visit)
       : search_(search),
         visit_(visit),
         choices_(ChoicesOf(search)),
@@ -53,11 +53,11 @@ class Splitter {
     if (tally_.done()) return Visit();
     if (++tried_ > kMostChoices) return false;
     if (!CanFinishFrom(at)) return true;
-    const Ask& ask = *choices_[at].ask;
-    for (; tally_.Helps(ask); ++counts_[at]) tally_.Add(ask, 1);
+    const MemberClass& member_class = *choices_[at].member_class;
+    for (; tally_.Helps(member_class); ++counts_[at]) tally_.Add(member_class, 1);
     for (; counts_[at] > 0; --counts_[at]) {
       if (!Split(at + 1)) return false;
-      tally_.Add(ask, -1);
+      tally_.Add(member_class, -1);
     }
     return Split(at + 1);
   }
@@ -66,19 +66,22 @@ class Splitter {
   bool CanFinishFrom(size_t at) const {
     Tally all = tally_;
     for (; at < choices_.size(); ++at)
-      all.Add(*choices_[at].ask, choices_[at].ask->most - all.placed(*choices_[at].ask));
+      all.Add(*choices_[at].member_class,
+              choices_[at].member_class->most - all.placed(*choices_[at].member_class));
     return all.done();
   }
 
   bool Visit() {
-    if (std::ranges::any_of(search_.asks(), [&](const Ask& ask) { return tally_.CanSpare(ask); }))
+    if (std::ranges::any_of(search_.classes(),
+                            [&](const MemberClass& member_class) { return tally_.CanSpare(member_class); }))
       return true;
     const Request& whole = search_.request();
     std::map<int, const Choice*> chosen;  // By position among the members.
-    std::vector<size_t> used(search_.asks().size());
+    std::vector<size_t> used(search_.classes().size());
     for (size_t at = 0; at < choices_.size(); ++at) {
-      const Ask& ask = *choices_[at].ask;
-      for (int i = 0; i < counts_[at]; ++i) chosen[ask.members[used[ask.id]++]] = &choices_[at];
+      const MemberClass& member_class = *choices_[at].member_class;
+      for (int i = 0; i < counts_[at]; ++i)
+        chosen[member_class.members[used[member_class.id]++]] = &choices_[at];
     }
     Request variant = whole;
     variant.members.clear();
@@ -94,7 +97,7 @@ class Splitter {
     return visit_(std::move(variant), need);
   }
 
-  const Search& search_;
+  const SearchContext& search_;
   const absl::FunctionRef<bool(Request, const QuotaAmounts&)> visit_;
   const std::vector<Choice> choices_;
   std::vector<int> counts_;  // Beside `choices_`.
@@ -104,7 +107,8 @@ class Splitter {
 
 }  // namespace
 
-bool ForEachQuotaVariant(const Search& search, absl::FunctionRef<bool(Request, const QuotaAmounts&)> visit) {
+bool ForEachQuotaVariant(const SearchContext& search,
+                         absl::FunctionRef<bool(Request, const QuotaAmounts&)> visit) {
   return Splitter(search, visit).Split(0);
 }
 

@@ -12,6 +12,7 @@ namespace cardroom {
 
 // Calls `visit(variant, need)` for each, roughly from the least need up, until that returns false. Returns
 // whether all were visited.
-bool ForEachQuotaVariant(const Search& search, absl::FunctionRef<bool(Request, const QuotaAmounts&)> visit);
+bool ForEachQuotaVariant(const SearchContext& search,
+                         absl::FunctionRef<bool(Request, const QuotaAmounts&)> visit);
 
 }  // namespace cardroom

@@ -15,21 +15,21 @@ constexpr size_t kMaxOptions = 500'000;
 constexpr size_t kFewOptions = 64;
 
 // Whether the members could share the node if it were empty.
-bool FitEmptyNode(Search& search, const NodeState& node, Asks asks) {
+bool FitEmptyNode(SearchContext& search, const NodeState& node, ClassSpan classes) {
   Assignment cards;
-  return Fit(search, node, asks, node.EmptyRoom(), cards) == Cause::kFits;
+  return Fit(search, node, classes, node.EmptyRoom(), cards) == Cause::kFits;
 }
 
 }  // namespace
 
-Relaxation::Relaxation(Search& search, VictimSet& victims, const Patterns& patterns, Horizon horizon,
-                       int64_t ceiling)
+Relaxation::Relaxation(SearchContext& search, VictimSet& victims, const GangKnapsack& knapsack,
+                       Horizon horizon, int64_t ceiling)
     : search_(search),
       victims_(victims),
-      patterns_(patterns),
+      knapsack_(knapsack),
       horizon_(horizon),
       ceiling_(ceiling),
-      by_pattern_(patterns.size()) {
+      by_pattern_(knapsack.size()) {
   ForEachNode(search.view(), [&](NodeId id) {
     complete_ = complete_ && options_.size() < kMaxOptions && search.left() > 0;
     if (complete_) AddOptions(id);
@@ -43,17 +43,18 @@ void Relaxation::AddOptions(NodeId id) {
   const NodeState& node = search_.node(id);
   Room scratch;
   const Room& room = search_.RoomAt(node, horizon_, scratch);
-  // For each ask: a bound for one member, for two, and so on for as many as may fit.
+  // For each member class: a bound for one member, for two, and so on for as many as may fit.
   std::vector<std::vector<Sums>> bounds;
-  for (const Ask& ask : search_.asks()) {
-    if (ask.Admit(id, node) != Cause::kFits) continue;
-    const Ask* const two[] = {&ask, &ask};
-    for (int count = 1; count <= ask.most && (count != 2 || Together(two) == Cause::kFits); ++count) {
-      const std::optional<Sums> bound = QuickBound(node, ask, count, room, ceiling_);
+  for (const MemberClass& member_class : search_.classes()) {
+    if (member_class.Admit(id, node) != Cause::kFits) continue;
+    const MemberClass* const two[] = {&member_class, &member_class};
+    for (int count = 1; count <= member_class.most && (count != 2 || Together(two) == Cause::kFits);
+         ++count) {
+      const std::optional<Sums> bound = QuickBound(node, member_class, count, room, ceiling_);
       if (!bound) break;
       search_.Spend(count > 1 ? 4 : 0);
-      bounds.resize(search_.asks().size());
-      bounds[ask.id].push_back(*bound);
+      bounds.resize(search_.classes().size());
+      bounds[member_class.id].push_back(*bound);
     }
   }
   if (bounds.empty()) return;
@@ -63,17 +64,17 @@ void Relaxation::AddOptions(NodeId id) {
   options_of_node_[id] = {first, static_cast<int32_t>(options_.size())};
 }
 
-// Adds `pattern` with any members of the asks from `ask` on.
-void Relaxation::AddPatterns(NodeId id, const std::vector<std::vector<Sums>>& bounds, size_t ask,
+// Adds `pattern` with any members of the classes from `member_class` on.
+void Relaxation::AddPatterns(NodeId id, const std::vector<std::vector<Sums>>& bounds, size_t member_class,
                              Pattern pattern, Sums bound) {
-  for (; ask < bounds.size() && options_.size() < kMaxOptions; ++ask) {
+  for (; member_class < bounds.size() && options_.size() < kMaxOptions; ++member_class) {
     Pattern more = pattern;
-    for (const Sums& own : bounds[ask]) {
-      more += patterns_.Unit(search_.asks()[ask]);
-      if (pattern != 0 && !FitEmptyNode(search_, search_.node(id), patterns_.AsksOf(more))) break;
+    for (const Sums& own : bounds[member_class]) {
+      more += knapsack_.Unit(search_.classes()[member_class]);
+      if (pattern != 0 && !FitEmptyNode(search_, search_.node(id), knapsack_.ClassesOf(more))) break;
       by_pattern_[more].push_back(static_cast<int32_t>(options_.size()));
-      options_.push_back({id, more, victims_.pricing().KeyOf(Max(bound, own))});
-      AddPatterns(id, bounds, ask + 1, more, Max(bound, own));
+      options_.push_back({id, more, victims_.scale().KeyOf(Max(bound, own))});
+      AddPatterns(id, bounds, member_class + 1, more, Max(bound, own));
     }
   }
   complete_ = complete_ && options_.size() < kMaxOptions;
@@ -84,7 +85,7 @@ void Relaxation::ShareOutGroups() {
   for (const NodeId id : nodes_) {
     for (const Resident& resident : search_.node(id).residents) {
       if (resident.priority > ceiling_) break;
-      for (const Seat& seat : resident.seats) groups.insert(seat.group);
+      for (const GroupRef& ref : resident.group_refs) groups.insert(ref.group);
     }
   }
   for (const GroupId group : groups) {
@@ -97,13 +98,13 @@ void Relaxation::ShareOutGroups() {
       }
       // A pod of two groups could be paid for twice.
       ForEachMember(search_.node(id), id, group, [&](PodRef, const Resident& member) {
-        if (member.seats.size() == 1) remote += {member.share, 1, ShiftedPriority(member.priority)};
+        if (member.group_refs.size() == 1) remote += {member.share, 1, ShiftedPriority(member.priority)};
       });
     }
     if (usable == 0 || remote.victims == 0) continue;
     // Priorities go with whole victims only, so that the bound reads as a cost.
     const int64_t victims = remote.victims / usable;
-    surcharges_[group] = victims_.pricing().KeyOf(
+    surcharges_[group] = victims_.scale().KeyOf(
         {remote.share / usable, victims, remote.shifted_priorities * victims / remote.victims});
   }
 }
@@ -129,36 +130,36 @@ void Relaxation::NoteTaken(const VictimSet::Mark& mark) {
   }
 }
 
-// On a node that has lost no pod, settling and forbidding only make sets dearer. So a set that costs what it
+// On a node that has lost no pod, fixing and forbidding only make sets costlier. So a set that costs what it
 // did is still the cheapest.
 bool Relaxation::StillRight(const Option& option, const Cutoff& cutoff) {
   const auto untied = [&](int32_t i) {
     const Resident& resident = victims_.resident({option.node, i});
-    return resident.seats.empty() && resident.budgets.empty() &&
+    return resident.group_refs.empty() && resident.budgets.empty() &&
            victims_.StateOf({option.node, i}) == VictimSet::State::kFree;
   };
   if (std::ranges::all_of(option.result.picks, untied)) return true;
   const VictimSet::Mark mark = victims_.mark();
   const bool right =
       TakePicks(option.node, option.result, {ceiling_, cutoff.key, &surcharges_, option.node}, victims_) &&
-      (victims_.price() - mark.price).key == option.result.price.key;
+      (victims_.cost_sum() - mark.cost_sum).key == option.result.cost_sum.key;
   victims_.Undo(mark);
   return right;
 }
 
 void Relaxation::Evaluate(int32_t index, const Cutoff& cutoff, int64_t deadline) {
   Option& option = Change(index);
-  const AskList asks = patterns_.AsksOf(option.pattern);
+  const ClassList classes = knapsack_.ClassesOf(option.pattern);
   option.result = SearchNode(
       search_, victims_,
-      {option.node, asks, horizon_, ceiling_, cutoff, &surcharges_, (deadline - search_.used()) / 4});
+      {option.node, classes, horizon_, ceiling_, cutoff, &surcharges_, (deadline - search_.used()) / 4});
   option.solved = true;
   exact_ = exact_ && option.result.proven;
-  if (option.result.proven) option.bound = option.result.found ? option.result.price.key : kNoKey;
+  if (option.result.proven) option.bound = option.result.found ? option.result.cost_sum.key : kNoKey;
 }
 
-Bid Relaxation::BidOf(int32_t option, Price price) const {
-  return {search_.view().index->rank[options_[option].node], options_[option].pattern, price, option};
+Bid Relaxation::BidOf(int32_t option, CostSum cost_sum) const {
+  return {search_.view().index->rank[options_[option].node], options_[option].pattern, cost_sum, option};
 }
 
 std::vector<NodeId> Relaxation::OpenNodes() const {
@@ -174,7 +175,7 @@ std::vector<NodeId> Relaxation::OpenNodes() const {
 bool Relaxation::Shortlist(const std::vector<int32_t>& options, bool required, const Cutoff& cutoff,
                            int64_t deadline, std::vector<Bid>& bids) {
   struct Entry {
-    Key key;
+    CostKey key;
     int64_t lost_seconds;
     int32_t option;
     bool checked;
@@ -187,9 +188,9 @@ bool Relaxation::Shortlist(const std::vector<int32_t>& options, bool required, c
   const auto enter = [&](int32_t index, bool checked) {
     const Option& option = options_[index];
     if (option.solved ? !option.result.found : option.bound == kNoKey) return false;
-    const Price price = option.solved ? option.result.price : Price{option.bound, unknown_loss};
-    if (!cutoff.Admits(victims_.price().key + price.key)) return false;
-    heap.push_back({price.key, price.lost_seconds, index, checked});
+    const CostSum cost_sum = option.solved ? option.result.cost_sum : CostSum{option.bound, unknown_loss};
+    if (!cutoff.Admits(victims_.cost_sum().key + cost_sum.key)) return false;
+    heap.push_back({cost_sum.key, cost_sum.lost_seconds, index, checked});
     return true;
   };
   for (const int32_t index : options) {
@@ -197,7 +198,7 @@ bool Relaxation::Shortlist(const std::vector<int32_t>& options, bool required, c
   }
   std::ranges::make_heap(heap, later);
   search_.Spend(1 + std::ssize(options) / 4);
-  for (int wanted = patterns_.BidsThatMatter(options_[options.front()].pattern);
+  for (int wanted = knapsack_.BidsThatMatter(options_[options.front()].pattern);
        wanted > 0 && !heap.empty();) {
     if (search_.used() > deadline) return false;
     std::ranges::pop_heap(heap, later);
@@ -206,7 +207,7 @@ bool Relaxation::Shortlist(const std::vector<int32_t>& options, bool required, c
     search_.Spend(1);
     const Option& option = options_[entry.option];
     if (entry.checked || (option.solved && StillRight(option, cutoff))) {
-      bids.push_back(BidOf(entry.option, option.result.price));
+      bids.push_back(BidOf(entry.option, option.result.cost_sum));
       bids.back().required = required;
       --wanted;
       continue;
@@ -230,38 +231,39 @@ std::optional<Relaxation::Solution> Relaxation::Solve(const Cutoff& cutoff, int6
       listed = Shortlist({option}, /*required=*/true, cutoff, deadline, bids);
     if (listed && bids.size() == before) return std::nullopt;
   }
-  if (!listed || search_.used() + patterns_.StepsFor(bids) > deadline) {
+  if (!listed || search_.used() + knapsack_.StepsFor(bids) > deadline) {
     exact_ = false;
     return std::nullopt;
   }
-  search_.Spend(patterns_.StepsFor(bids));
-  const std::optional<std::vector<Bid>> chosen = patterns_.Cheapest(std::move(bids));
+  search_.Spend(knapsack_.StepsFor(bids));
+  const std::optional<std::vector<Bid>> chosen = knapsack_.Cheapest(std::move(bids));
   if (!chosen) return std::nullopt;
-  Solution solution{.price = victims_.price()};
+  Solution solution{.cost_sum = victims_.cost_sum()};
   for (const Bid& bid : *chosen) {
     solution.options.push_back(&options_[bid.tag]);
-    solution.price = solution.price + bid.price;
+    solution.cost_sum = solution.cost_sum + bid.cost_sum;
   }
   return solution;
 }
 
-Key Relaxation::Bound() {
+CostKey Relaxation::Bound() {
   std::vector<Bid> bids;
   for (const std::vector<int32_t>& options : by_pattern_) {
     const size_t first = bids.size();
     for (const int32_t index : options) {
       if (options_[index].bound != kNoKey) bids.push_back(BidOf(index, {options_[index].bound}));
     }
-    const size_t end = first + patterns_.BidsThatMatter(options_[options.front()].pattern);
+    const size_t end = first + knapsack_.BidsThatMatter(options_[options.front()].pattern);
     if (end >= bids.size()) continue;
-    std::ranges::nth_element(bids.begin() + first, bids.begin() + end, bids.end(), std::less(), &Bid::price);
+    std::ranges::nth_element(bids.begin() + first, bids.begin() + end, bids.end(), std::less(),
+                             &Bid::cost_sum);
     bids.resize(end);
   }
-  if (!complete_ || patterns_.StepsFor(bids) > (search_.used() + search_.left()) / 2) return 0;
-  const std::optional<std::vector<Bid>> chosen = patterns_.Cheapest(std::move(bids));
+  if (!complete_ || knapsack_.StepsFor(bids) > (search_.used() + search_.left()) / 2) return 0;
+  const std::optional<std::vector<Bid>> chosen = knapsack_.Cheapest(std::move(bids));
   if (!chosen) return kNoKey;
-  Key bound = 0;
-  for (const Bid& bid : *chosen) bound += bid.price.key;
+  CostKey bound = 0;
+  for (const Bid& bid : *chosen) bound += bid.cost_sum.key;
   return bound;
 }
 

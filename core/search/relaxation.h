@@ -1,10 +1,10 @@
 // A gang's problem with the ties between nodes cut, which makes it separable and its optimum a lower bound.
 //
-// Beside the victims that are already settled, each node pays only for its own pods: a broken group loses
+// Beside the victims that are already fixed, each node pays only for its own pods: a broken group loses
 // just its members there, and a budget's whole allowance is open to every node. A group's members on nodes
 // that the gang cannot use are shared out as a surcharge among its other nodes. The cheapest set for each
 // node and pattern (node_search.h) then goes into a knapsack (gang_knapsack.h). Those sets are worked out
-// lazily, in the order of their bounds, and are kept while the settled victims change.
+// lazily, in the order of their bounds, and are kept while the fixed victims change.
 #pragma once
 
 #include <cstdint>
@@ -23,25 +23,26 @@ class Relaxation {
   struct Option {
     NodeId node = 0;
     Pattern pattern = 0;
-    Key bound = 0;  // kNoKey if it is impossible.
+    CostKey bound = 0;  // kNoKey if it is impossible.
     bool solved = false;
     NodeResult result;
   };
   struct Solution {
     std::vector<const Option*> options;  // Valid until the next call.
-    Price price;                         // With the settled victims.
+    CostSum cost_sum;                    // With the fixed victims.
   };
 
-  // `victims` must be empty, and is where the caller settles them.
-  Relaxation(Search& search, VictimSet& victims, const Patterns& patterns, Horizon horizon, int64_t ceiling);
+  // `victims` must be empty, and is where the caller fixes them.
+  Relaxation(SearchContext& search, VictimSet& victims, const GangKnapsack& knapsack, Horizon horizon,
+             int64_t ceiling);
 
   // Nothing if there is no solution within the cutoff, which may only fall, or if search.used() passed
   // `deadline`.
   std::optional<Solution> Solve(const Cutoff& cutoff, int64_t deadline);
   // Whether every answer so far was exact.
   bool exact() const { return exact_; }
-  // A bound from what is known, with no further search, while no victim is settled.
-  Key Bound();
+  // A bound from what is known, with no further search, while no victim is fixed.
+  CostKey Bound();
 
   // The nodes that can take a member, by name.
   const std::vector<NodeId>& nodes() const { return nodes_; }
@@ -60,19 +61,19 @@ class Relaxation {
 
  private:
   void AddOptions(NodeId id);
-  void AddPatterns(NodeId id, const std::vector<std::vector<Sums>>& bounds, size_t ask, Pattern pattern,
-                   Sums bound);
+  void AddPatterns(NodeId id, const std::vector<std::vector<Sums>>& bounds, size_t member_class,
+                   Pattern pattern, Sums bound);
   void ShareOutGroups();
   Option& Change(int32_t option);
   bool StillRight(const Option& option, const Cutoff& cutoff);
   void Evaluate(int32_t option, const Cutoff& cutoff, int64_t deadline);
   bool Shortlist(const std::vector<int32_t>& options, bool required, const Cutoff& cutoff, int64_t deadline,
                  std::vector<Bid>& bids);
-  Bid BidOf(int32_t option, Price price) const;
+  Bid BidOf(int32_t option, CostSum cost_sum) const;
 
-  Search& search_;
+  SearchContext& search_;
   VictimSet& victims_;
-  const Patterns& patterns_;
+  const GangKnapsack& knapsack_;
   const Horizon horizon_;
   const int64_t ceiling_;
   bool exact_ = true;

@@ -10,42 +10,44 @@
 namespace cardroom {
 namespace {
 
-class Trimmer {
+class Repriever {
  public:
-  Trimmer(Search& search, const Sketch& sketch)
+  Repriever(SearchContext& search, const CandidatePlan& candidate)
       : search_(search),
         victims_(search),
-        horizon_(sketch.horizon),
-        gone_(sketch.victims.begin(), sketch.victims.end()),
-        hosts_(search.asks().size()) {
-    for (const Seating& seating : sketch.seatings) seatings_[Rank(seating.node)] = seating;
-    for (const PodRef pod : sketch.victims) nodes_with_victims_.insert(pod.node);
-    for (const Seating& seating : sketch.seatings) {
-      for (const Ask* ask : seating.asks) FindHosts(*ask);
+        horizon_(candidate.horizon),
+        gone_(candidate.victims.begin(), candidate.victims.end()),
+        hosts_(search.classes().size()) {
+    for (const NodePlan& node_plan : candidate.node_plans) node_plans_[Rank(node_plan.node)] = node_plan;
+    for (const PodRef pod : candidate.victims) nodes_with_victims_.insert(pod.node);
+    for (const NodePlan& node_plan : candidate.node_plans) {
+      for (const MemberClass* member_class : node_plan.classes) FindHosts(*member_class);
     }
   }
 
   // Spares all of the pods, moving members if it must, or changes nothing.
   bool SpareAll(absl::Span<const PodRef> pods, bool may_move) {
-    std::map<int32_t, Seating> before;
-    AskList homeless;
+    std::map<int32_t, NodePlan> before;
+    ClassList homeless;
     for (const PodRef pod : pods) gone_.erase(pod);
     bool fits = true;
     for (const PodRef pod : pods) {
-      const auto found = seatings_.find(Rank(pod.node));
-      if (!fits || found == seatings_.end() || !before.insert(*found).second) continue;
-      Seating& seating = found->second;
-      while (fits && !seating.asks.empty() && !Seat(seating, seating.asks)) {
-        homeless.push_back(seating.asks.back());
-        seating.Remove(search_.node(pod.node), seating.asks.size() - 1);
+      const auto found = node_plans_.find(Rank(pod.node));
+      if (!fits || found == node_plans_.end() || !before.insert(*found).second) continue;
+      NodePlan& node_plan = found->second;
+      while (fits && !node_plan.classes.empty() && !Place(node_plan, node_plan.classes)) {
+        homeless.push_back(node_plan.classes.back());
+        node_plan.Remove(search_.node(pod.node), node_plan.classes.size() - 1);
         fits = may_move && !hosts_[homeless.back()->id]->empty();
       }
     }
-    if (fits && std::ranges::all_of(homeless, [&](const Ask* ask) { return Rehouse(*ask, before); }) &&
+    if (fits &&
+        std::ranges::all_of(
+            homeless, [&](const MemberClass* member_class) { return Rehouse(*member_class, before); }) &&
         WithinQuota())
       return true;
     gone_.insert(pods.begin(), pods.end());
-    for (auto& [rank, seating] : before) seatings_[rank] = std::move(seating);
+    for (auto& [rank, node_plan] : before) node_plans_[rank] = std::move(node_plan);
     return false;
   }
 
@@ -65,12 +67,12 @@ class Trimmer {
     return victims_;
   }
 
-  std::vector<Seating> seatings() const {
-    std::vector<Seating> seated;
-    for (const auto& [rank, seating] : seatings_) {
-      if (!seating.asks.empty()) seated.push_back(seating);
+  std::vector<NodePlan> node_plans() const {
+    std::vector<NodePlan> placed;
+    for (const auto& [rank, node_plan] : node_plans_) {
+      if (!node_plan.classes.empty()) placed.push_back(node_plan);
     }
-    return seated;
+    return placed;
   }
 
  private:
@@ -80,52 +82,53 @@ class Trimmer {
     const QuotaAmounts& shortfall = search_.request().shortfall;
     if (shortfall.empty()) return true;
     const std::vector<PodRef> gone(gone_.begin(), gone_.end());
-    return StillShort(search_, {shortfall, HostsOf(seatings())}, gone).empty();
+    return StillShort(search_, {shortfall, HostsOf(node_plans())}, gone).empty();
   }
 
-  // Gives the seating these members, if they fit.
-  bool Seat(Seating& seating, const AskList& asks) {
-    const NodeState& node = search_.node(seating.node);
-    const Obstacles obstacles = search_.ObstaclesOn(node, asks, horizon_);
+  // Gives the node these members, if they fit.
+  bool Place(NodePlan& node_plan, const ClassList& classes) {
+    const NodeState& node = search_.node(node_plan.node);
+    const Obstacles obstacles = search_.ObstaclesOn(node, classes, horizon_);
     const auto stays = [&](int i) {
-      return !node.residents[i].leaving && !gone_.contains(PodRef{seating.node, i});
+      return !node.residents[i].leaving && !gone_.contains(PodRef{node_plan.node, i});
     };
     if (obstacles.fixed || std::ranges::any_of(obstacles.residents, stays)) return false;
     room_ = search_.RoomAt(node, horizon_, room_);
-    for (int i = 0; i < std::ssize(node.residents) && nodes_with_victims_.contains(seating.node); ++i) {
-      if (gone_.contains(PodRef{seating.node, i})) node.Free(i, room_);
+    for (int i = 0; i < std::ssize(node.residents) && nodes_with_victims_.contains(node_plan.node); ++i) {
+      if (gone_.contains(PodRef{node_plan.node, i})) node.Free(i, room_);
     }
     Assignment cards;
-    if (Fit(search_, node, asks, room_, cards) != Cause::kFits) return false;
-    seating = {seating.node, asks, std::move(cards)};
+    if (Fit(search_, node, classes, room_, cards) != Cause::kFits) return false;
+    node_plan = {node_plan.node, classes, std::move(cards)};
     return true;
   }
 
-  Seating SeatingOn(NodeId node) const {
-    const auto found = seatings_.find(Rank(node));
-    return found == seatings_.end() ? Seating{node} : found->second;
+  NodePlan NodePlanOn(NodeId node) const {
+    const auto found = node_plans_.find(Rank(node));
+    return found == node_plans_.end() ? NodePlan{node} : found->second;
   }
 
   // Notes the nodes that have room for one more such member. Sparing only makes room scarcer.
-  void FindHosts(const Ask& ask) {
-    std::optional<std::vector<NodeId>>& hosts = hosts_[ask.id];
+  void FindHosts(const MemberClass& member_class) {
+    std::optional<std::vector<NodeId>>& hosts = hosts_[member_class.id];
     if (hosts) return;
     hosts.emplace();
     ForEachNode(search_.view(), [&](NodeId id) {
-      if (ask.Admit(id, search_.node(id)) != Cause::kFits) return;
-      Seating seating = SeatingOn(id);
-      if (Seat(seating, seating.With(ask))) hosts->push_back(id);
+      if (member_class.Admit(id, search_.node(id)) != Cause::kFits) return;
+      NodePlan node_plan = NodePlanOn(id);
+      if (Place(node_plan, node_plan.With(member_class))) hosts->push_back(id);
     });
   }
 
-  bool Rehouse(const Ask& ask, std::map<int32_t, Seating>& before) {
-    std::vector<NodeId>& hosts = *hosts_[ask.id];
+  bool Rehouse(const MemberClass& member_class, std::map<int32_t, NodePlan>& before) {
+    std::vector<NodeId>& hosts = *hosts_[member_class.id];
     for (size_t i = hosts.size(); i-- > 0;) {
-      const Seating old = SeatingOn(hosts[i]);
-      Seating seating = old;
-      if (ask.Admit(old.node, search_.node(old.node)) == Cause::kFits && Seat(seating, old.With(ask))) {
+      const NodePlan old = NodePlanOn(hosts[i]);
+      NodePlan node_plan = old;
+      if (member_class.Admit(old.node, search_.node(old.node)) == Cause::kFits &&
+          Place(node_plan, old.With(member_class))) {
         before.try_emplace(Rank(old.node), old);
-        seatings_[Rank(old.node)] = std::move(seating);
+        node_plans_[Rank(old.node)] = std::move(node_plan);
         return true;
       }
       if (!before.contains(Rank(old.node)) && !nodes_with_victims_.contains(old.node))
@@ -134,22 +137,22 @@ class Trimmer {
     return false;
   }
 
-  Search& search_;
+  SearchContext& search_;
   VictimSet victims_;
   const Horizon horizon_;
   absl::flat_hash_set<PodRef> gone_;
   absl::flat_hash_set<NodeId> nodes_with_victims_;
-  std::map<int32_t, Seating> seatings_;  // By the node's rank.
+  std::map<int32_t, NodePlan> node_plans_;  // By the node's rank.
   std::vector<std::optional<std::vector<NodeId>>> hosts_;
   Room room_;
 };
 
 struct Unit {
-  Key key = 0;
+  CostKey key = 0;
   std::vector<PodRef> pods;
 };
 
-// Each group that goes whole, and each other victim, the dearest first.
+// Each group that goes whole, and each other victim, the costliest first.
 std::vector<Unit> UnitsOf(VictimSet& victims) {
   std::vector<Unit> units;
   absl::flat_hash_map<GroupId, size_t> unit_of;
@@ -164,37 +167,38 @@ std::vector<Unit> UnitsOf(VictimSet& victims) {
   return units;
 }
 
-void SpareOneByOne(Search& search, Sketch& sketch) {
+void SpareOneByOne(SearchContext& search, CandidatePlan& candidate) {
   // Sparing part of a group can leave single victims that are spare in their turn.
-  for (size_t before = sketch.victims.size() + 1; sketch.victims.size() < before;) {
-    before = sketch.victims.size();
-    Trimmer trimmer(search, sketch);
-    for (const Unit& unit : UnitsOf(trimmer.Close(sketch.victims))) {
-      if (!trimmer.SpareAll(unit.pods, /*may_move=*/true) && unit.pods.size() > 1)
-        trimmer.SpareSome(unit.pods);
+  for (size_t before = candidate.victims.size() + 1; candidate.victims.size() < before;) {
+    before = candidate.victims.size();
+    Repriever repriever(search, candidate);
+    for (const Unit& unit : UnitsOf(repriever.Close(candidate.victims))) {
+      if (!repriever.SpareAll(unit.pods, /*may_move=*/true) && unit.pods.size() > 1)
+        repriever.SpareSome(unit.pods);
     }
-    sketch.seatings = trimmer.seatings();
-    sketch.SetVictims(trimmer.Close(sketch.victims));
+    candidate.node_plans = repriever.node_plans();
+    candidate.SetVictims(repriever.Close(candidate.victims));
   }
 }
 
-// Replaces the sketch if some of its own victims make a cheaper one.
-bool SearchAmongVictims(const Search& search, Sketch& sketch) {
+// Replaces the candidate if some of its own victims make a cheaper one.
+bool SearchAmongVictims(const SearchContext& search, CandidatePlan& candidate) {
   std::vector<std::string> uids;
-  for (const PodRef pod : sketch.victims)
+  for (const PodRef pod : candidate.victims)
     uids.push_back(search.node(pod.node).residents[pod.resident].pod->uid);
   const Request narrow = AmongVictims(search.request(), uids);
-  Search among(narrow);
+  SearchContext among(narrow);
   // The search for victims takes it that some are needed, and the one for room may have been cut short too.
-  std::optional<Sketch> found;
-  if (narrow.shortfall.empty()) found = FindRoomForGang(among, Horizon::kTakeover).sketch;
+  std::optional<CandidatePlan> found;
+  if (narrow.shortfall.empty()) found = FindRoomForGang(among, Horizon::kTakeover).candidate;
   among.BarNodesAwaitingProbe();
   if (!found) found = FindVictimsForGang(among).best;
-  if (!found || !Better(*found, sketch, search.view())) return false;
-  for (Seating& seating : found->seatings) {
-    for (const Ask*& ask : seating.asks) ask = &search.asks()[ask->id];
+  if (!found || !Better(*found, candidate, search.view())) return false;
+  for (NodePlan& node_plan : found->node_plans) {
+    for (const MemberClass*& member_class : node_plan.classes)
+      member_class = &search.classes()[member_class->id];
   }
-  sketch = *std::move(found);
+  candidate = *std::move(found);
   return true;
 }
 
@@ -203,20 +207,20 @@ bool SearchAmongVictims(const Search& search, Sketch& sketch) {
 Request AmongVictims(const Request& request, const std::vector<std::string>& uids) {
   constexpr int64_t kSteps = 100'000;
   Request narrow = request;
-  narrow.any_priority = request.any_priority && request.offered_victims;
-  narrow.offered_victims.emplace();
+  narrow.any_priority = request.any_priority && request.allowed_victims;
+  narrow.allowed_victims.emplace();
   narrow.settings.pod_steps = kSteps;
   narrow.settings.gang_steps_per_member = 0;
   for (const std::string& uid : uids) {
-    if (!request.offered_victims || request.offered_victims->contains(uid))
-      narrow.offered_victims->insert(uid);
+    if (!request.allowed_victims || request.allowed_victims->contains(uid))
+      narrow.allowed_victims->insert(uid);
   }
   return narrow;
 }
 
-void Trim(Search& search, Sketch& sketch) {
-  SpareOneByOne(search, sketch);
-  if (search.asks().size() > 1 && SearchAmongVictims(search, sketch)) SpareOneByOne(search, sketch);
+void Reprieve(SearchContext& search, CandidatePlan& candidate) {
+  SpareOneByOne(search, candidate);
+  if (search.classes().size() > 1 && SearchAmongVictims(search, candidate)) SpareOneByOne(search, candidate);
 }
 
 }  // namespace cardroom

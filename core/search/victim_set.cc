@@ -7,9 +7,9 @@
 
 namespace cardroom {
 
-VictimSet::VictimSet(Search& search)
+VictimSet::VictimSet(SearchContext& search)
     : search_(search),
-      pricing_(search.request().settings),
+      scale_(search.request().settings),
       now_seconds_(absl::ToUnixSeconds(search.request().now)),
       first_state_(search.view().nodes.size(), -1),
       budgets_(search),
@@ -23,7 +23,7 @@ VictimSet::Group& VictimSet::GroupAt(GroupId id) {
   group.spare.assign(state.spare.begin(), state.spare.end());
   const std::vector<GroupId>& own = search_.request().own_groups;
   const bool is_own = std::ranges::find(own, id) != own.end();
-  group.shielded = state.unbreakable || is_own;
+  group.is_protected = state.unbreakable || is_own;
   // A member that replaces another of its gang makes up for it.
   if (is_own && search_.request().replaces_below && group.spare[0] < std::numeric_limits<int32_t>::max())
     ++group.spare[0];
@@ -37,7 +37,7 @@ VictimSet::Group& VictimSet::Study(GroupId id) {
   for (const NodeId node : search_.view().groups[id]->nodes) {
     search_.Spend(2);
     ForEachMember(search_.node(node), node, id, [&](PodRef, const Resident& member) {
-      group.shielded = group.shielded || ShieldOf(member, search_.request()) != Shield::kNone;
+      group.is_protected = group.is_protected || ProtectionOf(member, search_.request()) != Protection::kNone;
       group.top = std::max<int64_t>(group.top, member.priority);
       group.whole += KeyOf(member);
       if (!member.budgets.empty()) under_budgets.push_back(&member);
@@ -49,24 +49,25 @@ VictimSet::Group& VictimSet::Study(GroupId id) {
 
 bool VictimSet::Breakable(GroupId id, const Scope& scope) {
   const Group& group = Study(id);
-  return !group.shielded && group.forbidden == 0 && group.top <= scope.ceiling && group.whole <= scope.most;
+  return !group.is_protected && group.forbidden == 0 && group.top <= scope.ceiling &&
+         group.whole <= scope.most;
 }
 
 bool VictimSet::Available(PodRef pod, const Scope& scope) {
   const Resident& who = resident(pod);
   if (who.priority > scope.ceiling || StateOf(pod) != State::kFree || !search_.MayEvict(who)) return false;
   if (!who.budgets.empty() && budgets_.SurelyBreaks(who) &&
-      (search_.request().settings.hard_budgets || Violations(price_.key) >= Violations(scope.most)))
+      (search_.request().settings.hard_budgets || Violations(cost_sum_.key) >= Violations(scope.most)))
     return false;
-  return who.seats.empty() || !TiedDown(pod, scope);
+  return who.group_refs.empty() || !TiedDown(pod, scope);
 }
 
 bool VictimSet::TiedDown(PodRef pod, const Scope& scope) {
-  for (const Seat& seat : resident(pod).seats) {
-    const Group& group = GroupAt(seat.group);
+  for (const GroupRef& ref : resident(pod).group_refs) {
+    const Group& group = GroupAt(ref.group);
     bool breaks = false;
-    ForEachBit(seat.quorums, [&](int quorum) { breaks = breaks || group.spare[quorum] <= 0; });
-    if (breaks && !Breakable(seat.group, scope)) return true;
+    ForEachBit(ref.quorums, [&](int quorum) { breaks = breaks || group.spare[quorum] <= 0; });
+    if (breaks && !Breakable(ref.group, scope)) return true;
   }
   return false;
 }
@@ -80,9 +81,9 @@ void VictimSet::SetState(PodRef pod, State state) {
 }
 
 void VictimSet::Count(const Resident& who, int change) {
-  for (const Seat& seat : who.seats) {
-    Group& group = GroupAt(seat.group);
-    ForEachBit(seat.quorums, [&](int quorum) { group.spare[quorum] -= change; });
+  for (const GroupRef& ref : who.group_refs) {
+    Group& group = GroupAt(ref.group);
+    ForEachBit(ref.quorums, [&](int quorum) { group.spare[quorum] -= change; });
   }
 }
 
@@ -92,8 +93,8 @@ void VictimSet::Add(PodRef pod, const Scope& scope) {
   SetState(pod, State::kTaken);
   taken_.push_back(pod);
   Count(who, 1);
-  price_ = price_ + Price{KeyOf(who), who.started < now_seconds_ ? now_seconds_ - who.started : 0};
-  if (!who.budgets.empty() && budgets_.Add(who, scope.local != nullptr)) price_.key += kOneViolation;
+  cost_sum_ = cost_sum_ + CostSum{KeyOf(who), who.started < now_seconds_ ? now_seconds_ - who.started : 0};
+  if (!who.budgets.empty() && budgets_.Add(who, scope.local != nullptr)) cost_sum_.key += kOneViolation;
   top_ = std::max<int64_t>(top_, who.priority);
   search_.Spend(1);
 }
@@ -117,7 +118,7 @@ bool VictimSet::Break(GroupId id, GroupId root, const Scope& scope) {
   }
   if (scope.local != nullptr && any) {
     if (const auto surcharge = scope.local->find(id); surcharge != scope.local->end())
-      price_.key += surcharge->second;
+      cost_sum_.key += surcharge->second;
   }
   return std::ranges::all_of(state.linked, [&](GroupId linked) { return Break(linked, root, scope); });
 }
@@ -128,14 +129,14 @@ bool VictimSet::Take(PodRef pod, const Scope& scope) {
   Add(pod, scope);
   std::optional<GroupId> root;
   for (size_t next = first; next < taken_.size(); ++next) {
-    for (const Seat& seat : resident(taken_[next]).seats) {
-      if (std::ranges::none_of(GroupAt(seat.group).spare, [](int32_t spare) { return spare < 0; })) continue;
-      if (!root) root = seat.group;
-      if (!Break(seat.group, *root, scope)) return false;
+    for (const GroupRef& ref : resident(taken_[next]).group_refs) {
+      if (std::ranges::none_of(GroupAt(ref.group).spare, [](int32_t spare) { return spare < 0; })) continue;
+      if (!root) root = ref.group;
+      if (!Break(ref.group, *root, scope)) return false;
     }
   }
   const Request& request = search_.request();
-  if (request.settings.hard_budgets && Violations(price_.key) > 0) return false;
+  if (request.settings.hard_budgets && Violations(cost_sum_.key) > 0) return false;
   return !request.rules.max_victims || std::ssize(taken_) <= *request.rules.max_victims;
 }
 
@@ -147,18 +148,18 @@ void VictimSet::Undo(const Mark& mark) {
     if (!who.budgets.empty()) budgets_.Remove(who);
   }
   for (; broken_.size() > mark.broken; broken_.pop_back()) GroupAt(broken_.back()).broken = false;
-  price_ = mark.price;
+  cost_sum_ = mark.cost_sum;
   top_ = mark.top;
 }
 
 void VictimSet::Forbid(PodRef pod, bool forbidden) {
   SetState(pod, forbidden ? State::kForbidden : State::kFree);
-  for (const Seat& seat : resident(pod).seats) GroupAt(seat.group).forbidden += forbidden ? 1 : -1;
+  for (const GroupRef& ref : resident(pod).group_refs) GroupAt(ref.group).forbidden += forbidden ? 1 : -1;
 }
 
 std::optional<GroupId> VictimSet::BrokenWith(PodRef pod) {
-  for (const Seat& seat : resident(pod).seats) {
-    if (const Group& group = GroupAt(seat.group); group.broken) return group.root;
+  for (const GroupRef& ref : resident(pod).group_refs) {
+    if (const Group& group = GroupAt(ref.group); group.broken) return group.root;
   }
   return std::nullopt;
 }

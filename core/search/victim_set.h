@@ -23,13 +23,13 @@ struct PodRef {
   }
 };
 
-using Surcharges = absl::flat_hash_map<GroupId, Key>;
+using Surcharges = absl::flat_hash_map<GroupId, CostKey>;
 
 // The limits within which pods are taken.
 struct Scope {
   int64_t ceiling = std::numeric_limits<int32_t>::max();  // The highest priority allowed.
-  Key most = kNoKey;                                      // A group that alone costs more is not broken.
-  // If set, a broken group loses only its members on `node`, the price rises by its surcharge, and
+  CostKey most = kNoKey;                                  // A group that alone costs more is not broken.
+  // If set, a broken group loses only its members on `node`, the cost rises by its surcharge, and
   // budgets that overlap cost nothing. That relaxes the problem: see relaxation.h.
   const Surcharges* local = nullptr;
   NodeId node = 0;
@@ -41,16 +41,16 @@ class VictimSet {
   struct Mark {
     size_t taken = 0;
     size_t broken = 0;
-    Price price;
+    CostSum cost_sum;
     int64_t top = kNoVictims;
   };
 
-  explicit VictimSet(Search& search);
+  explicit VictimSet(SearchContext& search);
 
-  // Takes a pod that may be evicted, with all that must go with it. False if that is not allowed: a shield, a
-  // forbidden pod, the scope, a hard budget, the most victims. The set must then be undone.
+  // Takes a pod that may be evicted, with all that must go with it. False if that is not allowed: a
+  // protection, a forbidden pod, the scope, a hard budget, the most victims. The set must then be undone.
   bool Take(PodRef pod, const Scope& scope);
-  Mark mark() const { return {taken_.size(), broken_.size(), price_, top_}; }
+  Mark mark() const { return {taken_.size(), broken_.size(), cost_sum_, top_}; }
   void Undo(const Mark& mark);
 
   // A forbidden pod cannot be taken, nor can its groups be broken. Calls must alternate for a pod.
@@ -60,7 +60,7 @@ class VictimSet {
   State StateOf(PodRef pod) const {
     return first_state_[pod.node] < 0 ? State::kFree : states_[first_state_[pod.node] + pod.resident];
   }
-  // Whether Take has a chance: it is free, not shielded, and needs no group broken or budget exceeded that
+  // Whether Take has a chance: it is free, not protected, and needs no group broken or budget exceeded that
   // cannot be.
   bool Available(PodRef pod, const Scope& scope);
 
@@ -68,19 +68,19 @@ class VictimSet {
   bool TiedDown(PodRef pod, const Scope& scope);
 
   const std::vector<PodRef>& taken() const { return taken_; }
-  const Price& price() const { return price_; }
+  const CostSum& cost_sum() const { return cost_sum_; }
   int64_t top() const { return top_; }
-  const Pricing& pricing() const { return pricing_; }
+  const CostScale& scale() const { return scale_; }
   const Resident& resident(PodRef pod) const { return search_.node(pod.node).residents[pod.resident]; }
-  Key KeyOf(const Resident& who) const {
-    return pricing_.KeyOf({who.share, 1, ShiftedPriority(who.priority)});
+  CostKey KeyOf(const Resident& who) const {
+    return scale_.KeyOf({who.share, 1, ShiftedPriority(who.priority)});
   }
 
   // For a pod of a broken group: the group whose breaking set that off.
   std::optional<GroupId> BrokenWith(PodRef pod);
   const BudgetCount& budgets() const { return budgets_; }
   // What all of the group's members cost together.
-  Key WholePrice(GroupId group) { return Study(group).whole; }
+  CostKey WholeCost(GroupId group) { return Study(group).whole; }
 
  private:
   struct Group {
@@ -90,9 +90,9 @@ class VictimSet {
     int32_t forbidden = 0;
     // Found out when first needed.
     bool studied = false;
-    bool shielded = false;
+    bool is_protected = false;
     int64_t top = kNoVictims;
-    Key whole = 0;
+    CostKey whole = 0;
   };
 
   Group& GroupAt(GroupId id);
@@ -103,8 +103,8 @@ class VictimSet {
   void Add(PodRef pod, const Scope& scope);
   bool Break(GroupId id, GroupId root, const Scope& scope);
 
-  Search& search_;
-  Pricing pricing_;
+  SearchContext& search_;
+  CostScale scale_;
   int64_t now_seconds_;
   std::vector<int32_t> first_state_;  // By NodeId; -1 until a pod there has a state.
   std::vector<State> states_;
@@ -113,7 +113,7 @@ class VictimSet {
   std::deque<Group> groups_;
   std::vector<PodRef> taken_;
   std::vector<GroupId> broken_;
-  Price price_;
+  CostSum cost_sum_;
   int64_t top_ = kNoVictims;
 };
 
@@ -122,8 +122,8 @@ template <typename Visit>
 void ForEachMember(const NodeState& node, NodeId id, GroupId group, Visit visit) {
   for (int32_t i = 0; i < std::ssize(node.residents); ++i) {
     const Resident& resident = node.residents[i];
-    for (const Seat& seat : resident.seats) {
-      if (seat.group == group && !resident.leaving) visit(PodRef{id, i}, resident);
+    for (const GroupRef& ref : resident.group_refs) {
+      if (ref.group == group && !resident.leaving) visit(PodRef{id, i}, resident);
     }
   }
 }

@@ -60,22 +60,22 @@ int FindCard(const Inventory& gpus, const CardUse& use) {
   return found == gpus.cards.end() ? -1 : static_cast<int>(found - gpus.cards.begin());
 }
 
-Charge ChargeOf(absl::Span<const CardUse> uses, int64_t whole_gpus, const Inventory& gpus) {
+CardUsage UsageOf(absl::Span<const CardUse> uses, int64_t whole_gpus, const Inventory& gpus) {
   const int count = static_cast<int>(gpus.cards.size());
-  Charge charge{.cards = Loads(count)};
+  CardUsage usage{.cards = Loads(count)};
   if (gpus.dialect == DialectId::kPlain) {
-    charge.share = static_cast<int32_t>(1000 * std::min(whole_gpus, kMaxPodShare / 1000));
+    usage.share = static_cast<int32_t>(1000 * std::min(whole_gpus, kMaxPodShare / 1000));
   }
-  if (uses.empty() || count == 0) return charge;
+  if (uses.empty() || count == 0) return usage;
 
   absl::InlinedVector<int, 8> at;
   for (const CardUse& use : uses) {
     at.push_back(FindCard(gpus, use));
-    charge.doubted = charge.doubted || at.back() < 0;
-    charge.mask |= at.back() < 0 ? ~CardMask{0} >> (kMaxCardsPerNode - count) : CardBit(at.back());
+    usage.doubted = usage.doubted || at.back() < 0;
+    usage.mask |= at.back() < 0 ? ~CardMask{0} >> (kMaxCardsPerNode - count) : CardBit(at.back());
   }
   int64_t share = 0;
-  ForEachBit(charge.mask, [&](int card) {
+  ForEachBit(usage.mask, [&](int card) {
     Peak loads;
     Peak shares;
     for (size_t i = 0; i < uses.size(); ++i) {
@@ -84,19 +84,19 @@ Charge ChargeOf(absl::Span<const CardUse> uses, int64_t whole_gpus, const Invent
       loads.Add(uses[i].kind, uses[i].position, load);
       shares.Add(uses[i].kind, uses[i].position, ShareOn(gpus.cards[card], load));
     }
-    charge.cards[card] = loads.Total();
-    charge.total += charge.cards[card];
-    share = charge.doubted ? std::max(share, shares.Total().memory) : share + shares.Total().memory;
+    usage.cards[card] = loads.Total();
+    usage.total += usage.cards[card];
+    share = usage.doubted ? std::max(share, shares.Total().memory) : share + shares.Total().memory;
   });
-  if (charge.doubted) {
+  if (usage.doubted) {
     // Its worth is what it asked for, not what doubt makes it block.
     const int64_t cards = std::clamp<int64_t>(whole_gpus / std::ssize(uses), 1, count);
     share *= cards;
-    charge.total = {charge.total.memory / count * cards,
-                    static_cast<int32_t>(charge.total.cores / count * cards)};
+    usage.total = {usage.total.memory / count * cards,
+                   static_cast<int32_t>(usage.total.cores / count * cards)};
   }
-  charge.share = static_cast<int32_t>(std::min(share, kMaxPodShare));
-  return charge;
+  usage.share = static_cast<int32_t>(std::min(share, kMaxPodShare));
+  return usage;
 }
 
 Scalars ScalarsOf(const Pod& pod, int64_t whole_gpus) {
@@ -105,9 +105,9 @@ Scalars ScalarsOf(const Pod& pod, int64_t whole_gpus) {
 }
 
 const GpuRequest* RequestIn(const Pod& pod, DialectId dialect) {
-  if (pod.demand == nullptr) return nullptr;
-  const auto found = std::ranges::find(pod.demand->gpu, dialect, &GpuRequest::dialect);
-  return found == pod.demand->gpu.end() ? nullptr : &*found;
+  if (pod.pending == nullptr) return nullptr;
+  const auto found = std::ranges::find(pod.pending->gpu, dialect, &GpuRequest::dialect);
+  return found == pod.pending->gpu.end() ? nullptr : &*found;
 }
 
 }  // namespace cardroom

@@ -34,7 +34,7 @@ class Peak {
   absl::InlinedVector<Part, 4> parts_;
 };
 
-struct Charge {
+struct CardUsage {
   Loads cards;  // By card.
   CardMask mask = 0;
   int32_t share = 0;  // Thousandths of a card: the larger of the memory and the cores of each entry.
@@ -48,8 +48,8 @@ bool AcceptsKind(const CardFilter& filter, const CardKind& kind);
 // The position of the card that an entry names, or -1.
 int FindCard(const Inventory& gpus, const CardUse& use);
 
-// `whole_gpus` is the pod's GPU count. An entry that names no known card is charged to every card.
-Charge ChargeOf(absl::Span<const CardUse> uses, int64_t whole_gpus, const Inventory& gpus);
+// `whole_gpus` is the pod's GPU count. An entry that names no known card counts on every card.
+CardUsage UsageOf(absl::Span<const CardUse> uses, int64_t whole_gpus, const Inventory& gpus);
 
 Scalars ScalarsOf(const Pod& pod, int64_t whole_gpus);
 

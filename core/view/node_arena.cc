@@ -63,11 +63,11 @@ size_t LinesOf(size_t bytes) { return (bytes + kLine - 1) / kLine; }
 
 }  // namespace
 
-void* AllocateDense(size_t bytes) {
+void* AllocateInArena(size_t bytes) {
   return IsPooled(bytes) ? ThePool().Take(LinesOf(bytes)) : ::operator new(bytes);
 }
 
-void FreeDense(void* block, size_t bytes) {
+void FreeInArena(void* block, size_t bytes) {
   IsPooled(bytes) ? ThePool().Give(block, LinesOf(bytes)) : ::operator delete(block);
 }
 

@@ -11,24 +11,24 @@
 
 namespace cardroom {
 
-void* AllocateDense(size_t bytes);
-void FreeDense(void* block, size_t bytes);
+void* AllocateInArena(size_t bytes);
+void FreeInArena(void* block, size_t bytes);
 
 template <typename T>
-struct DenseAllocator {
+struct ArenaAllocator {
   using value_type = T;
 
-  DenseAllocator() = default;
+  ArenaAllocator() = default;
   template <typename Other>
-  explicit DenseAllocator(const DenseAllocator<Other>& /*other*/) {}
+  explicit ArenaAllocator(const ArenaAllocator<Other>& /*other*/) {}
 
-  T* allocate(size_t count) { return static_cast<T*>(AllocateDense(count * sizeof(T))); }
-  void deallocate(T* block, size_t count) { FreeDense(block, count * sizeof(T)); }
-  bool operator==(const DenseAllocator&) const = default;
+  T* allocate(size_t count) { return static_cast<T*>(AllocateInArena(count * sizeof(T))); }
+  void deallocate(T* block, size_t count) { FreeInArena(block, count * sizeof(T)); }
+  bool operator==(const ArenaAllocator&) const = default;
 };
 
 template <typename T>
-using DenseVector = std::vector<T, DenseAllocator<T>>;
+using ArenaVector = std::vector<T, ArenaAllocator<T>>;
 
 // Asks the processor to fetch those bytes.
 inline void Prefetch(const void* begin, const void* end) {

@@ -19,7 +19,7 @@ void FreeResources(const NodeState& node, const Scalars& scalars, const Pod& pod
 
 Room NodeState::EmptyRoom() const {
   Room room{.scalars = allocatable, .cards = capacity};
-  for (const NamedAmount& offered : node->allocatable.extended) room.extended.push_back(offered.amount);
+  for (const NamedAmount& listed : node->allocatable.extended) room.extended.push_back(listed.amount);
   return room;
 }
 
@@ -27,8 +27,9 @@ void NodeState::Free(int resident, Room& room, int sign) const {
   const Resident& who = residents[resident];
   FreeResources(*this, who.scalars, *who.pod, room, sign);
   ForEachBit(who.cards, [&](int card) {
-    const auto on_card = TenantsOf(card);
-    room.cards[card].Add(std::ranges::lower_bound(on_card, resident, {}, &Tenant::resident)->load, sign);
+    const auto on_card = ResidentsOn(card);
+    room.cards[card].Add(std::ranges::lower_bound(on_card, resident, {}, &CardResident::resident)->load,
+                         sign);
   });
 }
 
@@ -38,9 +39,9 @@ void NodeState::Free(const HeldRoom& hold, Room& room, int sign) const {
 }
 
 int NodeState::FindExtended(const std::string& name) const {
-  const std::vector<NamedAmount>& offered = node->allocatable.extended;
-  const auto found = std::ranges::find(offered, name, &NamedAmount::name);
-  return found == offered.end() ? -1 : static_cast<int>(found - offered.begin());
+  const std::vector<NamedAmount>& listed = node->allocatable.extended;
+  const auto found = std::ranges::find(listed, name, &NamedAmount::name);
+  return found == listed.end() ? -1 : static_cast<int>(found - listed.begin());
 }
 
 }  // namespace cardroom

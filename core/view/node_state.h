@@ -20,11 +20,11 @@ namespace cardroom {
 inline constexpr int kMaxPodsPerNode = 4096;
 
 // A pod's place in a group: bit i of `quorums` says that it counts toward GroupState::spare[i].
-struct Seat {
+struct GroupRef {
   GroupId group = 0;
   uint64_t quorums = 0;
 
-  bool operator==(const Seat&) const = default;
+  bool operator==(const GroupRef&) const = default;
 };
 
 // A pod that is bound to the node and has not finished.
@@ -40,19 +40,19 @@ struct Resident {
   bool job_marked = false;   // Its group object asks that no member be preempted.
   bool slow = false;         // Its grace period is longer than Settings::max_wait.
   bool two_budgets = false;  // Several disruption budgets select it, so the Eviction API refuses it.
-  bool doubted = false;      // Its cards are unknown, so it is charged to every card.
+  bool doubted = false;      // Its cards are unknown, so it counts on every card.
   CardMask cards = 0;
   Scalars scalars = {};
   QuotaUse quota_use;
   int64_t started = 0;                       // Unix seconds; the highest value if it has not started.
   absl::Time deadline;                       // If leaving.
   absl::InlinedVector<BudgetId, 2> budgets;  // Those that its eviction is charged to.
-  absl::InlinedVector<Seat, 1> seats;
+  absl::InlinedVector<GroupRef, 1> group_refs;
   PodPtr pod;
 };
 
 // One resident's part of one card.
-struct Tenant {
+struct CardResident {
   Load load;
   int32_t priority = 0;
   int32_t share = 0;     // The resident's, on all of its cards.
@@ -92,7 +92,7 @@ struct NodeState {
   bool one_kind = true;  // And are all of one CardKind.
   bool any_leaving = false;
   bool any_doubted = false;
-  bool any_guarded_tenant = false;
+  bool any_guarded_on_card = false;
   bool any_slow = false;
   bool any_overlap = false;     // Some resident is charged to several disruption budgets.
   bool any_ports = false;       // Some resident or hold has a host port,
@@ -122,12 +122,12 @@ struct NodeState {
   // The priorities of the residents that are not leaving: distinct, ascending. The first n are "n tiers".
   absl::InlinedVector<int32_t, 6> priorities;
   // Beside `priorities`: what those up to that priority take, unless they are guarded.
-  DenseVector<Scalars> unguarded_up_to;
+  ArenaVector<Scalars> unguarded_up_to;
   // For each of `priorities` in turn, by card: what those up to it take. Use FreedBy.
-  DenseVector<Load> freed;
-  // Each card's tenants in turn, in the order of `residents`. Use TenantsOf.
-  DenseVector<Tenant> tenants;
-  absl::InlinedVector<int32_t, 9> first_tenant;
+  ArenaVector<Load> freed;
+  // Each card's residents in turn, in the order of `residents`. Use ResidentsOn.
+  ArenaVector<CardResident> card_residents;
+  absl::InlinedVector<int32_t, 9> first_card_resident;
   Loads capacity;
 
   // By priority, then share, then the youngest first, then by name.
@@ -151,8 +151,8 @@ struct NodeState {
   void PrefetchTiers(int first, int last) const {
     if (first <= last) Prefetch(FreedBy(first), FreedBy(last) + card_count());
   }
-  void PrefetchTenants() const {
-    Prefetch(tenants.data(), tenants.data() + std::min<size_t>(tenants.size(), 32));
+  void PrefetchCardResidents() const {
+    Prefetch(card_residents.data(), card_residents.data() + std::min<size_t>(card_residents.size(), 32));
   }
 
   int TiersUpTo(int64_t priority) const {
@@ -163,8 +163,9 @@ struct NodeState {
   // By card: what evicting that many tiers, at least one, would free.
   const Load* FreedBy(int tiers) const { return freed.data() + ptrdiff_t{tiers - 1} * card_count(); }
   int card_count() const { return static_cast<int>(capacity.size()); }
-  absl::Span<const Tenant> TenantsOf(int card) const {
-    return absl::MakeConstSpan(tenants.data() + first_tenant[card], tenants.data() + first_tenant[card + 1]);
+  absl::Span<const CardResident> ResidentsOn(int card) const {
+    return absl::MakeConstSpan(card_residents.data() + first_card_resident[card],
+                               card_residents.data() + first_card_resident[card + 1]);
   }
   bool one_at_a_time() const { return gpus->one_at_a_time || node->rest.has_value(); }
   bool OverCommitted(int card) const { return !used[card].FitsIn(capacity[card]); }

@@ -1,5 +1,5 @@
 // One question: where can this pod, or this gang, go? Cluster::RequestFor builds it; the caller may then
-// narrow it. It is a value that shares nothing mutable, so it is answered without a lock.
+// restrict it. It is a value that shares nothing mutable, so it is answered without a lock.
 #pragma once
 
 #include <cstdint>
@@ -82,8 +82,8 @@ struct Request {
 
   // For callers to set. All hold UIDs.
   // If set, victims come from these alone, but for the rest of a group that goes whole.
-  std::optional<absl::flat_hash_set<std::string>> offered_victims;
-  bool any_priority = false;         // Offered victims need not be of lower priority or of `queue`: reclaim.
+  std::optional<absl::flat_hash_set<std::string>> allowed_victims;
+  bool any_priority = false;         // Allowed victims need not be of lower priority or of `queue`: reclaim.
   bool queued_victims_only = false;  // With `queue`: pods that Volcano does not schedule are in none.
   absl::flat_hash_set<std::string> spared;  // Never victims.
   // A node that runs some of these counts only if they go. A scheduler that passes a node in a preemption

@@ -35,7 +35,7 @@ struct NodeIndex {
 // How many of the nodes that are open to GPU pods have each number of idle cards.
 using IdleCards = std::array<int32_t, kMaxCardsPerNode + 1>;
 
-struct Prices;
+struct RoomValues;
 
 struct BudgetState {
   std::string name;     // "namespace/name".
@@ -65,12 +65,12 @@ struct View {
   Chunked<NodeState> nodes;  // Null for an id that is not in index->order.
   Chunked<BudgetState> budgets;
   Chunked<GroupState> groups;
-  std::vector<NodeId> nodes_in_flux;     // Those with a leaving resident or a hold, by name.
-  int32_t nodes_with_apart = 0;          // How many have NodeState::any_apart,
-  int32_t nodes_with_slow = 0;           // NodeState::any_slow,
-  int32_t nodes_with_overlap = 0;        // NodeState::any_overlap,
-  int32_t nodes_awaiting_probe = 0;      // and NodeState::awaits_probe.
-  std::shared_ptr<const Prices> prices;  // What has been learned of the workload. Never null.
+  std::vector<NodeId> nodes_in_flux;              // Those with a leaving resident or a hold, by name.
+  int32_t nodes_with_apart = 0;                   // How many have NodeState::any_apart,
+  int32_t nodes_with_slow = 0;                    // NodeState::any_slow,
+  int32_t nodes_with_overlap = 0;                 // NodeState::any_overlap,
+  int32_t nodes_awaiting_probe = 0;               // and NodeState::awaits_probe.
+  std::shared_ptr<const RoomValues> room_values;  // What has been learned of the workload. Never null.
   IdleCards idle = {};
 
   std::optional<NodeId> FindNode(std::string_view name) const {
@@ -93,12 +93,12 @@ void ForEachNode(const View& view, const std::vector<NodeId>& order, Ahead ahead
   }
 }
 
-// For a pass that may read every tenant.
+// For a pass that may read the residents of every card.
 template <typename Visit>
 void ForEachNode(const View& view, const std::vector<NodeId>& order, Visit visit) {
   const auto ahead = [](const NodeState& node) {
     node.PrefetchTiers(1, static_cast<int>(node.priorities.size()));
-    node.PrefetchTenants();
+    node.PrefetchCardResidents();
   };
   ForEachNode(view, order, ahead, visit);
 }

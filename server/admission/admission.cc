@@ -39,19 +39,19 @@ std::string Step(const std::string& key) {
   return "/" + absl::StrReplaceAll(key, {{"~", "~0"}, {"/", "~1"}});
 }
 
-bool Accepts(const Demand& demand, DialectId dialect) {
-  return std::ranges::count(demand.gpu, dialect, &GpuRequest::dialect) > 0;
+bool Accepts(const PendingSpec& pending, DialectId dialect) {
+  return std::ranges::count(pending.gpu, dialect, &GpuRequest::dialect) > 0;
 }
 
 // Whether only a HAMi node can run the pod: it asks for what only those have, or there are no others.
-bool BoundForHami(const Demand& demand, const View* view) {
-  if (!Accepts(demand, DialectId::kHami)) return false;
-  if (demand.gpu.size() == 1) return true;
+bool BoundForHami(const PendingSpec& pending, const View* view) {
+  if (!Accepts(pending, DialectId::kHami)) return false;
+  if (pending.gpu.size() == 1) return true;
   if (view == nullptr) return false;
   bool any = false;
   for (const NodeId id : view->index->order) {
     const DialectId dialect = view->nodes[id]->dialect;
-    if (dialect != DialectId::kHami && Accepts(demand, dialect)) return false;
+    if (dialect != DialectId::kHami && Accepts(pending, dialect)) return false;
     any = any || dialect == DialectId::kHami;
   }
   return any;
@@ -59,7 +59,7 @@ bool BoundForHami(const Demand& demand, const View* view) {
 
 // The kubelet itself counts the whole GPUs of a plain node. Anywhere else someone must pick the cards.
 bool NeedsScheduler(const Pod& pod, const View* view) {
-  if (!Accepts(*pod.demand, DialectId::kPlain)) return true;
+  if (!Accepts(*pod.pending, DialectId::kPlain)) return true;
   const std::optional<NodeId> node = view != nullptr ? view->FindNode(pod.node) : std::nullopt;
   const DialectId dialect = node ? view->nodes[*node]->dialect : DialectId::kNone;
   return dialect != DialectId::kNone && dialect != DialectId::kPlain;
@@ -72,14 +72,14 @@ bool NamesOurResource(const kube::PodView& pod, const kube::Converter& converter
 }
 
 std::string Refusal(const Pod& pod, const kube::PodView& fields, const Config& config, const View* view) {
-  const Demand& demand = *pod.demand;
-  if (!demand.invalid.empty()) return demand.invalid;
+  const PendingSpec& pending = *pod.pending;
+  if (!pending.invalid.empty()) return pending.invalid;
   if (!pod.node.empty() && NeedsScheduler(pod, view)) {
     return "spec.nodeName: the pod would skip the scheduler, which picks its cards; remove this, and use the "
            "nodeSelector kubernetes.io/hostname: " +
            documents::Printable(pod.node);
   }
-  const bool for_hami = pod.node.empty() && BoundForHami(demand, view);
+  const bool for_hami = pod.node.empty() && BoundForHami(pending, view);
   for (const kube::ContainerView& container : fields.containers) {
     std::string fault = hami::CheckPercentage(container, config.dialects.hami);
     if (fault.empty() && for_hami) fault = hami::CheckPrivilege(container);
@@ -88,22 +88,22 @@ std::string Refusal(const Pod& pod, const kube::PodView& fields, const Config& c
   return "";
 }
 
-std::string PathOf(const kube::ContainerView& container, const Demand& demand) {
-  const int32_t app_index = container.position - demand.init_container_count;
+std::string PathOf(const kube::ContainerView& container, const PendingSpec& pending) {
+  const int32_t app_index = container.position - pending.init_container_count;
   return app_index < 0 ? "/spec/initContainers/" + std::to_string(container.position)
                        : "/spec/containers/" + std::to_string(app_index);
 }
 
-void AddVolcanoCounts(const Demand& demand, const kube::PodView& fields, Patch& patch) {
+void AddVolcanoCounts(const PendingSpec& pending, const kube::PodView& fields, Patch& patch) {
   for (const kube::ContainerView& container : fields.containers) {
     if (const std::string count(volcano::MissingCount(container)); !count.empty())
-      patch.Add(PathOf(container, demand) + "/resources/limits" + Step(count), "1");
+      patch.Add(PathOf(container, pending) + "/resources/limits" + Step(count), "1");
   }
 }
 
-void AddDefaults(const Demand& demand, const kube::ContainerView& container, const hami::Defaults& defaults,
-                 Patch& patch) {
-  const std::string path = PathOf(container, demand);
+void AddDefaults(const PendingSpec& pending, const kube::ContainerView& container,
+                 const hami::Defaults& defaults, Patch& patch) {
+  const std::string path = PathOf(container, pending);
   for (const auto& [name, value] : defaults.limits) patch.Add(path + "/resources/limits" + Step(name), value);
   if (!defaults.env.empty() && !container.spec["env"].present()) patch.AddList(path + "/env");
   for (const auto& [name, value] : defaults.env) {
@@ -112,7 +112,7 @@ void AddDefaults(const Demand& demand, const kube::ContainerView& container, con
 }
 
 // A variable of the pod's beats the device plugin's, so a container that asks in any dialect is left alone.
-void HideCards(const Demand& demand, const kube::PodView& fields, const kube::Converter& converter,
+void HideCards(const PendingSpec& pending, const kube::PodView& fields, const kube::Converter& converter,
                const hami::Options& options, Patch& patch) {
   std::vector<std::string> names = converter.GpuResourceNames();
   std::erase(names, options.priority_resource);
@@ -126,7 +126,7 @@ void HideCards(const Demand& demand, const kube::PodView& fields, const kube::Co
       });
     };
     if (std::ranges::none_of(names, asks_for))
-      AddDefaults(demand, container, hami::HideCards(container), patch);
+      AddDefaults(pending, container, hami::HideCards(container), patch);
   }
 }
 
@@ -139,11 +139,11 @@ absl::StatusOr<Admission> AdmitPod(std::string_view pod_text, const Config& conf
   const absl::StatusOr<kube::Conversion> conversion = converter.ForRequests().ConvertPod(pod_text);
   if (!conversion.ok()) return conversion.status();
   const Pod& pod = std::get<Pod>(conversion->value);
-  const Demand& demand = *pod.demand;
+  const PendingSpec& pending = *pod.pending;
   const AdmissionOptions& options = config.admission;
-  const bool unassigned = demand.scheduler_name.empty() || (options.overwrite_default_scheduler &&
-                                                            demand.scheduler_name == "default-scheduler");
-  const bool elsewhere = !unassigned && demand.scheduler_name != options.scheduler_name;
+  const bool unassigned = pending.scheduler_name.empty() || (options.overwrite_default_scheduler &&
+                                                             pending.scheduler_name == "default-scheduler");
+  const bool elsewhere = !unassigned && pending.scheduler_name != options.scheduler_name;
   // A mirror pod runs already: refusing it would only hide it.
   if (pod.kind == PodKind::kMirror && !pod.node.empty()) return Admission{};
 
@@ -151,18 +151,18 @@ absl::StatusOr<Admission> AdmitPod(std::string_view pod_text, const Config& conf
   const kube::PodView fields(reader.root());
   const hami::Options& hami = config.dialects.hami;
   Patch patch;
-  if (hami.overwrite_env && !elsewhere) HideCards(demand, fields, converter, hami, patch);
-  if (!demand.WantsGpu()) return Admission{.json_patch = patch.Text()};
-  if (pod.node.empty() && Accepts(demand, DialectId::kVolcano)) AddVolcanoCounts(demand, fields, patch);
+  if (hami.overwrite_env && !elsewhere) HideCards(pending, fields, converter, hami, patch);
+  if (!pending.WantsGpu()) return Admission{.json_patch = patch.Text()};
+  if (pod.node.empty() && Accepts(pending, DialectId::kVolcano)) AddVolcanoCounts(pending, fields, patch);
   if (elsewhere) {
     // Volcano asks the server about its pods, whichever scheduler the webhook sends the rest to.
-    return Admission{.json_patch = demand.within_queue ? patch.Text() : ""};
+    return Admission{.json_patch = pending.within_queue ? patch.Text() : ""};
   }
 
   Admission admission{.json_patch = patch.Text()};
-  if (!demand.unsupported.empty()) {
+  if (!pending.unsupported.empty()) {
     const bool ours = NamesOurResource(fields, converter);
-    if (ours || !unassigned) admission.warnings.push_back("Cardroom cannot place it: " + demand.unsupported);
+    if (ours || !unassigned) admission.warnings.push_back("Cardroom cannot place it: " + pending.unsupported);
     if (!ours) return admission;
   }
   if (const std::string refusal = Refusal(pod, fields, config, view); !refusal.empty()) {
@@ -170,16 +170,16 @@ absl::StatusOr<Admission> AdmitPod(std::string_view pod_text, const Config& conf
   }
   if (!pod.node.empty()) return admission;
 
-  if (!options.scheduler_name.empty() && demand.scheduler_name != options.scheduler_name) {
+  if (!options.scheduler_name.empty() && pending.scheduler_name != options.scheduler_name) {
     patch.Add("/spec/schedulerName", options.scheduler_name);
   }
   if (!options.runtime_class_name.empty() && !fields.spec["runtimeClassName"].present()) {
     patch.Add("/spec/runtimeClassName", options.runtime_class_name);
   }
-  if (Accepts(demand, DialectId::kHami)) {
-    const bool may_add_cores = BoundForHami(demand, view);
+  if (Accepts(pending, DialectId::kHami)) {
+    const bool may_add_cores = BoundForHami(pending, view);
     for (const kube::ContainerView& container : fields.containers) {
-      AddDefaults(demand, container, hami::DefaultsFor(container, hami, may_add_cores), patch);
+      AddDefaults(pending, container, hami::DefaultsFor(container, hami, may_add_cores), patch);
     }
   }
   admission.json_patch = patch.Text();

@@ -10,7 +10,7 @@
 namespace cardroom::server {
 namespace {
 
-std::string Describe(const Books& books, const Proposal& proposal) {
+std::string Describe(const State& state, const Proposal& proposal) {
   switch (proposal.state) {
     case Proposal::State::kAwaitingApproval:
       return absl::StrCat("plan ", proposal.id, " awaits approval: ", proposal.decision->reason);
@@ -19,15 +19,15 @@ std::string Describe(const Books& books, const Proposal& proposal) {
     case Proposal::State::kRejected:
       break;
   }
-  const std::string& reason = books.rejections.at(proposal.id).reason;
+  const std::string& reason = state.rejections.at(proposal.id).reason;
   return absl::StrCat("plan ", proposal.id, " was rejected", reason.empty() ? "" : ": ", reason);
 }
 
-void Report(Books& books, Event::Kind kind, const Proposal& proposal) {
-  books.events.push_back({.kind = kind,
+void Report(State& state, Event::Kind kind, const Proposal& proposal) {
+  state.events.push_back({.kind = kind,
                           .pod = proposal.question.pod,
                           .gang = proposal.gang,
-                          .message = Describe(books, proposal),
+                          .message = Describe(state, proposal),
                           .decision = proposal.decision,
                           .plan_id = proposal.id});
 }
@@ -37,7 +37,7 @@ auto OrderOf(const Request& request) {
                     request.gang.empty() ? request.members.front().pod->Key() : request.gang);
 }
 
-void OutdateLaterPlans(Books& books, const Proposal& changed) {
+void OutdateLaterPlans(State& state, const Proposal& changed) {
   const auto nodes_of = [](const Decision& plan) {
     absl::flat_hash_set<std::string_view> nodes;
     for (const Placement& placement : plan.placements) nodes.insert(placement.node);
@@ -45,11 +45,11 @@ void OutdateLaterPlans(Books& books, const Proposal& changed) {
     return nodes;
   };
   const auto touched = nodes_of(*changed.decision);
-  for (auto& [subject, later] : books.proposals) {
+  for (auto& [subject, later] : state.proposals) {
     if (later.order <= changed.order || later.outdated) continue;
     later.outdated =
         std::ranges::any_of(nodes_of(*later.decision), [&](auto node) { return touched.contains(node); });
-    books.news = books.news || later.outdated;
+    state.news = state.news || later.outdated;
   }
 }
 
@@ -69,12 +69,12 @@ struct Neighbours {
   std::vector<DecisionPtr> standing;  // Those of them that are not rejected, nor follow one that is.
 };
 
-Neighbours NeighboursOf(const Books& books, const Request& request) {
+Neighbours NeighboursOf(const State& state, const Request& request) {
   Neighbours found;
   std::vector<DecisionPtr> followers;
   const auto order = OrderOf(request);
   const std::string own = SubjectOf(request);
-  for (const auto& [subject, proposal] : books.proposals) {
+  for (const auto& [subject, proposal] : state.proposals) {
     if (subject == own) found.listed = proposal.awaits_approval();
     if (subject == own || proposal.outdated || proposal.order >= order) continue;
     found.earlier.push_back(proposal.decision);
@@ -88,16 +88,17 @@ Neighbours NeighboursOf(const Books& books, const Request& request) {
 
 }  // namespace
 
-DecisionPtr PlanBesideProposals(State& state, Memo& memo, Request& request, DecisionPtr alone) {
+DecisionPtr PlanBesideProposals(GuardedState& guarded, DecisionCache& decision_cache, Request& request,
+                                DecisionPtr alone) {
   const bool room_is_free = alone->outcome == Outcome::kPlace && alone->displaced.empty();
   if (request.rules.mode != PreemptionMode::kOnApproval || !alone->has_plan() || room_is_free) return alone;
-  const Neighbours neighbours = NeighboursOf(*state.Lock(), request);
+  const Neighbours neighbours = NeighboursOf(*guarded.Lock(), request);
   if (!alone->needs_approval && !neighbours.listed) return alone;
   // It keeps to its own plan when a later one has been approved first.
   if (neighbours.listed && !alone->displaced.empty()) {
     Request modest = request;
     modest.takes_over = false;
-    if (DecisionPtr plan = memo.Decide(modest); plan->has_plan()) {
+    if (DecisionPtr plan = decision_cache.Decide(modest); plan->has_plan()) {
       request = std::move(modest);
       alone = std::move(plan);
     }
@@ -107,7 +108,7 @@ DecisionPtr PlanBesideProposals(State& state, Memo& memo, Request& request, Deci
   for (const std::vector<DecisionPtr>* plans : {&neighbours.earlier, &neighbours.standing}) {
     if (plans->empty()) return alone;
     Request supposing = Suppose(request, *plans);
-    plan = memo.Decide(supposing);
+    plan = decision_cache.Decide(supposing);
     if (!plan->has_plan() || DependsOnAny(*plan, *plans)) continue;
     request = std::move(supposing);
     return plan;
@@ -130,77 +131,77 @@ std::string PlanId(const Decision& decision) {
   return absl::StrCat(absl::Hex(hash, absl::kZeroPad16));
 }
 
-Answer Propose(Books& books, const Question& question, const Request& request, const DecisionPtr& decision,
+Answer Propose(State& state, const Question& question, const Request& request, const DecisionPtr& decision,
                bool dry_run) {
   const std::string id = PlanId(*decision);
-  const Proposal before = books.proposals[SubjectOf(request)];
+  const Proposal before = state.proposals[SubjectOf(request)];
   const bool fresh = before.id != id || before.follows != request.follows;
   const DecisionPtr refusal = request.follows ? RefusalForOtherPlan() : nullptr;
-  if (refusal) NoteRefusal(books, question.pod, request, refusal);
-  Proposal& proposal = books.proposals[SubjectOf(request)];
+  if (refusal) NoteRefusal(state, question.pod, request, refusal);
+  Proposal& proposal = state.proposals[SubjectOf(request)];
   proposal = {.id = id,
               .state = dry_run                         ? Proposal::State::kDryRun
-                       : books.rejections.contains(id) ? Proposal::State::kRejected
+                       : state.rejections.contains(id) ? Proposal::State::kRejected
                                                        : Proposal::State::kAwaitingApproval,
               .question = question,
               .gang = request.gang,
               .priority = request.priority,
               .decision = decision,
-              .created = fresh ? books.now : before.created,
+              .created = fresh ? state.now : before.created,
               .order = OrderOf(request),
               .follows = request.follows};
-  books.first_picks.Picked(request);
-  if ((fresh || before.outdated) && !dry_run) OutdateLaterPlans(books, proposal);
+  state.first_picks.Picked(request);
+  if ((fresh || before.outdated) && !dry_run) OutdateLaterPlans(state, proposal);
   if (refusal) {
-    books.Notify({question.pod, "NoGpuRoom", refusal->reason});
+    state.Notify({question.pod, "NoGpuRoom", refusal->reason});
     return {.decision = refusal, .gang = request.gang, .request = request};
   }
-  if (fresh && proposal.state != Proposal::State::kRejected) Report(books, Event::Kind::kProposed, proposal);
+  if (fresh && proposal.state != Proposal::State::kRejected) Report(state, Event::Kind::kProposed, proposal);
   auto told = std::make_shared<Decision>(*decision);
-  told->reason = Describe(books, proposal);
-  books.Notify({question.pod, "PreemptionProposed", told->reason});
+  told->reason = Describe(state, proposal);
+  state.Notify({question.pod, "PreemptionProposed", told->reason});
   return {.decision = std::move(told), .gang = request.gang, .plan_id = id};
 }
 
-absl::StatusOr<Proposal*> FindProposal(Books& books, const std::string& id) {
+absl::StatusOr<Proposal*> FindProposal(State& state, const std::string& id) {
   if (id.empty()) return absl::InvalidArgumentError("plan_id: is required");
-  books.Prune();
-  for (auto& [subject, proposal] : books.proposals) {
+  state.Prune();
+  for (auto& [subject, proposal] : state.proposals) {
     if (proposal.id == id && !proposal.follows) return &proposal;
   }
   return absl::NotFoundError("there is no plan " + documents::Quoted(id) +
                              "; its victims may have changed, so list the plans again");
 }
 
-Answer ApproveForRound(Books& books, Proposal proposal) {
-  Report(books, Event::Kind::kApproved, proposal);
-  books.events.back().message = "plan " + proposal.id;
-  books.approvals[proposal.id] = proposal.question.pod->uid;
-  books.rejections.erase(proposal.id);
-  std::erase_if(books.proposals, [&](const auto& entry) { return entry.second.id == proposal.id; });
+Answer ApproveForRound(State& state, Proposal proposal) {
+  Report(state, Event::Kind::kApproved, proposal);
+  state.events.back().message = "plan " + proposal.id;
+  state.approvals[proposal.id] = proposal.question.pod->uid;
+  state.rejections.erase(proposal.id);
+  std::erase_if(state.proposals, [&](const auto& entry) { return entry.second.id == proposal.id; });
   return {.decision = std::move(proposal.decision),
           .gang = std::move(proposal.gang),
           .plan_id = std::move(proposal.id)};
 }
 
-absl::StatusOr<Proposal> Reject(Books& books, const std::string& id, const std::string& reason) {
-  CARDROOM_ASSIGN(proposal, FindProposal(books, id));
+absl::StatusOr<Proposal> Reject(State& state, const std::string& id, const std::string& reason) {
+  CARDROOM_ASSIGN(proposal, FindProposal(state, id));
   if (proposal->state == Proposal::State::kDryRun) {
     return absl::FailedPreconditionError("the server runs dry, so it carries no plan out");
   }
   if (proposal->state == Proposal::State::kRejected) return *proposal;
   proposal->state = Proposal::State::kRejected;
-  books.rejections[id] = {proposal->question.pod, documents::Printable(reason)};
-  Report(books, Event::Kind::kRejected, *proposal);
+  state.rejections[id] = {proposal->question.pod, documents::Printable(reason)};
+  Report(state, Event::Kind::kRejected, *proposal);
   // So that the pod's condition shows the rejection.
-  if (proposal->question.by_scheduler) books.Wake(proposal->question.pod);
+  if (proposal->question.by_scheduler) state.Wake(proposal->question.pod);
   return *proposal;
 }
 
-std::vector<Proposal> ListProposals(Books& books) {
-  books.Prune();
+std::vector<Proposal> ListProposals(State& state) {
+  state.Prune();
   std::vector<Proposal> proposals;
-  for (const auto& [subject, proposal] : books.proposals) {
+  for (const auto& [subject, proposal] : state.proposals) {
     if (!proposal.outdated && !proposal.follows) proposals.push_back(proposal);
   }
   std::ranges::sort(proposals, {}, &Proposal::order);

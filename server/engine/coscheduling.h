@@ -8,11 +8,11 @@ namespace cardroom::server {
 // Coscheduling tries a gang's members in any order, and the refusal of one rejects all that came before it.
 // So while a gang's room is ready and no member is bound, one that holds none takes the hold of the like
 // member that was asked about longest ago. Returns whether it did.
-bool TakeSiblingsHold(State& state, const Pod& pod, const Offer& offer);
+bool TakeSiblingsHold(GuardedState& guarded, const Pod& pod, const Offer& offer);
 
 // How many other GPU members of the pod's reservation have yet to begin binding. Coscheduling goes on
 // counting a member for a moment after it has rejected it, and can so let the others through without it. Once
 // one of those is bound, it does not try that member again for five minutes.
-int MembersBehind(const Books& books, const Pod& pod);
+int MembersBehind(const State& state, const Pod& pod);
 
 }  // namespace cardroom::server

@@ -10,12 +10,12 @@ namespace {
 constexpr absl::Duration kLifetime = absl::Seconds(10);
 constexpr size_t kEntriesPerSubject = 4;  // One question may take a few searches.
 
-// A pod that is sent is converted anew each time, so its Demand is another object.
+// A pod that is sent is converted anew each time, so its PendingSpec is another object.
 bool SamePod(const PodPtr& a, const PodPtr& b) {
   if (a == b) return true;
   Pod like_a = *b;
-  like_a.demand = a->demand;
-  return *a == like_a && *a->demand == *b->demand;
+  like_a.pending = a->pending;
+  return *a == like_a && *a->pending == *b->pending;
 }
 
 bool SameMember(const Member& a, const Member& b) {
@@ -25,7 +25,7 @@ bool SameMember(const Member& a, const Member& b) {
 // Compares the pods, and what a caller may set. The rest follows from the view.
 bool SameRequest(const Request& a, const Request& b) {
   return a.reach == b.reach && a.no_eviction == b.no_eviction && a.spared == b.spared &&
-         a.required_victims == b.required_victims && a.offered_victims == b.offered_victims &&
+         a.required_victims == b.required_victims && a.allowed_victims == b.allowed_victims &&
          a.any_priority == b.any_priority && a.queued_victims_only == b.queued_victims_only &&
          a.rules.max_victims == b.rules.max_victims && a.supposed == b.supposed &&
          a.takes_over == b.takes_over && a.needs == b.needs &&
@@ -34,7 +34,7 @@ bool SameRequest(const Request& a, const Request& b) {
 
 }  // namespace
 
-DecisionPtr Memo::Decide(const Request& request) {
+DecisionPtr DecisionCache::Decide(const Request& request) {
   if (request.refusal) return std::make_shared<const Decision>(*request.refusal);
   const std::string subject = SubjectOf(request);
   const auto outdated = [&](const Entry& entry) {
@@ -62,7 +62,7 @@ DecisionPtr Memo::Decide(const Request& request) {
   return decision;
 }
 
-void Memo::Prune(absl::Time now) {
+void DecisionCache::Prune(absl::Time now) {
   const std::lock_guard lock(mutex_);
   absl::erase_if(entries_, [&](const auto& subject) {
     return std::ranges::all_of(subject.second, [&](const Entry& entry) { return entry.until <= now; });

@@ -13,7 +13,7 @@ namespace cardroom::server {
 
 // Thread-safe. An answer is reused while the view and the request are the same, for a few seconds at most,
 // as the passing of time can make a pod old enough to be a victim. It keeps no view alive.
-class Memo {
+class DecisionCache {
  public:
   // As cardroom::Decide.
   DecisionPtr Decide(const Request& request);

@@ -10,19 +10,20 @@ constexpr absl::Duration kSameCycle = absl::Seconds(1);
 
 }  // namespace
 
-void NoteQuotaDoubt(const Pod& pod, bool filter, absl::Time now, absl::Duration grace, Asker& asker) {
+void NoteQuotaDoubt(const Pod& pod, bool filter, absl::Time now, absl::Duration grace, TrackedPod& tracked) {
   if (filter) {
-    asker.filtered_at = now;
-    asker.quota_doubt_until.reset();
-  } else if (pod.demand->under_quota && !asker.quota_doubt_until && now - asker.filtered_at > kSameCycle) {
-    asker.quota_doubt_until = now + grace;
+    tracked.filtered_at = now;
+    tracked.quota_doubt_until.reset();
+  } else if (pod.pending->under_quota && !tracked.quota_doubt_until &&
+             now - tracked.filtered_at > kSameCycle) {
+    tracked.quota_doubt_until = now + grace;
   }
 }
 
-std::optional<Decision> RefusalForQuotaDoubt(const Books& books, const Request& request) {
+std::optional<Decision> RefusalForQuotaDoubt(const State& state, const Request& request) {
   for (const Member& member : request.members) {
-    const Asker* asker = books.FindAsker(member.pod->uid);
-    if (asker == nullptr || asker->quota_doubt_until <= books.now || member.pod->demand->quota_mates)
+    const TrackedPod* tracked = state.FindTracked(member.pod->uid);
+    if (tracked == nullptr || tracked->quota_doubt_until <= state.now || member.pod->pending->quota_mates)
       continue;
     return Refusal("the scheduler has passed no node, and may yet say that an ElasticQuota is full");
   }
@@ -30,21 +31,21 @@ std::optional<Decision> RefusalForQuotaDoubt(const Books& books, const Request& 
 }
 
 Offer WithinQuota(const Offer& offer, const Pod& pod, const Store& store) {
-  const std::optional<PodTerm>& mates = pod.demand->quota_mates;
+  const std::optional<PodTerm>& mates = pod.pending->quota_mates;
   if (!mates) return offer;
   const auto is_mate = [&](const std::string& uid) {
     const PodPtr victim = store.FindPodByUid(uid);
     return victim != nullptr && mates->Matches(*victim);
   };
-  Offer narrowed{.phase = offer.phase, .nominated_node = offer.nominated_node};
+  Offer restricted{.phase = offer.phase, .nominated_node = offer.nominated_node};
   std::vector<std::string> nodes;
   for (size_t i = 0; i < offer.nodes->size(); ++i) {
     if (offer.victims[i].empty() || !std::ranges::all_of(offer.victims[i], is_mate)) continue;
     nodes.push_back((*offer.nodes)[i]);
-    narrowed.victims.push_back(offer.victims[i]);
+    restricted.victims.push_back(offer.victims[i]);
   }
-  narrowed.nodes = std::make_shared<const std::vector<std::string>>(std::move(nodes));
-  return narrowed;
+  restricted.nodes = std::make_shared<const std::vector<std::string>>(std::move(nodes));
+  return restricted;
 }
 
 }  // namespace cardroom::server

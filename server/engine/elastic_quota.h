@@ -1,7 +1,7 @@
 // Keeps evictions from serving a pod that koord-scheduler refuses for its quota, whatever room there is.
 //
 // Its preemption plugins call `preempt` for such a pod just as for one that is short of CPU. The difference
-// shows only afterwards, in the pod's condition, from which the converter sets Demand::quota_mates.
+// shows only afterwards, in the pod's condition, from which the converter sets PendingSpec::quota_mates.
 #pragma once
 
 #include <optional>
@@ -11,10 +11,10 @@
 namespace cardroom::server {
 
 // Call it for each offer. A preempt offer that follows no filter offer starts a doubt that lasts for `grace`.
-void NoteQuotaDoubt(const Pod& pod, bool filter, absl::Time now, absl::Duration grace, Asker& asker);
+void NoteQuotaDoubt(const Pod& pod, bool filter, absl::Time now, absl::Duration grace, TrackedPod& tracked);
 
 // Set while some member is in doubt. Even free room is not taken, since the scheduler would decline it.
-std::optional<Decision> RefusalForQuotaDoubt(const Books& books, const Request& request);
+std::optional<Decision> RefusalForQuotaDoubt(const State& state, const Request& request);
 
 // For a pod beyond its quota, a preempt offer without the nodes where the scheduler names others' pods.
 Offer WithinQuota(const Offer& offer, const Pod& pod, const Store& store);

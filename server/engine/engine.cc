@@ -15,7 +15,7 @@ constexpr absl::Duration kPrunePeriod = absl::Seconds(1);
 Pod Bound(const Placement& placement, absl::Time now) {
   Pod pod = *placement.pod;
   pod.node = placement.node;
-  pod.demand = nullptr;
+  pod.pending = nullptr;
   pod.started = now;
   pod.gpu = {.cards = placement.cards,
              .recorded_by = placement.cards.empty() ? DialectId::kNone : placement.dialect,
@@ -28,17 +28,17 @@ Pod Bound(const Placement& placement, absl::Time now) {
 Engine::Engine(Options options, kube::Converter converter)
     : options_(std::move(options)),
       converter_(std::move(converter)),
-      state_(options_.config, options_.clock, options_.observer),
-      reserver_(state_, {.dry_run = options_.dry_run,
-                         .decline_grace = options_.config.decline_grace,
-                         .health = [this] { return health(); },
-                         .evicts = [this] { return backend_ != nullptr; },
-                         .stored =
-                             [this](const Answer& answer) {
-                               return backend_ == nullptr ||
-                                      backend_->ApprovalStored(
-                                          answer.plan_id, answer.reservation ? answer.reservation->id : 0);
-                             }}),
+      guarded_(options_.config, options_.clock, options_.observer),
+      reserver_(guarded_, {.dry_run = options_.dry_run,
+                           .decline_grace = options_.config.decline_grace,
+                           .health = [this] { return health(); },
+                           .evicts = [this] { return watched_ != nullptr; },
+                           .stored =
+                               [this](const Answer& answer) {
+                                 return watched_ == nullptr ||
+                                        watched_->ApprovalStored(
+                                            answer.plan_id, answer.reservation ? answer.reservation->id : 0);
+                               }}),
       housekeeper_([this](const std::stop_token& stop) { KeepHouse(stop); }) {}
 
 void Engine::KeepHouse(const std::stop_token& stop) {
@@ -46,16 +46,16 @@ void Engine::KeepHouse(const std::stop_token& stop) {
   absl::Time pruned = absl::InfinitePast();
   absl::Duration idle;
   do {
-    const State::Access books = state_.Lock();
-    books->Settle();
-    if (books->now - pruned >= kPrunePeriod) {
-      pruned = books->now;
-      books->Prune();
-      books->backoff.Update(books->store(), books->now);
-      reserver_.memo().Prune(books->now);
+    const GuardedState::Access state = guarded_.Lock();
+    state->Settle();
+    if (state->now - pruned >= kPrunePeriod) {
+      pruned = state->now;
+      state->Prune();
+      state->backoff.Update(state->store(), state->now);
+      reserver_.decision_cache().Prune(state->now);
     }
-    idle = std::min(books->cluster.NextDeadline() - books->now, kPrunePeriod);
-  } while (Pause(absl::Milliseconds(10), stop) && state_.AwaitChange(seen, idle, stop));
+    idle = std::min(state->cluster.NextDeadline() - state->now, kPrunePeriod);
+  } while (Pause(absl::Milliseconds(10), stop) && guarded_.AwaitChange(seen, idle, stop));
 }
 
 absl::Status Engine::CheckReady() const {
@@ -70,21 +70,21 @@ void Engine::NoteCall(std::string_view method, absl::StatusCode code, absl::Time
 }
 
 absl::Status Engine::CheckFed() const {
-  if (backend_ == nullptr) return absl::OkStatus();
+  if (watched_ == nullptr) return absl::OkStatus();
   return absl::FailedPreconditionError("the server watches a cluster; change the objects there");
 }
 
 absl::Status Engine::Apply(std::vector<kube::Value> values) {
   CARDROOM_RETURN_IF_ERROR(CheckFed());
-  const State::Access books = state_.LockToChange();
-  for (kube::Value& value : values) CARDROOM_RETURN_IF_ERROR(kube::Apply(std::move(value), books->cluster));
+  const GuardedState::Access state = guarded_.LockToChange();
+  for (kube::Value& value : values) CARDROOM_RETURN_IF_ERROR(kube::Apply(std::move(value), state->cluster));
   return absl::OkStatus();
 }
 
 absl::Status Engine::Delete(const std::vector<kube::Value>& values) {
   CARDROOM_RETURN_IF_ERROR(CheckFed());
-  const State::Access books = state_.LockToChange();
-  for (const kube::Value& value : values) kube::Remove(value, books->cluster);
+  const GuardedState::Access state = guarded_.LockToChange();
+  for (const kube::Value& value : values) kube::Remove(value, state->cluster);
   return absl::OkStatus();
 }
 
@@ -92,9 +92,9 @@ absl::StatusOr<PodPtr> Engine::Find(const PodSource& source) {
   const auto wanted = [&](const PodPtr& pod) {
     return pod && (source.uid.empty() || pod->uid == source.uid);
   };
-  PodPtr pod = state_.Lock()->FindPod(source.ns, source.name);
-  if (!wanted(pod) && backend_ != nullptr) {
-    absl::StatusOr<PodPtr> fetched = backend_->FetchPod(source.ns, source.name);
+  PodPtr pod = guarded_.Lock()->FindPod(source.ns, source.name);
+  if (!wanted(pod) && watched_ != nullptr) {
+    absl::StatusOr<PodPtr> fetched = watched_->FetchPod(source.ns, source.name);
     if (!fetched.ok() && !absl::IsNotFound(fetched.status())) return fetched.status();
     pod = fetched.value_or(nullptr);
   }
@@ -110,45 +110,45 @@ absl::StatusOr<PodPtr> Engine::Resolve(const PodSource& source) {
 }
 
 absl::StatusOr<PodPtr> Engine::ResolveTrusted(const PodSource& source) {
-  if (!source.sent || backend_ == nullptr) return Resolve(source);
+  if (!source.sent || watched_ == nullptr) return Resolve(source);
   const Pod& sent = *source.sent;
   absl::StatusOr<PodPtr> found =
       Resolve({.ns = sent.ns, .name = sent.name, .uid = sent.uid == sent.Key() ? "" : sent.uid});
   // Koordinator schedules a Reservation as a pod that exists nowhere. Trusting it earns it only its refusal.
-  const bool refused = sent.demand != nullptr && !sent.demand->unsupported.empty();
+  const bool refused = sent.pending != nullptr && !sent.pending->unsupported.empty();
   return absl::IsNotFound(found.status()) && refused ? Resolve(source) : found;
 }
 
 Request Engine::RequestForOne(const PodPtr& pod) {
-  const State::Access books = state_.Lock();
-  Request request = books->cluster.RequestForOne(pod, books->now);
-  ApplyMode(books->mode, request);
+  const GuardedState::Access state = guarded_.Lock();
+  Request request = state->cluster.RequestForOne(pod, state->now);
+  ApplyMode(state->mode, request);
   return request;
 }
 
 Answer Engine::SelectVictims(const Question& question, const Abandoned& abandoned) {
   Request request;
   {
-    const State::Access books = state_.Lock();
-    books->Settle();
-    if (const ReservationPtr held = books->ledger().FindByPod(question.pod->uid)) return AnswerOf(held);
-    request = Narrow(*books, question).request;
+    const GuardedState::Access state = guarded_.Lock();
+    state->Settle();
+    if (const ReservationPtr held = state->ledger().FindByPod(question.pod->uid)) return AnswerOf(held);
+    request = Restrict(*state, question).request;
   }
   request.abandoned = abandoned;
-  return {.decision = reserver_.memo().Decide(request), .gang = request.gang};
+  return {.decision = reserver_.decision_cache().Decide(request), .gang = request.gang};
 }
 
 ExplainedPod Engine::Explain(const PodPtr& pod, const Abandoned& abandoned) {
   ReservationPtr held;
   Request request;
   {
-    const State::Access books = state_.Lock();
-    books->Settle();
-    held = books->ledger().FindByPod(pod->uid);
+    const GuardedState::Access state = guarded_.Lock();
+    state->Settle();
+    held = state->ledger().FindByPod(pod->uid);
     // What its scheduler has passed and declined is part of why it is pending.
-    const Asker* asker = books->FindAsker(pod->uid);
-    const Question question{.pod = pod, .by_scheduler = asker != nullptr && asker->question.by_scheduler};
-    request = held ? NarrowAlone(*books, question) : Narrow(*books, question).request;
+    const TrackedPod* tracked = state->FindTracked(pod->uid);
+    const Question question{.pod = pod, .by_scheduler = tracked != nullptr && tracked->question.by_scheduler};
+    request = held ? RestrictAlone(*state, question) : Restrict(*state, question).request;
   }
   const auto member =
       std::ranges::find(request.members, pod->uid, [](const Member& m) { return m.pod->uid; });
@@ -165,9 +165,9 @@ ExplainedPod Engine::Explain(const PodPtr& pod, const Abandoned& abandoned) {
 
 void Engine::PlanBacklog(absl::FunctionRef<bool(const BacklogEntry&, int32_t priority)> visit,
                          const Abandoned& abandoned) {
-  Cluster copy = state_.Lock()->cluster;
+  Cluster copy = guarded_.Lock()->cluster;
   cardroom::PlanBacklog(
-      copy, state_.Now(),
+      copy, guarded_.Now(),
       [&](const BacklogEntry& entry) {
         return !(abandoned && abandoned()) && visit(entry, copy.store().PriorityOf(*entry.pod));
       },
@@ -178,16 +178,16 @@ void Engine::PlanBacklog(absl::FunctionRef<bool(const BacklogEntry&, int32_t pri
 }
 
 std::vector<PodPtr> Engine::Release(const PodSource& pod, ReservationId id, const std::string& reason) {
-  const State::Access books = state_.LockToChange();
-  const PodPtr named = pod.name.empty() ? nullptr : books->FindPod(pod.ns, pod.name);
+  const GuardedState::Access state = guarded_.LockToChange();
+  const PodPtr named = pod.name.empty() ? nullptr : state->FindPod(pod.ns, pod.name);
   const ReservationPtr reservation =
-      id != 0 ? books->ledger().Find(id) : books->ledger().FindByPod(named ? named->uid : pod.uid);
+      id != 0 ? state->ledger().Find(id) : state->ledger().FindByPod(named ? named->uid : pod.uid);
   std::vector<PodPtr> released;
   if (!reservation) return released;
   for (const Hold& hold : reservation->holds) {
     if (hold.state != HoldState::kBinding) released.push_back(hold.placement.pod);
   }
-  books->cluster.Release(reservation->id,
+  state->cluster.Release(reservation->id,
                          reason.empty() ? "released" : "released: " + documents::Printable(reason));
   return released;
 }
@@ -202,24 +202,24 @@ kube::Record Engine::RecordOf(const Placement& placement, const View& view) cons
                                  .node = placement.node,
                                  .inventory = *view.nodes[*id]->gpus,
                                  .cards = placement.cards,
-                                 .now = state_.Now(),
+                                 .now = guarded_.Now(),
                                  .turn = static_cast<int>(earlier)});
 }
 
 kube::Record Engine::CorrectionOf(const Placement& placement) const {
   const kube::Dialect* dialect = converter_.dialect(placement.dialect);
   if (dialect == nullptr) return {};
-  return dialect->CorrectRecord({*placement.pod, placement.node, {}, placement.cards, state_.Now()});
+  return dialect->CorrectRecord({*placement.pod, placement.node, {}, placement.cards, guarded_.Now()});
 }
 
 absl::StatusOr<Placement> Engine::PlacementToBind(const PodPtr& pod, const std::string& node) {
-  const State::Access books = state_.Lock();
-  books->Settle();
-  if (backend_ == nullptr && !books->store().nodes.contains(node)) {
+  const GuardedState::Access state = guarded_.Lock();
+  state->Settle();
+  if (watched_ == nullptr && !state->store().nodes.contains(node)) {
     return absl::FailedPreconditionError("there is no node " + documents::Quoted(node));
   }
-  if (!pod->demand->WantsGpu()) return Placement{.pod = pod, .node = node};
-  const ReservationPtr reservation = books->ledger().FindByPod(pod->uid);
+  if (!pod->pending->WantsGpu()) return Placement{.pod = pod, .node = node};
+  const ReservationPtr reservation = state->ledger().FindByPod(pod->uid);
   const Hold* hold = reservation ? reservation->Find(pod->uid) : nullptr;
   if (hold != nullptr && hold->placement.node == node && reservation->ready()) return hold->placement;
   const std::string problem = hold == nullptr                ? "no room is held for it"
@@ -230,9 +230,9 @@ absl::StatusOr<Placement> Engine::PlacementToBind(const PodPtr& pod, const std::
 }
 
 absl::Status Engine::BindInPicture(const Placement& placement) {
-  const State::Access books = state_.LockToChange();
-  CARDROOM_RETURN_IF_ERROR(Pin(*books, placement));
-  return kube::Apply(Bound(placement, books->now), books->cluster);
+  const GuardedState::Access state = guarded_.LockToChange();
+  CARDROOM_RETURN_IF_ERROR(Pin(*state, placement));
+  return kube::Apply(Bound(placement, state->now), state->cluster);
 }
 
 absl::StatusOr<Booking> Engine::Bind(const PodSource& source, const std::string& node,
@@ -242,25 +242,26 @@ absl::StatusOr<Booking> Engine::Bind(const PodSource& source, const std::string&
   CARDROOM_ASSIGN(pod, Find(source));
   if (pod->node == node) return Booking{.placement = {.pod = pod, .node = node}};
   CARDROOM_RETURN_IF_ERROR(CheckPending(pod));
-  if (pod->demand->WantsGpu()) CARDROOM_RETURN_IF_ERROR(CheckReady());
+  if (pod->pending->WantsGpu()) CARDROOM_RETURN_IF_ERROR(CheckReady());
   CARDROOM_ASSIGN(placement, PlacementToBind(pod, node));
   BindOrder order{.placement = placement, .record = RecordOf(placement, *view()), .timeout = timeout};
   if (const kube::Dialect* dialect = converter_.dialect(placement.dialect)) order.lock = dialect->node_lock();
-  CARDROOM_RETURN_IF_ERROR(backend_ != nullptr ? backend_->Bind(order) : BindInPicture(placement));
+  CARDROOM_RETURN_IF_ERROR(watched_ != nullptr ? watched_->Bind(order) : BindInPicture(placement));
   return Booking{std::move(order.placement), std::move(order.record)};
 }
 
 Totals Engine::Count() {
-  const State::Access books = state_.Lock();
-  books->Settle();
-  const Store& store = books->store();
-  return {
-      .nodes = std::ssize(store.nodes),
-      .pods = static_cast<int64_t>(store.pod_count()),
-      .pending_gpu_pods = std::ranges::count_if(
-          store.pending(),
-          [](const PodPtr& pod) { return pod->demand->WantsGpu() && !pod->demand->gated && !pod->deadline; }),
-      .reservations = std::ssize(books->ledger().reservations())};
+  const GuardedState::Access state = guarded_.Lock();
+  state->Settle();
+  const Store& store = state->store();
+  return {.nodes = std::ssize(store.nodes),
+          .pods = static_cast<int64_t>(store.pod_count()),
+          .pending_gpu_pods = std::ranges::count_if(store.pending(),
+                                                    [](const PodPtr& pod) {
+                                                      return pod->pending->WantsGpu() &&
+                                                             !pod->pending->gated && !pod->deadline;
+                                                    }),
+          .reservations = std::ssize(state->ledger().reservations())};
 }
 
 }  // namespace cardroom::server

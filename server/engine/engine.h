@@ -55,11 +55,11 @@ class Engine {
 
   Engine(Options options, kube::Converter converter);
 
-  // From now on the picture comes from `backend`, and pods are bound through it. Call it before any
-  // question. `backend` must outlive every call.
-  void Watch(Backend& backend) { backend_ = &backend; }
+  // From now on the picture comes from `watched`, and pods are bound through it. Call it before any
+  // question. `watched` must outlive every call.
+  void Watch(WatchedCluster& watched) { watched_ = &watched; }
 
-  Health health() const { return backend_ != nullptr ? backend_->health() : Health{}; }
+  Health health() const { return watched_ != nullptr ? watched_->health() : Health{}; }
   absl::Status CheckReady() const;    // Unavailable, saying why, if it is not.
   absl::Status CheckLeading() const;  // The same, but only on a standby.
 
@@ -75,7 +75,7 @@ class Engine {
   // The same, but a watched cluster must have the pod, and has the last word on it.
   absl::StatusOr<PodPtr> ResolveTrusted(const PodSource& source);
 
-  // For Survey: the pod alone, on the present view.
+  // For JudgeNodes: the pod alone, on the present view.
   Request RequestForOne(const PodPtr& pod);
   // These three stop searching once the caller has gone, and their answers mean nothing then.
   Answer SelectVictims(const Question& question, const Abandoned& abandoned = {});
@@ -91,15 +91,15 @@ class Engine {
   // As kube::Dialect::CorrectRecord.
   kube::Record CorrectionOf(const Placement& placement) const;
 
-  ViewPtr view() { return state_.Lock()->Settle(); }
+  ViewPtr view() { return guarded_.Lock()->Settle(); }
   Totals Count();
 
-  State& state() { return state_; }
+  GuardedState& guarded() { return guarded_; }
   Reserver& reserver() { return reserver_; }
   const kube::Converter& converter() const { return converter_; }
   const Config& config() const { return options_.config; }
   bool dry_run() const { return options_.dry_run; }
-  Backend* backend() const { return backend_; }  // Null unless it watches.
+  WatchedCluster* watched() const { return watched_; }  // Null unless it watches.
 
  private:
   absl::StatusOr<PodPtr> Find(const PodSource& source);
@@ -110,8 +110,8 @@ class Engine {
 
   const Options options_;
   const kube::Converter converter_;
-  Backend* backend_ = nullptr;
-  State state_;
+  WatchedCluster* watched_ = nullptr;
+  GuardedState guarded_;
   Reserver reserver_;
   std::jthread housekeeper_;
 };

@@ -22,48 +22,48 @@ constexpr absl::Duration kProbeTime = absl::Seconds(1);
 constexpr absl::Duration kStoringTime = absl::Seconds(5);
 
 // The answer for a pod that has a reservation.
-Answer Held(Books& books, const PodPtr& pod, const ReservationPtr& reservation, const Offer* offer,
+Answer Held(State& state, const PodPtr& pod, const ReservationPtr& reservation, const Offer* offer,
             bool caller_waits) {
   Answer answer = AnswerOf(reservation);
   if (!caller_waits || !reservation->ready()) return answer;
-  Asker& asker = books.AskerOf(pod);
+  TrackedPod& tracked = state.Track(pod);
   const std::string& node = reservation->Find(pod->uid)->placement.node;
   if (offer == nullptr || (offer->phase == Offer::Phase::kFilter && offer->Lists(node))) {
     answer.passed_node = node;
-    asker.passed = reservation->id;
-    asker.declined = 0;
-    asker.probed_at = absl::InfinitePast();
-  } else if (std::exchange(asker.passed, 0) != 0) {
-    books.news = true;  // It must be nominated after all.
+    tracked.passed = reservation->id;
+    tracked.declined = 0;
+    tracked.probed_at = absl::InfinitePast();
+  } else if (std::exchange(tracked.passed, 0) != 0) {
+    state.news = true;  // It must be nominated after all.
   }
   return answer;
 }
 
-Answer Refuse(Books& books, const Question& question, Narrowed narrowed, const DecisionPtr& decision) {
-  const Request& request = narrowed.request;
-  for (const PodPtr& pod : narrowed.need_offers) {
+Answer Refuse(State& state, const Question& question, Restricted restricted, const DecisionPtr& decision) {
+  const Request& request = restricted.request;
+  for (const PodPtr& pod : restricted.need_offers) {
     // Each sample brings news, so the next is asked for at once.
-    pod->uid == question.pod->uid&& narrowed.fresh_offer ? books.Wake(pod) : books.Nudge(pod);
+    pod->uid == question.pod->uid&& restricted.fresh_offer ? state.Wake(pod) : state.Nudge(pod);
   }
-  books.Notify({question.pod, "NoGpuRoom", decision->reason});
-  NoteRefusal(books, question.pod, request, decision);
-  return {.decision = decision, .gang = request.gang, .request = std::move(narrowed.request)};
+  state.Notify({question.pod, "NoGpuRoom", decision->reason});
+  NoteRefusal(state, question.pod, request, decision);
+  return {.decision = decision, .gang = request.gang, .request = std::move(restricted.request)};
 }
 
-absl::StatusOr<ReservationPtr> Take(Books& books, const Question& question, const Request& request,
+absl::StatusOr<ReservationPtr> Take(State& state, const Question& question, const Request& request,
                                     const DecisionPtr& decision) {
-  CARDROOM_ASSIGN(reservation, books.cluster.Commit(request, *decision, books.now));
-  for (const ReservationId displaced : decision->displaced) books.backoff.Excuse(displaced);
-  books.proposals.erase(SubjectOf(request));
-  books.cap.Served(request);
-  books.first_picks.Picked(request);
+  CARDROOM_ASSIGN(reservation, state.cluster.Commit(request, *decision, state.now));
+  for (const ReservationId displaced : decision->displaced) state.backoff.Excuse(displaced);
+  state.proposals.erase(SubjectOf(request));
+  state.cap.Served(request);
+  state.first_picks.Picked(request);
   for (const Placement& placement : decision->placements) {
-    Asker& asker = books.AskerOf(placement.pod);
-    asker.question.by_scheduler = question.by_scheduler;
-    asker.waiting = false;
-    asker.refusal.clear();
+    TrackedPod& tracked = state.Track(placement.pod);
+    tracked.question.by_scheduler = question.by_scheduler;
+    tracked.waiting = false;
+    tracked.refusal.clear();
   }
-  books.events.push_back(
+  state.events.push_back(
       {.kind = Event::Kind::kReserved,
        .pod = decision->Find(question.pod->uid) ? question.pod : decision->placements[0].pod,
        .gang = request.gang,
@@ -81,12 +81,12 @@ bool SamePlan(const Decision& a, const Decision& b) {
 }
 
 // The question with its pod as the cluster has it now. Nothing if it is no longer pending.
-std::optional<Question> Refreshed(const Books& books, Question question) {
-  const Asker* asker = books.FindAsker(question.pod->uid);
-  if (const PodPtr stored = books.store().FindPodByUid(question.pod->uid)) {
-    if (!books.store().pending().contains(stored)) return std::nullopt;
+std::optional<Question> Refreshed(const State& state, Question question) {
+  const TrackedPod* tracked = state.FindTracked(question.pod->uid);
+  if (const PodPtr stored = state.store().FindPodByUid(question.pod->uid)) {
+    if (!state.store().pending().contains(stored)) return std::nullopt;
     question.pod = stored;
-  } else if (asker == nullptr || asker->was_stored) {
+  } else if (tracked == nullptr || tracked->was_stored) {
     return std::nullopt;
   }
   return question;
@@ -103,11 +103,11 @@ std::string GistOf(const Answer& answer) {
 }
 
 // A scheduler shows its last refusal until it asks again, and may see no cause to for minutes.
-void RefreshReason(Books& books, const PodPtr& pod, const std::string& gist) {
-  const auto found = books.askers.find(pod->uid);
-  if (found == books.askers.end() || gist.empty()) return;
-  Asker& asker = found->second;
-  if (!asker.shown.empty() && asker.shown != gist && asker.refreshes.Allows(books.now)) books.Wake(pod);
+void RefreshReason(State& state, const PodPtr& pod, const std::string& gist) {
+  const auto found = state.tracked_pods.find(pod->uid);
+  if (found == state.tracked_pods.end() || gist.empty()) return;
+  TrackedPod& tracked = found->second;
+  if (!tracked.shown.empty() && tracked.shown != gist && tracked.refreshes.Allows(state.now)) state.Wake(pod);
 }
 
 }  // namespace
@@ -122,15 +122,15 @@ absl::StatusOr<Answer> Reserver::Reserve(const Question& question, const Offer* 
                                          const Abandoned& abandoned) {
   bool held = false;
   {
-    const State::Access books = state_.Lock();
-    Asker& asker = books->AskerOf(question.pod);
-    asker.question = question;
-    asker.asked_at = books->now;
-    asker.adopted = false;
-    held = books->ledger().FindByPod(question.pod->uid) != nullptr;
+    const GuardedState::Access state = guarded_.Lock();
+    TrackedPod& tracked = state->Track(question.pod);
+    tracked.question = question;
+    tracked.asked_at = state->now;
+    tracked.adopted = false;
+    held = state->ledger().FindByPod(question.pod->uid) != nullptr;
   }
   if (offer != nullptr) {
-    if (!held) held = TakeSiblingsHold(state_, *question.pod, *offer);
+    if (!held) held = TakeSiblingsHold(guarded_, *question.pod, *offer);
     const bool probe = TakeOffer(question, *offer);
     if (probe && !held) {
       return Answer{.decision =
@@ -139,7 +139,7 @@ absl::StatusOr<Answer> Reserver::Reserve(const Question& question, const Offer* 
     if (held) DropIfDeclined(question.pod, *offer);
     if (held && !probe) DropIfRoomElsewhere(question);
   }
-  if (held) DropIfQuickerPlan(state_, question.pod);
+  if (held) DropIfQuickerPlan(guarded_, question.pod);
   absl::StatusOr<Answer> answer =
       Attempt(question, {.offer = offer, .caller_waits = true, .abandoned = abandoned});
   if (answer.ok() && !options_.evicts()) RenewOutdatedPlans();
@@ -151,16 +151,16 @@ void Reserver::RenewOutdatedPlans() {
   for (std::optional<Proposal> last;;) {
     std::optional<Question> question;
     {
-      const State::Access books = state_.Lock();
+      const GuardedState::Access state = guarded_.Lock();
       const Proposal* next = nullptr;
-      for (const auto& [subject, proposal] : books->proposals) {
+      for (const auto& [subject, proposal] : state->proposals) {
         if (!proposal.outdated || proposal.question.in_rounds || (last && proposal.order <= last->order))
           continue;
         if (next == nullptr || proposal.order < next->order) next = &proposal;
       }
       if (next == nullptr) return;
       last = *next;
-      question = Refreshed(*books, next->question);
+      question = Refreshed(*state, next->question);
     }
     if (question) Attempt(*question, {}).IgnoreError();
   }
@@ -169,31 +169,31 @@ void Reserver::RenewOutdatedPlans() {
 bool Reserver::TakeOffer(const Question& question, const Offer& offer) {
   const bool filter = offer.phase == Offer::Phase::kFilter;
   {
-    const State::Access books = state_.Lock();
-    Asker& asker = books->AskerOf(question.pod);
-    asker.in_preempt = !filter;
-    if (options_.evicts()) NoteQuotaDoubt(*question.pod, filter, books->now, options_.decline_grace, asker);
-    if (filter) std::erase_if(asker.ruled_out, [&](const auto& entry) { return offer.Lists(entry.first); });
+    const GuardedState::Access state = guarded_.Lock();
+    TrackedPod& tracked = state->Track(question.pod);
+    tracked.in_preempt = !filter;
+    if (options_.evicts()) NoteQuotaDoubt(*question.pod, filter, state->now, options_.decline_grace, tracked);
+    if (filter) std::erase_if(tracked.ruled_out, [&](const auto& entry) { return offer.Lists(entry.first); });
     // Where no other node passes, the offer of all nodes looks the same, so the second in a row is that.
     const bool probe = filter && offer.nodes->size() == 1 && offer.Lists(offer.nominated_node) &&
-                       books->now - asker.probed_at > kProbeTime;
-    asker.probed_at = probe ? books->now : absl::InfinitePast();
+                       state->now - tracked.probed_at > kProbeTime;
+    tracked.probed_at = probe ? state->now : absl::InfinitePast();
     if (probe) return true;
-    if (!NeedsOffers(books->store(), *question.pod)) {
-      asker.offers = {};
+    if (!NeedsOffers(state->store(), *question.pod)) {
+      tracked.offers = {};
       return false;
     }
     if (!filter) {
-      asker.offers.AddPreempt(WithinQuota(offer, *question.pod, books->store()), books->now);
+      tracked.offers.AddPreempt(WithinQuota(offer, *question.pod, state->store()), state->now);
       return false;
     }
   }
   auto sorted = std::make_shared<std::vector<std::string>>(*offer.nodes);
   std::ranges::sort(*sorted);
   sorted->erase(std::unique(sorted->begin(), sorted->end()), sorted->end());
-  const State::Access books = state_.Lock();
+  const GuardedState::Access state = guarded_.Lock();
   if (!SameNodes(last_offer_, sorted)) last_offer_ = std::move(sorted);
-  books->AskerOf(question.pod).offers.AddFilter(last_offer_, books->store().nodes.size(), books->now);
+  state->Track(question.pod).offers.AddFilter(last_offer_, state->store().nodes.size(), state->now);
   return false;
 }
 
@@ -203,18 +203,18 @@ void Reserver::DropIfDeclined(const PodPtr& pod, const Offer& offer) {
   ReservationPtr reservation;
   std::string node;
   {
-    const State::Access books = state_.Lock();
-    reservation = books->ledger().FindByPod(pod->uid);
+    const GuardedState::Access state = guarded_.Lock();
+    reservation = state->ledger().FindByPod(pod->uid);
     if (!reservation || !reservation->ready()) return;
     node = reservation->Find(pod->uid)->placement.node;
     if (offer.nominated_node != node || (offer.phase == Offer::Phase::kFilter && offer.Lists(node))) return;
-    Asker& asker = books->AskerOf(pod);
-    if (std::exchange(asker.declined, reservation->id) != reservation->id) asker.declined_at = books->now;
-    if (books->now - asker.declined_at < options_.decline_grace) return;
-    asker.ruled_out[node] = books->now + kRuledOutTime;
+    TrackedPod& tracked = state->Track(pod);
+    if (std::exchange(tracked.declined, reservation->id) != reservation->id) tracked.declined_at = state->now;
+    if (state->now - tracked.declined_at < options_.decline_grace) return;
+    tracked.ruled_out[node] = state->now + kRuledOutTime;
   }
-  state_.LockToChange()->cluster.Release(reservation->id,
-                                         absl::StrCat("the scheduler declines ", node, " for ", pod->Key()));
+  guarded_.LockToChange()->cluster.Release(
+      reservation->id, absl::StrCat("the scheduler declines ", node, " for ", pod->Key()));
 }
 
 // Room now beats waiting, also for a pod that has begun to wait.
@@ -222,81 +222,81 @@ void Reserver::DropIfRoomElsewhere(const Question& question) {
   ReservationPtr reservation;
   Request request;
   {
-    const State::Access books = state_.Lock();
-    reservation = books->ledger().FindByPod(question.pod->uid);
+    const GuardedState::Access state = guarded_.Lock();
+    reservation = state->ledger().FindByPod(question.pod->uid);
     if (!reservation || reservation->ready() || !reservation->gang.empty()) return;
-    Asker& asker = books->AskerOf(question.pod);
-    const int64_t version = books->Settle()->version;
-    if (std::exchange(asker.looked_elsewhere, version) == version) return;
-    request = NarrowAlone(*books, question);
+    TrackedPod& tracked = state->Track(question.pod);
+    const int64_t version = state->Settle()->version;
+    if (std::exchange(tracked.looked_elsewhere, version) == version) return;
+    request = RestrictAlone(*state, question);
   }
   request.reach = Reach::kFreeRoom;
   if (Decide(request).outcome != Outcome::kPlace) return;
-  const State::Access books = state_.LockToChange();
-  if (books->ledger().FindByPod(question.pod->uid) != reservation) return;
-  books->backoff.Excuse(reservation->id);
-  books->cluster.Release(reservation->id, "room has come free elsewhere");
+  const GuardedState::Access state = guarded_.LockToChange();
+  if (state->ledger().FindByPod(question.pod->uid) != reservation) return;
+  state->backoff.Excuse(reservation->id);
+  state->cluster.Release(reservation->id, "room has come free elsewhere");
 }
 
 absl::StatusOr<Answer> Reserver::Attempt(Question question, const Goal& goal) {
   // In a watched cluster a member counts only if the cluster has it. That was checked when it was sent, but
   // not for one that can only be refused.
   std::erase_if(question.siblings, [&](const PodPtr& pod) {
-    return options_.evicts() && (!goal.caller_waits || !pod->demand->unsupported.empty());
+    return options_.evicts() && (!goal.caller_waits || !pod->pending->unsupported.empty());
   });
   std::unique_lock<std::recursive_mutex> frozen;
   for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
-    if (attempt == kUnfrozenAttempts) frozen = state_.Freeze();
+    if (attempt == kUnfrozenAttempts) frozen = guarded_.Freeze();
     const Health health = options_.health();
-    Narrowed narrowed;
+    Restricted restricted;
     {
-      const State::Access books = state_.Lock();
-      books->Settle();
-      if (const ReservationPtr held = books->ledger().FindByPod(question.pod->uid)) {
-        return Held(*books, question.pod, held, goal.offer, goal.caller_waits);
+      const GuardedState::Access state = guarded_.Lock();
+      state->Settle();
+      if (const ReservationPtr held = state->ledger().FindByPod(question.pod->uid)) {
+        return Held(*state, question.pod, held, goal.offer, goal.caller_waits);
       }
-      CARDROOM_RETURN_IF_ERROR(CheckPending(books->store().FindPodByUid(question.pod->uid)));
-      narrowed = Narrow(*books, question);
+      CARDROOM_RETURN_IF_ERROR(CheckPending(state->store().FindPodByUid(question.pod->uid)));
+      restricted = Restrict(*state, question);
     }
-    narrowed.fresh_offer = goal.offer != nullptr;
-    ForbidEviction(narrowed.request, health.no_eviction);
-    narrowed.request.abandoned = goal.abandoned;
-    DecisionPtr decision = Search(narrowed, goal.offer);
+    restricted.fresh_offer = goal.offer != nullptr;
+    ForbidEviction(restricted.request, health.no_eviction);
+    restricted.request.abandoned = goal.abandoned;
+    DecisionPtr decision = Search(restricted, goal.offer);
     if (!options_.dry_run)
-      decision = PlanBesideProposals(state_, memo_, narrowed.request, std::move(decision));
+      decision = PlanBesideProposals(guarded_, decision_cache_, restricted.request, std::move(decision));
     if (goal.abandoned && goal.abandoned()) {
       // Revisit has no deadline, so a search that outlasts every call of the scheduler still ends.
-      const State::Access books = state_.Lock();
-      if (question.by_scheduler) books->AskerOf(question.pod).waiting = true;
+      const GuardedState::Access state = guarded_.Lock();
+      if (question.by_scheduler) state->Track(question.pod).waiting = true;
       return absl::UnavailableError("the call was cut short");
     }
-    const State::Access books = decision->has_plan() ? state_.LockToChange() : state_.Lock();
-    absl::StatusOr<Answer> answer = Conclude(*books, question, goal, std::move(narrowed), decision);
-    if (answer.ok() && goal.offer != nullptr) books->AskerOf(question.pod).shown = GistOf(*answer);
+    const GuardedState::Access state = decision->has_plan() ? guarded_.LockToChange() : guarded_.Lock();
+    absl::StatusOr<Answer> answer = Conclude(*state, question, goal, std::move(restricted), decision);
+    if (answer.ok() && goal.offer != nullptr) state->Track(question.pod).shown = GistOf(*answer);
     if (!absl::IsAborted(answer.status())) return answer;
   }
   return absl::UnavailableError("the cluster keeps changing under the plan; try again");
 }
 
-// Leaves in `narrowed` the request that the decision answers.
-DecisionPtr Reserver::Search(Narrowed& narrowed, const Offer* offer) {
-  Request& request = narrowed.request;
+// Leaves in `restricted` the request that the decision answers.
+DecisionPtr Reserver::Search(Restricted& restricted, const Offer* offer) {
+  Request& request = restricted.request;
   const auto try_instead = [&](Request other) -> DecisionPtr {
-    DecisionPtr decision = memo_.Decide(other);
+    DecisionPtr decision = decision_cache_.Decide(other);
     if (!decision->has_plan()) return nullptr;
     request = std::move(other);
     return decision;
   };
   // Nobody is evicted to get away from a failing bind: it may fail there too.
-  if (!narrowed.troubled.empty()) {
+  if (!restricted.troubled.empty()) {
     Request elsewhere = request;
     elsewhere.reach = std::min(request.reach, Reach::kWaiting);
     for (size_t i = 0; i < elsewhere.members.size(); ++i) {
-      std::ranges::copy(narrowed.troubled[i], std::back_inserter(elsewhere.members[i].ruled_out));
+      std::ranges::copy(restricted.troubled[i], std::back_inserter(elsewhere.members[i].ruled_out));
     }
     if (DecisionPtr decision = try_instead(std::move(elsewhere))) return decision;
   }
-  DecisionPtr decision = memo_.Decide(request);
+  DecisionPtr decision = decision_cache_.Decide(request);
   // Room on an offered node saves the round trip of a nomination.
   if (offer != nullptr && offer->phase == Offer::Phase::kFilter && request.gang.empty() &&
       decision->outcome == Outcome::kPlace && !offer->Lists(decision->placements[0].node)) {
@@ -309,56 +309,56 @@ DecisionPtr Reserver::Search(Narrowed& narrowed, const Offer* offer) {
 }
 
 // kAborted asks for another attempt.
-absl::StatusOr<Answer> Reserver::Conclude(Books& books, const Question& question, const Goal& goal,
-                                          Narrowed narrowed, const DecisionPtr& decision) {
-  const Request& request = narrowed.request;
+absl::StatusOr<Answer> Reserver::Conclude(State& state, const Question& question, const Goal& goal,
+                                          Restricted restricted, const DecisionPtr& decision) {
+  const Request& request = restricted.request;
   if (goal.caller_waits) {
-    books.AskerOf(question.pod).waiting = question.by_scheduler || decision->needs_approval;
-    books.news |= books.Settle() != request.view;  // Room may have appeared during the search.
+    state.Track(question.pod).waiting = question.by_scheduler || decision->needs_approval;
+    state.news |= state.Settle() != request.view;  // Room may have appeared during the search.
   }
   if (!decision->has_plan()) {
-    books.cap.StandAside(request);
-    books.first_picks.Picked(request);
-    return Refuse(books, question, std::move(narrowed), decision);
+    state.cap.StandAside(request);
+    state.first_picks.Picked(request);
+    return Refuse(state, question, std::move(restricted), decision);
   }
-  if (!goal.caller_waits && !Refreshed(books, question)) return absl::NotFoundError("the pod is gone");
+  if (!goal.caller_waits && !Refreshed(state, question)) return absl::NotFoundError("the pod is gone");
   const bool approved = goal.approved != nullptr && !request.follows && SamePlan(*goal.approved, *decision);
-  const bool adopted = books.AskerOf(question.pod).adopted;
+  const bool adopted = state.Track(question.pod).adopted;
   const bool proposed = options_.dry_run || (decision->needs_approval && !approved && !adopted);
-  if (proposed) books.cap.StandAside(request);
+  if (proposed) state.cap.StandAside(request);
   std::string delayed =
-      proposed || adopted ? books.cap.TooLarge(*decision) : books.cap.Refusal(request, *decision, books.now);
+      proposed || adopted ? state.cap.TooLarge(*decision) : state.cap.Refusal(request, *decision, state.now);
   if (delayed.empty() && !proposed && !approved && options_.evicts())
-    delayed = books.first_picks.Refusal(request, *decision, books.store(), books.now);
+    delayed = state.first_picks.Refusal(request, *decision, state.store(), state.now);
   if (!delayed.empty()) {
     auto refusal = std::make_shared<Decision>(Refusal(delayed));
     refusal->obstacle = delayed;
-    if (!approved) return Refuse(books, question, std::move(narrowed), refusal);
+    if (!approved) return Refuse(state, question, std::move(restricted), refusal);
     return absl::FailedPreconditionError(absl::StrCat("plan ", PlanId(*decision),
                                                       " stands, but cannot be carried out yet: ", delayed,
                                                       ". Approve it again in a minute"));
   }
-  if (proposed) return Propose(books, question, request, decision, options_.dry_run);
+  if (proposed) return Propose(state, question, request, decision, options_.dry_run);
   // With nobody asking, room is taken only for a scheduler's pod, and not on the strength of an old offer.
-  if (!approved && !goal.caller_waits && (!question.by_scheduler || narrowed.unmodelled)) {
-    books.proposals.erase(SubjectOf(request));
-    if (question.by_scheduler || adopted) books.Nudge(question.pod);
-    if (adopted) books.AskerOf(question.pod).waiting = false;
+  if (!approved && !goal.caller_waits && (!question.by_scheduler || restricted.unmodelled)) {
+    state.proposals.erase(SubjectOf(request));
+    if (question.by_scheduler || adopted) state.Nudge(question.pod);
+    if (adopted) state.Track(question.pod).waiting = false;
     return Answer{.decision = decision, .gang = request.gang};
   }
-  CARDROOM_ASSIGN(reservation, Take(books, question, request, decision));
+  CARDROOM_ASSIGN(reservation, Take(state, question, request, decision));
   if (approved) {
-    Event approval = books.events.back();
+    Event approval = state.events.back();
     approval.kind = Event::Kind::kApproved;
     approval.plan_id = PlanId(*decision);
     approval.message = "plan " + approval.plan_id;
-    books.events.insert(books.events.end() - 1, std::move(approval));
+    state.events.insert(state.events.end() - 1, std::move(approval));
     return Answer{
         .decision = decision, .gang = request.gang, .reservation = reservation, .plan_id = PlanId(*decision)};
   }
   if (!reservation->Find(question.pod->uid))
     return absl::AbortedError("the gang's minimum is met without it");
-  return Held(books, question.pod, reservation, goal.offer, goal.caller_waits);
+  return Held(state, question.pod, reservation, goal.offer, goal.caller_waits);
 }
 
 absl::StatusOr<Answer> Reserver::Approve(const std::string& plan_id) {
@@ -379,11 +379,11 @@ absl::StatusOr<Answer> Reserver::TakeApproved(const std::string& plan_id) {
   std::optional<Question> question;
   DecisionPtr shown;
   {
-    const State::Access books = state_.Lock();
-    CARDROOM_ASSIGN(proposal, FindProposal(*books, plan_id));
-    question = Refreshed(*books, proposal->question);
+    const GuardedState::Access state = guarded_.Lock();
+    CARDROOM_ASSIGN(proposal, FindProposal(*state, plan_id));
+    question = Refreshed(*state, proposal->question);
     shown = proposal->decision;
-    if (question && question->in_rounds && !options_.dry_run) return ApproveForRound(*books, *proposal);
+    if (question && question->in_rounds && !options_.dry_run) return ApproveForRound(*state, *proposal);
   }
   if (options_.dry_run)
     return absl::FailedPreconditionError("the server runs dry, so it carries no plan out");
@@ -397,41 +397,41 @@ absl::StatusOr<Answer> Reserver::TakeApproved(const std::string& plan_id) {
 void Reserver::BindFailed(const PodPtr& pod, const std::string& node) {
   Question question;
   {
-    const State::Access books = state_.LockToChange();
-    Asker& asker = books->AskerOf(pod);
-    Asker::FailedBinds& failures = asker.failed_binds[node];
-    failures = {failures.count + 1, books->now};
-    const ReservationPtr reservation = books->ledger().FindByPod(pod->uid);
-    if (failures.count < kBindsBeforeMoving || !reservation || !asker.question.by_scheduler) return;
-    books->backoff.Excuse(reservation->id);
-    books->cluster.Release(reservation->id,
+    const GuardedState::Access state = guarded_.LockToChange();
+    TrackedPod& tracked = state->Track(pod);
+    TrackedPod::FailedBinds& failures = tracked.failed_binds[node];
+    failures = {failures.count + 1, state->now};
+    const ReservationPtr reservation = state->ledger().FindByPod(pod->uid);
+    if (failures.count < kBindsBeforeMoving || !reservation || !tracked.question.by_scheduler) return;
+    state->backoff.Excuse(reservation->id);
+    state->cluster.Release(reservation->id,
                            absl::StrCat("binding ", pod->Key(), " to ", node, " keeps failing"));
-    asker.waiting = true;
-    question = asker.question;
+    tracked.waiting = true;
+    question = tracked.question;
   }
   Attempt(question, {}).IgnoreError();  // At once, before others take the room of the gang's other members.
 }
 
 void Reserver::AdoptPending() {
-  const State::Access books = state_.Lock();
-  for (const PodPtr& pod : books->store().pending()) {
+  const GuardedState::Access state = guarded_.Lock();
+  for (const PodPtr& pod : state->store().pending()) {
     // Volcano asks about every pending pod in each of its rounds.
-    if (!pod->demand->WantsGpu() || (pod->demand->within_queue && !options_.dry_run)) continue;
-    if (books->askers.contains(pod->uid) || books->ledger().FindByPod(pod->uid)) continue;
-    Asker& asker = books->AskerOf(pod);
-    asker.adopted = asker.waiting = true;
+    if (!pod->pending->WantsGpu() || (pod->pending->within_queue && !options_.dry_run)) continue;
+    if (state->tracked_pods.contains(pod->uid) || state->ledger().FindByPod(pod->uid)) continue;
+    TrackedPod& tracked = state->Track(pod);
+    tracked.adopted = tracked.waiting = true;
   }
 }
 
 void Reserver::Revisit(const std::stop_token& stop) {
-  const std::vector<PodPtr> impatient = PodsThatWaitTooLong(*state_.Lock());
-  for (const PodPtr& pod : impatient) DropIfQuickerPlan(state_, pod);
+  const std::vector<PodPtr> impatient = PodsThatWaitTooLong(*guarded_.Lock());
+  for (const PodPtr& pod : impatient) DropIfQuickerPlan(guarded_, pod);
   std::vector<std::pair<int32_t, PodPtr>> line;
   {
-    const State::Access books = state_.Lock();
-    for (const auto& [uid, asker] : books->askers) {
-      if (asker.waiting)
-        line.emplace_back(books->store().PriorityOf(*asker.question.pod), asker.question.pod);
+    const GuardedState::Access state = guarded_.Lock();
+    for (const auto& [uid, tracked] : state->tracked_pods) {
+      if (tracked.waiting)
+        line.emplace_back(state->store().PriorityOf(*tracked.question.pod), tracked.question.pod);
     }
   }
   std::ranges::sort(line, [](const auto& a, const auto& b) {
@@ -442,23 +442,23 @@ void Reserver::Revisit(const std::stop_token& stop) {
   for (const auto& [priority, pod] : line) {
     if (stop.stop_requested()) return;
     if (pod->gang() != nullptr && refused_gangs.contains(pod->gang()->key)) {
-      RefreshReason(*state_.Lock(), pod, refused_gangs.at(pod->gang()->key));
+      RefreshReason(*guarded_.Lock(), pod, refused_gangs.at(pod->gang()->key));
       continue;
     }
     std::optional<Question> question;
     {
-      const State::Access books = state_.Lock();
-      const Asker* asker = books->FindAsker(pod->uid);
+      const GuardedState::Access state = guarded_.Lock();
+      const TrackedPod* tracked = state->FindTracked(pod->uid);
       // One that the watch has not shown yet may be deleted already.
-      if (asker == nullptr || !asker->waiting || !books->store().FindPodByUid(pod->uid)) continue;
-      question = Refreshed(*books, asker->question);
+      if (tracked == nullptr || !tracked->waiting || !state->store().FindPodByUid(pod->uid)) continue;
+      question = Refreshed(*state, tracked->question);
     }
     if (!question) continue;
     const absl::StatusOr<Answer> answer =
         Attempt(*question, {.abandoned = [&] { return stop.stop_requested(); }});
     if (!answer.ok() || answer->reservation) continue;
     const std::string gist = GistOf(*answer);
-    RefreshReason(*state_.Lock(), pod, gist);
+    RefreshReason(*guarded_.Lock(), pod, gist);
     if (!answer->gang.empty() && pod->gang() != nullptr) refused_gangs[pod->gang()->key] = gist;
   }
 }

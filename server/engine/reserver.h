@@ -28,7 +28,7 @@ class Reserver {
     std::function<bool(const Answer&)> stored;  // Whether that approval would outlast the process.
   };
 
-  Reserver(State& state, Options options) : state_(state), options_(std::move(options)) {}
+  Reserver(GuardedState& guarded, Options options) : guarded_(guarded), options_(std::move(options)) {}
 
   // `offer` is null unless a scheduler asks. Once the caller has gone, the search stops and nothing is taken.
   absl::StatusOr<Answer> Reserve(const Question& question, const Offer* offer,
@@ -48,7 +48,7 @@ class Reserver {
   // Asks again for the pods that wait, by priority, so that those and only those that can go on are woken.
   void Revisit(const std::stop_token& stop);
 
-  Memo& memo() { return memo_; }
+  DecisionCache& decision_cache() { return decision_cache_; }
 
  private:
   struct Goal {
@@ -67,13 +67,13 @@ class Reserver {
 
   absl::StatusOr<Answer> TakeApproved(const std::string& plan_id);
   absl::StatusOr<Answer> Attempt(Question question, const Goal& goal);
-  DecisionPtr Search(Narrowed& narrowed, const Offer* offer);
-  absl::StatusOr<Answer> Conclude(Books& books, const Question& question, const Goal& goal, Narrowed narrowed,
-                                  const DecisionPtr& decision);
+  DecisionPtr Search(Restricted& restricted, const Offer* offer);
+  absl::StatusOr<Answer> Conclude(State& state, const Question& question, const Goal& goal,
+                                  Restricted restricted, const DecisionPtr& decision);
 
-  State& state_;
+  GuardedState& guarded_;
   const Options options_;
-  Memo memo_;
+  DecisionCache decision_cache_;
   NodeList last_offer_;  // Pods share it while the scheduler offers the same. Guarded by the state's lock.
 };
 

@@ -1,4 +1,4 @@
-// Builds the request for a question, narrowed by what the server remembers about its pods.
+// Builds the request for a question, restricted by what the server remembers about its pods.
 #pragma once
 
 #include <string>
@@ -11,7 +11,7 @@ namespace cardroom::server {
 // From this many failed binds on a node, another place is looked for.
 inline constexpr int kBindsBeforeMoving = 3;
 
-struct Narrowed {
+struct Restricted {
   Request request;
   // Members that the scheduler must offer (more) nodes for before anybody is evicted.
   std::vector<PodPtr> need_offers;
@@ -29,13 +29,13 @@ bool NeedsOffers(const Store& store, const Pod& pod);
 // A member that has had no offer borrows that of a sibling with equal constraints. Nobody is evicted on the
 // strength of a sample, or while an offer is missing. Nodes that the scheduler has declined do not count, nor
 // do victims whose eviction was refused, and a workload that is backing off evicts nobody.
-Narrowed Narrow(Books& books, const Question& question);
+Restricted Restrict(State& state, const Question& question);
 
 // The same for a request that was built elsewhere.
-Narrowed Narrow(Books& books, const Question& question, Request whole);
+Restricted Restrict(State& state, const Question& question, Request whole);
 
 // The same for the pod alone, with its own hold left out. It cannot be committed.
-Request NarrowAlone(Books& books, const Question& question);
+Request RestrictAlone(State& state, const Question& question);
 
 // Makes the request no more lenient than the config's mode. Narrow does this too.
 void ApplyMode(PreemptionMode mode, Request& request);

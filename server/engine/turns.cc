@@ -4,7 +4,7 @@
 
 namespace cardroom::server {
 
-std::string WhoIsAhead(const Books& books, const NodeState& node,
+std::string WhoIsAhead(const State& state, const NodeState& node,
                        absl::FunctionRef<bool(const HeldRoom&)> is_ahead) {
   if (!node.one_at_a_time()) return "";
   for (const Resident& resident : node.residents) {
@@ -15,7 +15,7 @@ std::string WhoIsAhead(const Books& books, const NodeState& node,
     if (held.state == HoldState::kBinding && is_ahead(held))
       return absl::StrCat("pod ", held.pod->Key(), ", which is being bound");
   }
-  for (const auto& [key, pod] : books.unread_records) {
+  for (const auto& [key, pod] : state.unread_records) {
     if (pod->node == node.node->name)
       return absl::StrCat("pod ", key, ", whose unused record the device plugin could still find");
   }

@@ -14,7 +14,7 @@ namespace cardroom::server {
 
 // Empty if a GPU pod may be bound to the node now; else who is before it. `is_ahead` says whether a pod that
 // is being bound there, and that the watch does not show bound yet, may be on its way to the kubelet.
-std::string WhoIsAhead(const Books& books, const NodeState& node,
+std::string WhoIsAhead(const State& state, const NodeState& node,
                        absl::FunctionRef<bool(const HeldRoom&)> is_ahead);
 
 }  // namespace cardroom::server

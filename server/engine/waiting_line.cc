@@ -10,10 +10,10 @@
 namespace cardroom::server {
 namespace {
 
-bool WaitsTooLong(const Books& books, const Reservation& reservation) {
+bool WaitsTooLong(const State& state, const Reservation& reservation) {
   const auto lingers = [&](const PodPtr& awaited) {
-    const PodPtr pod = books.store().FindPodByUid(awaited->uid);
-    return pod && pod->phase == PodPhase::kActive && IsLingering(*pod, books.cluster.settings(), books.now);
+    const PodPtr pod = state.store().FindPodByUid(awaited->uid);
+    return pod && pod->phase == PodPhase::kActive && IsLingering(*pod, state.cluster.settings(), state.now);
   };
   return !reservation.draft && !reservation.pinned() &&
          std::ranges::any_of(reservation.holds, [&](const Hold& hold) {
@@ -24,39 +24,39 @@ bool WaitsTooLong(const Books& books, const Reservation& reservation) {
 
 }  // namespace
 
-std::vector<PodPtr> PodsThatWaitTooLong(const Books& books) {
+std::vector<PodPtr> PodsThatWaitTooLong(const State& state) {
   std::vector<PodPtr> pods;
-  for (const auto& [id, reservation] : books.ledger().reservations()) {
-    if (WaitsTooLong(books, *reservation)) pods.push_back(reservation->holds.front().placement.pod);
+  for (const auto& [id, reservation] : state.ledger().reservations()) {
+    if (WaitsTooLong(state, *reservation)) pods.push_back(reservation->holds.front().placement.pod);
   }
   return pods;
 }
 
-void DropIfQuickerPlan(State& state, const PodPtr& pod) {
+void DropIfQuickerPlan(GuardedState& guarded, const PodPtr& pod) {
   ReservationPtr reservation;
   std::optional<Cluster> without;
   Question question;
   {
-    const State::Access books = state.Lock();
-    reservation = books->ledger().FindByPod(pod->uid);
-    if (!reservation || !WaitsTooLong(*books, *reservation)) return;
-    if (!books->AskerOf(reservation->holds.front().placement.pod).long_waits.Allows(books->now)) return;
-    question = books->AskerOf(pod).question;
-    without = books->cluster;
+    const GuardedState::Access state = guarded.Lock();
+    reservation = state->ledger().FindByPod(pod->uid);
+    if (!reservation || !WaitsTooLong(*state, *reservation)) return;
+    if (!state->Track(reservation->holds.front().placement.pod).long_waits.Allows(state->now)) return;
+    question = state->Track(pod).question;
+    without = state->cluster;
   }
   without->Release(reservation->id, "");
-  Request request = without->RequestFor(question.pod, state.Now(), question.siblings);
-  request = Narrow(*state.Lock(), question, std::move(request)).request;
+  Request request = without->RequestFor(question.pod, guarded.Now(), question.siblings);
+  request = Restrict(*guarded.Lock(), question, std::move(request)).request;
   const Decision quicker = Decide(request);
   if (!quicker.has_plan() || AwaitsLingeringPod(request, quicker)) return;
 
-  const State::Access books = state.LockToChange();
-  const ReservationPtr standing = books->ledger().Find(reservation->id);
-  if (!standing || !WaitsTooLong(*books, *standing) || !books->cap.TooLarge(quicker).empty()) return;
-  books->backoff.Excuse(reservation->id);
-  books->cluster.Release(reservation->id, "it has waited for preemption.maxWait, and there is another plan");
-  books->AskerOf(pod).waiting = question.by_scheduler;
-  if (!pod->by_volcano) books->Wake(pod);
+  const GuardedState::Access state = guarded.LockToChange();
+  const ReservationPtr standing = state->ledger().Find(reservation->id);
+  if (!standing || !WaitsTooLong(*state, *standing) || !state->cap.TooLarge(quicker).empty()) return;
+  state->backoff.Excuse(reservation->id);
+  state->cluster.Release(reservation->id, "it has waited for preemption.maxWait, and there is another plan");
+  state->Track(pod).waiting = question.by_scheduler;
+  if (!pod->by_volcano) state->Wake(pod);
 }
 
 }  // namespace cardroom::server

@@ -9,10 +9,10 @@
 namespace cardroom::server {
 
 // One pod of each reservation that waits for such a pod.
-std::vector<PodPtr> PodsThatWaitTooLong(const Books& books);
+std::vector<PodPtr> PodsThatWaitTooLong(const State& state);
 
 // Drops the pod's reservation if it is one of those and a quicker plan exists, and makes the pod wait for
 // that. Takes the lock. It searches less and less often for the same pod.
-void DropIfQuickerPlan(State& state, const PodPtr& pod);
+void DropIfQuickerPlan(GuardedState& guarded, const PodPtr& pod);
 
 }  // namespace cardroom::server

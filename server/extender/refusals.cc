@@ -73,7 +73,7 @@ SortedNodes SortNodes(const Request& request, const std::vector<NodeId>& candida
     return {.refused =
                 RefuseAll(candidates.size(), Name(request.refusal->outcome), request.refusal->reason, false)};
   }
-  const std::vector<Verdict> verdicts = SurveyFit(request);
+  const std::vector<Verdict> verdicts = JudgeFit(request);
   SortedNodes sorted;
   Groups groups;
   for (int32_t position = 0; position < std::ssize(candidates); ++position) {

@@ -12,10 +12,11 @@ enum class Severity : uint8_t { kDebug, kInfo, kWarning, kError };
 // `level` is "debug", "info", "warning" or "error". Call it before starting threads.
 void StartLog(const std::string& level);
 
-// Writes one line, with control characters escaped. Never call it under State's lock.
+// Writes one line, with control characters escaped. Never call it under Guardedthe state's lock.
 void Log(Severity severity, std::string_view message);
 
-// Writes one line as it is to standard output, whatever the level. Never call it under State's lock.
+// Writes one line as it is to standard output, whatever the level. Never call it under Guardedthe state's
+// lock.
 void Audit(const std::string& line);
 
 }  // namespace cardroom::server

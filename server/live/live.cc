@@ -46,15 +46,15 @@ bool StatusSays(simdjson::dom::element policy, int64_t generation, const std::st
 
 // A pod that was fetched, and then deleted while the watch was down, is never seen to go. Its hold would stay
 // pinned if binding had begun.
-void ReleaseUnseen(Books& books, absl::Duration stale_after) {
+void ReleaseUnseen(State& state, absl::Duration stale_after) {
   std::vector<PodPtr> unseen;
-  for (const auto& [id, reservation] : books.ledger().reservations()) {
-    if (books.now - reservation->created < 2 * stale_after) continue;
+  for (const auto& [id, reservation] : state.ledger().reservations()) {
+    if (state.now - reservation->created < 2 * stale_after) continue;
     for (const Hold& hold : reservation->holds) {
-      if (!books.store().FindPodByUid(hold.placement.pod->uid)) unseen.push_back(hold.placement.pod);
+      if (!state.store().FindPodByUid(hold.placement.pod->uid)) unseen.push_back(hold.placement.pod);
     }
   }
-  for (const PodPtr& pod : unseen) books.cluster.RemovePod(pod->ns, pod->name, pod->uid);
+  for (const PodPtr& pod : unseen) state.cluster.RemovePod(pod->ns, pod->name, pod->uid);
 }
 
 class Live final : public LiveCluster {
@@ -147,8 +147,8 @@ class Live final : public LiveCluster {
 
   bool ApprovalStored(const std::string& plan_id, ReservationId id) override {
     if (id == 0) return sweeper_.Stored(plan_id);
-    const State::Access books = engine_.state().Lock();
-    const ReservationPtr reservation = books->ledger().Find(id);
+    const GuardedState::Access state = engine_.state().Lock();
+    const ReservationPtr reservation = state->ledger().Find(id);
     return !reservation || nominator_.Stored(*reservation);
   }
 
@@ -219,10 +219,10 @@ class Live final : public LiveCluster {
 
   void TakeUp() {
     {
-      const State::Access books = engine_.state().LockToChange();
-      nominator_.Adopt(*books);
-      if (election_) books->cap.Inherit(election_->inherited_evictions(), books->now);
-      if (!engine_.dry_run()) RestoreHolds(*books);
+      const GuardedState::Access state = engine_.state().LockToChange();
+      nominator_.Adopt(*state);
+      if (election_) state->cap.Inherit(election_->inherited_evictions(), state->now);
+      if (!engine_.dry_run()) RestoreHolds(*state);
     }
     engine_.reserver().AdoptPending();
     if (!engine_.dry_run()) sweeper_.TakeUp(*engine_.state().Lock());
@@ -238,13 +238,13 @@ class Live final : public LiveCluster {
     do {
       const Health now = health();
       if (!now.not_ready.empty()) continue;
-      const State::Access books = engine_.state().Lock();
-      ReleaseUnseen(*books, engine_.config().stale_after);
-      books->Settle();
-      nominator_.Pass(*books);
+      const GuardedState::Access state = engine_.state().Lock();
+      ReleaseUnseen(*state, engine_.config().stale_after);
+      state->Settle();
+      nominator_.Pass(*state);
       // A successor must know of every eviction that counts against the cap.
-      const bool covered = !election_ || election_->CoverEvictions(books->cap.used());
-      if (now.no_eviction.empty() && covered) evictor_.Pass(*books, nominator_);
+      const bool covered = !election_ || election_->CoverEvictions(state->cap.used());
+      if (now.no_eviction.empty() && covered) evictor_.Pass(*state, nominator_);
     } while (Pause(kExecutorRest, stop) && engine_.state().AwaitChange(seen, kExecutorPeriod, stop));
   }
 

@@ -11,7 +11,7 @@
 
 namespace cardroom::server {
 
-class LiveCluster : public Backend {
+class LiveCluster : public WatchedCluster {
  public:
   // Once every kind is listed, takes up the stored holds, becomes ready, and begins to carry decisions out.
   // With an election, that waits until it leads and its picture has caught up with that moment.

@@ -39,10 +39,10 @@ int64_t ResidentBytes() {
   return pages * sysconf(_SC_PAGESIZE);
 }
 
-void WatchGauges(const Backend& backend, MetricSink sink) {
+void WatchGauges(const WatchedCluster& watched, MetricSink sink) {
   MetricFamily ages = NewGauge("cardroom_watch_age_seconds", "Since a kind was last known to be current.");
   MetricFamily failing = NewGauge("cardroom_watch_failing", "1 if a kind's last list or watch failed.");
-  for (const WatchHealth& watch : backend.watches()) {
+  for (const WatchHealth& watch : watched.watches()) {
     const Labels labels = {{"resource", watch.resource}};
     Add(ages, labels,
         watch.age ? absl::ToDoubleSeconds(*watch.age) : std::numeric_limits<double>::infinity());
@@ -52,27 +52,27 @@ void WatchGauges(const Backend& backend, MetricSink sink) {
   sink(std::move(failing));
 }
 
-std::vector<MetricFamily> BookGauges(const Books& books) {
+std::vector<MetricFamily> StateGauges(const State& state) {
   constexpr std::array kStates = {"waiting", "ready", "binding"};
   std::array<int64_t, kStates.size()> counts = {};
-  absl::Time oldest = books.now;
-  for (const auto& [id, reservation] : books.ledger().reservations()) {
+  absl::Time oldest = state.now;
+  for (const auto& [id, reservation] : state.ledger().reservations()) {
     oldest = std::min(oldest, reservation->created);
     for (const Hold& hold : reservation->holds) ++counts.at(static_cast<size_t>(hold.state));
   }
   MetricFamily holds = NewGauge("cardroom_holds", "Pods for which room is held.");
   for (size_t i = 0; i < counts.size(); ++i) Add(holds, {{"state", kStates.at(i)}}, counts.at(i));
   const auto awaiting = std::ranges::count_if(
-      books.proposals, [](const auto& entry) { return entry.second.awaits_approval(); });
+      state.proposals, [](const auto& entry) { return entry.second.awaits_approval(); });
   return {
       std::move(holds),
       Single("cardroom_oldest_hold_age_seconds", "0 if no room is held.",
-             absl::ToDoubleSeconds(books.now - oldest)),
+             absl::ToDoubleSeconds(state.now - oldest)),
       Single("cardroom_plans_awaiting_approval", "Plans that wait for a person.", awaiting),
       Single("cardroom_plans_awaiting_cap", "Plans that wait under the cap on evictions.",
-             books.cap.waiting()),
-      Single("cardroom_eviction_cap", "preemption.maxEvictionsPerMinute; 0 is no cap.", books.cap.limit()),
-      Single("cardroom_eviction_cap_used", "Victims that count against the cap now.", books.cap.used())};
+             state.cap.waiting()),
+      Single("cardroom_eviction_cap", "preemption.maxEvictionsPerMinute; 0 is no cap.", state.cap.limit()),
+      Single("cardroom_eviction_cap_used", "Victims that count against the cap now.", state.cap.used())};
 }
 
 // The kubelet's reason, such as UnexpectedAdmissionError, is the first word of the cause.
@@ -213,11 +213,11 @@ void ServerGauges(Engine& engine, MetricSink sink) {
   sink(Single("cardroom_serving", "1 if it leads and answers questions.", health.not_ready.empty()));
   sink(Single("cardroom_evictions_suspended", "1 if its picture is too doubtful to evict by.",
               !health.no_eviction.empty()));
-  if (engine.backend() != nullptr) WatchGauges(*engine.backend(), sink);
+  if (engine.watched() != nullptr) WatchGauges(*engine.watched(), sink);
   if (!health.not_ready.empty()) return;
 
-  std::vector<MetricFamily> of_books = BookGauges(*engine.state().Lock());
-  for (MetricFamily& family : of_books) sink(std::move(family));
+  std::vector<MetricFamily> of_state = StateGauges(*engine.state().Lock());
+  for (MetricFamily& family : of_state) sink(std::move(family));
   sink(Single("cardroom_pending_gpu_pods", "Pods that ask for a GPU and are not bound.",
               engine.Count().pending_gpu_pods));
   int64_t over = 0;

@@ -11,8 +11,8 @@ namespace {
 
 // Less than being ready: a standby, or a server whose picture is old, knows what kinds of node there are.
 bool HasListedAll(const Engine& engine) {
-  return engine.backend() == nullptr ||
-         std::ranges::all_of(engine.backend()->watches(),
+  return engine.watched() == nullptr ||
+         std::ranges::all_of(engine.watched()->watches(),
                              [](const WatchHealth& watch) { return watch.age || watch.absent; });
 }
 

@@ -131,9 +131,9 @@ absl::Status Handle(const Call& call, const v1::ListReservationsRequest& in,
   CARDROOM_RETURN_IF_ERROR(call.engine.CheckReady());
   std::map<ReservationId, ReservationPtr> reservations;
   {
-    const State::Access books = call.engine.state().Lock();
-    books->Settle();
-    reservations = books->ledger().reservations();
+    const GuardedState::Access state = call.engine.state().Lock();
+    state->Settle();
+    reservations = state->ledger().reservations();
   }
   const auto wanted = [&](const Hold& hold) {
     return (in.node().empty() || hold.placement.node == in.node()) &&
@@ -206,7 +206,7 @@ absl::Status Handle(const Call& call, const v1::GetStatusRequest& /*in*/, v1::Ge
   out->set_version(CARDROOM_VERSION);
   out->set_not_ready_reason(Utf8(engine.health().not_ready));
   out->set_ready(out->not_ready_reason().empty());
-  out->set_watching(engine.backend() != nullptr);
+  out->set_watching(engine.watched() != nullptr);
   out->set_dry_run(engine.dry_run());
   Write(engine.state().Now(), out->mutable_time());
   const Totals totals = engine.Count();
@@ -216,9 +216,9 @@ absl::Status Handle(const Call& call, const v1::GetStatusRequest& /*in*/, v1::Ge
   out->set_reservation_count(totals.reservations);
   for (std::string& name : engine.converter().GpuResourceNames())
     out->add_gpu_resource_names(std::move(name));
-  out->set_search_count(engine.reserver().memo().search_count());
-  if (engine.backend() == nullptr) return absl::OkStatus();
-  for (const WatchHealth& watch : engine.backend()->watches()) {
+  out->set_search_count(engine.reserver().decision_cache().search_count());
+  if (engine.watched() == nullptr) return absl::OkStatus();
+  for (const WatchHealth& watch : engine.watched()->watches()) {
     v1::WatchStatus* written = out->add_watches();
     written->set_resource(watch.resource);
     written->set_synced(watch.age.has_value());

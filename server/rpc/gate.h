@@ -1,4 +1,4 @@
-// Who may connect to the gRPC port, and what each caller may do. docs/access.md has the rules.
+// Who may connect to the gRPC port, and what each caller may do. docs/security.md has the rules.
 #pragma once
 
 #include <map>

@@ -38,8 +38,8 @@ v1::Tenant* WriteTenant(const HeldRoom& held, v1::Tenant* out) {
 
 Load LeavingOn(const NodeState& node, int card) {
   Load leaving;
-  for (const Tenant& tenant : node.TenantsOf(card)) {
-    if (tenant.leaving && !node.residents[tenant.resident].doubted) leaving += tenant.load;
+  for (const CardResident& on_card : node.ResidentsOn(card)) {
+    if (on_card.leaving && !node.residents[on_card.resident].doubted) leaving += on_card.load;
   }
   return leaving;
 }
@@ -65,9 +65,9 @@ void WriteCard(const NodeState& node, int position, v1::Card* out) {
                    : !card.healthy  ? "unhealthy"
                    : card.cordoned  ? "cordoned"
                                     : "");
-  for (const Tenant& tenant : node.TenantsOf(position)) {
-    WriteAmount(tenant.load,
-                WriteTenant(node.residents[tenant.resident], out->add_tenants())->mutable_amount());
+  for (const CardResident& on_card : node.ResidentsOn(position)) {
+    WriteAmount(on_card.load,
+                WriteTenant(node.residents[on_card.resident], out->add_tenants())->mutable_amount());
   }
   for (const HeldRoom& held : node.holds) {
     if (held.cards[position] == Load{}) continue;
@@ -99,7 +99,7 @@ void WriteNode(const NodeState& node, v1::NodeCards* out) {
 void CountCard(const NodeState& node, int card, v1::CardTotals& totals) {
   const Load leaving = LeavingOn(node, card);
   const Load held = HeldOn(node, card);
-  const bool used = !node.TenantsOf(card).empty();
+  const bool used = !node.ResidentsOn(card).empty();
   const bool usable = !node.unusable && !node.gpus_unusable && (node.usable & CardBit(card)) != 0;
   totals.set_card_count(totals.card_count() + 1);
   totals.set_idle_count(totals.idle_count() + int{usable && !used && held == Load{}});
@@ -178,8 +178,8 @@ bool HostsNamespace(const NodeState& node, const std::string& ns) {
                              [&](const Resident& r) {
                                return r.pod->ns == ns && (r.cards != 0 || r.scalars[kWholeGpus] > 0);
                              }) ||
-         std::ranges::any_of(node.holds,
-                             [&](const HeldRoom& h) { return h.pod->ns == ns && h.pod->demand->WantsGpu(); });
+         std::ranges::any_of(
+             node.holds, [&](const HeldRoom& h) { return h.pod->ns == ns && h.pod->pending->WantsGpu(); });
 }
 
 bool Passes(const NodeState& node, const v1::ListCardsRequest& in) {

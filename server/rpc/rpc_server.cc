@@ -292,7 +292,7 @@ class GrpcServer final : public RpcServer {
     if (!server_) return absl::UnavailableError("cannot listen on " + documents::Printable(address));
     address_ = on_port ? address.substr(0, address.rfind(':') + 1) + std::to_string(port) : address;
     SetHealth();
-    if (engine_.backend() == nullptr) return absl::OkStatus();
+    if (engine_.watched() == nullptr) return absl::OkStatus();
     health_keeper_ = std::jthread([this](const std::stop_token& stop) {
       while (Pause(kHealthPeriod, stop)) SetHealth();
     });

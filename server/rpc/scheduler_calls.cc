@@ -30,7 +30,7 @@ absl::StatusOr<Lineup> LineUp(Engine& engine, const In& in, Out* out) {
   CARDROOM_RETURN_IF_ERROR(CheckCount("candidates", candidates.names_size() + candidates.json_size()));
   if (in.by_position() && !in.has_candidates()) return Invalid("by_position", "needs candidates");
   CARDROOM_ASSIGN(pod, ResolvePod(in.pod(), engine, out->mutable_warnings()));
-  out->set_no_gpu(!pod->demand->WantsGpu());
+  out->set_no_gpu(!pod->pending->WantsGpu());
   Lineup lineup{.request = engine.RequestForOne(pod)};
   ViewPtr& view = lineup.request.view;
   if (!in.has_candidates()) {
@@ -186,7 +186,7 @@ absl::Status Handle(const Call& call, const v1::ScoreRequest& in, v1::ScoreRespo
   CARDROOM_ASSIGN(lineup, LineUp(call.engine, in, out));
   const Request& request = lineup.request;
   const std::vector<Verdict> verdicts =
-      request.refusal ? std::vector<Verdict>(request.view->nodes.size()) : Survey(request);
+      request.refusal ? std::vector<Verdict>(request.view->nodes.size()) : JudgeNodes(request);
   if (!in.by_position()) {
     WriteRanking(lineup, verdicts, in.limit(), out);
     return absl::OkStatus();
@@ -217,7 +217,7 @@ absl::Status Handle(const Call& call, const v1::ReserveRequest& in, v1::ReserveR
   CARDROOM_ASSIGN(offer, ReadOffer(in));
   CARDROOM_ASSIGN(source, ReadPod("pod", in.pod(), engine, out->mutable_warnings()));
   const auto left_alone = [&](const PodPtr& pod) {
-    out->set_no_gpu(offer && pod && pod->demand && !pod->demand->WantsGpu());
+    out->set_no_gpu(offer && pod && pod->pending && !pod->pending->WantsGpu());
     return out->no_gpu();
   };
   if (left_alone(source.sent)) return absl::OkStatus();  // Even while the server is not ready.
@@ -229,10 +229,10 @@ absl::Status Handle(const Call& call, const v1::ReserveRequest& in, v1::ReserveR
                    : in.allow_waiting()  ? Reach::kWaiting
                                          : Reach::kFreeRoom;
   question.by_scheduler = offer.has_value();
-  question.unchecked = !offer && !question.only_nodes && engine.backend() != nullptr;
+  question.unchecked = !offer && !question.only_nodes && engine.watched() != nullptr;
   if (offer) {
     offer->nominated_node =
-        (source.sent && source.sent->demand ? source.sent : question.pod)->demand->nominated_node;
+        (source.sent && source.sent->pending ? source.sent : question.pod)->pending->nominated_node;
   }
   CARDROOM_ASSIGN(answer, engine.reserver().Reserve(question, offer ? &*offer : nullptr, call.cancelled));
   WriteAnswer(engine, answer, question, out);

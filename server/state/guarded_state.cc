@@ -2,49 +2,49 @@
 
 namespace cardroom::server {
 
-State::Access::Access(State& state, std::unique_lock<std::recursive_mutex> turn)
-    : state_(state), turn_(std::move(turn)), lock_(state.mutex_) {
-  state_.books_.now = state_.Now();
+GuardedState::Access::Access(GuardedState& guarded, std::unique_lock<std::recursive_mutex> turn)
+    : guarded_(guarded), turn_(std::move(turn)), lock_(guarded.mutex_) {
+  guarded_.state_.now = guarded_.Now();
 }
 
-State::Access::~Access() {
-  Books& books = state_.books_;
-  const int64_t version = books.Settle()->version;
+GuardedState::Access::~Access() {
+  State& state = guarded_.state_;
+  const int64_t version = state.Settle()->version;
   const bool changed =
-      std::exchange(state_.view_version_, version) != version || !books.events.empty() || books.news;
-  books.news = false;
+      std::exchange(guarded_.view_version_, version) != version || !state.events.empty() || state.news;
+  state.news = false;
   std::vector<EventPtr> events;
-  for (Event& event : books.events) {
-    event.time = books.now;
-    events.push_back(state_.journal_.Add(std::move(event)));
+  for (Event& event : state.events) {
+    event.time = state.now;
+    events.push_back(guarded_.journal_.Add(std::move(event)));
   }
-  books.events.clear();
+  state.events.clear();
   lock_.unlock();
   turn_ = {};
-  if (changed) state_.Signal();
+  if (changed) guarded_.Signal();
   for (const EventPtr& event : events) {
     Log(*event);
-    if (state_.observer_ != nullptr) state_.observer_->OnEvent(*event);
+    if (guarded_.observer_ != nullptr) guarded_.observer_->OnEvent(*event);
   }
 }
 
-State::State(const Config& config, Clock clock, Observer* observer)
+GuardedState::GuardedState(const Config& config, Clock clock, Observer* observer)
     : clock_(std::move(clock)),
       observer_(observer),
-      books_{.cluster = Cluster(config.settings),
+      state_{.cluster = Cluster(config.settings),
              .backoff = Backoff(config.backoff, config.max_backoff),
              .cap = EvictionCap(config.max_evictions_per_minute),
              .rests = Rests(config.rest_time),
              .mode = config.mode} {}
 
-bool State::AwaitChange(int64_t& seen, absl::Duration timeout, const std::stop_token& stop) {
+bool GuardedState::AwaitChange(int64_t& seen, absl::Duration timeout, const std::stop_token& stop) {
   std::unique_lock lock(signal_mutex_);
   signalled_.wait_for(lock, stop, absl::ToChronoNanoseconds(timeout), [&] { return signals_ != seen; });
   seen = signals_;
   return !stop.stop_requested();
 }
 
-void State::Signal() {
+void GuardedState::Signal() {
   const std::lock_guard lock(signal_mutex_);
   ++signals_;
   signalled_.notify_all();

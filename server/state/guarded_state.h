@@ -1,4 +1,4 @@
-// The books, the lock that guards them, and the clock.
+// the state, the lock that guards them, and the clock.
 #pragma once
 
 #include <condition_variable>
@@ -16,28 +16,28 @@ namespace cardroom::server {
 using Clock = std::function<absl::Time()>;
 
 // Thread-safe. Nothing slow happens under the lock: no I/O, and no search.
-class State {
+class GuardedState {
  public:
-  // The books, for as long as this object lives. Its end publishes what has changed.
+  // the state, for as long as this object lives. Its end publishes what has changed.
   class Access {
    public:
     Access(const Access&) = delete;
     ~Access();
 
-    Books& operator*() const { return state_.books_; }
-    Books* operator->() const { return &state_.books_; }
+    State& operator*() const { return guarded_.state_; }
+    State* operator->() const { return &guarded_.state_; }
 
    private:
-    friend class State;
-    Access(State& state, std::unique_lock<std::recursive_mutex> turn);
+    friend class GuardedState;
+    Access(GuardedState& guarded, std::unique_lock<std::recursive_mutex> turn);
 
-    State& state_;
+    GuardedState& guarded_;
     std::unique_lock<std::recursive_mutex> turn_;
     std::unique_lock<std::mutex> lock_;
   };
 
   // `observer` may be null.
-  State(const Config& config, Clock clock, Observer* observer);
+  GuardedState(const Config& config, Clock clock, Observer* observer);
 
   // For reading the cluster, and for changing what is remembered beside it.
   Access Lock() { return {*this, {}}; }
@@ -63,7 +63,7 @@ class State {
 
   std::recursive_mutex turn_;  // Taken before `mutex_`.
   std::mutex mutex_;
-  Books books_;
+  State state_;
   int64_t view_version_ = -1;
 
   std::mutex signal_mutex_;

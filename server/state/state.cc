@@ -10,33 +10,33 @@ namespace {
 
 constexpr absl::Duration kNoticePeriod = absl::Seconds(10);
 
-void OfferRoomOf(const Reservation& dropped, bool expired, int64_t version, Books& books) {
+void OpenFirstPicks(const Reservation& dropped, bool expired, int64_t version, State& state) {
   std::vector<PodPtr> waiting;
-  for (const auto& [uid, asker] : books.askers) {
-    if (asker.waiting) waiting.push_back(asker.question.pod);
+  for (const auto& [uid, tracked] : state.tracked_pods) {
+    if (tracked.waiting) waiting.push_back(tracked.question.pod);
   }
   for (const Hold& hold : dropped.holds) {
-    if (!expired && hold.state != HoldState::kBinding && hold.placement.pod->demand->WantsGpu())
+    if (!expired && hold.state != HoldState::kBinding && hold.placement.pod->pending->WantsGpu())
       waiting.push_back(hold.placement.pod);
   }
-  books.first_picks.Open(dropped, waiting, books.store(), version, books.now);
+  state.first_picks.Open(dropped, waiting, state.store(), version, state.now);
 }
 
-void OnDropped(Books& books, const Reservation& reservation, int64_t version) {
-  const bool expired = reservation.ready() && reservation.expires <= books.now;
-  if (reservation.outcome != Outcome::kPlace) OfferRoomOf(reservation, expired, version, books);
+void OnDropped(State& state, const Reservation& reservation, int64_t version) {
+  const bool expired = reservation.ready() && reservation.expires <= state.now;
+  if (reservation.outcome != Outcome::kPlace) OpenFirstPicks(reservation, expired, version, state);
   const bool by_scheduler = std::ranges::any_of(reservation.holds, [&](const Hold& hold) {
-    const Asker* asker = books.FindAsker(hold.placement.pod->uid);
-    return asker != nullptr && asker->question.by_scheduler;
+    const TrackedPod* tracked = state.FindTracked(hold.placement.pod->uid);
+    return tracked != nullptr && tracked->question.by_scheduler;
   });
   if (!by_scheduler) return;
   for (const Hold& hold : reservation.holds) {
     if (hold.state == HoldState::kBinding) continue;
-    books.Wake(hold.placement.pod);
+    state.Wake(hold.placement.pod);
     // A scheduler that declines the only node it could have offered makes no further call.
-    Asker& asker = books.AskerOf(hold.placement.pod);
-    if (expired && asker.declined == reservation.id) {
-      asker.ruled_out[hold.placement.node] = books.now + kRuledOutTime;
+    TrackedPod& tracked = state.Track(hold.placement.pod);
+    if (expired && tracked.declined == reservation.id) {
+      tracked.ruled_out[hold.placement.node] = state.now + kRuledOutTime;
     }
   }
 }
@@ -79,13 +79,13 @@ absl::Status CheckPending(const PodPtr& pod) {
   return absl::FailedPreconditionError(documents::Printable("pod " + pod->Key() + state, 640));
 }
 
-const Asker* Books::FindAsker(const std::string& uid) const {
-  const auto found = askers.find(uid);
-  return found == askers.end() ? nullptr : &found->second;
+const TrackedPod* State::FindTracked(const std::string& uid) const {
+  const auto found = tracked_pods.find(uid);
+  return found == tracked_pods.end() ? nullptr : &found->second;
 }
 
-Asker& Books::AskerOf(const PodPtr& pod) {
-  const auto [entry, added] = askers.try_emplace(pod->uid);
+TrackedPod& State::Track(const PodPtr& pod) {
+  const auto [entry, added] = tracked_pods.try_emplace(pod->uid);
   if (added) {
     const bool stored = store().FindPodByUid(pod->uid) != nullptr;
     entry->second = {.question = {.pod = pod}, .asked_at = now, .was_stored = stored};
@@ -93,7 +93,7 @@ Asker& Books::AskerOf(const PodPtr& pod) {
   return entry->second;
 }
 
-PodPtr Books::FindPod(std::string_view ns, std::string_view name) const {
+PodPtr State::FindPod(std::string_view ns, std::string_view name) const {
   if (PodPtr stored = store().FindPod(ns, name)) return stored;
   for (const auto& [id, reservation] : ledger().reservations()) {
     for (const Hold& hold : reservation->holds) {
@@ -103,25 +103,26 @@ PodPtr Books::FindPod(std::string_view ns, std::string_view name) const {
   return nullptr;
 }
 
-void Books::Wake(const PodPtr& pod) {
+void State::Wake(const PodPtr& pod) {
   wakes[pod->uid] = pod;
   news = true;
 }
 
-void Books::Nudge(const PodPtr& pod) {
-  if (AskerOf(pod).nudges.Allows(now)) Wake(pod);
+void State::Nudge(const PodPtr& pod) {
+  if (Track(pod).nudges.Allows(now)) Wake(pod);
 }
 
-void Books::Notify(Notice notice) {
-  Asker& asker = AskerOf(notice.pod);
-  if (!asker.in_preempt || asker.noticed == notice.message || now - asker.noticed_at < kNoticePeriod) return;
-  asker.noticed = notice.message;
-  asker.noticed_at = now;
-  notices[asker.question.pod->uid] = std::move(notice);
+void State::Notify(Notice notice) {
+  TrackedPod& tracked = Track(notice.pod);
+  if (!tracked.in_preempt || tracked.noticed == notice.message || now - tracked.noticed_at < kNoticePeriod)
+    return;
+  tracked.noticed = notice.message;
+  tracked.noticed_at = now;
+  notices[tracked.question.pod->uid] = std::move(notice);
   news = true;
 }
 
-ViewPtr Books::Settle() {
+ViewPtr State::Settle() {
   ViewPtr view = cluster.Publish(now);
   for (const ReservationEvent& change : cluster.TakeEvents()) {
     // Drafts come and go in every round, and were never announced.
@@ -134,47 +135,48 @@ ViewPtr Books::Settle() {
   return view;
 }
 
-void Books::Prune() {
-  absl::erase_if(askers, [&](const auto& entry) {
+void State::Prune() {
+  absl::erase_if(tracked_pods, [&](const auto& entry) {
     if (ledger().FindByPod(entry.first)) return false;
     const PodPtr pod = store().FindPodByUid(entry.first);
     if (pod) return !store().pending().contains(pod) || pod->deadline.has_value();
     return entry.second.was_stored || now - entry.second.asked_at > kStrangerMemory;
   });
-  for (auto& [uid, asker] : askers) {
-    asker.was_stored = asker.was_stored || store().FindPodByUid(uid) != nullptr;
+  for (auto& [uid, tracked] : tracked_pods) {
+    tracked.was_stored = tracked.was_stored || store().FindPodByUid(uid) != nullptr;
   }
   std::erase_if(proposals, [&](const auto& entry) {
     const std::string& uid = entry.second.question.pod->uid;
-    return !askers.contains(uid) || ledger().FindByPod(uid) != nullptr;
+    return !tracked_pods.contains(uid) || ledger().FindByPod(uid) != nullptr;
   });
-  absl::erase_if(rejections, [&](const auto& entry) { return !askers.contains(entry.second.pod->uid); });
+  absl::erase_if(rejections,
+                 [&](const auto& entry) { return !tracked_pods.contains(entry.second.pod->uid); });
   absl::erase_if(approvals, [&](const auto& entry) {
-    return !askers.contains(entry.second) ||
+    return !tracked_pods.contains(entry.second) ||
            (ledger().FindByPod(entry.second) && !ledger().FindByPod(entry.second)->draft);
   });
-  absl::erase_if(wakes, [&](const auto& entry) { return !askers.contains(entry.first); });
-  absl::erase_if(notices, [&](const auto& entry) { return !askers.contains(entry.first); });
+  absl::erase_if(wakes, [&](const auto& entry) { return !tracked_pods.contains(entry.first); });
+  absl::erase_if(notices, [&](const auto& entry) { return !tracked_pods.contains(entry.first); });
   absl::erase_if(spared, [&](const auto& entry) { return entry.second <= now; });
 }
 
-void NoteRefusal(Books& books, const PodPtr& pod, const Request& request, const DecisionPtr& decision) {
-  books.proposals.erase(SubjectOf(request));
-  if (std::exchange(books.AskerOf(pod).refusal, decision->reason) == decision->reason) return;
-  books.events.push_back({.kind = Event::Kind::kRefused,
+void NoteRefusal(State& state, const PodPtr& pod, const Request& request, const DecisionPtr& decision) {
+  state.proposals.erase(SubjectOf(request));
+  if (std::exchange(state.Track(pod).refusal, decision->reason) == decision->reason) return;
+  state.events.push_back({.kind = Event::Kind::kRefused,
                           .pod = pod,
                           .gang = request.gang,
                           .message = decision->reason,
                           .decision = decision});
 }
 
-absl::Status Pin(Books& books, const Placement& placement) {
-  if (!placement.pod->demand->WantsGpu()) return absl::OkStatus();
+absl::Status Pin(State& state, const Placement& placement) {
+  if (!placement.pod->pending->WantsGpu()) return absl::OkStatus();
   const absl::StatusOr<Placement> held =
-      books.cluster.BeginBind(placement.pod->uid, placement.node, books.now);
+      state.cluster.BeginBind(placement.pod->uid, placement.node, state.now);
   if (!held.ok()) return absl::FailedPreconditionError(held.status().message());
   if (held->cards == placement.cards) return absl::OkStatus();
-  books.cluster.AbortBind(placement.pod->uid);
+  state.cluster.AbortBind(placement.pod->uid);
   return absl::FailedPreconditionError("the pod's cards changed as binding began");
 }
 

@@ -1,4 +1,4 @@
-// Everything that State's lock guards: the cluster, and what the server remembers beside it.
+// Everything that Guardedthe state's lock guards: the cluster, and what the server remembers beside it.
 #pragma once
 
 #include <map>
@@ -34,7 +34,7 @@ class Pace {
 };
 
 // A pending pod that has been asked about.
-struct Asker {
+struct TrackedPod {
   Question question;  // The latest.
   absl::Time asked_at;
   bool was_stored = false;  // The cluster has had it, so if it is not there it is deleted.
@@ -64,11 +64,11 @@ struct Asker {
 
   // A scheduler shows the reasons of filter in the pod's condition, but has no place for those of preempt.
   bool in_preempt = false;  // The latest offer came from there.
-  std::string noticed;      // What Books::Notify last told it.
+  std::string noticed;      // What State::Notify last told it.
   absl::Time noticed_at = absl::InfinitePast();
 
   std::string shown;  // The gist of the refusal that its scheduler shows; empty if there is none.
-  Pace nudges;        // Of Books::Nudge.
+  Pace nudges;        // Of State::Nudge.
   Pace long_waits;    // Of the searches for another plan while it waits for a lingering pod.
   Pace refreshes;     // Of the wake-ups that only bring `shown` up to date.
 };
@@ -109,16 +109,16 @@ struct Notice {
   std::string message;
 };
 
-struct Books {
+struct State {
   Cluster cluster;
   Backoff backoff;
   EvictionCap cap;
   FirstPicks first_picks;
   Rests rests;
-  PreemptionMode mode = PreemptionMode::kAutomatic;        // No policy is more lenient.
-  absl::node_hash_map<std::string, Asker> askers;          // By UID.
-  std::map<std::string, Proposal> proposals;               // By gang, or else by the pod's UID.
-  absl::flat_hash_map<std::string, Rejection> rejections;  // By plan id.
+  PreemptionMode mode = PreemptionMode::kAutomatic;           // No policy is more lenient.
+  absl::node_hash_map<std::string, TrackedPod> tracked_pods;  // By UID.
+  std::map<std::string, Proposal> proposals;                  // By gang, or else by the pod's UID.
+  absl::flat_hash_map<std::string, Rejection> rejections;     // By plan id.
   // Approved plans that wait for a round of the Session: by plan id, the UID of the pod that asked.
   absl::flat_hash_map<std::string, std::string> approvals;
   // Pods whose eviction was refused, by UID, and until when no plan names them.
@@ -138,8 +138,8 @@ struct Books {
   const Store& store() const { return cluster.store(); }
   const Ledger& ledger() const { return cluster.ledger(); }
 
-  const Asker* FindAsker(const std::string& uid) const;
-  Asker& AskerOf(const PodPtr& pod);  // Adds one if need be.
+  const TrackedPod* FindTracked(const std::string& uid) const;
+  TrackedPod& Track(const PodPtr& pod);  // Adds one if need be.
 
   // The stored pod of that name, else one that is known only through its hold. May be null.
   PodPtr FindPod(std::string_view ns, std::string_view name) const;
@@ -158,9 +158,9 @@ struct Books {
 };
 
 // Withdraws any proposal for the request, and journals the reason if it is new for the pod.
-void NoteRefusal(Books& books, const PodPtr& pod, const Request& request, const DecisionPtr& decision);
+void NoteRefusal(State& state, const PodPtr& pod, const Request& request, const DecisionPtr& decision);
 
 // Begins to bind a GPU pod. FailedPrecondition unless exactly this placement is held and ready.
-absl::Status Pin(Books& books, const Placement& placement);
+absl::Status Pin(State& state, const Placement& placement);
 
 }  // namespace cardroom::server

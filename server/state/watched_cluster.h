@@ -35,9 +35,9 @@ struct BindOrder {
 };
 
 // Thread-safe.
-class Backend {
+class WatchedCluster {
  public:
-  virtual ~Backend() = default;
+  virtual ~WatchedCluster() = default;
 
   virtual Health health() const = 0;
   virtual std::vector<WatchHealth> watches() const = 0;

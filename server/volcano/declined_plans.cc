@@ -22,53 +22,52 @@ void AddCurrent(const std::map<std::string, absl::Time>& entries, absl::Time now
 
 }  // namespace
 
-const Lessons::Lesson* Lessons::Find(const std::string& uid) const {
-  const auto found = lessons_.find(uid);
-  return found == lessons_.end() ? nullptr : &found->second;
+const DeclinedPlans::History* DeclinedPlans::Find(const std::string& uid) const {
+  const auto found = declined_.find(uid);
+  return found == declined_.end() ? nullptr : &found->second;
 }
 
-bool Lessons::Learn(const std::string& uid, Experience experience, absl::Time now) {
-  using enum Experience::Setback;
-  if (experience.setback == kNone && !experience.passed && !experience.reclaim_failed && !Find(uid))
-    return false;
-  Lesson& lesson = lessons_[uid];
-  lesson.updated = now;
-  lesson.failed_reclaims = experience.reclaim_failed ? lesson.failed_reclaims + 1 : 0;
-  if (experience.passed) lesson.passed = std::move(experience.passed);
-  if (experience.setback == kNone || experience.node != lesson.node) lesson.setbacks = 0;
-  if (experience.setback == kNone) return false;
+bool DeclinedPlans::Learn(const std::string& uid, RoundResult result, absl::Time now) {
+  using enum RoundResult::Setback;
+  if (result.setback == kNone && !result.passed && !result.reclaim_failed && !Find(uid)) return false;
+  History& history = declined_[uid];
+  history.updated = now;
+  history.failed_reclaims = result.reclaim_failed ? history.failed_reclaims + 1 : 0;
+  if (result.passed) history.passed = std::move(result.passed);
+  if (result.setback == kNone || result.node != history.node) history.setbacks = 0;
+  if (result.setback == kNone) return false;
 
-  if (lesson.setbacks++ == 0) lesson.since = now;
-  lesson.node = experience.node;
-  if (lesson.setbacks < kSetbacksBeforeLearning || now - lesson.since < grace_) return false;
-  lesson.setbacks = 0;
-  if (experience.setback == kNodeNotOffered) {
-    lesson.only_passed_until = now + kRemembered;
-  } else if (experience.not_listed.empty()) {
-    lesson.ruled_out[experience.node] = now + kRemembered;
+  if (history.setbacks++ == 0) history.since = now;
+  history.node = result.node;
+  if (history.setbacks < kSetbacksBeforeLearning || now - history.since < grace_) return false;
+  history.setbacks = 0;
+  if (result.setback == kNodeNotOffered) {
+    history.only_passed_until = now + kRemembered;
+  } else if (result.not_listed.empty()) {
+    history.ruled_out[result.node] = now + kRemembered;
   }
-  for (const std::string& victim : experience.not_listed) lesson.spared[victim] = now + kRemembered;
+  for (const std::string& victim : result.not_listed) history.spared[victim] = now + kRemembered;
   return true;
 }
 
-void Lessons::Apply(Request& request) const {
+void DeclinedPlans::Apply(Request& request) const {
   static const NodeList kNoNodes = std::make_shared<const std::vector<std::string>>();
   // What holds for one member is taken to hold for all, or alike members would only swap places.
   std::set<std::string> ruled_out;
   NodeList only_passed;
   for (const Member& member : request.members) {
-    const Lesson* lesson = Find(member.pod->uid);
-    if (lesson == nullptr) continue;
-    AddCurrent(lesson->ruled_out, request.now, ruled_out);
-    AddCurrent(lesson->spared, request.now, request.spared);
-    if (lesson->only_passed_until > request.now) only_passed = lesson->passed;
+    const History* history = Find(member.pod->uid);
+    if (history == nullptr) continue;
+    AddCurrent(history->ruled_out, request.now, ruled_out);
+    AddCurrent(history->spared, request.now, request.spared);
+    if (history->only_passed_until > request.now) only_passed = history->passed;
   }
   for (Member& member : request.members) {
     member.ruled_out.insert(member.ruled_out.end(), ruled_out.begin(), ruled_out.end());
     member.only_nodes = only_passed;
     if (member.unmodelled.empty()) continue;
-    const Lesson* lesson = Find(member.pod->uid);
-    member.only_nodes = lesson != nullptr && lesson->passed ? lesson->passed : kNoNodes;
+    const History* history = Find(member.pod->uid);
+    member.only_nodes = history != nullptr && history->passed ? history->passed : kNoNodes;
     if (member.only_nodes != kNoNodes) continue;
     ForbidEviction(request,
                    absl::StrCat("the scheduler has offered no nodes for ", member.pod->Key(),
@@ -76,18 +75,18 @@ void Lessons::Apply(Request& request) const {
   }
 }
 
-bool Lessons::NeedsPassedNodes(const std::string& uid, absl::Time now) const {
-  const Lesson* lesson = Find(uid);
-  return lesson != nullptr && lesson->only_passed_until > now;
+bool DeclinedPlans::NeedsPassedNodes(const std::string& uid, absl::Time now) const {
+  const History* history = Find(uid);
+  return history != nullptr && history->only_passed_until > now;
 }
 
-int Lessons::FailedReclaims(const std::string& uid) const {
-  const Lesson* lesson = Find(uid);
-  return lesson == nullptr ? 0 : lesson->failed_reclaims;
+int DeclinedPlans::FailedReclaims(const std::string& uid) const {
+  const History* history = Find(uid);
+  return history == nullptr ? 0 : history->failed_reclaims;
 }
 
-void Lessons::Prune(absl::Time now) {
-  absl::erase_if(lessons_, [&](const auto& entry) { return now - entry.second.updated > kRemembered; });
+void DeclinedPlans::Prune(absl::Time now) {
+  absl::erase_if(declined_, [&](const auto& entry) { return now - entry.second.updated > kRemembered; });
 }
 
 }  // namespace cardroom::server

@@ -12,7 +12,7 @@
 namespace cardroom::server {
 
 // How one round went for one pod.
-struct Experience {
+struct RoundResult {
   enum class Setback : uint8_t {
     kNone,
     kNodeNotOffered,  // The scheduler asked about other nodes, but not about the planned one.
@@ -27,14 +27,14 @@ struct Experience {
 };
 
 // Not thread-safe.
-class Lessons {
+class DeclinedPlans {
  public:
   // A setback counts once it has lasted for a few rounds and for `grace`: the scheduler's picture of the
   // cluster may be behind ours by that much.
-  explicit Lessons(absl::Duration grace) : grace_(grace) {}
+  explicit DeclinedPlans(absl::Duration grace) : grace_(grace) {}
 
   // Returns whether the pod's plan is to be given up.
-  bool Learn(const std::string& uid, Experience experience, absl::Time now);
+  bool Learn(const std::string& uid, RoundResult result, absl::Time now);
 
   // Keeps the request to what the scheduler may accept. A member with a constraint that is not modelled goes
   // only to nodes that the scheduler passed in an earlier round.
@@ -48,7 +48,7 @@ class Lessons {
 
  private:
   using Until = std::map<std::string, absl::Time>;
-  struct Lesson {
+  struct History {
     absl::Time updated;
     int setbacks = 0;  // In a row, on `node`, since `since`.
     std::string node;
@@ -61,10 +61,10 @@ class Lessons {
     Until spared;
   };
 
-  const Lesson* Find(const std::string& uid) const;
+  const History* Find(const std::string& uid) const;
 
   const absl::Duration grace_;
-  absl::flat_hash_map<std::string, Lesson> lessons_;  // By UID.
+  absl::flat_hash_map<std::string, History> declined_;  // By UID.
 };
 
 }  // namespace cardroom::server

@@ -16,9 +16,9 @@ bool AllBinding(const Reservation& reservation) {
                              [](const Hold& hold) { return hold.state == HoldState::kBinding; });
 }
 
-void Announce(Books& books, const Reservation& reservation) {
+void Announce(State& state, const Reservation& reservation) {
   const Placement& first = reservation.holds.front().placement;
-  books.events.push_back({.kind = Event::Kind::kReserved,
+  state.events.push_back({.kind = Event::Kind::kReserved,
                           .pod = first.pod,
                           .gang = reservation.gang,
                           .message = reservation.reason,
@@ -43,10 +43,10 @@ bool Drafts::MayBeEvicted(const Pod& victim) const {
   return evicted_.contains(victim.uid) || !victim.gpu.any();
 }
 
-std::vector<PodPtr> Drafts::UnclaimedEvictions(const Books& books, const std::string& node) const {
+std::vector<PodPtr> Drafts::UnclaimedEvictions(const State& state, const std::string& node) const {
   std::vector<PodPtr> pods;
-  for (const PodPtr& pod : books.store().PodsOn(node)) {
-    if (evicted_.contains(pod->uid) && !pod->deadline && books.ledger().FindClaim(pod->uid) == nullptr) {
+  for (const PodPtr& pod : state.store().PodsOn(node)) {
+    if (evicted_.contains(pod->uid) && !pod->deadline && state.ledger().FindClaim(pod->uid) == nullptr) {
       pods.push_back(pod);
     }
   }
@@ -56,9 +56,9 @@ std::vector<PodPtr> Drafts::UnclaimedEvictions(const Books& books, const std::st
 void Drafts::Place(const PodPtr& pod, PlaceMode mode) {
   if (!placed_.insert_or_assign(pod->uid, Placed{pod, mode}).second) return;
   // Its pods may all be bound by the end of the round.
-  const State::Access books = engine_.state().Lock();
-  const ReservationPtr reservation = books->ledger().FindByPod(pod->uid);
-  if (reservation && reservation->draft && AllBinding(*reservation)) Announce(*books, *reservation);
+  const GuardedState::Access state = engine_.state().Lock();
+  const ReservationPtr reservation = state->ledger().FindByPod(pod->uid);
+  if (reservation && reservation->draft && AllBinding(*reservation)) Announce(*state, *reservation);
 }
 
 const PlaceMode* Drafts::ModeOf(const std::string& uid) const {
@@ -68,18 +68,18 @@ const PlaceMode* Drafts::ModeOf(const std::string& uid) const {
 
 bool Drafts::Unplace(const std::string& uid) {
   placed_.erase(uid);
-  const State::Access books = engine_.state().LockToChange();
-  const ReservationPtr draft = books->ledger().FindByPod(uid);
+  const GuardedState::Access state = engine_.state().LockToChange();
+  const ReservationPtr draft = state->ledger().FindByPod(uid);
   const auto placed = [&](const Hold& hold) { return placed_.contains(hold.placement.pod->uid); };
   if (!draft || !draft->draft || std::ranges::any_of(draft->holds, placed)) return false;
-  books->cluster.Release(draft->id, "the scheduler took it back");
+  state->cluster.Release(draft->id, "the scheduler took it back");
   return true;
 }
 
 int Drafts::VictimCount(const Pod& pod) const {
-  const State::Access books = engine_.state().Lock();
+  const GuardedState::Access state = engine_.state().Lock();
   size_t count = 0;
-  for (const auto& [id, reservation] : books->ledger().reservations()) {
+  for (const auto& [id, reservation] : state->ledger().reservations()) {
     if (reservation->draft && JobOf(*reservation->holds.front().placement.pod) == JobOf(pod)) {
       count += reservation->victims.size();
     }
@@ -87,36 +87,36 @@ int Drafts::VictimCount(const Pod& pod) const {
   return static_cast<int>(count);
 }
 
-bool Drafts::FallsShort(const Books& books, const Pod& pod, bool count_waiting) const {
-  const GangSpec* spec = books.store().GangSpecOf(pod);
+bool Drafts::FallsShort(const State& state, const Pod& pod, bool count_waiting) const {
+  const GangSpec* spec = state.store().GangSpecOf(pod);
   if (spec == nullptr || !spec->is_gang) return false;
   const auto counts = [&](const PodPtr& member) {
     if (member->phase != PodPhase::kActive) return member->phase == PodPhase::kSucceeded;
     if (member->deadline) return false;
-    if (!member->node.empty() || !member->demand->WantsGpu()) return true;
+    if (!member->node.empty() || !member->pending->WantsGpu()) return true;
     if (const PlaceMode* mode = ModeOf(member->uid)) return count_waiting || *mode == PlaceMode::kBind;
-    const ReservationPtr held = books.ledger().FindByPod(member->uid);
+    const ReservationPtr held = state.ledger().FindByPod(member->uid);
     return held && (held->Find(member->uid)->state == HoldState::kBinding || (count_waiting && !held->draft));
   };
-  return std::ranges::count_if(books.store().MembersOf(JobOf(pod)), counts) < spec->minimum;
+  return std::ranges::count_if(state.store().MembersOf(JobOf(pod)), counts) < spec->minimum;
 }
 
 // Volcano's last pass places a job's pods one by one and keeps each, complete or not.
-bool Drafts::Stands(const Books& books, const Reservation& draft) const {
+bool Drafts::Stands(const State& state, const Reservation& draft) const {
   const auto placed = [&](const Hold& hold) { return placed_.contains(hold.placement.pod->uid); };
   return std::ranges::all_of(draft.holds, placed) &&
-         !FallsShort(books, *draft.holds.front().placement.pod, /*count_waiting=*/true);
+         !FallsShort(state, *draft.holds.front().placement.pod, /*count_waiting=*/true);
 }
 
-void Drafts::Confirm(Books& books, const ReservationPtr& draft) {
-  books.cluster.Confirm(draft->id);
-  books.news = true;
+void Drafts::Confirm(State& state, const ReservationPtr& draft) {
+  state.cluster.Confirm(draft->id);
+  state.news = true;
   if (AllBinding(*draft)) return;
-  Announce(books, *draft);
+  Announce(state, *draft);
   for (const Victim& victim : draft->victims) {
     if (!evicted_.contains(victim.pod->uid)) continue;
-    books.backoff.Evicted(*draft);
-    books.events.push_back(
+    state.backoff.Evicted(*draft);
+    state.events.push_back(
         {.kind = Event::Kind::kEvicted,
          .pod = draft->holds.front().placement.pod,
          .gang = draft->gang,
@@ -130,30 +130,30 @@ void Drafts::Confirm(Books& books, const ReservationPtr& draft) {
 }
 
 // A write of ours to such a victim would make the scheduler's own fail.
-void Drafts::LeaveToScheduler(Books& books) {
+void Drafts::LeaveToScheduler(State& state) {
   for (const std::string& uid : evicted_) {
-    const Claim* claim = books.ledger().FindClaim(uid);
-    if (claim != nullptr && !claim->evicted && books.cluster.MarkEvicted(uid))
-      overdue_.emplace(uid, books.now);
+    const Claim* claim = state.ledger().FindClaim(uid);
+    if (claim != nullptr && !claim->evicted && state.cluster.MarkEvicted(uid))
+      overdue_.emplace(uid, state.now);
   }
   absl::erase_if(overdue_, [&](const auto& entry) {
-    const Claim* claim = books.ledger().FindClaim(entry.first);
+    const Claim* claim = state.ledger().FindClaim(entry.first);
     if (claim == nullptr) return true;
-    if (books.now - entry.second < kEvictionPatience) return false;
-    books.cluster.EvictionFailed(entry.first, "the scheduler has not evicted " + claim->victim.pod->Key());
+    if (state.now - entry.second < kEvictionPatience) return false;
+    state.cluster.EvictionFailed(entry.first, "the scheduler has not evicted " + claim->victim.pod->Key());
     return true;
   });
 }
 
 std::vector<PodPtr> Drafts::Close(bool in_doubt) {
-  const State::Access books = engine_.state().LockToChange();
-  books->Settle();
+  const GuardedState::Access state = engine_.state().LockToChange();
+  state->Settle();
   // A job that is complete only with members that wait is neither bound nor taken back.
   Uids stalled;
   Uids judged;
   for (const auto& [uid, placed] : placed_) {
     if (placed.mode != PlaceMode::kWait || !judged.insert(JobOf(*placed.pod)).second) continue;
-    if (FallsShort(*books, *placed.pod, /*count_waiting=*/false)) stalled.insert(JobOf(*placed.pod));
+    if (FallsShort(*state, *placed.pod, /*count_waiting=*/false)) stalled.insert(JobOf(*placed.pod));
   }
   std::vector<PodPtr> unbound;
   for (const auto& [uid, placed] : placed_) {
@@ -162,19 +162,19 @@ std::vector<PodPtr> Drafts::Close(bool in_doubt) {
   }
 
   std::vector<std::pair<ReservationPtr, bool>> drafts;
-  for (const auto& [id, reservation] : books->ledger().reservations()) {
+  for (const auto& [id, reservation] : state->ledger().reservations()) {
     if (!reservation->draft) continue;
-    drafts.emplace_back(reservation, AllBinding(*reservation) || (!in_doubt && Stands(*books, *reservation)));
+    drafts.emplace_back(reservation, AllBinding(*reservation) || (!in_doubt && Stands(*state, *reservation)));
   }
   // An eviction that stands has been made, whatever becomes of its draft: the rest of its gang must follow.
   if (in_doubt) evicted_.clear();
-  LeaveToScheduler(*books);
+  LeaveToScheduler(*state);
   for (const auto& [draft, stands] : drafts) {
-    if (!stands) books->cluster.Release(draft->id, "the scheduler did not place all of it");
+    if (!stands) state->cluster.Release(draft->id, "the scheduler did not place all of it");
   }
-  books->Settle();  // Drops those that relied on the victims of one that is dropped.
+  state->Settle();  // Drops those that relied on the victims of one that is dropped.
   for (const auto& [draft, stands] : drafts) {
-    if (stands && books->ledger().Find(draft->id)) Confirm(*books, draft);
+    if (stands && state->ledger().Find(draft->id)) Confirm(*state, draft);
   }
   placed_.clear();
   evicted_.clear();

@@ -25,7 +25,7 @@ class Drafts {
   // Whether the scheduler has evicted it, as far as anyone can tell: it says nothing of pods without a GPU.
   bool MayBeEvicted(const Pod& victim) const;
   // The pods there that the scheduler has evicted, and that no reservation has claimed.
-  std::vector<PodPtr> UnclaimedEvictions(const Books& books, const std::string& node) const;
+  std::vector<PodPtr> UnclaimedEvictions(const State& state, const std::string& node) const;
 
   void Place(const PodPtr& pod, PlaceMode mode);
   // Null if it is not placed.
@@ -46,10 +46,10 @@ class Drafts {
   };
 
   // Whether the pod's job lacks its minimum, counting the members that wait for room or not.
-  bool FallsShort(const Books& books, const Pod& pod, bool count_waiting) const;
-  bool Stands(const Books& books, const Reservation& draft) const;
-  void Confirm(Books& books, const ReservationPtr& draft);
-  void LeaveToScheduler(Books& books);
+  bool FallsShort(const State& state, const Pod& pod, bool count_waiting) const;
+  bool Stands(const State& state, const Reservation& draft) const;
+  void Confirm(State& state, const ReservationPtr& draft);
+  void LeaveToScheduler(State& state);
 
   Engine& engine_;
   absl::flat_hash_map<std::string, Placed> placed_;  // By UID.

@@ -15,28 +15,28 @@ absl::Status Veto(const std::string& reason) { return absl::FailedPreconditionEr
 absl::Status NotFreeYet() { return Veto("the room for it, or for the rest of its gang, is not free yet"); }
 
 // Members that reclaim have a reservation each.
-bool JobReady(const Books& books, const Pod& pod, const Reservation& own) {
-  const GangSpec* spec = books.store().GangSpecOf(pod);
+bool JobReady(const State& state, const Pod& pod, const Reservation& own) {
+  const GangSpec* spec = state.store().GangSpecOf(pod);
   if (!own.ready() || !own.gang.empty() || spec == nullptr) return own.ready();
   int waiting = 0;
   int others = 0;
-  for (const PodPtr& member : books.store().MembersOf(JobOf(pod))) {
-    const ReservationPtr held = books.ledger().FindByPod(member->uid);
+  for (const PodPtr& member : state.store().MembersOf(JobOf(pod))) {
+    const ReservationPtr held = state.ledger().FindByPod(member->uid);
     ++(held && !held->ready() ? waiting : others);
   }
   return waiting == 0 || others >= spec->minimum;
 }
 
 // Whether the pod's job would lack its minimum, or that of a role, without it.
-bool NeededForMinimum(const Books& books, const Pod& pod) {
-  const GangSpec* spec = books.store().GangSpecOf(pod);
+bool NeededForMinimum(const State& state, const Pod& pod) {
+  const GangSpec* spec = state.store().GangSpecOf(pod);
   if (spec == nullptr) return false;
   const auto falls_short = [&](std::string_view role, int32_t minimum) {
-    return minimum > std::ranges::count_if(books.store().MembersOf(JobOf(pod)), [&](const PodPtr& member) {
+    return minimum > std::ranges::count_if(state.store().MembersOf(JobOf(pod)), [&](const PodPtr& member) {
              if (member->uid == pod.uid || (!role.empty() && member->gang()->role != role)) return false;
              if (member->phase != PodPhase::kActive || member->deadline)
                return member->phase == PodPhase::kSucceeded;
-             const ReservationPtr held = books.ledger().FindByPod(member->uid);
+             const ReservationPtr held = state.ledger().FindByPod(member->uid);
              return !member->node.empty() || (held && held->Find(member->uid)->state == HoldState::kBinding);
            });
   };
@@ -46,15 +46,15 @@ bool NeededForMinimum(const Books& books, const Pod& pod) {
 }
 
 // The scheduler binds the members of a gang's minimum only together, so those share a turn.
-absl::Status CheckTurn(Books& books, const Placement& placement) {
+absl::Status CheckTurn(State& state, const Placement& placement) {
   const Pod& pod = *placement.pod;
-  const ViewPtr view = books.Settle();
+  const ViewPtr view = state.Settle();
   const std::optional<NodeId> id = view->FindNode(placement.node);
-  if (!id || view->nodes[*id]->line + books.unread_records.size() == 0) return absl::OkStatus();
-  const ReservationPtr own = books.ledger().FindByPod(pod.uid);
-  const std::string ahead = WhoIsAhead(books, *view->nodes[*id], [&](const HeldRoom& held) {
+  if (!id || view->nodes[*id]->line + state.unread_records.size() == 0) return absl::OkStatus();
+  const ReservationPtr own = state.ledger().FindByPod(pod.uid);
+  const std::string ahead = WhoIsAhead(state, *view->nodes[*id], [&](const HeldRoom& held) {
     if (own && held.reservation == own->id) return false;
-    return JobOf(*held.pod) != JobOf(pod) || !NeededForMinimum(books, pod);
+    return JobOf(*held.pod) != JobOf(pod) || !NeededForMinimum(state, pod);
   });
   return ahead.empty() ? absl::OkStatus()
                        : Veto("the node starts GPU pods one at a time, and waits for " + ahead);
@@ -64,9 +64,9 @@ absl::Status CheckTurn(Books& books, const Placement& placement) {
 
 // The scheduler must have evicted nobody here whom the plan spares. And the server finishes only what the
 // scheduler could have done itself: for reclaim that is nothing but to keep a gang whole.
-absl::Status Session::CheckEvictions(const Books& books, const Task& task, const std::string& node,
+absl::Status Session::CheckEvictions(const State& state, const Task& task, const std::string& node,
                                      const std::vector<Victim>& victims, bool reclaimed) {
-  for (const PodPtr& pod : drafts_.UnclaimedEvictions(books, node)) {
+  for (const PodPtr& pod : drafts_.UnclaimedEvictions(state, node)) {
     if (std::ranges::none_of(victims, [&](const Victim& victim) { return victim.pod->uid == pod->uid; })) {
       return Veto(absl::StrCat("evicting ", pod->Key(), " is no part of the plan"));
     }
@@ -74,7 +74,7 @@ absl::Status Session::CheckEvictions(const Books& books, const Task& task, const
   if (reclaimed) return absl::OkStatus();  // Its plan was made from the scheduler's own evictions.
   const Uids& listed = jobs_[JobOf(*task.pod)].listed;
   for (const Victim& victim : victims) {
-    const PodPtr pod = books.store().FindPodByUid(victim.pod->uid);
+    const PodPtr pod = state.store().FindPodByUid(victim.pod->uid);
     if (pod && pod->node == node && !pod->deadline && pod->phase == PodPhase::kActive &&
         !listed.contains(pod->uid)) {
       return Veto(absl::StrCat("the plan needs ", pod->Key(), ", which the scheduler has not offered"));
@@ -111,23 +111,23 @@ absl::StatusOr<ReservationPtr> Session::Draft(Task& task, const std::string& nod
     if (placement->node != node) return Veto("it is planned on another node");
     if (mode == PlaceMode::kBind && decision.outcome != Outcome::kPlace) return NotFreeYet();
 
-    const State::Access books = engine_.state().LockToChange();
+    const GuardedState::Access state = engine_.state().LockToChange();
     const bool reclaimed = plan->request.any_priority;
     if (mode == PlaceMode::kWait) {
       if (!reclaimed && abandoned_.contains(JobOf(*task.pod))) return Veto("its job has been rolled back");
-      CARDROOM_RETURN_IF_ERROR(CheckEvictions(*books, task, node, decision.victims, reclaimed));
+      CARDROOM_RETURN_IF_ERROR(CheckEvictions(*state, task, node, decision.victims, reclaimed));
     }
     // Other drafts may have been made since it was planned.
-    if (const std::string capped = books->cap.Refusal(plan->request, decision, books->now); !capped.empty()) {
+    if (const std::string capped = state->cap.Refusal(plan->request, decision, state->now); !capped.empty()) {
       return Veto(capped);
     }
     absl::StatusOr<ReservationPtr> draft =
-        books->cluster.Commit(plan->request, decision, books->now, /*draft=*/true);
+        state->cluster.Commit(plan->request, decision, state->now, /*draft=*/true);
     if (absl::IsAborted(draft.status())) continue;
-    for (const ReservationId displaced : decision.displaced) books->backoff.Excuse(displaced);
-    books->proposals.erase(SubjectOf(plan->request));
-    books->cap.Served(plan->request);
-    books->first_picks.Picked(plan->request);
+    for (const ReservationId displaced : decision.displaced) state->backoff.Excuse(displaced);
+    state->proposals.erase(SubjectOf(plan->request));
+    state->cap.Served(plan->request);
+    state->first_picks.Picked(plan->request);
     jobs_[JobOf(*task.pod)].reclaiming = reclaimed;
     ++generation_;
     return draft;
@@ -155,7 +155,7 @@ absl::Status Session::Accept(Task& task, const SessionPod& pod, const std::strin
   if (placement.node != node) return Veto("its room is held on " + placement.node);
   if (mode == PlaceMode::kBind) {
     if (!JobReady(*engine_.state().Lock(), *task.pod, *held)) return NotFreeYet();
-    if (engine_.backend() != nullptr) CARDROOM_RETURN_IF_ERROR(CheckTurn(*engine_.state().Lock(), placement));
+    if (engine_.watched() != nullptr) CARDROOM_RETURN_IF_ERROR(CheckTurn(*engine_.state().Lock(), placement));
     return records_.Write(placement);
   }
   if (drafted) return absl::OkStatus();
@@ -167,7 +167,7 @@ absl::Status Session::Accept(Task& task, const SessionPod& pod, const std::strin
 absl::Status Session::Place(const SessionPod& pod, const std::string& node, PlaceMode mode) {
   const std::lock_guard lock(mutex_);
   Task& task = Enter(pod);
-  if (!task.problem.ok() || !task.pod->demand->WantsGpu()) return task.problem;
+  if (!task.problem.ok() || !task.pod->pending->WantsGpu()) return task.problem;
   task.tried = true;
   if (const PlaceMode* before = drafts_.ModeOf(pod.uid); before != nullptr && *before != mode) TakeBack(task);
   const absl::Status status = Accept(task, pod, node, mode);

@@ -12,16 +12,16 @@ namespace cardroom::server {
 absl::Status Records::Write(const Placement& placement) {
   const PodPtr& pod = placement.pod;
   {
-    const State::Access books = engine_.state().LockToChange();
-    books->shared_turns.Finish(books->cluster);
-    CARDROOM_RETURN_IF_ERROR(Pin(*books, placement));
-    if (engine_.backend() != nullptr && !engine_.CorrectionOf(placement).annotations.empty())
-      books->shared_turns.NoteRecord(placement);
+    const GuardedState::Access state = engine_.state().LockToChange();
+    state->shared_turns.Finish(state->cluster);
+    CARDROOM_RETURN_IF_ERROR(Pin(*state, placement));
+    if (engine_.watched() != nullptr && !engine_.CorrectionOf(placement).annotations.empty())
+      state->shared_turns.NoteRecord(placement);
   }
   left_.erase(pod->uid);
   const kube::Record record = engine_.RecordOf(placement, *engine_.view());
-  if (engine_.backend() == nullptr || record.annotations.empty()) return absl::OkStatus();
-  const absl::Status status = engine_.backend()->Annotate(*pod, record);
+  if (engine_.watched() == nullptr || record.annotations.empty()) return absl::OkStatus();
+  const absl::Status status = engine_.watched()->Annotate(*pod, record);
   if (status.ok()) return status;
   const std::string message =
       absl::StrCat("cannot write the allocation on ", pod->Key(), ": ", status.message());
@@ -32,9 +32,9 @@ absl::Status Records::Write(const Placement& placement) {
 }
 
 void Records::Remove(const PodPtr& pod) {
-  const absl::Status status = engine_.backend() == nullptr || engine_.dry_run()
+  const absl::Status status = engine_.watched() == nullptr || engine_.dry_run()
                                   ? absl::OkStatus()
-                                  : engine_.backend()->Unannotate(*pod, AnyRecord(*pod));
+                                  : engine_.watched()->Unannotate(*pod, AnyRecord(*pod));
   if (status.ok()) engine_.state().LockToChange()->cluster.AbortBind(pod->uid);
   if (status.ok() || absl::IsFailedPrecondition(status)) {
     left_.erase(pod->uid);
@@ -63,7 +63,7 @@ absl::StatusOr<bool> Records::Carries(const Pod& pod, std::string_view json) con
 
 kube::Record Records::AnyRecord(const Pod& pod) const {
   kube::Record all;
-  for (const GpuRequest& request : pod.demand->gpu) {
+  for (const GpuRequest& request : pod.pending->gpu) {
     const kube::Dialect* dialect = engine_.converter().dialect(request.dialect);
     if (dialect == nullptr || dialect->node_lock() != nullptr) continue;
     all.annotations.merge(dialect->WriteRecord({pod, "", {}, {}, absl::UnixEpoch()}).annotations);

@@ -11,7 +11,7 @@ namespace {
 // Returns whether the rest must still place anybody.
 bool DropMembersWithoutGpu(Request& request) {
   std::erase_if(request.members, [&](const Member& member) {
-    if (member.pod->demand->WantsGpu()) return false;
+    if (member.pod->pending->WantsGpu()) return false;
     for (const int32_t need : member.needs) request.needs[need] = std::max(request.needs[need] - 1, 0);
     ++request.have;
     return true;
@@ -36,7 +36,7 @@ void SortAsVolcanoDoes(std::vector<Member>& members) {
 
 void RuleOutLockedNodes(const kube::Converter& converter, Request& request) {
   for (Member& member : request.members) {
-    for (const GpuRequest& asked : member.pod->demand->gpu) {
+    for (const GpuRequest& asked : member.pod->pending->gpu) {
       const kube::Dialect* dialect = converter.dialect(asked.dialect);
       if (dialect == nullptr || dialect->node_lock() == nullptr) continue;
       for (const NodeId id : request.view->index->order) {
@@ -64,52 +64,52 @@ bool OfOtherQueue(const Resident& resident, const Request& request) {
 Request RoundPlanner::RequestFor(const PodPtr& pod, bool alone) const {
   Request request;
   {
-    const State::Access books = engine_.state().Lock();
-    request = alone ? NarrowAlone(*books, {.pod = pod}) : Narrow(*books, {.pod = pod}).request;
+    const GuardedState::Access state = engine_.state().Lock();
+    request = alone ? RestrictAlone(*state, {.pod = pod}) : Restrict(*state, {.pod = pod}).request;
     if (!request.refusal && !DropMembersWithoutGpu(request)) {
-      request = NarrowAlone(*books, {.pod = pod, .reach = Reach::kFreeRoom});
+      request = RestrictAlone(*state, {.pod = pod, .reach = Reach::kFreeRoom});
     }
   }
   if (request.refusal) return request;
   if (!request.queue) {
-    request.refusal = Refusal("its scheduler, " + pod->demand->scheduler_name +
+    request.refusal = Refusal("its scheduler, " + pod->pending->scheduler_name +
                               ", is not listed under kubernetes.volcanoSchedulers in Cardroom's config");
   }
   ForbidEviction(request, engine_.health().no_eviction);
   request.queued_victims_only = true;
   SortAsVolcanoDoes(request.members);
   RuleOutLockedNodes(engine_.converter(), request);
-  lessons_.Apply(request);
+  declined_.Apply(request);
   return request;
 }
 
 RoundPlanPtr RoundPlanner::Search(const PodPtr& pod, Request request) const {
-  RoundPlan plan{.decision = engine_.reserver().memo().Decide(request)};
+  RoundPlan plan{.decision = engine_.reserver().decision_cache().Decide(request)};
   if (!engine_.dry_run() && !request.any_priority) {
-    plan.decision =
-        PlanBesideProposals(engine_.state(), engine_.reserver().memo(), request, std::move(plan.decision));
+    plan.decision = PlanBesideProposals(engine_.state(), engine_.reserver().decision_cache(), request,
+                                        std::move(plan.decision));
   }
-  const State::Access books = engine_.state().Lock();
+  const GuardedState::Access state = engine_.state().Lock();
   const bool withheld =
       plan.decision->has_plan() &&
       (engine_.dry_run() || request.follows ||
-       (plan.decision->needs_approval && !books->approvals.contains(PlanId(*plan.decision))));
-  if (withheld) books->cap.StandAside(request);
-  std::string delayed = withheld ? books->cap.TooLarge(*plan.decision)
-                                 : books->cap.Refusal(request, *plan.decision, books->now);
-  if (delayed.empty() && !withheld && engine_.backend() != nullptr)
-    delayed = books->first_picks.Refusal(request, *plan.decision, books->store(), books->now);
-  if (!plan.decision->has_plan()) books->first_picks.Picked(request);
+       (plan.decision->needs_approval && !state->approvals.contains(PlanId(*plan.decision))));
+  if (withheld) state->cap.StandAside(request);
+  std::string delayed = withheld ? state->cap.TooLarge(*plan.decision)
+                                 : state->cap.Refusal(request, *plan.decision, state->now);
+  if (delayed.empty() && !withheld && engine_.watched() != nullptr)
+    delayed = state->first_picks.Refusal(request, *plan.decision, state->store(), state->now);
+  if (!plan.decision->has_plan()) state->first_picks.Picked(request);
   if (!delayed.empty()) {
     plan.withheld = delayed;
-    NoteRefusal(*books, pod, request, std::make_shared<const Decision>(Refusal(delayed)));
+    NoteRefusal(*state, pod, request, std::make_shared<const Decision>(Refusal(delayed)));
   } else if (withheld) {
-    books->AskerOf(pod);  // A proposal lasts as long as its pod is remembered.
+    state->Track(pod);  // A proposal lasts as long as its pod is remembered.
     plan.withheld =
-        Propose(*books, {.pod = pod, .in_rounds = true}, request, plan.decision, engine_.dry_run())
+        Propose(*state, {.pod = pod, .in_rounds = true}, request, plan.decision, engine_.dry_run())
             .decision->reason;
   } else if (!plan.decision->has_plan() && !request.any_priority) {
-    NoteRefusal(*books, pod, request, plan.decision);
+    NoteRefusal(*state, pod, request, plan.decision);
   }
   plan.request = std::move(request);
   return std::make_shared<const RoundPlan>(std::move(plan));
@@ -136,7 +136,7 @@ Request RoundPlanner::ReclaimRequest(const PodPtr& pod, int taken) const {
 RoundPlanPtr RoundPlanner::Reclaim(const PodPtr& pod, const std::string& node, Uids offered,
                                    int taken) const {
   Request request = ReclaimRequest(pod, taken);
-  request.offered_victims = std::move(offered);
+  request.allowed_victims = std::move(offered);
   KeepTo(node, *pod, request);
   return Search(pod, std::move(request));
 }
@@ -148,20 +148,20 @@ RoundPlanPtr RoundPlanner::BestReclaim(const PodPtr& pod, int taken) const {
   const auto allows = [&](const Resident& resident) {
     const auto [entry, first] = reclaimable.try_emplace(resident.queue);
     if (first) {
-      const State::Access books = engine_.state().Lock();
-      const auto queue = books->store().queues.find(books->store().QueueOf(*resident.pod));
-      entry->second = queue == books->store().queues.end() || queue->second.reclaimable;
+      const GuardedState::Access state = engine_.state().Lock();
+      const auto queue = state->store().queues.find(state->store().QueueOf(*resident.pod));
+      entry->second = queue == state->store().queues.end() || queue->second.reclaimable;
     }
     return entry->second;
   };
-  Uids& offered = request.offered_victims.emplace();
+  Uids& offered = request.allowed_victims.emplace();
   for (const NodeId id : request.view->index->order) {
     for (const Resident& resident : request.view->nodes[id]->residents) {
       if (OfOtherQueue(resident, request) && !resident.leaving && allows(resident))
         offered.insert(resident.pod->uid);
     }
   }
-  plan.decision = engine_.reserver().memo().Decide(request);
+  plan.decision = engine_.reserver().decision_cache().Decide(request);
   return std::make_shared<const RoundPlan>(std::move(plan));
 }
 

@@ -31,7 +31,7 @@ using RoundPlanPtr = std::shared_ptr<const RoundPlan>;
 // a gang's second member from being placed.
 class RoundPlanner {
  public:
-  RoundPlanner(Engine& engine, const Lessons& lessons) : engine_(engine), lessons_(lessons) {}
+  RoundPlanner(Engine& engine, const DeclinedPlans& declined) : engine_(engine), declined_(declined) {}
 
   // For the pod's whole job, with victims of its own queue.
   RoundPlanPtr Preempt(const PodPtr& pod) const;
@@ -49,7 +49,7 @@ class RoundPlanner {
   RoundPlanPtr Search(const PodPtr& pod, Request request) const;
 
   Engine& engine_;
-  const Lessons& lessons_;
+  const DeclinedPlans& declined_;
 };
 
 // Whether Volcano's reclaim might evict it for a pod of the request's queue.

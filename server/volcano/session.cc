@@ -68,7 +68,7 @@ absl::StatusOr<PodPtr> Session::Resolve(const SessionPod& pod) {
   absl::StatusOr<kube::Conversion> sent = engine_.converter().ConvertPod(pod.json);
   if (!sent.ok()) return unknown();
   const auto copy = std::make_shared<const Pod>(std::get<Pod>(std::move(sent->value)));
-  if (copy->uid != pod.uid || (copy->demand && copy->demand->container_count == 0)) return unknown();
+  if (copy->uid != pod.uid || (copy->pending && copy->pending->container_count == 0)) return unknown();
   CARDROOM_ASSIGN(trusted, engine_.ResolveTrusted({.sent = copy}));
   if (trusted->uid != pod.uid) return unknown();
   return trusted;
@@ -101,18 +101,18 @@ void Session::SetCourse(Task& task, bool afresh) {
   task.swept.clear();
   task.best_reclaim = nullptr;
   {
-    const State::Access books = engine_.state().Lock();
-    course.view = books->Settle();
-    const PodPtr stored = books->store().FindPodByUid(task.pod->uid);
+    const GuardedState::Access state = engine_.state().Lock();
+    course.view = state->Settle();
+    const PodPtr stored = state->store().FindPodByUid(task.pod->uid);
     if (const absl::Status pending = CheckPending(stored); !pending.ok()) {
       course.reason = std::string(pending.message());
       return;
     }
     if (stored) task.pod = stored;
-    if (const ReservationPtr held = books->ledger().FindByPod(task.pod->uid)) {
+    if (const ReservationPtr held = state->ledger().FindByPod(task.pod->uid)) {
       course.placement = held->Find(task.pod->uid)->placement;
-      course.victims = InTheWay(*course.placement, held->victims, books->ledger());
-      std::erase_if(course.victims, [&](const PodPtr& pod) { return !books->ledger().FindClaim(pod->uid); });
+      course.victims = InTheWay(*course.placement, held->victims, state->ledger());
+      std::erase_if(course.victims, [&](const PodPtr& pod) { return !state->ledger().FindClaim(pod->uid); });
       course.evicts = held->draft && !held->victims.empty();
       course.reason = "room is held for it on another node";
       return;
@@ -153,8 +153,8 @@ NodeAnswer Session::StandingOn(const Task& task, NodeId node) const {
   }
   if (course.placement->node != state.node->name) {
     // Until the plan is accepted, another job may take its room or its victims.
-    const bool settled = !course.plan || course.plan->decision->outcome == Outcome::kPlace;
-    return {settled ? Standing::kRefused : Standing::kNotChosen, course.reason};
+    const bool certain = !course.plan || course.plan->decision->outcome == Outcome::kPlace;
+    return {certain ? Standing::kRefused : Standing::kNotChosen, course.reason};
   }
   // Some releases of Volcano ask again after each eviction, and go on until the node passes.
   const auto evicted = [&](const PodPtr& victim) { return drafts_.MayBeEvicted(*victim); };
@@ -167,7 +167,7 @@ NodeAnswer Session::Check(const SessionPod& pod, const std::string& node) {
   const std::lock_guard lock(mutex_);
   Task& task = Enter(pod);
   if (!task.problem.ok()) return {.reason = std::string(task.problem.message())};
-  if (!task.pod->demand->WantsGpu()) return {Standing::kNoGpu};
+  if (!task.pod->pending->WantsGpu()) return {Standing::kNoGpu};
   if (drafts_.ModeOf(pod.uid) != nullptr) TakeBack(task);
   SetCourse(task, /*afresh=*/false);
   std::optional<NodeId> id = task.course.view->FindNode(node);
@@ -184,7 +184,7 @@ NodeAnswer Session::Check(const SessionPod& pod, const std::string& node) {
 std::string Session::PlannedNode(const SessionPod& pod) {
   const std::lock_guard lock(mutex_);
   Task& task = Enter(pod);
-  if (!task.problem.ok() || !task.pod->demand->WantsGpu()) return "";
+  if (!task.problem.ok() || !task.pod->pending->WantsGpu()) return "";
   SetCourse(task, /*afresh=*/false);
   task.preempting = true;
   return task.course.placement ? task.course.placement->node : "";
@@ -195,7 +195,7 @@ std::optional<std::vector<std::string>> Session::ChooseVictims(const SessionPod&
   const std::lock_guard lock(mutex_);
   Task& task = Enter(pod);
   if (!task.problem.ok()) return std::vector<std::string>();
-  if (!task.pod->demand->WantsGpu()) return std::nullopt;
+  if (!task.pod->pending->WantsGpu()) return std::nullopt;
   SetCourse(task, /*afresh=*/false);
   task.preempting = true;
   task.reclaim_node.clear();
@@ -214,7 +214,7 @@ std::optional<std::vector<std::string>> Session::ChooseVictims(const SessionPod&
 std::vector<std::string> Session::ChooseFromOtherQueues(Task& task, const std::string& node,
                                                         const Uids& candidates) {
   task.reclaims = true;
-  const int failed = lessons_.FailedReclaims(task.pod->uid);
+  const int failed = declined_.FailedReclaims(task.pod->uid);
   const int taken = drafts_.VictimCount(*task.pod);
   if (!task.best_reclaim) task.best_reclaim = planner_.BestReclaim(task.pod, taken);
   const Decision& best = *task.best_reclaim->decision;
@@ -244,33 +244,33 @@ void Session::Learn(const Task& task, absl::Time now) {
   const Course& course = task.course;
   if (!course.view) return;
   const std::string& uid = task.pod->uid;
-  Experience experience{.reclaim_failed = task.reclaims && drafts_.ModeOf(uid) == nullptr};
+  RoundResult result{.reclaim_failed = task.reclaims && drafts_.ModeOf(uid) == nullptr};
   const ReservationPtr held = engine_.state().Lock()->ledger().FindByPod(uid);
   if (course.placement && !task.tried && (!held || held->ready())) {
-    experience.node = course.placement->node;
-    const std::optional<NodeId> id = course.view->FindNode(experience.node);
-    if (!(id && IsMarked(task.passed, *id)) && !task.visited.contains(experience.node)) {
-      if (!task.passed.empty()) experience.setback = Experience::Setback::kNodeNotOffered;
+    result.node = course.placement->node;
+    const std::optional<NodeId> id = course.view->FindNode(result.node);
+    if (!(id && IsMarked(task.passed, *id)) && !task.visited.contains(result.node)) {
+      if (!task.passed.empty()) result.setback = RoundResult::Setback::kNodeNotOffered;
     } else if (task.preempting) {
-      experience.setback = Experience::Setback::kNotPlaced;
+      result.setback = RoundResult::Setback::kNotPlaced;
       for (const PodPtr& victim : course.victims) {
-        if (!task.listed.contains(victim->uid)) experience.not_listed.push_back(victim->uid);
+        if (!task.listed.contains(victim->uid)) result.not_listed.push_back(victim->uid);
       }
     }
   }
   const bool unmodelled =
       course.plan && std::ranges::any_of(course.plan->request.members,
                                          [](const Member& member) { return !member.unmodelled.empty(); });
-  if (unmodelled || experience.setback == Experience::Setback::kNodeNotOffered ||
-      lessons_.NeedsPassedNodes(uid, now)) {
+  if (unmodelled || result.setback == RoundResult::Setback::kNodeNotOffered ||
+      declined_.NeedsPassedNodes(uid, now)) {
     auto names = std::make_shared<std::vector<std::string>>();
     for (const NodeId id : course.view->index->order) {
       if (IsMarked(task.passed, id)) names->push_back(course.view->nodes[id]->node->name);
     }
-    experience.passed = std::move(names);
+    result.passed = std::move(names);
   }
-  const std::string why = absl::StrCat("the scheduler declines ", experience.node, " for ", task.pod->Key());
-  if (lessons_.Learn(uid, std::move(experience), now) && held) {
+  const std::string why = absl::StrCat("the scheduler declines ", result.node, " for ", task.pod->Key());
+  if (declined_.Learn(uid, std::move(result), now) && held) {
     engine_.state().LockToChange()->cluster.Release(held->id, why);
   }
 }
@@ -278,7 +278,7 @@ void Session::Learn(const Task& task, absl::Time now) {
 void Session::EndRound(bool in_doubt) {
   const absl::Time now = engine_.state().Now();
   for (const auto& [uid, task] : tasks_) Learn(task, now);
-  lessons_.Prune(now);
+  declined_.Prune(now);
   records_.Retry();
   for (const PodPtr& pod : drafts_.Close(in_doubt)) records_.Remove(pod);
   tasks_.clear();

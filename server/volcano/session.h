@@ -97,14 +97,14 @@ class Session {
   absl::Status Accept(Task& task, const SessionPod& pod, const std::string& node, PlaceMode mode);
   absl::StatusOr<ReservationPtr> Draft(Task& task, const std::string& node, PlaceMode mode);
   RoundPlanPtr PlanToDraft(Task& task, const std::string& node, PlaceMode mode, bool afresh);
-  absl::Status CheckEvictions(const Books& books, const Task& task, const std::string& node,
+  absl::Status CheckEvictions(const State& state, const Task& task, const std::string& node,
                               const std::vector<Victim>& victims, bool reclaimed);
   void TakeBack(Task& task);
 
   Engine& engine_;
   std::mutex mutex_;
-  Lessons lessons_{engine_.config().decline_grace};
-  const RoundPlanner planner_{engine_, lessons_};
+  DeclinedPlans declined_{engine_.config().decline_grace};
+  const RoundPlanner planner_{engine_, declined_};
   Records records_{engine_};
   Drafts drafts_{engine_};
   absl::node_hash_map<std::string, Task> tasks_;  // By UID.

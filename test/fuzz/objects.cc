@@ -58,16 +58,16 @@ void Snapshot(std::string_view input) {
   auto conversions = TheConverter().ConvertText(input);
   if (!conversions.ok()) return RequirePrintable(std::string(conversions.status().message()));
   const absl::Time now = absl::FromUnixSeconds(1'800'000'000);
-  server::State state(
+  server::GuardedState state(
       {.settings = {.pod_steps = 2000}}, [now] { return now; }, nullptr);
-  const server::State::Access books = state.LockToChange();
+  const server::GuardedState::Access state = state.LockToChange();
   for (kube::Conversion& conversion : *conversions) {
     std::ranges::for_each(conversion.warnings, RequirePrintable);
-    Require(kube::Apply(std::move(conversion.value), books->cluster).ok(), "a small cluster is taken");
+    Require(kube::Apply(std::move(conversion.value), state->cluster).ok(), "a small cluster is taken");
   }
-  server::RestoreHolds(*books);
-  books->events.clear();
-  Cluster copy = books->cluster;
+  server::RestoreHolds(*state);
+  state->events.clear();
+  Cluster copy = state->cluster;
   PlanBacklog(copy, now, [](const BacklogEntry& entry) {
     const Decision& decision = *entry.decision;
     Require(decision.has_plan() || decision.victims.empty(), "nobody is evicted without a plan");
@@ -92,12 +92,12 @@ void PodRecord(std::string_view input) {
   const auto pod = std::make_shared<const Pod>(Pod{.ns = "default", .name = "pod", .uid = "p"});
   const std::optional<server::VictimRecord> record = server::ReadVictimRecord(std::string(input), pod);
   Require(!record || record->eviction.victim->pod == pod, "a record dooms only its own pod");
-  server::Books books{.cluster = Cluster(Settings{}),
+  server::State state{.cluster = Cluster(Settings{}),
                       .backoff = server::Backoff({}, {}),
                       .cap = server::EvictionCap(),
                       .rests = server::Rests({})};
-  server::RestoreApprovals(std::string(input), pod, books);
-  for (const auto& [id, rejection] : books.rejections) RequirePrintable(rejection.reason);
+  server::RestoreApprovals(std::string(input), pod, state);
+  for (const auto& [id, rejection] : state.rejections) RequirePrintable(rejection.reason);
 }
 
 void AdmittedPod(std::string_view input) {

@@ -43,7 +43,7 @@ Pod ReadReservation(const Field& object) {
           .node = status["nodeName"].String(),
           .kind = PodKind::kPlaceholder,
           .priority = std::numeric_limits<int32_t>::max()};
-  if (pod.node.empty()) pod.demand = std::make_shared<const Demand>();
+  if (pod.node.empty()) pod.pending = std::make_shared<const PendingSpec>();
   const std::string_view phase = status["phase"].Text();
   if (pod.node.empty() || phase == "Succeeded" || phase == "Failed") {
     pod.phase = PodPhase::kFailed;

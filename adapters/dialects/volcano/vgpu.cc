@@ -171,7 +171,7 @@ class VgpuDialect : public kube::Dialect {
   // several pods it takes the one with the lowest time first.
   kube::Record WriteRecord(const kube::Allocation& allocation) const override {
     const std::vector<std::string> slots = kube::DeviceSlots(allocation, options_.memory_unit());
-    const int32_t first = allocation.pod.demand ? allocation.pod.demand->init_container_count : 0;
+    const int32_t first = allocation.pod.pending ? allocation.pod.pending->init_container_count : 0;
     std::string devices;
     for (auto i = static_cast<size_t>(first); i < slots.size(); ++i) devices += slots[i] + ";";
     while (devices.ends_with(';')) devices.pop_back();

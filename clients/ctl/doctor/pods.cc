@@ -60,13 +60,13 @@ absl::StatusOr<PodSurvey> SurveyPods(kubeapi::Client& api, const kube::Converter
     const std::string key = Text(pod["metadata"]["namespace"]) + "/" + Text(pod["metadata"]["name"]);
     NoteScheduler(pod, key, survey);
     if (!NamesExtendedResource(pod)) return;
-    const auto demand = std::get<Pod>(judge.Convert({.root = pod, .kind = "Pod"}).value).demand;
-    if (!demand->unsupported.empty()) {
-      survey.unsupported[key] = demand->unsupported;
-    } else if (!demand->invalid.empty()) {
-      survey.invalid[key] = demand->invalid;
-    } else if (!demand->gpu.empty()) {
-      survey.gpu_pods_by_scheduler[demand->scheduler_name].insert(key);
+    const auto pending = std::get<Pod>(judge.Convert({.root = pod, .kind = "Pod"}).value).pending;
+    if (!pending->unsupported.empty()) {
+      survey.unsupported[key] = pending->unsupported;
+    } else if (!pending->invalid.empty()) {
+      survey.invalid[key] = pending->invalid;
+    } else if (!pending->gpu.empty()) {
+      survey.gpu_pods_by_scheduler[pending->scheduler_name].insert(key);
     }
   }));
   return survey;

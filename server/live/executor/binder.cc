@@ -44,10 +44,10 @@ absl::Status Binder::Bind(const BindOrder& order) {
     return status;
   }
 
-  const Fate fate = Settle(order, progress);
+  const Fate fate = CleanUp(order, progress);
   if (fate == Fate::kBound) return absl::OkStatus();
   if (fate == Fate::kUnknown)
-    queue_.Persist([this, order, progress]() mutable { return Settle(order, progress) != Fate::kUnknown; },
+    queue_.Persist([this, order, progress]() mutable { return CleanUp(order, progress) != Fate::kUnknown; },
                    1);
   const std::string message =
       absl::StrCat("cannot bind ", key, " to ", placement.node, ": ", status.message());
@@ -121,15 +121,15 @@ absl::Status Binder::AwaitTurn(const BindOrder& order, const BindLines::Place& p
 }
 
 absl::StatusOr<std::string> Binder::WhoIsAheadOf(const Placement& placement) {
-  const State::Access books = engine_.state().Lock();
-  const ViewPtr view = books->Settle();
-  if (!books->ledger().FindByPod(placement.pod->uid))
+  const GuardedState::Access state = engine_.state().Lock();
+  const ViewPtr view = state->Settle();
+  if (!state->ledger().FindByPod(placement.pod->uid))
     return absl::NotFoundError("the pod is no longer pending");
   const NodeState* node = FindNode(*view, placement.node);
   if (node == nullptr) return "";
   if (node->gpus_unusable) return absl::FailedPreconditionError(node->gpu_problem);
   const std::lock_guard lock(mutex_);
-  return WhoIsAhead(*books, *node, [&](const HeldRoom& held) { return !in_line_.contains(held.pod->uid); });
+  return WhoIsAhead(*state, *node, [&](const HeldRoom& held) { return !in_line_.contains(held.pod->uid); });
 }
 
 // A pinned hold is not reviewed, and the pod that had the lock may be one that an earlier leader bound.
@@ -149,7 +149,7 @@ absl::Status Binder::CheckRoom(const Placement& placement) {
   return absl::OkStatus();
 }
 
-Binder::Fate Binder::Settle(const BindOrder& order, Progress& progress) {
+Binder::Fate Binder::CleanUp(const BindOrder& order, Progress& progress) {
   const Pod& pod = *order.placement.pod;
   if (progress.unanswered && IsTransient(calls_.Mark(pod, {.wake = true}))) return Fate::kUnknown;
   const absl::StatusOr<PodPtr> now = calls_.GetPod(pod.ns, pod.name);

@@ -43,7 +43,7 @@ class Binder {
   absl::Status AwaitTurn(const BindOrder& order, const BindLines::Place& place, Progress& progress);
   absl::StatusOr<std::string> WhoIsAheadOf(const Placement& placement);
   absl::Status CheckRoom(const Placement& placement);
-  Fate Settle(const BindOrder& order, Progress& progress);
+  Fate CleanUp(const BindOrder& order, Progress& progress);
 
   bool Enter(const std::string& pod_key);
   void Leave(const std::string& pod_key);

@@ -13,18 +13,18 @@ constexpr int kMaxFailures = 9;
 constexpr absl::Duration kSparedTime = absl::Seconds(30);
 constexpr absl::Duration kDoubtTime = absl::Seconds(15);  // For the watch to show what a failed request did.
 
-bool Left(const Books& books, const std::string& uid) {
-  const PodPtr pod = books.store().FindPodByUid(uid);
+bool Left(const State& state, const std::string& uid) {
+  const PodPtr pod = state.store().FindPodByUid(uid);
   return !pod || pod->deadline;
 }
 
 // Its plan has ended, and it need not follow another member of its group.
-bool Orphaned(const Books& books, const Claim& claim) {
-  return !books.ledger().Find(claim.reservation) && claim.victim.group.empty();
+bool Orphaned(const State& state, const Claim& claim) {
+  return !state.ledger().Find(claim.reservation) && claim.victim.group.empty();
 }
 
-Event Report(const Books& books, const Claim& claim, Event::Kind kind, std::string message) {
-  const ReservationPtr reservation = books.ledger().Find(claim.reservation);
+Event Report(const State& state, const Claim& claim, Event::Kind kind, std::string message) {
+  const ReservationPtr reservation = state.ledger().Find(claim.reservation);
   return {.kind = kind,
           .pod = claim.preemptor,
           .gang = reservation ? reservation->gang : "",
@@ -32,7 +32,7 @@ Event Report(const Books& books, const Claim& claim, Event::Kind kind, std::stri
           .victim = claim.victim,
           .node = claim.victim.pod->node,
           .reservation = claim.reservation,
-          .priority = reservation ? reservation->priority : books.store().PriorityOf(*claim.preemptor)};
+          .priority = reservation ? reservation->priority : state.store().PriorityOf(*claim.preemptor)};
 }
 
 }  // namespace
@@ -49,10 +49,10 @@ absl::Status RemoveVictim(const KubeCalls& calls, const Settings& settings, cons
   return calls.MarkAndDelete(victim, std::string(kDisruptionPrefix) + why);
 }
 
-absl::flat_hash_set<ReservationId> Evictor::Unrehearsed(const Books& books) const {
+absl::flat_hash_set<ReservationId> Evictor::Unrehearsed(const State& state) const {
   absl::flat_hash_set<ReservationId> found;
-  for (const auto& [uid, claim] : books.ledger().claims()) {
-    const ReservationPtr reservation = books.ledger().Find(claim.reservation);
+  for (const auto& [uid, claim] : state.ledger().claims()) {
+    const ReservationPtr reservation = state.ledger().Find(claim.reservation);
     if (claim.irrevocable || !reservation || reservation->victims.size() < 2) continue;
     const auto progress = progress_.find(uid);
     if (progress == progress_.end() || progress->second.rehearsed != reservation->id)
@@ -61,48 +61,48 @@ absl::flat_hash_set<ReservationId> Evictor::Unrehearsed(const Books& books) cons
   return found;
 }
 
-void Evictor::Prune(Books& books) {
+void Evictor::Prune(State& state) {
   for (auto& [uid, progress] : progress_) {
-    if (progress.busy || !progress.unconfirmed || !Left(books, uid)) continue;
-    books.events.push_back(*progress.unconfirmed);
+    if (progress.busy || !progress.unconfirmed || !Left(state, uid)) continue;
+    state.events.push_back(*progress.unconfirmed);
     progress.unconfirmed.reset();
   }
   absl::erase_if(progress_, [&](const auto& entry) {
     const Progress& progress = entry.second;
-    const bool in_doubt = progress.unconfirmed && books.now < progress.retry_at + kDoubtTime;
-    return !progress.busy && !in_doubt && !books.ledger().FindClaim(entry.first);
+    const bool in_doubt = progress.unconfirmed && state.now < progress.retry_at + kDoubtTime;
+    return !progress.busy && !in_doubt && !state.ledger().FindClaim(entry.first);
   });
 }
 
 // Reclaim takes pods of any priority. The server follows such evictions only once it has seen one of them.
-bool Evictor::Vouched(const Books& books, const Claim& claim) {
-  if (claim.victim.priority < books.store().PriorityOf(*claim.preemptor)) return true;
+bool Evictor::Vouched(const State& state, const Claim& claim) {
+  if (claim.victim.priority < state.store().PriorityOf(*claim.preemptor)) return true;
   std::optional<std::vector<std::string>>& witnesses = progress_.at(claim.victim.pod->uid).witnesses;
   if (!witnesses) {
     witnesses.emplace();
-    for (const auto& [uid, other] : books.ledger().claims()) {
+    for (const auto& [uid, other] : state.ledger().claims()) {
       if (other.reservation == claim.reservation && other.evicted && !progress_.contains(uid))
         witnesses->push_back(uid);
     }
   }
   return witnesses->empty() ||
-         std::ranges::any_of(*witnesses, [&](const std::string& uid) { return Left(books, uid); });
+         std::ranges::any_of(*witnesses, [&](const std::string& uid) { return Left(state, uid); });
 }
 
-void Evictor::Pass(Books& books, const Nominator& nominator) {
-  Prune(books);
-  const absl::flat_hash_set<ReservationId> unrehearsed = Unrehearsed(books);
+void Evictor::Pass(State& state, const Nominator& nominator) {
+  Prune(state);
+  const absl::flat_hash_set<ReservationId> unrehearsed = Unrehearsed(state);
   absl::flat_hash_map<ReservationId, bool> due;
-  for (const auto& [uid, claim] : books.ledger().claims()) {
+  for (const auto& [uid, claim] : state.ledger().claims()) {
     const auto [entry, first] = due.try_emplace(claim.reservation);
     if (first) {
-      const ReservationPtr reservation = books.ledger().Find(claim.reservation);
+      const ReservationPtr reservation = state.ledger().Find(claim.reservation);
       entry->second = !reservation || (!reservation->draft && nominator.Stored(*reservation));
     }
     // One that is marked as evicted and has no progress here is evicted by someone else.
     if (!entry->second || (claim.evicted && !progress_.contains(uid))) continue;
     Progress& progress = progress_[uid];
-    if (progress.busy || progress.done || books.now < progress.retry_at || !Vouched(books, claim)) continue;
+    if (progress.busy || progress.done || state.now < progress.retry_at || !Vouched(state, claim)) continue;
     if (claim.irrevocable || !unrehearsed.contains(claim.reservation)) {
       progress.busy = true;
       queue_.Add([this, victim = uid, reservation = claim.reservation] { Evict(victim, reservation); });
@@ -110,7 +110,7 @@ void Evictor::Pass(Books& books, const Nominator& nominator) {
       progress.busy = true;
       // The record of a group that is partly gone shows that, and a new one would not.
       const std::string record =
-          sweeper_.Doomed(uid) ? "" : WriteVictimRecord(*books.ledger().Find(claim.reservation), claim);
+          sweeper_.Doomed(uid) ? "" : WriteVictimRecord(*state.ledger().Find(claim.reservation), claim);
       queue_.Add([this, rehearsed = claim, record] { Rehearse(rehearsed, record); });
     }
   }
@@ -122,14 +122,14 @@ void Evictor::Rehearse(const Claim& claim, const std::string& record) {
                                                                : calls_.RehearseDelete(victim);
   if (status.ok() && !record.empty())
     status = calls_.SetCondition(victim, kVictimCondition, "GoesWithGroup", record);
-  const State::Access books = engine_.state().LockToChange();
-  books->news = true;
+  const GuardedState::Access state = engine_.state().LockToChange();
+  state->news = true;
   Progress& progress = progress_.at(victim.uid);
   progress.busy = false;
   if (status.ok() || absl::IsNotFound(status)) {
     progress.rehearsed = claim.reservation;
   } else {
-    Fail(*books, claim, status);
+    Fail(*state, claim, status);
   }
 }
 
@@ -137,20 +137,20 @@ void Evictor::Rehearse(const Claim& claim, const std::string& record) {
 bool Evictor::CheckPreemptor(const std::string& uid, ReservationId reservation) {
   PodPtr preemptor;
   {
-    const State::Access books = engine_.state().Lock();
-    const Claim* claim = books->ledger().FindClaim(uid);
-    const ReservationPtr plan = books->ledger().Find(reservation);
+    const GuardedState::Access state = engine_.state().Lock();
+    const Claim* claim = state->ledger().FindClaim(uid);
+    const ReservationPtr plan = state->ledger().Find(reservation);
     if (claim == nullptr || !plan || (claim->irrevocable && !claim->victim.group.empty())) return true;
     preemptor = plan->holds.front().placement.pod;
   }
   const absl::StatusOr<PodPtr> now = calls_.GetPod(preemptor->ns, preemptor->name);
   if (now.ok() && (*now)->uid == preemptor->uid && !(*now)->deadline) return true;
-  const State::Access books = engine_.state().LockToChange();
+  const GuardedState::Access state = engine_.state().LockToChange();
   Progress& progress = progress_.at(uid);
   progress.busy = false;
-  progress.retry_at = books->now + RetryDelay(std::max(progress.failures, 3));
+  progress.retry_at = state->now + RetryDelay(std::max(progress.failures, 3));
   if (now.ok() || absl::IsNotFound(now.status())) {
-    books->cluster.Release(reservation, "pod " + preemptor->Key() + " was deleted");
+    state->cluster.Release(reservation, "pod " + preemptor->Key() + " was deleted");
   }
   return false;
 }
@@ -167,58 +167,58 @@ void Evictor::Evict(const std::string& uid, ReservationId reservation) {
 
 std::optional<Claim> Evictor::Begin(const std::string& uid, ReservationId reservation) {
   const Health health = engine_.health();
-  const State::Access books = engine_.state().LockToChange();
-  books->Settle();
+  const GuardedState::Access state = engine_.state().LockToChange();
+  state->Settle();
   Progress& progress = progress_.at(uid);
-  const Claim* standing = books->ledger().FindClaim(uid);
+  const Claim* standing = state->ledger().FindClaim(uid);
   if (!standing || standing->reservation != reservation || !health.not_ready.empty() ||
       !health.no_eviction.empty()) {
     progress.busy = false;
     return std::nullopt;
   }
-  if (Orphaned(*books, *standing)) {
+  if (Orphaned(*state, *standing)) {
     // An earlier attempt failed. If it took effect after all, the watch shows that.
     progress.busy = false;
-    books->cluster.EvictionFailed(uid, "");
+    state->cluster.EvictionFailed(uid, "");
     return std::nullopt;
   }
   Claim claim = *standing;
-  books->cluster.MarkEvicted(uid);
+  state->cluster.MarkEvicted(uid);
   // Now, since the plan may be dropped or bound before the API server answers.
-  if (const ReservationPtr plan = books->ledger().Find(reservation)) books->backoff.Evicted(*plan);
+  if (const ReservationPtr plan = state->ledger().Find(reservation)) state->backoff.Evicted(*plan);
   return claim;
 }
 
 void Evictor::Finish(const Claim& claim, const absl::Status& status) {
-  const State::Access books = engine_.state().LockToChange();
+  const GuardedState::Access state = engine_.state().LockToChange();
   const Pod& victim = *claim.victim.pod;
   Progress& progress = progress_.at(victim.uid);
   progress.busy = false;
   progress.done = status.ok() || absl::IsNotFound(status);
   Event evicted =
-      Report(*books, claim, Event::Kind::kEvicted, absl::StrCat(victim.Key(), " on ", victim.node));
+      Report(*state, claim, Event::Kind::kEvicted, absl::StrCat(victim.Key(), " on ", victim.node));
   if (status.ok()) {
-    books->events.push_back(std::move(evicted));
+    state->events.push_back(std::move(evicted));
     progress.unconfirmed.reset();
   } else if (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status)) {
     progress.unconfirmed = std::move(evicted);
   }
-  if (!progress.done) Fail(*books, claim, status);
+  if (!progress.done) Fail(*state, claim, status);
 }
 
-void Evictor::Fail(Books& books, const Claim& claim, const absl::Status& status) {
+void Evictor::Fail(State& state, const Claim& claim, const absl::Status& status) {
   if (absl::IsCancelled(status)) return;
   const Pod& victim = *claim.victim.pod;
   const std::string message = absl::StrCat("cannot evict ", victim.Key(), ": ", status.message());
-  books.events.push_back(Report(books, claim, Event::Kind::kFailed, message));
+  state.events.push_back(Report(state, claim, Event::Kind::kFailed, message));
   Progress& progress = progress_.at(victim.uid);
-  progress.retry_at = books.now + RetryDelay(++progress.failures);
+  progress.retry_at = state.now + RetryDelay(++progress.failures);
   const bool by_budget = engine_.config().settings.hard_budgets && absl::IsResourceExhausted(status);
   if (IsTransient(status) && !by_budget && progress.failures < kMaxFailures) return;
-  const ReservationPtr reservation = books.ledger().Find(claim.reservation);
-  if (reservation && reservation->victims.size() == 1) books.backoff.Excuse(reservation->id);  // Nobody went.
-  books.spared[victim.uid] = books.now + kSparedTime;
-  books.cluster.EvictionFailed(victim.uid, message);
+  const ReservationPtr reservation = state.ledger().Find(claim.reservation);
+  if (reservation && reservation->victims.size() == 1) state.backoff.Excuse(reservation->id);  // Nobody went.
+  state.spared[victim.uid] = state.now + kSparedTime;
+  state.cluster.EvictionFailed(victim.uid, message);
 }
 
 }  // namespace cardroom::server

@@ -35,7 +35,7 @@ class Evictor {
       : engine_(engine), calls_(calls), queue_(queue), sweeper_(sweeper) {}
 
   // Queues the evictions that are due.
-  void Pass(Books& books, const Nominator& nominator);
+  void Pass(State& state, const Nominator& nominator);
 
  private:
   struct Progress {
@@ -50,15 +50,15 @@ class Evictor {
   };
 
   // The reservations that have a victim whose eviction must still be rehearsed.
-  absl::flat_hash_set<ReservationId> Unrehearsed(const Books& books) const;
-  void Prune(Books& books);
-  bool Vouched(const Books& books, const Claim& claim);
+  absl::flat_hash_set<ReservationId> Unrehearsed(const State& state) const;
+  void Prune(State& state);
+  bool Vouched(const State& state, const Claim& claim);
   void Rehearse(const Claim& claim, const std::string& record);
   bool CheckPreemptor(const std::string& uid, ReservationId reservation);
   void Evict(const std::string& uid, ReservationId reservation);
   std::optional<Claim> Begin(const std::string& uid, ReservationId reservation);
   void Finish(const Claim& claim, const absl::Status& status);
-  void Fail(Books& books, const Claim& claim, const absl::Status& status);
+  void Fail(State& state, const Claim& claim, const absl::Status& status);
 
   Engine& engine_;
   const KubeCalls& calls_;

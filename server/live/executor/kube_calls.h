@@ -72,7 +72,7 @@ class KubeCalls {
   absl::Status SetWakeTaint(const std::string& node, bool present) const;
 
   absl::Status RemoveLabels(const Pod& pod, const kube::Record& record) const;
-  // As in Backend.
+  // As in WatchedCluster.
   absl::Status Annotate(const Pod& pod, const kube::Record& record) const;
   absl::Status Unannotate(const Pod& pod, const kube::Record& record) const;
   // Adds the record's labels and, unless `allocation` is empty, kube::kAllocationCondition with that message.

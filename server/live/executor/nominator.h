@@ -32,14 +32,14 @@ namespace cardroom::server {
 // All of its members are guarded by the state's lock.
 class Nominator {
  public:
-  Nominator(State& state, const KubeCalls& calls, WorkQueue& queue)
-      : state_(state), calls_(calls), queue_(queue), taint_(state, calls, queue) {}
+  Nominator(GuardedState& guarded, const KubeCalls& calls, WorkQueue& queue)
+      : guarded_(guarded), calls_(calls), queue_(queue), taint_(guarded, calls, queue) {}
 
   // Notes the marks of an earlier process, so that those which no reservation calls for are removed.
-  void Adopt(const Books& books);
+  void Adopt(const State& state);
 
   // Queues the writes that are due.
-  void Pass(Books& books);
+  void Pass(State& state);
 
   // Whether every pod of the reservation carries its record.
   bool Stored(const Reservation& reservation) const;
@@ -65,16 +65,16 @@ class Nominator {
   };
 
   void NoteUnknownRecord(const PodPtr& pod);
-  void FindStrays(const Books& books);
-  void Announce(Books& books, const Reservation& reservation);
-  void Withdraw(const Books& books, Marks& marks);
-  static bool AwaitsAnswer(const Books& books, const Marks& marks);
-  void WakeAgain(const Books& books, Marks& marks);
+  void FindStrays(const State& state);
+  void Announce(State& state, const Reservation& reservation);
+  void Withdraw(const State& state, Marks& marks);
+  static bool AwaitsAnswer(const State& state, const Marks& marks);
+  void WakeAgain(const State& state, Marks& marks);
   void Send(Marks& marks, PodMarks change, ReservationId reservation, std::string event);
   void Sent(const std::string& uid, const PodMarks& change, ReservationId reservation,
             const absl::Status& status);
 
-  State& state_;
+  GuardedState& guarded_;
   const KubeCalls& calls_;
   WorkQueue& queue_;
   WakeTaint taint_;

@@ -23,8 +23,8 @@ constexpr size_t kAllocationsInOneSweep = 20;
 
 bool Runs(const PodPtr& pod) { return pod && !pod->deadline && pod->phase == PodPhase::kActive; }
 
-bool IsBeingBound(const Books& books, const std::string& uid) {
-  const ReservationPtr held = books.ledger().FindByPod(uid);
+bool IsBeingBound(const State& state, const std::string& uid) {
+  const ReservationPtr held = state.ledger().FindByPod(uid);
   return held && held->Find(uid)->state == HoldState::kBinding;
 }
 
@@ -64,17 +64,17 @@ void Sweeper::ForgetPod(const std::string& key) {
   pods_.erase(key);
 }
 
-void Sweeper::TakeUp(Books& books) {
+void Sweeper::TakeUp(State& state) {
   const std::lock_guard lock(mutex_);
   absl::flat_hash_set<std::string> broken;
   for (const auto& [key, marks] : pods_) {
-    const PodPtr pod = books.store().FindPodByUid(marks.identity.uid);
+    const PodPtr pod = state.store().FindPodByUid(marks.identity.uid);
     if (!Runs(pod)) continue;
-    if (pod->node.empty()) RestoreApprovals(marks.approval, pod, books);
+    if (pod->node.empty()) RestoreApprovals(marks.approval, pod, state);
     std::optional<VictimRecord> record = ReadVictimRecord(marks.victim, pod);
-    if (!record || books.now - record->created > kLongestDoom || books.mode == PreemptionMode::kNever)
+    if (!record || state.now - record->created > kLongestDoom || state.mode == PreemptionMode::kNever)
       continue;
-    const PodPtr next = books.store().FindPodByUid(record->next);
+    const PodPtr next = state.store().FindPodByUid(record->next);
     if (!next || next->deadline) broken.insert(record->ring);
     doomed_[pod->uid] = *std::move(record);
   }
@@ -108,14 +108,14 @@ void Sweeper::Sweep(bool may_evict) {
 void Sweeper::FinishGroups() {
   std::vector<Event> due;
   {
-    const State::Access books = engine_.state().Lock();
+    const GuardedState::Access state = engine_.state().Lock();
     const std::lock_guard lock(mutex_);
     absl::erase_if(doomed_, [&](const auto& entry) {
-      const Claim* claim = books->ledger().FindClaim(entry.first);
-      return !Runs(books->store().FindPodByUid(entry.first)) || (claim != nullptr && claim->evicted);
+      const Claim* claim = state->ledger().FindClaim(entry.first);
+      return !Runs(state->store().FindPodByUid(entry.first)) || (claim != nullptr && claim->evicted);
     });
     for (const auto& [uid, record] : doomed_) {
-      if (books->ledger().FindClaim(uid) == nullptr) due.push_back(record.eviction);
+      if (state->ledger().FindClaim(uid) == nullptr) due.push_back(record.eviction);
     }
   }
   for (Event& event : due) {
@@ -130,8 +130,8 @@ void Sweeper::FinishGroups() {
       event.kind = Event::Kind::kFailed;
       event.message = absl::StrCat("cannot evict ", pod->Key(), ": ", status.message());
     }
-    const State::Access books = engine_.state().Lock();
-    if (!absl::IsNotFound(status)) books->events.push_back(std::move(event));
+    const GuardedState::Access state = engine_.state().Lock();
+    if (!absl::IsNotFound(status)) state->events.push_back(std::move(event));
     const std::lock_guard lock(mutex_);
     doomed_.erase(pod->uid);
   }
@@ -140,19 +140,19 @@ void Sweeper::FinishGroups() {
 void Sweeper::WriteApprovals() {
   std::vector<std::pair<Pod, std::string>> due;
   {
-    const State::Access books = engine_.state().Lock();
-    std::map<std::string, std::string> wanted = WriteApprovalRecords(*books);
+    const GuardedState::Access state = engine_.state().Lock();
+    std::map<std::string, std::string> wanted = WriteApprovalRecords(*state);
     const std::lock_guard lock(mutex_);
     for (const auto& [key, marks] : pods_) {
       if (marks.approval.empty()) continue;
       if (wanted[marks.identity.uid] == marks.approval) wanted.erase(marks.identity.uid);
     }
     std::erase_if(sent_,
-                  [&](const auto& entry) { return entry.second.second + kMarkPatience <= books->now; });
+                  [&](const auto& entry) { return entry.second.second + kMarkPatience <= state->now; });
     for (auto& [uid, record] : wanted) {
-      const PodPtr pod = books->store().FindPodByUid(uid);
+      const PodPtr pod = state->store().FindPodByUid(uid);
       if (!pod || (sent_.contains(uid) && sent_.at(uid).first == record)) continue;
-      sent_[uid] = {record, books->now};
+      sent_[uid] = {record, state->now};
       due.emplace_back(Pod{.ns = pod->ns, .name = pod->name, .uid = uid}, std::move(record));
     }
   }
@@ -164,19 +164,19 @@ void Sweeper::WriteApprovals() {
 void Sweeper::RemoveMarks() {
   std::vector<std::pair<Marks, std::vector<std::string_view>>> due;
   {
-    const State::Access books = engine_.state().Lock();
+    const GuardedState::Access state = engine_.state().Lock();
     const std::lock_guard lock(mutex_);
     for (auto& [key, marks] : pods_) {
-      if (books->now < marks.due) continue;
+      if (state->now < marks.due) continue;
       const std::string& uid = marks.identity.uid;
-      const bool spared = books->ledger().FindClaim(uid) == nullptr && !doomed_.contains(uid);
+      const bool spared = state->ledger().FindClaim(uid) == nullptr && !doomed_.contains(uid);
       std::vector<std::string_view> types;
       if (marks.spent_hold) types.push_back(kube::kHoldCondition);
-      if (marks.unbound_allocation && !IsBeingBound(*books, uid)) types.push_back(kube::kAllocationCondition);
+      if (marks.unbound_allocation && !IsBeingBound(*state, uid)) types.push_back(kube::kAllocationCondition);
       if (spared && marks.disrupted) types.push_back(kDisruptionCondition);
       if (spared && !marks.victim.empty()) types.push_back(kVictimCondition);
       if (types.empty()) continue;
-      marks.due = books->now + kMarkPatience;
+      marks.due = state->now + kMarkPatience;
       due.emplace_back(marks, std::move(types));
     }
   }
@@ -189,8 +189,8 @@ bool Sweeper::IsDue(const std::string& write) { return tried_.try_emplace(write,
 
 void Sweeper::CorrectRecords() {
   if (!engine_.state().Lock()->shared_turns.empty()) {
-    const State::Access books = engine_.state().LockToChange();
-    books->shared_turns.Finish(books->cluster);
+    const GuardedState::Access state = engine_.state().LockToChange();
+    state->shared_turns.Finish(state->cluster);
   }
   const std::map<std::string, Placement> due = engine_.state().Lock()->shared_turns.corrections;
   for (const auto& [uid, real] : due) {
@@ -209,11 +209,11 @@ void Sweeper::CorrectRecords() {
 void Sweeper::StoreAllocations() {
   std::vector<PodPtr> due;
   {
-    const State::Access books = engine_.state().Lock();
-    std::set<std::string>& unstored = books->unstored_allocations;
+    const GuardedState::Access state = engine_.state().Lock();
+    std::set<std::string>& unstored = state->unstored_allocations;
     for (auto uid = unstored.begin(); uid != unstored.end() && due.size() < kAllocationsInOneSweep;) {
-      const PodPtr pod = books->store().FindPodByUid(*uid);
-      if (pod && !books->shared_turns.IsOpen(pod->node) && IsDue("store " + *uid)) due.push_back(pod);
+      const PodPtr pod = state->store().FindPodByUid(*uid);
+      if (pod && !state->shared_turns.IsOpen(pod->node) && IsDue("store " + *uid)) due.push_back(pod);
       uid = pod ? std::next(uid) : unstored.erase(uid);
     }
   }
@@ -232,11 +232,11 @@ void Sweeper::StoreAllocations() {
 void Sweeper::VoidRecords() {
   std::map<std::string, PodPtr> due;
   {
-    const State::Access books = engine_.state().Lock();
-    for (const auto& [key, pod] : books->unread_records) {
-      const bool awaited = std::ranges::any_of(books->store().PodsOn(pod->node),
+    const GuardedState::Access state = engine_.state().Lock();
+    for (const auto& [key, pod] : state->unread_records) {
+      const bool awaited = std::ranges::any_of(state->store().PodsOn(pod->node),
                                                [](const PodPtr& p) { return p->hand_off.awaited; });
-      if (!awaited && !books->shared_turns.IsOpen(pod->node)) due.emplace(key, pod);
+      if (!awaited && !state->shared_turns.IsOpen(pod->node)) due.emplace(key, pod);
     }
   }
   for (const auto& [key, pod] : due) {

@@ -37,7 +37,7 @@ class Sweeper {
   void ForgetPod(const std::string& key);
 
   // Restores the approvals, and finds the groups that are partly evicted. Call it once, before any sweep.
-  void TakeUp(Books& books);
+  void TakeUp(State& state);
   // Whether the pod is of such a group.
   bool Doomed(const std::string& uid) const;
   // Whether the watch has shown the approval or rejection of this plan.

@@ -13,12 +13,12 @@ constexpr absl::Duration kPeriod = absl::Seconds(3);
 
 }  // namespace
 
-void WakeTaint::Pass(const Books& books) {
-  if (busy_ || books.now - sent_at_ < kPeriod) return;
-  if (!requested_ && books.now - searched_at_ < kPeriod) return;
-  searched_at_ = books.now;
+void WakeTaint::Pass(const State& state) {
+  if (busy_ || state.now - sent_at_ < kPeriod) return;
+  if (!requested_ && state.now - searched_at_ < kPeriod) return;
+  searched_at_ = state.now;
   const Node* chosen = nullptr;
-  for (const auto& [name, node] : books.store().nodes) {
+  for (const auto& [name, node] : state.store().nodes) {
     if (std::ranges::count(node->taints, kWakeKey, &Taint::key) > 0) return Send(node->name, false);
     if (chosen == nullptr || node->name < chosen->name) chosen = node.get();
   }
@@ -36,9 +36,9 @@ void WakeTaint::Send(std::string node, bool add_first) {
       Log(Severity::kWarning,
           absl::StrCat("cannot update the taints of node ", node, ": ", status.message()));
     }
-    const State::Access books = state_.Lock();
+    const GuardedState::Access state = guarded_.Lock();
     busy_ = false;
-    sent_at_ = books->now;
+    sent_at_ = state->now;
   });
 }
 

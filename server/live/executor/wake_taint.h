@@ -16,19 +16,19 @@ namespace cardroom::server {
 // All of its members are guarded by the state's lock.
 class WakeTaint {
  public:
-  WakeTaint(State& state, const KubeCalls& calls, WorkQueue& queue)
-      : state_(state), calls_(calls), queue_(queue) {}
+  WakeTaint(GuardedState& guarded, const KubeCalls& calls, WorkQueue& queue)
+      : guarded_(guarded), calls_(calls), queue_(queue) {}
 
   // Requests that come within a few seconds are served together.
   void Request() { requested_ = true; }
 
   // Queues the writes that are due.
-  void Pass(const Books& books);
+  void Pass(const State& state);
 
  private:
   void Send(std::string node, bool add_first);
 
-  State& state_;
+  GuardedState& guarded_;
   const KubeCalls& calls_;
   WorkQueue& queue_;
   bool requested_ = false;

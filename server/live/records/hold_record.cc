@@ -86,7 +86,7 @@ Part ReadPart(const Json& record, const PodPtr& pod, const Store& store) {
 }
 
 absl::StatusOr<Part> ParsePart(const PodPtr& pod, const Store& store) {
-  CARDROOM_ASSIGN(record, ParseRecord(pod->demand->stored_hold, pod->uid));
+  CARDROOM_ASSIGN(record, ParseRecord(pod->pending->stored_hold, pod->uid));
   try {
     return ReadPart(record, pod, store);
   } catch (const Json::exception&) {
@@ -94,8 +94,8 @@ absl::StatusOr<Part> ParsePart(const PodPtr& pod, const Store& store) {
   }
 }
 
-void ReportDropped(Books& books, const PodPtr& pod, const absl::Status& why) {
-  books.events.push_back({.kind = Event::Kind::kDropped,
+void ReportDropped(State& state, const PodPtr& pod, const absl::Status& why) {
+  state.events.push_back({.kind = Event::Kind::kDropped,
                           .pod = pod,
                           .message = absl::StrCat("its stored hold was not taken up: ", why.message())});
 }
@@ -115,22 +115,22 @@ bool IsWhole(const Part& plan, const Store& store) {
   return present >= plan.members || (present > std::ssize(holds) && !plan.evicts);
 }
 
-void Restore(Books& books, Part plan) {
+void Restore(State& state, Part plan) {
   std::ranges::sort(plan.reservation.holds, {}, [](const Hold& hold) { return hold.placement.pod->Key(); });
   std::ranges::sort(plan.reservation.victims, {}, [](const Victim& victim) { return victim.pod->Key(); });
   const PodPtr pod = plan.reservation.holds.front().placement.pod;
   const auto runs = [](const Victim& victim) { return !victim.pod->deadline; };
-  if (books.mode == PreemptionMode::kNever && std::ranges::any_of(plan.reservation.victims, runs)) {
-    return ReportDropped(books, pod,
+  if (state.mode == PreemptionMode::kNever && std::ranges::any_of(plan.reservation.victims, runs)) {
+    return ReportDropped(state, pod,
                          absl::FailedPreconditionError("the config sets preemption.mode to Never"));
   }
   const absl::StatusOr<ReservationPtr> restored =
-      IsWhole(plan, books.store()) ? books.cluster.Restore(plan.reservation, books.now)
+      IsWhole(plan, state.store()) ? state.cluster.Restore(plan.reservation, state.now)
                                    : absl::FailedPreconditionError("some of its gang's records are missing");
-  if (!restored.ok()) return ReportDropped(books, pod, restored.status());
+  if (!restored.ok()) return ReportDropped(state, pod, restored.status());
   const Reservation& reservation = **restored;
-  for (const Hold& hold : reservation.holds) books.AskerOf(hold.placement.pod).question.by_scheduler = true;
-  books.events.push_back({.kind = Event::Kind::kRestored,
+  for (const Hold& hold : reservation.holds) state.Track(hold.placement.pod).question.by_scheduler = true;
+  state.events.push_back({.kind = Event::Kind::kRestored,
                           .pod = pod,
                           .gang = reservation.gang,
                           .message = reservation.reason,
@@ -174,13 +174,13 @@ std::vector<std::string> WriteHoldRecords(const Reservation& reservation) {
   return records;
 }
 
-void RestoreHolds(Books& books) {
+void RestoreHolds(State& state) {
   std::map<std::pair<absl::Time, std::string>, Part> plans;
-  for (const PodPtr& pod : books.store().pending()) {
-    if (pod->demand->stored_hold.empty()) continue;
-    absl::StatusOr<Part> part = ParsePart(pod, books.store());
+  for (const PodPtr& pod : state.store().pending()) {
+    if (pod->pending->stored_hold.empty()) continue;
+    absl::StatusOr<Part> part = ParsePart(pod, state.store());
     if (!part.ok()) {
-      ReportDropped(books, pod, part.status());
+      ReportDropped(state, pod, part.status());
       continue;
     }
     const auto [plan, first] = plans.try_emplace({part->reservation.created, part->plan}, *part);
@@ -189,7 +189,7 @@ void RestoreHolds(Books& books) {
     whole.holds.push_back(part->reservation.holds.front());
     std::ranges::copy(part->reservation.victims, std::back_inserter(whole.victims));
   }
-  for (auto& [key, plan] : plans) Restore(books, std::move(plan));
+  for (auto& [key, plan] : plans) Restore(state, std::move(plan));
 }
 
 }  // namespace cardroom::server

@@ -77,10 +77,10 @@ std::string WriteAllocationRecord(const std::string& uid, const std::string& nod
   return Dump(record);
 }
 
-std::map<std::string, std::string> WriteApprovalRecords(const Books& books) {
+std::map<std::string, std::string> WriteApprovalRecords(const State& state) {
   std::map<std::string, Json> plans;
-  for (const auto& [id, uid] : books.approvals) plans[uid][id] = {{"approved", true}};
-  for (const auto& [id, rejection] : books.rejections) {
+  for (const auto& [id, uid] : state.approvals) plans[uid][id] = {{"approved", true}};
+  for (const auto& [id, rejection] : state.rejections) {
     plans[rejection.pod->uid][id] = {{"approved", false}, {"reason", rejection.reason}};
   }
   std::map<std::string, std::string> records;
@@ -96,16 +96,16 @@ bool Approves(const std::string& text, const std::string& uid, const std::string
   return record.ok() && record->contains(verdict) && record->at(verdict) == true;
 }
 
-void RestoreApprovals(const std::string& text, const PodPtr& pod, Books& books) {
+void RestoreApprovals(const std::string& text, const PodPtr& pod, State& state) {
   const absl::StatusOr<Json> record = ParseRecord(text, pod->uid);
   if (!record.ok() || !record->contains("plans") || !record->at("plans").is_object()) return;
-  books.AskerOf(pod);  // They last as long as their pod is remembered.
+  state.Track(pod);  // They last as long as their pod is remembered.
   for (const auto& [id, verdict] : record->at("plans").items()) {
     if (!verdict.contains("approved")) continue;
     if (verdict["approved"] == true) {
-      books.approvals[id] = pod->uid;
+      state.approvals[id] = pod->uid;
     } else if (verdict.contains("reason") && verdict["reason"].is_string()) {
-      books.rejections[id] = {pod, documents::Printable(verdict["reason"].get<std::string>(), 1000)};
+      state.rejections[id] = {pod, documents::Printable(verdict["reason"].get<std::string>(), 1000)};
     }
   }
 }

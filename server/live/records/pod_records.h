@@ -35,9 +35,9 @@ std::string WriteAllocationRecord(const std::string& uid, const std::string& nod
 inline constexpr std::string_view kApprovalCondition = "cardroom.io/Approval";
 
 // By the UID of each pod that should carry one.
-std::map<std::string, std::string> WriteApprovalRecords(const Books& books);
+std::map<std::string, std::string> WriteApprovalRecords(const State& state);
 // A record that is unreadable, of another version or another pod's approves nothing.
 bool Approves(const std::string& text, const std::string& uid, const std::string& plan_id);
-void RestoreApprovals(const std::string& text, const PodPtr& pod, Books& books);
+void RestoreApprovals(const std::string& text, const PodPtr& pod, State& state);
 
 }  // namespace cardroom::server

@@ -17,9 +17,9 @@ constexpr absl::Duration kLongestStop = absl::Minutes(10);
 
 // The allocation as its status or this server knows it, whatever the pod's owner has written in its record.
 // Nothing if only the record can tell.
-std::optional<GpuUse> KnownAllocation(const Pod& pod, const Pod* before, const Books& books) {
+std::optional<GpuUse> KnownAllocation(const Pod& pod, const Pod* before, const State& state) {
   if (pod.gpu.stored) return std::nullopt;
-  if (const ReservationPtr held = books.ledger().FindByPod(pod.uid)) {
+  if (const ReservationPtr held = state.ledger().FindByPod(pod.uid)) {
     const Hold& hold = *held->Find(pod.uid);
     if (hold.state == HoldState::kBinding && hold.placement.node == pod.node &&
         hold.placement.dialect != DialectId::kNone)
@@ -38,9 +38,9 @@ std::optional<GpuUse> KnownAllocation(const Pod& pod, const Pod* before, const B
   return kept;
 }
 
-void KeepAllocation(const Pod* before, Pod& pod, Books& books) {
+void KeepAllocation(const Pod* before, Pod& pod, State& state) {
   if (pod.kind == PodKind::kPlaceholder) return;
-  if (std::optional<GpuUse> known = KnownAllocation(pod, before, books)) {
+  if (std::optional<GpuUse> known = KnownAllocation(pod, before, state)) {
     if (known->recorded_by == DialectId::kNone) {
       pod.hand_off.record_unread = false;
     } else if (!SameCards(known->cards, pod.gpu.cards)) {
@@ -49,15 +49,15 @@ void KeepAllocation(const Pod* before, Pod& pod, Books& books) {
     pod.gpu = *std::move(known);
   }
   if (pod.gpu.any() && !pod.gpu.stored && pod.phase == PodPhase::kActive) {
-    books.unstored_allocations.insert(pod.uid);
+    state.unstored_allocations.insert(pod.uid);
   } else {
-    books.unstored_allocations.erase(pod.uid);
+    state.unstored_allocations.erase(pod.uid);
   }
 }
 
-void NoteBoundPod(Pod& pod, const kube::Converter& converter, Books& books) {
-  const PodPtr before = books.store().FindPodByUid(pod.uid);
-  KeepAllocation(before.get(), pod, books);
+void NoteBoundPod(Pod& pod, const kube::Converter& converter, State& state) {
+  const PodPtr before = state.store().FindPodByUid(pod.uid);
+  KeepAllocation(before.get(), pod, state);
   pod.hand_off.scheduled =
       pod.hand_off.awaited || (before && (before->node.empty() || before->hand_off.scheduled));
   if (before) {
@@ -66,8 +66,8 @@ void NoteBoundPod(Pod& pod, const kube::Converter& converter, Books& books) {
       pod.deadline = std::max(pod.deadline, before->deadline);
       pod.terminating_since = std::min(pod.terminating_since, before->terminating_since);
     }
-    if (const std::optional<Rest> rest = books.rests.NotePod(*before, pod, books.now, books.cluster)) {
-      books.events.push_back(
+    if (const std::optional<Rest> rest = state.rests.NotePod(*before, pod, state.now, state.cluster)) {
+      state.events.push_back(
           {.kind = Event::Kind::kFailed,
            .pod = before,
            .message = absl::StrCat("node ", pod.node, " rests until ", kube::FormatTime(rest->until),
@@ -75,52 +75,52 @@ void NoteBoundPod(Pod& pod, const kube::Converter& converter, Books& books) {
            .node = pod.node});
     }
   }
-  books.shared_turns.NotePod(pod);
+  state.shared_turns.NotePod(pod);
   if (!pod.hand_off.record_unread || pod.hand_off.awaited) return;
   const kube::Dialect* dialect = converter.dialect(pod.gpu.recorded_by);
   if (dialect != nullptr && !dialect->VoidRecord().annotations.empty())
-    books.unread_records[pod.Key()] = std::make_shared<const Pod>(pod);
+    state.unread_records[pod.Key()] = std::make_shared<const Pod>(pod);
 }
 
 // Until when the containers of a pod that has just gone from the API may still run.
-absl::Time RunsUntil(const Pod& pod, const Books& books) {
-  const absl::Time shortest = books.now + kShortestGrace;
+absl::Time RunsUntil(const Pod& pod, const State& state) {
+  const absl::Time shortest = state.now + kShortestGrace;
   if (!pod.hand_off.stopping) return shortest + kExitMargin;
   // Where the kubelet does not report exits, it is most likely the kubelet that has deleted the pod.
-  const auto node = books.store().nodes.find(pod.node);
-  if (node == books.store().nodes.end() || !node->second->reports_exits) return books.now;
-  return std::clamp(pod.deadline.value_or(shortest), shortest, books.now + kLongestStop) + kExitMargin;
+  const auto node = state.store().nodes.find(pod.node);
+  if (node == state.store().nodes.end() || !node->second->reports_exits) return state.now;
+  return std::clamp(pod.deadline.value_or(shortest), shortest, state.now + kLongestStop) + kExitMargin;
 }
 
 // A pod that is deleted with force goes from the API at once, and its containers later. If its kubelet is
 // behind, that still admits it, and a plugin that looks for records would give it the next pod's.
-void LeaveRemnant(Pod pod, const Config& config, Books& books) {
+void LeaveRemnant(Pod pod, const Config& config, State& state) {
   if (pod.node.empty() || pod.phase != PodPhase::kActive || !pod.gpu.any()) return;
   pod.hand_off.awaited = pod.hand_off.awaited && pod.hand_off.record_unread;
-  const absl::Time until = pod.hand_off.awaited ? books.now + config.kubelet_lag : RunsUntil(pod, books);
-  if (until > books.now) books.cluster.AddRemnant(pod, until);
+  const absl::Time until = pod.hand_off.awaited ? state.now + config.kubelet_lag : RunsUntil(pod, state);
+  if (until > state.now) state.cluster.AddRemnant(pod, until);
 }
 
 }  // namespace
 
-absl::Status ApplyWatched(kube::Value value, const kube::Converter& converter, Books& books) {
-  if (auto* node = std::get_if<Node>(&value)) books.rests.Amend(*node);
+absl::Status ApplyWatched(kube::Value value, const kube::Converter& converter, State& state) {
+  if (auto* node = std::get_if<Node>(&value)) state.rests.Amend(*node);
   if (auto* pod = std::get_if<Pod>(&value)) {
-    if (!books.unread_records.empty()) books.unread_records.erase(pod->Key());
-    if (!pod->node.empty()) NoteBoundPod(*pod, converter, books);
+    if (!state.unread_records.empty()) state.unread_records.erase(pod->Key());
+    if (!pod->node.empty()) NoteBoundPod(*pod, converter, state);
   }
-  return kube::Apply(std::move(value), books.cluster);
+  return kube::Apply(std::move(value), state.cluster);
 }
 
-void RemoveWatched(const kube::Value& value, const Config& config, Books& books) {
-  if (const auto* node = std::get_if<Node>(&value)) books.rests.Forget(node->name);
+void RemoveWatched(const kube::Value& value, const Config& config, State& state) {
+  if (const auto* node = std::get_if<Node>(&value)) state.rests.Forget(node->name);
   const auto* named = std::get_if<Pod>(&value);
-  const PodPtr pod = named != nullptr ? books.store().FindPod(named->ns, named->name) : nullptr;
-  kube::Remove(value, books.cluster);
+  const PodPtr pod = named != nullptr ? state.store().FindPod(named->ns, named->name) : nullptr;
+  kube::Remove(value, state.cluster);
   if (!pod || pod->kind == PodKind::kPlaceholder) return;
-  books.unread_records.erase(pod->Key());
-  books.unstored_allocations.erase(pod->uid);
-  LeaveRemnant(*pod, config, books);
+  state.unread_records.erase(pod->Key());
+  state.unstored_allocations.erase(pod->uid);
+  LeaveRemnant(*pod, config, state);
 }
 
 absl::Duration TimeToWatchFirst(const Store& store) {

@@ -1,4 +1,4 @@
-// Applies what a watch shows to the books, with what only the order of events can tell.
+// Applies what a watch shows to the state, with what only the order of events can tell.
 #pragma once
 
 #include "adapters/kube/converter.h"
@@ -8,10 +8,10 @@
 namespace cardroom::server {
 
 // As kube::Apply.
-absl::Status ApplyWatched(kube::Value value, const kube::Converter& converter, Books& books);
+absl::Status ApplyWatched(kube::Value value, const kube::Converter& converter, State& state);
 
 // As kube::Remove, but a GPU pod that its kubelet has not finished leaves a remnant.
-void RemoveWatched(const kube::Value& value, const Config& config, Books& books);
+void RemoveWatched(const kube::Value& value, const Config& config, State& state);
 
 // How long a server must have watched before it binds. Nothing shows a pod that was deleted with force just
 // before its first list. Zero where no server has been before it.

@@ -89,19 +89,19 @@ void Feed::OnBatchEnd(const kubeapi::Resource& /*resource*/) {
   if (batch_.empty() && left_out_.empty()) return;
   absl::Status refused;
   {
-    const State::Access books = engine_.state().LockToChange();
+    const GuardedState::Access state = engine_.state().LockToChange();
     for (Change& change : batch_) {
       left_out_.erase(change.key);
       if (change.removed) {
-        RemoveWatched(change.value, engine_.config(), *books);
-      } else if (absl::Status room = kube::CheckRoomFor(change.value, books->store()); room.ok()) {
-        ApplyWatched(std::move(change.value), engine_.converter(), *books).IgnoreError();
+        RemoveWatched(change.value, engine_.config(), *state);
+      } else if (absl::Status room = kube::CheckRoomFor(change.value, state->store()); room.ok()) {
+        ApplyWatched(std::move(change.value), engine_.converter(), *state).IgnoreError();
       } else {
         refused = std::move(room);
         left_out_.emplace(change.key, std::move(change.value));
       }
     }
-    TakeInLeftOut(*books);
+    TakeInLeftOut(*state);
   }
   batch_.clear();
   object_count_ = std::ssize(known_);
@@ -109,9 +109,9 @@ void Feed::OnBatchEnd(const kubeapi::Resource& /*resource*/) {
   if (overflowed_ && !was_overflowed) Warn(std::string(refused.message()));
 }
 
-void Feed::TakeInLeftOut(Books& books) {
-  while (!left_out_.empty() && kube::CheckRoomFor(left_out_.begin()->second, books.store()).ok()) {
-    ApplyWatched(std::move(left_out_.extract(left_out_.begin()).mapped()), engine_.converter(), books)
+void Feed::TakeInLeftOut(State& state) {
+  while (!left_out_.empty() && kube::CheckRoomFor(left_out_.begin()->second, state.store()).ok()) {
+    ApplyWatched(std::move(left_out_.extract(left_out_.begin()).mapped()), engine_.converter(), state)
         .IgnoreError();
   }
 }

@@ -117,8 +117,8 @@ TEST(Pod, ReadsATersePod) {
   EXPECT_EQ(pod.uid, "default/1");
   EXPECT_EQ(pod.labels, Labels({{"v", "1.5"}, {"ok", "true"}}));
   EXPECT_EQ(pod.priority, 10);
-  ASSERT_TRUE(pod.demand);
-  EXPECT_FALSE(pod.demand->WantsGpu());
+  ASSERT_TRUE(pod.pending);
+  EXPECT_FALSE(pod.pending->WantsGpu());
 }
 
 TEST(Pod, CountsEffectiveRequests) {
@@ -233,21 +233,21 @@ spec:
       - {topologyKey: kubernetes.io/hostname, labelSelector: {}, namespaceSelector: {matchLabels: {a: b}}}
       - {topologyKey: zone, labelSelector: {}, namespaces: [web]}
 status: {nominatedNodeName: n, conditions: [{type: cardroom.io/Hold, status: "True", message: m}]})");
-  const Demand& demand = *pod.demand;
-  EXPECT_TRUE(demand.never_preempts && demand.gated && demand.within_queue);
-  EXPECT_EQ(demand.nominated_node + demand.stored_hold, "nm");
+  const PendingSpec& pending = *pod.pending;
+  EXPECT_TRUE(pending.never_preempts && pending.gated && pending.within_queue);
+  EXPECT_EQ(pending.nominated_node + pending.stored_hold, "nm");
   EXPECT_THAT(pod.host_ports, ElementsAre(HostPort{80}, HostPort{53, "UDP"}));
-  EXPECT_EQ(demand.node_selector, (Selector{{{"gpus", Op::kIn, {"8"}}}}));
-  EXPECT_THAT(demand.tolerations,
+  EXPECT_EQ(pending.node_selector, (Selector{{{"gpus", Op::kIn, {"8"}}}}));
+  EXPECT_THAT(pending.tolerations,
               ElementsAre(Toleration{.op = Toleration::Op::kExists},
                           Toleration{.key = "k", .value = "v", .effect = TaintEffect::kNoExecute}));
-  EXPECT_THAT(demand.node_affinity,
+  EXPECT_THAT(pending.node_affinity,
               ElementsAre(Selector{.matches_nothing = true},
                           Selector{{{std::string(kNodeNameField), Op::kNotIn, {"n"}}}}));
-  EXPECT_THAT(demand.preferred_nodes, ElementsAre(PreferredNodes{7, {{{"k", Op::kGt, {"3"}}}}}));
-  EXPECT_THAT(demand.unmodelled,
+  EXPECT_THAT(pending.preferred_nodes, ElementsAre(PreferredNodes{7, {{{"k", Op::kGt, {"3"}}}}}));
+  EXPECT_THAT(pending.unmodelled,
               ElementsAre("pod affinity", "topology spread", "volume claim data-0", "resource claim x"));
-  EXPECT_EQ(demand.related_pods.size(), 2);
+  EXPECT_EQ(pending.related_pods.size(), 2);
   EXPECT_THAT(pod.anti_affinity,
               ElementsAre(PodTerm{{{{"rev", Op::kIn, {"a"}}}}, {"ml"}, true}, PodTerm{{}, {}, true},
                           PodTerm{{}, {}, false}, PodTerm{{}, {"web"}, false}));
@@ -287,19 +287,19 @@ TEST(Pod, UnreadableContainersMayHoldEveryGpu) {
 TEST(Pod, AnUnreadablePendingPodIsInvalidOnlyIfItWantsAGpu) {
   for (const std::string fault : {"priority: high", "tolerations: [{operator: Like}]", "nodeSelector: [a]"}) {
     const Pod pod = std::get<Pod>(Convert(PodYaml(kOneGpu + fault)).value);
-    EXPECT_THAT(pod.demand->invalid, StartsWith("spec." + fault.substr(0, fault.find(':'))));
-    EXPECT_FALSE(std::get<Pod>(Convert(PodYaml(fault)).value).demand->WantsGpu());
+    EXPECT_THAT(pod.pending->invalid, StartsWith("spec." + fault.substr(0, fault.find(':'))));
+    EXPECT_FALSE(std::get<Pod>(Convert(PodYaml(fault)).value).pending->WantsGpu());
   }
 }
 
 TEST(Pod, WorksWithNoDialectAtAll) {
   const Converter plain({.whole_gpu_resource = "example.com/gpu"}, {});
-  const auto demand = [&](const std::string& count) {
+  const auto pending = [&](const std::string& count) {
     const std::string spec = "containers: [{resources: {limits: {example.com/gpu: " + count + "}}}]";
-    return *std::get<Pod>(plain.ConvertPod(PodYaml(spec)).value().value).demand;
+    return *std::get<Pod>(plain.ConvertPod(PodYaml(spec)).value().value).pending;
   };
-  EXPECT_THAT(demand("2").gpu, ElementsAre(GpuRequest{.dialect = DialectId::kPlain, .whole_gpus = 2}));
-  EXPECT_THAT(demand("0.5").invalid, HasSubstr("limits[example.com/gpu]: counts whole cards"));
+  EXPECT_THAT(pending("2").gpu, ElementsAre(GpuRequest{.dialect = DialectId::kPlain, .whole_gpus = 2}));
+  EXPECT_THAT(pending("0.5").invalid, HasSubstr("limits[example.com/gpu]: counts whole cards"));
 }
 
 TEST(Node, ReadsResourcesAndTaints) {

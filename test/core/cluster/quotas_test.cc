@@ -21,7 +21,7 @@ class QuotaTest : public Scene {
     return P(name, priority)
         .With(ByVolcano)
         .With([](Pod& pod) { pod.by_koordinator = true; })
-        .Demanding([](Demand& d) { d.within_queue = true; });
+        .WithPending([](PendingSpec& d) { d.within_queue = true; });
   }
   void AddQuota(QuotaKind kind, int cards) {
     if (kind == QuotaKind::kNamespace) Add(Quota{.ns = "ns", .name = "q", .memory = cards * 16000 * kMiB});
@@ -59,7 +59,7 @@ TEST_P(EachQuotaTest, AQuotaThatAppearsDuringTheSearchCounts) {
   const Decision decision = Decide(request);
   AddQuota(GetParam(), 0);
   EXPECT_TRUE(absl::IsAborted(cluster_.Commit(request, decision, now_).status()));
-  EXPECT_EQ(SurveyFit(RequestFor(Limited("P", 10).Wanting(16000)))[0].cause, Cause::kQuota);
+  EXPECT_EQ(JudgeFit(RequestFor(Limited("P", 10).Wanting(16000)))[0].cause, Cause::kQuota);
 }
 
 TEST_P(EachQuotaTest, AHoldOfLowerPriorityGivesItsQuotaUp) {
@@ -87,10 +87,10 @@ TEST_F(QuotaTest, AHoldWaitsForTheQuotaOfAVictimOnAnotherNode) {
 TEST_F(QuotaTest, AHoldEndsIfThePodWhoseQuotaItAwaitsIsSpared) {
   Add(SharedNode("n1", 1), SharedNode("n2", 1), P("own", 10).On("n1").Holding(0, 16000));
   AddQuota(QuotaKind::kNamespace, 1);
-  const auto on_n1 = [](Demand& d) {
+  const auto on_n1 = [](PendingSpec& d) {
     d.node_affinity = {{{{.key = std::string(kNodeNameField), .values = {"n1"}}}}};
   };
-  const ReservationId rival = Reserve(P("rival", 100).Wanting(16000).With(Elsewhere).Demanding(on_n1))->id;
+  const ReservationId rival = Reserve(P("rival", 100).Wanting(16000).With(Elsewhere).WithPending(on_n1))->id;
   const ReservationPtr waiting = Reserve(P("P", 5).Wanting(16000));
   EXPECT_EQ(waiting->outcome, Outcome::kWait);
   cluster_.Release(rival, "given up");

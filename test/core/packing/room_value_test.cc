@@ -46,7 +46,7 @@ TEST_F(TightTest, SparesAModelThatOthersAreTiedTo) {
 TEST_F(TightTest, ForgetsPodsThatAreGone) {
   Add(SharedNode("n1", 2));
   Teach(3, 4000);
-  const auto mix = [&] { return cluster_.Publish(now_)->prices->Of(0).tariff->mix; };
+  const auto mix = [&] { return cluster_.Publish(now_)->room_values->Of(0).table->mix; };
   const Mix before = mix();
   Teach(20, 9600);
   EXPECT_NE(mix(), before);

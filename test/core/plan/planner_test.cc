@@ -65,11 +65,13 @@ TEST_F(PlannerTest, ShieldsKeepPodsFromBeingVictims) {
 
 TEST_F(PlannerTest, SomePodsAreNeverPlannedForOrNeverEvict) {
   Add(SharedNode("n", 1), P("a", 10).On("n").Holding(0, 12000));
-  EXPECT_EQ(Plan(P("P", 100).Wanting(1000).Demanding([](Demand& d) { d.gated = true; })), "UNSCHEDULABLE");
+  EXPECT_EQ(Plan(P("P", 100).Wanting(1000).WithPending([](PendingSpec& d) { d.gated = true; })),
+            "UNSCHEDULABLE");
   EXPECT_EQ(Plan(P("P", 100).Wanting(1000).Terminating()), "UNSCHEDULABLE");
-  EXPECT_EQ(Plan(P("P", 100).Demanding([](Demand& d) { d.invalid = "bad"; })), "INVALID");
-  EXPECT_THAT(Ask(P("P", 100).Wanting(8000).Demanding([](Demand& d) { d.never_preempts = true; })).reason,
-              HasSubstr("preemptionPolicy is Never"));
+  EXPECT_EQ(Plan(P("P", 100).WithPending([](PendingSpec& d) { d.invalid = "bad"; })), "INVALID");
+  EXPECT_THAT(
+      Ask(P("P", 100).Wanting(8000).WithPending([](PendingSpec& d) { d.never_preempts = true; })).reason,
+      HasSubstr("preemptionPolicy is Never"));
 }
 
 TEST_F(PlannerTest, TiesGoToTheYoungestAndThenByName) {
@@ -113,7 +115,7 @@ TEST_F(PlannerTest, TheCallerCanNarrowNodesAndVictims) {
   EXPECT_EQ(Summary(Decide(request)), "PREEMPT n1:g0 victims a c");
   request.members[0].ruled_out = {"n1"};
   EXPECT_EQ(Summary(Decide(request)), "UNSCHEDULABLE");
-  request.offered_victims = {{"b"}};
+  request.allowed_victims = {{"b"}};
   request.any_priority = true;
   EXPECT_EQ(Summary(Decide(request)), "PREEMPT n2:g0 victims b");
   request.members[0].only_nodes = std::make_shared<std::vector<std::string>>(1, "n1");
@@ -193,7 +195,8 @@ TEST_F(PlacementTest, PacksUnlessToldToSpread) {
   EXPECT_EQ(Plan(pod), "PLACE n2:g1");
   EXPECT_EQ(Plan(pod.Requesting([](GpuRequest& r) { r.preference.policy = CardPolicy::kSpread; })),
             "PLACE n2:g0");
-  EXPECT_EQ(Plan(pod.Demanding([](Demand& d) { d.node_policy = NodePolicy::kSpread; })), "PLACE n1:g0");
+  EXPECT_EQ(Plan(pod.WithPending([](PendingSpec& d) { d.node_policy = NodePolicy::kSpread; })),
+            "PLACE n1:g0");
 }
 
 TEST_F(PlacementTest, PreferencesOutweighPacking) {
@@ -201,15 +204,16 @@ TEST_F(PlacementTest, PreferencesOutweighPacking) {
   liked.labels = {{"app", "x"}};
   Node full = SharedNode("full", 1);
   Add(liked, full, P("a", 10).On("full").Holding(0, 12000));
-  EXPECT_EQ(Plan(P("P", 0).Wanting(4000).Demanding([](Demand& d) {
+  EXPECT_EQ(Plan(P("P", 0).Wanting(4000).WithPending([](PendingSpec& d) {
               d.preferred_nodes = {{1, AppIs("x")}};
             })),
             "PLACE liked:g0");
   full.taints = {{.key = "soft", .effect = TaintEffect::kPreferNoSchedule}};
   Add(full);
   EXPECT_EQ(Plan(P("P", 0).Wanting(4000)), "PLACE liked:g0");
-  EXPECT_EQ(Plan(P("P", 0).Wanting(4000).Demanding([](Demand& d) { d.tolerations = {{.key = "soft"}}; })),
-            "PLACE full:g0");
+  EXPECT_EQ(
+      Plan(P("P", 0).Wanting(4000).WithPending([](PendingSpec& d) { d.tolerations = {{.key = "soft"}}; })),
+      "PLACE full:g0");
 }
 
 TEST_F(PlacementTest, NodeConstraintsFollowKubernetes) {
@@ -229,7 +233,7 @@ TEST_F(PlacementTest, NodeConstraintsFollowKubernetes) {
       {{std::string(kNodeNameField), Op::kIn, {"n"}}, true}};
   for (const auto& [requirement, fits] : cases) {
     const Selector term = {{requirement, {"size", Op::kExists}}};
-    const P pod = P("P", 0).Wanting(1).Demanding([&](Demand& d) {
+    const P pod = P("P", 0).Wanting(1).WithPending([&](PendingSpec& d) {
       d.node_affinity = {{.matches_nothing = true}, term};
     });
     EXPECT_EQ(Ask(pod).has_plan(), fits) << requirement.key;
@@ -240,8 +244,8 @@ TEST_F(PlacementTest, NodeConstraintsFollowKubernetes) {
   node.cordoned = true;
   Add(node);
   const auto cause = [&](std::vector<Toleration> tolerations) {
-    return Survey(
-               RequestFor(P("P", 0).Wanting(1).Demanding([&](Demand& d) { d.tolerations = tolerations; })))[0]
+    return JudgeNodes(RequestFor(
+        P("P", 0).Wanting(1).WithPending([&](PendingSpec& d) { d.tolerations = tolerations; })))[0]
         .cause;
   };
   EXPECT_EQ(cause({{.key = "gpu", .value = "yes"}}), Cause::kCordoned);
@@ -308,7 +312,7 @@ TEST_F(GangTest, MembersAboveTheMinimumTakeFreeRoomOnly) {
 
 TEST_F(GangTest, AConstraintBetweenMembersThatIsNotModelledEvictsNobody) {
   Add(SharedNode("n", 2), P("a", 10).On("n").Holding(0, 16000));
-  const Pod first = AddGang("g", 2, 2, P("", 100).Wanting(16000).App("g").Demanding([](Demand& d) {
+  const Pod first = AddGang("g", 2, 2, P("", 100).Wanting(16000).App("g").WithPending([](PendingSpec& d) {
     d.related_pods = {{.selector = AppIs("g")}};
   }));
   EXPECT_THAT(Ask(first).reason, HasSubstr("not modelled"));

@@ -150,8 +150,8 @@ TEST(SurveyTest, AgreesWithBruteForceOnEachNode) {
     world.nodes.resize(1);
     Cluster cluster = world.Load();
     const Request request = cluster.RequestForOne(cluster.store().FindPod("ns", "p0"), kNow);
-    const Verdict verdict = Survey(request).front();
-    const Verdict fit_alone = SurveyFit(request).front();
+    const Verdict verdict = JudgeNodes(request).front();
+    const Verdict fit_alone = JudgeFit(request).front();
     ASSERT_EQ(fit_alone.cause, verdict.cause);
     ASSERT_EQ(fit_alone.eviction_could_help, verdict.eviction_could_help);
     BruteForce brute(world);

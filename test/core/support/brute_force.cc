@@ -56,8 +56,8 @@ bool CardsHold(const Node& node, const Pods& staying, const std::vector<std::vec
 }
 
 const GpuRequest* RequestOn(const Node& node, const Pod& pod) {
-  const auto found = std::ranges::find(pod.demand->gpu, node.gpus.dialect, &GpuRequest::dialect);
-  return found == pod.demand->gpu.end() ? nullptr : &*found;
+  const auto found = std::ranges::find(pod.pending->gpu, node.gpus.dialect, &GpuRequest::dialect);
+  return found == pod.pending->gpu.end() ? nullptr : &*found;
 }
 
 bool Dislikes(const Pod& a, const Pod& b) {
@@ -74,7 +74,7 @@ int64_t Requested(const Pods& pods, const std::string& device) {
 }
 
 bool AnyWantsGpu(const Pods& members) {
-  return std::ranges::any_of(members, [](const Pod* pod) { return pod->demand->WantsGpu(); });
+  return std::ranges::any_of(members, [](const Pod* pod) { return pod->pending->WantsGpu(); });
 }
 
 // A plan that evicts puts no GPU pod on a node in the 20 s after its rest either.
@@ -94,18 +94,18 @@ bool NodeHolds(const Node& node, const Pods& staying, const Pods& members) {
   for (const Pod* pod : all) {
     cpu += pod->requests.cpu_millis;
     memory += pod->requests.memory;
-    const GpuRequest* request = pod->demand != nullptr ? RequestOn(node, *pod) : nullptr;
+    const GpuRequest* request = pod->pending != nullptr ? RequestOn(node, *pod) : nullptr;
     whole += request != nullptr ? request->whole_gpus : pod->gpu.whole_gpus;
   }
   for (const Pod* member : members) {
-    if (member->demand->WantsGpu() && RequestOn(node, *member) == nullptr) return false;
+    if (member->pending->WantsGpu() && RequestOn(node, *member) == nullptr) return false;
     for (const Pod* other : all) {
       if (Dislikes(*member, *other) || Dislikes(*other, *member)) return false;
       if (other != member && !member->host_ports.empty() && !other->host_ports.empty()) return false;
     }
     if (member->requests.cpu_millis > 0 && cpu > node.allocatable.cpu_millis) return false;
     if (member->requests.memory > 0 && memory > node.allocatable.memory) return false;
-    if (node.gpus.dialect == DialectId::kPlain && member->demand->WantsGpu() && whole > node.gpus.whole_gpus)
+    if (node.gpus.dialect == DialectId::kPlain && member->pending->WantsGpu() && whole > node.gpus.whole_gpus)
       return false;
   }
   return std::ssize(all) <= node.max_pods;

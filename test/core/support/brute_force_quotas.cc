@@ -13,11 +13,11 @@ int64_t OfCards(const Pod& pod, const Node& node, bool cores) {
   if (node.gpus.dialect != DialectId::kHami) return 0;
   int64_t peak = 0;
   for (const CardUse& use : pod.gpu.cards) peak += cores ? use.cores : use.memory;
-  if (pod.demand == nullptr || pod.demand->gpu.empty()) return peak;
+  if (pod.pending == nullptr || pod.pending->gpu.empty()) return peak;
   int64_t largest = 0;
   for (const Card& card : node.gpus.cards) largest = std::max(largest, card.healthy ? card.memory : 0);
   int64_t lasting = 0;
-  for (const ContainerRequest& c : pod.demand->gpu.front().containers) {
+  for (const ContainerRequest& c : pod.pending->gpu.front().containers) {
     const int64_t amount = c.cards * (cores ? c.cores : c.memory + largest * c.memory_percent / 100);
     peak = std::max(peak, lasting + amount);
     if (c.kind != ContainerKind::kInit) lasting += amount;

@@ -153,10 +153,10 @@ void AddRandomQuotas(Dice& dice, World& world) {
   int64_t cpus = 0;
   for (Pod& pod : world.pods) {
     if (pod.node.empty()) {
-      auto demand = std::make_shared<Demand>(*pod.demand);
+      auto pending = std::make_shared<PendingSpec>(*pod.pending);
       pod.by_koordinator = true;
-      demand->within_queue = pod.by_volcano = by_volcano;
-      pod.demand = std::move(demand);
+      pending->within_queue = pod.by_volcano = by_volcano;
+      pod.pending = std::move(pending);
       pod.guaranteed = dice.Percent(15);
       continue;
     }

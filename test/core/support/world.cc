@@ -86,16 +86,16 @@ PodBuilder& PodBuilder::Terminating(absl::Duration in) {
 }
 
 PodBuilder& PodBuilder::Wanting(int64_t mib, int32_t cores, int32_t cards, ContainerKind kind) {
-  if (demand_.gpu.empty()) demand_.gpu.push_back({.dialect = DialectId::kHami});
-  std::vector<ContainerRequest>& containers = demand_.gpu.front().containers;
+  if (pending_.gpu.empty()) pending_.gpu.push_back({.dialect = DialectId::kHami});
+  std::vector<ContainerRequest>& containers = pending_.gpu.front().containers;
   containers.push_back({static_cast<int32_t>(containers.size()), kind, cards, mib * kMiB, 0, cores});
   return *this;
 }
 
 PodBuilder& PodBuilder::WantingWhole(int gpus) {
   Wanting(0, 100, gpus);
-  demand_.gpu.front().containers.back().memory_percent = 100;
-  demand_.gpu.push_back({.dialect = DialectId::kPlain, .whole_gpus = gpus});
+  pending_.gpu.front().containers.back().memory_percent = 100;
+  pending_.gpu.push_back({.dialect = DialectId::kPlain, .whole_gpus = gpus});
   return *this;
 }
 
@@ -125,20 +125,20 @@ PodBuilder& PodBuilder::With(const std::function<void(Pod&)>& edit) {
   return *this;
 }
 
-PodBuilder& PodBuilder::Demanding(const std::function<void(Demand&)>& edit) {
-  edit(demand_);
+PodBuilder& PodBuilder::WithPending(const std::function<void(PendingSpec&)>& edit) {
+  edit(pending_);
   return *this;
 }
 
 PodBuilder& PodBuilder::Requesting(const std::function<void(GpuRequest&)>& edit) {
-  edit(demand_.gpu.front());
+  edit(pending_.gpu.front());
   return *this;
 }
 
 Pod PodBuilder::Build() const {
   Pod pod = pod_;
-  if (pod.node.empty()) pod.demand = std::make_shared<const Demand>(demand_);
-  if (const int64_t count = demand_.gpu.empty() ? pod.gpu.whole_gpus : EffectiveCount(demand_.gpu.front()))
+  if (pod.node.empty()) pod.pending = std::make_shared<const PendingSpec>(pending_);
+  if (const int64_t count = pending_.gpu.empty() ? pod.gpu.whole_gpus : EffectiveCount(pending_.gpu.front()))
     pod.requests.devices = {{kCountResource, count}};
   return pod;
 }
@@ -198,7 +198,7 @@ Cluster World::LoadShuffled(uint64_t seed) const {
 Pod Bound(const Placement& placement) {
   Pod pod = *placement.pod;
   pod.node = placement.node;
-  pod.demand = nullptr;
+  pod.pending = nullptr;
   pod.gpu = {placement.cards, placement.cards.empty() ? DialectId::kNone : placement.dialect,
              placement.whole_gpus};
   return pod;

@@ -42,7 +42,7 @@ class PodBuilder {
   PodBuilder& InGang(const std::string& gang, const std::string& role = "");
   PodBuilder& InJob(const std::string& job, bool essential);
   PodBuilder& With(const std::function<void(Pod&)>& edit);
-  PodBuilder& Demanding(const std::function<void(Demand&)>& edit);
+  PodBuilder& WithPending(const std::function<void(PendingSpec&)>& edit);
   PodBuilder& Requesting(const std::function<void(GpuRequest&)>& edit);
 
   Pod Build() const;
@@ -50,7 +50,7 @@ class PodBuilder {
 
  private:
   Pod pod_;
-  Demand demand_;
+  PendingSpec pending_;
 };
 
 Selector AppIs(const std::string& app);

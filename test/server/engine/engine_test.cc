@@ -12,7 +12,7 @@ using enum absl::StatusCode;
 using testing::HasSubstr;
 
 // One node, whose card the pod "a" has at priority 10. The API server also has pods that no watch has shown.
-class EngineTest : public testing::Test, public Backend {
+class EngineTest : public testing::Test, public WatchedCluster {
  protected:
   EngineTest() {
     Put(HamiNode("n1") + PodText{"a", 16000, 10, "n1"}.Json());
@@ -188,7 +188,7 @@ TEST_F(EngineTest, QuestionsAreAnsweredWhileASearchHasFrozenTheCluster) {
   const auto frozen = engine_.state().Freeze();
   std::jthread([&] {
     const PodPtr pod = Convert({"p", 16000, 100});
-    EXPECT_EQ(Survey(engine_.RequestForOne(pod)).at(0).cause, Cause::kCardMemory);
+    EXPECT_EQ(JudgeNodes(engine_.RequestForOne(pod)).at(0).cause, Cause::kCardMemory);
     EXPECT_EQ(engine_.SelectVictims({.pod = pod}).decision->outcome, Outcome::kPreempt);
   }).join();
 }

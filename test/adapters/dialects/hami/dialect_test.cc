@@ -37,10 +37,10 @@ std::string Container(const std::string& limits, const std::string& more = "") {
   return "{resources: {limits: {" + named + "}}, " + more + "}, ";
 }
 
-Demand Ask(const std::string& limits, const std::string& annotations = "", const Options& options = {}) {
+PendingSpec Ask(const std::string& limits, const std::string& annotations = "", const Options& options = {}) {
   const std::string yaml = "kind: Pod\nmetadata: {name: p, annotations: {" + annotations +
                            "}}\nspec: {containers: [" + Container(limits) + "]}";
-  return *std::get<Pod>(Convert(yaml, options).value).demand;
+  return *std::get<Pod>(Convert(yaml, options).value).pending;
 }
 
 GpuRequest Annotated(const std::string& annotations) { return Ask("gpu: 2", annotations).gpu.at(0); }
@@ -167,12 +167,12 @@ TEST(Request, HasTheWebhooksDefaults) {
        }) {
     const std::string yaml = "spec: {containers: [" + Container(c.limits) + "]}";
     const kube::Converter converter = dialects::MakeConverter({.hami = c.options}).value().ForRequests();
-    const Demand demand = *std::get<Pod>(converter.ConvertPod(yaml).value().value).demand;
-    ASSERT_EQ(demand.gpu.size() > 1, c.plain) << c.limits;
-    EXPECT_THAT(demand.gpu[0].containers, ElementsAre(ContainerRequest{0, ContainerKind::kApp, c.cards,
-                                                                       c.mib * kMiB, c.percent, c.cores}))
+    const PendingSpec pending = *std::get<Pod>(converter.ConvertPod(yaml).value().value).pending;
+    ASSERT_EQ(pending.gpu.size() > 1, c.plain) << c.limits;
+    EXPECT_THAT(pending.gpu[0].containers, ElementsAre(ContainerRequest{0, ContainerKind::kApp, c.cards,
+                                                                        c.mib * kMiB, c.percent, c.cores}))
         << c.limits;
-    EXPECT_EQ(demand.gpu.back().whole_gpus, c.plain ? c.cards : 0) << c.limits;
+    EXPECT_EQ(pending.gpu.back().whole_gpus, c.plain ? c.cards : 0) << c.limits;
   }
   EXPECT_FALSE(Ask("gpu: 0, gpumem: 1k").WantsGpu());
   EXPECT_FALSE(Ask("nvidia.com/priority: 1").WantsGpu());
@@ -341,7 +341,7 @@ TEST(Sample, ReadsWhatHamiWroteAndFindsTheOverCommittedCards) {
       for (const Card& card : node->gpus.cards) free_mib[card.id.substr(0, 8)] += card.memory / kMiB;
     } else if (const auto* pod = std::get_if<Pod>(&conversion.value)) {
       for (const CardUse& use : pod->gpu.cards) free_mib[use.card_id.substr(0, 8)] -= use.memory / kMiB;
-      if (pod->demand && pod->demand->gpu.size() == 1) pending.push_back(pod->name);
+      if (pod->pending && pod->pending->gpu.size() == 1) pending.push_back(pod->name);
     }
   }
   EXPECT_THAT(pending, ElementsAre("lab-9", "deadline-0", "rerank-0", "speech-0"));

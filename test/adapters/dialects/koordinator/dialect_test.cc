@@ -44,8 +44,8 @@ Pod PodWith(const std::string& limits, const std::string& metadata = "", const s
                    "}, spec: {containers: [{resources: {limits: {" + limits + "}}}], " + spec + "}}");
 }
 
-Demand Ask(const std::string& limits, const std::string& annotations = "") {
-  return *PodWith(limits, "annotations: {" + annotations + "}").demand;
+PendingSpec Ask(const std::string& limits, const std::string& annotations = "") {
+  return *PodWith(limits, "annotations: {" + annotations + "}").pending;
 }
 
 GpuUse Holds(const std::string& record, const std::string& limits = "K/gpu: 30") {
@@ -103,7 +103,7 @@ TEST(Requests, AreValidated) {
 }
 
 TEST(Requests, ForWhatIsNotAllocatedAreRefusedOnEveryKindOfNode) {
-  for (const auto& [demand, need] : std::vector<std::pair<Demand, std::string>>{
+  for (const auto& [pending, need] : std::vector<std::pair<PendingSpec, std::string>>{
            {Ask("K/rdma: 100"), "RDMA"},
            {Ask("nvidia.com/gpu: 1, kubernetes.io/fpga: 100"), "FPGA"},
            {Ask("nvidia.com/gpu: 1", "S/device-joint-allocate: '{}'"), "joint allocation"},
@@ -112,8 +112,8 @@ TEST(Requests, ForWhatIsNotAllocatedAreRefusedOnEveryKindOfNode) {
            {Ask("K/gpu-memory-ratio: 100, huawei.com/npu-core: 8"), "Huawei"},
            {Ask("K/gpu: 200", R"(S/device-allocate-hint: '{"gpu":{"requiredTopologyScope":"PCIe"}}')"),
             "gpu.requiredTopologyScope"}}) {
-    EXPECT_THAT(demand.unsupported, HasSubstr(need));
-    EXPECT_THAT(demand.gpu, IsEmpty()) << need;
+    EXPECT_THAT(pending.unsupported, HasSubstr(need));
+    EXPECT_THAT(pending.gpu, IsEmpty()) << need;
   }
 }
 
@@ -133,7 +133,7 @@ TEST(Requests, WithOneDialectsConstraintsStayInThatDialect) {
 TEST(Requests, ForAnIsolatedShareNeedTheProvider) {
   const auto accepts_any_node = [](const std::string& limits) {
     return PodWith(limits, "labels: {K/gpu-isolation-provider: HAMi-core}")
-        .demand->gpu.at(0)
+        .pending->gpu.at(0)
         .node_selector.Matches({});
   };
   EXPECT_FALSE(accepts_any_node("K/gpu: 50"));

@@ -52,8 +52,8 @@ Pod PodOf(const std::string& spec, const std::string& annotations = "", int32_t 
       factor);
 }
 
-Demand Ask(const std::string& limits, const std::string& annotations = "") {
-  return *PodOf(Only(limits), annotations).demand;
+PendingSpec Ask(const std::string& limits, const std::string& annotations = "") {
+  return *PodOf(Only(limits), annotations).pending;
 }
 
 std::vector<CardUse> Held(const std::string& limits, const std::string& annotations, int32_t factor = 1) {
@@ -115,10 +115,10 @@ TEST(Vgpu, CompletesRequestsAsVolcanoDoes) {
            {"@vgpu-number: 1, @vgpu-memory: 6k", {.memory = 6000 * kMiB}},
            {"@vgpu-number: 1, @vgpu-memory: 10, @vgpu-cores: 25", {.memory = 10 * kMiB, .cores = 25}},
            {"@vgpu-number: 1, @vgpu-memory: 10, @vgpu-memory-percentage: 40", {.memory_percent = 40}}}) {
-    const Demand demand = Ask(limits);
-    ASSERT_EQ(demand.gpu.size(), 1) << limits;
-    EXPECT_EQ(demand.gpu[0].dialect, DialectId::kVolcano);
-    EXPECT_THAT(demand.gpu[0].containers, ElementsAre(expected)) << limits;
+    const PendingSpec pending = Ask(limits);
+    ASSERT_EQ(pending.gpu.size(), 1) << limits;
+    EXPECT_EQ(pending.gpu[0].dialect, DialectId::kVolcano);
+    EXPECT_THAT(pending.gpu[0].containers, ElementsAre(expected)) << limits;
   }
 }
 
@@ -131,7 +131,7 @@ TEST(Vgpu, SaysWhatIsWrongWithARequest) {
   EXPECT_THAT(Ask("@vgpu-cores: 10").unsupported, HasSubstr("regular containers"));
   EXPECT_THAT(Ask("@vgpu-number: 1", "@vgpu-mode: mig").unsupported, HasSubstr("MIG"));
   EXPECT_THAT(
-      PodOf("initContainers: [" + Container("@vgpu-number: 1") + "], " + Only("cpu: 1")).demand->unsupported,
+      PodOf("initContainers: [" + Container("@vgpu-number: 1") + "], " + Only("cpu: 1")).pending->unsupported,
       HasSubstr("regular containers"));
 }
 
@@ -184,7 +184,7 @@ TEST(Vgpu, TheMemoryFactorScalesCardsAndRequests) {
   EXPECT_EQ(gpus.cards.at(0).memory, 81920 * kMiB);
   EXPECT_EQ(gpus.memory_unit, 10 * kMiB);
   EXPECT_EQ(
-      PodOf(Only("@vgpu-number: 1, @vgpu-memory: 400"), "", 10).demand->gpu.at(0).containers.at(0).memory,
+      PodOf(Only("@vgpu-number: 1, @vgpu-memory: 400"), "", 10).pending->gpu.at(0).containers.at(0).memory,
       4000 * kMiB);
   for (const int32_t factor : {0, 1025}) {
     EXPECT_THAT(std::string(dialects::MakeConverter({.volcano = {factor}}).status().message()),
@@ -208,7 +208,7 @@ TEST(GpuShare, DividesTheCapacityIntoCards) {
 TEST(GpuShare, APodTakesPartOfOneCardOrWholeCards) {
   const Pod two = PodOf("initContainers: [" + Container("@gpu-memory: 25") + "], containers: [" +
                         Container("@gpu-memory: 10") + Container("@gpu-memory: 20") + "]");
-  EXPECT_THAT(two.demand->gpu.at(0).containers, ElementsAre(ContainerRequest{.memory = 30 * kMiB}));
+  EXPECT_THAT(two.pending->gpu.at(0).containers, ElementsAre(ContainerRequest{.memory = 30 * kMiB}));
   EXPECT_THAT(Ask("@gpu-number: 2").gpu.at(0).containers,
               ElementsAre(ContainerRequest{.cards = 2, .memory_percent = 100}));
   EXPECT_THAT(Ask("@gpu-number: 1, @gpu-memory: 1").invalid, HasSubstr("ask for one of them"));
@@ -252,7 +252,7 @@ TEST(Queues, CountOnlyVolcanosPods) {
   const std::string spec = Only("cpu: 2, @vgpu-number: 1");
   EXPECT_TRUE(PodOf("schedulerName: volcano, " + spec).by_volcano);
   EXPECT_FALSE(PodOf("schedulerName: default-scheduler, " + spec).by_volcano);
-  EXPECT_TRUE(PodOf(spec, "scheduling.k8s.io/group-name: g").demand->within_queue);
+  EXPECT_TRUE(PodOf(spec, "scheduling.k8s.io/group-name: g").pending->within_queue);
 }
 
 TEST(Sample, AClusterThatVolcanoFilledIsReadWithoutDoubt) {
