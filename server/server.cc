@@ -38,8 +38,9 @@ absl::Status LoadSnapshot(Engine& engine, const ServerOptions& options) {
     return absl::InvalidArgumentError(name + ": there are no nodes in it; save a snapshot with: " +
                                       std::string(documents::kSnapshotCommand));
   }
-  const GuardedState::Access state = engine.state().LockToChange();
-  state->cluster = std::move(cluster);
+  cluster.Publish(engine.guarded().Now());
+  const ChangeLock state(engine.guarded());
+  state->cluster() = std::move(cluster);
   RestoreHolds(*state);
   return absl::OkStatus();
 }

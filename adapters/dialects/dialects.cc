@@ -1,8 +1,5 @@
 #include "adapters/dialects/dialects.h"
 
-#include "adapters/dialects/hami/dialect.h"
-#include "adapters/dialects/koordinator/dialect.h"
-
 namespace cardroom::dialects {
 
 absl::StatusOr<kube::Converter> MakeConverter(const Options& options) {

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "absl/status/statusor.h"
+#include "adapters/dialects/hami/dialect.h"
 #include "adapters/dialects/hami/options.h"
+#include "adapters/dialects/koordinator/dialect.h"
 #include "adapters/dialects/volcano/dialect.h"
 #include "adapters/kube/converter.h"
 

@@ -18,7 +18,7 @@ struct Object;
 
 namespace cardroom::kube {
 
-// The node label that pins a dialect by its Name(), or keeps Cardroom off the node with "none".
+// The node label that pins a dialect by its name, or keeps Cardroom off the node with "none".
 inline constexpr std::string_view kDialectLabel = "cardroom.io/dialect";
 
 // The node annotation that becomes Node::rest.
@@ -85,7 +85,7 @@ class Converter {
   // The resources that make a pod a GPU pod, sorted, as Dialect::ResourceNames gives them.
   std::vector<std::string> GpuResourceNames() const;
 
-  // Null for kNone and kPlain, which have no record and no lock, and for one that is not installed.
+  // Null for kNoGpus and kPlainGpus, which have no record and no lock, and for one that is not installed.
   const Dialect* dialect(DialectId id) const;
 
   // In the dialect of `allocation.inventory`. Empty for a plain node or an allocation without cards.

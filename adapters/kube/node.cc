@@ -68,7 +68,7 @@ std::vector<Taint> ReadTaints(const Field& node) {
 
 Inventory PlainInventory(const NodeView& view, const Context& context) {
   const int64_t count = AmountOf(view.allocatable, context.options.whole_gpu_resource);
-  return {.dialect = DialectId::kPlain, .whole_gpus = std::min<int64_t>(count, kMaxCardUnits)};
+  return {.dialect = &kPlainGpus, .whole_gpus = std::min<int64_t>(count, kMaxCardUnits)};
 }
 
 void ReadPinnedInventory(const NodeView& view, const Context& context, Node& node) {
@@ -76,17 +76,17 @@ void ReadPinnedInventory(const NodeView& view, const Context& context, Node& nod
   const std::string_view name = label.Text();
   node.dialect_pinned = true;
   const auto pinned =
-      std::ranges::find(context.dialects, name, [](const auto& dialect) { return Name(dialect->id()); });
+      std::ranges::find(context.dialects, name, [](const auto& dialect) { return dialect->id()->name; });
   if (pinned != context.dialects.end()) {
     node.gpus = (*pinned)->ReadNode(view).inventory;
     node.accepts_devices = (*pinned)->has_devices_object();
-  } else if (name == Name(DialectId::kPlain)) {
+  } else if (name == kPlainGpus.name) {
     node.gpus = PlainInventory(view, context);
-  } else if (name == Name(DialectId::kNone)) {
+  } else if (name == kNoGpus.name) {
     node.gpus.unusable = "labelled " + std::string(kDialectLabel) + "=none";
   } else {
     std::string known = "none, plain";
-    for (const auto& dialect : context.dialects) known.append(", ").append(Name(dialect->id()));
+    for (const auto& dialect : context.dialects) known.append(", ").append(dialect->id()->name);
     label.WarnExpected("one of " + known);
     node.gpus.unusable = "its label " + std::string(kDialectLabel) + " names an unknown dialect";
   }

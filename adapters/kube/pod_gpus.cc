@@ -239,19 +239,18 @@ void ReadGpuDemand(const PodView& view, const Context& context, PendingSpec& pen
       pending.gpu.push_back(*std::move(reading.request));
   }
   if (whole_gpus > 0 && !particular)
-    pending.gpu.push_back({.dialect = DialectId::kPlain, .whole_gpus = whole_gpus});
+    pending.gpu.push_back({.dialect = &kPlainGpus, .whole_gpus = whole_gpus});
   if (pending.invalid.empty()) pending.invalid = FractionOfWholeGpu(view, context);
   if (!pending.invalid.empty() || !pending.unsupported.empty()) pending.gpu.clear();
 }
 
 void ReadGpuUse(const PodView& view, const Context& context, Pod& pod) {
   ReadRecordedUse(view, context, pod);
-  if (std::optional<GpuUse> stored = ReadStoredAllocation(view, pod))
+  if (std::optional<GpuUse> stored = ReadStoredAllocation(view, context, pod))
     PreferStored(*std::move(stored), view, context, pod);
   GpuUse& use = pod.gpu;
   if (use.any()) ReadAdmission(view, context, pod.hand_off);
-  // Volcano's plugin finds no record for a pod with cards in two containers.
-  if (use.recorded_by == DialectId::kVolcano && use.cards.size() > 1 &&
+  if (use.recorded_by->one_gpu_container && use.cards.size() > 1 &&
       use.cards.front().position != use.cards.back().position)
     pod.hand_off.spoiled = true;
   const auto ended = [&](const CardUse& card) {

@@ -53,7 +53,7 @@ std::vector<HostPort> ReadHostPorts(const PodView& view);
 bool NamesGpuResource(const PodView& view, const Context& context);
 void ReadGpuDemand(const PodView& view, const Context& context, PendingSpec& pending);
 // What kAllocationCondition says, if it is about this pod on this node.
-std::optional<GpuUse> ReadStoredAllocation(const PodView& view, const Pod& pod);
+std::optional<GpuUse> ReadStoredAllocation(const PodView& view, const Context& context, const Pod& pod);
 // Sets `gpu` and `hand_off` of a bound pod.
 void ReadGpuUse(const PodView& view, const Context& context, Pod& pod);
 

@@ -25,7 +25,7 @@ CardUse ReadEntry(const Field& entry) {
 
 }  // namespace
 
-std::optional<GpuUse> ReadStoredAllocation(const PodView& view, const Pod& pod) {
+std::optional<GpuUse> ReadStoredAllocation(const PodView& view, const Context& context, const Pod& pod) {
   const Field message = FindCondition(view.status, kAllocationCondition)["message"];
   if (!message.present()) return std::nullopt;
   std::optional<GpuUse> stored;
@@ -35,9 +35,8 @@ std::optional<GpuUse> ReadStoredAllocation(const PodView& view, const Pod& pod) 
       return;
     GpuUse& use =
         stored.emplace(GpuUse{.init_ended = record["initEnded"].Bool().value_or(false), .stored = true});
-    for (int id = 0; id < kDialectCount; ++id) {
-      if (Name(static_cast<DialectId>(id)) == record["dialect"].Text())
-        use.recorded_by = static_cast<DialectId>(id);
+    for (const auto& dialect : context.dialects) {
+      if (dialect->id()->name == record["dialect"].Text()) use.recorded_by = dialect->id();
     }
     for (const Field& entry : record["cards"].Items()) use.cards.push_back(ReadEntry(entry));
   });

@@ -5,9 +5,7 @@
 #include <map>
 #include <set>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 
 namespace cardroom::ctl {
 namespace {
@@ -152,18 +150,14 @@ std::string Brief(const v1::Decision& decision) {
 }
 
 std::vector<std::string> Remarks(const v1::Decision& decision) {
-  // Should a server word these differently, they are merely said twice.
-  constexpr std::array kSaidByFields = {"fits now",        "waits for ",       "evicts ",
-                                        "no cheaper plan", "not proven to be", "this exceeds the disruption",
-                                        "needs approval"};
-  if (decision.placements().empty()) return {};
-  std::vector<std::string> clauses = absl::StrSplit(decision.reason(), "; ", absl::SkipEmpty());
-  std::erase_if(clauses, [&](const std::string& clause) {
-    return std::ranges::any_of(kSaidByFields, [&](const char* words) {
-      return clause.starts_with(words) || (clause.starts_with("gang ") && absl::StrContains(clause, words));
-    });
-  });
-  return clauses;
+  constexpr std::array kSaidByFields = {"GANG",   "FITS_NOW",   "WAITS",          "EVICTS",
+                                        "PROVEN", "NOT_PROVEN", "EXCEEDS_BUDGET", "NEEDS_APPROVAL"};
+  std::vector<std::string> remarks;
+  for (const v1::Reason& reason : decision.reasons()) {
+    if (!decision.placements().empty() && std::ranges::count(kSaidByFields, reason.code()) == 0)
+      remarks.push_back(reason.text());
+  }
+  return remarks;
 }
 
 void AddDetail(Table& table, std::string_view label, const Text& text) {

@@ -3,6 +3,8 @@
 #include "absl/strings/str_cat.h"
 
 namespace cardroom::simulate {
+
+constexpr DialectTraits kSharedCards{2, "shared"};
 namespace {
 
 std::string NodeName(int machine) { return absl::StrCat("node-", absl::Dec(machine, absl::kZeroPad9)); }
@@ -19,7 +21,7 @@ Cluster ClusterOf(const std::vector<Machine>& machines, const Settings& settings
     Node node{.name = NodeName(i),
               .allocatable = {.cpu_millis = machine.cpu_millis, .memory = machine.memory_mib * kMiB},
               .max_pods = kMaxPodsPerNode};
-    if (machine.cards > 0) node.gpus = {.dialect = DialectId::kHami, .one_at_a_time = true};
+    if (machine.cards > 0) node.gpus = {.dialect = &kSharedCards, .one_at_a_time = true};
     for (int card = 0; card < machine.cards; ++card) {
       node.gpus.cards.push_back({.id = absl::StrCat("card-", card),
                                  .index = card,
@@ -35,7 +37,7 @@ Cluster ClusterOf(const std::vector<Machine>& machines, const Settings& settings
 Pod PendingPod(const Task& task, const std::string& name) {
   PendingSpec pending;
   if (task.cards > 0) {
-    GpuRequest request{.dialect = DialectId::kHami,
+    GpuRequest request{.dialect = &kSharedCards,
                        .containers = {{.cards = task.cards, .memory = task.share * kBytesPerShare}}};
     if (task.models == 0) request.filter.models = {ModelName(kMaxModels)};
     if (task.models != kAnyModel)
@@ -52,8 +54,7 @@ Pod PendingPod(const Task& task, const std::string& name) {
 Pod BoundPod(Pod pending, const Task& task, const Spot& spot) {
   pending.node = NodeName(spot.machine);
   pending.pending = nullptr;
-  pending.gpu = {.recorded_by = task.cards > 0 ? DialectId::kHami : DialectId::kNone,
-                 .whole_gpus = task.cards};
+  pending.gpu = {.recorded_by = task.cards > 0 ? &kSharedCards : &kNoGpus, .whole_gpus = task.cards};
   ForEachBit(spot.cards, [&](int card) {
     pending.gpu.cards.push_back({.card_index = card, .memory = task.share * kBytesPerShare});
   });

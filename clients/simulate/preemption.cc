@@ -119,7 +119,7 @@ class Timeline {
     Request request;
     const auto decide = [&] {
       request = cluster_.RequestFor(pod, Now());
-      if (baseline_) request.no_eviction = "a baseline chooses the victims";
+      if (baseline_) request.ForbidEviction({});  // It chooses the victims.
       return Decide(request);
     };
     Decision decision = decide();

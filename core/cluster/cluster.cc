@@ -1,4 +1,4 @@
-// Objects in, views out. Reservations are in holds.cc, and questions in request_builder.cc.
+// Objects in. Views go out in publish.cc, reservations are in holds.cc, and requests in request_builder.cc.
 #include "core/cluster/cluster.h"
 
 #include <algorithm>
@@ -6,8 +6,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/cluster/cluster_state.h"
-#include "core/cluster/hold_review.h"
-#include "core/cluster/node_builder.h"
 
 namespace cardroom {
 namespace {
@@ -30,19 +28,6 @@ bool Erase(Store::ByName<T>& objects, std::string_view name) {
 void TouchAllNodes(ClusterState& cluster) {
   for (const auto& [name, node] : cluster.store.nodes) cluster.stale_nodes.insert(name);
   cluster.changed = true;
-}
-
-void TouchStaleNamespaces(ClusterState& cluster) {
-  if (cluster.stale_namespaces.empty()) return;
-  for (const auto& [id, reservation] : cluster.ledger.reservations()) {
-    for (const Hold& hold : reservation->holds) {
-      if (cluster.stale_namespaces.contains(hold.placement.pod->ns))
-        cluster.stale_nodes.insert(hold.placement.node);
-    }
-  }
-  for (const std::string& ns : std::exchange(cluster.stale_namespaces, {})) {
-    for (const PodPtr& pod : cluster.store.PodsIn(ns)) cluster.stale_nodes.insert(pod->node);
-  }
 }
 
 void TouchPodsOn(std::string_view node, ClusterState& cluster) {
@@ -107,59 +92,6 @@ void Delete(const PodPtr& pod, ClusterState& cluster) {
   NoteLeaving(*pod, /*gone=*/true, cluster);
 }
 
-void SetNode(NodeId id, std::shared_ptr<const NodeState> state, ClusterState& cluster) {
-  const NodeState* old = cluster.next.nodes.Find(id);
-  cluster.quotas.Count(old, -1);
-  cluster.quotas.Count(state.get(), 1);
-  cluster.mix_learner.Count(old, -1);
-  cluster.mix_learner.Count(state.get(), 1);
-  const auto change = [&](bool NodeState::*flag) {
-    return int{state != nullptr && (*state).*flag} - int{old != nullptr && old->*flag};
-  };
-  cluster.next.nodes_with_apart += change(&NodeState::any_apart);
-  cluster.next.nodes_with_slow += change(&NodeState::any_slow);
-  cluster.next.nodes_with_overlap += change(&NodeState::any_overlap);
-  cluster.next.nodes_awaiting_probe += change(&NodeState::awaits_probe);
-  cluster.in_flux.resize(cluster.node_id_pool.size());
-  cluster.in_flux[id] = state != nullptr && (state->any_leaving || !state->holds.empty());
-  cluster.next.nodes.Set(id, std::move(state));
-}
-
-void RebuildNode(const std::string& name, ClusterState& cluster) {
-  const auto node = cluster.store.nodes.find(name);
-  if (node == cluster.store.nodes.end()) {
-    for (const ReservationPtr& reservation : cluster.ledger.ReservationsOn(name)) {
-      cluster.Drop(reservation->id, absl::StrCat("node ", name, " is gone"));
-    }
-    return;
-  }
-  auto state = std::allocate_shared<NodeState>(ArenaAllocator<NodeState>(), BuildNode(node->second, cluster));
-  state->version = ++cluster.next.version;
-  SetNode(cluster.node_ids.at(name), state, cluster);
-  ReviewHolds(*state, cluster);
-}
-
-void TouchTimedNodes(ClusterState& cluster) {
-  while (!cluster.timed_nodes.empty() && cluster.timed_nodes.begin()->first <= cluster.now) {
-    const std::string node = cluster.timed_nodes.extract(cluster.timed_nodes.begin()).value().second;
-    for (const PodPtr& pod : Store::PodSet(cluster.store.PodsOn(node))) {
-      if (pod->kind != PodKind::kRemnant || pod->deadline > cluster.now) continue;
-      cluster.Touch(*pod);
-      cluster.store.RemovePod(pod);
-    }
-    cluster.stale_nodes.insert(node);
-  }
-}
-
-// Returns whether anything is left to sum up.
-bool AbsorbLedger(ClusterState& cluster) {
-  const Ledger::Changes changes = cluster.ledger.TakeChanges();
-  cluster.stale_nodes.insert(changes.nodes.begin(), changes.nodes.end());
-  for (const PodPtr& pod : changes.pods) cluster.Touch(*pod);
-  for (const PodPtr& pod : changes.spared) cluster.budgets.Refund(*pod);
-  return !cluster.stale_nodes.empty() || cluster.groups.dirty();
-}
-
 }  // namespace
 
 void ClusterState::Touch(const Pod& pod) {
@@ -186,6 +118,7 @@ Cluster::~Cluster() = default;
 const Settings& Cluster::settings() const { return state_->settings; }
 const Store& Cluster::store() const { return state_->store; }
 const Ledger& Cluster::ledger() const { return state_->ledger; }
+const ViewPtr& Cluster::view() const { return state_->published; }
 absl::Time Cluster::NextDeadline() const {
   const auto& timed = state_->timed_nodes;
   return timed.empty() ? state_->next_deadline : std::min(state_->next_deadline, timed.begin()->first);
@@ -208,7 +141,7 @@ void Cluster::Apply(Node node) {
 void Cluster::RemoveNode(std::string_view name) {
   const auto found = state_->node_ids.find(Absl(name));
   if (found == state_->node_ids.end()) return;
-  SetNode(found->second, nullptr, *state_);
+  state_->SetNode(found->second, nullptr);
   state_->node_id_pool.GiveBack(found->second);
   state_->node_ids.erase(found);
   state_->stale_index = true;
@@ -260,8 +193,8 @@ void Cluster::RemovePod(std::string_view ns, std::string_view name, std::string_
   if (pod != nullptr && (uid.empty() || pod->uid == uid)) {
     Delete(pod, *state_);
   } else if (const ReservationPtr reservation = state_->ledger.FindByPod(uid)) {
-    DropPlanOf(*reservation->Find(uid)->placement.pod,
-               *state_);  // It came with its request, and was never stored.
+    // It came with its request, and was never stored.
+    DropPlanOf(*reservation->Find(uid)->placement.pod, *state_);
   }
 }
 
@@ -303,7 +236,9 @@ void Cluster::RemovePriorityClass(std::string_view name) {
 
 void Cluster::Apply(Quota quota) {
   if (!state_->store.quotas.contains(quota.ns)) state_->stale_namespaces.insert(quota.ns);
-  state_->changed |= Put(state_->store.quotas[quota.ns], quota.name, quota);
+  if (!Put(state_->store.quotas[quota.ns], quota.name, quota)) return;
+  state_->quotas.ReadNamespace(quota.ns, state_->store);
+  state_->changed = true;
 }
 
 void Cluster::RemoveQuota(std::string_view ns, std::string_view name) {
@@ -311,6 +246,7 @@ void Cluster::RemoveQuota(std::string_view ns, std::string_view name) {
   if (found == state_->store.quotas.end()) return;
   state_->changed |= Erase(found->second, name);
   if (found->second.empty()) state_->store.quotas.erase(found);
+  state_->quotas.ReadNamespace(std::string(ns), state_->store);
 }
 
 void Cluster::Apply(ElasticQuota quota) {
@@ -319,6 +255,7 @@ void Cluster::Apply(ElasticQuota quota) {
   const bool same_pods =
       old != quotas.end() && old->second.ns == quota.ns && old->second.namespaces == quota.namespaces;
   state_->changed |= Put(quotas, quota.name, quota);
+  state_->quotas.ReadElasticQuota(quota.name, state_->store);
   if (same_pods) return;
   state_->quotas.MapNamespaces(state_->store);
   TouchAllNodes(*state_);
@@ -329,6 +266,7 @@ void Cluster::RemoveElasticQuota(std::string_view ns, std::string_view name) {
   const auto found = quotas.find(name);
   if (found == quotas.end() || found->second.ns != ns) return;
   quotas.erase(found);
+  state_->quotas.ReadElasticQuota(std::string(name), state_->store);
   state_->quotas.MapNamespaces(state_->store);
   TouchAllNodes(*state_);
 }
@@ -340,6 +278,7 @@ void Cluster::Apply(GangSpec spec) {
     TouchSpec(old->second, *state_);
   }
   Put(state_->store.gang_specs, spec.key, spec);
+  state_->quotas.AddName(spec.queue);
   TouchSpec(spec, *state_);
 }
 
@@ -356,52 +295,14 @@ void Cluster::Apply(PreemptionPolicy policy) {
 
 void Cluster::RemovePolicy(std::string_view name) { state_->changed |= Erase(state_->store.policies, name); }
 
-void Cluster::Apply(Queue queue) { state_->changed |= Put(state_->store.queues, queue.name, queue); }
-
-void Cluster::RemoveQueue(std::string_view name) { state_->changed |= Erase(state_->store.queues, name); }
-
-ViewPtr Cluster::Publish(absl::Time now) {
-  ClusterState& cluster = *state_;
-  cluster.now = now;
-  TouchTimedNodes(cluster);
-  if (now >= cluster.next_deadline || cluster.budgets.has_new_departures()) ExpireHolds(now, cluster);
-  TouchStaleNamespaces(cluster);
-  // A review may drop a plan, which frees room and victims on other nodes: go on until nothing moves.
-  while (AbsorbLedger(cluster)) {
-    cluster.changed = true;
-    cluster.groups.Refresh(cluster.store, cluster.ledger, cluster.node_ids, cluster.stale_nodes);
-    std::vector<std::string> names(cluster.stale_nodes.begin(), cluster.stale_nodes.end());
-    cluster.stale_nodes = {};
-    std::ranges::sort(names);
-    for (const std::string& name : names) RebuildNode(name, cluster);
-  }
-  if (!cluster.changed && cluster.published_budgets == cluster.budgets.version()) return cluster.published;
-
-  if (std::exchange(cluster.stale_index, false)) cluster.next.index = BuildIndex(cluster.next);
-  cluster.next.nodes_in_flux.clear();
-  for (const NodeId id : cluster.next.index->order) {
-    if (cluster.in_flux[id]) cluster.next.nodes_in_flux.push_back(id);
-  }
-  cluster.mix_learner.Publish(cluster.next);
-  cluster.next.budgets = cluster.budgets.states();
-  cluster.next.groups = cluster.groups.states();
-  ++cluster.next.version;
-  cluster.changed = false;
-  cluster.published_budgets = cluster.budgets.version();
-  return cluster.published = std::make_shared<const View>(cluster.next);
+void Cluster::Apply(Queue queue) {
+  state_->changed |= Put(state_->store.queues, queue.name, queue);
+  state_->quotas.ReadQueue(queue.name, state_->store);
 }
 
-ViewPtr WithNodes(const View& view, std::vector<Node> nodes) {
-  auto copy = std::make_shared<View>(view);
-  absl::flat_hash_map<std::string, NodeId> added;
-  for (Node& node : nodes) {
-    const NodeId id =
-        added.try_emplace(node.name, view.FindNode(node.name).value_or(copy->nodes.size())).first->second;
-    NodeState state = EmptyNode(std::make_shared<const Node>(std::move(node)), nullptr, *copy);
-    copy->nodes.Set(id, std::make_shared<const NodeState>(std::move(state)));
-  }
-  copy->index = BuildIndex(*copy);
-  return copy;
+void Cluster::RemoveQueue(std::string_view name) {
+  state_->changed |= Erase(state_->store.queues, name);
+  state_->quotas.ReadQueue(std::string(name), state_->store);
 }
 
 }  // namespace cardroom

@@ -1,14 +1,15 @@
 // The one writer: it takes objects and reservations in, and publishes immutable views.
 //
-//   lock;  cluster.Apply(...);  request = cluster.RequestFor(pod, now);  unlock;
-//   decision = Decide(request);                                  // No lock: the request has its view.
-//   lock;  cluster.Commit(request, decision, now);  unlock;      // kAborted: ask again.
+//   request = cluster.RequestFor(pod, now);
+//   decision = Decide(request);              // Needs no cluster: the request has its view.
+//   cluster.Commit(request, decision, now);  // kAborted: ask again.
 //
 // Not thread-safe, and it reads no clock. Objects may arrive in any order. Changes are cheap and are summed
 // up, node by node, by the next Publish. A copy is independent, and costs some tens of milliseconds for
 // 100,000 pods.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -26,7 +27,12 @@ struct ClusterState;
 
 class Cluster {
  public:
+  // Runs a slow part of Publish. Such a part changes nothing that the const methods read, so other threads
+  // may call those meanwhile. They then see a view that is behind the store and the ledger.
+  using Unlocked = std::function<void(absl::FunctionRef<void()>)>;
+
   explicit Cluster(Settings settings = {});
+  void SetUnlocked(Unlocked unlocked) { unlocked_ = std::move(unlocked); }  // Neither copied nor assigned.
   Cluster(const Cluster& other);
   Cluster(Cluster&& other) noexcept;
   Cluster& operator=(Cluster other) noexcept;
@@ -70,25 +76,25 @@ class Cluster {
   // What has happened to reservations since the last call. Call it after each Publish.
   std::vector<ReservationEvent> TakeEvents();
 
-  // Publishes, and builds the question for this pod: for its whole gang if that still lacks its minimum.
-  // The pod need not be in the cluster, and stands in for a stored one with its UID. So do `siblings`,
-  // which are further members of its gang. Check ledger().FindByPod first: a pod that has a reservation is
-  // treated as any other, with its own hold in its way. A pod that wants no GPU is planned too.
+  // The request for this pod on the latest view: for its whole gang if that still lacks its minimum. The pod
+  // need not be in the cluster, and stands in for a stored one with its UID. So do `siblings`, which are
+  // further members of its gang. If it has a reservation, the request is as if that held no room. A pod that
+  // wants no GPU is planned too.
+  Request BuildRequest(const PodPtr& pod, absl::Time now, absl::Span<const PodPtr> siblings = {}) const;
+  // For this pod alone, whatever its gang, and without its own hold: for Filter and Score.
+  Request BuildRequestForOne(const PodPtr& pod, absl::Time now) const;
+  // The same two, after Publish.
   Request RequestFor(const PodPtr& pod, absl::Time now, absl::Span<const PodPtr> siblings = {});
-  // The question for this pod alone, whatever its gang: for Filter and Score. Its own hold, if it has one,
-  // is left out of the request's view.
   Request RequestForOne(const PodPtr& pod, absl::Time now);
 
   // Takes the room that `decision` found, claims its victims and drops the reservations that it displaces.
   // kAborted if something that it relied on has changed, or one of its pods has a reservation by now.
   absl::StatusOr<ReservationPtr> Commit(const Request& request, const Decision& decision, absl::Time now,
                                         bool draft = false);
-  // Takes up a reservation that an earlier process stored. Give its gang, created, expires, each hold's pod,
-  // node, cards and awaited pods, and each victim's pod and group; leave out pods that are gone. Its cost,
-  // bound and proof stay as given; with no cost, it is that of the victims left. All else is checked again:
-  // the cards must serve the pod's request, and victims that still run must be allowed. kFailedPrecondition,
-  // saying why, if it no longer stands; then nothing has changed.
-  absl::StatusOr<ReservationPtr> Restore(const Reservation& stored, absl::Time now);
+  // Enters a reservation that RestoreReservation has checked. kFailedPrecondition, saying why, if its room is
+  // gone.
+  absl::StatusOr<ReservationPtr> Restore(Reservation reservation, absl::Time now);
+
   // Turns a draft into a reservation whose victims are due.
   void Confirm(ReservationId id);
   // Drops the whole reservation, but for holds that are binding, and lifts its claims (see Claim).
@@ -110,13 +116,11 @@ class Cluster {
   const Settings& settings() const;
   const Store& store() const;
   const Ledger& ledger() const;
+  const ViewPtr& view() const;  // That of the latest Publish.
 
  private:
   std::unique_ptr<ClusterState> state_;
+  Unlocked unlocked_ = [](absl::FunctionRef<void()> work) { work(); };
 };
-
-// A copy of `view` with these nodes added, empty, or put in place of nodes with their names: for asking about
-// nodes that do not exist yet. Survey a request with it; do not commit one.
-ViewPtr WithNodes(const View& view, std::vector<Node> nodes);
 
 }  // namespace cardroom

@@ -34,8 +34,7 @@ struct ClusterState {
 
   // What the next Publish must do.
   absl::flat_hash_set<std::string> stale_nodes;
-  absl::flat_hash_set<std::string>
-      stale_namespaces;  // Whose budgets or quotas cover other pods than they did.
+  absl::flat_hash_set<std::string> stale_namespaces;  // Their budgets or quotas cover other pods now.
   bool stale_index = true;
   bool changed = true;
   absl::Time next_deadline = absl::InfiniteFuture();
@@ -51,8 +50,8 @@ struct ClusterState {
 
   // Notes that whatever is summed up from this pod is out of date.
   void Touch(const Pod& pod);
-  // Without the accounts that its scheduler does not enforce.
-  QuotaUse QuotaUseOfPending(const Pod& pod);
+  // Puts the node into `next`, or takes it out.
+  void SetNode(NodeId id, std::shared_ptr<const NodeState> state);
   // Ends the reservation, but for holds that are binding.
   void Drop(ReservationId id, std::string reason);
   // Enters a reservation and claims its victims.

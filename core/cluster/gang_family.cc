@@ -47,15 +47,17 @@ class Finder {
 
   // Adds the gang, and the gangs that must start with it.
   void Add(const std::string& key, GangFamily& family) {
-    if (!family.problem.empty() || std::ranges::find(family.keys, key) != family.keys.end()) return;
+    if (family.problem || std::ranges::find(family.keys, key) != family.keys.end()) return;
     family.keys.push_back(key);
     const Roster roster = RosterOf(key);
     if (roster.spec == nullptr) {
-      family.problem = absl::StrCat("gang ", roster.name, " is waiting for ", MissingSpec(roster));
+      family.problem =
+          Reason{"GANG_LACKS_SPEC", "gang {} is waiting for {}", {roster.name, MissingSpec(roster)}};
       return;
     }
     if (!roster.spec->problem.empty()) {
-      family.problem = absl::StrCat("gang ", roster.name, " is malformed: ", roster.spec->problem);
+      family.problem =
+          Reason{"GANG_MALFORMED", "gang {} is malformed: {}", {roster.name, roster.spec->problem}};
       return;
     }
     if (family.no_eviction.empty()) family.no_eviction = roster.spec->no_eviction;
@@ -79,7 +81,8 @@ class Finder {
     roster.name = pod->gang()->name;
     if (pod->phase == PodPhase::kSucceeded) return roster.counted.push_back(pod);
     if (pod->phase != PodPhase::kActive || pod->deadline || ledger_.FindClaim(pod->uid) != nullptr) return;
-    const bool held = pod != given_.front() && ledger_.FindByPod(pod->uid) != nullptr;
+    const ReservationPtr reservation = ledger_.FindByPod(pod->uid);
+    const bool held = reservation && reservation != ledger_.FindByPod(given_.front()->uid);
     if (!pod->node.empty() || held) return roster.counted.push_back(pod);
     const PendingSpec& pending = *pod->pending;
     const bool unfit = pending.gated || !pending.invalid.empty() || !pending.unsupported.empty();
@@ -96,15 +99,17 @@ class Finder {
     return "its members, of which none exists";
   }
 
-  static std::string Incomplete(const Roster& roster, const RoleMinimum* role, int64_t present,
-                                int64_t minimum) {
-    std::string text = absl::StrCat("gang ", roster.name, " is waiting for members: ", present, " of ",
-                                    minimum, role == nullptr ? "" : " in role " + role->name, " exist");
-    if (roster.unfit.empty()) return text;
-    const Pod& pod = **std::ranges::min_element(roster.unfit, {}, [](const PodPtr& p) { return p->Key(); });
-    const PendingSpec& pending = *pod.pending;
-    return absl::StrCat(text, ", and ", pod.Key(), " cannot be scheduled: ",
-                        pending.gated ? "it has scheduling gates" : pending.invalid + pending.unsupported);
+  static Reason Incomplete(const Roster& roster, const RoleMinimum* role, int64_t present, int64_t minimum) {
+    std::string unfit;
+    if (!roster.unfit.empty()) {
+      const Pod& pod = **std::ranges::min_element(roster.unfit, {}, [](const PodPtr& p) { return p->Key(); });
+      unfit = absl::StrCat(
+          ", and ", pod.Key(), " cannot be scheduled: ",
+          pod.pending->gated ? "it has scheduling gates" : pod.pending->invalid + pod.pending->unsupported);
+    }
+    return {"GANG_LACKS_MEMBERS",
+            "gang {} is waiting for members: {} of {}{} exist{}",
+            {roster.name, present, minimum, role == nullptr ? "" : " in role " + role->name, unfit}};
   }
 
   // `role` is null for the gang's own minimum. `first` is the position of its first candidate.
@@ -112,7 +117,7 @@ class Finder {
     const auto in_role = [&](const PodPtr& pod) { return role == nullptr || HasRole(*pod, *role); };
     const int64_t minimum = role == nullptr ? roster.spec->minimum : role->minimum;
     const int64_t need = minimum - std::ranges::count_if(roster.counted, in_role);
-    if (need <= 0 || !family.problem.empty()) return;
+    if (need <= 0 || family.problem) return;
     std::vector<absl::Time> created;
     for (size_t i = first; i < family.candidates.size(); ++i) {
       GangFamily::Candidate& candidate = family.candidates[i];
@@ -158,12 +163,12 @@ class Finder {
   void AddSiblings(const std::string& key, const Roster& roster, GangFamily& family) {
     const auto parent = store_.gang_specs.find(roster.spec->parent);
     if (parent == store_.gang_specs.end()) {
-      family.problem =
-          absl::StrCat("gang ", roster.name, " is waiting for its parent group, which does not exist");
+      family.problem = Reason{
+          "GANG_LACKS_SPEC", "gang {} is waiting for its parent group, which does not exist", {roster.name}};
       return;
     }
     if (const std::string problem = ProblemOfParent(parent->second); !problem.empty()) {
-      family.problem = absl::StrCat("gang ", roster.name, " has a parent group that ", problem);
+      family.problem = Reason{"GANG_MALFORMED", "gang {} has a parent group that {}", {roster.name, problem}};
       return;
     }
     if (family.no_eviction.empty()) family.no_eviction = parent->second.no_eviction;
@@ -174,13 +179,14 @@ class Finder {
       if (sibling == key) continue;
       GangFamily alone;
       AddNeeds(RosterOf(sibling), alone);
-      if (!alone.problem.empty()) continue;
+      if (alone.problem) continue;
       complete.insert(alone.needs.empty() ? complete.begin() : complete.end(), sibling);
     }
     if (std::ssize(complete) < missing) {
-      family.problem = absl::StrCat(
-          "gang ", roster.name, " is waiting for the other gangs of its parent group: ", complete.size() + 1,
-          " of ", parent->second.minimum, " are complete");
+      family.problem =
+          Reason{"GANG_LACKS_GANGS",
+                 "gang {} is waiting for the other gangs of its parent group: {} of {} are complete",
+                 {roster.name, std::ssize(complete) + 1, parent->second.minimum}};
     }
     for (const std::string& sibling : complete) {
       if (missing-- > 0) Add(sibling, family);
@@ -212,7 +218,7 @@ std::optional<GangFamily> FindFamily(const PodPtr& pod, absl::Span<const PodPtr>
 
   GangFamily family{.priority = std::numeric_limits<int32_t>::max()};
   finder.Add(key, family);
-  if (!family.problem.empty()) family.priority = store.PriorityOf(*pod);
+  if (family.problem) family.priority = store.PriorityOf(*pod);
   std::erase_if(family.candidates, [](const GangFamily::Candidate& c) { return c.needs.empty(); });
   std::ranges::sort(family.candidates, Preferred);
   return family;

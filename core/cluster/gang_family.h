@@ -19,14 +19,15 @@ struct GangFamily {
   };
 
   std::vector<std::string> keys;
-  std::string problem;      // What is missing or malformed, if it cannot be planned for.
-  std::string no_eviction;  // Why nobody is evicted for it, if one of its specs says so.
+  std::optional<Reason> problem;  // What is missing or malformed, if it cannot be planned for.
+  std::string no_eviction;        // Why nobody is evicted for it, if one of its specs says so.
   // The minimums that are not met yet, less the members that count toward them. Empty if all are met.
   std::vector<int32_t> needs;
   // The pending members that help to meet one: by task priority, then age, then name.
   std::vector<Candidate> candidates;
-  int32_t have = 0;      // Members that are bound and not terminating, have succeeded, or have a hold.
-  int32_t priority = 0;  // The lowest of its members that have not finished.
+  int32_t have =
+      0;  // Members that are bound and not terminating, have succeeded, or hold room apart from the pod.
+  int32_t priority = 0;                              // The lowest of its members that have not finished.
   absl::Time complete_since = absl::InfinitePast();  // When the last member that it needs was created.
 };
 

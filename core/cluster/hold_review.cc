@@ -21,7 +21,7 @@ const Hold& HoldOf(const HeldRoom& held, const Ledger& ledger) {
 }
 
 bool HasEvictionsToMake(const Reservation& reservation, const Ledger& ledger) {
-  return std::ranges::any_of(reservation.victims, [&](const Victim& victim) {
+  return std::ranges::any_of(reservation.plan->victims, [&](const Victim& victim) {
     const Claim* claim = ledger.FindClaim(victim.pod->uid);
     return claim != nullptr && !claim->irrevocable;
   });
@@ -31,7 +31,7 @@ bool HasEvictionsToMake(const Reservation& reservation, const Ledger& ledger) {
 // through a rest, since planning anew would evict again. If the plugin is down, the allocatable soon says so.
 bool OutlastsRest(const NodeState& state, const Reservation& reservation, const Ledger& ledger) {
   return !HasEvictionsToMake(reservation, ledger) &&
-         (state.awaits_probe || reservation.outcome == Outcome::kPreempt);
+         (state.awaits_probe || reservation.plan->outcome == Outcome::kPreempt);
 }
 
 // Empty if the node can still serve the hold, room apart.
@@ -41,7 +41,7 @@ std::string Unusable(const NodeState& state, const HeldRoom& held, const Ledger&
   if (state.unusable || !Admits(*state.node, *placement.pod->pending)) {
     return absl::StrCat("node ", node, " no longer admits the pod");
   }
-  if (placement.dialect == DialectId::kNone) return "";
+  if (placement.dialect == &kNoGpus) return "";
   if ((state.gpus_unusable && !state.resting) || state.dialect != placement.dialect) {
     return absl::StrCat("the GPUs of node ", node, " can no longer be used");
   }

@@ -17,9 +17,8 @@ bool Unchanged(const std::vector<Basis::Version>& versions, const Chunked<State>
 }
 
 // The name of a quota that no longer has room for the plan, if there is one.
-std::string ExceededQuota(const Request& request, const Decision& decision, const View& view,
-                          ClusterState& cluster) {
-  for (const QuotaLimit& limit : cluster.quotas.LimitsOn(request, cluster.store, view).limits) {
+std::string ExceededQuota(const Request& request, const Decision& decision, const View& view) {
+  for (const QuotaLimit& limit : LimitsOn(request, view).limits) {
     const std::vector<Basis::Quota>& known = decision.basis.quotas;
     const auto relied_on =
         std::ranges::find_if(known, [&](const Basis::Quota& q) { return q.limit.SameAs(limit); });
@@ -36,13 +35,12 @@ std::string WhatChanged(const Request& request, const Decision& decision, const 
   if (!Unchanged(decision.basis.budgets, view.budgets)) return "a disruption budget";
   for (const Member& member : request.members) {
     const PodPtr stored = cluster.store.FindPodByUid(member.pod->uid);
-    const bool gone =
-        stored == nullptr ? member.stored : !cluster.store.pending().contains(stored) || stored->deadline;
+    const bool gone = stored == nullptr ? member.stored : !IsWaiting(*stored);
     if (gone || cluster.ledger.FindByPod(member.pod->uid) != nullptr) return "pod " + member.pod->Key();
-    if (cluster.QuotaUseOfPending(*member.pod) != member.quota_use)
+    if (cluster.quotas.UseOfPending(*member.pod, cluster.store) != member.quota_use)
       return "the quota of " + member.pod->Key();
   }
-  const std::string quota = ExceededQuota(request, decision, view, cluster);
+  const std::string quota = ExceededQuota(request, decision, view);
   return quota.empty() ? "" : "the quota of " + quota;
 }
 
@@ -67,7 +65,7 @@ void ClusterState::Drop(ReservationId id, std::string reason) {
 
 ReservationPtr ClusterState::Enter(Reservation reservation, absl::Time at) {
   const ReservationPtr entered = ledger.Add(std::move(reservation));
-  for (const Victim& victim : entered->victims) {
+  for (const Victim& victim : entered->plan->victims) {
     const PodPtr pod = store.FindPodByUid(victim.pod->uid);
     if (pod == nullptr || pod->deadline || pod->phase != PodPhase::kActive) continue;
     ledger.AddClaim({.victim = victim,
@@ -88,12 +86,7 @@ absl::StatusOr<ReservationPtr> Cluster::Commit(const Request& request, const Dec
   }
   Reservation reservation{.gang = request.gang,
                           .priority = request.priority,
-                          .outcome = decision.outcome,
-                          .reason = decision.reason,
-                          .victims = decision.victims,
-                          .cost = decision.cost,
-                          .lower_bound = decision.lower_bound,
-                          .proven_optimal = decision.proven_optimal,
+                          .plan = std::make_shared<const Plan>(decision),
                           .draft = draft,
                           .created = now,
                           .expires = now + state_->settings.hold_time};
@@ -112,6 +105,18 @@ absl::StatusOr<ReservationPtr> Cluster::Commit(const Request& request, const Dec
   Publish(now);
   if (ReservationPtr standing = state_->ledger.Find(entered->id)) return standing;
   return absl::AbortedError("the plan relied on evictions that were called off");
+}
+
+absl::StatusOr<ReservationPtr> Cluster::Restore(Reservation reservation, absl::Time now) {
+  const ReservationId id = state_->Enter(std::move(reservation), now)->id;
+  Publish(now);
+  if (ReservationPtr standing = state_->ledger.Find(id)) return standing;
+  std::string reason;
+  std::erase_if(state_->events, [&](const ReservationEvent& event) {
+    if (event.reservation->id == id) reason = event.reason;
+    return event.reservation->id == id;
+  });
+  return absl::FailedPreconditionError(reason);
 }
 
 void Cluster::Confirm(ReservationId id) {

@@ -118,7 +118,7 @@ void Ledger::ReopenGroup(const Claim& failed) {
   const ReservationPtr reservation = Find(failed.reservation);
   if (reservation == nullptr || failed.victim.group.empty()) return;
   std::vector<Claim*> rest;
-  for (const Victim& victim : reservation->victims) {
+  for (const Victim& victim : reservation->plan->victims) {
     if (victim.group != failed.victim.group || victim.pod->uid == failed.victim.pod->uid) continue;
     const auto found = claims_.find(victim.pod->uid);
     if (found == claims_.end() || found->second.evicted) return;

@@ -47,6 +47,7 @@ class Ledger {
     std::vector<PodPtr> pods;    // Whose hold or claim began or ended.
     std::vector<PodPtr> spared;  // Whose claim ended without an eviction.
   };
+  const Changes& changes() const { return changes_; }
   Changes TakeChanges();
 
  private:

@@ -59,14 +59,14 @@ ResidentUsage MeasureResident(const PodPtr& pod, const NodeState& state, Cluster
       .two_budgets = cluster.settings.hard_budgets && budgets.selecting > 1,
       .doubted = usage.doubted,
       .cards = usage.mask,
-      .scalars = ScalarsOf(*pod, state.dialect == DialectId::kPlain ? pod->gpu.whole_gpus : 0),
+      .scalars = ScalarsOf(*pod, state.dialect == &kPlainGpus ? pod->gpu.whole_gpus : 0),
       .quota_use = cluster.quotas.UseOf(*pod, cluster.store),
       .started = pod->started ? absl::ToUnixSeconds(*pod->started) : std::numeric_limits<int64_t>::max(),
       .deadline = pod->deadline.value_or(claim != nullptr ? claim->deadline : absl::InfiniteFuture()),
       .budgets = std::move(budgets.charged),
       .group_refs = cluster.groups.GroupRefsOf(*pod),
       .pod = pod};
-  if (state.dialect == DialectId::kHami) resident.quota_use.cards = usage.total;
+  if (state.dialect->resource_quota) resident.quota_use.cards = usage.total;
   if (resident.leaving) resident.quota_use.account(QuotaKind::kQueue) = kNoAccount;
   resident.guarded = resident.job_marked || resident.slow || resident.two_budgets ||
                      pod->kind != PodKind::kOrdinary || pod->system || pod->unreadable ||
@@ -167,12 +167,12 @@ void AddResidents(const Store::PodSet& pods, ClusterState& cluster, NodeState& s
 
 // A sharing plugin advertises its slots before its cards. Its records show that these are no whole GPUs.
 void DoubtPlainNode(NodeState& state) {
-  if (state.dialect != DialectId::kPlain || state.node->dialect_pinned || state.gpus_unusable) return;
+  if (state.dialect != &kPlainGpus || state.node->dialect_pinned || state.gpus_unusable) return;
   for (const Resident& resident : state.residents) {
     const DialectId recorded_by = resident.pod->gpu.recorded_by;
-    if (recorded_by == DialectId::kNone || recorded_by == DialectId::kPlain) continue;
+    if (recorded_by == &kNoGpus || recorded_by == &kPlainGpus) continue;
     state.gpus_unusable = true;
-    state.gpu_problem = absl::StrCat("GPUs are not ready: pods have ", Absl(Name(recorded_by)),
+    state.gpu_problem = absl::StrCat("GPUs are not ready: pods have ", Absl(recorded_by->name),
                                      " allocation records, but no plugin that shares cards is live");
     return;
   }
@@ -291,12 +291,12 @@ NodeState EmptyNode(std::shared_ptr<const Node> node, const std::shared_ptr<cons
     state.one_kind = state.one_kind && state.card_kinds.back() == state.card_kinds.front();
   }
   if (state.usable != 0) state.lead_kind = state.card_kinds[std::countr_zero(state.usable)];
-  if (gpus.dialect == DialectId::kPlain) state.lead_kind = KindOf({.product = product}, view);
+  if (gpus.dialect == &kPlainGpus) state.lead_kind = KindOf({.product = product}, view);
   state.used.resize(state.capacity.size());
   state.first_card_resident.resize(state.capacity.size() + 1);
   state.allocatable = {node->allocatable.cpu_millis, node->allocatable.memory,
                        node->allocatable.ephemeral_storage, node->max_pods,
-                       gpus.dialect == DialectId::kPlain ? gpus.whole_gpus : 0};
+                       gpus.dialect == &kPlainGpus ? gpus.whole_gpus : 0};
   state.node = std::move(node);
   CountDevices(state);
   state.now = state.later = state.EmptyRoom();
@@ -349,8 +349,8 @@ HeldRoom RoomOf(const Reservation& reservation, const Hold& hold, const NodeStat
           .state = hold.state,
           .pinned = reservation.pinned(),
           .cards = std::move(usage.cards),
-          .scalars = ScalarsOf(*placement.pod, state.dialect == DialectId::kPlain ? placement.whole_gpus : 0),
-          .quota_use = {.cards = state.dialect == DialectId::kHami ? usage.total : Load{}},
+          .scalars = ScalarsOf(*placement.pod, state.dialect == &kPlainGpus ? placement.whole_gpus : 0),
+          .quota_use = {.cards = state.dialect->resource_quota ? usage.total : Load{}},
           .awaited = std::move(awaited),
           .pod = placement.pod};
 }

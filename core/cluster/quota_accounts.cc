@@ -3,19 +3,56 @@
 #include <algorithm>
 
 namespace cardroom {
-namespace {
 
-// Calls `visit(const Pod&, const QuotaUse&)` for the node's residents and holds.
-template <typename Visit>
-void ForEachUse(const NodeState& node, Visit visit) {
-  for (const Resident& resident : node.residents) visit(*resident.pod, resident.quota_use);
-  for (const HeldRoom& held : node.holds) visit(*held.pod, held.quota_use);
+int32_t QuotaAccounts::AddName(std::string_view name) {
+  return ids_.try_emplace(Absl(name), static_cast<int32_t>(ids_.size())).first->second;
 }
 
-}  // namespace
+// Of several limits on one resource the lowest holds.
+void QuotaAccounts::SetLimits(QuotaKind kind, const std::string& owner,
+                              const std::vector<NamedAmount>& limits,
+                              const std::vector<NamedAmount>& fair_shares) {
+  const int32_t slot = AccountSlot(kind, AddName(owner));
+  const QuotaAccount old = std::exchange(accounts_[slot], {});
+  QuotaAccount& account = accounts_[slot];
+  for (const NamedAmount& named : limits) {
+    const auto same = [&](const QuotaEntry& entry) { return entry.limit.resource == named.name; };
+    auto entry = std::ranges::find_if(account, same);
+    if (entry == account.end())
+      entry = account.insert(entry, {{kind, IdOf(owner), owner, named.name}, named.amount});
+    entry->fair_share = entry->most = std::min(entry->most, named.amount);
+    if (const auto fair = std::ranges::find(fair_shares, named.name, &NamedAmount::name);
+        fair != fair_shares.end())
+      entry->fair_share = std::min(entry->most, fair->amount);
+    const auto before = std::ranges::find_if(old, same);
+    recount_ = recount_ || before == old.end();
+    if (before != old.end()) entry->used = before->used;
+  }
+  if (account.empty()) accounts_.erase(slot);
+  changed_.insert(slot);
+}
 
-int32_t QuotaAccounts::IdOf(std::string_view name) {
-  return ids_.try_emplace(Absl(name), static_cast<int32_t>(ids_.size())).first->second;
+void QuotaAccounts::ReadNamespace(const std::string& ns, const Store& store) {
+  std::vector<NamedAmount> limits;
+  if (const auto found = store.quotas.find(ns); found != store.quotas.end()) {
+    for (const auto& [name, quota] : found->second) {
+      if (quota.memory) limits.push_back({std::string(kCardMemoryQuota), *quota.memory});
+      if (quota.cores) limits.push_back({std::string(kCardCoresQuota), *quota.cores});
+    }
+  }
+  SetLimits(QuotaKind::kNamespace, ns, limits);
+}
+
+void QuotaAccounts::ReadQueue(const std::string& name, const Store& store) {
+  SetLimits(QuotaKind::kQueue, name,
+            (store.queues.contains(name) ? store.queues.at(name) : Queue{}).capability);
+}
+
+void QuotaAccounts::ReadElasticQuota(const std::string& name, const Store& store) {
+  const ElasticQuota quota =
+      store.elastic_quotas.contains(name) ? store.elastic_quotas.at(name) : ElasticQuota{};
+  SetLimits(QuotaKind::kElastic, name, quota.max, quota.runtime);
+  SetLimits(QuotaKind::kGuaranteed, name, quota.min);
 }
 
 void QuotaAccounts::MapNamespaces(const Store& store) {
@@ -26,106 +63,74 @@ void QuotaAccounts::MapNamespaces(const Store& store) {
   }
 }
 
-const ElasticQuota* QuotaAccounts::ElasticQuotaOf(const Pod& pod, const Store& store) const {
-  if (store.elastic_quotas.empty()) return nullptr;
-  std::string_view name = pod.elastic_quota;
-  if (const auto mapped = elastic_quotas_.find(pod.ns); name.empty() && mapped != elastic_quotas_.end())
-    name = mapped->second;
-  const auto found = store.elastic_quotas.find(name);
-  return found == store.elastic_quotas.end() ? nullptr : &found->second;
-}
-
-QuotaUse QuotaAccounts::UseOf(const Pod& pod, const Store& store) {
+QuotaUse QuotaAccounts::UseOf(const Pod& pod, const Store& store) const {
   QuotaUse use;
   if (store.quotas.contains(pod.ns)) use.account(QuotaKind::kNamespace) = IdOf(pod.ns);
   if (pod.by_volcano) use.account(QuotaKind::kQueue) = IdOf(store.QueueOf(pod));
-  if (const ElasticQuota* quota = ElasticQuotaOf(pod, store)) {
-    use.account(QuotaKind::kElastic) = IdOf(quota->name);
-    if (pod.guaranteed) use.account(QuotaKind::kGuaranteed) = IdOf(quota->name);
-  }
+  if (store.elastic_quotas.empty()) return use;
+  std::string_view name = pod.elastic_quota;
+  if (const auto mapped = elastic_quotas_.find(pod.ns); name.empty() && mapped != elastic_quotas_.end())
+    name = mapped->second;
+  if (!store.elastic_quotas.contains(name)) return use;
+  use.account(QuotaKind::kElastic) = IdOf(name);
+  if (pod.guaranteed) use.account(QuotaKind::kGuaranteed) = IdOf(name);
+  return use;
+}
+
+QuotaUse QuotaAccounts::UseOfPending(const Pod& pod, const Store& store) const {
+  QuotaUse use = UseOf(pod, store);
+  if (!pod.by_koordinator)
+    use.account(QuotaKind::kElastic) = use.account(QuotaKind::kGuaranteed) = kNoAccount;
   return use;
 }
 
 void QuotaAccounts::Count(const NodeState* node, int sign) {
-  if (node == nullptr || sums_.empty()) return;
-  ForEachUse(*node, [&](const Pod& pod, const QuotaUse& use) {
+  if (node == nullptr || accounts_.empty()) return;
+  const auto count = [&](const auto& who) {
     for (int kind = 0; kind < kQuotaKindCount; ++kind) {
-      if (use.accounts[kind] == kNoAccount) continue;
-      const auto found = sums_.find(std::pair(static_cast<QuotaKind>(kind), use.accounts[kind]));
-      if (found == sums_.end()) continue;
-      for (Sum& sum : found->second) sum.used += static_cast<uint64_t>(sign * sum.limit.AmountOf(pod, use));
+      if (who.quota_use.accounts[kind] == kNoAccount) continue;
+      const auto found =
+          accounts_.find(AccountSlot(static_cast<QuotaKind>(kind), who.quota_use.accounts[kind]));
+      if (found == accounts_.end()) continue;
+      for (QuotaEntry& entry : found->second)
+        entry.used += static_cast<uint64_t>(sign * entry.limit.AmountOf(*who.pod, who.quota_use));
+      changed_.insert(found->first);
     }
-  });
+  };
+  std::ranges::for_each(node->residents, count);
+  std::ranges::for_each(node->holds, count);
 }
 
-int64_t QuotaAccounts::UsedOf(const QuotaLimit& limit, const View& view) {
-  std::vector<Sum>& sums = sums_[{limit.kind, limit.account}];
-  auto sum = std::ranges::find_if(sums, [&](const Sum& known) { return known.limit.SameAs(limit); });
-  if (sum == sums.end()) {
-    sum = sums.insert(sums.end(), {limit});
-    for (const NodeId id : view.index->order) {
-      ForEachUse(*view.nodes[id], [&](const Pod& pod, const QuotaUse& use) {
-        sum->used += static_cast<uint64_t>(limit.AmountOf(pod, use));
-      });
+void QuotaAccounts::Publish(View& view) {
+  if (std::exchange(recount_, false)) {
+    for (auto& [slot, account] : accounts_) {
+      for (QuotaEntry& entry : account) entry.used = 0;
     }
+    for (const NodeId id : view.index->order) Count(view.nodes[id], 1);
   }
-  return static_cast<int64_t>(std::min(sum->used, uint64_t{1} << 62));
+  for (const int32_t slot : std::exchange(changed_, {}))
+    view.accounts.Set(
+        slot, accounts_.contains(slot) ? std::make_shared<const QuotaAccount>(accounts_.at(slot)) : nullptr);
 }
 
-// Of several limits on one resource the lowest holds.
-void QuotaAccounts::AddLimit(QuotaLimit limit, int64_t most, const View& view, Limits& found) {
-  limit.account = IdOf(limit.owner);
-  limit.left = most - UsedOf(limit, view);
-  const auto same = std::ranges::find_if(found.limits, [&](const QuotaLimit& l) { return l.SameAs(limit); });
-  if (same == found.limits.end()) {
-    found.limits.push_back(std::move(limit));
-  } else {
-    same->left = std::min(same->left, limit.left);
-  }
-}
-
-void QuotaAccounts::AddElastic(const ElasticQuota& quota, const Request& request, const View& view,
-                               Limits& found) {
+RequestLimits LimitsOn(const Request& request, const View& view) {
+  RequestLimits found;
   const bool caught_up = request.complete_since + ElasticQuota::kRuntimeLag <= request.now;
-  for (const auto& [resource, most] : quota.max) {
-    const QuotaLimit limit{QuotaKind::kElastic, IdOf(quota.name), quota.name, resource};
-    const auto runtime = std::ranges::find(quota.runtime, resource, &NamedAmount::name);
-    const int64_t share = runtime == quota.runtime.end() ? most : std::min(most, runtime->amount);
-    AddLimit(limit, caught_up ? share : most, view, found);
-    if (caught_up || share == most) continue;
-    int64_t asked = 0;
-    for (const Member& member : request.members) asked += limit.AmountOf(*member.pod, member.quota_use);
-    if (asked > 0 && asked > share - UsedOf(limit, view)) found.lagging = quota.name;
-  }
-}
-
-QuotaAccounts::Limits QuotaAccounts::LimitsOn(const Request& request, const Store& store, const View& view) {
-  Limits found;
-  absl::flat_hash_set<std::pair<QuotaKind, int32_t>> seen;
+  absl::flat_hash_set<const QuotaAccount*> seen;
   for (const Member& member : request.members) {
-    const Pod& pod = *member.pod;
-    const auto is_new = [&](QuotaKind kind) {
-      const int32_t account = member.quota_use.account(kind);
-      return account != kNoAccount && seen.emplace(kind, account).second;
-    };
-    const auto add = [&](QuotaKind kind, const std::string& owner, std::string_view resource, int64_t most) {
-      AddLimit({.kind = kind, .owner = owner, .resource = std::string(resource)}, most, view, found);
-    };
-    if (is_new(QuotaKind::kNamespace)) {
-      for (const auto& [name, quota] : store.quotas.at(pod.ns)) {
-        if (quota.memory) add(QuotaKind::kNamespace, pod.ns, kCardMemoryQuota, *quota.memory);
-        if (quota.cores) add(QuotaKind::kNamespace, pod.ns, kCardCoresQuota, *quota.cores);
+    for (int kind = 0; kind < kQuotaKindCount; ++kind) {
+      const QuotaAccount* account =
+          view.accounts.Find(AccountSlot(static_cast<QuotaKind>(kind), member.quota_use.accounts[kind]));
+      if (account == nullptr || !seen.insert(account).second) continue;
+      for (const QuotaEntry& entry : *account) {
+        const auto used = static_cast<int64_t>(std::min(entry.used, uint64_t{1} << 62));
+        found.limits.emplace_back(entry.limit).left = (caught_up ? entry.fair_share : entry.most) - used;
+        if (caught_up || entry.fair_share == entry.most) continue;
+        int64_t asked = 0;
+        for (const Member& other : request.members)
+          asked += entry.limit.AmountOf(*other.pod, other.quota_use);
+        if (asked > 0 && asked > entry.fair_share - used) found.lagging = entry.limit.owner;
       }
-    }
-    const auto queue = is_new(QuotaKind::kQueue) ? store.queues.find(store.QueueOf(pod)) : store.queues.end();
-    if (queue != store.queues.end()) {
-      for (const auto& [resource, most] : queue->second.capability)
-        add(QuotaKind::kQueue, queue->first, resource, most);
-    }
-    if (is_new(QuotaKind::kElastic)) AddElastic(*ElasticQuotaOf(pod, store), request, view, found);
-    if (is_new(QuotaKind::kGuaranteed)) {
-      const ElasticQuota& quota = *ElasticQuotaOf(pod, store);
-      for (const auto& [resource, most] : quota.min) add(QuotaKind::kGuaranteed, quota.name, resource, most);
     }
   }
   return found;

@@ -2,31 +2,31 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "core/cluster/cluster.h"
 #include "core/cluster/cluster_state.h"
 #include "core/cluster/gang_family.h"
-#include "core/cluster/node_builder.h"
+#include "core/cluster/suppose.h"
 
 namespace cardroom {
 namespace {
 
 std::optional<Decision> RefusalOf(const Pod& pod) {
   if (!pod.node.empty() || pod.pending == nullptr)
-    return Refusal(absl::StrCat("it is bound to node ", pod.node));
-  if (pod.phase != PodPhase::kActive) return Refusal("it has finished");
-  if (pod.deadline) return Refusal("it is being deleted");
-  if (!pod.pending->invalid.empty()) return Refusal(pod.pending->invalid, Outcome::kInvalid);
-  if (!pod.pending->unsupported.empty()) return Refusal(pod.pending->unsupported);
-  if (pod.pending->gated) return Refusal("it has scheduling gates");
+    return Refusal({"BOUND", "it is bound to node {}", {pod.node}});
+  if (pod.phase != PodPhase::kActive) return Refusal({"FINISHED", "it has finished"});
+  if (pod.deadline) return Refusal({"DELETED", "it is being deleted"});
+  if (!pod.pending->invalid.empty())
+    return Refusal({"INVALID", "{}", {pod.pending->invalid}}, Outcome::kInvalid);
+  if (!pod.pending->unsupported.empty()) return Refusal({"UNSUPPORTED", "{}", {pod.pending->unsupported}});
+  if (pod.pending->gated) return Refusal({"GATED", "it has scheduling gates"});
   return std::nullopt;
 }
 
-Member MemberFor(const PodPtr& pod, std::vector<int32_t> needs, ClusterState& cluster) {
+Member MemberFor(const PodPtr& pod, std::vector<int32_t> needs, const ClusterState& cluster) {
   const Store& store = cluster.store;
   Member member{.pod = pod, .needs = std::move(needs), .stored = store.FindPodByUid(pod->uid) != nullptr};
   if (pod->pending == nullptr) return member;
-  member.quota_use = cluster.QuotaUseOfPending(*pod);
+  member.quota_use = cluster.quotas.UseOfPending(*pod, store);
   member.unmodelled = pod->pending->unmodelled;
   if (!std::ranges::all_of(pod->anti_affinity, &PodTerm::by_host))
     member.unmodelled.emplace_back("pod anti-affinity");
@@ -56,12 +56,12 @@ bool Entangled(const std::vector<Member>& members) {
   return false;
 }
 
-void Forbid(std::string reason, Request& request) {
-  if (request.no_eviction.empty()) request.no_eviction = std::move(reason);
+// `why` is GangSpec::no_eviction.
+void ForbidForGang(const std::string& why, Request& request) {
+  if (!why.empty()) request.ForbidEviction({"GANG_NEVER_PREEMPTS", "{}", {why}});
 }
 
 void ApplyPolicies(const Store& store, Request& request) {
-  const absl::Time since = request.complete_since;
   bool first = true;
   std::string longest_wait;
   for (const auto& [name, policy] : store.policies) {
@@ -69,9 +69,9 @@ void ApplyPolicies(const Store& store, Request& request) {
     if (std::ranges::none_of(request.members, [&](const Member& m) { return preemptors.Matches(*m.pod); }))
       continue;
     if (!policy.problem.empty()) {
-      Forbid(absl::StrCat("PreemptionPolicy ", name, " is broken: ", policy.problem), request);
+      request.ForbidEviction({"POLICY_BROKEN", "PreemptionPolicy {} is broken: {}", {name, policy.problem}});
     } else if (policy.rules.mode == PreemptionMode::kNever) {
-      Forbid(absl::StrCat("PreemptionPolicy ", name, " has the mode Never"), request);
+      request.ForbidEviction({"POLICY_NEVER", "PreemptionPolicy {} has the mode Never", {name}});
     }
     if (policy.rules.min_wait > request.rules.min_wait) longest_wait = name;
     if (std::exchange(first, false)) {
@@ -80,58 +80,59 @@ void ApplyPolicies(const Store& store, Request& request) {
       request.rules.Tighten(policy.rules);
     }
   }
-  if (request.no_eviction.empty() && !longest_wait.empty() && since + request.rules.min_wait > request.now) {
-    request.retry_at = since + request.rules.min_wait;
-    Forbid(absl::StrCat("PreemptionPolicy ", longest_wait, " makes it wait ",
-                        absl::FormatDuration(request.rules.min_wait), " before it may evict"),
-           request);
-  }
+  const absl::Time until = request.complete_since + request.rules.min_wait;
+  if (longest_wait.empty() || until <= request.now) return;
+  request.ForbidEviction({"POLICY_WAIT",
+                          "PreemptionPolicy {} makes it wait {} before it may evict",
+                          {longest_wait, absl::FormatDuration(request.rules.min_wait)}},
+                         until);
 }
 
-void ApplyQueue(std::string_view name, ClusterState& cluster, Request& request) {
+void ApplyQueue(std::string_view name, const ClusterState& cluster, Request& request) {
   request.queue = cluster.quotas.IdOf(name);
   const auto found = cluster.store.queues.find(name);
   if (found == cluster.store.queues.end()) return;
   const Queue& queue = found->second;
   if (!queue.refusal.empty() && !request.refusal) {
-    request.refusal = Refusal(absl::StrCat("queue ", queue.name, " ", queue.refusal));
+    request.refusal = Refusal({"QUEUE_CLOSED", "queue {} {}", {queue.name, queue.refusal}});
   }
 }
 
-void ApplyQuotas(ClusterState& cluster, Request& request) {
-  QuotaAccounts::Limits found = cluster.quotas.LimitsOn(request, cluster.store, *request.view);
+void ApplyQuotas(Request& request) {
+  RequestLimits found = LimitsOn(request, *request.view);
   request.quotas = std::move(found.limits);
-  if (found.lagging.empty() || !request.no_eviction.empty()) return;
-  request.retry_at = request.complete_since + ElasticQuota::kRuntimeLag;
-  Forbid(absl::StrCat("its scheduler has not shown yet that ElasticQuota ", found.lagging,
-                      " may have that much"),
-         request);
+  if (found.lagging.empty()) return;
+  request.ForbidEviction({"QUOTA_SHARE_LAGS",
+                          "its scheduler has not shown yet that ElasticQuota {} may have that much",
+                          {found.lagging}},
+                         request.complete_since + ElasticQuota::kRuntimeLag);
 }
 
 // Fills in what follows from the members. `since` is when the pod, or the gang, became complete.
-void Complete(const Pod& asking, absl::Time since, ClusterState& cluster, Request& request) {
+void Complete(const Pod& asking, absl::Time since, const ClusterState& cluster, Request& request) {
   request.complete_since = since;
   for (const Member& member : request.members) {
-    if (cluster.store.NeverPreempts(*member.pod)) Forbid("its preemptionPolicy is Never", request);
+    if (cluster.store.NeverPreempts(*member.pod))
+      request.ForbidEviction({"NEVER_PREEMPTS", "its preemptionPolicy is Never"});
   }
   if (asking.pending != nullptr && asking.pending->within_queue) {
     ApplyQueue(cluster.store.QueueOf(asking), cluster, request);
   }
   ApplyPolicies(cluster.store, request);
-  ApplyQuotas(cluster, request);
+  ApplyQuotas(request);
   request.rules.min_victim_runtime =
       std::max(request.rules.min_victim_runtime, cluster.settings.min_victim_runtime);
 }
 
-Request OnePod(const PodPtr& pod, ViewPtr view, absl::Time now, ClusterState& cluster) {
-  Request request{.view = std::move(view),
+Request OnePod(const PodPtr& pod, absl::Time now, const ClusterState& cluster) {
+  Request request{.view = cluster.published,
                   .settings = cluster.settings,
                   .now = now,
                   .refusal = RefusalOf(*pod),
                   .members = {MemberFor(pod, {0}, cluster)},
                   .needs = {1},
                   .priority = cluster.store.PriorityOf(*pod)};
-  if (const GangSpec* job = cluster.store.GangSpecOf(*pod)) Forbid(job->no_eviction, request);
+  if (const GangSpec* job = cluster.store.GangSpecOf(*pod)) ForbidForGang(job->no_eviction, request);
   Complete(*pod, pod->created, cluster, request);
   return request;
 }
@@ -141,52 +142,26 @@ void PutAboveMinimum(const Pod& pod, const ClusterState& cluster, Request& reque
   const Membership& gang = *pod.gang();
   request.above_minimum = true;
   request.reach = Reach::kFreeRoom;
-  if (!gang.task_priority) return;
+  const std::optional<GroupId> own = cluster.groups.Find(gang.key);
+  if (!gang.task_priority || !own) return;
   for (const PodPtr& other : cluster.store.MembersOf(gang.key)) {
     if (other->node.empty() || other->phase != PodPhase::kActive || other->gang() == nullptr) continue;
     if (other->gang()->task_priority.value_or(*gang.task_priority) >= *gang.task_priority) continue;
     request.reach = Reach::kEviction;
     request.replaces_below = gang.task_priority;
-    request.own_groups = {*cluster.groups.Find(gang.key)};
+    request.own_groups = {*own};
     return;
   }
 }
 
-}  // namespace
-
-QuotaUse ClusterState::QuotaUseOfPending(const Pod& pod) {
-  QuotaUse use = quotas.UseOf(pod, store);
-  if (pod.by_koordinator) return use;
-  use.account(QuotaKind::kElastic) = use.account(QuotaKind::kGuaranteed) = kNoAccount;
-  return use;
-}
-
-Request Cluster::RequestForOne(const PodPtr& pod, absl::Time now) {
-  Request request = OnePod(pod, Publish(now), now, *state_);
-  const ReservationPtr own = state_->ledger.FindByPod(pod->uid);
-  const std::optional<NodeId> id =
-      own ? request.view->FindNode(own->Find(pod->uid)->placement.node) : std::nullopt;
-  if (!id) return request;
-
-  auto node = std::make_shared<NodeState>(*request.view->nodes[*id]);
-  const auto held =
-      std::ranges::find_if(node->holds, [&](const HeldRoom& h) { return h.pod->uid == pod->uid; });
-  for (QuotaLimit& limit : request.quotas) limit.left += limit.AmountOf(*held->pod, held->quota_use);
-  node->holds.erase(held);
-  SumRooms(*node);
-  auto view = std::make_shared<View>(*request.view);
-  view->nodes.Set(*id, std::move(node));
-  request.view = std::move(view);
-  return request;
-}
-
-Request Cluster::RequestFor(const PodPtr& pod, absl::Time now, absl::Span<const PodPtr> siblings) {
-  Request one = OnePod(pod, Publish(now), now, *state_);
+Request WholeRequest(const PodPtr& pod, absl::Time now, absl::Span<const PodPtr> siblings,
+                     const ClusterState& cluster) {
+  Request one = OnePod(pod, now, cluster);
   if (one.refusal || pod->gang() == nullptr) return one;
-  const std::optional<GangFamily> family = FindFamily(pod, siblings, state_->store, state_->ledger);
+  const std::optional<GangFamily> family = FindFamily(pod, siblings, cluster.store, cluster.ledger);
   if (!family) return one;
-  if (family->problem.empty() && family->needs.empty()) {
-    PutAboveMinimum(*pod, *state_, one);
+  if (!family->problem && family->needs.empty()) {
+    PutAboveMinimum(*pod, cluster, one);
     return one;
   }
 
@@ -197,26 +172,50 @@ Request Cluster::RequestFor(const PodPtr& pod, absl::Time now, absl::Span<const 
                   .gang = pod->gang()->name,
                   .have = family->have,
                   .priority = family->priority};
-  if (!family->problem.empty()) {
-    request.refusal = Refusal(family->problem);
+  if (family->problem) {
+    request.refusal = Refusal(*family->problem);
     request.members = std::move(one.members);
     return request;
   }
   for (const auto& [member, needs] : family->candidates) {
-    request.members.push_back(MemberFor(member, needs, *state_));
+    request.members.push_back(MemberFor(member, needs, cluster));
   }
   for (const std::string& key : family->keys) {
-    if (const std::optional<GroupId> id = state_->groups.Find(key)) request.own_groups.push_back(*id);
+    if (const std::optional<GroupId> id = cluster.groups.Find(key)) request.own_groups.push_back(*id);
   }
-  Forbid(family->no_eviction, request);
+  ForbidForGang(family->no_eviction, request);
   if (Entangled(request.members)) {
-    Forbid(
-        "pod affinity, anti-affinity beyond the host name or topology spread ties its members together, and "
-        "that is not modelled",
-        request);
+    request.ForbidEviction({"MEMBERS_ENTANGLED",
+                            "pod affinity, anti-affinity beyond the host name or topology spread ties its "
+                            "members together, and that is not modelled"});
   }
-  Complete(*pod, family->complete_since, *state_, request);
+  Complete(*pod, family->complete_since, cluster, request);
   return request;
+}
+
+}  // namespace
+
+Request Cluster::BuildRequest(const PodPtr& pod, absl::Time now, absl::Span<const PodPtr> siblings) const {
+  Request request = WholeRequest(pod, now, siblings, *state_);
+  if (const ReservationPtr own = ledger().FindByPod(pod->uid)) LeaveOutHolds(own->holds, request);
+  return request;
+}
+
+Request Cluster::BuildRequestForOne(const PodPtr& pod, absl::Time now) const {
+  Request request = OnePod(pod, now, *state_);
+  if (const ReservationPtr own = ledger().FindByPod(pod->uid))
+    LeaveOutHolds({own->Find(pod->uid), 1}, request);
+  return request;
+}
+
+Request Cluster::RequestFor(const PodPtr& pod, absl::Time now, absl::Span<const PodPtr> siblings) {
+  Publish(now);
+  return BuildRequest(pod, now, siblings);
+}
+
+Request Cluster::RequestForOne(const PodPtr& pod, absl::Time now) {
+  Publish(now);
+  return BuildRequestForOne(pod, now);
 }
 
 }  // namespace cardroom

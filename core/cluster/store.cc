@@ -26,6 +26,8 @@ bool EraseFrom(Map& sets, const std::string& key, const Item& item) {
   return true;
 }
 
+bool WaitsForGpu(const Pod& pod) { return IsWaiting(pod) && pod.pending->WantsGpu() && !pod.pending->gated; }
+
 const std::string& SpecKey(const Membership& group) {
   return group.spec_key.empty() ? group.key : group.spec_key;
 }
@@ -172,6 +174,7 @@ void Store::AddPod(const PodPtr& pod) {
   if (pod->phase != PodPhase::kActive) return;
   if (pod->node.empty()) {
     pending_.insert(pod);
+    waiting_gpu_pods_ += int{WaitsForGpu(*pod)};
   } else {
     by_node_[pod->node].insert(pod);
     CountRepellents(*pod, 1);
@@ -185,6 +188,7 @@ void Store::RemovePod(const PodPtr& pod) {
     if (EraseFrom(by_group_, group.key, pod)) EraseFrom(groups_by_spec_, group.spec_key, group.key);
   }
   pending_.erase(pod);
+  waiting_gpu_pods_ -= int{WaitsForGpu(*pod)};
   if (pod->phase == PodPhase::kActive && !pod->node.empty()) {
     EraseFrom(by_node_, pod->node, pod);
     CountRepellents(*pod, -1);

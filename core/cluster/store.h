@@ -27,6 +27,7 @@ class Store {
   PodPtr FindPod(std::string_view ns, std::string_view name) const;
   PodPtr FindPodByUid(std::string_view uid) const;
   size_t pod_count() const { return by_uid_.size(); }
+  int64_t waiting_gpu_pod_count() const { return waiting_gpu_pods_; }  // Without those that are gated.
 
   // Sets come in no particular order.
   const PodSet& pending() const { return pending_; }  // Neither bound nor finished.
@@ -81,6 +82,7 @@ class Store {
   absl::flat_hash_map<std::string, PodSet> by_group_;
   ByName<std::set<std::string>> groups_by_spec_;
   PodSet pending_;
+  int64_t waiting_gpu_pods_ = 0;
   absl::flat_hash_map<std::string, std::vector<Repellent>> repellents_;  // By namespace; "" for all.
 };
 

@@ -36,7 +36,7 @@ class Supposition {
   }
 
   // No search takes such a hold over.
-  void Hold(const Placement& placement) {
+  void AddHold(const Placement& placement) {
     NodeState* node = NodeNamed(placement.node);
     if (node == nullptr) return;
     node->holds.push_back(RoomOf({}, {placement, HoldState::kWaiting}, *node));
@@ -46,7 +46,18 @@ class Supposition {
     view_.nodes_with_apart += int{node->any_apart} - int{apart};
   }
 
+  void RemoveHold(const Placement& placement, std::vector<QuotaLimit>& quotas) {
+    NodeState* node = NodeNamed(placement.node);
+    if (node == nullptr) return;
+    const auto held = std::ranges::find_if(
+        node->holds, [&](const HeldRoom& h) { return h.pod->uid == placement.pod->uid; });
+    if (held == node->holds.end()) return;
+    for (QuotaLimit& limit : quotas) limit.left += limit.AmountOf(*held->pod, held->quota_use);
+    node->holds.erase(held);
+  }
+
   ViewPtr Finish() {
+    const size_t in_flux = view_.nodes_in_flux.size();
     for (auto& [id, node] : changed_) {
       const NodeState& before = *view_.nodes[id];
       if (!before.any_leaving && before.holds.empty()) view_.nodes_in_flux.push_back(id);
@@ -54,7 +65,8 @@ class Supposition {
       SumRooms(node);
       view_.nodes.Set(id, std::make_shared<const NodeState>(std::move(node)));
     }
-    std::ranges::sort(view_.nodes_in_flux, {}, [&](NodeId id) { return view_.index->rank[id]; });
+    if (view_.nodes_in_flux.size() > in_flux)
+      std::ranges::sort(view_.nodes_in_flux, {}, [&](NodeId id) { return view_.index->rank[id]; });
     return std::make_shared<const View>(std::move(view_));
   }
 
@@ -71,7 +83,26 @@ class Supposition {
 
 }  // namespace
 
-Request Suppose(const Request& request, absl::Span<const std::shared_ptr<const Decision>> plans) {
+ViewPtr WithNodes(const View& view, std::vector<Node> nodes) {
+  auto copy = std::make_shared<View>(view);
+  absl::flat_hash_map<std::string, NodeId> added;
+  for (Node& node : nodes) {
+    const NodeId id =
+        added.try_emplace(node.name, view.FindNode(node.name).value_or(copy->nodes.size())).first->second;
+    NodeState state = EmptyNode(std::make_shared<const Node>(std::move(node)), nullptr, *copy);
+    copy->nodes.Set(id, std::make_shared<const NodeState>(std::move(state)));
+  }
+  copy->index = BuildIndex(*copy);
+  return copy;
+}
+
+void LeaveOutHolds(absl::Span<const Hold> holds, Request& request) {
+  Supposition supposition(request);
+  for (const Hold& hold : holds) supposition.RemoveHold(hold.placement, request.quotas);
+  request.view = supposition.Finish();
+}
+
+Request Suppose(const Request& request, absl::Span<const DecisionPtr> plans) {
   Request supposing = request;
   Supposition supposition(request);
   const auto note = [&](const auto&... parts) {
@@ -83,7 +114,7 @@ Request Suppose(const Request& request, absl::Span<const std::shared_ptr<const D
       note(victim.pod->uid);
     }
     for (const Placement& placement : plan->placements) {
-      supposition.Hold(placement);
+      supposition.AddHold(placement);
       note(placement.pod->uid, placement.node, placement.CardIds());
     }
     for (const Basis::Quota& quota : plan->basis.quotas) {
@@ -94,7 +125,7 @@ Request Suppose(const Request& request, absl::Span<const std::shared_ptr<const D
   return supposing;
 }
 
-bool DependsOn(const Decision& plan, const Decision& other) {
+bool DependsOn(const Plan& plan, const Plan& other) {
   return std::ranges::any_of(other.victims, [&](const Victim& theirs) {
     const auto is_theirs = [&](const PodPtr& pod) { return pod->uid == theirs.pod->uid; };
     const auto awaits = [&](const Placement& p) { return std::ranges::any_of(p.awaited, is_theirs); };

@@ -116,7 +116,7 @@ NodeNeeds NodeNeedsOn(const NodeState& node, ClassSpan classes) {
   Scalars sum = {};
   for (const MemberClass* member_class : classes) {
     for (int i = 0; i < kScalarCount; ++i) sum[i] += member_class->scalars[i];
-    if (node.dialect == DialectId::kPlain && member_class->On(node) != nullptr)
+    if (node.dialect == &kPlainGpus && member_class->On(node) != nullptr)
       sum[kWholeGpus] += member_class->On(node)->whole_gpus;
   }
   NodeNeeds needs;

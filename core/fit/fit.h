@@ -27,8 +27,8 @@ NodeNeeds NodeNeedsOn(const NodeState& node, ClassSpan classes);
 
 // A quick way to tell, for most pods, that one member would lack nothing of NodeNeedsOn.
 inline bool SurelyEnough(const NodeState& node, const MemberClass& member_class, const Scalars& free) {
-  int enough = int{node.dialect != DialectId::kPlain && !node.counts_devices &&
-                   member_class.pod->requests.extended.empty()};
+  int enough =
+      int{node.dialect != &kPlainGpus && !node.counts_devices && member_class.pod->requests.extended.empty()};
   for (int i = 0; i < kScalarCount; ++i) enough &= int{member_class.scalars[i] <= free[i]};
   return enough != 0;
 }

@@ -91,7 +91,7 @@ MemberClass Compile(const Request& request, int position) {
   member_class.wants_gpu = pod.pending->WantsGpu();
   member_class.barred = BarNodes(member, *request.view);
   for (const GpuRequest& gpu : pod.pending->gpu) {
-    const auto dialect = static_cast<size_t>(gpu.dialect);
+    const auto dialect = gpu.dialect->index;
     member_class.gpu[dialect] = &gpu;
     member_class.filters_cards =
         member_class.filters_cards || gpu.filter != CardFilter{} || gpu.one_member_per_card;
@@ -163,7 +163,7 @@ void ForEachMatch(const NodeIndex& index, const Selector& selector, absl::Functi
 CardMask MemberClass::FilterCards(const NodeState& node) const {
   const GpuRequest& request = *On(node);
   const CardFilter& filter = request.filter;
-  const std::vector<bool>& kinds = kinds_allowed[static_cast<size_t>(node.dialect)];
+  const std::vector<bool>& kinds = kinds_allowed[node.dialect->index];
   const bool by_id = !filter.ids.empty() || !filter.not_ids.empty();
   CardMask allowed = 0;
   ForEachBit(node.usable, [&](int card) {
@@ -182,14 +182,13 @@ Cause MemberClass::Admit(NodeId at, const NodeState& node) const {
   if (node.unusable) return Cause::kNodeUnusable;
   if (barred[at] != Cause::kFits || !wants_gpu) return barred[at];
   if (node.gpus_unusable) return Cause::kGpusUnusable;
-  if (node.dialect == DialectId::kNone) return Cause::kNoGpu;
+  if (node.dialect == &kNoGpus) return Cause::kNoGpu;
   const GpuRequest* request = On(node);
-  if (request == nullptr)
-    return node.dialect == DialectId::kPlain ? Cause::kWholeGpusOnly : Cause::kOtherDialect;
+  if (request == nullptr) return node.dialect == &kPlainGpus ? Cause::kWholeGpusOnly : Cause::kOtherDialect;
   if (!request->node_selector.requirements.empty() && !request->node_selector.Matches(node.node->labels)) {
     return Cause::kNodeSelector;
   }
-  if (node.dialect == DialectId::kPlain) {
+  if (node.dialect == &kPlainGpus) {
     // A plain plugin picks the card, so it cannot promise a particular one.
     if (!request->filter.ids.empty()) return Cause::kCardFilter;
     return request->whole_gpus > node.allocatable[kWholeGpus] ? Cause::kTooFewCards : Cause::kFits;

@@ -21,12 +21,12 @@ struct MemberClass {
   bool wants_gpu = false;
   bool apart = false;          // It has anti-affinity by host name.
   bool filters_cards = false;  // AllowedCards has more to check than health.
-  std::array<const GpuRequest*, kDialectCount> gpu = {};
-  std::vector<Cause> barred;                                   // By NodeId: what its labels and taints say.
-  std::array<std::vector<bool>, kDialectCount> kinds_allowed;  // By position in View::card_kinds.
+  std::array<const GpuRequest*, kMaxDialects> gpu = {};
+  std::vector<Cause> barred;                                  // By NodeId: what its labels and taints say.
+  std::array<std::vector<bool>, kMaxDialects> kinds_allowed;  // By position in View::card_kinds.
 
   // Null for a pod that wants no GPU, and on a node that does not admit it.
-  const GpuRequest* On(const NodeState& node) const { return gpu[static_cast<size_t>(node.dialect)]; }
+  const GpuRequest* On(const NodeState& node) const { return gpu[node.dialect->index]; }
 
   // The checks that no eviction can change: up to Cause::kCardFilter.
   Cause Admit(NodeId at, const NodeState& node) const;

@@ -16,7 +16,7 @@ float Part(int64_t amount, int64_t whole) {
 float PartOfNode(const NodeState& node, const MemberClass& member_class, const Assignment& cards) {
   const GpuRequest* request = member_class.On(node);
   if (request == nullptr) return 0;
-  if (node.dialect == DialectId::kPlain) return Part(request->whole_gpus, node.allocatable[kWholeGpus]);
+  if (node.dialect == &kPlainGpus) return Part(request->whole_gpus, node.allocatable[kWholeGpus]);
   float part = 0;
   for (size_t i = 0; i < cards.size(); ++i) {
     const ContainerRequest& container = request->containers[i];
@@ -63,12 +63,12 @@ NodeScorer::NodeScorer(const SearchContext& search, const MemberClass& member_cl
 }
 
 float NodeScorer::Score(NodeId id, const NodeState& node, const Assignment& cards) const {
-  const bool valued = room_loss_ && (node.usable != 0 || node.dialect == DialectId::kPlain);
+  const bool valued = room_loss_ && (node.usable != 0 || node.dialect == &kPlainGpus);
   float packing = valued ? room_loss_->Merit(node, cards)
                          : std::min(node.fullness + PartOfNode(node, class_, cards), 1.0F);
   if (spreads_) packing = 1 - packing;
   // A pod that wants no GPU leaves the CPUs of GPU nodes to those that do.
-  if (!class_.wants_gpu) packing = node.dialect == DialectId::kNone ? (1 + packing) / 2 : packing / 2;
+  if (!class_.wants_gpu) packing = node.dialect == &kNoGpus ? (1 + packing) / 2 : packing / 2;
   return 100 * (packing + (liking_.empty() ? 0 : liking_[id])) / total_weight_;
 }
 

@@ -66,9 +66,7 @@ class NodeJudge {
       : search_(request, member),
         class_(&search_.classes().front()),
         scorer_(search_, *class_),
-        ceiling_(request.reach == Reach::kEviction && request.no_eviction.empty()
-                     ? HighestVictimPriority(request)
-                     : kNobody),
+        ceiling_(request.may_evict() ? HighestVictimPriority(request) : kNobody),
         quota_left_(QuotaRoomAt(search_, Horizon::kNow)) {}
 
   Verdict Judge(NodeId id) {

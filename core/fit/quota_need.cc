@@ -6,7 +6,7 @@ namespace cardroom {
 namespace {
 
 Load CardsNeededOn(const NodeState& node, const MemberClass& member_class) {
-  if (node.dialect != DialectId::kHami || member_class.On(node) == nullptr) return {};
+  if (!node.dialect->resource_quota || member_class.On(node) == nullptr) return {};
   int64_t largest = 0;
   ForEachBit(member_class.AllowedCards(node),
              [&](int card) { largest = std::max(largest, node.capacity[card].memory); });

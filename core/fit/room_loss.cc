@@ -62,7 +62,7 @@ float RoomLoss::Worth(const NodeState& node, const Free& free) const {
 void RoomLoss::TakeCards(const NodeState& node, const Assignment& cards, Free& free) const {
   const GpuRequest* request = class_.On(node);
   if (request == nullptr) return;
-  if (node.dialect == DialectId::kPlain) {
+  if (node.dialect == &kPlainGpus) {
     free.idle -= static_cast<int>(std::min<int64_t>(request->whole_gpus, free.idle));
     free.cards = static_cast<float>(free.idle);
     return;
@@ -95,7 +95,7 @@ float RoomLoss::Merit(const NodeState& node, const Assignment& cards) const {
   // Counted in cards of the node's lead kind.
   Free free{.idle = node.idle_cards, .host = HostOf(node.now.scalars)};
   const RoomValues::Rate& lead = room_values_.Of(node.lead_kind);
-  if (node.dialect == DialectId::kPlain) {
+  if (node.dialect == &kPlainGpus) {
     free.cards = static_cast<float>(node.idle_cards);
   } else if (node.one_kind) {
     for (const uint8_t level : node.levels) free.cards += lead.table->card[level];

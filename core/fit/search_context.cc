@@ -29,6 +29,11 @@ SearchContext::SearchContext(const Request& request, std::optional<int> only_mem
   if (members > 1) limit_ = std::max(limit_, members * request.settings.gang_steps_per_member);
   // A gang's bounds know little of quotas, and its variants tie members to kinds of nodes.
   if (members > 1 && !request.members.front().quota_need.empty()) limit_ *= 3;
+  if (std::ranges::any_of(request.members, [](const Member& member) { return !member.only_nodes; })) return;
+  std::ranges::copy_if(view().index->order, std::back_inserter(subset_.emplace()), [&](NodeId id) {
+    return std::ranges::any_of(classes_,
+                               [&](const MemberClass& c) { return c.barred[id] != Cause::kNotCandidate; });
+  });
 }
 
 void SearchContext::Poll() {

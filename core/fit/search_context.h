@@ -39,6 +39,8 @@ class SearchContext {
   const View& view() const { return *request_.view; }
   const NodeState& node(NodeId id) const { return *view().nodes[id]; }
   const std::vector<MemberClass>& classes() const { return classes_; }
+  // The nodes that may take a member, by name. Victims may be on any.
+  const std::vector<NodeId>& nodes() const { return subset_ ? *subset_ : view().index->order; }
   bool plain_rules() const { return plain_rules_; }
 
   // From now on no GPU member is placed on a node that awaits a probe. Call it before looking for victims.
@@ -88,6 +90,7 @@ class SearchContext {
 
   const Request& request_;
   std::vector<MemberClass> classes_;
+  std::optional<std::vector<NodeId>> subset_;
   bool plain_rules_;
   int64_t highest_victim_;
   std::vector<bool> overlapping_;  // By BudgetId.

@@ -1,32 +1,93 @@
-// The additive part of a Cost, packed so that adding and comparing are one operation each.
+// What evictions cost, and the order of plans. No other file knows that order.
+//
+// A new criterion is a Criterion, a place in CriteriaInOrder and a field of Cost. If it is a sum over the
+// victims it is also a field of Sums, which SumsOf fills in and CostScale packs.
 #pragma once
 
+#include <array>
+#include <compare>
 #include <cstdint>
 #include <limits>
-#include <tuple>
+#include <optional>
 
-#include "core/model/decision.h"
-#include "core/model/policy.h"
+#include "absl/time/time.h"
 
 namespace cardroom {
 
-// From the top: budget violations; share and victims, in the configured order; the sum of priorities.
-// Priorities are shifted to be positive, which changes no comparison, since sums are compared only at equal
-// counts. The highest priority is not additive, so searches handle it as a ceiling (see descent.h).
+enum class Criterion : uint8_t {
+  kBudgetViolations,
+  kHighestPriority,
+  kShare,
+  kVictims,
+  kPrioritySum,
+  kLostTime
+};
+
+// The first of these on which two plans differ decides between them.
+constexpr std::array<Criterion, 6> CriteriaInOrder(bool fewest_victims_first) {
+  using enum Criterion;
+  return {kBudgetViolations,
+          kHighestPriority,
+          fewest_victims_first ? kVictims : kShare,
+          fewest_victims_first ? kShare : kVictims,
+          kPrioritySum,
+          kLostTime};
+}
+
+// Below every priority: the ceiling under which nobody is a victim.
+inline constexpr int64_t kNoVictims = std::numeric_limits<int64_t>::min();
+
+// What a set of evictions costs, or a lower bound on that.
+struct Cost {
+  int64_t budget_violations = 0;  // The fewest victims without which every disruption budget would hold.
+  std::optional<int32_t> highest_priority;
+  int64_t share = 0;  // Thousandths of a card.
+  int64_t victims = 0;
+  int64_t priority_sum = 0;
+  absl::Duration lost_time;           // Only breaks ties, and is no part of a proof.
+  bool fewest_victims_first = false;  // As in Settings.
+
+  int64_t ceiling() const { return highest_priority ? *highest_priority : kNoVictims; }
+  Cost Provable() const;  // Without `lost_time`.
+};
+
+// Nothing if they are equal.
+std::optional<Criterion> FirstDifference(const Cost& a, const Cost& b);
+std::strong_ordering operator<=>(const Cost& a, const Cost& b);
+inline bool operator==(const Cost& a, const Cost& b) { return !FirstDifference(a, b); }
+
+// The criteria that add up over victims. Priorities are shifted to be positive, which changes no comparison,
+// since their sums are compared only at equal counts.
+struct Sums {
+  int64_t share = 0;
+  int64_t victims = 0;
+  int64_t shifted_priorities = 0;
+
+  Sums& operator+=(const Sums& other) {
+    share += other.share;
+    victims += other.victims;
+    shifted_priorities += other.shifted_priorities;
+    return *this;
+  }
+};
+
+inline constexpr int64_t kPriorityShift = -int64_t{std::numeric_limits<int32_t>::min()};
+
+// What one victim costs. `victim` is a Victim, a Resident or a CardResident.
+constexpr Sums SumsOf(const auto& victim) { return {victim.share, 1, victim.priority + kPriorityShift}; }
+
+// The violations and the Sums of a Cost, packed in their order, so that a search adds and compares them in
+// one operation each. The highest priority does not add up, so searches fix it as a ceiling (see
+// DescendPriorities).
 __extension__ using CostKey = unsigned __int128;
 
 inline constexpr int kViolationShift = 108;
 inline constexpr CostKey kOneViolation = CostKey{1} << kViolationShift;
 inline constexpr CostKey kNoKey = CostKey{1} << 127;  // Above every real key, with room to add one.
 
-// The ceiling under which nobody is a victim.
-inline constexpr int64_t kNoVictims = std::numeric_limits<int64_t>::min();
-
 constexpr int64_t Violations(CostKey key) { return static_cast<int64_t>(key >> kViolationShift); }
-constexpr int64_t ShiftedPriority(int32_t priority) {
-  return int64_t{priority} - std::numeric_limits<int32_t>::min();
-}
 
+// All of a Cost that adds up.
 struct CostSum {
   CostKey key = 0;
   int64_t lost_seconds = 0;  // Only breaks ties.
@@ -51,61 +112,25 @@ struct Cutoff {
   bool Admits(CostKey other) const { return other < key || (ties && other == key); }
 };
 
-// What some victims come to, or at least.
-struct Sums {
-  int64_t share = 0;
-  int64_t victims = 0;
-  int64_t shifted_priorities = 0;
-
-  Sums& operator+=(const Sums& other) {
-    share += other.share;
-    victims += other.victims;
-    shifted_priorities += other.shifted_priorities;
-    return *this;
-  }
-};
-
-// Orders costs.
-inline auto RankOf(const Cost& cost, const Settings& settings) {
-  const bool swap = settings.fewest_victims_first;
-  return std::tuple(cost.budget_violations, cost.highest_priority, swap ? cost.victims : cost.share,
-                    swap ? cost.share : cost.victims, cost.priority_sum, cost.lost_time);
-}
-
+// Packs and unpacks keys.
 class CostScale {
  public:
-  explicit CostScale(const Settings& settings)
-      : share_shift_(kPriorityBits + (settings.fewest_victims_first ? 0 : kVictimBits)),
-        victim_shift_(kPriorityBits + (settings.fewest_victims_first ? kShareBits : 0)) {}
+  explicit CostScale(bool fewest_victims_first);
 
   CostKey KeyOf(const Sums& sums) const {
-    return (static_cast<CostKey>(sums.share) << share_shift_) +
-           (static_cast<CostKey>(sums.victims) << victim_shift_) +
-           static_cast<CostKey>(sums.shifted_priorities);
+    return Packed(Criterion::kShare, sums.share) + Packed(Criterion::kVictims, sums.victims) +
+           Packed(Criterion::kPrioritySum, sums.shifted_priorities);
   }
-
-  // `top` is the highest victim priority, or kNoVictims.
-  Cost CostOf(const CostSum& cost_sum, int64_t top) const {
-    const int64_t victims = Field(cost_sum.key, victim_shift_, kVictimBits);
-    return {.budget_violations = Violations(cost_sum.key),
-            .highest_priority = top == kNoVictims ? 0 : static_cast<int32_t>(top),
-            .share = Field(cost_sum.key, share_shift_, kShareBits),
-            .victims = victims,
-            .priority_sum = Field(cost_sum.key, 0, kPriorityBits) - victims * ShiftedPriority(0),
-            .lost_time = absl::Seconds(cost_sum.lost_seconds)};
-  }
+  // `ceiling` is the highest victim priority.
+  Cost CostOf(const CostSum& sum, int64_t ceiling = kNoVictims) const;
 
  private:
-  static constexpr int kPriorityBits = 52;
-  static constexpr int kVictimBits = 20;
-  static constexpr int kShareBits = kViolationShift - kPriorityBits - kVictimBits;
-
-  static int64_t Field(CostKey key, int shift, int bits) {
-    return static_cast<int64_t>((key >> shift) & ((CostKey{1} << bits) - 1));
+  CostKey Packed(Criterion criterion, int64_t value) const {
+    return static_cast<CostKey>(value) << shifts_[static_cast<size_t>(criterion)];
   }
 
-  int share_shift_;
-  int victim_shift_;
+  bool fewest_victims_first_;
+  std::array<uint8_t, CriteriaInOrder(false).size()> shifts_ = {};  // By Criterion.
 };
 
 }  // namespace cardroom

@@ -21,9 +21,28 @@ std::vector<std::string> Placement::CardIds() const {
   return ids;
 }
 
-const Placement* Decision::Find(std::string_view uid) const {
+const Placement* Plan::Find(std::string_view uid) const {
   const auto found = std::ranges::find_if(placements, [&](const Placement& p) { return p.pod->uid == uid; });
   return found == placements.end() ? nullptr : &*found;
+}
+
+Decision Refusal(Reason reason, Outcome outcome) {
+  return {Plan{.outcome = outcome, .reasons = {reason}, .proven_optimal = true}, {reason}};
+}
+
+Decision AsDecision(const Reservation& reservation) {
+  const Plan& plan = *reservation.plan;
+  Decision decision{reservation.ready()
+                        ? Plan{.outcome = Outcome::kPlace, .reasons = plan.reasons, .proven_optimal = true}
+                        : plan};
+  if (!reservation.ready()) {
+    decision.outcome = !plan.victims.empty() || plan.cost.victims > 0 ? Outcome::kPreempt : Outcome::kWait;
+  } else if (plan.outcome != Outcome::kPlace) {
+    decision.reasons = {{"ROOM_IS_FREE", "the room held for it is free"}};
+  }
+  decision.placements.clear();
+  for (const Hold& hold : reservation.holds) decision.placements.push_back(hold.placement);
+  return decision;
 }
 
 bool Reservation::ready() const {

@@ -7,8 +7,10 @@
 #include <vector>
 
 #include "absl/time/time.h"
+#include "core/model/cost.h"
 #include "core/model/objects.h"
 #include "core/model/quota.h"
+#include "core/model/reason.h"
 
 namespace cardroom {
 
@@ -56,24 +58,11 @@ enum class Cause : uint8_t {
   kQuota,
 };
 
-// What a set of evictions costs. Plans are compared field by field in this order, except that
-// Settings::fewest_victims_first swaps `share` and `victims`.
-struct Cost {
-  int64_t budget_violations = 0;  // The fewest victims without which every disruption budget would hold.
-  int32_t highest_priority = 0;   // 0 without victims.
-  int64_t share = 0;              // Thousandths of a card.
-  int64_t victims = 0;
-  int64_t priority_sum = 0;
-  absl::Duration lost_time;  // Only breaks ties.
-
-  bool operator==(const Cost&) const = default;
-};
-
 // Where one pod goes.
 struct Placement {
   PodPtr pod;
   std::string node;
-  DialectId dialect = DialectId::kNone;   // kNone for a pod that wants no GPU: write no record.
+  DialectId dialect = &kNoGpus;           // kNone for a pod that wants no GPU: write no record.
   std::vector<CardUse> cards;             // By container position, then card index; with id and index.
   int64_t whole_gpus = 0;                 // On a plain node.
   std::vector<PodPtr> awaited;            // Victims and terminating pods that must leave this node first.
@@ -114,34 +103,39 @@ struct Basis {
   std::vector<Version> budgets;
 };
 
-struct Decision {
+// Where pods go and who must leave. A Decision is one, and a Reservation keeps the one that it came from.
+struct Plan {
   Outcome outcome = Outcome::kUnschedulable;
-  // For people. It names no node where the outcome is kUnschedulable, so a scheduler can count equal ones.
-  std::string reason;
-  // If a search found no plan, the part of `reason` that says why eviction is no way out.
-  std::string obstacle;
+  Reasons
+      reasons;  // They name no node where the outcome is kUnschedulable, so a scheduler can count equal ones.
   // One for a pod; for a gang, one for each member that makes up its minimum, by name. Else empty.
   std::vector<Placement> placements;
   std::vector<Victim> victims;  // By name.
   Cost cost;
-  // No plan is cheaper; for kUnschedulable, that no plan exists. False if the step limit ran out.
+  Cost lower_bound;  // No plan costs less. Equal to `cost.Provable()` if proven.
+  // No plan is cheaper; for kUnschedulable, that no plan exists. False if the steps ran out.
   bool proven_optimal = false;
-  Cost lower_bound;  // No plan costs less. Equal to `cost`, but for `lost_time`, if proven.
-  // A policy wants a person to approve the victims. Commit does not look at this.
+
+  bool has_plan() const { return !placements.empty(); }
+  std::string reason() const { return InWords(reasons); }
+  const Placement* Find(std::string_view uid) const;
+};
+
+// A search's plan, with what it takes to commit it.
+struct Decision : Plan {
+  Reasons obstacles;  // If there is no plan, those of `reasons` that say why eviction is no way out.
+                      // A policy wants a person to approve the victims. Commit does not look at this.
   bool needs_approval = false;
+  bool follows = false;  // It needs what a plan that awaits approval frees, so it cannot be committed.
   // When the pod may evict, if only a policy's waiting time keeps it from doing so.
   absl::Time retry_at = absl::InfiniteFuture();
   std::vector<ReservationId> displaced;  // Reservations of lower priority that it takes over.
   int64_t steps = 0;
   Basis basis;
-
-  bool has_plan() const { return !placements.empty(); }
-  const Placement* Find(std::string_view uid) const;
 };
+using DecisionPtr = std::shared_ptr<const Decision>;
 
 // The answer to a question that needs no search.
-inline Decision Refusal(std::string reason, Outcome outcome = Outcome::kUnschedulable) {
-  return {.outcome = outcome, .reason = std::move(reason), .proven_optimal = true};
-}
+Decision Refusal(Reason reason, Outcome outcome = Outcome::kUnschedulable);
 
 }  // namespace cardroom

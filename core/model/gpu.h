@@ -28,19 +28,21 @@ struct NamedAmount {
   bool operator==(const NamedAmount&) const = default;
 };
 
-// One device stack's way to register cards, ask for them and record an allocation.
-enum class DialectId : uint8_t {
-  kNone,   // The node has no GPU.
-  kPlain,  // A plain device plugin: whole GPUs by count, no record.
-  kHami,
-  kVolcano,
-  kVolcanoGpuShare,
-  kKoordinator,
-};
-inline constexpr int kDialectCount = 6;
+inline constexpr int kMaxDialects = 8;
 
-// "none", "plain", "hami", "volcano", "volcano-gpu-share" or "koordinator".
-std::string_view Name(DialectId dialect);
+// A dialect is one device stack's way to register cards, ask for them and record an allocation. Each declares
+// one of these, which is all that core knows of it.
+struct DialectTraits {
+  uint8_t index = 0;  // Distinct, and below kMaxDialects.
+  std::string_view name;
+  bool resource_quota = false;     // A namespace's ResourceQuota limits the memory and cores of its cards.
+  bool one_gpu_container = false;  // Its plugin finds no record for a pod with cards in two containers.
+};
+using DialectId = const DialectTraits*;
+
+inline constexpr DialectTraits kNoGpus{0, "none"};
+inline constexpr DialectTraits kPlainGpus{1,
+                                          "plain"};  // A plain device plugin: whole GPUs by count, no record.
 
 struct Card {
   std::string id;     // Unique on its node, and not empty: the UUID where the dialect has one.
@@ -78,10 +80,10 @@ struct CardLink {
 
 // A node's GPUs.
 struct Inventory {
-  DialectId dialect = DialectId::kNone;
-  // Sorted by index, then id, so that the order of registration changes nothing. Empty for kPlain.
+  DialectId dialect = &kNoGpus;
+  // Sorted by index, then id, so that the order of registration changes nothing. Empty for kPlainGpus.
   std::vector<Card> cards;
-  int64_t whole_gpus = 0;  // kPlain only.
+  int64_t whole_gpus = 0;  // kPlainGpus only.
   // If set, no GPU pod is placed here, for this reason: the plugin is not ready, the registration is
   // unreadable, the node is labelled `none`. Leave the node's name out: equal reasons are grouped.
   std::string unusable;
@@ -161,9 +163,9 @@ struct CardPreference {
 
 // A pod's request as one dialect reads it.
 struct GpuRequest {
-  DialectId dialect = DialectId::kNone;
-  std::vector<ContainerRequest> containers;  // GPU containers only, by position. Empty for kPlain.
-  int64_t whole_gpus = 0;                    // kPlain only: the pod's effective count.
+  DialectId dialect = &kNoGpus;
+  std::vector<ContainerRequest> containers;  // GPU containers only, by position. Empty for kPlainGpus.
+  int64_t whole_gpus = 0;                    // kPlainGpus only: the pod's effective count.
   CardFilter filter;
   CardPreference preference;
   bool same_numa = false;            // Each container's cards share one NUMA node.
@@ -207,9 +209,9 @@ struct GpuUse {
   // one entry that names no card for each container that asks for GPUs, with the amounts that it asks
   // for, or the whole card where those are unreadable too.
   std::vector<CardUse> cards;
-  // The dialect whose record the pod carries, readable or not; kNone without one. On a node that
+  // The dialect whose record the pod carries, readable or not; kNoGpus without one. On a node that
   // otherwise looks plain, a record is a sign of a sharing plugin that is not ready.
-  DialectId recorded_by = DialectId::kNone;
+  DialectId recorded_by = &kNoGpus;
   // The pod's effective GPU count. On a plain node this counts instead of `cards`; on other nodes it
   // gives the cost of a pod whose cards are unknown.
   int64_t whole_gpus = 0;

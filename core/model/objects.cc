@@ -15,12 +15,6 @@ bool Selects(const std::vector<std::string>& namespaces, const Selector& selecto
 
 }  // namespace
 
-std::string_view Name(DialectId dialect) {
-  static constexpr std::array<std::string_view, kDialectCount> kNames = {
-      "none", "plain", "hami", "volcano", "volcano-gpu-share", "koordinator"};
-  return kNames[static_cast<size_t>(dialect)];
-}
-
 bool Toleration::Tolerates(const Taint& taint) const {
   if ((effect && *effect != taint.effect) || (!key.empty() && key != taint.key)) return false;
   if (op == Op::kExists) return true;

@@ -32,7 +32,7 @@ struct PriorityClass {
   bool operator==(const PriorityClass&) const = default;
 };
 
-// A ResourceQuota's limits on HAMi's cards. Of several in a namespace the lowest limit holds.
+// A ResourceQuota's limits on cards. Of several in a namespace the lowest limit holds.
 struct Quota {
   std::string ns;
   std::string name;

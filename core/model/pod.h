@@ -45,7 +45,7 @@ struct PreferredNodes {
 // What only a pod that is not bound yet needs.
 struct PendingSpec {
   // One entry for each dialect that can serve the pod: `nvidia.com/gpu: 1` reads in several, a fraction
-  // never as kPlain. Empty for a pod that wants no GPU.
+  // never as kPlainGpus. Empty for a pod that wants no GPU.
   std::vector<GpuRequest> gpu;
   // If set, the request is malformed (outcome INVALID). Names the field, and says how to mend it.
   std::string invalid;
@@ -172,5 +172,10 @@ struct Pod {
 };
 
 using PodPtr = std::shared_ptr<const Pod>;
+
+// Not bound, not finished and not being deleted.
+inline bool IsWaiting(const Pod& pod) {
+  return pod.node.empty() && pod.phase == PodPhase::kActive && !pod.deadline;
+}
 
 }  // namespace cardroom

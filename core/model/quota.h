@@ -13,7 +13,7 @@
 namespace cardroom {
 
 enum class QuotaKind : uint8_t {
-  kNamespace,   // A ResourceQuota on the memory and cores of HAMi's cards.
+  kNamespace,   // A ResourceQuota on the memory and cores of cards. See DialectTraits::resource_quota.
   kQueue,       // The capability of a Volcano queue. Terminating pods do not count in it.
   kElastic,     // An ElasticQuota.
   kGuaranteed,  // The minimum of an ElasticQuota, for its guaranteed pods.
@@ -28,7 +28,7 @@ inline constexpr std::string_view kCardCoresQuota = "cores";
 // Where a pod counts.
 struct QuotaUse {
   std::array<int32_t, kQuotaKindCount> accounts = {kNoAccount, kNoAccount, kNoAccount, kNoAccount};
-  Load cards;  // What it has of HAMi's cards.
+  Load cards;  // What it has of the cards that a ResourceQuota limits.
 
   int32_t& account(QuotaKind kind) { return accounts[static_cast<size_t>(kind)]; }
   int32_t account(QuotaKind kind) const { return accounts[static_cast<size_t>(kind)]; }
@@ -53,6 +53,20 @@ struct QuotaLimit {
   // Whether pods are evicted for it although the nodes have room, as its own scheduler would do.
   bool preempts() const { return kind == QuotaKind::kQueue || kind == QuotaKind::kElastic; }
 };
+
+// A limit as its account keeps it.
+struct QuotaEntry {
+  QuotaLimit limit;  // Without `left`.
+  int64_t most = 0;
+  int64_t fair_share = most;  // See ElasticQuota::runtime.
+  uint64_t used = 0;  // Wrapping keeps absurd requests from overflowing, and undoes itself when they go.
+};
+using QuotaAccount = std::vector<QuotaEntry>;
+
+// The position of an account in View::accounts.
+constexpr int32_t AccountSlot(QuotaKind kind, int32_t account) {
+  return account * kQuotaKindCount + static_cast<int32_t>(kind);
+}
 
 // One amount for each of Request::quotas.
 using QuotaAmounts = absl::InlinedVector<int64_t, 2>;

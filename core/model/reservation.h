@@ -29,13 +29,8 @@ struct Reservation {
   ReservationId id = 0;  // Rises with each one; means nothing to another process.
   std::string gang;      // "namespace/name", or empty for a single pod.
   int32_t priority = 0;
-  Outcome outcome = Outcome::kPlace;  // The decision that it came from.
-  std::string reason;
-  std::vector<Hold> holds;
-  std::vector<Victim> victims;  // All that the plan named, gone or not.
-  Cost cost;
-  Cost lower_bound;
-  bool proven_optimal = false;
+  std::shared_ptr<const Plan> plan;  // As it was committed, with all of its victims, gone or not.
+  std::vector<Hold> holds;           // Of its pods that are not bound yet.
   // Its room and victims are set aside, but nobody is evicted for it until Cluster::Confirm.
   bool draft = false;
   int32_t bound = 0;  // How many of its pods have been seen bound, which ended their holds.
@@ -49,6 +44,10 @@ struct Reservation {
 };
 
 using ReservationPtr = std::shared_ptr<const Reservation>;
+
+// A reservation as the decision that it stands for now: kPlace once it is ready, kPreempt before that if
+// it has or had victims, else kWait.
+Decision AsDecision(const Reservation& reservation);
 
 // A victim that a plan has named, and that is not seen terminating yet. It counts as terminating.
 struct Claim {

@@ -169,7 +169,7 @@ void MixLearner::Count(const NodeState* node, int sign) {
     stock_[kind].cards += sign * cards;
     stock_[kind].free += open ? sign * free : 0;
   };
-  if (node->dialect == DialectId::kPlain) add(node->lead_kind, 1, int64_t{node->idle_cards} * kIdleLevel);
+  if (node->dialect == &kPlainGpus) add(node->lead_kind, 1, int64_t{node->idle_cards} * kIdleLevel);
   ForEachBit(node->usable, [&](int card) { add(node->card_kinds[card], 1, node->levels[card]); });
   if (open) idle_[std::min(node->idle_cards, kMaxCardsPerNode)] += sign;
 }

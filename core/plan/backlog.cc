@@ -58,24 +58,6 @@ std::vector<PodPtr> Covered(const PodPtr& asking, const Request& request, const 
 
 }  // namespace
 
-Decision AsDecision(const Reservation& reservation) {
-  const bool evicts = !reservation.victims.empty() || reservation.cost.victims > 0;
-  Decision decision{.outcome = evicts ? Outcome::kPreempt : Outcome::kWait,
-                    .reason = reservation.reason,
-                    .victims = reservation.victims,
-                    .cost = reservation.cost,
-                    .proven_optimal = reservation.proven_optimal,
-                    .lower_bound = reservation.lower_bound};
-  if (reservation.ready()) {
-    decision = {.outcome = Outcome::kPlace,
-                .reason = reservation.outcome == Outcome::kPlace ? reservation.reason
-                                                                 : "the room held for it is free",
-                .proven_optimal = true};
-  }
-  for (const Hold& hold : reservation.holds) decision.placements.push_back(hold.placement);
-  return decision;
-}
-
 void PlanBacklog(Cluster& cluster, absl::Time now, absl::FunctionRef<bool(const BacklogEntry&)> visit,
                  absl::FunctionRef<void(Request&)> restrict) {
   cluster.Publish(now);
@@ -89,7 +71,7 @@ void PlanBacklog(Cluster& cluster, absl::Time now, absl::FunctionRef<bool(const 
       auto decision = std::make_shared<Decision>(held ? AsDecision(*held) : Decide(request));
       if (!held && decision->has_plan()) {
         const absl::Status status = cluster.Commit(request, *decision, now).status();
-        if (!status.ok()) *decision = Refusal(std::string(status.message()));
+        if (!status.ok()) *decision = Refusal({"NOT_COMMITTED", "{}", {std::string(status.message())}});
       }
       for (const PodPtr& covered : Covered(pod, request, *decision)) {
         if (answered.insert(covered->uid).second && !visit({covered, decision, request.gang})) return;

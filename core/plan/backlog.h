@@ -12,7 +12,7 @@ namespace cardroom {
 struct BacklogEntry {
   PodPtr pod;
   // Members that make up a gang's minimum share one decision; Decision::Find gives each its placement.
-  std::shared_ptr<const Decision> decision;
+  DecisionPtr decision;
   std::string gang;  // "namespace/name" if the decision is a gang's.
 };
 
@@ -25,9 +25,5 @@ struct BacklogEntry {
 void PlanBacklog(
     Cluster& cluster, absl::Time now, absl::FunctionRef<bool(const BacklogEntry&)> visit,
     absl::FunctionRef<void(Request&)> restrict = [](Request&) {});
-
-// A reservation as the decision that it stands for now: kPlace once it is ready, kPreempt before that if
-// it has or had victims, else kWait.
-Decision AsDecision(const Reservation& reservation);
 
 }  // namespace cardroom

@@ -148,37 +148,38 @@ std::optional<Decision> FindRunnerUp(const Request& request, const Decision& dec
     sparing.settings.gang_steps_per_member /= static_cast<int64_t>(count);
     Decision other = Decide(sparing);
     if (other.outcome != Outcome::kPreempt) continue;
-    const auto rank = [&](const Decision& plan) {
-      return std::pair(PatienceFor(request, plan), RankOf(plan.cost, request.settings));
-    };
+    const auto rank = [&](const Decision& plan) { return std::pair(PatienceFor(request, plan), plan.cost); };
     if (!best || rank(other) < rank(*best)) best = std::move(other);
   }
-  if (best) best->reason = DescribeEvictions(*best);
+  if (best) best->reasons = DescribeEvictions(*best);
   return best;
 }
 
-}  // namespace
-
-std::string DescribeDifference(const Cost& a, const Cost& b, const Settings& settings) {
-  const auto against = [](std::string_view what, const auto& first, const auto& second) {
-    return absl::StrCat(Absl(what), ": ", first, " against ", second);
+// Why `a` is cheaper than `b`.
+std::string DescribeDifference(const Cost& a, const Cost& b) {
+  const auto against = [](const char* what, const auto& first, const auto& second) {
+    return absl::StrCat(what, ": ", first, " against ", second);
   };
-  if (a.budget_violations != b.budget_violations) {
-    return against("evictions beyond disruption budgets", a.budget_violations, b.budget_violations);
+  const std::optional<Criterion> criterion = FirstDifference(a, b);
+  if (!criterion) return "equal cost, so the names decided";
+  switch (*criterion) {
+    case Criterion::kBudgetViolations:
+      return against("evictions beyond disruption budgets", a.budget_violations, b.budget_violations);
+    case Criterion::kHighestPriority:
+      return against("highest victim priority", a.ceiling(), b.ceiling());
+    case Criterion::kShare:
+      return against("GPU share evicted", FormatShare(a.share), FormatShare(b.share));
+    case Criterion::kVictims:
+      return against("number of victims", a.victims, b.victims);
+    case Criterion::kPrioritySum:
+      return against("sum of victim priorities", a.priority_sum, b.priority_sum);
+    case Criterion::kLostTime:
+      break;
   }
-  if (a.highest_priority != b.highest_priority)
-    return against("highest victim priority", a.highest_priority, b.highest_priority);
-  if (a.victims != b.victims && (settings.fewest_victims_first || a.share == b.share)) {
-    return against("number of victims", a.victims, b.victims);
-  }
-  if (a.share != b.share) return against("GPU share evicted", FormatShare(a.share), FormatShare(b.share));
-  if (a.priority_sum != b.priority_sum)
-    return against("sum of victim priorities", a.priority_sum, b.priority_sum);
-  if (a.lost_time != b.lost_time) {
-    return against("running time lost", absl::FormatDuration(a.lost_time), absl::FormatDuration(b.lost_time));
-  }
-  return "equal cost, so the names decided";
+  return against("running time lost", absl::FormatDuration(a.lost_time), absl::FormatDuration(b.lost_time));
 }
+
+}  // namespace
 
 Explanation Explain(const Request& request, int member) {
   Explanation explanation{.decision = Decide(request)};
@@ -196,8 +197,7 @@ Explanation Explain(const Request& request, int member) {
       PatienceFor(request, *explanation.runner_up) > PatienceFor(request, explanation.decision)) {
     explanation.decided_by = "the other plan needs a pod that is slower to leave, beyond preemption.maxWait";
   } else if (explanation.runner_up) {
-    explanation.decided_by =
-        DescribeDifference(explanation.decision.cost, explanation.runner_up->cost, request.settings);
+    explanation.decided_by = DescribeDifference(explanation.decision.cost, explanation.runner_up->cost);
   }
   return explanation;
 }

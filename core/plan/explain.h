@@ -35,7 +35,4 @@ struct Explanation {
 // The decision is for the whole request; the nodes are judged for request.members[member].
 Explanation Explain(const Request& request, int member = 0);
 
-// Why `a` is cheaper than `b`, by the first criterion on which they differ.
-std::string DescribeDifference(const Cost& a, const Cost& b, const Settings& settings);
-
 }  // namespace cardroom

@@ -31,29 +31,29 @@ bool AddsRoom(const SearchContext& search, Horizon horizon) {
   });
 }
 
-Found FindPlan(SearchContext& search, bool may_evict) {
+SearchResult FindPlan(SearchContext& search) {
   const bool one = IsOnePod(search);
   int placeable = 0;
   for (const Horizon horizon : {Horizon::kNow, Horizon::kLater, Horizon::kTakeover}) {
     if (!search.request().shortfall.empty() || !AddsRoom(search, horizon)) continue;
-    Attempt attempt = one ? Attempt{FindRoomForPod(search, horizon)} : FindRoomForGang(search, horizon);
-    if (attempt.candidate) return {std::move(attempt.candidate)};
-    placeable = attempt.placed;
+    SearchResult attempt =
+        one ? SearchResult{FindRoomForPod(search, horizon)} : FindRoomForGang(search, horizon);
+    if (attempt.best) return attempt;
+    placeable = attempt.placeable;
   }
-  if (!may_evict) return {.placeable = placeable};
+  if (!search.request().may_evict()) return {.placeable = placeable};
   search.BarNodesAwaitingProbe();
   // Bounds assume that some victim is needed.
   const bool victims_needed = search.exact();
-  Found found = one ? FindVictimsForPod(search) : FindVictimsForGang(search);
-  if (!victims_needed) found = {.best = std::move(found.best), .placeable = found.placeable};
+  SearchResult found = one ? FindVictimsForPod(search) : FindVictimsForGang(search);
+  if (!victims_needed) found.bound = {};
   found.placeable = std::max(found.placeable, placeable);
   return found;
 }
 
 Decision Cheapest(const Request& request) {
   SearchContext search(request);
-  const bool may_evict = request.reach == Reach::kEviction && request.no_eviction.empty();
-  Found found = FindPlan(search, may_evict);
+  SearchResult found = FindPlan(search);
   const bool exact = search.exact();
   const int64_t steps = search.used();
   Decision decision;
@@ -65,24 +65,18 @@ Decision Cheapest(const Request& request) {
   decision.steps = steps;
   decision.proven_optimal = exact || decision.outcome == Outcome::kPlace;
   if (!decision.has_plan()) {
-    decision.reason = ReasonForNoPlan(request, found.placeable, exact);
-    decision.obstacle = WhyNoEviction(request, exact);
-    decision.retry_at = request.retry_at;
+    ExplainNoPlan(request, found.placeable, decision);
     return decision;
   }
-  decision.lower_bound = decision.cost;
-  decision.lower_bound.lost_time = absl::ZeroDuration();
+  decision.lower_bound = decision.cost.Provable();
   if (!exact && decision.outcome == Outcome::kPreempt) {
-    const Cost bound = CostScale(request.settings).CostOf({found.bound}, found.bound_top);
     // The search for ties, or reprieving, may have met the bound after all.
-    decision.proven_optimal =
-        std::tuple(Violations(found.best->cost_sum.key), found.best->top, found.best->cost_sum.key) <=
-        std::tuple(Violations(found.bound), found.bound_top, found.bound);
-    if (!decision.proven_optimal) decision.lower_bound = bound;
+    decision.proven_optimal = found.best->cost.Provable() <= found.bound;
+    if (!decision.proven_optimal) decision.lower_bound = found.bound;
   }
   decision.needs_approval =
       decision.outcome == Outcome::kPreempt && request.rules.mode == PreemptionMode::kOnApproval;
-  decision.reason = ReasonForPlan(request, decision);
+  decision.reasons = ReasonsForPlan(request, decision);
   return decision;
 }
 
@@ -121,7 +115,7 @@ class Passes {
     Request limited = request_;
     limited.patience = patience;
     limited.hopeful = hopeful;
-    if (hopeful) limited.no_eviction = "only room is sought";
+    if (hopeful) limited.ForbidEviction({});
     Decision decision = WithinQuotas(limited, Cheapest);
     decision.steps = steps_ += decision.steps;
     if (!decision.has_plan()) exact_ = exact_ && decision.proven_optimal;
@@ -131,7 +125,7 @@ class Passes {
   Decision Qualified(const Request& request, Decision decision) const {
     if (exact_ || !decision.has_plan() || decision.outcome == Outcome::kPlace) return decision;
     decision.proven_optimal = false;
-    decision.reason = ReasonForPlan(request, decision);
+    decision.reasons = ReasonsForPlan(request, decision);
     return decision;
   }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_cat.h"
 #include "core/plan/reasons.h"
 #include "core/search/quota_claim.h"
 #include "core/search/quota_variants.h"
@@ -32,7 +31,7 @@ Horizon FarthestHorizon(Reach reach) {
 bool OnlyQuotaIsShort(const Request& request, const Decision& unlimited, SearchFunction search) {
   if (!unlimited.victims.empty() || std::ranges::all_of(request.quotas, &QuotaLimit::preempts)) return false;
   Request lenient = request;
-  lenient.no_eviction = "only room is sought";
+  lenient.ForbidEviction({});
   std::erase_if(lenient.quotas, [](const QuotaLimit& limit) { return !limit.preempts(); });
   return lenient.quotas.empty() || WithinQuotas(lenient, search).has_plan();
 }
@@ -45,8 +44,7 @@ class Variants {
         unlimited_(unlimited),
         search_(search),
         room_(QuotaRoomAt(whole, FarthestHorizon(request_.reach))),
-        may_evict_(request_.reach == Reach::kEviction && request_.no_eviction.empty() &&
-                   !OnlyQuotaIsShort(request_, unlimited, search)) {}
+        may_evict_(request_.may_evict() && !OnlyQuotaIsShort(request_, unlimited, search)) {}
 
   // The best plan of any variant, with its proof and bound but no reason.
   Decision Run() {
@@ -56,21 +54,14 @@ class Variants {
     best_.proven_optimal = Unbeatable() || (all && exact_);
     if (best_.victims.empty()) return std::move(best_);
     best_.lower_bound = unlimited_.lower_bound;
-    if (all && Rank(bound_.value_or(best_.cost)) > Rank(best_.lower_bound))
-      best_.lower_bound = bound_.value_or(best_.cost);
-    best_.proven_optimal = best_.proven_optimal || Rank(best_.lower_bound) >= Rank(best_.cost);
-    if (best_.proven_optimal) best_.lower_bound = best_.cost;
-    best_.lower_bound.lost_time = absl::ZeroDuration();
+    const Cost cost = best_.cost.Provable();
+    if (all) best_.lower_bound = std::max(best_.lower_bound, bound_.value_or(cost));
+    best_.proven_optimal = best_.proven_optimal || cost <= best_.lower_bound;
+    if (best_.proven_optimal) best_.lower_bound = cost;
     return std::move(best_);
   }
 
  private:
-  // By the proven criteria. No victims are the cheapest, whatever priorities there are.
-  std::pair<bool, decltype(RankOf({}, {}))> Rank(Cost cost) const {
-    cost.lost_time = absl::ZeroDuration();
-    return {cost != Cost{}, RankOf(cost, request_.settings)};
-  }
-
   bool Unbeatable() const { return best_.has_plan() && StageOf(best_) == 0; }
 
   // A victim that one variant needs may be spare in another.
@@ -94,9 +85,7 @@ class Variants {
   }
 
   void Consider(Decision plan) {
-    const auto order = [&](const Decision& d) {
-      return std::pair(StageOf(d), RankOf(d.cost, request_.settings));
-    };
+    const auto order = [](const Decision& d) { return std::pair(StageOf(d), d.cost); };
     if (!best_.has_plan() || order(plan) < order(best_)) best_ = std::move(plan);
   }
 
@@ -109,12 +98,11 @@ class Variants {
     variant.shortfall = Shortfall(need, room_);
     const bool may_evict = may_evict_ && (!best_.has_plan() || !best_.victims.empty());
     if (!may_evict && !variant.shortfall.empty()) return true;
-    if (!may_evict) variant.no_eviction = "only room is sought";
+    if (!may_evict) variant.ForbidEviction({});
     Decision plan = search_(variant);
     steps_ += plan.steps + std::ssize(request_.view->index->order);
     exact_ = exact_ && plan.proven_optimal;
-    if (!plan.proven_optimal && (!bound_ || Rank(plan.lower_bound) < Rank(*bound_)))
-      bound_ = plan.lower_bound;
+    if (!plan.proven_optimal && (!bound_ || plan.lower_bound < *bound_)) bound_ = plan.lower_bound;
     if (plan.has_plan() && !ClaimQuota(whole_, plan)) Consider(std::move(plan));
     return true;
   }
@@ -148,12 +136,10 @@ Decision WithinQuotas(const Request& request, SearchFunction search) {
     best = std::move(claimed);
   }
   if (best.has_plan()) {
-    best.reason = ReasonForPlan(request, best);
-    if (exceeded) absl::StrAppend(&best.reason, "; ", DescribeLimit(request.quotas[*exceeded]));
+    best.reasons = ReasonsForPlan(request, best);
+    if (exceeded) best.reasons.push_back(DescribeLimit(request.quotas[*exceeded]));
   } else {
-    best.reason = best.obstacle =
-        ReasonForQuota(request, request.quotas[exceeded.value_or(0)], best.proven_optimal);
-    best.retry_at = request.retry_at;
+    ExplainNoQuota(request, request.quotas[exceeded.value_or(0)], best);
   }
   return best;
 }

@@ -53,30 +53,61 @@ int64_t MembersNeeded(const Request& request) {
   return members;
 }
 
+void AddWhyNoEviction(const Request& request, bool proven, Reasons& reasons) {
+  if (request.above_minimum && !request.replaces_below)
+    return reasons.push_back({"ABOVE_MINIMUM", "it is above its gang's minimum, so it takes free room only"});
+  if (request.reach != Reach::kEviction)
+    return reasons.push_back({"EVICTION_NOT_ASKED", "eviction was not asked for"});
+  if (request.no_eviction) {
+    reasons.push_back({"NO_EVICTION", "nobody is evicted, because "});
+    return reasons.push_back(*request.no_eviction);
+  }
+  if (!proven)
+    return reasons.push_back({"OUT_OF_STEPS", "the search ran out of steps before it found a plan"});
+  reasons.push_back({"NO_VICTIMS", "evicting the pods that may be evicted would not make room"});
+  if (request.rules.max_victims)
+    reasons.push_back({"MAX_VICTIMS", " with at most {victim}", {*request.rules.max_victims}});
+  if (request.settings.hard_budgets) reasons.push_back({"HARD_BUDGETS", " within their disruption budgets"});
+  if (request.view->nodes_awaiting_probe > 0)
+    reasons.push_back(
+        {"PROBATION", "nobody is evicted yet for a node that is on probation after a rejected pod"});
+}
+
+Reason ProofOf(const Request& request, const Plan& plan) {
+  if (!plan.proven_optimal)
+    return {"NOT_PROVEN", "not proven to be the cheapest, as the search ran out of steps"};
+  if (request.patience == absl::InfiniteDuration()) return {"PROVEN", "no cheaper plan exists"};
+  const bool usual = request.patience == request.settings.max_wait;
+  return {"PROVEN",
+          "no cheaper plan exists without a pod that is slower to leave than {}",
+          {usual ? "preemption.maxWait" : absl::FormatDuration(request.patience)}};
+}
+
 }  // namespace
 
 std::string FormatShare(int64_t share) {
   return absl::StrCat(static_cast<double>(share) / 1000, share == 1000 ? " card" : " cards");
 }
 
-std::string DescribeEvictions(const Decision& decision) {
+Reasons DescribeEvictions(const Plan& plan) {
   std::set<std::string> names;
   std::set<std::string> groups;
   std::set<std::string> budgets;
-  for (const Victim& victim : decision.victims) {
+  for (const Victim& victim : plan.victims) {
     names.insert(victim.pod->Key());
     if (!victim.group.empty()) groups.insert(victim.group);
     if (!victim.budget.empty()) budgets.insert(victim.budget);
   }
-  std::string text =
-      absl::StrCat("evicts ", SomeOf(names), " (priority ", names.size() > 1 ? "up to " : "",
-                   decision.cost.highest_priority, ", ", FormatShare(decision.cost.share), ")");
-  if (!groups.empty()) absl::StrAppend(&text, "; all of ", SomeOf(groups), " must go together");
-  if (!budgets.empty()) absl::StrAppend(&text, "; this exceeds the disruption budget of ", SomeOf(budgets));
-  return text;
+  Reasons reasons = {{"EVICTS",
+                      names.size() > 1 ? "evicts {} (priority up to {}, {})" : "evicts {} (priority {}, {})",
+                      {SomeOf(names), plan.cost.ceiling(), FormatShare(plan.cost.share)}}};
+  if (!groups.empty()) reasons.push_back({"BREAKS_GROUP", "all of {} must go together", {SomeOf(groups)}});
+  if (!budgets.empty())
+    reasons.push_back({"EXCEEDS_BUDGET", "this exceeds the disruption budget of {}", {SomeOf(budgets)}});
+  return reasons;
 }
 
-std::string ReasonForPlan(const Request& request, const Decision& decision) {
+Reasons ReasonsForPlan(const Request& request, const Decision& decision) {
   std::set<std::string> awaited;
   std::set<std::string> doubts;
   for (const Placement& placement : decision.placements) {
@@ -85,94 +116,76 @@ std::string ReasonForPlan(const Request& request, const Decision& decision) {
     const NodeState& node = *request.view->nodes[*request.view->FindNode(placement.node)];
     if (node.any_doubted && !placement.cards.empty()) doubts.insert(DescribeDoubt(node));
   }
-  std::string text = request.gang.empty()
-                         ? ""
-                         : absl::StrCat("gang ", request.gang, ", ",
-                                        Counted(std::ssize(decision.placements), "member"), ": ");
-  if (decision.outcome == Outcome::kPlace) absl::StrAppend(&text, "fits now");
+  Reasons reasons;
+  if (!request.gang.empty())
+    reasons.push_back({"GANG", "gang {}, {member}: ", {request.gang, std::ssize(decision.placements)}});
+  if (decision.outcome == Outcome::kPlace) reasons.push_back({"FITS_NOW", "fits now"});
   if (decision.outcome == Outcome::kWait)
-    absl::StrAppend(&text, "waits for ", SomeOf(awaited), " to terminate");
+    reasons.push_back({"WAITS", "waits for {} to terminate", {SomeOf(awaited)}});
   if (decision.outcome == Outcome::kPreempt) {
-    absl::StrAppend(&text, DescribeEvictions(decision));
-    absl::StrAppend(&text, decision.proven_optimal
-                               ? "; no cheaper plan exists"
-                               : "; not proven to be the cheapest, as the search ran out of steps");
-    if (request.patience != absl::InfiniteDuration() && decision.proven_optimal) {
-      absl::StrAppend(&text, " without a pod that is slower to leave than ",
-                      request.patience == request.settings.max_wait ? "preemption.maxWait"
-                                                                    : absl::FormatDuration(request.patience));
-    }
-    if (decision.needs_approval) absl::StrAppend(&text, "; needs approval");
+    std::ranges::move(DescribeEvictions(decision), std::back_inserter(reasons));
+    reasons.push_back(ProofOf(request, decision));
+    if (decision.needs_approval) reasons.push_back({"NEEDS_APPROVAL", "needs approval"});
   }
   if (ReliesOnSlowPod(request, decision))
-    absl::StrAppend(&text, "; this may take longer than preemption.maxWait, but no plan within it was found");
-  if (!decision.displaced.empty()) {
-    absl::StrAppend(&text, "; takes over ", Counted(std::ssize(decision.displaced), "reservation"),
-                    " of lower priority");
-  }
-  if (!doubts.empty()) absl::StrAppend(&text, "; ", *doubts.begin());
+    reasons.push_back(
+        {"SLOW", "this may take longer than preemption.maxWait, but no plan within it was found"});
+  if (!decision.displaced.empty())
+    reasons.push_back(
+        {"TAKES_OVER", "takes over {reservation} of lower priority", {std::ssize(decision.displaced)}});
+  if (!doubts.empty()) reasons.push_back({"UNKNOWN_CARDS", "{}", {*doubts.begin()}});
   std::set<std::string> unchecked;
   for (const Member& member : request.members) {
     if (member.only_nodes == nullptr) unchecked.insert(member.unmodelled.begin(), member.unmodelled.end());
   }
   if (!unchecked.empty())
-    absl::StrAppend(&text, "; not checked here, as only its scheduler can: ", SomeOf(unchecked));
-  return text;
+    reasons.push_back(
+        {"NOT_CHECKED", "not checked here, as only its scheduler can: {}", {SomeOf(unchecked)}});
+  return reasons;
 }
 
-std::string WhyNoEviction(const Request& request, bool proven) {
-  if (request.above_minimum && !request.replaces_below)
-    return "it is above its gang's minimum, so it takes free room only";
-  if (request.reach != Reach::kEviction) return "eviction was not asked for";
-  if (!request.no_eviction.empty()) return absl::StrCat("nobody is evicted, because ", request.no_eviction);
-  if (!proven) return "the search ran out of steps before it found a plan";
-  std::string text = "evicting the pods that may be evicted would not make room";
-  if (request.rules.max_victims)
-    absl::StrAppend(&text, " with at most ", Counted(*request.rules.max_victims, "victim"));
-  if (request.settings.hard_budgets) absl::StrAppend(&text, " within their disruption budgets");
-  if (request.view->nodes_awaiting_probe > 0)
-    absl::StrAppend(&text, "; nobody is evicted yet for a node that is on probation after a rejected pod");
-  return text;
-}
-
-std::string ReasonForNoPlan(const Request& request, int placeable, bool proven) {
-  std::string text = "no node has room";
+void ExplainNoPlan(const Request& request, int placeable, Decision& decision) {
+  decision.reasons = {{"NO_ROOM", "no node has room"}};
   if (!request.gang.empty()) {
     const int64_t needed = MembersNeeded(request);
-    text = absl::StrCat("gang ", request.gang, " has room for ",
-                        request.have + std::min<int64_t>(placeable, needed - 1), " of ",
-                        request.have + needed, " members");
+    const int64_t with_room = request.have + std::min<int64_t>(placeable, needed - 1);
+    decision.reasons = {{"NO_ROOM_FOR_GANG",
+                         "gang {} has room for {} of {} members",
+                         {request.gang, with_room, request.have + needed}}};
   }
-  const std::string nodes = NodeSummary(request);
-  return absl::StrCat(text, nodes.empty() ? "" : absl::StrCat(" (", nodes, ")"), "; ",
-                      WhyNoEviction(request, proven));
+  if (std::string nodes = NodeSummary(request); !nodes.empty())
+    decision.reasons.push_back({"NODES", " ({})", {std::move(nodes)}});
+  AddWhyNoEviction(request, decision.proven_optimal, decision.obstacles);
+  std::ranges::copy(decision.obstacles, std::back_inserter(decision.reasons));
+  decision.retry_at = request.retry_at;
 }
 
-std::string DescribeLimit(const QuotaLimit& limit) {
+Reason DescribeLimit(const QuotaLimit& limit) {
+  const auto full = [&](std::string_view wording) {
+    return Reason{"QUOTA_FULL", wording, {limit.owner, limit.resource}};
+  };
+  if (limit.kind == QuotaKind::kQueue) return full("queue {} is at its capability of {}");
+  if (limit.kind == QuotaKind::kElastic) return full("ElasticQuota {} is at its limit of {}");
+  if (limit.kind == QuotaKind::kGuaranteed)
+    return full("the non-preemptible pods of ElasticQuota {} are at its minimum of {}");
   const int64_t left = std::max<int64_t>(limit.left, 0);
-  switch (limit.kind) {
-    case QuotaKind::kQueue:
-      return absl::StrCat("queue ", limit.owner, " is at its capability of ", limit.resource);
-    case QuotaKind::kElastic:
-      return absl::StrCat("ElasticQuota ", limit.owner, " is at its limit of ", limit.resource);
-    case QuotaKind::kGuaranteed:
-      return absl::StrCat("the non-preemptible pods of ElasticQuota ", limit.owner, " are at its minimum of ",
-                          limit.resource);
-    case QuotaKind::kNamespace:
-      break;
-  }
-  return absl::StrCat(
-      "the ResourceQuota of namespace ", limit.owner, " has ",
-      limit.resource == kCardCoresQuota ? Counted(left, "core") : absl::StrCat(left / kMiB, " MiB"), " left");
+  if (limit.resource == kCardCoresQuota)
+    return {"QUOTA_CORES_LEFT", "the ResourceQuota of namespace {} has {core} left", {limit.owner, left}};
+  return {"QUOTA_MIB_LEFT", "the ResourceQuota of namespace {} has {} MiB left", {limit.owner, left / kMiB}};
 }
 
-std::string ReasonForQuota(const Request& request, const QuotaLimit& limit, bool proven) {
-  const std::string text = DescribeLimit(limit);
-  if (limit.kind == QuotaKind::kNamespace) return "its GPU quota would be exceeded: " + text;
-  if (!limit.preempts()) return text;
-  if (!proven || request.reach != Reach::kEviction || !request.no_eviction.empty())
-    return absl::StrCat(text, ", and ", WhyNoEviction(request, proven));
-  return text + ", and no eviction that is allowed would make enough room in it";
+void ExplainNoQuota(const Request& request, const QuotaLimit& limit, Decision& decision) {
+  Reasons reasons;
+  if (limit.kind == QuotaKind::kNamespace)
+    reasons.push_back({"QUOTA_EXCEEDED", "its GPU quota would be exceeded: "});
+  reasons.push_back(DescribeLimit(limit));
+  if (limit.preempts() && decision.proven_optimal && request.may_evict()) {
+    reasons.push_back({"NO_VICTIMS", "no eviction that is allowed would make enough room in it"});
+  } else if (limit.preempts()) {
+    AddWhyNoEviction(request, decision.proven_optimal, reasons);
+  }
+  decision.reasons = decision.obstacles = reasons;
+  decision.retry_at = request.retry_at;
 }
 
 }  // namespace cardroom

@@ -1,4 +1,4 @@
-// A decision's reason, in words.
+// The reasons that a search gives.
 #pragma once
 
 #include <string>
@@ -9,22 +9,18 @@
 
 namespace cardroom {
 
-std::string ReasonForPlan(const Request& request, const Decision& decision);
+Reasons ReasonsForPlan(const Request& request, const Decision& decision);
 
 // A plan's victims and their cost, with no claim that it is the best.
-std::string DescribeEvictions(const Decision& decision);
+Reasons DescribeEvictions(const Plan& plan);
 
-// For a request that has no plan.
-std::string WhyNoEviction(const Request& request, bool proven);
-
-// `placeable` is for how many of a gang's members room was found.
-std::string ReasonForNoPlan(const Request& request, int placeable, bool proven);
+// Says why the request has no plan. `placeable` is for how many of a gang's members room was found.
+void ExplainNoPlan(const Request& request, int placeable, Decision& decision);
 
 // Such as "queue research is at its capability of cpu".
-std::string DescribeLimit(const QuotaLimit& limit);
-
-// For a request that has no plan within this limit.
-std::string ReasonForQuota(const Request& request, const QuotaLimit& limit, bool proven);
+Reason DescribeLimit(const QuotaLimit& limit);
+// Says why the request has no plan within this limit.
+void ExplainNoQuota(const Request& request, const QuotaLimit& limit, Decision& decision);
 
 // Thousandths of a card as "0.25 cards".
 std::string FormatShare(int64_t share);

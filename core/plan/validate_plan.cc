@@ -1,10 +1,10 @@
-// Takes up a reservation that an earlier process stored, trusting none of it.
+#include "core/plan/validate_plan.h"
+
 #include <algorithm>
 #include <bit>
 
 #include "absl/strings/str_cat.h"
-#include "core/cluster/cluster.h"
-#include "core/cluster/cluster_state.h"
+#include "core/base/status.h"
 #include "core/search/make_decision.h"
 
 namespace cardroom {
@@ -20,7 +20,8 @@ absl::StatusOr<Placement> CheckPlacement(const Request& request, const Placement
   const MemberClass& member_class = search.classes().front();
   const PodPtr& pod = request.members.front().pod;
   const std::optional<NodeId> id = request.view->FindNode(stored.node);
-  if (request.refusal) return Refuse(*pod, absl::StrCat("cannot be planned for: ", request.refusal->reason));
+  if (request.refusal)
+    return Refuse(*pod, absl::StrCat("cannot be planned for: ", request.refusal->reason()));
   if (!id) return Refuse(*pod, "is not admitted by its node");
   // Whether a hold outlasts a rest is for the review of holds to say.
   NodeState node = search.node(*id);
@@ -45,7 +46,7 @@ absl::StatusOr<Placement> CheckPlacement(const Request& request, const Placement
     cards.push_back(mask);
   }
   placement.dialect = gpu->dialect;
-  placement.whole_gpus = gpu->dialect == DialectId::kPlain ? gpu->whole_gpus : 0;
+  placement.whole_gpus = gpu->dialect == &kPlainGpus ? gpu->whole_gpus : 0;
   placement.cards = RecordOf(node, *gpu, cards);
   return placement;
 }
@@ -77,7 +78,7 @@ absl::StatusOr<std::vector<Victim>> CheckVictims(const Request& request, const s
       continue;
     }
     ++listed;
-    if (!request.no_eviction.empty() || !search.MayEvict(resident) || !running.Take(*pod, {})) {
+    if (request.no_eviction || !search.MayEvict(resident) || !running.Take(*pod, {})) {
       return Refuse(*victim.pod, "may no longer be evicted");
     }
   }
@@ -89,51 +90,42 @@ absl::StatusOr<std::vector<Victim>> CheckVictims(const Request& request, const s
   return victims;
 }
 
-Cost CostOf(const std::vector<Victim>& victims, absl::Time now) {
-  Cost cost;
+Cost CostOf(const std::vector<Victim>& victims, const Request& request) {
+  const CostScale scale(request.settings.fewest_victims_first);
+  CostSum sum;
+  int64_t highest = kNoVictims;
   for (const Victim& victim : victims) {
-    cost.highest_priority =
-        cost.victims++ == 0 ? victim.priority : std::max(cost.highest_priority, victim.priority);
-    cost.share += victim.share;
-    cost.priority_sum += victim.priority;
-    cost.lost_time += now - std::min(victim.pod->started.value_or(now), now);
+    const absl::Duration ran = request.now - std::min(victim.pod->started.value_or(request.now), request.now);
+    sum = sum + CostSum{scale.KeyOf(SumsOf(victim)), absl::ToInt64Seconds(ran)};
+    highest = std::max<int64_t>(highest, victim.priority);
   }
-  return cost;
+  return scale.CostOf(sum, highest);
 }
 
 }  // namespace
 
-absl::StatusOr<ReservationPtr> Cluster::Restore(const Reservation& stored, absl::Time now) {
-  if (stored.holds.empty() || stored.expires <= now)
-    return absl::FailedPreconditionError("the hold has expired");
-  Reservation reservation = stored;
+absl::StatusOr<ReservationPtr> RestoreReservation(Reservation stored, absl::Time now, Cluster& cluster) {
+  Plan plan = *stored.plan;
+  if (!plan.has_plan() || stored.expires <= now) return absl::FailedPreconditionError("the hold has expired");
   std::vector<PodPtr> pods;
-  for (Hold& hold : reservation.holds) {
-    const PodPtr& pod = pods.emplace_back(hold.placement.pod);
-    if (state_->ledger.FindByPod(pod->uid) != nullptr) return Refuse(*pod, "has a reservation already");
-    absl::StatusOr<Placement> placement = CheckPlacement(RequestForOne(pod, now), hold.placement);
-    if (!placement.ok()) return placement.status();
-    hold = {*std::move(placement), HoldState::kWaiting};
+  stored.holds.clear();
+  for (Placement& placement : plan.placements) {
+    const PodPtr& pod = pods.emplace_back(placement.pod);
+    if (cluster.ledger().FindByPod(pod->uid) != nullptr) return Refuse(*pod, "has a reservation already");
+    CARDROOM_ASSIGN(checked, CheckPlacement(cluster.RequestForOne(pod, now), placement));
+    placement = checked;
+    stored.holds.push_back({std::move(checked), HoldState::kWaiting});
   }
-  const Request request = RequestFor(pods.front(), now, pods);
-  absl::StatusOr<std::vector<Victim>> victims = CheckVictims(request, stored.victims);
-  if (!victims.ok()) return victims.status();
-  reservation.victims = *std::move(victims);
-  reservation.priority = request.priority;
-  if (reservation.cost.victims == 0) reservation.cost = CostOf(reservation.victims, now);
-  const bool evicts = stored.outcome == Outcome::kPreempt || !stored.victims.empty();
-  reservation.outcome = evicts ? Outcome::kPreempt : Outcome::kWait;
-  if (reservation.reason.empty()) reservation.reason = "room is held for it from before a restart";
-
-  const ReservationId id = state_->Enter(std::move(reservation), now)->id;
-  Publish(now);
-  if (ReservationPtr standing = state_->ledger.Find(id)) return standing;
-  std::string reason;
-  std::erase_if(state_->events, [&](const ReservationEvent& event) {
-    if (event.reservation->id == id) reason = event.reason;
-    return event.reservation->id == id;
-  });
-  return absl::FailedPreconditionError(reason);
+  const Request request = cluster.RequestFor(pods.front(), now, pods);
+  CARDROOM_ASSIGN(victims, CheckVictims(request, plan.victims));
+  plan.outcome =
+      plan.outcome == Outcome::kPreempt || !plan.victims.empty() ? Outcome::kPreempt : Outcome::kWait;
+  plan.victims = std::move(victims);
+  if (plan.cost.victims == 0) plan.cost = CostOf(plan.victims, request);
+  if (plan.reasons.empty()) plan.reasons = {{"RESTORED", "room is held for it from before a restart"}};
+  stored.priority = request.priority;
+  stored.plan = std::make_shared<const Plan>(std::move(plan));
+  return cluster.Restore(std::move(stored), now);
 }
 
 }  // namespace cardroom

@@ -91,7 +91,7 @@ std::optional<Sums> CoverBound(const Supplies& supplies, int64_t deficit) {
   Sums bound;
   for (const Supply& supply : supplies) {
     if (supply.amount <= slack) continue;
-    bound += supply.cost_sum;
+    bound += supply.cost;
     deficit -= supply.amount;
   }
   if (deficit <= 0) return bound;
@@ -102,12 +102,12 @@ std::optional<Sums> CoverBound(const Supplies& supplies, int64_t deficit) {
   double rate = std::numeric_limits<double>::max();
   for (const Supply& supply : supplies) {
     if (supply.amount > slack) continue;
-    least = Min(least, supply.cost_sum);
+    least = Min(least, supply.cost);
     largest = std::max(largest, supply.amount);
     if (supply.amount >= deficit) {
-      least_alone = std::min(least_alone, supply.cost_sum.share);
+      least_alone = std::min(least_alone, supply.cost.share);
     } else {
-      rate = std::min(rate, static_cast<double>(supply.cost_sum.share) / static_cast<double>(supply.amount));
+      rate = std::min(rate, static_cast<double>(supply.cost.share) / static_cast<double>(supply.amount));
     }
   }
   const int64_t count = largest >= deficit ? 1 : DivideUp(deficit, largest);
@@ -175,7 +175,7 @@ std::optional<Sums> QuickBound(const NodeState& node, const MemberClass& member_
     for (const Resident& resident : node.residents) {
       if (resident.priority > ceiling) break;
       const int64_t amount = resident.leaving ? 0 : need.FreedBy(node, resident);
-      if (amount > 0) supplies.push_back({amount, PartsOf(resident.share, resident.priority, 1)});
+      if (amount > 0) supplies.push_back({amount, PartsOf(resident)});
     }
     const std::optional<Sums> found = CoverBound(supplies, deficit);
     if (!found) return std::nullopt;

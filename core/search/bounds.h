@@ -28,13 +28,15 @@ inline Sums RoundUp(const Sums& parts) {
 // A pod that would free `amount`, and its cost in parts.
 struct Supply {
   int64_t amount = 0;
-  Sums cost_sum;
+  Sums cost;
 };
 using Supplies = absl::InlinedVector<Supply, 24>;
 
-inline Sums PartsOf(int32_t share, int32_t priority, int split) {
+// What the victim costs on each of `split` cards.
+Sums PartsOf(const auto& victim, int split = 1) {
   const int64_t parts = split == 1 ? kParts : kParts / split;
-  return {share * parts, parts, ShiftedPriority(priority) * parts};
+  const Sums whole = SumsOf(victim);
+  return {whole.share * parts, whole.victims * parts, whole.shifted_priorities * parts};
 }
 
 // Each sum of any subset that frees `deficit` is at least this; nothing if there is no such subset. The pods
@@ -52,8 +54,7 @@ std::optional<Sums> CardBound(const NodeState& node, int card, const Load& defic
     supplies.clear();
     for (const CardResident& on_card : node.ResidentsOn(card)) {
       if (on_card.load.*dimension <= 0 || !open(on_card)) continue;
-      supplies.push_back({on_card.load.*dimension,
-                          PartsOf(on_card.share, on_card.priority, std::min<int>(on_card.span, cards))});
+      supplies.push_back({on_card.load.*dimension, PartsOf(on_card, std::min<int>(on_card.span, cards))});
     }
     const std::optional<Sums> found = CoverBound(supplies, deficit.*dimension);
     if (found) bound = Max(bound, *found);

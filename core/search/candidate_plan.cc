@@ -22,8 +22,8 @@ auto NamesOf(const CandidatePlan& candidate, const View& view) {
 // What a plan under this ceiling must cost to beat `best`.
 Cutoff CutoffAt(int64_t ceiling, const std::optional<CandidatePlan>& best) {
   if (!best) return {};
-  if (ceiling == best->top) return {best->cost_sum.key, true};
-  return {kOneViolation * (Violations(best->cost_sum.key) + (ceiling < best->top ? 1 : 0))};
+  if (ceiling == best->cost.ceiling()) return {best->key, true};
+  return {kOneViolation * (best->cost.budget_violations + (ceiling < best->cost.ceiling() ? 1 : 0))};
 }
 
 }  // namespace
@@ -50,15 +50,12 @@ std::vector<NodeId> HostsOf(absl::Span<const NodePlan> node_plans) {
 
 void CandidatePlan::SetVictims(const VictimSet& set) {
   victims = set.taken();
-  cost_sum = set.cost_sum();
-  top = set.top();
+  cost = set.cost();
+  key = set.cost_sum().key;
 }
 
 bool Better(const CandidatePlan& a, const CandidatePlan& b, const View& view) {
-  const auto rank = [](const CandidatePlan& s) {
-    return std::tuple(Violations(s.cost_sum.key), s.top, s.cost_sum.key, s.cost_sum.lost_seconds);
-  };
-  return rank(a) != rank(b) ? rank(a) < rank(b) : NamesOf(a, view) < NamesOf(b, view);
+  return a.cost != b.cost ? a.cost < b.cost : NamesOf(a, view) < NamesOf(b, view);
 }
 
 void DescendPriorities(int64_t floor, int64_t limit, const View& view,
@@ -72,12 +69,12 @@ void DescendPriorities(int64_t floor, int64_t limit, const View& view,
     best = std::move(found);
     return improved = true;
   };
-  if (attempt(floor) && Violations(best->cost_sum.key) == 0) return;
-  if (limit > floor && (!best || limit > best->top)) attempt(limit);
+  if (attempt(floor) && best->cost.budget_violations == 0) return;
+  if (limit > floor && (!best || limit > best->cost.ceiling())) attempt(limit);
   if (!best) return;
-  while (best->top > floor + 1 && attempt(best->top - 1)) {
+  while (best->cost.ceiling() > floor + 1 && attempt(best->cost.ceiling() - 1)) {
   }
-  if (!improved && best->top > floor) attempt(best->top);
+  if (!improved && best->cost.ceiling() > floor) attempt(best->cost.ceiling());
 }
 
 }  // namespace cardroom

@@ -1,4 +1,4 @@
-// A plan as searches hold it, and the order of plans.
+// A plan as searches hold it, by positions in the view.
 #pragma once
 
 #include <optional>
@@ -26,22 +26,21 @@ struct CandidatePlan {
   Horizon horizon = Horizon::kNow;
   std::vector<NodePlan> node_plans;  // A node appears once.
   std::vector<PodRef> victims;       // Whole, as a VictimSet leaves it.
-  CostSum cost_sum;
-  int64_t top = kNoVictims;  // The highest victim priority.
+  Cost cost;
+  CostKey key = 0;  // Of `cost`.
 
   void SetVictims(const VictimSet& set);
 };
 
-// What a search for victims returns.
-struct Found {
+// What every search returns.
+struct SearchResult {
   std::optional<CandidatePlan> best;
-  // Where the search was cut short: no plan has a lower (violations, `bound_top`, rest of `bound`).
-  CostKey bound = 0;
-  int64_t bound_top = kNoVictims;
-  int placeable = 0;  // For a gang with no plan: for how many members room was found.
+  Cost bound;           // Where the search was cut short: no plan costs less.
+  bool proven = false;  // Set by BranchOnVictims. Whether a whole search is exact is in its SearchContext.
+  int placeable = 0;    // For a gang: for how many members room was found.
 };
 
-// By violations, highest priority, the rest of the cost, then the names of the victims and of the nodes.
+// By cost, then by the names of the victims and of the nodes.
 bool Better(const CandidatePlan& a, const CandidatePlan& b, const View& view);
 
 // Improves `best` with the plans that `solve` finds.

@@ -28,10 +28,10 @@ class Brancher {
         deadline_(search.used() + steps),
         relaxation_(search, victims, knapsack, horizon, ceiling) {}
 
-  Branched Run() {
+  SearchResult Run() {
     Branch(0);
     result_.proven = result_.proven && relaxation_.exact();
-    if (!result_.proven && result_.bound == 0) result_.bound = relaxation_.Bound();
+    result_.bound = victims_.scale().CostOf({!result_.proven && bound_ == 0 ? relaxation_.Bound() : bound_});
     return std::move(result_);
   }
 
@@ -98,8 +98,7 @@ class Brancher {
     const bool within_quota = StillShort(search_, goal, victims_.taken()).empty();
     const bool valid = allowed && (within_quota || CoverQuota(goal));
     const CostSum cost_sum = victims_.cost_sum();
-    if (valid && cutoff_.Admits(cost_sum.key) && (!result_.best || cost_sum < result_.best->cost_sum))
-      Keep(solution);
+    if (valid && cutoff_.Admits(cost_sum.key) && (!result_.best || cost_sum < best_)) Keep(solution);
     victims_.Undo(mark);
     if (cost_is_right) return within_quota ? Fork{} : ForkForQuota(goal);
     const auto ties = [&](int32_t i) { return TiesOf({culprit->node, i}); };
@@ -113,7 +112,8 @@ class Brancher {
           {option->node, knapsack_.ClassesOf(option->pattern), option->result.cards});
     }
     candidate.SetVictims(victims_);
-    cutoff_ = {candidate.cost_sum.key};
+    best_ = victims_.cost_sum();
+    cutoff_ = {best_.key};
   }
 
   // How much hangs on a pod beyond its node.
@@ -195,7 +195,7 @@ class Brancher {
     const std::optional<Relaxation::Solution> solution = relaxation_.Solve(cutoff_, deadline_);
     if (!solution) return;
     const CostKey bound = std::max(solution->cost_sum.key, with_quota);
-    if (depth == 0 && relaxation_.exact()) result_.bound = bound;
+    if (depth == 0 && relaxation_.exact()) bound_ = bound;
     const Fork fork = cutoff_.Admits(bound) ? Realize(*solution) : Fork{};
     if (bound >= cutoff_.key) return;
     if (fork.node) BranchOnNode(*fork.node, depth);
@@ -250,14 +250,16 @@ class Brancher {
   Cutoff cutoff_;
   const int64_t deadline_;
   Relaxation relaxation_;
-  Branched result_;
+  CostKey bound_ = 0;
+  CostSum best_;
+  SearchResult result_{.proven = true};
 };
 
 }  // namespace
 
-Branched BranchOnVictims(SearchContext& search, VictimSet& victims, QuotaCover* quota,
-                         const GangKnapsack& knapsack, Horizon horizon, int64_t ceiling, Cutoff cutoff,
-                         int64_t steps) {
+SearchResult BranchOnVictims(SearchContext& search, VictimSet& victims, QuotaCover* quota,
+                             const GangKnapsack& knapsack, Horizon horizon, int64_t ceiling, Cutoff cutoff,
+                             int64_t steps) {
   return Brancher(search, victims, quota, knapsack, horizon, ceiling, cutoff, steps).Run();
 }
 

@@ -17,15 +17,10 @@
 
 namespace cardroom {
 
-struct Branched {
-  std::optional<CandidatePlan> best;  // Within the cutoff.
-  bool proven = true;
-  CostKey bound = 0;  // No plan within the cutoff costs less.
-};
-
-// `victims` must be empty, and is left so. `quota` may be null.
-Branched BranchOnVictims(SearchContext& search, VictimSet& victims, QuotaCover* quota,
-                         const GangKnapsack& knapsack, Horizon horizon, int64_t ceiling, Cutoff cutoff,
-                         int64_t steps);
+// Looks only within the cutoff, and its bound says nothing of the highest priority. `victims` must be empty,
+// and is left so. `quota` may be null.
+SearchResult BranchOnVictims(SearchContext& search, VictimSet& victims, QuotaCover* quota,
+                             const GangKnapsack& knapsack, Horizon horizon, int64_t ceiling, Cutoff cutoff,
+                             int64_t steps);
 
 }  // namespace cardroom

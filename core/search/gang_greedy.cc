@@ -93,8 +93,8 @@ class PlacedMembers {
   }
 
   // Leaves out members that later ones have made needless.
-  Attempt Conclude(Horizon horizon) {
-    if (!tally_.done()) return {std::nullopt, tally_.total()};
+  SearchResult Conclude(Horizon horizon) {
+    if (!tally_.done()) return {.placeable = tally_.total()};
     for (NodePlan& node_plan : node_plans_) {
       for (size_t i = node_plan.classes.size(); i-- > 0;) {
         if (!tally_.CanSpare(*node_plan.classes[i])) continue;
@@ -103,7 +103,8 @@ class PlacedMembers {
       }
     }
     std::erase_if(node_plans_, [](const NodePlan& node_plan) { return node_plan.classes.empty(); });
-    return {CandidatePlan{.horizon = horizon, .node_plans = std::move(node_plans_)}, tally_.total()};
+    return {.best = CandidatePlan{.horizon = horizon, .node_plans = std::move(node_plans_)},
+            .placeable = tally_.total()};
   }
 
  private:
@@ -121,7 +122,7 @@ void PackClass(SearchContext& search, const MemberClass& member_class, int count
   std::vector<std::pair<float, NodeId>> nodes;
   Assignment cards;
   const View& view = search.view();
-  ForEachNode(view, horizon == Horizon::kNow ? view.index->order : view.nodes_in_flux, [&](NodeId id) {
+  ForEachNode(view, horizon == Horizon::kNow ? search.nodes() : view.nodes_in_flux, [&](NodeId id) {
     if (FitAt(search, id, alone, horizon, cards) == Cause::kFits)
       nodes.emplace_back(scorer.Score(id, search.node(id), cards), id);
   });
@@ -156,15 +157,15 @@ class Greedy {
         deadline_(search.used() + steps),
         placed_members_(search) {}
 
-  Attempt Run() {
+  SearchResult Run() {
     for (const auto& [member_class, count] : PlacingOrder(search_)) {
       if (!placed_members_.Wants(*member_class, count) || search_.Overdrawn()) continue;
       ListCandidates(*member_class);
       while (placed_members_.Wants(*member_class, count) && PlaceOne(*member_class)) {
       }
     }
-    Attempt attempt = placed_members_.Conclude(Horizon::kTakeover);
-    if (attempt.candidate) attempt.candidate->SetVictims(victims_);
+    SearchResult attempt = placed_members_.Conclude(Horizon::kTakeover);
+    if (attempt.best) attempt.best->SetVictims(victims_);
     victims_.Undo({});
     return attempt;
   }
@@ -194,7 +195,7 @@ class Greedy {
     known_ = {};
     generation_.resize(search_.view().nodes.size());
     Room scratch;
-    ForEachNode(search_.view(), [&](NodeId id) {
+    ForEachNode(search_.view(), search_.nodes(), [&](NodeId id) {
       const NodeState& node = search_.node(id);
       if (member_class.Admit(id, node) != Cause::kFits) return;
       const auto bound = QuickBound(node, member_class, 1, search_.RoomAt(node, Horizon::kTakeover, scratch),
@@ -290,7 +291,7 @@ bool Tally::done() const {
 
 int Tally::total() const { return std::accumulate(placed_.begin(), placed_.end(), 0); }
 
-Attempt PackGang(SearchContext& search, Horizon horizon) {
+SearchResult PackGang(SearchContext& search, Horizon horizon) {
   PlacedMembers placed(search);
   for (const auto& [member_class, count] : PlacingOrder(search)) {
     for (const Horizon pass : {Horizon::kNow, Horizon::kLater, Horizon::kTakeover}) {
@@ -300,8 +301,8 @@ Attempt PackGang(SearchContext& search, Horizon horizon) {
   return placed.Conclude(horizon);
 }
 
-Attempt GreedyVictims(SearchContext& search, VictimSet& victims, QuotaCover* quota, int64_t ceiling,
-                      Cutoff cutoff, int64_t steps) {
+SearchResult GreedyVictims(SearchContext& search, VictimSet& victims, QuotaCover* quota, int64_t ceiling,
+                           Cutoff cutoff, int64_t steps) {
   return Greedy(search, victims, quota, ceiling, cutoff, steps).Run();
 }
 

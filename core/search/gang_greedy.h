@@ -28,19 +28,14 @@ class Tally {
   std::vector<int> placed_;
 };
 
-struct Attempt {
-  std::optional<CandidatePlan> candidate;
-  int placed = 0;
-};
-
 // Fills the nodes that score the highest with the room that they have now, then with that of each later
 // horizon.
-Attempt PackGang(SearchContext& search, Horizon horizon);
+SearchResult PackGang(SearchContext& search, Horizon horizon);
 
 // Gives each member the node where it adds the least to the victims so far. Groups and budgets are paid for
 // as they are met. The first members get what their quota has left, and each later one frees its own part.
 // After `steps` it no longer looks for the cheapest node, only for a possible one. `quota` may be null.
-Attempt GreedyVictims(SearchContext& search, VictimSet& victims, QuotaCover* quota, int64_t ceiling,
-                      Cutoff cutoff, int64_t steps);
+SearchResult GreedyVictims(SearchContext& search, VictimSet& victims, QuotaCover* quota, int64_t ceiling,
+                           Cutoff cutoff, int64_t steps);
 
 }  // namespace cardroom

@@ -23,7 +23,7 @@ class GangSearch {
         knapsack_(GangKnapsack::Of(search)),
         levels_(Levels()) {}
 
-  Found Run() {
+  SearchResult Run() {
     // The passes over all nodes take time too, but must leave most steps for the search.
     const int64_t passes = kStepsToPassANode * std::ssize(search_.view().index->order);
     search_.Spend(std::min(passes, std::max<int64_t>(search_.left(), 0) / 4));
@@ -54,19 +54,16 @@ class GangSearch {
       // With no steps left, only the likeliest level is worth a try.
       if (search_.left() <= 0 && !search_.exact()) level = std::prev(levels_.end());
       const bool none_below = search_.exact();
-      Branched solved = Solve(*level, {kOneViolation});
+      SearchResult solved = Solve(*level, {kOneViolation});
       found_.best = std::move(solved.best);
-      if (none_below) RaiseBound(Violations(solved.bound) == 0 ? solved.bound : 0, *level);
+      if (none_below) RaiseBound(solved.bound.budget_violations == 0 ? solved.bound : Cost{}, *level);
     }
     return found_.best.has_value();
   }
 
-  void RaiseBound(CostKey bound, int64_t top) {
-    if (std::tuple(Violations(bound), top, bound) <
-        std::tuple(Violations(found_.bound), found_.bound_top, found_.bound))
-      return;
-    found_.bound = bound;
-    found_.bound_top = top;
+  void RaiseBound(Cost bound, int32_t level) {
+    bound.highest_priority = level;
+    found_.bound = std::max(found_.bound, bound);
   }
 
   void SearchBeyondBudgets() {
@@ -76,7 +73,7 @@ class GangSearch {
       if (!levels_.empty()) Greedy(levels_.back(), {});
       return;
     }
-    if (search_.exact()) RaiseBound(kOneViolation, *floor);
+    if (search_.exact()) RaiseBound(victims_.scale().CostOf({kOneViolation}), *floor);
     DescendPriorities(
         *floor, levels_.back(), search_.view(),
         [&](int64_t ceiling, Cutoff cutoff) {
@@ -85,9 +82,10 @@ class GangSearch {
           const bool tried =
               (ceiling != *floor && level == *floor) || (cutoff.key == kOneViolation && !cutoff.ties);
           if (tried) return std::optional<CandidatePlan>();
-          Branched solved = Solve(level, cutoff);
+          SearchResult solved = Solve(level, cutoff);
           // The highest level leaves no plan out.
-          if (level == levels_.back()) RaiseBound(std::min(solved.bound, cutoff.key), *floor);
+          if (level == levels_.back())
+            RaiseBound(std::min(solved.bound, victims_.scale().CostOf({cutoff.key})), *floor);
           return std::move(solved.best);
         },
         found_.best);
@@ -112,7 +110,7 @@ class GangSearch {
     Tally tally(search_);
     Room room;
     for (const MemberClass& member_class : search_.classes()) {
-      for (const NodeId id : search_.view().index->order) {
+      for (const NodeId id : search_.nodes()) {
         if (!tally.Helps(member_class)) break;
         const NodeState& node = search_.node(id);
         if (member_class.Admit(id, node) != Cause::kFits) continue;
@@ -135,24 +133,25 @@ class GangSearch {
     return tally;
   }
 
-  Attempt Greedy(int64_t ceiling, Cutoff cutoff) {
-    Attempt attempt = GreedyVictims(search_, victims_, quota_.get(), ceiling, cutoff, search_.left() * 3 / 4);
-    found_.placeable = std::max(found_.placeable, attempt.placed);
+  SearchResult Greedy(int64_t ceiling, Cutoff cutoff) {
+    SearchResult attempt =
+        GreedyVictims(search_, victims_, quota_.get(), ceiling, cutoff, search_.left() * 3 / 4);
+    found_.placeable = std::max(found_.placeable, attempt.placeable);
     return attempt;
   }
 
-  Branched Solve(int64_t ceiling, Cutoff cutoff) {
-    Branched solved{.proven = false};
+  SearchResult Solve(int64_t ceiling, Cutoff cutoff) {
+    SearchResult solved;
     std::optional<CandidatePlan> greedy =
-        found_.best && search_.left() <= 0 ? std::nullopt : Greedy(ceiling, cutoff).candidate;
-    if (greedy) cutoff = {greedy->cost_sum.key, true};
+        found_.best && search_.left() <= 0 ? std::nullopt : Greedy(ceiling, cutoff).best;
+    if (greedy) cutoff = {greedy->key, true};
     if (knapsack_ && search_.left() > 0) {
       // A plan that exceeds no budget ends the search, so no steps need to be kept for other ceilings.
       // Where the greedy found nothing there is seldom anything, and the steps are better kept for a first
       // plan.
-      const int64_t parts = !greedy && !found_.best                           ? 5
-                            : greedy && Violations(greedy->cost_sum.key) == 0 ? 1
-                                                                              : 2;
+      const int64_t parts = !greedy && !found_.best                         ? 5
+                            : greedy && greedy->cost.budget_violations == 0 ? 1
+                                                                            : 2;
       solved = BranchOnVictims(search_, victims_, quota_.get(), *knapsack_, Horizon::kTakeover, ceiling,
                                cutoff, search_.left() / parts);
     }
@@ -167,25 +166,25 @@ class GangSearch {
   const std::unique_ptr<QuotaCover> quota_;
   const std::optional<GangKnapsack> knapsack_;
   const std::vector<int32_t> levels_;
-  Found found_;
+  SearchResult found_;
 };
 
 }  // namespace
 
-Attempt FindRoomForGang(SearchContext& search, Horizon horizon) {
-  Attempt attempt = PackGang(search, horizon);
-  if (attempt.candidate || attempt.placed == 0 || search.classes().size() == 1) return attempt;
+SearchResult FindRoomForGang(SearchContext& search, Horizon horizon) {
+  SearchResult attempt = PackGang(search, horizon);
+  if (attempt.best || attempt.placeable == 0 || search.classes().size() == 1) return attempt;
   const std::optional<GangKnapsack> knapsack = GangKnapsack::Of(search);
-  Branched exact{.proven = false};
+  SearchResult exact;
   if (knapsack) {
     VictimSet nobody(search);
     exact = BranchOnVictims(search, nobody, nullptr, *knapsack, horizon, kNoVictims, {}, search.left() / 4);
   }
   if (!exact.proven && !exact.best) search.GiveUpProof();
-  attempt.candidate = std::move(exact.best);
+  attempt.best = std::move(exact.best);
   return attempt;
 }
 
-Found FindVictimsForGang(SearchContext& search) { return GangSearch(search).Run(); }
+SearchResult FindVictimsForGang(SearchContext& search) { return GangSearch(search).Run(); }
 
 }  // namespace cardroom

@@ -7,12 +7,12 @@
 namespace cardroom {
 
 // Room for the gang's minimums that needs no victim at this horizon.
-Attempt FindRoomForGang(SearchContext& search, Horizon horizon);
+SearchResult FindRoomForGang(SearchContext& search, Horizon horizon);
 
 // The cheapest victims. Bisection finds the lowest victim priority at which there is room enough, and the
 // ceiling rises from there until a plan exceeds no budget. If none does, DescendPriorities takes over. Under
 // each ceiling a greedy plan (gang_greedy.h) comes first, and branch and bound (gang_branch.h) then proves or
 // improves it.
-Found FindVictimsForGang(SearchContext& search);
+SearchResult FindVictimsForGang(SearchContext& search);
 
 }  // namespace cardroom

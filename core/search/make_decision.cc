@@ -124,7 +124,7 @@ std::vector<Placement> PlacementsOf(const SearchContext& search, const std::vect
       const GpuRequest* request = member_class->On(*site.node);
       if (request == nullptr) continue;
       placement.dialect = request->dialect;
-      placement.whole_gpus = request->dialect == DialectId::kPlain ? request->whole_gpus : 0;
+      placement.whole_gpus = request->dialect == &kPlainGpus ? request->whole_gpus : 0;
       placement.cards = RecordOf(*site.node, *request, cards);
       cards.remove_prefix(request->containers.size());
     }
@@ -150,7 +150,9 @@ Basis BasisOf(const SearchContext& search, const CandidatePlan& candidate) {
   }
   Basis basis;
   for (const NodeId id : nodes) basis.nodes.push_back({id, view.nodes[id]->version});
-  for (const GroupId id : groups) basis.groups.push_back({id, view.groups[id]->version});
+  // The view may not have the request's own group yet. Then the plan cannot be committed.
+  for (const GroupId id : groups)
+    basis.groups.push_back({id, view.groups.Find(id) ? view.groups[id]->version : -1});
   for (const BudgetId id : budgets) basis.budgets.push_back({id, view.budgets[id]->version});
   return basis;
 }
@@ -203,9 +205,8 @@ Disturbance DisturbanceOf(SearchContext& search, const CandidatePlan& candidate)
 
 Decision MakeDecision(SearchContext& search, const CandidatePlan& candidate) {
   const Sites plan = SitesOf(search, candidate);
-  Decision decision{.outcome = Outcome::kPlace,
-                    .placements = PlacementsOf(search, plan.sites),
-                    .basis = BasisOf(search, candidate)};
+  Decision decision{Plan{.outcome = Outcome::kPlace, .placements = PlacementsOf(search, plan.sites)}};
+  decision.basis = BasisOf(search, candidate);
   for (const HeldRoom* held : plan.displaced) decision.displaced.push_back(held->reservation);
   if (std::ranges::any_of(plan.sites, [](const Site& site) { return !site.awaited.empty(); }))
     decision.outcome = Outcome::kWait;
@@ -215,7 +216,7 @@ Decision MakeDecision(SearchContext& search, const CandidatePlan& candidate) {
   for (const PodRef pod : candidate.victims) victims.Take(pod, {});
   decision.outcome = Outcome::kPreempt;
   decision.victims = DescribeVictims(search, victims);
-  decision.cost = victims.scale().CostOf(victims.cost_sum(), victims.top());
+  decision.cost = victims.cost();
   return decision;
 }
 

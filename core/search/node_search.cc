@@ -90,7 +90,7 @@ class NodeSearch {
     for (int32_t i = 0; i < std::ssize(open_); ++i) {
       const Resident& resident = node_.residents[i];
       const int64_t amount = open_[i] ? need.FreedBy(node_, resident) : 0;
-      if (amount > 0) supplies.push_back({amount, PartsOf(resident.share, resident.priority, 1)});
+      if (amount > 0) supplies.push_back({amount, PartsOf(resident)});
     }
     return CoverBound(supplies, need.amount - need.In(room_));
   }
@@ -130,7 +130,10 @@ class NodeSearch {
     assigner.Enumerate(
         order_, distinct, std::numeric_limits<int64_t>::max(),
         {[&](const Assigner::Progress& progress) { return OutOfSteps() || Promising(progress); },
-         [&] { return Cover(), OutOfSteps(); }});
+         [&] {
+           Cover();
+           return OutOfSteps();
+         }});
   }
 
   // The cards that are cheapest for the first container come first.

@@ -15,8 +15,7 @@ namespace {
 
 struct Prospect {
   CostKey bound = 0;
-  int64_t newest =
-      0;  // Among equals, the node with the youngest pods is the likeliest to lose the least time.
+  int64_t newest = 0;  // Among equals, the node with the youngest pods likely loses the least time.
   int32_t rank = 0;
   NodeId node = 0;
 };
@@ -34,7 +33,7 @@ class PodSearch {
         quota_(QuotaCover::For(search)),
         limit_(HighestVictimPriority(search.request())) {}
 
-  Found Run() {
+  SearchResult Run() {
     for (const auto& [floor, nodes] : NodesByFloor()) {
       if (CannotImprove(floor, 0) || !SearchFloor(floor, nodes)) break;
     }
@@ -47,7 +46,7 @@ class PodSearch {
     const auto ahead = [&](const NodeState& node) {
       node.PrefetchTiers(1, std::min(node.TiersUpTo(limit_), 3));
     };
-    ForEachNode(search_.view(), search_.view().index->order, ahead, [&](NodeId id) {
+    ForEachNode(search_.view(), search_.nodes(), ahead, [&](NodeId id) {
       const NodeState& node = search_.node(id);
       // Some victim is needed: for the quota if that is short, and else on the node.
       std::optional<int64_t> least = quota_ ? quota_->Floor(id) : std::nullopt;
@@ -63,9 +62,8 @@ class PodSearch {
   // Whether no node with these bounds, or higher ones, can beat the best plan.
   bool CannotImprove(int64_t floor, CostKey bound) {
     const std::optional<CandidatePlan>& best = found_.best;
-    if (!best || Violations(best->cost_sum.key) > 0 || floor < best->top) return false;
-    return floor > best->top || bound > best->cost_sum.key ||
-           (bound == best->cost_sum.key && !search_.TakeTie());
+    if (!best || best->cost.budget_violations > 0 || floor < best->cost.ceiling()) return false;
+    return floor > best->cost.ceiling() || bound > best->key || (bound == best->key && !search_.TakeTie());
   }
 
   // Returns whether to go on with the next floor.
@@ -81,7 +79,7 @@ class PodSearch {
       const Room& room = search_.RoomAt(node, Horizon::kTakeover, scratch_);
       const Sums for_room = *QuickBound(node, *class_, 1, room, floor);
       const Sums bound = quota_ ? quota_->WithQuota(for_room, id, floor)
-                                : Max(for_room, {0, 1, ShiftedPriority(node.priorities.front())});
+                                : Max(for_room, SumsOf(CardResident{.priority = node.priorities.front()}));
       heap.push_back({victims_.scale().KeyOf(bound), node.newest, search_.view().index->rank[id], id});
     });
     std::ranges::make_heap(heap, ComesLater);
@@ -89,10 +87,7 @@ class PodSearch {
       std::ranges::pop_heap(heap, ComesLater);
       const Prospect& next = heap.back();
       if (CannotImprove(floor, next.bound)) return false;
-      if (search_.exact()) {
-        found_.bound = next.bound;
-        found_.bound_top = floor;
-      }
+      if (search_.exact()) found_.bound = victims_.scale().CostOf({next.bound}, floor);
       if (found_.best ? search_.left() <= 0 : search_.Overdrawn()) {
         search_.GiveUpProof();
         return false;
@@ -129,7 +124,7 @@ class PodSearch {
   VictimSet victims_;
   const std::unique_ptr<QuotaCover> quota_;
   const int64_t limit_;
-  Found found_;
+  SearchResult found_;
   Room scratch_;
 };
 
@@ -156,11 +151,11 @@ std::optional<CandidatePlan> FindRoomForPod(SearchContext& search, Horizon horiz
   };
   const View& view = search.view();
   ForEachNode(
-      view, horizon == Horizon::kNow ? view.index->order : view.nodes_in_flux, [](const NodeState&) {},
+      view, horizon == Horizon::kNow ? search.nodes() : view.nodes_in_flux, [](const NodeState&) {},
       consider);
   return best;
 }
 
-Found FindVictimsForPod(SearchContext& search) { return PodSearch(search).Run(); }
+SearchResult FindVictimsForPod(SearchContext& search) { return PodSearch(search).Run(); }
 
 }  // namespace cardroom

@@ -13,6 +13,6 @@ std::optional<CandidatePlan> FindRoomForPod(SearchContext& search, Horizon horiz
 
 // The cheapest victims. One pass bounds each node's highest victim priority; nodes are then taken by that and
 // by a bound on their cost, and searched exactly (node_search.h) until no bound is below the best plan.
-Found FindVictimsForPod(SearchContext& search);
+SearchResult FindVictimsForPod(SearchContext& search);
 
 }  // namespace cardroom

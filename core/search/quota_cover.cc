@@ -65,7 +65,7 @@ class QuotaCover::Brancher {
         const Holder& holder = holders_[i];
         if (holder.amounts[limit] <= 0 || !victims_.Available(holder.pod, scope_)) continue;
         const Resident& pod = victims_.resident(holder.pod);
-        supplies.push_back({holder.amounts[limit], PartsOf(pod.share, pod.priority, 1)});
+        supplies.push_back({holder.amounts[limit], PartsOf(pod)});
       }
       const std::optional<Sums> found = CoverBound(supplies, missing[limit]);
       if (!found) return std::nullopt;
@@ -262,7 +262,7 @@ Sums QuotaCover::BoundOf(size_t limit, NodeId host, int64_t ceiling) const {
     const Holder& holder = holders_[position];
     const Resident& pod = resident(holder);
     if (holder.amounts[limit] > 0 && pod.priority <= ceiling)
-      supplies.push_back({holder.amounts[limit], PartsOf(pod.share, pod.priority, 1)});
+      supplies.push_back({holder.amounts[limit], PartsOf(pod)});
   }
   return RoundUp(CoverBound(supplies, search_.request().shortfall[limit]).value_or(Sums{}));
 }

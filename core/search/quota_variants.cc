@@ -23,7 +23,7 @@ std::vector<Choice> ChoicesOf(const SearchContext& search) {
   std::vector<Choice> choices;
   for (const MemberClass& member_class : search.classes()) {
     std::map<QuotaAmounts, std::vector<NodeId>> by_need;
-    for (const NodeId id : search.view().index->order) {
+    for (const NodeId id : search.nodes()) {
       if (member_class.Admit(id, search.node(id)) == Cause::kFits)
         by_need[QuotaNeedOn(search.request(), member_class, search.node(id))].push_back(id);
     }

@@ -30,7 +30,7 @@ Relaxation::Relaxation(SearchContext& search, VictimSet& victims, const GangKnap
       horizon_(horizon),
       ceiling_(ceiling),
       by_pattern_(knapsack.size()) {
-  ForEachNode(search.view(), [&](NodeId id) {
+  ForEachNode(search.view(), search.nodes(), [&](NodeId id) {
     complete_ = complete_ && options_.size() < kMaxOptions && search.left() > 0;
     if (complete_) AddOptions(id);
   });
@@ -98,7 +98,7 @@ void Relaxation::ShareOutGroups() {
       }
       // A pod of two groups could be paid for twice.
       ForEachMember(search_.node(id), id, group, [&](PodRef, const Resident& member) {
-        if (member.group_refs.size() == 1) remote += {member.share, 1, ShiftedPriority(member.priority)};
+        if (member.group_refs.size() == 1) remote += SumsOf(member);
       });
     }
     if (usable == 0 || remote.victims == 0) continue;

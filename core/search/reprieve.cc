@@ -113,7 +113,7 @@ class Repriever {
     std::optional<std::vector<NodeId>>& hosts = hosts_[member_class.id];
     if (hosts) return;
     hosts.emplace();
-    ForEachNode(search_.view(), [&](NodeId id) {
+    ForEachNode(search_.view(), search_.nodes(), [&](NodeId id) {
       if (member_class.Admit(id, search_.node(id)) != Cause::kFits) return;
       NodePlan node_plan = NodePlanOn(id);
       if (Place(node_plan, node_plan.With(member_class))) hosts->push_back(id);
@@ -190,7 +190,7 @@ bool SearchAmongVictims(const SearchContext& search, CandidatePlan& candidate) {
   SearchContext among(narrow);
   // The search for victims takes it that some are needed, and the one for room may have been cut short too.
   std::optional<CandidatePlan> found;
-  if (narrow.shortfall.empty()) found = FindRoomForGang(among, Horizon::kTakeover).candidate;
+  if (narrow.shortfall.empty()) found = FindRoomForGang(among, Horizon::kTakeover).best;
   among.BarNodesAwaitingProbe();
   if (!found) found = FindVictimsForGang(among).best;
   if (!found || !Better(*found, candidate, search.view())) return false;

@@ -9,7 +9,7 @@ namespace cardroom {
 
 VictimSet::VictimSet(SearchContext& search)
     : search_(search),
-      scale_(search.request().settings),
+      scale_(search.request().settings.fewest_victims_first),
       now_seconds_(absl::ToUnixSeconds(search.request().now)),
       first_state_(search.view().nodes.size(), -1),
       budgets_(search),

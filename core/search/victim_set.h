@@ -69,12 +69,10 @@ class VictimSet {
 
   const std::vector<PodRef>& taken() const { return taken_; }
   const CostSum& cost_sum() const { return cost_sum_; }
-  int64_t top() const { return top_; }
+  Cost cost() const { return scale_.CostOf(cost_sum_, top_); }
   const CostScale& scale() const { return scale_; }
   const Resident& resident(PodRef pod) const { return search_.node(pod.node).residents[pod.resident]; }
-  CostKey KeyOf(const Resident& who) const {
-    return scale_.KeyOf({who.share, 1, ShiftedPriority(who.priority)});
-  }
+  CostKey KeyOf(const Resident& who) const { return scale_.KeyOf(SumsOf(who)); }
 
   // For a pod of a broken group: the group whose breaking set that off.
   std::optional<GroupId> BrokenWith(PodRef pod);

@@ -63,7 +63,7 @@ int FindCard(const Inventory& gpus, const CardUse& use) {
 CardUsage UsageOf(absl::Span<const CardUse> uses, int64_t whole_gpus, const Inventory& gpus) {
   const int count = static_cast<int>(gpus.cards.size());
   CardUsage usage{.cards = Loads(count)};
-  if (gpus.dialect == DialectId::kPlain) {
+  if (gpus.dialect == &kPlainGpus) {
     usage.share = static_cast<int32_t>(1000 * std::min(whole_gpus, kMaxPodShare / 1000));
   }
   if (uses.empty() || count == 0) return usage;

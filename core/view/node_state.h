@@ -84,7 +84,7 @@ struct Room {
 };
 
 struct NodeState {
-  DialectId dialect = DialectId::kNone;
+  DialectId dialect = &kNoGpus;
   bool unusable = false;       // Node::unusable is set, or it has too many pods.
   bool gpus_unusable = false;  // `gpu_problem` is set.
   bool strict_cores = true;

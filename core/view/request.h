@@ -60,7 +60,7 @@ struct Request {
   int32_t priority = 0;
   Reach reach = Reach::kEviction;
   // If set, nobody is evicted, for this reason; holds may still be taken over.
-  std::string no_eviction;
+  std::optional<Reason> no_eviction;
   absl::Time retry_at = absl::InfiniteFuture();  // When `no_eviction` lapses by itself.
   PreemptionRules rules;                         // Of every policy that selects a member.
   std::optional<int32_t> queue;                  // If set, victims are of this queue and no system pods.
@@ -75,7 +75,6 @@ struct Request {
 
   // Set by Suppose: stands for the plans that `view` takes as carried out.
   size_t supposed = 0;
-  bool follows = false;    // For callers to set: its plan depends on one of those, so it cannot be committed.
   bool takes_over = true;  // For callers to clear: holds of lower priority stand.
   // If set, it is asked now and then. Once it says true, the search ends soon and its answer means nothing.
   std::function<bool()> abandoned;
@@ -89,6 +88,14 @@ struct Request {
   // A node that runs some of these counts only if they go. A scheduler that passes a node in a preemption
   // call does so on that condition, which matters where a constraint is not modelled.
   absl::flat_hash_set<std::string> required_victims;
+
+  bool may_evict() const { return reach == Reach::kEviction && !no_eviction; }
+  // Keeps the first reason, and when that lapses.
+  void ForbidEviction(Reason reason, absl::Time until = absl::InfiniteFuture()) {
+    if (no_eviction) return;
+    no_eviction = std::move(reason);
+    retry_at = until;
+  }
 };
 
 // The request's gang, or else the UID of its pod.

@@ -65,6 +65,7 @@ struct View {
   Chunked<NodeState> nodes;  // Null for an id that is not in index->order.
   Chunked<BudgetState> budgets;
   Chunked<GroupState> groups;
+  Chunked<QuotaAccount> accounts;                 // By AccountSlot. Null for an account without limits.
   std::vector<NodeId> nodes_in_flux;              // Those with a leaving resident or a hold, by name.
   int32_t nodes_with_apart = 0;                   // How many have NodeState::any_apart,
   int32_t nodes_with_slow = 0;                    // NodeState::any_slow,
@@ -101,12 +102,6 @@ void ForEachNode(const View& view, const std::vector<NodeId>& order, Visit visit
     node.PrefetchCardResidents();
   };
   ForEachNode(view, order, ahead, visit);
-}
-
-// For every node, by name.
-template <typename Visit>
-void ForEachNode(const View& view, Visit visit) {
-  ForEachNode(view, view.index->order, visit);
 }
 
 }  // namespace cardroom

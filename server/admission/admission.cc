@@ -45,24 +45,24 @@ bool Accepts(const PendingSpec& pending, DialectId dialect) {
 
 // Whether only a HAMi node can run the pod: it asks for what only those have, or there are no others.
 bool BoundForHami(const PendingSpec& pending, const View* view) {
-  if (!Accepts(pending, DialectId::kHami)) return false;
+  if (!Accepts(pending, &hami::kTraits)) return false;
   if (pending.gpu.size() == 1) return true;
   if (view == nullptr) return false;
   bool any = false;
   for (const NodeId id : view->index->order) {
     const DialectId dialect = view->nodes[id]->dialect;
-    if (dialect != DialectId::kHami && Accepts(pending, dialect)) return false;
-    any = any || dialect == DialectId::kHami;
+    if (dialect != &hami::kTraits && Accepts(pending, dialect)) return false;
+    any = any || dialect == &hami::kTraits;
   }
   return any;
 }
 
 // The kubelet itself counts the whole GPUs of a plain node. Anywhere else someone must pick the cards.
 bool NeedsScheduler(const Pod& pod, const View* view) {
-  if (!Accepts(*pod.pending, DialectId::kPlain)) return true;
+  if (!Accepts(*pod.pending, &kPlainGpus)) return true;
   const std::optional<NodeId> node = view != nullptr ? view->FindNode(pod.node) : std::nullopt;
-  const DialectId dialect = node ? view->nodes[*node]->dialect : DialectId::kNone;
-  return dialect != DialectId::kNone && dialect != DialectId::kPlain;
+  const DialectId dialect = node ? view->nodes[*node]->dialect : &kNoGpus;
+  return dialect != &kNoGpus && dialect != &kPlainGpus;
 }
 
 // Other vendors' resources are listed as patterns, so they equal no name.
@@ -153,7 +153,7 @@ absl::StatusOr<Admission> AdmitPod(std::string_view pod_text, const Config& conf
   Patch patch;
   if (hami.overwrite_env && !elsewhere) HideCards(pending, fields, converter, hami, patch);
   if (!pending.WantsGpu()) return Admission{.json_patch = patch.Text()};
-  if (pod.node.empty() && Accepts(pending, DialectId::kVolcano)) AddVolcanoCounts(pending, fields, patch);
+  if (pod.node.empty() && Accepts(pending, &volcano::kVgpuTraits)) AddVolcanoCounts(pending, fields, patch);
   if (elsewhere) {
     // Volcano asks the server about its pods, whichever scheduler the webhook sends the rest to.
     return Admission{.json_patch = pending.within_queue ? patch.Text() : ""};
@@ -176,7 +176,7 @@ absl::StatusOr<Admission> AdmitPod(std::string_view pod_text, const Config& conf
   if (!options.runtime_class_name.empty() && !fields.spec["runtimeClassName"].present()) {
     patch.Add("/spec/runtimeClassName", options.runtime_class_name);
   }
-  if (Accepts(pending, DialectId::kHami)) {
+  if (Accepts(pending, &hami::kTraits)) {
     const bool may_add_cores = BoundForHami(pending, view);
     for (const kube::ContainerView& container : fields.containers) {
       AddDefaults(pending, container, hami::DefaultsFor(container, hami, may_add_cores), patch);

@@ -6,28 +6,33 @@
 #include "adapters/documents/printable.h"
 #include "core/base/status.h"
 #include "core/cluster/suppose.h"
+#include "server/engine/reserve.h"
 
 namespace cardroom::server {
 namespace {
 
-std::string Describe(const State& state, const Proposal& proposal) {
-  switch (proposal.state) {
-    case Proposal::State::kAwaitingApproval:
-      return absl::StrCat("plan ", proposal.id, " awaits approval: ", proposal.decision->reason);
-    case Proposal::State::kDryRun:
-      return "dry run: " + proposal.decision->reason;
-    case Proposal::State::kRejected:
-      break;
+constexpr absl::Duration kStoringTime = absl::Seconds(5);
+
+// What the plan waits for.
+Reasons ReasonsFor(const State& state, const Proposal& proposal) {
+  if (proposal.state == Proposal::State::kRejected) {
+    const std::string& why = state.rejections.at(proposal.id).reason;
+    return {{"REJECTED", "plan {} was rejected{}", {proposal.id, why.empty() ? "" : ": " + why}}};
   }
-  const std::string& reason = state.rejections.at(proposal.id).reason;
-  return absl::StrCat("plan ", proposal.id, " was rejected", reason.empty() ? "" : ": ", reason);
+  Reasons reasons = proposal.decision->reasons;
+  reasons.insert(reasons.begin(),
+                 proposal.state == Proposal::State::kDryRun
+                     ? Reason{"DRY_RUN", "dry run: "}
+                     : Reason{"AWAITS_APPROVAL", "plan {} awaits approval: ", {proposal.id}});
+  return reasons;
 }
 
 void Report(State& state, Event::Kind kind, const Proposal& proposal) {
   state.events.push_back({.kind = kind,
                           .pod = proposal.question.pod,
                           .gang = proposal.gang,
-                          .message = Describe(state, proposal),
+                          .message = kind == Event::Kind::kApproved ? "plan " + proposal.id
+                                                                    : InWords(ReasonsFor(state, proposal)),
                           .decision = proposal.decision,
                           .plan_id = proposal.id});
 }
@@ -54,9 +59,8 @@ void OutdateLaterPlans(State& state, const Proposal& changed) {
 }
 
 DecisionPtr RefusalForOtherPlan() {
-  Decision refusal = Refusal("the room that it needs is part of another plan, which awaits approval");
-  refusal.obstacle = refusal.reason;
-  return std::make_shared<const Decision>(std::move(refusal));
+  return std::make_shared<const Decision>(Refusal(
+      {"ROOM_IN_OTHER_PLAN", "the room that it needs is part of another plan, which awaits approval"}));
 }
 
 bool DependsOnAny(const Decision& plan, const std::vector<DecisionPtr>& others) {
@@ -79,26 +83,65 @@ Neighbours NeighboursOf(const State& state, const Request& request) {
     if (subject == own || proposal.outdated || proposal.order >= order) continue;
     found.earlier.push_back(proposal.decision);
     if (proposal.awaits_approval()) found.standing.push_back(proposal.decision);
-    if (proposal.follows) followers.push_back(proposal.decision);
+    if (proposal.decision->follows) followers.push_back(proposal.decision);
   }
   std::erase_if(followers, [&](const DecisionPtr& plan) { return !DependsOnAny(*plan, found.standing); });
   found.standing.insert(found.standing.end(), followers.begin(), followers.end());
   return found;
 }
 
+absl::StatusOr<Proposal*> FindProposal(State& state, const std::string& id) {
+  if (id.empty()) return absl::InvalidArgumentError("plan_id: is required");
+  state.Prune();
+  for (auto& [subject, proposal] : state.proposals) {
+    if (proposal.id != id || proposal.decision->follows) continue;
+    if (proposal.state != Proposal::State::kDryRun) return &proposal;
+    return absl::FailedPreconditionError("the server runs dry, so it carries no plan out");
+  }
+  return absl::NotFoundError("there is no plan " + documents::Quoted(id) +
+                             "; its victims may have changed, so list the plans again");
+}
+
+// Lets the Session carry the plan out in a round in which it finds exactly these victims.
+Answer ApproveForRound(State& state, Proposal proposal) {
+  Report(state, Event::Kind::kApproved, proposal);
+  state.approvals[proposal.id] = proposal.question.pod->uid;
+  state.rejections.erase(proposal.id);
+  std::erase_if(state.proposals, [&](const auto& entry) { return entry.second.id == proposal.id; });
+  return {.decision = std::move(proposal.decision),
+          .gang = std::move(proposal.gang),
+          .plan_id = std::move(proposal.id)};
+}
+
+absl::StatusOr<Answer> TakeApproved(Engine& engine, const std::string& id) {
+  std::optional<Question> question;
+  DecisionPtr shown;
+  {
+    const StateLock state(engine.guarded());
+    CARDROOM_ASSIGN(proposal, FindProposal(*state, id));
+    question = state->Refreshed(proposal->question);
+    shown = proposal->decision;
+    if (question && question->in_rounds) return ApproveForRound(*state, *proposal);
+  }
+  if (!question) return absl::NotFoundError("the plan's pod is no longer pending");
+  CARDROOM_ASSIGN(answer, PlanAndCommit(engine, *question, {.approved = shown.get()}));
+  if (answer.reservation && answer.plan_id == id) return answer;
+  return absl::AbortedError(absl::StrCat(
+      "plan ", id, " no longer stands, and was not carried out. Now: ", answer.decision->reason()));
+}
+
 }  // namespace
 
-DecisionPtr PlanBesideProposals(GuardedState& guarded, DecisionCache& decision_cache, Request& request,
-                                DecisionPtr alone) {
+DecisionPtr PlanBesideProposals(Engine& engine, Request& request, DecisionPtr alone) {
   const bool room_is_free = alone->outcome == Outcome::kPlace && alone->displaced.empty();
   if (request.rules.mode != PreemptionMode::kOnApproval || !alone->has_plan() || room_is_free) return alone;
-  const Neighbours neighbours = NeighboursOf(*guarded.Lock(), request);
+  const Neighbours neighbours = NeighboursOf(*StateLock(engine.guarded()), request);
   if (!alone->needs_approval && !neighbours.listed) return alone;
   // It keeps to its own plan when a later one has been approved first.
   if (neighbours.listed && !alone->displaced.empty()) {
     Request modest = request;
     modest.takes_over = false;
-    if (DecisionPtr plan = decision_cache.Decide(modest); plan->has_plan()) {
+    if (DecisionPtr plan = engine.decision_cache().Decide(modest); plan->has_plan()) {
       request = std::move(modest);
       alone = std::move(plan);
     }
@@ -108,16 +151,16 @@ DecisionPtr PlanBesideProposals(GuardedState& guarded, DecisionCache& decision_c
   for (const std::vector<DecisionPtr>* plans : {&neighbours.earlier, &neighbours.standing}) {
     if (plans->empty()) return alone;
     Request supposing = Suppose(request, *plans);
-    plan = decision_cache.Decide(supposing);
+    plan = engine.decision_cache().Decide(supposing);
     if (!plan->has_plan() || DependsOnAny(*plan, *plans)) continue;
     request = std::move(supposing);
     return plan;
   }
   if (!alone->needs_approval) return alone;
   if (!plan->has_plan()) return RefusalForOtherPlan();
-  request.follows = true;
+
   auto following = std::make_shared<Decision>(*plan);
-  following->needs_approval = true;
+  following->needs_approval = following->follows = true;
   return following;
 }
 
@@ -135,9 +178,9 @@ Answer Propose(State& state, const Question& question, const Request& request, c
                bool dry_run) {
   const std::string id = PlanId(*decision);
   const Proposal before = state.proposals[SubjectOf(request)];
-  const bool fresh = before.id != id || before.follows != request.follows;
-  const DecisionPtr refusal = request.follows ? RefusalForOtherPlan() : nullptr;
-  if (refusal) NoteRefusal(state, question.pod, request, refusal);
+  const bool fresh = before.id != id || before.decision->follows != decision->follows;
+  const DecisionPtr refusal = decision->follows ? RefusalForOtherPlan() : nullptr;
+  if (refusal) state.NoteRefusal(question.pod, request, refusal);
   Proposal& proposal = state.proposals[SubjectOf(request)];
   proposal = {.id = id,
               .state = dry_run                         ? Proposal::State::kDryRun
@@ -148,61 +191,56 @@ Answer Propose(State& state, const Question& question, const Request& request, c
               .priority = request.priority,
               .decision = decision,
               .created = fresh ? state.now : before.created,
-              .order = OrderOf(request),
-              .follows = request.follows};
+              .order = OrderOf(request)};
   state.first_picks.Picked(request);
   if ((fresh || before.outdated) && !dry_run) OutdateLaterPlans(state, proposal);
   if (refusal) {
-    state.Notify({question.pod, "NoGpuRoom", refusal->reason});
+    state.Notify(question.pod, "NoGpuRoom", *refusal);
     return {.decision = refusal, .gang = request.gang, .request = request};
   }
   if (fresh && proposal.state != Proposal::State::kRejected) Report(state, Event::Kind::kProposed, proposal);
   auto told = std::make_shared<Decision>(*decision);
-  told->reason = Describe(state, proposal);
-  state.Notify({question.pod, "PreemptionProposed", told->reason});
+  told->reasons = ReasonsFor(state, proposal);
+  state.Notify(question.pod, "PreemptionProposed", *told);
   return {.decision = std::move(told), .gang = request.gang, .plan_id = id};
 }
 
-absl::StatusOr<Proposal*> FindProposal(State& state, const std::string& id) {
-  if (id.empty()) return absl::InvalidArgumentError("plan_id: is required");
-  state.Prune();
-  for (auto& [subject, proposal] : state.proposals) {
-    if (proposal.id == id && !proposal.follows) return &proposal;
+absl::StatusOr<Answer> Approve(Engine& engine, const std::string& id) {
+  CARDROOM_ASSIGN(answer, TakeApproved(engine, id));
+  const absl::Time deadline = absl::Now() + kStoringTime;
+  while (engine.watched() != nullptr &&
+         !engine.watched()->ApprovalStored(id, answer.reservation ? answer.reservation->id : 0)) {
+    if (absl::Now() > deadline) {
+      return absl::DeadlineExceededError("plan " + id +
+                                         " is approved, but that is not stored in the cluster yet; if the "
+                                         "plan is listed again, approve it again");
+    }
+    absl::SleepFor(absl::Milliseconds(10));
   }
-  return absl::NotFoundError("there is no plan " + documents::Quoted(id) +
-                             "; its victims may have changed, so list the plans again");
+  return answer;
 }
 
-Answer ApproveForRound(State& state, Proposal proposal) {
-  Report(state, Event::Kind::kApproved, proposal);
-  state.events.back().message = "plan " + proposal.id;
-  state.approvals[proposal.id] = proposal.question.pod->uid;
-  state.rejections.erase(proposal.id);
-  std::erase_if(state.proposals, [&](const auto& entry) { return entry.second.id == proposal.id; });
-  return {.decision = std::move(proposal.decision),
-          .gang = std::move(proposal.gang),
-          .plan_id = std::move(proposal.id)};
-}
-
-absl::StatusOr<Proposal> Reject(State& state, const std::string& id, const std::string& reason) {
-  CARDROOM_ASSIGN(proposal, FindProposal(state, id));
-  if (proposal->state == Proposal::State::kDryRun) {
-    return absl::FailedPreconditionError("the server runs dry, so it carries no plan out");
-  }
+absl::StatusOr<Proposal> Reject(Engine& engine, const std::string& id, const std::string& reason) {
+  const StateLock state(engine.guarded());
+  CARDROOM_ASSIGN(proposal, FindProposal(*state, id));
   if (proposal->state == Proposal::State::kRejected) return *proposal;
   proposal->state = Proposal::State::kRejected;
-  state.rejections[id] = {proposal->question.pod, documents::Printable(reason)};
-  Report(state, Event::Kind::kRejected, *proposal);
+  state->rejections[id] = {proposal->question.pod, documents::Printable(reason)};
+  Report(*state, Event::Kind::kRejected, *proposal);
   // So that the pod's condition shows the rejection.
-  if (proposal->question.by_scheduler) state.Wake(proposal->question.pod);
+  if (proposal->question.by_scheduler) state->Wake(proposal->question.pod);
   return *proposal;
 }
 
-std::vector<Proposal> ListProposals(State& state) {
-  state.Prune();
+std::vector<Proposal> ListProposals(Engine& engine) {
   std::vector<Proposal> proposals;
-  for (const auto& [subject, proposal] : state.proposals) {
-    if (!proposal.outdated && !proposal.follows) proposals.push_back(proposal);
+  {
+    const StateLock state(engine.guarded());
+    state->Prune();
+    proposals.reserve(state->proposals.size());
+    state->ForEach(state->proposals, [&](const Proposal& proposal) {
+      if (!proposal.outdated && !proposal.decision->follows) proposals.push_back(proposal);
+    });
   }
   std::ranges::sort(proposals, {}, &Proposal::order);
   return proposals;

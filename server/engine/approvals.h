@@ -4,9 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
-#include "server/engine/decision_cache.h"
-#include "server/state/guarded_state.h"
+#include "server/engine/engine.h"
 
 namespace cardroom::server {
 
@@ -14,25 +12,22 @@ namespace cardroom::server {
 std::string PlanId(const Decision& decision);
 
 // Where plans need approval: the request's cheapest plan that leaves the listed ones possible, so that any of
-// them can be approved, in any order. One that depends on them sets Request::follows, and is only to be
-// proposed. Leaves in `request` what the answer is to be committed with. Takes the lock.
-DecisionPtr PlanBesideProposals(GuardedState& guarded, DecisionCache& decision_cache, Request& request,
-                                DecisionPtr alone);
+// them can be approved, in any order. One that depends on them has Decision::follows, and is only to be
+// proposed. Leaves in `request` what the answer is to be committed with.
+DecisionPtr PlanBesideProposals(Engine& engine, Request& request, DecisionPtr alone) CARDROOM_UNLOCKED;
 
 // Lists the plan in place of any earlier one for its pod or gang. Returns the answer for the caller, whose
 // reason says what the plan waits for. A plan that follows another is kept, and the answer is a refusal.
 Answer Propose(State& state, const Question& question, const Request& request, const DecisionPtr& decision,
                bool dry_run);
 
-// NotFound for an unknown id.
-absl::StatusOr<Proposal*> FindProposal(State& state, const std::string& id);
-
-// Lets the Session carry the plan out in a round in which it finds exactly these victims.
-Answer ApproveForRound(State& state, Proposal proposal);
-
-absl::StatusOr<Proposal> Reject(State& state, const std::string& id, const std::string& reason);
+// Carries a proposed plan out if a new search finds exactly its victims, and is kAborted otherwise. A plan of
+// the Session is only marked as approved, and the answer has no reservation. It returns once the approval is
+// stored in the cluster, and is kDeadlineExceeded if that takes long. Both are kNotFound for an unknown id.
+absl::StatusOr<Answer> Approve(Engine& engine, const std::string& id);
+absl::StatusOr<Proposal> Reject(Engine& engine, const std::string& id, const std::string& reason);
 
 // By priority, then by the age of their pods.
-std::vector<Proposal> ListProposals(State& state);
+std::vector<Proposal> ListProposals(Engine& engine);
 
 }  // namespace cardroom::server

@@ -41,7 +41,7 @@ DecisionPtr DecisionCache::Decide(const Request& request) {
     return entry.version != request.view->version || entry.until <= request.now;
   };
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     for (const Entry& entry : entries_[subject]) {
       if (!outdated(entry) && SameRequest(entry.request, request)) return entry.decision;
     }
@@ -54,7 +54,7 @@ DecisionPtr DecisionCache::Decide(const Request& request) {
   entry.request.view = nullptr;
   entry.request.abandoned = nullptr;
 
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::vector<Entry>& entries = entries_[subject];
   std::erase_if(entries, outdated);
   if (entries.size() == kEntriesPerSubject) entries.erase(entries.begin());
@@ -63,7 +63,7 @@ DecisionPtr DecisionCache::Decide(const Request& request) {
 }
 
 void DecisionCache::Prune(absl::Time now) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   absl::erase_if(entries_, [&](const auto& subject) {
     return std::ranges::all_of(subject.second, [&](const Entry& entry) { return entry.until <= now; });
   });

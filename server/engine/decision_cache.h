@@ -2,12 +2,12 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "server/state/question.h"
+#include "server/threads/mutex.h"
 
 namespace cardroom::server {
 
@@ -16,7 +16,7 @@ namespace cardroom::server {
 class DecisionCache {
  public:
   // As cardroom::Decide.
-  DecisionPtr Decide(const Request& request);
+  DecisionPtr Decide(const Request& request) CARDROOM_UNLOCKED;
 
   // Forgets the answers that are too old.
   void Prune(absl::Time now);
@@ -31,8 +31,8 @@ class DecisionCache {
     absl::Time until;
   };
 
-  std::mutex mutex_;
-  absl::flat_hash_map<std::string, std::vector<Entry>> entries_;  // By SubjectOf.
+  Mutex mutex_;
+  absl::flat_hash_map<std::string, std::vector<Entry>> entries_ ABSL_GUARDED_BY(mutex_);  // By SubjectOf.
   std::atomic<int64_t> searches_ = 0;
 };
 

@@ -5,6 +5,7 @@
 #include "adapters/documents/printable.h"
 #include "adapters/kube/apply.h"
 #include "core/base/status.h"
+#include "server/engine/restrictions.h"
 
 namespace cardroom::server {
 namespace {
@@ -18,44 +19,37 @@ Pod Bound(const Placement& placement, absl::Time now) {
   pod.pending = nullptr;
   pod.started = now;
   pod.gpu = {.cards = placement.cards,
-             .recorded_by = placement.cards.empty() ? DialectId::kNone : placement.dialect,
+             .recorded_by = placement.cards.empty() ? &kNoGpus : placement.dialect,
              .whole_gpus = placement.whole_gpus};
   return pod;
 }
 
 }  // namespace
 
+Answer AnswerOf(const ReservationPtr& reservation) {
+  return {.decision = std::make_shared<const Decision>(AsDecision(*reservation)),
+          .gang = reservation->gang,
+          .reservation = reservation};
+}
+
 Engine::Engine(Options options, kube::Converter converter)
     : options_(std::move(options)),
       converter_(std::move(converter)),
       guarded_(options_.config, options_.clock, options_.observer),
-      reserver_(guarded_, {.dry_run = options_.dry_run,
-                           .decline_grace = options_.config.decline_grace,
-                           .health = [this] { return health(); },
-                           .evicts = [this] { return watched_ != nullptr; },
-                           .stored =
-                               [this](const Answer& answer) {
-                                 return watched_ == nullptr ||
-                                        watched_->ApprovalStored(
-                                            answer.plan_id, answer.reservation ? answer.reservation->id : 0);
-                               }}),
       housekeeper_([this](const std::stop_token& stop) { KeepHouse(stop); }) {}
 
 void Engine::KeepHouse(const std::stop_token& stop) {
   int64_t seen = 0;
   absl::Time pruned = absl::InfinitePast();
-  absl::Duration idle;
+  const auto idle = [&] { return std::min(guarded_.NextDeadline() - guarded_.Now(), kPrunePeriod); };
   do {
-    const GuardedState::Access state = guarded_.Lock();
-    state->Settle();
-    if (state->now - pruned >= kPrunePeriod) {
-      pruned = state->now;
-      state->Prune();
-      state->backoff.Update(state->store(), state->now);
-      reserver_.decision_cache().Prune(state->now);
-    }
-    idle = std::min(state->cluster.NextDeadline() - state->now, kPrunePeriod);
-  } while (Pause(absl::Milliseconds(10), stop) && guarded_.AwaitChange(seen, idle, stop));
+    const bool prune = guarded_.Now() - pruned >= kPrunePeriod;
+    if (prune) decision_cache_.Prune(pruned = guarded_.Now());
+    const StateLock state(guarded_);  // Taking it ends the holds that have expired.
+    if (!prune) continue;
+    state->Prune();
+    state->backoff.Update(state->store(), state->now);
+  } while (Pause(absl::Milliseconds(10), stop) && guarded_.AwaitChange(seen, idle(), stop));
 }
 
 absl::Status Engine::CheckReady() const {
@@ -76,15 +70,21 @@ absl::Status Engine::CheckFed() const {
 
 absl::Status Engine::Apply(std::vector<kube::Value> values) {
   CARDROOM_RETURN_IF_ERROR(CheckFed());
-  const GuardedState::Access state = guarded_.LockToChange();
-  for (kube::Value& value : values) CARDROOM_RETURN_IF_ERROR(kube::Apply(std::move(value), state->cluster));
+  const ChangeLock state(guarded_);
+  for (kube::Value& value : values) {
+    CARDROOM_RETURN_IF_ERROR(kube::Apply(std::move(value), state->cluster()));
+    state->LetOthersIn();
+  }
   return absl::OkStatus();
 }
 
 absl::Status Engine::Delete(const std::vector<kube::Value>& values) {
   CARDROOM_RETURN_IF_ERROR(CheckFed());
-  const GuardedState::Access state = guarded_.LockToChange();
-  for (const kube::Value& value : values) kube::Remove(value, state->cluster);
+  const ChangeLock state(guarded_);
+  for (const kube::Value& value : values) {
+    kube::Remove(value, state->cluster());
+    state->LetOthersIn();
+  }
   return absl::OkStatus();
 }
 
@@ -92,7 +92,7 @@ absl::StatusOr<PodPtr> Engine::Find(const PodSource& source) {
   const auto wanted = [&](const PodPtr& pod) {
     return pod && (source.uid.empty() || pod->uid == source.uid);
   };
-  PodPtr pod = guarded_.Lock()->FindPod(source.ns, source.name);
+  PodPtr pod = StateLock(guarded_)->FindPod(source.ns, source.name);
   if (!wanted(pod) && watched_ != nullptr) {
     absl::StatusOr<PodPtr> fetched = watched_->FetchPod(source.ns, source.name);
     if (!fetched.ok() && !absl::IsNotFound(fetched.status())) return fetched.status();
@@ -120,8 +120,8 @@ absl::StatusOr<PodPtr> Engine::ResolveTrusted(const PodSource& source) {
 }
 
 Request Engine::RequestForOne(const PodPtr& pod) {
-  const GuardedState::Access state = guarded_.Lock();
-  Request request = state->cluster.RequestForOne(pod, state->now);
+  const StateLock state(guarded_);
+  Request request = state->cluster().BuildRequestForOne(pod, state->now);
   ApplyMode(state->mode, request);
   return request;
 }
@@ -129,21 +129,19 @@ Request Engine::RequestForOne(const PodPtr& pod) {
 Answer Engine::SelectVictims(const Question& question, const Abandoned& abandoned) {
   Request request;
   {
-    const GuardedState::Access state = guarded_.Lock();
-    state->Settle();
+    const StateLock state(guarded_);
     if (const ReservationPtr held = state->ledger().FindByPod(question.pod->uid)) return AnswerOf(held);
     request = Restrict(*state, question).request;
   }
   request.abandoned = abandoned;
-  return {.decision = reserver_.decision_cache().Decide(request), .gang = request.gang};
+  return {.decision = decision_cache_.Decide(request), .gang = request.gang};
 }
 
 ExplainedPod Engine::Explain(const PodPtr& pod, const Abandoned& abandoned) {
   ReservationPtr held;
   Request request;
   {
-    const GuardedState::Access state = guarded_.Lock();
-    state->Settle();
+    const StateLock state(guarded_);
     held = state->ledger().FindByPod(pod->uid);
     // What its scheduler has passed and declined is part of why it is pending.
     const TrackedPod* tracked = state->FindTracked(pod->uid);
@@ -165,7 +163,7 @@ ExplainedPod Engine::Explain(const PodPtr& pod, const Abandoned& abandoned) {
 
 void Engine::PlanBacklog(absl::FunctionRef<bool(const BacklogEntry&, int32_t priority)> visit,
                          const Abandoned& abandoned) {
-  Cluster copy = guarded_.Lock()->cluster;
+  Cluster copy = guarded_.CopyCluster();
   cardroom::PlanBacklog(
       copy, guarded_.Now(),
       [&](const BacklogEntry& entry) {
@@ -178,7 +176,7 @@ void Engine::PlanBacklog(absl::FunctionRef<bool(const BacklogEntry&, int32_t pri
 }
 
 std::vector<PodPtr> Engine::Release(const PodSource& pod, ReservationId id, const std::string& reason) {
-  const GuardedState::Access state = guarded_.LockToChange();
+  const ChangeLock state(guarded_);
   const PodPtr named = pod.name.empty() ? nullptr : state->FindPod(pod.ns, pod.name);
   const ReservationPtr reservation =
       id != 0 ? state->ledger().Find(id) : state->ledger().FindByPod(named ? named->uid : pod.uid);
@@ -187,8 +185,8 @@ std::vector<PodPtr> Engine::Release(const PodSource& pod, ReservationId id, cons
   for (const Hold& hold : reservation->holds) {
     if (hold.state != HoldState::kBinding) released.push_back(hold.placement.pod);
   }
-  state->cluster.Release(reservation->id,
-                         reason.empty() ? "released" : "released: " + documents::Printable(reason));
+  state->cluster().Release(reservation->id,
+                           reason.empty() ? "released" : "released: " + documents::Printable(reason));
   return released;
 }
 
@@ -213,8 +211,7 @@ kube::Record Engine::CorrectionOf(const Placement& placement) const {
 }
 
 absl::StatusOr<Placement> Engine::PlacementToBind(const PodPtr& pod, const std::string& node) {
-  const GuardedState::Access state = guarded_.Lock();
-  state->Settle();
+  const StateLock state(guarded_);
   if (watched_ == nullptr && !state->store().nodes.contains(node)) {
     return absl::FailedPreconditionError("there is no node " + documents::Quoted(node));
   }
@@ -230,9 +227,9 @@ absl::StatusOr<Placement> Engine::PlacementToBind(const PodPtr& pod, const std::
 }
 
 absl::Status Engine::BindInPicture(const Placement& placement) {
-  const GuardedState::Access state = guarded_.LockToChange();
-  CARDROOM_RETURN_IF_ERROR(Pin(*state, placement));
-  return kube::Apply(Bound(placement, state->now), state->cluster);
+  const ChangeLock state(guarded_);
+  CARDROOM_RETURN_IF_ERROR(state->Pin(placement));
+  return kube::Apply(Bound(placement, state->now), state->cluster());
 }
 
 absl::StatusOr<Booking> Engine::Bind(const PodSource& source, const std::string& node,
@@ -251,17 +248,24 @@ absl::StatusOr<Booking> Engine::Bind(const PodSource& source, const std::string&
 }
 
 Totals Engine::Count() {
-  const GuardedState::Access state = guarded_.Lock();
-  state->Settle();
-  const Store& store = state->store();
-  return {.nodes = std::ssize(store.nodes),
-          .pods = static_cast<int64_t>(store.pod_count()),
-          .pending_gpu_pods = std::ranges::count_if(store.pending(),
-                                                    [](const PodPtr& pod) {
-                                                      return pod->pending->WantsGpu() &&
-                                                             !pod->pending->gated && !pod->deadline;
-                                                    }),
-          .reservations = std::ssize(state->ledger().reservations())};
+  const StateLock state(guarded_);
+  Totals totals{.nodes = std::ssize(state->store().nodes),
+                .pods = static_cast<int64_t>(state->store().pod_count()),
+                .pending_gpu_pods = state->store().waiting_gpu_pod_count(),
+                .reservations = std::ssize(state->ledger().reservations()),
+                .plans_awaiting_cap = state->cap.waiting(),
+                .cap_used = state->cap.used()};
+  state->ForEach(state->proposals, [&](const Proposal& plan) {
+    totals.plans_awaiting_approval += int{plan.awaits_approval()};
+  });
+  return totals;
+}
+
+std::vector<ReservationPtr> Engine::Reservations() {
+  const StateLock state(guarded_);
+  std::vector<ReservationPtr> all;
+  for (const auto& [id, reservation] : state->ledger().reservations()) all.push_back(reservation);
+  return all;
 }
 
 }  // namespace cardroom::server

@@ -1,4 +1,4 @@
-// The service behind the gRPC handlers. It knows neither gRPC nor protobuf.
+// The service behind the gRPC handlers. It knows neither gRPC nor protobuf. reserve.h takes room.
 #pragma once
 
 #include <memory>
@@ -10,7 +10,9 @@
 #include "adapters/kube/converter.h"
 #include "core/plan/backlog.h"
 #include "core/plan/explain.h"
-#include "server/engine/reserver.h"
+#include "server/engine/decision_cache.h"
+#include "server/state/guarded_state.h"
+#include "server/state/watched_cluster.h"
 
 namespace cardroom::server {
 
@@ -41,7 +43,13 @@ struct Totals {
   int64_t pods = 0;
   int64_t pending_gpu_pods = 0;
   int64_t reservations = 0;
+  int64_t plans_awaiting_approval = 0;
+  int64_t plans_awaiting_cap = 0;
+  int64_t cap_used = 0;
 };
+
+// A reservation as it stands now.
+Answer AnswerOf(const ReservationPtr& reservation);
 
 // Thread-safe. A thread of its own ends holds when they expire.
 class Engine {
@@ -66,7 +74,7 @@ class Engine {
   // Tells the observer of a call that began at `began` and ends now.
   void NoteCall(std::string_view method, absl::StatusCode code, absl::Time began) const;
 
-  // All at once. FailedPrecondition while watching.
+  // No plan is committed, and no view published, between them. FailedPrecondition while watching.
   absl::Status Apply(std::vector<kube::Value> values);
   absl::Status Delete(const std::vector<kube::Value>& values);
 
@@ -91,11 +99,12 @@ class Engine {
   // As kube::Dialect::CorrectRecord.
   kube::Record CorrectionOf(const Placement& placement) const;
 
-  ViewPtr view() { return guarded_.Lock()->Settle(); }
+  ViewPtr view() CARDROOM_UNLOCKED { return guarded_.view(); }
   Totals Count();
+  std::vector<ReservationPtr> Reservations();  // Oldest first.
 
   GuardedState& guarded() { return guarded_; }
-  Reserver& reserver() { return reserver_; }
+  DecisionCache& decision_cache() { return decision_cache_; }
   const kube::Converter& converter() const { return converter_; }
   const Config& config() const { return options_.config; }
   bool dry_run() const { return options_.dry_run; }
@@ -112,7 +121,7 @@ class Engine {
   const kube::Converter converter_;
   WatchedCluster* watched_ = nullptr;
   GuardedState guarded_;
-  Reserver reserver_;
+  DecisionCache decision_cache_;
   std::jthread housekeeper_;
 };
 

@@ -2,9 +2,7 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "server/engine/elastic_quota.h"
 
 namespace cardroom::server {
 namespace {
@@ -58,24 +56,25 @@ void LimitToOffer(const Question& question, const TrackedPod* source, Member& me
     const std::vector<std::string>& required = source->offers.required_victims();
     request.required_victims.insert(required.begin(), required.end());
     if (source->offers.complete()) return;
-    ForbidEviction(
-        request,
-        "the scheduler has offered only a sample of the nodes so far, and only it can check " + constraints);
+    request.ForbidEviction(
+        {"AWAITS_MORE_NODES",
+         "the scheduler has offered only a sample of the nodes so far, and only it can check {}",
+         {constraints}});
     restricted.need_offers.push_back(source->question.pod);
   } else if (!question.by_scheduler) {
-    ForbidEviction(request,
-                   absl::StrCat("only its scheduler can check ", constraints, " for ", member.pod->Key(),
-                                "; say which nodes pass, with preempt_offer or only_nodes"));
+    request.ForbidEviction(
+        {"NODES_NOT_GIVEN",
+         "only its scheduler can check {} for {}; say which nodes pass, with preempt_offer or only_nodes",
+         {constraints, member.pod->Key()}});
   } else if (member.pod->pending->WantsGpu()) {
     member.only_nodes = kNoNodes;
-    ForbidEviction(request, absl::StrCat("the scheduler has offered no nodes for ", member.pod->Key(),
-                                         " yet, and only it can check ", constraints));
+    request.ForbidEviction(AwaitsOffer(member));
     restricted.need_offers.push_back(member.pod);
   } else {
     // An extender is never asked about it, so no offer will come.
-    ForbidEviction(
-        request,
-        absl::StrCat(member.pod->Key(), " is not bound yet, and only the scheduler can check ", constraints));
+    request.ForbidEviction({"MEMBER_NOT_BOUND",
+                            "{} is not bound yet, and only the scheduler can check {}",
+                            {member.pod->Key(), constraints}});
   }
 }
 
@@ -108,7 +107,8 @@ void ApplyFailedBinds(const State& state, Restricted& restricted) {
       if (state.now < failures.last + kRestTime) request.members[i].ruled_out.push_back(node);
       const int doublings = std::min(total - kBindsBeforeResting + 1, kMostDoublings);
       if (const absl::Time until = failures.last + kRestTime * (1 << doublings); state.now < until) {
-        ForbidEviction(request, "binding " + request.members[i].pod->Key() + " keeps failing", until);
+        request.ForbidEviction({"BINDING_FAILS", "binding {} keeps failing", {request.members[i].pod->Key()}},
+                               until);
       }
     }
   }
@@ -120,33 +120,26 @@ void ApplyBackoff(State& state, Request& request) {
   for (const Member& member : request.members)
     until = std::max(until, state.backoff.BarredUntil(*member.pod));
   if (until <= state.now) return;
-  ForbidEviction(request,
-                 "this workload has evicted in vain repeatedly, and is backing off until " +
-                     absl::FormatTime("%H:%M:%S UTC", until, absl::UTCTimeZone()),
-                 until);
+  request.ForbidEviction({"BACKOFF",
+                          "this workload has evicted in vain repeatedly, and is backing off until {}",
+                          {absl::FormatTime("%H:%M:%S UTC", until, absl::UTCTimeZone())}},
+                         until);
 }
 
-}  // namespace
-
-bool NeedsOffers(const Store& store, const Pod& pod) {
-  return !pod.pending->unmodelled.empty() || !pod.anti_affinity.empty() || store.Repels(pod);
+// See server/extender/elastic_quota.h. Even free room is not taken, since the scheduler would decline it.
+bool InDoubtOfQuota(const State& state, const Request& request) {
+  return std::ranges::any_of(request.members, [&](const Member& member) {
+    const TrackedPod* tracked = state.FindTracked(member.pod->uid);
+    return tracked != nullptr && tracked->quota_doubt_until > state.now && !member.pod->pending->quota_mates;
+  });
 }
 
-void ApplyMode(PreemptionMode mode, Request& request) {
-  request.rules.mode = std::max(request.rules.mode, mode);
-  if (mode == PreemptionMode::kNever) ForbidEviction(request, "the config sets preemption.mode to Never");
-}
-
-void ForbidEviction(Request& request, std::string reason, absl::Time until) {
-  if (!request.no_eviction.empty()) return;
-  request.no_eviction = std::move(reason);
-  request.retry_at = until;
-}
-
-Restricted Restrict(State& state, const Question& question, Request whole) {
+Restricted RestrictRequest(State& state, const Question& question, Request whole) {
   Restricted restricted{.request = std::move(whole)};
   Request& request = restricted.request;
-  if (!request.refusal) request.refusal = RefusalForQuotaDoubt(state, request);
+  if (!request.refusal && InDoubtOfQuota(state, request))
+    request.refusal = Refusal(
+        {"QUOTA_IN_DOUBT", "the scheduler has passed no node, and may yet say that an ElasticQuota is full"});
   if (request.refusal) return restricted;
   ApplyMode(state.mode, request);
   request.reach = std::min(request.reach, question.reach);
@@ -161,12 +154,36 @@ Restricted Restrict(State& state, const Question& question, Request whole) {
   return restricted;
 }
 
+}  // namespace
+
+Reason AwaitsOffer(const Member& member) {
+  return {"AWAITS_NODES",
+          "the scheduler has offered no nodes for {} yet, and only it can check {}",
+          {member.pod->Key(), absl::StrJoin(member.unmodelled, ", ")}};
+}
+
+void ApplyHealth(const Health& health, Request& request) {
+  if (!health.no_eviction.empty()) request.ForbidEviction({"WATCH_IN_DOUBT", "{}", {health.no_eviction}});
+}
+
+bool NeedsOffers(const Store& store, const Pod& pod) {
+  return !pod.pending->unmodelled.empty() || !pod.anti_affinity.empty() || store.Repels(pod);
+}
+
+void ApplyMode(PreemptionMode mode, Request& request) {
+  request.rules.mode = std::max(request.rules.mode, mode);
+  if (mode == PreemptionMode::kNever)
+    request.ForbidEviction({"MODE_NEVER", "the config sets preemption.mode to Never"});
+}
+
 Restricted Restrict(State& state, const Question& question) {
-  return Restrict(state, question, state.cluster.RequestFor(question.pod, state.now, question.siblings));
+  return RestrictRequest(state, question,
+                         state.cluster().BuildRequest(question.pod, state.now, question.siblings));
 }
 
 Request RestrictAlone(State& state, const Question& question) {
-  return Restrict(state, question, state.cluster.RequestForOne(question.pod, state.now)).request;
+  return RestrictRequest(state, question, state.cluster().BuildRequestForOne(question.pod, state.now))
+      .request;
 }
 
 }  // namespace cardroom::server

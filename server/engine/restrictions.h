@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "server/state/state.h"
+#include "server/state/watched_cluster.h"
 
 namespace cardroom::server {
 
@@ -17,7 +18,7 @@ struct Restricted {
   std::vector<PodPtr> need_offers;
   // Some member has a constraint that only its scheduler can check.
   bool unmodelled = false;
-  bool fresh_offer = false;  // For the caller to set: the question came with an offer.
+
   // For each member, nodes that it keeps failing to bind to. Empty if no member has any.
   std::vector<std::vector<std::string>> troubled;
 };
@@ -31,16 +32,16 @@ bool NeedsOffers(const Store& store, const Pod& pod);
 // do victims whose eviction was refused, and a workload that is backing off evicts nobody.
 Restricted Restrict(State& state, const Question& question);
 
-// The same for a request that was built elsewhere.
-Restricted Restrict(State& state, const Question& question, Request whole);
-
 // The same for the pod alone, with its own hold left out. It cannot be committed.
 Request RestrictAlone(State& state, const Question& question);
 
 // Makes the request no more lenient than the config's mode. Narrow does this too.
 void ApplyMode(PreemptionMode mode, Request& request);
 
-// Keeps the first reason why nobody is evicted.
-void ForbidEviction(Request& request, std::string reason, absl::Time until = absl::InfiniteFuture());
+// Why nobody is evicted for a member whose scheduler has not said where it may go.
+Reason AwaitsOffer(const Member& member);
+
+// Forbids eviction while the watches are in doubt.
+void ApplyHealth(const Health& health, Request& request);
 
 }  // namespace cardroom::server

@@ -61,7 +61,7 @@ std::string WhyHeld(const Reservation& reservation, const Pod& pod) {
   const auto awaits_pods = [](const Hold& hold) { return !hold.placement.awaited.empty(); };
   if (std::ranges::none_of(reservation.holds, awaits_pods))
     return absl::StrCat("room is held on ", node, "; waiting for it to become usable again");
-  const std::string whom = reservation.victims.empty() ? "terminating pods" : "preempted pods";
+  const std::string whom = reservation.plan->victims.empty() ? "terminating pods" : "preempted pods";
   return absl::StrCat("room is held on ", node, "; waiting for ", whom, " to exit",
                       reservation.gang.empty() ? "" : " for the whole gang");
 }
@@ -70,8 +70,8 @@ std::string WhyHeld(const Reservation& reservation, const Pod& pod) {
 
 SortedNodes SortNodes(const Request& request, const std::vector<NodeId>& candidates) {
   if (request.refusal) {
-    return {.refused =
-                RefuseAll(candidates.size(), Name(request.refusal->outcome), request.refusal->reason, false)};
+    return {.refused = RefuseAll(candidates.size(), Name(request.refusal->outcome), request.refusal->reason(),
+                                 false)};
   }
   const std::vector<Verdict> verdicts = JudgeFit(request);
   SortedNodes sorted;
@@ -94,9 +94,9 @@ std::vector<RefusedNodes> RefuseOffer(const Answer& answer, const Question& ques
   const size_t count = offer.nodes->size();
   const Decision& decision = *answer.decision;
   if (answer.reservation) return RefuseAll(count, "HELD", WhyHeld(*answer.reservation, *question.pod), true);
-  if (!answer.plan_id.empty()) return RefuseAll(count, "PROPOSED", decision.reason, false);
+  if (!answer.plan_id.empty()) return RefuseAll(count, "PROPOSED", decision.reason(), false);
   if (!answer.request || answer.request->refusal || !answer.gang.empty()) {
-    return RefuseAll(count, Name(decision.outcome), decision.reason, false);
+    return RefuseAll(count, Name(decision.outcome), decision.reason(), false);
   }
 
   const Request& request = *answer.request;
@@ -108,10 +108,10 @@ std::vector<RefusedNodes> RefuseOffer(const Answer& answer, const Question& ques
   for (RefusedNodes& group : sorted.refused) {
     // The scheduler's own victims would be of no use: the server has just tried all that are allowed.
     group.eviction_could_help = false;
-    if (group.lacks_room) absl::StrAppend(&group.reason, " (", decision.obstacle, ")");
+    if (group.lacks_room) absl::StrAppend(&group.reason, " (", InWords(decision.obstacles), ")");
   }
   if (!sorted.fitting.empty()) {
-    sorted.refused.push_back({std::string(Name(decision.outcome)), decision.reason, false, sorted.fitting});
+    sorted.refused.push_back({std::string(Name(decision.outcome)), decision.reason(), false, sorted.fitting});
   }
   return sorted.refused;
 }

@@ -22,7 +22,7 @@ void Log(const Event& event) {
 }
 
 EventPtr Journal::Add(Event event) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   event.sequence = ++last_;
   if (events_.size() == kCapacity) events_.pop_front();
   events_.push_back(std::make_shared<const Event>(std::move(event)));
@@ -31,8 +31,9 @@ EventPtr Journal::Add(Event event) {
 }
 
 std::vector<EventPtr> Journal::After(int64_t sequence, absl::Duration timeout) const {
-  std::unique_lock lock(mutex_);
-  added_.wait_for(lock, absl::ToChronoNanoseconds(timeout), [&] { return last_ > sequence; });
+  const MutexLock lock(mutex_);
+  added_.wait_for(mutex_, absl::ToChronoNanoseconds(timeout),
+                  [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return last_ > sequence; });
   const int64_t count = std::clamp<int64_t>(last_ - sequence, 0, std::ssize(events_));
   return {events_.end() - count, events_.end()};
 }

@@ -1,19 +1,16 @@
 // What the server has decided and done lately.
 #pragma once
 
-#include <condition_variable>
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "core/model/decision.h"
+#include "server/threads/mutex.h"
 
 namespace cardroom::server {
-
-using DecisionPtr = std::shared_ptr<const Decision>;
 
 struct Event {
   // In the order of the API's EventKind, which describes them.
@@ -52,7 +49,7 @@ using EventPtr = std::shared_ptr<const Event>;
 const char* Name(Event::Kind kind);
 
 // Writes the event to the log, and an eviction to the audit trail too.
-void Log(const Event& event);
+void Log(const Event& event) CARDROOM_UNLOCKED;
 
 // Thread-safe. Keeps the last kCapacity events; a reader that falls behind misses some.
 class Journal {
@@ -66,10 +63,10 @@ class Journal {
   std::vector<EventPtr> After(int64_t sequence, absl::Duration timeout) const;
 
  private:
-  mutable std::mutex mutex_;
-  mutable std::condition_variable added_;
-  std::deque<EventPtr> events_;
-  int64_t last_ = 0;
+  mutable Mutex mutex_;
+  mutable std::condition_variable_any added_;
+  std::deque<EventPtr> events_ ABSL_GUARDED_BY(mutex_);
+  int64_t last_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace cardroom::server

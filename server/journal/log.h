@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "server/threads/mutex.h"
+
 namespace cardroom::server {
 
 enum class Severity : uint8_t { kDebug, kInfo, kWarning, kError };
@@ -12,11 +14,10 @@ enum class Severity : uint8_t { kDebug, kInfo, kWarning, kError };
 // `level` is "debug", "info", "warning" or "error". Call it before starting threads.
 void StartLog(const std::string& level);
 
-// Writes one line, with control characters escaped. Never call it under Guardedthe state's lock.
-void Log(Severity severity, std::string_view message);
+// Writes one line, with control characters escaped.
+void Log(Severity severity, std::string_view message) CARDROOM_UNLOCKED;
 
-// Writes one line as it is to standard output, whatever the level. Never call it under Guardedthe state's
-// lock.
-void Audit(const std::string& line);
+// Writes one line as it is to standard output, whatever the level.
+void Audit(const std::string& line) CARDROOM_UNLOCKED;
 
 }  // namespace cardroom::server

@@ -17,6 +17,8 @@ class Observer {
   virtual void OnEvent(const Event& event) = 0;
   // A call that is no stream has ended. `method` is, for example, "Filter".
   virtual void OnCall(std::string_view method, absl::StatusCode code, absl::Duration time) = 0;
+  // The state's lock has been released.
+  virtual void OnLockHeld(absl::Duration time) = 0;
 };
 
 }  // namespace cardroom::server

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_cat.h"
-
 namespace cardroom::server {
 namespace {
 
@@ -34,7 +32,7 @@ void EvictionCap::ReviewLine(const Store& store, absl::Time now) {
   absl::erase_if(line_, [&](const auto& entry) {
     const Waiter& waiter = entry.second;
     const PodPtr pod = store.FindPodByUid(waiter.uid);
-    if (pod) return !store.pending().contains(pod) || pod->deadline.has_value();
+    if (pod) return !IsWaiting(*pod);
     return waiter.stored || now - waiter.asked > kStrangerMemory;
   });
   std::vector<Waiter*> line;
@@ -64,16 +62,18 @@ void EvictionCap::Inherit(int64_t count, absl::Time now) {
   inherited_until_ = now + kWindow;
 }
 
-std::string EvictionCap::TooLarge(const Decision& decision) const {
-  if (limit_ == 0 || std::ssize(decision.victims) <= limit_) return "";
-  return absl::StrCat("nobody is evicted, because its cheapest plan has ", decision.victims.size(),
-                      " victims, and preemption.maxEvictionsPerMinute never admits more than ", limit_);
+std::optional<Reason> EvictionCap::TooLarge(const Decision& decision) const {
+  if (limit_ == 0 || std::ssize(decision.victims) <= limit_) return std::nullopt;
+  return Reason{"BEYOND_EVICTION_CAP",
+                "nobody is evicted, because its cheapest plan has {} victims, and "
+                "preemption.maxEvictionsPerMinute never admits more than {}",
+                {std::ssize(decision.victims), limit_}};
 }
 
-std::string EvictionCap::Refusal(const Request& request, const Decision& decision, absl::Time now) {
-  if (limit_ == 0) return "";
-  std::string too_large = TooLarge(decision);
-  if (decision.victims.empty() || !too_large.empty()) {
+std::optional<Reason> EvictionCap::Refusal(const Request& request, const Decision& decision, absl::Time now) {
+  if (limit_ == 0) return std::nullopt;
+  std::optional<Reason> too_large = TooLarge(decision);
+  if (decision.victims.empty() || too_large) {
     StandAside(request);
     return too_large;
   }
@@ -87,9 +87,11 @@ std::string EvictionCap::Refusal(const Request& request, const Decision& decisio
   for (const auto& [subject, other] : line_) {
     if (std::tie(other.priority, own.ticket) >= std::tie(own.priority, other.ticket)) needed += other.victims;
   }
-  if (used() + needed <= limit_) return "";
-  return absl::StrCat("nobody is evicted yet, because its plan waits for its turn under ",
-                      "preemption.maxEvictionsPerMinute, which is ", limit_);
+  if (used() + needed <= limit_) return std::nullopt;
+  return Reason{"AWAITS_EVICTION_CAP",
+                "nobody is evicted yet, because its plan waits for its turn under "
+                "preemption.maxEvictionsPerMinute, which is {}",
+                {limit_}};
 }
 
 void EvictionCap::StandAside(const Request& request) {

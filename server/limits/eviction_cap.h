@@ -29,16 +29,15 @@ class EvictionCap {
   // Counts so many evictions of an earlier leader as if they were made now.
   void Inherit(int64_t count, absl::Time now);
 
-  // Why the plan can never be admitted; empty if it can.
-  std::string TooLarge(const Decision& decision) const;
-  // Why it is not admitted now; empty if it is. Otherwise it has a place in the line.
-  std::string Refusal(const Request& request, const Decision& decision, absl::Time now);
+  // Why the plan can never be admitted; nothing if it can.
+  std::optional<Reason> TooLarge(const Decision& decision) const;
+  // Why it is not admitted now; nothing if it is. Otherwise it has a place in the line.
+  std::optional<Reason> Refusal(const Request& request, const Decision& decision, absl::Time now);
   // The request has no plan to admit for now. Others may go ahead until it has one again.
   void StandAside(const Request& request);
   // The request has got its room.
   void Served(const Request& request);
 
-  int64_t limit() const { return limit_; }
   int64_t used() const { return inherited_ + std::ssize(victims_); }
   int64_t waiting() const;
 

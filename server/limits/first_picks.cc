@@ -15,13 +15,15 @@ void FirstPicks::Expire(absl::Time now) {
   if (nodes_.empty()) picks_.clear();
 }
 
-void FirstPicks::Open(const Reservation& dropped, const std::vector<PodPtr>& waiting, const Store& store,
-                      int64_t version, absl::Time now) {
+void FirstPicks::Open(const Reservation& dropped, absl::Time now) {
   Expire(now);
   const absl::Time until = now + kPickTime;
   for (const Hold& hold : dropped.holds) nodes_[hold.placement.node] = until;
-  for (const Victim& victim : dropped.victims) nodes_[victim.pod->node] = until;
-  for (const PodPtr& pod : waiting) picks_[pod->uid] = {store.PriorityOf(*pod), version, until};
+  for (const Victim& victim : dropped.plan->victims) nodes_[victim.pod->node] = until;
+}
+
+void FirstPicks::Add(const Pod& pod, const Store& store, int64_t version, absl::Time now) {
+  picks_[pod.uid] = {store.PriorityOf(pod), version, now + kPickTime};
 }
 
 void FirstPicks::Picked(const Request& request) {
@@ -32,22 +34,22 @@ void FirstPicks::Picked(const Request& request) {
   }
 }
 
-std::string FirstPicks::Refusal(const Request& request, const Decision& plan, const Store& store,
-                                absl::Time now) {
-  if (nodes_.empty()) return "";
+std::optional<Reason> FirstPicks::Refusal(const Request& request, const Decision& plan, const Store& store,
+                                          absl::Time now) {
+  if (nodes_.empty()) return std::nullopt;
   Expire(now);
   if (std::ranges::none_of(plan.placements, [&](const Placement& p) { return nodes_.contains(p.node); }))
-    return "";
+    return std::nullopt;
   for (const auto& [uid, pick] : picks_) {
     if (pick.priority <= request.priority || pick.until <= now) continue;
     const PodPtr pod = store.FindPodByUid(uid);
     const auto is_it = [&](const Member& member) { return member.pod->uid == pod->uid; };
-    if (pod && store.pending().contains(pod) && !pod->deadline &&
-        std::ranges::none_of(request.members, is_it))
-      return "its room was held for a plan that has just been dropped, and pods of higher priority choose "
-             "first";
+    if (pod && IsWaiting(*pod) && std::ranges::none_of(request.members, is_it))
+      return Reason{"HIGHER_PODS_FIRST",
+                    "its room was held for a plan that has just been dropped, and pods of higher priority "
+                    "choose first"};
   }
-  return "";
+  return std::nullopt;
 }
 
 }  // namespace cardroom::server

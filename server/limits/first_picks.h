@@ -16,14 +16,16 @@ namespace cardroom::server {
 // Not thread-safe.
 class FirstPicks {
  public:
-  // `waiting` have the first pick, with views from `version` on.
-  void Open(const Reservation& dropped, const std::vector<PodPtr>& waiting, const Store& store,
-            int64_t version, absl::Time now);
+  // Opens the dropped plan's nodes, and then gives each waiting pod the first pick, with views from `version`
+  // on.
+  void Open(const Reservation& dropped, absl::Time now);
+  void Add(const Pod& pod, const Store& store, int64_t version, absl::Time now);
   // The request has been planned for, whatever came of it.
   void Picked(const Request& request);
 
-  // Why the plan must wait; empty if it need not.
-  std::string Refusal(const Request& request, const Decision& plan, const Store& store, absl::Time now);
+  // Why the plan must wait; nothing if it need not.
+  std::optional<Reason> Refusal(const Request& request, const Decision& plan, const Store& store,
+                                absl::Time now);
 
  private:
   struct Pick {

@@ -7,6 +7,7 @@
 #include "adapters/kubeapi/json.h"
 #include "adapters/kubeapi/reflector.h"
 #include "core/base/status.h"
+#include "server/engine/waiting_line.h"
 #include "server/journal/log.h"
 #include "server/live/election/election.h"
 #include "server/live/election/fence.h"
@@ -46,7 +47,7 @@ bool StatusSays(simdjson::dom::element policy, int64_t generation, const std::st
 
 // A pod that was fetched, and then deleted while the watch was down, is never seen to go. Its hold would stay
 // pinned if binding had begun.
-void ReleaseUnseen(State& state, absl::Duration stale_after) {
+void ReleaseUnseen(WritableState& state, absl::Duration stale_after) {
   std::vector<PodPtr> unseen;
   for (const auto& [id, reservation] : state.ledger().reservations()) {
     if (state.now - reservation->created < 2 * stale_after) continue;
@@ -54,7 +55,7 @@ void ReleaseUnseen(State& state, absl::Duration stale_after) {
       if (!state.store().FindPodByUid(hold.placement.pod->uid)) unseen.push_back(hold.placement.pod);
     }
   }
-  for (const PodPtr& pod : unseen) state.cluster.RemovePod(pod->ns, pod->name, pod->uid);
+  for (const PodPtr& pod : unseen) state.cluster().RemovePod(pod->ns, pod->name, pod->uid);
 }
 
 class Live final : public LiveCluster {
@@ -91,7 +92,7 @@ class Live final : public LiveCluster {
     if (election_) election_->Start();
     queue_.Start(kWriters);
     executor_ = std::jthread([this] { Execute(); });
-    revisitor_ = std::jthread([this] { Revisit(); });
+    revisitor_ = std::jthread([this] { KeepRevisiting(); });
     if (!engine_.dry_run()) sweeping_ = std::jthread([this] { Sweep(); });
   }
 
@@ -147,7 +148,7 @@ class Live final : public LiveCluster {
 
   bool ApprovalStored(const std::string& plan_id, ReservationId id) override {
     if (id == 0) return sweeper_.Stored(plan_id);
-    const GuardedState::Access state = engine_.state().Lock();
+    const StateLock state(engine_.guarded());
     const ReservationPtr reservation = state->ledger().Find(id);
     return !reservation || nominator_.Stored(*reservation);
   }
@@ -186,7 +187,7 @@ class Live final : public LiveCluster {
       return !stop.stop_requested();
     };
     if (!await([&] { return HealthOfWatches().not_ready.empty(); })) return false;
-    const absl::Time watched_enough = absl::Now() + TimeToWatchFirst(engine_.state().Lock()->store());
+    const absl::Time watched_enough = absl::Now() + TimeToWatchFirst(*engine_.view());
     if (!await([&] { return WhyStandby().empty() && (engine_.dry_run() || absl::Now() >= watched_enough); }))
       return false;
     if (election_) {
@@ -219,13 +220,13 @@ class Live final : public LiveCluster {
 
   void TakeUp() {
     {
-      const GuardedState::Access state = engine_.state().LockToChange();
+      const ChangeLock state(engine_.guarded());
       nominator_.Adopt(*state);
       if (election_) state->cap.Inherit(election_->inherited_evictions(), state->now);
       if (!engine_.dry_run()) RestoreHolds(*state);
     }
-    engine_.reserver().AdoptPending();
-    if (!engine_.dry_run()) sweeper_.TakeUp(*engine_.state().Lock());
+    AdoptPending(engine_);
+    if (!engine_.dry_run()) sweeper_.TakeUp(*StateLock(engine_.guarded()));
     started_ = true;
   }
 
@@ -238,25 +239,26 @@ class Live final : public LiveCluster {
     do {
       const Health now = health();
       if (!now.not_ready.empty()) continue;
-      const GuardedState::Access state = engine_.state().Lock();
+      // With a ChangeLock it never sees half of a commit.
+      const ChangeLock state(engine_.guarded());
       ReleaseUnseen(*state, engine_.config().stale_after);
-      state->Settle();
+      state->Publish();
       nominator_.Pass(*state);
       // A successor must know of every eviction that counts against the cap.
       const bool covered = !election_ || election_->CoverEvictions(state->cap.used());
       if (now.no_eviction.empty() && covered) evictor_.Pass(*state, nominator_);
-    } while (Pause(kExecutorRest, stop) && engine_.state().AwaitChange(seen, kExecutorPeriod, stop));
+    } while (Pause(kExecutorRest, stop) && engine_.guarded().AwaitChange(seen, kExecutorPeriod, stop));
   }
 
-  void Revisit() {
+  void KeepRevisiting() {
     const std::stop_token stop = stop_.get_token();
     int64_t seen = 0;
-    while (engine_.state().AwaitChange(seen, kRevisitPeriod, stop)) {
+    while (engine_.guarded().AwaitChange(seen, kRevisitPeriod, stop)) {
       const absl::Time began = absl::Now();
       if (health().not_ready.empty()) {
         // No scheduler need ask: a dry run reports on every pending pod.
-        if (engine_.dry_run()) engine_.reserver().AdoptPending();
-        engine_.reserver().Revisit(stop);
+        if (engine_.dry_run()) AdoptPending(engine_);
+        Revisit(engine_, stop);
       }
       Pause(kRevisitRest + kRevisitRestFactor * (absl::Now() - began), stop);
     }
@@ -308,7 +310,7 @@ class Live final : public LiveCluster {
   Fence fence_{*client_, [this] { return election_->Remaining(); }};
   const KubeCalls calls_{election_ ? fence_ : *client_, engine_.converter()};
   WorkQueue queue_;
-  Nominator nominator_{engine_.state(), calls_, queue_};
+  Nominator nominator_{engine_.guarded(), calls_, queue_};
   NodeLocks locks_{engine_, calls_};
   Binder binder_{engine_, calls_, queue_, locks_, stop_.get_token()};
   Sweeper sweeper_{engine_, calls_};
@@ -350,7 +352,7 @@ absl::Status ListCluster(Engine& engine, kubeapi::Config config, const std::func
     if (essential || !absl::IsPermissionDenied(status)) return {status.code(), problem};
     on_warning(problem + "; planning without them");
   }
-  RestoreHolds(*engine.state().LockToChange());
+  RestoreHolds(*ChangeLock(engine.guarded()));
   return absl::OkStatus();
 }
 

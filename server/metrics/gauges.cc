@@ -52,27 +52,30 @@ void WatchGauges(const WatchedCluster& watched, MetricSink sink) {
   sink(std::move(failing));
 }
 
-std::vector<MetricFamily> StateGauges(const State& state) {
+void PlanGauges(Engine& engine, MetricSink sink) {
   constexpr std::array kStates = {"waiting", "ready", "binding"};
   std::array<int64_t, kStates.size()> counts = {};
-  absl::Time oldest = state.now;
-  for (const auto& [id, reservation] : state.ledger().reservations()) {
+  const absl::Time now = engine.guarded().Now();
+  absl::Time oldest = now;
+  for (const ReservationPtr& reservation : engine.Reservations()) {
     oldest = std::min(oldest, reservation->created);
     for (const Hold& hold : reservation->holds) ++counts.at(static_cast<size_t>(hold.state));
   }
   MetricFamily holds = NewGauge("cardroom_holds", "Pods for which room is held.");
   for (size_t i = 0; i < counts.size(); ++i) Add(holds, {{"state", kStates.at(i)}}, counts.at(i));
-  const auto awaiting = std::ranges::count_if(
-      state.proposals, [](const auto& entry) { return entry.second.awaits_approval(); });
-  return {
-      std::move(holds),
-      Single("cardroom_oldest_hold_age_seconds", "0 if no room is held.",
-             absl::ToDoubleSeconds(state.now - oldest)),
-      Single("cardroom_plans_awaiting_approval", "Plans that wait for a person.", awaiting),
-      Single("cardroom_plans_awaiting_cap", "Plans that wait under the cap on evictions.",
-             state.cap.waiting()),
-      Single("cardroom_eviction_cap", "preemption.maxEvictionsPerMinute; 0 is no cap.", state.cap.limit()),
-      Single("cardroom_eviction_cap_used", "Victims that count against the cap now.", state.cap.used())};
+  sink(std::move(holds));
+  const Totals totals = engine.Count();
+  sink(Single("cardroom_oldest_hold_age_seconds", "0 if no room is held.",
+              absl::ToDoubleSeconds(now - oldest)));
+  sink(Single("cardroom_plans_awaiting_approval", "Plans that wait for a person.",
+              totals.plans_awaiting_approval));
+  sink(Single("cardroom_plans_awaiting_cap", "Plans that wait under the cap on evictions.",
+              totals.plans_awaiting_cap));
+  sink(Single("cardroom_eviction_cap", "preemption.maxEvictionsPerMinute; 0 is no cap.",
+              engine.config().max_evictions_per_minute));
+  sink(Single("cardroom_eviction_cap_used", "Victims that count against the cap now.", totals.cap_used));
+  sink(Single("cardroom_pending_gpu_pods", "Pods that ask for a GPU and are not bound.",
+              totals.pending_gpu_pods));
 }
 
 // The kubelet's reason, such as UnexpectedAdmissionError, is the first word of the cause.
@@ -216,15 +219,12 @@ void ServerGauges(Engine& engine, MetricSink sink) {
   if (engine.watched() != nullptr) WatchGauges(*engine.watched(), sink);
   if (!health.not_ready.empty()) return;
 
-  std::vector<MetricFamily> of_state = StateGauges(*engine.state().Lock());
-  for (MetricFamily& family : of_state) sink(std::move(family));
-  sink(Single("cardroom_pending_gpu_pods", "Pods that ask for a GPU and are not bound.",
-              engine.Count().pending_gpu_pods));
+  PlanGauges(engine, sink);
   int64_t over = 0;
   ForEachCard(*engine.view(),
               [&](const NodeState& node, int card) { over += node.OverCommitted(card) ? 1 : 0; });
   sink(Single("cardroom_over_committed_cards", "Cards whose pods have more than there is.", over));
-  sink(RestGauge(*engine.view(), engine.state().Now()));
+  sink(RestGauge(*engine.view(), engine.guarded().Now()));
 }
 
 void HamiGauges(const View& view, HamiNames names, MetricSink sink) {

@@ -32,6 +32,10 @@ struct Meter::Families {
   const Buckets seconds = {0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025,
                            0.05,   0.1,     0.25,   0.5,   1,      2.5,   5,    15};
   Histograms& durations = NewHistograms("cardroom_rpc_duration_seconds", "The time that a call took.");
+  prometheus::Histogram& lock_holds =
+      NewHistograms("cardroom_lock_hold_seconds",
+                    "The time for which a thread kept others from the server's state.")
+          .Add({}, seconds);
   Counters& calls = NewCounters("cardroom_rpcs_total", "Calls, by their gRPC status.");
   Counters& decisions =
       NewCounters("cardroom_decisions_total", "Reservations, and refusals with a new reason.");
@@ -75,6 +79,8 @@ void Meter::OnCall(std::string_view name, absl::StatusCode code, absl::Duration 
   families_->durations.Add({{"method", method}}, families_->seconds).Observe(absl::ToDoubleSeconds(time));
   families_->calls.Add({{"method", method}, {"code", absl::StatusCodeToString(code)}}).Increment();
 }
+
+void Meter::OnLockHeld(absl::Duration time) { families_->lock_holds.Observe(absl::ToDoubleSeconds(time)); }
 
 std::vector<prometheus::MetricFamily> Meter::Collect() const { return families_->registry.Collect(); }
 

@@ -20,6 +20,7 @@ class Meter final : public Observer {
 
   void OnEvent(const Event& event) override;
   void OnCall(std::string_view method, absl::StatusCode code, absl::Duration time) override;
+  void OnLockHeld(absl::Duration time) override;
 
   std::vector<prometheus::MetricFamily> Collect() const;
 

@@ -129,17 +129,11 @@ absl::Status Handle(const Call& call, const v1::PlanBacklogRequest& /*in*/,
 absl::Status Handle(const Call& call, const v1::ListReservationsRequest& in,
                     v1::ListReservationsResponse* out) {
   CARDROOM_RETURN_IF_ERROR(call.engine.CheckReady());
-  std::map<ReservationId, ReservationPtr> reservations;
-  {
-    const GuardedState::Access state = call.engine.state().Lock();
-    state->Settle();
-    reservations = state->ledger().reservations();
-  }
   const auto wanted = [&](const Hold& hold) {
     return (in.node().empty() || hold.placement.node == in.node()) &&
            (in.pod_namespace().empty() || hold.placement.pod->ns == in.pod_namespace());
   };
-  for (const auto& [id, reservation] : reservations) {
+  for (const ReservationPtr& reservation : call.engine.Reservations()) {
     if (std::ranges::any_of(reservation->holds, wanted)) Write(*reservation, out->add_reservations());
   }
   return absl::OkStatus();
@@ -181,7 +175,7 @@ absl::Status Handle(const Call& call, const v1::ExplainRequest& in, v1::ExplainR
 absl::Status Handle(const Call& call, const v1::WatchDecisionsRequest& in,
                     const Send<v1::WatchDecisionsResponse>& send) {
   if (in.recent_count() < 0) return Invalid("recent_count", "must not be negative");
-  const Journal& journal = call.engine.state().journal();
+  const Journal& journal = call.engine.guarded().journal();
   const auto unwanted = [&](const EventPtr& event) { return !Concerns(*event, in.pod_namespace()); };
   std::vector<EventPtr> events = journal.After(0, absl::ZeroDuration());
   int64_t last = events.empty() ? 0 : events.back()->sequence;
@@ -208,7 +202,7 @@ absl::Status Handle(const Call& call, const v1::GetStatusRequest& /*in*/, v1::Ge
   out->set_ready(out->not_ready_reason().empty());
   out->set_watching(engine.watched() != nullptr);
   out->set_dry_run(engine.dry_run());
-  Write(engine.state().Now(), out->mutable_time());
+  Write(engine.guarded().Now(), out->mutable_time());
   const Totals totals = engine.Count();
   out->set_node_count(totals.nodes);
   out->set_pod_count(totals.pods);
@@ -216,7 +210,7 @@ absl::Status Handle(const Call& call, const v1::GetStatusRequest& /*in*/, v1::Ge
   out->set_reservation_count(totals.reservations);
   for (std::string& name : engine.converter().GpuResourceNames())
     out->add_gpu_resource_names(std::move(name));
-  out->set_search_count(engine.reserver().decision_cache().search_count());
+  out->set_search_count(engine.decision_cache().search_count());
   if (engine.watched() == nullptr) return absl::OkStatus();
   for (const WatchHealth& watch : engine.watched()->watches()) {
     v1::WatchStatus* written = out->add_watches();
@@ -232,14 +226,13 @@ absl::Status Handle(const Call& call, const v1::GetStatusRequest& /*in*/, v1::Ge
 
 absl::Status Handle(const Call& call, const v1::ListPlansRequest& /*in*/, v1::ListPlansResponse* out) {
   CARDROOM_RETURN_IF_ERROR(call.engine.CheckReady());
-  const std::vector<Proposal> proposals = ListProposals(*call.engine.state().Lock());
-  for (const Proposal& proposal : proposals) WritePlan(proposal, out->add_plans());
+  for (const Proposal& proposal : ListProposals(call.engine)) WritePlan(proposal, out->add_plans());
   return absl::OkStatus();
 }
 
 absl::Status Handle(const Call& call, const v1::ApprovePlanRequest& in, v1::ApprovePlanResponse* out) {
   CARDROOM_RETURN_IF_ERROR(call.engine.CheckReady());
-  CARDROOM_ASSIGN(answer, call.engine.reserver().Approve(in.plan_id()));
+  CARDROOM_ASSIGN(answer, Approve(call.engine, in.plan_id()));
   Write(*answer.decision, answer.gang, out->mutable_decision());
   if (answer.reservation) out->set_reservation_id(answer.reservation->id);
   return absl::OkStatus();
@@ -247,7 +240,7 @@ absl::Status Handle(const Call& call, const v1::ApprovePlanRequest& in, v1::Appr
 
 absl::Status Handle(const Call& call, const v1::RejectPlanRequest& in, v1::RejectPlanResponse* out) {
   CARDROOM_RETURN_IF_ERROR(call.engine.CheckReady());
-  CARDROOM_ASSIGN(proposal, Reject(*call.engine.state().Lock(), in.plan_id(), in.reason()));
+  CARDROOM_ASSIGN(proposal, Reject(call.engine, in.plan_id(), in.reason()));
   WritePlan(proposal, out->mutable_plan());
   return absl::OkStatus();
 }

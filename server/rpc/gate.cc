@@ -103,7 +103,7 @@ absl::Status Gate::Check(const grpc::AuthContext* peer, access::Role needed, std
 }
 
 access::Caller Gate::CallerOf(std::string_view pem) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (const auto known = callers_.find(pem); known != callers_.end()) return known->second;
   if (callers_.size() >= kMaxCallers) callers_.clear();
   return callers_.emplace(pem, access::ReadCaller(pem)).first->second;

@@ -3,13 +3,13 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
 #include "adapters/access/roles.h"
 #include "server/config/config.h"
+#include "server/threads/mutex.h"
 
 namespace grpc {
 class AuthContext;
@@ -35,9 +35,9 @@ class Gate {
   access::Caller CallerOf(std::string_view pem) const;
 
   const bool open_;
-  mutable std::mutex mutex_;
-  // By certificate, since reading one takes longer than most calls. Guarded by mutex_.
-  mutable std::map<std::string, access::Caller, std::less<>> callers_;
+  mutable Mutex mutex_;
+  // By certificate, since reading one takes longer than most calls.
+  mutable std::map<std::string, access::Caller, std::less<>> callers_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace cardroom::server

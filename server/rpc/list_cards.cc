@@ -77,7 +77,7 @@ void WriteCard(const NodeState& node, int position, v1::Card* out) {
 
 void WriteNode(const NodeState& node, v1::NodeCards* out) {
   out->set_node(node.node->name);
-  out->set_dialect(std::string(Name(node.dialect)));
+  out->set_dialect(std::string(node.dialect->name));
   out->set_problem(Utf8(node.node->unusable.empty() ? node.gpu_problem : node.node->unusable));
   out->set_cordoned(node.node->cordoned);
   if (const std::optional<Rest>& rest = node.node->rest) {
@@ -86,7 +86,7 @@ void WriteNode(const NodeState& node, v1::NodeCards* out) {
     out->mutable_rest()->set_cause(Utf8(rest->cause));
   }
   for (int card = 0; card < node.card_count(); ++card) WriteCard(node, card, out->add_cards());
-  if (node.dialect != DialectId::kPlain) return;
+  if (node.dialect != &kPlainGpus) return;
   out->set_whole_gpu_count(node.allocatable[kWholeGpus]);
   const auto write_whole = [&](const auto& tenant) {
     if (tenant.scalars[kWholeGpus] == 0) return;
@@ -138,14 +138,14 @@ void CountWholeGpus(const NodeState& node, v1::CardTotals& totals) {
 // Adds those of the node's GPUs that are of `model`, or all if that is null.
 void CountNode(const NodeState& node, const std::string* model, v1::CardTotals& totals) {
   totals.set_node_count(totals.node_count() + 1);
-  if (node.dialect == DialectId::kPlain) CountWholeGpus(node, totals);
+  if (node.dialect == &kPlainGpus) CountWholeGpus(node, totals);
   for (int card = 0; card < node.card_count(); ++card) {
     if (model == nullptr || node.gpus->cards[card].model == *model) CountCard(node, card, totals);
   }
 }
 
 std::vector<std::string> ModelsOf(const NodeState& node) {
-  if (node.dialect == DialectId::kPlain) return {""};
+  if (node.dialect == &kPlainGpus) return {""};
   std::vector<std::string> models;
   for (int card = 0; card < node.card_count(); ++card) {
     const std::string& model = node.gpus->cards[card].model;
@@ -233,7 +233,7 @@ absl::Status Handle(const Call& call, const v1::ListCardsRequest& in,
   int64_t gpu_nodes = 0;
   for (const NodeId id : view->index->order) {
     const NodeState& node = *view->nodes[id];
-    if (node.dialect == DialectId::kNone && !node.gpus_unusable) continue;
+    if (node.dialect == &kNoGpus && !node.gpus_unusable) continue;
     ++gpu_nodes;
     if ((named.empty() || named.contains(node.node->name)) && Passes(node, in)) nodes.push_back(&node);
   }

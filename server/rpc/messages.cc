@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "adapters/documents/printable.h"
 
 namespace cardroom::server {
@@ -19,9 +20,18 @@ v1::HoldState ToProto(HoldState state) {
   return static_cast<v1::HoldState>(static_cast<int>(state) + 1);
 }
 
+void WriteReason(const Reason& reason, v1::Reason* out) {
+  out->set_code(std::string(reason.code));
+  out->set_text(Utf8(std::string(absl::StripAsciiWhitespace(reason.InWords()))));
+  for (const auto& value : reason.values) {
+    if (const auto* number = std::get_if<int64_t>(&value)) out->add_numbers(*number);
+    if (const auto* text = std::get_if<std::string>(&value)) out->add_details(Utf8(*text));
+  }
+}
+
 void WriteCost(const Cost& cost, v1::Cost* out) {
   out->set_budget_violation_count(cost.budget_violations);
-  out->set_highest_priority(cost.highest_priority);
+  out->set_highest_priority(cost.highest_priority.value_or(0));
   out->set_gpu_share_millis(cost.share);
   out->set_victim_count(cost.victims);
   out->set_priority_sum(cost.priority_sum);
@@ -57,7 +67,7 @@ void Write(const Pod& pod, v1::PodRef* out) {
 void Write(const Placement& placement, v1::Placement* out) {
   Write(*placement.pod, out->mutable_pod());
   out->set_node(placement.node);
-  out->set_dialect(std::string(Name(placement.dialect)));
+  out->set_dialect(std::string(placement.dialect->name));
   for (std::string& id : placement.CardIds()) out->add_card_ids(std::move(id));
   for (const CardUse& use : placement.cards) {
     v1::CardShare* share = out->add_shares();
@@ -89,15 +99,15 @@ void Write(const Reservation& reservation, v1::Reservation* out) {
   out->set_id(reservation.id);
   out->set_gang(reservation.gang);
   out->set_priority(reservation.priority);
-  out->set_outcome(ToProto(reservation.outcome));
-  out->set_reason(Utf8(reservation.reason));
+  out->set_outcome(ToProto(reservation.plan->outcome));
+  out->set_reason(Utf8(reservation.plan->reason()));
   for (const Hold& hold : reservation.holds) {
     v1::Hold* written = out->add_holds();
     Write(hold.placement, written->mutable_placement());
     written->set_state(ToProto(hold.state));
   }
-  for (const Victim& victim : reservation.victims) Write(victim, out->add_victims());
-  WriteCost(reservation.cost, out->mutable_cost());
+  for (const Victim& victim : reservation.plan->victims) Write(victim, out->add_victims());
+  WriteCost(reservation.plan->cost, out->mutable_cost());
   out->set_ready(reservation.ready());
   Write(reservation.created, out->mutable_create_time());
   Write(reservation.expires, out->mutable_expire_time());
@@ -105,7 +115,8 @@ void Write(const Reservation& reservation, v1::Reservation* out) {
 
 void WriteSummary(const Decision& decision, const std::string& gang, v1::Decision* out) {
   out->set_outcome(ToProto(decision.outcome));
-  out->set_reason(Utf8(decision.reason));
+  out->set_reason(Utf8(decision.reason()));
+  for (const Reason& reason : decision.reasons) WriteReason(reason, out->add_reasons());
   out->set_gang(gang);
   if (decision.cost.victims > 0) WriteCost(decision.cost, out->mutable_cost());
   out->set_proven_optimal(decision.proven_optimal);

@@ -3,6 +3,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/base/status.h"
+#include "core/cluster/suppose.h"
+#include "server/engine/reserve.h"
+#include "server/extender/offers.h"
 #include "server/extender/refusals.h"
 #include "server/rpc/calls.h"
 #include "server/rpc/inputs.h"
@@ -234,7 +237,8 @@ absl::Status Handle(const Call& call, const v1::ReserveRequest& in, v1::ReserveR
     offer->nominated_node =
         (source.sent && source.sent->pending ? source.sent : question.pod)->pending->nominated_node;
   }
-  CARDROOM_ASSIGN(answer, engine.reserver().Reserve(question, offer ? &*offer : nullptr, call.cancelled));
+  CARDROOM_ASSIGN(answer, offer ? ReserveForScheduler(engine, question, *offer, call.cancelled)
+                                : Reserve(engine, question, nullptr, call.cancelled));
   WriteAnswer(engine, answer, question, out);
   if (in.has_filter_offer() && answer.passed_node.empty()) {
     for (const RefusedNodes& group : RefuseOffer(answer, question, *offer))

@@ -10,21 +10,23 @@ namespace {
 
 constexpr absl::Duration kNoticePeriod = absl::Seconds(10);
 
-void OpenFirstPicks(const Reservation& dropped, bool expired, int64_t version, State& state) {
-  std::vector<PodPtr> waiting;
-  for (const auto& [uid, tracked] : state.tracked_pods) {
-    if (tracked.waiting) waiting.push_back(tracked.question.pod);
-  }
+void OpenFirstPicks(const Reservation& dropped, bool expired, State& state) {
+  const auto add = [&](const Pod& pod) {
+    state.first_picks.Add(pod, state.store(), state.view()->version, state.now);
+  };
+  state.first_picks.Open(dropped, state.now);
   for (const Hold& hold : dropped.holds) {
     if (!expired && hold.state != HoldState::kBinding && hold.placement.pod->pending->WantsGpu())
-      waiting.push_back(hold.placement.pod);
+      add(*hold.placement.pod);
   }
-  state.first_picks.Open(dropped, waiting, state.store(), version, state.now);
+  state.ForEach(state.tracked_pods, [&](const TrackedPod& tracked) {
+    if (tracked.waiting) add(*tracked.question.pod);
+  });
 }
 
-void OnDropped(State& state, const Reservation& reservation, int64_t version) {
+void OnDropped(State& state, const Reservation& reservation) {
   const bool expired = reservation.ready() && reservation.expires <= state.now;
-  if (reservation.outcome != Outcome::kPlace) OpenFirstPicks(reservation, expired, version, state);
+  if (reservation.plan->outcome != Outcome::kPlace) OpenFirstPicks(reservation, expired, state);
   const bool by_scheduler = std::ranges::any_of(reservation.holds, [&](const Hold& hold) {
     const TrackedPod* tracked = state.FindTracked(hold.placement.pod->uid);
     return tracked != nullptr && tracked->question.by_scheduler;
@@ -79,6 +81,31 @@ absl::Status CheckPending(const PodPtr& pod) {
   return absl::FailedPreconditionError(documents::Printable("pod " + pod->Key() + state, 640));
 }
 
+State::State(const Config& config, TimedMutex& mutex)
+    : backoff(config.backoff, config.max_backoff),
+      cap(config.max_evictions_per_minute),
+      rests(config.rest_time),
+      mode(config.mode),
+      cluster_(config.settings),
+      mutex_(mutex) {}
+
+void State::LetOthersIn() {
+  if (mutex_.held() < kLongHold) return;
+  mutex_.unlock();
+  mutex_.lock();
+}
+
+std::optional<Question> State::Refreshed(Question question) const {
+  const TrackedPod* tracked = FindTracked(question.pod->uid);
+  if (const PodPtr stored = store().FindPodByUid(question.pod->uid)) {
+    if (!store().pending().contains(stored)) return std::nullopt;
+    question.pod = stored;
+  } else if (tracked == nullptr || tracked->was_stored) {
+    return std::nullopt;
+  }
+  return question;
+}
+
 const TrackedPod* State::FindTracked(const std::string& uid) const {
   const auto found = tracked_pods.find(uid);
   return found == tracked_pods.end() ? nullptr : &found->second;
@@ -91,6 +118,14 @@ TrackedPod& State::Track(const PodPtr& pod) {
     entry->second = {.question = {.pod = pod}, .asked_at = now, .was_stored = stored};
   }
   return entry->second;
+}
+
+bool State::Remember(const Question& question) {
+  TrackedPod& tracked = Track(question.pod);
+  tracked.question = question;
+  tracked.asked_at = now;
+  tracked.adopted = false;
+  return ledger().FindByPod(question.pod->uid) != nullptr;
 }
 
 PodPtr State::FindPod(std::string_view ns, std::string_view name) const {
@@ -112,71 +147,82 @@ void State::Nudge(const PodPtr& pod) {
   if (Track(pod).nudges.Allows(now)) Wake(pod);
 }
 
-void State::Notify(Notice notice) {
-  TrackedPod& tracked = Track(notice.pod);
-  if (!tracked.in_preempt || tracked.noticed == notice.message || now - tracked.noticed_at < kNoticePeriod)
+void State::Notify(const PodPtr& pod, const char* event_reason, const Decision& decision) {
+  TrackedPod& tracked = Track(pod);
+  if (!tracked.in_preempt || now - tracked.noticed_at < kNoticePeriod || tracked.noticed == decision.reasons)
     return;
-  tracked.noticed = notice.message;
+  tracked.noticed = decision.reasons;
   tracked.noticed_at = now;
-  notices[tracked.question.pod->uid] = std::move(notice);
+  notices[pod->uid] = {pod, event_reason, decision.reason()};
   news = true;
 }
 
-ViewPtr State::Settle() {
-  ViewPtr view = cluster.Publish(now);
-  for (const ReservationEvent& change : cluster.TakeEvents()) {
-    // Drafts come and go in every round, and were never announced.
-    if (change.reservation->draft && change.kind != ReservationEvent::Kind::kBound) continue;
-    backoff.Ended(change, now);
-    if (change.kind == ReservationEvent::Kind::kDropped) OnDropped(*this, *change.reservation, view->version);
-    events.push_back(Describe(change));
-  }
-  cap.Update(cluster, now);
-  return view;
+void State::NoteRefusal(const PodPtr& pod, const Request& request, const DecisionPtr& decision) {
+  proposals.erase(SubjectOf(request));
+  if (Track(pod).refusal == decision->reasons) return;
+  Track(pod).refusal = decision->reasons;
+  events.push_back({.kind = Event::Kind::kRefused,
+                    .pod = pod,
+                    .gang = request.gang,
+                    .message = decision->reason(),
+                    .decision = decision});
 }
 
 void State::Prune() {
-  absl::erase_if(tracked_pods, [&](const auto& entry) {
-    if (ledger().FindByPod(entry.first)) return false;
-    const PodPtr pod = store().FindPodByUid(entry.first);
-    if (pod) return !store().pending().contains(pod) || pod->deadline.has_value();
-    return entry.second.was_stored || now - entry.second.asked_at > kStrangerMemory;
+  EraseIf(tracked_pods, [&](TrackedPod& tracked) {
+    const std::string& uid = tracked.question.pod->uid;
+    const PodPtr pod = store().FindPodByUid(uid);
+    tracked.was_stored = tracked.was_stored || pod != nullptr;
+    if (ledger().FindByPod(uid)) return false;
+    return pod ? !IsWaiting(*pod) : tracked.was_stored || now - tracked.asked_at > kStrangerMemory;
   });
-  for (auto& [uid, tracked] : tracked_pods) {
-    tracked.was_stored = tracked.was_stored || store().FindPodByUid(uid) != nullptr;
-  }
-  std::erase_if(proposals, [&](const auto& entry) {
-    const std::string& uid = entry.second.question.pod->uid;
-    return !tracked_pods.contains(uid) || ledger().FindByPod(uid) != nullptr;
+  const auto forgotten = [&](const PodPtr& pod) { return !tracked_pods.contains(pod->uid); };
+  EraseIf(proposals, [&](const Proposal& proposal) {
+    return forgotten(proposal.question.pod) || ledger().FindByPod(proposal.question.pod->uid) != nullptr;
   });
-  absl::erase_if(rejections,
-                 [&](const auto& entry) { return !tracked_pods.contains(entry.second.pod->uid); });
+  EraseIf(wakes, forgotten);
+  EraseIf(notices, [&](const Notice& notice) { return forgotten(notice.pod); });
+  absl::erase_if(rejections, [&](const auto& entry) { return forgotten(entry.second.pod); });
   absl::erase_if(approvals, [&](const auto& entry) {
-    return !tracked_pods.contains(entry.second) ||
-           (ledger().FindByPod(entry.second) && !ledger().FindByPod(entry.second)->draft);
+    const ReservationPtr held = ledger().FindByPod(entry.second);
+    return !tracked_pods.contains(entry.second) || (held && !held->draft);
   });
-  absl::erase_if(wakes, [&](const auto& entry) { return !tracked_pods.contains(entry.first); });
-  absl::erase_if(notices, [&](const auto& entry) { return !tracked_pods.contains(entry.first); });
   absl::erase_if(spared, [&](const auto& entry) { return entry.second <= now; });
 }
 
-void NoteRefusal(State& state, const PodPtr& pod, const Request& request, const DecisionPtr& decision) {
-  state.proposals.erase(SubjectOf(request));
-  if (std::exchange(state.Track(pod).refusal, decision->reason) == decision->reason) return;
-  state.events.push_back({.kind = Event::Kind::kRefused,
-                          .pod = pod,
-                          .gang = request.gang,
-                          .message = decision->reason,
-                          .decision = decision});
+WritableState::WritableState(const Config& config, TimedMutex& mutex) : State(config, mutex) {
+  cluster_.Publish(now);
+  cluster_.SetUnlocked([&mutex](absl::FunctionRef<void()> work) {
+    mutex.unlock();
+    work();
+    mutex.lock();
+  });
 }
 
-absl::Status Pin(State& state, const Placement& placement) {
+void WritableState::Publish() {
+  cluster_.Publish(now);
+  for (const ReservationEvent& change : cluster_.TakeEvents()) {
+    // Drafts come and go in every round, and were never announced.
+    if (change.reservation->draft && change.kind != ReservationEvent::Kind::kBound) continue;
+    backoff.Ended(change, now);
+    events.push_back(Describe(change));
+    if (change.kind == ReservationEvent::Kind::kDropped) OnDropped(*this, *change.reservation);
+    LetOthersIn();
+  }
+  cap.Update(cluster_, now);
+}
+
+void WritableState::GiveUp(ReservationId id, std::string reason) {
+  backoff.Excuse(id);
+  cluster_.Release(id, std::move(reason));
+}
+
+absl::Status WritableState::Pin(const Placement& placement) {
   if (!placement.pod->pending->WantsGpu()) return absl::OkStatus();
-  const absl::StatusOr<Placement> held =
-      state.cluster.BeginBind(placement.pod->uid, placement.node, state.now);
+  const absl::StatusOr<Placement> held = cluster_.BeginBind(placement.pod->uid, placement.node, now);
   if (!held.ok()) return absl::FailedPreconditionError(held.status().message());
   if (held->cards == placement.cards) return absl::OkStatus();
-  state.cluster.AbortBind(placement.pod->uid);
+  cluster_.AbortBind(placement.pod->uid);
   return absl::FailedPreconditionError("the pod's cards changed as binding began");
 }
 

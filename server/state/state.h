@@ -1,4 +1,4 @@
-// Everything that Guardedthe state's lock guards: the cluster, and what the server remembers beside it.
+// Everything that GuardedState guards: the cluster, and what the server remembers beside it.
 #pragma once
 
 #include <map>
@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/container/node_hash_map.h"
 #include "core/cluster/cluster.h"
+#include "server/config/config.h"
 #include "server/limits/backoff.h"
 #include "server/limits/eviction_cap.h"
 #include "server/limits/first_picks.h"
@@ -17,6 +17,7 @@
 #include "server/state/question.h"
 #include "server/state/rests.h"
 #include "server/state/shared_turns.h"
+#include "server/threads/timed_mutex.h"
 
 namespace cardroom::server {
 
@@ -42,7 +43,7 @@ struct TrackedPod {
   bool waiting = false;
   bool adopted = false;           // It was found pending; nobody has asked this process about it.
   int64_t looked_elsewhere = -1;  // The view in which free room was last sought while it waited.
-  std::string refusal;            // The reason that was last journalled.
+  Reasons refusal;                // Those that were last journalled.
   ReservationId passed = 0;       // The reservation whose node the caller has been given.
 
   PassedNodes offers;  // Kept only while it has a constraint that is not modelled.
@@ -64,13 +65,13 @@ struct TrackedPod {
 
   // A scheduler shows the reasons of filter in the pod's condition, but has no place for those of preempt.
   bool in_preempt = false;  // The latest offer came from there.
-  std::string noticed;      // What State::Notify last told it.
+  Reasons noticed;          // What State::Notify last told it.
   absl::Time noticed_at = absl::InfinitePast();
 
-  std::string shown;  // The gist of the refusal that its scheduler shows; empty if there is none.
-  Pace nudges;        // Of State::Nudge.
-  Pace long_waits;    // Of the searches for another plan while it waits for a lingering pod.
-  Pace refreshes;     // Of the wake-ups that only bring `shown` up to date.
+  Reasons shown;    // The GistOf the refusal that its scheduler shows, if any.
+  Pace nudges;      // Of State::Nudge.
+  Pace long_waits;  // Of the searches for another plan while it waits for a lingering pod.
+  Pace refreshes;   // Of the wake-ups that only bring `shown` up to date.
 };
 
 // A plan that holds nothing and has evicted nobody.
@@ -88,10 +89,9 @@ struct Proposal {
   // Each plan leaves those before it in this order possible. It is the same in any process.
   std::tuple<int64_t, absl::Time, std::string> order;
   bool outdated = false;  // A plan before it has changed on one of its nodes, so it is not listed.
-  bool follows =
-      false;  // It needs what a plan before it frees. It is not listed, but later ones allow for it.
 
-  bool awaits_approval() const { return state == State::kAwaitingApproval && !follows; }
+  // One that follows another is not listed, but later ones allow for it.
+  bool awaits_approval() const { return state == State::kAwaitingApproval && !decision->follows; }
 };
 
 struct Rejection {
@@ -109,58 +109,100 @@ struct Notice {
   std::string message;
 };
 
-struct State {
-  Cluster cluster;
+// What a StateLock gives: the cluster to read, and the rest to change.
+class State {
+ public:
   Backoff backoff;
   EvictionCap cap;
   FirstPicks first_picks;
   Rests rests;
-  PreemptionMode mode = PreemptionMode::kAutomatic;           // No policy is more lenient.
-  absl::node_hash_map<std::string, TrackedPod> tracked_pods;  // By UID.
-  std::map<std::string, Proposal> proposals;                  // By gang, or else by the pod's UID.
-  absl::flat_hash_map<std::string, Rejection> rejections;     // By plan id.
+  const PreemptionMode mode;                               // No policy is more lenient.
+  std::map<std::string, TrackedPod> tracked_pods;          // By UID.
+  std::map<std::string, Proposal> proposals;               // By SubjectOf.
+  absl::flat_hash_map<std::string, Rejection> rejections;  // By plan id.
   // Approved plans that wait for a round of the Session: by plan id, the UID of the pod that asked.
   absl::flat_hash_map<std::string, std::string> approvals;
   // Pods whose eviction was refused, by UID, and until when no plan names them.
   absl::flat_hash_map<std::string, absl::Time> spared;
   // Pods that their scheduler should look at again, by UID. The executor takes them.
-  absl::flat_hash_map<std::string, PodPtr> wakes;
-  absl::flat_hash_map<std::string, Notice> notices;  // Likewise.
-  // Pods that their kubelet is done with, and whose record must be voided (kube::Dialect::VoidRecord). By
-  // key.
+  std::map<std::string, PodPtr> wakes;
+  std::map<std::string, Notice> notices;  // Likewise.
+  // By key: pods that their kubelet is done with, and whose record needs kube::Dialect::VoidRecord.
   std::map<std::string, PodPtr> unread_records;
+  NodeList last_offer;  // Pods share it while their scheduler offers the same nodes.
   SharedTurns shared_turns;
   std::set<std::string> unstored_allocations;  // The UIDs of bound pods that lack kube::kAllocationCondition.
-  absl::Time now;                              // The clock's reading when the lock was taken.
-  std::vector<Event> events;                   // Journalled and logged when the lock is given up.
-  bool news = false;  // The executor has work that neither the view nor an event shows.
 
-  const Store& store() const { return cluster.store(); }
-  const Ledger& ledger() const { return cluster.ledger(); }
+  absl::Time now;             // The clock's reading when the lock was taken.
+  std::vector<Event> events;  // Journalled when the lock is released, and logged after that.
+  bool news = false;          // The executor has work that neither the view nor an event shows.
+
+  const Cluster& cluster() const { return cluster_; }
+  const Store& store() const { return cluster_.store(); }
+  const Ledger& ledger() const { return cluster_.ledger(); }
+  const ViewPtr& view() const { return cluster_.view(); }
 
   const TrackedPod* FindTracked(const std::string& uid) const;
   TrackedPod& Track(const PodPtr& pod);  // Adds one if need be.
-
+  // Tracks the pod with this as its latest question, and returns whether it holds room.
+  bool Remember(const Question& question);
   // The stored pod of that name, else one that is known only through its hold. May be null.
   PodPtr FindPod(std::string_view ns, std::string_view name) const;
-
+  // The question with its pod as the cluster has it now. Nothing if it is no longer pending.
+  std::optional<Question> Refreshed(Question question) const;
   void Wake(const PodPtr& pod);
   // Wakes a pod whose scheduler may or may not have something new to say, less often each time.
   void Nudge(const PodPtr& pod);
-
-  // Tells a pod why it is pending, if its scheduler cannot, the words are new, and it was not just told.
-  void Notify(Notice notice);
-
-  // Publishes, and acts on what has happened to reservations.
-  ViewPtr Settle();
-  // Forgets what is remembered about pods that are no longer pending.
+  // Posts an event that says why the pod is pending, if its scheduler cannot and it was not just told.
+  void Notify(const PodPtr& pod, const char* event_reason, const Decision& decision);
+  // Withdraws any proposal for the request, and journals the reasons if they are new for the pod.
+  void NoteRefusal(const PodPtr& pod, const Request& request, const DecisionPtr& decision);
+  // Forgets what is remembered about pods that are no longer pending. Lets others in.
   void Prune();
+
+  // For loops over many pods: once the lock has been held for a while, it is released for a moment. Others
+  // may then change all but the cluster, and that too unless this thread has a ChangeLock.
+  void LetOthersIn();
+  // Calls `visit(value)` for each entry of a std::map, and lets others in. The entry goes if that returns
+  // true.
+  template <typename Map>
+  void EraseIf(Map& map, auto visit) {
+    for (auto entry = map.begin(); entry != map.end();) {
+      entry = visit(entry->second) ? map.erase(entry) : std::next(entry);
+      if (entry == map.end() || mutex_.held() < kLongHold) continue;
+      const typename Map::key_type next = entry->first;
+      LetOthersIn();
+      entry = map.lower_bound(next);
+    }
+  }
+  void ForEach(auto& map, auto visit) {
+    EraseIf(map, [&](auto& value) {
+      visit(value);
+      return false;
+    });
+  }
+
+ protected:
+  static constexpr absl::Duration kLongHold = absl::Microseconds(500);
+
+  State(const Config& config, TimedMutex& mutex);
+
+  Cluster cluster_;
+  TimedMutex& mutex_;
 };
 
-// Withdraws any proposal for the request, and journals the reason if it is new for the pod.
-void NoteRefusal(State& state, const PodPtr& pod, const Request& request, const DecisionPtr& decision);
+// What a ChangeLock gives: the cluster to change, too.
+class WritableState : public State {
+ public:
+  WritableState(const Config& config, TimedMutex& mutex);
 
-// Begins to bind a GPU pod. FailedPrecondition unless exactly this placement is held and ready.
-absl::Status Pin(State& state, const Placement& placement);
+  Cluster& cluster() { return cluster_; }
+  // Publishes the changes so far, and acts on what has happened to reservations. Lets others in.
+  void Publish();
+  // Releases a reservation for a better one, so that its evictions do not count as made in vain.
+  void GiveUp(ReservationId id, std::string reason);
+  // Begins to bind a GPU pod. FailedPrecondition unless exactly this placement is held and ready.
+  absl::Status Pin(const Placement& placement);
+};
 
 }  // namespace cardroom::server

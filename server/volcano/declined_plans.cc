@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "server/engine/restrictions.h"
 
 namespace cardroom::server {
@@ -68,10 +66,7 @@ void DeclinedPlans::Apply(Request& request) const {
     if (member.unmodelled.empty()) continue;
     const History* history = Find(member.pod->uid);
     member.only_nodes = history != nullptr && history->passed ? history->passed : kNoNodes;
-    if (member.only_nodes != kNoNodes) continue;
-    ForbidEviction(request,
-                   absl::StrCat("the scheduler has offered no nodes for ", member.pod->Key(),
-                                " yet, and only it can check ", absl::StrJoin(member.unmodelled, ", ")));
+    if (member.only_nodes == kNoNodes) request.ForbidEviction(AwaitsOffer(member));
   }
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "core/plan/backlog.h"
 
 namespace cardroom::server {
 namespace {
@@ -21,7 +20,7 @@ void Announce(State& state, const Reservation& reservation) {
   state.events.push_back({.kind = Event::Kind::kReserved,
                           .pod = first.pod,
                           .gang = reservation.gang,
-                          .message = reservation.reason,
+                          .message = reservation.plan->reason(),
                           .decision = std::make_shared<const Decision>(AsDecision(reservation)),
                           .node = reservation.gang.empty() ? first.node : "",
                           .reservation = reservation.id});
@@ -34,7 +33,7 @@ const std::string& JobOf(const Pod& pod) { return pod.gang() != nullptr ? pod.ga
 void Drafts::NoteEviction(const std::string& uid, bool undone) {
   if (undone) {
     evicted_.erase(uid);
-  } else if (engine_.state().Lock()->store().FindPodByUid(uid)) {
+  } else if (engine_.guarded().FindPod(uid)) {
     evicted_.insert(uid);
   }
 }
@@ -56,7 +55,7 @@ std::vector<PodPtr> Drafts::UnclaimedEvictions(const State& state, const std::st
 void Drafts::Place(const PodPtr& pod, PlaceMode mode) {
   if (!placed_.insert_or_assign(pod->uid, Placed{pod, mode}).second) return;
   // Its pods may all be bound by the end of the round.
-  const GuardedState::Access state = engine_.state().Lock();
+  const StateLock state(engine_.guarded());
   const ReservationPtr reservation = state->ledger().FindByPod(pod->uid);
   if (reservation && reservation->draft && AllBinding(*reservation)) Announce(*state, *reservation);
 }
@@ -68,20 +67,20 @@ const PlaceMode* Drafts::ModeOf(const std::string& uid) const {
 
 bool Drafts::Unplace(const std::string& uid) {
   placed_.erase(uid);
-  const GuardedState::Access state = engine_.state().LockToChange();
+  const ChangeLock state(engine_.guarded());
   const ReservationPtr draft = state->ledger().FindByPod(uid);
   const auto placed = [&](const Hold& hold) { return placed_.contains(hold.placement.pod->uid); };
   if (!draft || !draft->draft || std::ranges::any_of(draft->holds, placed)) return false;
-  state->cluster.Release(draft->id, "the scheduler took it back");
+  state->cluster().Release(draft->id, "the scheduler took it back");
   return true;
 }
 
 int Drafts::VictimCount(const Pod& pod) const {
-  const GuardedState::Access state = engine_.state().Lock();
+  const StateLock state(engine_.guarded());
   size_t count = 0;
   for (const auto& [id, reservation] : state->ledger().reservations()) {
     if (reservation->draft && JobOf(*reservation->holds.front().placement.pod) == JobOf(pod)) {
-      count += reservation->victims.size();
+      count += reservation->plan->victims.size();
     }
   }
   return static_cast<int>(count);
@@ -108,12 +107,12 @@ bool Drafts::Stands(const State& state, const Reservation& draft) const {
          !FallsShort(state, *draft.holds.front().placement.pod, /*count_waiting=*/true);
 }
 
-void Drafts::Confirm(State& state, const ReservationPtr& draft) {
-  state.cluster.Confirm(draft->id);
+void Drafts::Confirm(WritableState& state, const ReservationPtr& draft) {
+  state.cluster().Confirm(draft->id);
   state.news = true;
   if (AllBinding(*draft)) return;
   Announce(state, *draft);
-  for (const Victim& victim : draft->victims) {
+  for (const Victim& victim : draft->plan->victims) {
     if (!evicted_.contains(victim.pod->uid)) continue;
     state.backoff.Evicted(*draft);
     state.events.push_back(
@@ -130,24 +129,23 @@ void Drafts::Confirm(State& state, const ReservationPtr& draft) {
 }
 
 // A write of ours to such a victim would make the scheduler's own fail.
-void Drafts::LeaveToScheduler(State& state) {
+void Drafts::LeaveToScheduler(WritableState& state) {
   for (const std::string& uid : evicted_) {
     const Claim* claim = state.ledger().FindClaim(uid);
-    if (claim != nullptr && !claim->evicted && state.cluster.MarkEvicted(uid))
+    if (claim != nullptr && !claim->evicted && state.cluster().MarkEvicted(uid))
       overdue_.emplace(uid, state.now);
   }
   absl::erase_if(overdue_, [&](const auto& entry) {
     const Claim* claim = state.ledger().FindClaim(entry.first);
     if (claim == nullptr) return true;
     if (state.now - entry.second < kEvictionPatience) return false;
-    state.cluster.EvictionFailed(entry.first, "the scheduler has not evicted " + claim->victim.pod->Key());
+    state.cluster().EvictionFailed(entry.first, "the scheduler has not evicted " + claim->victim.pod->Key());
     return true;
   });
 }
 
 std::vector<PodPtr> Drafts::Close(bool in_doubt) {
-  const GuardedState::Access state = engine_.state().LockToChange();
-  state->Settle();
+  const ChangeLock state(engine_.guarded());
   // A job that is complete only with members that wait is neither bound nor taken back.
   Uids stalled;
   Uids judged;
@@ -170,9 +168,9 @@ std::vector<PodPtr> Drafts::Close(bool in_doubt) {
   if (in_doubt) evicted_.clear();
   LeaveToScheduler(*state);
   for (const auto& [draft, stands] : drafts) {
-    if (!stands) state->cluster.Release(draft->id, "the scheduler did not place all of it");
+    if (!stands) state->cluster().Release(draft->id, "the scheduler did not place all of it");
   }
-  state->Settle();  // Drops those that relied on the victims of one that is dropped.
+  state->Publish();  // Drops those that relied on the victims of one that is dropped.
   for (const auto& [draft, stands] : drafts) {
     if (stands && state->ledger().Find(draft->id)) Confirm(*state, draft);
   }

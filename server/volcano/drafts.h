@@ -48,8 +48,8 @@ class Drafts {
   // Whether the pod's job lacks its minimum, counting the members that wait for room or not.
   bool FallsShort(const State& state, const Pod& pod, bool count_waiting) const;
   bool Stands(const State& state, const Reservation& draft) const;
-  void Confirm(State& state, const ReservationPtr& draft);
-  void LeaveToScheduler(State& state);
+  void Confirm(WritableState& state, const ReservationPtr& draft);
+  void LeaveToScheduler(WritableState& state);
 
   Engine& engine_;
   absl::flat_hash_map<std::string, Placed> placed_;  // By UID.

@@ -4,6 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "adapters/documents/printable.h"
 #include "core/base/status.h"
+#include "server/engine/reserve.h"
 #include "server/engine/turns.h"
 #include "server/volcano/session.h"
 
@@ -48,7 +49,7 @@ bool NeededForMinimum(const State& state, const Pod& pod) {
 // The scheduler binds the members of a gang's minimum only together, so those share a turn.
 absl::Status CheckTurn(State& state, const Placement& placement) {
   const Pod& pod = *placement.pod;
-  const ViewPtr view = state.Settle();
+  const ViewPtr view = state.view();
   const std::optional<NodeId> id = view->FindNode(placement.node);
   if (!id || view->nodes[*id]->line + state.unread_records.size() == 0) return absl::OkStatus();
   const ReservationPtr own = state.ledger().FindByPod(pod.uid);
@@ -86,7 +87,7 @@ absl::Status Session::CheckEvictions(const State& state, const Task& task, const
 RoundPlanPtr Session::PlanToDraft(Task& task, const std::string& node, PlaceMode mode, bool afresh) {
   if (mode == PlaceMode::kWait && task.reclaim_node == node) {
     Uids evicted;
-    for (const PodPtr& pod : Store::PodSet(engine_.state().Lock()->store().PodsOn(node))) {
+    for (const PodPtr& pod : Store::PodSet(StateLock(engine_.guarded())->store().PodsOn(node))) {
       if (task.reclaim_offer.contains(pod->uid) && drafts_.MayBeEvicted(*pod)) evicted.insert(pod->uid);
     }
     return planner_.Reclaim(task.pod, node, std::move(evicted), drafts_.VictimCount(*task.pod));
@@ -102,32 +103,26 @@ RoundPlanPtr Session::PlanToDraft(Task& task, const std::string& node, PlaceMode
 absl::StatusOr<ReservationPtr> Session::Draft(Task& task, const std::string& node, PlaceMode mode) {
   std::unique_lock<std::recursive_mutex> frozen;
   for (const bool afresh : {false, true}) {
-    if (afresh) frozen = engine_.state().Freeze();
+    if (afresh) frozen = engine_.guarded().Freeze();
     const RoundPlanPtr plan = PlanToDraft(task, node, mode, afresh);
     if (!plan) return Veto(task.course.reason);
     const Decision& decision = *plan->decision;
     const Placement* placement = plan->PlacementOf(*task.pod);
-    if (placement == nullptr) return Veto(plan->withheld.empty() ? decision.reason : plan->withheld);
+    if (placement == nullptr) return Veto(plan->withheld.empty() ? decision.reason() : plan->withheld);
     if (placement->node != node) return Veto("it is planned on another node");
     if (mode == PlaceMode::kBind && decision.outcome != Outcome::kPlace) return NotFreeYet();
 
-    const GuardedState::Access state = engine_.state().LockToChange();
+    const ChangeLock state(engine_.guarded());
     const bool reclaimed = plan->request.any_priority;
     if (mode == PlaceMode::kWait) {
       if (!reclaimed && abandoned_.contains(JobOf(*task.pod))) return Veto("its job has been rolled back");
       CARDROOM_RETURN_IF_ERROR(CheckEvictions(*state, task, node, decision.victims, reclaimed));
     }
     // Other drafts may have been made since it was planned.
-    if (const std::string capped = state->cap.Refusal(plan->request, decision, state->now); !capped.empty()) {
-      return Veto(capped);
-    }
-    absl::StatusOr<ReservationPtr> draft =
-        state->cluster.Commit(plan->request, decision, state->now, /*draft=*/true);
+    if (const auto capped = state->cap.Refusal(plan->request, decision, state->now))
+      return Veto(capped->InWords());
+    absl::StatusOr<ReservationPtr> draft = Commit(*state, plan->request, decision, /*draft=*/true);
     if (absl::IsAborted(draft.status())) continue;
-    for (const ReservationId displaced : decision.displaced) state->backoff.Excuse(displaced);
-    state->proposals.erase(SubjectOf(plan->request));
-    state->cap.Served(plan->request);
-    state->first_picks.Picked(plan->request);
     jobs_[JobOf(*task.pod)].reclaiming = reclaimed;
     ++generation_;
     return draft;
@@ -145,7 +140,7 @@ absl::Status Session::Accept(Task& task, const SessionPod& pod, const std::strin
       return Veto("the scheduler's copy of the pod has an earlier allocation, which has been removed");
     }
   }
-  ReservationPtr held = engine_.state().Lock()->ledger().FindByPod(pod.uid);
+  ReservationPtr held = engine_.guarded().FindReservation(pod.uid);
   const bool drafted = held == nullptr;
   if (drafted) {
     CARDROOM_ASSIGN(draft, Draft(task, node, mode));
@@ -154,18 +149,19 @@ absl::Status Session::Accept(Task& task, const SessionPod& pod, const std::strin
   const Placement& placement = held->Find(pod.uid)->placement;
   if (placement.node != node) return Veto("its room is held on " + placement.node);
   if (mode == PlaceMode::kBind) {
-    if (!JobReady(*engine_.state().Lock(), *task.pod, *held)) return NotFreeYet();
-    if (engine_.watched() != nullptr) CARDROOM_RETURN_IF_ERROR(CheckTurn(*engine_.state().Lock(), placement));
+    if (!JobReady(*StateLock(engine_.guarded()), *task.pod, *held)) return NotFreeYet();
+    if (engine_.watched() != nullptr)
+      CARDROOM_RETURN_IF_ERROR(CheckTurn(*StateLock(engine_.guarded()), placement));
     return records_.Write(placement);
   }
   if (drafted) return absl::OkStatus();
-  return CheckEvictions(*engine_.state().Lock(), task, node,
-                        held->draft ? held->victims : std::vector<Victim>(),
+  return CheckEvictions(*StateLock(engine_.guarded()), task, node,
+                        held->draft ? held->plan->victims : std::vector<Victim>(),
                         /*reclaimed=*/task.reclaim_node == node);
 }
 
 absl::Status Session::Place(const SessionPod& pod, const std::string& node, PlaceMode mode) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Task& task = Enter(pod);
   if (!task.problem.ok() || !task.pod->pending->WantsGpu()) return task.problem;
   task.tried = true;
@@ -191,7 +187,7 @@ void Session::TakeBack(Task& task) {
 }
 
 void Session::Unplace(const std::string& uid) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (const auto task = tasks_.find(uid); task != tasks_.end() && task->second.pod) TakeBack(task->second);
 }
 

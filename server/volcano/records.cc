@@ -12,9 +12,9 @@ namespace cardroom::server {
 absl::Status Records::Write(const Placement& placement) {
   const PodPtr& pod = placement.pod;
   {
-    const GuardedState::Access state = engine_.state().LockToChange();
-    state->shared_turns.Finish(state->cluster);
-    CARDROOM_RETURN_IF_ERROR(Pin(*state, placement));
+    const ChangeLock state(engine_.guarded());
+    state->shared_turns.Finish(state->cluster());
+    CARDROOM_RETURN_IF_ERROR(state->Pin(placement));
     if (engine_.watched() != nullptr && !engine_.CorrectionOf(placement).annotations.empty())
       state->shared_turns.NoteRecord(placement);
   }
@@ -25,7 +25,7 @@ absl::Status Records::Write(const Placement& placement) {
   if (status.ok()) return status;
   const std::string message =
       absl::StrCat("cannot write the allocation on ", pod->Key(), ": ", status.message());
-  engine_.state().Lock()->events.push_back(
+  engine_.guarded().Report(
       {.kind = Event::Kind::kFailed, .pod = pod, .message = message, .node = placement.node});
   Remove(pod);
   return {status.code(), message};
@@ -35,7 +35,7 @@ void Records::Remove(const PodPtr& pod) {
   const absl::Status status = engine_.watched() == nullptr || engine_.dry_run()
                                   ? absl::OkStatus()
                                   : engine_.watched()->Unannotate(*pod, AnyRecord(*pod));
-  if (status.ok()) engine_.state().LockToChange()->cluster.AbortBind(pod->uid);
+  if (status.ok()) ChangeLock(engine_.guarded())->cluster().AbortBind(pod->uid);
   if (status.ok() || absl::IsFailedPrecondition(status)) {
     left_.erase(pod->uid);
   } else if (left_.emplace(pod->uid, pod).second) {

@@ -4,6 +4,8 @@
 
 #include "adapters/kube/text.h"
 #include "server/engine/approvals.h"
+#include "server/engine/reserve.h"
+#include "server/engine/restrictions.h"
 
 namespace cardroom::server {
 namespace {
@@ -64,7 +66,7 @@ bool OfOtherQueue(const Resident& resident, const Request& request) {
 Request RoundPlanner::RequestFor(const PodPtr& pod, bool alone) const {
   Request request;
   {
-    const GuardedState::Access state = engine_.state().Lock();
+    const StateLock state(engine_.guarded());
     request = alone ? RestrictAlone(*state, {.pod = pod}) : Restrict(*state, {.pod = pod}).request;
     if (!request.refusal && !DropMembersWithoutGpu(request)) {
       request = RestrictAlone(*state, {.pod = pod, .reach = Reach::kFreeRoom});
@@ -72,10 +74,12 @@ Request RoundPlanner::RequestFor(const PodPtr& pod, bool alone) const {
   }
   if (request.refusal) return request;
   if (!request.queue) {
-    request.refusal = Refusal("its scheduler, " + pod->pending->scheduler_name +
-                              ", is not listed under kubernetes.volcanoSchedulers in Cardroom's config");
+    request.refusal =
+        Refusal({"SCHEDULER_NOT_LISTED",
+                 "its scheduler, {}, is not listed under kubernetes.volcanoSchedulers in Cardroom's config",
+                 {pod->pending->scheduler_name}});
   }
-  ForbidEviction(request, engine_.health().no_eviction);
+  ApplyHealth(engine_.health(), request);
   request.queued_victims_only = true;
   SortAsVolcanoDoes(request.members);
   RuleOutLockedNodes(engine_.converter(), request);
@@ -84,32 +88,25 @@ Request RoundPlanner::RequestFor(const PodPtr& pod, bool alone) const {
 }
 
 RoundPlanPtr RoundPlanner::Search(const PodPtr& pod, Request request) const {
-  RoundPlan plan{.decision = engine_.reserver().decision_cache().Decide(request)};
-  if (!engine_.dry_run() && !request.any_priority) {
-    plan.decision = PlanBesideProposals(engine_.state(), engine_.reserver().decision_cache(), request,
-                                        std::move(plan.decision));
-  }
-  const GuardedState::Access state = engine_.state().Lock();
-  const bool withheld =
-      plan.decision->has_plan() &&
-      (engine_.dry_run() || request.follows ||
-       (plan.decision->needs_approval && !state->approvals.contains(PlanId(*plan.decision))));
-  if (withheld) state->cap.StandAside(request);
-  std::string delayed = withheld ? state->cap.TooLarge(*plan.decision)
-                                 : state->cap.Refusal(request, *plan.decision, state->now);
-  if (delayed.empty() && !withheld && engine_.watched() != nullptr)
-    delayed = state->first_picks.Refusal(request, *plan.decision, state->store(), state->now);
-  if (!plan.decision->has_plan()) state->first_picks.Picked(request);
-  if (!delayed.empty()) {
-    plan.withheld = delayed;
-    NoteRefusal(*state, pod, request, std::make_shared<const Decision>(Refusal(delayed)));
-  } else if (withheld) {
-    state->Track(pod);  // A proposal lasts as long as its pod is remembered.
+  RoundPlan plan{.decision = engine_.decision_cache().Decide(request)};
+  if (!engine_.dry_run() && !request.any_priority)
+    plan.decision = PlanBesideProposals(engine_, request, std::move(plan.decision));
+  const Decision& decision = *plan.decision;
+  const ChangeLock state(engine_.guarded());
+  const bool approved =
+      decision.needs_approval && !decision.follows && state->approvals.contains(PlanId(decision));
+  const Clearance clearance =
+      Clear(engine_, *state, request, decision, approved ? Consent::kGivenEarlier : Consent::kNone);
+  if (clearance.refusal) {
+    plan.withheld = clearance.refusal->reason();
+    state->NoteRefusal(pod, request, clearance.refusal);
+  } else if (clearance.propose) {
+    state->Track(pod);  // A proposal lasts as long as its pod is tracked.
     plan.withheld =
         Propose(*state, {.pod = pod, .in_rounds = true}, request, plan.decision, engine_.dry_run())
-            .decision->reason;
-  } else if (!plan.decision->has_plan() && !request.any_priority) {
-    NoteRefusal(*state, pod, request, plan.decision);
+            .decision->reason();
+  } else if (!decision.has_plan() && !request.any_priority) {
+    state->NoteRefusal(pod, request, plan.decision);
   }
   plan.request = std::move(request);
   return std::make_shared<const RoundPlan>(std::move(plan));
@@ -148,7 +145,7 @@ RoundPlanPtr RoundPlanner::BestReclaim(const PodPtr& pod, int taken) const {
   const auto allows = [&](const Resident& resident) {
     const auto [entry, first] = reclaimable.try_emplace(resident.queue);
     if (first) {
-      const GuardedState::Access state = engine_.state().Lock();
+      const StateLock state(engine_.guarded());
       const auto queue = state->store().queues.find(state->store().QueueOf(*resident.pod));
       entry->second = queue == state->store().queues.end() || queue->second.reclaimable;
     }
@@ -161,7 +158,7 @@ RoundPlanPtr RoundPlanner::BestReclaim(const PodPtr& pod, int taken) const {
         offered.insert(resident.pod->uid);
     }
   }
-  plan.decision = engine_.reserver().decision_cache().Decide(request);
+  plan.decision = engine_.decision_cache().Decide(request);
   return std::make_shared<const RoundPlan>(std::move(plan));
 }
 

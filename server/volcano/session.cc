@@ -53,13 +53,13 @@ std::vector<std::string> Among(const Uids& candidates, const std::vector<PodPtr>
 
 bool MayEvict(const RoundPlan& plan) {
   const Request& request = plan.request;
-  return !request.refusal && request.no_eviction.empty() && !request.above_minimum && plan.withheld.empty();
+  return !request.refusal && !request.no_eviction && !request.above_minimum && plan.withheld.empty();
 }
 
 }  // namespace
 
 absl::StatusOr<PodPtr> Session::Resolve(const SessionPod& pod) {
-  if (const PodPtr stored = engine_.state().Lock()->store().FindPodByUid(pod.uid)) {
+  if (const PodPtr stored = engine_.guarded().FindPod(pod.uid)) {
     return engine_.Resolve({.sent = stored});
   }
   const auto unknown = [&] {
@@ -75,19 +75,19 @@ absl::StatusOr<PodPtr> Session::Resolve(const SessionPod& pod) {
 }
 
 Session::Task& Session::Enter(const SessionPod& pod) {
-  const absl::Time now = engine_.state().Now();
+  const absl::Time now = engine_.guarded().Now();
   if (!tasks_.empty() && now - round_began_ > kLongestRound) EndRound(/*in_doubt=*/true);
   if (tasks_.empty()) round_began_ = now;
   const auto [entry, added] = tasks_.try_emplace(pod.uid);
   Task& task = entry->second;
   if (!added && task.problem.ok()) return task;
-  if (!added && !engine_.state().Lock()->store().FindPodByUid(pod.uid)) return task;
+  if (!added && !engine_.guarded().FindPod(pod.uid)) return task;
   absl::StatusOr<PodPtr> resolved = Resolve(pod);
   task.problem = resolved.status();
   if (!resolved.ok()) return task;
   task.pod = *std::move(resolved);
   // It is pending to its scheduler, so a bind that had begun has failed.
-  const ReservationPtr held = engine_.state().Lock()->ledger().FindByPod(pod.uid);
+  const ReservationPtr held = engine_.guarded().FindReservation(pod.uid);
   if ((held && held->Find(pod.uid)->state == HoldState::kBinding) ||
       records_.Carries(*task.pod, pod.json).value_or(false)) {
     records_.Remove(task.pod);
@@ -101,8 +101,8 @@ void Session::SetCourse(Task& task, bool afresh) {
   task.swept.clear();
   task.best_reclaim = nullptr;
   {
-    const GuardedState::Access state = engine_.state().Lock();
-    course.view = state->Settle();
+    const StateLock state(engine_.guarded());
+    course.view = state->view();
     const PodPtr stored = state->store().FindPodByUid(task.pod->uid);
     if (const absl::Status pending = CheckPending(stored); !pending.ok()) {
       course.reason = std::string(pending.message());
@@ -111,9 +111,9 @@ void Session::SetCourse(Task& task, bool afresh) {
     if (stored) task.pod = stored;
     if (const ReservationPtr held = state->ledger().FindByPod(task.pod->uid)) {
       course.placement = held->Find(task.pod->uid)->placement;
-      course.victims = InTheWay(*course.placement, held->victims, state->ledger());
+      course.victims = InTheWay(*course.placement, held->plan->victims, state->ledger());
       std::erase_if(course.victims, [&](const PodPtr& pod) { return !state->ledger().FindClaim(pod->uid); });
-      course.evicts = held->draft && !held->victims.empty();
+      course.evicts = held->draft && !held->plan->victims.empty();
       course.reason = "room is held for it on another node";
       return;
     }
@@ -130,11 +130,11 @@ void Session::SetCourse(Task& task, bool afresh) {
   if (placement == nullptr) {
     course.reason = !job.plan->withheld.empty() ? job.plan->withheld
                     : decision.has_plan()       ? "its gang's minimum is planned without it"
-                                                : decision.reason;
+                                                : decision.reason();
     return;
   }
   course.placement = *placement;
-  course.victims = InTheWay(*placement, decision.victims, engine_.state().Lock()->ledger());
+  course.victims = InTheWay(*placement, decision.victims, StateLock(engine_.guarded())->ledger());
   course.evicts = !decision.victims.empty();
   course.reason = "a better place is planned";
 }
@@ -164,7 +164,7 @@ NodeAnswer Session::StandingOn(const Task& task, NodeId node) const {
 }
 
 NodeAnswer Session::Check(const SessionPod& pod, const std::string& node) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Task& task = Enter(pod);
   if (!task.problem.ok()) return {.reason = std::string(task.problem.message())};
   if (!task.pod->pending->WantsGpu()) return {Standing::kNoGpu};
@@ -182,7 +182,7 @@ NodeAnswer Session::Check(const SessionPod& pod, const std::string& node) {
 }
 
 std::string Session::PlannedNode(const SessionPod& pod) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Task& task = Enter(pod);
   if (!task.problem.ok() || !task.pod->pending->WantsGpu()) return "";
   SetCourse(task, /*afresh=*/false);
@@ -192,7 +192,7 @@ std::string Session::PlannedNode(const SessionPod& pod) {
 
 std::optional<std::vector<std::string>> Session::ChooseVictims(const SessionPod& pod, const std::string& node,
                                                                const Uids& candidates, bool other_queues) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Task& task = Enter(pod);
   if (!task.problem.ok()) return std::vector<std::string>();
   if (!task.pod->pending->WantsGpu()) return std::nullopt;
@@ -225,8 +225,8 @@ std::vector<std::string> Session::ChooseFromOtherQueues(Task& task, const std::s
   const RoundPlanPtr plan = planner_.Reclaim(task.pod, node, candidates, taken);
   const Placement* placement = plan->PlacementOf(*task.pod);
   if (placement == nullptr || (best.victims.empty() && !plan->decision->victims.empty())) return {};
-  std::vector<std::string> offer =
-      Among(candidates, InTheWay(*placement, plan->decision->victims, engine_.state().Lock()->ledger()));
+  std::vector<std::string> offer = Among(
+      candidates, InTheWay(*placement, plan->decision->victims, StateLock(engine_.guarded())->ledger()));
   if (!choosy && !best.victims.empty() && failed >= kRoundsForBestVictims && failed % 2 == 1)
     offer.assign(candidates.begin(), candidates.end());
   task.reclaim_node = node;
@@ -236,7 +236,7 @@ std::vector<std::string> Session::ChooseFromOtherQueues(Task& task, const std::s
 
 void Session::NoteEviction(const std::string& victim_uid, bool undone) {
   if (engine_.health().standby) return;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   drafts_.NoteEviction(victim_uid, undone);
 }
 
@@ -245,7 +245,7 @@ void Session::Learn(const Task& task, absl::Time now) {
   if (!course.view) return;
   const std::string& uid = task.pod->uid;
   RoundResult result{.reclaim_failed = task.reclaims && drafts_.ModeOf(uid) == nullptr};
-  const ReservationPtr held = engine_.state().Lock()->ledger().FindByPod(uid);
+  const ReservationPtr held = engine_.guarded().FindReservation(uid);
   if (course.placement && !task.tried && (!held || held->ready())) {
     result.node = course.placement->node;
     const std::optional<NodeId> id = course.view->FindNode(result.node);
@@ -271,12 +271,12 @@ void Session::Learn(const Task& task, absl::Time now) {
   }
   const std::string why = absl::StrCat("the scheduler declines ", result.node, " for ", task.pod->Key());
   if (declined_.Learn(uid, std::move(result), now) && held) {
-    engine_.state().LockToChange()->cluster.Release(held->id, why);
+    ChangeLock(engine_.guarded())->cluster().Release(held->id, why);
   }
 }
 
 void Session::EndRound(bool in_doubt) {
-  const absl::Time now = engine_.state().Now();
+  const absl::Time now = engine_.guarded().Now();
   for (const auto& [uid, task] : tasks_) Learn(task, now);
   declined_.Prune(now);
   records_.Retry();
@@ -287,7 +287,7 @@ void Session::EndRound(bool in_doubt) {
 }
 
 void Session::Close(bool in_doubt) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   EndRound(in_doubt);
 }
 

@@ -6,12 +6,12 @@
 // places a pod, which shows that its queue and its own checks allow the plan.
 #pragma once
 
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/container/node_hash_map.h"
+#include "server/threads/mutex.h"
 #include "server/volcano/drafts.h"
 #include "server/volcano/records.h"
 
@@ -85,35 +85,40 @@ class Session {
   };
 
   // session.cc
-  Task& Enter(const SessionPod& pod);
-  absl::StatusOr<PodPtr> Resolve(const SessionPod& pod);
-  void SetCourse(Task& task, bool afresh);
-  NodeAnswer StandingOn(const Task& task, NodeId node) const;
-  std::vector<std::string> ChooseFromOtherQueues(Task& task, const std::string& node, const Uids& candidates);
-  void Learn(const Task& task, absl::Time now);
-  void EndRound(bool in_doubt);
+  Task& Enter(const SessionPod& pod) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<PodPtr> Resolve(const SessionPod& pod) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void SetCourse(Task& task, bool afresh) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  NodeAnswer StandingOn(const Task& task, NodeId node) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  std::vector<std::string> ChooseFromOtherQueues(Task& task, const std::string& node, const Uids& candidates)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Learn(const Task& task, absl::Time now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void EndRound(bool in_doubt) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   // placing.cc
-  absl::Status Accept(Task& task, const SessionPod& pod, const std::string& node, PlaceMode mode);
-  absl::StatusOr<ReservationPtr> Draft(Task& task, const std::string& node, PlaceMode mode);
-  RoundPlanPtr PlanToDraft(Task& task, const std::string& node, PlaceMode mode, bool afresh);
+  absl::Status Accept(Task& task, const SessionPod& pod, const std::string& node, PlaceMode mode)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<ReservationPtr> Draft(Task& task, const std::string& node, PlaceMode mode)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  RoundPlanPtr PlanToDraft(Task& task, const std::string& node, PlaceMode mode, bool afresh)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status CheckEvictions(const State& state, const Task& task, const std::string& node,
-                              const std::vector<Victim>& victims, bool reclaimed);
-  void TakeBack(Task& task);
+                              const std::vector<Victim>& victims, bool reclaimed)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void TakeBack(Task& task) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Engine& engine_;
-  std::mutex mutex_;
-  DeclinedPlans declined_{engine_.config().decline_grace};
+  Mutex mutex_;
+  DeclinedPlans declined_ ABSL_GUARDED_BY(mutex_){engine_.config().decline_grace};
   const RoundPlanner planner_{engine_, declined_};
-  Records records_{engine_};
-  Drafts drafts_{engine_};
-  absl::node_hash_map<std::string, Task> tasks_;  // By UID.
-  absl::node_hash_map<std::string, Job> jobs_;    // By JobOf.
+  Records records_ ABSL_GUARDED_BY(mutex_){engine_};
+  Drafts drafts_ ABSL_GUARDED_BY(mutex_){engine_};
+  absl::node_hash_map<std::string, Task> tasks_ ABSL_GUARDED_BY(mutex_);  // By UID.
+  absl::node_hash_map<std::string, Job> jobs_ ABSL_GUARDED_BY(mutex_);    // By JobOf.
   // Jobs whose preemption the scheduler has rolled back. Volcano's last pass would place their pods again,
   // one by one, and keep them even if a member that it never asks about has no place.
-  Uids abandoned_;
-  int64_t generation_ = 0;  // Rises when a draft begins or ends.
-  absl::Time round_began_;
+  Uids abandoned_ ABSL_GUARDED_BY(mutex_);
+  int64_t generation_ ABSL_GUARDED_BY(mutex_) = 0;  // Rises when a draft begins or ends.
+  absl::Time round_began_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace cardroom::server

@@ -58,16 +58,16 @@ void Snapshot(std::string_view input) {
   auto conversions = TheConverter().ConvertText(input);
   if (!conversions.ok()) return RequirePrintable(std::string(conversions.status().message()));
   const absl::Time now = absl::FromUnixSeconds(1'800'000'000);
-  server::GuardedState state(
+  server::GuardedState guarded(
       {.settings = {.pod_steps = 2000}}, [now] { return now; }, nullptr);
-  const server::GuardedState::Access state = state.LockToChange();
+  const server::ChangeLock state(guarded);
   for (kube::Conversion& conversion : *conversions) {
     std::ranges::for_each(conversion.warnings, RequirePrintable);
-    Require(kube::Apply(std::move(conversion.value), state->cluster).ok(), "a small cluster is taken");
+    Require(kube::Apply(std::move(conversion.value), state->cluster()).ok(), "a small cluster is taken");
   }
   server::RestoreHolds(*state);
   state->events.clear();
-  Cluster copy = state->cluster;
+  Cluster copy = state->cluster();
   PlanBacklog(copy, now, [](const BacklogEntry& entry) {
     const Decision& decision = *entry.decision;
     Require(decision.has_plan() || decision.victims.empty(), "nobody is evicted without a plan");
@@ -82,7 +82,7 @@ void Fields(std::string_view input) {
     const std::vector<std::string> words = absl::StrSplit(line, absl::MaxSplits(' ', 2));
     if (words.size() < 3 || !kPlaces.contains(words[0])) continue;
     scene[nlohmann::json::json_pointer(kPlaces.at(words[0]))][words[1]] = words[2];
-    const kube::NodeLock& lock = *TheConverter().dialect(DialectId::kHami)->node_lock();
+    const kube::NodeLock& lock = *TheConverter().dialect(&hami::kTraits)->node_lock();
     if (words[1] == lock.annotation()) lock.Parse(words[2]);
   }
   Snapshot(scene.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
@@ -92,12 +92,10 @@ void PodRecord(std::string_view input) {
   const auto pod = std::make_shared<const Pod>(Pod{.ns = "default", .name = "pod", .uid = "p"});
   const std::optional<server::VictimRecord> record = server::ReadVictimRecord(std::string(input), pod);
   Require(!record || record->eviction.victim->pod == pod, "a record dooms only its own pod");
-  server::State state{.cluster = Cluster(Settings{}),
-                      .backoff = server::Backoff({}, {}),
-                      .cap = server::EvictionCap(),
-                      .rests = server::Rests({})};
-  server::RestoreApprovals(std::string(input), pod, state);
-  for (const auto& [id, rejection] : state.rejections) RequirePrintable(rejection.reason);
+  server::GuardedState guarded({}, absl::Now, nullptr);
+  const server::StateLock state(guarded);
+  server::RestoreApprovals(std::string(input), pod, *state);
+  for (const auto& [id, rejection] : state->rejections) RequirePrintable(rejection.reason);
 }
 
 void AdmittedPod(std::string_view input) {

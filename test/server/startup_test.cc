@@ -104,10 +104,11 @@ PodPtr Named(const std::string& name) {
 class RestoreTest : public ServerTest {
  protected:
   void SetUp() override {
+    const Plan plan{.victims = {{Named("a")}, {Named("b")}},
+                    .cost = {.highest_priority = 10, .share = 2000, .victims = 2, .priority_sum = 20},
+                    .proven_optimal = true};
     Reservation stored{.gang = "default/g",
-                       .victims = {{Named("a")}, {Named("b")}},
-                       .cost = {.highest_priority = 10, .share = 2000, .victims = 2, .priority_sum = 20},
-                       .proven_optimal = true,
+                       .plan = std::make_shared<const Plan>(plan),
                        .expires = absl::FromUnixSeconds(1'767'225'700)};
     for (const auto& [pod, node, victim] : {std::array<std::string, 3>{"m0", "n1", "a"}, {"m1", "n2", "b"}}) {
       stored.holds.push_back({{.pod = Named(pod),

@@ -47,7 +47,7 @@ class HamiDialect : public kube::Dialect {
  public:
   explicit HamiDialect(Options options) : options_(std::move(options)), lock_(options_.node_lock_timeout) {}
 
-  DialectId id() const override { return DialectId::kHami; }
+  DialectId id() const override { return &kTraits; }
 
   bool OwnsResource(std::string_view name) const override {
     return name == options_.count_resource || name == options_.memory_resource ||

@@ -8,6 +8,8 @@
 
 namespace cardroom::hami {
 
+inline constexpr DialectTraits kTraits{.index = 2, .name = "hami", .resource_quota = true};
+
 // `options` must pass Validate.
 std::shared_ptr<const kube::Dialect> MakeDialect(Options options);
 

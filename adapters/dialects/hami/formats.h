@@ -1,6 +1,7 @@
 // Internal: the parts of the HAMi dialect.
 #pragma once
 
+#include "adapters/dialects/hami/dialect.h"
 #include "adapters/dialects/hami/options.h"
 #include "adapters/kube/dialect.h"
 #include "adapters/kube/views.h"

@@ -117,11 +117,10 @@ std::string WhyUnusable(const std::vector<Card>& cards, const kube::NodeView& no
 
 Inventory ReadRegistration(const kube::NodeView& node, const Options& options) {
   const Field registration = node.annotations[kRegister];
-  Inventory inventory{.dialect = DialectId::kHami, .one_at_a_time = true};
+  Inventory inventory{.dialect = &kTraits, .one_at_a_time = true};
   if (const auto problem = ReadCards(registration, inventory.cards)) {
     registration.Warn(*problem);
-    return {.dialect = DialectId::kHami,
-            .unusable = "its annotation " + std::string(kRegister) + " is unreadable"};
+    return {.dialect = &kTraits, .unusable = "its annotation " + std::string(kRegister) + " is unreadable"};
   }
   std::vector<std::string> cordoned = kube::CommaList(node.annotations[kCordon].Text());
   std::ranges::sort(cordoned);
@@ -185,13 +184,13 @@ kube::NodeReading ReadNode(const kube::NodeView& node, const Options& options) {
   const bool shows_plugin = ShowsPlugin(node, options);
   if (const std::string_view devices = ForeignDevicesOf(node); !shows_plugin && !devices.empty()) {
     return {Evidence::kForeign,
-            {.dialect = DialectId::kHami,
+            {.dialect = &kTraits,
              .unusable = "it has " + std::string(devices) +
                          "; Cardroom allocates no MIG instances and no other vendor's devices"}};
   }
   return {
       shows_plugin ? Evidence::kSign : Evidence::kNone,
-      {.dialect = DialectId::kHami,
+      {.dialect = &kTraits,
        .unusable = "HAMi's device plugin is not ready: it has not registered its cards (if the node runs a "
                    "plain device plugin, label it cardroom.io/dialect=plain)"}};
 }

@@ -126,7 +126,7 @@ void ReadAnnotations(const Field& annotations, kube::RequestReading& reading) {
 
 kube::RequestReading ReadRequest(const kube::PodView& pod, const Options& options) {
   kube::RequestReading reading;
-  GpuRequest request{.dialect = DialectId::kHami};
+  GpuRequest request{.dialect = &kTraits};
   ContainerReader reader(options, reading);
   for (const kube::ContainerView& container : pod.containers) {
     if (const auto asked = reader.Read(container)) request.containers.push_back(*asked);

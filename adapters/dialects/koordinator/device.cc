@@ -129,7 +129,7 @@ std::string StandInId(int32_t minor) { return "minor-" + std::to_string(minor); 
 Devices ReadDevice(const Field& object) {
   const Field metadata = object["metadata"];
   // Memory is counted in bytes, however it was asked for, so ratios and bytes cannot overbook a card.
-  const Inventory empty = {.dialect = DialectId::kKoordinator, .memory_unit = 1, .strict_cores = false};
+  const Inventory empty = {.dialect = &kTraits, .memory_unit = 1, .strict_cores = false};
   Devices devices{.node = metadata["name"].String(), .gpus = empty};
   const auto problem = object.reader().FirstWarningOf([&] {
     const Labels labels = kube::ReadLabels(metadata["labels"]);

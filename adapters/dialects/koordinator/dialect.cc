@@ -9,7 +9,7 @@ namespace {
 
 class KoordinatorDialect : public kube::Dialect {
  public:
-  DialectId id() const override { return DialectId::kKoordinator; }
+  DialectId id() const override { return &kTraits; }
 
   bool OwnsResource(std::string_view name) const override { return !CurrentName(name).empty(); }
 

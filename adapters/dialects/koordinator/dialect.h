@@ -8,6 +8,8 @@
 
 namespace cardroom::koordinator {
 
+inline constexpr DialectTraits kTraits{.index = 5, .name = "koordinator"};
+
 std::shared_ptr<const kube::Dialect> MakeDialect();
 
 }  // namespace cardroom::koordinator

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <utility>
 
+#include "adapters/dialects/koordinator/dialect.h"
 #include "adapters/kube/dialect.h"
 #include "adapters/kube/views.h"
 

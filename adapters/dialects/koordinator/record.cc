@@ -59,7 +59,7 @@ std::optional<kube::RecordReading> ReadRecord(const Field& annotations) {
 }
 
 kube::Record WriteRecord(const kube::Allocation& allocation) {
-  const GpuRequest* request = RequestIn(allocation.pod, DialectId::kKoordinator);
+  const GpuRequest* request = RequestIn(allocation.pod, &kTraits);
   const int32_t asked_ratio = request == nullptr ? 0 : request->containers.front().memory_percent;
   nlohmann::ordered_json entries = nlohmann::ordered_json::array();
   for (const CardUse& use : allocation.cards) {

@@ -129,7 +129,7 @@ kube::RequestReading ReadRequest(const kube::PodView& pod) {
   const Share share = ShareOf(own);
   kube::RequestReading reading{.invalid = share.invalid};
   if (share.request) {
-    reading.request = {.dialect = DialectId::kKoordinator, .containers = {*share.request}};
+    reading.request = {.dialect = &kTraits, .containers = {*share.request}};
     reading.needs_cards = !own.contains(kWholeGpu);
     ReadPartitionSpec(pod.annotations["scheduling.koordinator.sh/gpu-partition-spec"], reading);
     ReadHints(pod.annotations["scheduling.koordinator.sh/device-allocate-hint"], reading);

@@ -20,7 +20,7 @@ int64_t Unclaimed(const Amounts& held, const Amounts& claimed, std::string_view 
 GpuUse ReadCards(const Field& annotations, const Amounts& held) {
   const Share share = ShareOf(OwnAmounts(held));
   const std::optional<kube::RecordReading> record = ReadRecord(annotations);
-  GpuUse use{.recorded_by = record ? DialectId::kKoordinator : DialectId::kNone,
+  GpuUse use{.recorded_by = record ? &kTraits : &kNoGpus,
              .whole_gpus = share.request ? share.request->cards : 0};
   if (record && record->cards) {
     use.cards = *record->cards;

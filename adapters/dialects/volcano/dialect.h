@@ -9,6 +9,9 @@
 
 namespace cardroom::volcano {
 
+inline constexpr DialectTraits kVgpuTraits{.index = 3, .name = "volcano", .one_gpu_container = true};
+inline constexpr DialectTraits kGpuShareTraits{.index = 4, .name = "volcano-gpu-share"};
+
 struct Options {
   // How many MiB one unit of memory is, on nodes, in requests and in records: the device plugin's
   // gpuMemoryFactor.

@@ -34,7 +34,7 @@ class GpuShareDialect : public kube::Dialect {
  public:
   explicit GpuShareDialect(const Options& options) : options_(options) {}
 
-  DialectId id() const override { return DialectId::kVolcanoGpuShare; }
+  DialectId id() const override { return &kGpuShareTraits; }
 
   bool OwnsResource(std::string_view name) const override {
     return name == kShareMemory || name == kShareNumber;

@@ -57,13 +57,13 @@ std::string WhyUnusable(const std::vector<Card>& cards, const kube::Amounts& all
 
 Inventory ReadRegistration(const kube::NodeView& node, int64_t unit) {
   const Field registration = node.annotations[kRegister];
-  Inventory inventory{.dialect = DialectId::kVolcano, .memory_unit = unit, .one_at_a_time = true};
+  Inventory inventory{.dialect = &kVgpuTraits, .memory_unit = unit, .one_at_a_time = true};
   for (const std::string_view piece : kube::Split(registration.Text(), ':')) {
     if (kube::Trim(piece).empty()) continue;
     std::optional<Card> card = ParseCard(kube::Trim(piece), unit);
     if (!card) {
       registration.Warn("expected uuid,slots,memory,type,healthy,mode, found " + documents::Quoted(piece));
-      return {.dialect = DialectId::kVolcano,
+      return {.dialect = &kVgpuTraits,
               .unusable = "its annotation " + std::string(kRegister) + " is unreadable"};
     }
     card->index = static_cast<int32_t>(inventory.cards.size());
@@ -118,7 +118,7 @@ class VgpuDialect : public kube::Dialect {
  public:
   explicit VgpuDialect(const Options& options) : options_(options) {}
 
-  DialectId id() const override { return DialectId::kVolcano; }
+  DialectId id() const override { return &kVgpuTraits; }
 
   bool OwnsResource(std::string_view name) const override {
     return name == kNumber || name == kMemory || name == kPercentage || name == kCores;

@@ -1,1 +1,1 @@
-cardroom_library(cardroom_server_election PUBLIC cardroom_kubeapi cardroom_server_config PRIVATE cardroom_server_records)
+cardroom_library(cardroom_server_election PUBLIC cardroom_kubeapi cardroom_server_config cardroom_server_threads PRIVATE cardroom_server_records)

@@ -81,13 +81,13 @@ void Election::Start() {
 }
 
 absl::Duration Election::Remaining() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return role_ == Role::kLeader ? std::max(valid_until_ - Uptime(), absl::ZeroDuration())
                                 : absl::ZeroDuration();
 }
 
 std::string Election::WhyStandby() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (role_ == Role::kLeader && Uptime() < valid_until_) return "";
   if (role_ != Role::kStandby) return "this replica no longer leads";
   return absl::StrCat("this replica is a standby; ", !problem_.empty() ? problem_
@@ -97,12 +97,12 @@ std::string Election::WhyStandby() const {
 }
 
 int64_t Election::inherited_evictions() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return inherited_evictions_;
 }
 
 bool Election::CoverEvictions(int64_t count) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   evictions_ = count;
   if (count > covered_evictions_) hurried_.notify_all();
   return count <= covered_evictions_;
@@ -121,18 +121,19 @@ void Election::Run(const std::stop_token& stop) {
     const std::string problem =
         status.ok() || overtaken ? "" : absl::StrCat("the Lease cannot be reached: ", status.message());
 
-    std::unique_lock lock(mutex_);
+    mutex_.lock();
     if (role_ == Role::kLeader && valid_until_ <= Uptime()) {
       role_ = Role::kEnded;
-      lock.unlock();
+      mutex_.unlock();
       Log(Severity::kError, "lost the Lease" + (problem.empty() ? "" : "; " + problem));
       return hooks_.on_lost();
     }
     const bool news = std::exchange(problem_, problem).empty() && !problem.empty();
     const bool renewed = role_ == Role::kLeader && status.ok();
-    hurried_.wait_for(lock, stop, absl::ToChronoNanoseconds(renewed ? renewal_period : poll),
-                      [&] { return renewed && evictions_ > covered_evictions_; });
-    lock.unlock();
+    hurried_.wait_for(
+        mutex_, stop, absl::ToChronoNanoseconds(renewed ? renewal_period : poll),
+        [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return renewed && evictions_ > covered_evictions_; });
+    mutex_.unlock();
     if (news) Log(Severity::kWarning, problem);
   }
 }
@@ -183,7 +184,7 @@ bool Election::MayTake(const Lease& lease) {
     free_at_ = Uptime() + absl::Seconds(free ? 0 : seconds);
   }
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     holder_ = lease.holder;
     if (role_ == Role::kLeader && exists && lease.holder != identity_) valid_until_ = absl::ZeroDuration();
     if (role_ != Role::kStandby) return role_ == Role::kLeader && Uptime() < valid_until_;
@@ -204,25 +205,26 @@ absl::Status Election::Claim(Lease lease, const kubeapi::CallOptions& call) {
   spec["leaseDurationSeconds"] = WholeSeconds(options_.lease_time);
   spec["renewTime"] = now;
 
-  std::unique_lock lock(mutex_);
+  mutex_.lock();
   claimed_ = true;
   if (role_ == Role::kStandby) evictions_ = inherited_evictions_ = found_evictions;
   const int64_t evictions = evictions_;
   covered_evictions_ = std::min(covered_evictions_, evictions);  // A write that fails may take effect.
-  lock.unlock();
+  mutex_.unlock();
   lease.object["metadata"]["annotations"][kEvictionsAnnotation] =
       Dump({{"version", kRecordVersion}, {"count", evictions}});
 
   const absl::Duration until = Uptime() + options_.lease_time * 2 / 3;
   CARDROOM_RETURN_IF_ERROR(Write(lease, call));
-  lock.lock();
+  mutex_.lock();
   const bool elected = role_ == Role::kStandby && Uptime() < until;
   // Once its time has run out, someone may have been told so.
-  if (!elected && (role_ != Role::kLeader || valid_until_ <= Uptime())) return absl::OkStatus();
-  role_ = Role::kLeader;
-  valid_until_ = until;
-  covered_evictions_ = evictions;
-  lock.unlock();
+  if (elected || (role_ == Role::kLeader && Uptime() < valid_until_)) {
+    role_ = Role::kLeader;
+    valid_until_ = until;
+    covered_evictions_ = evictions;
+  }
+  mutex_.unlock();
   if (elected) Log(Severity::kInfo, "elected as the leader");
   return absl::OkStatus();
 }
@@ -230,7 +232,7 @@ absl::Status Election::Claim(Lease lease, const kubeapi::CallOptions& call) {
 void Election::Resign(absl::Duration wait) {
   thread_ = {};
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     role_ = Role::kEnded;
     if (!std::exchange(claimed_, false)) return;
   }

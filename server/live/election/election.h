@@ -8,15 +8,14 @@
 // A process leads at most once. After that its holds are stale, so it must end.
 #pragma once
 
-#include <condition_variable>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <thread>
 
 #include "adapters/kubeapi/client.h"
 #include "server/config/config.h"
+#include "server/threads/mutex.h"
 
 namespace cardroom::server {
 
@@ -71,16 +70,16 @@ class Election {
   std::string seen_version_;
   absl::Duration free_at_;
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::condition_variable_any hurried_;
-  Role role_ = Role::kStandby;
-  absl::Duration valid_until_;
-  std::string holder_;
-  std::string problem_;
-  bool claimed_ = false;  // The Lease may name this process.
-  int64_t inherited_evictions_ = 0;
-  int64_t evictions_ = 0;
-  int64_t covered_evictions_ = 0;
+  Role role_ ABSL_GUARDED_BY(mutex_) = Role::kStandby;
+  absl::Duration valid_until_ ABSL_GUARDED_BY(mutex_);
+  std::string holder_ ABSL_GUARDED_BY(mutex_);
+  std::string problem_ ABSL_GUARDED_BY(mutex_);
+  bool claimed_ ABSL_GUARDED_BY(mutex_) = false;  // The Lease may name this process.
+  int64_t inherited_evictions_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t evictions_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t covered_evictions_ ABSL_GUARDED_BY(mutex_) = 0;
 
   std::jthread thread_;
 };

@@ -13,7 +13,7 @@ absl::StatusOr<std::string> Fence::Send(const kubeapi::Request& request) {
   const absl::Duration timeout = std::min(request.options.timeout, remaining_());
   const absl::Duration deadline = Uptime() + timeout;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (closed_ || timeout < absl::Milliseconds(1))
       return absl::UnavailableError("this replica does not lead");
     ++in_flight_;
@@ -28,7 +28,7 @@ absl::StatusOr<std::string> Fence::Send(const kubeapi::Request& request) {
 
   const bool answered =
       reply.ok() || (kubeapi::HttpCode(reply.status()) && !absl::IsDeadlineExceeded(reply.status()));
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!answered) doubt_deadline_ = std::max(doubt_deadline_, deadline);
   --in_flight_;
   ended_.notify_all();
@@ -36,10 +36,10 @@ absl::StatusOr<std::string> Fence::Send(const kubeapi::Request& request) {
 }
 
 absl::Duration Fence::Close(absl::Duration patience) {
-  std::unique_lock lock(mutex_);
+  const MutexLock lock(mutex_);
   closed_ = true;
-  const bool quiet =
-      ended_.wait_for(lock, absl::ToChronoNanoseconds(patience), [&] { return in_flight_ == 0; });
+  const bool quiet = ended_.wait_for(mutex_, absl::ToChronoNanoseconds(patience),
+                                     [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return in_flight_ == 0; });
   return std::max((quiet ? doubt_deadline_ : last_deadline_) - Uptime(), absl::ZeroDuration());
 }
 

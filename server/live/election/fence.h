@@ -1,11 +1,10 @@
 // Keeps a server from writing to the cluster unless it leads.
 #pragma once
 
-#include <condition_variable>
 #include <functional>
-#include <mutex>
 
 #include "adapters/kubeapi/client.h"
+#include "server/threads/mutex.h"
 
 namespace cardroom::server {
 
@@ -31,12 +30,12 @@ class Fence final : public kubeapi::Client {
   kubeapi::Client& client_;
   const std::function<absl::Duration()> remaining_;
 
-  std::mutex mutex_;
-  std::condition_variable ended_;
-  bool closed_ = false;
-  int in_flight_ = 0;
-  absl::Duration last_deadline_;   // Of all writes, by Uptime.
-  absl::Duration doubt_deadline_;  // Of those that had no answer.
+  Mutex mutex_;
+  std::condition_variable_any ended_;
+  bool closed_ ABSL_GUARDED_BY(mutex_) = false;
+  int in_flight_ ABSL_GUARDED_BY(mutex_) = 0;
+  absl::Duration last_deadline_ ABSL_GUARDED_BY(mutex_);   // Of all writes, by Uptime.
+  absl::Duration doubt_deadline_ ABSL_GUARDED_BY(mutex_);  // Of those that had no answer.
 };
 
 }  // namespace cardroom::server

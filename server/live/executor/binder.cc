@@ -5,8 +5,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/base/status.h"
-#include "server/engine/coscheduling.h"
 #include "server/engine/turns.h"
+#include "server/engine/waiting_line.h"
+#include "server/extender/coscheduling.h"
 #include "server/live/records/pod_records.h"
 
 namespace cardroom::server {
@@ -31,7 +32,7 @@ absl::Status Binder::Bind(const BindOrder& order) {
   const std::string key = placement.pod->Key();
   if (!Enter(key)) return absl::AbortedError("an earlier attempt to bind " + key + " has not ended yet");
   SetInLine(placement.pod->uid, true);
-  absl::Status status = Pin(*engine_.state().LockToChange(), placement);
+  absl::Status status = ChangeLock(engine_.guarded())->Pin(placement);
   const bool pinned = status.ok();
   Progress progress;
   const absl::Time began = absl::Now();
@@ -51,11 +52,11 @@ absl::Status Binder::Bind(const BindOrder& order) {
                    1);
   const std::string message =
       absl::StrCat("cannot bind ", key, " to ", placement.node, ": ", status.message());
-  engine_.state().Lock()->events.push_back(
+  engine_.guarded().Report(
       {.kind = Event::Kind::kFailed, .pod = placement.pod, .message = message, .node = placement.node});
   // An API server that does not answer says nothing about the node.
   if (fate == Fate::kUndone && !alone && !absl::IsNotFound(status))
-    engine_.reserver().BindFailed(placement.pod, placement.node);
+    NoteFailedBind(engine_, placement.pod, placement.node);
   return {status.code(), message};
 }
 
@@ -65,12 +66,12 @@ bool Binder::AwaitGang(const BindOrder& order) {
   absl::Time moved;
   int fewest = std::numeric_limits<int>::max();
   for (int64_t seen = 0;;) {
-    const int behind = MembersBehind(*engine_.state().Lock(), *order.placement.pod);
+    const int behind = MembersBehind(*StateLock(engine_.guarded()), *order.placement.pod);
     if (behind == 0 || absl::Now() > deadline) return true;
     if (behind < fewest) moved = absl::Now();
     fewest = std::min(fewest, behind);
     if (absl::Now() - moved > kGangPatience || !Pause(kLookRest, stop_)) return false;
-    engine_.state().AwaitChange(seen, kLockPoll, stop_);
+    engine_.guarded().AwaitChange(seen, kLockPoll, stop_);
   }
 }
 
@@ -78,7 +79,7 @@ absl::Status Binder::Write(const BindOrder& order, absl::Time began, Progress& p
   const Placement& placement = order.placement;
   const ViewPtr view = engine_.view();
   const NodeState* node = FindNode(*view, placement.node);
-  if (placement.dialect != DialectId::kNone &&
+  if (placement.dialect != &kNoGpus &&
       (order.lock != nullptr || (node != nullptr && node->one_at_a_time()))) {
     BindLines::Place place(lines_, placement.node, engine_.config().lock_wait,
                            began + order.timeout - kReplyTime);
@@ -90,7 +91,7 @@ absl::Status Binder::Write(const BindOrder& order, absl::Time began, Progress& p
   }
   progress.had_turn = true;
   CARDROOM_RETURN_IF_ERROR(CheckRoom(placement));
-  const std::string allocation = placement.dialect == DialectId::kNone
+  const std::string allocation = placement.dialect == &kNoGpus
                                      ? ""
                                      : WriteAllocationRecord(placement.pod->uid, placement.node,
                                                              AllocationOf(placement, placement.whole_gpus));
@@ -115,21 +116,23 @@ absl::Status Binder::AwaitTurn(const BindOrder& order, const BindLines::Place& p
     const absl::Duration wait = std::min(place.TimeLeft(), kLockPoll);
     const bool go_on = wait > absl::ZeroDuration() &&
                        (locked ? Pause(wait, stop_)
-                               : Pause(kLookRest, stop_) && engine_.state().AwaitChange(seen, wait, stop_));
+                               : Pause(kLookRest, stop_) && engine_.guarded().AwaitChange(seen, wait, stop_));
     if (!go_on) return absl::AbortedError("the node is locked by " + ahead);
   }
 }
 
 absl::StatusOr<std::string> Binder::WhoIsAheadOf(const Placement& placement) {
-  const GuardedState::Access state = engine_.state().Lock();
-  const ViewPtr view = state->Settle();
+  const StateLock state(engine_.guarded());
+  const ViewPtr view = state->view();
   if (!state->ledger().FindByPod(placement.pod->uid))
     return absl::NotFoundError("the pod is no longer pending");
   const NodeState* node = FindNode(*view, placement.node);
   if (node == nullptr) return "";
   if (node->gpus_unusable) return absl::FailedPreconditionError(node->gpu_problem);
-  const std::lock_guard lock(mutex_);
-  return WhoIsAhead(*state, *node, [&](const HeldRoom& held) { return !in_line_.contains(held.pod->uid); });
+  const MutexLock lock(mutex_);
+  return WhoIsAhead(*state, *node, [&](const HeldRoom& held) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return !in_line_.contains(held.pod->uid);
+  });
 }
 
 // A pinned hold is not reviewed, and the pod that had the lock may be one that an earlier leader bound.
@@ -169,33 +172,33 @@ Binder::Fate Binder::CleanUp(const BindOrder& order, Progress& progress) {
       (unlock && IsTransient(locks_.Release(order)))) {
     return Fate::kUnknown;
   }
-  engine_.state().LockToChange()->cluster.AbortBind(pod.uid);
+  ChangeLock(engine_.guarded())->cluster().AbortBind(pod.uid);
   Leave(pod.Key());
   return Fate::kUndone;
 }
 
 bool Binder::Idle() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return binding_.empty();
 }
 
 bool Binder::Enter(const std::string& pod_key) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return binding_.insert(pod_key).second;
 }
 
 void Binder::Leave(const std::string& pod_key) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   binding_.erase(pod_key);
 }
 
 bool Binder::Binding(const std::string& pod_key) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return binding_.contains(pod_key);
 }
 
 void Binder::SetInLine(const std::string& uid, bool in_line) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (in_line) {
     in_line_.insert(uid);
   } else {

@@ -1,7 +1,6 @@
 // Binds a pod so that its node's device plugin starts it.
 #pragma once
 
-#include <mutex>
 #include <stop_token>
 #include <string>
 
@@ -11,6 +10,7 @@
 #include "server/live/executor/kube_calls.h"
 #include "server/live/executor/node_locks.h"
 #include "server/live/executor/work_queue.h"
+#include "server/threads/mutex.h"
 
 namespace cardroom::server {
 
@@ -55,9 +55,10 @@ class Binder {
   NodeLocks& locks_;
   const std::stop_token stop_;
   BindLines lines_;
-  std::mutex mutex_;                          // Taken after the state's lock.
-  absl::flat_hash_set<std::string> binding_;  // "namespace/name".
-  absl::flat_hash_set<std::string> in_line_;  // The UIDs of those whose turn has not come.
+  Mutex mutex_;                                                       // Taken after the state's lock.
+  absl::flat_hash_set<std::string> binding_ ABSL_GUARDED_BY(mutex_);  // "namespace/name".
+  absl::flat_hash_set<std::string> in_line_
+      ABSL_GUARDED_BY(mutex_);  // The UIDs of those whose turn has not come.
 };
 
 }  // namespace cardroom::server

@@ -53,7 +53,7 @@ absl::flat_hash_set<ReservationId> Evictor::Unrehearsed(const State& state) cons
   absl::flat_hash_set<ReservationId> found;
   for (const auto& [uid, claim] : state.ledger().claims()) {
     const ReservationPtr reservation = state.ledger().Find(claim.reservation);
-    if (claim.irrevocable || !reservation || reservation->victims.size() < 2) continue;
+    if (claim.irrevocable || !reservation || reservation->plan->victims.size() < 2) continue;
     const auto progress = progress_.find(uid);
     if (progress == progress_.end() || progress->second.rehearsed != reservation->id)
       found.insert(reservation->id);
@@ -89,11 +89,12 @@ bool Evictor::Vouched(const State& state, const Claim& claim) {
          std::ranges::any_of(*witnesses, [&](const std::string& uid) { return Left(state, uid); });
 }
 
-void Evictor::Pass(State& state, const Nominator& nominator) {
+void Evictor::Pass(WritableState& state, const Nominator& nominator) {
   Prune(state);
   const absl::flat_hash_set<ReservationId> unrehearsed = Unrehearsed(state);
   absl::flat_hash_map<ReservationId, bool> due;
   for (const auto& [uid, claim] : state.ledger().claims()) {
+    state.LetOthersIn();
     const auto [entry, first] = due.try_emplace(claim.reservation);
     if (first) {
       const ReservationPtr reservation = state.ledger().Find(claim.reservation);
@@ -122,7 +123,7 @@ void Evictor::Rehearse(const Claim& claim, const std::string& record) {
                                                                : calls_.RehearseDelete(victim);
   if (status.ok() && !record.empty())
     status = calls_.SetCondition(victim, kVictimCondition, "GoesWithGroup", record);
-  const GuardedState::Access state = engine_.state().LockToChange();
+  const ChangeLock state(engine_.guarded());
   state->news = true;
   Progress& progress = progress_.at(victim.uid);
   progress.busy = false;
@@ -137,7 +138,7 @@ void Evictor::Rehearse(const Claim& claim, const std::string& record) {
 bool Evictor::CheckPreemptor(const std::string& uid, ReservationId reservation) {
   PodPtr preemptor;
   {
-    const GuardedState::Access state = engine_.state().Lock();
+    const StateLock state(engine_.guarded());
     const Claim* claim = state->ledger().FindClaim(uid);
     const ReservationPtr plan = state->ledger().Find(reservation);
     if (claim == nullptr || !plan || (claim->irrevocable && !claim->victim.group.empty())) return true;
@@ -145,12 +146,12 @@ bool Evictor::CheckPreemptor(const std::string& uid, ReservationId reservation) 
   }
   const absl::StatusOr<PodPtr> now = calls_.GetPod(preemptor->ns, preemptor->name);
   if (now.ok() && (*now)->uid == preemptor->uid && !(*now)->deadline) return true;
-  const GuardedState::Access state = engine_.state().LockToChange();
+  const ChangeLock state(engine_.guarded());
   Progress& progress = progress_.at(uid);
   progress.busy = false;
   progress.retry_at = state->now + RetryDelay(std::max(progress.failures, 3));
   if (now.ok() || absl::IsNotFound(now.status())) {
-    state->cluster.Release(reservation, "pod " + preemptor->Key() + " was deleted");
+    state->cluster().Release(reservation, "pod " + preemptor->Key() + " was deleted");
   }
   return false;
 }
@@ -167,8 +168,7 @@ void Evictor::Evict(const std::string& uid, ReservationId reservation) {
 
 std::optional<Claim> Evictor::Begin(const std::string& uid, ReservationId reservation) {
   const Health health = engine_.health();
-  const GuardedState::Access state = engine_.state().LockToChange();
-  state->Settle();
+  const ChangeLock state(engine_.guarded());
   Progress& progress = progress_.at(uid);
   const Claim* standing = state->ledger().FindClaim(uid);
   if (!standing || standing->reservation != reservation || !health.not_ready.empty() ||
@@ -179,18 +179,18 @@ std::optional<Claim> Evictor::Begin(const std::string& uid, ReservationId reserv
   if (Orphaned(*state, *standing)) {
     // An earlier attempt failed. If it took effect after all, the watch shows that.
     progress.busy = false;
-    state->cluster.EvictionFailed(uid, "");
+    state->cluster().EvictionFailed(uid, "");
     return std::nullopt;
   }
   Claim claim = *standing;
-  state->cluster.MarkEvicted(uid);
+  state->cluster().MarkEvicted(uid);
   // Now, since the plan may be dropped or bound before the API server answers.
   if (const ReservationPtr plan = state->ledger().Find(reservation)) state->backoff.Evicted(*plan);
   return claim;
 }
 
 void Evictor::Finish(const Claim& claim, const absl::Status& status) {
-  const GuardedState::Access state = engine_.state().LockToChange();
+  const ChangeLock state(engine_.guarded());
   const Pod& victim = *claim.victim.pod;
   Progress& progress = progress_.at(victim.uid);
   progress.busy = false;
@@ -206,7 +206,7 @@ void Evictor::Finish(const Claim& claim, const absl::Status& status) {
   if (!progress.done) Fail(*state, claim, status);
 }
 
-void Evictor::Fail(State& state, const Claim& claim, const absl::Status& status) {
+void Evictor::Fail(WritableState& state, const Claim& claim, const absl::Status& status) {
   if (absl::IsCancelled(status)) return;
   const Pod& victim = *claim.victim.pod;
   const std::string message = absl::StrCat("cannot evict ", victim.Key(), ": ", status.message());
@@ -216,9 +216,10 @@ void Evictor::Fail(State& state, const Claim& claim, const absl::Status& status)
   const bool by_budget = engine_.config().settings.hard_budgets && absl::IsResourceExhausted(status);
   if (IsTransient(status) && !by_budget && progress.failures < kMaxFailures) return;
   const ReservationPtr reservation = state.ledger().Find(claim.reservation);
-  if (reservation && reservation->victims.size() == 1) state.backoff.Excuse(reservation->id);  // Nobody went.
+  if (reservation && reservation->plan->victims.size() == 1)
+    state.backoff.Excuse(reservation->id);  // Nobody went.
   state.spared[victim.uid] = state.now + kSparedTime;
-  state.cluster.EvictionFailed(victim.uid, message);
+  state.cluster().EvictionFailed(victim.uid, message);
 }
 
 }  // namespace cardroom::server

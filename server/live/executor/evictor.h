@@ -27,15 +27,13 @@ class Sweeper;
 // several victims, each eviction is first rehearsed as a dry run, so that none goes in vain beside one that
 // cannot, and the members of a group get the record by which a successor would finish it. The sweeper
 // removes the marks of a victim that is spared.
-//
-// All of its members are guarded by the state's lock.
 class Evictor {
  public:
   Evictor(Engine& engine, const KubeCalls& calls, WorkQueue& queue, const Sweeper& sweeper)
       : engine_(engine), calls_(calls), queue_(queue), sweeper_(sweeper) {}
 
   // Queues the evictions that are due.
-  void Pass(State& state, const Nominator& nominator);
+  void Pass(WritableState& state, const Nominator& nominator) CARDROOM_LOCKED;
 
  private:
   struct Progress {
@@ -50,21 +48,21 @@ class Evictor {
   };
 
   // The reservations that have a victim whose eviction must still be rehearsed.
-  absl::flat_hash_set<ReservationId> Unrehearsed(const State& state) const;
-  void Prune(State& state);
-  bool Vouched(const State& state, const Claim& claim);
+  absl::flat_hash_set<ReservationId> Unrehearsed(const State& state) const CARDROOM_LOCKED;
+  void Prune(State& state) CARDROOM_LOCKED;
+  bool Vouched(const State& state, const Claim& claim) CARDROOM_LOCKED;
   void Rehearse(const Claim& claim, const std::string& record);
   bool CheckPreemptor(const std::string& uid, ReservationId reservation);
   void Evict(const std::string& uid, ReservationId reservation);
   std::optional<Claim> Begin(const std::string& uid, ReservationId reservation);
   void Finish(const Claim& claim, const absl::Status& status);
-  void Fail(State& state, const Claim& claim, const absl::Status& status);
+  void Fail(WritableState& state, const Claim& claim, const absl::Status& status) CARDROOM_LOCKED;
 
   Engine& engine_;
   const KubeCalls& calls_;
   WorkQueue& queue_;
   const Sweeper& sweeper_;
-  absl::flat_hash_map<std::string, Progress> progress_;  // By the victim's UID.
+  absl::flat_hash_map<std::string, Progress> progress_ ABSL_GUARDED_BY(state_lock);  // By the victim's UID.
 };
 
 }  // namespace cardroom::server

@@ -22,12 +22,12 @@ void NodeLocks::NoteNode(simdjson::dom::element object, const Node& node) {
   const std::string value =
       kind != nullptr ? kubeapi::Text(object["metadata"]["annotations"][kind->annotation()]) : "";
   if (value.empty()) return ForgetNode(node.name);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Note(node.name, *kind, value);
 }
 
 void NodeLocks::ForgetNode(const std::string& name) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   locks_.erase(name);
 }
 
@@ -58,8 +58,8 @@ std::string NodeLocks::HeldBy(const std::string& node, const kube::NodeLock& kin
   const std::string key = holder->ns + "/" + holder->name;
   if ((taker == nullptr || taker->Key() != key) && is_binding(key)) return "pod " + key;
 
-  Standing standing = StandingOf(engine_.state().Lock()->store().FindPod(holder->ns, holder->name), node,
-                                 holder->since, taker);
+  Standing standing = StandingOf(StateLock(engine_.guarded())->store().FindPod(holder->ns, holder->name),
+                                 node, holder->since, taker);
   if (standing != Standing::kHeld) {
     // The watch may be behind, so a lock is taken away only on the API server's word.
     const absl::StatusOr<PodPtr> pod = calls_.GetPod(holder->ns, holder->name);
@@ -68,7 +68,7 @@ std::string NodeLocks::HeldBy(const std::string& node, const kube::NodeLock& kin
     standing = StandingOf(pod.value_or(nullptr), node, holder->since, taker);
   }
   const absl::Time now = absl::Now();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   absl::Time& vanished = Note(node, kind, value).vanished;
   vanished = standing == Standing::kVanished ? std::min(vanished, now) : absl::InfiniteFuture();
   if (standing == Standing::kFree) return "";
@@ -109,7 +109,7 @@ absl::Status NodeLocks::Release(const BindOrder& order) const {
 void NodeLocks::Sweep(IsBinding is_binding) {
   std::vector<std::pair<std::string, Seen>> due;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     for (auto& [node, seen] : locks_) {
       if (absl::Now() < seen.due) continue;
       seen.due = absl::Now() + kLockPatience;

@@ -3,13 +3,13 @@
 
 #include <simdjson.h>
 
-#include <mutex>
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "server/engine/engine.h"
 #include "server/live/executor/kube_calls.h"
+#include "server/threads/mutex.h"
 
 namespace cardroom::server {
 
@@ -56,12 +56,13 @@ class NodeLocks {
   std::string HeldBy(const std::string& node, const kube::NodeLock& kind, const std::string& value,
                      const Pod* taker, IsBinding is_binding);
   static Standing StandingOf(const PodPtr& pod, const std::string& node, absl::Time since, const Pod* taker);
-  Seen& Note(const std::string& node, const kube::NodeLock& kind, const std::string& value);
+  Seen& Note(const std::string& node, const kube::NodeLock& kind, const std::string& value)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Engine& engine_;
   const KubeCalls& calls_;
-  std::mutex mutex_;
-  absl::flat_hash_map<std::string, Seen> locks_;  // By node.
+  Mutex mutex_;
+  absl::flat_hash_map<std::string, Seen> locks_ ABSL_GUARDED_BY(mutex_);  // By node.
 };
 
 }  // namespace cardroom::server

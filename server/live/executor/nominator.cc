@@ -28,10 +28,11 @@ constexpr absl::Duration kOverlookedAfter = absl::Seconds(3);
 
 // A scheduler repeats a filter call that fails, but not a preempt call, so the server may never hear of a
 // pod. It takes one at a time, since such pods may also just be far back in a scheduler's queue.
-void AdoptOverlooked(State& state) {
+void AdoptOverlooked(WritableState& state) {
   std::vector<PodPtr> overlooked;
   absl::flat_hash_set<std::string_view> known_gangs;
   for (const PodPtr& pod : state.store().pending()) {
+    state.LetOthersIn();
     const PendingSpec& pending = *pod->pending;
     if (!pending.WantsGpu() || pending.within_queue || pending.gated || pod->deadline) continue;
     if (state.tracked_pods.contains(pod->uid) || state.ledger().FindByPod(pod->uid)) {
@@ -40,30 +41,34 @@ void AdoptOverlooked(State& state) {
       overlooked.push_back(pod);
     }
   }
-  std::erase_if(overlooked,
-                [&](const PodPtr& pod) { return pod->gang() && known_gangs.contains(pod->gang()->key); });
-  if (overlooked.empty()) return;
-  const auto priority = [&](const PodPtr& pod) { return state.store().PriorityOf(*pod); };
-  TrackedPod& tracked = state.Track(std::ranges::max(overlooked, {}, priority));
+  PodPtr highest;
+  for (const PodPtr& pod : overlooked) {
+    state.LetOthersIn();
+    if (pod->gang() && known_gangs.contains(pod->gang()->key)) continue;
+    if (!highest || state.store().PriorityOf(*pod) > state.store().PriorityOf(*highest)) highest = pod;
+  }
+  if (!highest || state.FindTracked(highest->uid) != nullptr) return;
+  TrackedPod& tracked = state.Track(highest);
   tracked.adopted = tracked.waiting = true;
   state.news = true;
 }
 
 // Without its scheduler's offer, it cannot be told whether there is a plan for such a pod.
 void AskForOffers(State& state) {
-  for (auto& [uid, tracked] : state.tracked_pods) {
-    if (!tracked.adopted || !tracked.waiting) continue;
-    const PodPtr pod = state.store().FindPodByUid(uid);
-    if (!pod || !pod->pending || pod->pending->gated || !NeedsOffers(state.store(), *pod)) continue;
+  state.ForEach(state.tracked_pods, [&](TrackedPod& tracked) {
+    if (!tracked.adopted || !tracked.waiting) return;
+    const PodPtr pod = state.store().FindPodByUid(tracked.question.pod->uid);
+    if (!pod || !pod->pending || pod->pending->gated || !NeedsOffers(state.store(), *pod)) return;
     tracked.waiting = false;
     state.Wake(pod);
-  }
+  });
 }
 
 }  // namespace
 
-void Nominator::Adopt(const State& state) {
+void Nominator::Adopt(WritableState& state) {
   for (const PodPtr& pod : state.store().pending()) {
+    state.LetOthersIn();
     if (!pod->pending->stored_hold.empty()) NoteUnknownRecord(pod);
   }
 }
@@ -77,13 +82,13 @@ void Nominator::NoteUnknownRecord(const PodPtr& pod) {
 }
 
 bool Nominator::Stored(const Reservation& reservation) const {
-  return std::ranges::all_of(reservation.holds, [&](const Hold& hold) {
+  return std::ranges::all_of(reservation.holds, [&](const Hold& hold) CARDROOM_LOCKED {
     const auto marks = marks_.find(hold.placement.pod->uid);
     return marks != marks_.end() && marks->second.recorded == reservation.id;
   });
 }
 
-void Nominator::Pass(State& state) {
+void Nominator::Pass(WritableState& state) {
   ++pass_;
   if (state.now - strays_at_ >= kStraysPeriod) {
     FindStrays(state);
@@ -96,6 +101,7 @@ void Nominator::Pass(State& state) {
     });
   }
   for (auto& [uid, pod] : std::exchange(state.wakes, {})) {
+    state.LetOthersIn();
     Marks& marks = marks_[uid];
     marks.pod = pod;
     if (AwaitsAnswer(state, marks)) {
@@ -106,9 +112,11 @@ void Nominator::Pass(State& state) {
     }
   }
   for (const auto& [id, reservation] : state.ledger().reservations()) {
+    state.LetOthersIn();
     if (!reservation->draft) Announce(state, *reservation);
   }
   for (auto entry = marks_.begin(); entry != marks_.end();) {
+    state.LetOthersIn();
     const auto current = entry++;
     Marks& marks = current->second;
     if (marks.pass == pass_ || marks.busy || state.now < marks.retry_at) continue;
@@ -121,10 +129,11 @@ void Nominator::Pass(State& state) {
 
 // A write that had no answer, ours or an earlier leader's, may arrive after later ones. A successor would
 // then take up the wrong plan. One look is not enough, since the watch may just be behind.
-void Nominator::FindStrays(const State& state) {
+void Nominator::FindStrays(WritableState& state) {
   strays_at_ = state.now;
   const absl::flat_hash_set<std::string> before = std::exchange(strays_, {});
   for (const PodPtr& pod : state.store().pending()) {
+    state.LetOthersIn();
     const std::string& shown = pod->pending->stored_hold;
     const auto known = marks_.find(pod->uid);
     const bool in_order = known == marks_.end() ? shown.empty() && pod->pending->nominated_node != kNoSuchNode
@@ -140,7 +149,7 @@ void Nominator::FindStrays(const State& state) {
 
 void Nominator::Announce(State& state, const Reservation& reservation) {
   const bool ready = reservation.ready();
-  const bool awaits = reservation.outcome != Outcome::kPlace || !ready;
+  const bool awaits = reservation.plan->outcome != Outcome::kPlace || !ready;
   // Once some of a gang are bound, the room of the rest must outlast a restart.
   const bool several = std::ssize(reservation.holds) + reservation.bound > 1;
   std::vector<std::string> records;
@@ -166,7 +175,7 @@ void Nominator::Announce(State& state, const Reservation& reservation) {
     if ((awaits || several) && marks.recorded != reservation.id) {
       if (records.empty()) records = WriteHoldRecords(reservation);
       change.hold = records[i];
-      if (!reservation.victims.empty()) event = reservation.reason;
+      if (!reservation.plan->victims.empty()) event = reservation.plan->reason();
     } else if (marks.has_record && marks.recorded != reservation.id) {
       change.hold = "";
     }
@@ -203,8 +212,7 @@ bool Nominator::AwaitsAnswer(const State& state, const Marks& marks) {
 
 void Nominator::WakeAgain(const State& state, Marks& marks) {
   const PodPtr stored = state.store().FindPodByUid(marks.pod->uid);
-  if (!AwaitsAnswer(state, marks) || !stored || !state.store().pending().contains(stored) ||
-      stored->deadline) {
+  if (!AwaitsAnswer(state, marks) || !stored || !IsWaiting(*stored)) {
     marks.unanswered.reset();
     return;
   }
@@ -239,7 +247,7 @@ void Nominator::Send(Marks& marks, PodMarks change, ReservationId reservation, s
 
 void Nominator::Sent(const std::string& uid, const PodMarks& change, ReservationId reservation,
                      const absl::Status& status) {
-  const GuardedState::Access state = guarded_.LockToChange();
+  const ChangeLock state(guarded_);
   state->news = true;
   Marks& marks = marks_.at(uid);
   marks.busy = false;
@@ -263,8 +271,9 @@ void Nominator::Sent(const std::string& uid, const PodMarks& change, Reservation
   const bool gone = absl::IsNotFound(status);
   if (!gone && (IsTransient(status) || marks.failures < kRefusalsBeforeDropping)) return;
   if (gone || (change.hold && !change.hold->empty())) {
-    state->cluster.Release(reservation, gone ? "pod " + marks.pod->Key() + " was deleted"
-                                             : absl::StrCat("its hold cannot be stored: ", status.message()));
+    state->cluster().Release(reservation,
+                             gone ? "pod " + marks.pod->Key() + " was deleted"
+                                  : absl::StrCat("its hold cannot be stored: ", status.message()));
   }
   if (gone || reservation == 0) marks_.erase(uid);
 }

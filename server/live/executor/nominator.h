@@ -28,21 +28,19 @@ namespace cardroom::server {
 //   2. A pod that holds no room is also nominated, to a node that does not exist, and the nomination is
 //      withdrawn. From 1.33 that counts as the deletion of a pod with the same resources and host ports.
 //   3. A WakeTaint is added to these, for 1.32 and for the other plugins, such as that of anti-affinity.
-//
-// All of its members are guarded by the state's lock.
 class Nominator {
  public:
   Nominator(GuardedState& guarded, const KubeCalls& calls, WorkQueue& queue)
       : guarded_(guarded), calls_(calls), queue_(queue), taint_(guarded, calls, queue) {}
 
   // Notes the marks of an earlier process, so that those which no reservation calls for are removed.
-  void Adopt(const State& state);
+  void Adopt(WritableState& state) CARDROOM_LOCKED;
 
   // Queues the writes that are due.
-  void Pass(State& state);
+  void Pass(WritableState& state) CARDROOM_LOCKED;
 
   // Whether every pod of the reservation carries its record.
-  bool Stored(const Reservation& reservation) const;
+  bool Stored(const Reservation& reservation) const CARDROOM_LOCKED;
 
  private:
   struct Marks {
@@ -64,13 +62,13 @@ class Nominator {
     int64_t pass = 0;  // The latest in which a reservation called for marks.
   };
 
-  void NoteUnknownRecord(const PodPtr& pod);
-  void FindStrays(const State& state);
-  void Announce(State& state, const Reservation& reservation);
-  void Withdraw(const State& state, Marks& marks);
+  void NoteUnknownRecord(const PodPtr& pod) CARDROOM_LOCKED;
+  void FindStrays(WritableState& state) CARDROOM_LOCKED;
+  void Announce(State& state, const Reservation& reservation) CARDROOM_LOCKED;
+  void Withdraw(const State& state, Marks& marks) CARDROOM_LOCKED;
   static bool AwaitsAnswer(const State& state, const Marks& marks);
-  void WakeAgain(const State& state, Marks& marks);
-  void Send(Marks& marks, PodMarks change, ReservationId reservation, std::string event);
+  void WakeAgain(const State& state, Marks& marks) CARDROOM_LOCKED;
+  void Send(Marks& marks, PodMarks change, ReservationId reservation, std::string event) CARDROOM_LOCKED;
   void Sent(const std::string& uid, const PodMarks& change, ReservationId reservation,
             const absl::Status& status);
 
@@ -78,12 +76,12 @@ class Nominator {
   const KubeCalls& calls_;
   WorkQueue& queue_;
   WakeTaint taint_;
-  absl::flat_hash_map<std::string, Marks> marks_;  // By UID.
-  int64_t pass_ = 0;
-  absl::Time woken_again_at_ = absl::InfinitePast();
+  absl::flat_hash_map<std::string, Marks> marks_ ABSL_GUARDED_BY(state_lock);  // By UID.
+  int64_t pass_ ABSL_GUARDED_BY(state_lock) = 0;
+  absl::Time woken_again_at_ ABSL_GUARDED_BY(state_lock) = absl::InfinitePast();
   // The UIDs of the pods that showed another record than was written, and when that was looked for.
-  absl::flat_hash_set<std::string> strays_;
-  absl::Time strays_at_ = absl::InfinitePast();
+  absl::flat_hash_set<std::string> strays_ ABSL_GUARDED_BY(state_lock);
+  absl::Time strays_at_ ABSL_GUARDED_BY(state_lock) = absl::InfinitePast();
 };
 
 }  // namespace cardroom::server

@@ -53,19 +53,19 @@ void Sweeper::NotePod(simdjson::dom::element object, const Pod& pod) {
   }
   marks.identity = {.ns = pod.ns, .name = pod.name, .uid = pod.uid};
   marks.version = kubeapi::Text(object["metadata"]["resourceVersion"]);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto known = pods_.find(pod.Key());
   marks.due = known != pods_.end() ? known->second.due : absl::Now() + kMarkPatience;
   pods_[pod.Key()] = std::move(marks);
 }
 
 void Sweeper::ForgetPod(const std::string& key) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   pods_.erase(key);
 }
 
 void Sweeper::TakeUp(State& state) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   absl::flat_hash_set<std::string> broken;
   for (const auto& [key, marks] : pods_) {
     const PodPtr pod = state.store().FindPodByUid(marks.identity.uid);
@@ -82,12 +82,12 @@ void Sweeper::TakeUp(State& state) {
 }
 
 bool Sweeper::Doomed(const std::string& uid) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return doomed_.contains(uid);
 }
 
 bool Sweeper::Stored(const std::string& plan_id) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return std::ranges::any_of(pods_, [&](const auto& entry) {
     const Marks& marks = entry.second;
     return !marks.approval.empty() && Approves(marks.approval, marks.identity.uid, plan_id);
@@ -108,8 +108,8 @@ void Sweeper::Sweep(bool may_evict) {
 void Sweeper::FinishGroups() {
   std::vector<Event> due;
   {
-    const GuardedState::Access state = engine_.state().Lock();
-    const std::lock_guard lock(mutex_);
+    const StateLock state(engine_.guarded());
+    const MutexLock lock(mutex_);
     absl::erase_if(doomed_, [&](const auto& entry) {
       const Claim* claim = state->ledger().FindClaim(entry.first);
       return !Runs(state->store().FindPodByUid(entry.first)) || (claim != nullptr && claim->evicted);
@@ -130,9 +130,9 @@ void Sweeper::FinishGroups() {
       event.kind = Event::Kind::kFailed;
       event.message = absl::StrCat("cannot evict ", pod->Key(), ": ", status.message());
     }
-    const GuardedState::Access state = engine_.state().Lock();
+    const StateLock state(engine_.guarded());
     if (!absl::IsNotFound(status)) state->events.push_back(std::move(event));
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     doomed_.erase(pod->uid);
   }
 }
@@ -140,9 +140,9 @@ void Sweeper::FinishGroups() {
 void Sweeper::WriteApprovals() {
   std::vector<std::pair<Pod, std::string>> due;
   {
-    const GuardedState::Access state = engine_.state().Lock();
+    const StateLock state(engine_.guarded());
     std::map<std::string, std::string> wanted = WriteApprovalRecords(*state);
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     for (const auto& [key, marks] : pods_) {
       if (marks.approval.empty()) continue;
       if (wanted[marks.identity.uid] == marks.approval) wanted.erase(marks.identity.uid);
@@ -164,8 +164,8 @@ void Sweeper::WriteApprovals() {
 void Sweeper::RemoveMarks() {
   std::vector<std::pair<Marks, std::vector<std::string_view>>> due;
   {
-    const GuardedState::Access state = engine_.state().Lock();
-    const std::lock_guard lock(mutex_);
+    const StateLock state(engine_.guarded());
+    const MutexLock lock(mutex_);
     for (auto& [key, marks] : pods_) {
       if (state->now < marks.due) continue;
       const std::string& uid = marks.identity.uid;
@@ -188,16 +188,16 @@ void Sweeper::RemoveMarks() {
 bool Sweeper::IsDue(const std::string& write) { return tried_.try_emplace(write, absl::Now()).second; }
 
 void Sweeper::CorrectRecords() {
-  if (!engine_.state().Lock()->shared_turns.empty()) {
-    const GuardedState::Access state = engine_.state().LockToChange();
-    state->shared_turns.Finish(state->cluster);
+  if (!StateLock(engine_.guarded())->shared_turns.empty()) {
+    const ChangeLock state(engine_.guarded());
+    state->shared_turns.Finish(state->cluster());
   }
-  const std::map<std::string, Placement> due = engine_.state().Lock()->shared_turns.corrections;
+  const std::map<std::string, Placement> due = StateLock(engine_.guarded())->shared_turns.corrections;
   for (const auto& [uid, real] : due) {
     if (!IsDue("correct " + uid)) continue;
     const absl::Status status = calls_.Annotate(*real.pod, engine_.CorrectionOf(real));
     if (IsTransient(status)) continue;
-    engine_.state().Lock()->shared_turns.corrections.erase(uid);
+    StateLock(engine_.guarded())->shared_turns.corrections.erase(uid);
     Log(Severity::kWarning,
         absl::StrCat(
             "pod ", real.pod->Key(), " was given the cards of another member of its gang; ",
@@ -209,7 +209,7 @@ void Sweeper::CorrectRecords() {
 void Sweeper::StoreAllocations() {
   std::vector<PodPtr> due;
   {
-    const GuardedState::Access state = engine_.state().Lock();
+    const StateLock state(engine_.guarded());
     std::set<std::string>& unstored = state->unstored_allocations;
     for (auto uid = unstored.begin(); uid != unstored.end() && due.size() < kAllocationsInOneSweep;) {
       const PodPtr pod = state->store().FindPodByUid(*uid);
@@ -232,7 +232,7 @@ void Sweeper::StoreAllocations() {
 void Sweeper::VoidRecords() {
   std::map<std::string, PodPtr> due;
   {
-    const GuardedState::Access state = engine_.state().Lock();
+    const StateLock state(engine_.guarded());
     for (const auto& [key, pod] : state->unread_records) {
       const bool awaited = std::ranges::any_of(state->store().PodsOn(pod->node),
                                                [](const PodPtr& p) { return p->hand_off.awaited; });
@@ -246,7 +246,7 @@ void Sweeper::VoidRecords() {
 }
 
 void Sweeper::StoreRests() {
-  Rests::Changes due = engine_.state().Lock()->rests.unstored();
+  Rests::Changes due = StateLock(engine_.guarded())->rests.unstored();
   if (IsDue("probations")) {
     const ViewPtr view = engine_.view();
     const absl::Time lapsed = absl::Now() - kLongestProbation;

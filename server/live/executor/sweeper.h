@@ -4,13 +4,13 @@
 #include <simdjson.h>
 
 #include <map>
-#include <mutex>
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
 #include "server/engine/engine.h"
 #include "server/live/executor/kube_calls.h"
 #include "server/live/records/pod_records.h"
+#include "server/threads/mutex.h"
 
 namespace cardroom::server {
 
@@ -70,9 +70,10 @@ class Sweeper {
   Engine& engine_;
   const KubeCalls& calls_;
 
-  mutable std::mutex mutex_;                               // Taken after the state's lock.
-  absl::flat_hash_map<std::string, Marks> pods_;           // By "namespace/name"; only those with marks.
-  absl::flat_hash_map<std::string, VictimRecord> doomed_;  // By UID.
+  mutable Mutex mutex_;  // Taken after the state's lock.
+  absl::flat_hash_map<std::string, Marks> pods_
+      ABSL_GUARDED_BY(mutex_);  // By "namespace/name"; only those with marks.
+  absl::flat_hash_map<std::string, VictimRecord> doomed_ ABSL_GUARDED_BY(mutex_);  // By UID.
 
   // Used by Sweep alone: the approval records that were sent lately, by UID, and when.
   std::map<std::string, std::pair<std::string, absl::Time>> sent_;

@@ -17,12 +17,12 @@ void WakeTaint::Pass(const State& state) {
   if (busy_ || state.now - sent_at_ < kPeriod) return;
   if (!requested_ && state.now - searched_at_ < kPeriod) return;
   searched_at_ = state.now;
-  const Node* chosen = nullptr;
-  for (const auto& [name, node] : state.store().nodes) {
-    if (std::ranges::count(node->taints, kWakeKey, &Taint::key) > 0) return Send(node->name, false);
-    if (chosen == nullptr || node->name < chosen->name) chosen = node.get();
+  const View& view = *state.view();
+  const auto name_of = [&](NodeId id) { return view.nodes[id]->node->name; };
+  for (const auto& [taint, nodes] : view.index->taints) {
+    if (taint.key == kWakeKey) return Send(name_of(nodes.front()), false);
   }
-  if (requested_ && chosen != nullptr) Send(chosen->name, true);
+  if (requested_ && !view.index->order.empty()) Send(name_of(view.index->order.front()), true);
 }
 
 // The removal wakes pods too.
@@ -36,7 +36,7 @@ void WakeTaint::Send(std::string node, bool add_first) {
       Log(Severity::kWarning,
           absl::StrCat("cannot update the taints of node ", node, ": ", status.message()));
     }
-    const GuardedState::Access state = guarded_.Lock();
+    const StateLock state(guarded_);
     busy_ = false;
     sent_at_ = state->now;
   });

@@ -12,29 +12,27 @@ namespace cardroom::server {
 // Up to Kubernetes 1.36, a change of any node's taints wakes each pod that a plugin refused which a new node
 // could satisfy. The taint's effect is PreferNoSchedule, so it keeps no pod out. One that is left behind, by
 // an earlier process or a late write, is removed.
-//
-// All of its members are guarded by the state's lock.
 class WakeTaint {
  public:
   WakeTaint(GuardedState& guarded, const KubeCalls& calls, WorkQueue& queue)
       : guarded_(guarded), calls_(calls), queue_(queue) {}
 
   // Requests that come within a few seconds are served together.
-  void Request() { requested_ = true; }
+  void Request() CARDROOM_LOCKED { requested_ = true; }
 
   // Queues the writes that are due.
-  void Pass(const State& state);
+  void Pass(const State& state) CARDROOM_LOCKED;
 
  private:
-  void Send(std::string node, bool add_first);
+  void Send(std::string node, bool add_first) CARDROOM_LOCKED;
 
   GuardedState& guarded_;
   const KubeCalls& calls_;
   WorkQueue& queue_;
-  bool requested_ = false;
-  bool busy_ = false;
-  absl::Time sent_at_ = absl::InfinitePast();
-  absl::Time searched_at_ = absl::InfinitePast();  // For one that is left behind.
+  bool requested_ ABSL_GUARDED_BY(state_lock) = false;
+  bool busy_ ABSL_GUARDED_BY(state_lock) = false;
+  absl::Time sent_at_ ABSL_GUARDED_BY(state_lock) = absl::InfinitePast();
+  absl::Time searched_at_ ABSL_GUARDED_BY(state_lock) = absl::InfinitePast();  // For one that is left behind.
 };
 
 }  // namespace cardroom::server

@@ -15,7 +15,7 @@ void WorkQueue::Start(int threads) {
 }
 
 void WorkQueue::Add(std::function<void()> task, absl::Duration delay) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   tasks_.emplace(std::chrono::steady_clock::now() + absl::ToChronoNanoseconds(delay), std::move(task));
   added_.notify_all();
 }
@@ -34,19 +34,22 @@ void WorkQueue::Stop() {
 }
 
 void WorkQueue::Work(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  while (added_.wait(lock, stop, [&] { return !tasks_.empty(); }) && !stop.stop_requested()) {
+  const MutexLock lock(mutex_);
+  while (added_.wait(mutex_, stop, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return !tasks_.empty(); }) &&
+         !stop.stop_requested()) {
     const Time due = tasks_.begin()->first;
     if (due > std::chrono::steady_clock::now()) {
-      added_.wait_until(lock, stop, due, [&] { return tasks_.empty() || tasks_.begin()->first != due; });
+      added_.wait_until(mutex_, stop, due, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+        return tasks_.empty() || tasks_.begin()->first != due;
+      });
       continue;
     }
     {
       const auto task = tasks_.extract(tasks_.begin());
-      lock.unlock();
+      mutex_.unlock();
       task.mapped()();
     }
-    lock.lock();
+    mutex_.lock();
   }
 }
 

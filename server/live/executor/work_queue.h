@@ -1,14 +1,13 @@
 // A few threads for the writes that no caller waits for.
 #pragma once
 
-#include <condition_variable>
 #include <functional>
 #include <map>
-#include <mutex>
 #include <thread>
 #include <vector>
 
 #include "absl/time/time.h"
+#include "server/threads/mutex.h"
 
 namespace cardroom::server {
 
@@ -32,9 +31,9 @@ class WorkQueue {
 
   void Work(const std::stop_token& stop);
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any added_;
-  std::multimap<Time, std::function<void()>> tasks_;
+  std::multimap<Time, std::function<void()>> tasks_ ABSL_GUARDED_BY(mutex_);
   std::vector<std::jthread> threads_;
 };
 

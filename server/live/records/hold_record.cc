@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "adapters/documents/printable.h"
 #include "core/base/status.h"
-#include "core/plan/backlog.h"
+#include "core/plan/validate_plan.h"
 #include "server/live/records/record_json.h"
 
 namespace cardroom::server {
@@ -16,7 +16,7 @@ constexpr size_t kLongestReason = 1000;
 
 Json WriteCost(const Cost& cost) {
   return {{"budgetViolations", cost.budget_violations},
-          {"highestPriority", cost.highest_priority},
+          {"highestPriority", cost.highest_priority.value_or(0)},
           {"share", cost.share},
           {"victims", cost.victims},
           {"prioritySum", cost.priority_sum},
@@ -24,8 +24,9 @@ Json WriteCost(const Cost& cost) {
 }
 
 Cost ReadCost(const Json& cost) {
+  const std::optional<int32_t> highest = cost.at("highestPriority").get<int32_t>();
   return {cost.at("budgetViolations"),
-          cost.at("highestPriority"),
+          *highest == 0 && cost.at("victims") == 0 ? std::nullopt : highest,
           cost.at("share"),
           cost.at("victims"),
           cost.at("prioritySum"),
@@ -43,19 +44,19 @@ std::vector<PodPtr> ReadPods(const Json& uids, const Store& store) {
 
 // One pod's record, read back.
 struct Part {
-  Reservation reservation;  // With this pod's hold and its share of the victims.
-  std::string plan;
+  Reservation reservation;
+  Plan plan;  // With this pod's placement and its share of the victims.
+  std::string id;
   int64_t members = 0;
-  bool evicts = true;
 };
 
 // Throws what nlohmann throws.
 Part ReadPart(const Json& record, const PodPtr& pod, const Store& store) {
-  Part part{
-      .plan = record.at("plan"), .members = record.at("members"), .evicts = record.value("evicts", true)};
+  Part part{.id = record.at("plan"), .members = record.at("members")};
+  Plan& plan = part.plan;
+  plan.outcome = record.value("evicts", true) ? Outcome::kPreempt : Outcome::kWait;
   Reservation& reservation = part.reservation;
   reservation.gang = record.at("gang");
-  reservation.outcome = part.evicts ? Outcome::kPreempt : Outcome::kWait;
   reservation.created = absl::FromUnixMillis(record.at("created").get<int64_t>());
   reservation.expires = absl::FromUnixMillis(record.at("expires").get<int64_t>());
   Placement placement{.pod = pod, .node = record.at("node"), .whole_gpus = record.at("wholeGpus")};
@@ -71,17 +72,18 @@ Part ReadPart(const Json& record, const PodPtr& pod, const Store& store) {
   placement.awaited_for_quota = ReadPods(record.value("awaitedForQuota", Json::array()), store);
   // A record need not have a cost. Then nothing is proven.
   if (record.contains("cost")) {
-    reservation.cost = ReadCost(record.at("cost"));
-    reservation.lower_bound = ReadCost(record.at("lowerBound"));
-    reservation.proven_optimal = record.at("proven");
-    reservation.reason = documents::Printable(record.at("reason").get<std::string>(), kLongestReason);
+    plan.cost = ReadCost(record.at("cost"));
+    plan.lower_bound = ReadCost(record.at("lowerBound"));
+    plan.proven_optimal = record.at("proven");
+    plan.reasons = {
+        {"RESTORED", "{}", {documents::Printable(record.at("reason").get<std::string>(), kLongestReason)}}};
   }
   for (const Json& victim : record.at("victims")) {
     if (PodPtr running = store.FindPodByUid(victim.at("uid").get<std::string>())) {
-      reservation.victims.push_back({.pod = running, .group = victim.at("group")});
+      plan.victims.push_back({.pod = running, .group = victim.at("group")});
     }
   }
-  reservation.holds.push_back({std::move(placement)});
+  plan.placements.push_back(std::move(placement));
   return part;
 }
 
@@ -102,30 +104,32 @@ void ReportDropped(State& state, const PodPtr& pod, const absl::Status& why) {
 
 // A member's record is removed once it is bound. Where room was free, one that was about to be bound has
 // none, and the rest keep their room if any is bound.
-bool IsWhole(const Part& plan, const Store& store) {
-  const std::vector<Hold>& holds = plan.reservation.holds;
+bool IsWhole(const Part& part, const Store& store) {
+  const int64_t recorded = std::ssize(part.plan.placements);
   absl::flat_hash_set<std::string> gangs;
-  int64_t present = std::ssize(holds);
-  for (const Hold& hold : holds) {
-    const Membership* gang = hold.placement.pod->gang();
+  int64_t present = recorded;
+  for (const Placement& placement : part.plan.placements) {
+    const Membership* gang = placement.pod->gang();
     if (gang == nullptr || !gangs.insert(gang->key).second) continue;
     present +=
         std::ranges::count_if(store.MembersOf(gang->key), [](const PodPtr& p) { return !p->node.empty(); });
   }
-  return present >= plan.members || (present > std::ssize(holds) && !plan.evicts);
+  return present >= part.members || (present > recorded && part.plan.outcome != Outcome::kPreempt);
 }
 
-void Restore(State& state, Part plan) {
-  std::ranges::sort(plan.reservation.holds, {}, [](const Hold& hold) { return hold.placement.pod->Key(); });
-  std::ranges::sort(plan.reservation.victims, {}, [](const Victim& victim) { return victim.pod->Key(); });
-  const PodPtr pod = plan.reservation.holds.front().placement.pod;
+void Restore(WritableState& state, Part part) {
+  const auto key = [](const auto& entry) { return entry.pod->Key(); };
+  std::ranges::sort(part.plan.placements, {}, key);
+  std::ranges::sort(part.plan.victims, {}, key);
+  part.reservation.plan = std::make_shared<const Plan>(part.plan);
+  const PodPtr pod = part.plan.placements.front().pod;
   const auto runs = [](const Victim& victim) { return !victim.pod->deadline; };
-  if (state.mode == PreemptionMode::kNever && std::ranges::any_of(plan.reservation.victims, runs)) {
+  if (state.mode == PreemptionMode::kNever && std::ranges::any_of(part.plan.victims, runs)) {
     return ReportDropped(state, pod,
                          absl::FailedPreconditionError("the config sets preemption.mode to Never"));
   }
   const absl::StatusOr<ReservationPtr> restored =
-      IsWhole(plan, state.store()) ? state.cluster.Restore(plan.reservation, state.now)
+      IsWhole(part, state.store()) ? RestoreReservation(part.reservation, state.now, state.cluster())
                                    : absl::FailedPreconditionError("some of its gang's records are missing");
   if (!restored.ok()) return ReportDropped(state, pod, restored.status());
   const Reservation& reservation = **restored;
@@ -133,7 +137,7 @@ void Restore(State& state, Part plan) {
   state.events.push_back({.kind = Event::Kind::kRestored,
                           .pod = pod,
                           .gang = reservation.gang,
-                          .message = reservation.reason,
+                          .message = reservation.plan->reason(),
                           .decision = std::make_shared<const Decision>(AsDecision(reservation)),
                           .reservation = reservation.id});
 }
@@ -151,43 +155,44 @@ std::vector<std::string> WriteHoldRecords(const Reservation& reservation) {
                    {"uid", placement.pod->uid},
                    {"gang", reservation.gang},
                    {"members", members},
-                   {"evicts", reservation.outcome == Outcome::kPreempt},
+                   {"evicts", reservation.plan->outcome == Outcome::kPreempt},
                    {"created", absl::ToUnixMillis(reservation.created)},
                    {"expires", absl::ToUnixMillis(reservation.expires)},
                    {"node", placement.node},
                    {"cards", WriteCards(placement.cards)},
                    {"wholeGpus", placement.whole_gpus},
-                   {"cost", WriteCost(reservation.cost)},
-                   {"lowerBound", WriteCost(reservation.lower_bound)},
-                   {"proven", reservation.proven_optimal},
-                   {"reason", documents::Printable(reservation.reason, kLongestReason)},
+                   {"cost", WriteCost(reservation.plan->cost)},
+                   {"lowerBound", WriteCost(reservation.plan->lower_bound)},
+                   {"proven", reservation.plan->proven_optimal},
+                   {"reason", documents::Printable(reservation.plan->reason(), kLongestReason)},
                    {"awaited", Json::array()},
                    {"victims", Json::array()}};
     for (const PodPtr& pod : placement.awaited) record["awaited"].push_back(pod->uid);
     for (const PodPtr& pod : placement.awaited_for_quota) record["awaitedForQuota"].push_back(pod->uid);
-    for (size_t v = i; v < reservation.victims.size(); v += members) {
+    for (size_t v = i; v < reservation.plan->victims.size(); v += members) {
       record["victims"].push_back(
-          {{"uid", reservation.victims[v].pod->uid}, {"group", reservation.victims[v].group}});
+          {{"uid", reservation.plan->victims[v].pod->uid}, {"group", reservation.plan->victims[v].group}});
     }
     records.push_back(Dump(record));
   }
   return records;
 }
 
-void RestoreHolds(State& state) {
+void RestoreHolds(WritableState& state) {
   std::map<std::pair<absl::Time, std::string>, Part> plans;
   for (const PodPtr& pod : state.store().pending()) {
+    state.LetOthersIn();
     if (pod->pending->stored_hold.empty()) continue;
     absl::StatusOr<Part> part = ParsePart(pod, state.store());
     if (!part.ok()) {
       ReportDropped(state, pod, part.status());
       continue;
     }
-    const auto [plan, first] = plans.try_emplace({part->reservation.created, part->plan}, *part);
+    const auto [plan, first] = plans.try_emplace({part->reservation.created, part->id}, *part);
     if (first) continue;
-    Reservation& whole = plan->second.reservation;
-    whole.holds.push_back(part->reservation.holds.front());
-    std::ranges::copy(part->reservation.victims, std::back_inserter(whole.victims));
+    Plan& whole = plan->second.plan;
+    whole.placements.push_back(part->plan.placements.front());
+    std::ranges::copy(part->plan.victims, std::back_inserter(whole.victims));
   }
   for (auto& [key, plan] : plans) Restore(state, std::move(plan));
 }

@@ -16,6 +16,6 @@ std::vector<std::string> WriteHoldRecords(const Reservation& reservation);
 
 // Takes up the reservations that the pending pods carry, oldest first, if they still stand. A record that
 // is unreadable, of another version or without its gang's other parts is dropped. Either is journalled.
-void RestoreHolds(State& state);
+void RestoreHolds(WritableState& state);
 
 }  // namespace cardroom::server

@@ -10,7 +10,7 @@ namespace cardroom::server {
 
 std::string WriteVictimRecord(const Reservation& reservation, const Claim& claim) {
   const Victim& victim = claim.victim;
-  const std::vector<Victim>& all = reservation.victims;
+  const std::vector<Victim>& all = reservation.plan->victims;
   const auto own =
       std::ranges::find(all, victim.pod->uid, [](const Victim& other) { return other.pod->uid; });
   if (victim.group.empty() || own == all.end()) return "";
@@ -71,7 +71,7 @@ std::string WriteAllocationRecord(const std::string& uid, const std::string& nod
   Json record = {{"version", kRecordVersion},
                  {"uid", uid},
                  {"node", node},
-                 {"dialect", Name(use.recorded_by)},
+                 {"dialect", use.recorded_by->name},
                  {"cards", WriteCards(use.cards)}};
   if (use.init_ended) record["initEnded"] = true;
   return Dump(record);

@@ -22,7 +22,7 @@ std::optional<GpuUse> KnownAllocation(const Pod& pod, const Pod* before, const S
   if (const ReservationPtr held = state.ledger().FindByPod(pod.uid)) {
     const Hold& hold = *held->Find(pod.uid);
     if (hold.state == HoldState::kBinding && hold.placement.node == pod.node &&
-        hold.placement.dialect != DialectId::kNone)
+        hold.placement.dialect != &kNoGpus)
       return AllocationOf(hold.placement, pod.gpu.whole_gpus);
   }
   if (before == nullptr || before->node.empty()) return std::nullopt;
@@ -41,7 +41,7 @@ std::optional<GpuUse> KnownAllocation(const Pod& pod, const Pod* before, const S
 void KeepAllocation(const Pod* before, Pod& pod, State& state) {
   if (pod.kind == PodKind::kPlaceholder) return;
   if (std::optional<GpuUse> known = KnownAllocation(pod, before, state)) {
-    if (known->recorded_by == DialectId::kNone) {
+    if (known->recorded_by == &kNoGpus) {
       pod.hand_off.record_unread = false;
     } else if (!SameCards(known->cards, pod.gpu.cards)) {
       pod.hand_off.spoiled = true;
@@ -55,7 +55,7 @@ void KeepAllocation(const Pod* before, Pod& pod, State& state) {
   }
 }
 
-void NoteBoundPod(Pod& pod, const kube::Converter& converter, State& state) {
+void NoteBoundPod(Pod& pod, const kube::Converter& converter, WritableState& state) {
   const PodPtr before = state.store().FindPodByUid(pod.uid);
   KeepAllocation(before.get(), pod, state);
   pod.hand_off.scheduled =
@@ -66,7 +66,7 @@ void NoteBoundPod(Pod& pod, const kube::Converter& converter, State& state) {
       pod.deadline = std::max(pod.deadline, before->deadline);
       pod.terminating_since = std::min(pod.terminating_since, before->terminating_since);
     }
-    if (const std::optional<Rest> rest = state.rests.NotePod(*before, pod, state.now, state.cluster)) {
+    if (const std::optional<Rest> rest = state.rests.NotePod(*before, pod, state.now, state.cluster())) {
       state.events.push_back(
           {.kind = Event::Kind::kFailed,
            .pod = before,
@@ -94,38 +94,39 @@ absl::Time RunsUntil(const Pod& pod, const State& state) {
 
 // A pod that is deleted with force goes from the API at once, and its containers later. If its kubelet is
 // behind, that still admits it, and a plugin that looks for records would give it the next pod's.
-void LeaveRemnant(Pod pod, const Config& config, State& state) {
+void LeaveRemnant(Pod pod, const Config& config, WritableState& state) {
   if (pod.node.empty() || pod.phase != PodPhase::kActive || !pod.gpu.any()) return;
   pod.hand_off.awaited = pod.hand_off.awaited && pod.hand_off.record_unread;
   const absl::Time until = pod.hand_off.awaited ? state.now + config.kubelet_lag : RunsUntil(pod, state);
-  if (until > state.now) state.cluster.AddRemnant(pod, until);
+  if (until > state.now) state.cluster().AddRemnant(pod, until);
 }
 
 }  // namespace
 
-absl::Status ApplyWatched(kube::Value value, const kube::Converter& converter, State& state) {
+absl::Status ApplyWatched(kube::Value value, const kube::Converter& converter, WritableState& state) {
   if (auto* node = std::get_if<Node>(&value)) state.rests.Amend(*node);
   if (auto* pod = std::get_if<Pod>(&value)) {
     if (!state.unread_records.empty()) state.unread_records.erase(pod->Key());
     if (!pod->node.empty()) NoteBoundPod(*pod, converter, state);
   }
-  return kube::Apply(std::move(value), state.cluster);
+  return kube::Apply(std::move(value), state.cluster());
 }
 
-void RemoveWatched(const kube::Value& value, const Config& config, State& state) {
+void RemoveWatched(const kube::Value& value, const Config& config, WritableState& state) {
   if (const auto* node = std::get_if<Node>(&value)) state.rests.Forget(node->name);
   const auto* named = std::get_if<Pod>(&value);
   const PodPtr pod = named != nullptr ? state.store().FindPod(named->ns, named->name) : nullptr;
-  kube::Remove(value, state.cluster);
+  kube::Remove(value, state.cluster());
   if (!pod || pod->kind == PodKind::kPlaceholder) return;
   state.unread_records.erase(pod->Key());
   state.unstored_allocations.erase(pod->uid);
   LeaveRemnant(*pod, config, state);
 }
 
-absl::Duration TimeToWatchFirst(const Store& store) {
-  const bool served_before = std::ranges::any_of(store.nodes, [&](const auto& node) {
-    return std::ranges::any_of(store.PodsOn(node.first), [](const PodPtr& pod) { return pod->gpu.stored; });
+absl::Duration TimeToWatchFirst(const View& view) {
+  const bool served_before = std::ranges::any_of(view.index->order, [&](NodeId id) {
+    return std::ranges::any_of(view.nodes[id]->residents,
+                               [](const Resident& r) { return r.pod->gpu.stored; });
   });
   return served_before ? kShortestGrace + kExitMargin : absl::ZeroDuration();
 }

@@ -89,8 +89,9 @@ void Feed::OnBatchEnd(const kubeapi::Resource& /*resource*/) {
   if (batch_.empty() && left_out_.empty()) return;
   absl::Status refused;
   {
-    const GuardedState::Access state = engine_.state().LockToChange();
+    const ChangeLock state(engine_.guarded());
     for (Change& change : batch_) {
+      state->LetOthersIn();
       left_out_.erase(change.key);
       if (change.removed) {
         RemoveWatched(change.value, engine_.config(), *state);
@@ -109,7 +110,7 @@ void Feed::OnBatchEnd(const kubeapi::Resource& /*resource*/) {
   if (overflowed_ && !was_overflowed) Warn(std::string(refused.message()));
 }
 
-void Feed::TakeInLeftOut(State& state) {
+void Feed::TakeInLeftOut(WritableState& state) {
   while (!left_out_.empty() && kube::CheckRoomFor(left_out_.begin()->second, state.store()).ok()) {
     ApplyWatched(std::move(left_out_.extract(left_out_.begin()).mapped()), engine_.converter(), state)
         .IgnoreError();

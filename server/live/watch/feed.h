@@ -57,7 +57,7 @@ class Feed final : public kubeapi::Sink {
   };
 
   void Forget(const kubeapi::Resource& resource, const std::string& key, Known& known);
-  void TakeInLeftOut(State& state);
+  void TakeInLeftOut(WritableState& state);
   void Warn(const std::string& warning) const;
 
   Engine& engine_;

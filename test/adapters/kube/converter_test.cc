@@ -298,7 +298,7 @@ TEST(Pod, WorksWithNoDialectAtAll) {
     const std::string spec = "containers: [{resources: {limits: {example.com/gpu: " + count + "}}}]";
     return *std::get<Pod>(plain.ConvertPod(PodYaml(spec)).value().value).pending;
   };
-  EXPECT_THAT(pending("2").gpu, ElementsAre(GpuRequest{.dialect = DialectId::kPlain, .whole_gpus = 2}));
+  EXPECT_THAT(pending("2").gpu, ElementsAre(GpuRequest{.dialect = &kPlainGpus, .whole_gpus = 2}));
   EXPECT_THAT(pending("0.5").invalid, HasSubstr("limits[example.com/gpu]: counts whole cards"));
 }
 
@@ -311,7 +311,7 @@ TEST(Node, ReadsResourcesAndTaints) {
   EXPECT_EQ(node.max_pods, 3);
   EXPECT_TRUE(node.cordoned);
   EXPECT_THAT(node.taints, ElementsAre(Taint{"k", "", TaintEffect::kPreferNoSchedule}));
-  EXPECT_EQ(node.gpus, (Inventory{.dialect = DialectId::kPlain, .whole_gpus = 2}));
+  EXPECT_EQ(node.gpus, (Inventory{.dialect = &kPlainGpus, .whole_gpus = 2}));
 
   const Node terse = Clean<Node>(
       "kind: Node\nmetadata: {name: n}\nstatus: {capacity: {cpu: 1}, conditions: [{type: Ready, status: "
@@ -337,7 +337,7 @@ TEST(Node, ALabelPinsTheDialect) {
         "annotations: {hami.io/node-handshake: x}, labels: {cardroom.io/dialect: " + name + "}";
     return std::get<Node>(Convert(NodeYaml("nvidia.com/gpu: 8", metadata)).value);
   };
-  EXPECT_EQ(pinned("plain").gpus, (Inventory{.dialect = DialectId::kPlain, .whole_gpus = 8}));
+  EXPECT_EQ(pinned("plain").gpus, (Inventory{.dialect = &kPlainGpus, .whole_gpus = 8}));
   EXPECT_TRUE(pinned("plain").dialect_pinned && !pinned("plain").accepts_devices);
   EXPECT_EQ(pinned("none").gpus, Inventory{.unusable = "labelled cardroom.io/dialect=none"});
   EXPECT_THAT(pinned("hami").gpus.unusable, HasSubstr("not ready"));

@@ -4,6 +4,7 @@
 
 #include "core/fit/node_verdicts.h"
 #include "core/plan/backlog.h"
+#include "core/plan/validate_plan.h"
 #include "test/core/support/scene.h"
 
 namespace cardroom::testing {
@@ -106,14 +107,14 @@ TEST_F(HoldsTest, AHigherPodTakesAHoldOverWithItsVictims) {
   Add(SharedNode("n2", 1), P("t", 0).On("n2").Holding(0, 16000).Terminating(absl::Hours(1)));
   EXPECT_EQ(Plan(higher), "WAIT n2:g0") << "only if nothing else fits without eviction";
   Add(P("t", 0).On("n2").Holding(0, 16000));
-  EXPECT_EQ(Reserve(higher)->outcome, Outcome::kWait);
+  EXPECT_EQ(Reserve(higher)->plan->outcome, Outcome::kWait);
   EXPECT_EQ(HoldOf("P"), "none");
   EXPECT_THAT(Due(), ElementsAre("a for Q"));
 }
 
 TEST_F(HoldsTest, TwoPodsShareOneVictimsRoom) {
   Reserve(P("P", 100).Wanting(8000));
-  EXPECT_EQ(Reserve(P("Q", 100).Wanting(8000))->outcome, Outcome::kWait);
+  EXPECT_EQ(Reserve(P("Q", 100).Wanting(8000))->plan->outcome, Outcome::kWait);
   EXPECT_EQ(Plan(P("R", 100).Wanting(8000)), "UNSCHEDULABLE");
   cluster_.RemovePod("ns", "P", "P");
   EXPECT_EQ(HoldOf("Q"), "none") << "its room was to come from an eviction that is now called off";
@@ -170,7 +171,7 @@ TEST_F(HoldsTest, AStoredHoldIsCheckedWhenItIsTakenUp) {
   const auto restore = [&](const std::function<void()>& change) {
     cluster_ = before;
     change();
-    return cluster_.Restore(stored, now_).ok();
+    return RestoreReservation(stored, now_, cluster_).ok();
   };
   EXPECT_TRUE(restore([] {}));
   EXPECT_THAT(Due(), ElementsAre("a for P"));

@@ -69,13 +69,13 @@ TEST_F(KubeletTest, AnEndedInitContainerKeepsItsSlotsButNotItsCards) {
 TEST_F(KubeletTest, ARestEndsByItselfAndEvictionWaitsForAProbe) {
   Add(Resting("n", absl::Seconds(20)), P("a", 10).On("n").Holding(0, 8000));
   const P small = P("small", 0).Wanting(1000);
-  EXPECT_THAT(Ask(small).reason, HasSubstr("because its kubelet rejected a GPU pod: no healthy devices"));
+  EXPECT_THAT(Ask(small).reason(), HasSubstr("because its kubelet rejected a GPU pod: no healthy devices"));
   EXPECT_EQ(Plan(p_), "UNSCHEDULABLE");
   EXPECT_EQ(Plan(P("no-gpu", 0).Cpus(1)), "PLACE n");
   EXPECT_EQ(cluster_.NextDeadline(), now_ + absl::Seconds(20));
   now_ += absl::Seconds(20);
   EXPECT_EQ(Plan(small), "PLACE n:g0");
-  EXPECT_THAT(Ask(p_).reason, HasSubstr("on probation"));
+  EXPECT_THAT(Ask(p_).reason(), HasSubstr("on probation"));
   now_ += Rest::kProbeTime;
   EXPECT_EQ(Plan(p_), "PREEMPT n:g0 victims a");
 }

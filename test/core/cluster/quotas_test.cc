@@ -92,7 +92,7 @@ TEST_F(QuotaTest, AHoldEndsIfThePodWhoseQuotaItAwaitsIsSpared) {
   };
   const ReservationId rival = Reserve(P("rival", 100).Wanting(16000).With(Elsewhere).WithPending(on_n1))->id;
   const ReservationPtr waiting = Reserve(P("P", 5).Wanting(16000));
-  EXPECT_EQ(waiting->outcome, Outcome::kWait);
+  EXPECT_EQ(waiting->plan->outcome, Outcome::kWait);
   cluster_.Release(rival, "given up");
   cluster_.Publish(now_);
   EXPECT_EQ(cluster_.ledger().Find(waiting->id), nullptr);
@@ -105,7 +105,7 @@ TEST_F(QuotaTest, NobodyIsEvictedOnAShareThatMayNotAllowForTheNewPod) {
       .ns = "ns", .name = "ns", .max = {{kCountResource, 8}}, .runtime = {{kCountResource, 1}}};
   Add(quota);
   const P pod = Limited("P", 100).Wanting(16000).With([&](Pod& p) { p.created = now_; });
-  EXPECT_THAT(Ask(pod).reason, HasSubstr("has not shown yet that ElasticQuota ns"));
+  EXPECT_THAT(Ask(pod).reason(), HasSubstr("has not shown yet that ElasticQuota ns"));
   now_ += ElasticQuota::kRuntimeLag;
   EXPECT_EQ(Plan(pod), "PREEMPT n1:g0 victims own");
   now_ = kNow;

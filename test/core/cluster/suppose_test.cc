@@ -11,7 +11,7 @@ namespace {
 
 struct Plans {
   std::vector<Request> requests;
-  std::vector<std::shared_ptr<const Decision>> decisions;
+  std::vector<DecisionPtr> decisions;
 };
 
 // Each supposes those before it.

@@ -47,7 +47,7 @@ TEST_F(TightTest, ForgetsPodsThatAreGone) {
   Add(SharedNode("n1", 2));
   Teach(3, 4000);
   const auto mix = [&] { return cluster_.Publish(now_)->room_values->Of(0).table->mix; };
-  const Mix before = mix();
+  const WorkloadMix before = mix();
   Teach(20, 9600);
   EXPECT_NE(mix(), before);
   for (int i = 0; i < 20; ++i) cluster_.RemovePod("ns", absl::StrCat("mix-9600-", i));

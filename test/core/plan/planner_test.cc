@@ -70,7 +70,7 @@ TEST_F(PlannerTest, SomePodsAreNeverPlannedForOrNeverEvict) {
   EXPECT_EQ(Plan(P("P", 100).Wanting(1000).Terminating()), "UNSCHEDULABLE");
   EXPECT_EQ(Plan(P("P", 100).WithPending([](PendingSpec& d) { d.invalid = "bad"; })), "INVALID");
   EXPECT_THAT(
-      Ask(P("P", 100).Wanting(8000).WithPending([](PendingSpec& d) { d.never_preempts = true; })).reason,
+      Ask(P("P", 100).Wanting(8000).WithPending([](PendingSpec& d) { d.never_preempts = true; })).reason(),
       HasSubstr("preemptionPolicy is Never"));
 }
 
@@ -87,16 +87,16 @@ TEST_F(PlannerTest, UnknownCardsAreChargedEverywhereAndNamed) {
   EXPECT_EQ(Plan(P("P", 100).Wanting(4000)), "PLACE n:g0");
   const Decision decision = Ask(P("P", 100).Wanting(8000));
   EXPECT_EQ(decision.outcome, Outcome::kUnschedulable);
-  EXPECT_THAT(decision.reason, HasSubstr("ns/lost"));
+  EXPECT_THAT(decision.reason(), HasSubstr("ns/lost"));
   EXPECT_EQ(Ask(P("P", 300).Wanting(8000)).cost.share, 750);
 }
 
 TEST_F(PlannerTest, APlainNodeTakesWholeGpusOnlyAndNoneBesideARecord) {
   Add(PlainNode("n", 80));
   EXPECT_EQ(Plan(P("P", 100).WantingWhole(2)), "PLACE n");
-  EXPECT_THAT(Ask(P("P", 100).Wanting(1000)).reason, HasSubstr("whole GPUs only"));
+  EXPECT_THAT(Ask(P("P", 100).Wanting(1000)).reason(), HasSubstr("whole GPUs only"));
   Add(P("shared", 10).On("n").Holding(0, 1000));
-  EXPECT_THAT(Ask(P("P", 100).WantingWhole(1)).reason, HasSubstr("not ready"));
+  EXPECT_THAT(Ask(P("P", 100).WantingWhole(1)).reason(), HasSubstr("not ready"));
 }
 
 TEST_F(PlannerTest, ExtendedResourcesCanNeedVictimsOfTheirOwn) {
@@ -141,11 +141,11 @@ TEST_F(PlannerTest, NobodyIsEvictedForAPodThatItsQuotaWouldStillRefuse) {
   Add(SharedNode("n", 2), Quota{.ns = "ns", .name = "q", .memory = 16000 * kMiB},
       P("own", 200).On("n").Holding(0, 16000), P("a", 10).On("n").Holding(1, 16000).With(elsewhere));
   const P pod = P("P", 100).Wanting(16000);
-  EXPECT_THAT(Ask(pod).reason, HasSubstr("quota"));
+  EXPECT_THAT(Ask(pod).reason(), HasSubstr("quota"));
   Add(P("own", 20).On("n").Holding(0, 16000));
   EXPECT_EQ(Plan(pod), "PREEMPT n:g0 victims own");
   cluster_.RemovePod("other", "a");
-  EXPECT_THAT(Ask(pod).reason, HasSubstr("quota"))
+  EXPECT_THAT(Ask(pod).reason(), HasSubstr("quota"))
       << "there is room, so an eviction would be for the quota alone";
 }
 
@@ -296,9 +296,9 @@ class GangTest : public Scene {
 TEST_F(GangTest, SaysWhatIsMissing) {
   Add(SharedNode("n", 4));
   const Pod first = P("g0", 100).Wanting(1000).InGang("g");
-  EXPECT_THAT(Ask(first).reason, HasSubstr("PodGroup ns/g, which does not exist"));
+  EXPECT_THAT(Ask(first).reason(), HasSubstr("PodGroup ns/g, which does not exist"));
   Add(GangSpec{.key = "g", .minimum = 2});
-  EXPECT_THAT(Ask(first).reason, HasSubstr("1 of 2 exist"));
+  EXPECT_THAT(Ask(first).reason(), HasSubstr("1 of 2 exist"));
   Add(P("g1", 100).InGang("g").On("n").With([](Pod& pod) { pod.phase = PodPhase::kSucceeded; }));
   EXPECT_EQ(Plan(first), "PLACE n:g0");
 }
@@ -306,8 +306,8 @@ TEST_F(GangTest, SaysWhatIsMissing) {
 TEST_F(GangTest, MembersAboveTheMinimumTakeFreeRoomOnly) {
   Add(SharedNode("n", 2), P("a", 10).On("n").Holding(0, 16000), P("b", 20).On("n").Holding(1, 16000));
   const Pod first = AddGang("g", 2, 1, P("", 100).Wanting(16000));
-  ASSERT_EQ(Reserve(first)->victims.size(), 1);
-  EXPECT_THAT(Ask(*cluster_.store().FindPod("ns", "g1")).reason, HasSubstr("free room only"));
+  ASSERT_EQ(Reserve(first)->plan->victims.size(), 1);
+  EXPECT_THAT(Ask(*cluster_.store().FindPod("ns", "g1")).reason(), HasSubstr("free room only"));
 }
 
 TEST_F(GangTest, AConstraintBetweenMembersThatIsNotModelledEvictsNobody) {
@@ -315,7 +315,7 @@ TEST_F(GangTest, AConstraintBetweenMembersThatIsNotModelledEvictsNobody) {
   const Pod first = AddGang("g", 2, 2, P("", 100).Wanting(16000).App("g").WithPending([](PendingSpec& d) {
     d.related_pods = {{.selector = AppIs("g")}};
   }));
-  EXPECT_THAT(Ask(first).reason, HasSubstr("not modelled"));
+  EXPECT_THAT(Ask(first).reason(), HasSubstr("not modelled"));
   cluster_.RemovePod("ns", "a");
   EXPECT_EQ(Plan(first), "PLACE n:g0 n:g1");
 }

@@ -82,7 +82,7 @@ TEST_P(BruteForceTest, FindsTheCheapestPlanInAnyOrderOfArrival) {
       decision = DecideIn(world.Load());
       short_of_steps.push_back(absl::StrCat("seed ", seed, " took ", had, " and needs ", decision.steps));
     }
-    SCOPED_TRACE("seed " + std::to_string(seed) + ": " + Summary(decision) + ": " + decision.reason);
+    SCOPED_TRACE("seed " + std::to_string(seed) + ": " + Summary(decision) + ": " + decision.reason());
     BruteForce brute(world);
     const BruteForce::Answer answer = brute.Solve();
     ASSERT_EQ(Name(decision.outcome), Name(answer.outcome));
@@ -116,7 +116,7 @@ TEST_P(BruteForceTest, OutOfStepsThePlanIsValidAndHasNoSpareVictim) {
     world.settings.pod_steps = 1 + seed % 200;
     world.settings.gang_steps_per_member = 1;
     const Decision decision = DecideIn(world.Load());
-    SCOPED_TRACE("seed " + std::to_string(seed) + ": " + Summary(decision) + ": " + decision.reason);
+    SCOPED_TRACE("seed " + std::to_string(seed) + ": " + Summary(decision) + ": " + decision.reason());
     BruteForce brute(world);
     const BruteForce::Answer answer = brute.Solve();
     if (decision.proven_optimal) {

@@ -105,7 +105,7 @@ bool NodeHolds(const Node& node, const Pods& staying, const Pods& members) {
     }
     if (member->requests.cpu_millis > 0 && cpu > node.allocatable.cpu_millis) return false;
     if (member->requests.memory > 0 && memory > node.allocatable.memory) return false;
-    if (node.gpus.dialect == DialectId::kPlain && member->pending->WantsGpu() && whole > node.gpus.whole_gpus)
+    if (node.gpus.dialect == &kPlainGpus && member->pending->WantsGpu() && whole > node.gpus.whole_gpus)
       return false;
   }
   return std::ssize(all) <= node.max_pods;
@@ -178,7 +178,7 @@ BruteForce::BruteForce(const World& world) : world_(world), priority_(std::numer
 BruteForce::Rank BruteForce::RankOf(const Cost& cost) const {
   const bool swap = world_.settings.fewest_victims_first;
   return {cost.budget_violations,
-          cost.victims == 0 ? std::numeric_limits<int64_t>::min() : cost.highest_priority,
+          cost.highest_priority ? *cost.highest_priority : std::numeric_limits<int64_t>::min(),
           swap ? cost.victims : cost.share, swap ? cost.share : cost.victims, cost.priority_sum};
 }
 
@@ -186,12 +186,12 @@ Cost BruteForce::CostOf(const Names& victims) const {
   Cost cost;
   for (const Pod* pod : running_) {
     if (!victims.contains(pod->name)) continue;
-    cost.highest_priority =
-        cost.victims++ == 0 ? *pod->priority : std::max(cost.highest_priority, *pod->priority);
+    ++cost.victims;
+    cost.highest_priority = std::max(cost.highest_priority, pod->priority);
     cost.priority_sum += *pod->priority;
     cost.lost_time += kNow - *pod->started;
     const Node& node = *std::ranges::find(world_.nodes, pod->node, &Node::name);
-    if (node.gpus.dialect == DialectId::kPlain) cost.share += 1000 * pod->gpu.whole_gpus;
+    if (node.gpus.dialect == &kPlainGpus) cost.share += 1000 * pod->gpu.whole_gpus;
     for (const CardUse& use : pod->gpu.cards) {
       const Card* card = CardNamed(node, use.card_id);
       if (card != nullptr)
@@ -463,8 +463,7 @@ std::string OverCommitment(const std::vector<Node>& nodes, const std::vector<Pod
       }
     }
     if (cpu > node.allocatable.cpu_millis) return "the CPUs of " + node.name;
-    if (node.gpus.dialect == DialectId::kPlain && whole > node.gpus.whole_gpus)
-      return "the GPUs of " + node.name;
+    if (node.gpus.dialect == &kPlainGpus && whole > node.gpus.whole_gpus) return "the GPUs of " + node.name;
     for (const Card& card : node.gpus.cards) {
       if (used[card.id][0] > card.memory || used[card.id][1] > card.cores)
         return card.id + " of " + node.name;

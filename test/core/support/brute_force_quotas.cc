@@ -10,7 +10,7 @@ using Amount = std::function<int64_t(const Pod&, const Node&)>;
 
 // The most at any moment. A percentage is of the node's largest healthy card.
 int64_t OfCards(const Pod& pod, const Node& node, bool cores) {
-  if (node.gpus.dialect != DialectId::kHami) return 0;
+  if (node.gpus.dialect != &kSharedCards) return 0;
   int64_t peak = 0;
   for (const CardUse& use : pod.gpu.cards) peak += cores ? use.cores : use.memory;
   if (pod.pending == nullptr || pod.pending->gpu.empty()) return peak;

@@ -28,7 +28,7 @@ Node RandomNode(Dice& dice, const std::string& name) {
 Pod RandomRunning(Dice& dice, const Node& node, const std::string& name, int group_chance) {
   PodBuilder pod(name, dice.OneOf({-5, 0, 10, 10, 10, 10, 20, 20, 50, 100}));
   pod.On(node.name).Cpus(dice.Between(0, 3)).App(dice.OneOf({"x", "y", "z", "z"}));
-  if (node.gpus.dialect == DialectId::kPlain) {
+  if (node.gpus.dialect == &kPlainGpus) {
     if (dice.Percent(85)) pod.HoldingWhole(dice.Between(1, 2));
   } else if (dice.Percent(88)) {
     const int cards = static_cast<int>(node.gpus.cards.size());

@@ -26,7 +26,8 @@ class Scene : public ::testing::Test {
     const Request request = RequestFor(pod);
     const Decision decision = Decide(request);
     const absl::StatusOr<ReservationPtr> reservation = cluster_.Commit(request, decision, now_);
-    if (!reservation.ok()) throw std::runtime_error(reservation.status().ToString() + ": " + decision.reason);
+    if (!reservation.ok())
+      throw std::runtime_error(reservation.status().ToString() + ": " + decision.reason());
     return *reservation;
   }
 

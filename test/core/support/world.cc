@@ -33,7 +33,7 @@ Node WithAllocatable(Node node, int64_t count) {
 
 Node SharedNode(std::string name, int cards, int64_t mib) {
   Node node{.name = std::move(name), .allocatable = {.cpu_millis = 256'000, .memory = int64_t{1} << 42}};
-  node.gpus.dialect = DialectId::kHami;
+  node.gpus.dialect = &kSharedCards;
   for (int i = 0; i < cards; ++i) {
     node.gpus.cards.push_back(
         {.id = absl::StrCat("g", i), .index = i, .model = "NVIDIA A10", .memory = mib * kMiB, .slots = 10});
@@ -43,7 +43,7 @@ Node SharedNode(std::string name, int cards, int64_t mib) {
 
 Node PlainNode(std::string name, int gpus) {
   Node node = SharedNode(std::move(name), 0);
-  node.gpus = {.dialect = DialectId::kPlain, .whole_gpus = gpus};
+  node.gpus = {.dialect = &kPlainGpus, .whole_gpus = gpus};
   node.accepts_devices = true;
   return node;
 }
@@ -64,7 +64,7 @@ PodBuilder& PodBuilder::On(std::string node) {
 
 PodBuilder& PodBuilder::Holding(int card, int64_t mib, int32_t cores) {
   pod_.gpu.cards.push_back({.card_id = absl::StrCat("g", card), .memory = mib * kMiB, .cores = cores});
-  pod_.gpu.recorded_by = DialectId::kHami;
+  pod_.gpu.recorded_by = &kSharedCards;
   ++pod_.gpu.whole_gpus;
   return *this;
 }
@@ -86,7 +86,7 @@ PodBuilder& PodBuilder::Terminating(absl::Duration in) {
 }
 
 PodBuilder& PodBuilder::Wanting(int64_t mib, int32_t cores, int32_t cards, ContainerKind kind) {
-  if (pending_.gpu.empty()) pending_.gpu.push_back({.dialect = DialectId::kHami});
+  if (pending_.gpu.empty()) pending_.gpu.push_back({.dialect = &kSharedCards});
   std::vector<ContainerRequest>& containers = pending_.gpu.front().containers;
   containers.push_back({static_cast<int32_t>(containers.size()), kind, cards, mib * kMiB, 0, cores});
   return *this;
@@ -95,7 +95,7 @@ PodBuilder& PodBuilder::Wanting(int64_t mib, int32_t cores, int32_t cards, Conta
 PodBuilder& PodBuilder::WantingWhole(int gpus) {
   Wanting(0, 100, gpus);
   pending_.gpu.front().containers.back().memory_percent = 100;
-  pending_.gpu.push_back({.dialect = DialectId::kPlain, .whole_gpus = gpus});
+  pending_.gpu.push_back({.dialect = &kPlainGpus, .whole_gpus = gpus});
   return *this;
 }
 
@@ -199,8 +199,7 @@ Pod Bound(const Placement& placement) {
   Pod pod = *placement.pod;
   pod.node = placement.node;
   pod.pending = nullptr;
-  pod.gpu = {placement.cards, placement.cards.empty() ? DialectId::kNone : placement.dialect,
-             placement.whole_gpus};
+  pod.gpu = {placement.cards, placement.cards.empty() ? &kNoGpus : placement.dialect, placement.whole_gpus};
   return pod;
 }
 

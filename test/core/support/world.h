@@ -11,6 +11,8 @@ namespace cardroom::testing {
 
 inline const absl::Time kNow = absl::FromUnixSeconds(1'800'000'000);
 
+inline constexpr DialectTraits kSharedCards{.index = 2, .name = "hami", .resource_quota = true};
+
 // A HAMi node whose cards g0, g1, ... have that many MiB and 10 slots. Everything else is ample.
 Node SharedNode(std::string name, int cards, int64_t mib = 16000);
 Node PlainNode(std::string name, int gpus);

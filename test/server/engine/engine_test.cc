@@ -3,6 +3,8 @@
 #include "server/engine/engine.h"
 
 #include "adapters/kube/apply.h"
+#include "server/engine/waiting_line.h"
+#include "server/extender/offers.h"
 #include "test/server/support/fixture.h"
 
 namespace cardroom::server {
@@ -21,7 +23,7 @@ class EngineTest : public testing::Test, public WatchedCluster {
 
   void Put(const std::string& text) {
     for (kube::Conversion& object : Must(engine_.converter().ConvertText(text))) {
-      EXPECT_TRUE(kube::Apply(std::move(object.value), engine_.state().LockToChange()->cluster).ok());
+      EXPECT_TRUE(kube::Apply(std::move(object.value), ChangeLock(engine_.guarded())->cluster()).ok());
     }
   }
 
@@ -31,12 +33,10 @@ class EngineTest : public testing::Test, public WatchedCluster {
 
   Answer Ask(const PodText& pod) {
     const Offer offer{.nodes = std::make_shared<const Names>(Names{"n1"})};
-    return Must(engine_.reserver().Reserve({.pod = Convert(pod), .by_scheduler = true}, &offer));
+    return Must(ReserveForScheduler(engine_, {.pod = Convert(pod), .by_scheduler = true}, offer));
   }
 
-  bool Holds(const std::string& pod) {
-    return engine_.state().Lock()->ledger().FindByPod("uid-" + pod) != nullptr;
-  }
+  bool Holds(const std::string& pod) { return engine_.guarded().FindReservation("uid-" + pod) != nullptr; }
 
   Health health() const override { return health_; }
   std::vector<WatchHealth> watches() const override { return {}; }
@@ -69,11 +69,11 @@ TEST_F(EngineTest, NobodyIsEvictedOnADoubtfulPictureAndThePodIsNotForgotten) {
   const PodText p{"p", 16000, 100};
   Put(p.Json());
   health_.no_eviction = "the watch is interrupted";
-  EXPECT_THAT(Ask(p).decision->reason, HasSubstr("the watch is interrupted"));
-  engine_.reserver().Revisit({});
+  EXPECT_THAT(Ask(p).decision->reason(), HasSubstr("the watch is interrupted"));
+  Revisit(engine_, {});
   EXPECT_FALSE(Holds("p"));
   health_ = {};
-  engine_.reserver().Revisit({});
+  Revisit(engine_, {});
   EXPECT_TRUE(Holds("p"));
 }
 
@@ -82,8 +82,8 @@ TEST_F(EngineTest, RoomThatAppearsGoesToTheHighestOfThePodsThatWait) {
     Put(pod.Json());
     EXPECT_EQ(Ask(pod).reservation, nullptr);
   }
-  engine_.state().LockToChange()->cluster.RemovePod("default", "a");
-  engine_.reserver().Revisit({});
+  ChangeLock(engine_.guarded())->cluster().RemovePod("default", "a");
+  Revisit(engine_, {});
   EXPECT_TRUE(Holds("high"));
   EXPECT_EQ(engine_.Count().reservations, 1);
 }
@@ -95,15 +95,15 @@ TEST_F(EngineTest, TheRoomOfADroppedPlanGoesByPriorityAndNotToWhoeverAsksFirst) 
   Put(p.Json() + waiting.Json() + replacement.Json());
   const ReservationId plan = Ask(p).reservation->id;
   EXPECT_EQ(Ask(waiting).reservation, nullptr);
-  engine_.state().LockToChange()->cluster.RemovePod("default", "a");
+  ChangeLock(engine_.guarded())->cluster().RemovePod("default", "a");
   engine_.Release({}, plan, "a card of its gang failed");
   EXPECT_EQ(Ask(replacement).reservation, nullptr);
-  engine_.reserver().Revisit({});
+  Revisit(engine_, {});
   EXPECT_EQ(engine_.Count().reservations, 0) << "the plan's own pod has not asked again";
 
-  engine_.state().LockToChange()->cluster.RemovePod("default", "p");
+  ChangeLock(engine_.guarded())->cluster().RemovePod("default", "p");
   EXPECT_EQ(Ask(replacement).reservation, nullptr);
-  engine_.reserver().Revisit({});
+  Revisit(engine_, {});
   EXPECT_TRUE(Holds("waiting"));
 }
 
@@ -128,31 +128,31 @@ TEST_F(EngineTest, ASearchEndsWhenItsCallerHasGoneAndTheWaitingLineFinishesIt) {
   };
   EXPECT_LE(polls_if_gone_after(2), 5);
   const Offer offer{.nodes = std::make_shared<const Names>(Names{"n1"})};
-  EXPECT_THAT(engine_.reserver().Reserve(question, &offer, [] { return true; }),
+  EXPECT_THAT(ReserveForScheduler(engine_, question, offer, [] { return true; }),
               FailsWith(kUnavailable, "cut short"));
   EXPECT_FALSE(Holds("g0"));
   EXPECT_GT(polls_if_gone_after(1'000'000), 10) << "nothing that was cut short may be remembered";
-  engine_.reserver().Revisit({});
+  Revisit(engine_, {});
   EXPECT_TRUE(Holds("g0"));
 }
 
 TEST_F(EngineTest, APodThatNoSchedulerHasAskedAboutIsWokenAndEvictsNobody) {
   Put(PodText{"p", 16000, 100}.Json() + PodText{"hopeless", 16000, 1}.Json());
-  engine_.reserver().AdoptPending();
-  engine_.reserver().Revisit({});
+  AdoptPending(engine_);
+  Revisit(engine_, {});
   EXPECT_FALSE(Holds("p"));
-  EXPECT_THAT(engine_.state().Lock()->wakes, testing::ElementsAre(testing::Key("uid-p")));
+  EXPECT_THAT(StateLock(engine_.guarded())->wakes, testing::ElementsAre(testing::Key("uid-p")));
 }
 
 TEST_F(EngineTest, APodWhoseBindsKeepFailingMayNotEvictForLongerEachTime) {
   const PodText p{"p", 16000, 100};
   Put(p.Json());
-  for (int failures = 0; failures < 7; ++failures) engine_.reserver().BindFailed(Convert(p), "n1");
+  for (int failures = 0; failures < 7; ++failures) NoteFailedBind(engine_, Convert(p), "n1");
   for (const int minutes : {2, 4, 8}) {
     const absl::Time before = absl::Now();
-    engine_.reserver().BindFailed(Convert(p), "n1");
+    NoteFailedBind(engine_, Convert(p), "n1");
     const Answer answer = Ask(p);
-    EXPECT_THAT(answer.decision->reason, HasSubstr("binding default/p keeps failing"));
+    EXPECT_THAT(answer.decision->reason(), HasSubstr("binding default/p keeps failing"));
     EXPECT_EQ(absl::ToInt64Minutes(answer.request.value_or(Request()).retry_at - before), minutes);
   }
 }
@@ -161,8 +161,8 @@ TEST_F(EngineTest, APodIsWokenWhenTheReasonThatItsSchedulerShowsIsOutOfDate) {
   const PodText p{"p", 16000, 1};
   Put(p.Json());
   const auto wakes = [&] {
-    engine_.reserver().Revisit({});
-    return std::exchange(engine_.state().Lock()->wakes, {}).size();
+    Revisit(engine_, {});
+    return std::exchange(StateLock(engine_.guarded())->wakes, {}).size();
   };
   Ask(p);
   Put(HamiNode("n2") + PodText{"b", 16000, 10, "n2"}.Json());
@@ -174,18 +174,18 @@ TEST_F(EngineTest, APodIsWokenWhenTheReasonThatItsSchedulerShowsIsOutOfDate) {
 TEST_F(EngineTest, ARefusalInPreemptIsToldToThePodOnce) {
   const PodText p{"p", 16000, 1};
   Put(p.Json());
-  const auto notices = [&] { return std::exchange(engine_.state().Lock()->notices, {}).size(); };
+  const auto notices = [&] { return std::exchange(StateLock(engine_.guarded())->notices, {}).size(); };
   Ask(p);
   EXPECT_EQ(notices(), 0);
   const Offer offer{.phase = Offer::Phase::kPreempt, .nodes = std::make_shared<const Names>()};
   for (const size_t expected : {1, 0}) {
-    Must(engine_.reserver().Reserve({.pod = Convert(p), .by_scheduler = true}, &offer));
+    Must(ReserveForScheduler(engine_, {.pod = Convert(p), .by_scheduler = true}, offer));
     EXPECT_EQ(notices(), expected);
   }
 }
 
 TEST_F(EngineTest, QuestionsAreAnsweredWhileASearchHasFrozenTheCluster) {
-  const auto frozen = engine_.state().Freeze();
+  const auto frozen = engine_.guarded().Freeze();
   std::jthread([&] {
     const PodPtr pod = Convert({"p", 16000, 100});
     EXPECT_EQ(JudgeNodes(engine_.RequestForOne(pod)).at(0).cause, Cause::kCardMemory);

@@ -78,7 +78,7 @@ TEST(Registration, ReadsEveryEncoding) {
       const char* text :
       {"a,8,46068,200,NVIDIA L40S,1,true,3,hami-core:",
        R"([{"id":"a","index":3,"count":8,"devmem":46068,"devcore":200,"type":"NVIDIA L40S","numa":1,"mode":"hami-core","health":true,"devicepairscore":{}}])"}) {
-    const Inventory expected{.dialect = DialectId::kHami,
+    const Inventory expected{.dialect = &hami::kTraits,
                              .cards = {card},
                              .one_at_a_time = true,
                              .totals = {{"nvidia.com/gpu", 8},
@@ -115,7 +115,7 @@ TEST(Registration, AnUnreadableOneIsNeverWholeGpus) {
     const kube::Conversion node = ConvertNode(Registers(text));
     EXPECT_THAT(node.warnings, ElementsAre(HasSubstr("regist"))) << text;
     EXPECT_NE(Gpus(node).unusable, "") << text;
-    EXPECT_EQ(Gpus(node), (Inventory{.dialect = DialectId::kHami, .unusable = Gpus(node).unusable})) << text;
+    EXPECT_EQ(Gpus(node), (Inventory{.dialect = &hami::kTraits, .unusable = Gpus(node).unusable})) << text;
   }
 }
 
@@ -261,7 +261,7 @@ TEST(Record, DoubtIsCharged) {
     const kube::Conversion pod = Bound(record, spec);
     EXPECT_EQ(Held(pod), "0:app:?:6/5 ") << record;
     EXPECT_THAT(pod.warnings, ElementsAre(HasSubstr("Pod default/p: metadata.annotations"))) << record;
-    EXPECT_EQ(std::get<Pod>(pod.value).gpu.recorded_by, DialectId::kHami);
+    EXPECT_EQ(std::get<Pod>(pod.value).gpu.recorded_by, &hami::kTraits);
     EXPECT_FALSE(std::get<Pod>(pod.value).unreadable);
   }
   EXPECT_EQ(Held(Bound("a,NVIDIA,6,5:;", spec)), "0:app:a:6/5 0:app:?:6/5 ");
@@ -286,7 +286,7 @@ TEST(Record, IsWrittenPaddedAndReadsBack) {
   const Pod pod = std::get<Pod>(Convert("kind: Pod\nmetadata: {name: p}\nspec: {" + spec + "}").value);
   const std::vector<CardUse> cards = {{.card_id = "a", .position = 1, .memory = 6144 * kMiB, .cores = 25},
                                       {.card_id = "b", .position = 1, .memory = 6144 * kMiB, .cores = 25}};
-  const Inventory shared{.dialect = DialectId::kHami};
+  const Inventory shared{.dialect = &hami::kTraits};
   const absl::Time now = absl::FromUnixSeconds(1700000000);
   const std::string devices = ";a,NVIDIA,6144,25:b,NVIDIA,6144,25:;;";
   const kube::Record record = converter.WriteRecord({pod, "n", shared, cards, now});
@@ -298,13 +298,12 @@ TEST(Record, IsWrittenPaddedAndReadsBack) {
   EXPECT_THAT(record.labels, ElementsAre(Pair("hami.io/vgpu-node", "n")));
   EXPECT_EQ(std::get<Pod>(Bound(devices, spec).value).gpu.cards, cards);
   EXPECT_THAT(converter.WriteRecord({pod, std::string(64, 'n'), shared, cards, now}).labels, IsEmpty());
-  EXPECT_THAT(converter.WriteRecord({pod, "n", {.dialect = DialectId::kPlain}, cards, now}).annotations,
-              IsEmpty());
+  EXPECT_THAT(converter.WriteRecord({pod, "n", {.dialect = &kPlainGpus}, cards, now}).annotations, IsEmpty());
 }
 
 TEST(NodeLock, HasHamisFormat) {
   const kube::Converter converter = dialects::MakeConverter().value();
-  const kube::NodeLock& lock = *converter.dialect(DialectId::kHami)->node_lock();
+  const kube::NodeLock& lock = *converter.dialect(&hami::kTraits)->node_lock();
   const std::string value = "2026-03-09T14:05:07Z,team-a,trainer-0";
   EXPECT_EQ(lock.Format(lock.Parse("2026-03-09T22:05:07+08:00,team-a,trainer-0").value()), value);
   EXPECT_EQ(lock.Parse("2026-03-09T14:05:07Z").value().name, "");

@@ -77,10 +77,10 @@ TEST(Requests, ComeToAShareOfEachCard) {
            {"K/gpu: 1e15", {.cards = kMaxCardsPerNode + 1, .memory_percent = 100, .cores = 100}}}) {
     SCOPED_TRACE(limits);
     const Pod pod = PodWith(limits);
-    const GpuRequest* request = RequestIn(pod, DialectId::kKoordinator);
+    const GpuRequest* request = RequestIn(pod, &koordinator::kTraits);
     ASSERT_NE(request, nullptr);
     EXPECT_THAT(request->containers, ElementsAre(expected));
-    EXPECT_EQ(RequestIn(pod, DialectId::kPlain) != nullptr, limits.starts_with("nvidia"));
+    EXPECT_EQ(RequestIn(pod, &kPlainGpus) != nullptr, limits.starts_with("nvidia"));
     EXPECT_THAT(pod.requests.extended, IsEmpty());
   }
 }
@@ -119,7 +119,7 @@ TEST(Requests, ForWhatIsNotAllocatedAreRefusedOnEveryKindOfNode) {
 
 TEST(Requests, WithOneDialectsConstraintsStayInThatDialect) {
   EXPECT_THAT(Ask("nvidia.com/gpu: 1", "nvidia.com/use-gputype: A100").gpu,
-              ElementsAre(Field(&GpuRequest::dialect, DialectId::kHami)));
+              ElementsAre(Field(&GpuRequest::dialect, &hami::kTraits)));
   EXPECT_THAT(Ask("nvidia.com/gpu: 2",
                   R"(S/gpu-partition-spec: '{"allocatePolicy":"Restricted","ringBusBandwidth":"1Gi"}')")
                   .gpu,
@@ -202,7 +202,7 @@ TEST(Records, ChargeAtLeastWhatTheSpecAsks) {
 TEST(Records, ThatAreUnreadableChargeTheRequestToAnUnknownCard) {
   for (const char* record : {"{", "[]", R"({"gpu":{}})", R"({"gpu":[{"resources":{}}]})",
                              R"({"gpu":[{"minor":0,"resources":{"K/gpu-memory":"-1"}}]})"}) {
-    EXPECT_EQ(Holds(record), (GpuUse{{{.memory_percent = 30, .cores = 30}}, DialectId::kKoordinator, 1}))
+    EXPECT_EQ(Holds(record), (GpuUse{{{.memory_percent = 30, .cores = 30}}, &koordinator::kTraits, 1}))
         << record;
   }
 }
@@ -264,9 +264,9 @@ TEST(Sample, RecordsAreWrittenAsKoordSchedulerWroteThem) {
   int compared = 0;
   for (size_t i = 0; i < bound.size(); ++i) {
     const auto* pod = std::get_if<Pod>(&bound[i].value);
-    if (pod == nullptr || pod->gpu.recorded_by != DialectId::kKoordinator) continue;
+    if (pod == nullptr || pod->gpu.recorded_by != &koordinator::kTraits) continue;
     const Pod& again = std::get<Pod>(pending.at(i).value);
-    const ContainerRequest& asked = RequestIn(again, DialectId::kKoordinator)->containers.at(0);
+    const ContainerRequest& asked = RequestIn(again, &koordinator::kTraits)->containers.at(0);
     ASSERT_EQ(pod->gpu.cards.size(), asked.cards);
     const Inventory& gpus = inventories.at(pod->node);
     std::vector<CardUse> cards;

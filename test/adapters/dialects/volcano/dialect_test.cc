@@ -63,7 +63,7 @@ std::vector<CardUse> Held(const std::string& limits, const std::string& annotati
 TEST(Vgpu, ReadsTheRegistration) {
   const Inventory gpus =
       Registered("b,10,24000,NVIDIA-L4,true,hami-core:a,4,100,NVIDIA-T4,false:c,7,9,NVIDIA-A30,true,mig:");
-  EXPECT_EQ(gpus.dialect, DialectId::kVolcano);
+  EXPECT_EQ(gpus.dialect, &volcano::kVgpuTraits);
   EXPECT_EQ(gpus.unusable, "");
   EXPECT_THAT(
       gpus.cards,
@@ -105,7 +105,7 @@ TEST(Vgpu, ADoubtfulNodeTakesNoGpuPod) {
             "no allocatable volcano.sh/vgpu-memory"},
            {Gpus("", "allocatable: {@vgpu-number: 10, nvidia.com/gpu: 1}"), "has not registered"}}) {
     EXPECT_THAT(gpus.unusable, HasSubstr(why));
-    EXPECT_EQ(gpus.dialect, DialectId::kVolcano) << why;
+    EXPECT_EQ(gpus.dialect, &volcano::kVgpuTraits) << why;
   }
 }
 
@@ -117,7 +117,7 @@ TEST(Vgpu, CompletesRequestsAsVolcanoDoes) {
            {"@vgpu-number: 1, @vgpu-memory: 10, @vgpu-memory-percentage: 40", {.memory_percent = 40}}}) {
     const PendingSpec pending = Ask(limits);
     ASSERT_EQ(pending.gpu.size(), 1) << limits;
-    EXPECT_EQ(pending.gpu[0].dialect, DialectId::kVolcano);
+    EXPECT_EQ(pending.gpu[0].dialect, &volcano::kVgpuTraits);
     EXPECT_THAT(pending.gpu[0].containers, ElementsAre(expected)) << limits;
   }
 }
@@ -166,7 +166,7 @@ TEST(Vgpu, WritesASegmentForEachRegularContainerAndReadsItBack) {
   const std::vector<CardUse> cards = {{.card_id = "a", .position = 2, .memory = 6000 * kMiB, .cores = 25},
                                       {.card_id = "b", .position = 2, .memory = 6000 * kMiB, .cores = 25}};
   const kube::Record record = WithFactor(10).WriteRecord(
-      {PodOf(spec, "", 10), "n", {.dialect = DialectId::kVolcano}, cards, absl::FromUnixSeconds(77)});
+      {PodOf(spec, "", 10), "n", {.dialect = &volcano::kVgpuTraits}, cards, absl::FromUnixSeconds(77)});
   const std::string devices = ";a,NVIDIA,600,25:b,NVIDIA,600,25:";
   EXPECT_THAT(
       record.annotations,
@@ -196,7 +196,7 @@ TEST(GpuShare, DividesTheCapacityIntoCards) {
   const std::string status =
       "capacity: {@gpu-number: 2, @gpu-memory: 32000}, allocatable: {@gpu-number: 1, @gpu-memory: 16000}";
   const Inventory gpus = Gpus("@gpu-unhealthy-ids: '0'", status);
-  EXPECT_EQ(gpus.dialect, DialectId::kVolcanoGpuShare);
+  EXPECT_EQ(gpus.dialect, &volcano::kGpuShareTraits);
   EXPECT_THAT(gpus.cards, ElementsAre(Card{.id = "0", .memory = 16000 * kMiB, .healthy = false},
                                       Card{.id = "1", .index = 1, .memory = 16000 * kMiB}));
   EXPECT_THAT(Gpus("@gpu-unhealthy-ids: x", status).unusable, HasSubstr("unreadable"));
@@ -226,7 +226,7 @@ TEST(GpuShare, RecordsIndexes) {
               ElementsAre(cards[0], CardUse{.memory_percent = 100}));
   const kube::Record record = WithFactor(1).WriteRecord({PodOf(Only("@gpu-number: 2")),
                                                          "n",
-                                                         {.dialect = DialectId::kVolcanoGpuShare},
+                                                         {.dialect = &volcano::kGpuShareTraits},
                                                          cards,
                                                          absl::FromUnixSeconds(7)});
   EXPECT_THAT(record.annotations, ElementsAre(Pair("volcano.sh/gpu-index", "0,3"),

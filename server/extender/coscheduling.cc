@@ -1,4 +1,4 @@
-#include "server/engine/coscheduling.h"
+#include "server/extender/coscheduling.h"
 
 #include <algorithm>
 
@@ -51,12 +51,12 @@ PodPtr SiblingToReplace(const State& state, const Pod& pod, const Offer& offer) 
 }  // namespace
 
 bool TakeSiblingsHold(GuardedState& guarded, const Pod& pod, const Offer& offer) {
-  if (pod.gang() == nullptr || !SiblingToReplace(*guarded.Lock(), pod, offer)) return false;
-  const GuardedState::Access state = guarded.LockToChange();
+  if (pod.gang() == nullptr || !SiblingToReplace(*StateLock(guarded), pod, offer)) return false;
+  const ChangeLock state(guarded);
   const PodPtr sibling = SiblingToReplace(*state, pod, offer);
   if (!sibling) return false;
   const PodPtr stored = state->store().FindPodByUid(pod.uid);
-  state->cluster.HandOver(sibling->uid, stored);
+  state->cluster().HandOver(sibling->uid, stored);
   state->Track(stored).waiting = false;
   state->Track(sibling).waiting = true;
   state->Track(sibling).passed = 0;

@@ -1,4 +1,4 @@
-#include "server/engine/elastic_quota.h"
+#include "server/extender/elastic_quota.h"
 
 #include <algorithm>
 
@@ -18,16 +18,6 @@ void NoteQuotaDoubt(const Pod& pod, bool filter, absl::Time now, absl::Duration 
              now - tracked.filtered_at > kSameCycle) {
     tracked.quota_doubt_until = now + grace;
   }
-}
-
-std::optional<Decision> RefusalForQuotaDoubt(const State& state, const Request& request) {
-  for (const Member& member : request.members) {
-    const TrackedPod* tracked = state.FindTracked(member.pod->uid);
-    if (tracked == nullptr || tracked->quota_doubt_until <= state.now || member.pod->pending->quota_mates)
-      continue;
-    return Refusal("the scheduler has passed no node, and may yet say that an ElasticQuota is full");
-  }
-  return std::nullopt;
 }
 
 Offer WithinQuota(const Offer& offer, const Pod& pod, const Store& store) {

@@ -10,11 +10,9 @@
 
 namespace cardroom::server {
 
-// Call it for each offer. A preempt offer that follows no filter offer starts a doubt that lasts for `grace`.
+// Call it for each offer. A preempt offer that follows no filter offer starts a doubt that lasts for `grace`,
+// in which the pod gets no plan.
 void NoteQuotaDoubt(const Pod& pod, bool filter, absl::Time now, absl::Duration grace, TrackedPod& tracked);
-
-// Set while some member is in doubt. Even free room is not taken, since the scheduler would decline it.
-std::optional<Decision> RefusalForQuotaDoubt(const State& state, const Request& request);
 
 // For a pod beyond its quota, a preempt offer without the nodes where the scheduler names others' pods.
 Offer WithinQuota(const Offer& offer, const Pod& pod, const Store& store);

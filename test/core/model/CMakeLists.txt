@@ -1,0 +1,1 @@
+cardroom_test(model_test cardroom_core_test_support)

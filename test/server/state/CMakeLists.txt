@@ -1,0 +1,1 @@
+cardroom_test(state_test cardroom_server_state cardroom_core_test_support)
