@@ -60,7 +60,8 @@ def test_an_eviction_is_counted_and_audited(live: Live) -> None:
         ]
 
     shown = {key.partition("{")[0] for key in found}
-    files = [path for path in (ROOT / "charts").rglob("*") if path.is_file()] + [ROOT / "docs/operations.md"]
+    files = [path for path in (ROOT / "charts").rglob("*") if path.is_file()]
+    files += [ROOT / "docs/operations.md", ROOT / "docs/runbook.md"]
     named = {
         name for path in files for name in re.findall(r"\b(?:cardroom|hami)_[a-z_]*[a-z]\b", path.read_text())
     }

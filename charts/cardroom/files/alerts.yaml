@@ -1,4 +1,4 @@
-# Prometheus rules for one installation of Cardroom. docs/operations.md says what to do about each.
+# Prometheus rules for one installation of Cardroom. docs/runbook.md says what to do about each.
 groups:
   - name: cardroom
     rules:
