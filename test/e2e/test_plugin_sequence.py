@@ -1,4 +1,4 @@
-"""The calls of docs/plugins.md, over gRPC alone, from a stand-in for a plugin that binds by itself."""
+"""The plugin's calls in docs/api.md, over gRPC alone, from a stand-in for a plugin that binds by itself."""
 
 import json
 
