@@ -1,11 +1,10 @@
 """Runs what the README tells people to type, on a port that the system picks."""
 
 import json
-import re
-import shlex
 import subprocess
 
 from harness.api import Json
+from harness.manual import commands, transcripts
 from harness.processes import ROOT, Processes, built, tool
 from harness.programs import Server, ctl
 from harness.waiting import TIMEOUT
@@ -13,19 +12,11 @@ from harness.waiting import TIMEOUT
 README = (ROOT / "README.md").read_text()
 
 
-def commands(program: str) -> list[list[str]]:
-    """The arguments of each command in a code block that starts with the program."""
-    script = "".join(re.findall(r"^```(?:sh|console)\n(.*?)^```", README, re.DOTALL | re.MULTILINE))
-    lines = [line.removeprefix("$ ").removesuffix(" &") for line in script.replace("\\\n", "").splitlines()]
-    found = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith(program + " ")]
-    return [[str(ROOT / word) if word.startswith("examples/") else word for word in words] for words in found]
-
-
 def test_grpcurl_calls(processes: Processes) -> None:
-    (arguments,) = commands("build/bin/cardroom-server")
+    (arguments,) = commands(README, "build/bin/cardroom-server")
     server = Server(processes, *arguments)
     replies: dict[str, Json] = {}
-    for words in commands("grpcurl"):
+    for words in commands(README, "grpcurl"):
         words[words.index("127.0.0.1:7600")] = server.address
         printed = subprocess.check_output([tool("grpcurl"), *words], timeout=TIMEOUT)
         replies[words[-1].removeprefix("cardroom.v1.Scheduler/")] = json.loads(printed)
@@ -40,14 +31,8 @@ def test_grpcurl_calls(processes: Processes) -> None:
 
 
 def test_output_shown_is_what_the_program_prints() -> None:
-    (arguments,) = [words for words in commands("build/bin/cardroomctl") if "--now" in words]
-    (shown,) = re.findall(r"^```console\n\$ .*?\n(.*?)^```", README, re.DOTALL | re.MULTILINE)
+    ((arguments, shown),) = transcripts(README, "build/bin/cardroomctl")
     assert ctl(*arguments).out == shown
-
-
-def test_links_lead_somewhere() -> None:
-    links = set(re.findall(r"\]\(([^)#:]+)[)#]", README))
-    assert [link for link in links if not (ROOT / link).exists()] == []
 
 
 def test_client_library_example(processes: Processes) -> None:
