@@ -1,26 +1,29 @@
 # shellcheck shell=bash disable=SC2034
-# The Debian 12 packages that the project needs. Sourced by common.sh.
+# The Debian packages that the project needs. Sourced by common.sh.
+
+# is_debian PATTERN: whether this is a Debian whose version matches.
+is_debian() {
+  grep -qsx 'ID=debian' /etc/os-release && grep -qsx "VERSION_ID=\"$1\"" /etc/os-release
+}
+
+export LLVM_VERSION=16
+BOOST_VERSION=1.81
+if is_debian 13; then LLVM_VERSION=19 BOOST_VERSION=1.83; fi
 
 BUILD_PACKAGES=(
   g++ cmake ninja-build ccache mold pkg-config
   libgrpc++-dev protobuf-compiler-grpc protobuf-compiler libprotobuf-dev libabsl-dev
-  libspdlog-dev libsimdjson-dev nlohmann-json3-dev rapidjson-dev libyaml-dev
+  libspdlog-dev libsimdjson-dev nlohmann-json3-dev libyaml-dev
   libcurl4-openssl-dev libmicrohttpd-dev libgnutls28-dev libcli11-dev
   libssl-dev prometheus-cpp-dev libcsv-dev
-  libbenchmark-dev libgtest-dev libgmock-dev libboost1.81-dev
+  libbenchmark-dev libgtest-dev libgmock-dev "libboost$BOOST_VERSION-dev"
 )
 DEB_PACKAGES=(dpkg-dev file)
 TEST_PACKAGES=(
   "${DEB_PACKAGES[@]}" curl iproute2 util-linux protobuf-compiler
   openssl python3-pytest python3-pytest-xdist python3-yaml python3-grpcio python3-protobuf
 )
-LINT_PACKAGES=(
-  git clang-format-16 clang-tidy-16 shellcheck black flake8 mypy python3-typeshed
-)
-
-is_debian_12() {
-  grep -qsx 'ID=debian' /etc/os-release && grep -qsx 'VERSION_ID="12"' /etc/os-release
-}
+LINT_PACKAGES=(git clang-{format,tidy}-"$LLVM_VERSION" shellcheck black flake8 mypy python3-typeshed)
 
 # Prints those of the named packages that are not installed.
 missing_packages() {
@@ -36,8 +39,8 @@ install_packages() {
   local missing as_root=()
   mapfile -t missing < <(missing_packages "$@")
   ((${#missing[@]})) || return 0
-  if ! is_debian_12; then
-    say "This is not Debian 12, so nothing is installed. If the next step fails, install your" \
+  if ! is_debian '1[23]'; then
+    say "This is not Debian 12 or 13, so nothing is installed. If the next step fails, install your" \
       "system's equivalents of: ${missing[*]}"
     return 0
   fi

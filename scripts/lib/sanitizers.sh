@@ -12,9 +12,9 @@ build_sanitized() {
   [[ $1 == address ]] && flags="-fsanitize=address,undefined,fuzzer-no-link -fno-sanitize=vptr,function"
   export CARDROOM_BUILD=$PWD/build/$1
   shift
-  install_packages "${BUILD_PACKAGES[@]}" clang-16 libclang-rt-16-dev llvm-16
+  install_packages "${BUILD_PACKAGES[@]}" {clang,llvm}-"$LLVM_VERSION" "libclang-rt-$LLVM_VERSION-dev"
   [[ -f $CARDROOM_BUILD/build.ninja ]] ||
-    cmake -S . -B "$CARDROOM_BUILD" -G Ninja -DCMAKE_CXX_COMPILER=clang++-16 \
+    cmake -S . -B "$CARDROOM_BUILD" -G Ninja -DCMAKE_CXX_COMPILER="clang++-$LLVM_VERSION" \
       -DCMAKE_CXX_FLAGS="${OPTIMIZE:--O1} -gline-tables-only -DNDEBUG $flags" >&2
   cmake --build "$CARDROOM_BUILD" --parallel "$JOBS" --target "${@:-all}" >&2
 }

@@ -13,7 +13,8 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-COMMAND = ["clang-tidy-16", "-p", "build", "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
+PROGRAM = f"clang-tidy-{os.environ['LLVM_VERSION']}"
+COMMAND = [PROGRAM, "-p", "build", "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
 
 
 def groups_of(files: list[str]) -> list[list[str]]:

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034
-# Programs that Debian 12 lacks. They come from PATH, or else from conda-forge into .tools/.
+# Programs that Debian lacks. They come from PATH, or else from conda-forge into .tools/.
 # Sourced by common.sh.
 
 TOOLS_PREFIX=$PWD/.tools
@@ -32,7 +32,7 @@ conda_client() {
 # install_tools PROGRAM...: fails, saying what to install, if one of them cannot be had.
 install_tools() {
   local missing tool client action=create
-  if [[ " $* " == *" etcd "* ]] && ! command -v etcd >/dev/null && is_debian_12; then
+  if [[ " $* " == *" etcd "* ]] && ! command -v etcd >/dev/null && is_debian '1[23]'; then
     install_packages etcd-server
     say "Debian may have started an etcd service. The tests do not use it: systemctl disable --now etcd"
   fi
