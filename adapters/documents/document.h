@@ -15,9 +15,9 @@ class Input;
 
 // Owns its tree. Moving a Document leaves its elements valid. Reading is thread-safe.
 //
-// The text may be UTF-8 or UTF-16, with or without a byte order mark. Unquoted YAML scalars follow
-// YAML 1.2: `true`, `false`, `null`, `~` and decimal numbers are typed, and all else (`yes`, `010`,
-// `30s`) is a string. So is a number beyond 64 bits. Anchors and merge keys are resolved.
+// The text is UTF-8, or UTF-16 with a byte order mark. Unquoted YAML scalars follow YAML 1.2: `true`,
+// `false`, `null`, `~` and decimal numbers of up to 64 bits are typed, and all else (`yes`, `010`, `30s`)
+// is a string. Anchors and merge keys are resolved.
 class Document {
  public:
   // An empty text gives a null root. InvalidArgument, as "line 3: cause", for broken syntax, a

@@ -1,9 +1,11 @@
 #include "adapters/documents/input.h"
 
-#include <iconv.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <cerrno>
+#include <cstring>
+#include <locale>
 
 #include "adapters/documents/input_limits.h"
 #include "adapters/documents/printable.h"
@@ -49,12 +51,17 @@ std::string_view Input::Peek(size_t at_least) {
   while (decoded_.size() - position_ < at_least && !ended_) {
     decoded_.erase(0, position_);
     position_ = 0;
-    ReadChunk(encoding_ == Encoding::kUtf8 ? decoded_ : raw_);
-    if (encoding_ == Encoding::kUnknown) {
-      DetectEncoding();
-      if (encoding_ == Encoding::kUtf8) decoded_.swap(raw_);
+    const bool first = bytes_read_ == 0;
+    ReadChunk(utf16_ ? raw_ : decoded_);
+    if (first && (decoded_.starts_with("\xff\xfe") || decoded_.starts_with("\xfe\xff"))) {
+      utf16_ = true;
+      swapped_ = std::memcmp(decoded_.data(), u"\ufeff", 2) != 0;
+      decoded_.swap(raw_);
     }
-    if (encoding_ != Encoding::kUtf8) DecodeUtf16();
+    if (utf16_) DecodeUtf16();
+    if (first && decoded_.starts_with("\xef\xbb\xbf")) decoded_.erase(0, 3);
+    if (first && decoded_.find('\0') < 2)
+      Fail("not UTF-8, nor UTF-16 with a byte order mark; save it as UTF-8");
   }
   return std::string_view(decoded_).substr(position_);
 }
@@ -72,40 +79,28 @@ void Input::ReadChunk(std::string& buffer) {
   ended_ = buffer.size() - kept < kChunkBytes;
 }
 
-// A document starts with a byte order mark or an ASCII character, whose zero byte tells as much.
-void Input::DetectEncoding() {
-  encoding_ = Encoding::kUtf8;
-  if (raw_.size() < 2) return;
-  if (raw_.starts_with("\xff\xfe") || (raw_[0] != 0 && raw_[1] == 0)) encoding_ = Encoding::kUtf16Little;
-  if (raw_.starts_with("\xfe\xff") || (raw_[0] == 0 && raw_[1] != 0)) encoding_ = Encoding::kUtf16Big;
-  for (const std::string_view mark : {"\xef\xbb\xbf", "\xff\xfe", "\xfe\xff"}) {
-    if (raw_.starts_with(mark)) raw_.erase(0, mark.size());
-  }
+// Leaves in raw_ the start of a character whose end is in the next chunk. Unlike iconv, the facet needs
+// no files on the machine.
+void Input::DecodeUtf16() {
+  std::u16string units(raw_.size() / 2, 0);
+  std::memcpy(units.data(), raw_.data(), units.size() * 2);
+  if (swapped_) swab(raw_.data(), reinterpret_cast<char*>(units.data()), std::ssize(units) * 2);
+  std::u8string text(units.size() * 3, 0);
+  std::mbstate_t state{};
+  const char16_t* read = nullptr;
+  char8_t* written = nullptr;
+  const auto& codec = std::use_facet<std::codecvt<char16_t, char8_t, std::mbstate_t>>(std::locale::classic());
+  const auto result = codec.out(state, units.data(), units.data() + units.size(), read, text.data(),
+                                text.data() + text.size(), written);
+  decoded_.append(reinterpret_cast<const char*>(text.data()), static_cast<size_t>(written - text.data()));
+  raw_.erase(0, static_cast<size_t>(read - units.data()) * 2);
+  if (result == std::codecvt_base::error || (ended_ && !raw_.empty()))
+    Fail("invalid UTF-16 at byte " + std::to_string(bytes_read_ - std::ssize(raw_)));
 }
 
-// Leaves in raw_ the start of a character whose end is in the next chunk.
-void Input::DecodeUtf16() {
-  iconv_t converter = iconv_open("UTF-8", encoding_ == Encoding::kUtf16Little ? "UTF-16LE" : "UTF-16BE");
-  if (reinterpret_cast<intptr_t>(converter) == -1) {
-    status_ = absl::ErrnoToStatus(errno, "cannot decode UTF-16");
-    ended_ = true;
-    return;
-  }
-  char* in = raw_.data();
-  size_t in_left = raw_.size();
-  size_t out_left = raw_.size() * 2;
-  decoded_.resize(decoded_.size() + out_left);
-  char* out = decoded_.data() + decoded_.size() - out_left;
-  const bool invalid =
-      iconv(converter, &in, &in_left, &out, &out_left) == static_cast<size_t>(-1) && errno == EILSEQ;
-  iconv_close(converter);
-  decoded_.resize(decoded_.size() - out_left);
-  raw_.erase(0, raw_.size() - in_left);
-  if (invalid || (ended_ && in_left > 0)) {
-    status_ = absl::InvalidArgumentError("invalid UTF-16 at byte " +
-                                         std::to_string(bytes_read_ - static_cast<int64_t>(in_left)));
-    ended_ = true;
-  }
+void Input::Fail(const std::string& cause) {
+  status_ = absl::InvalidArgumentError(cause);
+  ended_ = true;
 }
 
 }  // namespace cardroom::documents

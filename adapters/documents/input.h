@@ -1,4 +1,4 @@
-// Internal: a file or a text as a stream of UTF-8, whichever encoding it has.
+// Internal: a file or a text as a stream of UTF-8. It may be UTF-16, if it has a byte order mark.
 #pragma once
 
 #include <cstdint>
@@ -41,18 +41,17 @@ class Input {
   int64_t bytes_total() const { return bytes_total_; }
 
  private:
-  enum class Encoding { kUnknown, kUtf8, kUtf16Little, kUtf16Big };
-
   void ReadChunk(std::string& buffer);
-  void DetectEncoding();
   void DecodeUtf16();
+  void Fail(const std::string& cause);
 
   std::string_view text_;
   File file_{nullptr, nullptr};
   int64_t bytes_total_ = 0;
   int64_t bytes_read_ = 0;
   bool ended_ = false;
-  Encoding encoding_ = Encoding::kUnknown;
+  bool utf16_ = false;
+  bool swapped_ = false;  // Its byte order is not this machine's.
   std::string raw_;
   std::string decoded_;
   size_t position_ = 0;

@@ -1,55 +1,59 @@
 #include "adapters/documents/piece.h"
 
-#include <rapidjson/error/en.h>
-#include <rapidjson/memorystream.h>
-#include <rapidjson/reader.h>
-#include <rapidjson/writer.h>
-
 #include <algorithm>
 #include <charconv>
 #include <map>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "adapters/documents/input.h"
 #include "adapters/documents/printable.h"
 
 namespace cardroom::documents {
 namespace {
 
+namespace ondemand = simdjson::ondemand;
 using simdjson::dom::element;
 
-// RapidJSON's output stream concept, over a std::string.
-struct StringOutput {
-  using Ch = char;
-  void Put(char c) { text.push_back(c); }
-  void Flush() {}
-  std::string& text;
-};
-using Writer = rapidjson::Writer<StringOutput>;
-
-// simdjson says neither where a text is broken nor accepts numbers beyond 64 bits. RapidJSON reads
-// such a text again, and this handler copies it with those numbers as strings.
-struct Recopier : Writer {
-  using Writer::Writer;
-  bool RawNumber(const char* text, rapidjson::SizeType size, bool /*copy*/) {
-    return IsOrdinaryNumber({text, size}) ? RawValue(text, size, rapidjson::kNumberType) : String(text, size);
+// Reads all of `value`, and stops at its first fault. Returns what that is, or null.
+const char* Fault(ondemand::document& text, ondemand::value value) {
+  if (ondemand::object object; !value.get(object)) {
+    for (auto member : object) {
+      const char* at = "";
+      if (member.error() && !text.current_location().get(at)) {
+        while (absl::ascii_isspace(static_cast<unsigned char>(*--at))) continue;
+        return *at == '{' || *at == ',' ? "Missing a name in quotes" : "Missing a colon, a comma or \"}\"";
+      }
+      if (member.unescaped_key().error()) return "Invalid name";
+      if (const char* fault = Fault(text, member.value().value_unsafe())) return fault;
+    }
+  } else if (ondemand::array array; !value.get(array)) {
+    for (auto entry : array) {
+      if (entry.error()) return "Missing a comma or \"]\"";
+      if (const char* fault = Fault(text, entry.value_unsafe())) return fault;
+    }
+  } else if (ondemand::json_type type{}; !value.type().get(type) && type == ondemand::json_type::number) {
+    if (value.get_number().error()) return "Invalid number, or one beyond 64 bits; put it in quotes";
+  } else if (bool null = false;
+             value.get_string().error() && value.get_bool().error() && (value.is_null().get(null) || !null)) {
+    return "Invalid value";
   }
-};
-
-rapidjson::ParseResult Recopy(const std::string& json, std::string& copy) {
-  StringOutput output{copy};
-  Recopier recopier(output);
-  rapidjson::MemoryStream stream(json.data(), json.size());
-  return rapidjson::Reader()
-      .Parse<rapidjson::kParseValidateEncodingFlag | rapidjson::kParseNumbersAsStringsFlag>(stream, recopier);
+  return nullptr;
 }
 
-absl::Status SyntaxError(const Piece& piece, const rapidjson::ParseResult& result) {
-  const std::string_view before = std::string_view(piece.json).substr(0, result.Offset());
-  std::string cause = rapidjson::GetParseError_En(result.Code());
-  if (cause.ends_with('.')) cause.pop_back();
-  return ErrorAt(piece.line + piece.skipped_lines + std::count(before.begin(), before.end(), '\n'),
-                 "invalid JSON: " + cause);
+// Where and why the first `size` bytes of `piece` are broken. A tree's error code tells neither.
+absl::Status Diagnose(const Piece& piece, size_t size, const absl::Status& otherwise) {
+  // A root that is not closed would be refused unread.
+  const simdjson::padded_string padded('[' + piece.json.substr(0, size) + ']');
+  ondemand::parser parser;
+  ondemand::document text;
+  ondemand::value root;
+  if (parser.iterate(padded).get(text) || text.get_value().get(root)) return otherwise;
+  const char* const fault = Fault(text, root);
+  const char* at = nullptr;
+  if (!fault || text.current_location().get(at) || at > padded.data() + size) return otherwise;
+  return ErrorAt(piece.line + piece.skipped_lines + std::count(padded.data(), at, '\n'),
+                 std::string("invalid JSON: ") + fault);
 }
 
 // Whether a mapping anywhere in `value` has a merge key or a repeated key. `keys` is scratch space.
@@ -150,12 +154,6 @@ absl::StatusOr<ParsedPiece> ParsePiece(Piece& piece, simdjson::dom::parser& pars
                                        simdjson::dom::document& tree) {
   ParsedPiece parsed;
   simdjson::error_code error = Parse(piece.json, parser, tree, parsed.root);
-  if (error) {
-    std::string copy;
-    if (const auto result = Recopy(piece.json, copy); result.IsError()) return SyntaxError(piece, result);
-    // RapidJSON takes a NUL for the end of the text.
-    if (piece.json.find('\0') == std::string::npos) error = Parse(copy, parser, tree, parsed.root);
-  }
   if (std::vector<std::string_view> keys; !error && NeedsResolving(parsed.root, keys)) {
     Resolver resolver;
     resolver.Write(parsed.root, "");
@@ -164,28 +162,14 @@ absl::StatusOr<ParsedPiece> ParsePiece(Piece& piece, simdjson::dom::parser& pars
     parsed.repeated_key = std::move(resolver.repeated_key);
     error = Parse(resolver.json, parser, tree, parsed.root);
   }
-  if (error) return ErrorAt(piece.line, std::string("invalid JSON: ") + simdjson::error_message(error));
-  return parsed;
+  if (!error) return parsed;
+  return Diagnose(piece, piece.json.size(),
+                  ErrorAt(piece.line, std::string("invalid JSON: ") + simdjson::error_message(error)));
 }
 
 absl::Status FirstFault(const Piece& piece, const absl::Status& otherwise) {
-  // An error in the last few bytes is a word or an escape that lost its end.
-  constexpr size_t kLongestToken = 12;
-  std::string copy;
-  const rapidjson::ParseResult result = Recopy(piece.json, copy);
-  const bool hidden = result.IsError() && result.Code() != rapidjson::kParseErrorStringMissQuotationMark &&
-                      result.Offset() + kLongestToken < piece.json.size();
-  return hidden ? SyntaxError(piece, result) : otherwise;
-}
-
-void AppendJsonString(std::string_view text, std::string& out) {
-  if (std::any_of(text.begin(), text.end(),
-                  [](unsigned char c) { return c < 0x20 || c == '"' || c == '\\'; })) {
-    StringOutput output{out};
-    Writer(output).String(text.data(), static_cast<rapidjson::SizeType>(text.size()));
-  } else {
-    out.append(1, '"').append(text).append(1, '"');
-  }
+  // The last line may stop in the middle of a word.
+  return Diagnose(piece, piece.json.rfind('\n') + 1, otherwise);
 }
 
 bool IsOrdinaryNumber(std::string_view text) {

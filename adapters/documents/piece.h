@@ -32,9 +32,6 @@ absl::StatusOr<ParsedPiece> ParsePiece(Piece& piece, simdjson::dom::parser& pars
 // For a piece whose end was not found: the syntax error that hid it, or else `otherwise`.
 absl::Status FirstFault(const Piece& piece, const absl::Status& otherwise);
 
-// Appends `text`, which is UTF-8, as a JSON string.
-void AppendJsonString(std::string_view text, std::string& out);
-
 // Whether `text` is a JSON number that simdjson can hold.
 bool IsOrdinaryNumber(std::string_view text);
 

@@ -2,6 +2,9 @@
 
 #include <simdjson.h>
 
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
 namespace cardroom::documents {
 namespace {
 
@@ -37,5 +40,17 @@ std::string Printable(std::string_view text, size_t max_bytes) {
 }
 
 std::string Quoted(std::string_view text) { return '"' + Printable(text, 80) + '"'; }
+
+std::string JsonString(std::string_view text) {
+  return nlohmann::json(text).dump(-1, ' ', /*ensure_ascii=*/false, nlohmann::json::error_handler_t::replace);
+}
+
+void AppendJsonString(std::string_view text, std::string& out) {
+  if (std::ranges::any_of(text, [](unsigned char c) { return c < 0x20 || c == '"' || c == '\\'; })) {
+    out += JsonString(text);
+  } else {
+    out.append(1, '"').append(text).append(1, '"');
+  }
+}
 
 }  // namespace cardroom::documents

@@ -1,4 +1,4 @@
-// Makes users' text safe to put in a message for a terminal or a log.
+// Makes users' text safe to put in a message for a terminal or a log, or in JSON.
 #pragma once
 
 #include <cstddef>
@@ -13,5 +13,9 @@ std::string Printable(std::string_view text, size_t max_bytes = 320);
 
 // Printable, cut shorter and in double quotes: for showing a value that was refused.
 std::string Quoted(std::string_view text);
+
+// `text`, which is UTF-8, as a JSON string.
+std::string JsonString(std::string_view text);
+void AppendJsonString(std::string_view text, std::string& out);
 
 }  // namespace cardroom::documents

@@ -74,7 +74,6 @@ TEST(Document, ReadsYamlAndJson) {
            {"[true, ~, y, no, 010, -3, 1.5, 1., 30s, '7', !!str 8]",
             R"([true,null,"y","no","010",-3,1.5,"1.","30s","7","8"])"},
            {"a: 99999999999999999999\nb: 1e999", R"({"a":"99999999999999999999","b":"1e999"})"},
-           {R"({"a": 99999999999999999999999, "b": 2})", R"({"a":"99999999999999999999999","b":2})"},
            {"a: |\n  \"x\"\\\n  y\n", R"({"a":"\"x\"\\\ny\n"})"},
            {"a: &x [1]\nb: *x", R"({"a":[1],"b":[1]})"},
            {"- &x {a: 1, b: 1}\n- &y {b: 2, c: 2}\n- {a: 3, <<: [*x, *y], '<<': 4}",
@@ -89,6 +88,10 @@ TEST(Document, SaysWhatIsWrong) {
            {"a: 1\n b: 2\n", "line 2: invalid YAML: mapping values are not allowed"},
            {"a: 1\nb: \x01\n", "line 2: invalid YAML: control characters"},
            {"\n{\"a\": 1,\n \"b\" 2}", "line 3: invalid JSON: Missing a colon"},
+           {"{\"a\":\n99999999999999999999999\n}",
+            "line 2: invalid JSON: Invalid number, or one beyond 64 bits"},
+           {"[[],null,\ntrue\n2]", "line 3: invalid JSON: Missing a comma"},
+           {"[[],[1,\n{\"a\": nul\n}\n]\n", "line 2: invalid JSON: Invalid value"},
            {"a: 1\n---\nb: 2", "line 3: expected one document"},
            {"a: {b: 1, b: 2}", "the key \"a.b\" is repeated"},
            {"{\"a\": 1, \"a\": 2}", "the key \"a\" is repeated"},
@@ -145,14 +148,18 @@ TEST(Snapshot, LeavesACustomResourcesItemsAlone) {
 
 TEST(Snapshot, DecodesUtf16AcrossChunks) {
   // One of the two paddings puts a chunk's end inside a surrogate pair.
-  for (std::u16string text : {u"\ufeffkind: Pod\r\nname: ", u"kind: Pod\r\nname: "}) {
+  for (std::u16string text : {u"\ufeffkind: Pod\r\nname: ", u"\ufeffkind: Pod\r\nname:  "}) {
     for (int i = 0; i < 100000; ++i) text += u"\U0001F0A1";
     for (const bool big_endian : {false, true}) {
       EXPECT_TRUE(Read(Utf16(text, big_endian)).objects == "/Pod:" + Repeat("\U0001F0A1", 100000) + " ");
     }
   }
   EXPECT_EQ(Read(Utf16(u"\ufeff{\"kind\":\"Pod\",\"name\":\"é\"}", false)).objects, "/Pod:é ");
-  EXPECT_THAT(Read(Utf16(u"kind: Pod", false) + "x").error, HasSubstr("invalid UTF-16"));
+  EXPECT_THAT(Read(Utf16(u"\ufeffkind: Pod", false) + "x").error, HasSubstr("invalid UTF-16"));
+  for (const bool big_endian : {false, true}) {
+    EXPECT_THAT(Read(Utf16(u"\ufeffa: \xd800z", big_endian)).error, "invalid UTF-16 at byte 8");
+    EXPECT_THAT(Read(Utf16(u"kind: Pod", big_endian)).error, HasSubstr("byte order mark; save it as UTF-8"));
+  }
 }
 
 TEST(Snapshot, KeepsEscapesWholeAcrossChunks) {
