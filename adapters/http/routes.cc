@@ -2,17 +2,12 @@
 
 #include <utility>
 
-#include "adapters/http/json_writer.h"
+#include "adapters/documents/printable.h"
 
 namespace cardroom::http {
 
 Reply ErrorReply(int status, std::string_view message) {
-  JsonWriter json;
-  json.StartObject();
-  json.Text("Error");
-  json.Text(message);
-  json.EndObject();
-  return {.status = status, .body = json.Take()};
+  return {.status = status, .body = R"({"Error":)" + documents::JsonString(message) + "}"};
 }
 
 Reply PlainReply(int status, const std::string& line) {

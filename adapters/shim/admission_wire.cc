@@ -1,7 +1,8 @@
 #include "adapters/shim/admission_wire.h"
 
+#include <nlohmann/json.hpp>
+
 #include "absl/strings/escaping.h"
-#include "adapters/http/json_writer.h"
 #include "adapters/shim/extender_wire.h"
 
 namespace cardroom::shim {
@@ -20,11 +21,6 @@ std::string_view TextAt(dom::element root, std::string_view pointer) {
 
 absl::Status Expected(std::string_view field, std::string_view what) {
   return absl::InvalidArgumentError(std::string(field) + ": expected " + std::string(what));
-}
-
-void WriteMember(http::JsonWriter& json, std::string_view key, std::string_view text) {
-  json.Text(key);
-  json.Text(text);
 }
 
 }  // namespace
@@ -61,36 +57,17 @@ absl::StatusOr<Review> ReadReview(std::string_view body) {
 }
 
 std::string WriteReview(const Review& review, const Verdict& verdict) {
-  http::JsonWriter json;
-  json.StartObject();
-  WriteMember(json, "apiVersion", kApiVersion);
-  WriteMember(json, "kind", kKind);
-  json.Text("response");
-  json.StartObject();
-  WriteMember(json, "uid", review.uid);
-  json.Text("allowed");
-  json.Bool(verdict.refusal.empty());
+  using Json = nlohmann::ordered_json;
+  Json response = {{"uid", review.uid}, {"allowed", verdict.refusal.empty()}};
   if (!verdict.refusal.empty()) {
-    json.Text("status");
-    json.StartObject();
-    json.Text("code");
-    json.Int(400);
-    WriteMember(json, "reason", "BadRequest");
-    WriteMember(json, "message", verdict.refusal);
-    json.EndObject();
+    response["status"] = {{"code", 400}, {"reason", "BadRequest"}, {"message", verdict.refusal}};
   } else if (!verdict.json_patch.empty()) {
-    WriteMember(json, "patchType", "JSONPatch");
-    WriteMember(json, "patch", absl::Base64Escape(verdict.json_patch));
+    response["patchType"] = "JSONPatch";
+    response["patch"] = absl::Base64Escape(verdict.json_patch);
   }
-  if (!verdict.warnings.empty()) {
-    json.Text("warnings");
-    json.StartArray();
-    for (const std::string& warning : verdict.warnings) json.Text(warning);
-    json.EndArray();
-  }
-  json.EndObject();
-  json.EndObject();
-  return json.Take();
+  if (!verdict.warnings.empty()) response["warnings"] = verdict.warnings;
+  const Json reply = {{"apiVersion", kApiVersion}, {"kind", kKind}, {"response", std::move(response)}};
+  return reply.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
 }
 
 }  // namespace cardroom::shim

@@ -5,14 +5,15 @@
 #include <optional>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "adapters/documents/printable.h"
-#include "adapters/http/json_writer.h"
 #include "adapters/shim/backend.h"
 
 namespace cardroom::shim {
 namespace {
 
 namespace dom = simdjson::dom;
+using documents::AppendJsonString;
 using Value = std::optional<dom::element>;
 
 Value Find(dom::object object, std::string_view key) {
@@ -126,43 +127,47 @@ bool InRange(const NodeArgs& args, int32_t position) {
   return position >= 0 && static_cast<size_t>(position) < args.names.size();
 }
 
-void WritePassed(http::JsonWriter& json, const NodeArgs& args, std::span<const int32_t> passed) {
-  json.Text(args.whole ? "Nodes" : "NodeNames");
-  if (args.whole) {
-    json.StartObject();
-    json.Text("items");
-  }
-  json.StartArray();
+// Replies name thousands of nodes, so they are written as text. Each entry ends in a comma, and this drops
+// the last one.
+void Close(std::string& json, std::string_view closing) {
+  if (json.ends_with(',')) json.pop_back();
+  json += closing;
+}
+
+void WritePassed(std::string& json, const NodeArgs& args, std::span<const int32_t> passed) {
+  json += args.whole ? R"("Nodes":{"items":[)" : R"("NodeNames":[)";
   for (const int32_t position : passed) {
     if (!InRange(args, position)) continue;
-    args.whole ? json.Raw(simdjson::minify(args.objects[position])) : json.Text(args.names[position]);
+    if (args.whole) {
+      json += simdjson::minify(args.objects[position]);
+    } else {
+      AppendJsonString(args.names[position], json);
+    }
+    json += ',';
   }
-  json.EndArray();
-  if (args.whole) json.EndObject();
+  Close(json, args.whole ? "]}," : "],");
 }
 
-void WriteRefused(http::JsonWriter& json, const NodeArgs& args, std::span<const Refusal> refused,
+void WriteRefused(std::string& json, const NodeArgs& args, std::span<const Refusal> refused,
                   bool resolvable) {
-  json.Text(resolvable ? "FailedNodes" : "FailedAndUnresolvableNodes");
-  json.StartObject();
+  json += resolvable ? R"("FailedNodes":{)" : R"("FailedAndUnresolvableNodes":{)";
   for (const Refusal& refusal : refused) {
     if (refusal.resolvable != resolvable) continue;
-    http::JsonWriter once;
-    once.Text(refusal.reason);
-    const std::string reason = once.Take();
+    std::string reason = ":";
+    AppendJsonString(refusal.reason, reason);
+    reason += ',';
     for (const int32_t position : refusal.positions) {
       if (!InRange(args, position)) continue;
-      json.Text(args.names[position]);
-      json.Raw(reason);
+      AppendJsonString(args.names[position], json);
+      json += reason;
     }
   }
-  json.EndObject();
+  Close(json, "},");
 }
 
-void WriteError(http::JsonWriter& json, std::string_view error) {
-  if (error.empty()) return;
-  json.Text("Error");
-  json.Text(error);
+void WriteEnd(std::string& json, std::string_view error) {
+  if (!error.empty()) json += R"("Error":)" + documents::JsonString(error);
+  Close(json, "}");
 }
 
 }  // namespace
@@ -218,14 +223,12 @@ absl::StatusOr<BindArgs> ReadBindArgs(dom::object body) {
 }
 
 std::string WriteFilterResult(const NodeArgs& args, const FilterResult& result) {
-  http::JsonWriter json;
-  json.StartObject();
+  std::string json = "{";
   WritePassed(json, args, result.passed);
   WriteRefused(json, args, result.refused, /*resolvable=*/true);
   WriteRefused(json, args, result.refused, /*resolvable=*/false);
-  WriteError(json, result.error);
-  json.EndObject();
-  return json.Take();
+  WriteEnd(json, result.error);
+  return json;
 }
 
 std::string WriteWholeOffer(const NodeArgs& args) {
@@ -235,45 +238,31 @@ std::string WriteWholeOffer(const NodeArgs& args) {
 std::string WritePriorities(const NodeArgs& args, std::span<const float> scores) {
   // Only the best get 10, so that eleven steps do not hide which those are.
   const float best = scores.empty() ? 0 : std::ranges::max(scores);
-  http::JsonWriter json;
-  json.StartArray();
+  std::string json = "[";
   for (size_t i = 0; i < args.names.size(); ++i) {
-    json.StartObject();
-    json.Text("Host");
-    json.Text(args.names[i]);
-    json.Text("Score");
-    json.Int64(i < scores.size() && scores[i] > 0 ? static_cast<int64_t>(10 * (scores[i] / best)) : 0);
-    json.EndObject();
+    const int64_t score =
+        i < scores.size() && scores[i] > 0 ? static_cast<int64_t>(10 * (scores[i] / best)) : 0;
+    AppendJsonString(args.names[i], json += R"({"Host":)");
+    absl::StrAppend(&json, R"(,"Score":)", score, "},");
   }
-  json.EndArray();
-  return json.Take();
+  Close(json, "]");
+  return json;
 }
 
 std::string WritePreemptResult(std::span<const NodeVictims> nodes, std::string_view error) {
-  http::JsonWriter json;
-  json.StartObject();
-  json.Text("NodeNameToMetaVictims");
-  json.StartObject();
+  std::string json = R"({"NodeNameToMetaVictims":{)";
   for (const NodeVictims& victims : nodes) {
-    json.Text(victims.node);
-    json.StartObject();
-    json.Text("Pods");
-    json.StartArray();
+    AppendJsonString(victims.node, json);
+    json += R"(:{"Pods":[)";
     for (const std::string_view uid : victims.uids) {
-      json.StartObject();
-      json.Text("UID");
-      json.Text(uid);
-      json.EndObject();
+      AppendJsonString(uid, json += R"({"UID":)");
+      json += "},";
     }
-    json.EndArray();
-    json.Text("NumPDBViolations");
-    json.Int64(victims.budget_violations);
-    json.EndObject();
+    Close(json, absl::StrCat(R"(],"NumPDBViolations":)", victims.budget_violations, "},"));
   }
-  json.EndObject();
-  WriteError(json, error);
-  json.EndObject();
-  return json.Take();
+  Close(json, "},");
+  WriteEnd(json, error);
+  return json;
 }
 
 }  // namespace cardroom::shim

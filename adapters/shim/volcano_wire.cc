@@ -1,8 +1,9 @@
 #include "adapters/shim/volcano_wire.h"
 
 #include <simdjson.h>
+#include <spdlog/fmt/fmt.h>
 
-#include "adapters/http/json_writer.h"
+#include "adapters/documents/printable.h"
 #include "adapters/shim/backend.h"
 #include "adapters/shim/json_memory.h"
 
@@ -160,50 +161,29 @@ void ReadVolcanoCall(std::string_view body, absl::FunctionRef<void(const absl::S
 }
 
 std::string WriteRefusal(PredicateCode code, std::string_view reason) {
-  http::JsonWriter json;
-  json.StartObject();
-  json.Text("status");
-  json.Text(reason.empty() ? "refused" : reason);  // Without a text, the node would pass.
-  json.Text("code");
-  json.Int(static_cast<int>(code));
-  json.EndObject();
-  return json.Take();
+  std::string json = R"({"status":)";
+  documents::AppendJsonString(reason.empty() ? "refused" : reason,
+                              json);  // Without a text, the node would pass.
+  return json + R"(,"code":)" + std::to_string(static_cast<int>(code)) + "}";
 }
 
 std::string WriteScores(std::span<const std::string_view> nodes, std::span<const float> scores) {
-  http::JsonWriter json;
-  json.StartObject();
-  json.Text("nodeScore");
-  json.StartObject();
+  std::string json = R"({"nodeScore":{)";
   for (size_t i = 0; i < std::min(nodes.size(), scores.size()); ++i) {
-    json.Text(nodes[i]);
-    json.Double(scores[i]);
+    documents::AppendJsonString(nodes[i], json += i > 0 ? "," : "");
+    json.append(1, ':').append(fmt::to_string(double{scores[i]}));
   }
-  json.EndObject();
-  json.EndObject();
-  return json.Take();
+  return std::move(json) + "}}";
 }
 
 std::string WriteVictims(std::span<const VolcanoTask* const> victims) {
-  http::JsonWriter json;
-  json.StartObject();
-  json.Text("status");
-  json.Int(1);
-  json.Text("victims");
-  json.StartArray();
-  for (const VolcanoTask* victim : victims) json.Raw(victim->json);
-  json.EndArray();
-  json.EndObject();
-  return json.Take();
+  std::string json = R"({"status":1,"victims":[)";
+  for (size_t i = 0; i < victims.size(); ++i) json.append(i > 0 ? "," : "").append(victims[i]->json);
+  return std::move(json) + "]}";
 }
 
 std::string WriteError(std::string_view message) {
-  http::JsonWriter json;
-  json.StartObject();
-  json.Text("errorMessage");
-  json.Text(message.empty() ? "refused" : message);
-  json.EndObject();
-  return json.Take();
+  return R"({"errorMessage":)" + documents::JsonString(message.empty() ? "refused" : message) + "}";
 }
 
 }  // namespace cardroom::shim

@@ -1,7 +1,5 @@
 #include "clients/ctl/simulate.h"
 
-#include <rapidjson/prettywriter.h>
-#include <rapidjson/stringbuffer.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -9,6 +7,7 @@
 #include <filesystem>
 #include <fstream>
 #include <iostream>
+#include <nlohmann/json.hpp>
 #include <numeric>
 
 #include "absl/strings/str_cat.h"
@@ -137,40 +136,23 @@ void PrintTable(const Report& report, bool deviations) {
 }
 
 void PrintJson(const Report& report, const SimulateFlags& flags) {
-  rapidjson::StringBuffer buffer;
-  rapidjson::PrettyWriter<rapidjson::StringBuffer> json(buffer);
-  json.SetIndent(' ', 2);
-  const auto number = [&](double value) { json.Double(std::round(value * 1e4) / 1e4); };
-  const auto list = [&](const char* key, const auto& items, auto write) {
-    json.Key(key);
-    json.StartArray();
-    for (const auto& item : items) write(item);
-    json.EndArray();
-  };
-  json.StartObject();
-  json.Key("mode");
-  json.String(flags.preemption ? "preemption" : "packing");
-  list("seeds", SeedsOf(flags), [&](uint64_t seed) { json.Uint64(seed); });
-  list("policies", report.rows, [&](const Report::Row& row) {
-    json.StartObject();
-    json.Key("policy");
-    json.String(row.policy.c_str());
+  using Json = nlohmann::ordered_json;
+  const auto rounded = [](double value) { return std::round(value * 1e4) / 1e4; };
+  Json policies = Json::array();
+  for (const Report::Row& row : report.rows) {
+    Json& policy = policies.emplace_back(Json{{"policy", row.policy}});
     for (size_t i = 0; i < row.samples.size(); ++i) {
-      json.Key(report.figures[i].key);
-      json.StartObject();
-      json.Key("mean");
-      number(row.samples[i].Mean());
-      json.Key("deviation");
-      number(row.samples[i].Deviation());
-      list("bySeed", row.samples[i].values, number);
-      json.EndObject();
+      const Sample& sample = row.samples[i];
+      Json& figure = policy[report.figures[i].key];
+      figure = {{"mean", rounded(sample.Mean())}, {"deviation", rounded(sample.Deviation())}};
+      for (const double value : sample.values) figure["bySeed"].push_back(rounded(value));
     }
-    if (!row.curve.empty())
-      list("allocatedByLoad", row.curve, [&](const Sample& point) { number(point.Mean()); });
-    json.EndObject();
-  });
-  json.EndObject();
-  std::cout << buffer.GetString() << '\n';
+    for (const Sample& point : row.curve) policy["allocatedByLoad"].push_back(rounded(point.Mean()));
+  }
+  const Json all = {{"mode", flags.preemption ? "preemption" : "packing"},
+                    {"seeds", SeedsOf(flags)},
+                    {"policies", policies}};
+  std::cout << all.dump(2) << '\n';
 }
 
 absl::Status PlotError(const std::string& path) {

@@ -2,7 +2,7 @@
 # Builds with clang's sanitizers, each in a folder of its own. Source it after common.sh.
 
 export ASAN_OPTIONS=abort_on_error=1:detect_container_overflow=0 # Debian's libraries are not instrumented.
-export UBSAN_OPTIONS=print_stacktrace=1:halt_on_error=1:abort_on_error=1:suppressions=$PWD/test/undefined-sanitizer.supp
+export UBSAN_OPTIONS=print_stacktrace=1:halt_on_error=1:abort_on_error=1
 export LSAN_OPTIONS=print_suppressions=0:suppressions=$PWD/test/leak-sanitizer.supp
 export TSAN_OPTIONS=halt_on_error=1:ignore_noninstrumented_modules=1:suppressions=$PWD/test/thread-sanitizer.supp
 
