@@ -1,4 +1,4 @@
-"""The build, installed outside the checkout: by CMake, and from the Debian packages' contents."""
+"""The build, installed outside the checkout: by CMake, from the Debian packages, and as one file."""
 
 import os
 import re
@@ -8,10 +8,15 @@ from pathlib import Path
 
 import pytest
 
-from harness.processes import BUILD, ROOT, Processes, tool
-from harness.programs import Server
+from harness import objects
+from harness.certificates import Secret
+from harness.control_plane import SERVER_NAME, ControlPlane
+from harness.local_pods import can_mount
+from harness.processes import BUILD, ROOT, Processes, built, tool
+from harness.programs import Server, ctl
 
 PROGRAMS = ("cardroom-server", "cardroom-shim", "cardroomctl")
+SANITIZED = re.search(r"^CMAKE_CXX_FLAGS:.*-fsanitize", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)
 
 
 def run(*command: str | Path, cwd: Path | None = None) -> str:
@@ -28,7 +33,7 @@ def test_both_ways_give_programs_that_run_and_a_library_that_links(
     tmp_path: Path, processes: Processes
 ) -> None:
     """One test, since both ways write into the build folder."""
-    if re.search(r"^CMAKE_CXX_FLAGS:.*-fsanitize", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE):
+    if SANITIZED:
         pytest.skip("an outside project cannot link a build with sanitizers")
     run(tool("cmake"), "--install", BUILD, "--prefix", tmp_path / "cmake")
     run(tool("cpack"), "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path / "packages")
@@ -71,3 +76,35 @@ def test_both_ways_give_programs_that_run_and_a_library_that_links(
         run(tool("cmake"), "--build", project / "build")
         assert "evicts lab/sweep-0" in run(project / "build" / "ask", server.address)
         (project / "build" / "ask").unlink()
+
+
+def test_one_file_runs_where_no_library_is(
+    tmp_path: Path, processes: Processes, cluster: ControlPlane
+) -> None:
+    if SANITIZED or not can_mount():
+        pytest.skip("needs user namespaces, and a build without sanitizers")
+    root = tmp_path / "root"
+    for folder in ("etc", "proc", "dev"):
+        (root / folder).mkdir(parents=True)
+    (root / "etc" / "nsswitch.conf").write_text("hosts: files\n")
+    (root / "etc" / "hosts").write_text(f"127.0.0.1 {SERVER_NAME}\n::1 {SERVER_NAME}\n")
+    run(ROOT / "scripts" / "lib" / "bundle.sh", built("cardroomctl"), root / "cardroomctl")
+
+    def alone(*arguments: str) -> str:
+        enter = 'mount --rbind /proc proc; mount --rbind /dev dev; exec unshare --root=. /cardroomctl "$@"'
+        return run("unshare", "--mount", "--map-root-user", "sh", "-ec", enter, "-", *arguments, cwd=root)
+
+    example = ROOT / "examples" / "cluster.yaml"
+    (root / "a b.yaml").write_text(example.read_text(), encoding="utf-16")
+    plan = ["plan", "--now", "2026-03-02T09:00:00Z", "-o", "json", "--snapshot"]
+    assert alone(*plan, "a b.yaml") == ctl(*plan, example).out
+
+    secret = Secret(root / "tls", cluster.authority.server(SERVER_NAME), cluster.authority)
+    server = Server(processes, "--snapshot", example, *secret.serving_flags(mutual=False))
+    address = server.address.replace("127.0.0.1", SERVER_NAME)
+    assert "a100-1" in alone("cards", "--server", address, "--server-ca", "tls/ca.crt")
+
+    cluster.add(objects.hami_node("far-node"))
+    fields = {"server": f"https://{SERVER_NAME}:{cluster.port}", "certificate-authority": "tls/ca.crt"}
+    shutil.copy(cluster.write_kubeconfig(cluster=fields), root / "kubeconfig")
+    assert "far-node" in alone("cards", "--kubeconfig", "kubeconfig")
