@@ -15,27 +15,32 @@ namespace {
 namespace ondemand = simdjson::ondemand;
 using simdjson::dom::element;
 
-// Reads all of `value`, and stops at its first fault. Returns what that is, or null.
-const char* Fault(ondemand::document& text, ondemand::value value) {
+// Reads all of `value`, and stops at its first fault. Returns what that is, or null, and sets `at` to it.
+const char* Fault(ondemand::document& text, ondemand::value value, const char*& at) {
+  at = value.raw_json_token().data();
   if (ondemand::object object; !value.get(object)) {
     for (auto member : object) {
-      const char* at = "";
-      if (member.error() && !text.current_location().get(at)) {
-        while (absl::ascii_isspace(static_cast<unsigned char>(*--at))) continue;
-        return *at == '{' || *at == ',' ? "Missing a name in quotes" : "Missing a colon, a comma or \"}\"";
+      if (member.error()) {
+        if (text.current_location().get(at)) return "Missing a \"}\"";
+        const char* before = at - 1;
+        while (absl::ascii_isspace(static_cast<unsigned char>(*before))) --before;
+        return *before == '{' || *before == ',' ? "Missing a name in quotes"
+                                                : "Missing a colon, a comma or \"}\"";
       }
       if (member.unescaped_key().error()) return "Invalid name";
-      if (const char* fault = Fault(text, member.value().value_unsafe())) return fault;
+      if (const char* fault = Fault(text, member.value().value_unsafe(), at)) return fault;
     }
   } else if (ondemand::array array; !value.get(array)) {
     for (auto entry : array) {
-      if (entry.error()) return "Missing a comma or \"]\"";
-      if (const char* fault = Fault(text, entry.value_unsafe())) return fault;
+      if (entry.error())
+        return text.current_location().get(at) ? "Missing a \"]\"" : "Missing a comma or \"]\"";
+      if (const char* fault = Fault(text, entry.value_unsafe(), at)) return fault;
     }
-  } else if (ondemand::json_type type{}; !value.type().get(type) && type == ondemand::json_type::number) {
+  } else if (*at == '"') {
+    if (value.get_string().error()) return "Invalid escape in a string";
+  } else if (*at == '-' || absl::ascii_isdigit(static_cast<unsigned char>(*at))) {
     if (value.get_number().error()) return "Invalid number, or one beyond 64 bits; put it in quotes";
-  } else if (bool null = false;
-             value.get_string().error() && value.get_bool().error() && (value.is_null().get(null) || !null)) {
+  } else if (bool null = false; value.get_bool().error() && (value.is_null().get(null) || !null)) {
     return "Invalid value";
   }
   return nullptr;
@@ -49,9 +54,9 @@ absl::Status Diagnose(const Piece& piece, size_t size, const absl::Status& other
   ondemand::document text;
   ondemand::value root;
   if (parser.iterate(padded).get(text) || text.get_value().get(root)) return otherwise;
-  const char* const fault = Fault(text, root);
   const char* at = nullptr;
-  if (!fault || text.current_location().get(at) || at > padded.data() + size) return otherwise;
+  const char* const fault = Fault(text, root, at);
+  if (!fault || at > padded.data() + size) return otherwise;
   return ErrorAt(piece.line + piece.skipped_lines + std::count(padded.data(), at, '\n'),
                  std::string("invalid JSON: ") + fault);
 }

@@ -2,113 +2,167 @@
 
 #include <google/protobuf/util/time_util.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "absl/functional/function_ref.h"
 #include "clients/ctl/decision_text.h"
 
 namespace cardroom::ctl {
 namespace {
 
 namespace pb = google::protobuf;
-using Field = pb::FieldDescriptor;
 using Json = nlohmann::ordered_json;
+using Field = pb::FieldDescriptor;
 
-Json FromMessage(const pb::Message& message);
+constexpr size_t kFlushBytes = size_t{64} << 10;
 
-// `index` is negative for a field that is not repeated. The API has no unsigned fields.
-Json FromValue(const pb::Message& of, const Field& field, int index = -1) {
-  using R = pb::Reflection;
-  const R& read = *of.GetReflection();
-  const auto get = [&](auto single, auto repeated) {
-    return index < 0 ? (read.*single)(of, &field) : (read.*repeated)(of, &field, index);
-  };
-  switch (field.cpp_type()) {
-    case Field::CPPTYPE_INT32:
-      return get(&R::GetInt32, &R::GetRepeatedInt32);
-    case Field::CPPTYPE_INT64:
-      return get(&R::GetInt64, &R::GetRepeatedInt64);
-    case Field::CPPTYPE_FLOAT:
-      return get(&R::GetFloat, &R::GetRepeatedFloat);
-    case Field::CPPTYPE_DOUBLE:
-      return get(&R::GetDouble, &R::GetRepeatedDouble);
-    case Field::CPPTYPE_BOOL:
-      return get(&R::GetBool, &R::GetRepeatedBool);
-    case Field::CPPTYPE_STRING:
-      return get(&R::GetString, &R::GetRepeatedString);
-    case Field::CPPTYPE_ENUM:
-      return EnumWord(*field.enum_type(), get(&R::GetEnumValue, &R::GetRepeatedEnumValue));
-    case Field::CPPTYPE_MESSAGE:
-      if (index >= 0) return FromMessage(read.GetRepeatedMessage(of, &field, index));
-      return read.HasField(of, &field) ? FromMessage(read.GetMessage(of, &field)) : Json();
-    default:
-      return nullptr;
+// Lays values out as they come: a large cluster's cards would take hundreds of megabytes as a tree.
+class Printer {
+ public:
+  Printer(std::ostream& out, bool indented) : out_(out), indented_(indented) {}
+  ~Printer() { out_ << text_ << '\n'; }
+
+  // An object, with the `brackets` "{}", or an array.
+  void Nest(std::string_view brackets, absl::FunctionRef<void()> write) {
+    Word(brackets.substr(0, 1));
+    next_ = Next::kFirstEntry;
+    ++depth_;
+    write();
+    --depth_;
+    if (std::exchange(next_, Next::kEntry) == Next::kEntry) BreakLine();
+    text_ += brackets[1];
   }
-}
 
-Json FromField(const pb::Message& of, const Field& field) {
-  if (!field.is_repeated()) return FromValue(of, field);
-  Json json = field.is_map() ? Json::object() : Json::array();
-  for (int i = 0; i < of.GetReflection()->FieldSize(of, &field); ++i) {
-    Json item = FromValue(of, field, i);
-    if (field.is_map()) {
-      json[item["key"].get<std::string>()] = std::move(item["value"]);
+  void Array(const auto& items, auto write) {
+    Nest("[]", [&] { std::ranges::for_each(items, write); });
+  }
+
+  Printer& Key(const std::string& key) {
+    String(key);
+    text_ += indented_ ? ": " : ":";
+    next_ = Next::kValue;
+    return *this;
+  }
+
+  void String(const std::string& text) {
+    if (std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; })) {
+      Word("\"");
+      text_.append(text) += '"';
     } else {
-      json.push_back(std::move(item));
+      Word(Json(text).dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace));
     }
   }
-  return json;
-}
 
-Json FromMessage(const pb::Message& message) {
-  using Time = pb::util::TimeUtil;
-  const pb::Descriptor* const type = message.GetDescriptor();
-  if (type == v1::PodRef::descriptor()) return dynamic_cast<const v1::PodRef&>(message).name();
-  if (type == pb::Timestamp::descriptor()) return Time::ToString(dynamic_cast<const pb::Timestamp&>(message));
-  if (type == pb::Duration::descriptor()) return Time::ToString(dynamic_cast<const pb::Duration&>(message));
-  Json::object_t members;
-  members.reserve(static_cast<size_t>(type->field_count()));  // Growing would copy them.
-  for (int i = 0; i < type->field_count(); ++i)
-    members.emplace_back(type->field(i)->json_name(), FromField(message, *type->field(i)));
-  return members;
-}
+  void Message(const pb::Message& message) {
+    if (const auto* pod = pb::DynamicCastToGenerated<v1::PodRef>(&message)) return String(pod->name());
+    if (const auto* time = pb::DynamicCastToGenerated<pb::Timestamp>(&message))
+      return String(pb::util::TimeUtil::ToString(*time));
+    if (const auto* duration = pb::DynamicCastToGenerated<pb::Duration>(&message))
+      return String(pb::util::TimeUtil::ToString(*duration));
+    const pb::Descriptor& type = *message.GetDescriptor();
+    if (const Field* key = type.map_key())
+      return Key(message.GetReflection()->GetString(message, key)).Value(message, *type.map_value(), -1);
+    Nest("{}", [&] {
+      for (int i = 0; i < type.field_count(); ++i) Member(message, *type.field(i));
+    });
+    if (text_.size() >= kFlushBytes) out_ << std::exchange(text_, "");
+  }
 
-Json FromDecision(const v1::PlanBacklogResponse& entry, const v1::PodRef& pod) {
+  // The keys and the values of the named fields.
+  void Members(const pb::Message& message, std::initializer_list<const char*> names) {
+    for (const char* name : names) Member(message, *message.GetDescriptor()->FindFieldByName(name));
+  }
+
+ private:
+  enum class Next { kValue, kFirstEntry, kEntry };
+
+  void BreakLine() {
+    if (indented_) text_.append(1, '\n').append(2 * depth_, ' ');
+  }
+
+  void Word(std::string_view word) {
+    if (next_ == Next::kEntry) text_ += ',';
+    if (next_ != Next::kValue) BreakLine();
+    next_ = Next::kEntry;
+    text_ += word;
+  }
+
+  void Member(const pb::Message& message, const Field& field) {
+    Key(field.json_name());
+    if (!field.is_repeated()) return Value(message, field, -1);
+    Nest(field.is_map() ? "{}" : "[]", [&] {
+      for (int i = 0; i < message.GetReflection()->FieldSize(message, &field); ++i) Value(message, field, i);
+    });
+  }
+
+  // `index` is negative for a field that is not repeated. The API has no unsigned fields.
+  void Value(const pb::Message& of, const Field& field, int index) {
+    using R = pb::Reflection;
+    const R& read = *of.GetReflection();
+    const auto get = [&](auto single, auto repeated) {
+      return index < 0 ? (read.*single)(of, &field) : (read.*repeated)(of, &field, index);
+    };
+    switch (field.cpp_type()) {
+      case Field::CPPTYPE_INT32:
+        return Word(std::to_string(get(&R::GetInt32, &R::GetRepeatedInt32)));
+      case Field::CPPTYPE_INT64:
+        return Word(std::to_string(get(&R::GetInt64, &R::GetRepeatedInt64)));
+      case Field::CPPTYPE_FLOAT:
+        return Word(Json(get(&R::GetFloat, &R::GetRepeatedFloat)).dump());
+      case Field::CPPTYPE_DOUBLE:
+        return Word(Json(get(&R::GetDouble, &R::GetRepeatedDouble)).dump());
+      case Field::CPPTYPE_BOOL:
+        return Word(get(&R::GetBool, &R::GetRepeatedBool) ? "true" : "false");
+      case Field::CPPTYPE_STRING:
+        return String(get(&R::GetString, &R::GetRepeatedString));
+      case Field::CPPTYPE_ENUM:
+        return String(EnumWord(*field.enum_type(), get(&R::GetEnumValue, &R::GetRepeatedEnumValue)));
+      case Field::CPPTYPE_MESSAGE:
+        if (index >= 0) return Message(read.GetRepeatedMessage(of, &field, index));
+        return read.HasField(of, &field) ? Message(read.GetMessage(of, &field)) : Word("null");
+      default:
+        return Word("null");
+    }
+  }
+
+  std::ostream& out_;
+  const bool indented_;
+  std::string text_;
+  size_t depth_ = 0;
+  Next next_ = Next::kValue;
+};
+
+void WriteDecision(Printer& printer, const v1::PlanBacklogResponse& entry, const v1::PodRef& pod) {
   const v1::Decision& decision = entry.decision();
   const v1::Placement& placement = PlacementOf(decision, pod);
-  Json json = {{"pod", pod.name()}};
-  const auto add = [&](const pb::Message& of, std::initializer_list<const char*> names) {
-    for (const char* name : names)
-      json[name] = FromField(of, *of.GetDescriptor()->FindFieldByCamelcaseName(name));
-  };
-  add(decision, {"outcome"});
-  add(placement, {"node"});
-  json["cards"] = Json::array_t(placement.card_ids().begin(), placement.card_ids().end());
-  Json& victims = json["victims"] = Json::array();
-  for (const v1::Victim& victim : decision.victims()) victims.push_back(victim.pod().name());
-  add(decision, {"provenOptimal", "reason"});
-  json["cost"] = FromMessage(decision.cost());
-  add(entry, {"priority"});
-  add(placement, {"dialect", "shares", "wholeGpuCount", "awaitedPods"});
-  add(decision, {"gang", "lowerBound", "needsApproval", "retryTime"});
-  return json;
-}
-
-void Print(std::ostream& out, const Json& json, int indent) {
-  out << json.dump(indent, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) << '\n';
+  printer.Key("pod").String(pod.name());
+  printer.Members(decision, {"outcome"});
+  printer.Members(placement, {"node"});
+  printer.Key("cards").Array(placement.card_ids(), [&](const std::string& card) { printer.String(card); });
+  printer.Key("victims").Array(decision.victims(),
+                               [&](const v1::Victim& victim) { printer.String(victim.pod().name()); });
+  printer.Members(decision, {"proven_optimal", "reason"});
+  printer.Key("cost").Message(decision.cost());
+  printer.Members(entry, {"priority"});
+  printer.Members(placement, {"dialect", "shares", "whole_gpu_count", "awaited_pods"});
+  printer.Members(decision, {"gang", "lower_bound", "needs_approval", "retry_time"});
 }
 
 }  // namespace
 
-void PrintJson(std::ostream& out, const pb::Message& message) { Print(out, FromMessage(message), 2); }
+void PrintJson(std::ostream& out, const pb::Message& message) { Printer(out, true).Message(message); }
 
-void PrintJsonLine(std::ostream& out, const pb::Message& message) { Print(out, FromMessage(message), -1); }
+void PrintJsonLine(std::ostream& out, const pb::Message& message) { Printer(out, false).Message(message); }
 
 void PrintPlanJson(std::ostream& out, std::span<const v1::PlanBacklogResponse> backlog) {
-  Json plan = {{"decisions", Json::array()}};
-  for (const v1::PlanBacklogResponse& entry : backlog) {
-    for (const v1::PodRef& pod : entry.pods()) plan["decisions"].push_back(FromDecision(entry, pod));
-  }
-  Print(out, plan, 2);
+  Printer printer(out, true);
+  printer.Nest("{}", [&] {
+    printer.Key("decisions").Array(backlog, [&](const v1::PlanBacklogResponse& entry) {
+      for (const v1::PodRef& pod : entry.pods())
+        printer.Nest("{}", [&] { WriteDecision(printer, entry, pod); });
+    });
+  });
 }
 
 }  // namespace cardroom::ctl

@@ -18,6 +18,7 @@
 namespace cardroom::ctl {
 namespace {
 
+using Json = nlohmann::ordered_json;
 using simulate::Sample;
 
 // What either mode has found, ready to be shown in any form.
@@ -136,7 +137,6 @@ void PrintTable(const Report& report, bool deviations) {
 }
 
 void PrintJson(const Report& report, const SimulateFlags& flags) {
-  using Json = nlohmann::ordered_json;
   const auto rounded = [](double value) { return std::round(value * 1e4) / 1e4; };
   Json policies = Json::array();
   for (const Report::Row& row : report.rows) {

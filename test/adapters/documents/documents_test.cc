@@ -92,6 +92,7 @@ TEST(Document, SaysWhatIsWrong) {
             "line 2: invalid JSON: Invalid number, or one beyond 64 bits"},
            {"[[],null,\ntrue\n2]", "line 3: invalid JSON: Missing a comma"},
            {"[[],[1,\n{\"a\": nul\n}\n]\n", "line 2: invalid JSON: Invalid value"},
+           {"{\"a\": \"\\x\"\n}", "line 1: invalid JSON: Invalid escape"},
            {"a: 1\n---\nb: 2", "line 3: expected one document"},
            {"a: {b: 1, b: 2}", "the key \"a.b\" is repeated"},
            {"{\"a\": 1, \"a\": 2}", "the key \"a\" is repeated"},
