@@ -1,80 +1,99 @@
 #include "clients/ctl/json.h"
 
-#include <google/protobuf/reflection.h>
 #include <google/protobuf/util/time_util.h>
-#include <rapidjson/prettywriter.h>
-#include <rapidjson/stringbuffer.h>
 
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "absl/functional/function_ref.h"
 #include "clients/ctl/decision_text.h"
 
 namespace cardroom::ctl {
 namespace {
 
 namespace pb = google::protobuf;
+using Json = nlohmann::ordered_json;
 using Field = pb::FieldDescriptor;
 
 constexpr size_t kFlushBytes = size_t{64} << 10;
 
-template <typename Writer>
+// Lays values out as they come: a large cluster's cards would take hundreds of megabytes as a tree.
 class Printer {
  public:
-  explicit Printer(std::ostream& out) : out_(out) {}
-  ~Printer() { out_ << buffer_.GetString() << '\n'; }
+  Printer(std::ostream& out, bool indented) : out_(out), indented_(indented) {}
+  ~Printer() { out_ << text_ << '\n'; }
 
-  Writer& json() { return json_; }
-
-  void String(const std::string& text) {
-    json_.String(text.data(), static_cast<rapidjson::SizeType>(text.size()));
+  // An object, with the `brackets` "{}", or an array.
+  void Nest(std::string_view brackets, absl::FunctionRef<void()> write) {
+    Word(brackets.substr(0, 1));
+    next_ = Next::kFirstEntry;
+    ++depth_;
+    write();
+    --depth_;
+    if (std::exchange(next_, Next::kEntry) == Next::kEntry) BreakLine();
+    text_ += brackets[1];
   }
 
-  template <typename Items, typename Write>
-  void Array(const Items& items, Write write) {
-    json_.StartArray();
-    for (const auto& item : items) write(item);
-    json_.EndArray();
+  void Array(const auto& items, auto write) {
+    Nest("[]", [&] { std::ranges::for_each(items, write); });
+  }
+
+  Printer& Key(const std::string& key) {
+    String(key);
+    text_ += indented_ ? ": " : ":";
+    next_ = Next::kValue;
+    return *this;
+  }
+
+  void String(const std::string& text) {
+    if (std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; })) {
+      Word("\"");
+      text_.append(text) += '"';
+    } else {
+      Word(Json(text).dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace));
+    }
   }
 
   void Message(const pb::Message& message) {
     if (const auto* pod = pb::DynamicCastToGenerated<v1::PodRef>(&message)) return String(pod->name());
-    if (const auto* time = pb::DynamicCastToGenerated<pb::Timestamp>(&message)) {
+    if (const auto* time = pb::DynamicCastToGenerated<pb::Timestamp>(&message))
       return String(pb::util::TimeUtil::ToString(*time));
-    }
-    if (const auto* duration = pb::DynamicCastToGenerated<pb::Duration>(&message)) {
+    if (const auto* duration = pb::DynamicCastToGenerated<pb::Duration>(&message))
       return String(pb::util::TimeUtil::ToString(*duration));
-    }
-    json_.StartObject();
-    for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
-      Member(message, *message.GetDescriptor()->field(i));
-    }
-    json_.EndObject();
-    if (buffer_.GetSize() < kFlushBytes) return;
-    out_ << buffer_.GetString();
-    buffer_.Clear();
+    const pb::Descriptor& type = *message.GetDescriptor();
+    if (const Field* key = type.map_key())
+      return Key(message.GetReflection()->GetString(message, key)).Value(message, *type.map_value(), -1);
+    Nest("{}", [&] {
+      for (int i = 0; i < type.field_count(); ++i) Member(message, *type.field(i));
+    });
+    if (text_.size() >= kFlushBytes) out_ << std::exchange(text_, "");
   }
 
-  // The key and the value of a field, by its number.
-  void Member(const pb::Message& message, int number) {
-    Member(message, *message.GetDescriptor()->FindFieldByNumber(number));
+  // The keys and the values of the named fields.
+  void Members(const pb::Message& message, std::initializer_list<const char*> names) {
+    for (const char* name : names) Member(message, *message.GetDescriptor()->FindFieldByName(name));
   }
 
  private:
-  void Member(const pb::Message& message, const Field& field) {
-    String(field.json_name());
-    if (field.is_map()) return Map(message, field);
-    if (!field.is_repeated()) return Value(message, field, -1);
-    json_.StartArray();
-    for (int i = 0; i < message.GetReflection()->FieldSize(message, &field); ++i) Value(message, field, i);
-    json_.EndArray();
+  enum class Next { kValue, kFirstEntry, kEntry };
+
+  void BreakLine() {
+    if (indented_) text_.append(1, '\n').append(2 * depth_, ' ');
   }
 
-  void Map(const pb::Message& message, const Field& field) {
-    json_.StartObject();
-    for (const pb::Message& entry :
-         message.GetReflection()->GetRepeatedFieldRef<pb::Message>(message, &field)) {
-      Value(entry, *entry.GetDescriptor()->map_key(), -1);
-      Value(entry, *entry.GetDescriptor()->map_value(), -1);
-    }
-    json_.EndObject();
+  void Word(std::string_view word) {
+    if (next_ == Next::kEntry) text_ += ',';
+    if (next_ != Next::kValue) BreakLine();
+    next_ = Next::kEntry;
+    text_ += word;
+  }
+
+  void Member(const pb::Message& message, const Field& field) {
+    Key(field.json_name());
+    if (!field.is_repeated()) return Value(message, field, -1);
+    Nest(field.is_map() ? "{}" : "[]", [&] {
+      for (int i = 0; i < message.GetReflection()->FieldSize(message, &field); ++i) Value(message, field, i);
+    });
   }
 
   // `index` is negative for a field that is not repeated. The API has no unsigned fields.
@@ -86,91 +105,64 @@ class Printer {
     };
     switch (field.cpp_type()) {
       case Field::CPPTYPE_INT32:
-        json_.Int(get(&R::GetInt32, &R::GetRepeatedInt32));
-        return;
+        return Word(std::to_string(get(&R::GetInt32, &R::GetRepeatedInt32)));
       case Field::CPPTYPE_INT64:
-        json_.Int64(get(&R::GetInt64, &R::GetRepeatedInt64));
-        return;
+        return Word(std::to_string(get(&R::GetInt64, &R::GetRepeatedInt64)));
       case Field::CPPTYPE_FLOAT:
-        json_.Double(get(&R::GetFloat, &R::GetRepeatedFloat));
-        return;
+        return Word(Json(get(&R::GetFloat, &R::GetRepeatedFloat)).dump());
       case Field::CPPTYPE_DOUBLE:
-        json_.Double(get(&R::GetDouble, &R::GetRepeatedDouble));
-        return;
+        return Word(Json(get(&R::GetDouble, &R::GetRepeatedDouble)).dump());
       case Field::CPPTYPE_BOOL:
-        json_.Bool(get(&R::GetBool, &R::GetRepeatedBool));
-        return;
+        return Word(get(&R::GetBool, &R::GetRepeatedBool) ? "true" : "false");
       case Field::CPPTYPE_STRING:
         return String(get(&R::GetString, &R::GetRepeatedString));
       case Field::CPPTYPE_ENUM:
         return String(EnumWord(*field.enum_type(), get(&R::GetEnumValue, &R::GetRepeatedEnumValue)));
       case Field::CPPTYPE_MESSAGE:
         if (index >= 0) return Message(read.GetRepeatedMessage(of, &field, index));
-        if (read.HasField(of, &field)) return Message(read.GetMessage(of, &field));
-        break;
+        return read.HasField(of, &field) ? Message(read.GetMessage(of, &field)) : Word("null");
       default:
-        break;
+        return Word("null");
     }
-    json_.Null();
   }
 
   std::ostream& out_;
-  rapidjson::StringBuffer buffer_;
-  Writer json_{buffer_};
+  const bool indented_;
+  std::string text_;
+  size_t depth_ = 0;
+  Next next_ = Next::kValue;
 };
 
-using Utf8 = rapidjson::UTF8<>;
-using Ascii = rapidjson::ASCII<>;
-using Compact = rapidjson::Writer<rapidjson::StringBuffer, Utf8, Ascii>;
-
-struct Indented : rapidjson::PrettyWriter<rapidjson::StringBuffer, Utf8, Ascii> {
-  explicit Indented(rapidjson::StringBuffer& buffer) : PrettyWriter(buffer) { SetIndent(' ', 2); }
-};
-
-void WriteDecision(Printer<Indented>& printer, const v1::PlanBacklogResponse& entry, const v1::PodRef& pod) {
-  using Decision = v1::Decision;
-  using Placement = v1::Placement;
-  const Decision& decision = entry.decision();
-  const Placement& placement = PlacementOf(decision, pod);
-  printer.json().StartObject();
-  printer.String("pod");
-  printer.String(pod.name());
-  printer.Member(decision, Decision::kOutcomeFieldNumber);
-  printer.Member(placement, Placement::kNodeFieldNumber);
-  printer.String("cards");
-  printer.Array(placement.card_ids(), [&](const std::string& card) { printer.String(card); });
-  printer.String("victims");
-  printer.Array(decision.victims(), [&](const v1::Victim& victim) { printer.String(victim.pod().name()); });
-  printer.Member(decision, Decision::kProvenOptimalFieldNumber);
-  printer.Member(decision, Decision::kReasonFieldNumber);
-  printer.String("cost");
-  printer.Message(decision.cost());
-  printer.Member(entry, v1::PlanBacklogResponse::kPriorityFieldNumber);
-  for (const int field : {Placement::kDialectFieldNumber, Placement::kSharesFieldNumber,
-                          Placement::kWholeGpuCountFieldNumber, Placement::kAwaitedPodsFieldNumber}) {
-    printer.Member(placement, field);
-  }
-  for (const int field : {Decision::kGangFieldNumber, Decision::kLowerBoundFieldNumber,
-                          Decision::kNeedsApprovalFieldNumber, Decision::kRetryTimeFieldNumber}) {
-    printer.Member(decision, field);
-  }
-  printer.json().EndObject();
+void WriteDecision(Printer& printer, const v1::PlanBacklogResponse& entry, const v1::PodRef& pod) {
+  const v1::Decision& decision = entry.decision();
+  const v1::Placement& placement = PlacementOf(decision, pod);
+  printer.Key("pod").String(pod.name());
+  printer.Members(decision, {"outcome"});
+  printer.Members(placement, {"node"});
+  printer.Key("cards").Array(placement.card_ids(), [&](const std::string& card) { printer.String(card); });
+  printer.Key("victims").Array(decision.victims(),
+                               [&](const v1::Victim& victim) { printer.String(victim.pod().name()); });
+  printer.Members(decision, {"proven_optimal", "reason"});
+  printer.Key("cost").Message(decision.cost());
+  printer.Members(entry, {"priority"});
+  printer.Members(placement, {"dialect", "shares", "whole_gpu_count", "awaited_pods"});
+  printer.Members(decision, {"gang", "lower_bound", "needs_approval", "retry_time"});
 }
 
 }  // namespace
 
-void PrintJson(std::ostream& out, const pb::Message& message) { Printer<Indented>(out).Message(message); }
+void PrintJson(std::ostream& out, const pb::Message& message) { Printer(out, true).Message(message); }
 
-void PrintJsonLine(std::ostream& out, const pb::Message& message) { Printer<Compact>(out).Message(message); }
+void PrintJsonLine(std::ostream& out, const pb::Message& message) { Printer(out, false).Message(message); }
 
 void PrintPlanJson(std::ostream& out, std::span<const v1::PlanBacklogResponse> backlog) {
-  Printer<Indented> printer(out);
-  printer.json().StartObject();
-  printer.String("decisions");
-  printer.Array(backlog, [&](const v1::PlanBacklogResponse& entry) {
-    for (const v1::PodRef& pod : entry.pods()) WriteDecision(printer, entry, pod);
+  Printer printer(out, true);
+  printer.Nest("{}", [&] {
+    printer.Key("decisions").Array(backlog, [&](const v1::PlanBacklogResponse& entry) {
+      for (const v1::PodRef& pod : entry.pods())
+        printer.Nest("{}", [&] { WriteDecision(printer, entry, pod); });
+    });
   });
-  printer.json().EndObject();
 }
 
 }  // namespace cardroom::ctl
