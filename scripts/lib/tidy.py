@@ -1,7 +1,7 @@
 """Runs clang-tidy on the named source files: tidy.py JOBS FILE...
 
-Nearly all of its time goes into library headers, so the files of a folder that have equal flags are checked
-as one translation unit. Where their private names clash, the group is halved until they do not.
+Nearly all of its time goes into library headers, so it checks the units that the build compiles, each of which
+holds a whole folder.
 """
 
 import json
@@ -9,37 +9,42 @@ import os
 import re
 import subprocess
 import sys
-from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-PROGRAM = f"clang-tidy-{os.environ['LLVM_VERSION']}"
-COMMAND = [PROGRAM, "-p", "build", "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
+COMMAND = [
+    f"clang-tidy-{os.environ['LLVM_VERSION']}",
+    "-p=build",
+    "--quiet",
+    "--config-file=.clang-tidy",
+    "--extra-arg=-Wno-unknown-warning-option",
+    "--extra-arg=-Wthread-safety",
+]
 
 
-def groups_of(files: list[str]) -> list[list[str]]:
+def sources_in(unit: Path) -> set[Path]:
+    names = (
+        re.findall(r'^#include "(.*)"', unit.read_text(), re.MULTILINE) if unit.suffix == ".cxx" else [unit]
+    )
+    return {Path(name).resolve() for name in names}
+
+
+def units_of(files: set[Path]) -> list[Path]:
+    """The largest come first, so that the jobs end together."""
     entries = json.loads(Path("build/compile_commands.json").read_text())
-    flags = {os.path.realpath(entry["file"]): entry["command"].partition(" -o ")[0] for entry in entries}
-    groups = defaultdict(list)
-    for file in (os.path.realpath(name) for name in files):
-        if file not in flags:
-            sys.exit(f"{file} is in no target of the build")
-        groups[os.path.dirname(file), flags[file]].append(file)
-    return sorted(groups.values(), key=len, reverse=True)
+    units = {unit: sources_in(unit) for unit in (Path(entry["file"]) for entry in entries)}
+    for file in files.difference(*units.values()):
+        sys.exit(f"{file} is in no target of the build")
+    return sorted((unit for unit in units if units[unit] & files), key=lambda unit: -len(units[unit]))
 
 
-def passes(group: list[str]) -> bool:
-    includes = [f"--extra-arg=-include{file}" for file in group[:-1]]
-    # One file's private names may hide another's.
-    shadows = ["--extra-arg=-Wno-shadow"] if includes else []
-    ran = subprocess.run([*COMMAND, *includes, *shadows, group[-1]], capture_output=True, text=True)
-    if includes and "[clang-diagnostic-error]" in ran.stdout:
-        half = len(group) // 2
-        return all([passes(group[:half]), passes(group[half:])])
+def passes(unit: Path) -> bool:
+    ran = subprocess.run([*COMMAND, str(unit)], capture_output=True, text=True)
     print(ran.stdout + re.sub(r"\d+ warnings? generated\.\n", "", ran.stderr), end="", flush=True)
     return ran.returncode == 0
 
 
 if __name__ == "__main__":
     with ThreadPoolExecutor(int(sys.argv[1])) as pool:
-        sys.exit(0 if all(list(pool.map(passes, groups_of(sys.argv[2:])))) else 1)
+        results = list(pool.map(passes, units_of({Path(name).resolve() for name in sys.argv[2:]})))
+    sys.exit(0 if all(results) else 1)

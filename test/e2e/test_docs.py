@@ -49,6 +49,22 @@ def test_runbook_covers_every_alert() -> None:
     assert alerts and [alert for alert in alerts if f"`{alert}`" not in runbook] == []
 
 
+def test_api_page_lists_every_reason_code() -> None:
+    # The causes of one node's refusal have codes too, which the proto lists.
+    files = [path for top in ("core", "server") for path in (ROOT / top).rglob("*.cc")]
+    source = "".join(path.read_text() for path in files if path.name != "node_verdicts.cc")
+    codes = set(re.findall(r'\{\s*"([A-Z_]+)",\s(?!"[A-Z]+",)', source))
+    section = (DOCS / "api.md").read_text().split("## Reasons")[1].split("\n## ")[0]
+    assert codes == set(re.findall(r"`([A-Z_]+)`", section))
+
+
+def test_map_names_files_that_exist() -> None:
+    named = re.findall(
+        r"`((?:core|server|adapters|proto|test)/[\w/.]+)`", (DOCS / "architecture.md").read_text()
+    )
+    assert named and [path for path in named if not (ROOT / path).exists()] == []
+
+
 def test_tutorial_shows_what_the_program_prints() -> None:
     steps = transcripts((DOCS / "tutorial.md").read_text(), "build/bin/cardroomctl")
     assert [arguments[0] for arguments, _ in steps] == ["cards", "explain"]
