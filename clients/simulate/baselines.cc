@@ -13,21 +13,21 @@ int64_t FreeShare(const Vacancy& free) {
 
 class BestFit : public Placer {
  public:
-  std::optional<Spot> Choose(const Task& task, const Books& books) override {
+  std::optional<Spot> Choose(const Task& task, const Vacancies& vacancies) override {
     constexpr double kCpuScale = 256'000;
     constexpr double kGpuScale = 16'000;
     int best = -1;
     double best_score = 0;
-    for (int i = 0; i < std::ssize(books); ++i) {
-      if (!books[i].Fits(task)) continue;
+    for (int i = 0; i < std::ssize(vacancies); ++i) {
+      if (!vacancies[i].Fits(task)) continue;
       const double score =
-          std::floor(100 * (1 - static_cast<double>(books[i].cpu_millis - task.cpu_millis) / kCpuScale -
-                            static_cast<double>(FreeShare(books[i]) - task.demand()) / kGpuScale));
+          std::floor(100 * (1 - static_cast<double>(vacancies[i].cpu_millis - task.cpu_millis) / kCpuScale -
+                            static_cast<double>(FreeShare(vacancies[i]) - task.demand()) / kGpuScale));
       if (best >= 0 && score <= best_score) continue;
       best = i;
       best_score = score;
     }
-    return best < 0 ? std::nullopt : std::optional(Spot{best, books[best].Tightest(task)});
+    return best < 0 ? std::nullopt : std::optional(Spot{best, vacancies[best].Tightest(task)});
   }
 };
 
@@ -47,14 +47,14 @@ class Fgd : public Placer {
     shapes_.resize(kept);
   }
 
-  std::optional<Spot> Choose(const Task& task, const Books& books) override {
-    if (memo_.size() * books.size() > kMaxRemembered) memo_.clear();
+  std::optional<Spot> Choose(const Task& task, const Vacancies& vacancies) override {
+    if (memo_.size() * vacancies.size() > kMaxRemembered) memo_.clear();
     std::vector<Offer>& offers = memo_[{task.cpu_millis, 0, task.cards, task.share}];
-    offers.resize(books.size());
+    offers.resize(vacancies.size());
     int best = -1;
-    for (int i = 0; i < std::ssize(books); ++i) {
-      if (!books[i].Fits(task)) continue;
-      if (offers[i].changes != books[i].changes) offers[i] = OfferOf(books[i], task);
+    for (int i = 0; i < std::ssize(vacancies); ++i) {
+      if (!vacancies[i].Fits(task)) continue;
+      if (offers[i].changes != vacancies[i].changes) offers[i] = OfferOf(vacancies[i], task);
       if (best < 0 || offers[i].score > offers[best].score) best = i;
     }
     return best < 0 ? std::nullopt : std::optional(Spot{best, offers[best].cards});

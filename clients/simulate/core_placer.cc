@@ -12,7 +12,7 @@ class Core : public Placer {
  public:
   Core(Cluster cluster, int burst) : cluster_(std::move(cluster)), burst_(burst) {}
 
-  std::optional<Spot> Choose(const Task& task, const Books& /*books*/) override {
+  std::optional<Spot> Choose(const Task& task, const Vacancies& /*vacancies*/) override {
     const auto pod = std::make_shared<const Pod>(NextPod(task));
     cluster_.Apply(*pod);
     Request request = cluster_.RequestForOne(pod, absl::UnixEpoch());

@@ -1,6 +1,6 @@
 #include "clients/simulate/jobs.h"
 
-#include "clients/simulate/books.h"
+#include "clients/simulate/vacancy.h"
 
 namespace cardroom::simulate {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "clients/simulate/books.h"
+#include "clients/simulate/vacancy.h"
 #include "core/cluster/cluster.h"
 
 namespace cardroom::simulate {

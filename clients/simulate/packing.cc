@@ -46,13 +46,13 @@ std::vector<Task> Arrivals(const std::vector<Task>& tasks, int64_t capacity, Dic
 }
 
 std::optional<Spot> LeastAllocated(const Task& task, const std::vector<Machine>& machines,
-                                   const Books& books) {
+                                   const Vacancies& vacancies) {
   std::optional<Spot> best;
   double most = -1;
-  for (int i = 0; i < std::ssize(books); ++i) {
-    const double left = static_cast<double>(books[i].cpu_millis - task.cpu_millis) /
+  for (int i = 0; i < std::ssize(vacancies); ++i) {
+    const double left = static_cast<double>(vacancies[i].cpu_millis - task.cpu_millis) /
                         static_cast<double>(std::max<int64_t>(machines[i].cpu_millis, 1));
-    if (left <= most || !books[i].HostFits(task)) continue;
+    if (left <= most || !vacancies[i].HostFits(task)) continue;
     best = {i};
     most = left;
   }
@@ -91,7 +91,7 @@ absl::StatusOr<Curve> RunOnce(const Workload& workload, const std::string& polic
   const std::vector<Task> arrivals = Arrivals(workload.tasks, capacity, dice);
   const std::unique_ptr<Placer> placer = PlacerNamed(policy, machines, workload.tasks, options.burst);
   if (placer == nullptr) return absl::InvalidArgumentError("no policy is named " + policy);
-  Books books = EmptyBooks(machines);
+  Vacancies vacancies(machines.begin(), machines.end());
   Recorder recorder;
   int64_t arrived = 0;
   int64_t allocated = 0;
@@ -100,15 +100,15 @@ absl::StatusOr<Curve> RunOnce(const Workload& workload, const std::string& polic
   };
   for (const Task& task : arrivals) {
     const std::optional<Spot> spot = options.spread_cpu_pods && task.cards == 0
-                                         ? LeastAllocated(task, machines, books)
-                                         : placer->Choose(task, books);
-    if (spot ? !books[spot->machine].FitsOn(task, spot->cards)
-             : std::ranges::any_of(books, [&](const Vacancy& free) { return free.Fits(task); })) {
+                                         ? LeastAllocated(task, machines, vacancies)
+                                         : placer->Choose(task, vacancies);
+    if (spot ? !vacancies[spot->machine].FitsOn(task, spot->cards)
+             : std::ranges::any_of(vacancies, [&](const Vacancy& free) { return free.Fits(task); })) {
       return absl::InternalError(absl::StrCat(
           policy, spot ? " over-committed a node" : " refused a pod that fits", " with seed ", seed));
     }
     if (spot) {
-      books[spot->machine].Take(task, spot->cards);
+      vacancies[spot->machine].Take(task, spot->cards);
       placer->Placed(task, *spot);
       allocated += task.demand();
     }

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "clients/simulate/books.h"
+#include "clients/simulate/vacancy.h"
 #include "core/model/policy.h"
 
 namespace cardroom::simulate {
@@ -15,7 +15,7 @@ class Placer {
   virtual ~Placer() = default;
 
   // Where the task should go. Of machines that score the same, the first.
-  virtual std::optional<Spot> Choose(const Task& task, const Books& books) = 0;
+  virtual std::optional<Spot> Choose(const Task& task, const Vacancies& vacancies) = 0;
   // Tells it that a task was placed: the one last offered, or one that was placed without asking it.
   virtual void Placed(const Task& /*task*/, const Spot& /*spot*/) {}
 };

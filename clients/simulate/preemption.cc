@@ -45,7 +45,7 @@ class Timeline {
         jobs_(std::move(jobs)),
         baseline_(baseline),
         cluster_(ClusterOf(machines_, settings)),
-        books_(EmptyBooks(machines_)),
+        vacancies_(machines_.begin(), machines_.end()),
         attempts_(jobs_.size()) {}
 
   absl::StatusOr<Totals> Run(int64_t end, RunProgress& progress) {
@@ -138,9 +138,9 @@ class Timeline {
     Attempt& attempt = attempts_[id];
     for (Pod& pod : attempt.pods) {
       const Spot& spot = attempt.spots.emplace_back(SpotOf(reservation.Find(pod.uid)->placement, view));
-      if (!books_[spot.machine].FitsOn(job.task, spot.cards))
+      if (!vacancies_[spot.machine].FitsOn(job.task, spot.cards))
         status_.Update(absl::InternalError("a node was over-committed"));
-      books_[spot.machine].Take(job.task, spot.cards);
+      vacancies_[spot.machine].Take(job.task, spot.cards);
       pod = BoundPod(std::move(pod), job.task, spot);
       pod.started = Now();
       cluster_.Apply(pod);
@@ -176,7 +176,7 @@ class Timeline {
   void Exit(int id) {
     const Job& job = jobs_[id];
     const Attempt attempt = std::exchange(attempts_[id], {});
-    for (const Spot& spot : attempt.spots) books_[spot.machine].Take(job.task, spot.cards, -1);
+    for (const Spot& spot : attempt.spots) vacancies_[spot.machine].Take(job.task, spot.cards, -1);
     for (const Pod& pod : attempt.pods) {
       cluster_.RemovePod(pod.ns, pod.name);
       job_of_.erase(pod.uid);
@@ -192,7 +192,7 @@ class Timeline {
   std::vector<Job> jobs_;
   const std::optional<Baseline> baseline_;
   Cluster cluster_;
-  Books books_;
+  Vacancies vacancies_;
   std::vector<Attempt> attempts_;                 // Beside `jobs_`.
   absl::flat_hash_map<std::string, int> job_of_;  // By a pod's UID.
   std::set<std::pair<int32_t, int>> queue_;       // The jobs that have not started, in order.

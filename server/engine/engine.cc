@@ -232,19 +232,19 @@ absl::Status Engine::BindInPicture(const Placement& placement) {
   return kube::Apply(Bound(placement, state->now), state->cluster());
 }
 
-absl::StatusOr<Booking> Engine::Bind(const PodSource& source, const std::string& node,
-                                     absl::Duration timeout) {
+absl::StatusOr<RecordedPlacement> Engine::Bind(const PodSource& source, const std::string& node,
+                                               absl::Duration timeout) {
   if (options_.dry_run) return absl::FailedPreconditionError("the server runs dry, so it binds nothing");
   CARDROOM_RETURN_IF_ERROR(CheckLeading());
   CARDROOM_ASSIGN(pod, Find(source));
-  if (pod->node == node) return Booking{.placement = {.pod = pod, .node = node}};
+  if (pod->node == node) return RecordedPlacement{.placement = {.pod = pod, .node = node}};
   CARDROOM_RETURN_IF_ERROR(CheckPending(pod));
   if (pod->pending->WantsGpu()) CARDROOM_RETURN_IF_ERROR(CheckReady());
   CARDROOM_ASSIGN(placement, PlacementToBind(pod, node));
   BindOrder order{.placement = placement, .record = RecordOf(placement, *view()), .timeout = timeout};
   if (const kube::Dialect* dialect = converter_.dialect(placement.dialect)) order.lock = dialect->node_lock();
   CARDROOM_RETURN_IF_ERROR(watched_ != nullptr ? watched_->Bind(order) : BindInPicture(placement));
-  return Booking{std::move(order.placement), std::move(order.record)};
+  return RecordedPlacement{std::move(order.placement), std::move(order.record)};
 }
 
 Totals Engine::Count() {

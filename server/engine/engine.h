@@ -25,7 +25,7 @@ struct PodSource {
 };
 
 // Room that is reserved, with what records it.
-struct Booking {
+struct RecordedPlacement {
   Placement placement;
   kube::Record record;
 };
@@ -94,7 +94,8 @@ class Engine {
 
   // Returns the pods whose holds ended. It is no error if there are none.
   std::vector<PodPtr> Release(const PodSource& pod, ReservationId id, const std::string& reason);
-  absl::StatusOr<Booking> Bind(const PodSource& source, const std::string& node, absl::Duration timeout);
+  absl::StatusOr<RecordedPlacement> Bind(const PodSource& source, const std::string& node,
+                                         absl::Duration timeout);
   kube::Record RecordOf(const Placement& placement, const View& view) const;
   // As kube::Dialect::CorrectRecord.
   kube::Record CorrectionOf(const Placement& placement) const;

@@ -138,7 +138,7 @@ absl::StatusOr<std::optional<Offer>> ReadOffer(const v1::ReserveRequest& in) {
   return offer;
 }
 
-void WriteBooking(const Placement& placement, const kube::Record& record, v1::Placement* out) {
+void WriteWithRecord(const Placement& placement, const kube::Record& record, v1::Placement* out) {
   Write(placement, out);
   out->mutable_annotations()->insert(record.annotations.begin(), record.annotations.end());
   out->mutable_labels()->insert(record.labels.begin(), record.labels.end());
@@ -152,8 +152,8 @@ void WriteAnswer(Engine& engine, const Answer& answer, const Question& question,
   const ViewPtr view = answer.reservation ? engine.view() : nullptr;
   for (const Placement& placement : decision.placements) {
     if (only_own && &placement != own) continue;
-    WriteBooking(placement, view ? engine.RecordOf(placement, *view) : kube::Record{},
-                 out->mutable_decision()->add_placements());
+    WriteWithRecord(placement, view ? engine.RecordOf(placement, *view) : kube::Record{},
+                    out->mutable_decision()->add_placements());
   }
   for (const Victim& victim : decision.victims) {
     if (!only_own || (own && victim.pod->node == own->node))
@@ -263,8 +263,8 @@ absl::Status Handle(const Call& call, const v1::BindRequest& in, v1::BindRespons
   CARDROOM_ASSIGN(source, ReadPodName("pod", in.pod()));
   if (in.node().empty()) return Invalid("node", "is required");
   source.uid = in.uid();
-  CARDROOM_ASSIGN(booking, call.engine.Bind(source, in.node(), call.timeout));
-  WriteBooking(booking.placement, booking.record, out->mutable_placement());
+  CARDROOM_ASSIGN(bound, call.engine.Bind(source, in.node(), call.timeout));
+  WriteWithRecord(bound.placement, bound.record, out->mutable_placement());
   return absl::OkStatus();
 }
 

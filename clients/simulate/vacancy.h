@@ -67,10 +67,6 @@ struct Vacancy {
   absl::InlinedVector<int, 8> cards;
 };
 
-using Books = std::vector<Vacancy>;  // By machine.
-
-inline Books EmptyBooks(const std::vector<Machine>& machines) {
-  return Books(machines.begin(), machines.end());
-}
+using Vacancies = std::vector<Vacancy>;  // By machine.
 
 }  // namespace cardroom::simulate
