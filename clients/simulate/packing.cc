@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "clients/simulate/dice.h"
 #include "clients/simulate/placer.h"
+#include "core/base/status.h"
 
 namespace cardroom::simulate {
 namespace {
@@ -132,18 +133,14 @@ absl::StatusOr<std::vector<PackingResult>> SimulatePacking(const Workload& workl
   std::vector<PackingResult> results;
   for (const std::string& policy : options.policies)
     results.push_back({policy, std::vector<Sample>(kFinalLoad + 1, {std::vector<double>(seeds)})});
-  const auto run = [&](int i, RunProgress& progress) {
+  const auto run = [&](int i, RunProgress& progress) -> absl::Status {
     PackingResult& result = results[i % results.size()];
     const size_t seed = i / results.size();
-    const absl::StatusOr<Curve> curve =
-        RunOnce(workload, result.policy, options.seeds[seed], options, progress);
-    for (int load = 0; curve.ok() && load <= kFinalLoad; ++load)
-      result.allocated[load].values[seed] = (*curve)[load];
-    return curve.status();
+    CARDROOM_ASSIGN(curve, RunOnce(workload, result.policy, options.seeds[seed], options, progress));
+    for (int load = 0; load <= kFinalLoad; ++load) result.allocated[load].values[seed] = curve[load];
+    return absl::OkStatus();
   };
-  if (const absl::Status status = RunAll(static_cast<int>(results.size() * seeds), run, on_progress);
-      !status.ok())
-    return status;
+  CARDROOM_RETURN_IF_ERROR(RunAll(static_cast<int>(results.size() * seeds), run, on_progress));
   return results;
 }
 

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "clients/simulate/objects.h"
+#include "core/base/status.h"
 #include "core/plan/planner.h"
 
 namespace cardroom::simulate {
@@ -213,9 +214,8 @@ absl::StatusOr<Totals> RunOnce(const Workload& workload, const PreemptionOptions
   std::vector<Machine> machines = workload.machines;
   dice.Shuffle(machines);
   machines.resize(std::min<size_t>(machines.size(), options.max_machines));
-  absl::StatusOr<std::vector<Job>> jobs = DrawJobs(machines, workload.tasks, options.traffic, dice);
-  if (!jobs.ok()) return jobs.status();
-  return Timeline(std::move(machines), *std::move(jobs), {.fewest_victims_first = policy == "fewest-victims"},
+  CARDROOM_ASSIGN(jobs, DrawJobs(machines, workload.tasks, options.traffic, dice));
+  return Timeline(std::move(machines), std::move(jobs), {.fewest_victims_first = policy == "fewest-victims"},
                   known.at(policy))
       .Run(int64_t{3600} * options.traffic.hours, progress);
 }
@@ -244,8 +244,7 @@ absl::StatusOr<std::vector<PreemptionResult>> SimulatePreemption(const Workload&
     if (totals.ok()) runs[i] = *totals;
     return totals.status();
   };
-  if (const absl::Status status = RunAll(static_cast<int>(runs.size()), run, on_progress); !status.ok())
-    return status;
+  CARDROOM_RETURN_IF_ERROR(RunAll(static_cast<int>(runs.size()), run, on_progress));
   std::vector<PreemptionResult> results;
   for (const std::string& policy : options.policies) results.push_back({policy});
   for (size_t i = 0; i < runs.size(); ++i) Record(std::move(runs[i]), results[i % policies]);

@@ -12,6 +12,7 @@
 #include "absl/strings/str_replace.h"
 #include "adapters/documents/input.h"
 #include "adapters/documents/printable.h"
+#include "core/base/status.h"
 
 namespace cardroom::simulate {
 namespace {
@@ -138,7 +139,7 @@ absl::StatusOr<Sheet> Sheet::Read(const std::string& path, const std::vector<std
         return refuse(":", header.line, ": two columns are named ", name);
     }
   }
-  if (const absl::Status status = sheet.Take(std::move(parsed.rows), header.row); !status.ok()) return status;
+  CARDROOM_RETURN_IF_ERROR(sheet.Take(std::move(parsed.rows), header.row));
   if (sheet.rows_.empty()) return refuse(": there are no rows below the header");
   return sheet;
 }

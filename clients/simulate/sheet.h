@@ -1,6 +1,7 @@
 // A CSV file as people and spreadsheets save it.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -25,7 +26,7 @@ class Sheet {
                                     const std::vector<std::string>& optional);
 
   const std::vector<Row>& rows() const { return rows_; }
-  const std::vector<std::string>& header() const { return header_; }  // Spelled as above.
+  bool Has(std::string_view column) const { return std::ranges::count(header_, column) > 0; }
 
   // Empty if there is no such column.
   std::string_view Text(const Row& row, std::string_view column) const;

@@ -9,6 +9,7 @@
 #include "adapters/documents/printable.h"
 #include "clients/simulate/sheet.h"
 #include "clients/simulate/workload.h"
+#include "core/base/status.h"
 #include "core/model/gpu.h"
 
 namespace cardroom::simulate {
@@ -19,51 +20,33 @@ constexpr int64_t kMaxHostAmount = 1'000'000'000;
 // By name in lower case.
 using Models = std::map<std::string, int>;
 
-// Reads the numbers of one row, and keeps the first error.
-class Numbers {
- public:
-  Numbers(const Sheet& sheet, const Sheet::Row& row) : sheet_(sheet), row_(row) {}
-
-  int64_t Required(std::string_view column, int64_t most) {
-    const absl::StatusOr<int64_t> number = sheet_.Number(row_, column, most);
-    status_.Update(number.status());
-    return number.value_or(0);
-  }
-  // If the column is there, every row must fill it in.
-  int64_t Optional(std::string_view column, int64_t most, int64_t otherwise) {
-    return std::ranges::count(sheet_.header(), column) > 0 ? Required(column, most) : otherwise;
-  }
-  const absl::Status& status() const { return status_; }
-
- private:
-  const Sheet& sheet_;
-  const Sheet::Row& row_;
-  absl::Status status_;
-};
+// If the column is there, every row must fill it in.
+absl::StatusOr<int64_t> OptionalNumber(const Sheet& sheet, const Sheet::Row& row, std::string_view column,
+                                       int64_t most, int64_t otherwise) {
+  return sheet.Has(column) ? sheet.Number(row, column, most) : otherwise;
+}
 
 // A misspelt optional column would otherwise pass unseen.
 void WarnOfMissing(const Sheet& sheet, const std::string& path, const std::string& column, const char* effect,
                    Workload& workload) {
-  if (std::ranges::count(sheet.header(), column) == 0)
+  if (!sheet.Has(column))
     workload.warnings.push_back(
         absl::StrCat(documents::Printable(path), " has no column ", column, ", so ", effect));
 }
 
 absl::Status ReadMachines(const std::string& path, Models& models, Workload& workload) {
-  const absl::StatusOr<Sheet> sheet = Sheet::Read(path, {"gpu"}, {"cpu_milli", "memory_mib", "model"});
-  if (!sheet.ok()) return sheet.status();
-  WarnOfMissing(*sheet, path, "cpu_milli", "CPU never runs out", workload);
-  WarnOfMissing(*sheet, path, "memory_mib", "memory never runs out", workload);
-  for (const Sheet::Row& row : sheet->rows()) {
-    Numbers numbers(*sheet, row);
-    Machine machine{numbers.Optional("cpu_milli", kMaxHostAmount, kMaxHostAmount),
-                    numbers.Optional("memory_mib", kMaxHostAmount, kMaxHostAmount),
-                    static_cast<int>(numbers.Required("gpu", kMaxCardsPerNode))};
-    if (!numbers.status().ok()) return numbers.status();
-    const std::string model = absl::AsciiStrToLower(std::string(sheet->Text(row, "model")));
+  CARDROOM_ASSIGN(sheet, Sheet::Read(path, {"gpu"}, {"cpu_milli", "memory_mib", "model"}));
+  WarnOfMissing(sheet, path, "cpu_milli", "CPU never runs out", workload);
+  WarnOfMissing(sheet, path, "memory_mib", "memory never runs out", workload);
+  for (const Sheet::Row& row : sheet.rows()) {
+    CARDROOM_ASSIGN(cpu, OptionalNumber(sheet, row, "cpu_milli", kMaxHostAmount, kMaxHostAmount));
+    CARDROOM_ASSIGN(memory, OptionalNumber(sheet, row, "memory_mib", kMaxHostAmount, kMaxHostAmount));
+    CARDROOM_ASSIGN(cards, sheet.Number(row, "gpu", kMaxCardsPerNode));
+    Machine machine{cpu, memory, static_cast<int>(cards)};
+    const std::string model = absl::AsciiStrToLower(std::string(sheet.Text(row, "model")));
     machine.model = models.try_emplace(model, static_cast<int>(models.size())).first->second;
     if (machine.model >= kMaxModels)
-      return sheet->Error(row, "model", absl::StrCat("more than ", kMaxModels, " models"));
+      return sheet.Error(row, "model", absl::StrCat("more than ", kMaxModels, " models"));
     workload.machines.push_back(machine);
   }
   if (CapacityOf(workload.machines) > 0) return absl::OkStatus();
@@ -87,13 +70,14 @@ uint64_t ModelsIn(std::string_view spec, const Models& models, std::set<std::str
 }
 
 absl::StatusOr<Task> ReadTask(const Sheet& sheet, const Sheet::Row& row) {
-  Numbers numbers(sheet, row);
-  Task task{numbers.Optional("cpu_milli", kMaxHostAmount, 0),
-            numbers.Optional("memory_mib", kMaxHostAmount, 0),
-            static_cast<int>(numbers.Required("num_gpu", kMaxCardsPerNode))};
-  if (task.cards > 0 || !sheet.Text(row, "gpu_milli").empty())
-    task.share = static_cast<int>(numbers.Optional("gpu_milli", kWholeCard, kWholeCard));
-  if (!numbers.status().ok()) return numbers.status();
+  CARDROOM_ASSIGN(cpu, OptionalNumber(sheet, row, "cpu_milli", kMaxHostAmount, 0));
+  CARDROOM_ASSIGN(memory, OptionalNumber(sheet, row, "memory_mib", kMaxHostAmount, 0));
+  CARDROOM_ASSIGN(cards, sheet.Number(row, "num_gpu", kMaxCardsPerNode));
+  Task task{cpu, memory, static_cast<int>(cards)};
+  if (task.cards > 0 || !sheet.Text(row, "gpu_milli").empty()) {
+    CARDROOM_ASSIGN(share, OptionalNumber(sheet, row, "gpu_milli", kWholeCard, kWholeCard));
+    task.share = static_cast<int>(share);
+  }
   if (task.cards == 0 && task.share > 0)
     return sheet.Error(row, "gpu_milli", "expected 0, since num_gpu is 0");
   if (task.cards > 0 && task.share == 0)
@@ -104,23 +88,21 @@ absl::StatusOr<Task> ReadTask(const Sheet& sheet, const Sheet::Row& row) {
 }
 
 absl::Status ReadTasks(const std::string& path, const Models& models, Workload& workload) {
-  const absl::StatusOr<Sheet> sheet =
-      Sheet::Read(path, {"num_gpu"}, {"gpu_milli", "cpu_milli", "memory_mib", "gpu_spec"});
-  if (!sheet.ok()) return sheet.status();
-  WarnOfMissing(*sheet, path, "gpu_milli", "pods take whole cards", workload);
-  WarnOfMissing(*sheet, path, "cpu_milli", "pods need no CPU", workload);
-  WarnOfMissing(*sheet, path, "memory_mib", "pods need no memory", workload);
+  CARDROOM_ASSIGN(sheet,
+                  Sheet::Read(path, {"num_gpu"}, {"gpu_milli", "cpu_milli", "memory_mib", "gpu_spec"}));
+  WarnOfMissing(sheet, path, "gpu_milli", "pods take whole cards", workload);
+  WarnOfMissing(sheet, path, "cpu_milli", "pods need no CPU", workload);
+  WarnOfMissing(sheet, path, "memory_mib", "pods need no memory", workload);
   std::set<std::string> unknown;
-  for (const Sheet::Row& row : sheet->rows()) {
-    absl::StatusOr<Task> task = ReadTask(*sheet, row);
-    if (!task.ok()) return task.status();
+  for (const Sheet::Row& row : sheet.rows()) {
+    CARDROOM_ASSIGN(task, ReadTask(sheet, row));
     const bool first = unknown.empty();
-    if (task->cards > 0) task->models = ModelsIn(sheet->Text(row, "gpu_spec"), models, unknown);
+    if (task.cards > 0) task.models = ModelsIn(sheet.Text(row, "gpu_spec"), models, unknown);
     if (first && !unknown.empty()) {
       const std::string problem = "no node has the model " + documents::Quoted(*unknown.begin());
-      workload.warnings.emplace_back(sheet->Error(row, "gpu_spec", problem).message());
+      workload.warnings.emplace_back(sheet.Error(row, "gpu_spec", problem).message());
     }
-    workload.tasks.push_back(*task);
+    workload.tasks.push_back(task);
   }
   if (unknown.size() > 1)
     absl::StrAppend(&workload.warnings.back(), ", nor ", unknown.size() - 1, " more that pods name");
@@ -134,9 +116,8 @@ absl::Status ReadTasks(const std::string& path, const Models& models, Workload& 
 absl::StatusOr<Workload> ReadWorkload(const std::string& nodes_path, const std::string& pods_path) {
   Workload workload;
   Models models;
-  absl::Status status = ReadMachines(nodes_path, models, workload);
-  if (status.ok()) status = ReadTasks(pods_path, models, workload);
-  if (!status.ok()) return status;
+  CARDROOM_RETURN_IF_ERROR(ReadMachines(nodes_path, models, workload));
+  CARDROOM_RETURN_IF_ERROR(ReadTasks(pods_path, models, workload));
   return workload;
 }
 
