@@ -4,6 +4,7 @@
 #include "clients/ctl/commands.h"
 #include "clients/ctl/decision_text.h"
 #include "clients/ctl/json.h"
+#include "core/base/status.h"
 
 namespace cardroom::ctl {
 namespace {
@@ -63,12 +64,11 @@ void PrintApproved(const Context& context, const std::string& id, const v1::Appr
 // A plan that no longer stands does not keep the others from being approved. With JSON it prints those that
 // were.
 absl::Status ApproveAll(const Context& context) {
-  const absl::StatusOr<v1::ListPlansResponse> listed = context.client.ListPlans();
-  if (!listed.ok()) return listed.status();
+  CARDROOM_ASSIGN(listed, context.client.ListPlans());
   v1::ListPlansResponse done;
   absl::Status failure;
   int64_t awaiting = 0;
-  for (const v1::Plan& plan : listed->plans()) {
+  for (const v1::Plan& plan : listed.plans()) {
     if (!AwaitsApproval(plan)) continue;
     ++awaiting;
     if (!failure.ok() && !absl::IsAborted(failure) && !absl::IsNotFound(failure)) continue;

@@ -110,7 +110,7 @@ void AddWholeGpus(Table& table, const v1::NodeCards& node) {
   table.Row({{},
              Bar(segments, capacity, kBarWidth),
              {absl::StrCat(used), Tone::kStrong},
-             "of " + Count(capacity, "GPU"),
+             "of " + Counted(capacity, "GPU"),
              {},
              {used > capacity ? "OVER-COMMITTED" : "", Tone::kBad}});
   for (std::vector<Text>& row : rows) table.Row(std::move(row));
@@ -121,7 +121,7 @@ Text NodeHeading(const v1::NodeCards& node) {
   for (const v1::Card& card : node.cards()) ++models[card.model().empty() ? "GPU" : card.model()];
   std::vector<std::string> facts;
   for (const auto& [model, count] : models) facts.push_back(absl::StrCat(count, " x ", model));
-  if (node.whole_gpu_count() > 0) facts.push_back(Count(node.whole_gpu_count(), "whole GPU"));
+  if (node.whole_gpu_count() > 0) facts.push_back(Counted(node.whole_gpu_count(), "whole GPU"));
   facts.push_back(node.dialect());
   Text heading = Text(node.node(), Tone::kStrong) + "  " + Listing(facts);
   if (node.cordoned()) heading += ", " + Text("cordoned", Tone::kBad);

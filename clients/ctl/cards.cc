@@ -6,6 +6,7 @@
 #include "clients/ctl/card_map.h"
 #include "clients/ctl/commands.h"
 #include "clients/ctl/json.h"
+#include "core/base/status.h"
 
 namespace cardroom::ctl {
 namespace {
@@ -31,11 +32,10 @@ v1::ListCardsRequest Filters(const Invocation& flags) {
 absl::StatusOr<v1::ListCardsResponse> Fetch(const client::Client& client,
                                             const v1::ListCardsRequest& request) {
   v1::ListCardsResponse whole;
-  const absl::Status status = client.ListCards(request, [&](const v1::ListCardsResponse& part) {
+  CARDROOM_RETURN_IF_ERROR(client.ListCards(request, [&](const v1::ListCardsResponse& part) {
     whole.MergeFrom(part);
     return true;
-  });
-  if (!status.ok()) return status;
+  }));
   return whole;
 }
 
@@ -43,7 +43,7 @@ absl::StatusOr<v1::ListCardsResponse> Fetch(const client::Client& client,
 void PrintOverCommitted(const Context& context, const v1::CardSummary& summary) {
   const int64_t count = summary.total().over_committed_count();
   if (count == 0) return;
-  Text line(Count(count, "card") + (count == 1 ? " is" : " are") + " over-committed", Tone::kBad);
+  Text line(Counted(count, "card") + (count == 1 ? " is" : " are") + " over-committed", Tone::kBad);
   v1::ListCardsRequest request = Filters(context.flags);
   request.clear_conditions();
   request.add_conditions(v1::CARD_CONDITION_OVER_COMMITTED);
@@ -81,7 +81,7 @@ void PrintMap(const Context& context, const v1::ListCardsResponse& cards, bool f
   PrintOverCommitted(context, summary);
   if (drawn >= passed || context.flags.cards.summary) return;
   terminal.Line();
-  terminal.Paragraph(absl::StrCat(Count(passed - drawn, "node"),
+  terminal.Paragraph(absl::StrCat(Counted(passed - drawn, "node"),
                                   " not drawn. Name nodes, filter with --only, ",
                                   "--model, -l or -n, or add --all."));
 }
@@ -94,9 +94,8 @@ absl::Status RunCards(const Context& context) {
   const bool filtered = request.ByteSizeLong() != 0;
   request.set_summary_only(flags.cards.summary);
   if (!flags.json && !flags.all && flags.cards.nodes.empty()) request.set_limit(kMaxDrawnNodes);
-  const absl::StatusOr<v1::ListCardsResponse> cards = Fetch(context.client, request);
-  if (!cards.ok()) return cards.status();
-  flags.json ? PrintJson(context.out, *cards) : PrintMap(context, *cards, filtered);
+  CARDROOM_ASSIGN(cards, Fetch(context.client, request));
+  flags.json ? PrintJson(context.out, cards) : PrintMap(context, cards, filtered);
   return absl::OkStatus();
 }
 

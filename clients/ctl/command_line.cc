@@ -7,7 +7,6 @@
 #include "absl/strings/str_split.h"
 #include "adapters/documents/printable.h"
 #include "adapters/documents/snapshot.h"
-#include "clients/ctl/choices.h"
 #include "clients/ctl/completion.h"
 
 namespace cardroom::ctl {
@@ -89,10 +88,10 @@ void FillFromEnvironment(const char* variable, std::string& value) {
 
 void FillServerFlags(SourceFlags& source) {
   FillFromEnvironment("CARDROOMCTL_SERVER", source.server);
-  FillFromEnvironment("CARDROOMCTL_SERVER_CA", source.server_ca);
-  FillFromEnvironment("CARDROOMCTL_CLIENT_CERT", source.client_cert);
-  FillFromEnvironment("CARDROOMCTL_CLIENT_KEY", source.client_key);
-  FillFromEnvironment("CARDROOMCTL_SERVER_NAME", source.server_name);
+  FillFromEnvironment("CARDROOMCTL_SERVER_CA", source.tls.ca);
+  FillFromEnvironment("CARDROOMCTL_CLIENT_CERT", source.tls.certificate);
+  FillFromEnvironment("CARDROOMCTL_CLIENT_KEY", source.tls.key);
+  FillFromEnvironment("CARDROOMCTL_SERVER_NAME", source.tls.server_name);
 }
 
 doctor::NamespacedName ParseAccount(const std::string& text) {
@@ -101,22 +100,6 @@ doctor::NamespacedName ParseAccount(const std::string& text) {
     throw CLI::ValidationError("--service-account", "expected NAMESPACE/NAME, found " + text);
   }
   return {parts[0], parts[1]};
-}
-
-Syntax SyntaxOf(CLI::App& app) {
-  Syntax syntax{.name = app.get_name(), .help = app.get_description()};
-  for (CLI::Option* option : app.get_options()) {
-    const std::string& help = option->get_description();
-    Parameter parameter{.help = help.substr(0, help.find('\n')),
-                        .takes_value = option->get_expected_max() > 0 && option->get_type_size() > 0,
-                        .is_file = option->get_type_name() == "FILE",
-                        .choices = ChoicesOf(*option)};
-    for (const std::string& name : option->get_snames()) parameter.names.push_back("-" + name);
-    for (const std::string& name : option->get_lnames()) parameter.names.push_back("--" + name);
-    syntax.parameters.push_back(std::move(parameter));
-  }
-  for (CLI::App* command : app.get_subcommands({})) syntax.commands.push_back(SyntaxOf(*command));
-  return syntax;
 }
 
 absl::Time ParseNow(const std::string& text) {
@@ -153,9 +136,8 @@ class Parser {
     DeclareExplain();
     DeclareWatch();
     DeclareApprovals();
-    DeclareSimulateFlags(
-        Add(Command::kSimulate, "simulate", "Compare placement or preemption policies on a workload", ""),
-        result_.simulate);
+    DeclareSimulateFlags(Add("simulate", "Compare placement or preemption policies on a workload", ""),
+                         result_.simulate);
     DeclareDoctor();
     DeclareCompletion();
     app_.footer("Start with:\n  " + std::string(documents::kSnapshotCommand) +
@@ -175,7 +157,7 @@ class Parser {
       return ExitCode::kBadInput;
     }
     if (!shell_.empty()) {
-      std::cout << CompletionScript(shell_, SyntaxOf(app_));
+      std::cout << CompletionScript(shell_, app_);
       return ExitCode::kOk;
     }
     if (!app_.get_subcommands().empty()) return result_;
@@ -184,9 +166,9 @@ class Parser {
   }
 
  private:
-  CLI::App& Add(Command command, const char* name, const char* summary, const char* footer) {
+  CLI::App& Add(const char* name, const char* summary, const char* footer) {
     CLI::App& app = *app_.add_subcommand(name, summary)->group("Commands")->footer(footer);
-    app.parse_complete_callback([this, command] { result_.command = command; });
+    app.parse_complete_callback([this, name] { result_.command = name; });
     const auto choose = [this](const std::string& format) { result_.json = format == "json"; };
     app.add_option_function<std::string>("-o,--output", choose, "table (the default) or json")
         ->type_name("FORMAT")
@@ -200,12 +182,13 @@ class Parser {
     const auto add = [&](const char* name, const char* type, std::string& value, const char* help) {
       return app.add_option(name, value, help)->type_name(type)->group("Source");
     };
-    add("--snapshot", "FILE", source.snapshot, "What kubectl printed, as YAML or JSON; - is standard input");
-    add("--kubeconfig", "FILE", source.kubeconfig, "Read a cluster once, changing nothing");
+    add("--snapshot", "FILE", source.embedded.snapshot,
+        "What kubectl printed, as YAML or JSON; - is standard input");
+    add("--kubeconfig", "FILE", source.embedded.kubeconfig, "Read a cluster once, changing nothing");
     add("--server", "ADDR", source.server, "Ask a running cardroom-server");
-    add("--context", "NAME", source.context, "The kubeconfig's context (default: its current one)");
-    add("--config", "FILE", source.config, "Decide as a server with this config would");
-    const auto set_now = [&source](const std::string& text) { source.now = ParseNow(text); };
+    add("--context", "NAME", source.embedded.context, "The kubeconfig's context (default: its current one)");
+    add("--config", "FILE", source.embedded.config, "Decide as a server with this config would");
+    const auto set_now = [&source](const std::string& text) { source.embedded.now = ParseNow(text); };
     app.add_option_function<std::string>("--now", set_now,
                                          "Decide as of this time, such as 2026-03-02T09:00:00Z")
         ->type_name("TIME")
@@ -220,25 +203,26 @@ class Parser {
     const auto add = [&](const char* name, const char* type, std::string& value, const char* help) {
       app.add_option(name, value, help)->type_name(type)->group("Access");
     };
-    add("--server-ca", "FILE", source.server_ca, "Call the server over TLS, and trust this CA");
-    add("--client-cert", "FILE", source.client_cert, "Show the server this certificate");
-    add("--client-key", "FILE", source.client_key, "Its private key");
-    add("--server-name", "NAME", source.server_name, "The name in the server's certificate");
+    add("--server-ca", "FILE", source.tls.ca, "Call the server over TLS, and trust this CA");
+    add("--client-cert", "FILE", source.tls.certificate, "Show the server this certificate");
+    add("--client-key", "FILE", source.tls.key, "Its private key");
+    add("--server-name", "NAME", source.tls.server_name, "The name in the server's certificate");
   }
 
   static void CheckSource(SourceFlags& source) {
-    if (source.snapshot.empty() && source.kubeconfig.empty()) {
+    const server::EmbeddedOptions& embedded = source.embedded;
+    if (embedded.snapshot.empty() && embedded.kubeconfig.empty()) {
       FillServerFlags(source);
-    } else if (!(source.server_ca + source.client_cert + source.client_key + source.server_name).empty()) {
+    } else if (!(source.tls.ca + source.tls.certificate + source.tls.key + source.tls.server_name).empty()) {
       throw CLI::ValidationError("--server-ca, --client-cert, --client-key and --server-name need --server");
     }
-    if (!source.snapshot.empty() + !source.server.empty() + !source.kubeconfig.empty() != 1) {
+    if (!embedded.snapshot.empty() + !source.server.empty() + !embedded.kubeconfig.empty() != 1) {
       throw CLI::ValidationError("give exactly one of --snapshot FILE, --kubeconfig FILE and --server ADDR");
     }
-    if (!source.server.empty() && (source.now || !source.config.empty())) {
+    if (!source.server.empty() && (embedded.now || !embedded.config.empty())) {
       throw CLI::ValidationError("--config and --now do not go with --server, which has its own");
     }
-    if (!source.context.empty() && source.kubeconfig.empty()) {
+    if (!embedded.context.empty() && embedded.kubeconfig.empty()) {
       throw CLI::ValidationError("--context needs --kubeconfig");
     }
   }
@@ -260,15 +244,14 @@ class Parser {
   }
 
   void DeclarePlan() {
-    CLI::App& app = Add(Command::kPlan, "plan",
-                        "Show where each pending GPU pod would go, and who would leave", kPlanHelp);
+    CLI::App& app = Add("plan", "Show where each pending GPU pod would go, and who would leave", kPlanHelp);
     AddNamespace(app, "Show only this namespace's pods; all are still planned");
     app.add_flag("--all", result_.all, "Shorten no list");
     AddSources(app);
   }
 
   void DeclareCards() {
-    CLI::App& app = Add(Command::kCards, "cards", "Draw each node's cards, with who holds what", kCardsHelp);
+    CLI::App& app = Add("cards", "Draw each node's cards, with who holds what", kCardsHelp);
     CardFlags& cards = result_.cards;
     app.add_option("NODE", cards.nodes, "Only these nodes")->type_name("");
     const auto set_labels = [&cards](const std::vector<std::string>& pairs) {
@@ -295,8 +278,8 @@ class Parser {
   }
 
   void DeclareExplain() {
-    CLI::App& app = Add(Command::kExplain, "explain",
-                        "Say why a pod is pending, and why its plan is the cheapest", kExplainHelp);
+    CLI::App& app =
+        Add("explain", "Say why a pod is pending, and why its plan is the cheapest", kExplainHelp);
     app.add_option("POD", result_.target, "NAMESPACE/NAME, or NAME")->type_name("")->required();
     AddNamespace(app, "The namespace of NAME (default: default)");
     app.add_flag("--all", result_.all, "Shorten no list");
@@ -304,7 +287,7 @@ class Parser {
   }
 
   void DeclareWatch() {
-    CLI::App& app = Add(Command::kWatch, "watch", "Follow what a server decides and does", kWatchHelp);
+    CLI::App& app = Add("watch", "Follow what a server decides and does", kWatchHelp);
     AddNamespace(app, "Only events about this namespace's pods, victims included");
     app.add_option("--recent", result_.recent, "Start with up to this many past events (default: 20)")
         ->type_name("N")
@@ -314,10 +297,9 @@ class Parser {
   }
 
   void DeclareApprovals() {
-    AddServer(Add(Command::kPlans, "plans", "List the plans that await approval", kPlansHelp));
-    CLI::App& approve =
-        Add(Command::kApprove, "approve", "Carry a plan out: its victims are evicted", kPlansHelp);
-    CLI::App& reject = Add(Command::kReject, "reject", "Refuse a plan: its pods stay pending", kPlansHelp);
+    AddServer(Add("plans", "List the plans that await approval", kPlansHelp));
+    CLI::App& approve = Add("approve", "Carry a plan out: its victims are evicted", kPlansHelp);
+    CLI::App& reject = Add("reject", "Refuse a plan: its pods stay pending", kPlansHelp);
     reject.add_option("--reason", result_.reason, "Shown to the pod's owner")->type_name("TEXT");
     const auto add_plan = [&](CLI::App& app) {
       return app.add_option("PLAN", result_.target, "Its id, from `cardroomctl plans`")->type_name("");
@@ -326,7 +308,7 @@ class Parser {
     CLI::Option* plan = add_plan(approve);
     approve.add_flag("--all", result_.all, "Every plan that awaits approval now")->excludes(plan);
     approve.parse_complete_callback([this] {
-      result_.command = Command::kApprove;
+      result_.command = "approve";
       if (!result_.all && result_.target.empty()) throw CLI::RequiredError("PLAN or --all");
     });
     AddServer(approve);
@@ -334,8 +316,7 @@ class Parser {
   }
 
   void DeclareDoctor() {
-    CLI::App& app =
-        Add(Command::kDoctor, "doctor", "Check whether a cluster is fit for Cardroom", kDoctorHelp);
+    CLI::App& app = Add("doctor", "Check whether a cluster is fit for Cardroom", kDoctorHelp);
     doctor::Options& options = result_.doctor;
     app.add_option("--kubeconfig", options.kubeconfig, "The cluster")->type_name("FILE")->required();
     app.add_option("--context", options.context, "The kubeconfig's context")->type_name("NAME");

@@ -3,14 +3,14 @@
 
 #include <cstdint>
 #include <map>
-#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
-#include "absl/time/time.h"
+#include "clients/cpp/client.h"
 #include "clients/ctl/doctor/doctor.h"
 #include "clients/ctl/simulate.h"
+#include "server/embedded.h"
 
 namespace cardroom::ctl {
 
@@ -21,34 +21,12 @@ enum class ExitCode : uint8_t {
   kUnreachable = 3,  // The server or the cluster does not answer, is not ready, or denies access.
 };
 
-enum class Command : uint8_t {
-  kPlan,
-  kCards,
-  kExplain,
-  kWatch,
-  kPlans,
-  kApprove,
-  kReject,
-  kSimulate,
-  kDoctor
-};
-
 struct SourceFlags {
-  // Exactly one of these three is set.
-  std::string snapshot;
-  std::string server;
-  std::string kubeconfig;
-
-  std::string context;
-  std::string config;
-  std::optional<absl::Time> now;
+  // Exactly one of `server`, `embedded.snapshot` and `embedded.kubeconfig` is set.
+  server::EmbeddedOptions embedded;
   bool all_warnings = false;
-
-  // With `server`; see client::Tls.
-  std::string server_ca;
-  std::string client_cert;
-  std::string client_key;
-  std::string server_name;
+  std::string server;
+  client::Tls tls;
 };
 
 struct CardFlags {
@@ -60,7 +38,7 @@ struct CardFlags {
 };
 
 struct Invocation {
-  Command command = Command::kPlan;
+  std::string command;  // Its name.
   SourceFlags source;
   bool json = false;
   bool all = false;    // Shorten no list; for `approve`, every plan.

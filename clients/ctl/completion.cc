@@ -48,6 +48,47 @@ $3  esac
 if [[ $$funcstack[1] == _$0 ]]; then _$0 "$$@"; else compdef _$0 $0; fi
 )";
 
+// A flag, or without names a positional argument. Names and choices are plain words, which need no quoting.
+struct Parameter {
+  std::vector<std::string> names;  // As "-o" and "--output".
+  std::string help;                // One line.
+  bool takes_value = false;
+  bool is_file = false;
+  std::vector<std::string> choices;
+};
+
+struct Syntax {
+  std::string name;
+  std::string help;
+  std::vector<Parameter> parameters;
+  std::vector<Syntax> commands;  // Only one level is completed.
+};
+
+std::vector<std::string> ChoicesOf(CLI::Option& option) {
+  try {
+    const std::string& name = option.get_validator(0)->get_name();
+    return name.empty() ? std::vector<std::string>() : CLI::detail::split(name, '|');
+  } catch (const CLI::OptionNotFound&) {
+    return {};
+  }
+}
+
+Syntax SyntaxOf(CLI::App& app) {
+  Syntax syntax{.name = app.get_name(), .help = app.get_description()};
+  for (CLI::Option* option : app.get_options()) {
+    const std::string& help = option->get_description();
+    Parameter parameter{.help = help.substr(0, help.find('\n')),
+                        .takes_value = option->get_expected_max() > 0 && option->get_type_size() > 0,
+                        .is_file = option->get_type_name() == "FILE",
+                        .choices = ChoicesOf(*option)};
+    for (const std::string& name : option->get_snames()) parameter.names.push_back("-" + name);
+    for (const std::string& name : option->get_lnames()) parameter.names.push_back("--" + name);
+    syntax.parameters.push_back(std::move(parameter));
+  }
+  for (CLI::App* command : app.get_subcommands({})) syntax.commands.push_back(SyntaxOf(*command));
+  return syntax;
+}
+
 std::string Words(const std::vector<std::string>& words) { return absl::StrJoin(words, " "); }
 
 std::string BashWords(const Syntax& command) {
@@ -143,7 +184,8 @@ std::string Fish(const Syntax& program) {
 
 }  // namespace
 
-std::string CompletionScript(std::string_view shell, const Syntax& program) {
+std::string CompletionScript(std::string_view shell, CLI::App& app) {
+  const Syntax program = SyntaxOf(app);
   if (shell == "bash") return Bash(program);
   return shell == "zsh" ? Zsh(program) : Fish(program);
 }

@@ -1,29 +1,20 @@
-// Completion scripts for shells, from a description of the commands.
+// Completion scripts for shells, from the declared commands.
 #pragma once
 
+#include <CLI/CLI.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace cardroom::ctl {
 
-// A flag, or without names a positional argument. Names and choices are plain words, which need no quoting.
-struct Parameter {
-  std::vector<std::string> names;  // As "-o" and "--output".
-  std::string help;                // One line.
-  bool takes_value = false;
-  bool is_file = false;
-  std::vector<std::string> choices;
-};
-
-struct Syntax {
-  std::string name;
-  std::string help;
-  std::vector<Parameter> parameters;
-  std::vector<Syntax> commands;  // Only one level is completed.
-};
+// For a flag that takes one of a few words, which completion reads back.
+// CLI11 keeps nothing of a validator but its name, so the words are kept there.
+inline CLI::Validator OneOf(const std::vector<std::string>& words) {
+  return CLI::IsMember(words).description("").name(CLI::detail::join(words, "|"));
+}
 
 // `shell` is "bash", "zsh" or "fish".
-std::string CompletionScript(std::string_view shell, const Syntax& program);
+std::string CompletionScript(std::string_view shell, CLI::App& app);
 
 }  // namespace cardroom::ctl

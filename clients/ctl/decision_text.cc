@@ -117,7 +117,7 @@ std::string ShortCardId(const std::string& id) {
 }
 
 std::string CardsText(const v1::Placement& placement) {
-  if (placement.whole_gpu_count() > 0) return Count(placement.whole_gpu_count(), "whole GPU");
+  if (placement.whole_gpu_count() > 0) return Counted(placement.whole_gpu_count(), "whole GPU");
   std::map<int, std::string> cards;
   for (const v1::CardShare& share : placement.shares()) cards[share.card_index()] = share.card_id();
   std::vector<std::string> names;
@@ -129,8 +129,9 @@ std::string CardsText(const v1::Placement& placement) {
 }
 
 std::string CostText(const v1::Cost& cost) {
-  std::string text = absl::StrCat(Count(cost.victim_count(), "victim"), ", ", Cards(cost.gpu_share_millis()),
-                                  ", highest priority ", cost.highest_priority());
+  std::string text =
+      absl::StrCat(Counted(cost.victim_count(), "victim"), ", ", Cards(cost.gpu_share_millis()),
+                   ", highest priority ", cost.highest_priority());
   if (cost.budget_violation_count() > 0) {
     absl::StrAppend(&text, ", ", cost.budget_violation_count(), " beyond a disruption budget");
   }
@@ -146,7 +147,7 @@ std::string Brief(const v1::Decision& decision) {
   }
   if (victims.empty()) return "evicting nobody";
   return "evicting " + Listing(victims, kBriefNames) + " on " +
-         (nodes.size() == 1 ? *nodes.begin() : Count(static_cast<int64_t>(nodes.size()), "node"));
+         (nodes.size() == 1 ? *nodes.begin() : Counted(static_cast<int64_t>(nodes.size()), "node"));
 }
 
 std::vector<std::string> Remarks(const v1::Decision& decision) {

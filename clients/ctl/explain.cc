@@ -4,6 +4,7 @@
 #include "clients/ctl/commands.h"
 #include "clients/ctl/decision_text.h"
 #include "clients/ctl/json.h"
+#include "core/base/status.h"
 
 namespace cardroom::ctl {
 namespace {
@@ -25,7 +26,7 @@ void PrintNodes(Terminal& terminal, const v1::ExplainResponse& explained, size_t
       reason += helped == group.nodes_size() ? "; evicting or waiting could help"
                                              : absl::StrCat("; evicting or waiting could help on ", helped);
     }
-    table.Row({Count(group.nodes_size(), "node"), reason});
+    table.Row({Counted(group.nodes_size(), "node"), reason});
     table.Row({{}, {Listing({group.nodes().begin(), group.nodes().end()}, limit), Tone::kFaint}});
   }
   table.Print(terminal);
@@ -74,20 +75,19 @@ absl::Status RunExplain(const Context& context) {
   const bool qualify = !flags.pod_namespace.empty() && flags.target.find('/') == std::string::npos;
   v1::ExplainRequest request;
   request.mutable_pod()->set_name(qualify ? flags.pod_namespace + "/" + flags.target : flags.target);
-  const absl::StatusOr<v1::ExplainResponse> explained = context.client.Explain(request);
-  if (!explained.ok()) return explained.status();
+  CARDROOM_ASSIGN(explained, context.client.Explain(request));
   if (flags.json) {
-    PrintJson(context.out, *explained);
+    PrintJson(context.out, explained);
     return absl::OkStatus();
   }
   Terminal& terminal = context.terminal;
   const size_t limit = flags.all ? SIZE_MAX : kListLimit;
-  terminal.Paragraph(Text(explained->pod().name(), Tone::kStrong) +
-                     absl::StrCat(", priority ", explained->priority(), ": ") +
-                     OutcomeText(explained->decision().outcome()));
-  PrintNodes(terminal, *explained, flags.all ? SIZE_MAX : kNodeLimit);
-  PrintPlan(terminal, *explained, {.now = context.now, .limit = limit});
-  PrintProtected(terminal, *explained, limit);
+  terminal.Paragraph(Text(explained.pod().name(), Tone::kStrong) +
+                     absl::StrCat(", priority ", explained.priority(), ": ") +
+                     OutcomeText(explained.decision().outcome()));
+  PrintNodes(terminal, explained, flags.all ? SIZE_MAX : kNodeLimit);
+  PrintPlan(terminal, explained, {.now = context.now, .limit = limit});
+  PrintProtected(terminal, explained, limit);
   return absl::OkStatus();
 }
 

@@ -42,8 +42,8 @@ void PrintFindings(Terminal& terminal, std::span<const Finding> findings, size_t
     if (!finding.advice.empty()) terminal.Paragraph(finding.advice, indent);
   }
   terminal.Line();
-  terminal.Line(Count(CountOf(findings, Severity::kProblem), "problem") + ", " +
-                Count(CountOf(findings, Severity::kWarning), "warning") + ". Nothing was changed.");
+  terminal.Line(Counted(CountOf(findings, Severity::kProblem), "problem") + ", " +
+                Counted(CountOf(findings, Severity::kWarning), "warning") + ". Nothing was changed.");
 }
 
 void PrintFindingsJson(std::ostream& out, std::span<const Finding> findings) {

@@ -6,6 +6,7 @@
 #include "clients/ctl/commands.h"
 #include "clients/ctl/decision_text.h"
 #include "clients/ctl/json.h"
+#include "core/base/status.h"
 
 namespace cardroom::ctl {
 namespace {
@@ -25,13 +26,12 @@ absl::StatusOr<Backlog> Fetch(const Context& context) {
   Backlog backlog;
   ProgressLine progress;
   int64_t planned = 0;
-  const absl::Status status = context.client.PlanBacklog([&](const v1::PlanBacklogResponse& entry) {
+  CARDROOM_RETURN_IF_ERROR(context.client.PlanBacklog([&](const v1::PlanBacklogResponse& entry) {
     planned += entry.pods_size();
-    progress.Show("Planning: " + Count(planned, "pod"), planned, entry.pending_count());
+    progress.Show("Planning: " + Counted(planned, "pod"), planned, entry.pending_count());
     if (!entry.pods().empty() && InNamespace(entry, context.flags.pod_namespace)) backlog.push_back(entry);
     return true;
-  });
-  if (!status.ok()) return status;
+  }));
   return backlog;
 }
 
@@ -63,7 +63,7 @@ void AddPods(Table& table, const v1::PlanBacklogResponse& entry, size_t limit) {
   }
   if (entry.pods_size() == 1) return;
   AddDetail(table, "gang",
-            absl::StrCat(decision.gang(), ": one decision for ", Count(entry.pods_size(), "member"),
+            absl::StrCat(decision.gang(), ": one decision for ", Counted(entry.pods_size(), "member"),
                          shown < entry.pods_size() ? "; --all lists them" : ""));
 }
 
@@ -102,30 +102,29 @@ void PrintTotals(Terminal& terminal, const Backlog& backlog) {
       if (victims.insert(victim.pod().uid()).second) share += victim.gpu_share_millis();
     }
   }
-  Text line = Count(pods, "pending pod");
+  Text line = Counted(pods, "pending pod");
   const char* separator = ": ";
   for (const auto& [outcome, count] : outcomes) {
     line += absl::StrCat(std::exchange(separator, ", "), count, " ") + OutcomeText(outcome);
   }
   terminal.Paragraph(line + ".");
   const auto leaving = static_cast<int64_t>(victims.size());
-  terminal.Paragraph((leaving == 0 ? "Nobody" : Count(leaving, "pod") + " with " + Cards(share)) +
+  terminal.Paragraph((leaving == 0 ? "Nobody" : Counted(leaving, "pod") + " with " + Cards(share)) +
                      " would leave. Nothing was changed. `cardroomctl explain POD` says more.");
 }
 
 }  // namespace
 
 absl::Status RunPlan(const Context& context) {
-  const absl::StatusOr<Backlog> backlog = Fetch(context);
-  if (!backlog.ok()) return backlog.status();
+  CARDROOM_ASSIGN(backlog, Fetch(context));
   if (context.flags.json) {
-    PrintPlanJson(context.out, *backlog);
-  } else if (backlog->empty()) {
+    PrintPlanJson(context.out, backlog);
+  } else if (backlog.empty()) {
     const std::string& name = context.flags.pod_namespace;
     context.terminal.Line("No GPU pod is pending" + (name.empty() ? "" : " in the namespace " + name) + ".");
   } else {
-    PrintTable(context, *backlog);
-    PrintTotals(context.terminal, *backlog);
+    PrintTable(context, backlog);
+    PrintTotals(context.terminal, backlog);
   }
   return absl::OkStatus();
 }

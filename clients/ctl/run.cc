@@ -5,6 +5,7 @@
 
 #include <csignal>
 #include <iostream>
+#include <map>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
@@ -52,13 +53,9 @@ ExitCode FailCall(const absl::Status& status, const SourceFlags& source) {
 absl::StatusOr<std::unique_ptr<server::Embedded>> Load(const SourceFlags& source) {
   ProgressLine progress;
   int64_t warnings = 0;
-  server::EmbeddedOptions options{.snapshot = source.snapshot,
-                                  .kubeconfig = source.kubeconfig,
-                                  .context = source.context,
-                                  .config = source.config,
-                                  .now = source.now};
+  server::EmbeddedOptions options = source.embedded;
   options.on_progress = [&](const server::LoadProgress& read) {
-    progress.Show("Reading: " + Count(read.object_count, "object"), read.bytes_read, read.bytes_total);
+    progress.Show("Reading: " + Counted(read.object_count, "object"), read.bytes_read, read.bytes_total);
   };
   options.on_warning = [&](const std::string& warning) {
     if (++warnings > kMaxWarnings && !source.all_warnings) return;
@@ -74,26 +71,11 @@ absl::StatusOr<std::unique_ptr<server::Embedded>> Load(const SourceFlags& source
 }
 
 absl::Status Dispatch(const Context& context) {
-  switch (context.flags.command) {
-    case Command::kPlan:
-      return RunPlan(context);
-    case Command::kCards:
-      return RunCards(context);
-    case Command::kExplain:
-      return RunExplain(context);
-    case Command::kWatch:
-      return RunWatch(context);
-    case Command::kPlans:
-      return RunPlans(context);
-    case Command::kApprove:
-      return RunApprove(context);
-    case Command::kReject:
-      return RunReject(context);
-    case Command::kSimulate:
-    case Command::kDoctor:
-      break;
-  }
-  return absl::InternalError("unknown command");
+  const std::map<std::string_view, absl::Status (*)(const Context&)> commands = {
+      {"plan", RunPlan},   {"cards", RunCards},     {"explain", RunExplain}, {"watch", RunWatch},
+      {"plans", RunPlans}, {"approve", RunApprove}, {"reject", RunReject}};
+  const auto command = commands.find(context.flags.command);
+  return command == commands.end() ? absl::InternalError("unknown command") : command->second(context);
 }
 
 ExitCode Ask(const client::Client& client, const Invocation& flags) {
@@ -107,8 +89,7 @@ ExitCode Ask(const client::Client& client, const Invocation& flags) {
 
 ExitCode AskServer(const Invocation& flags) {
   const SourceFlags& source = flags.source;
-  const client::Tls tls{source.server_ca, source.client_cert, source.client_key, source.server_name};
-  const auto client = client::Client::Connect(source.server, {.timeout = absl::Seconds(30)}, tls);
+  const auto client = client::Client::Connect(source.server, {.timeout = absl::Seconds(30)}, source.tls);
   return client.ok() ? Ask(*client, flags) : FailCall(client.status(), source);
 }
 
@@ -118,28 +99,27 @@ ExitCode FailLoad(const absl::Status& status, bool from_cluster) {
 }
 
 ExitCode Doctor(const Invocation& flags) {
-  constexpr size_t kMaxItems = 12;
   const auto findings = doctor::Examine(flags.doctor);
   if (!findings.ok()) return FailLoad(findings.status(), /*from_cluster=*/true);
   if (flags.json) {
     PrintFindingsJson(std::cout, *findings);
   } else {
     Terminal terminal = Terminal::Detect(std::cout, STDOUT_FILENO);
-    PrintFindings(terminal, *findings, flags.all ? SIZE_MAX : kMaxItems);
+    PrintFindings(terminal, *findings, flags.all ? SIZE_MAX : kListLimit);
   }
   return HasProblem(*findings) ? ExitCode::kRefused : ExitCode::kOk;
 }
 
 ExitCode Execute(const Invocation& flags) {
   const SourceFlags& source = flags.source;
-  if (flags.command == Command::kSimulate) {
+  if (flags.command == "simulate") {
     const absl::Status status = RunSimulate(flags.simulate, flags.json, Warn);
     return status.ok() ? ExitCode::kOk : FailCall(status, source);
   }
-  if (flags.command == Command::kDoctor) return Doctor(flags);
+  if (flags.command == "doctor") return Doctor(flags);
   if (!source.server.empty()) return AskServer(flags);
   const auto embedded = Load(source);
-  if (!embedded.ok()) return FailLoad(embedded.status(), !source.kubeconfig.empty());
+  if (!embedded.ok()) return FailLoad(embedded.status(), !source.embedded.kubeconfig.empty());
   const client::Options patient{.timeout = absl::InfiniteDuration(),
                                 .stream_timeout = absl::InfiniteDuration()};
   return Ask(client::Client((*embedded)->channel(), patient), flags);

@@ -14,6 +14,7 @@
 #include "absl/strings/str_format.h"
 #include "clients/ctl/table.h"
 #include "clients/simulate/plot.h"
+#include "core/base/status.h"
 
 namespace cardroom::ctl {
 namespace {
@@ -56,38 +57,34 @@ std::string Caption(const SimulateFlags& flags, const std::string& setting) {
 
 absl::StatusOr<Report> Packing(const SimulateFlags& flags, const simulate::Workload& workload,
                                const simulate::OnProgress& progress) {
-  const auto results = SimulatePacking(
-      workload, {flags.policies, SeedsOf(flags), flags.spread_cpu_pods, flags.burst}, progress);
-  if (!results.ok()) return results.status();
+  const simulate::PackingOptions options{flags.policies, SeedsOf(flags), flags.spread_cpu_pods, flags.burst};
+  CARDROOM_ASSIGN(results, SimulatePacking(workload, options, progress));
   Report report{
       .caption = Caption(
-          flags, absl::StrCat(Count(std::ssize(workload.machines), "node"), " with ",
-                              Count(CapacityOf(workload.machines) / simulate::kWholeCard, "card"),
+          flags, absl::StrCat(Counted(std::ssize(workload.machines), "node"), " with ",
+                              Counted(CapacityOf(workload.machines) / simulate::kWholeCard, "card"),
                               flags.spread_cpu_pods ? ", pods without a GPU spread" : "",
                               flags.burst > 0 ? absl::StrCat(", ", flags.burst, " pods in line") : "")),
       .legend = "Percent of all GPUs allocated, once the pods so far have asked for that much of them.",
       .figures = {{"allocatedAt90", "AT 90%", 2},
                   {"allocatedAt100", "AT 100%", 2},
                   {"allocatedAt130", "AT 130%", 2}}};
-  for (const auto& [policy, allocated] : *results)
+  for (const auto& [policy, allocated] : results)
     report.rows.push_back({policy, {allocated[90], allocated[100], allocated[130]}, allocated});
-  report.plot = PlotPacking(*results, report.caption);
+  report.plot = PlotPacking(results, report.caption);
   return report;
 }
 
 absl::StatusOr<Report> Preemption(const SimulateFlags& flags, const simulate::Workload& workload,
                                   const simulate::OnProgress& progress) {
-  const auto results = SimulatePreemption(workload,
-                                          {flags.policies,
-                                           SeedsOf(flags),
-                                           {flags.hours, flags.load_percent, flags.gang_percent},
-                                           flags.max_nodes},
-                                          progress);
-  if (!results.ok()) return results.status();
+  const simulate::Traffic& traffic = flags.traffic;
+  const simulate::PreemptionOptions options{flags.policies, SeedsOf(flags), traffic, flags.max_nodes};
+  CARDROOM_ASSIGN(results, SimulatePreemption(workload, options, progress));
   const int64_t nodes = std::min<int64_t>(std::ssize(workload.machines), flags.max_nodes);
   Report report{
-      .caption = Caption(flags, absl::StrCat(Count(nodes, "node"), ", ", flags.hours, " h at ",
-                                             flags.load_percent, "% load, ", flags.gang_percent, "% gangs")),
+      .caption =
+          Caption(flags, absl::StrCat(Counted(nodes, "node"), ", ", traffic.hours, " h at ",
+                                      traffic.load_percent, "% load, ", traffic.gang_percent, "% gangs")),
       .legend =
           "GPU-hours lost to eviction and finished; pods and cards evicted; urgent jobs' wait in seconds.",
       .figures = {{"lostGpuHours", "LOST", 0},
@@ -96,12 +93,12 @@ absl::StatusOr<Report> Preemption(const SimulateFlags& flags, const simulate::Wo
                   {"evictedCards", "CARDS", 0},
                   {"urgentWaitMeanSeconds", "MEAN WAIT", 1},
                   {"urgentWaitP99Seconds", "P99 WAIT", 0}}};
-  for (const simulate::PreemptionResult& r : *results) {
+  for (const simulate::PreemptionResult& r : results) {
     report.rows.push_back({r.policy,
                            {r.lost_gpu_hours, r.finished_gpu_hours, r.victims, r.evicted_cards,
                             r.urgent_wait_mean_seconds, r.urgent_wait_p99_seconds}});
   }
-  report.plot = PlotPreemption(*results, report.caption);
+  report.plot = PlotPreemption(results, report.caption);
   return report;
 }
 
@@ -174,18 +171,15 @@ absl::Status CheckPlotPath(const SimulateFlags& flags) {
 
 absl::Status RunSimulate(const SimulateFlags& flags, bool json,
                          const std::function<void(const std::string&)>& warn) {
-  const absl::StatusOr<simulate::Workload> workload =
-      flags.nodes.empty() ? simulate::GeneratedWorkload() : simulate::ReadWorkload(flags.nodes, flags.pods);
-  if (!workload.ok()) return workload.status();
-  for (const std::string& warning : workload->warnings) warn(warning);
-  if (!flags.plot.empty()) {
-    if (absl::Status status = CheckPlotPath(flags); !status.ok()) return status;
-  }
+  CARDROOM_ASSIGN(workload, flags.nodes.empty() ? simulate::GeneratedWorkload()
+                                                : simulate::ReadWorkload(flags.nodes, flags.pods));
+  for (const std::string& warning : workload.warnings) warn(warning);
+  if (!flags.plot.empty()) CARDROOM_RETURN_IF_ERROR(CheckPlotPath(flags));
 
   ProgressLine line;
-  const std::string label = "Simulating " + Count(std::ssize(flags.policies) * flags.runs, "run");
+  const std::string label = "Simulating " + Counted(std::ssize(flags.policies) * flags.runs, "run");
   const auto progress = [&](int64_t done, int64_t total) { line.Show(label, done, total); };
-  const absl::StatusOr<Report> report = (flags.preemption ? Preemption : Packing)(flags, *workload, progress);
+  const absl::StatusOr<Report> report = (flags.preemption ? Preemption : Packing)(flags, workload, progress);
   line.Clear();
   if (!report.ok()) return report.status();
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "clients/simulate/jobs.h"
 
 namespace CLI {
 class App;
@@ -24,9 +25,7 @@ struct SimulateFlags {
   std::string plot;
   bool spread_cpu_pods = false;
   int burst = 0;
-  int hours = 24;
-  int load_percent = 100;
-  int gang_percent = 10;
+  simulate::Traffic traffic;
   int max_nodes = 100;
 };
 

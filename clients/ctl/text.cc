@@ -76,12 +76,8 @@ std::string Text::Render(bool color) const {
 
 Text Spaces(int count) { return std::string(std::max(count, 0), ' '); }
 
-std::string Count(int64_t count, std::string_view noun) {
-  return absl::StrCat(count, " ", std::string(noun), count == 1 ? "" : "s");
-}
-
 std::string Cards(int64_t thousandths) {
-  if (thousandths % 1000 == 0) return Count(thousandths / 1000, "card");
+  if (thousandths % 1000 == 0) return Counted(thousandths / 1000, "card");
   std::string number = absl::StrFormat("%d.%03d", thousandths / 1000, thousandths % 1000);
   return number.erase(number.find_last_not_of('0') + 1) + " cards";
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/time/time.h"
+#include "core/base/text.h"
 
 namespace cardroom::ctl {
 
@@ -45,9 +46,6 @@ class Text {
 
 // Nothing if `count` is not positive.
 Text Spaces(int count);
-
-// "1 pod", "2 pods".
-std::string Count(int64_t count, std::string_view noun);
 
 // Thousandths of a card as "0.44 cards", or "1 card".
 std::string Cards(int64_t thousandths);
