@@ -9,10 +9,7 @@
 namespace cardroom::client {
 namespace {
 
-using Scheduler = v1::Scheduler::Stub;
 using Cluster = v1::Cluster::Stub;
-using Session = v1::Session::Stub;
-using Admission = v1::Admission::Stub;
 
 struct Attempt {
   grpc::Status status;
@@ -110,48 +107,31 @@ Client Client::WithTimeout(absl::Duration timeout) const {
   return copy;
 }
 
-absl::StatusOr<v1::FilterResponse> Client::Filter(const v1::FilterRequest& request) const {
-  return Call(*servers_, &Link::scheduler, &Scheduler::Filter, request, options_);
-}
+// A method that passes its request on, with the client's options.
+#define CARDROOM_CALL(Service, stub, Name)                                                  \
+  absl::StatusOr<v1::Name##Response> Client::Name(const v1::Name##Request& request) const { \
+    return Call(*servers_, &Link::stub, &v1::Service::Stub::Name, request, options_);       \
+  }
 
-absl::StatusOr<v1::ScoreResponse> Client::Score(const v1::ScoreRequest& request) const {
-  return Call(*servers_, &Link::scheduler, &Scheduler::Score, request, options_);
-}
-
-absl::StatusOr<v1::SelectVictimsResponse> Client::SelectVictims(
-    const v1::SelectVictimsRequest& request) const {
-  return Call(*servers_, &Link::scheduler, &Scheduler::SelectVictims, request, options_);
-}
-
-absl::StatusOr<v1::ReserveResponse> Client::Reserve(const v1::ReserveRequest& request) const {
-  return Call(*servers_, &Link::scheduler, &Scheduler::Reserve, request, options_);
-}
-
-absl::StatusOr<v1::ReleaseResponse> Client::Release(const v1::ReleaseRequest& request) const {
-  return Call(*servers_, &Link::scheduler, &Scheduler::Release, request, options_);
-}
-
-absl::StatusOr<v1::BindResponse> Client::Bind(const v1::BindRequest& request) const {
-  return Call(*servers_, &Link::scheduler, &Scheduler::Bind, request, options_);
-}
-
-absl::StatusOr<v1::ApplyObjectsResponse> Client::ApplyObjects(const v1::ApplyObjectsRequest& request) const {
-  return Call(*servers_, &Link::cluster, &Cluster::ApplyObjects, request, options_);
-}
-
-absl::StatusOr<v1::DeleteObjectsResponse> Client::DeleteObjects(
-    const v1::DeleteObjectsRequest& request) const {
-  return Call(*servers_, &Link::cluster, &Cluster::DeleteObjects, request, options_);
-}
-
-absl::StatusOr<v1::ListReservationsResponse> Client::ListReservations(
-    const v1::ListReservationsRequest& request) const {
-  return Call(*servers_, &Link::cluster, &Cluster::ListReservations, request, options_);
-}
-
-absl::StatusOr<v1::ExplainResponse> Client::Explain(const v1::ExplainRequest& request) const {
-  return Call(*servers_, &Link::cluster, &Cluster::Explain, request, options_);
-}
+CARDROOM_CALL(Scheduler, scheduler, Filter)
+CARDROOM_CALL(Scheduler, scheduler, Score)
+CARDROOM_CALL(Scheduler, scheduler, SelectVictims)
+CARDROOM_CALL(Scheduler, scheduler, Reserve)
+CARDROOM_CALL(Scheduler, scheduler, Release)
+CARDROOM_CALL(Scheduler, scheduler, Bind)
+CARDROOM_CALL(Cluster, cluster, ApplyObjects)
+CARDROOM_CALL(Cluster, cluster, DeleteObjects)
+CARDROOM_CALL(Cluster, cluster, ListReservations)
+CARDROOM_CALL(Cluster, cluster, Explain)
+CARDROOM_CALL(Cluster, cluster, RejectPlan)
+CARDROOM_CALL(Session, session, CheckNode)
+CARDROOM_CALL(Session, session, RankNodes)
+CARDROOM_CALL(Session, session, ChooseVictims)
+CARDROOM_CALL(Session, session, NoteEviction)
+CARDROOM_CALL(Session, session, Place)
+CARDROOM_CALL(Session, session, Unplace)
+CARDROOM_CALL(Session, session, CloseRound)
+CARDROOM_CALL(Admission, admission, AdmitPod)
 
 absl::StatusOr<v1::GetStatusResponse> Client::GetStatus() const {
   return Call(*servers_, &Link::cluster, &Cluster::GetStatus, v1::GetStatusRequest(), options_);
@@ -165,43 +145,6 @@ absl::StatusOr<v1::ApprovePlanResponse> Client::ApprovePlan(const v1::ApprovePla
   Options once = options_;
   once.max_attempts = 1;
   return Call(*servers_, &Link::cluster, &Cluster::ApprovePlan, request, once);
-}
-
-absl::StatusOr<v1::RejectPlanResponse> Client::RejectPlan(const v1::RejectPlanRequest& request) const {
-  return Call(*servers_, &Link::cluster, &Cluster::RejectPlan, request, options_);
-}
-
-absl::StatusOr<v1::CheckNodeResponse> Client::CheckNode(const v1::CheckNodeRequest& request) const {
-  return Call(*servers_, &Link::session, &Session::CheckNode, request, options_);
-}
-
-absl::StatusOr<v1::RankNodesResponse> Client::RankNodes(const v1::RankNodesRequest& request) const {
-  return Call(*servers_, &Link::session, &Session::RankNodes, request, options_);
-}
-
-absl::StatusOr<v1::ChooseVictimsResponse> Client::ChooseVictims(
-    const v1::ChooseVictimsRequest& request) const {
-  return Call(*servers_, &Link::session, &Session::ChooseVictims, request, options_);
-}
-
-absl::StatusOr<v1::NoteEvictionResponse> Client::NoteEviction(const v1::NoteEvictionRequest& request) const {
-  return Call(*servers_, &Link::session, &Session::NoteEviction, request, options_);
-}
-
-absl::StatusOr<v1::PlaceResponse> Client::Place(const v1::PlaceRequest& request) const {
-  return Call(*servers_, &Link::session, &Session::Place, request, options_);
-}
-
-absl::StatusOr<v1::UnplaceResponse> Client::Unplace(const v1::UnplaceRequest& request) const {
-  return Call(*servers_, &Link::session, &Session::Unplace, request, options_);
-}
-
-absl::StatusOr<v1::CloseRoundResponse> Client::CloseRound(const v1::CloseRoundRequest& request) const {
-  return Call(*servers_, &Link::session, &Session::CloseRound, request, options_);
-}
-
-absl::StatusOr<v1::AdmitPodResponse> Client::AdmitPod(const v1::AdmitPodRequest& request) const {
-  return Call(*servers_, &Link::admission, &Admission::AdmitPod, request, options_);
 }
 
 absl::Status Client::PlanBacklog(const Visitor<v1::PlanBacklogResponse>& visit) const {
