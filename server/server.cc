@@ -69,7 +69,7 @@ class Parts final : public Server {
     CARDROOM_ASSIGN(rpc, RpcServer::Start(engine_, options.listen));
     rpc_ = std::move(rpc);
     if (meter_) {
-      CARDROOM_ASSIGN(exposer, Exposer::Start(engine_, *meter_, engine_.config().metrics_listen));
+      CARDROOM_ASSIGN(exposer, ServeMetrics(engine_, *meter_, engine_.config().metrics_listen));
       exposer_ = std::move(exposer);
     }
     // Only now, so that a second server on a taken port writes nothing.
@@ -101,7 +101,7 @@ class Parts final : public Server {
   const std::unique_ptr<Meter> meter_;
   Engine engine_;
   std::unique_ptr<LiveCluster> watched_;
-  std::unique_ptr<Exposer> exposer_;
+  std::unique_ptr<http::Server> exposer_;
   std::unique_ptr<RpcServer> rpc_;
 };
 

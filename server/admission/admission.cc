@@ -9,6 +9,7 @@
 #include "adapters/documents/document.h"
 #include "adapters/documents/printable.h"
 #include "adapters/kube/views.h"
+#include "core/base/status.h"
 
 namespace cardroom::server {
 namespace {
@@ -134,11 +135,9 @@ void HideCards(const PendingSpec& pending, const kube::PodView& fields, const ku
 
 absl::StatusOr<Admission> AdmitPod(std::string_view pod_text, const Config& config,
                                    const kube::Converter& converter, const View* view) {
-  const absl::StatusOr<documents::Document> document = documents::Document::Parse(pod_text);
-  if (!document.ok()) return document.status();
-  const absl::StatusOr<kube::Conversion> conversion = converter.ForRequests().ConvertPod(pod_text);
-  if (!conversion.ok()) return conversion.status();
-  const Pod& pod = std::get<Pod>(conversion->value);
+  CARDROOM_ASSIGN(document, documents::Document::Parse(pod_text));
+  CARDROOM_ASSIGN(conversion, converter.ForRequests().ConvertPod(pod_text));
+  const Pod& pod = std::get<Pod>(conversion.value);
   const PendingSpec& pending = *pod.pending;
   const AdmissionOptions& options = config.admission;
   const bool unassigned = pending.scheduler_name.empty() || (options.overwrite_default_scheduler &&
@@ -147,7 +146,7 @@ absl::StatusOr<Admission> AdmitPod(std::string_view pod_text, const Config& conf
   // A mirror pod runs already: refusing it would only hide it.
   if (pod.kind == PodKind::kMirror && !pod.node.empty()) return Admission{};
 
-  kube::FieldReader reader(document->root());
+  kube::FieldReader reader(document.root());
   const kube::PodView fields(reader.root());
   const hami::Options& hami = config.dialects.hami;
   Patch patch;

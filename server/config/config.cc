@@ -9,72 +9,77 @@
 #include "absl/strings/str_join.h"
 #include "adapters/documents/document.h"
 #include "adapters/documents/printable.h"
+#include "core/base/status.h"
 
 namespace cardroom::server {
 namespace {
 
 using simdjson::dom::element;
 
-// Stores a value, or returns what was expected in its place.
-using Reader = std::function<std::optional<std::string>(element)>;
+struct Reader {
+  std::string expected;
+  std::function<bool(element)> store;  // False if the value is not what is expected.
+};
 
 Reader Flag(bool& target) {
-  return [&target](element value) -> std::optional<std::string> {
-    if (value.get(target)) return "true or false";
-    return std::nullopt;
-  };
+  return {"true or false", [&target](element value) { return !value.get(target); }};
 }
 
 template <typename Int>
 Reader Number(Int& target, int64_t min = 0, int64_t max = std::numeric_limits<int32_t>::max()) {
-  return [&target, min, max](element value) -> std::optional<std::string> {
+  const auto store = [&target, min, max](element value) {
     int64_t number = 0;
-    if (value.get(number) || number < min || number > max) {
-      return absl::StrCat("a whole number from ", min, " to ", max);
-    }
+    if (value.get(number) || number < min || number > max) return false;
     target = static_cast<Int>(number);
-    return std::nullopt;
+    return true;
   };
+  return {absl::StrCat("a whole number from ", min, " to ", max), store};
 }
 
 Reader Span(absl::Duration& target, absl::Duration min = absl::ZeroDuration()) {
-  return [&target, min](element value) -> std::optional<std::string> {
-    constexpr absl::Duration kMax = absl::Hours(8760);
+  static constexpr absl::Duration kMax = absl::Hours(8760);
+  const auto store = [&target, min](element value) {
     const std::string text =
         value.is_string() ? std::string(value.get_string().value()) : simdjson::minify(value);
-    if (absl::ParseDuration(text, &target) && target >= min && target <= kMax) return std::nullopt;
-    return absl::StrCat("a duration such as 90s or 1h30m, from ", absl::FormatDuration(min), " to ",
-                        absl::FormatDuration(kMax));
+    return absl::ParseDuration(text, &target) && target >= min && target <= kMax;
   };
+  return {absl::StrCat("a duration such as 90s or 1h30m, from ", absl::FormatDuration(min), " to ",
+                       absl::FormatDuration(kMax)),
+          store};
+}
+
+bool ReadText(element value, std::string& target) {
+  std::string_view text;
+  if (value.get(text)) return false;
+  target = text;
+  return true;
 }
 
 Reader Text(std::string& target) {
-  return [&target](element value) -> std::optional<std::string> {
-    std::string_view text;
-    if (value.get(text)) return "a string";
-    target = text;
-    return std::nullopt;
-  };
+  return {"a string", [&target](element value) { return ReadText(value, target); }};
 }
 
 // The shim tells a pod without a GPU by its having no such name.
 Reader ResourceName(std::string& target) {
-  return [&target](element value) -> std::optional<std::string> {
-    if (!Text(target)(value) && target.find('/') != std::string::npos) return std::nullopt;
-    return "a resource name with a domain, such as nvidia.com/gpu";
-  };
+  return {"a resource name with a domain, such as nvidia.com/gpu", [&target](element value) {
+            return ReadText(value, target) && target.find('/') != std::string::npos;
+          }};
 }
 
-Reader Texts(std::vector<std::string>& target) {
-  return [&target](element value) -> std::optional<std::string> {
-    if (!value.is_array()) return "a list of strings";
+template <typename T>
+Reader ListOf(const char* expected, std::vector<T>& target, bool (*read_item)(element, T&)) {
+  const auto store = [&target, read_item](element value) {
+    if (!value.is_array()) return false;
     target.clear();
     for (const element item : value) {
-      if (Text(target.emplace_back())(item)) return "a list of strings";
+      if (!read_item(item, target.emplace_back())) return false;
     }
-    return std::nullopt;
+    return true;
   };
+  return {expected, store};
 }
+
+Reader Texts(std::vector<std::string>& target) { return ListOf("a list of strings", target, ReadText); }
 
 bool ReadVictimGroup(element value, kube::VictimGroupRule& rule) {
   const std::map<std::string_view, Reader> readers = {{"name", Text(rule.name)},
@@ -84,44 +89,39 @@ bool ReadVictimGroup(element value, kube::VictimGroupRule& rule) {
   simdjson::dom::object entries;
   if (value.get(entries)) return false;
   for (const auto [key, entry] : entries) {
-    if (!readers.contains(key) || readers.at(key)(entry)) return false;
+    if (!readers.contains(key) || !readers.at(key).store(entry)) return false;
   }
   return true;
 }
 
 Reader VictimGroups(std::vector<kube::VictimGroupRule>& target) {
-  return [&target](element value) -> std::optional<std::string> {
-    constexpr char kExpected[] =
-        "a list of {name: string, labels: list, roleLabel: string, spareRoles: list}";
-    if (!value.is_array()) return kExpected;
-    target.clear();
-    for (const element item : value) {
-      if (!ReadVictimGroup(item, target.emplace_back())) return kExpected;
-    }
-    return std::nullopt;
-  };
+  return ListOf("a list of {name: string, labels: list, roleLabel: string, spareRoles: list}", target,
+                ReadVictimGroup);
 }
 
 template <typename T>
-Reader Choice(T& target, std::vector<std::pair<std::string, T>> choices) {
-  return [&target, choices = std::move(choices)](element value) -> std::optional<std::string> {
+Reader Choice(T& target, const std::vector<std::pair<std::string, T>>& choices) {
+  const auto store = [&target, choices](element value) {
     std::string word;
-    Text(word)(value);
-    std::vector<std::string> words;
-    for (const auto& [name, meaning] : choices) {
-      words.push_back(name);
-      if (name != word) continue;
-      target = meaning;
-      return std::nullopt;
-    }
-    return "one of " + absl::StrJoin(words, ", ");
+    ReadText(value, word);
+    const auto chosen = std::ranges::find(choices, word, &std::pair<std::string, T>::first);
+    if (chosen != choices.end()) target = chosen->second;
+    return chosen != choices.end();
   };
+  const auto name = [](std::string* out, const auto& choice) { *out += choice.first; };
+  return {"one of " + absl::StrJoin(choices, ", ", name), store};
+}
+
+template <typename Policy>
+Reader PlacementPolicy(Policy& target) {
+  return Choice(target,
+                {{"tight", Policy::kTight}, {"binpack", Policy::kBinpack}, {"spread", Policy::kSpread}});
 }
 
 struct Key {
   std::string section;
   std::string name;
-  Reader read;
+  Reader reader;
 };
 
 // A key that is added here goes into docs/configuration.md too; a test compares the two.
@@ -130,14 +130,8 @@ std::vector<Key> KeysOf(Config& config) {
   Settings& settings = config.settings;
   hami::Options& hami = config.dialects.hami;
   return {
-      {"placement", "nodePolicy",
-       Choice(settings.node_policy, {{"tight", NodePolicy::kTight},
-                                     {"binpack", NodePolicy::kBinpack},
-                                     {"spread", NodePolicy::kSpread}})},
-      {"placement", "cardPolicy",
-       Choice(settings.card_policy, {{"tight", CardPolicy::kTight},
-                                     {"binpack", CardPolicy::kBinpack},
-                                     {"spread", CardPolicy::kSpread}})},
+      {"placement", "nodePolicy", PlacementPolicy(settings.node_policy)},
+      {"placement", "cardPolicy", PlacementPolicy(settings.card_policy)},
       {"placement", "holdTime", Span(settings.hold_time, absl::Milliseconds(1))},
       {"placement", "declineGrace", Span(config.decline_grace)},
       {"preemption", "mode",
@@ -218,8 +212,8 @@ void ReadSection(const std::vector<Key>& keys, std::string_view section, element
         std::ranges::find_if(keys, [&](const Key& k) { return k.section == section && k.name == entry.key; });
     if (key == keys.end()) {
       problems.push_back(path + ": unknown key; there are: " + Known(keys, section));
-    } else if (const std::optional<std::string> expected = key->read(entry.value)) {
-      problems.push_back(path + ": expected " + *expected + ", found " +
+    } else if (!key->reader.store(entry.value)) {
+      problems.push_back(path + ": expected " + key->reader.expected + ", found " +
                          documents::Printable(simdjson::minify(entry.value), 64));
     }
   }
@@ -248,16 +242,14 @@ absl::StatusOr<Config> Read(element root, const std::string& prefix) {
 }  // namespace
 
 absl::StatusOr<Config> ParseConfig(std::string_view text) {
-  const absl::StatusOr<documents::Document> document = documents::Document::Parse(text);
-  if (!document.ok()) return document.status();
-  return Read(document->root(), "");
+  CARDROOM_ASSIGN(document, documents::Document::Parse(text));
+  return Read(document.root(), "");
 }
 
 absl::StatusOr<Config> LoadConfig(const std::string& path) {
   if (path.empty()) return Config{};
-  const absl::StatusOr<documents::Document> document = documents::Document::Load(path);
-  if (!document.ok()) return document.status();
-  return Read(document->root(), documents::Printable(path) + ": ");
+  CARDROOM_ASSIGN(document, documents::Document::Load(path));
+  return Read(document.root(), documents::Printable(path) + ": ");
 }
 
 std::vector<std::string> ConfigKeys() {

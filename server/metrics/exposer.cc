@@ -5,7 +5,6 @@
 
 #include "adapters/access/addresses.h"
 #include "adapters/documents/printable.h"
-#include "adapters/http/server.h"
 #include "server/metrics/gauges.h"
 
 namespace cardroom::server {
@@ -44,8 +43,8 @@ http::Reply Readiness(const Engine& engine) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Exposer>> Exposer::Start(Engine& engine, const Meter& meter,
-                                                        const std::string& address) {
+absl::StatusOr<std::unique_ptr<http::Server>> ServeMetrics(Engine& engine, const Meter& meter,
+                                                           const std::string& address) {
   if (const auto parts = access::SplitAddress(address); !parts || parts->host.empty()) {
     return absl::InvalidArgumentError("--metrics-listen: expected HOST:PORT, found " +
                                       documents::Quoted(address));
@@ -61,13 +60,7 @@ absl::StatusOr<std::unique_ptr<Exposer>> Exposer::Start(Engine& engine, const Me
       std::move(routes));
   if (!server.ok())
     return absl::UnavailableError("cannot serve metrics: " + std::string(server.status().message()));
-  return std::unique_ptr<Exposer>(new Exposer(*std::move(server)));
+  return server;
 }
-
-Exposer::Exposer(std::unique_ptr<http::Server> server) : server_(std::move(server)) {}
-
-Exposer::~Exposer() = default;
-
-const std::string& Exposer::address() const { return server_->address(); }
 
 }  // namespace cardroom::server

@@ -9,30 +9,14 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "adapters/http/server.h"
 #include "server/engine/engine.h"
 #include "server/metrics/meter.h"
 
-namespace cardroom::http {
-class Server;
-}
-
 namespace cardroom::server {
 
-class Exposer {
- public:
-  // `address` is "host:port"; the port 0 lets the system pick. `engine` and `meter` must outlive the result.
-  static absl::StatusOr<std::unique_ptr<Exposer>> Start(Engine& engine, const Meter& meter,
-                                                        const std::string& address);
-
-  Exposer(const Exposer&) = delete;
-  ~Exposer();
-
-  const std::string& address() const;  // With the port that was picked.
-
- private:
-  explicit Exposer(std::unique_ptr<http::Server> server);
-
-  const std::unique_ptr<http::Server> server_;
-};
+// `address` is "host:port"; the port 0 lets the system pick. `engine` and `meter` must outlive the result.
+absl::StatusOr<std::unique_ptr<http::Server>> ServeMetrics(Engine& engine, const Meter& meter,
+                                                           const std::string& address);
 
 }  // namespace cardroom::server

@@ -338,7 +338,7 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(Engine& engine, cons
   static std::once_flag once;
   std::call_once(once, [] { grpc::EnableDefaultHealthCheckService(true); });
   auto server = std::make_unique<GrpcServer>(engine);
-  if (absl::Status status = server->Listen(address); !status.ok()) return status;
+  CARDROOM_RETURN_IF_ERROR(server->Listen(address));
   return server;
 }
 
