@@ -1,7 +1,7 @@
 add_subdirectory(doctor)
 cardroom_library(cardroom_ctl
-  PUBLIC cardroom_client cardroom_core_base cardroom_doctor cardroom_server cardroom_simulate
-  PRIVATE cardroom_documents absl::str_format absl::strings CLI11::CLI11
+  PUBLIC cardroom_client cardroom_core_base cardroom_doctor cardroom_server
+  PRIVATE cardroom_documents cardroom_simulate absl::str_format absl::strings CLI11::CLI11
           nlohmann_json::nlohmann_json)
 cardroom_program(cardroomctl cardroom_ctl)
 set_source_files_properties(command_line.cc PROPERTIES

@@ -77,7 +77,7 @@ absl::StatusOr<Report> Packing(const SimulateFlags& flags, const simulate::Workl
 
 absl::StatusOr<Report> Preemption(const SimulateFlags& flags, const simulate::Workload& workload,
                                   const simulate::OnProgress& progress) {
-  const simulate::Traffic& traffic = flags.traffic;
+  const simulate::Traffic traffic{flags.hours, flags.load_percent, flags.gang_percent};
   const simulate::PreemptionOptions options{flags.policies, SeedsOf(flags), traffic, flags.max_nodes};
   CARDROOM_ASSIGN(results, SimulatePreemption(workload, options, progress));
   const int64_t nodes = std::min<int64_t>(std::ssize(workload.machines), flags.max_nodes);

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "clients/simulate/jobs.h"
 
 namespace CLI {
 class App;
@@ -25,7 +24,9 @@ struct SimulateFlags {
   std::string plot;
   bool spread_cpu_pods = false;
   int burst = 0;
-  simulate::Traffic traffic;
+  int hours = 24;
+  int load_percent = 100;
+  int gang_percent = 10;
   int max_nodes = 100;
 };
 

@@ -70,10 +70,10 @@ void DeclareSimulateFlags(CLI::App& command, SimulateFlags& flags) {
       add_number("--burst", flags.burst, 0, 1'000'000,
                  "How many GPU pods are always still in line at their nodes")};
   const std::vector<CLI::Option*> preemption = {
-      add_number("--hours", flags.traffic.hours, 1, 1000, "How long to simulate"),
-      add_number("--load", flags.traffic.load_percent, 1, 300,
+      add_number("--hours", flags.hours, 1, 1000, "How long to simulate"),
+      add_number("--load", flags.load_percent, 1, 300,
                  "What the jobs would keep busy, in percent of all GPUs"),
-      add_number("--gangs", flags.traffic.gang_percent, 0, 100,
+      add_number("--gangs", flags.gang_percent, 0, 100,
                  "The percent of jobs with whole cards that are gangs"),
       add_number("--max-nodes", flags.max_nodes, 1, 100'000, "Draw this many from a larger cluster")};
   for (CLI::Option* option : packing) option->group("Packing");
