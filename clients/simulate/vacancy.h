@@ -1,7 +1,6 @@
 // The simulator's own account of free room. It shares no code with core, and so checks every placement.
 #pragma once
 
-#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <vector>

@@ -6,7 +6,6 @@
 // evicts nobody unless all fit. Neither knows that a victim may take a gang down with it.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "clients/simulate/workload.h"

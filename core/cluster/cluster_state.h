@@ -13,7 +13,6 @@
 #include "core/cluster/store.h"
 #include "core/cluster/victim_groups.h"
 #include "core/packing/mix_learner.h"
-#include "core/view/request.h"
 #include "core/view/view.h"
 
 namespace cardroom {

@@ -1,7 +1,6 @@
 #include "core/fit/fit.h"
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
 
 namespace cardroom {

@@ -1,7 +1,6 @@
 #include "core/model/objects.h"
 
 #include <algorithm>
-#include <array>
 
 #include "core/model/policy.h"
 

@@ -1,7 +1,6 @@
 #include "core/search/candidate_plan.h"
 
 #include <algorithm>
-#include <tuple>
 
 namespace cardroom {
 namespace {

@@ -1,7 +1,6 @@
 #include "core/search/gang_greedy.h"
 
 #include <algorithm>
-#include <map>
 #include <numeric>
 #include <queue>
 #include <tuple>

@@ -1,7 +1,6 @@
 // Quick plans for a gang, one member at a time. For like members they find a plan wherever room allows one.
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "core/search/candidate_plan.h"

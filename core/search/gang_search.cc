@@ -1,7 +1,6 @@
 #include "core/search/gang_search.h"
 
 #include <algorithm>
-#include <tuple>
 
 #include "absl/container/btree_set.h"
 #include "core/fit/fit.h"

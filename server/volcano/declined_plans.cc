@@ -1,6 +1,5 @@
 #include "server/volcano/declined_plans.h"
 
-#include <algorithm>
 #include <set>
 
 #include "server/engine/restrictions.h"

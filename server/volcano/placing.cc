@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "adapters/documents/printable.h"
 #include "core/base/status.h"
 #include "server/engine/reserve.h"
 #include "server/engine/turns.h"

@@ -1,7 +1,6 @@
 // Evicts the victims that the ledger has claimed.
 #pragma once
 
-#include <functional>
 #include <string>
 
 #include "absl/container/flat_hash_map.h"

@@ -1,7 +1,5 @@
 #include "server/live/executor/wake_taint.h"
 
-#include <algorithm>
-
 #include "absl/strings/str_cat.h"
 #include "server/journal/log.h"
 
