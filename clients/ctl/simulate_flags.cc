@@ -1,7 +1,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
-#include "clients/ctl/choices.h"
+#include "clients/ctl/completion.h"
 #include "clients/ctl/simulate.h"
 
 namespace cardroom::ctl {

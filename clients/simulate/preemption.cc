@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "clients/simulate/objects.h"
+#include "core/base/status.h"
 #include "core/plan/planner.h"
 
 namespace cardroom::simulate {
@@ -45,7 +46,7 @@ class Timeline {
         jobs_(std::move(jobs)),
         baseline_(baseline),
         cluster_(ClusterOf(machines_, settings)),
-        books_(EmptyBooks(machines_)),
+        vacancies_(machines_.begin(), machines_.end()),
         attempts_(jobs_.size()) {}
 
   absl::StatusOr<Totals> Run(int64_t end, RunProgress& progress) {
@@ -138,9 +139,9 @@ class Timeline {
     Attempt& attempt = attempts_[id];
     for (Pod& pod : attempt.pods) {
       const Spot& spot = attempt.spots.emplace_back(SpotOf(reservation.Find(pod.uid)->placement, view));
-      if (!books_[spot.machine].FitsOn(job.task, spot.cards))
+      if (!vacancies_[spot.machine].FitsOn(job.task, spot.cards))
         status_.Update(absl::InternalError("a node was over-committed"));
-      books_[spot.machine].Take(job.task, spot.cards);
+      vacancies_[spot.machine].Take(job.task, spot.cards);
       pod = BoundPod(std::move(pod), job.task, spot);
       pod.started = Now();
       cluster_.Apply(pod);
@@ -176,7 +177,7 @@ class Timeline {
   void Exit(int id) {
     const Job& job = jobs_[id];
     const Attempt attempt = std::exchange(attempts_[id], {});
-    for (const Spot& spot : attempt.spots) books_[spot.machine].Take(job.task, spot.cards, -1);
+    for (const Spot& spot : attempt.spots) vacancies_[spot.machine].Take(job.task, spot.cards, -1);
     for (const Pod& pod : attempt.pods) {
       cluster_.RemovePod(pod.ns, pod.name);
       job_of_.erase(pod.uid);
@@ -192,7 +193,7 @@ class Timeline {
   std::vector<Job> jobs_;
   const std::optional<Baseline> baseline_;
   Cluster cluster_;
-  Books books_;
+  Vacancies vacancies_;
   std::vector<Attempt> attempts_;                 // Beside `jobs_`.
   absl::flat_hash_map<std::string, int> job_of_;  // By a pod's UID.
   std::set<std::pair<int32_t, int>> queue_;       // The jobs that have not started, in order.
@@ -213,9 +214,8 @@ absl::StatusOr<Totals> RunOnce(const Workload& workload, const PreemptionOptions
   std::vector<Machine> machines = workload.machines;
   dice.Shuffle(machines);
   machines.resize(std::min<size_t>(machines.size(), options.max_machines));
-  absl::StatusOr<std::vector<Job>> jobs = DrawJobs(machines, workload.tasks, options.traffic, dice);
-  if (!jobs.ok()) return jobs.status();
-  return Timeline(std::move(machines), *std::move(jobs), {.fewest_victims_first = policy == "fewest-victims"},
+  CARDROOM_ASSIGN(jobs, DrawJobs(machines, workload.tasks, options.traffic, dice));
+  return Timeline(std::move(machines), std::move(jobs), {.fewest_victims_first = policy == "fewest-victims"},
                   known.at(policy))
       .Run(int64_t{3600} * options.traffic.hours, progress);
 }
@@ -244,8 +244,7 @@ absl::StatusOr<std::vector<PreemptionResult>> SimulatePreemption(const Workload&
     if (totals.ok()) runs[i] = *totals;
     return totals.status();
   };
-  if (const absl::Status status = RunAll(static_cast<int>(runs.size()), run, on_progress); !status.ok())
-    return status;
+  CARDROOM_RETURN_IF_ERROR(RunAll(static_cast<int>(runs.size()), run, on_progress));
   std::vector<PreemptionResult> results;
   for (const std::string& policy : options.policies) results.push_back({policy});
   for (size_t i = 0; i < runs.size(); ++i) Record(std::move(runs[i]), results[i % policies]);

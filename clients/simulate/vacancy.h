@@ -1,7 +1,6 @@
 // The simulator's own account of free room. It shares no code with core, and so checks every placement.
 #pragma once
 
-#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <vector>
@@ -67,10 +66,6 @@ struct Vacancy {
   absl::InlinedVector<int, 8> cards;
 };
 
-using Books = std::vector<Vacancy>;  // By machine.
-
-inline Books EmptyBooks(const std::vector<Machine>& machines) {
-  return Books(machines.begin(), machines.end());
-}
+using Vacancies = std::vector<Vacancy>;  // By machine.
 
 }  // namespace cardroom::simulate
