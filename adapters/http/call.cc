@@ -28,7 +28,7 @@ MHD_Response* ResponseOf(const Reply& reply, MHD_ResponseMemoryMode mode) {
 }  // namespace
 
 absl::Status Call::ExpectBody(size_t bytes) {
-  const size_t wanted = kBytesPerCall + kClaimedCopies * bytes;
+  const size_t wanted = kBytesPerCall + kGrantedCopies * bytes;
   if (absl::Status status = memory_.Grow(wanted - memory_.bytes()); !status.ok()) return status;
   expected_ = bytes;
   body_.reserve(bytes + kBodyPadding);

@@ -17,14 +17,14 @@ namespace cardroom::http {
 // `Answer` runs on the worker while the connection is suspended. The rest is for whoever runs the library.
 class Call {
  public:
-  Call(MHD_Connection* connection, const Route& route, std::string query, memory::Budget& budget)
-      : connection_(connection), route_(route), query_(std::move(query)), memory_(budget) {}
+  Call(MHD_Connection* connection, const Route& route, std::string query, memory::Limit& limit)
+      : connection_(connection), route_(route), query_(std::move(query)), memory_(limit) {}
 
   const Route& route() const { return route_; }
   size_t body_bytes() const { return body_.size(); }
-  size_t claimed_bytes() const { return memory_.bytes(); }
+  size_t granted_bytes() const { return memory_.bytes(); }
 
-  // These claim the memory first, and fail as Claim::Grow does.
+  // These ask for the memory first, and fail as Grant::Grow does.
   absl::Status ExpectBody(size_t bytes);
   absl::Status Append(std::string_view piece);
 
@@ -49,7 +49,7 @@ class Call {
   MHD_Connection* const connection_;
   const Route& route_;
   const std::string query_;
-  memory::Claim memory_;  // Before what it stands for, so that it ends last.
+  memory::Grant memory_;  // Before what it stands for, so that it ends last.
   std::string body_;
   size_t expected_ = 0;
   Reply reply_;

@@ -9,22 +9,22 @@
 #include <string_view>
 
 #include "adapters/access/roles.h"
-#include "adapters/memory/budget.h"
+#include "adapters/memory/limit.h"
 
 namespace cardroom::http {
 
 // Readable bytes behind every request's body, so that simdjson can parse it where it is.
 inline constexpr size_t kBodyPadding = 64;
 
-// A request comes with a claim on this many times its body: the body, its parsed texts, and two copies that
+// A request comes with a grant of this many times its body: the body, its parsed texts, and two copies that
 // are passed on or written back.
-inline constexpr size_t kClaimedCopies = 4;
+inline constexpr size_t kGrantedCopies = 4;
 
 // Valid only during the call.
 struct Request {
   std::string_view query;  // Without the question mark.
   std::string_view body;   // Followed by kBodyPadding bytes.
-  memory::Claim& memory;   // A handler grows it before it takes more than kClaimedCopies allow.
+  memory::Grant& memory;   // A handler grows it before it takes more than kGrantedCopies allow.
 };
 
 // Sends one more piece of a reply, once the peer has taken the last. It drops the piece if the peer has gone.
@@ -42,7 +42,7 @@ struct Reply {
 Reply ErrorReply(int status, std::string_view message);
 // One line of plain text.
 Reply PlainReply(int status, const std::string& line);
-// 503 or 413, for what Claim::Grow refuses.
+// 503 or 413, for what Grant::Grow refuses.
 Reply NoMemoryReply(const absl::Status& refusal);
 
 // Called on many threads at once. It may block: that holds up only its own connection.

@@ -106,7 +106,9 @@ Head HeadOf(const Connection& connection, std::string_view method) {
 class Daemon final : public Server {
  public:
   Daemon(Options options, Routes routes)
-      : options_(std::move(options)), routes_(std::move(routes)), budget_(options_.max_inflight_bytes) {}
+      : options_(std::move(options)),
+        routes_(std::move(routes)),
+        memory_limit_(options_.max_inflight_bytes) {}
 
   ~Daemon() override {
     for (std::jthread& thread : serving_) thread.request_stop();
@@ -343,7 +345,7 @@ class Daemon final : public Server {
 
   void CountConnections() {
     const size_t counted = std::max(Open(), kUncountedConnections) - kUncountedConnections;
-    budget_.SetTakenElsewhere(counted * kBytesPerConnection);
+    memory_limit_.SetTakenElsewhere(counted * kBytesPerConnection);
   }
 
   void* OnFirstLine(const char* target, MHD_Connection* handle) {
@@ -379,7 +381,7 @@ class Daemon final : public Server {
     const Route& route = *std::get<const Route*>(admitted);
     const std::string query =
         connection.target.substr(std::min(head.path.size() + 1, connection.target.size()));
-    auto call = std::make_shared<Call>(connection.handle, route, query, budget_);
+    auto call = std::make_shared<Call>(connection.handle, route, query, memory_limit_);
     if (const absl::Status status = call->ExpectBody(head.body_bytes.value_or(0)); !status.ok()) {
       return Refuse(connection, head, NoMemoryReply(status));
     }
@@ -391,12 +393,12 @@ class Daemon final : public Server {
 
   // Else peers that announce small bodies, and never send them, could hold what is kept for small calls.
   void KeepMemoryFree(const Connection& spared) {
-    const auto enough = [&] { return budget_.free() >= 2 * budget_.small_claim(); };
+    const auto enough = [&] { return memory_limit_.free() >= 2 * memory_limit_.small_grant(); };
     for (std::list<Connection>* line : {&strangers_, &known_}) {
       for (auto next = line->begin(); next != line->end() && !enough();) {
         Connection& other = *next++;
         if (&other != &spared && other.phase == Phase::kReading && other.call &&
-            other.call->claimed_bytes() <= budget_.small_claim()) {
+            other.call->granted_bytes() <= memory_limit_.small_grant()) {
           Interrupt(other, ErrorReply(503, "too many bytes in flight, and this request was the slowest"));
         }
       }
@@ -483,7 +485,7 @@ class Daemon final : public Server {
 
   const Options options_;
   const Routes routes_;
-  memory::Budget budget_;
+  memory::Limit memory_limit_;
   std::string address_;
   size_t max_connections_ = 0;
   std::shared_ptr<const Identity> identity_;

@@ -59,7 +59,7 @@ struct Conversion {
 // pending pod is invalid, a budget allows nothing.
 class Converter {
  public:
-  // Where two dialects claim a node equally, the earlier wins.
+  // Where two dialects have equal evidence on a node, the earlier wins.
   Converter(Options options, std::vector<std::shared_ptr<const Dialect>> dialects);
 
   // `object` comes from documents/snapshot.h, or is {element, kind, api_version} made by hand. An

@@ -6,7 +6,7 @@
 namespace cardroom::shim {
 namespace {
 
-http::Reply Admit(const Backend& backend, const http::Request& call) {
+http::Reply Admit(const ServerLink& link, const http::Request& call) {
   if (const absl::Status status = call.memory.Grow(DomBytes(call.body)); !status.ok()) {
     return http::NoMemoryReply(status);
   }
@@ -16,7 +16,7 @@ http::Reply Admit(const Backend& backend, const http::Request& call) {
   if (review->pod_json.empty()) return {.body = WriteReview(*review, {})};
   v1::AdmitPodRequest request;
   request.set_pod_json(review->pod_json);
-  const absl::StatusOr<v1::AdmitPodResponse> response = backend.client().AdmitPod(request);
+  const absl::StatusOr<v1::AdmitPodResponse> response = link.client().AdmitPod(request);
   if (response.ok()) {
     const auto& warnings = response->warnings();
     return {.body = WriteReview(
@@ -24,15 +24,15 @@ http::Reply Admit(const Backend& backend, const http::Request& call) {
   }
   const std::vector<std::string_view> names(review->extended_resources.begin(),
                                             review->extended_resources.end());
-  if (names.empty() || backend.KnownToWantNoGpu(names)) return {.body = WriteReview(*review, {})};
+  if (names.empty() || link.KnownToWantNoGpu(names)) return {.body = WriteReview(*review, {})};
   return http::ErrorReply(absl::IsInvalidArgument(response.status()) ? 400 : 503,
-                          backend.Describe(response.status()));
+                          link.Describe(response.status()));
 }
 
 }  // namespace
 
-void AddAdmissionRoute(http::Routes& routes, const Backend& backend) {
-  routes.Post("/admission", std::bind_front(Admit, std::cref(backend)), access::Role::kReader);
+void AddAdmissionRoute(http::Routes& routes, const ServerLink& link) {
+  routes.Post("/admission", std::bind_front(Admit, std::cref(link)), access::Role::kReader);
 }
 
 }  // namespace cardroom::shim

@@ -51,9 +51,9 @@ http::Handler Verb(absl::StatusOr<Args> (*read)(dom::object), Answer answer) {
 }
 
 // The server's response to `request` about `pod`, which has `no_gpu` set if the pod is not ours. Only the
-// server knows its present config, so what the backend remembers counts only when the call fails.
+// server knows its present config, so what the link remembers counts only when the call fails.
 template <typename Request, typename Response, typename Fill>
-absl::StatusOr<Response> Ask(const Backend& backend,
+absl::StatusOr<Response> Ask(const ServerLink& link,
                              absl::StatusOr<Response> (client::Client::*call)(const Request&) const,
                              const PodArg& pod, Fill fill) {
   Response not_ours;
@@ -63,8 +63,8 @@ absl::StatusOr<Response> Ask(const Backend& backend,
   Request& request = *google::protobuf::Arena::CreateMessage<Request>(&arena);
   request.mutable_pod()->set_json(simdjson::minify(pod.json));
   fill(request);
-  absl::StatusOr<Response> response = (backend.client().*call)(request);
-  if (!response.ok() && backend.KnownToWantNoGpu(pod.extended_resources)) return not_ours;
+  absl::StatusOr<Response> response = (link.client().*call)(request);
+  if (!response.ok() && link.KnownToWantNoGpu(pod.extended_resources)) return not_ours;
   return response;
 }
 
@@ -96,30 +96,30 @@ bool IsUnderCoscheduling(dom::element pod) {
          pod["metadata"]["annotations"]["gang.scheduling.koordinator.sh/name"].is_string();
 }
 
-http::Reply FailedFilter(const Backend& backend, const NodeArgs& args, const absl::Status& failure) {
+http::Reply FailedFilter(const ServerLink& link, const NodeArgs& args, const absl::Status& failure) {
   if (IsUnderCoscheduling(args.pod.json)) {
-    const std::string reason = backend.Describe(failure);
+    const std::string reason = link.Describe(failure);
     std::vector<int32_t> all(args.names.size());
     std::iota(all.begin(), all.end(), 0);
     return Ok(WriteFilterResult(args, {.refused = {{all, reason, true}}}));
   }
-  return Ok(WriteFilterResult(args, {.error = backend.Describe(failure)}));
+  return Ok(WriteFilterResult(args, {.error = link.Describe(failure)}));
 }
 
 // The reply repeats a reason for each node that it applies to, and is copied once.
-http::Reply Filtered(const NodeArgs& args, const FilterResult& result, memory::Claim& memory) {
+http::Reply Filtered(const NodeArgs& args, const FilterResult& result, memory::Grant& memory) {
   size_t bytes = 0;
   for (const Refusal& refusal : result.refused) bytes += refusal.positions.size() * refusal.reason.size();
   const absl::Status status = memory.Grow(2 * bytes);
   return status.ok() ? Ok(WriteFilterResult(args, result)) : http::NoMemoryReply(status);
 }
 
-http::Reply Filter(const Backend& backend, const NodeArgs& args, memory::Claim& memory) {
-  const auto response = Ask(backend, &client::Client::Reserve, args.pod, [&](v1::ReserveRequest& request) {
+http::Reply Filter(const ServerLink& link, const NodeArgs& args, memory::Grant& memory) {
+  const auto response = Ask(link, &client::Client::Reserve, args.pod, [&](v1::ReserveRequest& request) {
     request.set_allow_preemption(true);
     AddAll(args.names, *request.mutable_filter_offer()->mutable_nodes());
   });
-  if (!response.ok()) return FailedFilter(backend, args, response.status());
+  if (!response.ok()) return FailedFilter(link, args, response.status());
   if (response->no_gpu()) return Ok(WriteWholeOffer(args));
   std::vector<int32_t> passed;
   if (const auto found = std::ranges::find(args.names, response->passed_node()); found != args.names.end()) {
@@ -128,33 +128,33 @@ http::Reply Filter(const Backend& backend, const NodeArgs& args, memory::Claim& 
   return Filtered(args, {passed, Refusals(response->refused())}, memory);
 }
 
-http::Reply Fit(const Backend& backend, const NodeArgs& args, memory::Claim& memory) {
-  const auto response = Ask(backend, &client::Client::Filter, args.pod, [&](v1::FilterRequest& request) {
+http::Reply Fit(const ServerLink& link, const NodeArgs& args, memory::Grant& memory) {
+  const auto response = Ask(link, &client::Client::Filter, args.pod, [&](v1::FilterRequest& request) {
     request.set_by_position(true);
     v1::Candidates& candidates = *request.mutable_candidates();
     if (!args.whole) AddAll(args.names, *candidates.mutable_names());
     for (const dom::element node : args.objects) candidates.add_json(simdjson::minify(node));
   });
-  if (!response.ok()) return FailedFilter(backend, args, response.status());
+  if (!response.ok()) return FailedFilter(link, args, response.status());
   if (response->no_gpu()) return Ok(WriteWholeOffer(args));
   return Filtered(args, {Span(response->fitting_positions()), Refusals(response->refused())}, memory);
 }
 
-http::Reply Prioritize(const Backend& backend, const NodeArgs& args, memory::Claim& /*memory*/) {
-  const auto response = Ask(backend, &client::Client::Score, args.pod, [&](v1::ScoreRequest& request) {
+http::Reply Prioritize(const ServerLink& link, const NodeArgs& args, memory::Grant& /*memory*/) {
+  const auto response = Ask(link, &client::Client::Score, args.pod, [&](v1::ScoreRequest& request) {
     request.set_by_position(true);
     AddAll(args.names, *request.mutable_candidates()->mutable_names());
   });
   if (!response.ok()) {
     const int status = absl::IsInvalidArgument(response.status()) ? 400 : 503;
-    return http::ErrorReply(status, backend.Describe(response.status()));
+    return http::ErrorReply(status, link.Describe(response.status()));
   }
   if (response->no_gpu()) return Ok(WritePriorities(args, {}));
   return Ok(WritePriorities(args, Span(response->scores())));
 }
 
-http::Reply Preempt(const Backend& backend, const PreemptArgs& args, memory::Claim& /*memory*/) {
-  const auto response = Ask(backend, &client::Client::Reserve, args.pod, [&](v1::ReserveRequest& request) {
+http::Reply Preempt(const ServerLink& link, const PreemptArgs& args, memory::Grant& /*memory*/) {
+  const auto response = Ask(link, &client::Client::Reserve, args.pod, [&](v1::ReserveRequest& request) {
     request.set_allow_preemption(true);
     v1::PreemptOffer& offer = *request.mutable_preempt_offer();
     for (const NodeVictims& victims : args.nodes) {
@@ -164,32 +164,32 @@ http::Reply Preempt(const Backend& backend, const PreemptArgs& args, memory::Cla
     }
   });
   // Not an HTTP error: a scheduler that may ignore those would evict its own victims, blind to cards.
-  if (!response.ok()) return Ok(WritePreemptResult({}, backend.Describe(response.status())));
+  if (!response.ok()) return Ok(WritePreemptResult({}, link.Describe(response.status())));
   if (response->no_gpu()) return Ok(WritePreemptResult(args.nodes));
   return Ok(WritePreemptResult({}));
 }
 
-http::Reply Bind(const Backend& backend, const BindArgs& args, absl::Duration timeout) {
+http::Reply Bind(const ServerLink& link, const BindArgs& args, absl::Duration timeout) {
   v1::BindRequest request;
   request.set_pod(args.pod);
   request.set_uid(args.uid);
   request.set_node(args.node);
-  const absl::Status status = backend.client().WithTimeout(timeout).Bind(request).status();
-  return status.ok() ? Ok("{}") : http::ErrorReply(200, backend.Describe(status));
+  const absl::Status status = link.client().WithTimeout(timeout).Bind(request).status();
+  return status.ok() ? Ok("{}") : http::ErrorReply(200, link.Describe(status));
 }
 
 }  // namespace
 
-void AddExtenderRoutes(http::Routes& routes, const Backend& backend, absl::Duration bind_timeout) {
-  routes.Post("/extender/filter", Verb(ReadNodeArgs, std::bind_front(Filter, std::cref(backend))));
-  routes.Post("/extender/fit", Verb(ReadNodeArgs, std::bind_front(Fit, std::cref(backend))),
+void AddExtenderRoutes(http::Routes& routes, const ServerLink& link, absl::Duration bind_timeout) {
+  routes.Post("/extender/filter", Verb(ReadNodeArgs, std::bind_front(Filter, std::cref(link))));
+  routes.Post("/extender/fit", Verb(ReadNodeArgs, std::bind_front(Fit, std::cref(link))),
               access::Role::kReader);
-  routes.Post("/extender/prioritize", Verb(ReadNodeArgs, std::bind_front(Prioritize, std::cref(backend))),
+  routes.Post("/extender/prioritize", Verb(ReadNodeArgs, std::bind_front(Prioritize, std::cref(link))),
               access::Role::kReader);
-  routes.Post("/extender/preempt", Verb(ReadPreemptArgs, std::bind_front(Preempt, std::cref(backend))));
+  routes.Post("/extender/preempt", Verb(ReadPreemptArgs, std::bind_front(Preempt, std::cref(link))));
   routes.Post("/extender/bind",
-              Verb(ReadBindArgs, [&backend, bind_timeout](const BindArgs& args, memory::Claim& /*memory*/) {
-                return Bind(backend, args, bind_timeout);
+              Verb(ReadBindArgs, [&link, bind_timeout](const BindArgs& args, memory::Grant& /*memory*/) {
+                return Bind(link, args, bind_timeout);
               }));
 }
 

@@ -13,11 +13,11 @@
 
 #include "absl/time/time.h"
 #include "adapters/http/routes.h"
-#include "adapters/shim/backend.h"
+#include "adapters/shim/server_link.h"
 
 namespace cardroom::shim {
 
-// Bind has a timeout of its own because it may wait for a node's lock. `backend` must outlive `routes`.
-void AddExtenderRoutes(http::Routes& routes, const Backend& backend, absl::Duration bind_timeout);
+// Bind has a timeout of its own because it may wait for a node's lock. `link` must outlive `routes`.
+void AddExtenderRoutes(http::Routes& routes, const ServerLink& link, absl::Duration bind_timeout);
 
 }  // namespace cardroom::shim

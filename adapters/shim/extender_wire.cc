@@ -7,7 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "adapters/documents/printable.h"
-#include "adapters/shim/backend.h"
+#include "adapters/shim/server_link.h"
 
 namespace cardroom::shim {
 namespace {

@@ -9,8 +9,8 @@
 #include "adapters/documents/printable.h"
 #include "adapters/http/server.h"
 #include "adapters/shim/admission.h"
-#include "adapters/shim/backend.h"
 #include "adapters/shim/extender.h"
+#include "adapters/shim/server_link.h"
 #include "adapters/shim/volcano.h"
 
 namespace cardroom::shim {
@@ -145,14 +145,14 @@ absl::StatusOr<http::Options> HttpOptionsOf(const Flags& flags) {
   return options;
 }
 
-http::Routes RoutesOf(const Flags& flags, Backend& backend) {
+http::Routes RoutesOf(const Flags& flags, ServerLink& link) {
   http::Routes routes;
-  AddHealthRoutes(routes, backend);
+  AddHealthRoutes(routes, link);
   if (flags.webhook) {
-    AddAdmissionRoute(routes, backend);
+    AddAdmissionRoute(routes, link);
   } else {
-    AddExtenderRoutes(routes, backend, absl::Seconds(flags.bind_seconds));
-    AddVolcanoRoutes(routes, backend);
+    AddExtenderRoutes(routes, link, absl::Seconds(flags.bind_seconds));
+    AddVolcanoRoutes(routes, link);
   }
   return routes;
 }
@@ -178,9 +178,10 @@ int Serve(const Flags& flags) {
                               .on_reload = LogReloads("gRPC")};
   const absl::StatusOr<client::Client> client = client::Client::Connect(flags.server, calls, flags.to_server);
   if (!client.ok()) return Fail(kBadInput, client.status());
-  Backend backend(*client, flags.server, flags.webhook ? Backend::Need::kAnswering : Backend::Need::kReady);
+  ServerLink link(*client, flags.server,
+                  flags.webhook ? ServerLink::Need::kAnswering : ServerLink::Need::kReady);
 
-  const auto server = http::Server::Start(*options, RoutesOf(flags, backend));
+  const auto server = http::Server::Start(*options, RoutesOf(flags, link));
   if (absl::IsPermissionDenied(server.status())) {
     return Fail(kBadInput, server.status(),
                 flags.webhook ? "; give --tls-cert and --tls-key, or --allow-unauthenticated"

@@ -29,7 +29,7 @@ Request About(const VolcanoTask& task) {
 
 class Translator {
  public:
-  explicit Translator(const Backend& backend) : backend_(backend), client_(backend.client()) {}
+  explicit Translator(const ServerLink& link) : link_(link), client_(link.client()) {}
 
   Reply Predicate(const VolcanoCall& call) {
     if (call.task.status != TaskStatus::kPending) return UnexpectedStatus(call.task);
@@ -90,13 +90,13 @@ class Translator {
     const absl::Status status = client_.CloseRound(request).status();
     if (status.ok()) return {.body = std::string(kAccepted)};
     if (request.in_doubt()) in_doubt_ = true;
-    return http::ErrorReply(503, backend_.Describe(status));
+    return http::ErrorReply(503, link_.Describe(status));
   }
 
   // Volcano goes on regardless, so the server's drafts may no longer be what Volcano has.
   void LoseEvent() { in_doubt_ = true; }
 
-  std::string Describe(const absl::Status& failure) const { return backend_.Describe(failure); }
+  std::string Describe(const absl::Status& failure) const { return link_.Describe(failure); }
 
  private:
   Reply Victims(const VolcanoCall& call, v1::VictimScope scope) {
@@ -129,7 +129,7 @@ class Translator {
     return status;
   }
 
-  // Only the server knows its present config, so what the backend remembers counts only when a call fails.
+  // Only the server knows its present config, so what the link remembers counts only when a call fails.
   Reply UnlessNoGpu(const VolcanoTask& task, const absl::Status& failure, std::string_view reply) const {
     simdjson::dom::parser parser;
     simdjson::dom::element json;
@@ -139,14 +139,14 @@ class Translator {
       return failure;
     }
     const absl::StatusOr<PodArg> pod = ReadPodArg(json);
-    if (!pod.ok() || !backend_.KnownToWantNoGpu(pod->extended_resources) ||
-        !backend_.KnownToWantNoGpu(task.extended_resources)) {
+    if (!pod.ok() || !link_.KnownToWantNoGpu(pod->extended_resources) ||
+        !link_.KnownToWantNoGpu(task.extended_resources)) {
       return failure;
     }
     return std::string(reply);
   }
 
-  const Backend& backend_;
+  const ServerLink& link_;
   const client::Client& client_;
   std::atomic<bool> in_doubt_ = false;
 };
@@ -161,9 +161,9 @@ size_t BytesToAnswer(const VolcanoCall& call) {
 }
 
 // ReadVolcanoCall, with an error if there is no memory for the call.
-void ReadWithinClaim(const http::Request& request,
+void ReadWithinGrant(const http::Request& request,
                      absl::FunctionRef<void(const absl::StatusOr<VolcanoCall>&)> use) {
-  // The parser's index may be four times as large as the body, which is one more than has been claimed.
+  // The parser's index may be four times as large as the body, which is one more than has been granted.
   if (const absl::Status status = request.memory.Grow(request.body.size()); !status.ok()) return use(status);
   ReadVolcanoCall(request.body, [&](const absl::StatusOr<VolcanoCall>& call) {
     const absl::Status status = call.ok() ? request.memory.Grow(BytesToAnswer(*call)) : absl::OkStatus();
@@ -181,8 +181,8 @@ struct Route {
 
 }  // namespace
 
-void AddVolcanoRoutes(http::Routes& routes, const Backend& backend) {
-  const auto translator = std::make_shared<Translator>(backend);
+void AddVolcanoRoutes(http::Routes& routes, const ServerLink& link) {
+  const auto translator = std::make_shared<Translator>(link);
   const auto no_node = [](std::string_view why) { return WriteRefusal(PredicateCode::kUnresolvable, why); };
   const auto no_scores = [](std::string_view) { return WriteScores({}, {}); };
   const auto no_victims = [](std::string_view) { return WriteVictims({}); };
@@ -194,7 +194,7 @@ void AddVolcanoRoutes(http::Routes& routes, const Backend& backend) {
                             Route{"/volcano/deallocate", &Translator::Deallocate, WriteError, true}}) {
     routes.Post(verb.path, [translator, verb](const http::Request& request) {
       http::Reply answer;
-      ReadWithinClaim(request, [&](const absl::StatusOr<VolcanoCall>& call) {
+      ReadWithinGrant(request, [&](const absl::StatusOr<VolcanoCall>& call) {
         if (!call.ok() && verb.takes_back) translator->LoseEvent();
         Reply reply = call.ok() ? ((*translator).*verb.answer)(*call) : call.status();
         answer.body = reply.ok() ? *std::move(reply) : verb.refuse(translator->Describe(reply.status()));

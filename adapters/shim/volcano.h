@@ -14,11 +14,11 @@
 #pragma once
 
 #include "adapters/http/routes.h"
-#include "adapters/shim/backend.h"
+#include "adapters/shim/server_link.h"
 
 namespace cardroom::shim {
 
-// `backend` must outlive `routes`.
-void AddVolcanoRoutes(http::Routes& routes, const Backend& backend);
+// `link` must outlive `routes`.
+void AddVolcanoRoutes(http::Routes& routes, const ServerLink& link);
 
 }  // namespace cardroom::shim

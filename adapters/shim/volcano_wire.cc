@@ -4,8 +4,8 @@
 #include <spdlog/fmt/fmt.h>
 
 #include "adapters/documents/printable.h"
-#include "adapters/shim/backend.h"
 #include "adapters/shim/json_memory.h"
+#include "adapters/shim/server_link.h"
 
 namespace cardroom::shim {
 namespace {

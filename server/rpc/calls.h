@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "adapters/memory/budget.h"
+#include "adapters/memory/limit.h"
 #include "cardroom/v1/admission.pb.h"
 #include "cardroom/v1/cluster.pb.h"
 #include "cardroom/v1/scheduler.pb.h"
@@ -19,7 +19,7 @@ struct Call {
   Session& session;
   absl::Duration timeout;           // What is left of the caller's deadline.
   std::function<bool()> cancelled;  // The caller has gone, or the server is stopping.
-  memory::Claim& memory;            // Grow it before taking more than the request's fields let one expect.
+  memory::Grant& memory;            // Grow it before taking more than the request's fields let one expect.
 };
 
 // Sends one message of a stream. False if the stream has ended.

@@ -14,7 +14,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "adapters/documents/printable.h"
-#include "adapters/memory/budget.h"
+#include "adapters/memory/limit.h"
 #include "adapters/memory/trimmer.h"
 #include "core/base/status.h"
 #include "server/journal/log.h"
@@ -161,23 +161,23 @@ class Dispatcher {
     };
     const std::optional<size_t> needed = MemoryFor(method, bytes);
     if (!needed) return malformed();
-    memory::Claim claim(budget_);
-    if (const absl::Status status = claim.Grow(*needed); !status.ok()) {
+    memory::Grant grant(memory_limit_);
+    if (const absl::Status status = grant.Grow(*needed); !status.ok()) {
       return absl::ResourceExhaustedError(status.message());
     }
     google::protobuf::Arena arena;
     Message* in = method.prototype->New(&arena);
     if (grpc::ProtoBufferReader wire(&bytes); !in->ParseFromZeroCopyStream(&wire)) return malformed();
     bytes.Clear();  // They count against kWireBytes.
-    return method.handle(Begin(context, claim), *in, send);
+    return method.handle(Begin(context, grant), *in, send);
   }
 
-  Call Begin(grpc::ServerContext* context, memory::Claim& claim) {
+  Call Begin(grpc::ServerContext* context, memory::Grant& grant) {
     return {.engine = engine_,
             .session = session_,
             .timeout = absl::FromChrono(context->deadline()) - absl::Now(),
             .cancelled = [this, context] { return stopping_ || context->IsCancelled(); },
-            .memory = claim};
+            .memory = grant};
   }
 
   static grpc::Status Finish(const Method& method, const absl::Status& status) {
@@ -192,7 +192,7 @@ class Dispatcher {
   Engine& engine_;
   const Gate gate_;
   Session session_{engine_};
-  memory::Budget budget_{kCallBytes};
+  memory::Limit memory_limit_{kCallBytes};
   std::atomic<bool> stopping_ = false;
 };
 

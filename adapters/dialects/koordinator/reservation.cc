@@ -12,8 +12,8 @@ using kube::Amounts;
 using kube::Field;
 
 // Its owners' pods are charged for what they have taken, so only the rest is the Reservation's.
-int64_t Unclaimed(const Amounts& held, const Amounts& claimed, std::string_view name) {
-  return std::max<int64_t>(AmountOf(held, name) - AmountOf(claimed, name), 0);
+int64_t Untaken(const Amounts& held, const Amounts& taken, std::string_view name) {
+  return std::max<int64_t>(AmountOf(held, name) - AmountOf(taken, name), 0);
 }
 
 // All of its cards stay taken, since evicting an owner would only give them back to the Reservation.
@@ -52,10 +52,10 @@ Pod ReadReservation(const Field& object) {
   const Amounts held = status["allocatable"].present()
                            ? kube::ReadAmounts(status["allocatable"], kube::kTooMuch)
                            : kube::PodView(object["spec"]["template"]).requests;
-  const Amounts claimed = kube::ReadAmounts(status["allocated"], 0);
-  pod.requests = {.cpu_millis = Unclaimed(held, claimed, "cpu"),
-                  .memory = Unclaimed(held, claimed, "memory"),
-                  .ephemeral_storage = Unclaimed(held, claimed, "ephemeral-storage")};
+  const Amounts taken = kube::ReadAmounts(status["allocated"], 0);
+  pod.requests = {.cpu_millis = Untaken(held, taken, "cpu"),
+                  .memory = Untaken(held, taken, "memory"),
+                  .ephemeral_storage = Untaken(held, taken, "ephemeral-storage")};
   pod.gpu = ReadCards(metadata["annotations"], held);
   return pod;
 }

@@ -1,4 +1,4 @@
-#include "adapters/memory/budget.h"
+#include "adapters/memory/limit.h"
 
 #include <malloc.h>
 
@@ -14,31 +14,31 @@ size_t Mib(size_t bytes) { return (bytes + (1 << 20) - 1) >> 20; }
 
 }  // namespace
 
-absl::Status Claim::Grow(size_t bytes) {
+absl::Status Grant::Grow(size_t bytes) {
   const size_t wanted = bytes_ + bytes;
-  const bool small = wanted <= budget_.small_claim();
-  const size_t most = budget_.bytes_ - (small ? 0 : budget_.kept_for_small());
+  const bool small = wanted <= limit_.small_grant();
+  const size_t most = limit_.bytes_ - (small ? 0 : limit_.kept_for_small());
   if (wanted > most) {
     return absl::OutOfRangeError(absl::StrCat("the call would take ", Mib(wanted),
                                               " MiB of memory, and one call may take ", most >> 20, " MiB"));
   }
-  const size_t elsewhere = small ? 0 : budget_.elsewhere_.load();
-  size_t claimed = budget_.claimed_;
+  const size_t elsewhere = small ? 0 : limit_.elsewhere_.load();
+  size_t granted = limit_.granted_;
   do {
-    if (claimed + elsewhere + bytes > most) {
+    if (granted + elsewhere + bytes > most) {
       return absl::ResourceExhaustedError(absl::StrCat(
           "too many bytes in flight: the call would take ", Mib(wanted), " MiB of memory, and others hold ",
-          Mib(claimed + elsewhere - bytes_), " of ", Mib(most), " MiB; try again later"));
+          Mib(granted + elsewhere - bytes_), " of ", Mib(most), " MiB; try again later"));
     }
-  } while (!budget_.claimed_.compare_exchange_weak(claimed, claimed + bytes));
+  } while (!limit_.granted_.compare_exchange_weak(granted, granted + bytes));
   bytes_ = wanted;
   return absl::OkStatus();
 }
 
-void Claim::ShrinkTo(size_t bytes) {
+void Grant::ShrinkTo(size_t bytes) {
   if (bytes >= bytes_) return;
   if (bytes_ - bytes >= kTrimAfterBytes) malloc_trim(0);
-  budget_.claimed_ -= bytes_ - bytes;
+  limit_.granted_ -= bytes_ - bytes;
   bytes_ = bytes;
 }
 

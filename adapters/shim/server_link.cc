@@ -1,4 +1,4 @@
-#include "adapters/shim/backend.h"
+#include "adapters/shim/server_link.h"
 
 #include <spdlog/spdlog.h>
 
@@ -21,13 +21,13 @@ bool Matches(std::string_view pattern, std::string_view name) {
 
 }  // namespace
 
-Backend::Backend(client::Client client, std::string address, Need need)
+ServerLink::ServerLink(client::Client client, std::string address, Need need)
     : client_(std::move(client)),
       address_(std::move(address)),
       need_(need),
       poller_([this](const std::stop_token& stop) { Poll(stop); }) {}
 
-absl::Status Backend::CheckReady() {
+absl::Status ServerLink::CheckReady() {
   const absl::StatusOr<v1::GetStatusResponse> reply = client_.WithTimeout(kStatusTimeout).GetStatus();
   absl::Status status = reply.status();
   if (reply.ok() && need_ == Need::kReady && !reply->ready()) {
@@ -46,21 +46,21 @@ absl::Status Backend::CheckReady() {
   return status;
 }
 
-bool Backend::KnownToWantNoGpu(std::span<const std::string_view> extended_resources) const {
+bool ServerLink::KnownToWantNoGpu(std::span<const std::string_view> extended_resources) const {
   const std::lock_guard lock(mutex_);
   return gpu_resources_.has_value() && std::ranges::none_of(extended_resources, [&](std::string_view name) {
            return std::ranges::any_of(*gpu_resources_, [&](const auto& gpu) { return Matches(gpu, name); });
          });
 }
 
-std::string Backend::Describe(const absl::Status& failure) const {
+std::string ServerLink::Describe(const absl::Status& failure) const {
   const std::string message = documents::Printable(std::string(failure.message()), 1000);
   if (absl::IsUnavailable(failure)) return "cardroom-server at " + address_ + " is unavailable: " + message;
   if (absl::IsDeadlineExceeded(failure)) return "cardroom-server at " + address_ + " did not answer in time";
   return "cardroom: " + (message.empty() ? absl::StatusCodeToString(failure.code()) : message);
 }
 
-void Backend::Poll(const std::stop_token& stop) {
+void ServerLink::Poll(const std::stop_token& stop) {
   std::condition_variable_any never_notified;
   while (!stop.stop_requested()) {
     const std::chrono::milliseconds pause = CheckReady().ok() ? kPollWhileReady : kPollWhileDown;
@@ -69,11 +69,11 @@ void Backend::Poll(const std::stop_token& stop) {
   }
 }
 
-void AddHealthRoutes(http::Routes& routes, Backend& backend) {
+void AddHealthRoutes(http::Routes& routes, ServerLink& link) {
   routes.Get("/healthz", [](const http::Request&) { return http::PlainReply(200, "ok"); });
-  routes.Get("/readyz", [&backend](const http::Request&) {
-    const absl::Status status = backend.CheckReady();
-    return status.ok() ? http::PlainReply(200, "ok") : http::PlainReply(503, backend.Describe(status));
+  routes.Get("/readyz", [&link](const http::Request&) {
+    const absl::Status status = link.CheckReady();
+    return status.ok() ? http::PlainReply(200, "ok") : http::PlainReply(503, link.Describe(status));
   });
 }
 

@@ -22,13 +22,13 @@ inline constexpr size_t kMaxListed = 100'000;
 inline bool IsExtendedResource(std::string_view name) { return name.find('/') != std::string_view::npos; }
 
 // Thread-safe. It asks for the server's status every few seconds, and logs when that changes.
-class Backend {
+class ServerLink {
  public:
   // What the shim's calls need of a server.
   enum class Need : uint8_t { kReady, kAnswering };
 
   // `address` is for messages.
-  Backend(client::Client client, std::string address, Need need = Need::kReady);
+  ServerLink(client::Client client, std::string address, Need need = Need::kReady);
 
   const client::Client& client() const { return client_; }
 
@@ -56,6 +56,6 @@ class Backend {
 };
 
 // GET /healthz answers 200 while the shim runs, and /readyz while the server is ready too.
-void AddHealthRoutes(http::Routes& routes, Backend& backend);
+void AddHealthRoutes(http::Routes& routes, ServerLink& link);
 
 }  // namespace cardroom::shim
