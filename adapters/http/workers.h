@@ -13,9 +13,6 @@ namespace cardroom::http {
 // Thread-safe.
 class Workers {
  public:
-  Workers() = default;
-  Workers(const Workers&) = delete;
-  Workers& operator=(const Workers&) = delete;
   ~Workers();  // Waits for the jobs.
 
   // Starts the job at once. False if the system gives no thread for it.

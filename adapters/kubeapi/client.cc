@@ -148,7 +148,7 @@ class CurlClient final : public Client {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Client>> NewClient(Config config, ClientOptions options) {
-  absl::StatusOr<Endpoint> endpoint = Endpoint::For(config, options.user_agent);
+  absl::StatusOr<Endpoint> endpoint = Endpoint::For(config);
   if (!endpoint.ok()) return endpoint.status();
   return std::make_unique<CurlClient>(std::move(config), *std::move(endpoint), std::move(options.stop));
 }

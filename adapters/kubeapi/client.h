@@ -87,7 +87,6 @@ class Client {
 };
 
 struct ClientOptions {
-  std::string user_agent = "cardroom";  // Also names us in managedFields.
   // Once requested, every call in flight and every later one ends with Cancelled.
   std::stop_token stop;
 };

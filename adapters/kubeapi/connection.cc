@@ -83,7 +83,7 @@ const char* ContentType(Verb verb) {
 
 }  // namespace
 
-absl::StatusOr<Endpoint> Endpoint::For(const Config& config, const std::string& user_agent) {
+absl::StatusOr<Endpoint> Endpoint::For(const Config& config) {
   static const CURLcode initialised = curl_global_init(CURL_GLOBAL_DEFAULT);
   if (initialised != CURLE_OK) return absl::InternalError(curl_easy_strerror(initialised));
 
@@ -97,7 +97,8 @@ absl::StatusOr<Endpoint> Endpoint::For(const Config& config, const std::string& 
   const std::string host = Part(url, CURLUPART_HOST);
   const std::string port = Part(url, CURLUPART_PORT, CURLU_DEFAULT_PORT);
   const bool loopback = IsLoopback(host);
-  Endpoint endpoint{.headers = {"Accept: application/json", "User-Agent: " + user_agent}};
+  // The agent also names us in managedFields.
+  Endpoint endpoint{.headers = {"Accept: application/json", "User-Agent: cardroom"}};
   if (scheme == "http" && !loopback && (!config.token.empty() || config.exec)) {
     return absl::InvalidArgumentError(
         "the cluster's server is plain http, over which credentials are not sent");

@@ -15,7 +15,7 @@ namespace cardroom::kubeapi {
 
 // What all exchanges with one server share, checked and worked out once.
 struct Endpoint {
-  static absl::StatusOr<Endpoint> For(const Config& config, const std::string& user_agent);
+  static absl::StatusOr<Endpoint> For(const Config& config);
 
   std::string base_url;
   // With a TLS server name, `base_url` holds that name and this sends it to the real host.

@@ -44,7 +44,7 @@ absl::StatusOr<std::string> ReadPages(Client& client, const std::string& path, c
 Resource Source::At(const std::string& version) const { return {group, version, plural, kind}; }
 
 std::string Source::Path(const std::string& version) const {
-  std::string path = At(version).CollectionPath(name_space);
+  std::string path = At(version).CollectionPath();
   return field_selector.empty() ? path : WithQuery(std::move(path), "fieldSelector", field_selector);
 }
 

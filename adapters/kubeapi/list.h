@@ -23,7 +23,6 @@ struct Source {
   std::string plural;
   std::string kind;
   std::string field_selector;
-  std::string name_space;  // Empty: all.
   // For a Reflector: a kind that is not served or that we may not read counts as empty.
   bool optional = false;
 

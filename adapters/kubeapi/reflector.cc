@@ -54,11 +54,6 @@ class Reflector::Loop {
     return state_;
   }
 
-  bool WaitUntilSynced(absl::Duration timeout) const {
-    std::unique_lock lock(mutex_);
-    return synced_.wait_until(lock, After(timeout), [this] { return state_.synced; });
-  }
-
   void CatchUp() {
     const std::lock_guard lock(mutex_);
     wanted_at_ = Clock::now();
@@ -189,7 +184,6 @@ class Reflector::Loop {
               .presence = presence,
               .current_at = std::max(at, state_.current_at),
               .complete_at = state_.complete_at};
-    synced_.notify_all();
   }
 
   void MarkComplete(Presence presence, Clock::time_point at) {
@@ -218,7 +212,6 @@ class Reflector::Loop {
   absl::InsecureBitGen random_;
 
   mutable std::mutex mutex_;
-  mutable std::condition_variable synced_;
   // Guarded by mutex_.
   ReflectorState state_;
   Clock::time_point wanted_at_;  // Of the latest CatchUp.
@@ -235,7 +228,5 @@ Reflector::~Reflector() = default;
 ReflectorState Reflector::State() const { return loop_->State(); }
 
 void Reflector::CatchUp() { loop_->CatchUp(); }
-
-bool Reflector::WaitUntilSynced(absl::Duration timeout) const { return loop_->WaitUntilSynced(timeout); }
 
 }  // namespace cardroom::kubeapi

@@ -61,9 +61,6 @@ class Reflector {
   // the watch is followed up to the server's present resource version, and only if that fails is it listed.
   void CatchUp();
 
-  // False if `timeout` passed first.
-  bool WaitUntilSynced(absl::Duration timeout) const;
-
  private:
   class Loop;
   std::unique_ptr<Loop> loop_;

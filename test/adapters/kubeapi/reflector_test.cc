@@ -127,12 +127,13 @@ auto Lists() { return Not(HasSubstr("watch=")); }
 
 TEST(Reflector, IsNotSyncedBeforeTheLastPage) {
   Played played(kPodSource, {{.code = 500}, kNotFound, kForbidden, Page({"a"}, 7, "t")});
-  EXPECT_FALSE(played.reflector.WaitUntilSynced(absl::ZeroDuration()));
+  EXPECT_FALSE(played.reflector.State().synced);
   EXPECT_EQ(played.reflector.State().Age(), absl::InfiniteDuration());
   EXPECT_EQ(played.reflector.State().last_error.code(), absl::StatusCode::kPermissionDenied);
 
   played.server.Add(Page({}, 7));
-  EXPECT_TRUE(played.reflector.WaitUntilSynced(absl::Minutes(1)));
+  EXPECT_THAT(played.server.Requests(6).at(5).target, WatchesFrom(7));
+  EXPECT_TRUE(played.reflector.State().synced);
   EXPECT_EQ(played.sink.text(), "!!![+a|]|");
   EXPECT_TRUE(played.reflector.State().last_error.ok());
 }
