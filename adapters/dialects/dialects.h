@@ -3,7 +3,6 @@
 
 #include "absl/status/statusor.h"
 #include "adapters/dialects/hami/dialect.h"
-#include "adapters/dialects/hami/options.h"
 #include "adapters/dialects/koordinator/dialect.h"
 #include "adapters/dialects/volcano/dialect.h"
 #include "adapters/kube/converter.h"

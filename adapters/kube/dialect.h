@@ -124,15 +124,22 @@ class Dialect {
  public:
   virtual ~Dialect() = default;
 
-  virtual DialectId id() const = 0;
+  DialectId id() const { return id_; }
 
   // Whether `name` is one of its GPU resources. Those go into Resources::devices, and a
   // dialect serves a pod only if it owns every GPU resource that the pod names.
-  virtual bool OwnsResource(std::string_view name) const = 0;
+  bool OwnsResource(std::string_view name) const {
+    return std::ranges::find(names_, name) != names_.end() ||
+           std::ranges::any_of(prefixes_, [&](std::string_view prefix) { return name.starts_with(prefix); });
+  }
 
   // Every name that OwnsResource accepts; a final "*" stands for any text. The shim leaves a pod that
   // names none of any dialect's to its scheduler, without asking the server.
-  virtual std::vector<std::string> ResourceNames() const = 0;
+  std::vector<std::string> ResourceNames() const {
+    std::vector<std::string> names = names_;
+    for (const std::string_view prefix : prefixes_) names.push_back(std::string(prefix) + "*");
+    return names;
+  }
 
   virtual NodeReading ReadNode(const NodeView& node) const = 0;
 
@@ -164,6 +171,17 @@ class Dialect {
   // The kinds that only this dialect reads, and the reading of an object of one of them.
   virtual std::vector<Kind> kinds() const { return {}; }
   virtual Value ReadObject(const Kind& /*kind*/, const Field& /*object*/) const { return {}; }
+
+ protected:
+  // It owns the resources that have one of `names`, or that start with one of `prefixes`, which are literals.
+  Dialect(DialectId id, const std::vector<std::string_view>& names,
+          std::vector<std::string_view> prefixes = {})
+      : id_(id), names_(names.begin(), names.end()), prefixes_(std::move(prefixes)) {}
+
+ private:
+  const DialectId id_;
+  const std::vector<std::string> names_;
+  const std::vector<std::string_view> prefixes_;
 };
 
 }  // namespace cardroom::kube

@@ -147,6 +147,12 @@ std::optional<std::string> Field::ReadJson(absl::FunctionRef<void(const Field&)>
   return reader.FirstWarningOf([&] { read(reader.root()); });
 }
 
+bool Field::ReadJsonOrWarn(absl::FunctionRef<void(const Field&)> read) const {
+  const std::optional<std::string> problem = ReadJson(read);
+  if (problem) Warn(*problem);
+  return !problem;
+}
+
 std::string Field::Path() const {
   std::string path;
   for (size_t at = step_; at != 0; at = reader_->steps_[at].parent) {

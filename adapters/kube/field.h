@@ -71,6 +71,8 @@ class Field {
   // Parses a string that holds JSON, as many annotations do, and calls `read` with its root. Returns
   // the syntax error or the first warning that `read` gave, without adding it to this reader's.
   std::optional<std::string> ReadJson(absl::FunctionRef<void(const Field&)> read) const;
+  // Likewise, but that becomes a warning of this field. False if there was one.
+  bool ReadJsonOrWarn(absl::FunctionRef<void(const Field&)> read) const;
 
   // Such as `spec.containers[0].resources.limits[nvidia.com/gpu]`. Safe to print.
   std::string Path() const;

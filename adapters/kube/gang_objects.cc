@@ -210,7 +210,7 @@ KindReader PodGroupReader(std::string_view api, std::string_view version,
 std::vector<std::string> ReadGangGroups(const Field& annotation) {
   std::vector<std::string> keys;
   if (annotation.Text().empty()) return keys;
-  const auto problem = annotation.ReadJson([&](const Field& list) {
+  annotation.ReadJsonOrWarn([&](const Field& list) {
     for (const Field& gang : list.Items()) {
       const std::vector<std::string_view> parts = Split(gang.Text(), '/');
       if (parts.size() == 2 && !parts[0].empty() && !parts[1].empty()) {
@@ -220,7 +220,6 @@ std::vector<std::string> ReadGangGroups(const Field& annotation) {
       }
     }
   });
-  if (problem) annotation.Warn(*problem);
   return keys;
 }
 

@@ -132,16 +132,14 @@ bool ReportsExits(std::string_view kubelet_version) {
 std::optional<Rest> ReadRest(const Field& annotation) {
   if (!annotation.present()) return std::nullopt;
   Rest rest;
-  const auto problem = annotation.ReadJson([&](const Field& record) {
+  const bool readable = annotation.ReadJsonOrWarn([&](const Field& record) {
     record["version"].Integer(1, 1);
     if (!record["until"].present()) record["until"].WarnExpected("a time");
     rest = {.until = record["until"].Time().value_or(absl::UnixEpoch()),
             .failures = static_cast<int32_t>(record["failures"].Integer(1, 1'000'000).value_or(1)),
             .cause = documents::Printable(record["cause"].Text())};
   });
-  if (!problem) return rest;
-  annotation.Warn(*problem);
-  return std::nullopt;
+  return readable ? std::optional(std::move(rest)) : std::nullopt;
 }
 
 }  // namespace

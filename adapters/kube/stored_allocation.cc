@@ -29,7 +29,7 @@ std::optional<GpuUse> ReadStoredAllocation(const PodView& view, const Context& c
   const Field message = FindCondition(view.status, kAllocationCondition)["message"];
   if (!message.present()) return std::nullopt;
   std::optional<GpuUse> stored;
-  const auto problem = message.ReadJson([&](const Field& record) {
+  const bool readable = message.ReadJsonOrWarn([&](const Field& record) {
     if (record["version"].Int32() != 1 || record["uid"].Text() != pod.uid ||
         record["node"].Text() != pod.node)
       return;
@@ -40,9 +40,8 @@ std::optional<GpuUse> ReadStoredAllocation(const PodView& view, const Context& c
     }
     for (const Field& entry : record["cards"].Items()) use.cards.push_back(ReadEntry(entry));
   });
-  if (!problem) return stored;
-  message.Warn(*problem);
-  return std::nullopt;
+  if (!readable) return std::nullopt;
+  return stored;
 }
 
 }  // namespace cardroom::kube

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "adapters/dialects/hami/options.h"
+#include "adapters/dialects/hami/dialect.h"
 #include "adapters/kube/views.h"
 
 namespace cardroom::hami {

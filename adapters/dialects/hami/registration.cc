@@ -4,9 +4,10 @@
 #include <map>
 
 #include "absl/strings/ascii.h"
-#include "adapters/dialects/hami/formats.h"
+#include "adapters/dialects/hami/dialect.h"
 #include "adapters/documents/printable.h"
 #include "adapters/kube/text.h"
+#include "adapters/kube/views.h"
 
 namespace cardroom::hami {
 namespace {
@@ -82,7 +83,7 @@ std::vector<CardLink> ReadLinks(const Field& scores, const std::vector<Card>& ca
     return static_cast<int32_t>(std::ranges::find(cards, id, &Card::id) - cards.begin());
   };
   std::map<std::pair<int32_t, int32_t>, int32_t> best;
-  const auto problem = scores.ReadJson([&](const Field& list) {
+  const bool readable = scores.ReadJsonOrWarn([&](const Field& list) {
     for (const Field& entry : list.Items()) {
       const int32_t from = position(entry["uuid"].Text());
       for (const Field& score : entry["score"].Members()) {
@@ -93,10 +94,7 @@ std::vector<CardLink> ReadLinks(const Field& scores, const std::vector<Card>& ca
       }
     }
   });
-  if (problem) {
-    scores.Warn(*problem);
-    return {};
-  }
+  if (!readable) return {};
   std::vector<CardLink> links;
   for (const auto& [pair, score] : best) links.push_back({pair.first, pair.second, score});
   return links;
@@ -163,6 +161,13 @@ bool ShowsPlugin(const kube::NodeView& node, const Options& options) {
                              [&](std::string_view key) { return node.annotations[key].present(); }) ||
          node.allocatable.contains(options.memory_resource) ||
          node.allocatable.contains(options.cores_resource);
+}
+
+// Whether another vendor's plugin lists its devices in this node annotation.
+bool IsForeignRegistration(std::string_view annotation) {
+  return annotation.starts_with("hami.io/node-register-") ||
+         (annotation.starts_with("hami.io/node-") && annotation.ends_with("-register") &&
+          annotation != kRegister);
 }
 
 std::string_view ForeignDevicesOf(const kube::NodeView& node) {

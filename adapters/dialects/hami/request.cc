@@ -2,64 +2,51 @@
 #include <algorithm>
 #include <map>
 
-#include "adapters/dialects/hami/formats.h"
+#include "adapters/dialects/hami/dialect.h"
 #include "adapters/documents/printable.h"
 #include "adapters/kube/text.h"
+#include "adapters/kube/views.h"
 
 namespace cardroom::hami {
 namespace {
 
 using kube::Field;
 
-// Reads one container's resources, and keeps the first fault in `reading`.
-class ContainerReader {
- public:
-  ContainerReader(const Options& options, kube::RequestReading& reading)
-      : options_(options), reading_(reading) {}
+int32_t AtMost100(int64_t percent) { return static_cast<int32_t>(std::min<int64_t>(percent, 100)); }
+bool IsFraction(std::optional<int64_t> percent) { return percent > 0 && percent < 100; }
 
-  std::optional<ContainerRequest> Read(const kube::ContainerView& container) {
-    const auto count =
-        Number(container.Resource(options_.count_resource), kMaxCardUnits, "counts whole cards");
-    const auto memory = Number(container.Resource(options_.memory_resource),
-                               kMaxCardMemory / kMiB / options_.memory_factor, memory_rule_);
-    const auto percent =
-        Number(container.Resource(options_.memory_percentage_resource), kube::kTooMuch, kPercentRule);
-    const auto cores = Number(container.Resource(options_.cores_resource), kube::kTooMuch, kPercentRule);
-    const int64_t cards = count.value_or(memory || percent || cores ? options_.default_cards : 0);
-    if (cards == 0) return std::nullopt;
-    if (!count) kube::NoteMissingCount(container, options_.count_resource, cards, reading_);
+// Keeps the first fault in `reading`.
+std::optional<ContainerRequest> ReadContainer(const kube::ContainerView& container, const Options& options,
+                                              std::string_view memory_rule, kube::RequestReading& reading) {
+  const auto read = [&](std::string_view name, int64_t most, std::string_view rule) {
+    return kube::ReadWholeAmount(container.Resource(name), most, rule, reading);
+  };
+  constexpr std::string_view kPercentRule = "is a whole percentage";
+  const auto count = read(options.count_resource, kMaxCardUnits, "counts whole cards");
+  const auto memory =
+      read(options.memory_resource, kMaxCardMemory / kMiB / options.memory_factor, memory_rule);
+  const auto percent = read(options.memory_percentage_resource, kube::kTooMuch, kPercentRule);
+  const auto cores = read(options.cores_resource, kube::kTooMuch, kPercentRule);
+  const int64_t cards = count.value_or(memory || percent || cores ? options.default_cards : 0);
+  if (cards == 0) return std::nullopt;
+  if (!count) kube::NoteMissingCount(container, options.count_resource, cards, reading);
 
-    ContainerRequest request{
-        .position = container.position, .kind = container.kind, .cards = static_cast<int32_t>(cards)};
-    if (memory > 0) {
-      request.memory = *memory * options_.memory_factor * kMiB;
-    } else if (percent > 0) {
-      request.memory_percent = AtMost100(*percent);
-    } else if (options_.default_memory_mib > 0) {
-      request.memory = options_.default_memory_mib * kMiB;
-    } else {
-      request.memory_percent = 100;
-    }
-    const bool exclusive = percent ? percent == 100 : !memory;
-    request.cores = AtMost100(cores.value_or(exclusive ? 100 : options_.default_cores));
-    if (!count || memory > 0 || IsFraction(percent) || IsFraction(cores)) reading_.needs_cards = true;
-    return request;
+  ContainerRequest request{
+      .position = container.position, .kind = container.kind, .cards = static_cast<int32_t>(cards)};
+  if (memory > 0) {
+    request.memory = *memory * options.memory_factor * kMiB;
+  } else if (percent > 0) {
+    request.memory_percent = AtMost100(*percent);
+  } else if (options.default_memory_mib > 0) {
+    request.memory = options.default_memory_mib * kMiB;
+  } else {
+    request.memory_percent = 100;
   }
-
- private:
-  static constexpr std::string_view kPercentRule = "is a whole percentage";
-
-  static int32_t AtMost100(int64_t percent) { return static_cast<int32_t>(std::min<int64_t>(percent, 100)); }
-  static bool IsFraction(std::optional<int64_t> percent) { return percent > 0 && percent < 100; }
-
-  std::optional<int64_t> Number(const Field& field, int64_t most, std::string_view rule) {
-    return kube::ReadWholeAmount(field, most, rule, reading_);
-  }
-
-  const Options& options_;
-  kube::RequestReading& reading_;
-  const std::string memory_rule_ = kube::MemoryRule(options_.memory_factor);
-};
+  const bool exclusive = percent ? percent == 100 : !memory;
+  request.cores = AtMost100(cores.value_or(exclusive ? 100 : options.default_cores));
+  if (!count || memory > 0 || IsFraction(percent) || IsFraction(cores)) reading.needs_cards = true;
+  return request;
+}
 
 CardFilter ReadFilter(const Field& annotations) {
   CardFilter filter{.models = kube::CommaList(annotations["nvidia.com/use-gputype"].Text()),
@@ -127,9 +114,10 @@ void ReadAnnotations(const Field& annotations, kube::RequestReading& reading) {
 kube::RequestReading ReadRequest(const kube::PodView& pod, const Options& options) {
   kube::RequestReading reading;
   GpuRequest request{.dialect = &kTraits};
-  ContainerReader reader(options, reading);
+  const std::string memory_rule = kube::MemoryRule(options.memory_factor);
   for (const kube::ContainerView& container : pod.containers) {
-    if (const auto asked = reader.Read(container)) request.containers.push_back(*asked);
+    if (const auto asked = ReadContainer(container, options, memory_rule, reading))
+      request.containers.push_back(*asked);
   }
   if (!request.containers.empty()) {
     reading.request = std::move(request);

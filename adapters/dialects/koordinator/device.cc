@@ -12,21 +12,19 @@
 namespace cardroom::koordinator {
 namespace {
 
-using kube::Field;
-
 constexpr std::string_view kVendorLabel = "node.koordinator.sh/gpu-vendor";
 constexpr std::string_view kModelLabel = "node.koordinator.sh/gpu-model";
 constexpr std::string_view kPolicyLabel = "node.koordinator.sh/gpu-partition-policy";
 
 Card ReadCard(const Field& entry, const Labels& labels) {
-  const kube::Amounts own = OwnAmounts(kube::ReadAmounts(entry["resources"], 0));
+  const Amounts own = OwnAmounts(kube::ReadAmounts(entry["resources"], 0));
   const std::string_view vendor = labels.Get(kVendorLabel).value_or("");
   Card card{.id = entry["id"].String(),
             .index = ReadMinor(entry["minor"]),
             .model = std::string(labels.Get(kModelLabel).value_or("")),
             .numa = entry["topology"]["nodeID"].Int32().value_or(0),
-            .memory = kube::AmountOf(own, kMemory),
-            .cores = static_cast<int32_t>(std::min<int64_t>(kube::AmountOf(own, kCore), kMaxCardUnits)),
+            .memory = AmountOf(own, kMemory),
+            .cores = static_cast<int32_t>(std::min<int64_t>(AmountOf(own, kCore), kMaxCardUnits)),
             .healthy = entry["health"].Bool().value_or(false),
             .unsupported = !vendor.empty() && vendor != "nvidia"};
   if (card.id.empty()) card.id = StandInId(card.index);
@@ -81,15 +79,6 @@ void AddPartitions(const Field& list, std::vector<Partition>& partitions) {
   }
 }
 
-std::vector<Partition> ReadPartitionTable(const Field& annotation) {
-  std::vector<Partition> partitions;
-  const auto problem = annotation.ReadJson([&](const Field& table) {
-    for (const Field& list : table.Members()) AddPartitions(list, partitions);
-  });
-  if (problem) annotation.Warn(*problem);
-  return partitions;
-}
-
 // Groups of 1, 2, 4 and 8 of the minors 0 to 7, each starting at a multiple of its size.
 std::vector<Partition> AlignedPartitions() {
   std::vector<Partition> partitions;
@@ -106,7 +95,9 @@ std::vector<Partition> AlignedPartitions() {
 void ReadPartitions(const Field& annotation, const Labels& labels, Devices& devices) {
   const Selector honored = {{{.key = std::string(kPolicyLabel), .values = {"Honor"}}}};
   if (!annotation.Text().empty()) {
-    devices.gpus.partitions = ReadPartitionTable(annotation);
+    annotation.ReadJsonOrWarn([&](const Field& table) {
+      for (const Field& list : table.Members()) AddPartitions(list, devices.gpus.partitions);
+    });
     devices.gpus.partitions_required = honored.Matches(labels);
     return;
   }

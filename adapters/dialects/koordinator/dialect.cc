@@ -7,23 +7,42 @@
 namespace cardroom::koordinator {
 namespace {
 
+std::vector<std::string_view> AllNames() {
+  std::vector<std::string_view> names = {kWholeGpu, kShared};
+  for (const auto& [name, old_name] : kRenamed) names.insert(names.end(), {name, old_name});
+  return names;
+}
+
+// An unreadable limit allows nothing.
+std::vector<NamedAmount> ReadLimits(const Field& list) {
+  std::vector<NamedAmount> limits;
+  for (const auto& [name, amount] : kube::ReadAmounts(list, 0)) limits.push_back({std::string(name), amount});
+  return limits;
+}
+
+// With the annotations that koord-scheduler keeps on it.
+ElasticQuota ReadElasticQuota(const Field& object) {
+  ElasticQuota quota{.ns = kube::NamespaceOf(object),
+                     .name = object["metadata"]["name"].String(),
+                     .max = ReadLimits(object["spec"]["max"]),
+                     .min = ReadLimits(object["spec"]["min"])};
+  const Field annotations = object["metadata"]["annotations"];
+  if (const Field namespaces = annotations["quota.scheduling.koordinator.sh/namespaces"];
+      !namespaces.Text().empty())
+    namespaces.ReadJsonOrWarn([&](const Field& list) { quota.namespaces = list.Strings(); });
+  if (const Field runtime = annotations["quota.scheduling.koordinator.sh/runtime"]; !runtime.Text().empty())
+    runtime.ReadJsonOrWarn([&](const Field& list) { quota.runtime = ReadLimits(list); });
+  return quota;
+}
+
 class KoordinatorDialect : public kube::Dialect {
  public:
-  DialectId id() const override { return &kTraits; }
-
-  bool OwnsResource(std::string_view name) const override { return !CurrentName(name).empty(); }
-
-  std::vector<std::string> ResourceNames() const override {
-    std::vector<std::string> names = {std::string(kWholeGpu), std::string(kShared)};
-    for (const auto& [name, old_name] : kRenamed)
-      names.insert(names.end(), {std::string(name), std::string(old_name)});
-    return names;
-  }
+  KoordinatorDialect() : Dialect(&kTraits, AllNames()) {}
 
   // What a node is while no Device object lists cards for it. Koordinator's totals in the allocatable outlive
   // that object and say nothing of cards. They never multiply nvidia.com/gpu, so they yield to that count.
   kube::NodeReading ReadNode(const kube::NodeView& node) const override {
-    const kube::Amounts own = OwnAmounts(node.allocatable);
+    const Amounts own = OwnAmounts(node.allocatable);
     const bool totals = std::ranges::any_of(std::array{kGpu, kCore, kMemory, kRatio},
                                             [&](std::string_view name) { return own.contains(name); });
     using Evidence = kube::NodeReading::Evidence;
@@ -55,7 +74,7 @@ class KoordinatorDialect : public kube::Dialect {
              .optional = true}};
   }
 
-  kube::Value ReadObject(const kube::Kind& kind, const kube::Field& object) const override {
+  kube::Value ReadObject(const kube::Kind& kind, const Field& object) const override {
     if (kind.name == "Device") return ReadDevice(object);
     if (kind.name == "ElasticQuota") return ReadElasticQuota(object);
     return ReadReservation(object);

@@ -8,10 +8,13 @@
 #include <utility>
 
 #include "adapters/dialects/koordinator/dialect.h"
-#include "adapters/kube/dialect.h"
 #include "adapters/kube/views.h"
 
 namespace cardroom::koordinator {
+
+using kube::AmountOf;
+using kube::Amounts;
+using kube::Field;
 
 inline constexpr std::string_view kWholeGpu = "nvidia.com/gpu";
 inline constexpr std::string_view kGpu = "koordinator.sh/gpu";
@@ -34,36 +37,31 @@ inline constexpr std::array<std::pair<std::string_view, std::string_view>, 6> kR
 
 inline constexpr std::string_view kRecordAnnotation = "scheduling.koordinator.sh/device-allocated";
 
-// The current name of one of the resources above; else empty.
-std::string_view CurrentName(std::string_view resource);
-
 // Koordinator's resources among `amounts`, by their current names and without zeros.
-kube::Amounts OwnAmounts(const kube::Amounts& amounts);
+Amounts OwnAmounts(const Amounts& amounts);
 
 // What a pod's totals come to on each card.
 struct Share {
   std::optional<ContainerRequest> request;  // Unset if they name no GPU, or are invalid.
   std::string invalid;
 };
-Share ShareOf(const kube::Amounts& own);
+Share ShareOf(const Amounts& own);
 
 kube::RequestReading ReadRequest(const kube::PodView& pod);
 
 // From the annotations of a pod or a Reservation. nullopt if there is no record, or it lists no GPU.
-std::optional<kube::RecordReading> ReadRecord(const kube::Field& annotations);
+std::optional<kube::RecordReading> ReadRecord(const Field& annotations);
 kube::Record WriteRecord(const kube::Allocation& allocation);
 
 // Warns if it is absent.
-int32_t ReadMinor(const kube::Field& minor);
+int32_t ReadMinor(const Field& minor);
 
 // The id of a card whose Device entry has none.
 std::string StandInId(int32_t minor);
 
-Devices ReadDevice(const kube::Field& object);
-
-ElasticQuota ReadElasticQuota(const kube::Field& object);
+Devices ReadDevice(const Field& object);
 
 // A placeholder for the room that it holds. It has finished if the Reservation holds none.
-Pod ReadReservation(const kube::Field& object);
+Pod ReadReservation(const Field& object);
 
 }  // namespace cardroom::koordinator

@@ -9,12 +9,9 @@
 namespace cardroom::koordinator {
 namespace {
 
-using kube::AmountOf;
-using kube::Field;
-
 // The minor names the card. It is what koordlet shows to the container, whatever `id` says.
 CardUse ReadEntry(const Field& entry) {
-  const kube::Amounts own = OwnAmounts(kube::ReadAmounts(entry["resources"], 0));
+  const Amounts own = OwnAmounts(kube::ReadAmounts(entry["resources"], 0));
   CardUse use{.card_index = ReadMinor(entry["minor"]),
               .memory = AmountOf(own, kMemory),
               .cores = static_cast<int32_t>(std::min<int64_t>(AmountOf(own, kCore), kMaxCardUnits))};
@@ -47,13 +44,10 @@ std::optional<kube::RecordReading> ReadRecord(const Field& annotations) {
   const Field annotation = annotations[kRecordAnnotation];
   if (!annotation.present()) return std::nullopt;
   std::vector<CardUse> cards;
-  const auto problem = annotation.ReadJson([&](const Field& record) {
+  const bool readable = annotation.ReadJsonOrWarn([&](const Field& record) {
     for (const Field& entry : record["gpu"].Items()) cards.push_back(ReadEntry(entry));
   });
-  if (problem) {
-    annotation.Warn(*problem);
-    return kube::RecordReading{};
-  }
+  if (!readable) return kube::RecordReading{};
   if (cards.empty()) return std::nullopt;
   return kube::RecordReading{std::move(cards)};
 }

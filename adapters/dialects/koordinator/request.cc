@@ -6,11 +6,17 @@
 namespace cardroom::koordinator {
 namespace {
 
-using kube::AmountOf;
-using kube::Amounts;
-using kube::Field;
-
 constexpr std::string_view kIsolationLabel = "koordinator.sh/gpu-isolation-provider";
+
+// The current name of one of Koordinator's resources; else empty.
+std::string_view CurrentName(std::string_view resource) {
+  if (resource == kWholeGpu) return kWholeGpu;
+  if (resource == kShared) return kShared;
+  for (const auto& [name, old_name] : kRenamed) {
+    if (resource == name || resource == old_name) return name;
+  }
+  return {};
+}
 
 std::string Stated(const Amounts& own, std::string_view name) {
   return std::string(name) + " is " + std::to_string(AmountOf(own, name));
@@ -88,15 +94,6 @@ std::string_view Unallocated(const kube::PodView& pod, const Amounts& own) {
 }
 
 }  // namespace
-
-std::string_view CurrentName(std::string_view resource) {
-  if (resource == kWholeGpu) return kWholeGpu;
-  if (resource == kShared) return kShared;
-  for (const auto& [name, old_name] : kRenamed) {
-    if (resource == name || resource == old_name) return name;
-  }
-  return {};
-}
 
 Amounts OwnAmounts(const Amounts& amounts) {
   Amounts own;

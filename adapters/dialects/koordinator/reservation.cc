@@ -7,10 +7,6 @@
 namespace cardroom::koordinator {
 namespace {
 
-using kube::AmountOf;
-using kube::Amounts;
-using kube::Field;
-
 // Its owners' pods are charged for what they have taken, so only the rest is the Reservation's.
 int64_t Untaken(const Amounts& held, const Amounts& taken, std::string_view name) {
   return std::max<int64_t>(AmountOf(held, name) - AmountOf(taken, name), 0);

@@ -32,17 +32,8 @@ std::optional<std::vector<int32_t>> ReadIndexes(const Field& annotation) {
 
 class GpuShareDialect : public kube::Dialect {
  public:
-  explicit GpuShareDialect(const Options& options) : options_(options) {}
-
-  DialectId id() const override { return &kGpuShareTraits; }
-
-  bool OwnsResource(std::string_view name) const override {
-    return name == kShareMemory || name == kShareNumber;
-  }
-
-  std::vector<std::string> ResourceNames() const override {
-    return {std::string(kShareMemory), std::string(kShareNumber)};
-  }
+  explicit GpuShareDialect(const Options& options)
+      : Dialect(&kGpuShareTraits, {kShareMemory, kShareNumber}), options_(options) {}
 
   kube::NodeReading ReadNode(const kube::NodeView& node) const override {
     // The allocatable shrinks when a card fails, so only the capacity tells the size of one.

@@ -2,10 +2,10 @@
 #include <algorithm>
 
 #include "adapters/dialects/volcano/dialect.h"
-#include "adapters/dialects/volcano/queue.h"
 #include "adapters/documents/printable.h"
 #include "adapters/kube/device_string.h"
 #include "adapters/kube/text.h"
+#include "adapters/kube/views.h"
 
 namespace cardroom::volcano {
 namespace {
@@ -114,19 +114,27 @@ CardFilter ReadFilter(const Field& annotations) {
   return filter;
 }
 
+// A queue whose state or capability is unreadable starts nothing.
+Queue ReadQueue(const Field& object) {
+  Queue queue{.name = object["metadata"]["name"].String(),
+              .reclaimable = object["spec"]["reclaimable"].Bool().value_or(true)};
+  const auto problem = object.reader().FirstWarningOf([&] {
+    const std::string_view state = object["status"]["state"].Text();
+    if (!state.empty() && state != "Open") queue.refusal = "is " + documents::Printable(state);
+    for (const auto& [name, amount] : kube::ReadAmounts(object["spec"]["capability"], 0)) {
+      // To Volcano, no CPU or memory means no limit on it.
+      if (amount > 0 || (name != "cpu" && name != "memory"))
+        queue.capability.push_back({std::string(name), amount});
+    }
+  });
+  if (problem) queue.refusal = "is unreadable: " + *problem;
+  return queue;
+}
+
 class VgpuDialect : public kube::Dialect {
  public:
-  explicit VgpuDialect(const Options& options) : options_(options) {}
-
-  DialectId id() const override { return &kVgpuTraits; }
-
-  bool OwnsResource(std::string_view name) const override {
-    return name == kNumber || name == kMemory || name == kPercentage || name == kCores;
-  }
-
-  std::vector<std::string> ResourceNames() const override {
-    return {std::string(kNumber), std::string(kMemory), std::string(kPercentage), std::string(kCores)};
-  }
+  explicit VgpuDialect(const Options& options)
+      : Dialect(&kVgpuTraits, {kNumber, kMemory, kPercentage, kCores}), options_(options) {}
 
   kube::NodeReading ReadNode(const kube::NodeView& node) const override {
     const bool live = kube::AmountOf(node.allocatable, kNumber) > 0;
