@@ -21,7 +21,7 @@ class Input;
 class Document {
  public:
   // An empty text gives a null root. InvalidArgument, as "line 3: cause", for broken syntax, a
-  // repeated key, a second document, or a text beyond input_limits.h.
+  // repeated key, a second document, or a text beyond input.h's limits.
   static absl::StatusOr<Document> Parse(std::string_view text);
 
   // As Parse, with errors that start with the path. NotFound if there is no such file.

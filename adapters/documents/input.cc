@@ -7,7 +7,6 @@
 #include <cstring>
 #include <locale>
 
-#include "adapters/documents/input_limits.h"
 #include "adapters/documents/printable.h"
 
 namespace cardroom::documents {

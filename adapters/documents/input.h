@@ -1,6 +1,7 @@
 // Internal: a file or a text as a stream of UTF-8. It may be UTF-16, if it has a byte order mark.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <cstdio>
 #include <memory>
@@ -10,6 +11,20 @@
 #include "absl/status/statusor.h"
 
 namespace cardroom::documents {
+
+// What a document or a snapshot may hold. Input beyond a limit is refused as soon as it is met.
+
+// One object, as JSON with its aliases expanded. Kubernetes stores none above 1.5 MiB.
+inline constexpr size_t kMaxObjectBytes = size_t{8} << 20;
+
+// Mappings and sequences inside one another.
+inline constexpr int kMaxDepth = 100;
+
+// The values that one YAML document's anchors name, together.
+inline constexpr size_t kMaxAnchorBytes = size_t{32} << 20;
+
+// Aliases may expand to kMaxAnchorBytes plus this many times the bytes read so far.
+inline constexpr size_t kMaxAliasExpansion = 100;
 
 using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 

@@ -45,7 +45,7 @@ struct SnapshotHandler {
 };
 
 // Both return InvalidArgument, as "line 3: cause", for broken syntax, a list that was cut short,
-// kubectl's table output, or input beyond input_limits.h. Objects before that point have been
+// kubectl's table output, or input beyond input.h's limits. Objects before that point have been
 // handed over already, so the caller should discard them. Messages are safe to print.
 
 // Reads standard input if `path` is "-". Errors about the file start with its path.

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstring>
 
-#include "adapters/documents/input_limits.h"
+#include "adapters/documents/input.h"
 #include "adapters/documents/piece.h"
 
 namespace cardroom::documents {

@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "adapters/documents/input_limits.h"
+#include "adapters/documents/input.h"
 #include "adapters/documents/printable.h"
 #include "adapters/documents/splitter.h"
 

@@ -9,7 +9,6 @@
 #include "adapters/documents/document.h"
 #include "adapters/documents/printable.h"
 #include "adapters/documents/snapshot.h"
-#include "adapters/kube/gangs.h"
 #include "adapters/kube/readers.h"
 
 namespace cardroom::kube {
@@ -71,6 +70,35 @@ std::string Title(const Kind& kind, const Field& root, int64_t line) {
 }
 
 }  // namespace
+
+bool Context::IsGpuResource(std::string_view name) const {
+  return name == options.whole_gpu_resource ||
+         std::ranges::any_of(dialects, [&](const auto& dialect) { return dialect->OwnsResource(name); });
+}
+
+const Dialect* Context::Find(DialectId id) const {
+  const auto found = std::ranges::find(dialects, id, &Dialect::id);
+  return found == dialects.end() ? nullptr : found->get();
+}
+
+Resources Context::ToResources(const Amounts& amounts, int64_t most) const {
+  Resources resources;
+  for (const auto& [name, stated] : amounts) {
+    const int64_t amount = std::min(stated, most);
+    if (name == "cpu") {
+      resources.cpu_millis = amount;
+    } else if (name == "memory") {
+      resources.memory = amount;
+    } else if (name == "ephemeral-storage") {
+      resources.ephemeral_storage = amount;
+    } else if (IsGpuResource(name)) {
+      resources.devices.push_back({std::string(name), amount});
+    } else if (amount > 0 && name != "pods") {
+      resources.extended.push_back({std::string(name), amount});
+    }
+  }
+  return resources;
+}
 
 struct Converter::State {
   Context context;
@@ -136,14 +164,6 @@ absl::StatusOr<Conversion> Converter::ConvertOne(std::string_view kind, std::str
   Conversion conversion = Convert({.root = root, .kind = kind});
   if (conversion.ignored()) return absl::InvalidArgumentError(conversion.warnings.front());
   return conversion;
-}
-
-absl::StatusOr<Conversion> Converter::ConvertPod(std::string_view text) const {
-  return ConvertOne("Pod", text);
-}
-
-absl::StatusOr<Conversion> Converter::ConvertNode(std::string_view text) const {
-  return ConvertOne("Node", text);
 }
 
 Converter Converter::ForRequests() const {

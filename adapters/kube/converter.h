@@ -10,7 +10,6 @@
 #include "absl/status/statusor.h"
 #include "adapters/kube/dialect.h"
 #include "adapters/kube/value.h"
-#include "adapters/kube/victim_groups.h"
 
 namespace cardroom::documents {
 struct Object;
@@ -29,6 +28,25 @@ inline constexpr std::string_view kHoldCondition = "cardroom.io/Hold";
 
 // The type of the pod condition that keeps a bound pod's allocation from its owner. It overrides the record.
 inline constexpr std::string_view kAllocationCondition = "cardroom.io/Allocation";
+
+// For jobs that die with one pod although they declare no gang, told by their pods' labels.
+// Every member is essential, so that taking it costs the whole group, but for those in a spare role and the
+// workers of an elastic torchrun job.
+struct VictimGroupRule {
+  std::string name;
+  // Pods of one namespace that have all of these labels, with equal values, are one group.
+  std::vector<std::string> labels;
+  std::string role_label;
+  std::vector<std::string> spare_roles;  // Values of `role_label`.
+
+  bool operator==(const VictimGroupRule&) const = default;
+};
+
+// For Kubeflow's operators, LeaderWorkerSet, Ray and JobSet, on which Kubeflow Trainer builds.
+std::vector<VictimGroupRule> DefaultVictimGroups();
+
+// InvalidArgument names the first rule that is incomplete or has another's name.
+absl::Status Validate(const std::vector<VictimGroupRule>& rules);
 
 struct Options {
   // What a plain device plugin advertises whole GPUs as.
@@ -72,8 +90,8 @@ class Converter {
 
   // One Pod or Node as YAML or JSON, with or without `kind` (schedulers send none). The value is of
   // that type. InvalidArgument for broken syntax, another kind, or a node without a name.
-  absl::StatusOr<Conversion> ConvertPod(std::string_view text) const;
-  absl::StatusOr<Conversion> ConvertNode(std::string_view text) const;
+  absl::StatusOr<Conversion> ConvertPod(std::string_view text) const { return ConvertOne("Pod", text); }
+  absl::StatusOr<Conversion> ConvertNode(std::string_view text) const { return ConvertOne("Node", text); }
 
   // A converter for pods that the webhook has yet to see: it assumes the counts that the webhook adds, and
   // gives every pod its `pending`, even one that names a node. Its pods do not belong in a cluster.

@@ -3,7 +3,7 @@
 #include <limits>
 #include <set>
 
-#include "adapters/kube/gangs.h"
+#include "adapters/kube/readers.h"
 #include "adapters/kube/selectors.h"
 #include "adapters/kube/text.h"
 

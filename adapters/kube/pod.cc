@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "adapters/kube/gangs.h"
 #include "adapters/kube/readers.h"
 #include "adapters/kube/selectors.h"
 #include "adapters/kube/text.h"
@@ -93,30 +92,23 @@ void ReadProtection(const PodView& view, Pod& pod) {
   // Outside KAI's own namespace anyone can write these, so they count for no more than a mark.
   if (view.labels["app"].Text() == "kai-resource-reservation" && view.labels["runai-gpu-group"].present())
     pod.do_not_preempt = "the labels of KAI's reservation pods";
-  const Field preemptable = view.Mark("volcano.sh/preemptable");
+  const Field preemptable = FirstOf(view.annotations, view.labels, "volcano.sh/preemptable");
   if (preemptable.present() && !ParseBool(preemptable.Text()).value_or(false))
     pod.do_not_preempt = preemptable.key();
 
-  constexpr std::string_view kCooldown = "volcano.sh/cooldown-time";
-  const Field cooldown =
-      view.labels[kCooldown].present() ? view.labels[kCooldown] : view.annotations[kCooldown];
+  const Field cooldown = FirstOf(view.labels, view.annotations, "volcano.sh/cooldown-time");
   if (cooldown.present() && !absl::ParseDuration(cooldown.String(), &pod.cooldown)) {
     cooldown.WarnExpected("a duration such as 10m");
   }
 }
 
-// Only a hand-written pod names no scheduler; then its PodGroup tells.
-bool VolcanoSchedules(const PodView& view, const Context& context) {
+// Only a hand-written pod names no scheduler; then its PodGroup or its quota label tells.
+void ReadScheduler(const PodView& view, const Options& options, Pod& pod) {
   const std::string_view scheduler = view.spec["schedulerName"].Text();
-  if (scheduler.empty()) return view.annotations["scheduling.k8s.io/group-name"].present();
-  return std::ranges::count(context.options.volcano_schedulers, scheduler) > 0;
-}
-
-// Likewise; then its quota label tells.
-bool KoordinatorSchedules(const PodView& view, const Context& context) {
-  const std::string_view scheduler = view.spec["schedulerName"].Text();
-  if (scheduler.empty()) return view.labels[kElasticQuotaLabel].present();
-  return std::ranges::count(context.options.koord_schedulers, scheduler) > 0;
+  pod.by_volcano = scheduler.empty() ? view.annotations["scheduling.k8s.io/group-name"].present()
+                                     : std::ranges::count(options.volcano_schedulers, scheduler) > 0;
+  pod.by_koordinator = scheduler.empty() ? view.labels[kElasticQuotaLabel].present()
+                                         : std::ranges::count(options.koord_schedulers, scheduler) > 0;
 }
 
 PendingSpec ReadDemand(const PodView& view, const Pod& pod, const Context& context) {
@@ -148,8 +140,7 @@ void ReadEssentials(const PodView& view, const Context& context, Pod& pod) {
   ReadLifecycle(view, pod);
   pod.requests = context.ToResources(view.requests, kTooMuch);
   std::erase_if(pod.requests.devices, [](const NamedAmount& wanted) { return wanted.amount == 0; });
-  pod.by_volcano = VolcanoSchedules(view, context);
-  pod.by_koordinator = KoordinatorSchedules(view, context);
+  ReadScheduler(view, context.options, pod);
   // The label can name any team's quota, so it counts only under the scheduler that honours it.
   if (pod.by_koordinator) pod.elastic_quota = view.labels[kElasticQuotaLabel].String();
   pod.host_ports = ReadHostPorts(view);

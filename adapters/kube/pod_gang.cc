@@ -1,7 +1,7 @@
 // How a pod names its gang.
 #include <algorithm>
 
-#include "adapters/kube/gangs.h"
+#include "adapters/kube/readers.h"
 #include "adapters/kube/text.h"
 
 namespace cardroom::kube {

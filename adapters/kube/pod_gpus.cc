@@ -1,5 +1,6 @@
 // What a pod asks of GPUs or holds of them, across the dialects and plain device plugins.
 #include <algorithm>
+#include <limits>
 #include <set>
 
 #include "adapters/documents/printable.h"
@@ -167,6 +168,44 @@ void ReadRecordedUse(const PodView& view, const Context& context, Pod& pod) {
   if (use.cards.empty()) GuessCards(view, context, use);
   // With a broken record and no request, nothing says how little it holds.
   if ((broken && use.cards.empty()) || !WithinLimits(use.cards)) use.cards = {WholeUnknownCard()};
+}
+
+CardUse ReadStoredCard(const Field& entry) {
+  const auto number = [&](std::string_view key, int64_t least, int64_t most) {
+    return entry[key].Integer(least, most).value_or(least);
+  };
+  const auto small = [&](std::string_view key, int32_t least, int32_t most) {
+    return static_cast<int32_t>(number(key, least, most));
+  };
+  constexpr int32_t kAny = std::numeric_limits<int32_t>::max();
+  return {.card_id = entry["id"].String(),
+          .card_index = small("index", -1, kAny),
+          .position = small("container", 0, kAny),
+          .kind = static_cast<ContainerKind>(small("kind", 0, 2)),
+          .memory = number("memory", 0, kMaxCardMemory),
+          .memory_percent = small("percent", 0, 100),
+          .cores = small("cores", 0, kMaxCardUnits)};
+}
+
+// What kAllocationCondition says, if it is about this pod on this node. The server keeps it in a bound pod's
+// status, and server/live/records/pod_records.cc writes it.
+std::optional<GpuUse> ReadStoredAllocation(const PodView& view, const Context& context, const Pod& pod) {
+  const Field message = FindCondition(view.status, kAllocationCondition)["message"];
+  if (!message.present()) return std::nullopt;
+  std::optional<GpuUse> stored;
+  const bool readable = message.ReadJsonOrWarn([&](const Field& record) {
+    if (record["version"].Int32() != 1 || record["uid"].Text() != pod.uid ||
+        record["node"].Text() != pod.node)
+      return;
+    GpuUse& use =
+        stored.emplace(GpuUse{.init_ended = record["initEnded"].Bool().value_or(false), .stored = true});
+    for (const auto& dialect : context.dialects) {
+      if (dialect->id()->name == record["dialect"].Text()) use.recorded_by = dialect->id();
+    }
+    for (const Field& entry : record["cards"].Items()) use.cards.push_back(ReadStoredCard(entry));
+  });
+  if (!readable) return std::nullopt;
+  return stored;
 }
 
 void PreferStored(GpuUse stored, const PodView& view, const Context& context, Pod& pod) {

@@ -1,10 +1,9 @@
-#include "adapters/kube/victim_groups.h"
-
+// The rules that put pods into victim groups.
 #include <algorithm>
 #include <set>
 
 #include "adapters/documents/printable.h"
-#include "adapters/kube/gangs.h"
+#include "adapters/kube/readers.h"
 #include "adapters/kube/text.h"
 
 namespace cardroom::kube {

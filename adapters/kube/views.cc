@@ -151,9 +151,9 @@ int64_t NodeView::Capacity(std::string_view name) const {
   return capacity.present() ? capacity.Amount().value_or(Quantity{}).value : AmountOf(allocatable, name);
 }
 
-Field ContainerView::Resource(std::string_view name) const {
-  const Field limit = limits[name];
-  return limit.present() ? limit : requests[name];
+Field FirstOf(const Field& first, const Field& second, std::string_view key) {
+  const Field found = first[key];
+  return found.present() ? found : second[key];
 }
 
 PodView::PodView(const Field& pod)
@@ -176,11 +176,6 @@ PodView::PodView(const Field& pod)
                        return is_broken(container.limits) || is_broken(container.requests);
                      });
   if (requests_unknown) requests["cpu"] = requests["memory"] = kTooMuch;
-}
-
-Field PodView::Mark(std::string_view key) const {
-  const Field annotation = annotations[key];
-  return annotation.present() ? annotation : labels[key];
 }
 
 }  // namespace cardroom::kube

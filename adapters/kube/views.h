@@ -20,6 +20,9 @@ int64_t AmountOf(const Amounts& amounts, std::string_view name);
 // Reads a resource list, giving `if_unreadable` to each entry that is no quantity.
 Amounts ReadAmounts(const Field& list, int64_t if_unreadable);
 
+// What the first mapping has under `key`, else what the second has.
+Field FirstOf(const Field& first, const Field& second, std::string_view key);
+
 struct NodeView {
   explicit NodeView(const Field& node);
 
@@ -34,7 +37,7 @@ struct NodeView {
 
 struct ContainerView {
   // Its limit of a resource, else its request.
-  Field Resource(std::string_view name) const;
+  Field Resource(std::string_view name) const { return FirstOf(limits, requests, name); }
 
   Field spec;
   Field limits;
@@ -50,9 +53,6 @@ struct PodView {
 
   // It comes from an API server, and was not written by hand.
   bool served() const { return root["metadata"]["resourceVersion"].present(); }
-
-  // The annotation, else the label.
-  Field Mark(std::string_view key) const;
 
   Field root;
   Field spec;

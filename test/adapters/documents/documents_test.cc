@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "adapters/documents/document.h"
-#include "adapters/documents/input_limits.h"
+#include "adapters/documents/input.h"
 #include "adapters/documents/printable.h"
 #include "adapters/documents/snapshot.h"
 
