@@ -1,2 +1,2 @@
 find_package(OpenSSL REQUIRED)
-cardroom_library(cardroom_access PUBLIC absl::statusor absl::time OpenSSL::SSL)
+cardroom_library(cardroom_access PUBLIC absl::statusor absl::time OpenSSL::SSL PRIVATE cardroom_core_base)

@@ -25,6 +25,14 @@ std::optional<HostPort> SplitAddress(const std::string& address) {
   return HostPort{host, static_cast<uint16_t>(port)};
 }
 
+HostPort Describe(const sockaddr* address, socklen_t size) {
+  std::array<char, NI_MAXHOST> host{};
+  std::array<char, NI_MAXSERV> port{'0'};
+  getnameinfo(address, size, host.data(), host.size(), port.data(), port.size(),
+              NI_NUMERICHOST | NI_NUMERICSERV);
+  return {host.data(), static_cast<uint16_t>(std::stoi(port.data()))};
+}
+
 absl::StatusOr<std::vector<std::string>> LookUp(const std::string& host) {
   const addrinfo hints{.ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
@@ -34,11 +42,8 @@ absl::StatusOr<std::vector<std::string>> LookUp(const std::string& host) {
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owned(found, freeaddrinfo);
   std::vector<std::string> addresses;
   for (const addrinfo* entry = found; entry != nullptr; entry = entry->ai_next) {
-    std::array<char, NI_MAXHOST> text{};
-    if (getnameinfo(entry->ai_addr, entry->ai_addrlen, text.data(), text.size(), nullptr, 0,
-                    NI_NUMERICHOST) == 0) {
-      addresses.emplace_back(text.data());
-    }
+    const std::string address = Describe(entry->ai_addr, entry->ai_addrlen).host;
+    if (!address.empty()) addresses.push_back(address);
   }
   if (addresses.empty()) return absl::UnavailableError(host + " has no IP address");
   return addresses;

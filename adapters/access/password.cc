@@ -8,7 +8,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "adapters/access/secret_file.h"
+#include "core/base/status.h"
 
 namespace cardroom::access {
 namespace {
@@ -21,11 +21,17 @@ bool IsUrlSafe(char letter) {
   return absl::ascii_isalnum(letter) || letter == '-' || letter == '.' || letter == '_' || letter == '~';
 }
 
+Digest DigestOf(std::string_view password) {
+  Digest digest{};
+  SHA256(reinterpret_cast<const unsigned char*>(password.data()), password.size(), digest.data());
+  return digest;
+}
+
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<Password>> Password::Open(const std::string& file, Listener listener) {
   std::shared_ptr<Password> opened(new Password(file, std::move(listener)));
-  if (absl::Status status = opened->Load(); !status.ok()) return status;
+  CARDROOM_RETURN_IF_ERROR(opened->Load());
   return opened;
 }
 
@@ -35,36 +41,15 @@ bool Password::Matches(std::string_view given) {
   return CRYPTO_memcmp(digest.data(), Current().data(), digest.size()) == 0;
 }
 
-Password::Digest Password::DigestOf(std::string_view password) {
-  Digest digest{};
-  SHA256(reinterpret_cast<const unsigned char*>(password.data()), password.size(), digest.data());
-  return digest;
-}
-
-Password::Digest Password::Current() {
-  std::unique_lock lock(mutex_);
-  if (std::chrono::steady_clock::now() - read_at_ < kRereadPeriod) return digest_;
-  const Digest before = digest_;
-  const absl::Status status = Load();
-  const bool news = std::exchange(problem_, status) != status || digest_ != before;
-  const Digest current = digest_;
-  lock.unlock();
-  if (news && listener_) listener_(status);
-  return current;
-}
-
-absl::Status Password::Load() {
-  read_at_ = std::chrono::steady_clock::now();
-  const absl::StatusOr<std::string> text = ReadSecretFile(file_);
-  if (!text.ok()) return text.status();
-  const absl::string_view password = absl::StripAsciiWhitespace(*text);
+absl::StatusOr<Digest> Password::Read(const Digest& /*old*/) const {
+  CARDROOM_ASSIGN(text, ReadSecretFile(file_));
+  const absl::string_view password = absl::StripAsciiWhitespace(text);
   if (password.size() < kShortest || password.size() > kLongest ||
       !std::ranges::all_of(password, IsUrlSafe)) {
     return absl::InvalidArgumentError(absl::StrCat(file_, ": expected one password of ", kShortest, " to ",
                                                    kLongest, " letters, digits or any of - . _ ~"));
   }
-  digest_ = DigestOf({password.data(), password.size()});
-  return absl::OkStatus();
+  return DigestOf({password.data(), password.size()});
 }
 
 }  // namespace cardroom::access

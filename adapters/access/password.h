@@ -12,15 +12,15 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "adapters/access/secret_file.h"
 
 namespace cardroom::access {
 
-// Thread-safe. No status holds any part of the file's text.
-class Password {
- public:
-  // Hears once of each change: OK if it was taken up, else why the old password stays.
-  using Listener = std::function<void(const absl::Status&)>;
+using Digest = std::array<unsigned char, 32>;
 
+// Thread-safe. No status holds any part of the file's text.
+class Password : private Reloaded<Digest> {
+ public:
   // The file holds one URL-safe password of 16 or more characters, and perhaps white space around it.
   // InvalidArgument names the file and says what is wrong with it.
   static absl::StatusOr<std::shared_ptr<Password>> Open(const std::string& file, Listener listener = nullptr);
@@ -29,20 +29,10 @@ class Password {
   bool Matches(std::string_view given);
 
  private:
-  using Digest = std::array<unsigned char, 32>;
-
-  Password(std::string file, Listener listener) : file_(std::move(file)), listener_(std::move(listener)) {}
-  static Digest DigestOf(std::string_view password);
-  Digest Current();
-  absl::Status Load();
+  Password(std::string file, Listener listener) : Reloaded(std::move(listener)), file_(std::move(file)) {}
+  absl::StatusOr<Digest> Read(const Digest& old) const override;
 
   const std::string file_;
-  const Listener listener_;
-
-  std::mutex mutex_;  // Guards the rest.
-  Digest digest_{};
-  absl::Status problem_;
-  std::chrono::steady_clock::time_point read_at_;
 };
 
 }  // namespace cardroom::access

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "adapters/access/secret_file.h"
+#include "core/base/status.h"
 
 namespace cardroom::access {
 namespace {
@@ -41,26 +41,24 @@ absl::StatusOr<std::vector<Certificate>> ParseCertificates(const std::string& pa
 }
 
 absl::Status UseIdentity(SSL_CTX* context, const PemSet& paths, const PemSet& pem) {
-  const auto chain = ParseCertificates(paths.certificate, pem.certificate);
-  if (!chain.ok()) return chain.status();
+  CARDROOM_ASSIGN(chain, ParseCertificates(paths.certificate, pem.certificate));
   const Key key(PEM_read_bio_PrivateKey(Reading(pem.key).get(), nullptr, NoPassword, nullptr), EVP_PKEY_free);
   if (!key) return Bad(paths.key, "has no whole, unencrypted private key in PEM form");
-  X509* leaf = chain->front().get();
+  X509* leaf = chain.front().get();
   if (X509_check_private_key(leaf, key.get()) != 1) {
     return Bad(paths.key, "is not the key of the certificate " + paths.certificate);
   }
   bool usable =
       SSL_CTX_use_certificate(context, leaf) == 1 && SSL_CTX_use_PrivateKey(context, key.get()) == 1;
-  for (size_t i = 1; i < chain->size(); ++i) {
-    usable = usable && SSL_CTX_add1_chain_cert(context, (*chain)[i].get()) == 1;
+  for (size_t i = 1; i < chain.size(); ++i) {
+    usable = usable && SSL_CTX_add1_chain_cert(context, chain[i].get()) == 1;
   }
   return usable ? absl::OkStatus() : Bad(paths.certificate, "cannot be used: " + TakeTlsError());
 }
 
 absl::Status UseAuthorities(SSL_CTX* context, const PemSet& paths, const PemSet& pem) {
-  const auto authorities = ParseCertificates(paths.ca, pem.ca);
-  if (!authorities.ok()) return authorities.status();
-  for (const Certificate& authority : *authorities) {
+  CARDROOM_ASSIGN(authorities, ParseCertificates(paths.ca, pem.ca));
+  for (const Certificate& authority : authorities) {
     if (X509_STORE_add_cert(SSL_CTX_get_cert_store(context), authority.get()) != 1) {
       return Bad(paths.ca, "cannot be used: " + TakeTlsError());
     }
@@ -87,35 +85,20 @@ absl::StatusOr<std::shared_ptr<TlsFiles>> TlsFiles::Open(const PemSet& paths, Li
     return absl::InvalidArgumentError("a certificate and its key must be given together");
   }
   std::shared_ptr<TlsFiles> files(new TlsFiles(paths, std::move(listener)));
-  if (absl::Status status = files->Load(); !status.ok()) return status;
+  CARDROOM_RETURN_IF_ERROR(files->Load());
   return files;
 }
 
-std::shared_ptr<const TlsMaterial> TlsFiles::Current() {
-  std::unique_lock lock(mutex_);
-  if (std::chrono::steady_clock::now() - read_at_ < kRereadPeriod) return material_;
-  const std::shared_ptr<const TlsMaterial> before = material_;
-  const absl::Status status = Load();
-  const bool news = std::exchange(problem_, status) != status || material_ != before;
-  std::shared_ptr<const TlsMaterial> current = material_;
-  lock.unlock();
-  if (news && listener_) listener_(status);
-  return current;
-}
-
-absl::Status TlsFiles::Load() {
-  read_at_ = std::chrono::steady_clock::now();
+absl::StatusOr<std::shared_ptr<const TlsMaterial>> TlsFiles::Read(
+    const std::shared_ptr<const TlsMaterial>& old) const {
   PemSet pem;
   for (const auto part : {&PemSet::certificate, &PemSet::key, &PemSet::ca}) {
     if ((paths_.*part).empty()) continue;
-    absl::StatusOr<std::string> text = ReadSecretFile(paths_.*part);
-    if (!text.ok()) return text.status();
-    pem.*part = *std::move(text);
+    CARDROOM_ASSIGN(text, ReadSecretFile(paths_.*part));
+    pem.*part = std::move(text);
   }
-  if (material_ && material_->pem == pem) return absl::OkStatus();
-  auto checked = Check(paths_, std::move(pem));
-  if (checked.ok()) material_ = *checked;
-  return checked.status();
+  if (old && old->pem == pem) return old;
+  return Check(paths_, std::move(pem));
 }
 
 absl::StatusOr<Caller> VerifyCaller(const TlsMaterial& material,

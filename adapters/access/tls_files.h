@@ -12,6 +12,7 @@
 
 #include "absl/status/statusor.h"
 #include "adapters/access/roles.h"
+#include "adapters/access/secret_file.h"
 
 namespace cardroom::access {
 
@@ -31,32 +32,20 @@ struct TlsMaterial {
   std::shared_ptr<SSL_CTX> context;
 };
 
-// Thread-safe.
-class TlsFiles {
+// Thread-safe. `Current` gives the same pointer until the files change.
+class TlsFiles : public Reloaded<std::shared_ptr<const TlsMaterial>> {
  public:
-  // Hears once of each change: OK if it was taken up, else why the old material stays.
-  using Listener = std::function<void(const absl::Status&)>;
-
   // InvalidArgument names the file that is missing, unreadable or broken, or the two that do not match.
   static absl::StatusOr<std::shared_ptr<TlsFiles>> Open(const PemSet& paths, Listener listener = nullptr);
-
-  // The last good material: the same pointer until the files change. It reads them at most once a second,
-  // by path and whatever their times, so it follows the links that Kubernetes swaps in a mounted Secret.
-  std::shared_ptr<const TlsMaterial> Current();
 
   const PemSet& paths() const { return paths_; }
 
  private:
-  TlsFiles(PemSet paths, Listener listener) : paths_(std::move(paths)), listener_(std::move(listener)) {}
-  absl::Status Load();
+  TlsFiles(PemSet paths, Listener listener) : Reloaded(std::move(listener)), paths_(std::move(paths)) {}
+  absl::StatusOr<std::shared_ptr<const TlsMaterial>> Read(
+      const std::shared_ptr<const TlsMaterial>& old) const override;
 
   const PemSet paths_;
-  const Listener listener_;
-
-  std::mutex mutex_;  // Guards the rest.
-  std::shared_ptr<const TlsMaterial> material_;
-  absl::Status problem_;
-  std::chrono::steady_clock::time_point read_at_;
 };
 
 // Checks a client's chain, in DER and with its own certificate first, against the material's authorities.

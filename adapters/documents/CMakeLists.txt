@@ -1,3 +1,3 @@
 cardroom_library(cardroom_documents
   PUBLIC absl::status absl::statusor simdjson::simdjson
-  PRIVATE PkgConfig::yaml nlohmann_json::nlohmann_json)
+  PRIVATE cardroom_core_base PkgConfig::yaml nlohmann_json::nlohmann_json)

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "adapters/documents/splitter.h"
+#include "core/base/status.h"
 
 namespace cardroom::documents {
 namespace {
@@ -26,14 +27,13 @@ class SingleDocument : public PieceSink {
 
 absl::StatusOr<Document> Document::Read(Input& input) {
   SingleDocument sink;
-  if (absl::Status status = Split(input, sink); !status.ok()) return status;
+  CARDROOM_RETURN_IF_ERROR(Split(input, sink));
   Piece piece = std::move(sink.piece).value_or(Piece{.json = "null"});
   simdjson::dom::parser parser;
   auto tree = std::make_unique<simdjson::dom::document>();
-  const absl::StatusOr<ParsedPiece> parsed = ParsePiece(piece, parser, *tree);
-  if (!parsed.ok()) return parsed.status();
-  if (!parsed->repeated_key.empty())
-    return absl::InvalidArgumentError("the key " + parsed->repeated_key + " is repeated");
+  CARDROOM_ASSIGN(parsed, ParsePiece(piece, parser, *tree));
+  if (!parsed.repeated_key.empty())
+    return absl::InvalidArgumentError("the key " + parsed.repeated_key + " is repeated");
   return Document(std::move(tree));
 }
 

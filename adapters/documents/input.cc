@@ -10,11 +10,6 @@
 #include "adapters/documents/printable.h"
 
 namespace cardroom::documents {
-namespace {
-
-constexpr size_t kChunkBytes = size_t{256} << 10;
-
-}  // namespace
 
 absl::Status ErrorAt(int64_t line, std::string_view cause) {
   return absl::InvalidArgumentError("line " + std::to_string(line) + ": " + std::string(cause));
@@ -66,6 +61,7 @@ std::string_view Input::Peek(size_t at_least) {
 }
 
 void Input::ReadChunk(std::string& buffer) {
+  constexpr size_t kChunkBytes = size_t{256} << 10;
   const size_t kept = buffer.size();
   if (file_) {
     buffer.resize(kept + kChunkBytes);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "adapters/documents/splitter.h"
+#include "core/base/status.h"
 
 namespace cardroom::documents {
 namespace {
@@ -35,9 +36,7 @@ class Spool {
   }
 
   absl::Status Replay(const std::function<absl::Status(Piece&)>& visit) {
-    for (Piece& piece : pieces_) {
-      if (absl::Status status = visit(piece); !status.ok()) return status;
-    }
+    for (Piece& piece : pieces_) CARDROOM_RETURN_IF_ERROR(visit(piece));
     if (!file_) return absl::OkStatus();
     if (std::fseek(file_.get(), 0, SEEK_SET) != 0) return FileError();
     Piece piece;
@@ -45,7 +44,7 @@ class Spool {
       piece.line = header[0];
       piece.json.resize(static_cast<size_t>(header[1]));
       if (std::fread(piece.json.data(), piece.json.size(), 1, file_.get()) != 1) return FileError();
-      if (absl::Status status = visit(piece); !status.ok()) return status;
+      CARDROOM_RETURN_IF_ERROR(visit(piece));
     }
     return std::ferror(file_.get()) ? FileError() : absl::OkStatus();
   }
@@ -103,25 +102,22 @@ class SnapshotReader : public PieceSink {
   bool WantsItems() const override { return true; }
 
   absl::Status OnListStart(Piece& head) override {
-    const absl::StatusOr<ParsedPiece> parsed = ParsePiece(head, parser_, tree_);
-    if (!parsed.ok()) return parsed.status();
-    list_ = ListType(parsed->root);
-    kind_may_follow_ = parsed->root.is_object() && list_.kind.empty();
+    CARDROOM_ASSIGN(parsed, ParsePiece(head, parser_, tree_));
+    list_ = ListType(parsed.root);
+    kind_may_follow_ = parsed.root.is_object() && list_.kind.empty();
     return absl::OkStatus();
   }
 
   absl::Status OnItem(Piece& item) override {
-    const absl::StatusOr<ParsedPiece> parsed = ParsePiece(item, parser_, tree_);
-    if (!parsed.ok()) return parsed.status();
-    if (kind_may_follow_ && StringAt(parsed->root, "kind").empty()) return spool_.Add(item);
-    WarnOfRepeatedKey(*parsed, item.line);
-    return Deliver(parsed->root, list_, item.line);
+    CARDROOM_ASSIGN(parsed, ParsePiece(item, parser_, tree_));
+    if (kind_may_follow_ && StringAt(parsed.root, "kind").empty()) return spool_.Add(item);
+    WarnOfRepeatedKey(parsed, item.line);
+    return Deliver(parsed.root, list_, item.line);
   }
 
   absl::Status OnDocument(Piece& document) override {
-    const absl::StatusOr<ParsedPiece> parsed = ParsePiece(document, parser_, tree_);
-    if (!parsed.ok()) return parsed.status();
-    const element root = parsed->root;
+    CARDROOM_ASSIGN(parsed, ParsePiece(document, parser_, tree_));
+    const element root = parsed.root;
     if (root.is_null() || root.is_array()) return absl::OkStatus();
     list_ = ListType(root);
     if (!root.is_object()) {
@@ -136,10 +132,8 @@ class SnapshotReader : public PieceSink {
       return ErrorAt(document.line,
                      "the list that starts here ends without \"kind: List\"; was the file cut short?");
     }
-    WarnOfRepeatedKey(*parsed, document.line);
-    if (!has_items || !list_.kind.empty()) {
-      if (absl::Status status = Deliver(root, {}, document.line); !status.ok()) return status;
-    }
+    WarnOfRepeatedKey(parsed, document.line);
+    if (!has_items || !list_.kind.empty()) CARDROOM_RETURN_IF_ERROR(Deliver(root, {}, document.line));
     kind_may_follow_ = false;
     return std::exchange(spool_, {}).Replay([this](Piece& item) { return OnItem(item); });
   }
@@ -170,9 +164,7 @@ class SnapshotReader : public PieceSink {
     simdjson::dom::array entries;
     if (items.get(entries)) return ErrorAt(line, "the items of the list that starts here are not a sequence");
     const ListType type(list);
-    for (const element item : entries) {
-      if (absl::Status status = Deliver(item, type, line); !status.ok()) return status;
-    }
+    for (const element item : entries) CARDROOM_RETURN_IF_ERROR(Deliver(item, type, line));
     return absl::OkStatus();
   }
 

@@ -6,6 +6,7 @@
 
 #include "adapters/documents/input.h"
 #include "adapters/documents/piece.h"
+#include "core/base/status.h"
 
 namespace cardroom::documents {
 namespace {
@@ -59,9 +60,9 @@ class JsonSplitter {
     Restart(document_);
     int depth = 0;
     for (;;) {
-      if (absl::Status status = Copy(document_, depth, sink_.WantsItems()); !status.ok()) return status;
+      CARDROOM_RETURN_IF_ERROR(Copy(document_, depth, sink_.WantsItems()));
       if (depth == 0) return sink_.OnDocument(document_);
-      if (absl::Status status = ReadItems(depth); !status.ok()) return status;
+      CARDROOM_RETURN_IF_ERROR(ReadItems(depth));
     }
   }
 
@@ -92,13 +93,13 @@ class JsonSplitter {
   absl::Status ReadItems(int depth) {
     item_ = document_;
     item_.json += depth == 1 ? "]" : "]}";
-    if (absl::Status status = sink_.OnListStart(item_); !status.ok()) return status;
+    CARDROOM_RETURN_IF_ERROR(sink_.OnListStart(item_));
     const int64_t first_line = line_;
     for (char next = SkipSpace(); next != ']';) {
       Restart(item_);
       int item_depth = 0;
-      if (absl::Status status = Copy(item_, item_depth, false); !status.ok()) return status;
-      if (absl::Status status = sink_.OnItem(item_); !status.ok()) return status;
+      CARDROOM_RETURN_IF_ERROR(Copy(item_, item_depth, false));
+      CARDROOM_RETURN_IF_ERROR(sink_.OnItem(item_));
       next = SkipSpace();
       if (next == ']') break;
       if (input_.Peek().empty()) return CutShort(document_);

@@ -3,6 +3,8 @@
 #include <exception>
 #include <utility>
 
+#include "core/base/status.h"
+
 namespace cardroom::http {
 namespace {
 
@@ -29,16 +31,15 @@ MHD_Response* ResponseOf(const Reply& reply, MHD_ResponseMemoryMode mode) {
 
 absl::Status Call::ExpectBody(size_t bytes) {
   const size_t wanted = kBytesPerCall + kGrantedCopies * bytes;
-  if (absl::Status status = memory_.Grow(wanted - memory_.bytes()); !status.ok()) return status;
+  CARDROOM_RETURN_IF_ERROR(memory_.Grow(wanted - memory_.bytes()));
   expected_ = bytes;
   body_.reserve(bytes + kBodyPadding);
   return absl::OkStatus();
 }
 
 absl::Status Call::Append(std::string_view piece) {
-  if (const size_t size = body_.size() + piece.size(); size > expected_) {
-    if (absl::Status status = ExpectBody(size); !status.ok()) return status;
-  }
+  if (const size_t size = body_.size() + piece.size(); size > expected_)
+    CARDROOM_RETURN_IF_ERROR(ExpectBody(size));
   body_ += piece;
   return absl::OkStatus();
 }

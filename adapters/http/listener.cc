@@ -13,20 +13,6 @@
 #include "adapters/access/addresses.h"
 
 namespace cardroom::http {
-namespace {
-
-// For everything else that the process has open.
-constexpr rlim_t kOtherDescriptors = 1024;
-
-access::HostPort Describe(const sockaddr* address, socklen_t size) {
-  std::array<char, NI_MAXHOST> host{};
-  std::array<char, NI_MAXSERV> port{'0'};
-  getnameinfo(address, size, host.data(), host.size(), port.data(), port.size(),
-              NI_NUMERICHOST | NI_NUMERICSERV);
-  return {host.data(), static_cast<uint16_t>(std::stoi(port.data()))};
-}
-
-}  // namespace
 
 absl::StatusOr<Listener> Listen(const std::string& address, bool loopback_only) {
   const std::optional<access::HostPort> parts = access::SplitAddress(address);
@@ -38,7 +24,7 @@ absl::StatusOr<Listener> Listen(const std::string& address, bool loopback_only) 
     return absl::InvalidArgumentError(gai_strerror(error));
   }
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owned(found, freeaddrinfo);
-  if (loopback_only && !access::IsLoopback(Describe(found->ai_addr, found->ai_addrlen).host)) {
+  if (loopback_only && !access::IsLoopback(access::Describe(found->ai_addr, found->ai_addrlen).host)) {
     return absl::PermissionDeniedError("it is not a loopback address");
   }
 
@@ -54,10 +40,12 @@ absl::StatusOr<Listener> Listen(const std::string& address, bool loopback_only) 
     if (listening >= 0) close(listening);
     return absl::UnavailableError(why);
   }
-  return Listener{listening, Describe(found->ai_addr, found->ai_addrlen).ToString()};
+  return Listener{listening, access::Describe(found->ai_addr, found->ai_addrlen).ToString()};
 }
 
 size_t AllowConnections(size_t wanted) {
+  // For everything else that the process has open.
+  constexpr rlim_t kOtherDescriptors = 1024;
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
   limit.rlim_cur = std::max(limit.rlim_cur, std::min(limit.rlim_max, wanted + kOtherDescriptors));

@@ -1,7 +1,7 @@
 #include "adapters/http/server.h"
 
 #include <microhttpd.h>
-#include <netdb.h>
+#include <netinet/in.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -17,12 +17,14 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "adapters/access/addresses.h"
 #include "adapters/documents/printable.h"
 #include "adapters/http/call.h"
 #include "adapters/http/door.h"
 #include "adapters/http/listener.h"
 #include "adapters/http/tls.h"
 #include "adapters/http/workers.h"
+#include "core/base/status.h"
 
 namespace cardroom::http {
 namespace {
@@ -72,10 +74,8 @@ Connection& ConnectionOf(MHD_Connection* handle) {
 
 std::string HostOf(const Connection& connection) {
   const sockaddr* address = InfoOf(connection.handle, MHD_CONNECTION_INFO_CLIENT_ADDRESS).client_addr;
-  std::array<char, NI_MAXHOST> host{};
-  getnameinfo(address, address->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6),
-              host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
-  return host.data();
+  const socklen_t size = address->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
+  return access::Describe(address, size).host;
 }
 
 const char* HeaderOf(const Connection& connection, const char* name) {
@@ -122,16 +122,14 @@ class Daemon final : public Server {
 
   absl::Status Start() {
     if (options_.tls) {
-      auto identity = Identity::From(options_.tls->Current());
-      if (!identity.ok()) return identity.status();
-      identity_ = *std::move(identity);
+      CARDROOM_ASSIGN(identity, Identity::From(options_.tls->Current()));
+      identity_ = std::move(identity);
       last_material_ = identity_->material;
     }
-    absl::StatusOr<Listener> listener = Listen(options_.listen, options_.loopback_only);
-    if (!listener.ok()) return listener.status();
-    address_ = listener->address;
+    CARDROOM_ASSIGN(listener, Listen(options_.listen, options_.loopback_only));
+    address_ = listener.address;
     max_connections_ = AllowConnections(options_.max_connections);
-    daemon_ = StartLibrary(listener->socket);
+    daemon_ = StartLibrary(listener.socket);
     if (daemon_ != nullptr)
       library_events_ = MHD_get_daemon_info(daemon_, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
     if (!Watch(wake_signal_, EPOLLIN | EPOLLET, nullptr) || !Watch(library_events_, kOnce, nullptr)) {

@@ -4,11 +4,6 @@
 #include <utility>
 
 namespace cardroom::http {
-namespace {
-
-constexpr auto kIdleTime = std::chrono::seconds(30);
-
-}  // namespace
 
 Workers::~Workers() {
   {
@@ -41,6 +36,7 @@ bool Workers::Run(std::function<void()> job) {
 }
 
 void Workers::Work(Worker& worker) {
+  constexpr auto kIdleTime = std::chrono::seconds(30);
   std::unique_lock lock(mutex_);
   while (worker.job) {
     lock.unlock();

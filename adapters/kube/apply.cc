@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/base/status.h"
 #include "core/cluster/cluster.h"
 
 namespace cardroom::kube {
@@ -57,7 +58,7 @@ absl::Status CheckRoomFor(const Value& value, const Store& store) {
 
 absl::Status Apply(Value value, Cluster& cluster) {
   const Store& store = cluster.store();
-  if (absl::Status room = CheckRoomFor(value, store); !room.ok()) return room;
+  CARDROOM_RETURN_IF_ERROR(CheckRoomFor(value, store));
   if (auto* pod = std::get_if<Pod>(&value)) {
     // A pod copied by hand keeps its original's UID, and both take room.
     const PodPtr twin = store.FindPodByUid(pod->uid);

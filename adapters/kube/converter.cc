@@ -10,6 +10,7 @@
 #include "adapters/documents/printable.h"
 #include "adapters/documents/snapshot.h"
 #include "adapters/kube/readers.h"
+#include "core/base/status.h"
 
 namespace cardroom::kube {
 namespace {
@@ -147,15 +148,13 @@ absl::StatusOr<std::vector<Conversion>> Converter::ConvertText(std::string_view 
     return absl::OkStatus();
   };
   const auto on_warning = [&](const std::string& warning) { conversions.push_back({.warnings = {warning}}); };
-  if (absl::Status status = documents::ReadSnapshotText(text, {on_object, on_warning}); !status.ok())
-    return status;
+  CARDROOM_RETURN_IF_ERROR(documents::ReadSnapshotText(text, {on_object, on_warning}));
   return conversions;
 }
 
 absl::StatusOr<Conversion> Converter::ConvertOne(std::string_view kind, std::string_view text) const {
-  const absl::StatusOr<documents::Document> document = documents::Document::Parse(text);
-  if (!document.ok()) return document.status();
-  const simdjson::dom::element root = document->root();
+  CARDROOM_ASSIGN(document, documents::Document::Parse(text));
+  const simdjson::dom::element root = document.root();
   if (!root.is_object()) return absl::InvalidArgumentError("expected a " + std::string(kind) + " object");
   if (std::string_view stated; !root["kind"].get(stated) && !stated.empty() && stated != kind) {
     return absl::InvalidArgumentError("expected a " + std::string(kind) + ", found the kind " +

@@ -11,6 +11,7 @@
 #include "adapters/kubeapi/connection.h"
 #include "adapters/kubeapi/credentials.h"
 #include "adapters/kubeapi/waiting.h"
+#include "core/base/status.h"
 
 namespace cardroom::kubeapi {
 namespace {
@@ -95,17 +96,15 @@ class CurlClient final : public Client {
 
   // After a 401, tries once more if there are other credentials to be had.
   absl::Status Call(const Exchange& exchange) {
-    if (absl::Status status = CheckPath(exchange.request.path); !status.ok()) return status;
+    CARDROOM_RETURN_IF_ERROR(CheckPath(exchange.request.path));
     if (exchange.stop.stop_requested()) return Stopped();
-    const auto first = credentials_.Get(exchange.deadline, exchange.stop);
-    if (!first.ok()) return first.status();
-    absl::Status status = Perform(exchange, **first);
+    CARDROOM_ASSIGN(first, credentials_.Get(exchange.deadline, exchange.stop));
+    absl::Status status = Perform(exchange, *first);
     if (HttpCode(status) != 401) return status;
 
-    credentials_.Reject(*first);
-    const auto second = credentials_.Get(exchange.deadline, exchange.stop);
-    if (!second.ok()) return second.status();
-    return (*second)->SameAs(**first) ? status : Perform(exchange, **second);
+    credentials_.Reject(first);
+    CARDROOM_ASSIGN(second, credentials_.Get(exchange.deadline, exchange.stop));
+    return second->SameAs(*first) ? status : Perform(exchange, *second);
   }
 
   absl::Status Perform(const Exchange& exchange, const Credentials& credentials) {
@@ -148,9 +147,8 @@ class CurlClient final : public Client {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Client>> NewClient(Config config, ClientOptions options) {
-  absl::StatusOr<Endpoint> endpoint = Endpoint::For(config);
-  if (!endpoint.ok()) return endpoint.status();
-  return std::make_unique<CurlClient>(std::move(config), *std::move(endpoint), std::move(options.stop));
+  CARDROOM_ASSIGN(endpoint, Endpoint::For(config));
+  return std::make_unique<CurlClient>(std::move(config), std::move(endpoint), std::move(options.stop));
 }
 
 }  // namespace cardroom::kubeapi

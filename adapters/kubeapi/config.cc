@@ -12,6 +12,7 @@
 #include "adapters/documents/printable.h"
 #include "adapters/kubeapi/credentials.h"
 #include "adapters/kubeapi/json.h"
+#include "core/base/status.h"
 
 namespace cardroom::kubeapi {
 namespace {
@@ -226,12 +227,11 @@ std::string Variable(const char* name) {
 }  // namespace
 
 absl::StatusOr<Config> LoadKubeconfig(const std::string& path, const std::string& context) {
-  const absl::StatusOr<documents::Document> document = documents::Document::Load(path);
-  if (!document.ok()) return document.status();
+  CARDROOM_ASSIGN(document, documents::Document::Load(path));
 
   std::error_code ignored;
   File file{.folder = std::filesystem::absolute(path, ignored).parent_path()};
-  const Fields root(file, MaybeElement(document->root()), "");
+  const Fields root(file, MaybeElement(document.root()), "");
   if (!root.Has("clusters")) root.Fail("this is no kubeconfig: it has no clusters");
   Config config = ReadContext(root, context);
   if (file.first_error.ok()) return config;

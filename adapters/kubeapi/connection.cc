@@ -1,7 +1,6 @@
 #include "adapters/kubeapi/connection.h"
 
 #include <arpa/inet.h>
-#include <curl/curl.h>
 
 #include <cstdlib>
 
@@ -10,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "adapters/kubeapi/reply.h"
+#include "core/base/status.h"
 
 namespace cardroom::kubeapi {
 namespace {
@@ -18,10 +18,6 @@ constexpr size_t kMaxErrorBodyBytes = 1 << 20;
 constexpr long kConnectTimeoutSeconds = 10;
 constexpr long kReadBufferBytes = 128 << 10;
 
-template <auto Free>
-struct Deleter {
-  void operator()(auto* handle) const { Free(handle); }
-};
 using Url = std::unique_ptr<CURLU, Deleter<curl_url_cleanup>>;
 using StringList = std::unique_ptr<curl_slist, Deleter<curl_slist_free_all>>;
 
@@ -131,12 +127,6 @@ absl::StatusOr<Endpoint> Endpoint::For(const Config& config) {
   return endpoint;
 }
 
-// The multi interface is what lets another thread interrupt a wait. It owns the open connection.
-struct Connection::Handles {
-  std::unique_ptr<CURLM, Deleter<curl_multi_cleanup>> multi{curl_multi_init()};
-  std::unique_ptr<CURL, Deleter<curl_easy_cleanup>> easy{curl_easy_init()};
-};
-
 class Connection::Transfer {
  public:
   Transfer(const Connection& connection, const Exchange& exchange, const Credentials& credentials)
@@ -144,8 +134,8 @@ class Connection::Transfer {
         endpoint_(connection.endpoint_),
         exchange_(exchange),
         credentials_(credentials),
-        multi_(connection.handles_->multi.get()),
-        easy_(connection.handles_->easy.get()) {
+        multi_(connection.multi_.get()),
+        easy_(connection.easy_.get()) {
     SetRoute();
     SetTls();
     SetRequest();
@@ -171,7 +161,7 @@ class Connection::Transfer {
         return absl::InternalError(curl_multi_strerror(code));
       }
       if (!received_.empty() && Succeeding()) {
-        if (absl::Status status = exchange_.on_chunk(received_); !status.ok()) return status;
+        CARDROOM_RETURN_IF_ERROR(exchange_.on_chunk(received_));
         received_.clear();
         if (exchange_.data_extends_deadline) deadline = After(exchange_.request.options.timeout);
       }
@@ -289,13 +279,8 @@ class Connection::Transfer {
   char error_[CURL_ERROR_SIZE] = {};
 };
 
-Connection::Connection(const Config& config, const Endpoint& endpoint)
-    : config_(config), endpoint_(endpoint), handles_(std::make_unique<Handles>()) {}
-
-Connection::~Connection() = default;
-
 absl::Status Connection::Perform(const Exchange& exchange, const Credentials& credentials) {
-  if (!handles_->multi || !handles_->easy) return absl::UnavailableError("libcurl could not create a handle");
+  if (!multi_ || !easy_) return absl::UnavailableError("libcurl could not create a handle");
   return Transfer(*this, exchange, credentials).Run();
 }
 

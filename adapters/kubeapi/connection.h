@@ -1,6 +1,8 @@
 // Internal: single HTTP exchanges with the API server, on libcurl.
 #pragma once
 
+#include <curl/curl.h>
+
 #include <memory>
 #include <stop_token>
 #include <string>
@@ -32,22 +34,27 @@ struct Exchange {
   std::stop_token stop;
 };
 
+template <auto Free>
+struct Deleter {
+  void operator()(auto* handle) const { Free(handle); }
+};
+
 // Keeps one HTTP/1.1 connection open between exchanges. For one thread at a time.
 class Connection {
  public:
   // Both must outlive the connection.
-  Connection(const Config& config, const Endpoint& endpoint);
-  ~Connection();
+  Connection(const Config& config, const Endpoint& endpoint) : config_(config), endpoint_(endpoint) {}
 
   absl::Status Perform(const Exchange& exchange, const Credentials& credentials);
 
  private:
   class Transfer;
-  struct Handles;
 
   const Config& config_;
   const Endpoint& endpoint_;
-  std::unique_ptr<Handles> handles_;
+  // The multi interface is what lets another thread interrupt a wait. It owns the open connection.
+  std::unique_ptr<CURLM, Deleter<curl_multi_cleanup>> multi_{curl_multi_init()};
+  std::unique_ptr<CURL, Deleter<curl_easy_cleanup>> easy_{curl_easy_init()};
 };
 
 }  // namespace cardroom::kubeapi

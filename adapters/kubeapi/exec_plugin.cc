@@ -18,6 +18,7 @@
 #include "adapters/documents/printable.h"
 #include "adapters/kubeapi/credentials.h"
 #include "adapters/kubeapi/json.h"
+#include "core/base/status.h"
 
 namespace cardroom::kubeapi {
 namespace {
@@ -178,9 +179,8 @@ absl::StatusOr<Credentials> RunExecPlugin(const Config& config, Clock::time_poin
   const absl::StatusOr<pid_t> pid = Spawn(config, ends[1]);
   close(ends[1]);
   if (!pid.ok()) return pid.status();
-  const absl::StatusOr<std::string> output = Collect(*config.exec, *pid, ends[0], deadline, stop);
-  if (!output.ok()) return output.status();
-  return ParseCredential(*config.exec, *output);
+  CARDROOM_ASSIGN(output, Collect(*config.exec, *pid, ends[0], deadline, stop));
+  return ParseCredential(*config.exec, output);
 }
 
 }  // namespace cardroom::kubeapi

@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "adapters/kubeapi/json.h"
+#include "core/base/status.h"
 
 namespace cardroom::kubeapi {
 namespace {
@@ -16,10 +17,8 @@ absl::StatusOr<std::string> ReadPages(Client& client, const std::string& path, c
   simdjson::dom::parser parser = NewObjectParser();
   std::string next;
   while (true) {
-    const absl::StatusOr<std::string> body =
-        client.Get(next.empty() ? path : WithQuery(path, "continue", next), call);
-    if (!body.ok()) return body.status();
-    const MaybeElement page = parser.parse(*body);
+    CARDROOM_ASSIGN(body, client.Get(next.empty() ? path : WithQuery(path, "continue", next), call));
+    const MaybeElement page = parser.parse(body);
     const MaybeElement items = page["items"];
     std::string version = Text(page["metadata"]["resourceVersion"]);
     if (version.empty() || !(items.is_array() || items.is_null())) {

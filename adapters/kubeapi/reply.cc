@@ -1,6 +1,7 @@
 #include "adapters/kubeapi/reply.h"
 
 #include <algorithm>
+#include <array>
 #include <string>
 
 #include "absl/strings/ascii.h"
@@ -19,31 +20,16 @@ constexpr char kRetryAfterKey[] = "cardroom.io/retry-after-ms";
 constexpr size_t kMaxMessageBytes = 1024;
 
 absl::StatusCode CodeOf(int http_code, const std::string& reason, const std::string& cause) {
-  if (cause == "ResourceVersionTooLarge") return absl::StatusCode::kOutOfRange;
-  switch (http_code) {
-    case 400:
-    case 405:
-    case 413:
-    case 415:
-    case 422:
-      return absl::StatusCode::kInvalidArgument;
-    case 401:
-      return absl::StatusCode::kUnauthenticated;
-    case 403:
-      return absl::StatusCode::kPermissionDenied;
-    case 404:
-      return absl::StatusCode::kNotFound;
-    case 409:
-      return reason == "AlreadyExists" ? absl::StatusCode::kAlreadyExists : absl::StatusCode::kAborted;
-    case 410:
-      return absl::StatusCode::kOutOfRange;
-    case 429:
-      return absl::StatusCode::kResourceExhausted;
-    case 504:
-      return absl::StatusCode::kDeadlineExceeded;
-    default:
-      return http_code >= 500 ? absl::StatusCode::kUnavailable : absl::StatusCode::kUnknown;
-  }
+  using enum absl::StatusCode;
+  if (cause == "ResourceVersionTooLarge" || http_code == 410) return kOutOfRange;
+  if (std::ranges::count(std::array{400, 405, 413, 415, 422}, http_code) > 0) return kInvalidArgument;
+  if (http_code == 401) return kUnauthenticated;
+  if (http_code == 403) return kPermissionDenied;
+  if (http_code == 404) return kNotFound;
+  if (http_code == 409) return reason == "AlreadyExists" ? kAlreadyExists : kAborted;
+  if (http_code == 429) return kResourceExhausted;
+  if (http_code == 504) return kDeadlineExceeded;
+  return http_code >= 500 ? kUnavailable : kUnknown;
 }
 
 std::optional<int64_t> NumberPayload(const absl::Status& status, const char* key) {

@@ -1,7 +1,6 @@
-#include "adapters/shim/admission.h"
-
 #include "adapters/shim/admission_wire.h"
 #include "adapters/shim/json_memory.h"
+#include "adapters/shim/routes.h"
 
 namespace cardroom::shim {
 namespace {

@@ -1,10 +1,9 @@
-#include "adapters/shim/extender.h"
-
 #include <algorithm>
 #include <numeric>
 
 #include "adapters/shim/extender_wire.h"
 #include "adapters/shim/json_memory.h"
+#include "adapters/shim/routes.h"
 
 namespace cardroom::shim {
 namespace {
@@ -29,8 +28,8 @@ http::Reply Ok(std::string body) { return {.body = std::move(body)}; }
 
 // A handler that parses the body, reads `Args` from it, and lets `answer` reply.
 template <typename Args, typename Answer>
-http::Handler Verb(absl::StatusOr<Args> (*read)(dom::object), Answer answer) {
-  return [read, answer](const http::Request& request) {
+http::Handler Verb(const ServerLink& link, absl::StatusOr<Args> (*read)(dom::object), Answer answer) {
+  return [&link, read, answer](const http::Request& request) {
     if (const absl::Status status = request.memory.Grow(DomBytes(request.body)); !status.ok()) {
       return http::NoMemoryReply(status);
     }
@@ -46,7 +45,7 @@ http::Handler Verb(absl::StatusOr<Args> (*read)(dom::object), Answer answer) {
     const absl::StatusOr<Args> args = read(body);
     if (!args.ok()) return http::ErrorReply(400, std::string(args.status().message()));
     const absl::Status status = request.memory.Grow(kBytesPerEntry * CountEntries(*args));
-    return status.ok() ? answer(*args, request.memory) : http::NoMemoryReply(status);
+    return status.ok() ? answer(link, *args, request.memory) : http::NoMemoryReply(status);
   };
 }
 
@@ -169,7 +168,8 @@ http::Reply Preempt(const ServerLink& link, const PreemptArgs& args, memory::Gra
   return Ok(WritePreemptResult({}));
 }
 
-http::Reply Bind(const ServerLink& link, const BindArgs& args, absl::Duration timeout) {
+http::Reply Bind(absl::Duration timeout, const ServerLink& link, const BindArgs& args,
+                 memory::Grant& /*memory*/) {
   v1::BindRequest request;
   request.set_pod(args.pod);
   request.set_uid(args.uid);
@@ -181,16 +181,11 @@ http::Reply Bind(const ServerLink& link, const BindArgs& args, absl::Duration ti
 }  // namespace
 
 void AddExtenderRoutes(http::Routes& routes, const ServerLink& link, absl::Duration bind_timeout) {
-  routes.Post("/extender/filter", Verb(ReadNodeArgs, std::bind_front(Filter, std::cref(link))));
-  routes.Post("/extender/fit", Verb(ReadNodeArgs, std::bind_front(Fit, std::cref(link))),
-              access::Role::kReader);
-  routes.Post("/extender/prioritize", Verb(ReadNodeArgs, std::bind_front(Prioritize, std::cref(link))),
-              access::Role::kReader);
-  routes.Post("/extender/preempt", Verb(ReadPreemptArgs, std::bind_front(Preempt, std::cref(link))));
-  routes.Post("/extender/bind",
-              Verb(ReadBindArgs, [&link, bind_timeout](const BindArgs& args, memory::Grant& /*memory*/) {
-                return Bind(link, args, bind_timeout);
-              }));
+  routes.Post("/extender/filter", Verb(link, ReadNodeArgs, Filter));
+  routes.Post("/extender/fit", Verb(link, ReadNodeArgs, Fit), access::Role::kReader);
+  routes.Post("/extender/prioritize", Verb(link, ReadNodeArgs, Prioritize), access::Role::kReader);
+  routes.Post("/extender/preempt", Verb(link, ReadPreemptArgs, Preempt));
+  routes.Post("/extender/bind", Verb(link, ReadBindArgs, std::bind_front(Bind, bind_timeout)));
 }
 
 }  // namespace cardroom::shim

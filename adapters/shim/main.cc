@@ -8,10 +8,9 @@
 
 #include "adapters/documents/printable.h"
 #include "adapters/http/server.h"
-#include "adapters/shim/admission.h"
-#include "adapters/shim/extender.h"
+#include "adapters/shim/routes.h"
 #include "adapters/shim/server_link.h"
-#include "adapters/shim/volcano.h"
+#include "core/base/status.h"
 
 namespace cardroom::shim {
 namespace {
@@ -129,15 +128,13 @@ absl::StatusOr<http::Options> HttpOptionsOf(const Flags& flags) {
   options.peer_timeout = absl::ToChronoMilliseconds(absl::Seconds(flags.peer_seconds));
   if (flags.serving != access::PemSet{}) {
     if (flags.serving.certificate.empty()) return absl::InvalidArgumentError("--tls-cert must not be empty");
-    auto files = access::TlsFiles::Open(flags.serving, LogReloads("HTTPS"));
-    if (!files.ok()) return files.status();
-    options.tls = *std::move(files);
+    CARDROOM_ASSIGN(files, access::TlsFiles::Open(flags.serving, LogReloads("HTTPS")));
+    options.tls = std::move(files);
   }
   if (flags.password_file) {
     if (flags.password_file->empty()) return absl::InvalidArgumentError("--password-file must not be empty");
-    auto password = access::Password::Open(*flags.password_file, LogPasswordReload);
-    if (!password.ok()) return password.status();
-    options.password = *std::move(password);
+    CARDROOM_ASSIGN(password, access::Password::Open(*flags.password_file, LogPasswordReload));
+    options.password = std::move(password);
   }
   // The webhook changes nothing, and the API server seldom has a certificate to show it.
   const bool guarded = flags.webhook ? options.tls != nullptr : !flags.serving.ca.empty() || options.password;

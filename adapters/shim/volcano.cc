@@ -1,5 +1,3 @@
-#include "adapters/shim/volcano.h"
-
 #include <algorithm>
 #include <atomic>
 #include <memory>
@@ -7,6 +5,7 @@
 
 #include "adapters/shim/extender_wire.h"
 #include "adapters/shim/json_memory.h"
+#include "adapters/shim/routes.h"
 #include "adapters/shim/volcano_wire.h"
 
 namespace cardroom::shim {

@@ -162,8 +162,8 @@ void ReadVolcanoCall(std::string_view body, absl::FunctionRef<void(const absl::S
 
 std::string WriteRefusal(PredicateCode code, std::string_view reason) {
   std::string json = R"({"status":)";
-  documents::AppendJsonString(reason.empty() ? "refused" : reason,
-                              json);  // Without a text, the node would pass.
+  // Without a text, the node would pass.
+  documents::AppendJsonString(reason.empty() ? "refused" : reason, json);
   return json + R"(,"code":)" + std::to_string(static_cast<int>(code)) + "}";
 }
 
