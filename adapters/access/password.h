@@ -4,10 +4,7 @@
 #pragma once
 
 #include <array>
-#include <chrono>
-#include <functional>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <string_view>
 

@@ -3,10 +3,7 @@
 
 #include <openssl/types.h>
 
-#include <chrono>
-#include <functional>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <string>
 

@@ -4,8 +4,6 @@
 #include <array>
 #include <cstring>
 
-#include "adapters/documents/input.h"
-#include "adapters/documents/piece.h"
 #include "core/base/status.h"
 
 namespace cardroom::documents {

@@ -4,7 +4,6 @@
 #include <microhttpd.h>
 
 #include <condition_variable>
-#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>

@@ -1,7 +1,6 @@
 #include "adapters/kube/converter.h"
 
 #include <algorithm>
-#include <functional>
 #include <set>
 
 #include "absl/strings/ascii.h"

@@ -1,6 +1,5 @@
 #include "adapters/kubeapi/reflector.h"
 
-#include <condition_variable>
 #include <mutex>
 #include <optional>
 #include <thread>

@@ -1,7 +1,6 @@
 #include "adapters/shim/extender_wire.h"
 
 #include <algorithm>
-#include <cmath>
 #include <optional>
 
 #include "absl/strings/match.h"

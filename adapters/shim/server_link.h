@@ -1,7 +1,6 @@
 // The shim's link to the server, and what it remembers for when the server is down.
 #pragma once
 
-#include <condition_variable>
 #include <mutex>
 #include <optional>
 #include <span>
