@@ -3,6 +3,8 @@
 #include <exception>
 #include <utility>
 
+#include "core/base/status.h"
+
 namespace cardroom::http {
 namespace {
 
@@ -28,17 +30,16 @@ MHD_Response* ResponseOf(const Reply& reply, MHD_ResponseMemoryMode mode) {
 }  // namespace
 
 absl::Status Call::ExpectBody(size_t bytes) {
-  const size_t wanted = kBytesPerCall + kClaimedCopies * bytes;
-  if (absl::Status status = memory_.Grow(wanted - memory_.bytes()); !status.ok()) return status;
+  const size_t wanted = kBytesPerCall + kGrantedCopies * bytes;
+  CARDROOM_RETURN_IF_ERROR(memory_.Grow(wanted - memory_.bytes()));
   expected_ = bytes;
   body_.reserve(bytes + kBodyPadding);
   return absl::OkStatus();
 }
 
 absl::Status Call::Append(std::string_view piece) {
-  if (const size_t size = body_.size() + piece.size(); size > expected_) {
-    if (absl::Status status = ExpectBody(size); !status.ok()) return status;
-  }
+  if (const size_t size = body_.size() + piece.size(); size > expected_)
+    CARDROOM_RETURN_IF_ERROR(ExpectBody(size));
   body_ += piece;
   return absl::OkStatus();
 }

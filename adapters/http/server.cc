@@ -1,7 +1,7 @@
 #include "adapters/http/server.h"
 
 #include <microhttpd.h>
-#include <netdb.h>
+#include <netinet/in.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -17,12 +17,14 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "adapters/access/addresses.h"
 #include "adapters/documents/printable.h"
 #include "adapters/http/call.h"
 #include "adapters/http/door.h"
 #include "adapters/http/listener.h"
 #include "adapters/http/tls.h"
 #include "adapters/http/workers.h"
+#include "core/base/status.h"
 
 namespace cardroom::http {
 namespace {
@@ -72,10 +74,8 @@ Connection& ConnectionOf(MHD_Connection* handle) {
 
 std::string HostOf(const Connection& connection) {
   const sockaddr* address = InfoOf(connection.handle, MHD_CONNECTION_INFO_CLIENT_ADDRESS).client_addr;
-  std::array<char, NI_MAXHOST> host{};
-  getnameinfo(address, address->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6),
-              host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
-  return host.data();
+  const socklen_t size = address->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
+  return access::Describe(address, size).host;
 }
 
 const char* HeaderOf(const Connection& connection, const char* name) {
@@ -106,7 +106,9 @@ Head HeadOf(const Connection& connection, std::string_view method) {
 class Daemon final : public Server {
  public:
   Daemon(Options options, Routes routes)
-      : options_(std::move(options)), routes_(std::move(routes)), budget_(options_.max_inflight_bytes) {}
+      : options_(std::move(options)),
+        routes_(std::move(routes)),
+        memory_limit_(options_.max_inflight_bytes) {}
 
   ~Daemon() override {
     for (std::jthread& thread : serving_) thread.request_stop();
@@ -120,16 +122,14 @@ class Daemon final : public Server {
 
   absl::Status Start() {
     if (options_.tls) {
-      auto identity = Identity::From(options_.tls->Current());
-      if (!identity.ok()) return identity.status();
-      identity_ = *std::move(identity);
+      CARDROOM_ASSIGN(identity, Identity::From(options_.tls->Current()));
+      identity_ = std::move(identity);
       last_material_ = identity_->material;
     }
-    absl::StatusOr<Listener> listener = Listen(options_.listen, options_.loopback_only);
-    if (!listener.ok()) return listener.status();
-    address_ = listener->address;
+    CARDROOM_ASSIGN(listener, Listen(options_.listen, options_.loopback_only));
+    address_ = listener.address;
     max_connections_ = AllowConnections(options_.max_connections);
-    daemon_ = StartLibrary(listener->socket);
+    daemon_ = StartLibrary(listener.socket);
     if (daemon_ != nullptr)
       library_events_ = MHD_get_daemon_info(daemon_, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
     if (!Watch(wake_signal_, EPOLLIN | EPOLLET, nullptr) || !Watch(library_events_, kOnce, nullptr)) {
@@ -343,7 +343,7 @@ class Daemon final : public Server {
 
   void CountConnections() {
     const size_t counted = std::max(Open(), kUncountedConnections) - kUncountedConnections;
-    budget_.SetTakenElsewhere(counted * kBytesPerConnection);
+    memory_limit_.SetTakenElsewhere(counted * kBytesPerConnection);
   }
 
   void* OnFirstLine(const char* target, MHD_Connection* handle) {
@@ -379,7 +379,7 @@ class Daemon final : public Server {
     const Route& route = *std::get<const Route*>(admitted);
     const std::string query =
         connection.target.substr(std::min(head.path.size() + 1, connection.target.size()));
-    auto call = std::make_shared<Call>(connection.handle, route, query, budget_);
+    auto call = std::make_shared<Call>(connection.handle, route, query, memory_limit_);
     if (const absl::Status status = call->ExpectBody(head.body_bytes.value_or(0)); !status.ok()) {
       return Refuse(connection, head, NoMemoryReply(status));
     }
@@ -391,12 +391,12 @@ class Daemon final : public Server {
 
   // Else peers that announce small bodies, and never send them, could hold what is kept for small calls.
   void KeepMemoryFree(const Connection& spared) {
-    const auto enough = [&] { return budget_.free() >= 2 * budget_.small_claim(); };
+    const auto enough = [&] { return memory_limit_.free() >= 2 * memory_limit_.small_grant(); };
     for (std::list<Connection>* line : {&strangers_, &known_}) {
       for (auto next = line->begin(); next != line->end() && !enough();) {
         Connection& other = *next++;
         if (&other != &spared && other.phase == Phase::kReading && other.call &&
-            other.call->claimed_bytes() <= budget_.small_claim()) {
+            other.call->granted_bytes() <= memory_limit_.small_grant()) {
           Interrupt(other, ErrorReply(503, "too many bytes in flight, and this request was the slowest"));
         }
       }
@@ -483,7 +483,7 @@ class Daemon final : public Server {
 
   const Options options_;
   const Routes routes_;
-  memory::Budget budget_;
+  memory::Limit memory_limit_;
   std::string address_;
   size_t max_connections_ = 0;
   std::shared_ptr<const Identity> identity_;

@@ -1,6 +1,5 @@
 #include "adapters/kubeapi/reflector.h"
 
-#include <condition_variable>
 #include <mutex>
 #include <optional>
 #include <thread>
@@ -52,11 +51,6 @@ class Reflector::Loop {
   ReflectorState State() const {
     const std::lock_guard lock(mutex_);
     return state_;
-  }
-
-  bool WaitUntilSynced(absl::Duration timeout) const {
-    std::unique_lock lock(mutex_);
-    return synced_.wait_until(lock, After(timeout), [this] { return state_.synced; });
   }
 
   void CatchUp() {
@@ -189,7 +183,6 @@ class Reflector::Loop {
               .presence = presence,
               .current_at = std::max(at, state_.current_at),
               .complete_at = state_.complete_at};
-    synced_.notify_all();
   }
 
   void MarkComplete(Presence presence, Clock::time_point at) {
@@ -218,7 +211,6 @@ class Reflector::Loop {
   absl::InsecureBitGen random_;
 
   mutable std::mutex mutex_;
-  mutable std::condition_variable synced_;
   // Guarded by mutex_.
   ReflectorState state_;
   Clock::time_point wanted_at_;  // Of the latest CatchUp.
@@ -235,7 +227,5 @@ Reflector::~Reflector() = default;
 ReflectorState Reflector::State() const { return loop_->State(); }
 
 void Reflector::CatchUp() { loop_->CatchUp(); }
-
-bool Reflector::WaitUntilSynced(absl::Duration timeout) const { return loop_->WaitUntilSynced(timeout); }
 
 }  // namespace cardroom::kubeapi

@@ -1,13 +1,12 @@
 #include "adapters/shim/extender_wire.h"
 
 #include <algorithm>
-#include <cmath>
 #include <optional>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "adapters/documents/printable.h"
-#include "adapters/shim/backend.h"
+#include "adapters/shim/server_link.h"
 
 namespace cardroom::shim {
 namespace {

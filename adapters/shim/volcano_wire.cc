@@ -4,8 +4,8 @@
 #include <spdlog/fmt/fmt.h>
 
 #include "adapters/documents/printable.h"
-#include "adapters/shim/backend.h"
 #include "adapters/shim/json_memory.h"
+#include "adapters/shim/server_link.h"
 
 namespace cardroom::shim {
 namespace {
@@ -162,8 +162,8 @@ void ReadVolcanoCall(std::string_view body, absl::FunctionRef<void(const absl::S
 
 std::string WriteRefusal(PredicateCode code, std::string_view reason) {
   std::string json = R"({"status":)";
-  documents::AppendJsonString(reason.empty() ? "refused" : reason,
-                              json);  // Without a text, the node would pass.
+  // Without a text, the node would pass.
+  documents::AppendJsonString(reason.empty() ? "refused" : reason, json);
   return json + R"(,"code":)" + std::to_string(static_cast<int>(code)) + "}";
 }
 
