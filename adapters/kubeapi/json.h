@@ -1,4 +1,4 @@
-// Internal: lenient reading of JSON fields.
+// Lenient reading of JSON fields.
 #pragma once
 
 #include <simdjson.h>

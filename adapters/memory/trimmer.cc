@@ -14,14 +14,14 @@ namespace {
 constexpr auto kPeriod = std::chrono::milliseconds(50);
 constexpr size_t kGrowthBytes = size_t{64} << 20;
 
+}  // namespace
+
 size_t ResidentBytes() {
   size_t mapped = 0;
   size_t resident = 0;
   std::ifstream("/proc/self/statm") >> mapped >> resident;
   return resident * static_cast<size_t>(getpagesize());
 }
-
-}  // namespace
 
 std::jthread StartTrimmer() {
   return std::jthread([](const std::stop_token& stop) {

@@ -8,6 +8,8 @@
 
 namespace cardroom::memory {
 
+size_t ResidentBytes();
+
 // It works until the thread is asked to stop.
 std::jthread StartTrimmer();
 

@@ -113,7 +113,7 @@ http::Reply Filtered(const NodeArgs& args, const FilterResult& result, memory::G
   return status.ok() ? Ok(WriteFilterResult(args, result)) : http::NoMemoryReply(status);
 }
 
-http::Reply Filter(const ServerLink& link, const NodeArgs& args, memory::Grant& memory) {
+http::Reply ReserveOnFilter(const ServerLink& link, const NodeArgs& args, memory::Grant& memory) {
   const auto response = Ask(link, &client::Client::Reserve, args.pod, [&](v1::ReserveRequest& request) {
     request.set_allow_preemption(true);
     AddAll(args.names, *request.mutable_filter_offer()->mutable_nodes());
@@ -152,7 +152,7 @@ http::Reply Prioritize(const ServerLink& link, const NodeArgs& args, memory::Gra
   return Ok(WritePriorities(args, Span(response->scores())));
 }
 
-http::Reply Preempt(const ServerLink& link, const PreemptArgs& args, memory::Grant& /*memory*/) {
+http::Reply ReserveOnPreempt(const ServerLink& link, const PreemptArgs& args, memory::Grant& /*memory*/) {
   const auto response = Ask(link, &client::Client::Reserve, args.pod, [&](v1::ReserveRequest& request) {
     request.set_allow_preemption(true);
     v1::PreemptOffer& offer = *request.mutable_preempt_offer();
@@ -181,10 +181,10 @@ http::Reply Bind(absl::Duration timeout, const ServerLink& link, const BindArgs&
 }  // namespace
 
 void AddExtenderRoutes(http::Routes& routes, const ServerLink& link, absl::Duration bind_timeout) {
-  routes.Post("/extender/filter", Verb(link, ReadNodeArgs, Filter));
+  routes.Post("/extender/filter", Verb(link, ReadNodeArgs, ReserveOnFilter));
   routes.Post("/extender/fit", Verb(link, ReadNodeArgs, Fit), access::Role::kReader);
   routes.Post("/extender/prioritize", Verb(link, ReadNodeArgs, Prioritize), access::Role::kReader);
-  routes.Post("/extender/preempt", Verb(link, ReadPreemptArgs, Preempt));
+  routes.Post("/extender/preempt", Verb(link, ReadPreemptArgs, ReserveOnPreempt));
   routes.Post("/extender/bind", Verb(link, ReadBindArgs, std::bind_front(Bind, bind_timeout)));
 }
 

@@ -115,10 +115,11 @@ std::map<std::string, std::string> ParseLabels(const std::vector<std::string>& p
   std::map<std::string, std::string> labels;
   for (const std::string& pair : pairs) {
     const size_t equals = pair.find('=');
-    if (equals == 0 || equals == std::string::npos || pair.find('!') != std::string::npos) {
+    const std::string value = pair.substr(equals + (pair.find("==") == equals ? 2 : 1));
+    if (equals == 0 || equals == std::string::npos || pair.find('!') != std::string::npos ||
+        value.find('=') != std::string::npos)
       throw CLI::ValidationError("--selector", "expected KEY=VALUE, found " + pair);
-    }
-    labels[pair.substr(0, equals)] = pair.substr(pair.rfind('=') + 1);
+    labels[pair.substr(0, equals)] = value;
   }
   return labels;
 }

@@ -79,7 +79,8 @@ class Fgd : public Placer {
         too_small += share < shape.share ? share : 0;
         fitting += int{share >= shape.share};
       }
-      sum += count * (shape.cards > 0 && free.HostFits(shape) && fitting >= shape.cards ? too_small : all);
+      sum += count *
+             (shape.cards > 0 && free.CpuAndMemoryFit(shape) && fitting >= shape.cards ? too_small : all);
     }
     return static_cast<double>(sum) / covered_;
   }

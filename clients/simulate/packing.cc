@@ -53,7 +53,7 @@ std::optional<Spot> LeastAllocated(const Task& task, const std::vector<Machine>&
   for (int i = 0; i < std::ssize(vacancies); ++i) {
     const double left = static_cast<double>(vacancies[i].cpu_millis - task.cpu_millis) /
                         static_cast<double>(std::max<int64_t>(machines[i].cpu_millis, 1));
-    if (left <= most || !vacancies[i].HostFits(task)) continue;
+    if (left <= most || !vacancies[i].CpuAndMemoryFit(task)) continue;
     best = {i};
     most = left;
   }

@@ -23,7 +23,7 @@ struct Vacancy {
         model(machine.model),
         cards(machine.cards, kWholeCard) {}
 
-  bool HostFits(const Task& task) const {
+  bool CpuAndMemoryFit(const Task& task) const {
     return task.cpu_millis <= cpu_millis && task.memory_mib <= memory_mib &&
            (task.models >> model & 1) != 0 && pods < kMaxPodsPerNode;
   }
@@ -32,9 +32,11 @@ struct Vacancy {
     for (size_t card = 0; card < cards.size(); ++card) passing |= CardMask{cards[card] >= task.share} << card;
     return passing;
   }
-  bool Fits(const Task& task) const { return HostFits(task) && std::popcount(CardsFor(task)) >= task.cards; }
+  bool Fits(const Task& task) const {
+    return CpuAndMemoryFit(task) && std::popcount(CardsFor(task)) >= task.cards;
+  }
   bool FitsOn(const Task& task, CardMask chosen) const {
-    return HostFits(task) && std::popcount(chosen) == task.cards && (chosen & ~CardsFor(task)) == 0;
+    return CpuAndMemoryFit(task) && std::popcount(chosen) == task.cards && (chosen & ~CardsFor(task)) == 0;
   }
 
   // The fullest cards that hold the task, which must fit.

@@ -56,7 +56,7 @@ Residents LowestFirst(const Site& site, const Task& task) {
     const CardMask fitting = free.CardsFor(task);
     const bool frees_a_card =
         std::popcount(fitting) < task.cards && (resident->cards & could_fit & ~fitting) != 0;
-    if (!frees_a_card && free.HostFits(task)) continue;
+    if (!frees_a_card && free.CpuAndMemoryFit(task)) continue;
     Free(*victims.emplace_back(resident), free);
   }
   return victims;

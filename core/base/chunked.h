@@ -1,3 +1,5 @@
+// A table of immutable values by dense id that is cheap to copy: copies share chunks of 64 entries, and
+// Set copies the one chunk that it changes.
 #pragma once
 
 #include <array>
@@ -7,8 +9,6 @@
 
 namespace cardroom {
 
-// A table of immutable values by dense id that is cheap to copy: copies share chunks of 64 entries, and
-// Set copies the one chunk that it changes.
 template <typename T>
 class Chunked {
  public:

@@ -1,3 +1,4 @@
+// Hands out dense ids, and those that were given back before new ones.
 #pragma once
 
 #include <cstdint>
@@ -5,7 +6,6 @@
 
 namespace cardroom {
 
-// Hands out dense ids, and those that were given back before new ones.
 class IdPool {
  public:
   int32_t Take() {

@@ -1,8 +1,6 @@
 // Views that differ from the real one. Each costs only as much as the nodes that it changes.
 #pragma once
 
-#include <memory>
-
 #include "absl/types/span.h"
 #include "core/model/decision.h"
 #include "core/view/request.h"

@@ -103,13 +103,13 @@ class NodeJudge {
                                                                                          : Cause::kQuota;
   }
 
-  void AddEvictable(const NodeState& node, bool hosts_only, QuotaAmounts& room) const {
+  void AddEvictable(const NodeState& node, bool targets_only, QuotaAmounts& room) const {
     const std::vector<QuotaLimit>& limits = search_.request().quotas;
     for (const Resident& resident : node.residents) {
       if (resident.priority > ceiling_) break;
       for (size_t i = 0; i < limits.size(); ++i) {
         const int64_t amount = limits[i].AmountOf(*resident.pod, resident.quota_use);
-        if (amount > 0 && limits[i].counts_hosts_only() == hosts_only && MayEvict(resident))
+        if (amount > 0 && limits[i].counts_targets_only() == targets_only && MayEvict(resident))
           room[i] += amount;
       }
     }
@@ -207,7 +207,7 @@ class NodeJudge {
   NodeScorer scorer_;
   int64_t ceiling_;
   const QuotaAmounts quota_left_;
-  QuotaAmounts quota_in_reach_;  // Worked out when first needed, without the limits that count hosts only.
+  QuotaAmounts quota_in_reach_;  // Worked out when first needed, without the limits that count targets only.
   Assignment cards_;
   Room scratch_;
 };

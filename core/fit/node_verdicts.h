@@ -1,7 +1,6 @@
 // Filter and Score in one pass: how one pod stands with every node, as things are now.
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>

@@ -14,7 +14,7 @@ constexpr float kForIdleNode = 0.005F;
 // A loss this far above the pod's size has the merit 1/4, and one this far below it 3/4.
 constexpr float kMeritScale = 0.1F;
 
-std::array<float, kHostCount> HostOf(const Scalars& scalars) {
+std::array<float, kResourceCount> ResourcesOf(const Scalars& scalars) {
   return {static_cast<float>(scalars[kCpu]), static_cast<float>(scalars[kMemory]) / kMiB};
 }
 
@@ -37,7 +37,7 @@ float Reluctance(const NodeState& node) {
 }  // namespace
 
 RoomLoss::RoomLoss(const View& view, const MemberClass& member_class)
-    : room_values_(*view.room_values), class_(member_class), host_(HostOf(member_class.scalars)) {
+    : room_values_(*view.room_values), class_(member_class), resources_(ResourcesOf(member_class.scalars)) {
   for (const GpuRequest* request : member_class.gpu) {
     if (request != nullptr) size_ = std::max(size_, SizeOn(room_values_.largest, *request));
   }
@@ -54,9 +54,9 @@ float RoomLoss::Worth(const NodeState& node, const Free& free) const {
   if (free.cards < kNothing) return 0;
   const RoomValues::Rate& rate = room_values_.Of(node.lead_kind);
   const float fed =
-      std::clamp(free.host[kHostCpu] * rate.table->wide_cards_per_cpu, 0.0F, float{kMaxCardsPerNode});
+      std::clamp(free.resources[kNodeCpu] * rate.table->wide_cards_per_cpu, 0.0F, float{kMaxCardsPerNode});
   const float together = together_[node.lead_kind][std::min(free.idle, static_cast<int>(fed))];
-  return rate.weight * (free.cards * rate.table->Usable(free.cards, free.host) + together);
+  return rate.weight * (free.cards * rate.table->Usable(free.cards, free.resources) + together);
 }
 
 void RoomLoss::TakeCards(const NodeState& node, const Assignment& cards, Free& free) const {
@@ -93,7 +93,7 @@ void RoomLoss::TakeCards(const NodeState& node, const Assignment& cards, Free& f
 
 float RoomLoss::Merit(const NodeState& node, const Assignment& cards) const {
   // Counted in cards of the node's lead kind.
-  Free free{.idle = node.idle_cards, .host = HostOf(node.now.scalars)};
+  Free free{.idle = node.idle_cards, .resources = ResourcesOf(node.now.scalars)};
   const RoomValues::Rate& lead = room_values_.Of(node.lead_kind);
   if (node.dialect == &kPlainGpus) {
     free.cards = static_cast<float>(node.idle_cards);
@@ -107,7 +107,7 @@ float RoomLoss::Merit(const NodeState& node, const Assignment& cards) const {
   }
   const float before = Worth(node, free);
   TakeCards(node, cards, free);
-  for (int i = 0; i < kHostCount; ++i) free.host[i] -= host_[i];
+  for (int i = 0; i < kResourceCount; ++i) free.resources[i] -= resources_[i];
   const float excess = before - Worth(node, free) - size_ + Reluctance(node);
   return 0.5F - 0.5F * excess / (std::abs(excess) + kMeritScale);
 }

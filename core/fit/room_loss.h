@@ -23,7 +23,7 @@ class RoomLoss {
   struct Free {
     float cards = 0;  // G of room_value.h.
     int idle = 0;
-    std::array<float, kHostCount> host = {};
+    std::array<float, kResourceCount> resources = {};
   };
 
   float Worth(const NodeState& node, const Free& free) const;
@@ -31,7 +31,7 @@ class RoomLoss {
 
   const RoomValues& room_values_;
   const MemberClass& class_;
-  std::array<float, kHostCount> host_;
+  std::array<float, kResourceCount> resources_;
   float size_ = 0;                                                 // In the largest cards.
   std::vector<std::array<float, kMaxCardsPerNode + 1>> together_;  // By position in View::card_kinds.
 };

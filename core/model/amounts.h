@@ -15,20 +15,12 @@ struct Load {
   int32_t cores = 0;
   int32_t slots = 0;
 
-  Load& operator+=(const Load& other) {
-    memory += other.memory;
-    cores += other.cores;
-    slots += other.slots;
-    return *this;
-  }
-  Load& operator-=(const Load& other) {
-    memory -= other.memory;
-    cores -= other.cores;
-    slots -= other.slots;
-    return *this;
-  }
   // `sign` is 1 or -1.
-  void Add(const Load& other, int sign) { *this = sign > 0 ? *this + other : *this - other; }
+  Load& Add(const Load& other, int sign) {
+    return *this = {memory + sign * other.memory, cores + sign * other.cores, slots + sign * other.slots};
+  }
+  Load& operator+=(const Load& other) { return Add(other, 1); }
+  Load& operator-=(const Load& other) { return Add(other, -1); }
   friend Load operator+(Load a, const Load& b) { return a += b; }
   friend Load operator-(Load a, const Load& b) { return a -= b; }
   bool operator==(const Load&) const = default;

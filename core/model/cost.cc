@@ -1,10 +1,13 @@
 #include "core/model/cost.h"
 
+#include <numeric>
+
 namespace cardroom {
 namespace {
 
-// By Criterion: its width in a key. Those below the violations come to kViolationShift.
+// By Criterion: its width in a key.
 constexpr std::array kBits = {20, 0, 36, 20, 52, 0};
+static_assert(std::accumulate(kBits.begin() + 1, kBits.end(), 0) == kViolationShift);
 
 auto ByCriterion(const Cost& cost) {
   return std::array{cost.budget_violations, cost.ceiling(),    cost.share,

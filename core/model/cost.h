@@ -1,7 +1,6 @@
-// What evictions cost, and the order of plans. No other file knows that order.
-//
-// A new criterion is a Criterion, a place in CriteriaInOrder and a field of Cost. If it is a sum over the
-// victims it is also a field of Sums, which SumsOf fills in and CostScale packs.
+// What evictions cost, and the order of plans. The searches rely on budget violations and the highest
+// priority coming first; no other file knows the rest of the order. docs/architecture.md says how to add a
+// criterion.
 #pragma once
 
 #include <array>

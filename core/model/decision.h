@@ -62,7 +62,7 @@ enum class Cause : uint8_t {
 struct Placement {
   PodPtr pod;
   std::string node;
-  DialectId dialect = &kNoGpus;           // kNone for a pod that wants no GPU: write no record.
+  DialectId dialect = &kNoGpus;           // kNoGpus needs no record.
   std::vector<CardUse> cards;             // By container position, then card index; with id and index.
   int64_t whole_gpus = 0;                 // On a plain node.
   std::vector<PodPtr> awaited;            // Victims and terminating pods that must leave this node first.
@@ -106,8 +106,7 @@ struct Basis {
 // Where pods go and who must leave. A Decision is one, and a Reservation keeps the one that it came from.
 struct Plan {
   Outcome outcome = Outcome::kUnschedulable;
-  Reasons
-      reasons;  // They name no node where the outcome is kUnschedulable, so a scheduler can count equal ones.
+  Reasons reasons;  // Those of kUnschedulable name no node, so a scheduler can count equal ones.
   // One for a pod; for a gang, one for each member that makes up its minimum, by name. Else empty.
   std::vector<Placement> placements;
   std::vector<Victim> victims;  // By name.
@@ -124,9 +123,8 @@ struct Plan {
 // A search's plan, with what it takes to commit it.
 struct Decision : Plan {
   Reasons obstacles;  // If there is no plan, those of `reasons` that say why eviction is no way out.
-                      // A policy wants a person to approve the victims. Commit does not look at this.
-  bool needs_approval = false;
-  bool follows = false;  // It needs what a plan that awaits approval frees, so it cannot be committed.
+  bool needs_approval = false;  // A person must approve the victims. Commit does not look at this.
+  bool follows = false;         // It needs what a plan that awaits approval frees, so it cannot be committed.
   // When the pod may evict, if only a policy's waiting time keeps it from doing so.
   absl::Time retry_at = absl::InfiniteFuture();
   std::vector<ReservationId> displaced;  // Reservations of lower priority that it takes over.

@@ -49,7 +49,7 @@ struct QuotaLimit {
     return kind == other.kind && account == other.account && resource == other.resource;
   }
   // Volcano makes room in a queue only on the nodes where it places a member.
-  bool counts_hosts_only() const { return kind == QuotaKind::kQueue; }
+  bool counts_targets_only() const { return kind == QuotaKind::kQueue; }
   // Whether pods are evicted for it although the nodes have room, as its own scheduler would do.
   bool preempts() const { return kind == QuotaKind::kQueue || kind == QuotaKind::kElastic; }
 };

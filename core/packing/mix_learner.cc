@@ -43,7 +43,7 @@ bool MixLearner::ModelFilter::Accepts(const CardKind& kind) const {
 
 MixLearner::Shape MixLearner::ShapeOf(const Pod& pod) {
   const int64_t whole_mib = pod.requests.memory / kMiB;
-  Shape shape{.host = {static_cast<float>(pod.requests.cpu_millis), static_cast<float>(whole_mib)},
+  Shape shape{.resources = {static_cast<float>(pod.requests.cpu_millis), static_cast<float>(whole_mib)},
               .day = DayOf(pod.created),
               .seen_pending = pod.pending != nullptr};
   const auto add = [&](ContainerKind kind, int64_t memory, int32_t percent, int32_t cores, int64_t cards) {
@@ -145,14 +145,16 @@ void MixLearner::Tally(const Shape& shape, int sign) {
     form.demand += demand;
     form.demand_on_largest += on_largest;
     form.counts.widths[std::clamp(whole, 1, kMaxCardsPerNode)] += demand;
-    for (int host = 0; host < kHostCount; ++host) {
-      form.counts.per_card[host][HostStep(shape.host[host] * kIdleLevel / static_cast<float>(own)).index] +=
+    for (int resource = 0; resource < kResourceCount; ++resource) {
+      form.counts
+          .per_card[resource]
+                   [ResourceStep(shape.resources[resource] * kIdleLevel / static_cast<float>(own)).index] +=
           demand;
-      if (cards == 1) form.counts.per_pod[host][HostStep(shape.host[host]).index] += demand;
+      if (cards == 1) form.counts.per_pod[resource][ResourceStep(shape.resources[resource]).index] += demand;
     }
     if (whole < 2) continue;
     form.wide_cards += weight * whole;
-    form.wide_cpu += weight * static_cast<int64_t>(std::min(shape.host[kHostCpu], 0x1p24F));
+    form.wide_cpu += weight * static_cast<int64_t>(std::min(shape.resources[kNodeCpu], 0x1p24F));
   }
   if (shape.models != nullptr) {
     ForEachBit(kinds,
@@ -234,12 +236,12 @@ void MixLearner::Publish(View& view) {
       WorkloadMix mix;
       Round(counts.sizes, std::accumulate(counts.sizes.begin(), counts.sizes.end(), int64_t{0}), mix.sizes);
       Round(counts.widths, form.demand, mix.widths);
-      for (int host = 0; host < kHostCount; ++host) {
-        Round(counts.per_card[host], form.demand, mix.per_card[host]);
-        Round(counts.per_pod[host], form.demand, mix.per_pod[host]);
+      for (int resource = 0; resource < kResourceCount; ++resource) {
+        Round(counts.per_card[resource], form.demand, mix.per_card[resource]);
+        Round(counts.per_pod[resource], form.demand, mix.per_pod[resource]);
       }
       const int64_t millis_per_card = form.wide_cpu / std::max<int64_t>(form.wide_cards, 1);
-      mix.wide_cpu_step = HostStep(static_cast<float>(millis_per_card)).index;
+      mix.wide_cpu_step = ResourceStep(static_cast<float>(millis_per_card)).index;
       if (form.table == nullptr || form.table->mix != mix)
         form.table = std::make_shared<const ValueTable>(mix, form.table.get());
     }

@@ -52,7 +52,7 @@ class MixLearner {
   };
   struct Shape {
     absl::InlinedVector<Piece, 1> pieces;
-    std::array<float, kHostCount> host = {};
+    std::array<float, kResourceCount> resources = {};
     std::shared_ptr<const ModelFilter> models;  // Null: any.
     int32_t day = 0;
     bool seen_pending = false;

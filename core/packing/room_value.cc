@@ -107,22 +107,22 @@ float Total(const std::array<uint16_t, kSize>& counts) {
 ValueTable::ValueTable(const WorkloadMix& learned, const ValueTable* previous)
     : mix(learned),
       card(previous != nullptr && previous->mix.sizes == learned.sizes ? previous->card : CardWorth(learned)),
-      wide_cards_per_cpu(1 / HostStep::Amount(learned.wide_cpu_step)) {
-  for (int host = 0; host < kHostCount; ++host) {
-    const float total = Total(mix.per_card[host]);
+      wide_cards_per_cpu(1 / ResourceStep::Amount(learned.wide_cpu_step)) {
+  for (int resource = 0; resource < kResourceCount; ++resource) {
+    const float total = Total(mix.per_card[resource]);
     // Sums over the pods that need more than this step.
     float hungrier = 0;
     float cards_per_unit = 0;
     float larger = 0;
-    for (int step = kHostSteps; step-- > 0;) {
-      const float amount = HostStep::Amount(step);
+    for (int step = kResourceSteps; step-- > 0;) {
+      const float amount = ResourceStep::Amount(step);
       // If all pods to come were like one that needs n for each card, they would leave 1 - amount / n unused.
-      stranded[host][step] = kStrandedWeight * (hungrier - amount * cards_per_unit);
-      shut_out[host][step] = kShutOutWeight * larger * larger;
-      const float part = static_cast<float>(mix.per_card[host][step]) / total;
+      stranded[resource][step] = kStrandedWeight * (hungrier - amount * cards_per_unit);
+      shut_out[resource][step] = kShutOutWeight * larger * larger;
+      const float part = static_cast<float>(mix.per_card[resource][step]) / total;
       hungrier += part;
       cards_per_unit += part / amount;
-      larger += static_cast<float>(mix.per_pod[host][step]) / total;
+      larger += static_cast<float>(mix.per_pod[resource][step]) / total;
     }
   }
 }

@@ -15,8 +15,8 @@
 // found by iterative scaling on a smoothed problem, in a fixed number of rounds, each of which takes levels x
 // sizes steps.
 //
-// The host terms follow the idea of FGD (Weng et al., "Beware of Fragmentation", USENIX ATC 2023): GPU beside
-// too little CPU is as good as gone. All terms are tables, so no search loops over the mix.
+// The terms for CPU and memory follow the idea of FGD (Weng et al., "Beware of Fragmentation", USENIX ATC
+// 2023): GPU beside too little CPU is as good as gone. All terms are tables, so no search loops over the mix.
 #pragma once
 
 #include <array>
@@ -34,15 +34,15 @@ struct ValueTable {
   // Takes from `previous`, which may be null, what would come out the same.
   ValueTable(const WorkloadMix& learned, const ValueTable* previous);
 
-  // The part of `cards` that is of use beside that much of each Host resource. Negative if it is far too
-  // little.
-  float Usable(float cards, const std::array<float, kHostCount>& host) const {
+  // The part of `cards` that is of use beside that much of each NodeResource resource. Negative if it is far
+  // too little.
+  float Usable(float cards, const std::array<float, kResourceCount>& resources) const {
     const float per_card = 1 / cards;
     float part = 1;
-    for (int i = 0; i < kHostCount; ++i) {
-      const HostStep each(host[i] * per_card);
+    for (int i = 0; i < kResourceCount; ++i) {
+      const ResourceStep each(resources[i] * per_card);
       const float* at = &stranded[i][each.index];
-      part -= at[0] + each.beyond * (at[1] - at[0]) + shut_out[i][HostStep(host[i]).index];
+      part -= at[0] + each.beyond * (at[1] - at[0]) + shut_out[i][ResourceStep(resources[i]).index];
     }
     return part;
   }
@@ -52,9 +52,9 @@ struct ValueTable {
 
   WorkloadMix mix;
   std::array<float, kIdleLevel + 1> card;  // By level, rising from 0 to 1.
-  // By Host and HostStep.
-  std::array<std::array<float, kHostSteps + 1>, kHostCount> stranded = {};
-  std::array<std::array<float, kHostSteps>, kHostCount> shut_out = {};
+  // By NodeResource and ResourceStep.
+  std::array<std::array<float, kResourceSteps + 1>, kResourceCount> stranded = {};
+  std::array<std::array<float, kResourceSteps>, kResourceCount> shut_out = {};
   float wide_cards_per_cpu;  // How many idle cards a thousandth of a CPU lets a pod of several cards use.
 };
 

@@ -46,11 +46,11 @@ class Gauge {
 
 // What a GPU pod needs of its node beside cards: thousandths of a CPU, and MiB. Amounts from 1 to 2^24 are
 // counted in 16 steps for each doubling, which are the leading bits of a float.
-enum Host : uint8_t { kHostCpu, kHostMemory, kHostCount };
-inline constexpr int kHostSteps = 24 * 16 + 1;
+enum NodeResource : uint8_t { kNodeCpu, kNodeMemory, kResourceCount };
+inline constexpr int kResourceSteps = 24 * 16 + 1;
 
-struct HostStep {
-  explicit HostStep(float amount) {
+struct ResourceStep {
+  explicit ResourceStep(float amount) {
     const uint32_t bits = std::bit_cast<uint32_t>(std::clamp(amount, 1.0F, 0x1p24F)) - kOne;
     index = static_cast<int>(bits >> kShift);
     beyond = static_cast<float>(bits & ((1U << kShift) - 1)) / (1U << kShift);
@@ -74,9 +74,10 @@ struct Histograms {
   std::array<Count, kIdleLevel> sizes = {};  // By level: how many parts of a card are asked for.
   // The rest count demand. By how many whole cards a pod takes together; at 1 if that is fewer than two.
   std::array<Count, kMaxCardsPerNode + 1> widths = {};
-  // By Host and HostStep: what a pod needs for each whole card's worth of its demand,
-  std::array<std::array<Count, kHostSteps>, kHostCount> per_card = {};
-  std::array<std::array<Count, kHostSteps>, kHostCount> per_pod = {};  // and in all, if it is on one card.
+  // By NodeResource and ResourceStep: what a pod needs for each whole card's worth of its demand,
+  std::array<std::array<Count, kResourceSteps>, kResourceCount> per_card = {};
+  std::array<std::array<Count, kResourceSteps>, kResourceCount> per_pod =
+      {};  // and in all, if it is on one card.
 
   bool operator==(const Histograms&) const = default;
 };

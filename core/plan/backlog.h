@@ -1,7 +1,6 @@
 // What would happen to every pending pod.
 #pragma once
 
-#include <memory>
 #include <string>
 
 #include "absl/functional/function_ref.h"

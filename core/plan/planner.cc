@@ -7,8 +7,8 @@
 #include "core/search/gang_search.h"
 #include "core/search/make_decision.h"
 #include "core/search/pod_search.h"
-#include "core/search/quota_claim.h"
 #include "core/search/reprieve.h"
+#include "core/search/take_quota.h"
 #include "core/view/patience.h"
 
 namespace cardroom {

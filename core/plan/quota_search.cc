@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "core/plan/reasons.h"
-#include "core/search/quota_claim.h"
 #include "core/search/quota_variants.h"
 #include "core/search/reprieve.h"
+#include "core/search/take_quota.h"
 
 namespace cardroom {
 namespace {
@@ -103,7 +103,7 @@ class Variants {
     steps_ += plan.steps + std::ssize(request_.view->index->order);
     exact_ = exact_ && plan.proven_optimal;
     if (!plan.proven_optimal && (!bound_ || plan.lower_bound < *bound_)) bound_ = plan.lower_bound;
-    if (plan.has_plan() && !ClaimQuota(whole_, plan)) Consider(std::move(plan));
+    if (plan.has_plan() && !TakeQuota(whole_, plan)) Consider(std::move(plan));
     return true;
   }
 
@@ -126,14 +126,14 @@ Decision WithinQuotas(const Request& request, SearchFunction search) {
   Decision unlimited = search(request);
   if (request.quotas.empty() || !unlimited.has_plan()) return unlimited;
   const SearchContext whole(request);
-  Decision claimed = unlimited;
-  const std::optional<size_t> exceeded = ClaimQuota(whole, claimed);
-  if (!exceeded && StageOf(claimed) == StageOf(unlimited)) return claimed;
+  Decision charged = unlimited;
+  const std::optional<size_t> exceeded = TakeQuota(whole, charged);
+  if (!exceeded && StageOf(charged) == StageOf(unlimited)) return charged;
 
   Decision best = Variants(whole, unlimited, search).Run();
-  if (!exceeded && (!best.has_plan() || StageOf(claimed) < StageOf(best))) {
-    claimed.proven_optimal = false;  // The variants ran out of steps before they came to this plan.
-    best = std::move(claimed);
+  if (!exceeded && (!best.has_plan() || StageOf(charged) < StageOf(best))) {
+    charged.proven_optimal = false;  // The variants ran out of steps before they came to this plan.
+    best = std::move(charged);
   }
   if (best.has_plan()) {
     best.reasons = ReasonsForPlan(request, best);

@@ -40,11 +40,11 @@ void NodePlan::Remove(const NodeState& state, size_t member) {
   classes.erase(classes.begin() + member);
 }
 
-std::vector<NodeId> HostsOf(absl::Span<const NodePlan> node_plans) {
-  std::vector<NodeId> hosts;
-  for (const NodePlan& node_plan : node_plans) hosts.push_back(node_plan.node);
-  std::ranges::sort(hosts);
-  return hosts;
+std::vector<NodeId> TargetsOf(absl::Span<const NodePlan> node_plans) {
+  std::vector<NodeId> targets;
+  for (const NodePlan& node_plan : node_plans) targets.push_back(node_plan.node);
+  std::ranges::sort(targets);
+  return targets;
 }
 
 void CandidatePlan::SetVictims(const VictimSet& set) {

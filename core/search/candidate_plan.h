@@ -19,8 +19,8 @@ struct NodePlan {
   void Remove(const NodeState& state, size_t member);
 };
 
-// Their nodes, in ascending order.
-std::vector<NodeId> HostsOf(absl::Span<const NodePlan> node_plans);
+// Their nodes, in ascending order. A target is a node that takes a member.
+std::vector<NodeId> TargetsOf(absl::Span<const NodePlan> node_plans);
 
 struct CandidatePlan {
   Horizon horizon = Horizon::kNow;

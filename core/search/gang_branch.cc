@@ -42,9 +42,9 @@ class Brancher {
     std::optional<NodeId> node;
   };
 
-  QuotaGoal GoalOn(std::vector<NodeId> hosts) const {
-    std::ranges::sort(hosts);
-    return {search_.request().shortfall, std::move(hosts)};
+  QuotaGoal GoalOn(std::vector<NodeId> targets) const {
+    std::ranges::sort(targets);
+    return {search_.request().shortfall, std::move(targets)};
   }
 
   // For a solution whose cost was right, but which gives too little quota back. Call it with only the
@@ -53,13 +53,14 @@ class Brancher {
     const QuotaGoal anywhere = GoalOn(relaxation_.OpenNodes());
     const QuotaAmounts missing = StillShort(search_, goal, victims_.taken());
     for (const PodRef pod : victims_.taken()) {
-      if (std::ranges::binary_search(goal.hosts, pod.node) ||
-          !std::ranges::binary_search(anywhere.hosts, pod.node))
+      if (std::ranges::binary_search(goal.targets, pod.node) ||
+          !std::ranges::binary_search(anywhere.targets, pod.node))
         continue;
       const Resident& victim = victims_.resident(pod);
       for (size_t i = 0; i < missing.size(); ++i) {
         const QuotaLimit& limit = search_.request().quotas[i];
-        if (missing[i] > 0 && limit.counts_hosts_only() && limit.AmountOf(*victim.pod, victim.quota_use) > 0)
+        if (missing[i] > 0 && limit.counts_targets_only() &&
+            limit.AmountOf(*victim.pod, victim.quota_use) > 0)
           return {.node = pod.node};
       }
     }
@@ -91,9 +92,9 @@ class Brancher {
     const bool cost_is_right = allowed && victims_.cost_sum().key <= solution.cost_sum.key;
     QuotaGoal goal;
     if (quota_ != nullptr) {
-      std::vector<NodeId> hosts;
-      for (const Relaxation::Option* option : solution.options) hosts.push_back(option->node);
-      goal = GoalOn(std::move(hosts));
+      std::vector<NodeId> targets;
+      for (const Relaxation::Option* option : solution.options) targets.push_back(option->node);
+      goal = GoalOn(std::move(targets));
     }
     const bool within_quota = StillShort(search_, goal, victims_.taken()).empty();
     const bool valid = allowed && (within_quota || CoverQuota(goal));
@@ -211,8 +212,8 @@ class Brancher {
 
   void BranchOnNode(NodeId node, int depth) {
     const size_t checkpoint = relaxation_.checkpoint();
-    for (const bool hosts : {true, false}) {
-      relaxation_.Fix(node, hosts);
+    for (const bool is_target : {true, false}) {
+      relaxation_.Fix(node, is_target);
       Branch(depth + 1);
       relaxation_.Rewind(checkpoint);
     }

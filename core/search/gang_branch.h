@@ -10,8 +10,6 @@
 // search goes on with a member there, and with none.
 #pragma once
 
-#include <optional>
-
 #include "core/search/candidate_plan.h"
 #include "core/search/gang_knapsack.h"
 

@@ -80,9 +80,9 @@ class PlacedMembers {
   // What must have been given back once one more such member is on that node.
   QuotaGoal QuotaGoalWith(NodeId node, const MemberClass& next) const {
     const Request& request = search_.request();
-    QuotaGoal goal{request.shortfall, HostsOf(node_plans_)};
-    goal.hosts.insert(std::ranges::lower_bound(goal.hosts, node), node);
-    goal.hosts.erase(std::ranges::unique(goal.hosts).begin(), goal.hosts.end());
+    QuotaGoal goal{request.shortfall, TargetsOf(node_plans_)};
+    goal.targets.insert(std::ranges::lower_bound(goal.targets, node), node);
+    goal.targets.erase(std::ranges::unique(goal.targets).begin(), goal.targets.end());
     for (const MemberClass& member_class : search_.classes()) {
       const int later = member_class.most - tally_.placed(member_class) - int{&member_class == &next};
       const QuotaAmounts& need = request.members[member_class.members.front()].quota_need;

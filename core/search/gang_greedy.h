@@ -14,10 +14,8 @@ class Tally {
       : missing_(search.request().needs), placed_(search.classes().size()) {}
 
   void Add(const MemberClass& member_class, int count);
-  bool Helps(
-      const MemberClass& member_class) const;  // One more such member exists, and some need of it is not met.
-  bool CanSpare(
-      const MemberClass& member_class) const;  // Every need that it meets would be met with one fewer.
+  bool Helps(const MemberClass& member_class) const;     // One more exists, and some need of it is not met.
+  bool CanSpare(const MemberClass& member_class) const;  // Its needs would be met with one fewer.
   bool done() const;
   int placed(const MemberClass& member_class) const { return placed_[member_class.id]; }
   int total() const;

@@ -43,7 +43,7 @@ class GangSearch {
   bool QuotaUpTo(const Scope& scope) {
     if (!quota_) return true;
     QuotaGoal anywhere{search_.request().shortfall, search_.view().index->order};
-    std::ranges::sort(anywhere.hosts);
+    std::ranges::sort(anywhere.targets);
     return quota_->Bound(victims_, anywhere, scope).has_value();
   }
 

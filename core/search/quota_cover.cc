@@ -15,7 +15,7 @@ bool AnyPositive(const QuotaAmounts& amounts) {
 }
 
 bool CountsFor(const QuotaLimit& limit, const QuotaGoal& goal, NodeId node) {
-  return !limit.counts_hosts_only() || std::ranges::binary_search(goal.hosts, node);
+  return !limit.counts_targets_only() || std::ranges::binary_search(goal.targets, node);
 }
 
 // Equal for pods that differ only in name, age and node.
@@ -122,7 +122,7 @@ class QuotaCover::Brancher {
       if (victims_.Take(holder->pod, scope_) && Worth({})) {
         picks_.push_back(holder->pod);
         const auto added = absl::MakeConstSpan(victims_.taken()).subspan(mark.taken);
-        Extend(next + 1, StillShort(search_, {missing, goal_.hosts}, added));
+        Extend(next + 1, StillShort(search_, {missing, goal_.targets}, added));
         picks_.pop_back();
       }
       victims_.Undo(mark);
@@ -188,20 +188,21 @@ QuotaCover::QuotaCover(SearchContext& search) : search_(search), by_node_(search
   std::iota(all_.begin(), all_.end(), 0);
   floors_.resize(shortfall.size());
   for (size_t limit = 0; limit < shortfall.size(); ++limit) {
-    if (shortfall[limit] <= 0 || request.quotas[limit].counts_hosts_only()) continue;
-    hosts_only_ = false;
+    if (shortfall[limit] <= 0 || request.quotas[limit].counts_targets_only()) continue;
+    targets_only_ = false;
     floors_[limit] = FloorOf(limit, 0);
   }
 }
 
 std::vector<QuotaCover::Holder> QuotaCover::HoldersFor(const QuotaGoal& goal) const {
-  std::vector<int32_t> on_hosts;
-  if (hosts_only_) {
-    for (const NodeId host : goal.hosts) std::ranges::copy(by_node_[host], std::back_inserter(on_hosts));
-    std::ranges::sort(on_hosts);
+  std::vector<int32_t> on_targets;
+  if (targets_only_) {
+    for (const NodeId target : goal.targets)
+      std::ranges::copy(by_node_[target], std::back_inserter(on_targets));
+    std::ranges::sort(on_targets);
   }
   std::vector<Holder> holders;
-  for (const int32_t position : hosts_only_ ? on_hosts : all_) {
+  for (const int32_t position : targets_only_ ? on_targets : all_) {
     Holder& holder = holders.emplace_back(holders_[position]);
     for (size_t limit = 0; limit < holder.amounts.size(); ++limit) {
       if (!CountsFor(search_.request().quotas[limit], goal, holder.pod.node)) holder.amounts[limit] = 0;
@@ -227,13 +228,13 @@ std::optional<PodRef> QuotaCover::NextPick(VictimSet& victims, const QuotaGoal& 
   return holder == nullptr ? std::nullopt : std::optional(holder->pod);
 }
 
-const std::vector<int32_t>& QuotaCover::HoldersOf(size_t limit, NodeId host) const {
-  return search_.request().quotas[limit].counts_hosts_only() ? by_node_[host] : all_;
+const std::vector<int32_t>& QuotaCover::HoldersOf(size_t limit, NodeId target) const {
+  return search_.request().quotas[limit].counts_targets_only() ? by_node_[target] : all_;
 }
 
-std::optional<int64_t> QuotaCover::FloorOf(size_t limit, NodeId host) const {
+std::optional<int64_t> QuotaCover::FloorOf(size_t limit, NodeId target) const {
   std::map<int32_t, int64_t> by_priority;
-  for (const int32_t position : HoldersOf(limit, host))
+  for (const int32_t position : HoldersOf(limit, target))
     by_priority[resident(holders_[position]).priority] += holders_[position].amounts[limit];
   int64_t missing = search_.request().shortfall[limit];
   for (const auto& [priority, amount] : by_priority) {
@@ -243,22 +244,22 @@ std::optional<int64_t> QuotaCover::FloorOf(size_t limit, NodeId host) const {
   return std::nullopt;
 }
 
-std::optional<int64_t> QuotaCover::Floor(NodeId host) const {
+std::optional<int64_t> QuotaCover::Floor(NodeId target) const {
   const Request& request = search_.request();
   int64_t floor = kNoVictims;
   for (size_t limit = 0; limit < request.shortfall.size(); ++limit) {
     if (request.shortfall[limit] <= 0) continue;
     const std::optional<int64_t> own =
-        request.quotas[limit].counts_hosts_only() ? FloorOf(limit, host) : floors_[limit];
+        request.quotas[limit].counts_targets_only() ? FloorOf(limit, target) : floors_[limit];
     if (!own) return std::nullopt;
     floor = std::max(floor, *own);
   }
   return floor;
 }
 
-Sums QuotaCover::BoundOf(size_t limit, NodeId host, int64_t ceiling) const {
+Sums QuotaCover::BoundOf(size_t limit, NodeId target, int64_t ceiling) const {
   Supplies supplies;
-  for (const int32_t position : HoldersOf(limit, host)) {
+  for (const int32_t position : HoldersOf(limit, target)) {
     const Holder& holder = holders_[position];
     const Resident& pod = resident(holder);
     if (holder.amounts[limit] > 0 && pod.priority <= ceiling)
@@ -267,21 +268,21 @@ Sums QuotaCover::BoundOf(size_t limit, NodeId host, int64_t ceiling) const {
   return RoundUp(CoverBound(supplies, search_.request().shortfall[limit]).value_or(Sums{}));
 }
 
-Sums QuotaCover::WithQuota(const Sums& room, NodeId host, int64_t ceiling) {
+Sums QuotaCover::WithQuota(const Sums& room, NodeId target, int64_t ceiling) {
   const Request& request = search_.request();
   Sums quota;
   for (size_t limit = 0; limit < request.shortfall.size(); ++limit) {
     if (request.shortfall[limit] <= 0) continue;
-    if (request.quotas[limit].counts_hosts_only()) {
-      quota = Max(quota, BoundOf(limit, host, ceiling));
+    if (request.quotas[limit].counts_targets_only()) {
+      quota = Max(quota, BoundOf(limit, target, ceiling));
       continue;
     }
     const auto [known, added] = bounds_.try_emplace({limit, ceiling});
-    if (added) known->second = BoundOf(limit, host, ceiling);
+    if (added) known->second = BoundOf(limit, target, ceiling);
     quota = Max(quota, known->second);
   }
   // On a node without a holder, no victim serves both.
-  return by_node_[host].empty() ? quota += room : Max(quota, room);
+  return by_node_[target].empty() ? quota += room : Max(quota, room);
 }
 
 }  // namespace cardroom

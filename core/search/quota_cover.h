@@ -1,7 +1,7 @@
 // The cheapest victims that give a quota's shortfall back, beside those that make room on the nodes.
 //
 // It is a covering problem over the pods that count in the quota, solved by branch and bound. A limit that
-// counts its hosts only takes nothing from a node where no member goes.
+// counts its targets only takes nothing from a node where no member goes.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +15,7 @@ namespace cardroom {
 
 struct QuotaGoal {
   QuotaAmounts shortfall;
-  std::vector<NodeId> hosts;  // The nodes that take a member, in ascending order.
+  std::vector<NodeId> targets;  // The nodes that take a member, in ascending order.
 };
 
 // What is still short once these pods are gone. Empty if nothing is.
@@ -44,9 +44,9 @@ class QuotaCover {
   // The next two are for one pod on one node, and look at priorities alone.
 
   // No set of victims with a lower highest priority gives the shortfall back. Nothing if none does.
-  std::optional<int64_t> Floor(NodeId host) const;
+  std::optional<int64_t> Floor(NodeId target) const;
   // Raises a bound on what the room costs to one on the room and the quota, for a ceiling of at least Floor.
-  Sums WithQuota(const Sums& room, NodeId host, int64_t ceiling);
+  Sums WithQuota(const Sums& room, NodeId target, int64_t ceiling);
 
  private:
   class Brancher;
@@ -60,9 +60,9 @@ class QuotaCover {
   // In the order of `holders_`, with what each gives toward this goal.
   std::vector<Holder> HoldersFor(const QuotaGoal& goal) const;
   // Positions in `holders_` of those that may count for the limit.
-  const std::vector<int32_t>& HoldersOf(size_t limit, NodeId host) const;
-  std::optional<int64_t> FloorOf(size_t limit, NodeId host) const;
-  Sums BoundOf(size_t limit, NodeId host, int64_t ceiling) const;
+  const std::vector<int32_t>& HoldersOf(size_t limit, NodeId target) const;
+  std::optional<int64_t> FloorOf(size_t limit, NodeId target) const;
+  Sums BoundOf(size_t limit, NodeId target, int64_t ceiling) const;
   const Resident& resident(const Holder& holder) const {
     return search_.node(holder.pod.node).residents[holder.pod.resident];
   }
@@ -71,7 +71,7 @@ class QuotaCover {
   std::vector<Holder> holders_;  // The most promising first, and like ones side by side.
   std::vector<int32_t> all_;     // Every position in `holders_`.
   std::vector<std::vector<int32_t>> by_node_;
-  bool hosts_only_ = true;  // Every limit that is short counts its hosts only.
+  bool targets_only_ = true;  // Every limit that is short counts its targets only.
   // For the limits that count every node.
   std::vector<std::optional<int64_t>> floors_;
   absl::flat_hash_map<std::pair<size_t, int64_t>, Sums> bounds_;  // By limit and ceiling.

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "core/search/gang_greedy.h"
-#include "core/search/quota_claim.h"
+#include "core/search/take_quota.h"
 
 namespace cardroom {
 namespace {

@@ -164,8 +164,8 @@ Bid Relaxation::BidOf(int32_t option, CostSum cost_sum) const {
 
 std::vector<NodeId> Relaxation::OpenNodes() const {
   std::vector<NodeId> open = nodes_;
-  for (const auto& [node, hosts] : fixed_) {
-    if (!hosts) std::erase(open, node);
+  for (const auto& [node, is_target] : fixed_) {
+    if (!is_target) std::erase(open, node);
   }
   return open;
 }
@@ -223,8 +223,8 @@ std::optional<Relaxation::Solution> Relaxation::Solve(const Cutoff& cutoff, int6
   bool listed = std::ranges::all_of(by_pattern_, [&](const std::vector<int32_t>& options) {
     return Shortlist(options, /*required=*/false, cutoff, deadline, bids);
   });
-  for (const auto& [node, hosts] : fixed_) {
-    if (!hosts) continue;
+  for (const auto& [node, is_target] : fixed_) {
+    if (!is_target) continue;
     const size_t before = bids.size();
     const auto [first, end] = options_of_node_.at(node);
     for (int32_t option = first; option < end && listed; ++option)

@@ -48,7 +48,7 @@ class Relaxation {
   const std::vector<NodeId>& nodes() const { return nodes_; }
 
   // Makes every solution put a member on the node, or none.
-  void Fix(NodeId node, bool hosts) { fixed_[node] = hosts; }
+  void Fix(NodeId node, bool is_target) { fixed_[node] = is_target; }
   void Unfix(NodeId node) { fixed_.erase(node); }
   // Those of nodes() that may still take a member.
   std::vector<NodeId> OpenNodes() const;

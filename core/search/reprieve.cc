@@ -17,7 +17,7 @@ class Repriever {
         victims_(search),
         horizon_(candidate.horizon),
         gone_(candidate.victims.begin(), candidate.victims.end()),
-        hosts_(search.classes().size()) {
+        targets_(search.classes().size()) {
     for (const NodePlan& node_plan : candidate.node_plans) node_plans_[Rank(node_plan.node)] = node_plan;
     for (const PodRef pod : candidate.victims) nodes_with_victims_.insert(pod.node);
     for (const NodePlan& node_plan : candidate.node_plans) {
@@ -38,7 +38,7 @@ class Repriever {
       while (fits && !node_plan.classes.empty() && !Place(node_plan, node_plan.classes)) {
         homeless.push_back(node_plan.classes.back());
         node_plan.Remove(search_.node(pod.node), node_plan.classes.size() - 1);
-        fits = may_move && !hosts_[homeless.back()->id]->empty();
+        fits = may_move && !targets_[homeless.back()->id]->empty();
       }
     }
     if (fits &&
@@ -82,7 +82,7 @@ class Repriever {
     const QuotaAmounts& shortfall = search_.request().shortfall;
     if (shortfall.empty()) return true;
     const std::vector<PodRef> gone(gone_.begin(), gone_.end());
-    return StillShort(search_, {shortfall, HostsOf(node_plans())}, gone).empty();
+    return StillShort(search_, {shortfall, TargetsOf(node_plans())}, gone).empty();
   }
 
   // Gives the node these members, if they fit.
@@ -110,20 +110,20 @@ class Repriever {
 
   // Notes the nodes that have room for one more such member. Sparing only makes room scarcer.
   void FindHosts(const MemberClass& member_class) {
-    std::optional<std::vector<NodeId>>& hosts = hosts_[member_class.id];
-    if (hosts) return;
-    hosts.emplace();
+    std::optional<std::vector<NodeId>>& targets = targets_[member_class.id];
+    if (targets) return;
+    targets.emplace();
     ForEachNode(search_.view(), search_.nodes(), [&](NodeId id) {
       if (member_class.Admit(id, search_.node(id)) != Cause::kFits) return;
       NodePlan node_plan = NodePlanOn(id);
-      if (Place(node_plan, node_plan.With(member_class))) hosts->push_back(id);
+      if (Place(node_plan, node_plan.With(member_class))) targets->push_back(id);
     });
   }
 
   bool Rehouse(const MemberClass& member_class, std::map<int32_t, NodePlan>& before) {
-    std::vector<NodeId>& hosts = *hosts_[member_class.id];
-    for (size_t i = hosts.size(); i-- > 0;) {
-      const NodePlan old = NodePlanOn(hosts[i]);
+    std::vector<NodeId>& targets = *targets_[member_class.id];
+    for (size_t i = targets.size(); i-- > 0;) {
+      const NodePlan old = NodePlanOn(targets[i]);
       NodePlan node_plan = old;
       if (member_class.Admit(old.node, search_.node(old.node)) == Cause::kFits &&
           Place(node_plan, old.With(member_class))) {
@@ -132,7 +132,7 @@ class Repriever {
         return true;
       }
       if (!before.contains(Rank(old.node)) && !nodes_with_victims_.contains(old.node))
-        hosts.erase(hosts.begin() + i);
+        targets.erase(targets.begin() + i);
     }
     return false;
   }
@@ -143,7 +143,7 @@ class Repriever {
   absl::flat_hash_set<PodRef> gone_;
   absl::flat_hash_set<NodeId> nodes_with_victims_;
   std::map<int32_t, NodePlan> node_plans_;  // By the node's rank.
-  std::vector<std::optional<std::vector<NodeId>>> hosts_;
+  std::vector<std::optional<std::vector<NodeId>>> targets_;
   Room room_;
 };
 

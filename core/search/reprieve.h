@@ -1,3 +1,4 @@
+// Takes the needless victims out of a plan.
 #pragma once
 
 #include "core/search/candidate_plan.h"

@@ -119,7 +119,7 @@ absl::StatusOr<PodPtr> Engine::ResolveTrusted(const PodSource& source) {
   return absl::IsNotFound(found.status()) && refused ? Resolve(source) : found;
 }
 
-Request Engine::RequestForOne(const PodPtr& pod) {
+Request Engine::BuildRequestForOne(const PodPtr& pod) {
   const StateLock state(guarded_);
   Request request = state->cluster().BuildRequestForOne(pod, state->now);
   ApplyMode(state->mode, request);

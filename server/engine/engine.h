@@ -1,7 +1,6 @@
 // The service behind the gRPC handlers. It knows neither gRPC nor protobuf. reserve.h takes room.
 #pragma once
 
-#include <memory>
 #include <string>
 #include <thread>
 #include <vector>
@@ -84,7 +83,7 @@ class Engine {
   absl::StatusOr<PodPtr> ResolveTrusted(const PodSource& source);
 
   // For JudgeNodes: the pod alone, on the present view.
-  Request RequestForOne(const PodPtr& pod);
+  Request BuildRequestForOne(const PodPtr& pod);
   // These three stop searching once the caller has gone, and their answers mean nothing then.
   Answer SelectVictims(const Question& question, const Abandoned& abandoned = {});
   ExplainedPod Explain(const PodPtr& pod, const Abandoned& abandoned = {});

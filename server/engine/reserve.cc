@@ -174,7 +174,7 @@ class Attempt {
       answer.passed_node = node;
       tracked.passed = reservation->id;
       tracked.declined = 0;
-      tracked.probed_at = absl::InfinitePast();
+      tracked.nominated_only_at = absl::InfinitePast();
     } else if (std::exchange(tracked.passed, 0) != 0) {
       state.news = true;  // It must be nominated after all.
     }

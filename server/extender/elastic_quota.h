@@ -4,8 +4,6 @@
 // shows only afterwards, in the pod's condition, from which the converter sets PendingSpec::quota_mates.
 #pragma once
 
-#include <optional>
-
 #include "server/state/state.h"
 
 namespace cardroom::server {

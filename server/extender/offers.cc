@@ -13,7 +13,7 @@ namespace cardroom::server {
 namespace {
 
 // The offer of all nodes follows that of the nominated node within this time.
-constexpr absl::Duration kProbeTime = absl::Seconds(1);
+constexpr absl::Duration kAllNodesFollowWithin = absl::Seconds(1);
 
 // Returns whether the offer is the nominated node alone, which a scheduler tries before all others.
 bool NoteOffer(Engine& engine, const PodPtr& pod, const Offer& offer) {
@@ -26,10 +26,10 @@ bool NoteOffer(Engine& engine, const PodPtr& pod, const Offer& offer) {
       NoteQuotaDoubt(*pod, filter, state->now, engine.config().decline_grace, tracked);
     if (filter) std::erase_if(tracked.ruled_out, [&](const auto& entry) { return offer.Lists(entry.first); });
     // Where no other node passes, the offer of all nodes looks the same, so the second in a row is that.
-    const bool probe = filter && offer.nodes->size() == 1 && offer.Lists(offer.nominated_node) &&
-                       state->now - tracked.probed_at > kProbeTime;
-    tracked.probed_at = probe ? state->now : absl::InfinitePast();
-    if (probe) return true;
+    const bool nominated_only = filter && offer.nodes->size() == 1 && offer.Lists(offer.nominated_node) &&
+                                state->now - tracked.nominated_only_at > kAllNodesFollowWithin;
+    tracked.nominated_only_at = nominated_only ? state->now : absl::InfinitePast();
+    if (nominated_only) return true;
     if (!NeedsOffers(state->store(), *pod)) {
       tracked.offers = {};
       return false;
@@ -91,13 +91,13 @@ absl::StatusOr<Answer> ReserveForScheduler(Engine& engine, const Question& quest
   if (!held) held = TakeSiblingsHold(engine.guarded(), *question.pod, offer);
   // kube-scheduler first asks about a pod's nominated node alone, and then about all nodes. Only the second
   // call starts a plan.
-  const bool probe = NoteOffer(engine, question.pod, offer);
-  if (probe && !held) {
+  const bool nominated_only = NoteOffer(engine, question.pod, offer);
+  if (nominated_only && !held) {
     return Answer{
         std::make_shared<const Decision>(Refusal({"NOTHING_HELD", "no room is held on the nominated node"}))};
   }
   if (held) DropIfDeclined(engine, question.pod, offer);
-  if (held && !probe) DropIfRoomElsewhere(engine, question);
+  if (held && !nominated_only) DropIfRoomElsewhere(engine, question);
   return Reserve(engine, question, &offer, abandoned);
 }
 

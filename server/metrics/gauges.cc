@@ -1,13 +1,11 @@
 #include "server/metrics/gauges.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
-#include <fstream>
 #include <limits>
 #include <map>
 
+#include "adapters/memory/trimmer.h"
 #include "core/view/card_usage.h"
 
 namespace cardroom::server {
@@ -30,13 +28,6 @@ MetricFamily Single(const char* name, const char* help, Number value, Labels lab
   MetricFamily family = NewGauge(name, help);
   Add(family, std::move(labels), value);
   return family;
-}
-
-int64_t ResidentBytes() {
-  int64_t size = 0;
-  int64_t pages = 0;
-  std::ifstream("/proc/self/statm") >> size >> pages;
-  return pages * sysconf(_SC_PAGESIZE);
 }
 
 void WatchGauges(const WatchedCluster& watched, MetricSink sink) {
@@ -211,7 +202,7 @@ void ContainerGauges(const View& view, HamiNames names, MetricSink sink) {
 void ServerGauges(Engine& engine, MetricSink sink) {
   const Health health = engine.health();
   sink(Single("cardroom_build_info", "Always 1.", 1, {{"version", CARDROOM_VERSION}}));
-  sink(Single("process_resident_memory_bytes", "The server's resident memory.", ResidentBytes()));
+  sink(Single("process_resident_memory_bytes", "The server's resident memory.", memory::ResidentBytes()));
   sink(Single("cardroom_leader", "1 unless it is a standby.", !health.standby));
   sink(Single("cardroom_serving", "1 if it leads and answers questions.", health.not_ready.empty()));
   sink(Single("cardroom_evictions_suspended", "1 if its picture is too doubtful to evict by.",

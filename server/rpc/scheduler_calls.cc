@@ -34,7 +34,7 @@ absl::StatusOr<Lineup> LineUp(Engine& engine, const In& in, Out* out) {
   if (in.by_position() && !in.has_candidates()) return Invalid("by_position", "needs candidates");
   CARDROOM_ASSIGN(pod, ResolvePod(in.pod(), engine, out->mutable_warnings()));
   out->set_no_gpu(!pod->pending->WantsGpu());
-  Lineup lineup{.request = engine.RequestForOne(pod)};
+  Lineup lineup{.request = engine.BuildRequestForOne(pod)};
   ViewPtr& view = lineup.request.view;
   if (!in.has_candidates()) {
     lineup.ids = view->index->order;

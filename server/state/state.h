@@ -48,7 +48,7 @@ struct TrackedPod {
 
   PassedNodes offers;  // Kept only while it has a constraint that is not modelled.
   // When its nominated node was offered alone and refused. The full offer comes next.
-  absl::Time probed_at = absl::InfinitePast();
+  absl::Time nominated_only_at = absl::InfinitePast();
   // Since when the scheduler has declined the node of reservation `declined`.
   ReservationId declined = 0;
   absl::Time declined_at;

@@ -364,6 +364,7 @@ def test_users_text_cannot_drive_the_terminal() -> None:
         (["plan", "--snapshot", "missing.yaml"], 2, "missing.yaml"),
         (["plan", "--kubeconfig", "missing.yaml"], 2, "missing.yaml"),
         (["cards", *EXAMPLE, "-l", "pool!=l4"], 2, "KEY=VALUE"),
+        (["cards", *EXAMPLE, "-l", "pool=a=l4"], 2, "KEY=VALUE"),
         (["cards", *EXAMPLE, "--only", "busy"], 2, "over-committed"),
         (["cards", *EXAMPLE, "nowhere"], 1, "nowhere"),
         (["explain", *EXAMPLE], 2, "POD is required"),

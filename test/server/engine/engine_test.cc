@@ -188,7 +188,7 @@ TEST_F(EngineTest, QuestionsAreAnsweredWhileASearchHasFrozenTheCluster) {
   const auto frozen = engine_.guarded().Freeze();
   std::jthread([&] {
     const PodPtr pod = Convert({"p", 16000, 100});
-    EXPECT_EQ(JudgeNodes(engine_.RequestForOne(pod)).at(0).cause, Cause::kCardMemory);
+    EXPECT_EQ(JudgeNodes(engine_.BuildRequestForOne(pod)).at(0).cause, Cause::kCardMemory);
     EXPECT_EQ(engine_.SelectVictims({.pod = pod}).decision->outcome, Outcome::kPreempt);
   }).join();
 }

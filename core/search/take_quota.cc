@@ -1,4 +1,4 @@
-#include "core/search/quota_claim.h"
+#include "core/search/take_quota.h"
 
 #include <algorithm>
 #include <limits>
@@ -36,7 +36,7 @@ class QuotaFinder {
     }
     for (const Placement& placement : plan.placements) {
       const NodeId id = *search.view().FindNode(placement.node);
-      hosts_.insert(id);
+      targets_.insert(id);
       Add(QuotaNeedOn(request_, *classes.at(placement.pod.get()), search.node(id)), need_);
       for (const PodPtr& pod : placement.awaited) awaited_.insert(pod.get());
     }
@@ -78,11 +78,11 @@ class QuotaFinder {
       AddUse(request_, *std::ranges::find(search_.node(id).residents, victim.pod, &Resident::pod),
              source.amounts);
       for (size_t i = 0; i < need_.size(); ++i) {
-        const bool hosts_only = request_.quotas[i].counts_hosts_only();
-        if (!hosts_only || hosts_.contains(id)) from_victims_[i] += source.amounts[i];
+        const bool targets_only = request_.quotas[i].counts_targets_only();
+        if (!targets_only || targets_.contains(id)) from_victims_[i] += source.amounts[i];
         // A queue does not wait for them to go.
-        if (hosts_only && hosts_.contains(id)) room_[i] += source.amounts[i];
-        if (hosts_only) source.amounts[i] = 0;
+        if (targets_only && targets_.contains(id)) room_[i] += source.amounts[i];
+        if (targets_only) source.amounts[i] = 0;
       }
       leaving_.push_back(std::move(source));
     }
@@ -139,23 +139,23 @@ class QuotaFinder {
   const Request& request_;
   Decision& plan_;
   QuotaAmounts need_;
-  QuotaAmounts room_;  // What is left, with what the plan has claimed so far.
+  QuotaAmounts room_;  // What is left, with what the plan has taken so far.
   QuotaAmounts from_victims_;
-  absl::flat_hash_set<NodeId> hosts_;
+  absl::flat_hash_set<NodeId> targets_;
   absl::flat_hash_set<const Pod*> awaited_;
   std::vector<Source> leaving_;
 };
 
 }  // namespace
 
-std::optional<size_t> ClaimQuota(const SearchContext& search, Decision& plan) {
+std::optional<size_t> TakeQuota(const SearchContext& search, Decision& plan) {
   return QuotaFinder(search, plan).Run();
 }
 
 void OrderForQueue(const SearchContext& search, CandidatePlan& candidate) {
   const Request& request = search.request();
   if (candidate.node_plans.size() < 2 || candidate.victims.empty() ||
-      std::ranges::none_of(request.quotas, &QuotaLimit::counts_hosts_only))
+      std::ranges::none_of(request.quotas, &QuotaLimit::counts_targets_only))
     return;
   struct Stop {
     QuotaAmounts freed;
