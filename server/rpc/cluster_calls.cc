@@ -92,9 +92,7 @@ absl::Status Handle(const Call& call, const v1::DeleteObjectsRequest& in,
   CARDROOM_ASSIGN(
       values, in.text().empty() ? std::vector<kube::Value>() : ReadObjects(call, "text", in.text(), &unused));
   for (int i = 0; i < in.objects_size(); ++i) {
-    const v1::ObjectRef& object = in.objects(i);
-    CARDROOM_ASSIGN(value, ReadIdentity(absl::StrCat("objects[", i, "]"), object.api_version(), object.kind(),
-                                        object.name(), object.uid(), call.engine));
+    CARDROOM_ASSIGN(value, ReadIdentity(absl::StrCat("objects[", i, "]"), in.objects(i), call.engine));
     values.push_back(std::move(value));
   }
   return call.engine.Delete(values);

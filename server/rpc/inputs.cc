@@ -82,7 +82,7 @@ absl::Status CheckCount(const std::string& field, int64_t count) {
 
 void AddWarnings(const std::vector<std::string>& warnings, Strings* out) {
   for (const std::string& warning : warnings) {
-    if (out != nullptr && out->size() < kMaxWarnings) out->Add(Utf8(warning));
+    if (out->size() < kMaxWarnings) out->Add(Utf8(warning));
   }
 }
 
@@ -135,20 +135,19 @@ absl::StatusOr<Node> ReadNode(const std::string& field, const std::string& json,
   return std::get<Node>(std::move(value));
 }
 
-absl::StatusOr<kube::Value> ReadIdentity(const std::string& field, const std::string& api_version,
-                                         const std::string& kind, const std::string& name,
-                                         const std::string& uid, const Engine& engine) {
-  CARDROOM_ASSIGN(source, ReadPodName(field + ".name", name));
-  if (kind.empty()) return Invalid(field + ".kind", "is required");
-  const Json object = {{"apiVersion", api_version},
-                       {"kind", kind},
-                       {"metadata", {{"namespace", source.ns}, {"name", source.name}, {"uid", uid}}}};
+absl::StatusOr<kube::Value> ReadIdentity(const std::string& field, const v1::ObjectRef& ref,
+                                         const Engine& engine) {
+  CARDROOM_ASSIGN(source, ReadPodName(field + ".name", ref.name()));
+  if (ref.kind().empty()) return Invalid(field + ".kind", "is required");
+  const Json object = {{"apiVersion", ref.api_version()},
+                       {"kind", ref.kind()},
+                       {"metadata", {{"namespace", source.ns}, {"name", source.name}, {"uid", ref.uid()}}}};
   auto conversions =
       engine.converter().ConvertText(object.dump(-1, ' ', false, Json::error_handler_t::replace));
   if (conversions.ok() && conversions->size() == 1 && !conversions->front().ignored()) {
     return std::move(conversions->front().value);
   }
-  return Invalid(field + ".kind", "Cardroom keeps no objects of the kind " + documents::Quoted(kind));
+  return Invalid(field + ".kind", "Cardroom keeps no objects of the kind " + documents::Quoted(ref.kind()));
 }
 
 }  // namespace cardroom::server

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "cardroom/v1/types.pb.h"
+#include "cardroom/v1/cluster.pb.h"
 #include "server/engine/engine.h"
 
 namespace cardroom::server {
@@ -33,8 +33,7 @@ absl::StatusOr<Node> ReadNode(const std::string& field, const std::string& json,
                               Strings* warnings);
 
 // An object that has nothing but its identity, for removing it.
-absl::StatusOr<kube::Value> ReadIdentity(const std::string& field, const std::string& api_version,
-                                         const std::string& kind, const std::string& name,
-                                         const std::string& uid, const Engine& engine);
+absl::StatusOr<kube::Value> ReadIdentity(const std::string& field, const v1::ObjectRef& ref,
+                                         const Engine& engine);
 
 }  // namespace cardroom::server

@@ -15,11 +15,6 @@ v1::Outcome ToProto(Outcome outcome) {
   return static_cast<v1::Outcome>(static_cast<int>(outcome) + 1);
 }
 
-v1::HoldState ToProto(HoldState state) {
-  static_assert(static_cast<int>(HoldState::kBinding) + 1 == v1::HOLD_STATE_BINDING);
-  return static_cast<v1::HoldState>(static_cast<int>(state) + 1);
-}
-
 void WriteReason(const Reason& reason, v1::Reason* out) {
   out->set_code(std::string(reason.code));
   out->set_text(Utf8(std::string(absl::StripAsciiWhitespace(reason.InWords()))));
@@ -96,6 +91,7 @@ void Write(const Victim& victim, v1::Victim* out) {
 }
 
 void Write(const Reservation& reservation, v1::Reservation* out) {
+  static_assert(static_cast<int>(HoldState::kBinding) + 1 == v1::HOLD_STATE_BINDING);
   out->set_id(reservation.id);
   out->set_gang(reservation.gang);
   out->set_priority(reservation.priority);
@@ -104,7 +100,7 @@ void Write(const Reservation& reservation, v1::Reservation* out) {
   for (const Hold& hold : reservation.holds) {
     v1::Hold* written = out->add_holds();
     Write(hold.placement, written->mutable_placement());
-    written->set_state(ToProto(hold.state));
+    written->set_state(static_cast<v1::HoldState>(static_cast<int>(hold.state) + 1));
   }
   for (const Victim& victim : reservation.plan->victims) Write(victim, out->add_victims());
   WriteCost(reservation.plan->cost, out->mutable_cost());

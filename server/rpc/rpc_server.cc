@@ -169,15 +169,12 @@ class Dispatcher {
     Message* in = method.prototype->New(&arena);
     if (grpc::ProtoBufferReader wire(&bytes); !in->ParseFromZeroCopyStream(&wire)) return malformed();
     bytes.Clear();  // They count against kWireBytes.
-    return method.handle(Begin(context, grant), *in, send);
-  }
-
-  Call Begin(grpc::ServerContext* context, memory::Grant& grant) {
-    return {.engine = engine_,
-            .session = session_,
-            .timeout = absl::FromChrono(context->deadline()) - absl::Now(),
-            .cancelled = [this, context] { return stopping_ || context->IsCancelled(); },
-            .memory = grant};
+    const Call call{.engine = engine_,
+                    .session = session_,
+                    .timeout = absl::FromChrono(context->deadline()) - absl::Now(),
+                    .cancelled = [this, context] { return stopping_ || context->IsCancelled(); },
+                    .memory = grant};
+    return method.handle(call, *in, send);
   }
 
   static grpc::Status Finish(const Method& method, const absl::Status& status) {

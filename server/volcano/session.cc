@@ -19,12 +19,9 @@ constexpr absl::Duration kLongestRound = absl::Minutes(10);
 constexpr int kRoundsForBestNode = 5;
 constexpr int kRoundsForBestVictims = 20;
 
-// Returns whether it was set already.
-bool Mark(std::vector<bool>& nodes, NodeId id) {
+void Mark(std::vector<bool>& nodes, NodeId id) {
   if (std::ssize(nodes) <= id) nodes.resize(id + 1);
-  const bool was = nodes[id];
   nodes[id] = true;
-  return was;
 }
 
 bool IsMarked(const std::vector<bool>& nodes, NodeId id) { return id < std::ssize(nodes) && nodes[id]; }

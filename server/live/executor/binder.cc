@@ -138,14 +138,13 @@ absl::StatusOr<std::string> Binder::WhoIsAheadOf(const Placement& placement) {
 // A pinned hold is not reviewed, and the pod that had the lock may be one that an earlier leader bound.
 absl::Status Binder::CheckRoom(const Placement& placement) {
   const ViewPtr view = engine_.view();
-  const NodeState* found = FindNode(*view, placement.node);
-  if (found == nullptr) return absl::OkStatus();
-  const NodeState& node = *found;
-  for (const HeldRoom& held : node.holds) {
-    for (int card = 0; held.pod->uid == placement.pod->uid && card < node.card_count(); ++card) {
-      if (held.cards[card].slots > 0 && !(node.used[card] + held.cards[card]).FitsIn(node.capacity[card])) {
+  const NodeState* node = FindNode(*view, placement.node);
+  if (node == nullptr) return absl::OkStatus();
+  for (const HeldRoom& held : node->holds) {
+    for (int card = 0; held.pod->uid == placement.pod->uid && card < node->card_count(); ++card) {
+      if (held.cards[card].slots > 0 && !(node->used[card] + held.cards[card]).FitsIn(node->capacity[card])) {
         return absl::FailedPreconditionError("another pod has taken its room on card " +
-                                             node.gpus->cards[card].id);
+                                             node->gpus->cards[card].id);
       }
     }
   }

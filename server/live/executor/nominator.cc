@@ -159,10 +159,9 @@ void Nominator::Announce(State& state, const Reservation& reservation) {
     const TrackedPod* tracked = state.FindTracked(pod->uid);
     const bool taken =
         hold.state == HoldState::kBinding || (tracked != nullptr && tracked->passed == reservation.id);
-    const auto known = marks_.find(pod->uid);
-    if (known == marks_.end() && !awaits && (taken || tracked == nullptr || !tracked->question.by_scheduler))
-      continue;
-    Marks& marks = known != marks_.end() ? known->second : marks_[pod->uid];
+    const bool wakeable = !taken && tracked != nullptr && tracked->question.by_scheduler;
+    if (!awaits && !wakeable && !marks_.contains(pod->uid)) continue;
+    Marks& marks = marks_[pod->uid];
     marks.pod = pod;
     marks.pass = pass_;
     marks.wake_wanted = false;
