@@ -15,7 +15,8 @@ class Core : public Placer {
   std::optional<Spot> Choose(const Task& task, const Vacancies& /*vacancies*/) override {
     const auto pod = std::make_shared<const Pod>(NextPod(task));
     cluster_.Apply(*pod);
-    Request request = cluster_.RequestForOne(pod, absl::UnixEpoch());
+    cluster_.Publish(absl::UnixEpoch());
+    Request request = cluster_.BuildRequestForOne(pod, absl::UnixEpoch());
     request.reach = Reach::kFreeRoom;
     const std::vector<Verdict> verdicts = JudgeNodes(request);
     std::optional<Spot> best;

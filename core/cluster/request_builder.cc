@@ -213,9 +213,4 @@ Request Cluster::RequestFor(const PodPtr& pod, absl::Time now, absl::Span<const 
   return BuildRequest(pod, now, siblings);
 }
 
-Request Cluster::RequestForOne(const PodPtr& pod, absl::Time now) {
-  Publish(now);
-  return BuildRequestForOne(pod, now);
-}
-
 }  // namespace cardroom

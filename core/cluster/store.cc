@@ -26,6 +26,8 @@ bool EraseFrom(Map& sets, const std::string& key, const Item& item) {
   return true;
 }
 
+size_t ShardOf(std::string_view uid) { return std::hash<std::string_view>()(uid) % 64; }
+
 bool WaitsForGpu(const Pod& pod) { return IsWaiting(pod) && pod.pending->WantsGpu() && !pod.pending->gated; }
 
 const std::string& SpecKey(const Membership& group) {
@@ -42,8 +44,9 @@ PodPtr Store::FindPod(std::string_view ns, std::string_view name) const {
 }
 
 PodPtr Store::FindPodByUid(std::string_view uid) const {
-  const auto found = by_uid_.find(uid);
-  return found == by_uid_.end() ? nullptr : found->second;
+  const auto& shard = by_uid_[ShardOf(uid)];
+  const auto found = shard.find(uid);
+  return found == shard.end() ? nullptr : found->second;
 }
 
 const Store::PodSet& Store::PodsOn(std::string_view node) const { return SetAt(by_node_, node); }
@@ -165,7 +168,7 @@ void Store::CountRepellents(const Pod& pod, int change) {
 }
 
 void Store::AddPod(const PodPtr& pod) {
-  by_uid_.emplace(pod->uid, pod);
+  pod_count_ += by_uid_[ShardOf(pod->uid)].emplace(pod->uid, pod).second ? 1 : 0;
   by_name_[pod->ns].emplace(pod->name, pod);
   for (const Membership& group : pod->groups) {
     by_group_[group.key].insert(pod);
@@ -182,7 +185,7 @@ void Store::AddPod(const PodPtr& pod) {
 }
 
 void Store::RemovePod(const PodPtr& pod) {
-  by_uid_.erase(pod->uid);
+  pod_count_ -= by_uid_[ShardOf(pod->uid)].erase(pod->uid);
   EraseFrom(by_name_, pod->ns, std::string_view(pod->name));
   for (const Membership& group : pod->groups) {
     if (EraseFrom(by_group_, group.key, pod)) EraseFrom(groups_by_spec_, group.spec_key, group.key);

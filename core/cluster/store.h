@@ -25,7 +25,7 @@ class Store {
   // Null if there is none.
   PodPtr FindPod(std::string_view ns, std::string_view name) const;
   PodPtr FindPodByUid(std::string_view uid) const;
-  size_t pod_count() const { return by_uid_.size(); }
+  size_t pod_count() const { return pod_count_; }
   int64_t waiting_gpu_pod_count() const { return waiting_gpu_pods_; }  // Without those that are gated.
 
   // Sets come in no particular order.
@@ -74,8 +74,9 @@ class Store {
   const PriorityClass* ClassOf(std::string_view name) const;
   void CountRepellents(const Pod& pod, int change);
 
-  // The views point into the pods that are the values.
-  absl::flat_hash_map<std::string_view, PodPtr> by_uid_;
+  // The views point into the pods that are the values. One table of all UIDs would take 25 ms to grow.
+  std::array<absl::flat_hash_map<std::string_view, PodPtr>, 64> by_uid_;
+  size_t pod_count_ = 0;
   absl::flat_hash_map<std::string, absl::flat_hash_map<std::string_view, PodPtr>> by_name_;
   absl::flat_hash_map<std::string, PodSet> by_node_;
   absl::flat_hash_map<std::string, PodSet> by_group_;

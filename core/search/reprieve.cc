@@ -21,7 +21,7 @@ class Repriever {
     for (const NodePlan& node_plan : candidate.node_plans) node_plans_[Rank(node_plan.node)] = node_plan;
     for (const PodRef pod : candidate.victims) nodes_with_victims_.insert(pod.node);
     for (const NodePlan& node_plan : candidate.node_plans) {
-      for (const MemberClass* member_class : node_plan.classes) FindHosts(*member_class);
+      for (const MemberClass* member_class : node_plan.classes) FindTargets(*member_class);
     }
   }
 
@@ -109,7 +109,7 @@ class Repriever {
   }
 
   // Notes the nodes that have room for one more such member. Sparing only makes room scarcer.
-  void FindHosts(const MemberClass& member_class) {
+  void FindTargets(const MemberClass& member_class) {
     std::optional<std::vector<NodeId>>& targets = targets_[member_class.id];
     if (targets) return;
     targets.emplace();

@@ -13,7 +13,7 @@ from cluster_text import node_name
 from figures import HttpCalls, scratch
 from harness import objects
 from harness.api import Json
-from harness.programs import Server, Shim
+from harness.programs import Server, Shim, ctl
 from harness.replicas import metrics
 
 PENDING = 10_000
@@ -80,7 +80,8 @@ def main() -> None:
         time.sleep(8)
         report("a new label on every node, and a new PriorityClass")
 
-        for method in ("ListCards", "ListReservations", "GetStatus"):
+        ctl("cards", "--server", server.address, "-o", "json").json()
+        for method in ("ListReservations", "GetStatus"):
             server.call(f"Cluster/{method}", {})
         metrics(server, "hami=current")
         report("listing the cards and holds, and a whole scrape")

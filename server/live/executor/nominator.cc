@@ -95,14 +95,13 @@ void Nominator::Pass(WritableState& state) {
     AdoptOverlooked(state);
     AskForOffers(state);
   }
-  for (auto& entry : std::exchange(state.notices, {})) {
-    queue_.Add([this, notice = std::move(entry.second)] {
-      calls_.PostEvent(*notice.pod, notice.reason, notice.message).IgnoreError();
-    });
-  }
-  for (auto& [uid, pod] : std::exchange(state.wakes, {})) {
-    state.LetOthersIn();
-    Marks& marks = marks_[uid];
+  state.EraseIf(state.notices, [&](const Notice& notice) {
+    queue_.Add(
+        [this, notice] { calls_.PostEvent(*notice.pod, notice.reason, notice.message).IgnoreError(); });
+    return true;
+  });
+  state.EraseIf(state.wakes, [&](const PodPtr& pod) CARDROOM_LOCKED {
+    Marks& marks = marks_[pod->uid];
     marks.pod = pod;
     if (AwaitsAnswer(state, marks)) {
       marks.next_wake = state.now;  // It is brought forward, and keeps its strength.
@@ -110,20 +109,18 @@ void Nominator::Pass(WritableState& state) {
       marks.wake_wanted = true;
       if (marks.woken_for == 0) marks.wakes = 0;
     }
-  }
+    return true;
+  });
   for (const auto& [id, reservation] : state.ledger().reservations()) {
     state.LetOthersIn();
     if (!reservation->draft) Announce(state, *reservation);
   }
-  for (auto entry = marks_.begin(); entry != marks_.end();) {
-    state.LetOthersIn();
-    const auto current = entry++;
-    Marks& marks = current->second;
-    if (marks.pass == pass_ || marks.busy || state.now < marks.retry_at) continue;
+  state.EraseIf(marks_, [&](Marks& marks) CARDROOM_LOCKED {
+    if (marks.pass == pass_ || marks.busy || state.now < marks.retry_at) return false;
     Withdraw(state, marks);
     if (!marks.busy && marks.unanswered) WakeAgain(state, marks);
-    if (!marks.busy && !marks.unanswered) marks_.erase(current);
-  }
+    return !marks.busy && !marks.unanswered;
+  });
   taint_.Pass(state);
 }
 

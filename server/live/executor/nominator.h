@@ -1,10 +1,10 @@
 // Keeps the marks on pending pods in step with the ledger: the stored hold, the nomination, and the wake-up.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "server/live/executor/kube_calls.h"
 #include "server/live/executor/wake_taint.h"
@@ -75,7 +75,7 @@ class Nominator {
   const KubeCalls& calls_;
   WorkQueue& queue_;
   WakeTaint taint_;
-  absl::flat_hash_map<std::string, Marks> marks_ ABSL_GUARDED_BY(state_lock);  // By UID.
+  std::map<std::string, Marks> marks_ ABSL_GUARDED_BY(state_lock);  // By UID.
   int64_t pass_ ABSL_GUARDED_BY(state_lock) = 0;
   absl::Time woken_again_at_ ABSL_GUARDED_BY(state_lock) = absl::InfinitePast();
   // The UIDs of the pods that showed another record than was written, and when that was looked for.
