@@ -25,19 +25,20 @@ inline Load RoomFor(const NodeState& node, int card, Load need) {
 }
 
 // The cards whose `room` would hold the container alone, once that many tiers of residents are gone.
-inline CardMask CardsWithRoom(const NodeState& node, const Loads& room, const GpuRequest& request,
-                              const ContainerRequest& container, int tiers = 0) {
+[[gnu::always_inline]] inline CardMask CardsWithRoom(const NodeState& node, const Loads& room,
+                                                     const GpuRequest& request,
+                                                     const ContainerRequest& container, int tiers = 0) {
   const Load* now = room.data();
   const Load* freed = tiers > 0 ? node.FreedBy(tiers) : nullptr;
   CardMask passing = 0;
   Load need;
-  for (int card = 0, count = node.card_count(); card < count; ++card) {
-    if (card == 0 || !node.uniform) need = RoomFor(node, card, NeedOn(node, card, request, container));
+  for (int card = node.card_count(), last = card - 1; card-- > 0;) {
+    if (card == last || !node.uniform) need = RoomFor(node, card, NeedOn(node, card, request, container));
     // Without branches, since the outcome differs from card to card.
     const Load free = tiers > 0 ? now[card] + freed[card] : now[card];
     const int fits =
         int{need.memory <= free.memory} & int{need.cores <= free.cores} & int{need.slots <= free.slots};
-    passing |= static_cast<CardMask>(fits) << card;
+    passing = 2 * passing + fits;
   }
   return passing;
 }

@@ -107,11 +107,10 @@ void MixLearner::Add(const Pod& pod, const Pod* earlier) {
 }
 
 void MixLearner::Remove(const Pod& pod) {
-  const auto found = pods_.find(&pod);
-  if (found == pods_.end()) return;
-  Tally(found->second, -1);
-  if (--pods_by_day_[found->second.day] == 0) pods_by_day_.erase(found->second.day);
-  pods_.erase(found);
+  const auto removed = pods_.extract(&pod);
+  if (!removed) return;
+  Tally(removed.mapped(), -1);
+  if (--pods_by_day_[removed.mapped().day] == 0) pods_by_day_.erase(removed.mapped().day);
 }
 
 void MixLearner::Tally(const Shape& shape, int sign) {

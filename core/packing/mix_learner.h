@@ -14,7 +14,7 @@
 #include <memory>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "absl/container/btree_map.h"
 #include "absl/container/inlined_vector.h"
 #include "core/packing/room_value.h"
 
@@ -80,7 +80,7 @@ class MixLearner {
   void Recount(const View& view);
   std::vector<float> Pressures() const;
 
-  absl::flat_hash_map<const Pod*, Shape> pods_;
+  absl::btree_map<const Pod*, Shape> pods_;  // A hash table would hold up the server when it grows.
   std::map<int32_t, int64_t> pods_by_day_;
   std::vector<Stock> stock_;  // By position in View::card_kinds.
   IdleCards idle_ = {};

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/container/btree_set.h"
 #include "core/fit/fit.h"
 #include "core/fit/protection.h"
 #include "core/search/bounds.h"
@@ -93,15 +92,16 @@ class GangSearch {
   // The priorities that a victim can have, ascending.
   std::vector<int32_t> Levels() const {
     const int64_t limit = HighestVictimPriority(search_.request());
-    absl::btree_set<int32_t> levels;
+    std::vector<int32_t> levels;
+    const auto add = [&](NodeId id) {
+      for (const int32_t priority : search_.node(id).priorities) {
+        const auto at = std::ranges::lower_bound(levels, priority);
+        if (priority <= limit && (at == levels.end() || *at != priority)) levels.insert(at, priority);
+      }
+    };
     ForEachNode(
-        search_.view(), search_.view().index->order, [](const NodeState&) {},
-        [&](NodeId id) {
-          for (const int32_t priority : search_.node(id).priorities) {
-            if (priority <= limit) levels.insert(priority);
-          }
-        });
-    return {levels.begin(), levels.end()};
+        search_.view(), search_.view().index->order, [](const NodeState&) {}, add);
+    return levels;
   }
 
   // How many of each kind of member would fit, each kind by itself, if every pod in the scope went.

@@ -355,8 +355,7 @@ class NodeSearch {
   int most_cards_ = 1;  // That an assignment can touch.
   CardOrder order_;
   Sums needs_bound_;
-  absl::InlinedVector<std::pair<Load, Sums>, 8>
-      bounds_;  // By card: the last need asked about, and its bound.
+  absl::InlinedVector<std::pair<Load, Sums>, 8> bounds_;  // By card: the last need, and its bound.
 };
 
 }  // namespace
@@ -367,11 +366,8 @@ NodeResult SearchNode(SearchContext& search, VictimSet& victims, const NodeGoal&
 
 bool TakePicks(NodeId node, const NodeResult& result, const Scope& scope, VictimSet& victims) {
   const auto take = [&](PodRef pod) { return victims.Take(pod, scope); };
-  return std::ranges::all_of(result.picks,
-                             [&](int32_t resident) {
-                               return take({node, resident});
-                             }) &&
-         std::ranges::all_of(result.quota_picks, take);
+  const auto take_here = [&](int32_t resident) { return take({node, resident}); };
+  return std::ranges::all_of(result.picks, take_here) && std::ranges::all_of(result.quota_picks, take);
 }
 
 }  // namespace cardroom

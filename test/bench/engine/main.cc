@@ -153,8 +153,10 @@ Request GangRequest(Cluster& cluster, int members, int cards) {
 // Each iteration has a cluster of its own, with victim gangs.
 void Gang(benchmark::State& state) {
   uint64_t seed = 0;
+  Cluster cluster;  // If it were freed before the search, malloc would sort its blocks during that.
   MeasureDecisions(state, [&] {
-    Cluster cluster =
+    cluster = Cluster();
+    cluster =
         LargeCluster({.nodes = 5000, .gangs = true, .budgets = state.range(2) != 0, .seed = ++seed}).Load();
     return GangRequest(cluster, static_cast<int>(state.range(0)), static_cast<int>(state.range(1)));
   });
