@@ -105,15 +105,14 @@ struct NodeState {
   bool awaits_probe = false;  // Node::rest has just ended, so nobody is evicted for it yet.
   // Where pods start one at a time: how many are being bound, or wait for the kubelet.
   int16_t line = 0;
+  float fullness = 0;   // Of its GPUs, or else its CPUs, with holds: 0 to 1.
   int64_t newest = 0;   // The latest Resident::started among those of the lowest priority.
   CardMask usable = 0;  // Healthy, not cordoned, supported.
   int64_t memory_unit = kMiB;
-  float fullness = 0;                           // Of its GPUs, or else its CPUs, with holds: 0 to 1.
   absl::InlinedVector<uint16_t, 8> card_kinds;  // Positions in View::card_kinds.
   uint16_t lead_kind = 0;                       // That of its first usable card, or of a plain node's GPUs.
   int32_t idle_cards = 0;                       // Usable, and free as a whole in `now`.
-  absl::InlinedVector<uint8_t, 16>
-      levels;  // By card: its room in `now`, as in workload_mix.h; 0 unless usable.
+  absl::InlinedVector<uint8_t, 16> levels;      // By card: its room in `now` (workload_mix.h), if usable.
   // What can be taken at once: free beside every resident and every ready hold, and not promised to a
   // waiting hold beyond what the pods that it awaits will free.
   Room now;
