@@ -146,8 +146,7 @@ class GangSearch {
     if (greedy) cutoff = {greedy->key, true};
     if (knapsack_ && search_.left() > 0) {
       // A plan that exceeds no budget ends the search, so no steps need to be kept for other ceilings.
-      // Where the greedy found nothing there is seldom anything, and the steps are better kept for a first
-      // plan.
+      // Where the greedy found nothing there is seldom anything, so the steps are kept for a first plan.
       const int64_t parts = !greedy && !found_.best                         ? 5
                             : greedy && greedy->cost.budget_violations == 0 ? 1
                                                                             : 2;

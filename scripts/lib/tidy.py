@@ -1,7 +1,7 @@
 """Runs clang-tidy on the named source files: tidy.py JOBS FILE...
 
-Nearly all of its time goes into library headers, so it checks the units that the build compiles, each of which
-holds a whole folder.
+Nearly all of its time goes into library headers, so it checks the units that the build compiles, each of
+which holds a whole folder.
 """
 
 import json

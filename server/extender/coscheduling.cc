@@ -51,7 +51,8 @@ PodPtr SiblingToReplace(const State& state, const Pod& pod, const Offer& offer) 
 }  // namespace
 
 bool TakeSiblingsHold(GuardedState& guarded, const Pod& pod, const Offer& offer) {
-  if (pod.gang() == nullptr || !SiblingToReplace(*StateLock(guarded), pod, offer)) return false;
+  if (pod.gang() == nullptr) return false;
+  if (!SiblingToReplace(*StateLock(guarded), pod, offer)) return false;
   const ChangeLock state(guarded);
   const PodPtr sibling = SiblingToReplace(*state, pod, offer);
   if (!sibling) return false;

@@ -166,7 +166,7 @@ class State {
   // Calls `visit(value)` for each entry of a std::map, and lets others in. The entry goes if that returns
   // true.
   template <typename Map>
-  void EraseIf(Map& map, auto visit) {
+  void EraseIf(Map& map, auto visit) ABSL_NO_THREAD_SAFETY_ANALYSIS {  // Only a lock gives a State.
     for (auto entry = map.begin(); entry != map.end();) {
       entry = visit(entry->second) ? map.erase(entry) : std::next(entry);
       if (entry == map.end() || mutex_.held() < kLongHold) continue;

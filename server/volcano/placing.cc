@@ -154,8 +154,8 @@ absl::Status Session::Accept(Task& task, const SessionPod& pod, const std::strin
     return records_.Write(placement);
   }
   if (drafted) return absl::OkStatus();
-  return CheckEvictions(*StateLock(engine_.guarded()), task, node,
-                        held->draft ? held->plan->victims : std::vector<Victim>(),
+  const std::vector<Victim> victims = held->draft ? held->plan->victims : std::vector<Victim>();
+  return CheckEvictions(*StateLock(engine_.guarded()), task, node, victims,
                         /*reclaimed=*/task.reclaim_node == node);
 }
 

@@ -1,4 +1,4 @@
-"""Times Filter over gRPC on 5,000 nodes: alone, beside a gang search, and under 1,000 watch events a second."""
+"""Times Filter over gRPC on 5,000 nodes: alone, beside a gang search, and under 1,000 events a second."""
 
 import subprocess
 import time
