@@ -111,7 +111,7 @@ class SnapshotReader : public PieceSink {
   absl::Status OnItem(Piece& item) override {
     CARDROOM_ASSIGN(parsed, ParsePiece(item, parser_, tree_));
     if (kind_may_follow_ && StringAt(parsed.root, "kind").empty()) return spool_.Add(item);
-    WarnOfRepeatedKey(parsed, item.line);
+    CARDROOM_RETURN_IF_ERROR(CheckKeys(parsed, item.line));
     return Deliver(parsed.root, list_, item.line);
   }
 
@@ -132,7 +132,7 @@ class SnapshotReader : public PieceSink {
       return ErrorAt(document.line,
                      "the list that starts here ends without \"kind: List\"; was the file cut short?");
     }
-    WarnOfRepeatedKey(parsed, document.line);
+    CARDROOM_RETURN_IF_ERROR(CheckKeys(parsed, document.line));
     if (!has_items || !list_.kind.empty()) CARDROOM_RETURN_IF_ERROR(Deliver(root, {}, document.line));
     kind_may_follow_ = false;
     return std::exchange(spool_, {}).Replay([this](Piece& item) { return OnItem(item); });
@@ -168,10 +168,13 @@ class SnapshotReader : public PieceSink {
     return absl::OkStatus();
   }
 
-  void WarnOfRepeatedKey(const ParsedPiece& parsed, int64_t line) {
-    if (parsed.repeated_key.empty()) return;
-    Warn(line,
-         "the object that starts here repeats the key " + parsed.repeated_key + "; the last value counts");
+  absl::Status CheckKeys(const ParsedPiece& parsed, int64_t line) {
+    const std::string& key = parsed.repeated_key;
+    if (key == R"("kind")" || key == R"("apiVersion")")
+      return ErrorAt(line, "two objects run together here; put a line with --- between them");
+    if (!key.empty())
+      Warn(line, "the object that starts here repeats the key " + key + "; the last value counts");
+    return absl::OkStatus();
   }
 
   void Warn(int64_t line, std::string_view cause) {

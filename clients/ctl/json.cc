@@ -142,7 +142,7 @@ void WriteDecision(Printer& printer, const v1::PlanBacklogResponse& entry, const
   printer.Key("cards").Array(placement.card_ids(), [&](const std::string& card) { printer.String(card); });
   printer.Key("victims").Array(decision.victims(),
                                [&](const v1::Victim& victim) { printer.String(victim.pod().name()); });
-  printer.Members(decision, {"proven_optimal", "reason"});
+  printer.Members(decision, {"proven_optimal", "reason", "reasons"});
   printer.Key("cost").Message(decision.cost());
   printer.Members(entry, {"priority"});
   printer.Members(placement, {"dialect", "shares", "whole_gpu_count", "awaited_pods"});

@@ -154,7 +154,8 @@ NodeAnswer Session::StandingOn(const Task& task, NodeId node) const {
     return {certain ? Standing::kRefused : Standing::kNotChosen, course.reason};
   }
   // Some releases of Volcano ask again after each eviction, and go on until the node passes.
-  const auto evicted = [&drafts = drafts_](const PodPtr& victim) { return drafts.MayBeEvicted(*victim); };
+  const auto evicted = [&](const PodPtr& victim)
+                           ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return drafts_.MayBeEvicted(*victim); };
   if (!course.evicts || (task.preempting && std::ranges::all_of(course.victims, evicted)))
     return {Standing::kFits};
   return {Standing::kNeedsVictims, "pods must be preempted first"};

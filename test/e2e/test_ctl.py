@@ -54,6 +54,7 @@ def test_stuck_pods_of_the_hami_sample_get_their_cheapest_victims() -> None:
     # 147 + 293, 218 and 267: each pod's memory in thousandths of its card, rounded up.
     assert [decision["cost"]["gpuShareMillis"] for decision in decisions.values()] == [440, 218, 267, 0]
     assert all(decision["provenOptimal"] is True and decision["reason"] for decision in decisions.values())
+    assert all(decision["reasons"][0]["code"].isupper() for decision in decisions.values())
 
 
 def test_cards_flags_the_two_that_hami_over_committed() -> None:

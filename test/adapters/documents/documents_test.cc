@@ -188,6 +188,11 @@ TEST(Snapshot, WarnsOfBadItemsAndReadsTheRest) {
                           HasSubstr("line 4: the object that starts here repeats the key \"name\"")));
 }
 
+TEST(Snapshot, RefusesObjectsThatRunTogether) {
+  EXPECT_THAT(Read("apiVersion: v1\nkind: Pod\nname: a\nkind: Pod\nname: b\n").error,
+              HasSubstr("two objects run together"));
+}
+
 TEST(Snapshot, StopsWarningAfterAHundred) { EXPECT_EQ(Read(Repeat("- 1\n", 1000)).warnings.size(), 101); }
 
 TEST(Snapshot, GivesTheLineAndTheCause) {
