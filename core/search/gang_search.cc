@@ -147,9 +147,7 @@ class GangSearch {
     if (knapsack_ && search_.left() > 0) {
       // A plan that exceeds no budget ends the search, so no steps need to be kept for other ceilings.
       // Where the greedy found nothing there is seldom anything, so the steps are kept for a first plan.
-      const int64_t parts = !greedy && !found_.best                         ? 5
-                            : greedy && greedy->cost.budget_violations == 0 ? 1
-                                                                            : 2;
+      const int64_t parts = greedy ? (greedy->cost.budget_violations == 0 ? 1 : 2) : found_.best ? 2 : 5;
       solved = BranchOnVictims(search_, victims_, quota_.get(), *knapsack_, Horizon::kTakeover, ceiling,
                                cutoff, search_.left() / parts);
     }

@@ -41,11 +41,8 @@ class Repriever {
         fits = may_move && !targets_[homeless.back()->id]->empty();
       }
     }
-    if (fits &&
-        std::ranges::all_of(
-            homeless, [&](const MemberClass* member_class) { return Rehouse(*member_class, before); }) &&
-        WithinQuota())
-      return true;
+    const auto rehouse = [&](const MemberClass* member_class) { return Rehouse(*member_class, before); };
+    if (fits && std::ranges::all_of(homeless, rehouse) && WithinQuota()) return true;
     gone_.insert(pods.begin(), pods.end());
     for (auto& [rank, node_plan] : before) node_plans_[rank] = std::move(node_plan);
     return false;
