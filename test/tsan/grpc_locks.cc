@@ -64,6 +64,14 @@ void absl::ReleasableMutexLock::Release() {
   mu_ = nullptr;
 }
 
+#if ABSL_LTS_RELEASE_VERSION >= 20240116
+// Here all of the waits are inline, and call this.
+bool absl::CondVar::WaitCommon(Mutex* mutex, synchronization_internal::KernelTimeout t) {
+  static auto* const kOriginal = Original<bool(CondVar*, Mutex*, decltype(t))>();
+  const Released released(mutex);
+  return kOriginal(this, mutex, t);
+}
+#else
 void absl::CondVar::Wait(Mutex* mu) {
   static auto* const kOriginal = Original<void(CondVar*, Mutex*)>();
   const Released released(mu);
@@ -81,3 +89,4 @@ bool absl::CondVar::WaitWithDeadline(Mutex* mu, Time deadline) {
   const Released released(mu);
   return kOriginal(this, mu, deadline);
 }
+#endif
