@@ -114,12 +114,11 @@ absl::Time ParseNow(const std::string& text) {
 std::map<std::string, std::string> ParseLabels(const std::vector<std::string>& pairs) {
   std::map<std::string, std::string> labels;
   for (const std::string& pair : pairs) {
-    const size_t equals = pair.find('=');
-    const std::string value = pair.substr(equals + (pair.find("==") == equals ? 2 : 1));
-    if (equals == 0 || equals == std::string::npos || pair.find('!') != std::string::npos ||
-        value.find('=') != std::string::npos)
+    std::vector<std::string> parts = absl::StrSplit(pair, '=');
+    if (parts.size() == 3 && parts[1].empty()) parts.erase(parts.begin() + 1);  // KEY==VALUE.
+    if (parts.size() != 2 || parts[0].empty() || pair.find('!') != std::string::npos)
       throw CLI::ValidationError("--selector", "expected KEY=VALUE, found " + pair);
-    labels[pair.substr(0, equals)] = value;
+    labels[parts[0]] = parts[1];
   }
   return labels;
 }
