@@ -90,7 +90,7 @@ Neighbours NeighboursOf(const State& state, const Request& request) {
   return found;
 }
 
-absl::StatusOr<Proposal*> FindProposal(State& state, const std::string& id) {
+absl::StatusOr<Proposal*> FindProposal(State& state, const std::string& id) CARDROOM_LOCKED {
   if (id.empty()) return absl::InvalidArgumentError("plan_id: is required");
   state.Prune();
   for (auto& [subject, proposal] : state.proposals) {

@@ -11,7 +11,6 @@
 
 #include "server/journal/observer.h"
 #include "server/state/state.h"
-#include "server/threads/mutex.h"
 
 namespace cardroom::server {
 

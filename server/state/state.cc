@@ -10,7 +10,7 @@ namespace {
 
 constexpr absl::Duration kNoticePeriod = absl::Seconds(10);
 
-void OpenFirstPicks(const Reservation& dropped, bool expired, State& state) {
+void OpenFirstPicks(const Reservation& dropped, bool expired, State& state) CARDROOM_LOCKED {
   const auto add = [&](const Pod& pod) {
     state.first_picks.Add(pod, state.store(), state.view()->version, state.now);
   };
@@ -24,7 +24,7 @@ void OpenFirstPicks(const Reservation& dropped, bool expired, State& state) {
   });
 }
 
-void OnDropped(State& state, const Reservation& reservation) {
+void OnDropped(State& state, const Reservation& reservation) CARDROOM_LOCKED {
   const bool expired = reservation.ready() && reservation.expires <= state.now;
   if (reservation.plan->outcome != Outcome::kPlace) OpenFirstPicks(reservation, expired, state);
   const bool by_scheduler = std::ranges::any_of(reservation.holds, [&](const Hold& hold) {

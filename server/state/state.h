@@ -17,6 +17,7 @@
 #include "server/state/question.h"
 #include "server/state/rests.h"
 #include "server/state/shared_turns.h"
+#include "server/threads/mutex.h"
 #include "server/threads/timed_mutex.h"
 
 namespace cardroom::server {
@@ -158,7 +159,7 @@ class State {
   // Withdraws any proposal for the request, and journals the reasons if they are new for the pod.
   void NoteRefusal(const PodPtr& pod, const Request& request, const DecisionPtr& decision);
   // Forgets what is remembered about pods that are no longer pending. Lets others in.
-  void Prune();
+  void Prune() CARDROOM_LOCKED;
 
   // For loops over many pods: once the lock has been held for a while, it is released for a moment. Others
   // may then change all but the cluster, and that too unless this thread has a ChangeLock.
@@ -166,7 +167,7 @@ class State {
   // Calls `visit(value)` for each entry of a std::map, and lets others in. The entry goes if that returns
   // true.
   template <typename Map>
-  void EraseIf(Map& map, auto visit) ABSL_NO_THREAD_SAFETY_ANALYSIS {  // Only a lock gives a State.
+  void EraseIf(Map& map, auto visit) CARDROOM_LOCKED {
     for (auto entry = map.begin(); entry != map.end();) {
       entry = visit(entry->second) ? map.erase(entry) : std::next(entry);
       if (entry == map.end() || mutex_.held() < kLongHold) continue;
@@ -175,7 +176,7 @@ class State {
       entry = map.lower_bound(next);
     }
   }
-  void ForEach(auto& map, auto visit) {
+  void ForEach(auto& map, auto visit) CARDROOM_LOCKED {
     EraseIf(map, [&](auto& value) {
       visit(value);
       return false;
@@ -198,7 +199,7 @@ class WritableState : public State {
 
   Cluster& cluster() { return cluster_; }
   // Publishes the changes so far, and acts on what has happened to reservations. Lets others in.
-  void Publish();
+  void Publish() CARDROOM_LOCKED;
   // Releases a reservation for a better one, so that its evictions do not count as made in vain.
   void GiveUp(ReservationId id, std::string reason);
   // Begins to bind a GPU pod. FailedPrecondition unless exactly this placement is held and ready.

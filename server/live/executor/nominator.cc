@@ -54,7 +54,7 @@ void AdoptOverlooked(WritableState& state) {
 }
 
 // Without its scheduler's offer, it cannot be told whether there is a plan for such a pod.
-void AskForOffers(State& state) {
+void AskForOffers(State& state) CARDROOM_LOCKED {
   state.ForEach(state.tracked_pods, [&](TrackedPod& tracked) {
     if (!tracked.adopted || !tracked.waiting) return;
     const PodPtr pod = state.store().FindPodByUid(tracked.question.pod->uid);
