@@ -15,8 +15,7 @@ class Core : public Placer {
   std::optional<Spot> Choose(const Task& task, const Vacancies& /*vacancies*/) override {
     const auto pod = std::make_shared<const Pod>(NextPod(task));
     cluster_.Apply(*pod);
-    cluster_.Publish(absl::UnixEpoch());
-    Request request = cluster_.BuildRequestForOne(pod, absl::UnixEpoch());
+    Request request = cluster_.RequestForOne(pod, absl::UnixEpoch());
     request.reach = Reach::kFreeRoom;
     const std::vector<Verdict> verdicts = JudgeNodes(request);
     std::optional<Spot> best;

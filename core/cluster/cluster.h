@@ -83,8 +83,9 @@ class Cluster {
   Request BuildRequest(const PodPtr& pod, absl::Time now, absl::Span<const PodPtr> siblings = {}) const;
   // For this pod alone, whatever its gang, and without its own hold: for Filter and Score.
   Request BuildRequestForOne(const PodPtr& pod, absl::Time now) const;
-  // BuildRequest, after Publish.
+  // The same two, after Publish.
   Request RequestFor(const PodPtr& pod, absl::Time now, absl::Span<const PodPtr> siblings = {});
+  Request RequestForOne(const PodPtr& pod, absl::Time now);
 
   // Takes the room that `decision` found, claims its victims and drops the reservations that it displaces.
   // kAborted if something that it relied on has changed, or one of its pods has a reservation by now.

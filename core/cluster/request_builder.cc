@@ -213,4 +213,9 @@ Request Cluster::RequestFor(const PodPtr& pod, absl::Time now, absl::Span<const 
   return BuildRequest(pod, now, siblings);
 }
 
+Request Cluster::RequestForOne(const PodPtr& pod, absl::Time now) {
+  Publish(now);
+  return BuildRequestForOne(pod, now);
+}
+
 }  // namespace cardroom

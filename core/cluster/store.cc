@@ -26,8 +26,6 @@ bool EraseFrom(Map& sets, const std::string& key, const Item& item) {
   return true;
 }
 
-size_t ShardOf(std::string_view uid) { return std::hash<std::string_view>()(uid) % 64; }
-
 bool WaitsForGpu(const Pod& pod) { return IsWaiting(pod) && pod.pending->WantsGpu() && !pod.pending->gated; }
 
 const std::string& SpecKey(const Membership& group) {

@@ -71,11 +71,13 @@ class Store {
     int pods = 0;
   };
 
+  static constexpr size_t kShards = 64;
+  static size_t ShardOf(std::string_view uid) { return std::hash<std::string_view>()(uid) % kShards; }
   const PriorityClass* ClassOf(std::string_view name) const;
   void CountRepellents(const Pod& pod, int change);
 
   // The views point into the pods that are the values. One table of all UIDs would take 25 ms to grow.
-  std::array<absl::flat_hash_map<std::string_view, PodPtr>, 64> by_uid_;
+  std::array<absl::flat_hash_map<std::string_view, PodPtr>, kShards> by_uid_;
   size_t pod_count_ = 0;
   absl::flat_hash_map<std::string, absl::flat_hash_map<std::string_view, PodPtr>> by_name_;
   absl::flat_hash_map<std::string, PodSet> by_node_;

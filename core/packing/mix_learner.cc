@@ -145,11 +145,10 @@ void MixLearner::Tally(const Shape& shape, int sign) {
     form.demand_on_largest += on_largest;
     form.counts.widths[std::clamp(whole, 1, kMaxCardsPerNode)] += demand;
     for (int resource = 0; resource < kResourceCount; ++resource) {
-      form.counts
-          .per_card[resource]
-                   [ResourceStep(shape.resources[resource] * kIdleLevel / static_cast<float>(own)).index] +=
+      const float amount = shape.resources[resource];
+      form.counts.per_card[resource][ResourceStep(amount * kIdleLevel / static_cast<float>(own)).index] +=
           demand;
-      if (cards == 1) form.counts.per_pod[resource][ResourceStep(shape.resources[resource]).index] += demand;
+      if (cards == 1) form.counts.per_pod[resource][ResourceStep(amount).index] += demand;
     }
     if (whole < 2) continue;
     form.wide_cards += weight * whole;

@@ -107,13 +107,12 @@ Cost CostOf(const std::vector<Victim>& victims, const Request& request) {
 absl::StatusOr<ReservationPtr> RestoreReservation(Reservation stored, absl::Time now, Cluster& cluster) {
   Plan plan = *stored.plan;
   if (!plan.has_plan() || stored.expires <= now) return absl::FailedPreconditionError("the hold has expired");
-  cluster.Publish(now);
   std::vector<PodPtr> pods;
   stored.holds.clear();
   for (Placement& placement : plan.placements) {
     const PodPtr& pod = pods.emplace_back(placement.pod);
     if (cluster.ledger().FindByPod(pod->uid) != nullptr) return Refuse(*pod, "has a reservation already");
-    CARDROOM_ASSIGN(checked, CheckPlacement(cluster.BuildRequestForOne(pod, now), placement));
+    CARDROOM_ASSIGN(checked, CheckPlacement(cluster.RequestForOne(pod, now), placement));
     placement = checked;
     stored.holds.push_back({std::move(checked), HoldState::kWaiting});
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/container/btree_set.h"
 #include "core/fit/fit.h"
 #include "core/fit/protection.h"
 #include "core/search/bounds.h"
@@ -92,16 +93,15 @@ class GangSearch {
   // The priorities that a victim can have, ascending.
   std::vector<int32_t> Levels() const {
     const int64_t limit = HighestVictimPriority(search_.request());
-    std::vector<int32_t> levels;
-    const auto add = [&](NodeId id) {
-      for (const int32_t priority : search_.node(id).priorities) {
-        const auto at = std::ranges::lower_bound(levels, priority);
-        if (priority <= limit && (at == levels.end() || *at != priority)) levels.insert(at, priority);
-      }
-    };
+    absl::btree_set<int32_t> levels;
     ForEachNode(
-        search_.view(), search_.view().index->order, [](const NodeState&) {}, add);
-    return levels;
+        search_.view(), search_.view().index->order, [](const NodeState&) {},
+        [&](NodeId id) {
+          for (const int32_t priority : search_.node(id).priorities) {
+            if (priority <= limit) levels.insert(priority);
+          }
+        });
+    return {levels.begin(), levels.end()};
   }
 
   // How many of each kind of member would fit, each kind by itself, if every pod in the scope went.
@@ -145,9 +145,11 @@ class GangSearch {
         found_.best && search_.left() <= 0 ? std::nullopt : Greedy(ceiling, cutoff).best;
     if (greedy) cutoff = {greedy->key, true};
     if (knapsack_ && search_.left() > 0) {
+      int64_t parts = 2;
       // A plan that exceeds no budget ends the search, so no steps need to be kept for other ceilings.
+      if (greedy && greedy->cost.budget_violations == 0) parts = 1;
       // Where the greedy found nothing there is seldom anything, so the steps are kept for a first plan.
-      const int64_t parts = greedy ? (greedy->cost.budget_violations == 0 ? 1 : 2) : found_.best ? 2 : 5;
+      if (!greedy && !found_.best) parts = 5;
       solved = BranchOnVictims(search_, victims_, quota_.get(), *knapsack_, Horizon::kTakeover, ceiling,
                                cutoff, search_.left() / parts);
     }

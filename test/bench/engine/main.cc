@@ -117,10 +117,7 @@ void FilterAndScore(benchmark::State& state) {
   Latencies latencies;
   for (auto _ : state) {
     const PodPtr pod = Shared(TypicalPending(dice, kUrgent));
-    benchmark::DoNotOptimize(latencies.Time([&] {
-      cluster.Publish(kNow);
-      return JudgeNodes(cluster.BuildRequestForOne(pod, kNow));
-    }));
+    benchmark::DoNotOptimize(latencies.Time([&] { return JudgeNodes(cluster.RequestForOne(pod, kNow)); }));
   }
   latencies.Report(state);
 }

@@ -48,9 +48,7 @@ TEST_F(HoldsTest, FreedRoomIsHeldUntilThePodBinds) {
   cluster_.RemovePod("ns", "a", "a");
   EXPECT_EQ(HoldOf("P"), "ready");
   EXPECT_EQ(Plan(P("a2", 10).Wanting(1000)), "UNSCHEDULABLE");
-  cluster_.Publish(now_);
-  EXPECT_EQ(JudgeNodes(cluster_.BuildRequestForOne(std::make_shared<const Pod>(p_), now_))[0].cause,
-            Cause::kFits);
+  EXPECT_EQ(JudgeNodes(cluster_.RequestForOne(std::make_shared<const Pod>(p_), now_))[0].cause, Cause::kFits);
 
   const absl::StatusOr<Placement> placement = cluster_.BeginBind("P", "n", now_);
   ASSERT_TRUE(placement.ok());

@@ -149,8 +149,7 @@ TEST(SurveyTest, AgreesWithBruteForceOnEachNode) {
     World world = WorldFor(seed, {});
     world.nodes.resize(1);
     Cluster cluster = world.Load();
-    cluster.Publish(kNow);
-    const Request request = cluster.BuildRequestForOne(cluster.store().FindPod("ns", "p0"), kNow);
+    const Request request = cluster.RequestForOne(cluster.store().FindPod("ns", "p0"), kNow);
     const Verdict verdict = JudgeNodes(request).front();
     const Verdict fit_alone = JudgeFit(request).front();
     ASSERT_EQ(fit_alone.cause, verdict.cause);
