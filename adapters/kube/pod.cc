@@ -23,6 +23,7 @@ void ReadOwner(const PodView& view, const Options& options, Pod& pod) {
     if (!owner["controller"].Bool().value_or(owners.size() == 1)) continue;
     pod.owner = owner["uid"].String();
     if (owner["kind"].Text() == "DaemonSet") ReadDaemonSet(owner, pod);
+    pod.replica = owner["kind"].Text() == "ReplicaSet";
     if (owner["kind"].Text() == "Node" && !view.served()) pod.kind = PodKind::kMirror;
   }
   // Anyone can write this, but a kubelet runs no pod that has it.
@@ -80,6 +81,11 @@ void ReadAge(const PodView& view, Pod& pod) {
   pod.started = view.status["startTime"].Time();
   if (!pod.started) pod.started = FindCondition(view.status, "PodScheduled")["lastTransitionTime"].Time();
   if (!pod.started) pod.started = created;
+  if (const Field checkpoint = view.annotations[kCheckpointAnnotation]; checkpoint.present()) {
+    const std::optional<absl::Time> saved = ParseTime(checkpoint.Text());
+    pod.checkpoint = saved.value_or(absl::InfinitePast());
+    pod.checkpoint_malformed = !saved;
+  }
 }
 
 // Every dialect's marks count on every node, whichever dialects are installed.

@@ -26,6 +26,8 @@ config:
   preemption:
     mode: Automatic
     maxEvictionsPerMinute: 0
+    restartCost: 15m
+    maxWorkAtRisk: 24h
     fewestVictimsFirst: false
     hardBudgets: false
     minVictimRuntime: 0
@@ -36,6 +38,7 @@ config:
   search:
     podSteps: 150000
     gangStepsPerMember: 2000
+    solverSteps: 1500000
   kubernetes:
     wholeGpuResource: nvidia.com/gpu
     staleAfter: 30s

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <map>
 #include <set>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "core/base/text.h"
 
 namespace cardroom::ctl {
 namespace {
@@ -30,6 +33,7 @@ void AddVictims(Table& table, const v1::Decision& decision, const DetailOptions&
     if (victim.has_start_time() && ToTime(victim.start_time()) <= options.now) {
       line += ", running for " + Age(options.now - ToTime(victim.start_time()));
     }
+    if (victim.gpu_share_millis() > 0) line += ", " + FormatGpuHours(victim.gpu_hours_at_risk()) + " at risk";
     if (!victim.group().empty()) line += ", goes with " + victim.group();
     if (!victim.exceeded_budget().empty()) {
       line += ", " + Text("beyond budget " + victim.exceeded_budget(), Tone::kBad);
@@ -62,11 +66,22 @@ void AddPlacements(Table& table, const v1::Decision& decision, size_t limit) {
   }
 }
 
+// Says the most that a perfect search could save, on the first criterion where it could save any.
+std::string BoundText(const v1::Cost& cost, const v1::Cost& bound) {
+  if (bound.budget_violation_count() < cost.budget_violation_count())
+    return absl::StrCat("every plan has at least ", bound.budget_violation_count(),
+                        " beyond a disruption budget");
+  if (bound.highest_priority() != cost.highest_priority() || bound.lost_work() == 0 || cost.lost_work() == 0)
+    return "a plan with fewer victims, or with victims of lower priority, may exist";
+  const double saved = 1 - static_cast<double>(bound.lost_work()) / static_cast<double>(cost.lost_work());
+  return absl::StrFormat("a cheaper plan would lose at most %.1f%% less work",
+                         std::ceil(1000 * std::max(saved, 0.0)) / 10);
+}
+
 void AddCost(Table& table, const v1::Decision& decision) {
   if (decision.victims().empty()) {
     if (!decision.proven_optimal() && decision.outcome() == v1::OUTCOME_UNSCHEDULABLE) {
-      AddDetail(table, "note",
-                {"not proven: the search ran out of steps, so a plan may exist", Tone::kWarning});
+      AddDetail(table, "note", {"not proven: the search gave up, so a plan may exist", Tone::kWarning});
     }
     return;
   }
@@ -75,8 +90,9 @@ void AddCost(Table& table, const v1::Decision& decision) {
   const Text unproven = cost + Text("not proven cheapest", Tone::kWarning);
   if (decision.step_count() == 0 && decision.lower_bound().victim_count() == 0)
     return AddDetail(table, "cost", unproven);
-  AddDetail(table, "cost", unproven + ": the search ran out of steps");
-  AddDetail(table, "bound", "no plan costs less than " + CostText(decision.lower_bound()));
+  const bool kept = std::ranges::count(decision.reasons(), "KEPT", &v1::Reason::code) > 0;
+  AddDetail(table, "cost", unproven + (kept ? "" : ": the search ran out of steps"));
+  AddDetail(table, "bound", BoundText(decision.cost(), decision.lower_bound()));
 }
 
 }  // namespace
@@ -129,9 +145,9 @@ std::string CardsText(const v1::Placement& placement) {
 }
 
 std::string CostText(const v1::Cost& cost) {
-  std::string text =
-      absl::StrCat(Counted(cost.victim_count(), "victim"), ", ", Cards(cost.gpu_share_millis()),
-                   ", highest priority ", cost.highest_priority());
+  std::string text = absl::StrCat(
+      Counted(cost.victim_count(), "victim"), ", ", Cards(cost.gpu_share_millis()), ", ",
+      FormatGpuHours(cost.gpu_hours_at_risk()), " at risk, highest priority ", cost.highest_priority());
   if (cost.budget_violation_count() > 0) {
     absl::StrAppend(&text, ", ", cost.budget_violation_count(), " beyond a disruption budget");
   }
@@ -151,7 +167,7 @@ std::string Brief(const v1::Decision& decision) {
 }
 
 std::vector<std::string> Remarks(const v1::Decision& decision) {
-  constexpr std::array kSaidByFields = {"GANG",   "FITS_NOW",   "WAITS",          "EVICTS",
+  constexpr std::array kSaidByFields = {"GANG",   "FITS_NOW",   "WAITS",          "EVICTS",        "AT_RISK",
                                         "PROVEN", "NOT_PROVEN", "EXCEEDS_BUDGET", "NEEDS_APPROVAL"};
   std::vector<std::string> remarks;
   for (const v1::Reason& reason : decision.reasons()) {

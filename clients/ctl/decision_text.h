@@ -28,7 +28,7 @@ std::string ShortCardId(const std::string& id);
 // "#1 GPU-8d116ece, #2 GPU-90c192cf", or "2 whole GPUs".
 std::string CardsText(const v1::Placement& placement);
 
-// "2 victims, 0.44 cards, highest priority 10".
+// "2 victims, 0.44 cards, 1.5 GPU-hours at risk, highest priority 10".
 std::string CostText(const v1::Cost& cost);
 
 // "evicting a/b, a/c on n1".

@@ -53,16 +53,14 @@ void PrintPlan(Terminal& terminal, const v1::ExplainResponse& explained, const D
   runner_up.Print(terminal);
 }
 
-void PrintProtected(Terminal& terminal, const v1::ExplainResponse& explained, size_t limit) {
-  if (explained.protected_pods().empty()) return;
-  Heading(terminal, "Protected pods, on the nodes that lack only room");
+// `count` includes the pods that the server has left out.
+void PrintPods(Terminal& terminal, const std::string& title, const auto& pods, int64_t count, size_t limit) {
+  if (pods.empty()) return;
+  Heading(terminal, title);
   Table table({{}, {}, {}}, 2);
-  const int shown = static_cast<int>(std::min<size_t>(explained.protected_pods_size(), limit));
-  for (int i = 0; i < shown; ++i) {
-    const v1::ProtectedPod& pod = explained.protected_pods(i);
-    table.Row({pod.pod().name(), pod.node(), pod.reason()});
-  }
-  if (const int64_t more = explained.protected_pod_count() - shown; more > 0) {
+  const int shown = static_cast<int>(std::min<size_t>(pods.size(), limit));
+  for (int i = 0; i < shown; ++i) table.Row({pods[i].pod().name(), pods[i].node(), pods[i].reason()});
+  if (const int64_t more = count - shown; more > 0) {
     table.Note(absl::StrCat("and ", more, " more", limit == SIZE_MAX ? "" : "; --all lists them"), Spaces(2));
   }
   table.Print(terminal);
@@ -87,7 +85,10 @@ absl::Status RunExplain(const Context& context) {
                      OutcomeText(explained.decision().outcome()));
   PrintNodes(terminal, explained, flags.all ? SIZE_MAX : kNodeLimit);
   PrintPlan(terminal, explained, {.now = context.now, .limit = limit});
-  PrintProtected(terminal, explained, limit);
+  PrintPods(terminal, "Protected pods, on the nodes that lack only room", explained.protected_pods(),
+            explained.protected_pod_count(), limit);
+  PrintPods(terminal, "Checkpoints that are ignored", explained.ignored_checkpoints(),
+            explained.ignored_checkpoint_count(), limit);
   return absl::OkStatus();
 }
 

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <fstream>
 #include <iostream>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <numeric>
 
@@ -77,14 +78,23 @@ absl::StatusOr<Report> Packing(const SimulateFlags& flags, const simulate::Workl
 
 absl::StatusOr<Report> Preemption(const SimulateFlags& flags, const simulate::Workload& workload,
                                   const simulate::OnProgress& progress) {
-  const simulate::Traffic traffic{flags.hours, flags.load_percent, flags.gang_percent};
+  using enum simulate::Lifetimes;
+  const std::map<std::string, simulate::Lifetimes> lifetimes = {{"lognormal", kLogNormal},
+                                                                {"exponential", kExponential},
+                                                                {"heavy-tailed", kHeavyTailed},
+                                                                {"fixed", kFixed}};
+  const simulate::Traffic traffic{flags.hours, flags.load_percent, flags.gang_percent,
+                                  lifetimes.at(flags.lifetimes), flags.checkpoint_minutes};
+  std::string unusual = traffic.lifetimes == kLogNormal ? "" : ", " + flags.lifetimes + " lifetimes";
+  if (flags.checkpoint_minutes > 0)
+    absl::StrAppend(&unusual, ", checkpoints every ", flags.checkpoint_minutes, " min");
   const simulate::PreemptionOptions options{flags.policies, SeedsOf(flags), traffic, flags.max_nodes};
   CARDROOM_ASSIGN(results, SimulatePreemption(workload, options, progress));
   const int64_t nodes = std::min<int64_t>(std::ssize(workload.machines), flags.max_nodes);
   Report report{
-      .caption =
-          Caption(flags, absl::StrCat(Counted(nodes, "node"), ", ", traffic.hours, " h at ",
-                                      traffic.load_percent, "% load, ", traffic.gang_percent, "% gangs")),
+      .caption = Caption(
+          flags, absl::StrCat(Counted(nodes, "node"), ", ", traffic.hours, " h at ", traffic.load_percent,
+                              "% load, ", traffic.gang_percent, "% gangs", unusual)),
       .legend =
           "GPU-hours lost to eviction and finished; pods and cards evicted; urgent jobs' wait in seconds.",
       .figures = {{"lostGpuHours", "LOST", 0},

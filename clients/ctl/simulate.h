@@ -28,6 +28,8 @@ struct SimulateFlags {
   int load_percent = 100;
   int gang_percent = 10;
   int max_nodes = 100;
+  std::string lifetimes = "lognormal";
+  int checkpoint_minutes = 0;
 };
 
 // Adds the flags and the help to the command. Once it is parsed, `flags` is valid and names some policies.

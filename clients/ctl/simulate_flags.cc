@@ -75,6 +75,13 @@ void DeclareSimulateFlags(CLI::App& command, SimulateFlags& flags) {
                  "What the jobs would keep busy, in percent of all GPUs"),
       add_number("--gangs", flags.gang_percent, 0, 100,
                  "The percent of jobs with whole cards that are gangs"),
+      command
+          .add_option("--lifetimes", flags.lifetimes,
+                      "lognormal (the default), exponential, heavy-tailed or fixed")
+          ->type_name("KIND")
+          ->check(OneOf({"lognormal", "exponential", "heavy-tailed", "fixed"})),
+      add_number("--checkpoint-minutes", flags.checkpoint_minutes, 0, 100'000,
+                 "How often every job saves its work; 0 for never"),
       add_number("--max-nodes", flags.max_nodes, 1, 100'000, "Draw this many from a larger cluster")};
   for (CLI::Option* option : packing) option->group("Packing");
   for (CLI::Option* option : preemption) option->group("Preemption");

@@ -19,6 +19,21 @@ int Copies(const Task& task, const std::vector<Machine>& machines) {
   return copies;
 }
 
+double DrawLifetime(Lifetimes lifetimes, Dice& dice) {
+  const double mean = kMedianLifetime * std::exp(0.5);
+  switch (lifetimes) {
+    case Lifetimes::kLogNormal:
+      return kMedianLifetime * std::exp(dice.Normal());
+    case Lifetimes::kExponential:
+      return dice.Exponential(mean);
+    case Lifetimes::kHeavyTailed:
+      return mean * std::exp(2 * dice.Normal() - 2);
+    case Lifetimes::kFixed:
+      break;
+  }
+  return mean;
+}
+
 // A task, and the sizes of gang that fit.
 struct Kind {
   Task task;
@@ -57,7 +72,7 @@ absl::StatusOr<std::vector<Job>> DrawJobs(const std::vector<Machine>& machines,
       job.members = dice.OneOf(kind.gang_sizes);
     const size_t rank = dice.Below(100);
     job.priority = rank < 50 ? 10 : rank < 85 ? 100 : kUrgentPriority;
-    job.lifetime_seconds = 1 + static_cast<int64_t>(kMedianLifetime * std::exp(dice.Normal()));
+    job.lifetime_seconds = 1 + static_cast<int64_t>(DrawLifetime(traffic.lifetimes, dice));
   }
   return jobs;
 }

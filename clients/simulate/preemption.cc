@@ -33,7 +33,7 @@ struct Attempt {
   std::vector<Spot> spots;  // Beside `pods`, once started.
   int64_t next_try = 0;
   int64_t pause = kRound;
-  int64_t started = 0;
+  int64_t unsaved_since = 0;
   int64_t exit = 0;
 };
 
@@ -41,18 +41,22 @@ class Timeline {
  public:
   // Without a baseline, core chooses the victims.
   Timeline(std::vector<Machine> machines, std::vector<Job> jobs, const Settings& settings,
-           std::optional<Baseline> baseline)
+           std::optional<Baseline> baseline, int64_t checkpoint_seconds)
       : machines_(std::move(machines)),
         jobs_(std::move(jobs)),
         baseline_(baseline),
+        checkpoint_seconds_(checkpoint_seconds),
         cluster_(ClusterOf(machines_, settings)),
         vacancies_(machines_.begin(), machines_.end()),
-        attempts_(jobs_.size()) {}
+        attempts_(jobs_.size()),
+        saved_(jobs_.size()) {}
 
   absl::StatusOr<Totals> Run(int64_t end, RunProgress& progress) {
     for (int next = 0; now_ <= end && status_.ok(); now_ += kRound) {
       while (!exits_.empty() && exits_.begin()->first <= now_)
         Exit(exits_.extract(exits_.begin()).value().second);
+      while (!checkpoints_.empty() && checkpoints_.begin()->first <= now_)
+        SaveCheckpoint(checkpoints_.extract(checkpoints_.begin()).value().second);
       for (; next < std::ssize(jobs_) && jobs_[next].arrival_seconds <= now_; ++next) {
         jobs_[next].arrival_seconds = now_;
         Submit(next);
@@ -147,9 +151,27 @@ class Timeline {
       cluster_.Apply(pod);
     }
     attempt.state = Attempt::State::kRunning;
-    attempt.started = now_;
-    ExitAt(now_ + job.lifetime_seconds, id);
+    WorkFromNow(id);
+    ExitAt(now_ + job.lifetime_seconds - saved_[id], id);
     NoteWait(job);
+  }
+
+  void WorkFromNow(int id) {
+    attempts_[id].unsaved_since = now_;
+    if (checkpoint_seconds_ > 0) checkpoints_.emplace(now_ + checkpoint_seconds_, id);
+  }
+
+  void SaveCheckpoint(int id) {
+    Attempt& attempt = attempts_[id];
+    // It may have been due for an earlier attempt.
+    if (attempt.state != Attempt::State::kRunning || now_ < attempt.unsaved_since + checkpoint_seconds_)
+      return;
+    saved_[id] += now_ - attempt.unsaved_since;
+    for (Pod& pod : attempt.pods) {
+      pod.checkpoint = Now();
+      cluster_.Apply(pod);
+    }
+    WorkFromNow(id);
   }
 
   void ExitAt(int64_t time, int id) {
@@ -171,7 +193,7 @@ class Timeline {
     ExitAt(now_ + kExitTime, id);
     totals_.victims += job.members;
     totals_.evicted_cards += CardsOf(job);
-    totals_.lost_gpu_hours += CardsOf(job) * static_cast<double>(now_ - attempt.started) / 3600;
+    totals_.lost_gpu_hours += CardsOf(job) * static_cast<double>(now_ - attempt.unsaved_since) / 3600;
   }
 
   void Exit(int id) {
@@ -192,12 +214,15 @@ class Timeline {
   const std::vector<Machine> machines_;
   std::vector<Job> jobs_;
   const std::optional<Baseline> baseline_;
+  const int64_t checkpoint_seconds_;
   Cluster cluster_;
   Vacancies vacancies_;
-  std::vector<Attempt> attempts_;                 // Beside `jobs_`.
-  absl::flat_hash_map<std::string, int> job_of_;  // By a pod's UID.
-  std::set<std::pair<int32_t, int>> queue_;       // The jobs that have not started, in order.
-  std::set<std::pair<int64_t, int>> exits_;       // The others, by time.
+  std::vector<Attempt> attempts_;  // Beside `jobs_`.
+  std::vector<int64_t> saved_;     // Likewise: the seconds of its work that are in a checkpoint.
+  absl::flat_hash_map<std::string, int> job_of_;   // By a pod's UID.
+  std::set<std::pair<int32_t, int>> queue_;        // The jobs that have not started, in order.
+  std::set<std::pair<int64_t, int>> exits_;        // The others, by time.
+  std::set<std::pair<int64_t, int>> checkpoints_;  // The next of each running job.
   int64_t now_ = 0;
   Totals totals_;
   absl::Status status_;
@@ -216,7 +241,7 @@ absl::StatusOr<Totals> RunOnce(const Workload& workload, const PreemptionOptions
   machines.resize(std::min<size_t>(machines.size(), options.max_machines));
   CARDROOM_ASSIGN(jobs, DrawJobs(machines, workload.tasks, options.traffic, dice));
   return Timeline(std::move(machines), std::move(jobs), {.fewest_victims_first = policy == "fewest-victims"},
-                  known.at(policy))
+                  known.at(policy), int64_t{60} * options.traffic.checkpoint_minutes)
       .Run(int64_t{3600} * options.traffic.hours, progress);
 }
 

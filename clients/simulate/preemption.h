@@ -2,9 +2,9 @@
 //
 // Jobs (jobs.h) come and go. Every 10 s a scheduler goes through those that wait, by priority and then age.
 // One that finds no room tries again after twice the last pause, up to 160 s; an urgent one tries every
-// round. A victim takes 30 s to exit, takes its whole gang with it, loses all its work and waits again. Under
-// every policy core places the pods, with the tight policy, and holds freed room: only the choice of victims
-// differs.
+// round. A victim takes 30 s to exit, takes its whole gang with it, loses its work since its last checkpoint
+// and waits again. Under every policy core places the pods, with the tight policy, and holds freed room: only
+// the choice of victims differs.
 #pragma once
 
 #include <string>
@@ -27,7 +27,7 @@ struct PreemptionOptions {
 
 struct PreemptionResult {
   std::string policy;
-  Sample lost_gpu_hours;      // What victims had run.
+  Sample lost_gpu_hours;      // What victims had run and not saved.
   Sample finished_gpu_hours;  // Of the jobs that ran to their end.
   Sample victims;             // Pods.
   Sample evicted_cards;       // The sum of their shares.

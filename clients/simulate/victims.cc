@@ -82,7 +82,7 @@ auto RankOf(const Residents& victims) {
   }
   int64_t earliest = INT64_MAX;
   for (const Resident* victim : victims) {
-    if (victim->priority == highest) earliest = std::min(earliest, victim->started);
+    if (victim->priority == highest) earliest = std::min<int64_t>(earliest, victim->started);
   }
   return std::tuple(highest, victims.size(), sum, -earliest);
 }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <limits>
+
 #include <map>
 #include <tuple>
 
@@ -61,7 +61,8 @@ ResidentUsage MeasureResident(const PodPtr& pod, const NodeState& state, Cluster
       .cards = usage.mask,
       .scalars = ScalarsOf(*pod, state.dialect == &kPlainGpus ? pod->gpu.whole_gpus : 0),
       .quota_use = cluster.quotas.UseOf(*pod, cluster.store),
-      .started = pod->started ? absl::ToUnixSeconds(*pod->started) : std::numeric_limits<int64_t>::max(),
+      .started = StartOf(*pod),
+      .unsaved = Unsaved::Of(*pod),
       .deadline = pod->deadline.value_or(claim != nullptr ? claim->deadline : absl::InfiniteFuture()),
       .budgets = std::move(budgets.charged),
       .group_refs = cluster.groups.GroupRefsOf(*pod),
@@ -115,6 +116,7 @@ void LayOutCardResidents(const std::vector<ResidentUsage>& all, NodeState& state
       state.card_residents.push_back({.load = usage.cards[card],
                                       .priority = resident.priority,
                                       .share = resident.share,
+                                      .unsaved = resident.unsaved.latest(),
                                       .resident = static_cast<int16_t>(i),
                                       .span = static_cast<uint8_t>(std::popcount(usage.mask)),
                                       .guarded = resident.guarded});

@@ -19,6 +19,7 @@ Cause Clash(const Pod& a, const Pod& b) {
 
 SearchContext::SearchContext(const Request& request, std::optional<int> only_member)
     : request_(request),
+      scale_(request.scale()),
       classes_(CompileClasses(request, only_member)),
       plain_rules_(HasPlainRules(request)),
       highest_victim_(HighestVictimPriority(request)),
@@ -40,6 +41,7 @@ void SearchContext::Poll() {
   constexpr int64_t kStepsBetweenPolls = 4096;
   next_poll_ = used_ + kStepsBetweenPolls;
   if (!request_.abandoned()) return;
+  abandoned_ = true;
   next_poll_ = std::numeric_limits<int64_t>::max();
   used_ = std::max(used_, limit_) + 2 * kOverdraft;
   GiveUpProof();

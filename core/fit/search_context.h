@@ -41,6 +41,7 @@ class SearchContext {
   const std::vector<MemberClass>& classes() const { return classes_; }
   // The nodes that may take a member, by name. Victims may be on any.
   const std::vector<NodeId>& nodes() const { return subset_ ? *subset_ : view().index->order; }
+  const CostScale& scale() const { return scale_; }
   bool plain_rules() const { return plain_rules_; }
 
   // From now on no GPU member is placed on a node that awaits a probe. Call it before looking for victims.
@@ -71,6 +72,8 @@ class SearchContext {
   }
   int64_t used() const { return used_; }
   int64_t left() const { return limit_ - used_; }
+  // From now on that many steps are left, unless the search was abandoned.
+  void Renew(int64_t steps) { limit_ = abandoned_ ? limit_ : used_ + steps; }
   // Beyond the limit a search that has no plan yet may still look for a first one, for a fixed while.
   bool Overdrawn() const { return left() < -kOverdraft; }
   // Plans that tie on the proven criteria are compared only so often. Spends one tie if any is left.
@@ -78,8 +81,9 @@ class SearchContext {
   bool has_ties() const { return ties_ > 0; }
 
   // Notes that some part was cut short, so that nothing is proven.
-  void GiveUpProof() { exact_ = false; }
-  bool exact() const { return exact_; }
+  void GiveUpProof() { ++doubts_; }
+  int64_t doubts() const { return doubts_; }
+  bool exact() const { return doubts_ == 0; }
 
  private:
   static constexpr int64_t kOverdraft = 2'000'000;
@@ -89,6 +93,7 @@ class SearchContext {
   void Poll();
 
   const Request& request_;
+  CostScale scale_;
   std::vector<MemberClass> classes_;
   std::optional<std::vector<NodeId>> subset_;
   bool plain_rules_;
@@ -98,7 +103,8 @@ class SearchContext {
   int64_t limit_;
   int64_t used_ = 0;
   int64_t ties_ = 200;
-  bool exact_ = true;
+  int64_t doubts_ = 0;
+  bool abandoned_ = false;
 };
 
 }  // namespace cardroom

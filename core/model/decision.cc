@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "absl/strings/str_cat.h"
 #include "core/model/reservation.h"
 
 namespace cardroom {
@@ -24,6 +25,35 @@ std::vector<std::string> Placement::CardIds() const {
 const Placement* Plan::Find(std::string_view uid) const {
   const auto found = std::ranges::find_if(placements, [&](const Placement& p) { return p.pod->uid == uid; });
   return found == placements.end() ? nullptr : &*found;
+}
+
+void Reprice(const CostScale& scale, Plan& plan) {
+  struct Priced {
+    int32_t priority;
+    int64_t share;
+    Moment started;
+    Unsaved unsaved;
+  };
+  CostSum sum{kOneViolation * plan.cost.budget_violations};
+  int64_t highest = kNoVictims;
+  for (Victim& victim : plan.victims) {
+    const Pod& pod = *victim.pod;
+    const Priced priced{victim.priority, victim.share, StartOf(pod), Unsaved::Of(pod)};
+    victim.minutes_at_risk = scale.MinutesAtRisk(priced.unsaved);
+    sum = sum + scale.CostSumOf(priced);
+    highest = std::max<int64_t>(highest, victim.priority);
+  }
+  plan.cost = scale.CostOf(sum, highest);
+}
+
+std::string PlanId(const Plan& plan) {
+  uint64_t hash = 0xcbf29ce484222325;  // FNV-1a.
+  const auto add = [&](const std::string& uid) {
+    for (const char c : uid + "\n") hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3;
+  };
+  for (const Placement& placement : plan.placements) add(placement.pod->uid);
+  for (const Victim& victim : plan.victims) add(victim.pod->uid);
+  return absl::StrCat(absl::Hex(hash, absl::kZeroPad16));
 }
 
 Decision Refusal(Reason reason, Outcome outcome) {

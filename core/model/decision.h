@@ -79,6 +79,9 @@ struct Victim {
   std::vector<std::string> cards;
   std::string group;   // The gang or job that goes whole with it, if any.
   std::string budget;  // "namespace/name" of a budget that this plan exceeds with it, if any.
+  int64_t minutes_at_risk = 0;
+
+  double gpu_hours_at_risk() const { return GpuHours(share * minutes_at_risk); }
 };
 
 using NodeId = int32_t;
@@ -129,9 +132,16 @@ struct Decision : Plan {
   absl::Time retry_at = absl::InfiniteFuture();
   std::vector<ReservationId> displaced;  // Reservations of lower priority that it takes over.
   int64_t steps = 0;
+  absl::Time priced_at;  // The time by which its victims were chosen. See Request::shown.
   Basis basis;
 };
 using DecisionPtr = std::shared_ptr<const Decision>;
+
+// Works out anew what the plan's victims lose. Its budget violations stay.
+void Reprice(const CostScale& scale, Plan& plan);
+
+// Stands for the plan's pods with exactly its victims, in any process.
+std::string PlanId(const Plan& plan);
 
 // The answer to a question that needs no search.
 Decision Refusal(Reason reason, Outcome outcome = Outcome::kUnschedulable);

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/model/gang.h"
@@ -107,6 +108,8 @@ enum class PodPhase : uint8_t {
 // How a bound pod stands with the Eviction API.
 enum class Readiness : uint8_t { kReady, kUnready, kPending };
 
+inline constexpr std::string_view kCheckpointAnnotation = "cardroom.io/last-checkpoint";
+
 // A kubelet gives containers this long to exit even where their grace period is shorter.
 inline constexpr absl::Duration kShortestGrace = absl::Seconds(2);
 
@@ -144,6 +147,9 @@ struct Pod {
   absl::Time created = absl::UnixEpoch();
   // status.startTime, else when it was scheduled, else when it was created. Unset: it has lost nothing yet.
   std::optional<absl::Time> started;
+  absl::Time checkpoint = absl::InfinitePast();  // When it says that it last saved its work.
+  bool checkpoint_malformed = false;
+  bool replica = false;  // A ReplicaSet owns it, so it has no work to lose.
   // metadata.deletionTimestamp: it is terminating, and should be gone by then.
   std::optional<absl::Time> deadline;
   absl::Time terminating_since = absl::InfiniteFuture();

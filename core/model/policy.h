@@ -17,8 +17,11 @@ inline constexpr absl::Duration kOverdueAfter = absl::Seconds(60);
 struct Settings {
   NodePolicy node_policy = NodePolicy::kTight;
   CardPolicy card_policy = CardPolicy::kTight;
-  bool fewest_victims_first = false;  // Compare the number of victims before the GPU share.
+  bool fewest_victims_first = false;  // Compare the number of victims before the lost work.
   bool hard_budgets = false;          // Never evict beyond a disruption budget.
+  // What a victim loses beside its work at risk, and the most that counts as at risk. Both in whole minutes.
+  absl::Duration restart_cost = absl::Minutes(15);
+  absl::Duration max_work_at_risk = absl::Hours(24);
   absl::Duration min_victim_runtime;
   // A pod with a longer grace period is evicted, and one that has been terminating for this long is waited
   // for, only if there is no other plan.
@@ -28,6 +31,7 @@ struct Settings {
   // The work that one search may do. A step is roughly one look at a few pods or cards.
   int64_t pod_steps = 150'000;
   int64_t gang_steps_per_member = 2000;  // A gang gets this for each member, and at least `pod_steps`.
+  int64_t solver_steps = 1'500'000;      // And these, if it then has no proof: see gang_solver.h.
 };
 
 // Ordered from the most lenient to the strictest.

@@ -29,6 +29,11 @@ std::string InWords(const Reasons& reasons) {
   return text;
 }
 
+Reasons WithoutAges(Reasons reasons) {
+  std::erase_if(reasons, [](const Reason& reason) { return reason.code == "AT_RISK"; });
+  return reasons;
+}
+
 Reasons WithoutNumbers(Reasons reasons) {
   for (Reason& reason : reasons) {
     for (auto& value : reason.values) {

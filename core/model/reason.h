@@ -25,5 +25,7 @@ std::string InWords(const Reasons& reasons);
 
 // With every number set to 0, since counts change all the time.
 Reasons WithoutNumbers(Reasons reasons);
+// Without those of a plan that change as its victims age.
+Reasons WithoutAges(Reasons reasons);
 
 }  // namespace cardroom

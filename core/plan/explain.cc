@@ -121,8 +121,12 @@ std::string WhyProtected(SearchContext& search, VictimSet& victims, PodRef pod) 
   return "";
 }
 
-std::vector<ProtectedPod> FindProtected(SearchContext& search, const std::vector<Verdict>& verdicts) {
-  std::vector<ProtectedPod> pods;
+void SortByName(std::vector<NotedPod>& pods) {
+  std::ranges::sort(pods, {}, [](const NotedPod& p) { return std::tie(p.pod->ns, p.pod->name); });
+}
+
+std::vector<NotedPod> FindProtected(SearchContext& search, const std::vector<Verdict>& verdicts) {
+  std::vector<NotedPod> pods;
   VictimSet victims(search);
   for (const NodeId id : search.view().index->order) {
     if (verdicts[id].cause < Cause::kHostPort) continue;
@@ -134,7 +138,23 @@ std::vector<ProtectedPod> FindProtected(SearchContext& search, const std::vector
       if (!reason.empty()) pods.push_back({victims.resident({id, i}).pod, std::move(reason)});
     }
   }
-  std::ranges::sort(pods, {}, [](const ProtectedPod& p) { return std::tie(p.pod->ns, p.pod->name); });
+  SortByName(pods);
+  return pods;
+}
+
+std::vector<NotedPod> FindIgnoredCheckpoints(const SearchContext& search) {
+  std::vector<NotedPod> pods;
+  for (const NodeId id : search.view().index->order) {
+    for (const Resident& resident : search.node(id).residents) {
+      const Pod& pod = *resident.pod;
+      const bool future = pod.checkpoint > search.request().now;
+      if (!(future || pod.checkpoint_malformed) || !(resident.claimed || search.MayEvict(resident))) continue;
+      pods.push_back({resident.pod, absl::StrCat("its annotation ", Absl(kCheckpointAnnotation), " is ",
+                                                 future ? "in the future"
+                                                        : "no RFC 3339 time, such as 2026-03-09T14:05:07Z")});
+    }
+  }
+  SortByName(pods);
   return pods;
 }
 
@@ -144,6 +164,8 @@ std::optional<Decision> FindRunnerUp(const Request& request, const Decision& dec
   const size_t count = std::min(decision.victims.size(), kVictimsToSpare);
   for (size_t i = 0; i < count; ++i) {
     Request sparing = request;
+    sparing.shown.reset();
+    sparing.settings.solver_steps /= static_cast<int64_t>(count);
     sparing.spared.insert(decision.victims[i].pod->uid);
     sparing.settings.gang_steps_per_member /= static_cast<int64_t>(count);
     Decision other = Decide(sparing);
@@ -153,6 +175,13 @@ std::optional<Decision> FindRunnerUp(const Request& request, const Decision& dec
   }
   if (best) best->reasons = DescribeEvictions(*best);
   return best;
+}
+
+std::string DescribeLostWork(const Cost& a, const Cost& b) {
+  if (a.work_at_risk == 0 && b.work_at_risk == 0)
+    return absl::StrCat("GPU share evicted: ", FormatShare(a.share), " against ", FormatShare(b.share));
+  return absl::StrCat("work lost, with the restarts: ", FormatGpuHours(GpuHours(a.lost_work)), " against ",
+                      FormatGpuHours(GpuHours(b.lost_work)));
 }
 
 // Why `a` is cheaper than `b`.
@@ -167,8 +196,8 @@ std::string DescribeDifference(const Cost& a, const Cost& b) {
       return against("evictions beyond disruption budgets", a.budget_violations, b.budget_violations);
     case Criterion::kHighestPriority:
       return against("highest victim priority", a.ceiling(), b.ceiling());
-    case Criterion::kShare:
-      return against("GPU share evicted", FormatShare(a.share), FormatShare(b.share));
+    case Criterion::kLostWork:
+      return DescribeLostWork(a, b);
     case Criterion::kVictims:
       return against("number of victims", a.victims, b.victims);
     case Criterion::kPrioritySum:
@@ -189,13 +218,17 @@ Explanation Explain(const Request& request, int member) {
   SearchContext search(request, member);
   explanation.groups = GroupNodes(*request.view, verdicts);
   explanation.nearest_miss = FindNearestMiss(search, verdicts);
-  if (explanation.decision.outcome != Outcome::kPlace)
+  if (explanation.decision.outcome != Outcome::kPlace) {
     explanation.protected_pods = FindProtected(search, verdicts);
+    explanation.ignored_checkpoints = FindIgnoredCheckpoints(search);
+  }
   // A plan that was given, and not searched for, has none.
   if (!request.refusal) explanation.runner_up = FindRunnerUp(request, explanation.decision);
   if (explanation.runner_up &&
       PatienceFor(request, *explanation.runner_up) > PatienceFor(request, explanation.decision)) {
     explanation.decided_by = "the other plan needs a pod that is slower to leave, beyond preemption.maxWait";
+  } else if (explanation.runner_up && explanation.decision.priced_at != request.now) {
+    explanation.decided_by = "the plan has been proposed already, and does not change as its victims age";
   } else if (explanation.runner_up) {
     explanation.decided_by = DescribeDifference(explanation.decision.cost, explanation.runner_up->cost);
   }

@@ -16,7 +16,7 @@ struct NearestMiss {
   std::string text;  // Such as "needs 8000 MiB; the roomiest card has 6000".
 };
 
-struct ProtectedPod {
+struct NotedPod {
   PodPtr pod;
   std::string reason;
 };
@@ -27,9 +27,11 @@ struct Explanation {
   std::optional<NearestMiss> nearest_miss;  // Unless it fits now, or no node could ever hold it.
   // The cheapest plan that spares at least one of the decision's victims (of the first 16).
   std::optional<Decision> runner_up;
-  std::string decided_by;  // Such as "GPU share evicted: 0.25 cards against 0.5".
+  std::string decided_by;  // Such as "highest victim priority: 10 against 50".
   // Pods that cannot be victims, or only beyond a budget, on the nodes that lack nothing but room. By name.
-  std::vector<ProtectedPod> protected_pods;
+  std::vector<NotedPod> protected_pods;
+  // Possible victims whose checkpoint time does not count. By name.
+  std::vector<NotedPod> ignored_checkpoints;
 };
 
 // The decision is for the whole request; the nodes are judged for request.members[member].

@@ -46,7 +46,7 @@ SearchResult FindPlan(SearchContext& search) {
   // Bounds assume that some victim is needed.
   const bool victims_needed = search.exact();
   SearchResult found = one ? FindVictimsForPod(search) : FindVictimsForGang(search);
-  if (!victims_needed) found.bound = {};
+  if (!victims_needed) found = {.best = std::move(found.best), .placeable = found.placeable};
   found.placeable = std::max(found.placeable, placeable);
   return found;
 }
@@ -54,7 +54,7 @@ SearchResult FindPlan(SearchContext& search) {
 Decision Cheapest(const Request& request) {
   SearchContext search(request);
   SearchResult found = FindPlan(search);
-  const bool exact = search.exact();
+  const bool exact = search.exact() || (!found.best && found.proven);
   const int64_t steps = search.used();
   Decision decision;
   if (found.best) {
@@ -134,14 +134,38 @@ class Passes {
   bool exact_ = true;
 };
 
-}  // namespace
-
-Decision Decide(const Request& request) {
-  if (request.refusal) return *request.refusal;
+Decision Search(const Request& request) {
   if (request.reach == Reach::kFreeRoom) return WithinQuotas(request, Cheapest);
   const bool any_leaves_slowly = AnyLeavesSlowly(request);
   if (!any_leaves_slowly && request.view->nodes_with_slow == 0) return WithinQuotas(request, Cheapest);
   return Passes(request).Run(any_leaves_slowly);
+}
+
+// The plan that was shown, at today's cost, if it is still the answer with the victims as old as they were.
+std::optional<Decision> ShownPlanInsteadOf(const Decision& cheapest, const Request& request) {
+  if (!request.shown || cheapest.victims.empty() || PlanId(cheapest) == request.shown->id)
+    return std::nullopt;
+  Request then = request;
+  then.priced_at = request.shown->priced_at;
+  Decision shown = Search(then);
+  if (PlanId(shown) != request.shown->id) return std::nullopt;
+  Reprice(request.scale(), shown);
+  shown.priced_at = request.shown->priced_at;
+  shown.steps += cheapest.steps;
+  shown.lower_bound = cheapest.lower_bound;
+  shown.proven_optimal = shown.cost.Provable() <= shown.lower_bound;
+  RestateAsKept(shown);
+  return shown;
+}
+
+}  // namespace
+
+Decision Decide(const Request& request) {
+  if (request.refusal) return *request.refusal;
+  Decision cheapest = Search(request);
+  cheapest.priced_at = request.now;
+  std::optional<Decision> shown = ShownPlanInsteadOf(cheapest, request);
+  return shown ? *std::move(shown) : std::move(cheapest);
 }
 
 }  // namespace cardroom

@@ -91,7 +91,9 @@ class Variants {
 
   // Returns whether to go on.
   bool Try(Request variant, const QuotaAmounts& need) {
-    const int64_t most_steps = kLimitsForVariants * whole_.left() * (best_.has_plan() ? 1 : 4);
+    const int64_t most_steps =
+        (kLimitsForVariants * whole_.left() + (request_.gang.empty() ? 0 : request_.settings.solver_steps)) *
+        (best_.has_plan() ? 1 : 4);
     if (Unbeatable() || (tried_++ > 0 && steps_ > most_steps) || (request_.abandoned && request_.abandoned()))
       return false;
     steps_ += std::ssize(variant.members);

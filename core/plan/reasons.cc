@@ -63,7 +63,8 @@ void AddWhyNoEviction(const Request& request, bool proven, Reasons& reasons) {
     return reasons.push_back(*request.no_eviction);
   }
   if (!proven)
-    return reasons.push_back({"OUT_OF_STEPS", "the search ran out of steps before it found a plan"});
+    return reasons.push_back(
+        {"OUT_OF_STEPS", "the search gave up: it ran out of steps, so a plan may exist"});
   reasons.push_back({"NO_VICTIMS", "evicting the pods that may be evicted would not make room"});
   if (request.rules.max_victims)
     reasons.push_back({"MAX_VICTIMS", " with at most {victim}", {*request.rules.max_victims}});
@@ -100,11 +101,20 @@ Reasons DescribeEvictions(const Plan& plan) {
   }
   Reasons reasons = {{"EVICTS",
                       names.size() > 1 ? "evicts {} (priority up to {}, {})" : "evicts {} (priority {}, {})",
-                      {SomeOf(names), plan.cost.ceiling(), FormatShare(plan.cost.share)}}};
+                      {SomeOf(names), plan.cost.ceiling(), FormatShare(plan.cost.share)}},
+                     {"AT_RISK", "{} at risk", {FormatGpuHours(GpuHours(plan.cost.work_at_risk))}}};
   if (!groups.empty()) reasons.push_back({"BREAKS_GROUP", "all of {} must go together", {SomeOf(groups)}});
   if (!budgets.empty())
     reasons.push_back({"EXCEEDS_BUDGET", "this exceeds the disruption budget of {}", {SomeOf(budgets)}});
   return reasons;
+}
+
+void RestateAsKept(Plan& plan) {
+  for (Reason& reason : plan.reasons) {
+    if (reason.code == "AT_RISK") reason.values = {FormatGpuHours(GpuHours(plan.cost.work_at_risk))};
+    if (!plan.proven_optimal && (reason.code == "PROVEN" || reason.code == "NOT_PROVEN"))
+      reason = {"KEPT", "it stays as it was proposed, although the victims' ages now favour another plan"};
+  }
 }
 
 Reasons ReasonsForPlan(const Request& request, const Decision& decision) {

@@ -13,6 +13,9 @@ Reasons ReasonsForPlan(const Request& request, const Decision& decision);
 // A plan's victims and their cost, with no claim that it is the best.
 Reasons DescribeEvictions(const Plan& plan);
 
+// Brings up to date the reasons of a plan that was repriced, and is kept because it has been shown.
+void RestateAsKept(Plan& plan);
+
 // Says why the request has no plan. `placeable` is for how many of a gang's members room was found.
 void ExplainNoPlan(const Request& request, int placeable, Decision& decision);
 

@@ -73,8 +73,10 @@ absl::StatusOr<std::vector<Victim>> CheckVictims(const Request& request, const s
     if (!pod) continue;
     const Resident& resident = running.resident(*pod);
     if (resident.leaving) {
-      if (!resident.claimed)
-        victims.push_back({resident.pod, resident.priority, resident.share, victim.cards, victim.group});
+      if (!resident.claimed) {
+        victims.push_back({resident.pod, resident.priority, resident.share, victim.cards, victim.group, "",
+                           search.scale().MinutesAtRisk(resident.unsaved)});
+      }
       continue;
     }
     ++listed;
@@ -88,18 +90,6 @@ absl::StatusOr<std::vector<Victim>> CheckVictims(const Request& request, const s
   std::ranges::sort(victims, {},
                     [](const Victim& victim) { return std::tie(victim.pod->ns, victim.pod->name); });
   return victims;
-}
-
-Cost CostOf(const std::vector<Victim>& victims, const Request& request) {
-  const CostScale scale(request.settings.fewest_victims_first);
-  CostSum sum;
-  int64_t highest = kNoVictims;
-  for (const Victim& victim : victims) {
-    const absl::Duration ran = request.now - std::min(victim.pod->started.value_or(request.now), request.now);
-    sum = sum + CostSum{scale.KeyOf(SumsOf(victim)), absl::ToInt64Seconds(ran)};
-    highest = std::max<int64_t>(highest, victim.priority);
-  }
-  return scale.CostOf(sum, highest);
 }
 
 }  // namespace
@@ -121,7 +111,14 @@ absl::StatusOr<ReservationPtr> RestoreReservation(Reservation stored, absl::Time
   plan.outcome =
       plan.outcome == Outcome::kPreempt || !plan.victims.empty() ? Outcome::kPreempt : Outcome::kWait;
   plan.victims = std::move(victims);
-  if (plan.cost.victims == 0) plan.cost = CostOf(plan.victims, request);
+  // A record need not have the whole cost.
+  if (plan.cost.lost_work == 0) {
+    Plan priced = plan;
+    Reprice(request.scale(), priced);
+    if (plan.cost.victims == 0) plan.cost = priced.cost;
+    plan.cost.lost_work = priced.cost.lost_work;
+    plan.cost.work_at_risk = priced.cost.work_at_risk;
+  }
   if (plan.reasons.empty()) plan.reasons = {{"RESTORED", "room is held for it from before a restart"}};
   stored.priority = request.priority;
   stored.plan = std::make_shared<const Plan>(std::move(plan));

@@ -12,7 +12,7 @@ namespace {
 constexpr int64_t kHighest = std::numeric_limits<int64_t>::max();
 
 Sums Min(const Sums& a, const Sums& b) {
-  return {std::min(a.share, b.share), std::min(a.victims, b.victims),
+  return {std::min(a.work, b.work), std::min(a.victims, b.victims),
           std::min(a.shifted_priorities, b.shifted_priorities)};
 }
 
@@ -37,26 +37,18 @@ int FewestCards(const NodeState& node, const MemberClass& member_class, const Co
       std::max<int64_t>(container.cards, DivideUp(int64_t{members} * container.cards, most_on_one)));
 }
 
-// What the cards lack in all, as a share. It counts where several containers share a card.
-int64_t ShareOfShortfall(const NodeState& node, const MemberClass& member_class, int members,
-                         const Room& room) {
-  const CardMask allowed = member_class.AllowedCards(node);
-  int64_t smallest = kHighest;
-  int64_t largest = 1;
-  double shortfall = 0;
-  ForEachBit(allowed, [&](int card) {
-    smallest = std::min(smallest, node.capacity[card].memory);
-    largest = std::max(largest, node.capacity[card].memory);
-    shortfall -= static_cast<double>(std::max<int64_t>(room.cards[card].memory, 0));
-  });
-  for (const ContainerRequest& container : member_class.On(node)->containers) {
-    if (container.kind == ContainerKind::kInit) continue;
-    const int64_t memory = MemoryOn(smallest, node.memory_unit, container.memory, container.memory_percent);
-    shortfall += static_cast<double>(memory) * members * container.cards;
+// For what the cards lack in all. It counts where several containers share a card.
+int64_t WorkForCardMemory(const CostScale& scale, const NodeState& node, ClassSpan classes, const Room& room,
+                          int64_t ceiling) {
+  const int64_t lack = CardMemoryFor(node, classes) - CardMemoryIn(room);
+  if (lack <= 0) return 0;
+  CoverCurve curve;
+  for (const CardResident& on_card : node.card_residents) {
+    if (!on_card.leaving && on_card.priority <= ceiling)
+      curve.Add(on_card.load.memory, scale.SumsOf(on_card).work / on_card.span);
   }
-  return node.any_doubted
-             ? 0
-             : static_cast<int64_t>(std::max(shortfall, 0.0) * 1000 / static_cast<double>(largest));
+  curve.Sort();
+  return static_cast<int64_t>(curve.LeastFor(lack));
 }
 
 CardMask ClearableCards(const NodeState& node, const MemberClass& member_class,
@@ -65,23 +57,51 @@ CardMask ClearableCards(const NodeState& node, const MemberClass& member_class,
          CardsWithRoom(node, room.cards, *member_class.On(node), container, tiers);
 }
 
-std::optional<Sums> ContainerBound(const NodeState& node, const MemberClass& member_class,
-                                   const ContainerRequest& container, int members, const Room& room,
-                                   int64_t ceiling) {
+std::optional<Sums> ContainerBound(const CostScale& scale, const NodeState& node,
+                                   const MemberClass& member_class, const ContainerRequest& container,
+                                   int members, const Room& room, int64_t ceiling) {
   const int cards = FewestCards(node, member_class, container, members);
   const CardMask clearable = ClearableCards(node, member_class, container, room, node.TiersUpTo(ceiling));
   if (clearable == 0 || std::popcount(clearable) < cards) return std::nullopt;
   absl::InlinedVector<Sums, 8> bounds;
   ForEachBit(clearable, [&](int card) {
     const Load need = RoomFor(node, card, NeedOn(node, card, *member_class.On(node), container));
-    bounds.push_back(*CardBound(node, card, need - room.cards[card], cards, [&](const CardResident& on_card) {
-      return !on_card.leaving && on_card.priority <= ceiling;
-    }));
+    bounds.push_back(*CardBound(
+        node, card, need - room.cards[card], cards, scale,
+        [&](const CardResident& on_card) { return !on_card.leaving && on_card.priority <= ceiling; }));
   });
   return RoundUp(SumOfSmallest(absl::MakeSpan(bounds), cards));
 }
 
 }  // namespace
+
+double CoverCurve::LeastFor(int64_t amount) const {
+  double cost = 0;
+  for (const auto* step = steps_.begin(); step != steps_.end() && amount > 0; amount -= (step++)->amount)
+    cost += step->rate * static_cast<double>(std::min(amount, step->amount));
+  return cost * (1 - 1e-12);
+}
+
+int64_t CardMemoryFor(const NodeState& node, ClassSpan classes) {
+  if (node.card_count() == 0) return 0;
+  const int64_t smallest = std::ranges::min(node.capacity, {}, &Load::memory).memory;
+  int64_t memory = 0;
+  for (const MemberClass* member_class : classes) {
+    if (member_class->On(node) == nullptr) continue;
+    for (const ContainerRequest& container : member_class->On(node)->containers) {
+      if (container.kind != ContainerKind::kInit)
+        memory += container.cards *
+                  MemoryOn(smallest, node.memory_unit, container.memory, container.memory_percent);
+    }
+  }
+  return memory;
+}
+
+int64_t CardMemoryIn(const Room& room) {
+  int64_t memory = 0;
+  for (const Load& card : room.cards) memory += std::max<int64_t>(card.memory, 0);
+  return memory;
+}
 
 std::optional<Sums> CoverBound(const Supplies& supplies, int64_t deficit) {
   int64_t slack = -deficit;
@@ -97,26 +117,29 @@ std::optional<Sums> CoverBound(const Supplies& supplies, int64_t deficit) {
   if (deficit <= 0) return bound;
 
   Sums least = {kHighest, kHighest, kHighest};
-  int64_t least_alone = kHighest;  // The share of the cheapest that is enough by itself.
+  int64_t least_alone = kHighest;  // The work of the cheapest that is enough by itself.
   int64_t largest = 0;
-  double rate = std::numeric_limits<double>::max();
+  int64_t together = 0;
+  CoverCurve smaller;
   for (const Supply& supply : supplies) {
     if (supply.amount > slack) continue;
     least = Min(least, supply.cost);
     largest = std::max(largest, supply.amount);
     if (supply.amount >= deficit) {
-      least_alone = std::min(least_alone, supply.cost.share);
+      least_alone = std::min(least_alone, supply.cost.work);
     } else {
-      rate = std::min(rate, static_cast<double>(supply.cost.share) / static_cast<double>(supply.amount));
+      smaller.Add(supply.amount, supply.cost.work);
+      together += supply.amount;
     }
   }
   const int64_t count = largest >= deficit ? 1 : DivideUp(deficit, largest);
   // A subset either holds a pod that is enough by itself, or several that are not.
-  const double several = std::max(rate * static_cast<double>(deficit) * (1 - 1e-12),
-                                  static_cast<double>(std::max<int64_t>(count, 2) * least.share));
-  const int64_t share =
-      several < static_cast<double>(least_alone) ? static_cast<int64_t>(several) : least_alone;
-  return bound += {share, count * least.victims, count * least.shifted_priorities};
+  int64_t work = least_alone;
+  if (const int64_t fewest = std::max<int64_t>(count, 2) * least.work; together >= deficit && fewest < work) {
+    smaller.Sort();
+    work = std::min(work, std::max(fewest, static_cast<int64_t>(smaller.LeastFor(deficit))));
+  }
+  return bound += {work, count * least.victims, count * least.shifted_priorities};
 }
 
 Sums SumOfSmallest(absl::Span<Sums> bounds, int count) {
@@ -126,7 +149,7 @@ Sums SumOfSmallest(absl::Span<Sums> bounds, int count) {
     for (const Sums& bound : bounds) sum = Min(sum, bound);
     return sum;
   }
-  for (const auto field : {&Sums::share, &Sums::victims, &Sums::shifted_priorities}) {
+  for (const auto field : {&Sums::work, &Sums::victims, &Sums::shifted_priorities}) {
     if (count < std::ssize(bounds)) std::ranges::sort(bounds, {}, field);
     for (int i = 0; i < count; ++i) sum.*field += bounds[i].*field;
   }
@@ -155,17 +178,19 @@ std::optional<int64_t> QuickCeiling(const NodeState& node, const MemberClass& me
   return ceiling == kHighest ? std::nullopt : std::optional(ceiling);
 }
 
-std::optional<Sums> QuickBound(const NodeState& node, const MemberClass& member_class, int members,
-                               const Room& room, int64_t ceiling) {
+std::optional<Sums> QuickBound(const CostScale& scale, const NodeState& node, const MemberClass& member_class,
+                               int members, const Room& room, int64_t ceiling) {
   Sums bound;
   if (const GpuRequest* request = member_class.On(node)) {
     for (const ContainerRequest& container : request->containers) {
-      const std::optional<Sums> found = ContainerBound(node, member_class, container, members, room, ceiling);
+      const std::optional<Sums> found =
+          ContainerBound(scale, node, member_class, container, members, room, ceiling);
       if (!found) return std::nullopt;
       bound = Max(bound, *found);
     }
     if (members * request->containers.size() > 1)
-      bound.share = std::max(bound.share, ShareOfShortfall(node, member_class, members, room));
+      bound.work = std::max(bound.work,
+                            WorkForCardMemory(scale, node, ClassList(members, &member_class), room, ceiling));
   }
   if (members == 1 && SurelyEnough(node, member_class, room.scalars)) return bound;
   for (const NodeNeed& need : NodeNeedsOn(node, ClassList(members, &member_class))) {
@@ -175,7 +200,7 @@ std::optional<Sums> QuickBound(const NodeState& node, const MemberClass& member_
     for (const Resident& resident : node.residents) {
       if (resident.priority > ceiling) break;
       const int64_t amount = resident.leaving ? 0 : need.FreedBy(node, resident);
-      if (amount > 0) supplies.push_back({amount, PartsOf(resident)});
+      if (amount > 0) supplies.push_back({amount, PartsOf(scale.SumsOf(resident))});
     }
     const std::optional<Sums> found = CoverBound(supplies, deficit);
     if (!found) return std::nullopt;

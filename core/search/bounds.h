@@ -16,12 +16,12 @@ namespace cardroom {
 inline constexpr int64_t kParts = 840;
 
 inline Sums Max(const Sums& a, const Sums& b) {
-  return {std::max(a.share, b.share), std::max(a.victims, b.victims),
+  return {std::max(a.work, b.work), std::max(a.victims, b.victims),
           std::max(a.shifted_priorities, b.shifted_priorities)};
 }
 
 inline Sums RoundUp(const Sums& parts) {
-  return {DivideUp(parts.share, kParts), DivideUp(parts.victims, kParts),
+  return {DivideUp(parts.work, kParts), DivideUp(parts.victims, kParts),
           DivideUp(parts.shifted_priorities, kParts)};
 }
 
@@ -32,21 +32,46 @@ struct Supply {
 };
 using Supplies = absl::InlinedVector<Supply, 24>;
 
-// What the victim costs on each of `split` cards.
-Sums PartsOf(const auto& victim, int split = 1) {
+// What a victim costs on each of `split` cards.
+inline Sums PartsOf(const Sums& whole, int split = 1) {
   const int64_t parts = split == 1 ? kParts : kParts / split;
-  const Sums whole = SumsOf(victim);
-  return {whole.share * parts, whole.victims * parts, whole.shifted_priorities * parts};
+  return {whole.work * parts, whole.victims * parts, whole.shifted_priorities * parts};
 }
 
 // Each sum of any subset that frees `deficit` is at least this; nothing if there is no such subset. The pods
 // that cannot be done without count in full, and the rest as a fractional knapsack.
 std::optional<Sums> CoverBound(const Supplies& supplies, int64_t deficit);
 
-// The same for one card, in all three of its dimensions, from the card's residents for which `open(on_card)`
-// holds. At most `cards` cards' bounds are to be added up.
+// What a part of each of some pods would cost, if parts could be evicted.
+class CoverCurve {
+ public:
+  void Clear() { steps_.clear(); }
+  void Add(int64_t amount, int64_t cost) {
+    if (amount > 0) steps_.push_back({static_cast<double>(cost) / static_cast<double>(amount), amount});
+  }
+  // Call it between Add and LeastFor.
+  void Sort() { std::ranges::sort(steps_, {}, &Step::rate); }
+  // No subset of the pods that frees the amount costs less.
+  double LeastFor(int64_t amount) const;
+
+ private:
+  struct Step {
+    double rate;
+    int64_t amount;
+  };
+  absl::InlinedVector<Step, 24> steps_;
+};
+
+// The memory that the members' containers need at least, over all of the node's cards.
+int64_t CardMemoryFor(const NodeState& node, ClassSpan classes);
+int64_t CardMemoryIn(const Room& room);
+
+// CoverBound for one card, in all three of its dimensions, from the card's residents for which
+// `open(on_card)` holds. `prices.SumsOf(on_card)` says what they cost. At most `cards` cards' bounds are to
+// be added up.
 template <typename Open>
-std::optional<Sums> CardBound(const NodeState& node, int card, const Load& deficit, int cards, Open open) {
+std::optional<Sums> CardBound(const NodeState& node, int card, const Load& deficit, int cards,
+                              const auto& prices, Open open) {
   Sums bound;
   Supplies supplies;
   const auto cover = [&](auto Load::*dimension) {
@@ -54,7 +79,8 @@ std::optional<Sums> CardBound(const NodeState& node, int card, const Load& defic
     supplies.clear();
     for (const CardResident& on_card : node.ResidentsOn(card)) {
       if (on_card.load.*dimension <= 0 || !open(on_card)) continue;
-      supplies.push_back({on_card.load.*dimension, PartsOf(on_card, std::min<int>(on_card.span, cards))});
+      supplies.push_back(
+          {on_card.load.*dimension, PartsOf(prices.SumsOf(on_card), std::min<int>(on_card.span, cards))});
     }
     const std::optional<Sums> found = CoverBound(supplies, deficit.*dimension);
     if (found) bound = Max(bound, *found);
@@ -64,7 +90,7 @@ std::optional<Sums> CardBound(const NodeState& node, int card, const Load& defic
                                                                             : std::nullopt;
 }
 
-// The sums of the `count` smallest shares, victims and priorities of `bounds`, each for itself. Reorders
+// The sums of the `count` smallest lost works, victims and priorities of `bounds`, each for itself. Reorders
 // them.
 Sums SumOfSmallest(absl::Span<Sums> bounds, int count);
 
@@ -78,7 +104,7 @@ std::optional<int64_t> QuickCeiling(const NodeState& node, const MemberClass& me
 
 // No set of victims up to `ceiling` that makes room for that many members costs less. Nothing if there is
 // none.
-std::optional<Sums> QuickBound(const NodeState& node, const MemberClass& member_class, int members,
-                               const Room& room, int64_t ceiling);
+std::optional<Sums> QuickBound(const CostScale& scale, const NodeState& node, const MemberClass& member_class,
+                               int members, const Room& room, int64_t ceiling);
 
 }  // namespace cardroom

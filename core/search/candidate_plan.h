@@ -36,7 +36,7 @@ struct CandidatePlan {
 struct SearchResult {
   std::optional<CandidatePlan> best;
   Cost bound;           // Where the search was cut short: no plan costs less.
-  bool proven = false;  // Set by BranchOnVictims. Whether a whole search is exact is in its SearchContext.
+  bool proven = false;  // Set by gang_branch.h and gang_solver.h. A SearchContext says if all was exact.
   int placeable = 0;    // For a gang: for how many members room was found.
 };
 

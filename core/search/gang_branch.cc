@@ -31,7 +31,7 @@ class Brancher {
   SearchResult Run() {
     Branch(0);
     result_.proven = result_.proven && relaxation_.exact();
-    result_.bound = victims_.scale().CostOf({!result_.proven && bound_ == 0 ? relaxation_.Bound() : bound_});
+    result_.bound = victims_.scale().BoundOf(!result_.proven && bound_ == 0 ? relaxation_.Bound() : bound_);
     return std::move(result_);
   }
 
@@ -131,7 +131,7 @@ class Brancher {
   bool SameResident(PodRef first, PodRef second) const {
     const Resident& a = victims_.resident(first);
     const Resident& b = victims_.resident(second);
-    return a.priority == b.priority && a.share == b.share && a.cards == b.cards && a.scalars == b.scalars &&
+    return victims_.KeyOf(a) == victims_.KeyOf(b) && a.cards == b.cards && a.scalars == b.scalars &&
            a.leaving == b.leaving && a.budgets == b.budgets && a.group_refs == b.group_refs &&
            victims_.StateOf(first) == victims_.StateOf(second) &&
            search_.MayEvict(a) == search_.MayEvict(b) && a.pod->requests == b.pod->requests;

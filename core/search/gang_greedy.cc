@@ -94,14 +94,7 @@ class PlacedMembers {
   // Leaves out members that later ones have made needless.
   SearchResult Conclude(Horizon horizon) {
     if (!tally_.done()) return {.placeable = tally_.total()};
-    for (NodePlan& node_plan : node_plans_) {
-      for (size_t i = node_plan.classes.size(); i-- > 0;) {
-        if (!tally_.CanSpare(*node_plan.classes[i])) continue;
-        tally_.Add(*node_plan.classes[i], -1);
-        node_plan.Remove(search_.node(node_plan.node), i);
-      }
-    }
-    std::erase_if(node_plans_, [](const NodePlan& node_plan) { return node_plan.classes.empty(); });
+    DropSpareMembers(search_, node_plans_);
     return {.best = CandidatePlan{.horizon = horizon, .node_plans = std::move(node_plans_)},
             .placeable = tally_.total()};
   }
@@ -197,8 +190,8 @@ class Greedy {
     ForEachNode(search_.view(), search_.nodes(), [&](NodeId id) {
       const NodeState& node = search_.node(id);
       if (member_class.Admit(id, node) != Cause::kFits) return;
-      const auto bound = QuickBound(node, member_class, 1, search_.RoomAt(node, Horizon::kTakeover, scratch),
-                                    scope_.ceiling);
+      const auto bound = QuickBound(search_.scale(), node, member_class, 1,
+                                    search_.RoomAt(node, Horizon::kTakeover, scratch), scope_.ceiling);
       if (bound) AddCandidate(id, generation_[id] > 0 ? 0 : victims_.scale().KeyOf(*bound));
     });
     search_.Spend(search_.view().nodes.size() * (search_.classes().size() > 1 ? 4 : 0));
@@ -289,6 +282,26 @@ bool Tally::done() const {
 }
 
 int Tally::total() const { return std::accumulate(placed_.begin(), placed_.end(), 0); }
+
+bool DropSpareMembers(const SearchContext& search, std::vector<NodePlan>& node_plans) {
+  Tally tally(search);
+  const auto drop_if = [&](auto spare) {
+    for (NodePlan& node_plan : node_plans) {
+      for (size_t i = node_plan.classes.size(); i-- > 0;) {
+        if (!spare(*node_plan.classes[i])) continue;
+        tally.Add(*node_plan.classes[i], -1);
+        node_plan.Remove(search.node(node_plan.node), i);
+      }
+    }
+  };
+  drop_if([&](const MemberClass& member_class) {
+    tally.Add(member_class, 1);
+    return tally.placed(member_class) > member_class.most;
+  });
+  drop_if([&](const MemberClass& member_class) { return tally.CanSpare(member_class); });
+  std::erase_if(node_plans, [](const NodePlan& node_plan) { return node_plan.classes.empty(); });
+  return tally.done();
+}
 
 SearchResult PackGang(SearchContext& search, Horizon horizon) {
   PlacedMembers placed(search);

@@ -25,6 +25,10 @@ class Tally {
   std::vector<int> placed_;
 };
 
+// Takes out the members that the minimums can do without, and the nodes that are then empty. Returns whether
+// the minimums are met.
+bool DropSpareMembers(const SearchContext& search, std::vector<NodePlan>& node_plans);
+
 // Fills the nodes that score the highest with the room that they have now, then with that of each later
 // horizon.
 SearchResult PackGang(SearchContext& search, Horizon horizon);

@@ -7,6 +7,7 @@
 #include "core/fit/protection.h"
 #include "core/search/bounds.h"
 #include "core/search/gang_branch.h"
+#include "core/search/gang_solver.h"
 
 namespace cardroom {
 namespace {
@@ -27,6 +28,12 @@ class GangSearch {
     const int64_t passes = kStepsToPassANode * std::ssize(search_.view().index->order);
     search_.Spend(std::min(passes, std::max<int64_t>(search_.left(), 0) / 4));
     if (!SearchWithinBudgets()) SearchBeyondBudgets();
+    if (!search_.exact() && !levels_.empty() && search_.request().settings.solver_steps > 0) {
+      const int64_t doubts = search_.doubts();
+      const auto floor = Floor(kNoKey);
+      const size_t first = search_.doubts() == doubts && floor != levels_.end() ? floor - levels_.begin() : 0;
+      SolveForVictims(search_, victims_, quota_.get(), absl::MakeConstSpan(levels_).subspan(first), found_);
+    }
     return std::move(found_);
   }
 
@@ -72,7 +79,7 @@ class GangSearch {
       if (!levels_.empty()) Greedy(levels_.back(), {});
       return;
     }
-    if (search_.exact()) RaiseBound(victims_.scale().CostOf({kOneViolation}), *floor);
+    if (search_.exact()) RaiseBound(victims_.scale().BoundOf(kOneViolation), *floor);
     DescendPriorities(
         *floor, levels_.back(), search_.view(),
         [&](int64_t ceiling, Cutoff cutoff) {
@@ -84,7 +91,7 @@ class GangSearch {
           SearchResult solved = Solve(level, cutoff);
           // The highest level leaves no plan out.
           if (level == levels_.back())
-            RaiseBound(std::min(solved.bound, victims_.scale().CostOf({cutoff.key})), *floor);
+            RaiseBound(std::min(solved.bound, victims_.scale().BoundOf(cutoff.key)), *floor);
           return std::move(solved.best);
         },
         found_.best);
@@ -178,6 +185,7 @@ SearchResult FindRoomForGang(SearchContext& search, Horizon horizon) {
     VictimSet nobody(search);
     exact = BranchOnVictims(search, nobody, nullptr, *knapsack, horizon, kNoVictims, {}, search.left() / 4);
   }
+  if (!exact.proven && !exact.best) SolveForRoom(search, horizon, exact);
   if (!exact.proven && !exact.best) search.GiveUpProof();
   attempt.best = std::move(exact.best);
   return attempt;

@@ -182,6 +182,7 @@ std::vector<Victim> DescribeVictims(const SearchContext& search, VictimSet& vict
   for (const PodRef pod : victims.taken()) {
     const Resident& resident = victims.resident(pod);
     Victim& victim = described.emplace_back(Victim{resident.pod, resident.priority, resident.share});
+    victim.minutes_at_risk = search.scale().MinutesAtRisk(resident.unsaved);
     ForEachBit(resident.doubted ? 0 : resident.cards,
                [&](int card) { victim.cards.push_back(search.node(pod.node).gpus->cards[card].id); });
     if (const std::optional<GroupId> group = victims.BrokenWith(pod))

@@ -4,6 +4,7 @@
 #include <bit>
 #include <numeric>
 #include <tuple>
+#include <type_traits>
 
 #include "core/fit/fit.h"
 #include "core/search/bounds.h"
@@ -11,9 +12,11 @@
 namespace cardroom {
 namespace {
 
+// `Victims` is a VictimSet or a PricedSet.
+template <typename Victims>
 class NodeSearch {
  public:
-  NodeSearch(SearchContext& search, VictimSet& victims, const NodeGoal& goal)
+  NodeSearch(SearchContext& search, Victims& victims, const NodeGoal& goal)
       : search_(search),
         victims_(victims),
         goal_(goal),
@@ -23,7 +26,8 @@ class NodeSearch {
         start_(victims.mark()),
         deadline_(search.used() + goal.steps),
         needs_(NodeNeedsOn(node_, goal.classes)),
-        open_(node_.residents.size()) {
+        open_(node_.residents.size()),
+        costs_(node_.residents.size()) {
     if (!cutoff_.Admits(cutoff_.key) || !search.has_ties()) --scope_.most;
   }
 
@@ -36,13 +40,19 @@ class NodeSearch {
     return std::move(result_);
   }
 
+  // For CardBound.
+  const Sums& SumsOf(const CardResident& on_card) const { return costs_[on_card.resident]; }
+
  private:
+  static constexpr bool kReal = std::is_same_v<Victims, VictimSet>;
+
   // A pod that would reduce the deficit being covered.
   struct Candidate {
     int32_t resident;
     bool costly;  // It would break a group or exceed a budget, as far as a quick look shows.
-    float rate;   // Share per amount of use.
+    float rate;   // Lost work per amount of use.
     int64_t amount;
+    int64_t work;
   };
   using Candidates = absl::InlinedVector<Candidate, 16>;
 
@@ -60,6 +70,7 @@ class NodeSearch {
     for (int32_t i = 0; i < std::ssize(open_); ++i) {
       if (victims_.StateOf(Ref(i)) == VictimSet::State::kTaken) node_.Free(i, room_);
       open_[i] = victims_.Available(Ref(i), scope_);
+      if (open_[i]) costs_[i] = victims_.SumsOf(Ref(i));
     }
     return true;
   }
@@ -80,7 +91,7 @@ class NodeSearch {
 
   std::optional<Sums> BoundOn(int card, const Load& needed) const {
     search_.Spend(1 + std::ssize(node_.ResidentsOn(card)) / 8);
-    return CardBound(node_, card, needed - room_.cards[card], most_cards_,
+    return CardBound(node_, card, needed - room_.cards[card], most_cards_, *this,
                      [&](const CardResident& on_card) { return open_[on_card.resident]; });
   }
 
@@ -90,7 +101,7 @@ class NodeSearch {
     for (int32_t i = 0; i < std::ssize(open_); ++i) {
       const Resident& resident = node_.residents[i];
       const int64_t amount = open_[i] ? need.FreedBy(node_, resident) : 0;
-      if (amount > 0) supplies.push_back({amount, PartsOf(resident)});
+      if (amount > 0) supplies.push_back({amount, PartsOf(costs_[i])});
     }
     return CoverBound(supplies, need.amount - need.In(room_));
   }
@@ -200,8 +211,10 @@ class NodeSearch {
     const Resident& resident = node_.residents[i];
     const auto spent = [&](BudgetId budget) { return search_.view().budgets[budget]->allowed == 0; };
     const int64_t of_use = std::min(amount, deficit);
-    candidates.push_back({i, !resident.group_refs.empty() || std::ranges::any_of(resident.budgets, spent),
-                          static_cast<float>(resident.share) / static_cast<float>(of_use), of_use});
+    const bool costly =
+        kReal && (!resident.group_refs.empty() || std::ranges::any_of(resident.budgets, spent));
+    candidates.push_back(
+        {i, costly, static_cast<float>(costs_[i].work) / static_cast<float>(of_use), of_use, costs_[i].work});
   }
 
   // Lists the pods that would reduce the first deficit, and returns that deficit: 0 if none is left.
@@ -248,7 +261,10 @@ class NodeSearch {
     });
     Candidates candidates;
     const int64_t deficit = FindCandidates(short_cards, candidates);
-    if (deficit == 0) return goal_.quota == nullptr ? Record({}) : CoverQuota();
+    if constexpr (kReal) {
+      if (deficit == 0 && goal_.quota != nullptr) return CoverQuota();
+    }
+    if (deficit == 0) return Record({});
     search_.Spend(std::ssize(candidates) / 8);
 
     // A pod that cannot be done without leaves nothing to choose.
@@ -269,10 +285,12 @@ class NodeSearch {
       const std::optional<Sums> rest = BoundOnRest(short_cards);
       if (!rest || !Worth(*rest) || OutOfSteps()) break;
       CoverWith(candidate.resident);
-      // What is left to try does without this pod. To take one like it instead would find the same again.
+      // What is left to try does without this pod. To take one like it instead would be no cheaper.
       const int32_t shape = node_.residents[candidate.resident].shape;
       for (const Candidate& like : candidates) {
-        if (node_.residents[like.resident].shape != shape || !open_[like.resident]) continue;
+        if (node_.residents[like.resident].shape != shape || like.work < candidate.work ||
+            !open_[like.resident])
+          continue;
         open_[like.resident] = false;
         left_out.push_back(like.resident);
       }
@@ -281,7 +299,7 @@ class NodeSearch {
   }
 
   void CoverWith(int32_t resident) {
-    const VictimSet::Mark mark = victims_.mark();
+    const auto mark = victims_.mark();
     if (victims_.Take(Ref(resident), scope_) && Worth({})) {
       absl::InlinedVector<std::pair<int32_t, bool>, 4> gone;
       for (size_t i = mark.taken; i < victims_.taken().size(); ++i) {
@@ -337,16 +355,17 @@ class NodeSearch {
   }
 
   SearchContext& search_;
-  VictimSet& victims_;
+  Victims& victims_;
   const NodeGoal& goal_;
   const NodeState& node_;
   Scope scope_;
   Cutoff cutoff_;
-  const VictimSet::Mark start_;
+  const typename Victims::Mark start_;
   const int64_t deadline_;
   const NodeNeeds needs_;
 
-  absl::InlinedVector<bool, 64> open_;  // By resident: it may still be taken.
+  absl::InlinedVector<bool, 64> open_;   // By resident: it may still be taken.
+  absl::InlinedVector<Sums, 32> costs_;  // By resident, if it was open.
   Room room_;
   absl::InlinedVector<int32_t, 8> picks_;
   NodeResult result_;
@@ -361,6 +380,10 @@ class NodeSearch {
 }  // namespace
 
 NodeResult SearchNode(SearchContext& search, VictimSet& victims, const NodeGoal& goal) {
+  return NodeSearch(search, victims, goal).Run();
+}
+
+NodeResult SearchNode(SearchContext& search, PricedSet& victims, const NodeGoal& goal) {
   return NodeSearch(search, victims, goal).Run();
 }
 

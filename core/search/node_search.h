@@ -10,6 +10,7 @@
 #include <cstdint>
 
 #include "core/fit/assigner.h"
+#include "core/search/priced_set.h"
 #include "core/search/quota_cover.h"
 #include "core/search/victim_set.h"
 
@@ -39,6 +40,9 @@ struct NodeResult {
 
 // Pods in `victims` count as gone and paid for. Leaves `victims` as it was.
 NodeResult SearchNode(SearchContext& search, VictimSet& victims, const NodeGoal& goal);
+
+// The same at other prices. The goal has no quota.
+NodeResult SearchNode(SearchContext& search, PricedSet& victims, const NodeGoal& goal);
 
 // Takes the picks of a result. False as for VictimSet::Take.
 bool TakePicks(NodeId node, const NodeResult& result, const Scope& scope, VictimSet& victims);

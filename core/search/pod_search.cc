@@ -15,7 +15,7 @@ namespace {
 
 struct Prospect {
   CostKey bound = 0;
-  int64_t newest = 0;  // Among equals, the node with the youngest pods likely loses the least time.
+  Moment newest = 0;  // Among equals, the node with the youngest pods likely loses the least time.
   int32_t rank = 0;
   NodeId node = 0;
 };
@@ -77,9 +77,10 @@ class PodSearch {
     ForEachNode(search_.view(), nodes, ahead, [&](NodeId id) {
       const NodeState& node = search_.node(id);
       const Room& room = search_.RoomAt(node, Horizon::kTakeover, scratch_);
-      const Sums for_room = *QuickBound(node, *class_, 1, room, floor);
-      const Sums bound = quota_ ? quota_->WithQuota(for_room, id, floor)
-                                : Max(for_room, SumsOf(CardResident{.priority = node.priorities.front()}));
+      const Sums for_room = *QuickBound(search_.scale(), node, *class_, 1, room, floor);
+      const Sums bound =
+          quota_ ? quota_->WithQuota(for_room, id, floor)
+                 : Max(for_room, search_.scale().SumsOf(CardResident{.priority = node.priorities.front()}));
       heap.push_back({victims_.scale().KeyOf(bound), node.newest, search_.view().index->rank[id], id});
     });
     std::ranges::make_heap(heap, ComesLater);
@@ -87,7 +88,7 @@ class PodSearch {
       std::ranges::pop_heap(heap, ComesLater);
       const Prospect& next = heap.back();
       if (CannotImprove(floor, next.bound)) return false;
-      if (search_.exact()) found_.bound = victims_.scale().CostOf({next.bound}, floor);
+      if (search_.exact()) found_.bound = victims_.scale().BoundOf(next.bound, floor);
       if (found_.best ? search_.left() <= 0 : search_.Overdrawn()) {
         search_.GiveUpProof();
         return false;

@@ -18,9 +18,9 @@ bool CountsFor(const QuotaLimit& limit, const QuotaGoal& goal, NodeId node) {
   return !limit.counts_targets_only() || std::ranges::binary_search(goal.targets, node);
 }
 
-// Equal for pods that differ only in name, age and node.
+// Equal for pods that differ only in name, node and lost work.
 auto Likeness(const Resident& pod, const QuotaAmounts& amounts) {
-  return std::tie(pod.priority, pod.share, amounts, pod.budgets, pod.group_refs);
+  return std::tie(pod.priority, amounts, pod.budgets, pod.group_refs);
 }
 
 }  // namespace
@@ -65,7 +65,7 @@ class QuotaCover::Brancher {
         const Holder& holder = holders_[i];
         if (holder.amounts[limit] <= 0 || !victims_.Available(holder.pod, scope_)) continue;
         const Resident& pod = victims_.resident(holder.pod);
-        supplies.push_back({holder.amounts[limit], PartsOf(pod)});
+        supplies.push_back({holder.amounts[limit], PartsOf(search_.scale().SumsOf(pod))});
       }
       const std::optional<Sums> found = CoverBound(supplies, missing[limit]);
       if (!found) return std::nullopt;
@@ -104,8 +104,11 @@ class QuotaCover::Brancher {
     cutoff_ = {best_.key, true};
   }
 
-  bool Alike(const Holder& a, const Holder& b) const {
-    return Likeness(victims_.resident(a.pod), a.amounts) == Likeness(victims_.resident(b.pod), b.amounts);
+  // Whether `a` does all that `b` does, and costs no more.
+  bool StandsFor(const Holder& a, const Holder& b) const {
+    const Resident& x = victims_.resident(a.pod);
+    const Resident& y = victims_.resident(b.pod);
+    return Likeness(x, a.amounts) == Likeness(y, b.amounts) && victims_.KeyOf(x) <= victims_.KeyOf(y);
   }
 
   void Extend(size_t next, const QuotaAmounts& missing) {
@@ -126,7 +129,7 @@ class QuotaCover::Brancher {
         picks_.pop_back();
       }
       victims_.Undo(mark);
-      while (next < holders_.size() && Alike(holders_[next], *holder)) ++next;
+      while (next < holders_.size() && StandsFor(*holder, holders_[next])) ++next;
     }
   }
 
@@ -151,7 +154,7 @@ QuotaCover::QuotaCover(SearchContext& search) : search_(search), by_node_(search
   const QuotaAmounts& shortfall = request.shortfall;
   struct Ranked {
     bool costly;  // It may break a group or a budget.
-    float rate;   // Share for the part of the shortfall that it gives back.
+    float rate;   // Lost work for the part of the shortfall that it gives back.
     Holder holder;
   };
   std::vector<Ranked> ranked;
@@ -168,7 +171,7 @@ QuotaCover::QuotaCover(SearchContext& search) : search_(search), by_node_(search
       }
       if (!AnyPositive(amounts) || !search.MayEvict(pod)) continue;
       ranked.push_back({!pod.group_refs.empty() || std::ranges::any_of(pod.budgets, exhausted),
-                        static_cast<float>(pod.share + 1) / part,
+                        static_cast<float>(search.scale().SumsOf(pod).work + 1) / part,
                         {{id, i}, std::move(amounts)}});
     }
   }
@@ -263,7 +266,7 @@ Sums QuotaCover::BoundOf(size_t limit, NodeId target, int64_t ceiling) const {
     const Holder& holder = holders_[position];
     const Resident& pod = resident(holder);
     if (holder.amounts[limit] > 0 && pod.priority <= ceiling)
-      supplies.push_back({holder.amounts[limit], PartsOf(pod)});
+      supplies.push_back({holder.amounts[limit], PartsOf(search_.scale().SumsOf(pod))});
   }
   return RoundUp(CoverBound(supplies, search_.request().shortfall[limit]).value_or(Sums{}));
 }

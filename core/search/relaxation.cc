@@ -50,7 +50,8 @@ void Relaxation::AddOptions(NodeId id) {
     const MemberClass* const two[] = {&member_class, &member_class};
     for (int count = 1; count <= member_class.most && (count != 2 || Together(two) == Cause::kFits);
          ++count) {
-      const std::optional<Sums> bound = QuickBound(node, member_class, count, room, ceiling_);
+      const std::optional<Sums> bound =
+          QuickBound(search_.scale(), node, member_class, count, room, ceiling_);
       if (!bound) break;
       search_.Spend(count > 1 ? 4 : 0);
       bounds.resize(search_.classes().size());
@@ -98,14 +99,14 @@ void Relaxation::ShareOutGroups() {
       }
       // A pod of two groups could be paid for twice.
       ForEachMember(search_.node(id), id, group, [&](PodRef, const Resident& member) {
-        if (member.group_refs.size() == 1) remote += SumsOf(member);
+        if (member.group_refs.size() == 1) remote += search_.scale().SumsOf(member);
       });
     }
     if (usable == 0 || remote.victims == 0) continue;
     // Priorities go with whole victims only, so that the bound reads as a cost.
     const int64_t victims = remote.victims / usable;
     surcharges_[group] = victims_.scale().KeyOf(
-        {remote.share / usable, victims, remote.shifted_priorities * victims / remote.victims});
+        {remote.work / usable, victims, remote.shifted_priorities * victims / remote.victims});
   }
 }
 

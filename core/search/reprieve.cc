@@ -26,7 +26,7 @@ class Repriever {
   }
 
   // Spares all of the pods, moving members if it must, or changes nothing.
-  bool SpareAll(absl::Span<const PodRef> pods, bool may_move) {
+  bool SpareAll(absl::Span<const PodRef> pods) {
     std::map<int32_t, NodePlan> before;
     ClassList homeless;
     for (const PodRef pod : pods) gone_.erase(pod);
@@ -38,7 +38,7 @@ class Repriever {
       while (fits && !node_plan.classes.empty() && !Place(node_plan, node_plan.classes)) {
         homeless.push_back(node_plan.classes.back());
         node_plan.Remove(search_.node(pod.node), node_plan.classes.size() - 1);
-        fits = may_move && !targets_[homeless.back()->id]->empty();
+        fits = !targets_[homeless.back()->id]->empty();
       }
     }
     const auto rehouse = [&](const MemberClass* member_class) { return Rehouse(*member_class, before); };
@@ -50,7 +50,7 @@ class Repriever {
 
   // Of a group that goes whole, keeps only the pods that are in the way, and what must go with those.
   void SpareSome(absl::Span<const PodRef> pods) {
-    for (const PodRef& pod : pods) SpareAll({&pod, 1}, /*may_move=*/false);
+    for (const PodRef& pod : pods) SpareAll({&pod, 1});
     const VictimSet& whole = Close(pods);
     gone_.insert(whole.taken().begin(), whole.taken().end());
   }
@@ -170,8 +170,7 @@ void SpareOneByOne(SearchContext& search, CandidatePlan& candidate) {
     before = candidate.victims.size();
     Repriever repriever(search, candidate);
     for (const Unit& unit : UnitsOf(repriever.Close(candidate.victims))) {
-      if (!repriever.SpareAll(unit.pods, /*may_move=*/true) && unit.pods.size() > 1)
-        repriever.SpareSome(unit.pods);
+      if (!repriever.SpareAll(unit.pods) && unit.pods.size() > 1) repriever.SpareSome(unit.pods);
     }
     candidate.node_plans = repriever.node_plans();
     candidate.SetVictims(repriever.Close(candidate.victims));
@@ -208,6 +207,7 @@ Request AmongVictims(const Request& request, const std::vector<std::string>& uid
   narrow.allowed_victims.emplace();
   narrow.settings.pod_steps = kSteps;
   narrow.settings.gang_steps_per_member = 0;
+  narrow.settings.solver_steps = 0;
   for (const std::string& uid : uids) {
     if (!request.allowed_victims || request.allowed_victims->contains(uid))
       narrow.allowed_victims->insert(uid);

@@ -9,8 +9,7 @@ namespace cardroom {
 
 VictimSet::VictimSet(SearchContext& search)
     : search_(search),
-      scale_(search.request().settings.fewest_victims_first),
-      now_seconds_(absl::ToUnixSeconds(search.request().now)),
+      scale_(search.scale()),
       first_state_(search.view().nodes.size(), -1),
       budgets_(search),
       group_slots_(search.view().groups.size(), -1) {}
@@ -93,7 +92,7 @@ void VictimSet::Add(PodRef pod, const Scope& scope) {
   SetState(pod, State::kTaken);
   taken_.push_back(pod);
   Count(who, 1);
-  cost_sum_ = cost_sum_ + CostSum{KeyOf(who), who.started < now_seconds_ ? now_seconds_ - who.started : 0};
+  cost_sum_ = cost_sum_ + scale_.CostSumOf(who);
   if (!who.budgets.empty() && budgets_.Add(who, scope.local != nullptr)) cost_sum_.key += kOneViolation;
   top_ = std::max<int64_t>(top_, who.priority);
   search_.Spend(1);
@@ -127,6 +126,16 @@ bool VictimSet::Take(PodRef pod, const Scope& scope) {
   if (StateOf(pod) == State::kForbidden || resident(pod).priority > scope.ceiling) return false;
   const size_t first = taken_.size();
   Add(pod, scope);
+  return Complete(first, scope);
+}
+
+bool VictimSet::TakeGroup(GroupId group, const Scope& scope) {
+  const size_t first = taken_.size();
+  return Break(group, group, scope) && Complete(first, scope);
+}
+
+// Takes all that must go with the pods from `first` on.
+bool VictimSet::Complete(size_t first, const Scope& scope) {
   std::optional<GroupId> root;
   for (size_t next = first; next < taken_.size(); ++next) {
     for (const GroupRef& ref : resident(taken_[next]).group_refs) {

@@ -50,6 +50,8 @@ class VictimSet {
   // Takes a pod that may be evicted, with all that must go with it. False if that is not allowed: a
   // protection, a forbidden pod, the scope, a hard budget, the most victims. The set must then be undone.
   bool Take(PodRef pod, const Scope& scope);
+  // The same for all of a group.
+  bool TakeGroup(GroupId group, const Scope& scope);
   Mark mark() const { return {taken_.size(), broken_.size(), cost_sum_, top_}; }
   void Undo(const Mark& mark);
 
@@ -68,11 +70,13 @@ class VictimSet {
   bool TiedDown(PodRef pod, const Scope& scope);
 
   const std::vector<PodRef>& taken() const { return taken_; }
+  const std::vector<GroupId>& broken() const { return broken_; }
   const CostSum& cost_sum() const { return cost_sum_; }
   Cost cost() const { return scale_.CostOf(cost_sum_, top_); }
   const CostScale& scale() const { return scale_; }
   const Resident& resident(PodRef pod) const { return search_.node(pod.node).residents[pod.resident]; }
-  CostKey KeyOf(const Resident& who) const { return scale_.KeyOf(SumsOf(who)); }
+  Sums SumsOf(PodRef pod) const { return scale_.SumsOf(resident(pod)); }
+  CostKey KeyOf(const Resident& who) const { return scale_.KeyOf(scale_.SumsOf(who)); }
 
   // For a pod of a broken group: the group whose breaking set that off.
   std::optional<GroupId> BrokenWith(PodRef pod);
@@ -100,10 +104,10 @@ class VictimSet {
   void Count(const Resident& who, int change);
   void Add(PodRef pod, const Scope& scope);
   bool Break(GroupId id, GroupId root, const Scope& scope);
+  bool Complete(size_t first, const Scope& scope);
 
   SearchContext& search_;
-  CostScale scale_;
-  int64_t now_seconds_;
+  const CostScale& scale_;
   std::vector<int32_t> first_state_;  // By NodeId; -1 until a pod there has a state.
   std::vector<State> states_;
   BudgetCount budgets_;

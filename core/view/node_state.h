@@ -44,7 +44,8 @@ struct Resident {
   CardMask cards = 0;
   Scalars scalars = {};
   QuotaUse quota_use;
-  int64_t started = 0;                       // Unix seconds; the highest value if it has not started.
+  Moment started = kNever;
+  Unsaved unsaved;
   absl::Time deadline;                       // If leaving.
   absl::InlinedVector<BudgetId, 2> budgets;  // Those that its eviction is charged to.
   absl::InlinedVector<GroupRef, 1> group_refs;
@@ -55,12 +56,14 @@ struct Resident {
 struct CardResident {
   Load load;
   int32_t priority = 0;
-  int32_t share = 0;     // The resident's, on all of its cards.
-  int16_t resident = 0;  // Position in NodeState::residents.
-  uint8_t span = 1;      // How many cards the resident is on.
-  bool leaving = false;
-  bool guarded = false;
+  int32_t share = 0;        // The resident's, on all of its cards.
+  Moment unsaved = kNever;  // The resident's Unsaved::latest.
+  int16_t resident = 0;     // Position in NodeState::residents.
+  uint8_t span = 1;         // How many cards the resident is on.
+  bool leaving : 1 = false;
+  bool guarded : 1 = false;
 };
+static_assert(sizeof(CardResident) == 32, "two fill a cache line");
 
 // A hold's room on this node.
 struct HeldRoom {
@@ -106,7 +109,7 @@ struct NodeState {
   // Where pods start one at a time: how many are being bound, or wait for the kubelet.
   int16_t line = 0;
   float fullness = 0;   // Of its GPUs, or else its CPUs, with holds: 0 to 1.
-  int64_t newest = 0;   // The latest Resident::started among those of the lowest priority.
+  Moment newest = 0;    // The latest Resident::started among those of the lowest priority.
   CardMask usable = 0;  // Healthy, not cordoned, supported.
   int64_t memory_unit = kMiB;
   absl::InlinedVector<uint16_t, 8> card_kinds;  // Positions in View::card_kinds.

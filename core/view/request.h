@@ -39,6 +39,14 @@ enum class Reach : uint8_t {
   kEviction,  // And, before that, taking over holds of lower priority.
 };
 
+// A plan that people have been shown, to approve or reject.
+struct ShownPlan {
+  std::string id;        // Its PlanId.
+  absl::Time priced_at;  // As in Decision.
+
+  bool operator==(const ShownPlan&) const = default;
+};
+
 struct Request {
   ViewPtr view;
   Settings settings;
@@ -73,9 +81,13 @@ struct Request {
   bool hopeful = false;    // But it waits for any that has been terminating for less than that.
   QuotaAmounts shortfall;  // What victims must give back of `quotas`. Empty if nothing.
 
+  std::optional<absl::Time> priced_at;  // Victims count as being as old as they were then.
+
   // Set by Suppose: stands for the plans that `view` takes as carried out.
   size_t supposed = 0;
   bool takes_over = true;  // For callers to clear: holds of lower priority stand.
+  // If set, this plan stays the answer where only the passing of time has made another one cheaper.
+  std::optional<ShownPlan> shown;
   // If set, it is asked now and then. Once it says true, the search ends soon and its answer means nothing.
   std::function<bool()> abandoned;
 
@@ -89,6 +101,7 @@ struct Request {
   // call does so on that condition, which matters where a constraint is not modelled.
   absl::flat_hash_set<std::string> required_victims;
 
+  CostScale scale() const { return {settings, now, priced_at.value_or(now)}; }
   bool may_evict() const { return reach == Reach::kEviction && !no_eviction; }
   // Keeps the first reason, and when that lapses.
   void ForbidEviction(Reason reason, absl::Time until = absl::InfiniteFuture()) {

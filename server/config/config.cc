@@ -36,15 +36,15 @@ Reader Number(Int& target, int64_t min = 0, int64_t max = std::numeric_limits<in
   return {absl::StrCat("a whole number from ", min, " to ", max), store};
 }
 
-Reader Span(absl::Duration& target, absl::Duration min = absl::ZeroDuration()) {
-  static constexpr absl::Duration kMax = absl::Hours(8760);
-  const auto store = [&target, min](element value) {
+Reader Span(absl::Duration& target, absl::Duration min = absl::ZeroDuration(),
+            absl::Duration max = absl::Hours(8760)) {
+  const auto store = [&target, min, max](element value) {
     const std::string text =
         value.is_string() ? std::string(value.get_string().value()) : simdjson::minify(value);
-    return absl::ParseDuration(text, &target) && target >= min && target <= kMax;
+    return absl::ParseDuration(text, &target) && target >= min && target <= max;
   };
   return {absl::StrCat("a duration such as 90s or 1h30m, from ", absl::FormatDuration(min), " to ",
-                       absl::FormatDuration(kMax)),
+                       absl::FormatDuration(max)),
           store};
 }
 
@@ -140,6 +140,9 @@ std::vector<Key> KeysOf(Config& config) {
                             {"Never", PreemptionMode::kNever}})},
       {"preemption", "maxEvictionsPerMinute", Number(config.max_evictions_per_minute)},
       {"preemption", "fewestVictimsFirst", Flag(settings.fewest_victims_first)},
+      {"preemption", "restartCost", Span(settings.restart_cost, absl::ZeroDuration(), absl::Hours(24))},
+      {"preemption", "maxWorkAtRisk",
+       Span(settings.max_work_at_risk, absl::ZeroDuration(), absl::Hours(720))},
       {"preemption", "hardBudgets", Flag(settings.hard_budgets)},
       {"preemption", "minVictimRuntime", Span(settings.min_victim_runtime)},
       {"preemption", "maxWait", Span(settings.max_wait, absl::Seconds(1))},
@@ -148,6 +151,7 @@ std::vector<Key> KeysOf(Config& config) {
       {"preemption", "victimGroups", VictimGroups(config.dialects.kube.victim_groups)},
       {"search", "podSteps", Number(settings.pod_steps, 1, kMaxSteps)},
       {"search", "gangStepsPerMember", Number(settings.gang_steps_per_member, 1, kMaxSteps)},
+      {"search", "solverSteps", Number(settings.solver_steps, 0, kMaxSteps)},
       {"kubernetes", "wholeGpuResource", ResourceName(config.dialects.kube.whole_gpu_resource)},
       {"kubernetes", "volcanoSchedulers", Texts(config.dialects.kube.volcano_schedulers)},
       {"kubernetes", "koordSchedulers", Texts(config.dialects.kube.koord_schedulers)},

@@ -105,7 +105,7 @@ absl::StatusOr<Proposal*> FindProposal(State& state, const std::string& id) CARD
 // Lets the Session carry the plan out in a round in which it finds exactly these victims.
 Answer ApproveForRound(State& state, Proposal proposal) {
   Report(state, Event::Kind::kApproved, proposal);
-  state.approvals[proposal.id] = proposal.question.pod->uid;
+  state.approvals[proposal.id] = {proposal.question.pod->uid, proposal.decision->priced_at};
   state.rejections.erase(proposal.id);
   std::erase_if(state.proposals, [&](const auto& entry) { return entry.second.id == proposal.id; });
   return {.decision = std::move(proposal.decision),
@@ -164,16 +164,6 @@ DecisionPtr PlanBesideProposals(Engine& engine, Request& request, DecisionPtr al
   return following;
 }
 
-std::string PlanId(const Decision& decision) {
-  uint64_t hash = 0xcbf29ce484222325;  // FNV-1a.
-  const auto add = [&](const std::string& uid) {
-    for (const char c : uid + "\n") hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3;
-  };
-  for (const Placement& placement : decision.placements) add(placement.pod->uid);
-  for (const Victim& victim : decision.victims) add(victim.pod->uid);
-  return absl::StrCat(absl::Hex(hash, absl::kZeroPad16));
-}
-
 Answer Propose(State& state, const Question& question, const Request& request, const DecisionPtr& decision,
                bool dry_run) {
   const std::string id = PlanId(*decision);
@@ -225,7 +215,8 @@ absl::StatusOr<Proposal> Reject(Engine& engine, const std::string& id, const std
   CARDROOM_ASSIGN(proposal, FindProposal(*state, id));
   if (proposal->state == Proposal::State::kRejected) return *proposal;
   proposal->state = Proposal::State::kRejected;
-  state->rejections[id] = {proposal->question.pod, documents::Printable(reason)};
+  state->rejections[id] = {proposal->question.pod, documents::Printable(reason),
+                           proposal->decision->priced_at};
   Report(*state, Event::Kind::kRejected, *proposal);
   // So that the pod's condition shows the rejection.
   if (proposal->question.by_scheduler) state->Wake(proposal->question.pod);

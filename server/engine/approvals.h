@@ -8,9 +8,6 @@
 
 namespace cardroom::server {
 
-// Stands for the plan's pods with exactly its victims, in any process.
-std::string PlanId(const Decision& decision);
-
 // Where plans need approval: the request's cheapest plan that leaves the listed ones possible, so that any of
 // them can be approved, in any order. One that depends on them has Decision::follows, and is only to be
 // proposed. Leaves in `request` what the answer is to be committed with.

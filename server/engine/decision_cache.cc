@@ -28,7 +28,7 @@ bool SameRequest(const Request& a, const Request& b) {
          a.required_victims == b.required_victims && a.allowed_victims == b.allowed_victims &&
          a.any_priority == b.any_priority && a.queued_victims_only == b.queued_victims_only &&
          a.rules.max_victims == b.rules.max_victims && a.supposed == b.supposed &&
-         a.takes_over == b.takes_over && a.needs == b.needs &&
+         a.takes_over == b.takes_over && a.needs == b.needs && a.shown == b.shown &&
          std::ranges::equal(a.members, b.members, SameMember);
 }
 

@@ -245,7 +245,7 @@ absl::StatusOr<ReservationPtr> Commit(WritableState& state, const Request& reque
 }
 
 Reasons GistOf(const Answer& answer) {
-  if (!answer.plan_id.empty()) return answer.decision->reasons;
+  if (!answer.plan_id.empty()) return WithoutAges(answer.decision->reasons);
   return answer.decision->has_plan() ? Reasons() : WithoutNumbers(answer.decision->obstacles);
 }
 

@@ -134,6 +134,24 @@ bool InDoubtOfQuota(const State& state, const Request& request) {
   });
 }
 
+// The plan that is listed for the request, or else the latest that was approved or rejected for one of its
+// pods.
+std::optional<ShownPlan> ShownPlanOf(const State& state, const Request& request) {
+  const auto listed = state.proposals.find(SubjectOf(request));
+  if (listed != state.proposals.end() && listed->second.state != Proposal::State::kDryRun)
+    return ShownPlan{listed->second.id, listed->second.decision->priced_at};
+  std::optional<ShownPlan> latest;
+  const auto consider = [&](const std::string& id, const std::string& uid,
+                            std::optional<absl::Time> priced_at) {
+    if (priced_at && (!latest || std::tie(latest->priced_at, latest->id) < std::tie(*priced_at, id)) &&
+        std::ranges::any_of(request.members, [&](const Member& member) { return member.pod->uid == uid; }))
+      latest = {id, *priced_at};
+  };
+  for (const auto& [id, approval] : state.approvals) consider(id, approval.uid, approval.priced_at);
+  for (const auto& [id, rejection] : state.rejections) consider(id, rejection.pod->uid, rejection.priced_at);
+  return latest;
+}
+
 Restricted RestrictRequest(State& state, const Question& question, Request whole) {
   Restricted restricted{.request = std::move(whole)};
   Request& request = restricted.request;
@@ -151,6 +169,7 @@ Restricted RestrictRequest(State& state, const Question& question, Request whole
   if (question.by_scheduler || question.unchecked) ApplyOffers(state, question, restricted);
   ApplyFailedBinds(state, restricted);
   ApplyBackoff(state, request);
+  request.shown = ShownPlanOf(state, request);
   return restricted;
 }
 

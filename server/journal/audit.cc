@@ -21,8 +21,10 @@ std::string AuditLine(const Event& event) {
                {"node", event.node}};
   if (event.victim) {
     line["victim"] = Identify(*event.victim->pod, event.victim->priority);
-    line["victim"].update(
-        {{"cards", event.victim->cards}, {"group", event.victim->group}, {"budget", event.victim->budget}});
+    line["victim"].update({{"cards", event.victim->cards},
+                           {"group", event.victim->group},
+                           {"budget", event.victim->budget},
+                           {"gpuHoursAtRisk", event.victim->gpu_hours_at_risk()}});
   }
   if (event.pod) {
     line["preemptor"] = Identify(*event.pod, event.priority);

@@ -13,6 +13,7 @@ void Meter::OnEvent(const Event& event) {
   if (event.kind == Event::Kind::kEvicted && event.victim) {
     Evictions(event.by_scheduler).Increment();
     evicted_cards_.Increment(static_cast<double>(event.victim->share) / 1000);
+    evicted_gpu_hours_.Increment(event.victim->gpu_hours_at_risk());
   }
   if (!event.decision || (event.kind != Event::Kind::kReserved && event.kind != Event::Kind::kRefused))
     return;

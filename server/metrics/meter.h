@@ -57,6 +57,9 @@ class Meter final : public Observer {
   Counters& evictions_ = NewCounters("cardroom_evictions_total", "Pods evicted, by who made the request.");
   prometheus::Counter& evicted_cards_ =
       NewCounters("cardroom_evicted_cards_total", "The GPU share of the pods evicted, in cards.").Add({});
+  prometheus::Counter& evicted_gpu_hours_ =
+      NewCounters("cardroom_evicted_gpu_hours_total", "The work at risk of the pods evicted, in GPU-hours.")
+          .Add({});
   prometheus::Counter& unproven_ =
       NewCounters("cardroom_unproven_plans_total", "Preemptions not proven to be the cheapest.").Add({});
   prometheus::Histogram& victims_ = NewHistograms("cardroom_plan_victims", "The victims of a preemption.")

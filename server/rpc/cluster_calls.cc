@@ -12,7 +12,7 @@
 namespace cardroom::server {
 namespace {
 
-constexpr int kMaxProtectedPods = 1000;
+constexpr int kMaxNotedPods = 1000;
 // How soon a stream that has nothing to send notices that its caller has gone.
 constexpr absl::Duration kStreamPoll = absl::Milliseconds(100);
 
@@ -74,6 +74,16 @@ void WritePlan(const Proposal& proposal, v1::Plan* out) {
   out->set_priority(proposal.priority);
   Write(*proposal.decision, proposal.gang, out->mutable_decision());
   Write(proposal.created, out->mutable_create_time());
+}
+
+void WriteNoted(const std::vector<NotedPod>& pods, auto* out) {
+  for (const NotedPod& noted : pods) {
+    if (out->size() == kMaxNotedPods) break;
+    auto* written = out->Add();
+    Write(*noted.pod, written->mutable_pod());
+    written->set_node(noted.pod->node);
+    written->set_reason(Utf8(noted.reason));
+  }
 }
 
 }  // namespace
@@ -160,13 +170,9 @@ absl::Status Handle(const Call& call, const v1::ExplainRequest& in, v1::ExplainR
   if (explanation.runner_up) Write(*explanation.runner_up, explained.gang, out->mutable_runner_up());
   out->set_decided_by(Utf8(explanation.decided_by));
   out->set_protected_pod_count(std::ssize(explanation.protected_pods));
-  for (const ProtectedPod& guarded : explanation.protected_pods) {
-    if (out->protected_pods_size() == kMaxProtectedPods) break;
-    v1::ProtectedPod* written = out->add_protected_pods();
-    Write(*guarded.pod, written->mutable_pod());
-    written->set_node(guarded.pod->node);
-    written->set_reason(Utf8(guarded.reason));
-  }
+  WriteNoted(explanation.protected_pods, out->mutable_protected_pods());
+  out->set_ignored_checkpoint_count(std::ssize(explanation.ignored_checkpoints));
+  WriteNoted(explanation.ignored_checkpoints, out->mutable_ignored_checkpoints());
   return absl::OkStatus();
 }
 

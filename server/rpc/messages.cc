@@ -28,6 +28,8 @@ void WriteCost(const Cost& cost, v1::Cost* out) {
   out->set_budget_violation_count(cost.budget_violations);
   out->set_highest_priority(cost.highest_priority.value_or(0));
   out->set_gpu_share_millis(cost.share);
+  out->set_lost_work(cost.lost_work);
+  out->set_gpu_hours_at_risk(GpuHours(cost.work_at_risk));
   out->set_victim_count(cost.victims);
   out->set_priority_sum(cost.priority_sum);
   if (cost.victims > 0) Write(cost.lost_time, out->mutable_lost_time());
@@ -85,6 +87,8 @@ void Write(const Victim& victim, v1::Victim* out) {
   out->set_priority(victim.priority);
   out->set_gpu_share_millis(victim.share);
   out->mutable_card_ids()->Add(victim.cards.begin(), victim.cards.end());
+  Write(absl::Minutes(victim.minutes_at_risk), out->mutable_work_at_risk());
+  out->set_gpu_hours_at_risk(victim.gpu_hours_at_risk());
   out->set_group(victim.group);
   out->set_exceeded_budget(victim.budget);
   if (victim.pod->started) Write(*victim.pod->started, out->mutable_start_time());

@@ -149,9 +149,10 @@ void State::Nudge(const PodPtr& pod) {
 
 void State::Notify(const PodPtr& pod, const char* event_reason, const Decision& decision) {
   TrackedPod& tracked = Track(pod);
-  if (!tracked.in_preempt || now - tracked.noticed_at < kNoticePeriod || tracked.noticed == decision.reasons)
+  if (!tracked.in_preempt || now - tracked.noticed_at < kNoticePeriod ||
+      tracked.noticed == WithoutAges(decision.reasons))
     return;
-  tracked.noticed = decision.reasons;
+  tracked.noticed = WithoutAges(decision.reasons);
   tracked.noticed_at = now;
   notices[pod->uid] = {pod, event_reason, decision.reason()};
   news = true;
@@ -184,8 +185,8 @@ void State::Prune() {
   EraseIf(notices, [&](const Notice& notice) { return forgotten(notice.pod); });
   absl::erase_if(rejections, [&](const auto& entry) { return forgotten(entry.second.pod); });
   absl::erase_if(approvals, [&](const auto& entry) {
-    const ReservationPtr held = ledger().FindByPod(entry.second);
-    return !tracked_pods.contains(entry.second) || (held && !held->draft);
+    const ReservationPtr held = ledger().FindByPod(entry.second.uid);
+    return !tracked_pods.contains(entry.second.uid) || (held && !held->draft);
   });
   absl::erase_if(spared, [&](const auto& entry) { return entry.second <= now; });
 }

@@ -95,9 +95,15 @@ struct Proposal {
   bool awaits_approval() const { return state == State::kAwaitingApproval && !decision->follows; }
 };
 
+struct Approval {
+  std::string uid;                      // Of the pod that asked.
+  std::optional<absl::Time> priced_at;  // As in Decision. A stored one need not have it.
+};
+
 struct Rejection {
   PodPtr pod;
   std::string reason;
+  std::optional<absl::Time> priced_at;
 };
 
 // FailedPrecondition, saying why, for a pod that is bound or has finished. Null is fine.
@@ -121,8 +127,8 @@ class State {
   std::map<std::string, TrackedPod> tracked_pods;          // By UID.
   std::map<std::string, Proposal> proposals;               // By SubjectOf.
   absl::flat_hash_map<std::string, Rejection> rejections;  // By plan id.
-  // Approved plans that wait for a round of the Session: by plan id, the UID of the pod that asked.
-  absl::flat_hash_map<std::string, std::string> approvals;
+  // Approved plans that wait for a round of the Session, by plan id.
+  absl::flat_hash_map<std::string, Approval> approvals;
   // Pods whose eviction was refused, by UID, and until when no plan names them.
   absl::flat_hash_map<std::string, absl::Time> spared;
   // Pods that their scheduler should look at again, by UID. The executor takes them.

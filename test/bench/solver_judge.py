@@ -73,7 +73,7 @@ def select_victims(case: Case) -> tuple[Json, float]:
 
 def stated(cost: Json) -> tuple[int, ...]:
     """The leading criteria that a Cost message gives. Cardroom's claims are checked on these."""
-    return int(cost["budget_violation_count"]), int(cost["highest_priority"])
+    return int(cost["budget_violation_count"]), int(cost["highest_priority"]), int(cost["lost_work"])
 
 
 def ask_cardroom(case: Case, solver: Answer) -> Answer:

@@ -105,7 +105,7 @@ class RestoreTest : public ServerTest {
  protected:
   void SetUp() override {
     const Plan plan{.victims = {{Named("a")}, {Named("b")}},
-                    .cost = {.highest_priority = 10, .share = 2000, .victims = 2, .priority_sum = 20},
+                    .cost = {.highest_priority = 10, .victims = 2, .priority_sum = 20, .share = 2000},
                     .proven_optimal = true};
     Reservation stored{.gang = "default/g",
                        .plan = std::make_shared<const Plan>(plan),

@@ -39,7 +39,8 @@ Event Report(const State& state, const Claim& claim, Event::Kind kind, std::stri
 
 std::string WhyEvicted(const Pod& preemptor, const Victim& victim) {
   return absl::StrCat("Preempted by pod ", preemptor.Key(), " (", preemptor.uid, ") on node ",
-                      victim.pod->node, victim.group.empty() ? "" : ", with the rest of " + victim.group);
+                      victim.pod->node, victim.group.empty() ? "" : ", with the rest of " + victim.group,
+                      "; ", FormatGpuHours(victim.gpu_hours_at_risk()), " at risk");
 }
 
 absl::Status RemoveVictim(const KubeCalls& calls, const Settings& settings, const Pod& victim,

@@ -18,6 +18,8 @@ Json WriteCost(const Cost& cost) {
   return {{"budgetViolations", cost.budget_violations},
           {"highestPriority", cost.highest_priority.value_or(0)},
           {"share", cost.share},
+          {"lostWork", cost.lost_work},
+          {"workAtRisk", cost.work_at_risk},
           {"victims", cost.victims},
           {"prioritySum", cost.priority_sum},
           {"lostSeconds", absl::ToInt64Seconds(cost.lost_time)}};
@@ -25,12 +27,14 @@ Json WriteCost(const Cost& cost) {
 
 Cost ReadCost(const Json& cost) {
   const std::optional<int32_t> highest = cost.at("highestPriority").get<int32_t>();
-  return {cost.at("budgetViolations"),
-          *highest == 0 && cost.at("victims") == 0 ? std::nullopt : highest,
-          cost.at("share"),
-          cost.at("victims"),
-          cost.at("prioritySum"),
-          absl::Seconds(cost.at("lostSeconds").get<int64_t>())};
+  return {.budget_violations = cost.at("budgetViolations"),
+          .highest_priority = *highest == 0 && cost.at("victims") == 0 ? std::nullopt : highest,
+          .lost_work = cost.value("lostWork", int64_t{0}),
+          .victims = cost.at("victims"),
+          .priority_sum = cost.at("prioritySum"),
+          .lost_time = absl::Seconds(cost.at("lostSeconds").get<int64_t>()),
+          .share = cost.at("share"),
+          .work_at_risk = cost.value("workAtRisk", int64_t{0})};
 }
 
 // Those of the UIDs that the cluster still has.

@@ -26,6 +26,8 @@ std::string WriteVictimRecord(const Reservation& reservation, const Claim& claim
                {"next", next->pod->uid},
                {"priority", victim.priority},
                {"cards", victim.cards},
+               {"share", victim.share},
+               {"minutesAtRisk", victim.minutes_at_risk},
                {"preemptor",
                 {{"namespace", claim.preemptor->ns},
                  {"name", claim.preemptor->name},
@@ -41,8 +43,10 @@ std::optional<VictimRecord> ReadVictimRecord(const std::string& text, const PodP
     const Json& preemptor = record->at("preemptor");
     const Victim victim{.pod = pod,
                         .priority = record->at("priority"),
+                        .share = record->value("share", int64_t{0}),
                         .cards = record->at("cards"),
-                        .group = record->at("group")};
+                        .group = record->at("group"),
+                        .minutes_at_risk = record->value("minutesAtRisk", int64_t{0})};
     const Pod named{
         .ns = preemptor.at("namespace"), .name = preemptor.at("name"), .uid = preemptor.at("uid")};
     return VictimRecord{.ring = record->at("plan").get<std::string>() + " " + victim.group,
@@ -79,10 +83,15 @@ std::string WriteAllocationRecord(const std::string& uid, const std::string& nod
 
 std::map<std::string, std::string> WriteApprovalRecords(const State& state) {
   std::map<std::string, Json> plans;
-  for (const auto& [id, uid] : state.approvals) plans[uid][id] = {{"approved", true}};
-  for (const auto& [id, rejection] : state.rejections) {
-    plans[rejection.pod->uid][id] = {{"approved", false}, {"reason", rejection.reason}};
-  }
+  const auto add = [&](const std::string& uid, const std::string& id, Json verdict,
+                       std::optional<absl::Time> priced_at) {
+    if (priced_at) verdict["pricedAt"] = absl::ToUnixSeconds(*priced_at);
+    plans[uid][id] = std::move(verdict);
+  };
+  for (const auto& [id, approval] : state.approvals)
+    add(approval.uid, id, {{"approved", true}}, approval.priced_at);
+  for (const auto& [id, rejection] : state.rejections)
+    add(rejection.pod->uid, id, {{"approved", false}, {"reason", rejection.reason}}, rejection.priced_at);
   std::map<std::string, std::string> records;
   for (const auto& [uid, of_pod] : plans) {
     records[uid] = Dump({{"version", kRecordVersion}, {"uid", uid}, {"plans", of_pod}});
@@ -102,10 +111,14 @@ void RestoreApprovals(const std::string& text, const PodPtr& pod, State& state) 
   state.Track(pod);  // They last as long as their pod is remembered.
   for (const auto& [id, verdict] : record->at("plans").items()) {
     if (!verdict.contains("approved")) continue;
+    std::optional<absl::Time> priced_at;
+    if (verdict.contains("pricedAt") && verdict["pricedAt"].is_number_integer())
+      priced_at = std::min(absl::FromUnixSeconds(verdict["pricedAt"].get<int64_t>()), state.now);
     if (verdict["approved"] == true) {
-      state.approvals[id] = pod->uid;
+      state.approvals[id] = {pod->uid, priced_at};
     } else if (verdict.contains("reason") && verdict["reason"].is_string()) {
-      state.rejections[id] = {pod, documents::Printable(verdict["reason"].get<std::string>(), 1000)};
+      state.rejections[id] = {pod, documents::Printable(verdict["reason"].get<std::string>(), 1000),
+                              priced_at};
     }
   }
 }

@@ -52,13 +52,14 @@ class Latencies {
   std::vector<double> millis_;
 };
 
-// How good the plans were. The gap is in GPU share, where plan and bound agree on the criteria before it.
+// How good the plans were. The gap is in lost work, where plan and bound agree on the criteria before it.
 class Quality {
  public:
   void Add(const Decision& decision) {
     ++count_;
     preempted_ += decision.outcome == Outcome::kPreempt ? 1 : 0;
     victims_ += static_cast<double>(decision.cost.victims);
+    work_ += GpuHours(decision.cost.lost_work);
     steps_ += static_cast<double>(decision.steps);
     if (decision.proven_optimal) return;
     ++unproven_;
@@ -68,8 +69,8 @@ class Quality {
     const bool comparable = decision.has_plan() &&
                             bound.budget_violations == decision.cost.budget_violations &&
                             bound.highest_priority == decision.cost.highest_priority;
-    gaps_ += comparable ? 1 - static_cast<double>(bound.share) /
-                                  static_cast<double>(std::max<int64_t>(decision.cost.share, 1))
+    gaps_ += comparable ? 1 - static_cast<double>(bound.lost_work) /
+                                  static_cast<double>(std::max<int64_t>(decision.cost.lost_work, 1))
                         : 1;
   }
 
@@ -82,6 +83,7 @@ class Quality {
       state.counters["violations"] = violations_ / unproven_;
       state.counters["violations_bound"] = violation_bounds_ / unproven_;
     }
+    state.counters["gpu_hours"] = work_ / count_;
     state.counters["steps"] = steps_ / count_;
   }
 
@@ -93,6 +95,7 @@ class Quality {
   double violations_ = 0;
   double violation_bounds_ = 0;
   double victims_ = 0;
+  double work_ = 0;
   double steps_ = 0;
 };
 

@@ -174,6 +174,39 @@ TEST_F(PlannerTest, OfOverlappingPoliciesTheStrictestWins) {
   }
 }
 
+TEST_F(PlannerTest, AShownPlanOutlastsTheMinutesButNotACheaperVictim) {
+  const auto aged = [](absl::Duration age) { return [age](Pod& pod) { pod.started = kNow - age; }; };
+  Add(SharedNode("n", 3), P("large", 10).On("n").Holding(0, 16000).With(aged(absl::Minutes(1))),
+      P("small", 10).On("n").Holding(1, 8000).With(aged(absl::Hours(1))),
+      P("other", 200).On("n").Holding(2, 16000));
+  const auto at = [&](absl::Duration later, const std::optional<ShownPlan>& shown) {
+    Request request = RequestFor(P("P", 100).Wanting(16000));
+    request.now += later;
+    request.shown = shown;
+    return Decide(request);
+  };
+  const Decision first = at({}, {});
+  ASSERT_EQ(Summary(first), "PREEMPT n:g0 victims large");
+  ASSERT_EQ(Summary(at(absl::Hours(2), {})), "PREEMPT n:g1 victims small");
+
+  const ShownPlan shown{PlanId(first), first.priced_at};
+  const Decision kept = at(absl::Hours(2), shown);
+  EXPECT_EQ(PlanId(kept), shown.id);
+  EXPECT_EQ(kept.priced_at, first.priced_at);
+  EXPECT_EQ(kept.victims[0].minutes_at_risk, 121);
+  EXPECT_EQ(kept.cost.lost_work, 1000 * (15 + 121));
+  EXPECT_EQ(kept.lower_bound.lost_work, 500 * (15 + 180));
+  EXPECT_FALSE(kept.proven_optimal);
+  EXPECT_EQ(kept.reason(),
+            "evicts ns/large (priority 10, 1 card); 2.02 GPU-hours at risk; it stays as it was proposed, "
+            "although the victims' ages now favour another plan");
+
+  Add(P("small", 10).On("n").Holding(1, 8000).With([](Pod& pod) {
+    pod.checkpoint = kNow + absl::Minutes(119);
+  }));
+  EXPECT_EQ(Summary(at(absl::Hours(2), shown)), "PREEMPT n:g1 victims small");
+}
+
 TEST_F(PlannerTest, ExplainGivesTheNearestMissAndTheRunnerUp) {
   Add(SharedNode("n1", 1), SharedNode("n2", 1), SharedNode("small", 0), P("a", 10).On("n1").Holding(0, 10000),
       P("b", 10).On("n2").Holding(0, 12000));
@@ -181,7 +214,7 @@ TEST_F(PlannerTest, ExplainGivesTheNearestMissAndTheRunnerUp) {
   ASSERT_TRUE(explanation.nearest_miss && explanation.runner_up);
   EXPECT_EQ(explanation.nearest_miss->text, "needs 8000 MiB; the roomiest card has 6000");
   EXPECT_EQ(Summary(*explanation.runner_up), "PREEMPT n2:g0 victims b");
-  EXPECT_EQ(explanation.decided_by, "GPU share evicted: 0.625 cards against 0.75 cards");
+  EXPECT_EQ(explanation.decided_by, "work lost, with the restarts: 0.78 GPU-hours against 0.94 GPU-hours");
   ASSERT_EQ(explanation.groups.size(), 2);
   EXPECT_EQ(explanation.groups[0].nodes, (std::vector<std::string>{"n1", "n2"}));
   EXPECT_EQ(explanation.groups[1].cause, Cause::kTooFewCards);

@@ -1,6 +1,7 @@
 // Seeded random clusters, against brute force. CARDROOM_SEEDS sets how many.
 #include "test/core/support/brute_force.h"
 
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <cstdlib>
@@ -40,6 +41,7 @@ World WorldFor(int seed, const Flavour& flavour) {
   if (flavour.twist == Twist::kTenants || (flavour.twist == Twist::kQuotas && dice.Percent(20)))
     AddRandomTenants(dice, world);
   if (flavour.twist == Twist::kQuotas) AddRandomQuotas(dice, world);
+  AddRandomAges(dice, world);
   return world;
 }
 
@@ -56,7 +58,10 @@ BruteForce::Names NamesOf(const Decision& decision) {
 void ExpectValid(const BruteForce& brute, const Decision& decision) {
   EXPECT_EQ(brute.Check(decision), "");
   EXPECT_TRUE(brute.Allowed(NamesOf(decision)));
-  EXPECT_EQ(decision.cost, brute.CostOf(NamesOf(decision)));
+  const Cost cost = brute.CostOf(NamesOf(decision));
+  EXPECT_EQ(decision.cost, cost);
+  EXPECT_EQ(decision.cost.share, cost.share);
+  EXPECT_EQ(decision.cost.work_at_risk, cost.work_at_risk);
 }
 
 class BruteForceTest : public ::testing::TestWithParam<Flavour> {};
@@ -115,6 +120,7 @@ TEST_P(BruteForceTest, OutOfStepsThePlanIsValidAndHasNoSpareVictim) {
     World world = WorldFor(seed, GetParam());
     world.settings.pod_steps = 1 + seed % 200;
     world.settings.gang_steps_per_member = 1;
+    world.settings.solver_steps = seed % 3 * seed;
     const Decision decision = DecideIn(world.Load());
     SCOPED_TRACE("seed " + std::to_string(seed) + ": " + Summary(decision) + ": " + decision.reason());
     BruteForce brute(world);
@@ -141,6 +147,33 @@ TEST_P(BruteForceTest, OutOfStepsThePlanIsValidAndHasNoSpareVictim) {
     }
   }
   EXPECT_GT(unproven, Seeds() / 50);
+}
+
+// With a single step for the exact search, all is left to the solver.
+TEST(SolverTest, EqualsBruteForceUpToTheLostWorkInAnyOrderOfArrival) {
+  int solved = 0;
+  std::vector<int> missed;
+  for (int seed = 0; seed < 2 * Seeds() && !HasFailure(); ++seed) {
+    World world = WorldFor(seed, {.gang = true, .twist = seed % 2 == 0 ? Twist::kNone : Twist::kTenants});
+    world.settings.pod_steps = world.settings.gang_steps_per_member = 1;
+    const Decision decision = DecideIn(world.Load());
+    SCOPED_TRACE("seed " + std::to_string(seed) + ": " + Summary(decision) + ": " + decision.reason());
+    BruteForce brute(world);
+    const BruteForce::Answer answer = brute.Solve();
+    ASSERT_EQ(Name(decision.outcome), Name(answer.outcome));
+    EXPECT_EQ(Summary(DecideIn(world.LoadShuffled(seed))), Summary(decision));
+    // A gang that needs one member may get the search for a pod.
+    if (decision.outcome != Outcome::kPreempt || decision.placements.size() == 1) continue;
+    ExpectValid(brute, decision);
+    EXPECT_LE(brute.RankOf(decision.lower_bound), brute.RankOf(answer.cost));
+    solved += int{!decision.proven_optimal};
+    if (decision.cost.budget_violations != answer.cost.budget_violations ||
+        decision.cost.highest_priority != answer.cost.highest_priority ||
+        std::abs(decision.cost.lost_work - answer.cost.lost_work) > answer.cost.lost_work / 500)
+      missed.push_back(seed);
+  }
+  EXPECT_THAT(missed, ::testing::IsEmpty());
+  EXPECT_GT(solved, Seeds() / 10);
 }
 
 TEST(SurveyTest, AgreesWithBruteForceOnEachNode) {

@@ -162,6 +162,22 @@ bool AreLinked(const GangSpec& a, const GangSpec& b) {
   return lists(a.linked, b) || lists(b.linked, a);
 }
 
+int64_t ShareOf(const Pod& pod, const Node& node) {
+  int64_t share = node.gpus.dialect == &kPlainGpus ? 1000 * pod.gpu.whole_gpus : 0;
+  for (const CardUse& use : pod.gpu.cards) {
+    if (const Card* card = CardNamed(node, use.card_id))
+      share += std::max<int64_t>((1000 * use.memory + card->memory - 1) / card->memory, 10 * use.cores);
+  }
+  return share;
+}
+
+int64_t MinutesAtRisk(const Pod& pod, const Settings& settings) {
+  if (!pod.started || pod.readiness == Readiness::kPending || pod.replica) return 0;
+  absl::Time since = *pod.started;
+  if (pod.checkpoint > since && pod.checkpoint <= kNow) since = pod.checkpoint;
+  return std::min(kNow - since, settings.max_work_at_risk) / absl::Minutes(1);
+}
+
 }  // namespace
 
 BruteForce::BruteForce(const World& world) : world_(world), priority_(std::numeric_limits<int32_t>::max()) {
@@ -179,7 +195,7 @@ BruteForce::Rank BruteForce::RankOf(const Cost& cost) const {
   const bool swap = world_.settings.fewest_victims_first;
   return {cost.budget_violations,
           cost.highest_priority ? *cost.highest_priority : std::numeric_limits<int64_t>::min(),
-          swap ? cost.victims : cost.share, swap ? cost.share : cost.victims, cost.priority_sum};
+          swap ? cost.victims : cost.lost_work, swap ? cost.lost_work : cost.victims, cost.priority_sum};
 }
 
 Cost BruteForce::CostOf(const Names& victims) const {
@@ -189,15 +205,12 @@ Cost BruteForce::CostOf(const Names& victims) const {
     ++cost.victims;
     cost.highest_priority = std::max(cost.highest_priority, pod->priority);
     cost.priority_sum += *pod->priority;
-    cost.lost_time += kNow - *pod->started;
-    const Node& node = *std::ranges::find(world_.nodes, pod->node, &Node::name);
-    if (node.gpus.dialect == &kPlainGpus) cost.share += 1000 * pod->gpu.whole_gpus;
-    for (const CardUse& use : pod->gpu.cards) {
-      const Card* card = CardNamed(node, use.card_id);
-      if (card != nullptr)
-        cost.share +=
-            std::max<int64_t>((1000 * use.memory + card->memory - 1) / card->memory, 10 * use.cores);
-    }
+    cost.lost_time += kNow - pod->started.value_or(kNow);
+    const int64_t share = ShareOf(*pod, *std::ranges::find(world_.nodes, pod->node, &Node::name));
+    const int64_t at_risk = MinutesAtRisk(*pod, world_.settings);
+    cost.share += share;
+    cost.work_at_risk += share * at_risk;
+    cost.lost_work += share * (world_.settings.restart_cost / absl::Minutes(1) + at_risk);
   }
   Pods taken;
   std::ranges::copy_if(running_, std::back_inserter(taken),

@@ -107,6 +107,23 @@ World RandomWorld(Dice& dice) {
   return world;
 }
 
+void AddRandomAges(Dice& dice, World& world) {
+  if (dice.Percent(10)) world.settings.max_work_at_risk = absl::Seconds(dice.OneOf({0, 90, 3600}));
+  if (dice.Percent(10)) world.settings.restart_cost = absl::Seconds(dice.OneOf({60, 150, 86'400}));
+  if (world.settings.max_work_at_risk > absl::ZeroDuration() && dice.Percent(5))
+    world.settings.restart_cost = {};
+  // The rest keep ages of a few minutes, which many have in common.
+  const int chance = dice.OneOf({0, 30, 100, 100});
+  for (Pod& pod : world.pods) {
+    if (pod.node.empty() || !dice.Percent(chance)) continue;
+    pod.started = kNow - absl::Seconds(dice.OneOf({0, 59, 60, 900, 7200, 30'000, 86'399, 86'400, 900'000}));
+    if (dice.Percent(25))
+      pod.checkpoint = kNow - absl::Seconds(dice.OneOf({-600, -1, 0, 119, 3600, 2'000'000}));
+    if (dice.Percent(4)) pod.started.reset();
+    pod.replica = dice.Percent(8);
+  }
+}
+
 void AddRandomKubelets(Dice& dice, World& world) {
   for (Node& node : world.nodes) {
     if (dice.Percent(10)) node.rest = {.until = kNow + absl::Seconds(dice.OneOf({1, 0, -19, -19, -20}))};

@@ -29,6 +29,10 @@ class Dice {
 // jobs, protected or terminating. Nothing is over-committed, and nothing is pending.
 World RandomWorld(Dice& dice);
 
+// Gives the running pods ages from none to beyond the cap, checkpoints and ReplicaSets, and varies their
+// prices.
+void AddRandomAges(Dice& dice, World& world);
+
 // Gives the nodes an allocatable count, which some are short of. Some rest or are on probation, and some pods
 // had an init container with more cards than they have now.
 void AddRandomKubelets(Dice& dice, World& world);
