@@ -83,7 +83,7 @@ void PricedNode::SetPrices(const NodeState& node, absl::Span<const int64_t> pric
 
 void PricedNode::Search(SearchContext& search, PricedSet& victims, Horizon horizon, int filling,
                         int64_t too_much) {
-  constexpr int64_t kStepsForOneFilling = 150;
+  constexpr int kMostSteps = 2400;
   Filling& own = fillings_[filling];
   victims.SetPrices(prices_);
   NodeResult result = SearchNode(search, victims,
@@ -91,7 +91,8 @@ void PricedNode::Search(SearchContext& search, PricedSet& victims, Horizon horiz
                                   .classes = own.classes,
                                   .horizon = horizon,
                                   .cutoff = {victims.KeyOfPrice(too_much)},
-                                  .steps = kStepsForOneFilling});
+                                  .steps = own.steps});
+  if (!result.proven) own.steps = std::min(2 * own.steps, kMostSteps);
   if (result.proven) own.least = result.found ? victims.PriceOf(result.cost_sum) : too_much;
   own.searched = result.found || !result.proven;
   own.result = result.found ? std::make_unique<NodeResult>(std::move(result)) : nullptr;

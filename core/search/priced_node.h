@@ -20,6 +20,7 @@ class PricedNode {
     ClassList classes;
     Lack lack = {};
     int smaller = -1;                    // The filling that lacks its last member.
+    int steps = 150;                     // For its next search. They grow while they are too few.
     int64_t least = 0;                   // Its victims cost at least this,
     bool searched = false;               // and to search at these prices would tell no more than `result`.
     std::unique_ptr<NodeResult> result;  // Null if it has found none.
