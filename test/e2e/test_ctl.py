@@ -84,7 +84,7 @@ def test_example_shows_each_outcome() -> None:
     table = text(ctl("plan", *EXAMPLE))
     assert "shop/checkout-0 1000 PREEMPT a100-1 #1 GPU-a1" in table
     assert "evict lab/sweep-0 priority 10, 0.147 cards, running for 30m" in table
-    assert "2 victims, 0.343 cards, highest priority 10; proven cheapest" in table
+    assert "2 victims, 0.343 cards, 0.2 GPU-hours at risk, highest priority 10; proven cheapest" in table
     assert "beats evicting lab/tune-0 on a100-1" in table
     assert "5 pending pods: 1 PLACE, 1 WAIT, 2 PREEMPT, 1 UNSCHEDULABLE." in table
     assert list(by_pod(ctl("plan", *EXAMPLE, "-n", "shop", "-o", "json"))) == [
@@ -109,7 +109,7 @@ def test_explain() -> None:
     said = text(ctl("explain", "shop/checkout-0", *EXAMPLE))
     assert said.startswith("shop/checkout-0, priority 1000: PREEMPT")
     assert re.search(r"Nearest miss a100-1: needs 20000 MiB.* 8960", said)
-    assert re.search(r"Plan place .* evict lab/sweep-0 .* Runner-up .* evict lab/tune-0 .* GPU share", said)
+    assert re.search(r"Plan place .* evict lab/sweep-0 .* Runner-up .* evict lab/tune-0 .* work lost", said)
     assert re.search(r"Protected pods.* shop/ranker-0 a100-1 .*budget", said)
     explained = ctl("explain", "-n", "shop", "checkout-0", *EXAMPLE, "-o", "json").json()
     assert (explained["pod"], explained["decision"]["outcome"]) == ("shop/checkout-0", "PREEMPT")

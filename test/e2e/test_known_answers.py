@@ -8,7 +8,7 @@ import pytest
 from harness.processes import ROOT
 from harness.programs import by_pod, ctl
 
-SNAPSHOTS = sorted((ROOT / "test" / "data" / "safety").glob("*.yaml"))
+SNAPSHOTS = sorted((ROOT / "test" / "data" / "known-answers").glob("*.yaml"))
 
 
 @pytest.mark.parametrize("snapshot", SNAPSHOTS, ids=[path.stem for path in SNAPSHOTS])

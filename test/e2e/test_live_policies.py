@@ -22,17 +22,6 @@ def start(live: Live, *policies: Json) -> None:
     live.start(hami_node("n1", 3), *victims, *policies)
 
 
-def plan_for(live: Live, *victims: str) -> str:
-    """The id of the only plan, once it has these victims."""
-
-    def listed() -> str:
-        plans = live.ctl("plans", "-o", "json").json()["plans"]
-        shown = [[victim["pod"] for victim in plan["decision"]["victims"]] for plan in plans]
-        return str(plans[0]["id"]) if shown == [[f"default/{name}" for name in victims]] else ""
-
-    return wait_for(f"a plan that evicts {victims}", listed, describe=lambda: live.ctl("plans"))
-
-
 def test_never_evicts_nobody_until_it_becomes_automatic(live: Live) -> None:
     start(live, policy(mode="Never"), policy("lenient", mode="Automatic"))
     live.add(urgent())
@@ -60,14 +49,14 @@ def test_gang_evicts_nobody_until_it_is_approved(live: Live, processes: Processe
     members = [urgent("g0"), urgent("g1")]
     annotated_gang("g", 2, members)
     live.add(*members)
-    plan = plan_for(live, "a", "b")
+    plan = live.plan_for("a", "b")
     for name in ("g0", "g1"):
         live.wait_until_refused(name, f"plan {plan} awaits approval")
     live.check(pending=["g0", "g1"])
 
     watch.wait_for_output("PROPOSED")
     live.restart_server()
-    assert plan_for(live, "a", "b") == plan
+    assert live.plan_for("a", "b") == plan
     live.kubelet.termination_delay = None
     watch = processes.start("watch", [built("cardroomctl"), "watch", "--server", live.server.address])
     assert live.ctl("approve", plan).code == 0
@@ -113,9 +102,9 @@ def test_replicas_that_share_cards_all_start_after_one_round_of_approval(live: L
 def test_approval_is_refused_once_the_victims_have_changed(live: Live) -> None:
     start(live, policy(mode="OnApproval"))
     live.add(urgent())
-    shown = plan_for(live, "a")
+    shown = live.plan_for("a")
     live.api.patch(PODS, "a", {"metadata": {"annotations": {"volcano.sh/preemptable": "false"}}})
-    current = plan_for(live, "b")
+    current = live.plan_for("b")
     refused = live.ctl("approve", shown)
     assert refused.code == 1 and "changed" in refused.err
     live.wait_until_refused("p", f"plan {current} awaits approval")
@@ -128,15 +117,15 @@ def test_approval_does_not_carry_over_to_the_next_plan(live: Live) -> None:
     live.tap().fail(deletion("a"), 403)
     start(live, policy(mode="OnApproval"))
     live.add(urgent())
-    assert live.ctl("approve", plan_for(live, "a")).code == 0
-    live.wait_until_refused("p", f"plan {plan_for(live, 'b')} awaits approval")
+    assert live.ctl("approve", live.plan_for("a")).code == 0
+    live.wait_until_refused("p", f"plan {live.plan_for('b')} awaits approval")
     live.check(pending=["p"])
 
 
 def test_rejected_pod_says_why_and_still_takes_free_room(live: Live) -> None:
     start(live, policy(mode="OnApproval"))
     live.add(urgent())
-    assert live.ctl("reject", plan_for(live, "a"), "--reason", "not before noon").code == 0
+    assert live.ctl("reject", live.plan_for("a"), "--reason", "not before noon").code == 0
     live.wait_until_refused("p", "was rejected: not before noon")
     live.check(pending=["p"])
     live.kubelet.finish("c")
@@ -160,7 +149,7 @@ def test_tenant_cannot_approve_by_editing_their_pod(live: Live) -> None:
     live.kubelet.termination_delay = None
     start(live, policy(mode="OnApproval", preemptors={"namespaces": ["default"]}))
     live.add(urgent())
-    plan = plan_for(live, "a")
+    plan = live.plan_for("a")
 
     # A record as the server would write it once the plan is approved.
     card = {"id": card_id("n1", 0), "index": 0, "container": 0, "kind": 0, "memory": 16000 << 20, "cores": 0}
@@ -196,7 +185,7 @@ def test_tenant_cannot_approve_by_editing_their_pod(live: Live) -> None:
     with pytest.raises(ApiError, match="403"):
         tenant.patch(POLICIES, "rules", {"spec": {"mode": "Automatic"}})
     live.restart_server()
-    assert plan_for(live, "a") == plan
+    assert live.plan_for("a") == plan
     live.check(pending=["p"])
 
 

@@ -54,6 +54,18 @@ def test_preemption_over_time(tmp_path: Path) -> None:
     assert set(figures(ctl("simulate", *flags, "--load", "5"), "victims").values()) == {0}
 
 
+def test_lifetimes_and_checkpoints_change_the_workload() -> None:
+    def lost(*flags: str) -> dict[str, float]:
+        day = ["--mode", "preemption", "--runs", "2", "--max-nodes", "12", "--hours", "8", "--load", "130"]
+        return figures(ctl("simulate", *day, *flags, "-o", "json"), "lostGpuHours")
+
+    usual, saved = lost(), lost("--checkpoint-minutes", "5")
+    assert lost("--lifetimes", "lognormal", "--checkpoint-minutes", "0") == usual
+    assert all(0 < saved[policy] < usual[policy] / 2 for policy in usual)
+    others = [lost("--lifetimes", kind)["cardroom"] for kind in ("exponential", "heavy-tailed", "fixed")]
+    assert len({usual["cardroom"], *others}) == 4
+
+
 @pytest.mark.parametrize(
     "pods, saying",
     [

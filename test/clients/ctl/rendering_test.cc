@@ -88,8 +88,15 @@ TEST(Details, SayWhatIsNotProvenAndWhatABudgetLoses) {
       Printed(table, 200),
       "  evict   ml/a  priority 0, no GPU, on n1, goes with ml/job, beyond budget ml/pdb\n"
       "          and 1 more; --all lists them\n"
-      "  cost    2 victims, 0 cards, highest priority 0; not proven cheapest: the search ran out of steps\n"
-      "  bound   no plan costs less than 1 victim, 0 cards, highest priority 0\n");
+      "  cost    2 victims, 0 cards, 0 GPU-hours at risk, highest priority 0; not proven cheapest: the search "
+      "ran out of steps\n"
+      "  bound   a plan with fewer victims, or with victims of lower priority, may exist\n");
+
+  decision.mutable_cost()->set_lost_work(2000);
+  decision.mutable_lower_bound()->set_lost_work(1951);
+  Table bounded;
+  AddDetails(bounded, decision, {});
+  EXPECT_THAT(Printed(bounded, 200), testing::HasSubstr("a cheaper plan would lose at most 2.5% less work"));
 }
 
 }  // namespace

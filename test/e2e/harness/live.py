@@ -225,6 +225,16 @@ class Live:
     def ctl(self, *arguments: str | Path) -> Ran:
         return ctl(*arguments, "--server", self.server.address)
 
+    def plan_for(self, *victims: str) -> str:
+        """The id of the only plan that is listed, once it has these victims."""
+
+        def listed() -> str:
+            plans = self.ctl("plans", "-o", "json").json()["plans"]
+            shown = [[victim["pod"] for victim in plan["decision"]["victims"]] for plan in plans]
+            return str(plans[0]["id"]) if shown == [[f"default/{name}" for name in victims]] else ""
+
+        return wait_for(f"a plan that evicts {victims}", listed, describe=lambda: self.ctl("plans"))
+
     def check(self, *, evicted: Sequence[str] = (), pending: Sequence[str] = ()) -> None:
         """Once every pod but the `pending` has started and no hold or lock is left: exactly the `evicted`
         were, and no card is or was over-committed. It believes only the API server and the kubelets.

@@ -20,6 +20,7 @@ HAMI_BIND_PHASE = "hami.io/bind-phase"
 HAMI_BIND_TIME = "hami.io/bind-time"
 
 REST = "cardroom.io/rest"
+CHECKPOINT = "cardroom.io/last-checkpoint"
 
 # Marks the priority classes that pods imply by their `priority`.
 IMPLIED_LABEL = "harness/implied"
@@ -155,6 +156,12 @@ def running(body: Json, node: str, cards: Sequence[int] = (), *, age_seconds: fl
         }
         body["metadata"]["annotations"].update(record)
         body["metadata"]["labels"][HAMI_NODE] = node
+    return body
+
+
+def owned_by(body: Json, kind: str) -> Json:
+    owner = {"apiVersion": "apps/v1", "kind": kind, "name": "owner", "uid": f"uid-{kind}", "controller": True}
+    body["metadata"]["ownerReferences"] = [owner]
     return body
 
 

@@ -13,7 +13,7 @@ import itertools
 import random
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from . import objects
@@ -32,7 +32,7 @@ class Cost(NamedTuple):
 
     beyond_budgets: int
     highest_priority: int
-    share: int
+    lost_work: int
     victims: int
     priority_sum: int
 
@@ -56,6 +56,25 @@ class Pod:
     card: int = 0
     gang: str = ""
     budget: str = ""
+    minutes: int = 0  # Since it started.
+    saved: int | None = None  # The minutes since its checkpoint, which is in the future if they are negative.
+    replica: bool = False
+
+    @property
+    def lost_work(self) -> int:
+        unsaved = self.minutes if self.saved is None or self.saved < 0 else min(self.minutes, self.saved)
+        return -(-1000 * self.mib // CARD_MIB) * (15 + (0 if self.replica else min(unsaved, 24 * 60)))
+
+    def running_object(self, dialect: Dialect) -> Json:
+        """Its whole minutes stay as they are for nearly a minute."""
+        body = dialect.running(
+            self.name, self.mib, self.priority, card=self.card, node=self.node, cpu=str(self.cpus)
+        )
+        body["metadata"]["labels"]["budget"] = self.budget
+        body["status"] = objects.running_status(body, 60 * self.minutes)
+        if self.saved is not None:
+            body["metadata"]["annotations"][objects.CHECKPOINT] = objects.timestamp(60 * self.saved)
+        return objects.owned_by(body, "ReplicaSet") if self.replica else body
 
 
 @dataclass(frozen=True)
@@ -79,7 +98,7 @@ class Case:
         return Cost(
             sum(max(covered[name] - allowed, 0) for name, allowed in self.budgets.items()),
             max((pod.priority for pod in victims), default=-1),
-            sum(-(-1000 * pod.mib // CARD_MIB) for pod in victims),
+            sum(pod.lost_work for pod in victims),
             len(victims),
             sum(pod.priority for pod in victims),
         )
@@ -103,14 +122,7 @@ class Case:
     def running_objects(self, dialect: Dialect, join: Join) -> list[Json]:
         """The nodes, and all that runs on them, as a snapshot has them."""
         nodes = [body for node in self.nodes for body in dialect.node(node.name, node.cards, str(node.cpus))]
-        pods = {
-            pod: dialect.running(
-                pod.name, pod.mib, pod.priority, card=pod.card, node=pod.node, cpu=str(pod.cpus)
-            )
-            for pod in self.running
-        }
-        for pod, body in pods.items():
-            body["metadata"]["labels"]["budget"] = pod.budget
+        pods = {pod: pod.running_object(dialect) for pod in self.running}
         groups = [
             group
             for gang, minimum in self.minimums.items()
@@ -152,10 +164,16 @@ def _fill(rng: random.Random, nodes: Sequence[Node]) -> list[Pod]:
     return pods
 
 
+def _aged(rng: random.Random, pod: Pod) -> Pod:
+    minutes = rng.choice([0, 3, 20, 90, 600, 3 * 24 * 60])
+    saved = rng.choice([None, None, None, 1, 45, -30])
+    return replace(pod, minutes=minutes, saved=saved, replica=not pod.gang and rng.random() < 0.15)
+
+
 def _draw(rng: random.Random, gang: bool, tight_cpu: bool, budgets: bool) -> Case:
     cpus = [10, 12, 64] if tight_cpu else [64]
     nodes = [Node(f"n{i + 1}", rng.randint(1, 2), rng.choice(cpus)) for i in range(rng.randint(2, 4))]
-    running = _fill(rng, nodes)
+    running = [_aged(rng, pod) for pod in _fill(rng, nodes)]
     sizes = Counter(pod.gang for pod in running if pod.gang)
     minimums = {name: rng.choice([size, size, max(size - 1, 1)]) for name, size in sizes.items()}
     shapes = [(rng.choice([6000, 8000, 12000, 16000]), rng.choice([1, 1, 6])) for _ in range(2)]

@@ -232,6 +232,60 @@ TEST_F(PlanTest, ARejectionLastsUntilTheVictimsChangeOrThePodGoes) {
   EXPECT_THAT(Must(api().ListPlans()).plans(), IsEmpty());
 }
 
+// "young" is the cheaper victim for another 30 s. "old" is half its size, and has the most work at risk.
+class AgingPlanTest : public PlanTest {
+ protected:
+  void SetUp() override {
+    Start("preemption: {maxWorkAtRisk: 20m}");
+    Apply(HamiNode("n1", 2));
+    Add({{.name = "young", .priority = 10, .node = "n1", .checkpoint = "2025-12-31T23:57:30Z"},
+         {"old", 8000, 10, "n1", 1},
+         {"p", 16000, 100}});
+  }
+};
+
+TEST_F(AgingPlanTest, APlanThatNobodyReliesOnFollowsTheClock) {
+  const auto request = About<v1::SelectVictimsRequest>("p");
+  EXPECT_THAT(VictimsOf(Must(api().SelectVictims(request)).decision()), ElementsAre("young"));
+  Advance(absl::Minutes(1));
+  EXPECT_THAT(VictimsOf(Must(api().SelectVictims(request)).decision()), ElementsAre("old"));
+}
+
+TEST_F(AgingPlanTest, AHeldPlanStays) {
+  const v1::ReserveResponse held = Reserve("p");
+  Advance(absl::Minutes(1));
+  const v1::ReserveResponse later = Reserve("p");
+  EXPECT_EQ(later.reservation_id(), held.reservation_id());
+  EXPECT_THAT(VictimsOf(later.decision()), ElementsAre("young"));
+}
+
+TEST_F(AgingPlanTest, AListedPlanStaysAndShowsItsPresentCost) {
+  Apply(kApprovalPolicy);
+  const std::string id = Reserve("p").plan_id();
+  EXPECT_EQ(OnlyPlan().decision().cost().lost_work(), 1000 * (15 + 2));
+  Advance(absl::Minutes(1));
+  EXPECT_EQ(Reserve("p").plan_id(), id);
+  EXPECT_EQ(Events(v1::EVENT_KIND_PROPOSED).size(), 1);
+  const v1::Decision approved = Must(Approve(id)).decision();
+  EXPECT_THAT(VictimsOf(approved), ElementsAre("young"));
+  EXPECT_EQ(approved.cost().lost_work(), 1000 * (15 + 3));
+  EXPECT_FALSE(approved.proven_optimal());
+}
+
+TEST_F(AgingPlanTest, AListedPlanGivesWayToACheckpoint) {
+  Apply(kApprovalPolicy);
+  const std::string id = Reserve("p").plan_id();
+  Advance(absl::Seconds(10));
+  Add({{.name = "old",
+        .mib = 8000,
+        .priority = 10,
+        .node = "n1",
+        .card = 1,
+        .checkpoint = "2026-01-01T00:00:05Z"}});
+  EXPECT_THAT(Approve(id), FailsWith(kAborted, "no longer stands"));
+  EXPECT_THAT(VictimsOf(OnlyPlan().decision()), ElementsAre("old"));
+}
+
 TEST_F(PlanTest, ADryRunReportsAndTakesNothing) {
   Start("", {.dry_run = true});
   Fill();

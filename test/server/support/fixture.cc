@@ -43,6 +43,7 @@ std::string PodText::Json() const {
     metadata["annotations"]["hami.io/vgpu-devices-allocated"] =
         node + "-" + std::to_string(card) + ",NVIDIA," + std::to_string(mib) + ",0:;";
   }
+  if (!checkpoint.empty()) metadata["annotations"]["cardroom.io/last-checkpoint"] = checkpoint;
   if (terminating) metadata["deletionTimestamp"] = "2026-01-01T00:00:30Z";
   if (gang_of > 0) {
     metadata["annotations"]["gang.scheduling.koordinator.sh/name"] = "g";

@@ -31,6 +31,7 @@ struct PodText {
   std::string volume;  // A claim, which only a scheduler can check.
   std::string nominated;
   std::string hold;  // The message of its hold condition.
+  std::string checkpoint;
 
   std::string Json() const;
 };
