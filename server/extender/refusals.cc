@@ -66,6 +66,26 @@ std::string WhyHeld(const Reservation& reservation, const Pod& pod) {
                       reservation.gang.empty() ? "" : " for the whole gang");
 }
 
+// A scheduler keeps the pod's nomination if some resolvable node has a pod of lower priority, and it tries
+// its own preemption on every such node. So where the held node still has a victim, no other is resolvable.
+std::vector<RefusedNodes> RefuseWhileHeld(const Reservation& reservation, const Pod& pod,
+                                          const Offer& offer) {
+  const Placement& placement = reservation.Find(pod.uid)->placement;
+  std::vector<RefusedNodes> refused = RefuseAll(offer.nodes->size(), "HELD", WhyHeld(reservation, pod), true);
+  const auto held = std::ranges::find(*offer.nodes, placement.node);
+  const bool has_victim = std::ranges::any_of(reservation.plan->victims, [&](const Victim& victim) {
+    return victim.priority < reservation.priority &&
+           std::ranges::count(placement.awaited, victim.pod->uid, &Pod::uid) > 0;
+  });
+  if (!has_victim || held == offer.nodes->end() || offer.nodes->size() == 1) return refused;
+  RefusedNodes others = refused.front();
+  refused.front().positions = {static_cast<int32_t>(held - offer.nodes->begin())};
+  std::erase(others.positions, refused.front().positions.front());
+  others.eviction_could_help = false;
+  refused.push_back(std::move(others));
+  return refused;
+}
+
 }  // namespace
 
 SortedNodes SortNodes(const Request& request, const std::vector<NodeId>& candidates) {
@@ -93,7 +113,7 @@ SortedNodes SortNodes(const Request& request, const std::vector<NodeId>& candida
 std::vector<RefusedNodes> RefuseOffer(const Answer& answer, const Question& question, const Offer& offer) {
   const size_t count = offer.nodes->size();
   const Decision& decision = *answer.decision;
-  if (answer.reservation) return RefuseAll(count, "HELD", WhyHeld(*answer.reservation, *question.pod), true);
+  if (answer.reservation) return RefuseWhileHeld(*answer.reservation, *question.pod, offer);
   if (!answer.plan_id.empty()) return RefuseAll(count, "PROPOSED", decision.reason(), false);
   if (!answer.request || answer.request->refusal || !answer.gang.empty()) {
     return RefuseAll(count, Name(decision.outcome), decision.reason(), false);

@@ -28,7 +28,7 @@ struct SortedNodes {
 // For the request's only member, as things are now.
 SortedNodes SortNodes(const Request& request, const std::vector<NodeId>& candidates);
 
-// Why a scheduler gets none of the nodes that it offered. While room is held the nodes are
+// Why a scheduler gets none of the nodes that it offered. While room is held some are
 // refused as resolvable, because that keeps the pod's nomination.
 std::vector<RefusedNodes> RefuseOffer(const Answer& answer, const Question& question, const Offer& offer);
 

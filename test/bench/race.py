@@ -142,7 +142,7 @@ def time_to_eviction(track: Track, name: str, scheduler: str) -> float:
     return seconds
 
 
-def race_eviction(track: Track, rounds: int = 11) -> None:
+def race_eviction(track: Track, rounds: int = 21) -> None:
     with contextlib.suppress(MissingTool):
         koord_scheduler.install(track.cluster)
     if not any("devices." in crd["metadata"]["name"] for crd in track.cluster.api.list(CRDS)):

@@ -130,7 +130,7 @@ def main() -> None:
     parser.add_argument(
         "--ortools", type=Path, required=True, help="the folder that OR-Tools is installed in"
     )
-    parser.add_argument("--cases", type=int, default=36)
+    parser.add_argument("--cases", type=int, default=108)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--limit", type=float, default=20, help="CP-SAT's seconds for each stage")
     arguments = parser.parse_args()

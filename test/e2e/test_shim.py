@@ -118,7 +118,7 @@ def test_filter_starts_a_preemption_and_passes_the_node_once_the_victim_is_gone(
     reply = offer(shim, "filter", URGENT)
     assert reply["NodeNames"] == [] and "Error" not in reply
     # Among the unresolvable ones, the node would lose its nomination.
-    assert "n1" in reply["FailedNodes"]
+    assert list(reply["FailedNodes"]) == ["n1"]
     assert sorted(reply["FailedNodes"] | reply["FailedAndUnresolvableNodes"]) == NAMES
     assert held_victims(server) == [["default/a"]]
     server.delete(HAMI.running("a", 8000, 10))

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "core/base/status.h"
 #include "server/live/executor/sweeper.h"
 
 namespace cardroom::server {
@@ -12,6 +13,11 @@ namespace {
 constexpr int kMaxFailures = 9;
 constexpr absl::Duration kSparedTime = absl::Seconds(30);
 constexpr absl::Duration kDoubtTime = absl::Seconds(15);  // For the watch to show what a failed request did.
+
+// For so long, one sight of the preemptor serves all of its victims.
+bool IsRecent(std::chrono::steady_clock::time_point sight) {
+  return std::chrono::steady_clock::now() - sight < std::chrono::milliseconds(100);
+}
 
 bool Left(const State& state, const std::string& uid) {
   const PodPtr pod = state.store().FindPodByUid(uid);
@@ -63,6 +69,7 @@ absl::flat_hash_set<ReservationId> Evictor::Unrehearsed(const State& state) cons
 }
 
 void Evictor::Prune(State& state) {
+  absl::erase_if(sights_, [](const auto& entry) { return !IsRecent(entry.second); });
   for (auto& [uid, progress] : progress_) {
     if (progress.busy || !progress.unconfirmed || !Left(state, uid)) continue;
     state.events.push_back(*progress.unconfirmed);
@@ -93,29 +100,34 @@ bool Evictor::Vouched(const State& state, const Claim& claim) {
 void Evictor::Pass(WritableState& state, const Nominator& nominator) {
   Prune(state);
   const absl::flat_hash_set<ReservationId> unrehearsed = Unrehearsed(state);
-  absl::flat_hash_map<ReservationId, bool> due;
+  absl::flat_hash_map<ReservationId, bool> stored;
+  absl::flat_hash_set<ReservationPtr> rehearsing;
   for (const auto& [uid, claim] : state.ledger().claims()) {
     state.LetOthersIn();
-    const auto [entry, first] = due.try_emplace(claim.reservation);
-    if (first) {
-      const ReservationPtr reservation = state.ledger().Find(claim.reservation);
-      entry->second = !reservation || (!reservation->draft && nominator.Stored(*reservation));
-    }
+    const ReservationPtr reservation = state.ledger().Find(claim.reservation);
     // One that is marked as evicted and has no progress here is evicted by someone else.
-    if (!entry->second || (claim.evicted && !progress_.contains(uid))) continue;
+    if ((reservation && reservation->draft) || (claim.evicted && !progress_.contains(uid))) continue;
+    const auto [entry, first] = stored.try_emplace(claim.reservation);
+    if (first) entry->second = !reservation || nominator.Stored(*reservation);
+    const bool may_go = claim.irrevocable || !unrehearsed.contains(claim.reservation);
+    // A rehearsal writes nothing but a group's record, so the others need not wait.
+    if (!entry->second && (may_go || !claim.victim.group.empty())) continue;
     Progress& progress = progress_[uid];
     if (progress.busy || progress.done || state.now < progress.retry_at || !Vouched(state, claim)) continue;
-    if (claim.irrevocable || !unrehearsed.contains(claim.reservation)) {
+    if (may_go) {
       progress.busy = true;
-      queue_.Add([this, victim = uid, reservation = claim.reservation] { Evict(victim, reservation); });
+      queue_.Add([this, victim = uid, id = claim.reservation] { Evict(victim, id); });
     } else if (progress.rehearsed != claim.reservation) {
       progress.busy = true;
       // The record of a group that is partly gone shows that, and a new one would not.
-      const std::string record =
-          sweeper_.Doomed(uid) ? "" : WriteVictimRecord(*state.ledger().Find(claim.reservation), claim);
+      const std::string record = sweeper_.Doomed(uid) ? "" : WriteVictimRecord(*reservation, claim);
       queue_.Add([this, rehearsed = claim, record] { Rehearse(rehearsed, record); });
+      rehearsing.insert(reservation);
     }
   }
+  // So that the victims need not wait for it. If it fails, each of them asks again.
+  for (const ReservationPtr& plan : rehearsing)
+    queue_.Add([this, plan] { SeePreemptor(*plan).IgnoreError(); });
 }
 
 void Evictor::Rehearse(const Claim& claim, const std::string& record) {
@@ -136,23 +148,34 @@ void Evictor::Rehearse(const Claim& claim, const std::string& record) {
 }
 
 // The watch may be behind, so the API server is asked whether the preemptor is still there.
+absl::Status Evictor::SeePreemptor(const Reservation& plan) {
+  const auto asked = std::chrono::steady_clock::now();
+  const Pod& preemptor = *plan.holds.front().placement.pod;
+  CARDROOM_ASSIGN(now, calls_.GetPod(preemptor.ns, preemptor.name));
+  if (now->uid != preemptor.uid || now->deadline) return absl::NotFoundError("");
+  const StateLock state(engine_.guarded());
+  sights_[plan.id] = asked;
+  return absl::OkStatus();
+}
+
 bool Evictor::CheckPreemptor(const std::string& uid, ReservationId reservation) {
-  PodPtr preemptor;
+  ReservationPtr plan;
   {
     const StateLock state(engine_.guarded());
     const Claim* claim = state->ledger().FindClaim(uid);
-    const ReservationPtr plan = state->ledger().Find(reservation);
+    plan = state->ledger().Find(reservation);
     if (claim == nullptr || !plan || (claim->irrevocable && !claim->victim.group.empty())) return true;
-    preemptor = plan->holds.front().placement.pod;
+    if (const auto sight = sights_.find(reservation); sight != sights_.end() && IsRecent(sight->second))
+      return true;
   }
-  const absl::StatusOr<PodPtr> now = calls_.GetPod(preemptor->ns, preemptor->name);
-  if (now.ok() && (*now)->uid == preemptor->uid && !(*now)->deadline) return true;
+  const absl::Status seen = SeePreemptor(*plan);
+  if (seen.ok()) return true;
   const ChangeLock state(engine_.guarded());
   Progress& progress = progress_.at(uid);
   progress.busy = false;
   progress.retry_at = state->now + RetryDelay(std::max(progress.failures, 3));
-  if (now.ok() || absl::IsNotFound(now.status())) {
-    state->cluster().Release(reservation, "pod " + preemptor->Key() + " was deleted");
+  if (absl::IsNotFound(seen)) {
+    state->cluster().Release(reservation, "pod " + plan->holds.front().placement.pod->Key() + " was deleted");
   }
   return false;
 }

@@ -1,6 +1,7 @@
 // Evicts the victims that the ledger has claimed.
 #pragma once
 
+#include <chrono>
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
@@ -51,6 +52,7 @@ class Evictor {
   void Prune(State& state) CARDROOM_LOCKED;
   bool Vouched(const State& state, const Claim& claim) CARDROOM_LOCKED;
   void Rehearse(const Claim& claim, const std::string& record);
+  absl::Status SeePreemptor(const Reservation& plan);
   bool CheckPreemptor(const std::string& uid, ReservationId reservation);
   void Evict(const std::string& uid, ReservationId reservation);
   std::optional<Claim> Begin(const std::string& uid, ReservationId reservation);
@@ -62,6 +64,9 @@ class Evictor {
   WorkQueue& queue_;
   const Sweeper& sweeper_;
   absl::flat_hash_map<std::string, Progress> progress_ ABSL_GUARDED_BY(state_lock);  // By the victim's UID.
+  // When the API server was last asked for each plan's preemptor, and had it.
+  absl::flat_hash_map<ReservationId, std::chrono::steady_clock::time_point> sights_
+      ABSL_GUARDED_BY(state_lock);
 };
 
 }  // namespace cardroom::server

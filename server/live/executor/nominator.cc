@@ -13,6 +13,7 @@ namespace {
 // A scheduler clears a nomination when its own preemption finds nothing. Ours is put back, but not before the
 // watch has had time to show it.
 constexpr absl::Duration kRenominateAfter = absl::Seconds(1);
+constexpr absl::Duration kEventDelay = absl::Milliseconds(50);  // The evictions go first.
 constexpr absl::Duration kStraysPeriod = absl::Seconds(1);
 constexpr absl::Duration kFirstRewake = absl::Seconds(1);
 constexpr absl::Duration kLongestRewake = absl::Seconds(30);
@@ -233,7 +234,8 @@ void Nominator::Send(Marks& marks, PodMarks change, ReservationId reservation, s
     const absl::Status status = calls_.Mark(*pod, change);
     Sent(pod->uid, change, reservation, status);
     if (status.ok() && !event.empty()) {
-      calls_.PostEvent(*pod, "Preempting", event).IgnoreError();
+      queue_.Add([this, pod, event] { calls_.PostEvent(*pod, "Preempting", event).IgnoreError(); },
+                 kEventDelay);
     } else if (!status.ok() && !absl::IsNotFound(status) && !absl::IsCancelled(status)) {
       Log(Severity::kWarning,
           absl::StrCat("cannot update the status of ", pod->Key(), ": ", status.message()));

@@ -1,3 +1,4 @@
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <sstream>
@@ -84,13 +85,13 @@ TEST(Details, SayWhatIsNotProvenAndWhatABudgetLoses) {
   decision.mutable_lower_bound()->set_victim_count(1);
   Table table;
   AddDetails(table, decision, {.limit = 1});
-  EXPECT_EQ(
-      Printed(table, 200),
-      "  evict   ml/a  priority 0, no GPU, on n1, goes with ml/job, beyond budget ml/pdb\n"
-      "          and 1 more; --all lists them\n"
-      "  cost    2 victims, 0 cards, 0 GPU-hours at risk, highest priority 0; not proven cheapest: the search "
-      "ran out of steps\n"
-      "  bound   a plan with fewer victims, or with victims of lower priority, may exist\n");
+  EXPECT_EQ(Printed(table, 200),
+            "  evict   ml/a  priority 0, no GPU, on n1, goes with ml/job, beyond budget ml/pdb\n"
+            "          and 1 more; --all lists them\n"
+            "  cost    2 victims, 0 cards, 0 GPU-hours at risk, highest priority 0; not proven cheapest: the "
+            "search "
+            "ran out of steps\n"
+            "  bound   a plan with fewer victims, or with victims of lower priority, may exist\n");
 
   decision.mutable_cost()->set_lost_work(2000);
   decision.mutable_lower_bound()->set_lost_work(1951);
