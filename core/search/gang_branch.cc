@@ -1,6 +1,7 @@
 #include "core/search/gang_branch.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/search/relaxation.h"
 
@@ -25,6 +26,7 @@ class Brancher {
         horizon_(horizon),
         scope_{.ceiling = ceiling},
         cutoff_(cutoff),
+        steps_(steps),
         deadline_(search.used() + steps),
         relaxation_(search, victims, knapsack, horizon, ceiling) {}
 
@@ -186,11 +188,28 @@ class Brancher {
     return pods;
   }
 
+  // Whether the part of the tree that is done says that all of it would take many times the steps that there
+  // are. The solver then does better with the time, except under a quota.
+  bool Hopeless() const {
+    constexpr int64_t kStepsToTell = 20'000;
+    if (quota_ != nullptr || search_.request().settings.solver_steps == 0 || !forked_at_) return false;
+    const int64_t spent = search_.used() - *forked_at_;
+    return spent > kStepsToTell && static_cast<double>(spent) > 8 * done_ * static_cast<double>(steps_);
+  }
+
   void Branch(int depth) {
+    if (depth > 0 && !forked_at_) forked_at_ = search_.used();
+    if (Hopeless()) deadline_ = 0;
     if (search_.used() > deadline_ || depth > kMaxDepth) {
       result_.proven = false;
       return;
     }
+    const double done = done_ + std::ldexp(1.0, -depth);
+    Explore(depth);
+    done_ = done;
+  }
+
+  void Explore(int depth) {
     const CostKey with_quota = BoundWithQuota();
     if (with_quota == kNoKey || !cutoff_.Admits(with_quota)) return;
     const std::optional<Relaxation::Solution> solution = relaxation_.Solve(cutoff_, deadline_);
@@ -249,7 +268,10 @@ class Brancher {
   const Horizon horizon_;
   const Scope scope_;
   Cutoff cutoff_;
-  const int64_t deadline_;
+  const int64_t steps_;
+  int64_t deadline_;
+  std::optional<int64_t> forked_at_;  // The steps that were used at the first fork.
+  double done_ = 0;                   // Of the tree, where each fork halves a branch.
   Relaxation relaxation_;
   CostKey bound_ = 0;
   CostSum best_;

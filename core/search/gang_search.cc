@@ -151,7 +151,9 @@ class GangSearch {
     std::optional<CandidatePlan> greedy =
         found_.best && search_.left() <= 0 ? std::nullopt : Greedy(ceiling, cutoff).best;
     if (greedy) cutoff = {greedy->key, true};
-    if (knapsack_ && search_.left() > 0) {
+    // Once there is no proof to be had, the solver makes more of the time.
+    const bool left_to_solver = !search_.exact() && !quota_ && search_.request().settings.solver_steps > 0;
+    if (knapsack_ && search_.left() > 0 && !left_to_solver) {
       int64_t parts = 2;
       // A plan that exceeds no budget ends the search, so no steps need to be kept for other ceilings.
       if (greedy && greedy->cost.budget_violations == 0) parts = 1;

@@ -80,9 +80,7 @@ class BranchAndPrice {
       // With few steps left, a plan from the columns that there are is better than none.
       if (!choice || (!priced && search_.left() > hurry_)) {
         const GangProgram::Pricing pricing = program_.AddColumns(Cutoff());
-
         branch.bound = std::max(branch.bound, pricing.bound);
-
         if (pricing.added) continue;
         if (!choice || branch.bound > Cutoff()) return;
         priced = true;
