@@ -6,7 +6,6 @@
 namespace cardroom {
 namespace {
 
-constexpr int64_t kStepsForOneFit = 50'000;
 constexpr int64_t kStepsForOneLateFit = 500;  // Once the search's own step limit has run out.
 
 void AddNamedNeeds(const NodeState& node, ClassSpan classes, NodeNeed::Kind kind, NodeNeeds& needs) {
@@ -37,7 +36,7 @@ Cause FitOneContainer(const SearchContext& search, const NodeState& node, const 
 }
 
 Cause FitCards(SearchContext& search, const NodeState& node, ClassSpan classes, const Loads& room,
-               Assignment& cards) {
+               Assignment& cards, int64_t steps) {
   const GpuRequest* first = classes.front()->On(node);
   if (classes.size() == 1 && (first == nullptr || first->containers.size() <= 1)) {
     if (first == nullptr || first->containers.empty()) return Cause::kFits;
@@ -49,7 +48,7 @@ Cause FitCards(SearchContext& search, const NodeState& node, ClassSpan classes, 
     CardOrder order(node.card_count());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::sort(order, {}, [&](int card) { return std::pair(room[card].memory, card); });
-    const int64_t deadline = search.used() + (search.left() > 0 ? kStepsForOneFit : kStepsForOneLateFit);
+    const int64_t deadline = search.used() + (search.left() > 0 ? steps : kStepsForOneLateFit);
     found = assigner.Enumerate(order, 0, deadline,
                                {[](const Assigner::Progress&) { return true; }, [] { return true; }});
     if (assigner.gave_up()) search.GiveUpProof();
@@ -140,11 +139,11 @@ Cause Together(ClassSpan classes) {
 }
 
 Cause Fit(SearchContext& search, const NodeState& node, ClassSpan classes, const Room& room,
-          Assignment& cards) {
+          Assignment& cards, int64_t steps) {
   cards.clear();
   if (const Cause cause = classes.size() > 1 ? Together(classes) : Cause::kFits; cause != Cause::kFits)
     return cause;
-  if (const Cause cause = FitCards(search, node, classes, room.cards, cards); cause != Cause::kFits)
+  if (const Cause cause = FitCards(search, node, classes, room.cards, cards, steps); cause != Cause::kFits)
     return cause;
   if (classes.size() == 1 && SurelyEnough(node, *classes.front(), room.scalars)) return Cause::kFits;
   for (const NodeNeed& need : NodeNeedsOn(node, classes)) {

@@ -48,9 +48,10 @@ Cause Together(ClassSpan classes);
 
 // The node must admit each member class; obstacles are not looked at. If they fit, sets `cards` to the
 // assignment that their policies prefer or, where that fails, to any. The search for one is exact, up to a
-// limit of steps past which it answers kCardLayout and gives up the proof.
+// limit of `steps` past which it answers kCardLayout and gives up the proof.
+inline constexpr int64_t kStepsForOneFit = 50'000;
 Cause Fit(SearchContext& search, const NodeState& node, ClassSpan classes, const Room& room,
-          Assignment& cards);
+          Assignment& cards, int64_t steps = kStepsForOneFit);
 
 // All of the checks for a node as it stands at `horizon`.
 Cause FitAt(SearchContext& search, NodeId id, ClassSpan classes, Horizon horizon, Assignment& cards);

@@ -1,6 +1,10 @@
 #include "core/search/candidate_plan.h"
 
 #include <algorithm>
+#include <map>
+
+#include "core/fit/fit.h"
+#include "core/search/bounds.h"
 
 namespace cardroom {
 namespace {
@@ -31,6 +35,27 @@ ClassList NodePlan::With(const MemberClass& member_class) const {
   ClassList more = classes;
   more.insert(std::ranges::upper_bound(more, member_class.id, {}, &MemberClass::id), &member_class);
   return more;
+}
+
+bool NodePlan::Place(SearchContext& search, ClassList members, const Room& room, int64_t steps) {
+  const NodeState& state = search.node(node);
+  // A tight packing is found far sooner with the largest first.
+  std::ranges::sort(members, std::greater(), [&](const MemberClass* const& member_class) {
+    return std::pair(CardMemoryFor(state, {&member_class, 1}), member_class->id);
+  });
+  Assignment found;
+  if (Fit(search, state, members, room, found, steps) != Cause::kFits) return false;
+  std::map<int, Assignment> by_class;
+  const CardMask* next = found.data();
+  for (const MemberClass* member_class : members) {
+    for (size_t i = 0; i < ContainersOf(*member_class, state); ++i)
+      by_class[member_class->id].push_back(*next++);
+  }
+  cards.clear();
+  for (const auto& [id, own] : by_class) cards.insert(cards.end(), own.begin(), own.end());
+  classes = std::move(members);
+  std::ranges::sort(classes, {}, &MemberClass::id);
+  return true;
 }
 
 void NodePlan::Remove(const NodeState& state, size_t member) {

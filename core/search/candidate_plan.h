@@ -16,6 +16,8 @@ struct NodePlan {
   Assignment cards;  // Fits the node's room at the plan's horizon, once its victims are gone.
 
   ClassList With(const MemberClass& member_class) const;
+  // Takes these members, in any order, in place of its own if they fit the room. `steps` is as in Fit.
+  bool Place(SearchContext& search, ClassList members, const Room& room, int64_t steps);
   void Remove(const NodeState& state, size_t member);
 };
 

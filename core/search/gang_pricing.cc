@@ -78,26 +78,28 @@ double GangProgram::HostTerms() const {
   return sum;
 }
 
-// For a filling whose search has found victims.
-GangProgram::Column GangProgram::ColumnOf(const Lead& lead) const {
-  const Host& host = hosts_[lead.host];
-  const PricedNode::Filling& filling = host.priced.fillings()[lead.filling];
-  Column column{.host = lead.host,
-                .node_plan = {host.priced.node(), filling.classes, filling.result->cards},
-                .picks = filling.result->picks};
-  for (const Choice& choice : host.choices) {
+GangProgram::Column GangProgram::ColumnOf(int host, Packing packing) const {
+  Column column{.host = host, .node_plan = std::move(packing.node_plan), .picks = std::move(packing.picks)};
+  for (const Choice& choice : hosts_[host].choices) {
     if (choice.kind == Choice::Kind::kPicks && choice.yes && !choice.AnswerOf({}, column.picks))
       column.picks.push_back(choice.what);
   }
   return column;
 }
 
-void GangProgram::AddColumn(const Lead& lead) {
-  Host& host = hosts_[lead.host];
-  Column column = ColumnOf(lead);
+// For a filling whose search has found victims.
+GangProgram::Column GangProgram::ColumnOf(const Lead& lead) const {
+  const PricedNode& priced = hosts_[lead.host].priced;
+  const PricedNode::Filling& filling = priced.fillings()[lead.filling];
+  return ColumnOf(lead.host,
+                  {{priced.node(), filling.classes, filling.result->cards}, filling.result->picks});
+}
+
+void GangProgram::AddColumn(Column column) {
+  Host& host = hosts_[column.host];
   if (host.row < 0) {
     host.row = program_.AddRow(1, {}, 1);
-    used_hosts_.push_back(lead.host);
+    used_hosts_.push_back(column.host);
   }
   LinearProgram::Terms rows = {{host.row}};
   for (const MemberClass* member_class : column.node_plan.classes) {
@@ -110,25 +112,64 @@ void GangProgram::AddColumn(const Lead& lead) {
   host.columns.push_back(std::move(column));
 }
 
-// The classes that have a price: by that, or in every other round by that for the part of the node that one
-// takes.
-ClassList GangProgram::MostValuableOn(const NodeState& node) const {
-  std::vector<std::pair<double, const MemberClass*>> ranked;
+// The most valuable first: in every other round, for the part of the node that one member takes.
+std::vector<Wish> GangProgram::WishesOn(const Host& host) const {
+  const NodeState& node = search_.node(host.priced.node());
+  std::vector<std::pair<double, Wish>> ranked;
   const Room empty = node.EmptyRoom();
-  for (const MemberClass& member_class : search_.classes()) {
-    const MemberClass* const alone[] = {&member_class};
+  for (const MemberClass* const& member_class : host.classes) {
+    const ClassSpan alone(&member_class, 1);
+    Wish wish{member_class, WorthOf(alone) * ticks_, 0, member_class->most};
+    for (const Choice& choice : host.choices) {
+      if (choice.kind != Choice::Kind::kTakes || choice.what != member_class->id) continue;
+      if (choice.yes) wish.least = std::max(wish.least, choice.count);
+      if (!choice.yes) wish.most = std::min(wish.most, choice.count - 1);
+    }
+    if (wish.worth <= 0 && wish.least == 0) continue;
     double part =
         static_cast<double>(CardMemoryFor(node, alone) + 1) / static_cast<double>(CardMemoryIn(empty) + 1);
     if (node.card_count() == 0) part = 1e-3;
     for (const NodeNeed& need : NodeNeedsOn(node, alone))
       part = std::max(
           part, static_cast<double>(need.amount) / static_cast<double>(std::max<int64_t>(need.In(empty), 1)));
-    if (WorthOf(alone) > 0) ranked.emplace_back(WorthOf(alone) / (round_ % 2 == 0 ? part : 1), &member_class);
+    ranked.emplace_back(wish.worth / (round_ % 2 == 0 ? part : 1), wish);
   }
-  std::ranges::stable_sort(ranked, std::greater(), &std::pair<double, const MemberClass*>::first);
-  ClassList classes;
-  for (const auto& [value, member_class] : ranked) classes.push_back(member_class);
-  return classes;
+  std::ranges::stable_sort(ranked, std::greater(), &std::pair<double, Wish>::first);
+  std::vector<Wish> wishes;
+  for (const auto& [value, wish] : ranked) wishes.push_back(wish);
+  return wishes;
+}
+
+// For a host whose fillings are not listed. Nothing if it is worth no column.
+std::optional<GangProgram::Column> GangProgram::Pack(int at) {
+  Host& host = hosts_[at];
+  Reprice(host);
+  const double to_beat = host.incumbent - kWorthAColumn;
+  std::optional<Packing> packing = PackNode(search_, host.priced.node(), goal_.horizon, WishesOn(host),
+                                            prices_, (host.sunk - to_beat) * ticks_);
+  if (!packing) return std::nullopt;
+  Column column = ColumnOf(at, *std::move(packing));
+  if (PricedCost(host, column.node_plan.classes, column.picks) >= to_beat) return std::nullopt;
+  return column;
+}
+
+size_t GangProgram::ColumnsWanted() const { return std::max<size_t>(16, used_hosts_.size() / 8); }
+
+// It goes round those hosts until it has enough to choose from, and adds the columns that gain the most.
+void GangProgram::PackSome(std::vector<Column>& columns) {
+  std::vector<std::pair<double, Column>> found;
+  for (size_t tried = 0; tried < hosts_.size() && found.size() < 2 * ColumnsWanted() && search_.left() > 0;
+       ++tried) {
+    next_host_ = (next_host_ + 1) % hosts_.size();
+    const Host& host = hosts_[next_host_];
+    std::optional<Column> column = host.all_listed ? std::nullopt : Pack(static_cast<int>(next_host_));
+    if (!column) continue;
+    const double change = PricedCost(host, column->node_plan.classes, column->picks) - host.incumbent;
+    found.emplace_back(change, *std::move(column));
+  }
+  std::ranges::stable_sort(found, {}, &std::pair<double, Column>::first);
+  found.resize(std::min(found.size(), ColumnsWanted()));
+  for (auto& [change, column] : found) columns.push_back(std::move(column));
 }
 
 bool GangProgram::Promises(const Lead& lead) const {
@@ -148,8 +189,7 @@ std::vector<GangProgram::Lead> GangProgram::RepriceAll() {
   std::vector<Lead> leads;
   for (int at = 0; at < std::ssize(hosts_); ++at) {
     Host& host = hosts_[at];
-    if (!host.all_listed)
-      host.priced.ListFillings(search_, goal_.horizon, MostValuableOn(search_.node(host.priced.node())), 0);
+    if (!host.all_listed) continue;
     Reprice(host);
     for (int filling = 0; filling < std::ssize(host.priced.fillings()); ++filling) {
       if (const std::optional<Lead> lead = LeadOf(at, filling); lead && Promises(*lead))
@@ -181,13 +221,12 @@ std::vector<GangProgram::Lead> GangProgram::BestOf(std::vector<Lead> leads) {
   std::ranges::make_heap(leads, later);
   std::vector<Lead> best;
   std::vector<bool> served(hosts_.size());
-  const size_t wanted = std::max<size_t>(16, used_hosts_.size() / 8);
-  while (!leads.empty() && best.size() < wanted && search_.left() > 0) {
+  while (!leads.empty() && best.size() < ColumnsWanted() && search_.left() > 0) {
     std::ranges::pop_heap(leads, later);
     const Lead hoped = leads.back();
     leads.pop_back();
     const std::optional<Lead> found = served[hoped.host] ? std::nullopt : Follow(hoped);
-    if (found && found->cost > hoped.cost + kWorthAColumn && hosts_[hoped.host].all_listed) {
+    if (found && found->cost > hoped.cost + kWorthAColumn) {
       leads.push_back(*found);
       std::ranges::push_heap(leads, later);
     } else if (found) {
@@ -205,8 +244,11 @@ GangProgram::Pricing GangProgram::AddColumns(double cutoff) {
     for (const int id : minimums_) pricing.bound += program_.DualTerm(id);
   }
   if (pricing.bound > cutoff || program_.cells() > kMostCells) return pricing;
-  for (const Lead& lead : best) AddColumn(lead);
-  pricing.added = !best.empty();
+  std::vector<Column> columns;
+  for (const Lead& lead : best) columns.push_back(ColumnOf(lead));
+  if (!all_listed_) PackSome(columns);
+  pricing.added = !columns.empty();
+  for (Column& column : columns) AddColumn(std::move(column));
   return pricing;
 }
 

@@ -8,9 +8,8 @@ namespace cardroom {
 namespace {
 
 constexpr double kNearlyWhole = 1e-4;
-constexpr double kLikely = 0.3;  // A choice that is this much of a yes is tried as one first.
-constexpr size_t kMostFillings =
-    256;  // Of one node. With more, each pricing fills it with the most valuable members.
+constexpr double kLikely = 0.3;        // A choice that is this much of a yes is tried as one first.
+constexpr size_t kMostFillings = 256;  // Of one node. With more, node_packer.h finds its columns.
 
 bool IsOpen(double part) { return part > kNearlyWhole && part < 1 - kNearlyWhole; }
 
@@ -53,10 +52,14 @@ void GangProgram::AddHost(NodeId id, ClassSpan classes) {
   }
   search_.Spend(2 + std::ssize(node.residents) / 4);
   Host host{{id, std::move(room)}};
+  std::ranges::copy_if(classes, std::back_inserter(host.classes), [&](const MemberClass* member_class) {
+    return member_class->Admit(id, node) == Cause::kFits &&
+           !search_.ObstaclesOn(node, {&member_class, 1}, goal_.horizon).fixed;
+  });
   // Where one node has too many, the others are not worth the try.
   host.all_listed =
-      host.priced.ListFillings(search_, goal_.horizon, classes, all_listed_ ? kMostFillings : 0);
-  if (host.priced.fillings().empty()) return;
+      all_listed_ && host.priced.ListFillings(search_, goal_.horizon, host.classes, kMostFillings);
+  if (host.all_listed && host.priced.fillings().empty()) return;
   all_listed_ = all_listed_ && host.all_listed;
   for (int32_t i = 0; i < std::ssize(node.residents); ++i)
     host.pods.push_back(ties_.MayGo({id, i}) ? ties_.Enlist({id, i}) : -1);

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "core/search/candidate_plan.h"
+#include "core/search/node_packer.h"
 #include "core/search/priced_node.h"
 #include "core/search/victim_ties.h"
 
@@ -71,6 +72,7 @@ class GangProgram {
   // A node that may take a member.
   struct Host {
     PricedNode priced;
+    ClassList classes;      // Those that it admits.
     std::vector<int> pods;  // By resident: its number in `ties_`, or -1.
     bool all_listed = false;
     int row = -1;
@@ -99,9 +101,13 @@ class GangProgram {
   void Reprice(Host& host);
   std::optional<Lead> LeadOf(int host, int filling) const;
   double HostTerms() const;
+  Column ColumnOf(int host, Packing packing) const;
   Column ColumnOf(const Lead& lead) const;
-  void AddColumn(const Lead& lead);
-  ClassList MostValuableOn(const NodeState& node) const;
+  void AddColumn(Column column);
+  std::vector<Wish> WishesOn(const Host& host) const;
+  std::optional<Column> Pack(int host);
+  void PackSome(std::vector<Column>& columns);
+  size_t ColumnsWanted() const;
   bool Promises(const Lead& lead) const;
   std::vector<Lead> RepriceAll();
   std::optional<Lead> Follow(Lead lead);
@@ -120,6 +126,7 @@ class GangProgram {
   std::vector<Choice> choices_;
   bool all_listed_ = true;  // Every host has all of its fillings.
   int round_ = 0;           // Of pricing.
+  size_t next_host_ = 0;    // To pack.
   std::vector<int64_t> prices_;
 };
 

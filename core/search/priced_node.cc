@@ -9,15 +9,10 @@ namespace cardroom {
 
 bool PricedNode::ListFillings(SearchContext& search, Horizon horizon, ClassSpan classes, size_t most) {
   const NodeState& node = search.node(node_);
-  ClassList admitted;
-  std::ranges::copy_if(classes, std::back_inserter(admitted), [&](const MemberClass* member_class) {
-    return member_class->Admit(node_, node) == Cause::kFits &&
-           !search.ObstaclesOn(node, {&member_class, 1}, horizon).fixed;
-  });
-  fillings_.clear();
-  prices_.clear();
   Room scratch;
-  return Extend(search, search.RoomAt(node, horizon, scratch), admitted, -1, most);
+  const bool all = Extend(search, search.RoomAt(node, horizon, scratch), classes, -1, most);
+  if (!all) fillings_.clear();
+  return all;
 }
 
 bool PricedNode::Extend(SearchContext& search, const Room& standing, ClassSpan classes, int smaller,
@@ -29,7 +24,7 @@ bool PricedNode::Extend(SearchContext& search, const Room& standing, ClassSpan c
     more.insert(std::ranges::upper_bound(more, next->id, {}, &MemberClass::id), next);
     search.Spend(1);
     if (Fit(search, search.node(node_), more, cleared_, cards) != Cause::kFits) continue;
-    if (fillings_.size() >= most && smaller + 1 < std::ssize(fillings_)) return false;
+    if (fillings_.size() >= most) return false;
     Lack lack = {};
     for (const NodeNeed& need : NodeNeedsOn(search.node(node_), more)) {
       if (need.kind == NodeNeed::Kind::kScalar) lack[need.index] = need.amount - need.In(standing);

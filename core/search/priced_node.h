@@ -32,8 +32,7 @@ class PricedNode {
   NodeId node() const { return node_; }
   const std::vector<Filling>& fillings() const { return fillings_; }
 
-  // Lists the fillings anew, those with the first of `classes` first. Once it has `most` it only adds members
-  // to the last, and returns false if that leaves any out.
+  // The node must admit the classes. False, and none is listed, if there are more than `most`.
   bool ListFillings(SearchContext& search, Horizon horizon, ClassSpan classes, size_t most);
 
   // By resident, as in PricedSet.

@@ -1,0 +1,244 @@
+#include "core/search/node_packer.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "core/fit/fit.h"
+#include "core/search/bounds.h"
+
+namespace cardroom {
+namespace {
+
+class NodePacker {
+ public:
+  NodePacker(SearchContext& search, NodeId id, Horizon horizon, absl::Span<const Wish> wishes,
+             absl::Span<const int64_t> prices)
+      : search_(search),
+        id_(id),
+        node_(search.node(id)),
+        horizon_(horizon),
+        prices_(prices),
+        gone_(prices.size()) {
+    room_ = search.RoomAt(node_, horizon, room_);
+    for (const Wish& wish : wishes) AddKind(wish);
+    for (int card = 0; card < node_.card_count(); ++card) {
+      Pods& on_card = units_.emplace_back();
+      for (const CardResident& resident : node_.ResidentsOn(card)) on_card.push_back(resident.resident);
+    }
+    for (int32_t i = 0; i < std::ssize(prices); ++i) {
+      if (node_.residents[i].cards == 0) units_.push_back({i});
+    }
+  }
+
+  std::optional<Packing> Run(double to_beat) {
+    Pods all;
+    for (int32_t i = 0; i < std::ssize(prices_); ++i) {
+      if (prices_[i] != PricedSet::kNotForSale) all.push_back(i);
+    }
+    Flip(all);
+    const bool hope = Gain() + price_ > to_beat;
+    if (hope) GiveBackUnits();
+    while (hope && (TrySinglePods(all) || TryOrders())) {
+    }
+    const bool found = hope && Gain() > to_beat;
+    search_.Spend(4 + work_ / kWorkForAStep);
+    return found ? Check() : std::nullopt;
+  }
+
+ private:
+  static constexpr int64_t kWorkForAStep = 96;
+  static constexpr double kNoGain = -std::numeric_limits<double>::infinity();
+
+  using Pods = absl::InlinedVector<int32_t, 8>;
+  struct Container {
+    int cards = 0;
+    Loads needs;  // By card.
+  };
+  struct Kind {
+    Wish wish;
+    Scalars scalars = {};
+    CardMask allowed = 0;
+    absl::InlinedVector<Container, 1> containers;
+    int count = 0;  // In the last packing.
+  };
+
+  void AddKind(const Wish& wish) {
+    const MemberClass& member_class = *wish.member_class;
+    Kind& kind = kinds_.emplace_back(Kind{wish, member_class.scalars});
+    if (Together({&member_class, &member_class}) != Cause::kFits) kind.wish.most = std::min(wish.most, 1);
+    const GpuRequest* request = member_class.On(node_);
+    if (request == nullptr) return;
+    if (node_.dialect == &kPlainGpus) kind.scalars[kWholeGpus] += request->whole_gpus;
+    kind.allowed = member_class.AllowedCards(node_);
+    for (const ContainerRequest& container : request->containers) {
+      if (container.kind == ContainerKind::kInit && request->containers.size() > 1) continue;
+      Container& own = kind.containers.emplace_back(Container{container.cards});
+      for (int card = 0; card < node_.card_count(); ++card)
+        own.needs.push_back(NeedOn(node_, card, *request, container));
+    }
+  }
+
+  // Each pod costs a little more than its price, so that none goes for nothing.
+  void Flip(absl::Span<const int32_t> pods) {
+    for (const int32_t i : pods) {
+      gone_[i] = !gone_[i];
+      node_.Free(i, room_, gone_[i] ? 1 : -1);
+      price_ += static_cast<double>(gone_[i] ? prices_[i] + 1 : -prices_[i] - 1);
+    }
+    work_ += 4 * std::ssize(pods);
+  }
+
+  // On the fullest cards that have room.
+  bool AddMember(const Kind& kind, Scalars& scalars, Loads& cards) {
+    for (int i = 0; i < kScalarCount; ++i) {
+      if (kind.scalars[i] > 0 && kind.scalars[i] > scalars[i]) return false;
+    }
+    absl::InlinedVector<std::pair<int, const Load*>, 8> taken;
+    for (const Container& container : kind.containers) {
+      CardMask open = kind.allowed;
+      for (int left = container.cards; left > 0; --left) {
+        int best = -1;
+        ForEachBit(open, [&](int card) {
+          if (container.needs[card].FitsIn(cards[card]) &&
+              (best < 0 || cards[card].memory < cards[best].memory))
+            best = card;
+        });
+        work_ += std::ssize(cards);
+        if (best < 0) {
+          for (const auto& [card, need] : taken) cards[card] += *need;
+          return false;
+        }
+        open &= ~CardBit(best);
+        cards[best] -= *taken.emplace_back(best, &container.needs[best]).second;
+      }
+    }
+    for (int i = 0; i < kScalarCount; ++i) scalars[i] -= kind.scalars[i];
+    return true;
+  }
+
+  double Gain() {
+    Scalars scalars = room_.scalars;
+    Loads cards = room_.cards;
+    double gain = -price_;
+    for (Kind& kind : kinds_) {
+      for (kind.count = 0; kind.count < kind.wish.least; ++kind.count) {
+        if (!AddMember(kind, scalars, cards)) return kNoGain;
+      }
+    }
+    for (Kind& kind : kinds_) {
+      while (kind.wish.worth > 0 && kind.count < kind.wish.most && AddMember(kind, scalars, cards))
+        ++kind.count;
+      gain += kind.count * kind.wish.worth;
+    }
+    work_ += 8 + 2 * std::ssize(kinds_);
+    return gain;
+  }
+
+  double GainWithFlipped(absl::Span<const int32_t> pods) {
+    Flip(pods);
+    const double gain = Gain();
+    Flip(pods);
+    return gain;
+  }
+
+  // It goes on through losses, since a member of many cards is lost with the first of them.
+  void GiveBackUnits() {
+    double best = Gain();
+    Pods since_best;
+    for (Pods next;; next.clear()) {
+      double next_gain = kNoGain;
+      for (Pods unit : units_) {
+        unit.erase(std::ranges::remove_if(unit, [&](int32_t i) { return !gone_[i]; }).begin(), unit.end());
+        if (const double gain = unit.empty() ? kNoGain : GainWithFlipped(unit); gain > next_gain) {
+          next_gain = gain;
+          next = std::move(unit);
+        }
+      }
+      if (next.empty()) break;
+      Flip(next);
+      since_best.insert(since_best.end(), next.begin(), next.end());
+      if (next_gain < best) continue;
+      best = next_gain;
+      since_best.clear();
+    }
+    Flip(since_best);
+  }
+
+  bool TrySinglePods(const Pods& pods) {
+    const double before = Gain();
+    double best = before;
+    for (const int32_t& i : pods) {
+      if (const double gain = GainWithFlipped({&i, 1}); gain > best + 0.5) {
+        best = gain;
+        Flip({&i, 1});
+      }
+    }
+    return best > before;
+  }
+
+  // Whether it pays to pack some other kind first.
+  bool TryOrders() {
+    const double before = Gain();
+    for (auto kind = kinds_.begin(); kind != kinds_.end(); ++kind) {
+      if (kind == kinds_.begin()) continue;
+      std::rotate(kinds_.begin(), kind, kind + 1);
+      if (Gain() > before + 0.5) return true;
+      std::rotate(kinds_.begin(), kinds_.begin() + 1, kind + 1);
+    }
+    return false;
+  }
+
+  // Leaves out members, those that were packed last first, until the rest really fit.
+  std::optional<Packing> Check() {
+    for (auto last = kinds_.rbegin(); last != kinds_.rend();) {
+      if (last->count == 0 || last->count == last->wish.least) {
+        if (++last == kinds_.rend()) return Fitted();
+        continue;
+      }
+      if (std::optional<Packing> packing = Fitted()) return packing;
+      --last->count;
+    }
+    return std::nullopt;
+  }
+
+  std::optional<Packing> Fitted() {
+    constexpr int64_t kStepsToFit = 400;
+    ClassList classes;
+    for (const Kind& kind : kinds_) classes.insert(classes.end(), kind.count, kind.wish.member_class);
+    const Obstacles obstacles = search_.ObstaclesOn(node_, classes, horizon_);
+    if (classes.empty() || obstacles.fixed) return std::nullopt;
+    for (const int32_t i : obstacles.residents) {
+      if (node_.residents[i].leaving || gone_[i]) continue;
+      if (prices_[i] == PricedSet::kNotForSale) return std::nullopt;
+      Flip({&i, 1});
+    }
+    Packing packing{{id_}};
+    for (int32_t i = 0; i < std::ssize(gone_); ++i) {
+      if (gone_[i]) packing.picks.push_back(i);
+    }
+    if (!packing.node_plan.Place(search_, std::move(classes), room_, kStepsToFit)) return std::nullopt;
+    return packing;
+  }
+
+  SearchContext& search_;
+  const NodeId id_;
+  const NodeState& node_;
+  const Horizon horizon_;
+  const absl::Span<const int64_t> prices_;
+  std::vector<Kind> kinds_;
+  std::vector<Pods> units_;  // The pods of each card, and each pod that has none.
+  absl::InlinedVector<bool, 64> gone_;
+  Room room_;
+  double price_ = 0;
+  int64_t work_ = 0;
+};
+
+}  // namespace
+
+std::optional<Packing> PackNode(SearchContext& search, NodeId node, Horizon horizon,
+                                absl::Span<const Wish> wishes, absl::Span<const int64_t> prices,
+                                double to_beat) {
+  return NodePacker(search, node, horizon, wishes, prices).Run(to_beat);
+}
+
+}  // namespace cardroom
