@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "absl/strings/str_replace.h"
 #include "adapters/kube/readers.h"
 #include "adapters/kube/selectors.h"
 #include "adapters/kube/text.h"
@@ -82,7 +83,9 @@ void ReadAge(const PodView& view, Pod& pod) {
   if (!pod.started) pod.started = FindCondition(view.status, "PodScheduled")["lastTransitionTime"].Time();
   if (!pod.started) pod.started = created;
   if (const Field checkpoint = view.annotations[kCheckpointAnnotation]; checkpoint.present()) {
-    const std::optional<absl::Time> saved = ParseTime(checkpoint.Text());
+    // RFC 3339 allows a space for the T, and `date --rfc-3339` writes one.
+    const std::optional<absl::Time> saved =
+        ParseTime(absl::StrReplaceAll(Absl(checkpoint.Text()), {{" ", "T"}}));
     pod.checkpoint = saved.value_or(absl::InfinitePast());
     pod.checkpoint_malformed = !saved;
   }

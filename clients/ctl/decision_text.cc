@@ -71,8 +71,10 @@ std::string BoundText(const v1::Cost& cost, const v1::Cost& bound) {
   if (bound.budget_violation_count() < cost.budget_violation_count())
     return absl::StrCat("every plan has at least ", bound.budget_violation_count(),
                         " beyond a disruption budget");
-  if (bound.highest_priority() != cost.highest_priority() || bound.lost_work() == 0 || cost.lost_work() == 0)
-    return "a plan with fewer victims, or with victims of lower priority, may exist";
+  if (bound.highest_priority() != cost.highest_priority())
+    return "a plan with victims of lower priority may exist";
+  if (cost.lost_work() == 0) return "a plan with fewer victims may exist";
+  if (bound.lost_work() == 0) return "a plan that loses less work may exist";
   const double saved = 1 - static_cast<double>(bound.lost_work()) / static_cast<double>(cost.lost_work());
   return absl::StrFormat("a cheaper plan would lose at most %.1f%% less work",
                          std::ceil(1000 * std::max(saved, 0.0)) / 10);
@@ -91,7 +93,7 @@ void AddCost(Table& table, const v1::Decision& decision) {
   if (decision.step_count() == 0 && decision.lower_bound().victim_count() == 0)
     return AddDetail(table, "cost", unproven);
   const bool kept = std::ranges::count(decision.reasons(), "KEPT", &v1::Reason::code) > 0;
-  AddDetail(table, "cost", unproven + (kept ? "" : ": the search ran out of steps"));
+  AddDetail(table, "cost", unproven + (kept ? "" : ": the search reached its limit"));
   AddDetail(table, "bound", BoundText(decision.cost(), decision.lower_bound()));
 }
 

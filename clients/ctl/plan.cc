@@ -46,7 +46,8 @@ void AddRunnerUp(Table& table, const client::Client& client, const v1::PlanBackl
       !std::ranges::equal(explained->decision().victims(), entry.decision().victims(), {}, uid, uid)) {
     return;
   }
-  AddDetail(table, "beats", Brief(explained->runner_up()));
+  // An unproven plan need not beat it.
+  AddDetail(table, explained->decision().proven_optimal() ? "beats" : "or", Brief(explained->runner_up()));
   AddDetail(table, "", explained->decided_by());
 }
 

@@ -50,6 +50,7 @@ Cause Together(ClassSpan classes);
 // assignment that their policies prefer or, where that fails, to any. The search for one is exact, up to a
 // limit of `steps` past which it answers kCardLayout and gives up the proof.
 inline constexpr int64_t kStepsForOneFit = 50'000;
+inline constexpr int64_t kStepsForAQuickFit = 400;  // For a search that asks very often.
 Cause Fit(SearchContext& search, const NodeState& node, ClassSpan classes, const Room& room,
           Assignment& cards, int64_t steps = kStepsForOneFit);
 

@@ -147,7 +147,7 @@ std::vector<NotedPod> FindIgnoredCheckpoints(const SearchContext& search) {
   for (const NodeId id : search.view().index->order) {
     for (const Resident& resident : search.node(id).residents) {
       const Pod& pod = *resident.pod;
-      const bool future = pod.checkpoint > search.request().now;
+      const bool future = MomentOf(pod.checkpoint) > MomentOf(search.request().now);
       if (!(future || pod.checkpoint_malformed) || !(resident.claimed || search.MayEvict(resident))) continue;
       pods.push_back({resident.pod, absl::StrCat("its annotation ", Absl(kCheckpointAnnotation), " is ",
                                                  future ? "in the future"
@@ -229,6 +229,10 @@ Explanation Explain(const Request& request, int member) {
     explanation.decided_by = "the other plan needs a pod that is slower to leave, beyond preemption.maxWait";
   } else if (explanation.runner_up && explanation.decision.priced_at != request.now) {
     explanation.decided_by = "the plan has been proposed already, and does not change as its victims age";
+  } else if (explanation.runner_up &&
+             explanation.runner_up->cost.Provable() < explanation.decision.cost.Provable()) {
+    explanation.decided_by = "the search reached its limit before it found this plan, which is cheaper in " +
+                             DescribeDifference(explanation.runner_up->cost, explanation.decision.cost);
   } else if (explanation.runner_up) {
     explanation.decided_by = DescribeDifference(explanation.decision.cost, explanation.runner_up->cost);
   }

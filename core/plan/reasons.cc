@@ -63,8 +63,7 @@ void AddWhyNoEviction(const Request& request, bool proven, Reasons& reasons) {
     return reasons.push_back(*request.no_eviction);
   }
   if (!proven)
-    return reasons.push_back(
-        {"OUT_OF_STEPS", "the search gave up: it ran out of steps, so a plan may exist"});
+    return reasons.push_back({"OUT_OF_STEPS", "the search gave up at its limit, so a plan may exist"});
   reasons.push_back({"NO_VICTIMS", "evicting the pods that may be evicted would not make room"});
   if (request.rules.max_victims)
     reasons.push_back({"MAX_VICTIMS", " with at most {victim}", {*request.rules.max_victims}});
@@ -76,7 +75,7 @@ void AddWhyNoEviction(const Request& request, bool proven, Reasons& reasons) {
 
 Reason ProofOf(const Request& request, const Plan& plan) {
   if (!plan.proven_optimal)
-    return {"NOT_PROVEN", "not proven to be the cheapest, as the search ran out of steps"};
+    return {"NOT_PROVEN", "not proven to be the cheapest, as the search reached its limit"};
   if (request.patience == absl::InfiniteDuration()) return {"PROVEN", "no cheaper plan exists"};
   const bool usual = request.patience == request.settings.max_wait;
   return {"PROVEN",

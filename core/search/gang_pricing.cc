@@ -140,7 +140,7 @@ std::vector<Wish> GangProgram::WishesOn(const Host& host) const {
   return wishes;
 }
 
-// For a host whose fillings are not listed. Nothing if it is worth no column.
+// Nothing if it is worth no column.
 std::optional<GangProgram::Column> GangProgram::Pack(int at) {
   Host& host = hosts_[at];
   Reprice(host);
@@ -155,14 +155,15 @@ std::optional<GangProgram::Column> GangProgram::Pack(int at) {
 
 size_t GangProgram::ColumnsWanted() const { return std::max<size_t>(16, used_hosts_.size() / 8); }
 
-// It goes round those hosts until it has enough to choose from, and adds the columns that gain the most.
+// It goes round the hosts that are packed until it has enough to choose from, and adds the columns that gain
+// the most.
 void GangProgram::PackSome(std::vector<Column>& columns) {
   std::vector<std::pair<double, Column>> found;
   for (size_t tried = 0; tried < hosts_.size() && found.size() < 2 * ColumnsWanted() && search_.left() > 0;
        ++tried) {
     next_host_ = (next_host_ + 1) % hosts_.size();
     const Host& host = hosts_[next_host_];
-    std::optional<Column> column = host.all_listed ? std::nullopt : Pack(static_cast<int>(next_host_));
+    std::optional<Column> column = host.packs ? Pack(static_cast<int>(next_host_)) : std::nullopt;
     if (!column) continue;
     const double change = PricedCost(host, column->node_plan.classes, column->picks) - host.incumbent;
     found.emplace_back(change, *std::move(column));
@@ -176,8 +177,7 @@ bool GangProgram::Promises(const Lead& lead) const {
   return lead.cost < hosts_[lead.host].incumbent - kWorthAColumn;
 }
 
-// Passes the program's prices on to the hosts. Returns the fillings whose bounds leave hope.
-std::vector<GangProgram::Lead> GangProgram::RepriceAll() {
+void GangProgram::UpdatePrices() {
   ++round_;
   ties_.UpdatePrices();
   // As fine as the most valuable members allow. A change makes every node's prices new, so it is by much.
@@ -185,11 +185,14 @@ std::vector<GangProgram::Lead> GangProgram::RepriceAll() {
   for (const MemberClass& member_class : search_.classes())
     worth_of_all += member_class.most * program_.Price(class_rows_[member_class.id]);
   for (ticks_ = 0x1p24; worth_of_all * ticks_ > kMostTicks / 4;) ticks_ /= 256;
+}
 
+// Passes the program's prices on to the hosts. Returns the fillings whose bounds leave hope.
+std::vector<GangProgram::Lead> GangProgram::FindLeads(bool packed) {
   std::vector<Lead> leads;
   for (int at = 0; at < std::ssize(hosts_); ++at) {
     Host& host = hosts_[at];
-    if (!host.all_listed) continue;
+    if (host.packs && (packed || !all_listed_)) continue;
     Reprice(host);
     for (int filling = 0; filling < std::ssize(host.priced.fillings()); ++filling) {
       if (const std::optional<Lead> lead = LeadOf(at, filling); lead && Promises(*lead))
@@ -237,16 +240,18 @@ std::vector<GangProgram::Lead> GangProgram::BestOf(std::vector<Lead> leads) {
 }
 
 GangProgram::Pricing GangProgram::AddColumns(double cutoff) {
-  const std::vector<Lead> best = BestOf(RepriceAll());
+  UpdatePrices();
   Pricing pricing;
-  if (all_listed_) {
+  std::vector<Column> columns;
+  PackSome(columns);
+  // To try every filling takes far longer than to pack, but only that gives a bound.
+  const bool packed = !columns.empty();
+  for (const Lead& lead : BestOf(FindLeads(packed))) columns.push_back(ColumnOf(lead));
+  if (all_listed_ && !packed) {
     pricing.bound = ties_.DualTerms() + HostTerms();
     for (const int id : minimums_) pricing.bound += program_.DualTerm(id);
   }
   if (pricing.bound > cutoff || program_.cells() > kMostCells) return pricing;
-  std::vector<Column> columns;
-  for (const Lead& lead : best) columns.push_back(ColumnOf(lead));
-  if (!all_listed_) PackSome(columns);
   pricing.added = !columns.empty();
   for (Column& column : columns) AddColumn(std::move(column));
   return pricing;

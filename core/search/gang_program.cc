@@ -8,8 +8,11 @@ namespace cardroom {
 namespace {
 
 constexpr double kNearlyWhole = 1e-4;
-constexpr double kLikely = 0.3;        // A choice that is this much of a yes is tried as one first.
-constexpr size_t kMostFillings = 256;  // Of one node. With more, node_packer.h finds its columns.
+constexpr double kLikely = 0.3;  // A choice that is this much of a yes is tried as one first.
+// Of one node: with more than the first it is packed (node_packer.h), and with more than the second only
+// that.
+constexpr size_t kFewFillings = 32;
+constexpr size_t kMostFillings = 256;
 
 bool IsOpen(double part) { return part > kNearlyWhole && part < 1 - kNearlyWhole; }
 
@@ -31,7 +34,9 @@ GangProgram::GangProgram(SearchContext& search, VictimSet& victims, const Progra
     minimums_.push_back(program_.AddVariable(0, member_class.most, std::move(placed)));
   }
   const int64_t doubts = search.doubts();
+  const int64_t kept = search.left() * 3 / 4;  // Listing must not use these steps.
   ForEachNode(search.view(), search.nodes(), [&](NodeId id) {
+    if (search.left() < kept && classes.size() > 1) all_listed_ = false;
     if (search.left() > 0) AddHost(id, classes);
   });
   all_listed_ = all_listed_ && search.doubts() == doubts && search.left() > 0;
@@ -57,10 +62,9 @@ void GangProgram::AddHost(NodeId id, ClassSpan classes) {
            !search_.ObstaclesOn(node, {&member_class, 1}, goal_.horizon).fixed;
   });
   // Where one node has too many, the others are not worth the try.
-  host.all_listed =
-      all_listed_ && host.priced.ListFillings(search_, goal_.horizon, host.classes, kMostFillings);
-  if (host.all_listed && host.priced.fillings().empty()) return;
-  all_listed_ = all_listed_ && host.all_listed;
+  all_listed_ = all_listed_ && host.priced.ListFillings(search_, goal_.horizon, host.classes, kMostFillings);
+  if (all_listed_ && host.priced.fillings().empty()) return;
+  host.packs = !all_listed_ || host.priced.fillings().size() > kFewFillings;
   for (int32_t i = 0; i < std::ssize(node.residents); ++i)
     host.pods.push_back(ties_.MayGo({id, i}) ? ties_.Enlist({id, i}) : -1);
   hosts_.push_back(std::move(host));

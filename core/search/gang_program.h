@@ -2,9 +2,9 @@
 //
 // A column is one node with some members and the victims that make room for them. Its rows say that a node
 // has one column at most, that the members make up the gang's minimums, and what victim_ties.h says. The
-// program's prices give each pod a price, at which the search on one node (priced_node.h) finds the columns
-// that would lower the cost. Any prices also give a bound on every plan, whichever columns have been made so
-// far.
+// program's prices give each pod a price, at which the search on one node (priced_node.h, node_packer.h)
+// finds the columns that would lower the cost. Any prices also give a bound on every plan, whichever columns
+// have been made so far.
 #pragma once
 
 #include <cstdint>
@@ -74,7 +74,7 @@ class GangProgram {
     PricedNode priced;
     ClassList classes;      // Those that it admits.
     std::vector<int> pods;  // By resident: its number in `ties_`, or -1.
-    bool all_listed = false;
+    bool packs = false;     // It has many fillings, or they are not listed.
     int row = -1;
     std::vector<Column> columns;
     std::vector<Choice> choices;
@@ -109,7 +109,8 @@ class GangProgram {
   void PackSome(std::vector<Column>& columns);
   size_t ColumnsWanted() const;
   bool Promises(const Lead& lead) const;
-  std::vector<Lead> RepriceAll();
+  void UpdatePrices();
+  std::vector<Lead> FindLeads(bool packed);
   std::optional<Lead> Follow(Lead lead);
   std::vector<Lead> BestOf(std::vector<Lead> leads);
 

@@ -173,6 +173,14 @@ class Solver {
     return count;
   }
 
+  int32_t LowestPriority() const {
+    int32_t lowest = levels_.front();
+    for (const NodeId id : search_.view().index->order) {
+      for (const int32_t priority : search_.node(id).priorities) lowest = std::min(lowest, priority);
+    }
+    return lowest;
+  }
+
   bool LowerViolations() {
     if (best_ && best_->cost.budget_violations <= bound_.budget_violations) return true;
     int64_t most = 0;
@@ -219,7 +227,8 @@ class Solver {
     if (last) goal.unit = static_cast<double>(cost.lost_work) / 64;
     const int64_t least = Solve(goal, cost.*field - 1, 0, last ? 1 : 0.5);
     if (!met) return;
-    const Sums sums{last ? least : 0, last ? goal.most_victims.value_or(0) : least};
+    const int64_t victims = last ? goal.most_victims.value_or(0) : least;
+    const Sums sums{last ? least : 0, victims, victims * (LowestPriority() + kPriorityShift)};
     Cost raised = search_.scale().BoundOf(
         kOneViolation * cost.budget_violations + search_.scale().KeyOf(sums), cost.ceiling());
     bound_ = std::max(bound_, raised);

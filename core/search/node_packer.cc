@@ -202,7 +202,6 @@ class NodePacker {
   }
 
   std::optional<Packing> Fitted() {
-    constexpr int64_t kStepsToFit = 400;
     ClassList classes;
     for (const Kind& kind : kinds_) classes.insert(classes.end(), kind.count, kind.wish.member_class);
     const Obstacles obstacles = search_.ObstaclesOn(node_, classes, horizon_);
@@ -216,7 +215,7 @@ class NodePacker {
     for (int32_t i = 0; i < std::ssize(gone_); ++i) {
       if (gone_[i]) packing.picks.push_back(i);
     }
-    if (!packing.node_plan.Place(search_, std::move(classes), room_, kStepsToFit)) return std::nullopt;
+    if (!packing.node_plan.Place(search_, std::move(classes), room_, kStepsForAQuickFit)) return std::nullopt;
     return packing;
   }
 

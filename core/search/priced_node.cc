@@ -23,7 +23,10 @@ bool PricedNode::Extend(SearchContext& search, const Room& standing, ClassSpan c
     if (std::ranges::count(more, next) == next->most) continue;
     more.insert(std::ranges::upper_bound(more, next->id, {}, &MemberClass::id), next);
     search.Spend(1);
-    if (Fit(search, search.node(node_), more, cleared_, cards) != Cause::kFits) continue;
+    const int64_t doubts = search.doubts();
+    const Cause cause = Fit(search, search.node(node_), more, cleared_, cards, kStepsForAQuickFit);
+    if (search.doubts() != doubts) return false;
+    if (cause != Cause::kFits) continue;
     if (fillings_.size() >= most) return false;
     Lack lack = {};
     for (const NodeNeed& need : NodeNeedsOn(search.node(node_), more)) {

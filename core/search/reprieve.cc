@@ -34,12 +34,7 @@ class Repriever {
     for (const PodRef pod : pods) {
       const auto found = node_plans_.find(Rank(pod.node));
       if (!fits || found == node_plans_.end() || !before.insert(*found).second) continue;
-      NodePlan& node_plan = found->second;
-      while (fits && !node_plan.classes.empty() && !Place(node_plan, node_plan.classes)) {
-        homeless.push_back(node_plan.classes.back());
-        node_plan.Remove(search_.node(pod.node), node_plan.classes.size() - 1);
-        fits = !targets_[homeless.back()->id]->empty();
-      }
+      fits = MakeWay(found->second, homeless);
     }
     const auto rehouse = [&](const MemberClass* member_class) { return Rehouse(*member_class, before); };
     if (fits && std::ranges::all_of(homeless, rehouse) && WithinQuota()) return true;
@@ -82,8 +77,34 @@ class Repriever {
     return StillShort(search_, {shortfall, TargetsOf(node_plans())}, gone).empty();
   }
 
+  // Takes members off the node until the rest fit, and only such as have room elsewhere.
+  bool MakeWay(NodePlan& node_plan, ClassList& homeless) {
+    ClassList staying = node_plan.classes;
+    if (Place(node_plan, staying)) return true;
+    for (;;) {
+      std::optional<size_t> last;
+      for (size_t i = staying.size(); i-- > 0;) {
+        if (targets_[staying[i]->id]->empty() || (last && staying[*last] == staying[i])) continue;
+        ClassList rest = staying;
+        rest.erase(rest.begin() + i);
+        if (Place(node_plan, rest)) {
+          homeless.push_back(staying[i]);
+          return true;
+        }
+        last = i;
+      }
+      if (!last) return false;
+      homeless.push_back(staying[*last]);
+      staying.erase(staying.begin() + *last);
+    }
+  }
+
   // Gives the node these members, if they fit.
   bool Place(NodePlan& node_plan, const ClassList& classes) {
+    if (classes.empty()) {
+      node_plan = {node_plan.node};
+      return true;
+    }
     const NodeState& node = search_.node(node_plan.node);
     const Obstacles obstacles = search_.ObstaclesOn(node, classes, horizon_);
     const auto stays = [&](int i) {
@@ -94,10 +115,7 @@ class Repriever {
     for (int i = 0; i < std::ssize(node.residents) && nodes_with_victims_.contains(node_plan.node); ++i) {
       if (gone_.contains(PodRef{node_plan.node, i})) node.Free(i, room_);
     }
-    Assignment cards;
-    if (Fit(search_, node, classes, room_, cards) != Cause::kFits) return false;
-    node_plan = {node_plan.node, classes, std::move(cards)};
-    return true;
+    return node_plan.Place(search_, classes, room_, kStepsForOneFit);
   }
 
   NodePlan NodePlanOn(NodeId node) const {

@@ -21,7 +21,11 @@ PENDING_PRIORITY = 1000
 PROTECTED_PRIORITY = 2000
 
 # The cards of each kind of member. The seed picks among these in turn.
-MIXES = ((8,), (4,), (2,), (1,), (0.5,), (8, 2), (2, 0.5), (4, 1), (4, 0.5))
+MIXES = (
+    *((8,), (4,), (2,), (1,), (0.5,)),
+    *((8, 2), (2, 0.5), (4, 1), (4, 0.5)),
+    *((2, 1, 0.5), (8, 2, 0.5), (4, 2, 1, 0.5), (8, 4, 2, 1)),
+)
 
 
 @dataclass

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "core/base/status.h"
 #include "server/live/executor/sweeper.h"
 
 namespace cardroom::server {
@@ -151,9 +150,11 @@ void Evictor::Rehearse(const Claim& claim, const std::string& record) {
 absl::Status Evictor::SeePreemptor(const Reservation& plan) {
   const auto asked = std::chrono::steady_clock::now();
   const Pod& preemptor = *plan.holds.front().placement.pod;
-  CARDROOM_ASSIGN(now, calls_.GetPod(preemptor.ns, preemptor.name));
-  if (now->uid != preemptor.uid || now->deadline) return absl::NotFoundError("");
+  const absl::StatusOr<PodPtr> now = calls_.GetPod(preemptor.ns, preemptor.name);
   const StateLock state(engine_.guarded());
+  sights_.erase(plan.id);
+  if (!now.ok()) return now.status();
+  if ((*now)->uid != preemptor.uid || (*now)->deadline) return absl::NotFoundError("");
   sights_[plan.id] = asked;
   return absl::OkStatus();
 }

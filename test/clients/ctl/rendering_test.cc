@@ -90,8 +90,8 @@ TEST(Details, SayWhatIsNotProvenAndWhatABudgetLoses) {
             "          and 1 more; --all lists them\n"
             "  cost    2 victims, 0 cards, 0 GPU-hours at risk, highest priority 0; not proven cheapest: the "
             "search "
-            "ran out of steps\n"
-            "  bound   a plan with fewer victims, or with victims of lower priority, may exist\n");
+            "reached its limit\n"
+            "  bound   a plan with fewer victims may exist\n");
 
   decision.mutable_cost()->set_lost_work(2000);
   decision.mutable_lower_bound()->set_lost_work(1951);

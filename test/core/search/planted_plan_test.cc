@@ -98,7 +98,8 @@ class PlantedPlanTest : public ::testing::TestWithParam<Limits> {};
 INSTANTIATE_TEST_SUITE_P(With, PlantedPlanTest,
                          ::testing::Values(Limits{"MaxVictims", true}, Limits{"HardBudgets", false, true},
                                            Limits{"Both", true, true},
-                                           Limits{"ManyKindsOfMembers", true, true, 6, 10}),
+                                           Limits{"ManyKindsOfMembers", true, true, 6, 10},
+                                           Limits{"ManyKindsAndNoSlack", true, true, 6}),
                          [](const auto& limits) { return limits.param.name; });
 
 TEST_P(PlantedPlanTest, APlanIsFound) {
