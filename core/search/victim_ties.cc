@@ -37,14 +37,16 @@ void VictimTies::AddTo(Burden& burden, const Resident& resident) const {
   std::ranges::sort(budgets, {}, [&](BudgetId id) {
     return std::tie(search_.view().budgets[id]->allowed, search_.view().budgets[id]->name);
   });
-  const bool violates = !budgets.empty() && search_.view().budgets[budgets.front()]->allowed == 0;
   // One victim may mend several budgets by staying, so their excesses do not add up.
-  if (!budgets.empty() && goal_.most_violations > 0) budgets.resize(violates ? 0 : 1);
+  if (!budgets.empty() && goal_.most_violations > 0) budgets.resize(1);
   for (const BudgetId id : budgets) {
     auto* use = std::ranges::find(burden.budgets, id, &std::pair<BudgetId, double>::first);
-    ++(use == burden.budgets.end() ? burden.budgets.emplace_back(id, 0) : *use).second;
+    if (use == burden.budgets.end()) use = &burden.budgets.emplace_back(id, 0);
+    // What these pods take beyond the budget by themselves counts apart, or a part of them would seem to be
+    // free.
+    const bool beyond = goal_.most_violations > 0 && use->second >= search_.view().budgets[id]->allowed;
+    ++(beyond ? burden.violations : use->second);
   }
-  burden.violations += violates ? 1 : 0;
   burden.victims += 1;
   if (goal_.criterion == Criterion::kLostWork) {
     burden.cost += static_cast<double>(search_.scale().SumsOf(resident).work) / goal_.unit;
@@ -81,7 +83,6 @@ int VictimTies::Enlist(PodRef pod) {
   if (!resident.group_refs.empty()) {
     const GroupRef& ref = HomeOf(resident);
     candidate = {.home = &GroupAt(ref.group), .breaks_home = CannotSpare(ref), .quorums = ref.quorums};
-
     ++candidate.home->unlinked;
   }
   if (!candidate.breaks_home) AddTo(candidate.own, resident);
@@ -109,7 +110,9 @@ void VictimTies::Charge(const Burden& burden, LinearProgram::Terms& rows) {
   };
   add(violations_row_, burden.violations);
   add(victims_row_, burden.victims);
-  for (const auto& [budget, count] : burden.budgets) add(BudgetRow(budget), count);
+  for (const auto& [budget, count] : burden.budgets) {
+    if (count > 0) add(BudgetRow(budget), count);
+  }
 }
 
 double VictimTies::PriceOf(const Burden& burden) const {

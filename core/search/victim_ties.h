@@ -54,7 +54,7 @@ class VictimTies {
   // What evicting some pods takes.
   struct Burden {
     double cost = 0;
-    double violations = 0;  // Of exhausted budgets.
+    double violations = 0;  // That it has whatever else goes.
     double victims = 0;
     absl::InlinedVector<std::pair<BudgetId, double>, 1> budgets;
   };
