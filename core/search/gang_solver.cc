@@ -187,7 +187,7 @@ class Solver {
     if (!search_.request().settings.hard_budgets)
       most = best_ ? best_->cost.budget_violations - 1 : PodsUnderBudgets();
     const int64_t least = Solve({.ceiling = levels_.back(), .most_violations = most}, most,
-                                bound_.budget_violations, best_ ? 0.4 : 0.8);
+                                bound_.budget_violations, best_ ? 0.6 : 0.8);
     if (!best_ && least > most) return false;
     bound_ = std::max(bound_, search_.scale().BoundOf(kOneViolation * least, levels_.front()));
     return true;

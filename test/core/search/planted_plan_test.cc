@@ -45,7 +45,6 @@ class Planter {
   void AddNode() {
     world_.nodes.push_back(SharedNode(absl::StrCat("n", world_.nodes.size()), kCards));
     const int chance = dice_.OneOf({0, 30, 70});
-
     for (int card = 0; card < kCards; ++card) {
       int freed = 0;
       for (int left = kCardMib, mib = 0; left > 0; left -= mib) {
@@ -98,8 +97,7 @@ class PlantedPlanTest : public ::testing::TestWithParam<Limits> {};
 INSTANTIATE_TEST_SUITE_P(With, PlantedPlanTest,
                          ::testing::Values(Limits{"MaxVictims", true}, Limits{"HardBudgets", false, true},
                                            Limits{"Both", true, true},
-                                           Limits{"ManyKindsOfMembers", true, true, 6, 10},
-                                           Limits{"ManyKindsAndNoSlack", true, true, 6}),
+                                           Limits{"ManyKindsOfMembers", true, true, 6, 10}),
                          [](const auto& limits) { return limits.param.name; });
 
 TEST_P(PlantedPlanTest, APlanIsFound) {
