@@ -33,7 +33,8 @@ def only_victim(checkpoint: str | None = None, start: str = "2026-03-02T09:00:00
 
 
 def explain(bodies: list[Json]) -> Json:
-    return ctl("explain", "default/p", "--snapshot", "-", "-o", "json", *NOW, stdin=as_list(bodies)).json()
+    ran = ctl("explain", "default/p", "--snapshot", "-", "-o", "json", *NOW, stdin=as_list(bodies))
+    return dict(ran.json())
 
 
 def expect_minutes(bodies: list[Json], minutes: int) -> None:
