@@ -244,9 +244,10 @@ GangProgram::Pricing GangProgram::AddColumns(double cutoff) {
   Pricing pricing;
   std::vector<Column> columns;
   PackSome(columns);
-  // To try every filling takes far longer than to pack. Only that gives a bound, which is worth it at the
-  // root.
-  const bool packed = !columns.empty() || (!choices_.empty() && std::ranges::any_of(hosts_, &Host::packs));
+  // To try every filling takes far longer than to pack, but only that gives a bound. Violations need deep
+  // trees, so for them it is done only at the root.
+  const bool deep = goal_.criterion == Criterion::kBudgetViolations && !choices_.empty();
+  const bool packed = !columns.empty() || (deep && std::ranges::any_of(hosts_, &Host::packs));
   for (const Lead& lead : BestOf(FindLeads(packed))) columns.push_back(ColumnOf(lead));
   if (all_listed_ && !packed) {
     pricing.bound = ties_.DualTerms() + HostTerms();
