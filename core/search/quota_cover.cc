@@ -108,7 +108,8 @@ class QuotaCover::Brancher {
   bool StandsFor(const Holder& a, const Holder& b) const {
     const Resident& x = victims_.resident(a.pod);
     const Resident& y = victims_.resident(b.pod);
-    return Likeness(x, a.amounts) == Likeness(y, b.amounts) && victims_.KeyOf(x) <= victims_.KeyOf(y);
+    return Likeness(x, a.amounts) == Likeness(y, b.amounts) &&
+           !(search_.scale().CostSumOf(y) < search_.scale().CostSumOf(x));
   }
 
   void Extend(size_t next, const QuotaAmounts& missing) {

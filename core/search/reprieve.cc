@@ -37,7 +37,12 @@ class Repriever {
       fits = MakeWay(found->second, homeless);
     }
     const auto rehouse = [&](const MemberClass* member_class) { return Rehouse(*member_class, before); };
-    if (fits && std::ranges::all_of(homeless, rehouse) && WithinQuota()) return true;
+    if (fits && std::ranges::all_of(homeless, rehouse) && WithinQuota()) {
+      for (const auto& [rank, old] : before) {
+        if (node_plans_[rank].classes.size() < old.classes.size()) AddTarget(old.node);
+      }
+      return true;
+    }
     gone_.insert(pods.begin(), pods.end());
     for (auto& [rank, node_plan] : before) node_plans_[rank] = std::move(node_plan);
     return false;
@@ -123,7 +128,7 @@ class Repriever {
     return found == node_plans_.end() ? NodePlan{node} : found->second;
   }
 
-  // Notes the nodes that have room for one more such member. Sparing only makes room scarcer.
+  // Notes the nodes that have room for one more such member.
   void FindTargets(const MemberClass& member_class) {
     std::optional<std::vector<NodeId>>& targets = targets_[member_class.id];
     if (targets) return;
@@ -133,6 +138,13 @@ class Repriever {
       NodePlan node_plan = NodePlanOn(id);
       if (Place(node_plan, node_plan.With(member_class))) targets->push_back(id);
     });
+  }
+
+  // For a node that members have left.
+  void AddTarget(NodeId node) {
+    for (std::optional<std::vector<NodeId>>& targets : targets_) {
+      if (targets && std::ranges::count(*targets, node) == 0) targets->insert(targets->begin(), node);
+    }
   }
 
   bool Rehouse(const MemberClass& member_class, std::map<int32_t, NodePlan>& before) {

@@ -6,6 +6,7 @@
 
 #include <cstdlib>
 #include <map>
+#include <numeric>
 
 #include "absl/strings/str_cat.h"
 #include "core/fit/node_verdicts.h"
@@ -19,6 +20,14 @@ namespace {
 int Seeds() {
   const char* given = std::getenv("CARDROOM_SEEDS");
   return given == nullptr ? 1000 : std::atoi(given);
+}
+
+// With one that has a rare case.
+std::vector<int> SeedsAnd(int rare) {
+  std::vector<int> seeds(Seeds());
+  std::iota(seeds.begin(), seeds.end(), 0);
+  seeds.push_back(rare);
+  return seeds;
 }
 
 enum class Twist : uint8_t { kNone, kTenants, kQuotas };
@@ -78,7 +87,9 @@ TEST_P(BruteForceTest, FindsTheCheapestPlanInAnyOrderOfArrival) {
   int with_violations = 0;
   int with_groups = 0;
   std::vector<std::string> short_of_steps;
-  for (int seed = 0; seed < Seeds() && !HasFailure(); ++seed) {
+  // Holders of a quota that differ only in running time.
+  for (const int seed : SeedsAnd(1196)) {
+    if (HasFailure()) break;
     World world = WorldFor(seed, GetParam());
     Decision decision = DecideIn(world.Load());
     if (!decision.proven_optimal) {
@@ -116,7 +127,9 @@ TEST_P(BruteForceTest, FindsTheCheapestPlanInAnyOrderOfArrival) {
 
 TEST_P(BruteForceTest, OutOfStepsThePlanIsValidAndHasNoSpareVictim) {
   int unproven = 0;
-  for (int seed = 0; seed < Seeds() && !HasFailure(); ++seed) {
+  // A victim can be spared only by moving a member back to a node that it has left.
+  for (const int seed : SeedsAnd(2925)) {
+    if (HasFailure()) break;
     World world = WorldFor(seed, GetParam());
     world.settings.pod_steps = 1 + seed % 200;
     world.settings.gang_steps_per_member = 1;
