@@ -155,9 +155,9 @@ std::optional<GangProgram::Column> GangProgram::Pack(int at) {
 
 size_t GangProgram::ColumnsWanted() const { return std::max<size_t>(16, used_hosts_.size() / 8); }
 
-// It goes round the hosts that are packed until it has enough to choose from, and adds the columns that gain
-// the most.
-void GangProgram::PackSome(std::vector<Column>& columns) {
+// It goes round the hosts that are packed until it has enough to choose from, and returns the columns that
+// gain the most.
+std::vector<GangProgram::Column> GangProgram::PackSome() {
   std::vector<std::pair<double, Column>> found;
   for (size_t tried = 0; tried < hosts_.size() && found.size() < 2 * ColumnsWanted() && search_.left() > 0;
        ++tried) {
@@ -170,7 +170,9 @@ void GangProgram::PackSome(std::vector<Column>& columns) {
   }
   std::ranges::stable_sort(found, {}, &std::pair<double, Column>::first);
   found.resize(std::min(found.size(), ColumnsWanted()));
+  std::vector<Column> columns;
   for (auto& [change, column] : found) columns.push_back(std::move(column));
+  return columns;
 }
 
 bool GangProgram::Promises(const Lead& lead) const {
@@ -242,8 +244,7 @@ std::vector<GangProgram::Lead> GangProgram::BestOf(std::vector<Lead> leads) {
 GangProgram::Pricing GangProgram::AddColumns(double cutoff) {
   UpdatePrices();
   Pricing pricing;
-  std::vector<Column> columns;
-  PackSome(columns);
+  std::vector<Column> columns = PackSome();
   // To try every filling takes far longer than to pack, but only that gives a bound. Violations need deep
   // trees, so for them it is done only at the root.
   const bool deep = goal_.criterion == Criterion::kBudgetViolations && !choices_.empty();

@@ -106,7 +106,7 @@ class GangProgram {
   void AddColumn(Column column);
   std::vector<Wish> WishesOn(const Host& host) const;
   std::optional<Column> Pack(int host);
-  void PackSome(std::vector<Column>& columns);
+  std::vector<Column> PackSome();
   size_t ColumnsWanted() const;
   bool Promises(const Lead& lead) const;
   void UpdatePrices();

@@ -190,15 +190,14 @@ class NodePacker {
 
   // Leaves out members, those that were packed last first, until the rest really fit.
   std::optional<Packing> Check() {
-    for (auto last = kinds_.rbegin(); last != kinds_.rend();) {
-      if (last->count == 0 || last->count == last->wish.least) {
-        if (++last == kinds_.rend()) return Fitted();
-        continue;
+    std::optional<Packing> packing = Fitted();
+    for (auto kind = kinds_.rbegin(); kind != kinds_.rend(); ++kind) {
+      while (!packing && kind->count > kind->wish.least) {
+        --kind->count;
+        packing = Fitted();
       }
-      if (std::optional<Packing> packing = Fitted()) return packing;
-      --last->count;
     }
-    return std::nullopt;
+    return packing;
   }
 
   std::optional<Packing> Fitted() {
