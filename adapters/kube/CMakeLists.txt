@@ -1,1 +1,1 @@
-cardroom_library(cardroom_kube PUBLIC cardroom_core_cluster cardroom_documents)
+cardroom_library(cardroom_kube PUBLIC cardroom_core_cluster cardroom_documents PRIVATE PkgConfig::re2)

@@ -107,7 +107,8 @@ struct Converter::State {
 
 Converter::Converter(Options options, std::vector<std::shared_ptr<const Dialect>> dialects) {
   State state{{std::move(options), std::move(dialects)}, CommonKinds()};
-  std::ranges::move(GroupKinds(), std::back_inserter(state.readers));
+  for (const auto kinds : {GroupKinds, StorageKinds, TopologyKinds})
+    std::ranges::move(kinds(), std::back_inserter(state.readers));
   for (const auto& dialect : state.context.dialects) {
     for (const Kind& kind : dialect->kinds()) {
       state.readers.push_back({kind, [dialect, kind](const Field& object, const Context&) {

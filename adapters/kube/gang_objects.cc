@@ -30,11 +30,6 @@ int64_t SumOfMinimums(const std::vector<RoleMinimum>& roles) {
   return sum;
 }
 
-void ForbidForTopology(const Field& constraint, GangSpec& spec) {
-  spec.no_eviction = "its group constrains where the members lie to one another (" + constraint.Path() +
-                     "), and that is not modelled";
-}
-
 void ReadPluginsGroup(const Field& object, GangSpec& spec) {
   spec.minimum = OptionalCount(object["spec"]["minMember"], 0, 0);
   spec.is_gang = spec.minimum > 0;
@@ -60,10 +55,6 @@ RoleMinimum ReadVolcanoSubgroups(const Field& policy) {
           .indivisible = size > 1};
 }
 
-void ReadVolcanoTopology(const Field& topology, GangSpec& spec) {
-  if (topology.present() && topology["mode"].Text() != "soft") ForbidForTopology(topology, spec);
-}
-
 void ReadVolcanoGroup(const Field& object, GangSpec& spec) {
   const Field fields = object["spec"];
   spec.minimum = OptionalCount(fields["minMember"], 0, 0);
@@ -77,17 +68,26 @@ void ReadVolcanoGroup(const Field& object, GangSpec& spec) {
   // Volcano's job controller lists every task's replicas here, also for an elastic job. So its scheduler
   // disregards them where they exceed the job's minimum.
   if (spec.minimum > 0 && spec.minimum < SumOfMinimums(spec.roles)) spec.roles.clear();
-  ReadVolcanoTopology(fields["networkTopology"], spec);
+  ReadVolcanoTopology(fields["networkTopology"], {}, spec);
   for (const Field& policy : fields["subGroupPolicy"].Items()) {
     RoleMinimum role = ReadVolcanoSubgroups(policy);
+    ReadVolcanoTopology(policy["networkTopology"],
+                        {.selector = role.selector, .split_by = policy["matchLabelKeys"].Strings()}, spec);
     if (role.minimum > 0 || role.indivisible) spec.roles.push_back(std::move(role));
-    ReadVolcanoTopology(policy["networkTopology"], spec);
   }
 }
 
-void ReadKaiTopology(const Field& owner, GangSpec& spec) {
-  const Field level = owner["topologyConstraint"]["requiredTopologyLevel"];
-  if (!level.Text().empty()) ForbidForTopology(level, spec);
+// The subgroup, and all below it.
+std::vector<std::string> SubgroupsWithin(const Field& top, const std::vector<Field>& subgroups) {
+  std::vector<std::string> names = {top["name"].String()};
+  for (size_t i = 0; i < names.size(); ++i) {
+    for (const Field& subgroup : subgroups) {
+      std::string name = subgroup["name"].String();
+      if (subgroup["parent"].Text() == names[i] && std::ranges::count(names, name) == 0)
+        names.push_back(std::move(name));
+    }
+  }
+  return names;
 }
 
 // Pods join the leaves of the tree of subgroups.
@@ -95,7 +95,8 @@ void ReadKaiSubgroups(const std::vector<Field>& subgroups, GangSpec& spec) {
   std::set<std::string_view> parents;
   for (const Field& subgroup : subgroups) parents.insert(subgroup["parent"].Text());
   for (const Field& subgroup : subgroups) {
-    ReadKaiTopology(subgroup, spec);
+    if (const Field constraint = subgroup["topologyConstraint"]; constraint.present())
+      ReadKaiTopology(constraint, {.roles = SubgroupsWithin(subgroup, subgroups)}, spec);
     const Field name = subgroup["name"];
     if (name.Text().empty()) name.WarnExpected("a name");
     if (parents.contains(name.Text())) continue;
@@ -119,7 +120,7 @@ void ReadKaiGroup(const Field& object, GangSpec& spec) {
   spec.queue = fields["queue"].String();
   spec.priority_class = fields["priorityClassName"].String();
   ReadKaiPreemptibility(fields["preemptibility"], spec);
-  ReadKaiTopology(fields, spec);
+  ReadKaiTopology(fields["topologyConstraint"], {}, spec);
   if (const std::vector<Field> subgroups = fields["subGroups"].Items(); !subgroups.empty()) {
     ReadKaiSubgroups(subgroups, spec);
   } else {
@@ -154,8 +155,7 @@ void ReadKubernetesFields(const Field& object, std::string_view count, GangSpec&
   spec.indivisible = DisruptedWhole(fields["disruptionMode"]);
   spec.priority_class = fields["priorityClassName"].String();
   spec.priority = fields["priority"].Int32();
-  const Field topology = fields["schedulingConstraints"]["topology"];
-  if (!topology.Items().empty()) ForbidForTopology(topology, spec);
+  ReadKubernetesTopology(fields["schedulingConstraints"], spec);
   if (NeverPreempts(fields["preemptionPolicy"])) spec.no_eviction = "its group's preemptionPolicy is Never";
   const std::string_view parent = fields["parentCompositePodGroupName"].Text();
   if (!parent.empty()) spec.parent = GroupKey(kCompositeFamily, NamespaceOf(object), parent);
@@ -242,8 +242,7 @@ void ReadKoordinatorAnnotations(const Field& annotations, GangSpec& spec) {
   std::ranges::copy_if(spec.linked, std::back_inserter(spec.foreign),
                        [&](const std::string& key) { return !key.starts_with(own_namespace); });
   spec.is_gang = spec.minimum > 0 || !spec.linked.empty();
-  const Field topology = annotations["gang.scheduling.koordinator.sh/network-topology-spec"];
-  if (!topology.Text().empty()) ForbidForTopology(topology, spec);
+  ReadKoordinatorTopology(annotations["gang.scheduling.koordinator.sh/network-topology-spec"], spec);
 }
 
 std::vector<KindReader> GroupKinds() {

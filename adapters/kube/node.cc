@@ -65,6 +65,13 @@ std::vector<Taint> ReadTaints(const Field& node) {
   return taints;
 }
 
+// Every kubelet sets this label, so a hand-written node need not have it.
+Labels WithHostName(const Node& node) {
+  std::vector<Labels::Pair> pairs = node.labels.Pairs();
+  pairs.emplace_back(kHostNameLabel, node.name);
+  return Labels(std::move(pairs));
+}
+
 Inventory PlainInventory(const NodeView& view, const Context& context) {
   const int64_t count = AmountOf(view.allocatable, context.options.whole_gpu_resource);
   return {.dialect = &kPlainGpus, .whole_gpus = std::min<int64_t>(count, kMaxCardUnits)};
@@ -163,6 +170,7 @@ Node ReadNode(const Field& object, const Context& context) {
     view.emplace(object);
     node.name = object["metadata"]["name"].String();
     node.labels = ReadLabels(view->labels);
+    if (!IsServed(object)) node.labels = WithHostName(node);
     node.taints = ReadTaints(object);
     node.cordoned = object["spec"]["unschedulable"].Bool().value_or(false);
     // Unreadable annotations may hide a registration, which would make shared cards look whole.

@@ -153,7 +153,9 @@ void ReadEssentials(const PodView& view, const Context& context, Pod& pod) {
   // The label can name any team's quota, so it counts only under the scheduler that honours it.
   if (pod.by_koordinator) pod.elastic_quota = view.labels[kElasticQuotaLabel].String();
   pod.host_ports = ReadHostPorts(view);
-  pod.anti_affinity = ReadAntiAffinity(view, pod);
+  pod.terms = ReadPodTerms(view, pod);
+  pod.claims = ReadClaims(view, pod);
+  pod.gather_rules = ReadKueueTopology(view);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
-// Where a pod may run: node selectors, tolerations, host ports, and its relations to other pods.
+// Where a pod may run: node selectors, tolerations, host ports and volumes.
 #include <algorithm>
+#include <array>
 
 #include "adapters/documents/printable.h"
 #include "adapters/kube/readers.h"
@@ -7,9 +8,6 @@
 
 namespace cardroom::kube {
 namespace {
-
-constexpr std::string_view kRequired = "requiredDuringSchedulingIgnoredDuringExecution";
-constexpr std::string_view kPreferred = "preferredDuringSchedulingIgnoredDuringExecution";
 
 Toleration ReadToleration(const Field& field) {
   using Op = Toleration::Op;
@@ -25,86 +23,37 @@ Toleration ReadToleration(const Field& field) {
 }
 
 void ReadNodeAffinity(const Field& affinity, PendingSpec& pending) {
-  const Field required = affinity[kRequired];
-  for (const Field& term : required["nodeSelectorTerms"].Items())
-    pending.node_affinity.push_back(ReadNodeSelectorTerm(term));
-  if (required.present() && pending.node_affinity.empty())
-    pending.node_affinity.push_back({.matches_nothing = true});
+  pending.node_affinity = ReadNodeTerms(affinity[kRequired]);
   for (const Field& term : affinity[kPreferred].Items()) {
     pending.preferred_nodes.push_back({static_cast<int32_t>(term["weight"].Integer(0, 100).value_or(1)),
                                        ReadNodeSelectorTerm(term["preference"])});
   }
 }
 
-// The term's selector, narrowed by the pod's own values of the labels that it lists.
-Selector ReadPodSelector(const Field& term, const Pod& pod) {
-  Selector selector = ReadLabelSelector(term["labelSelector"]);
-  for (const auto& [list, op] : {std::pair("matchLabelKeys", Requirement::Op::kIn),
-                                 std::pair("mismatchLabelKeys", Requirement::Op::kNotIn)}) {
-    for (const std::string& key : term[list].Strings()) {
-      const std::optional<std::string_view> value = pod.labels.Get(key);
-      if (value) selector.requirements.push_back({key, op, {std::string(*value)}});
-    }
-  }
-  return selector;
-}
-
-// Adds the namespaces that `selector` picks, if it picks them by name alone.
-bool AddNamedNamespaces(const Selector& selector, std::vector<std::string>& namespaces) {
-  if (selector.requirements.size() != 1) return false;
-  const Requirement& only = selector.requirements.front();
-  if (only.key != "kubernetes.io/metadata.name" || only.op != Requirement::Op::kIn || only.values.empty())
-    return false;
-  namespaces.insert(namespaces.end(), only.values.begin(), only.values.end());
-  return true;
-}
-
-PodTerm ReadPodTerm(const Field& field, const Pod& pod) {
-  PodTerm term{.selector = ReadPodSelector(field, pod),
-               .namespaces = field["namespaces"].Strings(),
-               .by_host = field["topologyKey"].Text() == "kubernetes.io/hostname"};
-  if (const Field by_labels = field["namespaceSelector"]; by_labels.present()) {
-    const Selector selector = ReadLabelSelector(by_labels);
-    if (!AddNamedNamespaces(selector, term.namespaces)) {
-      term.namespaces.clear();
-      term.by_host = term.by_host && selector.requirements.empty();
-    }
-  } else if (term.namespaces.empty()) {
-    term.namespaces = {pod.ns};
-  }
-  return term;
-}
-
-void ReadRelatedPods(const PodView& view, const Pod& pod, PendingSpec& pending) {
-  for (const Field& field : view.spec["affinity"]["podAffinity"][kRequired].Items()) {
-    pending.unmodelled.emplace_back("pod affinity");
-    pending.related_pods.push_back(ReadPodTerm(field, pod));
-    pending.related_pods.back().by_host = false;
-  }
-  for (const Field& field : view.spec["topologySpreadConstraints"].Items()) {
-    if (field["whenUnsatisfiable"].Text() == "ScheduleAnyway") continue;
-    pending.unmodelled.emplace_back("topology spread");
-    pending.related_pods.push_back({.selector = ReadPodSelector(field, pod), .namespaces = {pod.ns}});
-  }
-}
-
-void ReadClaims(const PodView& view, std::vector<std::string>& unmodelled) {
+void ReadUnmodelled(const PodView& view, std::vector<std::string>& unmodelled) {
   const auto add = [&](std::string_view what, const Field& name) {
     unmodelled.push_back(std::string(what) + " " + documents::Printable(name.Text()));
   };
   for (const Field& volume : view.spec["volumes"].Items()) {
-    if (const Field claim = volume["persistentVolumeClaim"]; claim.present())
-      add("volume claim", claim["claimName"]);
-    // The volumes that are bound to a zone, limited per node, or exclusive.
-    for (const std::string_view source :
-         {"ephemeral", "awsElasticBlockStore", "azureDisk", "cinder", "gcePersistentDisk", "iscsi",
-          "portworxVolume", "rbd", "vsphereVolume"}) {
-      if (volume[source].present()) add("volume", volume["name"]);
+    // The disks that are bound to a zone, limited per node, or exclusive.
+    for (const std::string_view source : {"awsElasticBlockStore", "azureDisk", "cinder", "gcePersistentDisk",
+                                          "iscsi", "portworxVolume", "rbd", "vsphereVolume"}) {
+      if (volume[source].present()) add("inline volume", volume["name"]);
     }
   }
   for (const Field& claim : view.spec["resourceClaims"].Items()) {
     add("resource claim", claim["resourceClaimName"].present() ? claim["resourceClaimName"] : claim["name"]);
   }
+}
+
+// kube-scheduler's own words for the rules that an eviction on another node can mend.
+bool RefusedForRules(const PodView& view) {
+  const Field scheduled = FindCondition(view.status, "PodScheduled");
+  const std::string_view message = scheduled["message"].Text();
+  return scheduled["reason"].Text() == "Unschedulable" &&
+         std::ranges::any_of(
+             std::array{"anti-affinity rules", "topology spread constraints", "ReadWriteOncePod"},
+             [&](const char* words) { return message.find(words) != std::string_view::npos; });
 }
 
 // What a quota has left is known only inside koord-scheduler, which shows it in its reason for refusing.
@@ -117,7 +66,7 @@ void ReadElasticQuota(const PodView& view, const Pod& pod, PendingSpec& pending)
   pending.under_quota = quota || pod.by_koordinator;
   if (!exceeded) return;
   pending.unmodelled.emplace_back("its ElasticQuota");
-  PodTerm& mates = pending.quota_mates.emplace();
+  PodSelection& mates = pending.quota_mates.emplace();
   Requirement& labelled = mates.selector.requirements.emplace_back(Requirement{.key = label});
   if (quota) {
     labelled.values.emplace_back(*quota);
@@ -135,22 +84,24 @@ void ReadPlacementRules(const PodView& view, const Pod& pod, PendingSpec& pendin
   ReadNodeAffinity(view.spec["affinity"]["nodeAffinity"], pending);
   for (const Field& toleration : view.spec["tolerations"].Items())
     pending.tolerations.push_back(ReadToleration(toleration));
-  ReadRelatedPods(view, pod, pending);
-  ReadClaims(view, pending.unmodelled);
+  ReadAffinityAndSpread(view, pod, pending);
+  ReadUnmodelled(view, pending.unmodelled);
   ReadElasticQuota(view, pod, pending);
-  pending.unmodelled.erase(std::unique(pending.unmodelled.begin(), pending.unmodelled.end()),
-                           pending.unmodelled.end());
+  pending.no_eviction = KueueSliceProblem(view);
+  pending.refused_for_rules = RefusedForRules(view);
 }
 
-std::vector<PodTerm> ReadAntiAffinity(const PodView& view, const Pod& pod) {
-  std::vector<PodTerm> terms;
-  const auto problem = view.root.reader().FirstWarningOf([&] {
-    for (const Field& term : view.spec["affinity"]["podAntiAffinity"][kRequired].Items())
-      terms.push_back(ReadPodTerm(term, pod));
-  });
-  // Keeping its namespace off its node is cautious, and leaves the other nodes alone.
-  if (problem) return {{.namespaces = {pod.ns}, .by_host = true}};
-  return terms;
+std::vector<ClaimUse> ReadClaims(const PodView& view, const Pod& pod) {
+  std::vector<ClaimUse> claims;
+  for (const Field& volume : view.spec["volumes"].Items()) {
+    const Field claim = volume["persistentVolumeClaim"];
+    if (claim.present() && claim["claimName"].Text().empty()) claim["claimName"].WarnExpected("a name");
+    if (claim.present()) claims.push_back({claim["claimName"].String()});
+    if (volume["ephemeral"].present()) claims.push_back({pod.name + "-" + volume["name"].String(), true});
+  }
+  std::ranges::stable_sort(claims, {}, &ClaimUse::name);
+  claims.erase(std::ranges::unique(claims).begin(), claims.end());
+  return claims;
 }
 
 std::vector<HostPort> ReadHostPorts(const PodView& view) {

@@ -34,6 +34,22 @@ struct KindReader {
   std::function<Value(const Field& object, const Context& context)> read;
 };
 
+// For an object that rules refer to. Whatever `read` warns of becomes its `problem`.
+template <typename T>
+KindReader RuleObjectReader(Kind kind, void (*read)(const Field&, T&)) {
+  kind.optional = true;
+  return {std::move(kind), [read](const Field& object, const Context&) {
+            T value{.name = object["metadata"]["name"].String()};
+            value.problem = object.reader().FirstWarningOf([&] { read(object, value); }).value_or("");
+            return RuleObject(std::move(value));
+          }};
+}
+
+// Claims, volumes, and the objects of storage.k8s.io.
+std::vector<KindReader> StorageKinds();
+// Namespaces, and the objects that say what a rack is.
+std::vector<KindReader> TopologyKinds();
+
 Node ReadNode(const Field& object, const Context& context);
 Pod ReadPod(const Field& object, const Context& context);
 Budget ReadBudget(const Field& object);
@@ -48,7 +64,10 @@ bool NeverPreempts(const Field& policy);
 
 // Which nodes a pending pod accepts or prefers, and the constraints that only its scheduler checks.
 void ReadPlacementRules(const PodView& view, const Pod& pod, PendingSpec& pending);
-std::vector<PodTerm> ReadAntiAffinity(const PodView& view, const Pod& pod);
+// Sets `affinity` and `spread`.
+void ReadAffinityAndSpread(const PodView& view, const Pod& pod, PendingSpec& pending);
+std::vector<PodTerm> ReadPodTerms(const PodView& view, const Pod& pod);  // For Pod::terms.
+std::vector<ClaimUse> ReadClaims(const PodView& view, const Pod& pod);
 std::vector<HostPort> ReadHostPorts(const PodView& view);
 
 // Whether the pod asks for any GPU resource, readably or not.
@@ -79,6 +98,16 @@ void ReadKoordinatorAnnotations(const Field& annotations, GangSpec& spec);
 
 // PodGroup in its five API groups, Workload and CompositePodGroup.
 std::vector<KindReader> GroupKinds();
+
+// Each system's way to keep members within one domain. Each adds to `spec`.
+void ReadKubernetesTopology(const Field& constraints, GangSpec& spec);
+void ReadKoordinatorTopology(const Field& annotation, GangSpec& spec);
+// `whom` says which members the rule binds.
+void ReadVolcanoTopology(const Field& topology, GatherRule whom, GangSpec& spec);
+void ReadKaiTopology(const Field& constraint, GatherRule whom, GangSpec& spec);
+std::vector<GatherRule> ReadKueueTopology(const PodView& view);
+// Why nobody is evicted for a pod whose slices Kueue gathers. Empty for any other.
+std::string KueueSliceProblem(const PodView& view);
 
 // The gang that the pod names. Of several spellings on one pod only one counts.
 std::optional<Membership> ReadGang(const PodView& view, const Pod& pod, const Options& options);

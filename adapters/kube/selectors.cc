@@ -67,4 +67,11 @@ Selector ReadNodeSelectorTerm(const Field& term) {
   });
 }
 
+NodeTerms ReadNodeTerms(const Field& selector) {
+  NodeTerms terms;
+  for (const Field& term : selector["nodeSelectorTerms"].Items()) terms.push_back(ReadNodeSelectorTerm(term));
+  if (selector.present() && terms.empty()) terms.push_back({.matches_nothing = true});
+  return terms;
+}
+
 }  // namespace cardroom::kube

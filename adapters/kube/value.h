@@ -7,6 +7,7 @@
 
 #include "core/model/objects.h"
 #include "core/model/policy.h"
+#include "core/model/rule_objects.h"
 
 namespace cardroom::kube {
 
@@ -18,7 +19,7 @@ struct GangSpecs {
 
 // std::monostate stands for an object that Cardroom ignores.
 using Value = std::variant<std::monostate, Node, Pod, Budget, PriorityClass, Quota, ElasticQuota, Devices,
-                           GangSpec, Queue, GangSpecs, PreemptionPolicy>;
+                           GangSpec, Queue, GangSpecs, PreemptionPolicy, RuleObject>;
 
 // A kind of object that the converter reads, and so one that a server should watch.
 struct Kind {
@@ -26,7 +27,7 @@ struct Kind {
   std::string name;         // "PodDisruptionBudget".
   std::string resource;     // "poddisruptionbudgets".
   bool namespaced = false;
-  bool optional = false;  // A cluster may not serve it.
+  bool optional = false;  // A cluster may not serve it, or not let the server read it.
 };
 
 }  // namespace cardroom::kube

@@ -20,16 +20,21 @@ std::optional<std::string> GroupName(const Pod& pod, const VictimGroupRule& rule
   return name;
 }
 
-// torchrun is elastic where PET_NNODES is a range, "least:most". Kubeflow sets that from elasticPolicy.
-std::optional<int32_t> LeastElasticNodes(const PodView& view) {
+// torchrun's PET_NNODES is a number or, for an elastic job, a range "least:most". Kubeflow sets it.
+std::vector<std::string_view> NodeCount(const PodView& view) {
   for (const ContainerView& container : view.containers) {
     for (const Field& variable : container.spec["env"].Items()) {
-      if (variable["name"].Text() != "PET_NNODES") continue;
-      const std::vector<std::string_view> range = Split(variable["value"].Text(), ':');
-      return range.size() == 2 ? ParseCount(range.front()) : std::nullopt;
+      if (variable["name"].Text() == "PET_NNODES") return Split(variable["value"].Text(), ':');
     }
   }
-  return std::nullopt;
+  return {};
+}
+
+// A LeaderWorkerSet may create its workers only once their leader runs, so the leader does not tell.
+std::optional<int32_t> WorkersOfLeader(const PodView& view) {
+  if (view.labels["leaderworkerset.sigs.k8s.io/worker-index"].Text() == "0") return std::nullopt;
+  const std::optional<int32_t> size = ParseCount(view.annotations["leaderworkerset.sigs.k8s.io/size"].Text());
+  return size > 0 ? std::optional(*size - 1) : std::nullopt;
 }
 
 // An elastic job ends with the pod that hosts its rendezvous: the master, or the first worker.
@@ -73,12 +78,17 @@ std::optional<Membership> ReadVictimGroup(const PodView& view, const Pod& pod,
     if (!name) continue;
     const std::optional<std::string_view> role = pod.labels.Get(rule.role_label);
     const bool spare = role && std::ranges::count(rule.spare_roles, *role) > 0;
-    const std::optional<int32_t> least = LeastElasticNodes(view);
-    return Membership{.key = GroupKey("labels/" + rule.name, pod.ns, *name),
-                      .name = pod.ns + "/" + *name,
-                      .victim_group = true,
-                      .essential = !spare && (!least || HostsRendezvous(pod.labels)),
-                      .least_peers = least.value_or(0)};
+    const std::vector<std::string_view> nodes = NodeCount(view);
+    const std::optional<int32_t> least = nodes.size() == 2 ? ParseCount(nodes.front()) : std::nullopt;
+    const std::optional<int32_t> size = nodes.size() == 1 ? ParseCount(nodes.front()) : std::nullopt;
+    return Membership{
+        .key = GroupKey("labels/" + rule.name, pod.ns, *name),
+        .name = pod.ns + "/" + *name,
+        .victim_group = true,
+        .essential = !spare && (!least || HostsRendezvous(pod.labels)),
+        .least_peers = least.value_or(0),
+        .size =
+            (pod.labels.Get("leaderworkerset.sigs.k8s.io/name") ? WorkersOfLeader(view) : size).value_or(0)};
   }
   return std::nullopt;
 }

@@ -23,6 +23,9 @@ Amounts ReadAmounts(const Field& list, int64_t if_unreadable);
 // What the first mapping has under `key`, else what the second has.
 Field FirstOf(const Field& first, const Field& second, std::string_view key);
 
+// Whether it comes from an API server, and was not written by hand.
+inline bool IsServed(const Field& object) { return object["metadata"]["resourceVersion"].present(); }
+
 struct NodeView {
   explicit NodeView(const Field& node);
 
@@ -51,8 +54,7 @@ struct ContainerView {
 struct PodView {
   explicit PodView(const Field& pod);
 
-  // It comes from an API server, and was not written by hand.
-  bool served() const { return root["metadata"]["resourceVersion"].present(); }
+  bool served() const { return IsServed(root); }
 
   Field root;
   Field spec;

@@ -46,6 +46,8 @@ class Sink {
   virtual void OnDelete(const Resource& resource, simdjson::dom::element object) = 0;
   // Follows each page (the last one after OnListEnd), and each network read that brought changes.
   virtual void OnBatchEnd(const Resource& resource) = 0;
+  // From a Reflector of an optional kind: whether its latest list was forbidden.
+  virtual void OnAccess(const Resource& /*resource*/, bool /*forbidden*/) {}
   // A Reflector met a failure and will try again. For the log.
   virtual void OnError(const Resource& /*resource*/, const absl::Status& /*error*/) {}
 };

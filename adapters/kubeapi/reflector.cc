@@ -118,6 +118,7 @@ class Reflector::Loop {
     if (listed.ok()) {
       position_ = *std::move(listed);
       resource_ = position_->resource;
+      if (source_.optional) sink_.OnAccess(resource_, /*forbidden=*/false);
       MarkComplete(Presence::kServed, began);
       return absl::OkStatus();
     }
@@ -127,6 +128,7 @@ class Reflector::Loop {
     const bool never_readable = absl::IsPermissionDenied(listed.status()) && before != Presence::kServed;
     if (!source_.optional || !(absent || never_readable)) return listed.status();
     const Presence presence = absent ? Presence::kAbsent : Presence::kForbidden;
+    sink_.OnAccess(resource_, /*forbidden=*/!absent);
     if (presence != before || !State().last_error.ok()) DeliverEmptyList();
     if (presence != before && presence == Presence::kForbidden) sink_.OnError(resource_, listed.status());
     MarkComplete(presence, began);

@@ -1,1 +1,1 @@
-cardroom_library(cardroom_core_cluster PUBLIC cardroom_core_packing)
+cardroom_library(cardroom_core_cluster PUBLIC cardroom_core_packing cardroom_core_rules PRIVATE PkgConfig::re2)

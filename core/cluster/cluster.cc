@@ -98,8 +98,8 @@ void ClusterState::Touch(const Pod& pod) {
   if (!pod.node.empty()) stale_nodes.insert(pod.node);
   for (const Membership& group : pod.groups) groups.Touch(group.key);
   changed = true;
-  if (quota_waits.empty()) return;
-  if (const auto waits = quota_waits.extract(pod.uid))
+  if (remote_waits.empty()) return;
+  if (const auto waits = remote_waits.extract(pod.uid))
     stale_nodes.insert(waits.mapped().begin(), waits.mapped().end());
 }
 
@@ -163,6 +163,7 @@ void Cluster::RemoveDevices(std::string_view node) {
 
 void Cluster::Apply(Pod pod) {
   if (pod.node.empty() && pod.pending == nullptr) pod.pending = std::make_shared<const PendingSpec>();
+  pod.signature = Signature::Of(pod);
   Store& store = state_->store;
   const PodPtr old = store.FindPod(pod.ns, pod.name);
   if (old != nullptr && old->uid == pod.uid) {

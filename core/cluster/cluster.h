@@ -50,6 +50,7 @@ class Cluster {
   void Apply(GangSpec spec);
   void Apply(PreemptionPolicy policy);
   void Apply(Queue queue);
+  void Apply(RuleObject object);
 
   // Removing what is not there is no error.
   void RemoveNode(std::string_view name);
@@ -63,6 +64,7 @@ class Cluster {
   void RemoveGangSpec(std::string_view key);
   void RemovePolicy(std::string_view name);
   void RemoveQueue(std::string_view name);
+  void Remove(const RuleObject& object);  // The one of that type and name.
 
   // Keeps the cards of a bound pod that has just been removed, as a terminating pod with its UID that goes
   // by itself at `until`. A pod can be deleted while its containers run, or before its kubelet has seen it.
@@ -112,6 +114,15 @@ class Cluster {
   void AbortBind(std::string_view uid);  // The hold is ready again, and may expire or be released.
   // Gives the pod's hold to a pending pod that has none, and asks for the same.
   void HandOver(std::string_view uid, const PodPtr& heir);
+
+  // How a pod that holds room stands with affinity, spread and volumes, on the latest view.
+  enum class RuleStanding : uint8_t {
+    kKept,
+    // A scheduler, which knows of no hold, passes it only once others are bound or a volume is detached.
+    kAwaitsOthers,
+    kBroken,
+  };
+  RuleStanding RuleStandingOf(const Reservation& reservation, std::string_view uid) const;
 
   const Settings& settings() const;
   const Store& store() const;

@@ -28,13 +28,15 @@ struct ClusterState {
 
   absl::flat_hash_map<std::string, NodeId> node_ids;
   IdPool node_id_pool;
-  // By UID: the nodes with a hold that waits for that pod's quota. Each review of a hold renews its entries.
-  absl::flat_hash_map<std::string, std::set<std::string>> quota_waits;
+  // By UID: the nodes with a hold that awaits that pod from afar. Each review of a hold renews its entries.
+  absl::flat_hash_map<std::string, std::set<std::string>> remote_waits;
 
   // What the next Publish must do.
   absl::flat_hash_set<std::string> stale_nodes;
   absl::flat_hash_set<std::string> stale_namespaces;  // Their budgets or quotas cover other pods now.
   bool stale_index = true;
+  bool stale_network = true;
+  std::set<ReservationId> unverified;  // Those that were restored or have become ready.
   bool changed = true;
   absl::Time next_deadline = absl::InfiniteFuture();
   std::set<std::pair<absl::Time, std::string>> timed_nodes;  // When a node's rest or remnant ends.

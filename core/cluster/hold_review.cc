@@ -10,21 +10,8 @@
 namespace cardroom {
 namespace {
 
-bool Matches(const Selector& selector, const Node& node) {
-  return !selector.matches_nothing && std::ranges::all_of(selector.requirements, [&](const Requirement& r) {
-    return r.Accepts(r.key == kNodeNameField ? node.name : node.labels.Get(r.key));
-  });
-}
-
 const Hold& HoldOf(const HeldRoom& held, const Ledger& ledger) {
   return *ledger.Find(held.reservation)->Find(held.pod->uid);
-}
-
-bool HasEvictionsToMake(const Reservation& reservation, const Ledger& ledger) {
-  return std::ranges::any_of(reservation.plan->victims, [&](const Victim& victim) {
-    const Claim* claim = ledger.FindClaim(victim.pod->uid);
-    return claim != nullptr && !claim->irrevocable;
-  });
 }
 
 // Nobody is evicted for a node that may be broken. But room that evictions have already paid for is kept
@@ -77,9 +64,12 @@ bool FitsIn(const NodeState& state, const HeldRoom& held, const Room& room) {
 // way for more than their room, or if the room is part of what another hold is waiting for.
 bool CanStopWaiting(const NodeState& state, const HeldRoom& held) {
   const Pod& pod = *held.pod;
-  if (!pod.host_ports.empty() || !pod.anti_affinity.empty() || state.any_apart ||
-      !pod.pending->unmodelled.empty() ||
-      std::ranges::any_of(held.awaited, [&](int i) { return state.residents[i].claimed; })) {
+  const auto must_go = [&](int i) {
+    return state.residents[i].claimed || !state.residents[i].pod->terms.empty();
+  };
+  if (!pod.host_ports.empty() || !pod.terms.empty() || !pod.claims.empty() ||
+      !pod.pending->affinity.empty() || !pod.pending->unmodelled.empty() ||
+      std::ranges::any_of(held.awaited, must_go)) {
     return false;
   }
   NodeState without = state;
@@ -91,15 +81,15 @@ bool CanStopWaiting(const NodeState& state, const HeldRoom& held) {
   return FitsIn(state, held, without.now);
 }
 
-// When the last of the pods whose quota the hold waits for should be gone. Nothing if they all are, and
+// When the last of the pods that the hold awaits on any node should be gone. Nothing if they all are, and
 // infinite if one of them is no longer leaving.
-std::optional<absl::Time> QuotaFreeAt(const HeldRoom& held, ClusterState& cluster) {
+std::optional<absl::Time> LastExitElsewhere(const HeldRoom& held, ClusterState& cluster) {
   const Placement& placement = HoldOf(held, cluster.ledger).placement;
   std::optional<absl::Time> last;
-  for (const PodPtr& awaited : placement.awaited_for_quota) {
+  for (const PodPtr& awaited : placement.awaited_elsewhere) {
     const PodPtr pod = cluster.store.FindPodByUid(awaited->uid);
     if (pod == nullptr || pod->phase != PodPhase::kActive) continue;
-    cluster.quota_waits[pod->uid].insert(placement.node);
+    cluster.remote_waits[pod->uid].insert(placement.node);
     const Claim* claim = cluster.ledger.FindClaim(pod->uid);
     last =
         std::max(last, {pod->deadline.value_or(claim != nullptr ? claim->deadline : absl::InfiniteFuture())});
@@ -127,8 +117,8 @@ bool DropUnusable(const NodeState& state, ClusterState& cluster) {
       if (reason.empty() && !FitsIn(state, *held, later)) {
         reason = absl::StrCat("the room on node ", state.node->name, " was taken by another pod");
       }
-      if (reason.empty() && QuotaFreeAt(*held, cluster) == absl::InfiniteFuture())
-        reason = "a pod whose quota it needs is no longer leaving";
+      if (reason.empty() && LastExitElsewhere(*held, cluster) == absl::InfiniteFuture())
+        reason = "a pod that it waits for is no longer leaving";
       if (!reason.empty()) {
         cluster.Drop(held->reservation, std::move(reason));
         return true;
@@ -146,18 +136,20 @@ void SetState(const HeldRoom& held, HoldState state, ClusterState& cluster) {
       hold.state = state;
       if (state != HoldState::kReady) continue;
       hold.placement.awaited.clear();
-      hold.placement.awaited_for_quota.clear();
+      hold.placement.awaited_elsewhere.clear();
     }
   });
   const ReservationPtr edited = cluster.ledger.Find(held.reservation);
-  if (edited->ready()) cluster.events.push_back({ReservationEvent::Kind::kReady, edited});
+  if (!edited->ready()) return;
+  cluster.events.push_back({ReservationEvent::Kind::kReady, edited});
+  cluster.unverified.insert(edited->id);
 }
 
-void Extend(const NodeState& state, const HeldRoom& held, std::optional<absl::Time> quota_free_at,
+void Extend(const NodeState& state, const HeldRoom& held, std::optional<absl::Time> last_exit,
             ClusterState& cluster) {
   absl::Time expires =
       state.resting ? state.node->rest->until + cluster.settings.hold_time : absl::InfinitePast();
-  if (quota_free_at) expires = std::max(expires, *quota_free_at + cluster.settings.hold_time);
+  if (last_exit) expires = std::max(expires, *last_exit + cluster.settings.hold_time);
   for (const int i : held.awaited) {
     if (state.residents[i].leaving) {
       expires = std::max(expires, state.residents[i].deadline + cluster.settings.hold_time);
@@ -169,15 +161,19 @@ void Extend(const NodeState& state, const HeldRoom& held, std::optional<absl::Ti
 
 }  // namespace
 
+bool HasEvictionsToMake(const Reservation& reservation, const Ledger& ledger) {
+  return std::ranges::any_of(reservation.plan->victims, [&](const Victim& victim) {
+    const Claim* claim = ledger.FindClaim(victim.pod->uid);
+    return claim != nullptr && !claim->irrevocable;
+  });
+}
+
 bool Admits(const Node& node, const PendingSpec& pending) {
   if (node.cordoned && !ToleratesCordon(pending)) return false;
   for (const Taint& taint : node.taints) {
     if (taint.effect != TaintEffect::kPreferNoSchedule && !Tolerates(pending, taint)) return false;
   }
-  return Matches(pending.node_selector, node) &&
-         (pending.node_affinity.empty() ||
-          std::ranges::any_of(pending.node_affinity,
-                              [&](const Selector& term) { return Matches(term, node); }));
+  return node.Matches(pending.node_selector) && node.Matches(pending.node_affinity);
 }
 
 void ReviewHolds(const NodeState& state, ClusterState& cluster) {
@@ -188,9 +184,9 @@ void ReviewHolds(const NodeState& state, ClusterState& cluster) {
     const bool rests = state.resting && held->pod->pending->WantsGpu();
     bool ready = held->state == HoldState::kBinding || (!rests && FitsIn(state, *held, free));
     if (held->state == HoldState::kWaiting) {
-      const std::optional<absl::Time> quota_free_at = QuotaFreeAt(*held, cluster);
-      ready = ready && !quota_free_at && (held->awaited.empty() || CanStopWaiting(state, *held));
-      Extend(state, *held, quota_free_at, cluster);
+      const std::optional<absl::Time> last_exit = LastExitElsewhere(*held, cluster);
+      ready = ready && !last_exit && (held->awaited.empty() || CanStopWaiting(state, *held));
+      Extend(state, *held, last_exit, cluster);
     }
     if (ready) state.Free(*held, free, -1);
     if (ready == (held->state == HoldState::kWaiting)) {

@@ -5,6 +5,8 @@
 
 namespace cardroom {
 
+bool HasEvictionsToMake(const Reservation& reservation, const Ledger& ledger);
+
 // Whether the node's labels, taints and cordon let the pod on.
 bool Admits(const Node& node, const PendingSpec& pending);
 

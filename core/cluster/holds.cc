@@ -4,6 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/cluster/cluster.h"
 #include "core/cluster/cluster_state.h"
+#include "core/cluster/rule_review.h"
 
 namespace cardroom {
 namespace {
@@ -40,6 +41,8 @@ std::string WhatChanged(const Request& request, const Decision& decision, const 
     if (cluster.quotas.UseOfPending(*member.pod, cluster.store) != member.quota_use)
       return "the quota of " + member.pod->Key();
   }
+  if (!DecisionKeepsRules(request, decision, cluster.published, cluster))
+    return "what its affinity, spread or volumes rest on";
   const std::string quota = ExceededQuota(request, decision, view);
   return quota.empty() ? "" : "the quota of " + quota;
 }
@@ -85,13 +88,14 @@ absl::StatusOr<ReservationPtr> Cluster::Commit(const Request& request, const Dec
     return absl::AbortedError(absl::StrCat(changed, " changed while the plan was made"));
   }
   Reservation reservation{.gang = request.gang,
+                          .undeclared = request.undeclared,
                           .priority = request.priority,
                           .plan = std::make_shared<const Plan>(decision),
                           .draft = draft,
                           .created = now,
                           .expires = now + state_->settings.hold_time};
   for (const Placement& placement : decision.placements) {
-    const bool waits = !placement.awaited.empty() || !placement.awaited_for_quota.empty();
+    const bool waits = !placement.awaited.empty() || !placement.awaited_elsewhere.empty();
     reservation.holds.push_back({placement, waits ? HoldState::kWaiting : HoldState::kReady});
   }
   const ReservationPtr entered = state_->Enter(std::move(reservation), now);
@@ -109,6 +113,7 @@ absl::StatusOr<ReservationPtr> Cluster::Commit(const Request& request, const Dec
 
 absl::StatusOr<ReservationPtr> Cluster::Restore(Reservation reservation, absl::Time now) {
   const ReservationId id = state_->Enter(std::move(reservation), now)->id;
+  state_->unverified.insert(id);
   Publish(now);
   if (ReservationPtr standing = state_->ledger.Find(id)) return standing;
   std::string reason;

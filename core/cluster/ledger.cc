@@ -134,7 +134,7 @@ void Ledger::MoveClaims(ReservationId from, const Reservation& to) {
     claim.preemptor = to.holds.front().placement.pod;
   };
   for (const Hold& hold : to.holds) {
-    for (const auto* awaited : {&hold.placement.awaited, &hold.placement.awaited_for_quota}) {
+    for (const auto* awaited : {&hold.placement.awaited, &hold.placement.awaited_elsewhere}) {
       for (const PodPtr& pod : *awaited) {
         const auto found = claims_.find(pod->uid);
         if (found == claims_.end() || found->second.reservation != from) continue;

@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
+#include "core/cluster/claim_lookup.h"
 #include "core/packing/workload_mix.h"
 #include "core/view/card_usage.h"
 
@@ -157,9 +158,11 @@ void AddResidents(const Store::PodSet& pods, ClusterState& cluster, NodeState& s
   NumberShapes(all);
   LayOutCardResidents(all, state);
   state.residents.reserve(all.size());
+  state.signatures.reserve(all.size());
   for (ResidentUsage& measured : all) {
     const Resident& resident = state.residents.emplace_back(std::move(measured.resident));
-    NoteConstraints(*resident.pod, state);
+    NoteHostPorts(*resident.pod, state);
+    state.signatures.push_back(resident.pod->signature);
     state.any_doubted = state.any_doubted || resident.doubted;
     state.any_slow = state.any_slow || resident.slow;
     state.any_overlap = state.any_overlap || resident.budgets.size() > 1;
@@ -306,9 +309,8 @@ NodeState EmptyNode(std::shared_ptr<const Node> node, const std::shared_ptr<cons
   return state;
 }
 
-void NoteConstraints(const Pod& pod, NodeState& state) {
+void NoteHostPorts(const Pod& pod, NodeState& state) {
   state.any_ports = state.any_ports || !pod.host_ports.empty();
-  state.any_apart = state.any_apart || std::ranges::any_of(pod.anti_affinity, &PodTerm::by_host);
 }
 
 void SumResidents(NodeState& state) {
@@ -401,10 +403,12 @@ NodeState BuildNode(std::shared_ptr<const Node> node, ClusterState& cluster) {
       held.queue = cluster.quotas.IdOf(cluster.store.QueueOf(*held.pod));
       held.quota_use.accounts = cluster.quotas.UseOf(*held.pod, cluster.store).accounts;
       state.holds.push_back(std::move(held));
-      NoteConstraints(*hold.placement.pod, state);
+      NoteHostPorts(*hold.placement.pod, state);
     }
   }
+  state.id = cluster.node_ids.at(name);
   state.line = LineAt(state);
+  CountAttachedVolumes(cluster.store.rules, state);
   SumRooms(state);
   return state;
 }

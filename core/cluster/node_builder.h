@@ -20,8 +20,8 @@ void SumRooms(NodeState& state);
 // Sums up all that depends on which residents are leaving, but for the rooms.
 void SumResidents(NodeState& state);
 
-// Notes the host ports and the anti-affinity of a resident or a hold.
-void NoteConstraints(const Pod& pod, NodeState& state);
+// For a resident or a hold.
+void NoteHostPorts(const Pod& pod, NodeState& state);
 
 // Without its queue and its quota accounts.
 HeldRoom RoomOf(const Reservation& reservation, const Hold& hold, const NodeState& state);

@@ -5,8 +5,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/cluster/cluster_state.h"
+#include "core/cluster/gatherings.h"
 #include "core/cluster/hold_review.h"
 #include "core/cluster/node_builder.h"
+#include "core/cluster/rule_review.h"
 
 namespace cardroom {
 namespace {
@@ -72,7 +74,11 @@ void ReviewNode(const std::string& name, const NodeState* state, ClusterState& c
 
 ViewPtr NextView(ClusterState& cluster) {
   View& next = cluster.next;
-  if (std::exchange(cluster.stale_index, false)) next.index = BuildIndex(next);
+  if (cluster.stale_index) next.index = BuildIndex(next);
+  if (cluster.stale_index || cluster.stale_network)
+    next.network =
+        std::make_shared<const std::vector<NetworkDomain>>(BuildNetwork(cluster.store.rules, next));
+  cluster.stale_index = cluster.stale_network = false;
   next.nodes_in_flux.clear();
   for (const NodeId id : next.index->order) {
     if (cluster.in_flux[id]) next.nodes_in_flux.push_back(id);
@@ -96,7 +102,6 @@ void ClusterState::SetNode(NodeId id, std::shared_ptr<const NodeState> state) {
   const auto change = [&](bool NodeState::*flag) {
     return int{state != nullptr && (*state).*flag} - int{old != nullptr && old->*flag};
   };
-  next.nodes_with_apart += change(&NodeState::any_apart);
   next.nodes_with_slow += change(&NodeState::any_slow);
   next.nodes_with_overlap += change(&NodeState::any_overlap);
   next.nodes_awaiting_probe += change(&NodeState::awaits_probe);
@@ -129,7 +134,15 @@ ViewPtr Cluster::Publish(absl::Time now) {
   if (!cluster.changed && cluster.published_budgets == cluster.budgets.version()) return cluster.published;
 
   ViewPtr view;
-  unlocked_([&] { view = NextView(cluster); });
+  std::vector<ReservationId> broken;
+  unlocked_([&] {
+    view = NextView(cluster);
+    broken = FindRuleBreakers(view, cluster);
+  });
+  cluster.unverified.clear();
+  for (const ReservationId id : broken)
+    cluster.Drop(id, "its affinity, spread or volumes no longer allow the place that was held");
+  if (!broken.empty()) return Publish(now);
   cluster.changed = false;
   cluster.published_budgets = cluster.budgets.version();
   cluster.published.swap(view);

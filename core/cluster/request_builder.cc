@@ -5,6 +5,8 @@
 #include "core/cluster/cluster.h"
 #include "core/cluster/cluster_state.h"
 #include "core/cluster/gang_family.h"
+#include "core/cluster/gatherings.h"
+#include "core/cluster/jobs.h"
 #include "core/cluster/suppose.h"
 
 namespace cardroom {
@@ -28,32 +30,31 @@ Member MemberFor(const PodPtr& pod, std::vector<int32_t> needs, const ClusterSta
   if (pod->pending == nullptr) return member;
   member.quota_use = cluster.quotas.UseOfPending(*pod, store);
   member.unmodelled = pod->pending->unmodelled;
-  if (!std::ranges::all_of(pod->anti_affinity, &PodTerm::by_host))
-    member.unmodelled.emplace_back("pod anti-affinity");
-  if (store.Repels(*pod)) member.unmodelled.emplace_back("another pod's anti-affinity");
   return member;
 }
 
-// Whether a constraint that is not modelled ties one member's place to another's. Members with equal labels
-// and terms are checked once.
-bool Entangled(const std::vector<Member>& members) {
-  if (members.size() < 2) return false;
-  std::vector<const PodTerm*> terms;
-  for (const Member& member : members) {
-    for (const auto* list : {&member.pod->pending->related_pods, &member.pod->anti_affinity}) {
-      for (const PodTerm& term : *list) {
-        const bool modelled = list == &member.pod->anti_affinity && term.by_host;
-        if (modelled || std::ranges::any_of(terms, [&](const PodTerm* seen) { return *seen == term; }))
-          continue;
-        terms.push_back(&term);
-        if (std::ranges::any_of(members,
-                                [&](const Member& m) { return &m != &member && term.Matches(*m.pod); })) {
-          return true;
-        }
-      }
-    }
+// A gang may be able to do without a member that no node will take.
+void BarOrRefuse(const std::vector<std::pair<size_t, Reason>>& refusals, Request& request) {
+  std::vector<int32_t> left(request.needs.size());
+  const auto count = [&](const Member& member, int change) {
+    for (const int32_t need : member.needs) left[need] += change;
+  };
+  for (const Member& member : request.members) count(member, 1);
+  for (const auto& [position, reason] : refusals) {
+    request.members[position].rules.volume_nodes = {{{.matches_nothing = true}}};
+    count(request.members[position], -1);
+    if (!request.refusal && !std::ranges::equal(left, request.needs, std::greater_equal()))
+      request.refusal = Refusal(reason);
   }
-  return false;
+}
+
+void ApplyRules(const ClusterState& cluster, Request& request) {
+  const RuleLookup lookup = LookUpRules(absl::MakeSpan(request.members), cluster.store, cluster.ledger);
+  BarOrRefuse(lookup.refusals, request);
+  const RuleFindings domains = FindGatherings(cluster.store, cluster.ledger, request);
+  if (domains.refusal && !request.refusal) request.refusal = Refusal(*domains.refusal);
+  if (const std::optional<Reason>& doubt = lookup.doubt ? lookup.doubt : domains.doubt)
+    request.ForbidEviction(*doubt);
 }
 
 // `why` is GangSpec::no_eviction.
@@ -114,7 +115,9 @@ void Complete(const Pod& asking, absl::Time since, const ClusterState& cluster, 
   for (const Member& member : request.members) {
     if (cluster.store.NeverPreempts(*member.pod))
       request.ForbidEviction({"NEVER_PREEMPTS", "its preemptionPolicy is Never"});
+    if (member.pod->pending != nullptr) ForbidForGang(member.pod->pending->no_eviction, request);
   }
+  ApplyRules(cluster, request);
   if (asking.pending != nullptr && asking.pending->within_queue) {
     ApplyQueue(cluster.store.QueueOf(asking), cluster, request);
   }
@@ -154,43 +157,77 @@ void PutAboveMinimum(const Pod& pod, const ClusterState& cluster, Request& reque
   }
 }
 
+// `name` is that of the gang or the job.
+Request FamilyRequest(const Request& one, const GangFamily& family, const std::string& name,
+                      const ClusterState& cluster) {
+  Request request{.view = one.view,
+                  .settings = one.settings,
+                  .now = one.now,
+                  .needs = family.needs,
+                  .gang = name,
+                  .have = family.have,
+                  .priority = family.priority};
+  if (family.problem) {
+    request.refusal = Refusal(*family.problem);
+    request.members = one.members;
+    return request;
+  }
+  for (const auto& [member, needs] : family.candidates) {
+    request.members.push_back(MemberFor(member, needs, cluster));
+  }
+  for (const std::string& key : family.keys) {
+    if (const std::optional<GroupId> id = cluster.groups.Find(key)) request.own_groups.push_back(*id);
+  }
+  ForbidForGang(family.no_eviction, request);
+  Complete(*one.members.front().pod, family.complete_since, cluster, request);
+  return request;
+}
+
+// The first of its pods to start would choose a domain for them all.
+bool KeepsTogether(const Request& request) {
+  const auto to_its_own = [](const Member& member) {
+    return !member.rules.affinity.empty() && member.rules.affinity.front().pods.Matches(*member.pod);
+  };
+  return std::ranges::any_of(request.gatherings, &Gathering::required) ||
+         std::ranges::any_of(request.members, to_its_own);
+}
+
+Request JobRequest(Request one, const Job& job, const ClusterState& cluster) {
+  const GangFamily& family = job.family;
+  const Membership& own = *one.members.front().pod->job();
+  if (family.problem) {
+    if (KeepsTogether(one)) one.refusal = Refusal(*family.problem);
+    one.ForbidEviction(*family.problem);
+    return one;
+  }
+  Request request = family.candidates.size() > 1 ? FamilyRequest(one, family, own.name, cluster) : one;
+  if (const absl::Time settled = family.complete_since + kJobSettleTime; !job.size_known && settled > one.now)
+    request.ForbidEviction({"JOB_IS_NEW", "more pods of job {} may be on their way", {own.name}}, settled);
+  if (request.gang.empty()) return request;
+  request.undeclared = true;
+  const auto comes_first = [&](const PodPtr& other) {
+    return other->job()->key != own.key && cluster.store.PriorityOf(*other) >= request.priority;
+  };
+  const auto is_own = [&](const PodPtr& other) { return other->job()->key == own.key; };
+  const std::vector<PodPtr> begun = BegunJobs(cluster.store, cluster.ledger);
+  request.may_start_in_part = !KeepsTogether(request) && (std::ranges::any_of(begun, is_own) ||
+                                                          std::ranges::none_of(begun, comes_first));
+  return request;
+}
+
 Request WholeRequest(const PodPtr& pod, absl::Time now, absl::Span<const PodPtr> siblings,
                      const ClusterState& cluster) {
   Request one = OnePod(pod, now, cluster);
-  if (one.refusal || pod->gang() == nullptr) return one;
+  if (one.refusal) return one;
+  if (const std::optional<Job> job = FindJob(pod, siblings, cluster.store, cluster.ledger))
+    return JobRequest(std::move(one), *job, cluster);
+  if (pod->gang() == nullptr) return one;
   const std::optional<GangFamily> family = FindFamily(pod, siblings, cluster.store, cluster.ledger);
   if (!family) return one;
-  if (!family->problem && family->needs.empty()) {
-    PutAboveMinimum(*pod, cluster, one);
-    return one;
-  }
-
-  Request request{.view = one.view,
-                  .settings = one.settings,
-                  .now = now,
-                  .needs = family->needs,
-                  .gang = pod->gang()->name,
-                  .have = family->have,
-                  .priority = family->priority};
-  if (family->problem) {
-    request.refusal = Refusal(*family->problem);
-    request.members = std::move(one.members);
-    return request;
-  }
-  for (const auto& [member, needs] : family->candidates) {
-    request.members.push_back(MemberFor(member, needs, cluster));
-  }
-  for (const std::string& key : family->keys) {
-    if (const std::optional<GroupId> id = cluster.groups.Find(key)) request.own_groups.push_back(*id);
-  }
-  ForbidForGang(family->no_eviction, request);
-  if (Entangled(request.members)) {
-    request.ForbidEviction({"MEMBERS_ENTANGLED",
-                            "pod affinity, anti-affinity beyond the host name or topology spread ties its "
-                            "members together, and that is not modelled"});
-  }
-  Complete(*pod, family->complete_since, cluster, request);
-  return request;
+  if (family->problem || !family->needs.empty())
+    return FamilyRequest(one, *family, pod->gang()->name, cluster);
+  PutAboveMinimum(*pod, cluster, one);
+  return one;
 }
 
 }  // namespace

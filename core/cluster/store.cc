@@ -53,6 +53,14 @@ const Store::PodSet& Store::MembersOf(std::string_view group_key) const {
   return SetAt(by_group_, group_key);
 }
 
+const Store::PodSet& Store::UsersOf(std::string_view claim) const { return SetAt(by_claim_, claim); }
+
+std::vector<std::string> Store::NamespacesWithPods() const {
+  std::vector<std::string> names;
+  for (const auto& [ns, pods] : by_name_) names.push_back(ns);
+  return names;
+}
+
 std::vector<PodPtr> Store::PodsIn(std::string_view ns) const {
   std::vector<PodPtr> pods;
   if (const auto found = by_name_.find(Absl(ns)); found != by_name_.end()) {
@@ -142,26 +150,23 @@ std::string_view Store::QueueOf(const Pod& pod) const {
   return job == nullptr || job->queue.empty() ? std::string_view("default") : job->queue;
 }
 
-bool Store::Repels(const Pod& pod) const {
+std::vector<const PodTerm*> Store::TermsAbout(const Pod& pod) const {
+  std::vector<const PodTerm*> about;
   for (const std::string& ns : {pod.ns, std::string()}) {
-    const auto found = repellents_.find(ns);
-    if (found == repellents_.end()) continue;
-    if (std::ranges::any_of(found->second, [&](const Repellent& r) { return r.term.Matches(pod); }))
-      return true;
+    const auto found = terms_.find(ns);
+    if (found == terms_.end()) continue;
+    for (const auto& [term, pods] : found->second) {
+      if (term.pods.selector.Matches(pod.labels)) about.push_back(&term);
+    }
   }
-  return false;
+  return about;
 }
 
-void Store::CountRepellents(const Pod& pod, int change) {
-  for (const PodTerm& term : pod.anti_affinity) {
-    if (term.by_host) continue;
-    const std::string key = term.namespaces.size() == 1 ? term.namespaces.front() : "";
-    std::vector<Repellent>& terms = repellents_[key];
-    auto found = std::ranges::find(terms, term, &Repellent::term);
-    if (found == terms.end()) found = terms.insert(terms.end(), {term, 0});
-    found->pods += change;
-    if (found->pods == 0) terms.erase(found);
-    if (terms.empty()) repellents_.erase(key);
+void Store::CountTerms(const Pod& pod, int change) {
+  for (const PodTerm& term : pod.terms) {
+    const std::vector<std::string>& listed = term.pods.namespaces;
+    const std::string key = listed.size() == 1 && !term.namespace_selector ? listed.front() : "";
+    if ((terms_[key][term] += change) == 0) EraseFrom(terms_, key, term);
   }
 }
 
@@ -173,12 +178,13 @@ void Store::AddPod(const PodPtr& pod) {
     if (SpecKey(group) != group.key) groups_by_spec_[group.spec_key].insert(group.key);
   }
   if (pod->phase != PodPhase::kActive) return;
+  for (const ClaimUse& claim : pod->claims) by_claim_[pod->KeyOf(claim)].insert(pod);
   if (pod->node.empty()) {
     pending_.insert(pod);
     waiting_gpu_pods_ += int{WaitsForGpu(*pod)};
   } else {
     by_node_[pod->node].insert(pod);
-    CountRepellents(*pod, 1);
+    CountTerms(*pod, 1);
   }
 }
 
@@ -188,11 +194,12 @@ void Store::RemovePod(const PodPtr& pod) {
   for (const Membership& group : pod->groups) {
     if (EraseFrom(by_group_, group.key, pod)) EraseFrom(groups_by_spec_, group.spec_key, group.key);
   }
+  for (const ClaimUse& claim : pod->claims) EraseFrom(by_claim_, pod->KeyOf(claim), pod);
   pending_.erase(pod);
   waiting_gpu_pods_ -= int{WaitsForGpu(*pod)};
   if (pod->phase == PodPhase::kActive && !pod->node.empty()) {
     EraseFrom(by_node_, pod->node, pod);
-    CountRepellents(*pod, -1);
+    CountTerms(*pod, -1);
   }
 }
 

@@ -10,6 +10,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "core/cluster/rule_store.h"
 #include "core/model/objects.h"
 #include "core/model/policy.h"
 
@@ -32,7 +33,9 @@ class Store {
   const PodSet& pending() const { return pending_; }  // Neither bound nor finished.
   const PodSet& PodsOn(std::string_view node) const;  // Bound and not finished.
   const PodSet& MembersOf(std::string_view group_key) const;
+  const PodSet& UsersOf(std::string_view claim) const;  // By "namespace/name". Not those that have finished.
   std::vector<PodPtr> PodsIn(std::string_view ns) const;
+  std::vector<std::string> NamespacesWithPods() const;
 
   // The spec of the group with this key: its object, else what its oldest member declares. May be null.
   const GangSpec* SpecOf(std::string_view group_key) const;
@@ -50,8 +53,8 @@ class Store {
   bool NeverPreempts(const Pod& pod) const;
   std::string_view QueueOf(const Pod& pod) const;
 
-  // Whether a bound pod has an anti-affinity term that is not modelled and that matches `pod`.
-  bool Repels(const Pod& pod) const;
+  // The distinct terms of bound pods whose label selector matches the pod, and that may be for its namespace.
+  std::vector<const PodTerm*> TermsAbout(const Pod& pod) const;
 
   void AddPod(const PodPtr& pod);  // Neither its name nor its UID may be in use.
   void RemovePod(const PodPtr& pod);
@@ -64,17 +67,13 @@ class Store {
   ByName<Queue> queues;
   ByName<ByName<Quota>> quotas;  // By namespace.
   ByName<ElasticQuota> elastic_quotas;
+  RuleStore rules;
 
  private:
-  struct Repellent {
-    PodTerm term;
-    int pods = 0;
-  };
-
   static constexpr size_t kShards = 64;
   static size_t ShardOf(std::string_view uid) { return std::hash<std::string_view>()(uid) % kShards; }
   const PriorityClass* ClassOf(std::string_view name) const;
-  void CountRepellents(const Pod& pod, int change);
+  void CountTerms(const Pod& pod, int change);
 
   // The views point into the pods that are the values. One table of all UIDs would take 25 ms to grow.
   std::array<absl::flat_hash_map<std::string_view, PodPtr>, kShards> by_uid_;
@@ -85,7 +84,9 @@ class Store {
   ByName<std::set<std::string>> groups_by_spec_;
   PodSet pending_;
   int64_t waiting_gpu_pods_ = 0;
-  absl::flat_hash_map<std::string, std::vector<Repellent>> repellents_;  // By namespace; "" for all.
+  absl::flat_hash_map<std::string, PodSet> by_claim_;
+  // How many bound pods have each term, by the one namespace that it is for, or else under "".
+  absl::flat_hash_map<std::string, std::map<PodTerm, int>> terms_;
 };
 
 }  // namespace cardroom

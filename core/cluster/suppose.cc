@@ -41,9 +41,7 @@ class Supposition {
     if (node == nullptr) return;
     node->holds.push_back(RoomOf({}, {placement, HoldState::kWaiting}, *node));
     node->holds.back().pinned = true;
-    const bool apart = node->any_apart;
-    NoteConstraints(*placement.pod, *node);
-    view_.nodes_with_apart += int{node->any_apart} - int{apart};
+    NoteHostPorts(*placement.pod, *node);
   }
 
   void RemoveHold(const Placement& placement, std::vector<QuotaLimit>& quotas) {
@@ -53,6 +51,10 @@ class Supposition {
         node->holds, [&](const HeldRoom& h) { return h.pod->uid == placement.pod->uid; });
     if (held == node->holds.end()) return;
     for (QuotaLimit& limit : quotas) limit.left += limit.AmountOf(*held->pod, held->quota_use);
+    const auto position = held - node->holds.begin();
+    std::erase_if(node->attached, [&](const AttachedVolume& a) { return a.held && a.user == position; });
+    for (AttachedVolume& attached : node->attached)
+      attached.user -= int{attached.held && attached.user > position};
     node->holds.erase(held);
   }
 
@@ -90,6 +92,7 @@ ViewPtr WithNodes(const View& view, std::vector<Node> nodes) {
     const NodeId id =
         added.try_emplace(node.name, view.FindNode(node.name).value_or(copy->nodes.size())).first->second;
     NodeState state = EmptyNode(std::make_shared<const Node>(std::move(node)), nullptr, *copy);
+    state.id = id;
     copy->nodes.Set(id, std::make_shared<const NodeState>(std::move(state)));
   }
   copy->index = BuildIndex(*copy);
@@ -128,7 +131,9 @@ Request Suppose(const Request& request, absl::Span<const DecisionPtr> plans) {
 bool DependsOn(const Plan& plan, const Plan& other) {
   return std::ranges::any_of(other.victims, [&](const Victim& theirs) {
     const auto is_theirs = [&](const PodPtr& pod) { return pod->uid == theirs.pod->uid; };
-    const auto awaits = [&](const Placement& p) { return std::ranges::any_of(p.awaited, is_theirs); };
+    const auto awaits = [&](const Placement& p) {
+      return std::ranges::any_of(p.awaited, is_theirs) || std::ranges::any_of(p.awaited_elsewhere, is_theirs);
+    };
     const auto breaks_their_group = [&](const Victim& own) {
       return !own.group.empty() && std::ranges::any_of(own.pod->groups, [&](const Membership& group) {
         return std::ranges::count(theirs.pod->groups, group.key, &Membership::key) > 0;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/fit/search_rules.h"
+
 namespace cardroom {
 namespace {
 
@@ -126,23 +128,20 @@ NodeNeeds NodeNeedsOn(const NodeState& node, ClassSpan classes) {
   return needs;
 }
 
-Cause Together(ClassSpan classes) {
+Cause Together(const SearchContext& search, const NodeState& node, ClassSpan classes) {
+  if (classes.size() < 2) return Cause::kFits;
   for (size_t a = 0; a < classes.size(); ++a) {
-    const MemberClass& member_class = *classes[a];
-    if (!member_class.apart && member_class.pod->host_ports.empty()) continue;
-    for (size_t b = 0; b < classes.size(); ++b) {
-      if (a != b && Repel(*member_class.pod, *classes[b]->pod)) return Cause::kAntiAffinity;
-      if (a != b && PortsClash(*member_class.pod, *classes[b]->pod)) return Cause::kHostPort;
+    for (size_t b = 0; b < a && !classes[a]->pod->host_ports.empty(); ++b) {
+      if (PortsClash(*classes[a]->pod, *classes[b]->pod)) return Cause::kHostPort;
     }
   }
-  return Cause::kFits;
+  return search.rules() == nullptr ? Cause::kFits : search.rules()->Clash(node.id, classes);
 }
 
 Cause Fit(SearchContext& search, const NodeState& node, ClassSpan classes, const Room& room,
           Assignment& cards, int64_t steps) {
   cards.clear();
-  if (const Cause cause = classes.size() > 1 ? Together(classes) : Cause::kFits; cause != Cause::kFits)
-    return cause;
+  if (const Cause cause = Together(search, node, classes); cause != Cause::kFits) return cause;
   if (const Cause cause = FitCards(search, node, classes, room.cards, cards, steps); cause != Cause::kFits)
     return cause;
   if (classes.size() == 1 && SurelyEnough(node, *classes.front(), room.scalars)) return Cause::kFits;
@@ -165,6 +164,19 @@ Cause FitAt(SearchContext& search, NodeId id, ClassSpan classes, Horizon horizon
   if (horizon == Horizon::kNow) return Fit(search, node, classes, node.now, cards);
   Room scratch;
   return Fit(search, node, classes, search.RoomAt(node, horizon, scratch), cards);
+}
+
+Cause AdmitAlone(SearchContext& search, NodeId id, const MemberClass& member_class, Horizon horizon) {
+  const Cause cause = member_class.Admit(id, search.node(id));
+  if (cause != Cause::kFits || search.rules() == nullptr) return cause;
+  return search.rules()->Alone(horizon).CauseFor({member_class.id, id});
+}
+
+Cause FitAlone(SearchContext& search, NodeId id, const MemberClass* member_class, Horizon horizon,
+               Assignment& cards) {
+  const Cause cause =
+      search.rules() == nullptr ? Cause::kFits : AdmitAlone(search, id, *member_class, horizon);
+  return cause != Cause::kFits ? cause : FitAt(search, id, {&member_class, 1}, horizon, cards);
 }
 
 }  // namespace cardroom

@@ -44,7 +44,7 @@ Cause CardCause(const NodeState& node, const MemberClass& member_class, const Co
                 const Loads& room);
 
 // Why the members cannot share a node, if they cannot.
-Cause Together(ClassSpan classes);
+Cause Together(const SearchContext& search, const NodeState& node, ClassSpan classes);
 
 // The node must admit each member class; obstacles are not looked at. If they fit, sets `cards` to the
 // assignment that their policies prefer or, where that fails, to any. The search for one is exact, up to a
@@ -54,7 +54,13 @@ inline constexpr int64_t kStepsForAQuickFit = 400;  // For a search that asks ve
 Cause Fit(SearchContext& search, const NodeState& node, ClassSpan classes, const Room& room,
           Assignment& cards, int64_t steps = kStepsForOneFit);
 
-// All of the checks for a node as it stands at `horizon`.
+// All that the node itself has to say, as it stands at `horizon`.
 Cause FitAt(SearchContext& search, NodeId id, ClassSpan classes, Horizon horizon, Assignment& cards);
+
+// All of the checks, for a member that is placed alone.
+Cause FitAlone(SearchContext& search, NodeId id, const MemberClass* member_class, Horizon horizon,
+               Assignment& cards);
+// Of those, the ones up to its affinity, spread and volumes.
+Cause AdmitAlone(SearchContext& search, NodeId id, const MemberClass& member_class, Horizon horizon);
 
 }  // namespace cardroom

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/rules/rule_book.h"
 #include "core/view/card_usage.h"
 
 namespace cardroom {
@@ -38,27 +39,28 @@ bool ExceedsAllocatable(const Pod& pod, const NodeState& node) {
 }
 
 void BarUnless(const std::vector<bool>& passes, Cause cause, std::vector<Cause>& barred) {
-  for (size_t id = 0; id < barred.size(); ++id) {
+  for (size_t id = 0; id < passes.size(); ++id) {
     if (!passes[id]) barred[id] = cause;
   }
 }
 
 // Later checks come first, so that the earliest cause is the one that stays.
-std::vector<Cause> BarNodes(const Member& member, const View& view) {
+std::vector<Cause> BarNodes(const Member& member, const Request& request) {
+  const View& view = *request.view;
   const NodeIndex& index = *view.index;
   const PendingSpec& pending = *member.pod->pending;
   std::vector<Cause> barred(index.rank.size(), Cause::kFits);
-  const auto require_one_of = [&](absl::Span<const Selector> terms) {
+  for (const int32_t position : member.gatherings) {
+    const Gathering& gathering = request.gatherings[position];
+    if (!gathering.required) continue;
     std::vector<bool> passes(barred.size());
-    for (const Selector& term : terms) ForEachMatch(index, term, [&](NodeId id) { passes[id] = true; });
-    BarUnless(passes, Cause::kNodeSelector, barred);
-  };
-  if (pending.node_selector != Selector{}) require_one_of({&pending.node_selector, 1});
-  if (!pending.node_affinity.empty()) require_one_of(pending.node_affinity);
-  for (const auto& [taint, nodes] : index.taints) {
-    if (taint.effect == TaintEffect::kPreferNoSchedule || Tolerates(pending, taint)) continue;
-    for (const NodeId id : nodes) barred[id] = Cause::kTaint;
+    for (const std::vector<NodeId>& domain : DomainsFor(view, gathering, gathering.levels.back())) {
+      for (const NodeId id : domain) passes[id] = true;
+    }
+    BarUnless(passes, Cause::kDomain, barred);
   }
+  BarUnless(NodesSelectedBy(view, pending), Cause::kNodeSelector, barred);
+  ForEachTainted(index, pending, [&](NodeId id) { barred[id] = Cause::kTaint; });
   if (!ToleratesCordon(pending)) {
     for (const NodeId id : index.cordoned) barred[id] = Cause::kCordoned;
   }
@@ -83,13 +85,12 @@ MemberClass Compile(const Request& request, int position) {
   member_class.members = {position};
   member_class.needs = member.needs;
   member_class.scalars = ScalarsOf(pod, 0);
-  member_class.apart = std::ranges::any_of(pod.anti_affinity, &PodTerm::by_host);
   if (pod.pending == nullptr) {
     member_class.barred.assign(request.view->index->rank.size(), Cause::kNotCandidate);
     return member_class;
   }
   member_class.wants_gpu = pod.pending->WantsGpu();
-  member_class.barred = BarNodes(member, *request.view);
+  member_class.barred = BarNodes(member, request);
   for (const GpuRequest& gpu : pod.pending->gpu) {
     const auto dialect = gpu.dialect->index;
     member_class.gpu[dialect] = &gpu;
@@ -102,63 +103,17 @@ MemberClass Compile(const Request& request, int position) {
   return member_class;
 }
 
-// Every distinct anti-affinity term by host name that could tell two members apart by their labels.
-std::vector<const PodTerm*> HostTerms(const Request& request) {
-  std::vector<const PodTerm*> terms;
-  const auto collect = [&](const Pod& pod) {
-    for (const PodTerm& term : pod.anti_affinity) {
-      if (term.by_host && std::ranges::none_of(terms, [&](const PodTerm* seen) { return *seen == term; })) {
-        terms.push_back(&term);
-      }
-    }
-  };
-  for (const Member& member : request.members) collect(*member.pod);
-  if (request.view->nodes_with_apart == 0) return terms;
-  for (const NodeId id : request.view->index->order) {
-    const NodeState& node = *request.view->nodes[id];
-    if (!node.any_apart) continue;
-    for (const Resident& resident : node.residents) collect(*resident.pod);
-    for (const HeldRoom& held : node.holds) collect(*held.pod);
-  }
-  return terms;
-}
-
-bool Alike(const Member& first, const Member& second, const std::vector<const PodTerm*>& terms) {
+bool Alike(const Member& first, const Member& second, const RuleLikeness& rules) {
   const Pod& a = *first.pod;
   const Pod& b = *second.pod;
-  const PendingSpec& x = *a.pending;
-  const PendingSpec& y = *b.pending;
   const bool same_nodes = first.only_nodes == second.only_nodes ||
                           (first.only_nodes && second.only_nodes && *first.only_nodes == *second.only_nodes);
-  return a.requests == b.requests && x.gpu == y.gpu && first.needs == second.needs && same_nodes &&
-         first.ruled_out == second.ruled_out && first.quota_use == second.quota_use && a.ns == b.ns &&
-         a.host_ports == b.host_ports && a.anti_affinity == b.anti_affinity &&
-         x.node_selector == y.node_selector && x.node_affinity == y.node_affinity &&
-         x.tolerations == y.tolerations && std::ranges::all_of(terms, [&](const PodTerm* term) {
-           return term->Matches(a) == term->Matches(b);
-         });
+  return a.requests == b.requests && a.pending->gpu == b.pending->gpu && first.needs == second.needs &&
+         same_nodes && first.ruled_out == second.ruled_out && first.quota_use == second.quota_use &&
+         a.host_ports == b.host_ports && rules.Alike(first, second);
 }
 
 }  // namespace
-
-void ForEachMatch(const NodeIndex& index, const Selector& selector, absl::FunctionRef<void(NodeId)> visit) {
-  if (selector.matches_nothing) return;
-  std::vector<int32_t> failures(index.rank.size());
-  int32_t failed_if_absent = 0;
-  for (const Requirement& requirement : selector.requirements) {
-    const bool absent_passes = requirement.Accepts(std::nullopt);
-    if (!absent_passes) ++failed_if_absent;
-    const auto values = index.by_label.find(requirement.key);
-    if (values == index.by_label.end()) continue;
-    for (const auto& [value, nodes] : values->second) {
-      if (requirement.Accepts(value) == absent_passes) continue;
-      for (const NodeId id : nodes) failures[id] += absent_passes ? 1 : -1;
-    }
-  }
-  for (const NodeId id : index.order) {
-    if (failures[id] + failed_if_absent == 0) visit(id);
-  }
-}
 
 CardMask MemberClass::FilterCards(const NodeState& node) const {
   const GpuRequest& request = *On(node);
@@ -179,6 +134,7 @@ CardMask MemberClass::FilterCards(const NodeState& node) const {
 
 Cause MemberClass::Admit(NodeId at, const NodeState& node) const {
   if (barred[at] == Cause::kNotCandidate) return Cause::kNotCandidate;
+  if (confinements != 0 && within[at] != confinements) return Cause::kDomain;
   if (node.unusable) return Cause::kNodeUnusable;
   if (barred[at] != Cause::kFits || !wants_gpu) return barred[at];
   if (node.gpus_unusable) return Cause::kGpusUnusable;
@@ -206,11 +162,11 @@ Cause MemberClass::Admit(NodeId at, const NodeState& node) const {
 
 std::vector<MemberClass> CompileClasses(const Request& request, std::optional<int> only_member) {
   if (only_member || request.members.size() == 1) return {Compile(request, only_member.value_or(0))};
-  const std::vector<const PodTerm*> terms = HostTerms(request);
+  const RuleLikeness rules(request);
   std::vector<MemberClass> classes;
   for (int i = 0; i < std::ssize(request.members); ++i) {
     const auto like = std::ranges::find_if(classes, [&](const MemberClass& member_class) {
-      return Alike(request.members[member_class.members.front()], request.members[i], terms);
+      return Alike(request.members[member_class.members.front()], request.members[i], rules);
     });
     if (like != classes.end()) {
       like->members.push_back(i);
@@ -219,20 +175,14 @@ std::vector<MemberClass> CompileClasses(const Request& request, std::optional<in
     classes.push_back(Compile(request, i));
     classes.back().id = static_cast<int>(classes.size()) - 1;
   }
-  for (MemberClass& member_class : classes) {
-    int largest_need = 0;
-    for (const int32_t need : member_class.needs) largest_need = std::max(largest_need, request.needs[need]);
-    member_class.most = std::min(largest_need, static_cast<int>(member_class.members.size()));
-  }
+  for (MemberClass& member_class : classes) member_class.most = MostOf(member_class, request);
   return classes;
 }
 
-bool Repel(const Pod& a, const Pod& b) {
-  const auto repels = [](const Pod& owner, const Pod& other) {
-    return std::ranges::any_of(owner.anti_affinity,
-                               [&](const PodTerm& t) { return t.by_host && t.Matches(other); });
-  };
-  return repels(a, b) || repels(b, a);
+int MostOf(const MemberClass& member_class, const Request& request) {
+  int largest_need = 0;
+  for (const int32_t need : member_class.needs) largest_need = std::max(largest_need, request.needs[need]);
+  return std::min(largest_need, static_cast<int>(member_class.members.size()));
 }
 
 bool PortsClash(const Pod& a, const Pod& b) {

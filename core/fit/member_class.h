@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "core/view/request.h"
 
 namespace cardroom {
@@ -19,10 +18,12 @@ struct MemberClass {
   int most = 1;                // No plan needs more of them.
   Scalars scalars = {};        // Without whole GPUs, which depend on the node.
   bool wants_gpu = false;
-  bool apart = false;          // It has anti-affinity by host name.
   bool filters_cards = false;  // AllowedCards has more to check than health.
   std::array<const GpuRequest*, kMaxDialects> gpu = {};
-  std::vector<Cause> barred;                                  // By NodeId: what its labels and taints say.
+  std::vector<Cause> barred;  // By NodeId: what its labels and taints say.
+  // While a search keeps it to some domains: how many, and by NodeId in how many of them the node is.
+  uint8_t confinements = 0;
+  std::vector<uint8_t> within;
   std::array<std::vector<bool>, kMaxDialects> kinds_allowed;  // By position in View::card_kinds.
 
   // Null for a pod that wants no GPU, and on a node that does not admit it.
@@ -41,11 +42,9 @@ struct MemberClass {
 // All of the request's members, or that one alone.
 std::vector<MemberClass> CompileClasses(const Request& request, std::optional<int> only_member);
 
-// Whether either pod's anti-affinity by host name matches the other.
-bool Repel(const Pod& a, const Pod& b);
-bool PortsClash(const Pod& a, const Pod& b);
+// See MemberClass::most.
+int MostOf(const MemberClass& member_class, const Request& request);
 
-// Calls `visit` for each node that the selector matches.
-void ForEachMatch(const NodeIndex& index, const Selector& selector, absl::FunctionRef<void(NodeId)> visit);
+bool PortsClash(const Pod& a, const Pod& b);
 
 }  // namespace cardroom

@@ -10,6 +10,7 @@
 #include "core/fit/node_score.h"
 #include "core/fit/protection.h"
 #include "core/fit/quota_need.h"
+#include "core/fit/search_rules.h"
 
 namespace cardroom {
 namespace {
@@ -26,6 +27,9 @@ constexpr std::array<Wording, static_cast<size_t>(Cause::kQuota) + 1> kWordings 
     {"CORDONED", "cordoned"},
     {"TAINT", "has a taint that the pod does not tolerate"},
     {"NODE_SELECTOR", "does not match the pod's node selector or affinity"},
+    {"TOPOLOGY_LABEL", "lacks a label by which the pod is to be spread"},
+    {"VOLUME_NODE", "cannot reach or provision one of the pod's volumes"},
+    {"DOMAIN", "is outside the rack or other domain that the pod's gang must share"},
     {"NO_GPU", "has no GPU"},
     {"GPUS_UNUSABLE", "its GPUs cannot be used"},
     {"WHOLE_GPUS_ONLY", "has a plain device plugin, which hands out whole GPUs only"},
@@ -34,7 +38,11 @@ constexpr std::array<Wording, static_cast<size_t>(Cause::kQuota) + 1> kWordings 
     {"CARDS_UNSUPPORTED", "its cards are in MIG mode or of another vendor, which is not supported"},
     {"CARDS_UNHEALTHY", "too few cards are healthy and not cordoned"},
     {"CARD_FILTER", "too few cards match the pod's model, mode or UUID filter"},
-    {"ANTI_AFFINITY", "runs a pod that anti-affinity keeps apart from this one"},
+    {"POD_AFFINITY", "its domain has no pod that the pod's affinity asks for"},
+    {"ANTI_AFFINITY", "its domain has a pod that anti-affinity keeps apart from this one"},
+    {"VOLUME_IN_USE", "another pod uses a ReadWriteOncePod claim of the pod"},
+    {"TOPOLOGY_SPREAD", "its domain has too many pods for the pod's topology spread"},
+    {"ATTACH_LIMIT", "no more volumes can be attached to it"},
     {"HOST_PORT", "a host port is in use"},
     {"REQUIRED_VICTIM", "runs a pod that the scheduler needs gone"},
     {"CARD_MEMORY", "not enough free memory on its cards"},
@@ -56,8 +64,8 @@ bool AboutCardRoom(Cause cause) { return cause >= Cause::kCardMemory && cause <=
 
 // Whether Describe says more than the cause's own text.
 bool HasDetail(Cause cause, const NodeState& node) {
-  return cause == Cause::kNodeUnusable || cause == Cause::kGpusUnusable ||
-         (AboutCardRoom(cause) && node.any_doubted);
+  return (cause == Cause::kAttachLimit && node.volumes_doubted) || cause == Cause::kNodeUnusable ||
+         cause == Cause::kGpusUnusable || (AboutCardRoom(cause) && node.any_doubted);
 }
 
 class NodeJudge {
@@ -71,12 +79,12 @@ class NodeJudge {
 
   Verdict Judge(NodeId id) {
     const NodeState& node = search_.node(id);
-    Verdict verdict{.cause = WithQuota(FitAt(search_, id, {&class_, 1}, Horizon::kNow, cards_), node)};
+    Verdict verdict{.cause = WithQuota(FitAlone(search_, id, class_, Horizon::kNow, cards_), node)};
     if (verdict.cause == Cause::kFits) {
       verdict.score = scorer_.Score(id, node, cards_);
       for (const CardMask cards : cards_) verdict.cards |= cards;
     } else if (verdict.cause >= Cause::kAntiAffinity) {
-      verdict.eviction_could_help = EvictionCouldHelp(node);
+      verdict.eviction_could_help = EvictionCouldHelp(node, verdict.cause);
     }
     return verdict;
   }
@@ -91,7 +99,8 @@ class NodeJudge {
   Verdict JudgeFit(NodeId id) {
     const NodeState& node = search_.node(id);
     const Cause cause = WithQuota(CauseOn(id, node), node);
-    return {.cause = cause, .eviction_could_help = cause >= Cause::kAntiAffinity && EvictionCouldHelp(node)};
+    return {.cause = cause,
+            .eviction_could_help = cause >= Cause::kAntiAffinity && EvictionCouldHelp(node, cause)};
   }
 
  private:
@@ -127,16 +136,16 @@ class NodeJudge {
     return Shortfall(need, room).empty();
   }
 
-  // As FitAt, but chooses no cards where it need not.
+  // As FitAlone, but chooses no cards where it need not.
   Cause CauseOn(NodeId id, const NodeState& node) {
     const GpuRequest* request = class_->On(node);
-    if (AnyCardsWillDo(node, request) && class_->Admit(id, node) == Cause::kFits &&
+    if (AnyCardsWillDo(node, request) && AdmitAlone(search_, id, *class_, Horizon::kNow) == Cause::kFits &&
         !search_.MayHaveObstacles(node, *class_)) {
       const Cause cause = CardCause(node, *class_, request->containers.front(), node.now.cards);
       if (cause != Cause::kCardLayout) return cause;
       if (SurelyEnough(node, *class_, node.now.scalars)) return Cause::kFits;
     }
-    return FitAt(search_, id, {&class_, 1}, Horizon::kNow, cards_);
+    return FitAlone(search_, id, class_, Horizon::kNow, cards_);
   }
 
   bool MayEvict(const Resident& resident) const { return ceiling_ != kNobody && search_.MayEvict(resident); }
@@ -178,12 +187,25 @@ class NodeJudge {
     return free;
   }
 
-  bool EvictionCouldHelp(const NodeState& node) {
+  // Whether its spread and its conflicts on other nodes can be mended, and its volumes attached.
+  bool RulesCanBeMet(const NodeState& node) {
+    if (!search_.RulesMayAllow(node.id, {&class_, 1}, Horizon::kLater, ceiling_)) return false;
+    if (!search_.rules()->book().MayExceedLimits(node)) return true;
+    std::vector<PodRef> victims;
+    for (int32_t i = 0; i < std::ssize(node.residents); ++i) {
+      if (MayEvict(node.residents[i])) victims.push_back({node.id, i});
+    }
+    return !search_.rules()->With(Horizon::kLater, {{class_->id, node.id}}, victims).FindOverLimit(node);
+  }
+
+  bool EvictionCouldHelp(const NodeState& node, Cause cause) {
+    if (search_.rules() != nullptr && !RulesCanBeMet(node)) return false;
     const QuotaAmounts need =
         quota_left_.empty() ? QuotaAmounts{} : QuotaNeedOn(search_.request(), *class_, node);
     if (!need.empty() && !Shortfall(need, quota_left_).empty()) {
       if (!QuotaCanBeFreed(need, node)) return false;
-    } else if (!node.any_leaving && (node.priorities.empty() || node.priorities.front() > ceiling_)) {
+    } else if (cause > Cause::kSpread && !node.any_leaving &&
+               (node.priorities.empty() || node.priorities.front() > ceiling_)) {
       return false;
     }
     if (node.awaits_probe && class_->wants_gpu) return false;
@@ -249,6 +271,7 @@ std::string DescribeDoubt(const NodeState& node) {
 std::string Describe(Cause cause, const NodeState& node) {
   std::string text(kWordings[static_cast<size_t>(cause)].text);
   if (!HasDetail(cause, node)) return text;
+  if (cause == Cause::kAttachLimit) return "its CSINode, or a volume on it, is unreadable";
   if (cause == Cause::kGpusUnusable) return node.gpu_problem;
   if (cause == Cause::kNodeUnusable) return node.node->unusable.empty() ? text : node.node->unusable;
   return absl::StrCat(text, " (", DescribeDoubt(node), ")");

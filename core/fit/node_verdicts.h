@@ -18,7 +18,8 @@ struct Verdict {
   bool eviction_could_help = false;
   // If it fits: 0 to 100, and higher is better. The NodePolicy says which nodes score higher.
   // Where they apply, PreferNoSchedule taints weigh three times as much as that and
-  // preferred node affinity twice as much, as in kube-scheduler.
+  // preferred node affinity twice as much, as in kube-scheduler. Where the pod has wishes about other pods,
+  // or they about it, the policy only decides between nodes that are liked equally.
   float score = 0;
   CardMask cards = 0;  // If it fits: the cards that it would get.
 };

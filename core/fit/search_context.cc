@@ -3,28 +3,28 @@
 #include <algorithm>
 #include <limits>
 
+#include "absl/container/btree_set.h"
 #include "core/fit/protection.h"
+#include "core/fit/search_rules.h"
 #include "core/view/patience.h"
 
 namespace cardroom {
-namespace {
-
-// Why the two cannot share a node, if they cannot.
-Cause Clash(const Pod& a, const Pod& b) {
-  if (Repel(a, b)) return Cause::kAntiAffinity;
-  return PortsClash(a, b) ? Cause::kHostPort : Cause::kFits;
-}
-
-}  // namespace
 
 SearchContext::SearchContext(const Request& request, std::optional<int> only_member)
     : request_(request),
       scale_(request.scale()),
       classes_(CompileClasses(request, only_member)),
+      needs_(request.needs),
       plain_rules_(HasPlainRules(request)),
       highest_victim_(HighestVictimPriority(request)),
       next_poll_(request.abandoned ? 0 : std::numeric_limits<int64_t>::max()),
-      limit_(request.settings.pod_steps) {
+      limit_(request.settings.pod_steps),
+      solver_steps_(request.settings.solver_steps) {
+  rules_ = SearchRules::For(*this);
+  if (rules_ != nullptr) {
+    book_ = &rules_->book();
+    for (MemberClass& member_class : classes_) book_->BarNodes(member_class.id, member_class.barred);
+  }
   int64_t members = 0;
   for (const MemberClass& member_class : classes_) members += member_class.most;
   if (members > 1) limit_ = std::max(limit_, members * request.settings.gang_steps_per_member);
@@ -35,6 +35,78 @@ SearchContext::SearchContext(const Request& request, std::optional<int> only_mem
     return std::ranges::any_of(classes_,
                                [&](const MemberClass& c) { return c.barred[id] != Cause::kNotCandidate; });
   });
+}
+
+SearchContext::~SearchContext() = default;
+
+const std::vector<NodeId>& SearchContext::nodes() const {
+  const auto roams = [](const MemberClass& c) { return c.confinements == 0 && c.most > 0; };
+  if (confinements_.empty() || std::ranges::any_of(classes_, roams))
+    return subset_ ? *subset_ : view().index->order;
+  if (confinements_.size() == 1) return confinements_.front().nodes;
+  if (confined_nodes_) return *confined_nodes_;
+  std::vector<NodeId>& all = confined_nodes_.emplace();
+  for (const Confinement& confinement : confinements_)
+    all.insert(all.end(), confinement.nodes.begin(), confinement.nodes.end());
+  std::ranges::sort(all, {}, [&](NodeId id) { return view().index->rank[id]; });
+  all.erase(std::ranges::unique(all).begin(), all.end());
+  return all;
+}
+
+void SearchContext::Confine(Confinement confinement) {
+  for (const int id : confinement.classes) {
+    MemberClass& member_class = classes_[id];
+    ++member_class.confinements;
+    member_class.within.resize(member_class.barred.size());
+    for (const NodeId node : confinement.nodes) ++member_class.within[node];
+  }
+  confinements_.push_back(std::move(confinement));
+  confined_nodes_.reset();
+}
+
+void SearchContext::Release() {
+  for (const int id : confinements_.back().classes) {
+    --classes_[id].confinements;
+    for (const NodeId node : confinements_.back().nodes) --classes_[id].within[node];
+  }
+  confinements_.pop_back();
+  confined_nodes_.reset();
+}
+
+void SearchContext::ExcuseAllBut(const std::vector<int>* classes) {
+  needs_ = request_.needs;
+  for (MemberClass& member_class : classes_) {
+    member_class.most = MostOf(member_class, request_);
+    if (classes == nullptr || std::ranges::count(*classes, member_class.id) > 0) continue;
+    for (const int32_t need : member_class.needs)
+      needs_[need] = std::max(needs_[need] - member_class.most, 0);
+    member_class.most = 0;
+  }
+}
+
+void SearchContext::Restart(int64_t steps, int64_t solver_steps) {
+  Renew(steps);
+  solver_steps_ = solver_steps;
+  ties_ = kTies;
+  doubts_ = int{abandoned_};
+}
+
+const std::vector<int32_t>& SearchContext::VictimLevels() {
+  if (levels_) return *levels_;
+  absl::btree_set<int32_t> levels;
+  ForEachNode(
+      view(), view().index->order, [](const NodeState&) {},
+      [&](NodeId id) {
+        for (const int32_t priority : node(id).priorities) {
+          if (priority <= highest_victim_) levels.insert(priority);
+        }
+      });
+  return levels_.emplace(levels.begin(), levels.end());
+}
+
+bool SearchContext::TollIsWithin(NodeId id, ClassSpan classes, Horizon horizon, int64_t ceiling) const {
+  const std::optional<Toll> toll = rules_->TollOn(id, classes, horizon);
+  return toll && toll->ceiling <= ceiling;
 }
 
 void SearchContext::Poll() {
@@ -115,26 +187,38 @@ const Room& SearchContext::RoomAt(const NodeState& node, Horizon horizon, Room& 
 
 Obstacles SearchContext::ObstaclesOn(const NodeState& node, ClassSpan classes, Horizon horizon) const {
   Obstacles obstacles;
+  const auto add_hold = [&](const HeldRoom& hold, Cause cause) {
+    if (horizon != Horizon::kTakeover || !MayTakeOver(hold)) obstacles = {cause, true};
+  };
+  const auto add_resident = [&](int i, Cause cause) {
+    obstacles.residents.push_back(i);
+    if (horizon != Horizon::kNow && WorthWaitingFor(node.residents[i])) return;
+    obstacles.cause = cause;
+    obstacles.fixed = obstacles.fixed || node.residents[i].leaving;
+  };
   const auto& required = request_.required_victims;
+  for (int i = 0; !required.empty() && i < std::ssize(node.residents); ++i) {
+    if (required.contains(node.residents[i].pod->uid)) add_resident(i, Cause::kRequiredVictim);
+  }
   for (size_t a = 0; a < classes.size(); ++a) {
     const MemberClass& member_class = *classes[a];
     if (a > 0 && classes[a - 1] == &member_class) continue;
-    if (!MayHaveObstacles(node, member_class)) continue;
-    for (const HeldRoom& hold : node.holds) {
-      if (horizon == Horizon::kTakeover && MayTakeOver(hold)) continue;
-      if (const Cause cause = Clash(*member_class.pod, *hold.pod); cause != Cause::kFits)
-        return {cause, true};
+    const bool ports = node.any_ports && !member_class.pod->host_ports.empty();
+    for (int i = 0; ports && i < std::ssize(node.residents); ++i) {
+      if (PortsClash(*member_class.pod, *node.residents[i].pod)) add_resident(i, Cause::kHostPort);
     }
-    for (int i = 0; i < std::ssize(node.residents); ++i) {
-      const Resident& resident = node.residents[i];
-      const bool must_go = !required.empty() && required.contains(resident.pod->uid);
-      const Cause cause = must_go ? Cause::kRequiredVictim : Clash(*member_class.pod, *resident.pod);
-      if (cause == Cause::kFits) continue;
-      obstacles.residents.push_back(i);
-      if (horizon != Horizon::kNow && WorthWaitingFor(resident)) continue;
-      // Nobody is evicted for being disliked, unless the scheduler itself has asked for that.
-      if (resident.leaving || cause == Cause::kAntiAffinity) return {cause, true};
-      obstacles.cause = cause;
+    for (size_t i = 0; ports && i < node.holds.size(); ++i) {
+      if (PortsClash(*member_class.pod, *node.holds[i].pod)) add_hold(node.holds[i], Cause::kHostPort);
+    }
+    if (book_ == nullptr) continue;
+    for (const auto& [neighbour, rule] : book_->MarksOn(node.id)) {
+      if (!rules_->KeepsApart(rule, member_class, node.id)) continue;
+      const Cause cause = book_->rules()[rule].cause;
+      if (neighbour.state == Neighbour::State::kHeld) {
+        add_hold(node.holds[neighbour.index], cause);
+      } else {
+        add_resident(neighbour.index, cause);
+      }
     }
   }
   return obstacles;

@@ -79,6 +79,11 @@ struct Sums {
   }
 };
 
+inline Sums Max(const Sums& a, const Sums& b) {
+  return {std::max(a.work, b.work), std::max(a.victims, b.victims),
+          std::max(a.shifted_priorities, b.shifted_priorities)};
+}
+
 inline constexpr int64_t kPriorityShift = -int64_t{std::numeric_limits<int32_t>::min()};
 
 // Unix seconds, small enough for the tables that a search scans.

@@ -33,6 +33,9 @@ enum class Cause : uint8_t {
   kCordoned,
   kTaint,
   kNodeSelector,  // Or required node affinity.
+  kTopologyLabel,
+  kVolumeNode,
+  kDomain,
   kNoGpu,
   kGpusUnusable,
   kWholeGpusOnly,  // A plain node, and a fractional request.
@@ -41,7 +44,11 @@ enum class Cause : uint8_t {
   kCardsUnsupported,
   kCardsUnhealthy,  // Or cordoned.
   kCardFilter,
-  kAntiAffinity,
+  kAffinity,
+  kAntiAffinity,  // From here on, an eviction may help.
+  kVolumeInUse,
+  kSpread,
+  kAttachLimit,
   kHostPort,
   kRequiredVictim,
   kCardMemory,
@@ -66,7 +73,7 @@ struct Placement {
   std::vector<CardUse> cards;             // By container position, then card index; with id and index.
   int64_t whole_gpus = 0;                 // On a plain node.
   std::vector<PodPtr> awaited;            // Victims and terminating pods that must leave this node first.
-  std::vector<PodPtr> awaited_for_quota;  // Those, on any node, whose quota the plan needs.
+  std::vector<PodPtr> awaited_elsewhere;  // Those, on any node, that hold its quota or break its rules.
 
   // The distinct cards, in order of first use.
   std::vector<std::string> CardIds() const;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/model/labels.h"
+#include "core/model/topology.h"
 
 namespace cardroom {
 
@@ -36,6 +37,7 @@ struct GangSpec {
   std::vector<std::string> foreign;
   // The key of a spec whose `minimum` counts gangs: that many of its children start together.
   std::string parent;
+  std::vector<GatherRule> gather_rules;
   bool indivisible = false;    // Members above the minimum may not go singly.
   std::string do_not_preempt;  // The field that marks every member as not preemptible, if any.
   int32_t marked_from = std::numeric_limits<int32_t>::min();  // That mark spares no lower priority.
@@ -66,12 +68,13 @@ struct Membership {
   bool honoured = true;
   // Volcano's rank within a job: a member may replace a lower one of its own gang.
   std::optional<int32_t> task_priority;
-  // A victim group has no spec and no bearing on placement. Taking an essential member costs the whole
-  // group; the others may go singly.
+  // A victim group is a job that declares no gang, and has no spec. Taking an essential member costs the
+  // whole group; the others may go singly.
   bool victim_group = false;
   bool essential = false;
   // In a victim group, the members that give a number here are peers, and the group needs that many of them.
   int32_t least_peers = 0;
+  int32_t size = 0;  // Where the pod tells: so many of its job's pods, at least, give a number here.
 
   bool operator==(const Membership&) const = default;
 };

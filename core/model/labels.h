@@ -24,6 +24,7 @@ class Labels {
   std::optional<std::string_view> Get(std::string_view key) const;
   // Sorted by key. The views last as long as this object.
   std::vector<Pair> Pairs() const;
+  void Prefetch() const { __builtin_prefetch(packed_.data()); }
 
   bool operator==(const Labels&) const = default;
 
@@ -41,7 +42,7 @@ struct Requirement {
 
   // `value` is the label's value, or nothing where the label is absent.
   bool Accepts(std::optional<std::string_view> value) const;
-  bool operator==(const Requirement&) const = default;
+  auto operator<=>(const Requirement&) const = default;
 };
 
 // All requirements must hold, so an empty selector matches everything.
@@ -51,10 +52,13 @@ struct Selector {
   bool matches_nothing = false;
 
   bool Matches(const Labels& labels) const;
-  bool operator==(const Selector&) const = default;
+  auto operator<=>(const Selector&) const = default;
 };
 
 // In a node selector, the key that stands for `matchFields` on the node's name. No label can have it.
 inline constexpr std::string_view kNodeNameField = "field:metadata.name";
+
+// Node selectors of which one must match, if there are any.
+using NodeTerms = std::vector<Selector>;
 
 }  // namespace cardroom

@@ -83,6 +83,8 @@ struct Node {
   // Its kubelet gives a pod a terminal phase before deleting it, as all have since Kubernetes 1.27.
   bool reports_exits = false;
 
+  bool Matches(const Selector& selector) const;
+  bool Matches(const NodeTerms& terms) const;
   bool operator==(const Node&) const = default;
 };
 

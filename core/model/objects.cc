@@ -5,14 +5,16 @@
 #include "core/model/policy.h"
 
 namespace cardroom {
-namespace {
 
-bool Selects(const std::vector<std::string>& namespaces, const Selector& selector, const Pod& pod) {
-  return (namespaces.empty() || std::ranges::find(namespaces, pod.ns) != namespaces.end()) &&
-         selector.Matches(pod.labels);
+bool Node::Matches(const Selector& selector) const {
+  return !selector.matches_nothing && std::ranges::all_of(selector.requirements, [&](const Requirement& r) {
+    return r.Accepts(r.key == kNodeNameField ? name : labels.Get(r.key));
+  });
 }
 
-}  // namespace
+bool Node::Matches(const NodeTerms& terms) const {
+  return terms.empty() || std::ranges::any_of(terms, [&](const Selector& term) { return Matches(term); });
+}
 
 bool Toleration::Tolerates(const Taint& taint) const {
   if ((effect && *effect != taint.effect) || (!key.empty() && key != taint.key)) return false;
@@ -36,9 +38,10 @@ bool HostPort::Clashes(const HostPort& other) const {
          (ip.empty() || other.ip.empty() || ip == other.ip);
 }
 
-bool PodTerm::Matches(const Pod& pod) const { return Selects(namespaces, selector, pod); }
-
-bool PodSelection::Matches(const Pod& pod) const { return Selects(namespaces, selector, pod); }
+const Membership* Pod::job() const {
+  const auto found = std::ranges::find(groups, true, &Membership::victim_group);
+  return found == groups.end() ? nullptr : &*found;
+}
 
 const Membership* Pod::gang() const {
   const auto found = std::ranges::find(groups, false, &Membership::victim_group);

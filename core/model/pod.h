@@ -9,6 +9,8 @@
 
 #include "core/model/gang.h"
 #include "core/model/node.h"
+#include "core/model/pod_terms.h"
+#include "core/model/volumes.h"
 
 namespace cardroom {
 
@@ -19,21 +21,6 @@ struct HostPort {
 
   bool Clashes(const HostPort& other) const;
   bool operator==(const HostPort&) const = default;
-};
-
-struct Pod;
-
-// A required pod affinity or anti-affinity term, or the selector of a hard topology spread constraint.
-struct PodTerm {
-  Selector selector;
-  // Empty means every namespace, so fill in the pod's own where the term names none.
-  std::vector<std::string> namespaces;
-  // An anti-affinity term with the topology key kubernetes.io/hostname and no namespace selector that
-  // needs namespace labels. Only these are modelled.
-  bool by_host = false;
-
-  bool Matches(const Pod& pod) const;
-  bool operator==(const PodTerm&) const = default;
 };
 
 struct PreferredNodes {
@@ -57,25 +44,27 @@ struct PendingSpec {
   int32_t init_container_count = 0;
 
   Selector node_selector;
-  std::vector<Selector> node_affinity;  // Required terms: if there are any, one must match.
+  NodeTerms node_affinity;  // Required.
   std::vector<PreferredNodes> preferred_nodes;
   std::vector<Toleration> tolerations;
   std::optional<NodePolicy> node_policy;  // Unset: the configured default.
 
-  // The pod's own constraints that only its scheduler can check, other than anti-affinity, as short
-  // phrases that are equal where the constraints are: "pod affinity", "topology spread",
-  // "volume claim data-0", "resource claim x".
+  std::vector<PodTerm> affinity;  // Required. A pod satisfies a term only if it matches them all.
+  std::vector<SpreadConstraint> spread;
+  // The constraints that only its scheduler can check, as short phrases that are equal where the constraints
+  // are: "inline volume data", "resource claim x".
   std::vector<std::string> unmodelled;
-  // The pods that its required affinity and hard spread constraints look at.
-  std::vector<PodTerm> related_pods;
+  // Why nobody is evicted for it, if it has a wish that no one checks.
+  std::string no_eviction;
 
   // Its scheduler may refuse it for an ElasticQuota, whose share only that scheduler knows exactly.
   bool under_quota = false;
   // Set once its scheduler has: the pods of that quota, whose leaving alone can help.
-  std::optional<PodTerm> quota_mates;
+  std::optional<PodSelection> quota_mates;
 
-  bool never_preempts = false;  // preemptionPolicy: Never.
-  bool gated = false;           // It has scheduling gates.
+  bool never_preempts = false;     // preemptionPolicy: Never.
+  bool refused_for_rules = false;  // Its scheduler last passed no node, some for other pods or their volumes.
+  bool gated = false;              // It has scheduling gates.
   // Volcano schedules it: victims come from its own queue only, and system pods are spared.
   bool within_queue = false;
   std::string scheduler_name;
@@ -165,15 +154,21 @@ struct Pod {
   Resources requests;
   std::string elastic_quota;  // The one that it names. Empty leaves that to its namespace.
   std::vector<HostPort> host_ports;
-  std::vector<PodTerm> anti_affinity;  // Required terms; those of bound pods matter too.
-  std::vector<Membership> groups;      // At most one gang, and at most one victim group.
+  // Its required anti-affinity, and all that it prefers of other pods. These bind later pods too.
+  std::vector<PodTerm> terms;
+  std::vector<ClaimUse> claims;
+  std::vector<GatherRule> gather_rules;
+  Signature signature;             // Set by Cluster::Apply.
+  std::vector<Membership> groups;  // At most one gang, and at most one victim group.
 
   GpuUse gpu;                                  // Bound pods only.
   HandOff hand_off;                            // Likewise.
   std::shared_ptr<const PendingSpec> pending;  // Set exactly where `node` is empty.
 
   std::string Key() const { return ns + "/" + name; }
+  std::string KeyOf(const ClaimUse& claim) const { return ns + "/" + claim.name; }
   const Membership* gang() const;
+  const Membership* job() const;  // Its victim group.
   bool operator==(const Pod&) const = default;
 };
 

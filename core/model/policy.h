@@ -37,14 +37,6 @@ struct Settings {
 // Ordered from the most lenient to the strictest.
 enum class PreemptionMode : uint8_t { kAutomatic, kOnApproval, kNever };
 
-struct PodSelection {
-  std::vector<std::string> namespaces;  // Empty: all.
-  Selector selector;
-
-  bool Matches(const Pod& pod) const;
-  bool operator==(const PodSelection&) const = default;
-};
-
 // Limits on the evictions that one pod or gang may cause.
 struct PreemptionRules {
   PreemptionMode mode = PreemptionMode::kAutomatic;

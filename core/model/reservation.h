@@ -26,8 +26,9 @@ struct Hold {
 
 // Immutable once published: a change makes a new one with the same id.
 struct Reservation {
-  ReservationId id = 0;  // Rises with each one; means nothing to another process.
-  std::string gang;      // "namespace/name", or empty for a single pod.
+  ReservationId id = 0;     // Rises with each one; means nothing to another process.
+  std::string gang;         // "namespace/name", or empty for a single pod.
+  bool undeclared = false;  // See Request::undeclared.
   int32_t priority = 0;
   std::shared_ptr<const Plan> plan;  // As it was committed, with all of its victims, gone or not.
   std::vector<Hold> holds;           // Of its pods that are not bound yet.

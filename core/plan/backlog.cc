@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "core/cluster/jobs.h"
 #include "core/plan/planner.h"
 
 namespace cardroom {
@@ -11,10 +12,11 @@ namespace {
 struct Queued {
   int32_t priority = 0;
   PodPtr pod;
+  bool begun = false;  // It stands for a job that has some of its GPUs.
 };
 
 // The pending GPU pods, and the pending members of their gangs. A gang's members rank as its lowest.
-std::vector<Queued> QueueOf(const Store& store) {
+std::vector<Queued> QueueOf(const Store& store, const Ledger& ledger) {
   struct Gang {
     bool wants_gpu = false;
     int32_t priority = std::numeric_limits<int32_t>::max();
@@ -33,15 +35,17 @@ std::vector<Queued> QueueOf(const Store& store) {
       gang.priority = std::min(gang.priority, store.PriorityOf(*member));
     }
   }
+  const std::vector<PodPtr> begun = BegunJobs(store, ledger);
   std::vector<Queued> queue;
   for (const PodPtr& pod : store.pending()) {
     const Gang gang = pod->gang() == nullptr ? Gang{} : gangs[pod->gang()->key];
     if (pod->deadline || pod->pending->gated || !(pod->pending->WantsGpu() || gang.wants_gpu)) continue;
-    queue.push_back({std::min(store.PriorityOf(*pod), gang.priority), pod});
+    queue.push_back(
+        {std::min(store.PriorityOf(*pod), gang.priority), pod, std::ranges::count(begun, pod) > 0});
   }
   std::ranges::sort(queue, [](const Queued& a, const Queued& b) {
-    return std::tie(b.priority, a.pod->created, a.pod->ns, a.pod->name) <
-           std::tie(a.priority, b.pod->created, b.pod->ns, b.pod->name);
+    return std::tie(b.priority, b.begun, a.pod->created, a.pod->ns, a.pod->name) <
+           std::tie(a.priority, a.begun, b.pod->created, b.pod->ns, b.pod->name);
   });
   return queue;
 }
@@ -62,7 +66,7 @@ void PlanBacklog(Cluster& cluster, absl::Time now, absl::FunctionRef<bool(const 
                  absl::FunctionRef<void(Request&)> restrict) {
   cluster.Publish(now);
   absl::flat_hash_set<std::string> answered;
-  for (const auto& [priority, pod] : QueueOf(cluster.store())) {
+  for (const auto& [priority, pod, begun] : QueueOf(cluster.store(), cluster.ledger())) {
     // A gang's plan may do without the member that asked. That one is then above the minimum, and asks again.
     while (!answered.contains(pod->uid)) {
       const ReservationPtr held = cluster.ledger().FindByPod(pod->uid);

@@ -15,9 +15,9 @@ struct BacklogEntry {
   std::string gang;  // "namespace/name" if the decision is a gang's.
 };
 
-// Decides for the pending GPU pods and their gangs by priority, then age, then name, and commits each
-// plan, so that each sees the room held for those before it and their victims as terminating. A pod that
-// has a reservation already reports that. Gated and terminating pods are left out.
+// Decides for the pending GPU pods and their gangs by priority, then those of begun jobs first, then by age
+// and name, and commits each plan, so that each sees the room held for those before it and their victims as
+// terminating. A pod that has a reservation already reports that. Gated and terminating pods are left out.
 //
 // It changes `cluster`, so pass a copy of one that is in use. `visit` returns false to stop.
 // `restrict` may tighten each request before it is decided.

@@ -129,7 +129,7 @@ std::vector<NotedPod> FindProtected(SearchContext& search, const std::vector<Ver
   std::vector<NotedPod> pods;
   VictimSet victims(search);
   for (const NodeId id : search.view().index->order) {
-    if (verdicts[id].cause < Cause::kHostPort) continue;
+    if (verdicts[id].cause < Cause::kAntiAffinity) continue;
     for (int32_t i = 0; i < std::ssize(search.node(id).residents); ++i) {
       std::string reason = WhyProtected(search, victims, {id, i});
       if (reason.empty() && search.node(id).awaits_probe && search.MayEvict(victims.resident({id, i})))

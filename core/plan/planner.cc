@@ -4,7 +4,8 @@
 
 #include "core/plan/quota_search.h"
 #include "core/plan/reasons.h"
-#include "core/search/gang_search.h"
+#include "core/search/domain_search.h"
+#include "core/search/gang_greedy.h"
 #include "core/search/make_decision.h"
 #include "core/search/pod_search.h"
 #include "core/search/reprieve.h"
@@ -33,11 +34,11 @@ bool AddsRoom(const SearchContext& search, Horizon horizon) {
 
 SearchResult FindPlan(SearchContext& search) {
   const bool one = IsOnePod(search);
+  DomainSearch gang(search);
   int placeable = 0;
   for (const Horizon horizon : {Horizon::kNow, Horizon::kLater, Horizon::kTakeover}) {
     if (!search.request().shortfall.empty() || !AddsRoom(search, horizon)) continue;
-    SearchResult attempt =
-        one ? SearchResult{FindRoomForPod(search, horizon)} : FindRoomForGang(search, horizon);
+    SearchResult attempt = one ? SearchResult{FindRoomForPod(search, horizon)} : gang.FindRoom(horizon);
     if (attempt.best) return attempt;
     placeable = attempt.placeable;
   }
@@ -45,7 +46,7 @@ SearchResult FindPlan(SearchContext& search) {
   search.BarNodesAwaitingProbe();
   // Bounds assume that some victim is needed.
   const bool victims_needed = search.exact();
-  SearchResult found = one ? FindVictimsForPod(search) : FindVictimsForGang(search);
+  SearchResult found = one ? FindVictimsForPod(search) : gang.FindVictims();
   if (!victims_needed) found = {.best = std::move(found.best), .placeable = found.placeable};
   found.placeable = std::max(found.placeable, placeable);
   return found;
@@ -158,11 +159,33 @@ std::optional<Decision> ShownPlanInsteadOf(const Decision& cheapest, const Reque
   return shown;
 }
 
+// Free room for as many of a job's GPU pods as it finds.
+std::optional<Decision> PartOfJob(const Request& request) {
+  Request part = request;
+  part.reach = Reach::kFreeRoom;
+  std::erase_if(part.members, [](const Member& member) { return !member.pod->pending->WantsGpu(); });
+  if (part.members.empty()) return std::nullopt;
+  for (Member& member : part.members) member.needs = {0};
+  part.needs = {static_cast<int32_t>(part.members.size())};
+  SearchContext search(part);
+  // A quota may allow fewer than there is room for.
+  for (int count = PackGang(search, Horizon::kNow).placeable; count > 0; count /= 2) {
+    part.needs = {count};
+    Decision decision = Search(part);
+    if (!decision.has_plan()) continue;
+    decision.reasons.push_back(
+        {"PART_OF_JOB", "nobody is evicted for the rest of the job, which has no plan"});
+    return decision;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Decision Decide(const Request& request) {
   if (request.refusal) return *request.refusal;
   Decision cheapest = Search(request);
+  if (!cheapest.has_plan() && request.may_start_in_part) cheapest = PartOfJob(request).value_or(cheapest);
   cheapest.priced_at = request.now;
   std::optional<Decision> shown = ShownPlanInsteadOf(cheapest, request);
   return shown ? *std::move(shown) : std::move(cheapest);

@@ -53,6 +53,19 @@ int64_t MembersNeeded(const Request& request) {
   return members;
 }
 
+// What some of its members must share. Empty if nothing.
+std::string RequiredLevel(const Request& request) {
+  for (const Gathering& gathering : request.gatherings) {
+    if (gathering.required) return gathering.levels.back().name;
+  }
+  for (const Member& member : request.members) {
+    for (const PodTerm& term : member.rules.affinity) {
+      if (term.pods.Matches(*member.pod)) return term.topology_key;
+    }
+  }
+  return "";
+}
+
 void AddWhyNoEviction(const Request& request, bool proven, Reasons& reasons) {
   if (request.above_minimum && !request.replaces_below)
     return reasons.push_back({"ABOVE_MINIMUM", "it is above its gang's minimum, so it takes free room only"});
@@ -121,13 +134,15 @@ Reasons ReasonsForPlan(const Request& request, const Decision& decision) {
   std::set<std::string> doubts;
   for (const Placement& placement : decision.placements) {
     for (const PodPtr& pod : placement.awaited) awaited.insert(pod->Key());
-    for (const PodPtr& pod : placement.awaited_for_quota) awaited.insert(pod->Key());
+    for (const PodPtr& pod : placement.awaited_elsewhere) awaited.insert(pod->Key());
     const NodeState& node = *request.view->nodes[*request.view->FindNode(placement.node)];
     if (node.any_doubted && !placement.cards.empty()) doubts.insert(DescribeDoubt(node));
   }
   Reasons reasons;
   if (!request.gang.empty())
-    reasons.push_back({"GANG", "gang {}, {member}: ", {request.gang, std::ssize(decision.placements)}});
+    reasons.push_back({"GANG",
+                       request.undeclared ? "job {}, {pod}: " : "gang {}, {member}: ",
+                       {request.gang, std::ssize(decision.placements)}});
   if (decision.outcome == Outcome::kPlace) reasons.push_back({"FITS_NOW", "fits now"});
   if (decision.outcome == Outcome::kWait)
     reasons.push_back({"WAITS", "waits for {} to terminate", {SomeOf(awaited)}});
@@ -158,9 +173,12 @@ void ExplainNoPlan(const Request& request, int placeable, Decision& decision) {
   if (!request.gang.empty()) {
     const int64_t needed = MembersNeeded(request);
     const int64_t with_room = request.have + std::min<int64_t>(placeable, needed - 1);
-    decision.reasons = {{"NO_ROOM_FOR_GANG",
-                         "gang {} has room for {} of {} members",
-                         {request.gang, with_room, request.have + needed}}};
+    decision.reasons = {
+        {"NO_ROOM_FOR_GANG",
+         request.undeclared ? "job {} has room for {} of {} pods" : "gang {} has room for {} of {} members",
+         {request.gang, with_room, request.have + needed}}};
+    if (std::string level = RequiredLevel(request); !level.empty())
+      decision.reasons.push_back({"ONE_DOMAIN", " within one {}", {std::move(level)}});
   }
   if (std::string nodes = NodeSummary(request); !nodes.empty())
     decision.reasons.push_back({"NODES", " ({})", {std::move(nodes)}});

@@ -30,7 +30,7 @@ absl::StatusOr<Placement> CheckPlacement(const Request& request, const Placement
   Placement placement{.pod = pod,
                       .node = stored.node,
                       .awaited = stored.awaited,
-                      .awaited_for_quota = stored.awaited_for_quota};
+                      .awaited_elsewhere = stored.awaited_elsewhere};
   const GpuRequest* gpu = member_class.On(node);
   if (gpu == nullptr) return placement;
   Assignment cards;
@@ -51,16 +51,6 @@ absl::StatusOr<Placement> CheckPlacement(const Request& request, const Placement
   return placement;
 }
 
-std::optional<PodRef> FindResident(const View& view, const Pod& pod) {
-  const std::optional<NodeId> id = view.FindNode(pod.node);
-  if (!id) return std::nullopt;
-  const std::vector<Resident>& residents = view.nodes[*id]->residents;
-  const auto found =
-      std::ranges::find_if(residents, [&](const Resident& r) { return r.pod->uid == pod.uid; });
-  if (found == residents.end()) return std::nullopt;
-  return PodRef{*id, static_cast<int32_t>(found - residents.begin())};
-}
-
 // Those that are leaving already stay as they were stored. The rest must be victims that the request may
 // have.
 absl::StatusOr<std::vector<Victim>> CheckVictims(const Request& request, const std::vector<Victim>& stored) {
@@ -69,7 +59,7 @@ absl::StatusOr<std::vector<Victim>> CheckVictims(const Request& request, const s
   std::vector<Victim> victims;
   size_t listed = 0;
   for (const Victim& victim : stored) {
-    const std::optional<PodRef> pod = FindResident(*request.view, *victim.pod);
+    const std::optional<PodRef> pod = request.view->FindResident(*victim.pod);
     if (!pod) continue;
     const Resident& resident = running.resident(*pod);
     if (resident.leaving) {
@@ -121,6 +111,7 @@ absl::StatusOr<ReservationPtr> RestoreReservation(Reservation stored, absl::Time
   }
   if (plan.reasons.empty()) plan.reasons = {{"RESTORED", "room is held for it from before a restart"}};
   stored.priority = request.priority;
+  stored.undeclared = request.undeclared;
   stored.plan = std::make_shared<const Plan>(std::move(plan));
   return cluster.Restore(std::move(stored), now);
 }

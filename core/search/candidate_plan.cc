@@ -72,6 +72,17 @@ std::vector<NodeId> TargetsOf(absl::Span<const NodePlan> node_plans) {
   return targets;
 }
 
+std::vector<Seat> SeatsOf(absl::Span<const NodePlan> node_plans) {
+  std::vector<Seat> seats;
+  for (const NodePlan& node_plan : node_plans) AddSeats(node_plan.node, node_plan.classes, seats);
+  return seats;
+}
+
+bool KeepRules(SearchContext& search, Horizon horizon, absl::Span<const NodePlan> node_plans,
+               absl::Span<const PodRef> victims) {
+  return search.rules() == nullptr || !FindBreach(search, horizon, SeatsOf(node_plans), victims);
+}
+
 void CandidatePlan::SetVictims(const VictimSet& set) {
   victims = set.taken();
   cost = set.cost();
@@ -79,7 +90,8 @@ void CandidatePlan::SetVictims(const VictimSet& set) {
 }
 
 bool Better(const CandidatePlan& a, const CandidatePlan& b, const View& view) {
-  return a.cost != b.cost ? a.cost < b.cost : NamesOf(a, view) < NamesOf(b, view);
+  if (a.cost != b.cost) return a.cost < b.cost;
+  return a.liking != b.liking ? a.liking > b.liking : NamesOf(a, view) < NamesOf(b, view);
 }
 
 void DescendPriorities(int64_t floor, int64_t limit, const View& view,

@@ -24,12 +24,18 @@ struct NodePlan {
 // Their nodes, in ascending order. A target is a node that takes a member.
 std::vector<NodeId> TargetsOf(absl::Span<const NodePlan> node_plans);
 
+std::vector<Seat> SeatsOf(absl::Span<const NodePlan> node_plans);
+// Whether members that each node has room for keep their affinity, spread and volumes.
+bool KeepRules(SearchContext& search, Horizon horizon, absl::Span<const NodePlan> node_plans,
+               absl::Span<const PodRef> victims);
+
 struct CandidatePlan {
   Horizon horizon = Horizon::kNow;
   std::vector<NodePlan> node_plans;  // A node appears once.
   std::vector<PodRef> victims;       // Whole, as a VictimSet leaves it.
   Cost cost;
-  CostKey key = 0;  // Of `cost`.
+  CostKey key = 0;   // Of `cost`.
+  float liking = 0;  // For one pod: of its node.
 
   void SetVictims(const VictimSet& set);
 };
@@ -42,7 +48,7 @@ struct SearchResult {
   int placeable = 0;    // For a gang: for how many members room was found.
 };
 
-// By cost, then by the names of the victims and of the nodes.
+// By cost, then by liking, then by the names of the victims and of the nodes.
 bool Better(const CandidatePlan& a, const CandidatePlan& b, const View& view);
 
 // Improves `best` with the plans that `solve` finds.

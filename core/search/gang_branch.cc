@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/search/gang_solver.h"
 #include "core/search/relaxation.h"
 
 namespace cardroom {
@@ -38,10 +39,12 @@ class Brancher {
   }
 
  private:
-  // What to branch on: whether a pod is evicted, or whether a node takes a member. Neither ends the branch.
+  // What to branch on: whether a pod is evicted, whether a node takes a member, or whether it takes just
+  // those of an option. None of them ends the branch.
   struct Fork {
     std::optional<PodRef> pod;
     std::optional<NodeId> node;
+    const Relaxation::Option* option = nullptr;
   };
 
   QuotaGoal GoalOn(std::vector<NodeId> targets) const {
@@ -67,6 +70,56 @@ class Brancher {
       }
     }
     return {.pod = quota_->NextPick(victims_, anywhere, scope_)};
+  }
+
+  std::vector<Seat> SeatsIn(const Relaxation::Solution& solution) const {
+    std::vector<Seat> seats;
+    for (const Relaxation::Option* option : solution.options)
+      AddSeats(option->node, knapsack_.ClassesOf(option->pattern), seats);
+    return seats;
+  }
+
+  std::optional<Breach> BreachOf(const Relaxation::Solution& solution) {
+    if (search_.rules() == nullptr) return std::nullopt;
+    return FindBreach(search_, horizon_, SeatsIn(solution), victims_.taken());
+  }
+
+  // One of the solution's victims that is not fixed yet, and that a rule counts, or whose group it may count.
+  std::optional<PodRef> PickThatRulesMiss(const Relaxation::Solution& solution) const {
+    for (const Relaxation::Option* option : solution.options) {
+      for (const int32_t i : option->result.picks) {
+        const PodRef pod{option->node, i};
+        if (victims_.StateOf(pod) == VictimSet::State::kFree &&
+            (!victims_.resident(pod).group_refs.empty() || search_.rules()->book().Matters(pod)))
+          return pod;
+      }
+    }
+    return std::nullopt;
+  }
+
+  // Once the members' places and the victims that matter are fixed, only a further victim can mend a breach.
+  // Call it with only the fixed victims taken.
+  Fork ForkForRules(const Relaxation::Solution& solution, Breach breach) {
+    search_.rules()->spoiled_a_plan = true;
+    std::erase_if(breach.remedies, [&](PodRef pod) { return !victims_.Available(pod, scope_); });
+    Fork remedy;
+    if (std::ssize(breach.remedies) >= breach.missing)
+      remedy.pod = std::ranges::min(breach.remedies, {},
+                                    [&](PodRef p) { return victims_.KeyOf(victims_.resident(p)); });
+    const bool conflict = breach.cause == Cause::kAntiAffinity || breach.cause == Cause::kVolumeInUse;
+    if (conflict && remedy.pod) return remedy;
+    const std::optional<PodRef> pick = conflict ? std::nullopt : PickThatRulesMiss(solution);
+    if (pick && breach.cause == Cause::kAffinity) return {.pod = pick};
+    const std::vector<Seat> seats = SeatsIn(solution);
+    const Relaxation::Option* other = nullptr;
+    for (const Relaxation::Option* option : solution.options) {
+      if (relaxation_.IsFixed(*option)) continue;
+      if (std::ranges::any_of(breach.seats, [&](size_t i) { return seats[i].node == option->node; }))
+        return {.option = option};
+      other = option;
+    }
+    if (other != nullptr && !breach.by_those_alone) return {.option = other};
+    return pick ? Fork{.pod = pick} : remedy;
   }
 
   // Adds the victims that the quota needs. False if none within the cutoff will do.
@@ -99,11 +152,14 @@ class Brancher {
       goal = GoalOn(std::move(targets));
     }
     const bool within_quota = StillShort(search_, goal, victims_.taken()).empty();
-    const bool valid = allowed && (within_quota || CoverQuota(goal));
+    const bool covered = allowed && (within_quota || CoverQuota(goal));
+    std::optional<Breach> breach = covered ? BreachOf(solution) : std::nullopt;
+    const bool valid = covered && !breach;
     const CostSum cost_sum = victims_.cost_sum();
     if (valid && cutoff_.Admits(cost_sum.key) && (!result_.best || cost_sum < best_)) Keep(solution);
     victims_.Undo(mark);
-    if (cost_is_right) return within_quota ? Fork{} : ForkForQuota(goal);
+    if (cost_is_right && !within_quota) return ForkForQuota(goal);
+    if (cost_is_right) return breach ? ForkForRules(solution, *std::move(breach)) : Fork{};
     const auto ties = [&](int32_t i) { return TiesOf({culprit->node, i}); };
     return {.pod = PodRef{culprit->node, std::ranges::max(culprit->result.picks, {}, ties)}};
   }
@@ -136,7 +192,8 @@ class Brancher {
     return victims_.KeyOf(a) == victims_.KeyOf(b) && a.cards == b.cards && a.scalars == b.scalars &&
            a.leaving == b.leaving && a.budgets == b.budgets && a.group_refs == b.group_refs &&
            victims_.StateOf(first) == victims_.StateOf(second) &&
-           search_.MayEvict(a) == search_.MayEvict(b) && a.pod->requests == b.pod->requests;
+           search_.MayEvict(a) == search_.MayEvict(b) && a.pod->requests == b.pod->requests &&
+           (search_.rules() == nullptr || search_.rules()->book().Alike(first, second));
   }
 
   // Whether trading the two nodes, pod for pod, changes nothing about the problem.
@@ -155,6 +212,9 @@ class Brancher {
       if (node->any_leaving || node->any_partitions || !node->holds.empty() || quota_ != nullptr)
         return false;
     }
+    if (search_.rules() != nullptr &&
+        (relaxation_.any_restricted() || !search_.rules()->book().Alike(first, second)))
+      return false;
     for (const MemberClass& member_class : search_.classes()) {
       const MemberClass* const alone[] = {&member_class};
       const Cause cause = member_class.Admit(first, a);
@@ -189,10 +249,10 @@ class Brancher {
   }
 
   // Whether the part of the tree that is done says that all of it would take many times the steps that there
-  // are. The solver then does better with the time, except under a quota.
+  // are. The solver then does better with the time.
   bool Hopeless() const {
     constexpr int64_t kStepsToTell = 20'000;
-    if (quota_ != nullptr || search_.request().settings.solver_steps == 0 || !forked_at_) return false;
+    if (!SolverCanTakeOver(search_, quota_) || !forked_at_) return false;
     const int64_t spent = search_.used() - *forked_at_;
     return spent > kStepsToTell && static_cast<double>(spent) > 8 * done_ * static_cast<double>(steps_);
   }
@@ -219,6 +279,7 @@ class Brancher {
     const Fork fork = cutoff_.Admits(bound) ? Realize(*solution) : Fork{};
     if (bound >= cutoff_.key) return;
     if (fork.node) BranchOnNode(*fork.node, depth);
+    if (fork.option != nullptr) BranchOnOption(*fork.option, depth);
     if (fork.pod) BranchOnPod(*fork.pod, bound, depth);
   }
 
@@ -231,12 +292,27 @@ class Brancher {
 
   void BranchOnNode(NodeId node, int depth) {
     const size_t checkpoint = relaxation_.checkpoint();
+    const std::optional<bool> before = relaxation_.Fix(node, std::nullopt);
     for (const bool is_target : {true, false}) {
       relaxation_.Fix(node, is_target);
       Branch(depth + 1);
       relaxation_.Rewind(checkpoint);
     }
-    relaxation_.Unfix(node);
+    relaxation_.Fix(node, before);
+  }
+
+  void BranchOnOption(const Relaxation::Option& option, int depth) {
+    const size_t checkpoint = relaxation_.checkpoint();
+    const auto branch_without = [&](const std::vector<const Relaxation::Option*>& options) {
+      relaxation_.Ban(options, true);
+      Branch(depth + 1);
+      relaxation_.Rewind(checkpoint);
+      relaxation_.Ban(options, false);
+    };
+    const std::optional<bool> before = relaxation_.Fix(option.node, true);
+    branch_without(relaxation_.RivalsOf(option));
+    relaxation_.Fix(option.node, before);
+    branch_without({&option});
   }
 
   void BranchOnPod(PodRef pod, CostKey bound, int depth) {

@@ -8,6 +8,9 @@
 // The relaxation knows no quota. Where its optimum gives too little back, the search branches in the same way
 // on a pod that holds some. If a victim gives nothing back only because no member goes to its node, the
 // search goes on with a member there, and with none.
+//
+// Where the optimum breaks an affinity or a spread, the search branches on a pod that decides it, or on
+// whether a node takes just the members that the optimum gives it.
 #pragma once
 
 #include "core/search/candidate_plan.h"

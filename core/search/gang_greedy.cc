@@ -57,7 +57,7 @@ std::vector<std::pair<const MemberClass*, int>> PlacingOrder(const SearchContext
 // The members placed so far.
 class PlacedMembers {
  public:
-  explicit PlacedMembers(const SearchContext& search) : search_(search), tally_(search) {}
+  explicit PlacedMembers(SearchContext& search) : search_(search), tally_(search) {}
 
   bool Wants(const MemberClass& member_class, int count) const {
     return tally_.placed(member_class) < count && tally_.Helps(member_class);
@@ -75,6 +75,16 @@ class PlacedMembers {
     if (added) node_plans_.emplace_back();
     node_plans_[found->second] = std::move(node_plan);
     tally_.Add(member_class, 1);
+    seats_.push_back({member_class.id, node});
+  }
+
+  const std::vector<Seat>& seats() const { return seats_; }
+  // Empty if there are no rules.
+  std::vector<Seat> SeatsWith(NodeId node, const MemberClass& next) const {
+    if (search_.rules() == nullptr) return {};
+    std::vector<Seat> seats = seats_;
+    seats.push_back({next.id, node});
+    return seats;
   }
 
   // What must have been given back once one more such member is on that node.
@@ -92,50 +102,107 @@ class PlacedMembers {
   }
 
   // Leaves out members that later ones have made needless.
-  SearchResult Conclude(Horizon horizon) {
+  SearchResult Conclude(Horizon horizon, absl::Span<const PodRef> victims) {
     if (!tally_.done()) return {.placeable = tally_.total()};
     DropSpareMembers(search_, node_plans_);
+    if (!KeepRules(search_, horizon, node_plans_, victims)) return {.placeable = tally_.total()};
     return {.best = CandidatePlan{.horizon = horizon, .node_plans = std::move(node_plans_)},
             .placeable = tally_.total()};
   }
 
  private:
-  const SearchContext& search_;
+  SearchContext& search_;
   Tally tally_;
+  std::vector<Seat> seats_;  // In the order in which they were placed.
   std::vector<NodePlan> node_plans_;
   absl::flat_hash_map<NodeId, size_t> position_;
 };
 
-void PackClass(SearchContext& search, const MemberClass& member_class, int count, Horizon horizon,
-               PlacedMembers& placed) {
-  if (!placed.Wants(member_class, count)) return;
-  const NodeScorer scorer(search, member_class);
-  const MemberClass* const alone[] = {&member_class};
-  std::vector<std::pair<float, NodeId>> nodes;
-  Assignment cards;
-  const View& view = search.view();
-  ForEachNode(view, horizon == Horizon::kNow ? search.nodes() : view.nodes_in_flux, [&](NodeId id) {
-    if (FitAt(search, id, alone, horizon, cards) == Cause::kFits)
-      nodes.emplace_back(scorer.Score(id, search.node(id), cards), id);
-  });
-  std::ranges::stable_sort(nodes, std::greater(), &std::pair<float, NodeId>::first);
-  const auto add_one = [&](NodeId id) {
-    if (!placed.Wants(member_class, count) ||
-        FitAt(search, id, placed.With(id, member_class), horizon, cards) != Cause::kFits)
-      return false;
-    placed.Add(id, member_class, cards);
-    return true;
-  };
-  // Spreading goes round the nodes; packing fills each in turn.
-  while (!nodes.empty()) {
-    std::erase_if(nodes, [&](const auto& scored) {
-      while (add_one(scored.second)) {
-        if (scorer.spreads()) return false;
-      }
-      return true;
-    });
+// Places members of one class in the room of `pass`, for a plan whose horizon is `horizon`.
+class ClassPacker {
+ public:
+  ClassPacker(SearchContext& search, const MemberClass& member_class, Horizon pass, Horizon horizon,
+              PlacedMembers& placed)
+      : search_(search),
+        class_(member_class),
+        pass_(pass),
+        horizon_(horizon),
+        placed_(placed),
+        scorer_(search, member_class, horizon) {}
+
+  void Run(int count) {
+    ListNodes();
+    if (search_.rules() != nullptr) return PackWithinRules(count);
+    // Spreading goes round the nodes; packing fills each in turn.
+    while (!nodes_.empty()) {
+      std::erase_if(nodes_, [&](const Scored& scored) {
+        while (placed_.Wants(class_, count) && AddOne(scored.node)) {
+          if (scorer_.spreads()) return false;
+        }
+        return true;
+      });
+    }
   }
-}
+
+ private:
+  struct Scored {
+    float score = 0;
+    NodeId node = 0;
+  };
+
+  void ListNodes() {
+    const MemberClass* const alone[] = {&class_};
+    const bool packing_only = scorer_.liking().depends_on_members();
+    ForEachNode(search_.view(), search_.NodesWithNewRoom(pass_), [&](NodeId id) {
+      if (FitAt(search_, id, alone, pass_, cards_) != Cause::kFits ||
+          !search_.RulesMayAllow(id, alone, horizon_, kNoVictims))
+        return;
+      const NodeState& node = search_.node(id);
+      nodes_.push_back({packing_only ? scorer_.Packing(node, cards_) : scorer_.Score(id, node, cards_), id});
+    });
+    std::ranges::stable_sort(nodes_, std::greater(), &Scored::score);
+  }
+
+  bool AddOne(NodeId id) {
+    if (FitAt(search_, id, placed_.With(id, class_), pass_, cards_) != Cause::kFits) return false;
+    if (search_.rules() != nullptr && FindBreach(search_, horizon_, placed_.SeatsWith(id, class_), {}))
+      return false;
+    placed_.Add(id, class_, cards_);
+    return true;
+  }
+
+  // Each member changes where the next may go, and where it would rather go.
+  void PackWithinRules(int count) {
+    NodeLiking liking = scorer_.liking();
+    const bool changes = liking.depends_on_members();
+    for (size_t liked_with = SIZE_MAX; placed_.Wants(class_, count);) {
+      RuleCheck& check = search_.rules()->With(horizon_, placed_.seats(), {});
+      if (changes && std::exchange(liked_with, placed_.seats().size()) != placed_.seats().size())
+        liking.Update(check);
+      auto best = nodes_.end();
+      for (auto at = nodes_.begin(); at != nodes_.end() && (changes || best == nodes_.end()); ++at) {
+        if ((best == nodes_.end() || liking.Of(at->node) > liking.Of(best->node)) &&
+            check.CauseFor({class_.id, at->node}) == Cause::kFits)
+          best = at;
+      }
+      if (best == nodes_.end()) return;
+      if (!AddOne(best->node)) {
+        nodes_.erase(best);
+      } else if (scorer_.spreads()) {
+        std::rotate(best, best + 1, nodes_.end());
+      }
+    }
+  }
+
+  SearchContext& search_;
+  const MemberClass& class_;
+  const Horizon pass_;
+  const Horizon horizon_;
+  PlacedMembers& placed_;
+  const NodeScorer scorer_;
+  std::vector<Scored> nodes_;  // The best first.
+  Assignment cards_;
+};
 
 class Greedy {
  public:
@@ -156,7 +223,7 @@ class Greedy {
       while (placed_members_.Wants(*member_class, count) && PlaceOne(*member_class)) {
       }
     }
-    SearchResult attempt = placed_members_.Conclude(Horizon::kTakeover);
+    SearchResult attempt = placed_members_.Conclude(Horizon::kTakeover, victims_.taken());
     if (attempt.best) attempt.best->SetVictims(victims_);
     victims_.Undo({});
     return attempt;
@@ -185,21 +252,25 @@ class Greedy {
   void ListCandidates(const MemberClass& member_class) {
     bounds_ = {};
     known_ = {};
+    deferred_.clear();
     generation_.resize(search_.view().nodes.size());
     Room scratch;
     ForEachNode(search_.view(), search_.nodes(), [&](NodeId id) {
       const NodeState& node = search_.node(id);
-      if (member_class.Admit(id, node) != Cause::kFits) return;
+      if (member_class.Admit(id, node) != Cause::kFits ||
+          !search_.RulesMayAllow(id, {&member_class}, Horizon::kTakeover, scope_.ceiling))
+        return;
       const auto bound = QuickBound(search_.scale(), node, member_class, 1,
                                     search_.RoomAt(node, Horizon::kTakeover, scratch), scope_.ceiling);
       if (bound) AddCandidate(id, generation_[id] > 0 ? 0 : victims_.scale().KeyOf(*bound));
     });
-    search_.Spend(search_.view().nodes.size() * (search_.classes().size() > 1 ? 4 : 0));
+    search_.Spend(std::ssize(search_.nodes()) * (search_.classes().size() > 1 ? 4 : 0));
   }
 
   NodeResult Evaluate(NodeId id, const MemberClass& member_class) {
     constexpr int64_t kStepsForOneNode = 2000;
     const ClassList classes = placed_members_.With(id, member_class);
+    const std::vector<Seat> seats = placed_members_.SeatsWith(id, member_class);
     return SearchNode(
         search_, victims_,
         {.node = id,
@@ -208,10 +279,28 @@ class Greedy {
          .cutoff = cutoff_,
          .steps = kStepsForOneNode,
          .quota = quota_,
-         .quota_goal = quota_ != nullptr ? placed_members_.QuotaGoalWith(id, member_class) : QuotaGoal{}});
+         .quota_goal = quota_ != nullptr ? placed_members_.QuotaGoalWith(id, member_class) : QuotaGoal{},
+         .seats = seats});
+  }
+
+  // Whether the node may suit the member better once others have been placed.
+  bool IsPremature(NodeId id, const MemberClass& member_class) {
+    if (search_.rules() == nullptr || placed_members_.seats().empty()) return false;
+    RuleCheck& check = search_.rules()->With(Horizon::kTakeover, placed_members_.seats(), victims_.taken());
+    const Cause cause = check.CauseFor({member_class.id, id});
+    return cause == Cause::kSpread || cause == Cause::kAffinity;
   }
 
   bool PlaceOne(const MemberClass& member_class) {
+    for (const bool last_resort : {false, true}) {
+      for (const NodeCandidate& candidate : std::exchange(deferred_, {}))
+        (candidate.bound ? bounds_ : known_).push(candidate);
+      if (PlaceOne(member_class, last_resort)) return true;
+    }
+    return false;
+  }
+
+  bool PlaceOne(const MemberClass& member_class, bool last_resort) {
     while ((!bounds_.empty() || !known_.empty()) && !search_.Overdrawn()) {
       const bool hurried = search_.used() > deadline_;
       const bool use_known = !known_.empty() && (bounds_.empty() || hurried || bounds_.top() > known_.top());
@@ -219,6 +308,10 @@ class Greedy {
       NodeCandidate candidate = candidates.top();
       candidates.pop();
       if (candidate.generation != generation_[candidate.node]) continue;
+      if (!last_resort && IsPremature(candidate.node, member_class)) {
+        deferred_.push_back(candidate);
+        continue;
+      }
       NodeResult result = Evaluate(candidate.node, member_class);
       if (!result.found) continue;
       if (candidate.cost_sum.key < result.cost_sum.key && !(hurried && use_known)) {
@@ -257,6 +350,7 @@ class Greedy {
   PlacedMembers placed_members_;
   NodeCandidates bounds_;
   NodeCandidates known_;
+  std::vector<NodeCandidate> deferred_;
   std::vector<int32_t> generation_;
 };
 
@@ -307,10 +401,11 @@ SearchResult PackGang(SearchContext& search, Horizon horizon) {
   PlacedMembers placed(search);
   for (const auto& [member_class, count] : PlacingOrder(search)) {
     for (const Horizon pass : {Horizon::kNow, Horizon::kLater, Horizon::kTakeover}) {
-      if (pass <= horizon) PackClass(search, *member_class, count, pass, placed);
+      if (pass <= horizon && placed.Wants(*member_class, count))
+        ClassPacker(search, *member_class, pass, horizon, placed).Run(count);
     }
   }
-  return placed.Conclude(horizon);
+  return placed.Conclude(horizon, {});
 }
 
 SearchResult GreedyVictims(SearchContext& search, VictimSet& victims, QuotaCover* quota, int64_t ceiling,

@@ -10,8 +10,7 @@ namespace cardroom {
 // How far some placed members go toward a gang's minimums.
 class Tally {
  public:
-  explicit Tally(const SearchContext& search)
-      : missing_(search.request().needs), placed_(search.classes().size()) {}
+  explicit Tally(const SearchContext& search) : missing_(search.needs()), placed_(search.classes().size()) {}
 
   void Add(const MemberClass& member_class, int count);
   bool Helps(const MemberClass& member_class) const;     // One more exists, and some need of it is not met.

@@ -59,7 +59,8 @@ void GangProgram::AddHost(NodeId id, ClassSpan classes) {
   Host host{{id, std::move(room)}};
   std::ranges::copy_if(classes, std::back_inserter(host.classes), [&](const MemberClass* member_class) {
     return member_class->Admit(id, node) == Cause::kFits &&
-           !search_.ObstaclesOn(node, {&member_class, 1}, goal_.horizon).fixed;
+           !search_.ObstaclesOn(node, {&member_class, 1}, goal_.horizon).fixed &&
+           search_.RulesMayAllow(id, {&member_class, 1}, goal_.horizon, goal_.ceiling);
   });
   // Where one node has too many, the others are not worth the try.
   all_listed_ = all_listed_ && host.priced.ListFillings(search_, goal_.horizon, host.classes, kMostFillings);

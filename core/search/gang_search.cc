@@ -2,11 +2,8 @@
 
 #include <algorithm>
 
-#include "absl/container/btree_set.h"
-#include "core/fit/fit.h"
-#include "core/fit/protection.h"
-#include "core/search/bounds.h"
 #include "core/search/gang_branch.h"
+#include "core/search/gang_floor.h"
 #include "core/search/gang_solver.h"
 
 namespace cardroom {
@@ -16,21 +13,24 @@ constexpr int64_t kStepsToPassANode = 8;
 
 class GangSearch {
  public:
-  explicit GangSearch(SearchContext& search)
+  GangSearch(SearchContext& search, std::optional<CandidatePlan> rival)
       : search_(search),
         victims_(search),
         quota_(QuotaCover::For(search)),
+        floor_(search, victims_, quota_.get()),
         knapsack_(GangKnapsack::Of(search)),
-        levels_(Levels()) {}
+        levels_(search.VictimLevels()),
+        found_{.best = std::move(rival)} {}
 
   SearchResult Run() {
     // The passes over all nodes take time too, but must leave most steps for the search.
-    const int64_t passes = kStepsToPassANode * std::ssize(search_.view().index->order);
+    const int64_t passes = kStepsToPassANode * std::ssize(search_.nodes());
     search_.Spend(std::min(passes, std::max<int64_t>(search_.left(), 0) / 4));
     if (!SearchWithinBudgets()) SearchBeyondBudgets();
-    if (!search_.exact() && !levels_.empty() && search_.request().settings.solver_steps > 0) {
+    const bool in_vain = found_.best && search_.rules() != nullptr && search_.rules()->spoiled_a_plan;
+    if (!search_.exact() && !levels_.empty() && search_.solver_steps() > 0 && !in_vain) {
       const int64_t doubts = search_.doubts();
-      const auto floor = Floor(kNoKey);
+      const auto floor = floor_.Floor(kNoKey);
       const size_t first = search_.doubts() == doubts && floor != levels_.end() ? floor - levels_.begin() : 0;
       SolveForVictims(search_, victims_, quota_.get(), absl::MakeConstSpan(levels_).subspan(first), found_);
     }
@@ -38,33 +38,22 @@ class GangSearch {
   }
 
  private:
-  using Level = std::vector<int32_t>::const_iterator;
-
-  Level Floor(CostKey most) {
-    return std::ranges::partition_point(levels_, [&](int32_t level) {
-      return !QuotaUpTo({level, most}) || !RoomUpTo({level, most}).done();
-    });
-  }
-
-  // Whether the pods in the scope hold as much quota as is short.
-  bool QuotaUpTo(const Scope& scope) {
-    if (!quota_) return true;
-    QuotaGoal anywhere{search_.request().shortfall, search_.view().index->order};
-    std::ranges::sort(anywhere.targets);
-    return quota_->Bound(victims_, anywhere, scope).has_value();
-  }
-
   // The lowest level with a plan that exceeds no budget has the best plan. Returns whether there is one.
   bool SearchWithinBudgets() {
-    for (auto level = Floor(kOneViolation - 1); level != levels_.end() && !found_.best; ++level) {
+    const bool has_rival = found_.best && found_.best->cost.budget_violations == 0;
+    const auto end =
+        has_rival ? std::ranges::upper_bound(levels_, found_.best->cost.ceiling()) : levels_.end();
+    for (auto level = floor_.Floor(kOneViolation - 1); level < end; ++level) {
       // With no steps left, only the likeliest level is worth a try.
-      if (search_.left() <= 0 && !search_.exact()) level = std::prev(levels_.end());
+      if (search_.left() <= 0 && !search_.exact()) level = std::prev(end);
       const bool none_below = search_.exact();
-      SearchResult solved = Solve(*level, {kOneViolation});
-      found_.best = std::move(solved.best);
+      SearchResult solved = Solve(*level, {has_rival && level + 1 == end ? found_.best->key : kOneViolation});
       if (none_below) RaiseBound(solved.bound.budget_violations == 0 ? solved.bound : Cost{}, *level);
+      if (!solved.best) continue;
+      found_.best = std::move(solved.best);
+      return true;
     }
-    return found_.best.has_value();
+    return has_rival;
   }
 
   void RaiseBound(Cost bound, int32_t level) {
@@ -73,10 +62,10 @@ class GangSearch {
   }
 
   void SearchBeyondBudgets() {
-    const auto floor = Floor(kNoKey);
+    const auto floor = floor_.Floor(kNoKey);
     if (floor == levels_.end() || search_.request().settings.hard_budgets) {
       // There is no plan. This only finds out how many members do have room.
-      if (!levels_.empty()) Greedy(levels_.back(), {});
+      if (!levels_.empty() && !found_.best) Greedy(levels_.back(), {});
       return;
     }
     if (search_.exact()) RaiseBound(victims_.scale().BoundOf(kOneViolation), *floor);
@@ -97,48 +86,6 @@ class GangSearch {
         found_.best);
   }
 
-  // The priorities that a victim can have, ascending.
-  std::vector<int32_t> Levels() const {
-    const int64_t limit = HighestVictimPriority(search_.request());
-    absl::btree_set<int32_t> levels;
-    ForEachNode(
-        search_.view(), search_.view().index->order, [](const NodeState&) {},
-        [&](NodeId id) {
-          for (const int32_t priority : search_.node(id).priorities) {
-            if (priority <= limit) levels.insert(priority);
-          }
-        });
-    return {levels.begin(), levels.end()};
-  }
-
-  // How many of each kind of member would fit, each kind by itself, if every pod in the scope went.
-  Tally RoomUpTo(const Scope& scope) {
-    Tally tally(search_);
-    Room room;
-    for (const MemberClass& member_class : search_.classes()) {
-      for (const NodeId id : search_.nodes()) {
-        if (!tally.Helps(member_class)) break;
-        const NodeState& node = search_.node(id);
-        if (member_class.Admit(id, node) != Cause::kFits) continue;
-        const Room& standing = search_.RoomAt(node, Horizon::kTakeover, room);
-        ClassList classes = {&member_class};
-        if (!QuickCeiling(node, member_class, standing, scope.ceiling) ||
-            search_.ObstaclesOn(node, classes, Horizon::kTakeover).fixed)
-          continue;
-        room = standing;
-        for (int32_t i = 0; i < std::ssize(node.residents); ++i) {
-          if (victims_.Available({id, i}, scope)) node.Free(i, room);
-        }
-        for (Assignment cards;
-             tally.Helps(member_class) && Fit(search_, node, classes, room, cards) == Cause::kFits;
-             classes.push_back(&member_class)) {
-          tally.Add(member_class, 1);
-        }
-      }
-    }
-    return tally;
-  }
-
   SearchResult Greedy(int64_t ceiling, Cutoff cutoff) {
     SearchResult attempt =
         GreedyVictims(search_, victims_, quota_.get(), ceiling, cutoff, search_.left() * 3 / 4);
@@ -152,7 +99,7 @@ class GangSearch {
         found_.best && search_.left() <= 0 ? std::nullopt : Greedy(ceiling, cutoff).best;
     if (greedy) cutoff = {greedy->key, true};
     // Once there is no proof to be had, the solver makes more of the time.
-    const bool left_to_solver = !search_.exact() && !quota_ && search_.request().settings.solver_steps > 0;
+    const bool left_to_solver = !search_.exact() && SolverCanTakeOver(search_, quota_.get());
     if (knapsack_ && search_.left() > 0 && !left_to_solver) {
       int64_t parts = 2;
       // A plan that exceeds no budget ends the search, so no steps need to be kept for other ceilings.
@@ -171,8 +118,9 @@ class GangSearch {
   SearchContext& search_;
   VictimSet victims_;
   const std::unique_ptr<QuotaCover> quota_;
+  GangFloor floor_;
   const std::optional<GangKnapsack> knapsack_;
-  const std::vector<int32_t> levels_;
+  const std::vector<int32_t>& levels_;
   SearchResult found_;
 };
 
@@ -180,7 +128,8 @@ class GangSearch {
 
 SearchResult FindRoomForGang(SearchContext& search, Horizon horizon) {
   SearchResult attempt = PackGang(search, horizon);
-  if (attempt.best || attempt.placeable == 0 || search.classes().size() == 1) return attempt;
+  const bool tied = search.rules() != nullptr && search.rules()->book().spans_nodes();
+  if (attempt.best || (!tied && (attempt.placeable == 0 || search.classes().size() == 1))) return attempt;
   const std::optional<GangKnapsack> knapsack = GangKnapsack::Of(search);
   SearchResult exact;
   if (knapsack) {
@@ -193,6 +142,8 @@ SearchResult FindRoomForGang(SearchContext& search, Horizon horizon) {
   return attempt;
 }
 
-SearchResult FindVictimsForGang(SearchContext& search) { return GangSearch(search).Run(); }
+SearchResult FindVictimsForGang(SearchContext& search, std::optional<CandidatePlan> rival) {
+  return GangSearch(search, std::move(rival)).Run();
+}
 
 }  // namespace cardroom

@@ -109,11 +109,11 @@ class BranchAndPrice {
     });
     if (allowed && quota_ != nullptr) {
       const QuotaCover::Result cover = quota_->Cheapest(victims_, quota_goal, scope, {}, search_.used());
-      allowed = cover.picks && TakePicks(0, {.quota_picks = *cover.picks}, scope, victims_);
+      allowed = cover.picks && TakePicks(0, {.other_picks = *cover.picks}, scope, victims_);
     }
     plan.SetVictims(victims_);
     victims_.Undo({});
-    if (!allowed) return;
+    if (!allowed || !KeepRules(search_, plan.horizon, plan.node_plans, plan.victims)) return;
     if (plan.cost.budget_violations <= goal_.most_violations &&
         plan.cost.victims <= goal_.most_victims.value_or(plan.cost.victims))
       most_ = std::min(most_, ValueOf(plan.cost, goal_.criterion) - 1);
@@ -143,7 +143,7 @@ class Solver {
         levels_(levels),
         best_(found.best),
         bound_(found.bound),
-        deadline_(search.used() + search.request().settings.solver_steps) {}
+        deadline_(search.used() + search.solver_steps()) {}
 
   // Returns false if it proves that there is no plan.
   bool Run() {
@@ -245,9 +245,14 @@ class Solver {
 
 }  // namespace
 
+bool SolverCanTakeOver(const SearchContext& search, const QuotaCover* quota) {
+  return search.solver_steps() > 0 && quota == nullptr &&
+         (search.rules() == nullptr || !search.rules()->spoiled_a_plan);
+}
+
 void SolveForRoom(SearchContext& search, Horizon horizon, SearchResult& found) {
   const int64_t left = search.left();
-  search.Renew(search.request().settings.solver_steps / 4);
+  search.Renew(search.solver_steps() / 4);
   VictimSet nobody(search);
   const ProgramGoal goal{.horizon = horizon};
   found.proven = BranchAndPrice(search, nobody, nullptr, goal, 0, found.best).Run(0) > 0;

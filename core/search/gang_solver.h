@@ -3,7 +3,8 @@
 //
 // It finds the fewest budget violations, then the lowest ceiling that keeps that number, and then the least
 // lost work to within a thousandth. It raises the bound as it goes, and can prove that there is no plan. It
-// does not look at the later criteria, and a quota only through the victims that it adds to each plan.
+// does not look at the later criteria, and a quota only through the victims that it adds to each plan. A
+// plan that breaks an affinity or a spread is only discarded.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +13,10 @@
 
 namespace cardroom {
 
-// Both improve `found` within Settings::solver_steps, and set its `proven` if there is no plan.
+// Whether it is likely to do better than more of the exact search. `quota` may be null.
+bool SolverCanTakeOver(const SearchContext& search, const QuotaCover* quota);
+
+// Both improve `found` within SearchContext::solver_steps, and set its `proven` if there is no plan.
 
 void SolveForRoom(SearchContext& search, Horizon horizon, SearchResult& found);
 

@@ -22,6 +22,7 @@ struct Site {
 struct Sites {
   std::vector<Site> sites;
   std::vector<const HeldRoom*> displaced;  // One hold of each reservation.
+  std::vector<PodRef> awaited_elsewhere;
 };
 
 bool Refit(SearchContext& search, Site& site) {
@@ -33,7 +34,7 @@ bool Refit(SearchContext& search, Site& site) {
 
 bool Clashes(const NodePlan& node_plan, const Pod& other) {
   return std::ranges::any_of(node_plan.classes, [&](const MemberClass* member_class) {
-    return Repel(*member_class->pod, other) || PortsClash(*member_class->pod, other);
+    return PortsClash(*member_class->pod, other);
   });
 }
 
@@ -86,6 +87,78 @@ void ChooseAwaited(SearchContext& search, Site& site) {
   }
 }
 
+// Finds which of the pods and holds that the plan takes for gone its rules really need gone.
+class AbsenteeReview {
+ public:
+  AbsenteeReview(SearchContext& search, const CandidatePlan& candidate, Sites& plan)
+      : search_(search),
+        plan_(plan),
+        check_(search.rules()->With(candidate.horizon, SeatsOf(candidate.node_plans), candidate.victims)) {}
+
+  void Run() {
+    std::map<std::pair<int64_t, ReservationId>, std::vector<Neighbour>> reservations;
+    std::vector<Neighbour> leaving;
+    for (const Neighbour& absent : check_.Absentees()) {
+      if (absent.state == Neighbour::State::kRunning) Await(absent.ref());
+      if (absent.state == Neighbour::State::kLeaving && !IsAwaited(absent.ref())) leaving.push_back(absent);
+      if (absent.state != Neighbour::State::kHeld) continue;
+      const HeldRoom& held = HoldOf(absent);
+      if (std::ranges::count(plan_.displaced, held.reservation, &HeldRoom::reservation) == 0)
+        reservations[{-int64_t{held.priority}, held.reservation}].push_back(absent);
+    }
+    for (const auto& [order, holds] : reservations) {
+      if (!MayStay(holds)) plan_.displaced.push_back(&HoldOf(holds.front()));
+    }
+    std::ranges::stable_sort(plan_.displaced, std::greater(), &HeldRoom::priority);
+    std::ranges::stable_sort(leaving, std::greater(), [&](const Neighbour& n) {
+      return search_.node(n.node).residents[n.index].deadline;
+    });
+    for (const Neighbour& pod : leaving) {
+      if (!MayStay({pod})) Await(pod.ref());
+    }
+    for (const Neighbour& neighbour : staying_) check_.SetFate(neighbour, Fate::kGone);
+  }
+
+ private:
+  const HeldRoom& HoldOf(const Neighbour& held) const { return search_.node(held.node).holds[held.index]; }
+
+  Site* SiteOn(NodeId node) const {
+    const auto site = std::ranges::find(plan_.sites, &search_.node(node), &Site::node);
+    return site == plan_.sites.end() ? nullptr : &*site;
+  }
+
+  bool IsAwaited(PodRef pod) const {
+    const Site* site = SiteOn(pod.node);
+    return site != nullptr && std::ranges::count(site->awaited, pod.resident) > 0;
+  }
+
+  void Await(PodRef pod) {
+    if (Site* site = SiteOn(pod.node); site == nullptr) {
+      plan_.awaited_elsewhere.push_back(pod);
+    } else if (!IsAwaited(pod)) {
+      site->awaited.push_back(pod.resident);
+    }
+  }
+
+  bool MayStay(const std::vector<Neighbour>& neighbours) {
+    for (const Neighbour& neighbour : neighbours) check_.SetFate(neighbour, Fate::kUnsure);
+    const bool may = !check_.FindBreach();
+    for (const Neighbour& neighbour : neighbours) {
+      if (may) {
+        staying_.push_back(neighbour);
+      } else {
+        check_.SetFate(neighbour, Fate::kGone);
+      }
+    }
+    return may;
+  }
+
+  SearchContext& search_;
+  Sites& plan_;
+  RuleCheck& check_;
+  std::vector<Neighbour> staying_;
+};
+
 Sites SitesOf(SearchContext& search, const CandidatePlan& candidate) {
   Sites plan;
   absl::flat_hash_map<NodeId, size_t> site_of;
@@ -104,21 +177,41 @@ Sites SitesOf(SearchContext& search, const CandidatePlan& candidate) {
   }
   if (candidate.horizon == Horizon::kTakeover) SpareHolds(search, plan);
   for (Site& site : plan.sites) ChooseAwaited(search, site);
+  if (search.rules() != nullptr) AbsenteeReview(search, candidate, plan).Run();
   return plan;
 }
 
 bool ByName(const PodPtr& a, const PodPtr& b) { return std::tie(a->ns, a->name) < std::tie(b->ns, b->name); }
 
-std::vector<Placement> PlacementsOf(const SearchContext& search, const std::vector<Site>& sites) {
-  std::vector<Placement> placements;
+// Gives the members of each class their seats in an order in which they can start, since Volcano tries them
+// in theirs. Those of one seat are listed backwards.
+std::map<Seat, std::vector<const Member*>> MembersBySeat(const SearchContext& search,
+                                                         const CandidatePlan& candidate) {
+  std::vector<Seat> seats = SeatsOf(candidate.node_plans);
+  if (search.rules() != nullptr && search.rules()->book().spans_nodes())
+    seats = search.rules()->With(candidate.horizon, seats, candidate.victims).Order();
+  std::map<Seat, std::vector<const Member*>> members;
   std::vector<size_t> seated(search.classes().size());
+  for (const Seat& seat : seats) {
+    const int position = search.classes()[seat.member_class].members[seated[seat.member_class]++];
+    members[seat].insert(members[seat].begin(), &search.request().members[position]);
+  }
+  return members;
+}
+
+std::vector<Placement> PlacementsOf(const SearchContext& search, const CandidatePlan& candidate,
+                                    const std::vector<Site>& sites) {
+  std::vector<Placement> placements;
+  std::map<Seat, std::vector<const Member*>> members = MembersBySeat(search, candidate);
   for (const Site& site : sites) {
     std::vector<PodPtr> awaited;
     for (const int i : site.awaited) awaited.push_back(site.node->residents[i].pod);
     std::ranges::sort(awaited, ByName);
     absl::Span<const CardMask> cards = site.node_plan.cards;
     for (const MemberClass* member_class : site.node_plan.classes) {
-      const Member& member = search.request().members[member_class->members[seated[member_class->id]++]];
+      std::vector<const Member*>& waiting = members.at({member_class->id, site.node_plan.node});
+      const Member& member = *waiting.back();
+      waiting.pop_back();
       Placement& placement = placements.emplace_back(
           Placement{.pod = member.pod, .node = site.node->node->name, .awaited = awaited});
       const GpuRequest* request = member_class->On(*site.node);
@@ -201,15 +294,25 @@ Disturbance DisturbanceOf(SearchContext& search, const CandidatePlan& candidate)
     for (const int i : site.awaited)
       disturbance.free_at = std::max(disturbance.free_at, site.node->residents[i].deadline);
   }
+  for (const PodRef pod : plan.awaited_elsewhere)
+    disturbance.free_at =
+        std::max(disturbance.free_at, search.node(pod.node).residents[pod.resident].deadline);
   return disturbance;
 }
 
 Decision MakeDecision(SearchContext& search, const CandidatePlan& candidate) {
   const Sites plan = SitesOf(search, candidate);
-  Decision decision{Plan{.outcome = Outcome::kPlace, .placements = PlacementsOf(search, plan.sites)}};
+  Decision decision{
+      Plan{.outcome = Outcome::kPlace, .placements = PlacementsOf(search, candidate, plan.sites)}};
   decision.basis = BasisOf(search, candidate);
   for (const HeldRoom* held : plan.displaced) decision.displaced.push_back(held->reservation);
-  if (std::ranges::any_of(plan.sites, [](const Site& site) { return !site.awaited.empty(); }))
+  for (const PodRef pod : plan.awaited_elsewhere) {
+    const NodeState& node = search.node(pod.node);
+    decision.placements.front().awaited_elsewhere.push_back(node.residents[pod.resident].pod);
+    decision.basis.nodes.push_back({pod.node, node.version});
+  }
+  if (!plan.awaited_elsewhere.empty() ||
+      std::ranges::any_of(plan.sites, [](const Site& site) { return !site.awaited.empty(); }))
     decision.outcome = Outcome::kWait;
   if (candidate.victims.empty()) return decision;
 

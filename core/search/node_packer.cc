@@ -65,7 +65,8 @@ class NodePacker {
   void AddKind(const Wish& wish) {
     const MemberClass& member_class = *wish.member_class;
     Kind& kind = kinds_.emplace_back(Kind{wish, member_class.scalars});
-    if (Together({&member_class, &member_class}) != Cause::kFits) kind.wish.most = std::min(wish.most, 1);
+    if (Together(search_, node_, {&member_class, &member_class}) != Cause::kFits)
+      kind.wish.most = std::min(wish.most, 1);
     const GpuRequest* request = member_class.On(node_);
     if (request == nullptr) return;
     if (node_.dialect == &kPlainGpus) kind.scalars[kWholeGpus] += request->whole_gpus;

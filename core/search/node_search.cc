@@ -33,7 +33,7 @@ class NodeSearch {
 
   NodeResult Run() {
     search_.Spend(4 + std::ssize(node_.residents) / 2);
-    if (cutoff_.Admits(victims_.cost_sum().key) && Together(goal_.classes) == Cause::kFits &&
+    if (cutoff_.Admits(victims_.cost_sum().key) && Together(search_, node_, goal_.classes) == Cause::kFits &&
         ClearObstacles())
       AssignCards();
     victims_.Undo(start_);
@@ -58,9 +58,20 @@ class NodeSearch {
 
   PodRef Ref(int32_t resident) const { return {goal_.node, resident}; }
 
+  bool ClearConflictsElsewhere() {
+    if (!kReal || rules_ == nullptr) return true;
+    if (!search_.RulesMayAllow(goal_.node, goal_.classes, goal_.horizon, goal_.ceiling)) return false;
+    if (goal_.seats.empty()) return true;
+    return std::ranges::all_of(rules_->Conflicts(goal_.node, goal_.classes), [&](PodRef pod) {
+      if (pod.node == goal_.node || victims_.StateOf(pod) == VictimSet::State::kTaken) return true;
+      other_picks_.push_back(pod);
+      return victims_.Available(pod, scope_) && victims_.Take(pod, scope_);
+    });
+  }
+
   bool ClearObstacles() {
     const Obstacles obstacles = search_.ObstaclesOn(node_, goal_.classes, goal_.horizon);
-    if (obstacles.fixed) return false;
+    if (obstacles.fixed || !ClearConflictsElsewhere()) return false;
     for (const int i : obstacles.residents) {
       if (node_.residents[i].leaving || victims_.StateOf(Ref(i)) == VictimSet::State::kTaken) continue;
       if (!victims_.Available(Ref(i), scope_) || !victims_.Take(Ref(i), scope_)) return false;
@@ -82,10 +93,11 @@ class NodeSearch {
   }
 
   // Whether a branch that costs at least `more` on top of the set may still be of interest.
-  bool Worth(const Sums& more) const {
+  bool Worth(const Sums& more) const { return Worth(victims_.scale().KeyOf(more), more.victims); }
+  bool Worth(CostKey more, int64_t victims) const {
     const std::optional<int32_t>& most = search_.request().rules.max_victims;
-    if (most && std::ssize(victims_.taken()) + more.victims > *most) return false;
-    const CostKey key = victims_.cost_sum().key + victims_.scale().KeyOf(more);
+    if (most && std::ssize(victims_.taken()) + victims > *most) return false;
+    const CostKey key = victims_.cost_sum().key + more;
     return key < cutoff_.key || (cutoff_.Admits(key) && search_.has_ties());
   }
 
@@ -261,10 +273,7 @@ class NodeSearch {
     });
     Candidates candidates;
     const int64_t deficit = FindCandidates(short_cards, candidates);
-    if constexpr (kReal) {
-      if (deficit == 0 && goal_.quota != nullptr) return CoverQuota();
-    }
-    if (deficit == 0) return Record({});
+    if (deficit == 0) return KeepRules();
     search_.Spend(std::ssize(candidates) / 8);
 
     // A pod that cannot be done without leaves nothing to choose.
@@ -289,7 +298,8 @@ class NodeSearch {
       const int32_t shape = node_.residents[candidate.resident].shape;
       for (const Candidate& like : candidates) {
         if (node_.residents[like.resident].shape != shape || like.work < candidate.work ||
-            !open_[like.resident])
+            !open_[like.resident] ||
+            (rules_ != nullptr && !rules_->book().Alike(Ref(candidate.resident), Ref(like.resident))))
           continue;
         open_[like.resident] = false;
         left_out.push_back(like.resident);
@@ -329,27 +339,95 @@ class NodeSearch {
     return names(picks_) < names(result_.picks);
   }
 
+  // What follows once the room is there.
+
+  std::optional<Breach> FindBreach() {
+    if (rules_ == nullptr) return std::nullopt;
+    if (!goal_.seats.empty())
+      return cardroom::FindBreach(search_, goal_.horizon, goal_.seats, victims_.taken());
+    if (!rules_->book().MayExceedLimits(node_)) return std::nullopt;
+    std::vector<Seat> seats;
+    AddSeats(goal_.node, goal_.classes, seats);
+    return rules_->With(goal_.horizon, seats, victims_.taken()).FindOverLimit(node_);
+  }
+
+  void KeepRules() {
+    if (std::optional<Breach> breach = FindBreach()) return Remedy(*breach);
+    if constexpr (kReal) {
+      if (goal_.quota != nullptr) return CoverQuota();
+    }
+    Record({});
+  }
+
+  // Tries each of the pods, the cheapest first, and does without it from then on.
+  void Remedy(const Breach& breach) {
+    std::vector<std::pair<CostKey, PodRef>> pods;
+    for (const PodRef pod : breach.remedies) {
+      if (!tried_.contains(pod) && victims_.Available(pod, scope_))
+        pods.emplace_back(victims_.scale().KeyOf(victims_.SumsOf(pod)), pod);
+    }
+    search_.Spend(1 + std::ssize(breach.remedies) / 2);
+    std::ranges::stable_sort(pods, {}, [&](const auto& priced) {
+      return std::pair(priced.first,
+                       kNever - search_.node(priced.second.node).residents[priced.second.resident].started);
+    });
+    size_t next = 0;
+    for (; next + breach.missing <= pods.size() && !OutOfSteps(); ++next) {
+      CostKey least = 0;
+      for (size_t i = next; i < next + breach.missing; ++i) least += pods[i].first;
+      if (!Worth(least, breach.missing)) break;
+      KeepRulesWith(pods[next].second);
+      tried_.insert(pods[next].second);
+    }
+    while (next-- > 0) tried_.erase(pods[next].second);
+  }
+
+  void KeepRulesWith(PodRef pod) {
+    const auto mark = victims_.mark();
+    const size_t picks = picks_.size();
+    const size_t other_picks = other_picks_.size();
+    if (pod.node == goal_.node) {
+      picks_.push_back(pod.resident);
+    } else {
+      other_picks_.push_back(pod);
+    }
+    if (victims_.Take(pod, scope_) && Worth({})) KeepRules();
+    picks_.resize(picks);
+    other_picks_.resize(other_picks);
+    victims_.Undo(mark);
+  }
+
   void CoverQuota() {
     if (!Worth({})) return;
     constexpr int64_t kStepsForAFirstCover = 5000;
     const bool first = goal_.insist && !result_.found;
     const int64_t deadline = first ? std::max(deadline_, search_.used() + kStepsForAFirstCover) : deadline_;
-    QuotaCover::Result cover = goal_.quota->Cheapest(victims_, goal_.quota_goal, scope_, cutoff_, deadline);
+    const QuotaCover::Result cover =
+        goal_.quota->Cheapest(victims_, goal_.quota_goal, scope_, cutoff_, deadline);
     result_.proven = result_.proven && cover.proven;
     if (!cover.picks) return;
     const VictimSet::Mark mark = victims_.mark();
     for (const PodRef pod : *cover.picks) victims_.Take(pod, scope_);
-    Record(*std::move(cover.picks));
+    const bool keeps_rules = !FindBreach();
+    if (keeps_rules) Record(*cover.picks);
     victims_.Undo(mark);
+    if (keeps_rules || OutOfSteps()) return;
+    // The cover knows nothing of the rules, so it is tried again with one of its pods, and without.
+    const PodRef pod = cover.picks->front();
+    KeepRulesWith(pod);
+    victims_.Forbid(pod, true);
+    CoverQuota();
+    victims_.Forbid(pod, false);
   }
 
-  void Record(std::vector<PodRef> quota_picks) {
+  void Record(std::vector<PodRef> other_picks) {
     if (!Worth({})) return;
+    other_picks.insert(other_picks.begin(), other_picks_.begin(), other_picks_.end());
     const CostSum cost_sum = victims_.cost_sum() - start_.cost_sum;
     if (victims_.cost_sum().key == cutoff_.key) search_.TakeTie();
     if (result_.found && (result_.cost_sum < cost_sum || (result_.cost_sum == cost_sum && !NamesComeFirst())))
       return;
-    result_ = {true, result_.proven, cost_sum, picks_, assigner_->assignment(), std::move(quota_picks)};
+    result_ = {true, result_.proven, cost_sum, picks_, assigner_->assignment(), std::move(other_picks)};
     // Nothing beats a plan that adds nothing.
     cutoff_ = {victims_.cost_sum().key, cost_sum.key > 0};
   }
@@ -368,6 +446,9 @@ class NodeSearch {
   absl::InlinedVector<Sums, 32> costs_;  // By resident, if it was open.
   Room room_;
   absl::InlinedVector<int32_t, 8> picks_;
+  std::vector<PodRef> other_picks_;
+  SearchRules* const rules_ = search_.rules();
+  absl::flat_hash_set<PodRef> tried_;  // See Remedy.
   NodeResult result_;
 
   Assigner* assigner_ = nullptr;
@@ -390,7 +471,7 @@ NodeResult SearchNode(SearchContext& search, PricedSet& victims, const NodeGoal&
 bool TakePicks(NodeId node, const NodeResult& result, const Scope& scope, VictimSet& victims) {
   const auto take = [&](PodRef pod) { return victims.Take(pod, scope); };
   const auto take_here = [&](int32_t resident) { return take({node, resident}); };
-  return std::ranges::all_of(result.picks, take_here) && std::ranges::all_of(result.quota_picks, take);
+  return std::ranges::all_of(result.picks, take_here) && std::ranges::all_of(result.other_picks, take);
 }
 
 }  // namespace cardroom

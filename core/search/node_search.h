@@ -4,12 +4,14 @@
 // were gone. Each assignment leaves deficits, on cards and in CPU, memory, pod count and the rest, and the
 // inner one covers them: it takes the first open deficit and tries each pod that would reduce it, leaving out
 // those tried before and their likes. Groups and budgets enter through the VictimSet's cost. Both are cut by
-// bounds.h. Each set that makes room is then completed with what a quota needs (quota_cover.h).
+// bounds.h. Each set that makes room is then completed with what spread and attach limits need, and with what
+// a quota needs (quota_cover.h). One that takes away an affinity is discarded.
 #pragma once
 
 #include <cstdint>
 
 #include "core/fit/assigner.h"
+#include "core/fit/search_rules.h"
 #include "core/search/priced_set.h"
 #include "core/search/quota_cover.h"
 #include "core/search/victim_set.h"
@@ -27,6 +29,9 @@ struct NodeGoal {
   bool insist = false;                // unless it has found nothing yet and this is set.
   QuotaCover* quota = nullptr;        // If set, the victims must meet `quota_goal` too.
   QuotaGoal quota_goal;
+  // If there are any, these are all members so far, `classes` included, and all must keep their rules.
+  // Otherwise only the rules of the node itself are looked at.
+  absl::Span<const Seat> seats;
 };
 
 struct NodeResult {
@@ -35,7 +40,7 @@ struct NodeResult {
   CostSum cost_sum;    // What the picks add to the set's cost.
   absl::InlinedVector<int32_t, 8> picks;  // The residents to Take.
   Assignment cards;
-  std::vector<PodRef> quota_picks;  // And these, which may be on any node.
+  std::vector<PodRef> other_picks;  // And these, which may be on any node.
 };
 
 // Pods in `victims` count as gone and paid for. Leaves `victims` as it was.

@@ -16,12 +16,13 @@ namespace {
 struct Prospect {
   CostKey bound = 0;
   Moment newest = 0;  // Among equals, the node with the youngest pods likely loses the least time.
+  float liking = 0;
   int32_t rank = 0;
   NodeId node = 0;
 };
 
 bool ComesLater(const Prospect& a, const Prospect& b) {
-  return std::tie(b.bound, a.newest, b.rank) < std::tie(a.bound, b.newest, a.rank);
+  return std::tie(b.bound, a.newest, a.liking, b.rank) < std::tie(a.bound, b.newest, b.liking, a.rank);
 }
 
 class PodSearch {
@@ -31,6 +32,7 @@ class PodSearch {
         class_(&search.classes().front()),
         victims_(search),
         quota_(QuotaCover::For(search)),
+        liking_(search, *class_, Horizon::kTakeover),
         limit_(HighestVictimPriority(search.request())) {}
 
   SearchResult Run() {
@@ -41,6 +43,34 @@ class PodSearch {
   }
 
  private:
+  std::optional<Toll> TollOn(NodeId id) const {
+    return search_.rules() == nullptr ? Toll{}
+                                      : search_.rules()->TollOn(id, {&class_, 1}, Horizon::kTakeover);
+  }
+
+  // Some victim is needed: for the quota if that is short, for the rules if they take a toll, or on the node.
+  std::optional<int64_t> LeastCeiling(const NodeState& node) const {
+    const std::optional<Toll> toll = TollOn(node.id);
+    if (!toll) return std::nullopt;
+    if (quota_) {
+      const std::optional<int64_t> floor = quota_->Floor(node.id);
+      return floor ? std::optional(std::max(*floor, toll->ceiling)) : std::nullopt;
+    }
+    if (toll->sums.victims > 0) return toll->ceiling;
+    return node.priorities.empty() ? std::nullopt : std::optional<int64_t>(node.priorities.front());
+  }
+
+  Sums BoundOn(const NodeState& node, int64_t floor) {
+    const Room& room = search_.RoomAt(node, Horizon::kTakeover, scratch_);
+    Sums bound = *QuickBound(search_.scale(), node, *class_, 1, room, floor);
+    const Sums toll = TollOn(node.id)->sums;
+    if (quota_) return Max(quota_->WithQuota(bound, node.id, floor), toll);
+    if (toll.victims == 0)
+      return Max(bound, search_.scale().SumsOf(CardResident{.priority = node.priorities.front()}));
+    // Victims on other nodes make no room on this one.
+    return search_.rules()->book().MarksOn(node.id).empty() ? bound += toll : Max(bound, toll);
+  }
+
   std::map<int64_t, std::vector<NodeId>> NodesByFloor() {
     std::map<int64_t, std::vector<NodeId>> nodes;
     const auto ahead = [&](const NodeState& node) {
@@ -48,9 +78,7 @@ class PodSearch {
     };
     ForEachNode(search_.view(), search_.nodes(), ahead, [&](NodeId id) {
       const NodeState& node = search_.node(id);
-      // Some victim is needed: for the quota if that is short, and else on the node.
-      std::optional<int64_t> least = quota_ ? quota_->Floor(id) : std::nullopt;
-      if (!quota_ && !node.priorities.empty()) least = node.priorities.front();
+      const std::optional<int64_t> least = LeastCeiling(node);
       if (!least || *least > limit_ || class_->Admit(id, node) != Cause::kFits) return;
       const std::optional<int64_t> floor =
           QuickCeiling(node, *class_, search_.RoomAt(node, Horizon::kTakeover, scratch_), limit_);
@@ -76,12 +104,8 @@ class PodSearch {
     };
     ForEachNode(search_.view(), nodes, ahead, [&](NodeId id) {
       const NodeState& node = search_.node(id);
-      const Room& room = search_.RoomAt(node, Horizon::kTakeover, scratch_);
-      const Sums for_room = *QuickBound(search_.scale(), node, *class_, 1, room, floor);
-      const Sums bound =
-          quota_ ? quota_->WithQuota(for_room, id, floor)
-                 : Max(for_room, search_.scale().SumsOf(CardResident{.priority = node.priorities.front()}));
-      heap.push_back({victims_.scale().KeyOf(bound), node.newest, search_.view().index->rank[id], id});
+      heap.push_back({victims_.scale().KeyOf(BoundOn(node, floor)), node.newest, liking_.Of(id),
+                      search_.view().index->rank[id], id});
     });
     std::ranges::make_heap(heap, ComesLater);
     for (; !heap.empty(); heap.pop_back()) {
@@ -101,6 +125,7 @@ class PodSearch {
   }
 
   std::optional<CandidatePlan> Solve(NodeId node, int64_t ceiling, Cutoff cutoff) {
+    const Seat seat{class_->id, node};
     // One hard node must leave steps for the others.
     NodeGoal goal{.node = node,
                   .classes = {&class_, 1},
@@ -108,12 +133,15 @@ class PodSearch {
                   .cutoff = cutoff,
                   .steps = search_.left() / 2,
                   .insist = !found_.best,
-                  .quota = quota_.get()};
+                  .quota = quota_.get(),
+                  .seats = {&seat, 1}};
     if (quota_) goal.quota_goal = {search_.request().shortfall, {node}};
     const NodeResult result = SearchNode(search_, victims_, goal);
     if (!result.proven) search_.GiveUpProof();
     if (!result.found) return std::nullopt;
-    CandidatePlan candidate{.horizon = Horizon::kTakeover, .node_plans = {{node, {class_}, result.cards}}};
+    CandidatePlan candidate{.horizon = Horizon::kTakeover,
+                            .node_plans = {{node, {class_}, result.cards}},
+                            .liking = liking_.Of(node)};
     TakePicks(node, result, {}, victims_);
     candidate.SetVictims(victims_);
     victims_.Undo({});
@@ -124,6 +152,7 @@ class PodSearch {
   const MemberClass* class_;
   VictimSet victims_;
   const std::unique_ptr<QuotaCover> quota_;
+  const NodeLiking liking_;
   const int64_t limit_;
   SearchResult found_;
   Room scratch_;
@@ -133,12 +162,12 @@ class PodSearch {
 
 std::optional<CandidatePlan> FindRoomForPod(SearchContext& search, Horizon horizon) {
   const MemberClass* member_class = &search.classes().front();
-  const NodeScorer scorer(search, *member_class);
+  const NodeScorer scorer(search, *member_class, horizon);
   std::optional<CandidatePlan> best;
   std::tuple<int64_t, absl::Time, float, int16_t> best_rank;
   Assignment cards;
   const auto consider = [&](NodeId id) {
-    if (FitAt(search, id, {&member_class, 1}, horizon, cards) != Cause::kFits) return;
+    if (FitAlone(search, id, member_class, horizon, cards) != Cause::kFits) return;
     const auto candidate = [&] {
       return CandidatePlan{.horizon = horizon, .node_plans = {{id, {member_class}, cards}}};
     };
@@ -150,10 +179,8 @@ std::optional<CandidatePlan> FindRoomForPod(SearchContext& search, Horizon horiz
     best = candidate();
     best_rank = rank;
   };
-  const View& view = search.view();
   ForEachNode(
-      view, horizon == Horizon::kNow ? search.nodes() : view.nodes_in_flux, [](const NodeState&) {},
-      consider);
+      search.view(), search.NodesWithNewRoom(horizon), [](const NodeState&) {}, consider);
   return best;
 }
 

@@ -20,6 +20,30 @@ bool FitEmptyNode(SearchContext& search, const NodeState& node, ClassSpan classe
   return Fit(search, node, classes, node.EmptyRoom(), cards) == Cause::kFits;
 }
 
+// Counts members into the domains of one rule, if there is one.
+class DomainRoom {
+ public:
+  DomainRoom(const SearchContext& search, Horizon horizon, std::optional<int32_t> rule)
+      : rules_(search.rules()), horizon_(horizon), rule_(rule) {}
+
+  bool IsFull(NodeId node) {
+    return DomainOf(node) != kNoDomain && taken_[DomainOf(node)] >= rules_->MostIn(*rule_, node, horizon_);
+  }
+  void Take(NodeId node) {
+    if (rule_) ++taken_[DomainOf(node)];
+  }
+
+ private:
+  int32_t DomainOf(NodeId node) const {
+    return rule_ ? rules_->book().rules()[*rule_].DomainOf(node) : kNoDomain;
+  }
+
+  SearchRules* rules_;
+  Horizon horizon_;
+  std::optional<int32_t> rule_;
+  absl::flat_hash_map<int32_t, int32_t> taken_;
+};
+
 }  // namespace
 
 Relaxation::Relaxation(SearchContext& search, VictimSet& victims, const GangKnapsack& knapsack,
@@ -47,9 +71,12 @@ void Relaxation::AddOptions(NodeId id) {
   std::vector<std::vector<Sums>> bounds;
   for (const MemberClass& member_class : search_.classes()) {
     if (member_class.Admit(id, node) != Cause::kFits) continue;
-    const MemberClass* const two[] = {&member_class, &member_class};
-    for (int count = 1; count <= member_class.most && (count != 2 || Together(two) == Cause::kFits);
-         ++count) {
+    for (ClassList like = {&member_class}; std::ssize(like) <= member_class.most;
+         like.push_back(&member_class)) {
+      const int count = static_cast<int>(like.size());
+      if ((count == 2 && Together(search_, node, like) != Cause::kFits) ||
+          !search_.RulesMayAllow(id, like, horizon_, ceiling_))
+        break;
       const std::optional<Sums> bound =
           QuickBound(search_.scale(), node, member_class, count, room, ceiling_);
       if (!bound) break;
@@ -163,6 +190,57 @@ Bid Relaxation::BidOf(int32_t option, CostSum cost_sum) const {
   return {search_.view().index->rank[options_[option].node], options_[option].pattern, cost_sum, option};
 }
 
+std::optional<bool> Relaxation::Fix(NodeId node, std::optional<bool> is_target) {
+  const auto before = fixed_.extract(node);
+  if (is_target) fixed_[node] = *is_target;
+  return before ? std::optional(before.mapped()) : std::nullopt;
+}
+
+void Relaxation::Ban(absl::Span<const Option* const> options, bool banned) {
+  for (const Option* option : options) {
+    if (banned) {
+      banned_.insert(option);
+    } else {
+      banned_.erase(option);
+    }
+  }
+}
+
+std::vector<const Relaxation::Option*> Relaxation::RivalsOf(const Option& option) const {
+  std::vector<const Option*> rivals;
+  const auto [first, end] = options_of_node_.at(option.node);
+  for (int32_t i = first; i < end; ++i) {
+    if (&options_[i] != &option && !banned_.contains(&options_[i])) rivals.push_back(&options_[i]);
+  }
+  return rivals;
+}
+
+// Not banned, and no pod that conflicts with it is forbidden as a victim.
+bool Relaxation::IsOpen(const Option& option) {
+  if (search_.rules() == nullptr) return true;
+  const std::vector<PodRef> conflicts =
+      search_.rules()->Conflicts(option.node, knapsack_.ClassesOf(option.pattern));
+  search_.Spend(std::ssize(conflicts) / 8);
+  return !banned_.contains(&option) && std::ranges::none_of(conflicts, [&](PodRef pod) {
+    return victims_.StateOf(pod) == VictimSet::State::kForbidden;
+  });
+}
+
+// Where like members take a node each, only the cheapest nodes of each domain can matter.
+std::optional<int32_t> Relaxation::RuleThatLimitsDomains() const {
+  if (search_.rules() == nullptr || search_.classes().size() > 1 || by_pattern_.size() > 1)
+    return std::nullopt;
+  const RuleBook& book = search_.rules()->book();
+  std::optional<int32_t> widest;
+  for (const int32_t id : book.classes().front().required) {
+    const Rule& rule = book.rules()[id];
+    if (rule.kind != Rule::Kind::kNear && rule.counted_members > 0 &&
+        (!widest || rule.domains->count() < book.rules()[*widest].domains->count()))
+      widest = id;
+  }
+  return widest;
+}
+
 std::vector<NodeId> Relaxation::OpenNodes() const {
   std::vector<NodeId> open = nodes_;
   for (const auto& [node, is_target] : fixed_) {
@@ -199,17 +277,20 @@ bool Relaxation::Shortlist(const std::vector<int32_t>& options, bool required, c
   }
   std::ranges::make_heap(heap, later);
   search_.Spend(1 + std::ssize(options) / 4);
+  DomainRoom room(search_, horizon_, required ? std::nullopt : RuleThatLimitsDomains());
   for (int wanted = knapsack_.BidsThatMatter(options_[options.front()].pattern);
        wanted > 0 && !heap.empty();) {
     if (search_.used() > deadline) return false;
     std::ranges::pop_heap(heap, later);
     const Entry entry = heap.back();
     heap.pop_back();
-    search_.Spend(1);
     const Option& option = options_[entry.option];
+    search_.Spend(1);
+    if (room.IsFull(option.node) || (!entry.checked && !IsOpen(option))) continue;
     if (entry.checked || (option.solved && StillRight(option, cutoff))) {
       bids.push_back(BidOf(entry.option, option.result.cost_sum));
       bids.back().required = required;
+      room.Take(option.node);
       --wanted;
       continue;
     }

@@ -4,7 +4,8 @@
 // just its members there, and a budget's whole allowance is open to every node. A group's members on nodes
 // that the gang cannot use are shared out as a surcharge among its other nodes. The cheapest set for each
 // node and pattern (node_search.h) then goes into a knapsack (gang_knapsack.h). Those sets are worked out
-// lazily, in the order of their bounds, and are kept while the fixed victims change.
+// lazily, in the order of their bounds, and are kept while the fixed victims change. Of affinity and spread
+// it knows only what rules a node out, or limits the members in a domain.
 #pragma once
 
 #include <cstdint>
@@ -47,9 +48,18 @@ class Relaxation {
   // The nodes that can take a member, by name.
   const std::vector<NodeId>& nodes() const { return nodes_; }
 
-  // Makes every solution put a member on the node, or none.
-  void Fix(NodeId node, bool is_target) { fixed_[node] = is_target; }
-  void Unfix(NodeId node) { fixed_.erase(node); }
+  // Makes every solution put a member on the node, or none. With nothing, either will do. Returns what held
+  // before.
+  std::optional<bool> Fix(NodeId node, std::optional<bool> is_target);
+  // Keeps these options out of every solution, or lets them in again.
+  void Ban(absl::Span<const Option* const> options, bool banned);
+  bool any_restricted() const { return !banned_.empty() || !fixed_.empty(); }
+  // The node's other options that are not banned.
+  std::vector<const Option*> RivalsOf(const Option& option) const;
+  // Whether every solution has this option.
+  bool IsFixed(const Option& option) const {
+    return fixed_.contains(option.node) && RivalsOf(option).empty();
+  }
   // Those of nodes() that may still take a member.
   std::vector<NodeId> OpenNodes() const;
 
@@ -65,6 +75,8 @@ class Relaxation {
                    Pattern pattern, Sums bound);
   void ShareOutGroups();
   Option& Change(int32_t option);
+  bool IsOpen(const Option& option);
+  std::optional<int32_t> RuleThatLimitsDomains() const;
   bool StillRight(const Option& option, const Cutoff& cutoff);
   void Evaluate(int32_t option, const Cutoff& cutoff, int64_t deadline);
   bool Shortlist(const std::vector<int32_t>& options, bool required, const Cutoff& cutoff, int64_t deadline,
@@ -85,6 +97,7 @@ class Relaxation {
   std::vector<std::vector<int32_t>> by_pattern_;
   Surcharges surcharges_;
   std::map<NodeId, bool> fixed_;
+  absl::flat_hash_set<const Option*> banned_;
   std::vector<std::pair<int32_t, Option>> trail_;
 };
 

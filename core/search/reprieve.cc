@@ -5,7 +5,8 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "core/fit/fit.h"
-#include "core/search/gang_search.h"
+#include "core/fit/protection.h"
+#include "core/search/domain_search.h"
 
 namespace cardroom {
 namespace {
@@ -37,7 +38,7 @@ class Repriever {
       fits = MakeWay(found->second, homeless);
     }
     const auto rehouse = [&](const MemberClass* member_class) { return Rehouse(*member_class, before); };
-    if (fits && std::ranges::all_of(homeless, rehouse) && WithinQuota()) {
+    if (fits && std::ranges::all_of(homeless, rehouse) && WithinQuotaAndRules()) {
       for (const auto& [rank, old] : before) {
         if (node_plans_[rank].classes.size() < old.classes.size()) AddTarget(old.node);
       }
@@ -75,11 +76,13 @@ class Repriever {
  private:
   int32_t Rank(NodeId node) const { return search_.view().index->rank[node]; }
 
-  bool WithinQuota() const {
+  bool WithinQuotaAndRules() {
     const QuotaAmounts& shortfall = search_.request().shortfall;
-    if (shortfall.empty()) return true;
+    if (shortfall.empty() && search_.rules() == nullptr) return true;
     const std::vector<PodRef> gone(gone_.begin(), gone_.end());
-    return StillShort(search_, {shortfall, TargetsOf(node_plans())}, gone).empty();
+    const std::vector<NodePlan> placed = node_plans();
+    return (shortfall.empty() || StillShort(search_, {shortfall, TargetsOf(placed)}, gone).empty()) &&
+           KeepRules(search_, horizon_, placed, gone);
   }
 
   // Takes members off the node until the rest fit, and only such as have room elsewhere.
@@ -134,7 +137,9 @@ class Repriever {
     if (targets) return;
     targets.emplace();
     ForEachNode(search_.view(), search_.nodes(), [&](NodeId id) {
-      if (member_class.Admit(id, search_.node(id)) != Cause::kFits) return;
+      if (member_class.Admit(id, search_.node(id)) != Cause::kFits ||
+          !search_.RulesMayAllow(id, {&member_class}, horizon_, HighestVictimPriority(search_.request())))
+        return;
       NodePlan node_plan = NodePlanOn(id);
       if (Place(node_plan, node_plan.With(member_class))) targets->push_back(id);
     });
@@ -202,29 +207,34 @@ void SpareOneByOne(SearchContext& search, CandidatePlan& candidate) {
     for (const Unit& unit : UnitsOf(repriever.Close(candidate.victims))) {
       if (!repriever.SpareAll(unit.pods) && unit.pods.size() > 1) repriever.SpareSome(unit.pods);
     }
+    const VictimSet& victims = repriever.Close(candidate.victims);
+    if (!KeepRules(search, candidate.horizon, repriever.node_plans(), victims.taken())) return;
     candidate.node_plans = repriever.node_plans();
-    candidate.SetVictims(repriever.Close(candidate.victims));
+    candidate.SetVictims(victims);
   }
 }
 
 // Replaces the candidate if some of its own victims make a cheaper one.
-bool SearchAmongVictims(const SearchContext& search, CandidatePlan& candidate) {
+bool SearchAmongVictims(SearchContext& search, CandidatePlan& candidate) {
   std::vector<std::string> uids;
   for (const PodRef pod : candidate.victims)
     uids.push_back(search.node(pod.node).residents[pod.resident].pod->uid);
   const Request narrow = AmongVictims(search.request(), uids);
   SearchContext among(narrow);
+  DomainSearch domains(among);
   // The search for victims takes it that some are needed, and the one for room may have been cut short too.
   std::optional<CandidatePlan> found;
-  if (narrow.shortfall.empty()) found = FindRoomForGang(among, Horizon::kTakeover).best;
+  if (narrow.shortfall.empty()) found = domains.FindRoom(Horizon::kTakeover).best;
   among.BarNodesAwaitingProbe();
-  if (!found) found = FindVictimsForGang(among).best;
+  if (!found) found = domains.FindVictims().best;
   if (!found || !Better(*found, candidate, search.view())) return false;
   for (NodePlan& node_plan : found->node_plans) {
     for (const MemberClass*& member_class : node_plan.classes)
       member_class = &search.classes()[member_class->id];
   }
   candidate = *std::move(found);
+  while (!search.confinements().empty()) search.Release();
+  for (const Confinement& confinement : among.confinements()) search.Confine(confinement);
   return true;
 }
 
@@ -247,7 +257,9 @@ Request AmongVictims(const Request& request, const std::vector<std::string>& uid
 
 void Reprieve(SearchContext& search, CandidatePlan& candidate) {
   SpareOneByOne(search, candidate);
-  if (search.classes().size() > 1 && SearchAmongVictims(search, candidate)) SpareOneByOne(search, candidate);
+  const bool tied =
+      search.classes().size() > 1 || search.rules() != nullptr || !search.confinements().empty();
+  if (tied && SearchAmongVictims(search, candidate)) SpareOneByOne(search, candidate);
 }
 
 }  // namespace cardroom

@@ -39,6 +39,7 @@ class QuotaFinder {
       targets_.insert(id);
       Add(QuotaNeedOn(request_, *classes.at(placement.pod.get()), search.node(id)), need_);
       for (const PodPtr& pod : placement.awaited) awaited_.insert(pod.get());
+      for (const PodPtr& pod : placement.awaited_elsewhere) awaited_.insert(pod.get());
     }
   }
 
@@ -130,7 +131,8 @@ class QuotaFinder {
       if (!HelpsWith(source.amounts, Shortfall(need_, room_))) continue;
       Add(source.amounts, room_);
       RelyOn(source.node);
-      plan_.placements.front().awaited_for_quota.push_back(source.pod);
+      std::vector<PodPtr>& awaited = plan_.placements.front().awaited_elsewhere;
+      if (std::ranges::count(awaited, source.pod) == 0) awaited.push_back(source.pod);
       if (plan_.outcome == Outcome::kPlace) plan_.outcome = Outcome::kWait;
     }
   }

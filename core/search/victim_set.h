@@ -12,17 +12,6 @@
 
 namespace cardroom {
 
-struct PodRef {
-  NodeId node = 0;
-  int32_t resident = 0;
-
-  bool operator==(const PodRef&) const = default;
-  template <typename H>
-  friend H AbslHashValue(H hash, const PodRef& ref) {
-    return H::combine(std::move(hash), ref.node, ref.resident);
-  }
-};
-
 using Surcharges = absl::flat_hash_map<GroupId, CostKey>;
 
 // The limits within which pods are taken.

@@ -79,6 +79,27 @@ struct HeldRoom {
   PodPtr pod;
 };
 
+// A resident of some node.
+struct PodRef {
+  NodeId node = 0;
+  int32_t resident = 0;
+
+  bool operator==(const PodRef&) const = default;
+  template <typename H>
+  friend H AbslHashValue(H hash, const PodRef& ref) {
+    return H::combine(std::move(hash), ref.node, ref.resident);
+  }
+};
+
+// One user of a volume that counts against a node's attach limits.
+struct AttachedVolume {
+  static constexpr int32_t kNobody = -1;  // It is attached, but no resident uses it.
+
+  Attachment volume;
+  int32_t user = kNobody;  // A position among the residents, or the holds.
+  bool held = false;
+};
+
 // Free room at one moment.
 struct Room {
   Scalars scalars = {};
@@ -97,10 +118,10 @@ struct NodeState {
   bool any_doubted = false;
   bool any_guarded_on_card = false;
   bool any_slow = false;
-  bool any_overlap = false;     // Some resident is charged to several disruption budgets.
-  bool any_ports = false;       // Some resident or hold has a host port,
-  bool any_apart = false;       // or anti-affinity by host name.
-  bool any_partitions = false;  // It has partitions, or requires them.
+  bool any_overlap = false;      // Some resident is charged to several disruption budgets.
+  bool volumes_doubted = false;  // Its attach limits, or what counts against them, cannot be read.
+  bool any_ports = false;        // Some resident or hold has a host port.
+  bool any_partitions = false;   // It has partitions, or requires them.
   // The kubelet's sums of GPU resources may run out before the cards do. Then `node` lists those among its
   // extended resources too, and they are counted as such.
   bool counts_devices = false;
@@ -108,14 +129,17 @@ struct NodeState {
   bool awaits_probe = false;  // Node::rest has just ended, so nobody is evicted for it yet.
   // Where pods start one at a time: how many are being bound, or wait for the kubelet.
   int16_t line = 0;
+  NodeId id = 0;
   float fullness = 0;   // Of its GPUs, or else its CPUs, with holds: 0 to 1.
   Moment newest = 0;    // The latest Resident::started among those of the lowest priority.
   CardMask usable = 0;  // Healthy, not cordoned, supported.
   int64_t memory_unit = kMiB;
   absl::InlinedVector<uint16_t, 8> card_kinds;  // Positions in View::card_kinds.
-  uint16_t lead_kind = 0;                       // That of its first usable card, or of a plain node's GPUs.
-  int32_t idle_cards = 0;                       // Usable, and free as a whole in `now`.
-  absl::InlinedVector<uint8_t, 16> levels;      // By card: its room in `now` (workload_mix.h), if usable.
+  // So many more volumes are within every attach limit, whoever stays.
+  int16_t volume_room = std::numeric_limits<int16_t>::max();
+  uint16_t lead_kind = 0;                   // That of its first usable card, or of a plain node's GPUs.
+  int32_t idle_cards = 0;                   // Usable, and free as a whole in `now`.
+  absl::InlinedVector<uint8_t, 16> levels;  // By card: its room in `now` (workload_mix.h), if usable.
   // What can be taken at once: free beside every resident and every ready hold, and not promised to a
   // waiting hold beyond what the pods that it awaits will free.
   Room now;
@@ -134,6 +158,7 @@ struct NodeState {
 
   // By priority, then share, then the youngest first, then by name.
   std::vector<Resident> residents;
+  ArenaVector<Signature> signatures;  // Beside `residents`.
   // Of the residents that are leaving.
   absl::Time first_deadline = absl::InfiniteFuture();
   absl::Time last_deadline = absl::InfinitePast();
@@ -144,8 +169,10 @@ struct NodeState {
   Scalars allocatable = {};
 
   std::shared_ptr<const Node> node;
-  std::shared_ptr<const Inventory> gpus;  // The node's own, or its Devices'.
-  std::string gpu_problem;                // Why no GPU pod is placed here, if so.
+  std::shared_ptr<const Inventory> gpus;              // The node's own, or its Devices'.
+  std::shared_ptr<const AttachLimits> attach_limits;  // May be null.
+  std::vector<AttachedVolume> attached;
+  std::string gpu_problem;  // Why no GPU pod is placed here, if so.
   int64_t version = 0;
 
   // A pass over every node mostly reads no further than the first card's capacity.

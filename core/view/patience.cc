@@ -7,7 +7,7 @@ template <typename Test>
 bool AnyAwaited(const Decision& plan, Test test) {
   return std::ranges::any_of(plan.placements, [&](const Placement& placement) {
     return std::ranges::any_of(placement.awaited, test) ||
-           std::ranges::any_of(placement.awaited_for_quota, test);
+           std::ranges::any_of(placement.awaited_elsewhere, test);
   });
 }
 

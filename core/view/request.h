@@ -11,6 +11,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "core/model/policy.h"
+#include "core/view/member_rules.h"
 #include "core/view/view.h"
 
 namespace cardroom {
@@ -18,7 +19,9 @@ namespace cardroom {
 // A pod that needs room.
 struct Member {
   PodPtr pod;
-  // The constraints that apply to it and are not modelled: its own, and "another pod's anti-affinity".
+  MemberRules rules;
+  std::vector<int32_t> gatherings;  // Positions in Request::gatherings.
+  // The constraints that apply to it and are not modelled, or rest on an object that cannot be read.
   // If there are any, a caller that speaks for a scheduler must set `only_nodes` to the nodes that the
   // scheduler has passed. Left unset, every node counts and the reason says what was not checked.
   std::vector<std::string> unmodelled;
@@ -62,6 +65,10 @@ struct Request {
   std::string gang;            // "namespace/name"; empty for a single pod and for a member above the minimum.
   bool above_minimum = false;  // A member of a gang that has its minimum.
   int32_t have = 0;            // For a gang: members that count toward its minimum already.
+  // The gang is a job that declares none. Its scheduler knows nothing of it, and may start any part.
+  bool undeclared = false;
+  bool may_start_in_part = false;  // If there is no plan for all of it, some may take free room.
+  std::vector<Gathering> gatherings;
   std::vector<GroupId> own_groups;
   absl::Time complete_since;  // When the pod, or the newest member that its gang needs, was created.
 

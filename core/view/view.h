@@ -37,6 +37,13 @@ using IdleCards = std::array<int32_t, kMaxCardsPerNode + 1>;
 
 struct RoomValues;
 
+// The nodes below one HyperNode.
+struct NetworkDomain {
+  int32_t tier = 0;
+  int32_t parent_tier = std::numeric_limits<int32_t>::max();
+  std::vector<NodeId> nodes;
+};
+
 struct BudgetState {
   std::string name;     // "namespace/name".
   int32_t allowed = 0;  // Less our own evictions that its status does not show yet.
@@ -62,13 +69,13 @@ struct View {
   int64_t version = 0;
   std::shared_ptr<const NodeIndex> index;
   std::shared_ptr<const std::vector<CardKind>> card_kinds;
-  Chunked<NodeState> nodes;  // Null for an id that is not in index->order.
+  std::shared_ptr<const std::vector<NetworkDomain>> network;  // By the names of the HyperNodes.
+  Chunked<NodeState> nodes;                                   // Null for an id that is not in index->order.
   Chunked<BudgetState> budgets;
   Chunked<GroupState> groups;
   Chunked<QuotaAccount> accounts;                 // By AccountSlot. Null for an account without limits.
   std::vector<NodeId> nodes_in_flux;              // Those with a leaving resident or a hold, by name.
-  int32_t nodes_with_apart = 0;                   // How many have NodeState::any_apart,
-  int32_t nodes_with_slow = 0;                    // NodeState::any_slow,
+  int32_t nodes_with_slow = 0;                    // How many have NodeState::any_slow,
   int32_t nodes_with_overlap = 0;                 // NodeState::any_overlap,
   int32_t nodes_awaiting_probe = 0;               // and NodeState::awaits_probe.
   std::shared_ptr<const RoomValues> room_values;  // What has been learned of the workload. Never null.
@@ -77,6 +84,15 @@ struct View {
   std::optional<NodeId> FindNode(std::string_view name) const {
     const auto found = index->by_name.find(Absl(name));
     return found == index->by_name.end() ? std::nullopt : std::optional(found->second);
+  }
+  std::optional<PodRef> FindResident(const Pod& pod) const {
+    const std::optional<NodeId> id = FindNode(pod.node);
+    if (!id) return std::nullopt;
+    const std::vector<Resident>& residents = nodes[*id]->residents;
+    const auto found =
+        std::ranges::find_if(residents, [&](const Resident& r) { return r.pod->uid == pod.uid; });
+    if (found == residents.end()) return std::nullopt;
+    return PodRef{*id, static_cast<int32_t>(found - residents.begin())};
   }
 };
 

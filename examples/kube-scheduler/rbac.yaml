@@ -14,6 +14,13 @@ rules:
   - apiGroups: [""]
     resources: [resourcequotas]
     verbs: [list, watch]
+  # For namespace selectors and volumes. Without these, nobody is evicted for a pod that has any.
+  - apiGroups: [""]
+    resources: [namespaces, persistentvolumeclaims, persistentvolumes]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csidrivers, csinodes, volumeattachments]
+    verbs: [list, watch]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
@@ -35,7 +42,13 @@ rules:
     resources: [podgroups, queues]
     verbs: [list, watch]
   - apiGroups: [scheduling.koordinator.sh]
-    resources: [devices, reservations]
+    resources: [devices, reservations, clusternetworktopologies]
+    verbs: [list, watch]
+  - apiGroups: [topology.volcano.sh]
+    resources: [hypernodes]
+    verbs: [list, watch]
+  - apiGroups: [kai.scheduler, kueue.x-k8s.io]
+    resources: [topologies]
     verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

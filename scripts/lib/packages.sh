@@ -13,7 +13,7 @@ if is_debian 13; then LLVM_VERSION=19 BOOST_VERSION=1.83; fi
 BUILD_PACKAGES=(
   g++ cmake ninja-build ccache mold pkg-config
   libgrpc++-dev protobuf-compiler-grpc protobuf-compiler libprotobuf-dev libabsl-dev
-  libspdlog-dev libsimdjson-dev nlohmann-json3-dev libyaml-dev
+  libspdlog-dev libsimdjson-dev nlohmann-json3-dev libyaml-dev libre2-dev
   libcurl4-openssl-dev libmicrohttpd-dev libgnutls28-dev libcli11-dev
   libssl-dev prometheus-cpp-dev libcsv-dev
   libbenchmark-dev libgtest-dev libgmock-dev "libboost$BOOST_VERSION-dev"

@@ -29,7 +29,7 @@ bool SameRequest(const Request& a, const Request& b) {
          a.any_priority == b.any_priority && a.queued_victims_only == b.queued_victims_only &&
          a.rules.max_victims == b.rules.max_victims && a.supposed == b.supposed &&
          a.takes_over == b.takes_over && a.needs == b.needs && a.shown == b.shown &&
-         std::ranges::equal(a.members, b.members, SameMember);
+         a.may_start_in_part == b.may_start_in_part && std::ranges::equal(a.members, b.members, SameMember);
 }
 
 }  // namespace

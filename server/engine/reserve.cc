@@ -195,6 +195,7 @@ class Attempt {
 absl::StatusOr<Answer> Reserve(Engine& engine, const Question& question, const Offer* offer,
                                const Abandoned& abandoned) {
   if (StateLock(engine.guarded())->Remember(question)) DropIfQuickerPlan(engine, question.pod);
+  ServeBegunJobs(engine, *question.pod);
   CARDROOM_ASSIGN(answer,
                   PlanAndCommit(engine, question, {.offer = offer, .binds = true, .abandoned = abandoned}));
   if (offer != nullptr) StateLock(engine.guarded())->Track(question.pod).shown = GistOf(answer);

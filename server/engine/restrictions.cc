@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "core/cluster/rule_lookup.h"
 
 namespace cardroom::server {
 namespace {
@@ -14,8 +15,8 @@ constexpr absl::Duration kRestTime = absl::Minutes(1);
 constexpr int kMostDoublings = 6;
 
 bool SameConstraints(const Member& a, const Member& b) {
-  return a.unmodelled == b.unmodelled && a.pod->anti_affinity == b.pod->anti_affinity &&
-         a.pod->pending->related_pods == b.pod->pending->related_pods;
+  return a.unmodelled == b.unmodelled && a.rules == b.rules &&
+         a.pod->pending->spread == b.pod->pending->spread;
 }
 
 // What the scheduler has said about some members that stand alike with it.
@@ -185,8 +186,10 @@ void ApplyHealth(const Health& health, Request& request) {
   if (!health.no_eviction.empty()) request.ForbidEviction({"WATCH_IN_DOUBT", "{}", {health.no_eviction}});
 }
 
-bool NeedsOffers(const Store& store, const Pod& pod) {
-  return !pod.pending->unmodelled.empty() || !pod.anti_affinity.empty() || store.Repels(pod);
+bool NeedsOffers(const State& state, const PodPtr& pod) {
+  Member member{.pod = pod, .unmodelled = pod->pending->unmodelled};
+  LookUpRules({&member, 1}, state.store(), state.ledger());
+  return !member.unmodelled.empty();
 }
 
 void ApplyMode(PreemptionMode mode, Request& request) {

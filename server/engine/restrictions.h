@@ -24,7 +24,7 @@ struct Restricted {
 };
 
 // Whether only the nodes that its scheduler passes count for this pod.
-bool NeedsOffers(const Store& store, const Pod& pod);
+bool NeedsOffers(const State& state, const PodPtr& pod);
 
 // Where a constraint is not modelled, a scheduler's pod may only go to nodes that the scheduler has passed.
 // A member that has had no offer borrows that of a sibling with equal constraints. Nobody is evicted on the

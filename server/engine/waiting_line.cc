@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "core/cluster/jobs.h"
 #include "core/plan/planner.h"
 #include "core/view/patience.h"
 #include "server/engine/reserve.h"
@@ -19,18 +20,25 @@ bool WaitsTooLong(const State& state, const Reservation& reservation) {
   return !reservation.draft && !reservation.pinned() &&
          std::ranges::any_of(reservation.holds, [&](const Hold& hold) {
            return std::ranges::any_of(hold.placement.awaited, lingers) ||
-                  std::ranges::any_of(hold.placement.awaited_for_quota, lingers);
+                  std::ranges::any_of(hold.placement.awaited_elsewhere, lingers);
          });
 }
 
-// By priority, then by age.
+// The gang or the job whose pods get one answer, if any.
+const Membership* FamilyOf(const Pod& pod) { return pod.gang() != nullptr ? pod.gang() : pod.job(); }
+
+// By priority, then those of begun jobs first, then by age.
 std::vector<PodPtr> WaitingPods(Engine& engine) {
-  std::vector<std::pair<int32_t, PodPtr>> line;
+  std::vector<std::pair<std::pair<int32_t, bool>, PodPtr>> line;
   {
     const StateLock state(engine.guarded());
+    absl::flat_hash_set<std::string> begun;
+    for (const PodPtr& pod : BegunJobs(state->store(), state->ledger())) begun.insert(pod->job()->key);
     state->ForEach(state->tracked_pods, [&](const TrackedPod& tracked) {
-      if (tracked.waiting)
-        line.emplace_back(state->store().PriorityOf(*tracked.question.pod), tracked.question.pod);
+      if (!tracked.waiting) return;
+      const PodPtr& pod = tracked.question.pod;
+      line.push_back(
+          {{state->store().PriorityOf(*pod), pod->job() != nullptr && begun.contains(pod->job()->key)}, pod});
     });
   }
   std::ranges::sort(line, [](const auto& a, const auto& b) {
@@ -38,7 +46,7 @@ std::vector<PodPtr> WaitingPods(Engine& engine) {
            std::tie(a.first, b.second->created, b.second->ns, b.second->name);
   });
   std::vector<PodPtr> pods;
-  for (auto& [priority, pod] : line) pods.push_back(std::move(pod));
+  for (auto& [rank, pod] : line) pods.push_back(std::move(pod));
   return pods;
 }
 
@@ -77,8 +85,9 @@ void Revisit(Engine& engine, const std::stop_token& stop) {
   absl::flat_hash_map<std::string, Reasons> refused_gangs;  // With the gist of why.
   for (const PodPtr& pod : WaitingPods(engine)) {
     if (stop.stop_requested()) return;
-    if (pod->gang() != nullptr && refused_gangs.contains(pod->gang()->key)) {
-      RefreshReason(*StateLock(engine.guarded()), pod, refused_gangs.at(pod->gang()->key));
+    const Membership* family = FamilyOf(*pod);
+    if (family != nullptr && refused_gangs.contains(family->key)) {
+      RefreshReason(*StateLock(engine.guarded()), pod, refused_gangs.at(family->key));
       continue;
     }
     const std::optional<Question> question = QuestionOfWaiting(*StateLock(engine.guarded()), *pod);
@@ -88,8 +97,24 @@ void Revisit(Engine& engine, const std::stop_token& stop) {
     if (!answer.ok() || answer->reservation) continue;
     const Reasons gist = GistOf(*answer);
     RefreshReason(*StateLock(engine.guarded()), pod, gist);
-    if (!answer->gang.empty() && pod->gang() != nullptr) refused_gangs[pod->gang()->key] = gist;
+    if (!answer->gang.empty() && family != nullptr) refused_gangs[family->key] = gist;
   }
+}
+
+void ServeBegunJobs(Engine& engine, const Pod& pod) {
+  if (pod.job() == nullptr) return;
+  std::vector<Question> questions;
+  {
+    const StateLock state(engine.guarded());
+    if (state->ledger().FindByPod(pod.uid)) return;
+    for (const PodPtr& other : BegunJobs(state->store(), state->ledger())) {
+      if (other->job()->key == pod.job()->key) return;
+      if (state->store().PriorityOf(*other) < state->store().PriorityOf(pod)) continue;
+      if (std::optional<Question> question = QuestionOfWaiting(*state, *other))
+        questions.push_back(*std::move(question));
+    }
+  }
+  for (const Question& question : questions) PlanAndCommit(engine, question, {}).IgnoreError();
 }
 
 // Each new plan can outdate only later ones.

@@ -11,6 +11,9 @@ void AdoptPending(Engine& engine);
 // Asks again for the pods that wait, by priority, so that those and only those that can go on are woken.
 void Revisit(Engine& engine, const std::stop_token& stop);
 
+// Before a pod begins a new job, asks again for the waiting jobs that are begun and do not rank lower.
+void ServeBegunJobs(Engine& engine, const Pod& pod);
+
 // Plans again for the proposals that an earlier one has outdated. Where a cluster is watched, Revisit does
 // that.
 void RenewOutdatedPlans(Engine& engine);

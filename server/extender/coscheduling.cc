@@ -16,20 +16,26 @@ bool AwaitsMinimum(const Store& store, const Pod& pod) {
                              [](const PodPtr& p) { return p->node.empty(); });
 }
 
-bool CanReplace(const Pod& pod, const Pod& sibling) {
+// Whether the rules of all pods, its siblings' too, treat the pod as they do the sibling.
+bool CanReplace(const Store& store, const Pod& pod, const Pod& sibling) {
   PendingSpec pending = *pod.pending;
   pending.nominated_node = sibling.pending->nominated_node;
   pending.stored_hold = sibling.pending->stored_hold;
+  pending.refused_for_rules = sibling.pending->refused_for_rules;
+  const auto alike = [&](const PodSelection& pods) { return pods.Matches(pod) == pods.Matches(sibling); };
   return pending == *sibling.pending && pod.requests == sibling.requests &&
          pod.priority == sibling.priority && pod.host_ports == sibling.host_ports &&
-         pod.anti_affinity == sibling.anti_affinity;
+         pod.terms == sibling.terms && pod.claims == sibling.claims &&
+         pod.gather_rules == sibling.gather_rules && store.TermsAbout(pod) == store.TermsAbout(sibling) &&
+         std::ranges::all_of(pod.terms, alike, &PodTerm::pods) &&
+         std::ranges::all_of(pending.affinity, alike, &PodTerm::pods) &&
+         std::ranges::all_of(pending.spread, alike, &SpreadConstraint::pods);
 }
 
 // Null if there is none.
 PodPtr SiblingToReplace(const State& state, const Pod& pod, const Offer& offer) {
   if (offer.phase != Offer::Phase::kFilter || !AwaitsMinimum(state.store(), pod) ||
-      state.store().Repels(pod) || state.ledger().FindByPod(pod.uid) ||
-      !state.store().FindPodByUid(pod.uid)) {
+      state.ledger().FindByPod(pod.uid) || !state.store().FindPodByUid(pod.uid)) {
     return nullptr;
   }
   PodPtr found;
@@ -40,7 +46,8 @@ PodPtr SiblingToReplace(const State& state, const Pod& pod, const Offer& offer) 
     if (!reservation || tracked == nullptr || tracked->asked_at >= earliest || !reservation->ready())
       continue;
     const Hold& hold = *reservation->Find(member->uid);
-    if (hold.state != HoldState::kReady || !CanReplace(pod, *member) || !offer.Lists(hold.placement.node))
+    if (hold.state != HoldState::kReady || !CanReplace(state.store(), pod, *member) ||
+        !offer.Lists(hold.placement.node))
       continue;
     found = member;
     earliest = tracked->asked_at;

@@ -21,7 +21,7 @@ void NoteQuotaDoubt(const Pod& pod, bool filter, absl::Time now, absl::Duration 
 }
 
 Offer WithinQuota(const Offer& offer, const Pod& pod, const Store& store) {
-  const std::optional<PodTerm>& mates = pod.pending->quota_mates;
+  const std::optional<PodSelection>& mates = pod.pending->quota_mates;
   if (!mates) return offer;
   const auto is_mate = [&](const std::string& uid) {
     const PodPtr victim = store.FindPodByUid(uid);

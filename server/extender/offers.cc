@@ -30,7 +30,7 @@ bool NoteOffer(Engine& engine, const PodPtr& pod, const Offer& offer) {
                                 state->now - tracked.nominated_only_at > kAllNodesFollowWithin;
     tracked.nominated_only_at = nominated_only ? state->now : absl::InfinitePast();
     if (nominated_only) return true;
-    if (!NeedsOffers(state->store(), *pod)) {
+    if (!NeedsOffers(*state, pod)) {
       tracked.offers = {};
       return false;
     }
@@ -57,9 +57,15 @@ void DropIfDeclined(Engine& engine, const PodPtr& pod, const Offer& offer) {
   if (offer.nominated_node != node || (offer.phase == Offer::Phase::kFilter && offer.Lists(node))) return;
   const ChangeLock state(engine.guarded());
   TrackedPod& tracked = state->Track(pod);
+  // A member of a gang may have to start after the others that its affinity or its spread counts on.
+  const Cluster::RuleStanding standing = state->cluster().RuleStandingOf(*reservation, pod->uid);
+  if (standing == Cluster::RuleStanding::kAwaitsOthers) {
+    tracked.declined = 0;
+    return;
+  }
   if (std::exchange(tracked.declined, reservation->id) != reservation->id) tracked.declined_at = state->now;
   if (state->now - tracked.declined_at < engine.config().decline_grace) return;
-  tracked.ruled_out[node] = state->now + kRuledOutTime;
+  if (standing == Cluster::RuleStanding::kKept) tracked.ruled_out[node] = state->now + kRuledOutTime;
   state->cluster().Release(reservation->id,
                            absl::StrCat("the scheduler declines ", node, " for ", pod->Key()));
 }

@@ -350,6 +350,7 @@ absl::Status ListCluster(Engine& engine, kubeapi::Config config, const std::func
     const std::string problem = absl::StrCat("cannot list ", source.plural, ": ", status.message());
     const bool essential = source.kind == "Node" || source.kind == "Pod";
     if (essential || !absl::IsPermissionDenied(status)) return {status.code(), problem};
+    feed.OnAccess(source.At(""), /*forbidden=*/true);
     on_warning(problem + "; planning without them");
   }
   RestoreHolds(*ChangeLock(engine.guarded()));

@@ -76,7 +76,7 @@ void Write(const Placement& placement, v1::Placement* out) {
   }
   out->set_whole_gpu_count(placement.whole_gpus);
   for (const PodPtr& pod : placement.awaited) Write(*pod, out->add_awaited_pods());
-  for (const PodPtr& pod : placement.awaited_for_quota) {
+  for (const PodPtr& pod : placement.awaited_elsewhere) {
     if (std::ranges::count(placement.awaited, pod) == 0) Write(*pod, out->add_awaited_pods());
   }
 }

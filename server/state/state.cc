@@ -87,7 +87,9 @@ State::State(const Config& config, TimedMutex& mutex)
       rests(config.rest_time),
       mode(config.mode),
       cluster_(config.settings),
-      mutex_(mutex) {}
+      mutex_(mutex) {
+  if (!config.admission.scheduler_name.empty()) schedulers.insert(config.admission.scheduler_name);
+}
 
 void State::LetOthersIn() {
   if (mutex_.held() < kLongHold) return;
@@ -125,6 +127,8 @@ bool State::Remember(const Question& question) {
   tracked.question = question;
   tracked.asked_at = now;
   tracked.adopted = false;
+  if (question.by_scheduler && question.pod->pending)
+    schedulers.insert(question.pod->pending->scheduler_name);
   return ledger().FindByPod(question.pod->uid) != nullptr;
 }
 

@@ -136,7 +136,8 @@ class State {
   std::map<std::string, Notice> notices;  // Likewise.
   // By key: pods that their kubelet is done with, and whose record needs kube::Dialect::VoidRecord.
   std::map<std::string, PodPtr> unread_records;
-  NodeList last_offer;  // Pods share it while their scheduler offers the same nodes.
+  std::set<std::string> schedulers;  // The names of those that call this server, as far as it knows.
+  NodeList last_offer;               // Pods share it while their scheduler offers the same nodes.
   SharedTurns shared_turns;
   std::set<std::string> unstored_allocations;  // The UIDs of bound pods that lack kube::kAllocationCondition.
 

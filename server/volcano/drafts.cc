@@ -103,6 +103,8 @@ bool Drafts::FallsShort(const State& state, const Pod& pod, bool count_waiting) 
 // Volcano's last pass places a job's pods one by one and keeps each, complete or not.
 bool Drafts::Stands(const State& state, const Reservation& draft) const {
   const auto placed = [&](const Hold& hold) { return placed_.contains(hold.placement.pod->uid); };
+  // Volcano does not know that the pods of such a job belong together, so it is content with one.
+  if (draft.undeclared) return std::ranges::any_of(draft.holds, placed);
   return std::ranges::all_of(draft.holds, placed) &&
          !FallsShort(state, *draft.holds.front().placement.pod, /*count_waiting=*/true);
 }

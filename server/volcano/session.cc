@@ -244,7 +244,11 @@ void Session::Learn(const Task& task, absl::Time now) {
   const std::string& uid = task.pod->uid;
   RoundResult result{.reclaim_failed = task.reclaims && drafts_.ModeOf(uid) == nullptr};
   const ReservationPtr held = engine_.guarded().FindReservation(uid);
-  if (course.placement && !task.tried && (!held || held->ready())) {
+  const auto awaits_others = [&] {
+    return StateLock(engine_.guarded())->cluster().RuleStandingOf(*held, uid) ==
+           Cluster::RuleStanding::kAwaitsOthers;
+  };
+  if (course.placement && !task.tried && (!held || (held->ready() && !awaits_others()))) {
     result.node = course.placement->node;
     const std::optional<NodeId> id = course.view->FindNode(result.node);
     if (!(id && IsMarked(task.passed, *id)) && !task.visited.contains(result.node)) {

@@ -54,15 +54,30 @@ void AdoptOverlooked(WritableState& state) {
   state.news = true;
 }
 
-// Without its scheduler's offer, it cannot be told whether there is a plan for such a pod.
-void AskForOffers(State& state) CARDROOM_LOCKED {
+// A scheduler makes no call for a pod that only an eviction on another node can help, since it looks for
+// victims on the pod's own node alone. Its refusal then stands for the call. And without a scheduler's offer,
+// it cannot be told whether there is a plan for a pod with a constraint that is not modelled.
+void FollowUpAdopted(State& state) CARDROOM_LOCKED {
   state.ForEach(state.tracked_pods, [&](TrackedPod& tracked) {
-    if (!tracked.adopted || !tracked.waiting) return;
+    if (!tracked.adopted) return;
     const PodPtr pod = state.store().FindPodByUid(tracked.question.pod->uid);
-    if (!pod || !pod->pending || pod->pending->gated || !NeedsOffers(state.store(), *pod)) return;
-    tracked.waiting = false;
-    state.Wake(pod);
+    if (!pod || !pod->pending || pod->pending->gated) return;
+    if (pod->pending->refused_for_rules && state.schedulers.contains(pod->pending->scheduler_name)) {
+      state.Remember({.pod = pod, .by_scheduler = true});
+      tracked.waiting = state.news = true;
+    } else if (tracked.waiting && NeedsOffers(state, pod)) {
+      tracked.waiting = false;
+      state.Wake(pod);
+    }
   });
+}
+
+// A scheduler counts the pods that are nominated for a node, and not those for other nodes. So members that
+// spread would bar each other if several were nominated for one node.
+bool AwaitsTurn(const Pod& pod, const std::string& node,
+                absl::flat_hash_set<std::string_view>& nodes_in_use) {
+  return std::ranges::any_of(pod.pending->spread, &SpreadConstraint::required) &&
+         !nodes_in_use.insert(node).second;
 }
 
 }  // namespace
@@ -94,7 +109,7 @@ void Nominator::Pass(WritableState& state) {
   if (state.now - strays_at_ >= kStraysPeriod) {
     FindStrays(state);
     AdoptOverlooked(state);
-    AskForOffers(state);
+    FollowUpAdopted(state);
   }
   state.EraseIf(state.notices, [&](const Notice& notice) {
     queue_.Add(
@@ -151,12 +166,14 @@ void Nominator::Announce(State& state, const Reservation& reservation) {
   // Once some of a gang are bound, the room of the rest must outlast a restart.
   const bool several = std::ssize(reservation.holds) + reservation.bound > 1;
   std::vector<std::string> records;
+  absl::flat_hash_set<std::string_view> nodes_in_use;
   for (size_t i = 0; i < reservation.holds.size(); ++i) {
     const Hold& hold = reservation.holds[i];
     const PodPtr& pod = hold.placement.pod;
     const TrackedPod* tracked = state.FindTracked(pod->uid);
     const bool taken =
         hold.state == HoldState::kBinding || (tracked != nullptr && tracked->passed == reservation.id);
+    const bool due = !taken && !AwaitsTurn(*pod, hold.placement.node, nodes_in_use);
     const bool wakeable = !taken && tracked != nullptr && tracked->question.by_scheduler;
     if (!awaits && !wakeable && !marks_.contains(pod->uid)) continue;
     Marks& marks = marks_[pod->uid];
@@ -176,14 +193,14 @@ void Nominator::Announce(State& state, const Reservation& reservation) {
     } else if (marks.has_record && marks.recorded != reservation.id) {
       change.hold = "";
     }
-    change.wake = ready && !taken && (marks.woken_for != reservation.id || marks.next_wake <= state.now);
+    change.wake = ready && due && (marks.woken_for != reservation.id || marks.next_wake <= state.now);
     if (change.wake && marks.woken_for == reservation.id && marks.wakes >= kWakesBeforeTaint)
       taint_.Request();
     const PodPtr stored = state.store().FindPodByUid(pod->uid);
     const bool cleared = stored && stored->pending &&
                          stored->pending->nominated_node != hold.placement.node &&
                          state.now - marks.nominated_at >= kRenominateAfter;
-    if (!taken && (change.wake || cleared || marks.nominated != hold.placement.node)) {
+    if (due && (change.wake || cleared || marks.nominated != hold.placement.node)) {
       change.nominated_node = hold.placement.node;
     }
     if (!change.empty()) Send(marks, std::move(change), reservation.id, std::move(event));

@@ -73,7 +73,7 @@ Part ReadPart(const Json& record, const PodPtr& pod, const Store& store) {
                                .cores = card.at("cores")});
   }
   placement.awaited = ReadPods(record.at("awaited"), store);
-  placement.awaited_for_quota = ReadPods(record.value("awaitedForQuota", Json::array()), store);
+  placement.awaited_elsewhere = ReadPods(record.value("awaitedForQuota", Json::array()), store);
   // A record need not have a cost. Then nothing is proven.
   if (record.contains("cost")) {
     plan.cost = ReadCost(record.at("cost"));
@@ -172,7 +172,7 @@ std::vector<std::string> WriteHoldRecords(const Reservation& reservation) {
                    {"awaited", Json::array()},
                    {"victims", Json::array()}};
     for (const PodPtr& pod : placement.awaited) record["awaited"].push_back(pod->uid);
-    for (const PodPtr& pod : placement.awaited_for_quota) record["awaitedForQuota"].push_back(pod->uid);
+    for (const PodPtr& pod : placement.awaited_elsewhere) record["awaitedForQuota"].push_back(pod->uid);
     for (size_t v = i; v < reservation.plan->victims.size(); v += members) {
       record["victims"].push_back(
           {{"uid", reservation.plan->victims[v].pod->uid}, {"group", reservation.plan->victims[v].group}});

@@ -117,6 +117,17 @@ void Feed::TakeInLeftOut(WritableState& state) {
   }
 }
 
+void Feed::OnAccess(const kubeapi::Resource& resource, bool forbidden) {
+  if (std::exchange(forbidden_, forbidden) == forbidden) return;
+  const RuleObject hidden = HiddenKind{resource.Name()};
+  const ChangeLock state(engine_.guarded());
+  if (forbidden) {
+    state->cluster().Apply(hidden);
+  } else {
+    state->cluster().Remove(hidden);
+  }
+}
+
 void Feed::OnError(const kubeapi::Resource& resource, const absl::Status& error) {
   if (std::exchange(last_error_, error).code() == error.code()) return;
   Warn("watching " + resource.Name() + ": " + std::string(error.message()));

@@ -36,6 +36,7 @@ class Feed final : public kubeapi::Sink {
   void OnUpsert(const kubeapi::Resource& resource, simdjson::dom::element object) override;
   void OnDelete(const kubeapi::Resource& resource, simdjson::dom::element object) override;
   void OnBatchEnd(const kubeapi::Resource& resource) override;
+  void OnAccess(const kubeapi::Resource& resource, bool forbidden) override;
   void OnError(const kubeapi::Resource& resource, const absl::Status& error) override;
 
   // An object is left out because the cluster is beyond a limit. Thread-safe.
@@ -67,6 +68,7 @@ class Feed final : public kubeapi::Sink {
   std::vector<Change> batch_;
   std::map<std::string, kube::Value> left_out_;  // By key. Taken in as soon as there is room.
   absl::Status last_error_;
+  bool forbidden_ = false;
   std::atomic<bool> overflowed_ = false;
   std::atomic<int64_t> object_count_ = 0;
 };

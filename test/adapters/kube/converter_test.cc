@@ -217,7 +217,7 @@ spec:
   tolerations: [{operator: Exists}, {key: k, value: v, effect: NoExecute}]
   volumes: [{name: a, emptyDir: {}}, {name: b, persistentVolumeClaim: {claimName: data-0}}]
   resourceClaims: [{name: x}]
-  topologySpreadConstraints: [{whenUnsatisfiable: ScheduleAnyway}, {whenUnsatisfiable: DoNotSchedule}]
+  topologySpreadConstraints: [{maxSkew: 2, topologyKey: zone, whenUnsatisfiable: DoNotSchedule, labelSelector: {}}]
   affinity:
     nodeAffinity:
       requiredDuringSchedulingIgnoredDuringExecution:
@@ -225,7 +225,7 @@ spec:
       preferredDuringSchedulingIgnoredDuringExecution:
       - {weight: 7, preference: {matchExpressions: [{key: k, operator: Gt, values: [3]}]}}
     podAffinity:
-      requiredDuringSchedulingIgnoredDuringExecution: [{labelSelector: {}}]
+      requiredDuringSchedulingIgnoredDuringExecution: [{labelSelector: {}, topologyKey: zone}]
     podAntiAffinity:
       requiredDuringSchedulingIgnoredDuringExecution:
       - {topologyKey: kubernetes.io/hostname, labelSelector: {}, matchLabelKeys: [rev]}
@@ -245,12 +245,14 @@ status: {nominatedNodeName: n, conditions: [{type: cardroom.io/Hold, status: "Tr
               ElementsAre(Selector{.matches_nothing = true},
                           Selector{{{std::string(kNodeNameField), Op::kNotIn, {"n"}}}}));
   EXPECT_THAT(pending.preferred_nodes, ElementsAre(PreferredNodes{7, {{{"k", Op::kGt, {"3"}}}}}));
-  EXPECT_THAT(pending.unmodelled,
-              ElementsAre("pod affinity", "topology spread", "volume claim data-0", "resource claim x"));
-  EXPECT_EQ(pending.related_pods.size(), 2);
-  EXPECT_THAT(pod.anti_affinity,
-              ElementsAre(PodTerm{{{{"rev", Op::kIn, {"a"}}}}, {"ml"}, true}, PodTerm{{}, {}, true},
-                          PodTerm{{}, {}, false}, PodTerm{{}, {"web"}, false}));
+  EXPECT_THAT(pending.unmodelled, ElementsAre("resource claim x"));
+  EXPECT_THAT(pod.claims, ElementsAre(ClaimUse{"data-0"}));
+  EXPECT_THAT(pending.affinity, ElementsAre(PodTerm{.pods = {{"ml"}}, .topology_key = "zone"}));
+  const std::string host = "kubernetes.io/hostname";
+  EXPECT_THAT(
+      pod.terms,
+      ElementsAre(PodTerm{{{"ml"}, {{{"rev", Op::kIn, {"a"}}}}}, {}, host}, PodTerm{{}, {}, host},
+                  PodTerm{{}, Selector{{{"a", Op::kIn, {"b"}}}}, host}, PodTerm{{{"web"}}, {}, "zone"}));
 }
 
 TEST(Pod, AnUnreadableBoundPodIsNeverFreeRoom) {

@@ -122,20 +122,6 @@ TEST_F(PlannerTest, TheCallerCanNarrowNodesAndVictims) {
   EXPECT_EQ(Summary(Decide(request)), "UNSCHEDULABLE");
 }
 
-TEST_F(PlannerTest, AntiAffinityRulesANodeOutInBothDirections) {
-  const auto dislikes = [](const std::string& app, bool by_host) {
-    return [=](Pod& pod) { pod.anti_affinity = {{.selector = AppIs(app), .by_host = by_host}}; };
-  };
-  Add(SharedNode("n1", 1), SharedNode("n2", 1), P("a", 10).On("n1").Holding(0, 16000),
-      P("b", 20).On("n2").Holding(0, 16000),
-      P("guard", 0).On("n1").App("guard").With(dislikes("noisy", true)),
-      P("far", 0).On("n1").With(dislikes("zonal", false)));
-  EXPECT_EQ(Plan(P("P", 100).Wanting(16000).With(dislikes("guard", true))), "PREEMPT n2:g0 victims b");
-  EXPECT_EQ(Plan(P("P", 100).Wanting(16000).App("noisy")), "PREEMPT n2:g0 victims b");
-  EXPECT_THAT(RequestFor(P("P", 100).Wanting(16000).App("zonal")).members[0].unmodelled,
-              ::testing::ElementsAre("another pod's anti-affinity"));
-}
-
 TEST_F(PlannerTest, NobodyIsEvictedForAPodThatItsQuotaWouldStillRefuse) {
   const auto elsewhere = [](Pod& pod) { pod.ns = "other"; };
   Add(SharedNode("n", 2), Quota{.ns = "ns", .name = "q", .memory = 16000 * kMiB},
@@ -341,16 +327,6 @@ TEST_F(GangTest, MembersAboveTheMinimumTakeFreeRoomOnly) {
   const Pod first = AddGang("g", 2, 1, P("", 100).Wanting(16000));
   ASSERT_EQ(Reserve(first)->plan->victims.size(), 1);
   EXPECT_THAT(Ask(*cluster_.store().FindPod("ns", "g1")).reason(), HasSubstr("free room only"));
-}
-
-TEST_F(GangTest, AConstraintBetweenMembersThatIsNotModelledEvictsNobody) {
-  Add(SharedNode("n", 2), P("a", 10).On("n").Holding(0, 16000));
-  const Pod first = AddGang("g", 2, 2, P("", 100).Wanting(16000).App("g").WithPending([](PendingSpec& d) {
-    d.related_pods = {{.selector = AppIs("g")}};
-  }));
-  EXPECT_THAT(Ask(first).reason(), HasSubstr("not modelled"));
-  cluster_.RemovePod("ns", "a");
-  EXPECT_EQ(Plan(first), "PLACE n:g0 n:g1");
 }
 
 TEST_F(GangTest, LikeNodesUnderOneBudgetDoNotMultiplyTheSearch) {

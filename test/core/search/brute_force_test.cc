@@ -12,7 +12,7 @@
 #include "core/fit/node_verdicts.h"
 #include "core/plan/planner.h"
 #include "core/view/patience.h"
-#include "test/core/support/random_world.h"
+#include "test/core/support/random_rules.h"
 
 namespace cardroom::testing {
 namespace {
@@ -30,7 +30,7 @@ std::vector<int> SeedsAnd(int rare) {
   return seeds;
 }
 
-enum class Twist : uint8_t { kNone, kTenants, kQuotas };
+enum class Twist : uint8_t { kNone, kTenants, kQuotas, kRules, kDomains };
 
 struct Flavour {
   const char* name = "";
@@ -47,15 +47,27 @@ World WorldFor(int seed, const Flavour& flavour) {
     world.pods.push_back(RandomPending(dice, "p0", dice.OneOf({20, 100, 100})));
   }
   AddRandomKubelets(dice, world);
-  if (flavour.twist == Twist::kTenants || (flavour.twist == Twist::kQuotas && dice.Percent(20)))
+  if (flavour.twist == Twist::kTenants || (flavour.twist >= Twist::kQuotas && dice.Percent(20)))
     AddRandomTenants(dice, world);
-  if (flavour.twist == Twist::kQuotas) AddRandomQuotas(dice, world);
+  if (flavour.twist == Twist::kQuotas || (flavour.twist >= Twist::kRules && dice.Percent(15)))
+    AddRandomQuotas(dice, world);
   AddRandomAges(dice, world);
+  if (flavour.twist >= Twist::kRules) AddRandomRules(dice, world);
+  if (flavour.twist == Twist::kDomains) AddRandomDomains(dice, world);
   return world;
 }
 
 Decision DecideIn(Cluster cluster) {
-  return Decide(cluster.RequestFor(cluster.store().FindPod("ns", "p0"), kNow));
+  const Request request = cluster.RequestFor(cluster.store().FindPod("ns", "p0"), kNow);
+  Decision decision = Decide(request);
+  if (decision.has_plan()) {
+    cluster.Apply(SharedNode("later", 0));  // The commit then checks the plan anew.
+    cluster.RemoveNode("later");
+    EXPECT_EQ(cluster.Commit(request, decision, kNow).status(), absl::OkStatus()) << Summary(decision);
+    cluster.Publish(kNow);
+    EXPECT_EQ(cluster.ledger().reservations().size(), 1) << Summary(decision);
+  }
+  return decision;
 }
 
 BruteForce::Names NamesOf(const Decision& decision) {
@@ -79,7 +91,10 @@ INSTANTIATE_TEST_SUITE_P(For, BruteForceTest,
                                            Flavour{"PodAmongTenants", false, Twist::kTenants},
                                            Flavour{"GangAmongTenants", true, Twist::kTenants},
                                            Flavour{"PodUnderQuotas", false, Twist::kQuotas},
-                                           Flavour{"GangUnderQuotas", true, Twist::kQuotas}),
+                                           Flavour{"GangUnderQuotas", true, Twist::kQuotas},
+                                           Flavour{"PodUnderRules", false, Twist::kRules},
+                                           Flavour{"GangUnderRules", true, Twist::kRules},
+                                           Flavour{"GangInDomains", true, Twist::kDomains}),
                          [](const auto& flavour) { return flavour.param.name; });
 
 TEST_P(BruteForceTest, FindsTheCheapestPlanInAnyOrderOfArrival) {
@@ -118,7 +133,7 @@ TEST_P(BruteForceTest, FindsTheCheapestPlanInAnyOrderOfArrival) {
       << "the default budget must do for nearly all small clusters: "
       << ::testing::PrintToString(short_of_steps);
   // The generator must keep reaching the cases that matter.
-  EXPECT_GT(seen[Outcome::kPreempt], Seeds() / 4);
+  EXPECT_GT(seen[Outcome::kPreempt], Seeds() / (GetParam().twist >= Twist::kRules ? 8 : 4));
   for (const int count : {seen[Outcome::kPlace], seen[Outcome::kWait], seen[Outcome::kUnschedulable],
                           with_violations, with_groups}) {
     EXPECT_GT(count, Seeds() / 100);

@@ -5,6 +5,8 @@
 #include <bit>
 #include <limits>
 
+#include "test/core/support/brute_force_rules.h"
+
 namespace cardroom::testing {
 namespace {
 
@@ -60,11 +62,6 @@ const GpuRequest* RequestOn(const Node& node, const Pod& pod) {
   return found == pod.pending->gpu.end() ? nullptr : &*found;
 }
 
-bool Dislikes(const Pod& a, const Pod& b) {
-  return &a != &b &&
-         std::ranges::any_of(a.anti_affinity, [&](const PodTerm& term) { return term.Matches(b); });
-}
-
 int64_t Requested(const Pods& pods, const std::string& device) {
   int64_t sum = 0;
   for (const Pod* pod : pods) {
@@ -99,8 +96,8 @@ bool NodeHolds(const Node& node, const Pods& staying, const Pods& members) {
   }
   for (const Pod* member : members) {
     if (member->pending->WantsGpu() && RequestOn(node, *member) == nullptr) return false;
+    if (!member->pending->node_selector.Matches(node.labels)) return false;
     for (const Pod* other : all) {
-      if (Dislikes(*member, *other) || Dislikes(*other, *member)) return false;
       if (other != member && !member->host_ports.empty() && !other->host_ports.empty()) return false;
     }
     if (member->requests.cpu_millis > 0 && cpu > node.allocatable.cpu_millis) return false;
@@ -181,7 +178,9 @@ int64_t MinutesAtRisk(const Pod& pod, const Settings& settings) {
 }  // namespace
 
 BruteForce::BruteForce(const World& world) : world_(world), priority_(std::numeric_limits<int32_t>::max()) {
+  has_rules_ = !world.rule_objects.empty();
   for (const Pod& pod : world.pods) {
+    has_rules_ = has_rules_ || !pod.terms.empty();
     if (pod.node.empty()) {
       pending_.push_back(&pod);
       priority_ = std::min(priority_, *pod.priority);
@@ -329,7 +328,9 @@ bool BruteForce::Place(size_t next, std::vector<int>& nodes, const std::vector<P
       fewer.erase(fewer.begin() + static_cast<ptrdiff_t>(i));
       if (MeetsMinimums(fewer)) return false;
     }
-    return QuotasHold(world_, outlook, preempting_quotas_only_);
+    if (!QuotasHold(world_, outlook, preempting_quotas_only_)) return false;
+    had_room_ = true;
+    return !has_rules_ || RulesHold(world_, outlook, at_once_);
   }
   for (int node = static_cast<int>(staying.size()) - 1; node >= -1; --node) {
     nodes.push_back(node);
@@ -359,6 +360,8 @@ bool BruteForce::Fits(const Names& victims, bool wait) {
   for (const Pod& pod : world_.pods) {
     if (wait && Awaited(pod)) outlook.gone.insert(pod.name);
   }
+  had_room_ = false;
+  at_once_ = !wait && pending_.front()->groups.empty();
   return Place(0, nodes, staying, outlook);
 }
 
@@ -389,7 +392,8 @@ BruteForce::Answer BruteForce::SolveOnce() {
   std::ranges::copy_if(running_, std::back_inserter(lower),
                        [&](const Pod* pod) { return *pod->priority < priority_; });
   Answer best;
-  // From the largest set down: if a set does not make room, none of its subsets does.
+  // From the largest set down: if a set does not make room, none of its subsets does. That is not so for
+  // affinity and spread, which one victim too many can break.
   std::vector<unsigned> too_few;
   for (unsigned set = (1U << lower.size()) - 1; set > 0; --set) {
     if (std::ranges::any_of(too_few, [&](unsigned larger) { return (set & larger) == set; })) continue;
@@ -404,7 +408,7 @@ BruteForce::Answer BruteForce::SolveOnce() {
     if (!cheaper || !Allowed(victims)) continue;
     if (Fits(victims, true)) {
       best = {Outcome::kPreempt, cost};
-    } else {
+    } else if (!had_room_) {
       too_few.push_back(set);
     }
   }
@@ -413,6 +417,7 @@ BruteForce::Answer BruteForce::SolveOnce() {
 
 std::string BruteForce::Check(const Decision& decision) const {
   Pods placed;
+  Names all_awaited;
   Outlook outlook;
   for (const Victim& victim : decision.victims) outlook.victims.insert(victim.pod->name);
   for (const Node& node : world_.nodes) {
@@ -424,7 +429,7 @@ std::string BruteForce::Check(const Decision& decision) const {
       members.push_back(*std::ranges::find(pending_, placement.pod->name, &Pod::name));
       records.push_back(placement.cards);
       outlook.placed.emplace_back(members.back(), &node);
-      for (const PodPtr& pod : placement.awaited_for_quota) {
+      for (const PodPtr& pod : placement.awaited_elsewhere) {
         if (!pod->deadline && !outlook.victims.contains(pod->name))
           return "awaits the quota of " + pod->name + ", which stays";
         outlook.gone.insert(pod->name);
@@ -446,6 +451,7 @@ std::string BruteForce::Check(const Decision& decision) const {
         if (std::ssize(cards) != wanted.cards) return placement.pod->name + " does not get what it asked for";
       }
     }
+    all_awaited.insert(gone.begin(), gone.end());
     const Pods staying = Staying(node, gone, false);
     if (!members.empty() && !(NodeHolds(node, staying, members) && CardsHold(node, staying, records)))
       return node.name + " overflows";
@@ -453,6 +459,9 @@ std::string BruteForce::Check(const Decision& decision) const {
     placed.insert(placed.end(), members.begin(), members.end());
   }
   if (!QuotasHold(world_, outlook, /*preempting_only=*/false)) return "a quota is exceeded";
+  outlook.gone.insert(all_awaited.begin(), all_awaited.end());
+  if (!RulesHold(world_, outlook, decision.outcome == Outcome::kPlace && pending_.front()->groups.empty()))
+    return "a rule of affinity, spread, volumes or domains is broken";
   if (!MeetsMinimums(placed)) return "too few members are placed";
   for (size_t i = 0; i < placed.size(); ++i) {
     Pods fewer = placed;

@@ -58,6 +58,9 @@ class BruteForce {
   int32_t priority_;
   absl::Duration patience_ = absl::InfiniteDuration();
   bool hopeful_ = false;
+  bool has_rules_ = false;
+  bool at_once_ = false;
+  bool had_room_ = false;  // The latest call of Fits found room, whatever the rules say.
   bool preempting_quotas_only_ = false;
   std::map<std::tuple<int, Pods, Pods>, bool> known_;
 };

@@ -61,6 +61,7 @@ void Fill(Dice& dice, const Node& node, size_t most_pods, int group_chance, Worl
 void CopyFirstNode(const std::string& name, World& world) {
   world.nodes.push_back(world.nodes.front());
   world.nodes.back().name = name;
+  world.nodes.back().labels = {{kHost, name}};
   for (size_t i = 0; i < world.pods.size() && world.pods[i].node == world.nodes.front().name; ++i) {
     Pod copy = world.pods[i];
     copy.name = copy.uid = absl::StrCat("r", world.pods.size());
@@ -249,7 +250,7 @@ void AddRandomGang(Dice& dice, World& world) {
       world.pods.push_back(
           PodBuilder(member).App("pending").InGang(key, i == 0 ? "head" : "worker").With([&](Pod& pod) {
             pod.name = pod.uid = absl::StrCat("p", count++);
-            if (apart) pod.anti_affinity = {{.selector = AppIs("pending"), .by_host = true}};
+            if (apart) pod.terms = {Term("pending", kHost)};
           }));
     }
   }

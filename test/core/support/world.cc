@@ -33,6 +33,7 @@ Node WithAllocatable(Node node, int64_t count) {
 
 Node SharedNode(std::string name, int cards, int64_t mib) {
   Node node{.name = std::move(name), .allocatable = {.cpu_millis = 256'000, .memory = int64_t{1} << 42}};
+  node.labels = {{kHost, node.name}};
   node.gpus.dialect = &kSharedCards;
   for (int i = 0; i < cards; ++i) {
     node.gpus.cards.push_back(
@@ -145,6 +146,10 @@ Pod PodBuilder::Build() const {
 
 Selector AppIs(const std::string& app) { return {{{.key = "app", .values = {app}}}}; }
 
+PodTerm Term(const std::string& app, const std::string& topology_key, int32_t weight) {
+  return {.pods = {{"ns"}, AppIs(app)}, .topology_key = topology_key, .weight = weight};
+}
+
 Budget BudgetFor(const std::string& app, int32_t allowed) {
   return {.ns = "ns", .name = app, .selector = AppIs(app), .allowed = allowed, .healthy = 10};
 }
@@ -165,6 +170,7 @@ std::vector<std::function<void(Cluster&)>> Steps(const World& world) {
   add(world.quotas);
   add(world.queues);
   add(world.elastic_quotas);
+  add(world.rule_objects);
   return steps;
 }
 

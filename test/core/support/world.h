@@ -55,6 +55,10 @@ class PodBuilder {
   PendingSpec pending_;
 };
 
+inline constexpr char kHost[] = "kubernetes.io/hostname";
+
+// The pods of that app in the namespace "ns".
+PodTerm Term(const std::string& app, const std::string& topology_key, int32_t weight = 0);
 Selector AppIs(const std::string& app);
 Budget BudgetFor(const std::string& app, int32_t allowed);
 
@@ -69,6 +73,7 @@ struct World {
   std::vector<Quota> quotas;
   std::vector<Queue> queues;
   std::vector<ElasticQuota> elastic_quotas;
+  std::vector<RuleObject> rule_objects;
 
   Cluster Load() const;
   // The same objects in a random order, published now and then, and among others that come and go.

@@ -1,0 +1,1 @@
+cardroom_library(cardroom_core_rules PUBLIC cardroom_core_view)
