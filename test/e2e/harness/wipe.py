@@ -9,6 +9,7 @@ from .waiting import wait_for
 
 _ADMISSION = "admissionregistration.k8s.io/v1"
 _RBAC = "rbac.authorization.k8s.io/v1"
+_STORAGE = "storage.k8s.io/v1"
 _NOT_BUILT_IN = {"labelSelector": "!kubernetes.io/bootstrapping"}
 
 # In order, each with the selectors that spare what the API server made for itself. Webhooks go first,
@@ -29,7 +30,10 @@ _KINDS: dict[Kind, dict[str, str]] = {
     },
     Kind("v1", "persistentvolumeclaims"): {},
     Kind("v1", "persistentvolumes", namespaced=False): {},
-    Kind("storage.k8s.io/v1", "storageclasses", namespaced=False): {},
+    Kind(_STORAGE, "storageclasses", namespaced=False): {},
+    Kind(_STORAGE, "csinodes", namespaced=False): {},
+    Kind(_STORAGE, "csidrivers", namespaced=False): {},
+    Kind(_STORAGE, "volumeattachments", namespaced=False): {},
     Kind("v1", "serviceaccounts"): {},
     Kind("v1", "secrets"): {},
     CONFIG_MAPS: {
