@@ -114,18 +114,25 @@ const std::vector<Toll>& SearchRules::TollsIn(int32_t rule, int32_t domain) {
   if (!added) return entry->second;
   std::vector<int64_t> works;
   std::vector<int32_t> priorities;
+  absl::flat_hash_map<BudgetId, int32_t> charged;
+  int64_t within_budgets = 0;  // No more of them can go without a violation.
   for (const Neighbour& neighbour : book_->rules()[rule].In(domain)) {
     if (neighbour.state != Neighbour::State::kRunning) continue;
     const Resident& resident = search_.node(neighbour.node).residents[neighbour.index];
     if (!search_.MayEvict(resident)) continue;
     works.push_back(search_.scale().SumsOf(resident).work);
     priorities.push_back(resident.priority);
+    const auto& budgets = resident.budgets;
+    within_budgets +=
+        int{budgets.empty() || ++charged[budgets[0]] <= search_.view().budgets[budgets[0]]->allowed};
   }
   std::ranges::sort(works);
   std::ranges::sort(priorities);
   Sums sums;
-  for (size_t i = 0; i < works.size(); ++i)
-    entry->second.push_back({priorities[i], sums += {works[i], 1, priorities[i] + kPriorityShift}});
+  for (size_t i = 0; i < works.size(); ++i) {
+    sums += {works[i], 1, priorities[i] + kPriorityShift};
+    entry->second.push_back({priorities[i], std::max<int64_t>(sums.victims - within_budgets, 0), sums});
+  }
   return entry->second;
 }
 
@@ -147,7 +154,10 @@ std::optional<Toll> SearchRules::TollOn(NodeId node, ClassSpan classes, Horizon 
       if (excess <= 0) continue;
       const std::vector<Toll>& tolls = TollsIn(id, domain);
       if (excess > std::ssize(tolls)) return std::nullopt;
-      toll = {std::max(toll.ceiling, tolls[excess - 1].ceiling), Max(toll.sums, tolls[excess - 1].sums)};
+      const Toll& own = tolls[excess - 1];
+      const int64_t far = excess - std::ranges::count(book_->MarksOn(node), id, &RuleBook::Mark::rule);
+      toll = {std::max(toll.ceiling, own.ceiling), std::max(toll.violations, own.violations),
+              Max(toll.sums, own.sums), far > 0 ? Max(toll.elsewhere, tolls[far - 1].sums) : toll.elsewhere};
     }
   }
   return toll;

@@ -14,7 +14,9 @@ namespace cardroom {
 // The victims that the rules alone demand, wherever the other members go, cost at least this.
 struct Toll {
   int64_t ceiling = kNoVictims;
+  int64_t violations = 0;
   Sums sums;
+  Sums elsewhere;  // Of those on other nodes than the members' own, which make no room there.
 };
 
 class SearchRules {

@@ -97,8 +97,16 @@ class NodeSearch {
   bool Worth(CostKey more, int64_t victims) const {
     const std::optional<int32_t>& most = search_.request().rules.max_victims;
     if (most && std::ssize(victims_.taken()) + victims > *most) return false;
-    const CostKey key = victims_.cost_sum().key + more;
+    CostKey key = victims_.cost_sum().key + more;
+    if (goal_.toll.sums.victims > 0) key = WithToll(key);
     return key < cutoff_.key || (cutoff_.Admits(key) && search_.has_ties());
+  }
+
+  CostKey WithToll(CostKey key) const {
+    const auto here = [&](PodRef pod) { return pod.node == goal_.node; };
+    if (!remedying_ && std::ranges::all_of(victims_.taken(), here))
+      key += victims_.scale().KeyOf(goal_.toll.elsewhere);
+    return key + kOneViolation * std::max<int64_t>(goal_.toll.violations - Violations(key), 0);
   }
 
   std::optional<Sums> BoundOn(int card, const Load& needed) const {
@@ -371,6 +379,7 @@ class NodeSearch {
       return std::pair(priced.first,
                        kNever - search_.node(priced.second.node).residents[priced.second.resident].started);
     });
+    const bool was_remedying = std::exchange(remedying_, true);
     size_t next = 0;
     for (; next + breach.missing <= pods.size() && !OutOfSteps(); ++next) {
       CostKey least = 0;
@@ -380,6 +389,7 @@ class NodeSearch {
       tried_.insert(pods[next].second);
     }
     while (next-- > 0) tried_.erase(pods[next].second);
+    remedying_ = was_remedying;
   }
 
   void KeepRulesWith(PodRef pod) {
@@ -449,6 +459,7 @@ class NodeSearch {
   std::vector<PodRef> other_picks_;
   SearchRules* const rules_ = search_.rules();
   absl::flat_hash_set<PodRef> tried_;  // See Remedy.
+  bool remedying_ = false;             // Bounds then count the pods on other nodes themselves.
   NodeResult result_;
 
   Assigner* assigner_ = nullptr;

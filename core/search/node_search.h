@@ -32,6 +32,7 @@ struct NodeGoal {
   // If there are any, these are all members so far, `classes` included, and all must keep their rules.
   // Otherwise only the rules of the node itself are looked at.
   absl::Span<const Seat> seats;
+  Toll toll;  // Only for a set that begins empty.
 };
 
 struct NodeResult {

@@ -21,6 +21,14 @@ struct Prospect {
   NodeId node = 0;
 };
 
+// No plan on a node has fewer budget violations, or a lower highest priority.
+struct Floor {
+  int64_t violations = 0;
+  int64_t ceiling = 0;
+
+  auto operator<=>(const Floor&) const = default;
+};
+
 bool ComesLater(const Prospect& a, const Prospect& b) {
   return std::tie(b.bound, a.newest, a.liking, b.rank) < std::tie(a.bound, b.newest, b.liking, a.rank);
 }
@@ -49,76 +57,75 @@ class PodSearch {
   }
 
   // Some victim is needed: for the quota if that is short, for the rules if they take a toll, or on the node.
-  std::optional<int64_t> LeastCeiling(const NodeState& node) const {
-    const std::optional<Toll> toll = TollOn(node.id);
-    if (!toll) return std::nullopt;
+  std::optional<int64_t> LeastCeiling(const NodeState& node, const Toll& toll) const {
     if (quota_) {
       const std::optional<int64_t> floor = quota_->Floor(node.id);
-      return floor ? std::optional(std::max(*floor, toll->ceiling)) : std::nullopt;
+      return floor ? std::optional(std::max(*floor, toll.ceiling)) : std::nullopt;
     }
-    if (toll->sums.victims > 0) return toll->ceiling;
+    if (toll.sums.victims > 0) return toll.ceiling;
     return node.priorities.empty() ? std::nullopt : std::optional<int64_t>(node.priorities.front());
   }
 
   Sums BoundOn(const NodeState& node, int64_t floor) {
     const Room& room = search_.RoomAt(node, Horizon::kTakeover, scratch_);
     Sums bound = *QuickBound(search_.scale(), node, *class_, 1, room, floor);
-    const Sums toll = TollOn(node.id)->sums;
-    if (quota_) return Max(quota_->WithQuota(bound, node.id, floor), toll);
-    if (toll.victims == 0)
-      return Max(bound, search_.scale().SumsOf(CardResident{.priority = node.priorities.front()}));
-    // Victims on other nodes make no room on this one.
-    return search_.rules()->book().MarksOn(node.id).empty() ? bound += toll : Max(bound, toll);
+    const Toll toll = *TollOn(node.id);
+    if (quota_) return Max(quota_->WithQuota(bound, node.id, floor), toll.sums);
+    if (toll.sums.victims > 0) return Max(bound += toll.elsewhere, toll.sums);
+    return Max(bound, search_.scale().SumsOf(CardResident{.priority = node.priorities.front()}));
   }
 
-  std::map<int64_t, std::vector<NodeId>> NodesByFloor() {
-    std::map<int64_t, std::vector<NodeId>> nodes;
+  std::map<Floor, std::vector<NodeId>> NodesByFloor() {
+    std::map<Floor, std::vector<NodeId>> nodes;
     const auto ahead = [&](const NodeState& node) {
       node.PrefetchTiers(1, std::min(node.TiersUpTo(limit_), 3));
     };
     ForEachNode(search_.view(), search_.nodes(), ahead, [&](NodeId id) {
       const NodeState& node = search_.node(id);
-      const std::optional<int64_t> least = LeastCeiling(node);
-      if (!least || *least > limit_ || class_->Admit(id, node) != Cause::kFits) return;
+      const std::optional<Toll> toll = TollOn(id);
+      const std::optional<int64_t> least = toll ? LeastCeiling(node, *toll) : std::nullopt;
+      if (!toll || !least || *least > limit_ || class_->Admit(id, node) != Cause::kFits) return;
       const std::optional<int64_t> floor =
           QuickCeiling(node, *class_, search_.RoomAt(node, Horizon::kTakeover, scratch_), limit_);
-      if (floor) nodes[std::max(*floor, *least)].push_back(id);
+      if (floor) nodes[{toll->violations, std::max(*floor, *least)}].push_back(id);
     });
     return nodes;
   }
 
   // Whether no node with these bounds, or higher ones, can beat the best plan.
-  bool CannotImprove(int64_t floor, CostKey bound) {
+  bool CannotImprove(Floor floor, CostKey bound) {
     const std::optional<CandidatePlan>& best = found_.best;
-    if (!best || best->cost.budget_violations > 0 || floor < best->cost.ceiling()) return false;
-    return floor > best->cost.ceiling() || bound > best->key || (bound == best->key && !search_.TakeTie());
+    if (!best) return false;
+    const Floor own{best->cost.budget_violations, best->cost.ceiling()};
+    if (floor != own) return floor > own;
+    return bound > best->key || (bound == best->key && !search_.TakeTie());
   }
 
   // Returns whether to go on with the next floor.
-  bool SearchFloor(int64_t floor, const std::vector<NodeId>& nodes) {
+  bool SearchFloor(Floor floor, const std::vector<NodeId>& nodes) {
     std::vector<Prospect> heap;
     heap.reserve(nodes.size());
     const auto ahead = [&](const NodeState& node) {
-      node.PrefetchTiers(std::max(node.TiersUpTo(floor), 1), node.TiersUpTo(floor));
+      node.PrefetchTiers(std::max(node.TiersUpTo(floor.ceiling), 1), node.TiersUpTo(floor.ceiling));
       node.PrefetchCardResidents();
     };
     ForEachNode(search_.view(), nodes, ahead, [&](NodeId id) {
       const NodeState& node = search_.node(id);
-      heap.push_back({victims_.scale().KeyOf(BoundOn(node, floor)), node.newest, liking_.Of(id),
-                      search_.view().index->rank[id], id});
+      heap.push_back({victims_.scale().KeyOf(BoundOn(node, floor.ceiling)) + kOneViolation * floor.violations,
+                      node.newest, liking_.Of(id), search_.view().index->rank[id], id});
     });
     std::ranges::make_heap(heap, ComesLater);
     for (; !heap.empty(); heap.pop_back()) {
       std::ranges::pop_heap(heap, ComesLater);
       const Prospect& next = heap.back();
       if (CannotImprove(floor, next.bound)) return false;
-      if (search_.exact()) found_.bound = victims_.scale().BoundOf(next.bound, floor);
+      if (search_.exact()) found_.bound = victims_.scale().BoundOf(next.bound, floor.ceiling);
       if (found_.best ? search_.left() <= 0 : search_.Overdrawn()) {
         search_.GiveUpProof();
         return false;
       }
       DescendPriorities(
-          floor, limit_, search_.view(),
+          floor.ceiling, limit_, search_.view(),
           [&](int64_t ceiling, Cutoff cutoff) { return Solve(next.node, ceiling, cutoff); }, found_.best);
     }
     return true;
@@ -134,7 +141,8 @@ class PodSearch {
                   .steps = search_.left() / 2,
                   .insist = !found_.best,
                   .quota = quota_.get(),
-                  .seats = {&seat, 1}};
+                  .seats = {&seat, 1},
+                  .toll = *TollOn(node)};
     if (quota_) goal.quota_goal = {search_.request().shortfall, {node}};
     const NodeResult result = SearchNode(search_, victims_, goal);
     if (!result.proven) search_.GiveUpProof();

@@ -169,20 +169,13 @@ def test_group_object_says_how_its_pods_go(spelling: str, priority: int, fields:
     assert len(plan(*node, *low, body, HAMI.pending("p", 16000, 500))["default/p"]["victims"]) == count
 
 
-@pytest.mark.parametrize(
-    ("fields", "said"),
-    [
-        ({"preemptionPolicy": "Never"}, "Never"),
-        ({"schedulingConstraints": {"topology": [{"key": "rack"}]}}, "not modelled"),
-    ],
-)
-def test_group_object_may_forbid_evictions(fields: Json, said: str) -> None:
+def test_group_object_may_forbid_evictions() -> None:
     (node, low), pods = full_node(10, 10), urgent(2)
     (body,) = SPELLINGS["kubernetes-1.37"]("g", 2, pods)
-    body["spec"] |= fields
+    body["spec"]["preemptionPolicy"] = "Never"
     decision = plan(*node, *low, *pods, body)["default/p0"]
     assert (decision["outcome"], decision["victims"]) == ("UNSCHEDULABLE", [])
-    assert said in decision["reason"]
+    assert "Never" in decision["reason"]
 
 
 @pytest.mark.parametrize(

@@ -158,13 +158,13 @@ def test_members_that_must_not_share_a_node_are_planned_apart(live: Live) -> Non
     live.check(evicted=["a0", "b"])
 
 
-def test_members_with_a_constraint_that_is_not_modelled_evict_nobody(live: Live) -> None:
+def test_members_that_keep_each_other_out_evict_nobody(live: Live) -> None:
     """Both nodes are in one zone, so the second member could never start."""
     given = full_nodes(10, 10)
     for node in given[:2]:
         node["metadata"]["labels"][ZONE] = "a"
     live.start(*given, *gang("g", 2, affinity=apart_from("g", ZONE)))
-    live.wait_until_refused("g1", "ties its members together, and that is not modelled")
+    live.wait_until_refused("g1", "room for")
     live.check(pending=["g0", "g1"])
 
 

@@ -212,13 +212,13 @@ def test_nobody_is_evicted_while_a_node_outside_the_sample_has_room(live: Live) 
         live.annotate_node(f"n{index:03}", "hami.io/device-cordon", card_id(f"n{index:03}", 0))
     live.start(*victims, scheduler={"percentageOfNodesToScore": 10})
     # With a constraint that only the scheduler can check, only offered nodes count.
-    rule: Json = {"maxSkew": 9, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "DoNotSchedule"}
-    spread = [{**rule, "labelSelector": {"matchLabels": {"app": "none"}}}]
-    for name in ("plain-0", "spread-0", "plain-1", "spread-1"):
-        live.add(urgent(name, topologySpreadConstraints=spread) if "spread" in name else urgent(name))
+    disk = {"targetPortal": "127.0.0.1", "iqn": "iqn.2001-04.com.example:disk", "lun": 0, "readOnly": True}
+    volumes = [{"name": "data", "iscsi": disk}]
+    for name in ("plain-0", "disk-0", "plain-1", "disk-1"):
+        live.add(urgent(name, volumes=volumes) if "disk" in name else urgent(name))
         live.node_of(name)
     live.check()
-    live.add(urgent("last", topologySpreadConstraints=spread))
+    live.add(urgent("last", volumes=volumes))
     live.check(evicted=[f"v{int(live.node_of('last')[1:])}"])
 
 

@@ -235,7 +235,7 @@ PREEMPTIONS = {
         job("p", 16000, 100),
         ["b"],
     ),
-    "a node that only Volcano can rule out": (
+    "a node that its affinity rules out": (
         [
             vgpu_node("n1", 1, labels={"zone": "1"}),
             vgpu_node("n2", 1, labels={"zone": "2"}),

@@ -129,7 +129,9 @@ TEST_P(BruteForceTest, FindsTheCheapestPlanInAnyOrderOfArrival) {
     with_groups +=
         int{std::ranges::any_of(decision.victims, [](const Victim& v) { return !v.group.empty(); })};
   }
-  EXPECT_LE(std::ssize(short_of_steps), Seeds() / 5000)
+  // Where rules tie members together, the search must try them on nodes that bounds would rule out.
+  const bool tied = GetParam().gang && GetParam().twist >= Twist::kRules;
+  EXPECT_LE(std::ssize(short_of_steps), Seeds() / (tied ? 500 : 5000))
       << "the default budget must do for nearly all small clusters: "
       << ::testing::PrintToString(short_of_steps);
   // The generator must keep reaching the cases that matter.

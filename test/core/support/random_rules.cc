@@ -89,7 +89,8 @@ void AddStorage(Dice& dice, World& world) {
   for (const Node& node : world.nodes) {
     if (dice.Percent(50))
       world.rule_objects.emplace_back(AttachLimits{node.name, {{"csi", dice.Between(1, 3)}}});
-    for (int i = dice.OneOf({0, 1, 1, 2}); i > 0; --i) {
+    // Without any, a member would be refused at once, and its gang not be planned in its name.
+    for (int i = std::max(dice.OneOf({0, 1, 1, 2}), int{&node == &world.nodes.front()}); i > 0; --i) {
       world.rule_objects.emplace_back(Volume{.name = absl::StrCat("local-", node.name, "-", i),
                                              .traits = {.storage_class = "local"},
                                              .nodes = {LabelIs(kHost, node.name)},

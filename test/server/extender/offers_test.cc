@@ -85,7 +85,7 @@ TEST_F(OfferTest, TheNominatedNodeAloneIsNoGroundForAPlanUnlessItIsAllThereIs) {
   EXPECT_THAT(VictimsOf(Offer(q, {"full"}).decision()), ElementsAre("a"));
 }
 
-TEST_F(OfferTest, WithAVolumeOnlyPassedNodesCountForRoomAndForEviction) {
+TEST_F(OfferTest, WithAnInlineDiskOnlyPassedNodesCountForRoomAndForEviction) {
   Apply(HamiNode("zone-a") + HamiNode("cheap") + HamiNode("free"));
   Add({{"a", 16000, 20, "zone-a"}, {"b", 16000, 10, "cheap"}});
   const v1::ReserveResponse reply = Offer({.name = "p", .priority = 100, .volume = "data"}, {"zone-a"});

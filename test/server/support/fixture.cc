@@ -49,7 +49,7 @@ std::string PodText::Json() const {
     metadata["annotations"]["gang.scheduling.koordinator.sh/name"] = "g";
     metadata["annotations"]["gang.scheduling.koordinator.sh/min-available"] = std::to_string(gang_of);
   }
-  if (!volume.empty()) pod["spec"]["volumes"][0]["persistentVolumeClaim"]["claimName"] = volume;
+  if (!volume.empty()) pod["spec"]["volumes"][0] = {{"name", volume}, {"iscsi", {{"lun", 0}}}};
   if (!nominated.empty()) pod["status"]["nominatedNodeName"] = nominated;
   if (!hold.empty()) {
     pod["status"]["conditions"][0] = {{"type", "cardroom.io/Hold"}, {"status", "True"}, {"message", hold}};

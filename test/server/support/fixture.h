@@ -28,7 +28,7 @@ struct PodText {
   int card = 0;
   bool terminating = false;
   int gang_of = 0;     // If set, it is a member of the gang "g", which needs so many.
-  std::string volume;  // A claim, which only a scheduler can check.
+  std::string volume;  // An inline disk, which only a scheduler can check.
   std::string nominated;
   std::string hold;  // The message of its hold condition.
   std::string checkpoint;
