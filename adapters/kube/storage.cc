@@ -37,7 +37,8 @@ VolumeTraits ReadTraits(const Field& object, const Field& size) {
   const Field old_class = object["metadata"]["annotations"]["volume.beta.kubernetes.io/storage-class"];
   VolumeTraits traits{.storage_class = (old_class.present() ? old_class : spec["storageClassName"]).String(),
                       .bytes = AmountOf(ReadAmounts(size, kTooMuch), "storage"),
-                      .block = spec["volumeMode"].Text() == "Block"};
+                      .block = spec["volumeMode"].Text() == "Block",
+                      .attributes_class = spec["volumeAttributesClassName"].String()};
   for (const Field& mode : spec["accessModes"].Items()) {
     traits.access_modes |= mode.OneOf<uint8_t>({{"ReadWriteOnce", 1},
                                                 {"ReadOnlyMany", 2},

@@ -15,6 +15,12 @@ bool NeedsLabels(const PodTerm& term) {
                              [](const Requirement& r) { return r.key != kNameLabel; });
 }
 
+// Some releases of kube-scheduler, 1.34.3 among them, take such a term of a pending pod to be for every
+// namespace.
+bool OnlyExcludes(const PodTerm& term) {
+  return term.weight == 0 && term.namespace_selector && term.namespace_selector->Matches(Labels());
+}
+
 class TermLookup {
  public:
   explicit TermLookup(const Store& store) : store_(store) {}
@@ -38,6 +44,9 @@ class TermLookup {
       rules.terms.push_back(Listed(term, pod));
       if (term.weight == 0 && NeedsLabels(term) && !unknown_.empty()) unchecked(unknown_);
     }
+    if (std::ranges::any_of(pod.pending->affinity, OnlyExcludes) ||
+        std::ranges::any_of(pod.terms, OnlyExcludes))
+      member.unmodelled.emplace_back("a namespaceSelector that only excludes");
     rules.namespace_labels = LabelsOf(pod.ns);
     for (const PodTerm* term : store_.TermsAbout(pod)) {
       if (NeedsLabels(*term) && !Knows(pod.ns) && std::ranges::count(term->pods.namespaces, pod.ns) == 0) {

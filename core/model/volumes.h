@@ -29,10 +29,11 @@ struct VolumeTraits {
   int64_t bytes = 0;
   uint8_t access_modes = 0;  // One bit for each.
   bool block = false;
+  std::string attributes_class;
 
   bool Serve(const VolumeTraits& asked) const {
     return storage_class == asked.storage_class && bytes >= asked.bytes && block == asked.block &&
-           (asked.access_modes & ~access_modes) == 0;
+           attributes_class == asked.attributes_class && (asked.access_modes & ~access_modes) == 0;
   }
   bool operator==(const VolumeTraits&) const = default;
 };

@@ -130,6 +130,15 @@ TEST_F(RulesTest, NobodyIsEvictedWithoutTheLabelsOfANamespace) {
   EXPECT_EQ(Plan(Urgent().With(Having(term))), "PREEMPT a0:g0 victims x");
 }
 
+TEST_F(RulesTest, ANamespaceSelectorThatOnlyExcludesNeedsTheSchedulersWordToo) {
+  PodTerm term{.namespace_selector = Selector{{{"team", Requirement::Op::kDoesNotExist}}},
+               .topology_key = kHost};
+  Add(Zoned("a0"), RuleObject(Namespace{"ns", {{"team", "a"}}}), PodBuilder("x", 10).On("a0"));
+  const Decision decision = Ask(Urgent().With(Having(term)));
+  EXPECT_EQ(Summary(decision), "PLACE a0:g0");
+  EXPECT_THAT(decision.reason(), HasSubstr("a namespaceSelector that only excludes"));
+}
+
 TEST_F(RulesTest, AFreeVolumeIsNotPromisedTwice) {
   const VolumeTraits local{.storage_class = "local"};
   Add(Zoned("a0", 2), RuleObject(StorageClass{.name = "local", .waits = true}),

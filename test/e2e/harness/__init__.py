@@ -19,6 +19,8 @@ volcano         vc-scheduler and its controllers, a tap on its calls, and Cardro
 volcano_objects builders of PodGroups, queues, and vGPU nodes and pods
 vgpu_plugin     Volcano's device plugin, which also checks what a scheduler wrote
 random_cases    random clusters that need victims, and their answer by brute force
+random_rules    random clusters with affinity, spread and volumes, with `random_rules_dice` and `_volumes`
+passed_nodes    the nodes that the filters of kube-scheduler pass for a pod
 fault_run       pods that come and go under faults, with `owners`, `node_faults`, `history` and `checker`
 programs        cardroom-server, cardroom-shim and cardroomctl
 api             the API client

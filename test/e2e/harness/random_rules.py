@@ -56,6 +56,15 @@ def _rules_of(pod: Json, rule: str) -> list[Json]:
     ]
 
 
+def _add_needless_requirement(pod: Json) -> None:
+    """kube-scheduler 1.34.3 takes a pending pod's namespaceSelector that matches an empty set of labels to
+    select every namespace. With a requirement that all namespaces meet, it reads the selector as meant."""
+    for term in _rules_of(pod, "term"):
+        requirements = term.get("namespaceSelector", {}).get("matchExpressions")
+        if requirements and all(r["operator"] in ("NotIn", "DoesNotExist") for r in requirements):
+            requirements.append({"key": "kubernetes.io/metadata.name", "operator": "Exists"})
+
+
 class RandomCluster:
     """`traits` names, for each pending pod by "namespace/name", the features that it was given.
 
@@ -72,6 +81,7 @@ class RandomCluster:
         self.twins: list[Twins] = []
         for index in range(pending):
             pod = self._pending_pod(f"pending-{index}")
+            _add_needless_requirement(pod)
             pods += [pod, *self._twins_of(pod)]
         namespaces = [
             {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}
