@@ -4,6 +4,7 @@ CARDROOM_KOORD_SCHEDULER is the program, and CARDROOM_KOORD_CRDS the folder conf
 """
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import yaml
@@ -36,10 +37,17 @@ def _shipped_config() -> Json:
     return dict(yaml.safe_load(yaml.safe_load(config_map.read_text())["data"]["koord-scheduler-config"]))
 
 
-def start(processes: Processes, cluster: ControlPlane, shim_url: str = "", tap_url: str = "") -> Process:
+def start(
+    processes: Processes,
+    cluster: ControlPlane,
+    shim_url: str = "",
+    tap_url: str = "",
+    coscheduling: Json = {},
+    flags: Sequence[str] = (),
+) -> Process:
     """With its shipped profile. Given a shim, that takes the place of DeviceShare.
 
-    Given a tap, it reaches the API server through that, in JSON.
+    Given a tap, it reaches the API server through that, in JSON. `coscheduling` has that plugin's arguments.
     """
     connection: Json = {"kubeconfig": str(cluster.kubeconfig), "qps": 1000, "burst": 1000}
     if tap_url:
@@ -49,6 +57,9 @@ def start(processes: Processes, cluster: ControlPlane, shim_url: str = "", tap_u
         "clientConnection": connection,
         "leaderElection": {"leaderElect": False},
     }
+    if coscheduling:
+        arguments = {"apiVersion": config["apiVersion"], "kind": "CoschedulingArgs", **coscheduling}
+        config["profiles"][0]["pluginConfig"].append({"name": "Coscheduling", "args": arguments})
     if shim_url:
         config |= example_config(shim_url)
         for point in config["profiles"][0]["plugins"].values():
@@ -62,6 +73,7 @@ def start(processes: Processes, cluster: ControlPlane, shim_url: str = "", tap_u
         "--secure-port=0",
         "--v=2",
         "--vmodule=server=3",
+        *flags,
     ]
     scheduler = processes.start(NAME, command)
     scheduler.wait_for_output("(?i)handlers synced", timeout=120)

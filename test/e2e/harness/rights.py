@@ -44,6 +44,16 @@ class Rights:
         self._cluster.api.patch(Kind.of(role), role["metadata"]["name"], {"rules": role["rules"]})
         self._wait(SERVER, "delete", "pods", False)
 
+    def let_read(self, resource: str, allowed: bool) -> None:
+        """Takes away or restores the server's right to read a resource of the core group."""
+        role = _rendered(self._cluster.folder, False)["ClusterRole/cardroom-read"]
+        rules = [
+            rule | {"resources": [name for name in rule["resources"] if allowed or name != resource]}
+            for rule in role["rules"]
+        ]
+        self._cluster.api.patch(Kind.of(role), role["metadata"]["name"], {"rules": rules})
+        self._wait(SERVER, "list", resource, allowed)
+
     def revoke_writes(self) -> None:
         self._cluster.api.delete(Kind.of(self._write), self._write["metadata"]["name"])
         self._wait(SERVER, "patch", "pods", False)
