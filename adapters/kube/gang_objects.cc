@@ -40,8 +40,7 @@ void ReadKoordinatorGroup(const Field& object, GangSpec& spec) {
   ReadKoordinatorAnnotations(object["metadata"]["annotations"], spec);
 }
 
-// Which pods form which subgroup is not modelled. The role counts the pods of all of them, and no pod of a
-// subgroup goes singly.
+// The role counts the pods of all subgroups, and no pod of a subgroup goes singly.
 RoleMinimum ReadVolcanoSubgroups(const Field& policy) {
   const Field labels = policy["labelSelector"];
   Selector selector = labels.present() ? ReadLabelSelector(labels) : Selector{};
@@ -52,7 +51,9 @@ RoleMinimum ReadVolcanoSubgroups(const Field& policy) {
   return {.name = policy["name"].String(),
           .selector = std::move(selector),
           .minimum = Saturated(size * OptionalCount(policy["minSubGroups"], 0, 0)),
-          .indivisible = size > 1};
+          .indivisible = size > 1,
+          .subgroup_by = policy["matchLabelKeys"].Strings(),
+          .subgroup_size = Saturated(size)};
 }
 
 void ReadVolcanoGroup(const Field& object, GangSpec& spec) {

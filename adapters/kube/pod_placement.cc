@@ -46,13 +46,13 @@ void ReadUnmodelled(const PodView& view, std::vector<std::string>& unmodelled) {
   }
 }
 
-// kube-scheduler's own words for the rules that an eviction on another node can mend.
+// kube-scheduler's own words for the rules that its preemption cannot meet where ours may.
 bool RefusedForRules(const PodView& view) {
   const Field scheduled = FindCondition(view.status, "PodScheduled");
   const std::string_view message = scheduled["message"].Text();
   return scheduled["reason"].Text() == "Unschedulable" &&
          std::ranges::any_of(
-             std::array{"anti-affinity rules", "topology spread constraints", "ReadWriteOncePod"},
+             std::array{"affinity rules", "topology spread constraints", "ReadWriteOncePod"},
              [&](const char* words) { return message.find(words) != std::string_view::npos; });
 }
 

@@ -33,7 +33,7 @@ constexpr const char* kPlanHelp = R"(Outcomes:
 Pods go by priority, then age, then name. Each sees the room held for those before it.
 
 Examples:
-  kubectl get nodes,pods,pdb -A -o json | cardroomctl plan --snapshot -
+  kubectl get nodes,pods,pdb,ns,pvc,pv,sc -A -o json | cardroomctl plan --snapshot -
   cardroomctl plan --kubeconfig ~/.kube/config -n research
   cardroomctl plan --snapshot cluster.yaml -o json | jq -r '.decisions[].victims[]')";
 

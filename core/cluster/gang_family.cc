@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
@@ -18,6 +19,38 @@ struct Roster {
   std::vector<PodPtr> pending;
   std::vector<PodPtr> unfit;  // Pending, but gated or with a request that cannot be served.
 };
+
+// The members that make up as many of the role's subgroups as it needs: those that have begun, and then the
+// first by their labels. Too few if there are not so many whole ones.
+absl::flat_hash_set<const Pod*> InWholeSubgroups(const Roster& roster, const RoleMinimum& role) {
+  struct Subgroup {
+    std::vector<const Pod*> members;
+    int counted = 0;
+  };
+  std::map<std::vector<std::string_view>, Subgroup> by_labels;
+  std::vector<PodPtr> pending = roster.pending;
+  std::ranges::sort(pending, {}, [](const PodPtr& p) { return std::tie(p->created, p->name); });
+  for (const auto* pods : {&roster.counted, &std::as_const(pending)}) {
+    for (const PodPtr& pod : *pods) {
+      if (!HasRole(*pod, role)) continue;
+      std::vector<std::string_view> values;
+      for (const std::string& key : role.subgroup_by) values.push_back(pod->labels.Get(key).value_or(""));
+      Subgroup& subgroup = by_labels[values];
+      if (std::ssize(subgroup.members) == role.subgroup_size) continue;
+      subgroup.members.push_back(pod.get());
+      subgroup.counted += int{pods == &roster.counted};
+    }
+  }
+  std::vector<const Subgroup*> whole;
+  for (const auto& [values, subgroup] : by_labels) {
+    if (std::ssize(subgroup.members) == role.subgroup_size) whole.push_back(&subgroup);
+  }
+  std::ranges::stable_sort(whole, std::greater(), &Subgroup::counted);
+  absl::flat_hash_set<const Pod*> members;
+  for (size_t i = 0; i < whole.size() && std::ssize(members) < role.minimum; ++i)
+    members.insert(whole[i]->members.begin(), whole[i]->members.end());
+  return members;
+}
 
 class Finder {
  public:
@@ -114,7 +147,11 @@ class Finder {
 
   // `role` is null for the gang's own minimum. `first` is the position of its first candidate.
   static void AddNeed(const Roster& roster, const RoleMinimum* role, size_t first, GangFamily& family) {
-    const auto in_role = [&](const PodPtr& pod) { return role == nullptr || HasRole(*pod, *role); };
+    std::optional<absl::flat_hash_set<const Pod*>> chosen;
+    if (role != nullptr && !role->subgroup_by.empty()) chosen = InWholeSubgroups(roster, *role);
+    const auto in_role = [&](const PodPtr& pod) {
+      return chosen ? chosen->contains(pod.get()) : role == nullptr || HasRole(*pod, *role);
+    };
     const int64_t minimum = role == nullptr ? roster.spec->minimum : role->minimum;
     const int64_t need = minimum - std::ranges::count_if(roster.counted, in_role);
     if (need <= 0 || family.problem) return;

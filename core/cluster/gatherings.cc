@@ -86,6 +86,8 @@ Gathering ByTiers(const GatherRule& rule, const RuleStore& objects, RuleFindings
     if (!rule.required.empty() && domain->tier_name == rule.required) highest = domain->tier;
     tiers.insert(domain->tier);
   }
+  if (rule.required_tier && tiers.empty())
+    findings.Doubt("its members must share a HyperNode, and none is known");
   if (hard && !highest) findings.Refuse(NoSuchLevel(rule.required, "no HyperNode"));
   // Volcano takes the whole cluster for the tier above all others.
   Gathering gathering{.required = highest && *highest <= (tiers.empty() ? 0 : *tiers.rbegin())};

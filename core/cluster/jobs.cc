@@ -104,6 +104,17 @@ std::optional<Job> FindJob(const PodPtr& pod, absl::Span<const PodPtr> siblings,
   return Job{std::move(family), census.size > 0};
 }
 
+PodPtr AwaitedBySpare(const Pod& pod, const Store& store, const Ledger& ledger) {
+  if (pod.job() == nullptr || pod.job()->essential || BoundByGang(pod, store)) return nullptr;
+  PodPtr first;
+  for (const PodPtr& other : store.MembersOf(pod.job()->key)) {
+    if (other->job()->essential && IsWaiting(*other) && !ledger.FindByPod(other->uid) &&
+        (first == nullptr || other->name < first->name))
+      first = other;
+  }
+  return first;
+}
+
 std::vector<PodPtr> BegunJobs(const Store& store, const Ledger& ledger) {
   std::map<std::string_view, PodPtr> first;  // By job.
   for (const PodPtr& pod : store.pending()) {

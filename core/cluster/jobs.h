@@ -20,6 +20,9 @@ struct Job {
 std::optional<Job> FindJob(const PodPtr& pod, absl::Span<const PodPtr> siblings, const Store& store,
                            const Ledger& ledger);
 
+// For a pod that its job can spare: one that the job cannot, and that has no room yet. May be null.
+PodPtr AwaitedBySpare(const Pod& pod, const Store& store, const Ledger& ledger);
+
 // One pending pod of each job that has some of its GPUs and waits for the rest, by name.
 std::vector<PodPtr> BegunJobs(const Store& store, const Ledger& ledger);
 

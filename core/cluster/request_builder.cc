@@ -221,6 +221,8 @@ Request WholeRequest(const PodPtr& pod, absl::Time now, absl::Span<const PodPtr>
   if (one.refusal) return one;
   if (const std::optional<Job> job = FindJob(pod, siblings, cluster.store, cluster.ledger))
     return JobRequest(std::move(one), *job, cluster);
+  if (const PodPtr head = AwaitedBySpare(*pod, cluster.store, cluster.ledger))
+    one.ForbidEviction({"JOB_INCOMPLETE", "{} of job {} has no room yet", {head->Key(), pod->job()->name}});
   if (pod->gang() == nullptr) return one;
   const std::optional<GangFamily> family = FindFamily(pod, siblings, cluster.store, cluster.ledger);
   if (!family) return one;

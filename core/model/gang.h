@@ -19,6 +19,9 @@ struct RoleMinimum {
   std::optional<Selector> selector;
   int32_t minimum = 0;
   bool indivisible = false;  // Losing any of them breaks the gang, however many there are.
+  // If set, it counts only whole subgroups: `subgroup_size` members that agree on these labels.
+  std::vector<std::string> subgroup_by;
+  int32_t subgroup_size = 1;
 
   bool operator==(const RoleMinimum&) const = default;
 };

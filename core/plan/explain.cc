@@ -162,13 +162,17 @@ std::optional<Decision> FindRunnerUp(const Request& request, const Decision& dec
   std::optional<Decision> best;
   // A gang's searches are long, so they share one step limit.
   const size_t count = std::min(decision.victims.size(), kVictimsToSpare);
-  for (size_t i = 0; i < count; ++i) {
+  // A search through several groups' domains has many times that limit.
+  constexpr int64_t kMostSteps = 3'000'000;
+  int64_t steps = 0;
+  for (size_t i = 0; i < count && steps < kMostSteps; ++i) {
     Request sparing = request;
     sparing.shown.reset();
     sparing.settings.solver_steps /= static_cast<int64_t>(count);
     sparing.spared.insert(decision.victims[i].pod->uid);
     sparing.settings.gang_steps_per_member /= static_cast<int64_t>(count);
     Decision other = Decide(sparing);
+    steps += other.steps;
     if (other.outcome != Outcome::kPreempt) continue;
     const auto rank = [&](const Decision& plan) { return std::pair(PatienceFor(request, plan), plan.cost); };
     if (!best || rank(other) < rank(*best)) best = std::move(other);

@@ -53,20 +53,66 @@ int64_t MembersNeeded(const Request& request) {
   return members;
 }
 
-// What some of its members must share. Empty if nothing.
-std::string RequiredLevel(const Request& request) {
-  for (const Gathering& gathering : request.gatherings) {
-    if (gathering.required) return gathering.levels.back().name;
+// The rule that ties the members to each other, if one does. No single node shows it.
+std::optional<Reason> TieOf(const Request& request) {
+  const auto within = [&](const std::string& level, const std::string& label, bool all) {
+    const bool known = label.empty() || request.view->index->by_label.contains(label);
+    return Reason{"ONE_DOMAIN",
+                  all ? " within one {}{}" : " with each part within one {}{}",
+                  {level, known ? "" : ", which is no label of any node"}};
+  };
+  for (int32_t i = 0; i < std::ssize(request.gatherings); ++i) {
+    if (!request.gatherings[i].required) continue;
+    const DomainLevel& level = request.gatherings[i].levels.back();
+    const auto bound = [&](const Member& member) { return std::ranges::count(member.gatherings, i) > 0; };
+    const bool by_label = !level.path.empty() && level.path.back().keys.size() == 1;
+    return within(level.name, by_label ? level.path.back().keys.front() : "",
+                  std::ranges::all_of(request.members, bound));
   }
   for (const Member& member : request.members) {
     for (const PodTerm& term : member.rules.affinity) {
-      if (term.pods.Matches(*member.pod)) return term.topology_key;
+      const auto bound = [&](const Member& other) { return term.pods.Matches(*other.pod); };
+      if (bound(member))
+        return within(term.topology_key, term.topology_key, std::ranges::all_of(request.members, bound));
+    }
+    for (const PodTerm& term : member.rules.terms) {
+      if (term.weight == 0 && term.pods.Matches(*member.pod))
+        return Reason{"MEMBERS_APART", " that anti-affinity keeps apart by {}", {term.topology_key}};
+    }
+    for (const SpreadConstraint& spread : member.pod->pending->spread) {
+      if (spread.required && spread.pods.Matches(*member.pod))
+        return Reason{"MEMBERS_APART", " that must be spread by {}", {spread.topology_key}};
     }
   }
-  return "";
+  return std::nullopt;
+}
+
+// The victims that a rule of a member counts, so that their leaving is about more than room.
+std::set<std::string> InConflict(const Request& request, const Decision& decision) {
+  std::set<std::string> names;
+  for (const Victim& victim : decision.victims) {
+    const Pod& pod = *victim.pod;
+    const auto on_its_node = [&](const Placement& placement) { return placement.node == pod.node; };
+    if (!victim.group.empty() || std::ranges::any_of(decision.placements, on_its_node)) continue;
+    const auto conflicts = [&](const Member& member) {
+      const MemberRules& rules = member.rules;
+      return std::ranges::any_of(rules.terms,
+                                 [&](const PodTerm& t) { return t.weight == 0 && t.pods.Matches(pod); }) ||
+             std::ranges::find_first_of(pod.terms, rules.foreign_terms) != pod.terms.end() ||
+             std::ranges::any_of(
+                 member.pod->pending->spread,
+                 [&](const SpreadConstraint& s) { return s.required && s.pods.Matches(pod); }) ||
+             std::ranges::find_first_of(pod.claims, rules.exclusive_claims, {}, &ClaimUse::name) !=
+                 pod.claims.end();
+    };
+    if (std::ranges::any_of(request.members, conflicts)) names.insert(pod.Key());
+  }
+  return names;
 }
 
 void AddWhyNoEviction(const Request& request, bool proven, Reasons& reasons) {
+  const Reason gave_up{"OUT_OF_STEPS", "the search gave up at its limit, so a plan may exist"};
+  if (!proven && !request.may_evict()) reasons.push_back(gave_up);
   if (request.above_minimum && !request.replaces_below)
     return reasons.push_back({"ABOVE_MINIMUM", "it is above its gang's minimum, so it takes free room only"});
   if (request.reach != Reach::kEviction)
@@ -75,8 +121,7 @@ void AddWhyNoEviction(const Request& request, bool proven, Reasons& reasons) {
     reasons.push_back({"NO_EVICTION", "nobody is evicted, because "});
     return reasons.push_back(*request.no_eviction);
   }
-  if (!proven)
-    return reasons.push_back({"OUT_OF_STEPS", "the search gave up at its limit, so a plan may exist"});
+  if (!proven) return reasons.push_back(gave_up);
   reasons.push_back({"NO_VICTIMS", "evicting the pods that may be evicted would not make room"});
   if (request.rules.max_victims)
     reasons.push_back({"MAX_VICTIMS", " with at most {victim}", {*request.rules.max_victims}});
@@ -148,6 +193,12 @@ Reasons ReasonsForPlan(const Request& request, const Decision& decision) {
     reasons.push_back({"WAITS", "waits for {} to terminate", {SomeOf(awaited)}});
   if (decision.outcome == Outcome::kPreempt) {
     std::ranges::move(DescribeEvictions(decision), std::back_inserter(reasons));
+    if (const std::set<std::string> far = InConflict(request, decision); !far.empty()) {
+      reasons.push_back(
+          {"CONFLICTS",
+           "{} must leave another node for anti-affinity, topology spread or an exclusive volume",
+           {SomeOf(far)}});
+    }
     reasons.push_back(ProofOf(request, decision));
     if (decision.needs_approval) reasons.push_back({"NEEDS_APPROVAL", "needs approval"});
   }
@@ -177,8 +228,7 @@ void ExplainNoPlan(const Request& request, int placeable, Decision& decision) {
         {"NO_ROOM_FOR_GANG",
          request.undeclared ? "job {} has room for {} of {} pods" : "gang {} has room for {} of {} members",
          {request.gang, with_room, request.have + needed}}};
-    if (std::string level = RequiredLevel(request); !level.empty())
-      decision.reasons.push_back({"ONE_DOMAIN", " within one {}", {std::move(level)}});
+    if (std::optional<Reason> tie = TieOf(request)) decision.reasons.push_back(*std::move(tie));
   }
   if (std::string nodes = NodeSummary(request); !nodes.empty())
     decision.reasons.push_back({"NODES", " ({})", {std::move(nodes)}});

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/fit/node_liking.h"
+#include "core/search/domain_guess.h"
 #include "core/search/gang_floor.h"
 #include "core/search/gang_search.h"
 
@@ -12,19 +13,6 @@ namespace {
 
 // All domains share so many of one search's step limits, and four times as many while none has a plan.
 constexpr int64_t kLimitsForDomains = 8;
-
-struct Domain {
-  std::vector<NodeId> nodes;
-  Cost bound;
-  float liking = 0;
-  float free = 0;  // About how many cards.
-};
-
-// The domains that are worth a try for some classes, the most promising first.
-struct DomainList {
-  std::vector<int> classes;
-  std::vector<Domain> domains;
-};
 
 bool ShareAClass(const std::vector<int>& a, const std::vector<int>& b) {
   return std::ranges::find_first_of(a, b) != a.end();
@@ -48,11 +36,26 @@ class DomainSearch::Combiner {
   // Returns the rival unless it finds a better plan.
   SearchResult Run(const std::vector<Group>& groups, size_t level) {
     const int64_t solver_steps = solver_steps_;
+    std::vector<std::pair<const Group*, const DomainLevel*>> listed;
     for (const Group& group : groups) {
       const std::vector<DomainLevel>& levels = group.gathering.levels;
-      if (level < levels.size() || group.gathering.required)
-        lists_.push_back(ListDomains(group, levels[std::min(level, levels.size() - 1)]));
+      if (level >= levels.size() && !group.gathering.required) continue;
+      const DomainLevel& own = levels[std::min(level, levels.size() - 1)];
+      const auto like = std::ranges::find_if(
+          listed, [&](const auto& other) { return *other.second == own && Alike(*other.first, group); });
+      lists_.push_back({group.classes, like != listed.end() ? lists_[like - listed.begin()].domains
+                                                            : ListDomains(group, own)});
+      listed.emplace_back(&group, &own);
     }
+    const auto holds_the_rest = [&](const DomainList& list) {
+      return std::ranges::all_of(lists_, [&](const DomainList& other) {
+        return std::ranges::includes(list.classes, other.classes);
+      });
+    };
+    outer_lists_ = std::ranges::find_if_not(lists_, holds_the_rest) - lists_.begin();
+    guessing_ = outer_lists_ + 1 < lists_.size();
+    if (guessing_) Choose({});
+    guessing_ = false;
     Choose({});
     search_.Restart(limit_, solver_steps);
     if (doubted_ || open_bound_) search_.GiveUpProof();
@@ -64,14 +67,33 @@ class DomainSearch::Combiner {
   const std::vector<Confinement>& confinements() const { return best_confinements_; }
 
  private:
-  DomainList ListDomains(const Group& group, const DomainLevel& level) {
+  // Whether each domain is as good for one as for the other.
+  bool Alike(const Group& a, const Group& b) const {
+    if (a.classes.size() != 1 || b.classes.size() != 1 || search_.rules() != nullptr ||
+        a.gathering.beside != b.gathering.beside)
+      return false;
+    const MemberClass& x = search_.classes()[a.classes.front()];
+    const MemberClass& y = search_.classes()[b.classes.front()];
+    return x.most == y.most && x.pod->requests == y.pod->requests && x.pod->host_ports == y.pod->host_ports &&
+           x.pod->pending->gpu == y.pod->pending->gpu && x.barred == y.barred && NeedOf(a) == NeedOf(b);
+  }
+
+  // How many members of a group of one class every plan places.
+  int32_t NeedOf(const Group& group) const {
+    search_.ExcuseAllBut(&group.classes);
+    const int32_t need = std::ranges::max(search_.needs());
+    search_.ExcuseAllBut(nullptr);
+    return need;
+  }
+
+  std::shared_ptr<const std::vector<Domain>> ListDomains(const Group& group, const DomainLevel& level) {
     std::vector<std::vector<NodeId>> all = DomainsFor(search_.view(), group.gathering, level);
     if (all.empty()) all.emplace_back();  // The gang may be able to do without these members.
     search_.ExcuseAllBut(&group.classes);
     VictimSet nobody(search_);
     GangFloor floor(search_, nobody, nullptr);
     const std::optional<GangKnapsack> knapsack = horizon_ ? std::nullopt : GangKnapsack::Of(search_);
-    DomainList list{group.classes};
+    std::vector<Domain> domains;
     for (std::vector<NodeId>& nodes : all) {
       search_.Restart(std::max(limit_, kStepsForABound), 0);
       search_.Confine({group.classes, nodes});
@@ -79,19 +101,18 @@ class DomainSearch::Combiner {
       if (horizon_ && !floor.HasRoom({kNoVictims}, *horizon_)) bound.reset();
       if (!search_.exact()) bound = search_.scale().BoundOf(0);
       search_.Release();
-      if (bound) list.domains.push_back({std::move(nodes), *bound});
+      if (bound) domains.push_back({std::move(nodes), *bound});
     }
     search_.ExcuseAllBut(nullptr);
-    if (list.domains.empty()) found_.placeable = std::max(found_.placeable, floor.placeable());
-    Rank(list);
+    if (domains.empty()) found_.placeable = std::max(found_.placeable, floor.placeable());
+    Rank(search_.classes()[group.classes.front()], domains);
     start_ = search_.used();
-    return list;
+    return std::make_shared<const std::vector<Domain>>(std::move(domains));
   }
 
-  void Rank(DomainList& list) const {
-    const MemberClass& member_class = search_.classes()[list.classes.front()];
+  void Rank(const MemberClass& member_class, std::vector<Domain>& domains) const {
     const NodeLiking liking(search_, member_class, horizon_.value_or(Horizon::kTakeover));
-    for (Domain& domain : list.domains) {
+    for (Domain& domain : domains) {
       for (const NodeId id : domain.nodes) {
         const NodeState& node = search_.node(id);
         const auto cards = std::max<int64_t>(node.card_count(), node.allocatable[kWholeGpus]);
@@ -99,28 +120,32 @@ class DomainSearch::Combiner {
         domain.free += (1 - node.fullness) * static_cast<float>(cards);
       }
     }
-    std::ranges::stable_sort(list.domains, [](const Domain& a, const Domain& b) {
+    std::ranges::stable_sort(domains, [](const Domain& a, const Domain& b) {
       return std::tie(a.bound, b.liking, a.free) < std::tie(b.bound, a.liking, b.free);
-    });
-  }
-
-  // Whether the domain has a node of one that was chosen already, for these classes or else for others.
-  bool Overlaps(const Domain& domain, const Confinement& chosen) const {
-    const auto rank = [&](NodeId id) { return search_.view().index->rank[id]; };
-    return std::ranges::any_of(domain.nodes, [&](NodeId id) {
-      return std::ranges::binary_search(chosen.nodes, rank(id), {}, rank);
     });
   }
 
   // A domain that other members have been given is less likely to do, so it comes last.
   std::vector<const Domain*> ChoicesFrom(const DomainList& list) {
     std::vector<const Domain*> choices;
-    for (const Domain& domain : list.domains) choices.push_back(&domain);
+    for (const Domain& domain : *list.domains) choices.push_back(&domain);
     if (search_.confinements().empty()) return choices;
     search_.Spend(std::ssize(choices) * std::ssize(search_.confinements()));
+    const auto beyond_reach = [&](const Domain* domain) {
+      return std::ranges::any_of(search_.confinements(), [&](const Confinement& chosen) {
+        return KeepsOut(search_.view(), chosen, list, *domain);
+      });
+    };
+    // The gang may be able to do without these members, and then any one of them will do.
+    if (std::ranges::all_of(choices, beyond_reach)) {
+      choices.resize(std::min<size_t>(choices.size(), 1));
+      return choices;
+    }
+    std::erase_if(choices, beyond_reach);
     std::ranges::stable_partition(choices, [&](const Domain* domain) {
       return std::ranges::all_of(search_.confinements(), [&](const Confinement& chosen) {
-        return Overlaps(*domain, chosen) == ShareAClass(chosen.classes, list.classes);
+        return ShareANode(search_.view(), domain->nodes, chosen.nodes) ==
+               ShareAClass(chosen.classes, list.classes);
       });
     });
     return choices;
@@ -128,6 +153,7 @@ class DomainSearch::Combiner {
 
   void Choose(const Cost& bound) {
     if (search_.confinements().size() == lists_.size()) return Search(bound);
+    if (guessing_ && search_.confinements().size() == outer_lists_) return Guess(bound);
     const DomainList& list = lists_[search_.confinements().size()];
     for (const Domain* domain : ChoicesFrom(list)) {
       const Cost least = search_.confinements().empty() ? domain->bound : std::max(bound, domain->bound);
@@ -140,6 +166,20 @@ class DomainSearch::Combiner {
       Choose(least);
       search_.Release();
     }
+  }
+
+  void Guess(const Cost& bound) {
+    const bool limited = found_.best && found_.best->cost.budget_violations == 0;
+    std::vector<Confinement> guess =
+        GuessDomains(search_, absl::MakeConstSpan(lists_).subspan(outer_lists_), horizon_,
+                     limited ? found_.best->cost.ceiling() : std::numeric_limits<int32_t>::max());
+    if (guess.empty()) return;
+    for (Confinement& confinement : guess) search_.Confine(std::move(confinement));
+    // What this leaves open, the search through all combinations meets again.
+    const std::optional<Cost> open = open_bound_;
+    Search(bound);
+    open_bound_ = open;
+    while (search_.confinements().size() > outer_lists_) search_.Release();
   }
 
   bool OutOfSteps() const {
@@ -181,6 +221,8 @@ class DomainSearch::Combiner {
   int64_t start_;
   int64_t tried_ = 0;
   std::vector<DomainList> lists_;
+  size_t outer_lists_ = 0;  // The first ones, each of which binds the members of all lists.
+  bool guessing_ = false;   // A first pass tries the outer domains, and guesses the others within each.
   SearchResult found_;
   bool improved_ = false;
   std::vector<Confinement> best_confinements_;
@@ -200,6 +242,12 @@ DomainSearch::DomainSearch(SearchContext& search) : search_(search) {
     groups_.push_back(std::move(group));
   }
   if (search.rules() != nullptr) AddGroupsByAffinity();
+  // A group chooses before its parts, and the hardest to place first.
+  std::ranges::stable_sort(groups_, std::greater(), [&](const Group& group) {
+    size_t members = 0;
+    for (const int id : group.classes) members += search.classes()[id].members.size();
+    return members;
+  });
 }
 
 // Where only other members can satisfy an affinity, the first of them takes all the rest to its domain.

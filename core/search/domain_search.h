@@ -2,7 +2,8 @@
 //
 // It keeps them to one domain after the other and runs the usual search (gang_search.h) there. For victims it
 // first bounds each domain's cost, and stops where no bound is below the best plan. Where several groups of
-// members each need a domain, it tries their combinations. All of it shares one step limit.
+// members each need a domain, it begins with a guess (domain_guess.h) and then tries their combinations. All
+// of it shares one step limit.
 #pragma once
 
 #include <vector>

@@ -45,6 +45,8 @@ struct DomainLevel {
   std::string name;                   // For people.
   std::vector<Topology::Level> path;  // Nodes that agree on all of these share a domain.
   std::optional<int32_t> tier;        // If set, the domains are instead the HyperNodes up to this tier.
+
+  bool operator==(const DomainLevel&) const = default;
 };
 
 // Some members belong into one domain.

@@ -85,9 +85,14 @@ void ApplyOffers(const State& state, const Question& question, Restricted& restr
   for (size_t i = 0; i < positions.size(); ++i) {
     Member& member = restricted.request.members[i];
     member.ruled_out = peers[positions[i]].ruled_out;
+    const TrackedPod* own = state.FindTracked(member.pod->uid);
+    if (own != nullptr && own->rack_unplanned && member.pod->uid == question.pod->uid) {
+      restricted.request.ForbidEviction(
+          {"RACK_NOT_PLANNED",
+           "koord-scheduler starts such a gang only with Coscheduling's awareNetworkTopology"});
+    }
     if (member.unmodelled.empty()) continue;
     restricted.unmodelled = true;
-    const TrackedPod* own = state.FindTracked(member.pod->uid);
     const bool has_own = own != nullptr && own->offers.nodes() && own->offers.complete();
     LimitToOffer(question, has_own ? own : peers[positions[i]].latest, member, restricted);
   }

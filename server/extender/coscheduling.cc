@@ -72,6 +72,12 @@ bool TakeSiblingsHold(GuardedState& guarded, const Pod& pod, const Offer& offer)
   return true;
 }
 
+bool SkipsRackPlanning(const Store& store, const Pod& pod, const Offer& filter_offer) {
+  const GangSpec* spec = AwaitsMinimum(store, pod) ? store.SpecOf(pod.gang()->key) : nullptr;
+  return spec != nullptr && spec->minimum > 1 && filter_offer.nodes->size() > 1 &&
+         std::ranges::count(spec->gather_rules, TopologySource::kKoordinator, &GatherRule::source) > 0;
+}
+
 int MembersBehind(const State& state, const Pod& pod) {
   const ReservationPtr reservation = state.ledger().FindByPod(pod.uid);
   if (!reservation || reservation->bound > 0 || reservation->holds.size() > kMostWaitingBinds ||

@@ -15,4 +15,8 @@ bool TakeSiblingsHold(GuardedState& guarded, const Pod& pod, const Offer& offer)
 // one of those is bound, it does not try that member again for five minutes.
 int MembersBehind(const State& state, const Pod& pod);
 
+// With `awareNetworkTopology`, Coscheduling offers each member of a gang that asks for a rack one node.
+// Without it, it offers the first member all nodes and fails the second, so that the gang never starts.
+bool SkipsRackPlanning(const Store& store, const Pod& pod, const Offer& filter_offer);
+
 }  // namespace cardroom::server

@@ -30,6 +30,7 @@ bool NoteOffer(Engine& engine, const PodPtr& pod, const Offer& offer) {
                                 state->now - tracked.nominated_only_at > kAllNodesFollowWithin;
     tracked.nominated_only_at = nominated_only ? state->now : absl::InfinitePast();
     if (nominated_only) return true;
+    if (filter) tracked.rack_unplanned = SkipsRackPlanning(state->store(), *pod, offer);
     if (!NeedsOffers(*state, pod)) {
       tracked.offers = {};
       return false;

@@ -64,6 +64,8 @@ struct TrackedPod {
   };
   std::map<std::string, FailedBinds> failed_binds;  // By node.
 
+  bool rack_unplanned = false;  // See SkipsRackPlanning in server/extender/coscheduling.h.
+
   // A scheduler shows the reasons of filter in the pod's condition, but has no place for those of preempt.
   bool in_preempt = false;  // The latest offer came from there.
   Reasons noticed;          // What State::Notify last told it.

@@ -46,11 +46,12 @@ def koordinator(pods: Sequence[Json], required: bool) -> list[Json]:
     return [body, cluster_object(version, "ClusterNetworkTopology", "default", networkTopologySpec=layers)]
 
 
-def volcano(pods: Sequence[Json], required: bool) -> list[Json]:
-    def hyper_node(name: str, tier: int, *members: tuple[str, Json]) -> Json:
-        listed = [{"type": kind, "selector": selector} for kind, selector in members]
-        return cluster_object("topology.volcano.sh/v1alpha1", "HyperNode", name, tier=tier, members=listed)
+def hyper_node(name: str, tier: int, *within: tuple[str, Json]) -> Json:
+    listed = [{"type": kind, "selector": selector} for kind, selector in within]
+    return cluster_object("topology.volcano.sh/v1alpha1", "HyperNode", name, tier=tier, members=listed)
 
+
+def volcano(pods: Sequence[Json], required: bool) -> list[Json]:
     (body,) = SPELLINGS["volcano"]("g", len(pods), pods)
     body["spec"]["networkTopology"] = {"mode": "hard" if required else "soft", "highestTierAllowed": 1}
     return [
@@ -85,7 +86,9 @@ def racks(**priorities: int | None) -> list[Json]:
     for name, priority in priorities.items():
         (node,) = HAMI.node(name, 1)
         node["metadata"]["labels"][RACK] = name[0]
-        bodies += [node] if priority is None else [node, HAMI.running(f"on-{name}", 16000, priority, node=name)]
+        bodies += (
+            [node] if priority is None else [node, HAMI.running(f"on-{name}", 16000, priority, node=name)]
+        )
     return bodies
 
 
@@ -146,3 +149,44 @@ def test_nobody_is_evicted_on_an_unreadable_hyper_node() -> None:
     decision = by_pod(ran)["default/p0"]
     assert (decision["outcome"], decision["victims"]) == ("UNSCHEDULABLE", [])
     assert "HyperNode a" in decision["reason"]
+
+
+def with_subgroups(count: int, size: int, needed: int) -> list[Json]:
+    """A Volcano gang within a block, whose subgroups each need a rack. Racks a to d are one block."""
+    pods = members(count * size)
+    (body,) = SPELLINGS["volcano"]("g", needed * size, pods)
+    for index, pod in enumerate(pods):
+        pod["metadata"]["labels"]["part"] = str(index % count)
+    body["spec"]["networkTopology"] = {"highestTierAllowed": 2}
+    policy = {"name": "parts", "matchLabelKeys": ["part"], "subGroupSize": size, "minSubGroups": needed}
+    body["spec"]["subGroupPolicy"] = [{**policy, "networkTopology": {"highestTierAllowed": 1}}]
+    network = [hyper_node(rack, 1, ("Node", {"regexMatch": {"pattern": f"^{rack}"}})) for rack in "abcdefgh"]
+    for block in ("abcd", "efgh"):
+        network.append(
+            hyper_node(block, 2, *[("HyperNode", {"exactMatch": {"name": rack}}) for rack in block])
+        )
+    return [body, *pods, *network]
+
+
+@pytest.mark.parametrize(("priority", "victims"), [(None, 0), (10, 32)])
+def test_many_subgroups_fill_the_best_block(priority: int | None, victims: int) -> None:
+    nodes = {f"{rack}{index}": priority for rack in "abcdefgh" for index in range(8)} | {"a0": 20}
+    decisions = plan(*racks(**nodes), *with_subgroups(16, 2, 16))
+    assert len(decisions["default/p0"]["victims"]) == victims
+    rack_of = [decisions[f"default/p{index}"]["node"][0] for index in range(32)]
+    assert set(rack_of) == set("efgh")
+    assert rack_of[:16] == rack_of[16:]
+
+
+def test_only_whole_subgroups_count() -> None:
+    gang = with_subgroups(2, 2, 1)
+    decisions = plan(*racks(a0=10, a1=200, b0=10, b1=200), *gang)
+    assert {one["outcome"] for one in decisions.values()} == {"UNSCHEDULABLE"}
+    decisions = plan(*racks(a0=10, a1=10), *gang)
+    assert [name for name, one in decisions.items() if one["node"]] == ["default/p0", "default/p2"]
+
+
+def test_nobody_is_evicted_if_no_hyper_node_is_known() -> None:
+    pods = members()
+    decision = plan(*racks(a0=10, b0=10), volcano(pods, True)[0], *pods)["default/p0"]
+    assert "must share a HyperNode, and none is known" in decision["reason"]

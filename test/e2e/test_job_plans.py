@@ -8,7 +8,10 @@ from harness.dialects import HAMI
 from harness.programs import plan, victims_of
 
 KUBEFLOW = {"training.kubeflow.org/job-name": "train"}
-LEADER_WORKER_SET = {"leaderworkerset.sigs.k8s.io/name": "lws", "leaderworkerset.sigs.k8s.io/group-index": "0"}
+LEADER_WORKER_SET = {
+    "leaderworkerset.sigs.k8s.io/name": "lws",
+    "leaderworkerset.sigs.k8s.io/group-index": "0",
+}
 JOB_SET = {"jobset.sigs.k8s.io/jobset-name": "set"}
 every_kind = pytest.mark.parametrize("labels", [KUBEFLOW, LEADER_WORKER_SET, JOB_SET])
 
@@ -21,7 +24,9 @@ def workers(labels: dict[str, str], count: int, prefix: str = "w") -> list[Json]
 
 
 def node(cards: int, *priorities: int) -> list[Json]:
-    running = [HAMI.running(f"r{card}", 16000, priority, card=card) for card, priority in enumerate(priorities)]
+    running = [
+        HAMI.running(f"r{card}", 16000, priority, card=card) for card, priority in enumerate(priorities)
+    ]
     return [*HAMI.node("n1", cards), *running]
 
 
@@ -71,3 +76,12 @@ def test_a_job_whose_pods_are_still_being_made_evicts_nobody() -> None:
     early = plan(*snapshot, arguments=["--now", "2040-01-01T00:00:01Z"])["default/w0"]
     assert "more pods of job default/train may be on their way" in early["reason"]
     assert plan(*snapshot, arguments=["--now", "2040-01-01T00:00:03Z"])["default/w0"]["outcome"] == "PREEMPT"
+
+
+def test_a_spare_pod_evicts_only_once_the_others_have_room() -> None:
+    head, worker = workers({"ray.io/cluster": "ray"}, 2)
+    worker["metadata"]["labels"]["ray.io/node-type"] = "worker"
+    assert set(outcomes(plan(*node(2, 10, 10), head, worker)).values()) == {"PREEMPT"}
+    head["spec"]["containers"] = [objects.container(gpus=3, mib=16000)]
+    decision = plan(*node(2, 10, 10), head, worker)["default/w1"]
+    assert "default/w0 of job default/ray has no room yet" in decision["reason"]

@@ -94,6 +94,7 @@ def test_nobody_is_evicted_for_a_rack_that_coscheduling_cannot_plan(host: KoordS
     situation = SITUATIONS["rack in the scheduler's terms"]
     host.knows_racks = False
     host.begin(situation)
+    wait_for("the reason", lambda: "awareNetworkTopology" in host.reasons(), describe=host.reasons)
     time.sleep(PATIENCE)
     assert host.running() == sorted(pod.name for pod in situation.running)
 

@@ -194,9 +194,11 @@ void Nominator::Announce(State& state, const Reservation& reservation) {
       change.hold = "";
     }
     change.wake = ready && due && (marks.woken_for != reservation.id || marks.next_wake <= state.now);
-    if (change.wake && marks.woken_for == reservation.id && marks.wakes >= kWakesBeforeTaint)
-      taint_.Request();
     const PodPtr stored = state.store().FindPodByUid(pod->uid);
+    // Only the taint wakes a pod that another pod's anti-affinity has kept out.
+    const bool kept_out = stored && stored->pending && stored->pending->refused_for_rules;
+    if (change.wake && marks.woken_for == reservation.id && (kept_out || marks.wakes >= kWakesBeforeTaint))
+      taint_.Request();
     const bool cleared = stored && stored->pending &&
                          stored->pending->nominated_node != hold.placement.node &&
                          state.now - marks.nominated_at >= kRenominateAfter;

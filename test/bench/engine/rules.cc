@@ -87,7 +87,8 @@ void SelectVictimsWithRules(benchmark::State& state) {
                               kNow);
   });
 }
-BENCHMARK(SelectVictimsWithRules)->DenseRange(0, 1)->ArgName("broad")->Iterations(1000);
+BENCHMARK(SelectVictimsWithRules)->Arg(0)->ArgName("broad")->Iterations(1000);
+BENCHMARK(SelectVictimsWithRules)->Arg(1)->ArgName("broad")->Iterations(100);
 
 // 16 members of 8 cards, held together by a rule of their group or by their own affinity.
 void GangInRack(benchmark::State& state) {
@@ -101,6 +102,7 @@ void GangInRack(benchmark::State& state) {
     GangSpec spec{.key = "urgent", .minimum = kMembers};
     if (!by_affinity) spec.gather_rules = {{.required = "rack"}};
     std::vector<PodPtr> pods;
+    pods.reserve(kMembers);
     for (int i = 0; i < kMembers; ++i) {
       PodBuilder member(absl::StrCat("member-", i), kUrgent);
       member.Cpus(32).WantingWhole(8).App("urgent").InGang("urgent");
@@ -113,6 +115,28 @@ void GangInRack(benchmark::State& state) {
   });
 }
 BENCHMARK(GangInRack)->ArgsProduct({{0, 1}, {0, 1}})->ArgNames({"affinity", "gangs"})->Iterations(5);
+
+// 16 subgroups of 4 members of 8 cards. Each needs a rack, and all need one zone.
+void SubgroupsInRacks(benchmark::State& state) {
+  constexpr int kMembers = 64;
+  uint64_t seed = 0;
+  Cluster cluster;
+  MeasureDecisions(state, [&] {
+    cluster = Cluster();
+    cluster = ClusterWithRules({.nodes = 5000, .seed = ++seed});
+    GangSpec spec{.key = "urgent", .minimum = kMembers};
+    spec.gather_rules = {{.required = "zone"}, {.required = "rack", .split_by = {"app"}}};
+    std::vector<PodPtr> pods;
+    pods.reserve(kMembers);
+    for (int i = 0; i < kMembers; ++i) {
+      PodBuilder member(absl::StrCat("member-", i), kUrgent);
+      member.Cpus(32).WantingWhole(8).App(absl::StrCat("part-", i / 4)).InGang("urgent");
+      pods.push_back(Shared(member.With([&](Pod& pod) { pod.groups.front().declared = spec; })));
+    }
+    return cluster.RequestFor(pods.front(), kNow, pods);
+  });
+}
+BENCHMARK(SubgroupsInRacks)->Iterations(5);
 
 // Replicated services fill 200 empty nodes, with and without the spreading that kube-scheduler adds by
 // default.

@@ -43,6 +43,7 @@ TEST_F(RulesTest, AVictimOnAnotherNodeIsAwaited) {
   Add(Zoned("a0"), Zoned("a1", 0), PodBuilder("noisy", 10).On("a1").App("noisy"));
   const ReservationPtr held = Reserve(Urgent().With(Having(Term("noisy", "zone"))));
   EXPECT_EQ(Summary(AsDecision(*held)), "PREEMPT a0:g0 victims noisy");
+  EXPECT_THAT(held->plan->reason(), HasSubstr("ns/noisy must leave another node for anti-affinity"));
   EXPECT_FALSE(held->ready());
   cluster_.RemovePod("ns", "noisy");
   cluster_.Publish(now_);

@@ -146,6 +146,7 @@ void AddRandomDomains(Dice& dice, World& world) {
     if (dice.Percent(20))
       gang.gather_rules.push_back(
           {.required = dice.OneOf<const char*>({"rack", kHost}), .roles = {"worker"}});
+    if (dice.Percent(20)) gang.gather_rules.push_back({.required = "rack", .roles = {"head"}});
   }
 }
 

@@ -14,6 +14,7 @@ koordinator     Koordinator's objects, and a koordlet that checks what a schedul
 hami_scheduler  HAMi's real extender, where there is one
 koord_scheduler the real koord-scheduler, where there is one
 stack           `live` on Koordinator's nodes
+hosts           each of the three schedulers behind one interface, for the `situations`, with `storage`
 gangs           every spelling of a gang; preemption policies
 volcano         vc-scheduler and its controllers, a tap on its calls, and Cardroom beside them
 volcano_objects builders of PodGroups, queues, and vGPU nodes and pods
