@@ -141,7 +141,9 @@ Cause Together(const SearchContext& search, const NodeState& node, ClassSpan cla
 Cause Fit(SearchContext& search, const NodeState& node, ClassSpan classes, const Room& room,
           Assignment& cards, int64_t steps) {
   cards.clear();
-  if (const Cause cause = Together(search, node, classes); cause != Cause::kFits) return cause;
+  if (const Cause cause = classes.size() > 1 ? Together(search, node, classes) : Cause::kFits;
+      cause != Cause::kFits)
+    return cause;
   if (const Cause cause = FitCards(search, node, classes, room.cards, cards, steps); cause != Cause::kFits)
     return cause;
   if (classes.size() == 1 && SurelyEnough(node, *classes.front(), room.scalars)) return Cause::kFits;
@@ -170,13 +172,6 @@ Cause AdmitAlone(SearchContext& search, NodeId id, const MemberClass& member_cla
   const Cause cause = member_class.Admit(id, search.node(id));
   if (cause != Cause::kFits || search.rules() == nullptr) return cause;
   return search.rules()->Alone(horizon).CauseFor({member_class.id, id});
-}
-
-Cause FitAlone(SearchContext& search, NodeId id, const MemberClass* member_class, Horizon horizon,
-               Assignment& cards) {
-  const Cause cause =
-      search.rules() == nullptr ? Cause::kFits : AdmitAlone(search, id, *member_class, horizon);
-  return cause != Cause::kFits ? cause : FitAt(search, id, {&member_class, 1}, horizon, cards);
 }
 
 }  // namespace cardroom

@@ -57,10 +57,15 @@ Cause Fit(SearchContext& search, const NodeState& node, ClassSpan classes, const
 // All that the node itself has to say, as it stands at `horizon`.
 Cause FitAt(SearchContext& search, NodeId id, ClassSpan classes, Horizon horizon, Assignment& cards);
 
-// All of the checks, for a member that is placed alone.
-Cause FitAlone(SearchContext& search, NodeId id, const MemberClass* member_class, Horizon horizon,
-               Assignment& cards);
-// Of those, the ones up to its affinity, spread and volumes.
+// For a member that is placed alone: the checks up to its affinity, spread and volumes.
 Cause AdmitAlone(SearchContext& search, NodeId id, const MemberClass& member_class, Horizon horizon);
+
+// Those, and FitAt.
+inline Cause FitAlone(SearchContext& search, NodeId id, const MemberClass* member_class, Horizon horizon,
+                      Assignment& cards) {
+  const Cause cause =
+      search.rules() == nullptr ? Cause::kFits : AdmitAlone(search, id, *member_class, horizon);
+  return cause != Cause::kFits ? cause : FitAt(search, id, {&member_class, 1}, horizon, cards);
+}
 
 }  // namespace cardroom

@@ -129,7 +129,6 @@ struct NodeState {
   bool awaits_probe = false;  // Node::rest has just ended, so nobody is evicted for it yet.
   // Where pods start one at a time: how many are being bound, or wait for the kubelet.
   int16_t line = 0;
-  NodeId id = 0;
   float fullness = 0;   // Of its GPUs, or else its CPUs, with holds: 0 to 1.
   Moment newest = 0;    // The latest Resident::started among those of the lowest priority.
   CardMask usable = 0;  // Healthy, not cordoned, supported.
@@ -168,6 +167,7 @@ struct NodeState {
   Loads used;  // By the residents whose cards are known. Beyond `capacity`, the card is over-committed.
   Scalars allocatable = {};
 
+  NodeId id = 0;
   std::shared_ptr<const Node> node;
   std::shared_ptr<const Inventory> gpus;              // The node's own, or its Devices'.
   std::shared_ptr<const AttachLimits> attach_limits;  // May be null.
