@@ -1,5 +1,5 @@
 # A small, full GPU cluster, cut down to the fields that matter. A real snapshot comes from
-#   kubectl get nodes,pods,pdb,priorityclasses,resourcequotas -A -o yaml
+#   kubectl get nodes,pods,pdb,priorityclasses,resourcequotas,ns,pvc,pv,sc,csidrivers,csinodes,volumeattachments -A -o yaml
 #
 # Two nodes share their cards through HAMi, and one has a plain device plugin. Five pods are pending.
 # The time is 2026-03-02T09:00:00Z.

@@ -18,7 +18,9 @@ namespace cardroom::documents {
 
 // The command that saves a snapshot, for messages.
 inline constexpr std::string_view kSnapshotCommand =
-    "kubectl get nodes,pods,pdb,priorityclasses,resourcequotas -A -o yaml";
+    "kubectl get "
+    "nodes,pods,pdb,priorityclasses,resourcequotas,ns,pvc,pv,sc,csidrivers,csinodes,volumeattachments -A -o "
+    "yaml";
 
 // One Kubernetes object. Everything in it is valid only during the callback.
 struct Object {

@@ -158,7 +158,7 @@ def with_subgroups(count: int, size: int, needed: int) -> list[Json]:
     for index, pod in enumerate(pods):
         pod["metadata"]["labels"]["part"] = str(index % count)
     body["spec"]["networkTopology"] = {"highestTierAllowed": 2}
-    policy = {"name": "parts", "matchLabelKeys": ["part"], "subGroupSize": size, "minSubGroups": needed}
+    policy: Json = {"name": "parts", "matchLabelKeys": ["part"], "subGroupSize": size, "minSubGroups": needed}
     body["spec"]["subGroupPolicy"] = [{**policy, "networkTopology": {"highestTierAllowed": 1}}]
     network = [hyper_node(rack, 1, ("Node", {"regexMatch": {"pattern": f"^{rack}"}})) for rack in "abcdefgh"]
     for block in ("abcd", "efgh"):
