@@ -99,6 +99,10 @@ class TermLookup {
 
 }  // namespace
 
+void RuleFindings::Doubt(std::string why) {
+  if (!doubt) doubt = Reason{"RULE_IN_DOUBT", "{}", {std::move(why)}};
+}
+
 bool RuleFindings::DoubtIfHidden(const RuleStore& rules, std::string_view kind) {
   if (rules.Hides(kind)) Doubt("Cardroom may not read " + std::string(kind));
   return rules.Hides(kind);

@@ -21,9 +21,7 @@ struct RuleFindings {
     if (!refusal) refusal = std::move(reason);
   }
   // `why` is such as "the server may not read namespaces".
-  void Doubt(std::string why) {
-    if (!doubt) doubt = Reason{"RULE_IN_DOUBT", "{}", {std::move(why)}};
-  }
+  void Doubt(std::string why);
   // Returns whether that is so.
   bool DoubtIfHidden(const RuleStore& rules, std::string_view kind);
   bool DoubtIfUnreadable(std::string_view kind, const auto& object) {

@@ -273,7 +273,7 @@ def test_gang_members_share_one_plan() -> None:
 
 def test_table_says_what_was_not_checked() -> None:
     pod = HAMI.pending("p", 1000)
-    pod["spec"]["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    pod["spec"]["volumes"] = [{"name": "data", "iscsi": {"lun": 0}}]
     table = text(ctl("plan", "--snapshot", "-", stdin=as_list([*HAMI.node("n1", 1), pod])))
     assert re.search("PLACE n1 .* note not checked", table)
 

@@ -291,6 +291,8 @@ def test_rights_of_an_account_and_of_the_caller(live: Live, tmp_path: Path) -> N
     nobody = live.cluster.write_kubeconfig(live.cluster.certificate_user("nobody"))
     found = troubles(nobody)
     assert {check for check, severity, _ in found if severity == "PROBLEM"} == set(CHECKS)
+    for kind in ("namespaces", "persistentvolumeclaims", "csinodes.storage.k8s.io"):
+        assert f"list, watch {kind}" in found[0][2]
     queues = "list, watch queues.scheduling.volcano.sh"
     assert "list, watch preemptionpolicies.cardroom.io" in found[0][2] and queues not in found[0][2]
     live.add(custom_resource_definition("scheduling.volcano.sh", "Queue", "v1beta1", namespaced=False))

@@ -205,6 +205,8 @@ def test_gang_that_cannot_complete_is_refused_without_new_work(
         goal = scheduler.output().count("2 of 3") + times
         scheduler.wait_until("asking again", lambda: scheduler.output().count("2 of 3") >= goal)
 
+    # The server stores the allocations of the running pods at its own pace.
+    wait_for("the allocations", lambda: sum("cardroom.io/Allocation" in write for write in tap.writes) >= 3)
     refused_again(50)
     searches, written = int(stack.status()["search_count"]), list(tap.writes)
     refused_again(300)

@@ -96,11 +96,12 @@ def test_pod(stack: Stack) -> None:
     wait_for("the holds to end", lambda: not stack.server.reservations())
 
 
-def test_nobody_is_evicted_where_a_volume_would_refuse_the_pod(stack: Stack) -> None:
-    """The cheaper victim is on n1, and the volume on n2."""
+def test_nobody_is_evicted_where_an_inline_disk_would_refuse_the_pod(stack: Stack) -> None:
+    """The cheaper victim is on n1, and the disk on n2."""
     plugin = Plugin(stack)
     pod = K.pending("p", 16000, 100)
-    pod["spec"]["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    disk = {"targetPortal": "127.0.0.1", "iqn": "iqn.2001-04.com.example:disk", "lun": 0}
+    pod["spec"]["volumes"] = [{"name": "data", "iscsi": disk}]
     stack.given(K.running("b", 16000, 20, node="n2"), pod)
     blind = stack.server.call("Scheduler/Reserve", {"pod": {"name": "p"}, "allow_preemption": True})
     assert blind["decision"]["victims"] == [] and "preempt_offer" in blind["decision"]["reason"]
