@@ -11,6 +11,10 @@ namespace {
 
 constexpr int64_t kStepsToPassANode = 8;
 
+bool RulesSpanNodes(const SearchContext& search) {
+  return search.rules() != nullptr && search.rules()->book().spans_nodes();
+}
+
 class GangSearch {
  public:
   GangSearch(SearchContext& search, std::optional<CandidatePlan> rival)
@@ -105,7 +109,8 @@ class GangSearch {
       // A plan that exceeds no budget ends the search, so no steps need to be kept for other ceilings.
       if (greedy && greedy->cost.budget_violations == 0) parts = 1;
       // Where the greedy found nothing there is seldom anything, so the steps are kept for a first plan.
-      if (!greedy && !found_.best) parts = 5;
+      // Under rules between nodes its failure says little.
+      if (!greedy && !found_.best && !RulesSpanNodes(search_)) parts = 5;
       solved = BranchOnVictims(search_, victims_, quota_.get(), *knapsack_, Horizon::kTakeover, ceiling,
                                cutoff, search_.left() / parts);
     }
@@ -128,7 +133,7 @@ class GangSearch {
 
 SearchResult FindRoomForGang(SearchContext& search, Horizon horizon) {
   SearchResult attempt = PackGang(search, horizon);
-  const bool tied = search.rules() != nullptr && search.rules()->book().spans_nodes();
+  const bool tied = RulesSpanNodes(search);
   if (attempt.best || (!tied && (attempt.placeable == 0 || search.classes().size() == 1))) return attempt;
   const std::optional<GangKnapsack> knapsack = GangKnapsack::Of(search);
   SearchResult exact;

@@ -52,8 +52,11 @@ World WorldFor(int seed, const Flavour& flavour) {
   if (flavour.twist == Twist::kQuotas || (flavour.twist >= Twist::kRules && dice.Percent(15)))
     AddRandomQuotas(dice, world);
   AddRandomAges(dice, world);
-  if (flavour.twist >= Twist::kRules) AddRandomRules(dice, world);
-  if (flavour.twist == Twist::kDomains) AddRandomDomains(dice, world);
+  if (flavour.twist == Twist::kRules) AddRandomRules(dice, world, {10, 25, 25, 40});
+  if (flavour.twist == Twist::kDomains) {
+    AddRandomRules(dice, world, {0, 5, 10, 25});  // With more, most gangs could not also share a domain.
+    AddRandomDomains(dice, world);
+  }
   return world;
 }
 
@@ -129,13 +132,11 @@ TEST_P(BruteForceTest, FindsTheCheapestPlanInAnyOrderOfArrival) {
     with_groups +=
         int{std::ranges::any_of(decision.victims, [](const Victim& v) { return !v.group.empty(); })};
   }
-  // Where rules tie members together, the search must try them on nodes that bounds would rule out.
-  const bool tied = GetParam().gang && GetParam().twist >= Twist::kRules;
-  EXPECT_LE(std::ssize(short_of_steps), Seeds() / (tied ? 500 : 5000))
+  EXPECT_LE(std::ssize(short_of_steps), Seeds() / 5000)
       << "the default budget must do for nearly all small clusters: "
       << ::testing::PrintToString(short_of_steps);
   // The generator must keep reaching the cases that matter.
-  EXPECT_GT(seen[Outcome::kPreempt], Seeds() / (GetParam().twist >= Twist::kRules ? 8 : 4));
+  EXPECT_GT(seen[Outcome::kPreempt], Seeds() / 4);
   for (const int count : {seen[Outcome::kPlace], seen[Outcome::kWait], seen[Outcome::kUnschedulable],
                           with_violations, with_groups}) {
     EXPECT_GT(count, Seeds() / 100);

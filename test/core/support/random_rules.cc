@@ -116,11 +116,11 @@ void Give(const PendingRules& rules, Pod& pod, World& world) {
 
 }  // namespace
 
-void AddRandomRules(Dice& dice, World& world) {
+void AddRandomRules(Dice& dice, World& world, std::initializer_list<int> chances) {
   LabelNodes(dice, world);
   world.rule_objects = {Namespace{"ns", {{"team", "own"}}}, Namespace{"other", {{"team", "other"}}}};
   AddStorage(dice, world);
-  const int chance = dice.OneOf({10, 25, 25, 40});
+  const int chance = dice.OneOf(chances);
   PendingRules rules = RandomPendingRules(dice, chance);
   for (Pod& pod : world.pods) {
     if (pod.node.empty()) {
