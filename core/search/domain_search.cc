@@ -1,7 +1,6 @@
 #include "core/search/domain_search.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "core/fit/node_liking.h"
 #include "core/search/domain_guess.h"

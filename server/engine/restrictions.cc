@@ -80,19 +80,20 @@ void LimitToOffer(const Question& question, const TrackedPod* source, Member& me
 }
 
 void ApplyOffers(const State& state, const Question& question, Restricted& restricted) {
+  if (const TrackedPod* asking = state.FindTracked(question.pod->uid);
+      asking != nullptr && asking->rack_unplanned) {
+    restricted.request.ForbidEviction(
+        {"RACK_NOT_PLANNED",
+         "koord-scheduler starts such a gang only with Coscheduling's awareNetworkTopology"});
+  }
   std::vector<Peers> peers;
   const std::vector<size_t> positions = GroupPeers(state, restricted.request, peers);
   for (size_t i = 0; i < positions.size(); ++i) {
     Member& member = restricted.request.members[i];
     member.ruled_out = peers[positions[i]].ruled_out;
-    const TrackedPod* own = state.FindTracked(member.pod->uid);
-    if (own != nullptr && own->rack_unplanned && member.pod->uid == question.pod->uid) {
-      restricted.request.ForbidEviction(
-          {"RACK_NOT_PLANNED",
-           "koord-scheduler starts such a gang only with Coscheduling's awareNetworkTopology"});
-    }
     if (member.unmodelled.empty()) continue;
     restricted.unmodelled = true;
+    const TrackedPod* own = state.FindTracked(member.pod->uid);
     const bool has_own = own != nullptr && own->offers.nodes() && own->offers.complete();
     LimitToOffer(question, has_own ? own : peers[positions[i]].latest, member, restricted);
   }
