@@ -4,6 +4,10 @@ include(CMakePackageConfigHelpers)
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME programs)
 install(TARGETS cardroom-server cardroom-shim cardroomctl)
+# kubectl runs a program of this name for `kubectl cardroom`.
+file(MAKE_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+file(CREATE_LINK cardroomctl "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/kubectl-cardroom" SYMBOLIC)
+install(FILES "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/kubectl-cardroom" TYPE BIN)
 install(FILES README.md CHANGELOG.md TYPE DOC)
 install(FILES LICENSE TYPE DOC RENAME copyright)
 install(DIRECTORY docs examples TYPE DOC)

@@ -15,6 +15,13 @@ namespace grpc {
 class Channel;
 }
 
+namespace cardroom::v1 {
+class DefragRequest;
+class DefragResponse;
+class DrainRequest;
+class DrainResponse;
+}  // namespace cardroom::v1
+
 namespace cardroom::server {
 
 struct LoadProgress {
@@ -24,13 +31,13 @@ struct LoadProgress {
 };
 
 struct EmbeddedOptions {
-  // Exactly one source is required.
-  std::string snapshot;    // A file, or "-" for standard input.
-  std::string kubeconfig;  // The cluster is listed once.
+  std::string snapshot;    // A file, or "-" for standard input. Without one, a cluster is listed once.
+  std::string kubeconfig;  // Empty: the one that kubectl would use.
   std::string context;     // Of the kubeconfig; empty for its current one.
 
   std::string config;             // The server's config file; empty for the defaults.
   std::optional<absl::Time> now;  // Stops the clock at this time.
+  bool plans_moves = false;       // PlanDrain and PlanDefrag need it. Loading takes longer.
 
   // Both are optional, and are called only during Start, on its thread. Warnings are safe to print.
   std::function<void(const LoadProgress&)> on_progress;
@@ -47,6 +54,13 @@ class Embedded {
 
   // Serves every service of the API for as long as this object lives. Replies have no size limit.
   virtual std::shared_ptr<grpc::Channel> channel() = 0;
+
+  // That of the kubeconfig's context, or else "default".
+  virtual const std::string& default_namespace() const = 0;
+
+  // proto/cardroom/v1/moves.proto describes these. Errors are as in the API.
+  virtual absl::Status PlanDrain(const v1::DrainRequest& in, v1::DrainResponse* out) = 0;
+  virtual absl::Status PlanDefrag(const v1::DefragRequest& in, v1::DefragResponse* out) = 0;
 };
 
 }  // namespace cardroom::server

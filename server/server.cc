@@ -13,6 +13,7 @@
 #include "server/live/records/hold_record.h"
 #include "server/metrics/exposer.h"
 #include "server/metrics/meter.h"
+#include "server/rpc/move_calls.h"
 #include "server/rpc/rpc_server.h"
 
 namespace cardroom::server {
@@ -63,7 +64,7 @@ class Parts final : public Server {
   absl::Status Run(const ServerOptions& options) {
     if (!options.snapshot.empty()) {
       CARDROOM_RETURN_IF_ERROR(LoadSnapshot(engine_, options));
-    } else if (options.in_cluster || !options.kubeconfig.empty()) {
+    } else if (options.in_cluster || options.list_once || !options.kubeconfig.empty()) {
       CARDROOM_RETURN_IF_ERROR(Connect(options));
     }
     CARDROOM_ASSIGN(rpc, RpcServer::Start(engine_, options.listen));
@@ -80,12 +81,20 @@ class Parts final : public Server {
   const std::string& address() const override { return rpc_->address(); }
   std::string metrics_address() const override { return exposer_ ? exposer_->address() : ""; }
   std::shared_ptr<grpc::Channel> channel() override { return rpc_->InProcessChannel(); }
+  const std::string& default_namespace() const override { return default_namespace_; }
+  absl::Status PlanDrain(const v1::DrainRequest& in, v1::DrainResponse* out) override {
+    return Handle(engine_, in, out);
+  }
+  absl::Status PlanDefrag(const v1::DefragRequest& in, v1::DefragResponse* out) override {
+    return Handle(engine_, in, out);
+  }
 
  private:
   absl::Status Connect(const ServerOptions& options) {
     CARDROOM_ASSIGN(config, options.in_cluster
                                 ? kubeapi::LoadInClusterConfig()
                                 : kubeapi::LoadKubeconfig(options.kubeconfig, options.context));
+    default_namespace_ = config.default_namespace;
     if (options.list_once) {
       LoadProgress progress;
       const auto on_object = [&] {
@@ -100,6 +109,7 @@ class Parts final : public Server {
 
   const std::unique_ptr<Meter> meter_;
   Engine engine_;
+  std::string default_namespace_ = "default";
   std::unique_ptr<LiveCluster> watched_;
   std::unique_ptr<http::Server> exposer_;
   std::unique_ptr<RpcServer> rpc_;
@@ -135,15 +145,13 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Config& config, Serv
   if (!options.on_progress) options.on_progress = [](const LoadProgress&) {};
   if (!options.on_warning) options.on_warning = [](const std::string&) {};
   CARDROOM_ASSIGN(converter, dialects::MakeConverter(config.dialects));
-  auto server = std::make_unique<Parts>(config, options, converter);
+  auto server = std::make_unique<Parts>(config, options,
+                                        options.plans_moves ? converter.WithReplacements() : converter);
   CARDROOM_RETURN_IF_ERROR(server->Run(options));
   return server;
 }
 
 absl::StatusOr<std::unique_ptr<Embedded>> Embedded::Start(const EmbeddedOptions& options) {
-  if (options.snapshot.empty() == options.kubeconfig.empty()) {
-    return absl::InvalidArgumentError("give either a snapshot or a kubeconfig");
-  }
   CARDROOM_ASSIGN(config, LoadConfig(options.config));
   const absl::Time now =
       options.now.value_or(absl::Now());  // Its picture does not move, so nor does its clock.
@@ -151,6 +159,7 @@ absl::StatusOr<std::unique_ptr<Embedded>> Embedded::Start(const EmbeddedOptions&
                                 .kubeconfig = options.kubeconfig,
                                 .context = options.context,
                                 .list_once = true,
+                                .plans_moves = options.plans_moves,
                                 .clock = [now] { return now; },
                                 .on_progress = options.on_progress,
                                 .on_warning = options.on_warning});

@@ -19,7 +19,10 @@ struct ServerOptions {
   std::string kubeconfig;
   std::string context;
   bool in_cluster = false;
-  bool list_once = false;  // List the cluster instead of watching it, and write nothing to it.
+  // Without a snapshot: list the cluster instead of watching it, and write nothing to it. An empty
+  // `kubeconfig` then means kubectl's.
+  bool list_once = false;
+  bool plans_moves = false;  // As in EmbeddedOptions.
 
   std::string listen;  // Empty: reachable only through channel().
   bool dry_run = false;

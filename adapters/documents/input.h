@@ -1,4 +1,4 @@
-// Internal: a file or a text as a stream of UTF-8. It may be UTF-16, if it has a byte order mark.
+// A file or a text as a stream of UTF-8. It may be UTF-16, if it has a byte order mark.
 #pragma once
 
 #include <cstddef>

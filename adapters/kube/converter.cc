@@ -165,12 +165,20 @@ absl::StatusOr<Conversion> Converter::ConvertOne(std::string_view kind, std::str
   return conversion;
 }
 
-Converter Converter::ForRequests() const {
+Converter Converter::Changed(absl::FunctionRef<void(State&)> change) const {
   auto state = std::make_shared<State>(*state_);
-  state->context.for_requests = true;
+  change(*state);
   Converter converter = *this;
   converter.state_ = std::move(state);
   return converter;
+}
+
+Converter Converter::ForRequests() const {
+  return Changed([](State& state) { state.context.for_requests = true; });
+}
+
+Converter Converter::WithReplacements() const {
+  return Changed([](State& state) { state.context.with_replacements = true; });
 }
 
 std::vector<Kind> Converter::kinds() const {

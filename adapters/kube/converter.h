@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "adapters/kube/dialect.h"
 #include "adapters/kube/value.h"
@@ -97,6 +98,10 @@ class Converter {
   // gives every pod its `pending`, even one that names a node. Its pods do not belong in a cluster.
   Converter ForRequests() const;
 
+  // A converter that also gives each running pod with a controller its Pod::replacement. That takes time and
+  // memory, which a server does not spend.
+  Converter WithReplacements() const;
+
   // What Convert does not ignore.
   std::vector<Kind> kinds() const;
 
@@ -112,6 +117,7 @@ class Converter {
  private:
   struct State;
 
+  Converter Changed(absl::FunctionRef<void(State&)> change) const;
   absl::StatusOr<Conversion> ConvertOne(std::string_view kind, std::string_view text) const;
 
   std::shared_ptr<const State> state_;

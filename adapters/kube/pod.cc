@@ -23,9 +23,10 @@ void ReadOwner(const PodView& view, const Options& options, Pod& pod) {
     // A hand-written reference seldom says that it is the controller.
     if (!owner["controller"].Bool().value_or(owners.size() == 1)) continue;
     pod.owner = owner["uid"].String();
-    if (owner["kind"].Text() == "DaemonSet") ReadDaemonSet(owner, pod);
-    pod.replica = owner["kind"].Text() == "ReplicaSet";
-    if (owner["kind"].Text() == "Node" && !view.served()) pod.kind = PodKind::kMirror;
+    pod.controller = {owner["apiVersion"].String(), owner["kind"].String(), owner["name"].String()};
+    if (pod.controller.kind == "DaemonSet") ReadDaemonSet(owner, pod);
+    pod.replica = pod.controller.kind == "ReplicaSet";
+    if (pod.controller.kind == "Node" && !view.served()) pod.kind = PodKind::kMirror;
   }
   // Anyone can write this, but a kubelet runs no pod that has it.
   if (view.annotations["kubernetes.io/config.mirror"].present()) pod.kind = PodKind::kMirror;
@@ -127,13 +128,24 @@ PendingSpec ReadDemand(const PodView& view, const Pod& pod, const Context& conte
   ReadGpuDemand(view, context, pending);
   ReadPlacementRules(view, pod, pending);
   pending.never_preempts = NeverPreempts(view.spec["preemptionPolicy"]);
-  pending.gated = !view.spec["schedulingGates"].Items().empty();
+  for (const Field& gate : view.spec["schedulingGates"].Items())
+    pending.gates.push_back(gate["name"].String());
   pending.scheduler_name = view.spec["schedulerName"].String();
   pending.within_queue = pod.by_volcano;
   pending.nominated_node = view.status["nominatedNodeName"].String();
   const Field hold = FindCondition(view.status, kHoldCondition);
   if (hold["status"].Text() != "False") pending.stored_hold = hold["message"].String();
   return pending;
+}
+
+std::shared_ptr<const PendingSpec> ReadReplacement(const PodView& view, const Pod& pod,
+                                                   const Context& context) {
+  PendingSpec spec;
+  const auto problem = view.root.reader().FirstWarningOf([&] { spec = ReadDemand(view, pod, context); });
+  if (problem && spec.invalid.empty()) spec.invalid = *problem;
+  spec.nominated_node.clear();
+  spec.stored_hold.clear();
+  return std::make_shared<const PendingSpec>(std::move(spec));
 }
 
 // Everything whose being unreadable leaves the pod's worth or its needs in doubt.
@@ -182,6 +194,9 @@ Pod ReadPod(const Field& object, const Context& context) {
     pod.pending = std::make_shared<const PendingSpec>(*std::move(pending));
   } else {
     ReadGpuUse(*view, context, pod);
+    if (context.with_replacements && !pod.controller.kind.empty() && pod.kind == PodKind::kOrdinary &&
+        pod.phase == PodPhase::kActive)
+      pod.replacement = ReadReplacement(*view, pod, context);
   }
   return pod;
 }

@@ -27,6 +27,7 @@ struct Context {
   Options options;
   std::vector<std::shared_ptr<const Dialect>> dialects;
   bool for_requests = false;  // See Converter::ForRequests.
+  bool with_replacements = false;
 };
 
 struct KindReader {

@@ -1,6 +1,8 @@
 #include "adapters/kubeapi/config.h"
 
+#include <algorithm>
 #include <cstdlib>
+#include <deque>
 #include <filesystem>
 
 #include "absl/strings/ascii.h"
@@ -8,6 +10,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "adapters/documents/document.h"
 #include "adapters/documents/printable.h"
 #include "adapters/kubeapi/credentials.h"
@@ -22,19 +25,21 @@ using documents::Quoted;
 
 // What the fields of one kubeconfig share.
 struct File {
-  std::filesystem::path folder;
-  absl::Status first_error;
+  std::string path;
+  documents::Document document;
+  absl::Status& first_error;  // Of all files.
 };
 
 // A mapping of a kubeconfig, which may be missing. A wrong field reads as empty and leaves an error
 // in the File. Errors never quote a field's value, which may be a secret.
 class Fields {
  public:
-  Fields(File& file, MaybeElement mapping, std::string where)
+  Fields(const File& file, MaybeElement mapping, std::string where)
       : file_(&file), mapping_(std::move(mapping)), where_(std::move(where)) {}
 
   void Fail(const std::string& problem) const {
-    file_->first_error.Update(absl::InvalidArgumentError(where_ + problem));
+    file_->first_error.Update(
+        absl::InvalidArgumentError(documents::Printable(file_->path) + ": " + where_ + problem));
   }
 
   MaybeElement Raw(const char* key) const { return mapping_[key]; }
@@ -52,7 +57,9 @@ class Fields {
   }
 
   std::string Resolve(const std::string& path) const {
-    return path.empty() ? "" : (file_->folder / path).string();
+    std::error_code ignored;
+    return path.empty() ? ""
+                        : (std::filesystem::absolute(file_->path, ignored).parent_path() / path).string();
   }
 
   // `<key>-data` in base64, or else the file that `<key>` names.
@@ -95,19 +102,22 @@ class Fields {
     return strings;
   }
 
-  // The body of the entry called `name` in the list of clusters, users or contexts.
-  Fields Entry(const std::string& kind, const std::string& name) const {
+  // The body of the entry called `name` in the lists of clusters, users or contexts of these files.
+  static Fields Entry(const std::vector<Fields>& roots, const std::string& kind, const std::string& name) {
     std::vector<std::string> names;
-    for (const Fields& entry : Children((kind + "s").c_str())) {
-      if (entry.String("name") == name) {
-        entry.Child(kind.c_str());
-        return {*file_, entry.Raw(kind.c_str()), absl::StrCat(kind, " ", Quoted(name), ": ")};
+    for (const Fields& root : roots) {
+      for (const Fields& entry : root.Children((kind + "s").c_str())) {
+        if (entry.String("name") == name) {
+          entry.Child(kind.c_str());
+          return {*root.file_, entry.Raw(kind.c_str()), absl::StrCat(kind, " ", Quoted(name), ": ")};
+        }
+        names.push_back(Quoted(entry.String("name")));
       }
-      names.push_back(Quoted(entry.String("name")));
     }
-    Fail(absl::StrCat("there is no ", kind, " ", Quoted(name), "; the file has ",
-                      names.empty() ? "none" : absl::StrJoin(names, ", ")));
-    return {*file_, MaybeElement(simdjson::NO_SUCH_FIELD), ""};
+    roots.front().Fail(absl::StrCat("there is no ", kind, " ", Quoted(name),
+                                    roots.size() == 1 ? "; the file has " : "; the files in KUBECONFIG have ",
+                                    names.empty() ? "none" : absl::StrJoin(names, ", ")));
+    return {*roots.front().file_, MaybeElement(simdjson::NO_SUCH_FIELD), ""};
   }
 
  private:
@@ -126,7 +136,7 @@ class Fields {
     return items;
   }
 
-  File* file_;
+  const File* file_;
   MaybeElement mapping_;
   std::string where_;
 };
@@ -203,16 +213,18 @@ void ReadUser(const Fields& user, const Fields& cluster, Config& config) {
   }
 }
 
-Config ReadContext(const Fields& root, std::string name) {
-  if (name.empty()) name = root.String("current-context");
-  if (name.empty()) root.Fail("current-context is not set, and no context was named");
-  const Fields context = root.Entry("context", name);
-  const Fields cluster = root.Entry("cluster", context.Required("cluster"));
+Config ReadContext(const std::vector<Fields>& roots, std::string name) {
+  for (const Fields& root : roots) {
+    if (name.empty()) name = root.String("current-context");
+  }
+  if (name.empty()) roots.front().Fail("current-context is not set, and no context was named");
+  const Fields context = Fields::Entry(roots, "context", name);
+  const Fields cluster = Fields::Entry(roots, "cluster", context.Required("cluster"));
 
   Config config;
   ReadCluster(cluster, config);
   if (const std::string user = context.String("user"); !user.empty())
-    ReadUser(root.Entry("user", user), cluster, config);
+    ReadUser(Fields::Entry(roots, "user", user), cluster, config);
   if (std::string name_space = context.String("namespace"); !name_space.empty()) {
     config.default_namespace = std::move(name_space);
   }
@@ -224,19 +236,39 @@ std::string Variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
+absl::StatusOr<Config> LoadFiles(const std::vector<std::string>& paths, const std::string& context) {
+  absl::Status first_error;
+  std::deque<File> files;
+  std::vector<Fields> roots;
+  for (const std::string& path : paths) {
+    CARDROOM_ASSIGN(document, documents::Document::Load(path));
+    const File& file = files.emplace_back(File{path, std::move(document), first_error});
+    roots.emplace_back(file, MaybeElement(file.document.root()), "");
+  }
+  if (std::ranges::none_of(roots, [](const Fields& root) { return root.Has("clusters"); }))
+    roots.front().Fail("this is no kubeconfig: it has no clusters");
+  Config config = ReadContext(roots, context);
+  if (!first_error.ok()) return first_error;
+  return config;
+}
+
 }  // namespace
 
 absl::StatusOr<Config> LoadKubeconfig(const std::string& path, const std::string& context) {
-  CARDROOM_ASSIGN(document, documents::Document::Load(path));
-
-  std::error_code ignored;
-  File file{.folder = std::filesystem::absolute(path, ignored).parent_path()};
-  const Fields root(file, MaybeElement(document.root()), "");
-  if (!root.Has("clusters")) root.Fail("this is no kubeconfig: it has no clusters");
-  Config config = ReadContext(root, context);
-  if (file.first_error.ok()) return config;
-  return absl::InvalidArgumentError(
-      absl::StrCat(documents::Printable(path), ": ", file.first_error.message()));
+  if (!path.empty()) return LoadFiles({path}, context);
+  const std::string listed = Variable("KUBECONFIG");
+  const std::string usual = Variable("HOME") + "/.kube/config";
+  std::vector<std::string> paths = {usual};
+  if (!listed.empty()) paths = absl::StrSplit(listed, ':');
+  std::erase_if(paths, [](const std::string& file) {
+    std::error_code ignored;
+    return !std::filesystem::exists(file, ignored);
+  });
+  if (!paths.empty()) return LoadFiles(paths, context);
+  if (context.empty() && !Variable("KUBERNETES_SERVICE_HOST").empty()) return LoadInClusterConfig();
+  return absl::NotFoundError("there is no kubeconfig at " +
+                             documents::Printable(listed.empty() ? usual : listed) +
+                             "; name one with --kubeconfig or KUBECONFIG");
 }
 
 absl::StatusOr<Config> LoadInClusterConfig(const std::string& account_folder) {

@@ -52,6 +52,10 @@ struct Config {
 
 // Reads `context`, or else the file's current context. Relative paths start at the file's folder.
 // Errors name the file, the entry and the field.
+//
+// With an empty `path` it does as kubectl: it reads the files that KUBECONFIG lists, of which the first to
+// define a name counts, or else ~/.kube/config. Without any, it takes a pod's own account, or else is
+// NotFound.
 absl::StatusOr<Config> LoadKubeconfig(const std::string& path, const std::string& context = "");
 
 // The config of a process in a pod, from KUBERNETES_SERVICE_HOST, KUBERNETES_SERVICE_PORT and the

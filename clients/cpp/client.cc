@@ -123,6 +123,7 @@ CARDROOM_CALL(Cluster, cluster, ApplyObjects)
 CARDROOM_CALL(Cluster, cluster, DeleteObjects)
 CARDROOM_CALL(Cluster, cluster, ListReservations)
 CARDROOM_CALL(Cluster, cluster, Explain)
+CARDROOM_CALL(Cluster, cluster, GetUsage)
 CARDROOM_CALL(Cluster, cluster, RejectPlan)
 CARDROOM_CALL(Session, session, CheckNode)
 CARDROOM_CALL(Session, session, RankNodes)
@@ -148,7 +149,17 @@ absl::StatusOr<v1::ApprovePlanResponse> Client::ApprovePlan(const v1::ApprovePla
 }
 
 absl::Status Client::PlanBacklog(const Visitor<v1::PlanBacklogResponse>& visit) const {
-  return Stream(*servers_, &Cluster::PlanBacklog, v1::PlanBacklogRequest(), options_, visit);
+  return PlanBacklog({}, visit);
+}
+
+absl::Status Client::PlanBacklog(const v1::PlanBacklogRequest& request,
+                                 const Visitor<v1::PlanBacklogResponse>& visit) const {
+  return Stream(*servers_, &Cluster::PlanBacklog, request, options_, visit);
+}
+
+absl::Status Client::PlanManifests(const v1::PlanManifestsRequest& request,
+                                   const Visitor<v1::PlanManifestsResponse>& visit) const {
+  return Stream(*servers_, &Cluster::PlanManifests, request, options_, visit);
 }
 
 absl::Status Client::ListCards(const v1::ListCardsRequest& request,

@@ -28,7 +28,7 @@ inline constexpr int kMaxMessageBytes = 128 << 20;
 struct Options {
   // For a call with all its attempts.
   absl::Duration timeout = absl::Seconds(10);
-  // For the whole of PlanBacklog or ListCards. WatchDecisions has no deadline.
+  // For the whole of PlanBacklog, PlanManifests or ListCards. WatchDecisions has no deadline.
   absl::Duration stream_timeout = absl::Minutes(10);
   // Only Unavailable is tried again, and never for ApprovePlan or once a stream has delivered a message.
   int max_attempts = 3;
@@ -80,6 +80,7 @@ class Client {
   absl::StatusOr<v1::ListReservationsResponse> ListReservations(
       const v1::ListReservationsRequest& request) const;
   absl::StatusOr<v1::ExplainResponse> Explain(const v1::ExplainRequest& request) const;
+  absl::StatusOr<v1::GetUsageResponse> GetUsage(const v1::GetUsageRequest& request) const;
   absl::StatusOr<v1::GetStatusResponse> GetStatus() const;
   absl::StatusOr<v1::ListPlansResponse> ListPlans() const;
   absl::StatusOr<v1::ApprovePlanResponse> ApprovePlan(const v1::ApprovePlanRequest& request) const;
@@ -96,6 +97,10 @@ class Client {
   absl::StatusOr<v1::AdmitPodResponse> AdmitPod(const v1::AdmitPodRequest& request) const;
 
   absl::Status PlanBacklog(const Visitor<v1::PlanBacklogResponse>& visit) const;
+  absl::Status PlanBacklog(const v1::PlanBacklogRequest& request,
+                           const Visitor<v1::PlanBacklogResponse>& visit) const;
+  absl::Status PlanManifests(const v1::PlanManifestsRequest& request,
+                             const Visitor<v1::PlanManifestsResponse>& visit) const;
   absl::Status ListCards(const v1::ListCardsRequest& request,
                          const Visitor<v1::ListCardsResponse>& visit) const;
   absl::Status WatchDecisions(const v1::WatchDecisionsRequest& request,

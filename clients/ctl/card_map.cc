@@ -21,6 +21,16 @@ Segment Sized(Segment segment, int64_t amount) {
   return segment;
 }
 
+bool IsClosed(const v1::NodeCards& node) {
+  return node.cordoned() || !node.problem().empty() || !node.fault_taint().empty();
+}
+
+// Draws what is left as room that is not handed out.
+void CloseRest(std::vector<Segment>& segments, int64_t capacity) {
+  for (const Segment& segment : segments) capacity -= std::max<int64_t>(segment.amount, 0);
+  segments.push_back({capacity, '/', Tone::kFaint});
+}
+
 std::string Mib(int64_t bytes) { return absl::StrCat(bytes / (1 << 20) + (bytes % (1 << 20) > 0 ? 1 : 0)); }
 
 // Running pods get letters in turn, in two tones so that neighbours differ.
@@ -48,8 +58,8 @@ std::string CoresText(const v1::CardAmount& amount) {
   return amount.cores_percent() == 0 ? "" : absl::StrCat(amount.cores_percent(), "% cores");
 }
 
-Text Condition(const v1::Card& card) {
-  Text text(ShortCardId(card.id()), Tone::kFaint);
+Text Condition(const v1::Card& card, bool wide) {
+  Text text(wide ? card.id() : ShortCardId(card.id()), Tone::kFaint);
   const auto add = [&](const Text& word) { text += text.empty() ? word : " " + word; };
   if (card.over_committed()) add({"OVER-COMMITTED", Tone::kBad});
   if (!card.problem().empty()) add({card.problem(), Tone::kBad});
@@ -59,7 +69,7 @@ Text Condition(const v1::Card& card) {
   return text;
 }
 
-void AddCard(Table& table, const v1::Card& card) {
+void AddCard(Table& table, const v1::NodeCards& node, const v1::Card& card, bool wide) {
   const int64_t capacity = card.capacity().memory_bytes();
   const int64_t used = card.used().memory_bytes();
   std::vector<Segment> segments;
@@ -76,12 +86,13 @@ void AddCard(Table& table, const v1::Card& card) {
   // Room that is held on top of a terminating pod is drawn as terminating until the pod is gone.
   const int64_t not_free = capacity - used - std::max<int64_t>(card.free().memory_bytes(), 0);
   segments.push_back(Sized(kHeld, std::min(card.held().memory_bytes(), not_free)));
+  if (!card.problem().empty() || IsClosed(node)) CloseRest(segments, capacity);
   table.Row({absl::StrCat("#", card.index()),
              Bar(segments, capacity, kBarWidth),
              {Mib(used), used > capacity ? Tone::kBad : Tone::kStrong},
              "of " + Mib(capacity) + " MiB",
              CoresText(card.used()),
-             Condition(card)});
+             Condition(card, wide)});
   for (std::vector<Text>& row : rows) table.Row(std::move(row));
 }
 
@@ -107,6 +118,7 @@ void AddWholeGpus(Table& table, const v1::NodeCards& node) {
   const int64_t used = gpus[v1::TENANT_STATE_RUNNING] + terminating;
   segments.push_back(Sized(kTerminating, terminating));
   segments.push_back(Sized(kHeld, std::min(gpus[v1::TENANT_STATE_HELD] - terminating, capacity - used)));
+  if (IsClosed(node)) CloseRest(segments, capacity);
   table.Row({{},
              Bar(segments, capacity, kBarWidth),
              {absl::StrCat(used), Tone::kStrong},
@@ -125,6 +137,7 @@ Text NodeHeading(const v1::NodeCards& node) {
   facts.push_back(node.dialect());
   Text heading = Text(node.node(), Tone::kStrong) + "  " + Listing(facts);
   if (node.cordoned()) heading += ", " + Text("cordoned", Tone::kBad);
+  if (!node.fault_taint().empty()) heading += ", " + Text("tainted " + node.fault_taint(), Tone::kBad);
   return heading;
 }
 
@@ -159,7 +172,7 @@ std::vector<Text> SummaryRow(Text name, const v1::CardTotals& row, const v1::Car
 
 }  // namespace
 
-void PrintNodeCards(Terminal& terminal, const v1::NodeCards& node) {
+void PrintNodeCards(Terminal& terminal, const v1::NodeCards& node, bool wide) {
   terminal.Paragraph(NodeHeading(node));
   if (!node.problem().empty()) terminal.Paragraph({node.problem(), Tone::kBad}, Spaces(2));
   if (node.problem().empty() && node.has_rest()) {
@@ -171,14 +184,15 @@ void PrintNodeCards(Terminal& terminal, const v1::NodeCards& node) {
   // Index, bar or pod, memory, its unit, cores, and remarks.
   Table table({{.min_width = 2}, {}, {"", Align::kRight, 6}, {.min_width = 12}, {"", Align::kRight, 10}, {}},
               2);
-  for (const v1::Card& card : node.cards()) AddCard(table, card);
+  for (const v1::Card& card : node.cards()) AddCard(table, node, card, wide);
   if (node.whole_gpu_count() > 0 || !node.whole_gpu_tenants().empty()) AddWholeGpus(table, node);
   table.Print(terminal);
 }
 
 void PrintLegend(Terminal& terminal) {
   terminal.Paragraph(
-      {"Bars show memory:  A B C pods   ~ terminating   + held   . free   ! over-committed", Tone::kFaint});
+      {"Bars show memory:  A B C pods   ~ terminating   + held   . free   / unusable   ! over-committed",
+       Tone::kFaint});
 }
 
 void PrintCardSummary(Terminal& terminal, const v1::CardSummary& summary) {

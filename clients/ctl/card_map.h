@@ -6,8 +6,8 @@
 
 namespace cardroom::ctl {
 
-// A heading, then a bar for each card with its tenants below it.
-void PrintNodeCards(Terminal& terminal, const v1::NodeCards& node);
+// A heading, then a bar for each card with its tenants below it. If `wide`, with the cards' whole ids.
+void PrintNodeCards(Terminal& terminal, const v1::NodeCards& node, bool wide = false);
 
 // What the marks in a bar mean.
 void PrintLegend(Terminal& terminal);

@@ -15,8 +15,8 @@ constexpr int kMaxNamedNodes = 5;
 v1::ListCardsRequest Filters(const Invocation& flags) {
   v1::ListCardsRequest request;
   request.mutable_nodes()->Assign(flags.cards.nodes.begin(), flags.cards.nodes.end());
-  request.mutable_node_labels()->insert(flags.cards.labels.begin(), flags.cards.labels.end());
-  request.set_model(flags.cards.model);
+  request.set_node_selector(flags.node_selector);
+  request.set_model(flags.model);
   request.set_pod_namespace(flags.pod_namespace);
   for (const std::string& state : flags.cards.states) {
     const std::string name =
@@ -68,7 +68,7 @@ void PrintMap(const Context& context, const v1::ListCardsResponse& cards, bool f
   // The first few of thousands of nodes would tell nothing.
   const int drawn = filtered || passed <= cards.nodes_size() ? cards.nodes_size() : 0;
   for (int i = 0; i < drawn; ++i) {
-    PrintNodeCards(terminal, cards.nodes(i));
+    PrintNodeCards(terminal, cards.nodes(i), context.flags.wide);
     terminal.Line();
   }
   if (drawn > 0) {

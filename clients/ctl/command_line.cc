@@ -1,98 +1,19 @@
 #include "clients/ctl/command_line.h"
 
 #include <CLI/CLI.hpp>
-#include <cstdlib>
+#include <algorithm>
+#include <cstring>
 #include <iostream>
 
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "adapters/documents/printable.h"
-#include "adapters/documents/snapshot.h"
+#include "adapters/kube/selector_text.h"
 #include "clients/ctl/completion.h"
+#include "clients/ctl/help_texts.h"
 
 namespace cardroom::ctl {
 namespace {
-
-constexpr const char* kDefaultServer = "127.0.0.1:7600";
-
-constexpr const char* kExitCodes = R"(
-Exit codes:
-  0  done, whatever the outcomes are
-  1  no such pod, node or plan, the request was refused, or doctor found a problem
-  2  a wrong flag, or a file that cannot be used
-  3  the server or the cluster cannot be reached, is not ready, or denies access
-
-Colour appears only on a terminal; NO_COLOR turns it off. `cardroomctl COMMAND --help` says more.)";
-
-constexpr const char* kPlanHelp = R"(Outcomes:
-  PLACE          it fits now
-  WAIT           it fits once terminating pods are gone
-  PREEMPT        it fits once the victims are gone too
-  UNSCHEDULABLE  nothing that is allowed makes it fit
-  INVALID        its request is malformed
-
-Pods go by priority, then age, then name. Each sees the room held for those before it.
-
-Examples:
-  kubectl get nodes,pods,pdb,ns,pvc,pv,sc -A -o json | cardroomctl plan --snapshot -
-  cardroomctl plan --kubeconfig ~/.kube/config -n research
-  cardroomctl plan --snapshot cluster.yaml -o json | jq -r '.decisions[].victims[]')";
-
-constexpr const char* kCardsHelp =
-    R"(At most 20 nodes are drawn without --all. A larger cluster gets its summary until you filter.
-
-Examples:
-  cardroomctl cards --snapshot cluster.yaml
-  cardroomctl cards --snapshot cluster.yaml --only over-committed
-  cardroomctl cards --server 127.0.0.1:7600 --model a100 -l zone=b --only idle,held)";
-
-constexpr const char* kExplainHelp =
-    R"(The pod is judged as if it were first in line, so `plan` may give it other room.
-
-Examples:
-  cardroomctl explain research/deadline-0 --snapshot cluster.yaml
-  cardroomctl explain -n research deadline-0 --kubeconfig ~/.kube/config)";
-
-constexpr const char* kWatchHelp = R"(With -o json, each event is one line.
-
-Examples:
-  cardroomctl watch -n research
-  cardroomctl watch --recent 1000 --no-follow -o json | jq 'select(.kind == "EVICTED")')";
-
-constexpr const char* kPlansHelp =
-    R"(A plan waits here if a PreemptionPolicy has the mode OnApproval, or if the server runs dry.
-An approval covers exactly the victims shown, and is refused if they have changed.
-The listed plans do not get in each other's way, so any of them can be approved.
-
-Examples:
-  cardroomctl plans
-  cardroomctl approve PLAN
-  cardroomctl approve --all
-  cardroomctl reject PLAN --reason "the sweep ends at noon")";
-
-constexpr const char* kDoctorHelp =
-    R"(It checks rights, competing allocators and webhooks, pods that cannot be served, over-committed
-cards, and what the pending pods would evict. It changes nothing, and exits with 1 for a problem.
-
-Examples:
-  cardroomctl doctor --kubeconfig ~/.kube/config
-  cardroomctl doctor --kubeconfig ~/.kube/config --service-account cardroom/cardroom-server)";
-
-constexpr const char* kCompletionHelp = R"(Examples:
-  source <(cardroomctl completion bash)
-  cardroomctl completion fish > ~/.config/fish/completions/cardroomctl.fish)";
-
-void FillFromEnvironment(const char* variable, std::string& value) {
-  const char* text = std::getenv(variable);
-  if (value.empty() && text != nullptr) value = text;
-}
-
-void FillServerFlags(SourceFlags& source) {
-  FillFromEnvironment("CARDROOMCTL_SERVER", source.server);
-  FillFromEnvironment("CARDROOMCTL_SERVER_CA", source.tls.ca);
-  FillFromEnvironment("CARDROOMCTL_CLIENT_CERT", source.tls.certificate);
-  FillFromEnvironment("CARDROOMCTL_CLIENT_KEY", source.tls.key);
-  FillFromEnvironment("CARDROOMCTL_SERVER_NAME", source.tls.server_name);
-}
 
 doctor::NamespacedName ParseAccount(const std::string& text) {
   const std::vector<std::string> parts = absl::StrSplit(text, '/');
@@ -102,25 +23,20 @@ doctor::NamespacedName ParseAccount(const std::string& text) {
   return {parts[0], parts[1]};
 }
 
-absl::Time ParseNow(const std::string& text) {
-  absl::Time time;
-  if (!absl::ParseTime(absl::RFC3339_full, text, &time, nullptr) || time < absl::UnixEpoch() ||
-      time >= absl::FromCivil(absl::CivilYear(10000), absl::UTCTimeZone())) {
-    throw CLI::ValidationError("--now", "expected a time such as 2026-03-02T09:00:00Z, found " + text);
+// kubectl takes flags before the command too, as in `kubectl cardroom -n research plan`.
+std::vector<const char*> WithCommandFirst(std::vector<const char*> words, const CLI::App& app) {
+  const auto is_command = [&](const char* word) {
+    return !app.get_subcommands([&](const CLI::App* command) { return command->get_name() == word; }).empty();
+  };
+  if (words.size() < 2 || words[1][0] != '-') return words;
+  for (auto word = words.begin() + 2; word != words.end(); ++word) {
+    const std::string_view before = *(word - 1);
+    const bool is_value = before == "-n" || before == "--namespace" || before == "--context";
+    if (is_value || !is_command(*word)) continue;
+    std::rotate(words.begin() + 1, word, word + 1);
+    break;
   }
-  return time;
-}
-
-std::map<std::string, std::string> ParseLabels(const std::vector<std::string>& pairs) {
-  std::map<std::string, std::string> labels;
-  for (const std::string& pair : pairs) {
-    std::vector<std::string> parts = absl::StrSplit(pair, '=');
-    if (parts.size() == 3 && parts[1].empty()) parts.erase(parts.begin() + 1);  // KEY==VALUE.
-    if (parts.size() != 2 || parts[0].empty() || pair.find('!') != std::string::npos)
-      throw CLI::ValidationError("--selector", "expected KEY=VALUE, found " + pair);
-    labels[parts[0]] = parts[1];
-  }
-  return labels;
+  return words;
 }
 
 // Declares the commands, each of which fills in one Invocation.
@@ -132,21 +48,24 @@ class Parser {
     app_.get_formatter()->column_width(28);
     app_.require_subcommand(0, 1);
     DeclarePlan();
-    DeclareCards();
     DeclareExplain();
+    DeclareUsage();
+    DeclareCards();
+    DeclareDefrag();
+    DeclareReport();
+    DeclareSnapshot();
     DeclareWatch();
     DeclareApprovals();
     DeclareSimulateFlags(Add("simulate", "Compare placement or preemption policies on a workload", ""),
                          result_.simulate);
     DeclareDoctor();
     DeclareCompletion();
-    app_.footer("Start with:\n  " + std::string(documents::kSnapshotCommand) +
-                " > cluster.yaml\n  cardroomctl plan --snapshot cluster.yaml\n" + kExitCodes);
+    app_.footer(std::string(kFirstSteps) + kExitCodes);
   }
 
   std::variant<Invocation, ExitCode> Parse(int argc, const char* const* argv) {
     try {
-      app_.parse(argc, argv);
+      app_.parse(argc, WithCommandFirst({argv, argv + argc}, app_).data());
     } catch (const CLI::Success& request) {
       app_.exit(request);
       return ExitCode::kOk;
@@ -160,111 +79,172 @@ class Parser {
       std::cout << CompletionScript(shell_, app_);
       return ExitCode::kOk;
     }
+    if (all_namespaces_) result_.pod_namespace.clear();
     if (!app_.get_subcommands().empty()) return result_;
     std::cerr << app_.help();
     return ExitCode::kBadInput;
   }
 
  private:
-  CLI::App& Add(const char* name, const char* summary, const char* footer) {
+  CLI::App& AddCommand(const char* name, const char* summary, const char* footer) {
     CLI::App& app = *app_.add_subcommand(name, summary)->group("Commands")->footer(footer);
     app.parse_complete_callback([this, name] { result_.command = name; });
-    const auto choose = [this](const std::string& format) { result_.json = format == "json"; };
-    app.add_option_function<std::string>("-o,--output", choose, "table (the default) or json")
-        ->type_name("FORMAT")
-        ->check(OneOf({"table", "json"}));
     return app;
   }
 
-  // For the commands that also work without a server.
+  void AddFormats(CLI::App& app, const char* help, const std::vector<std::string>& formats) {
+    const auto choose = [this](const std::string& format) {
+      result_.yaml = format == "yaml";
+      result_.json = format == "json" || result_.yaml;
+      result_.wide = format == "wide";
+    };
+    app.add_option_function<std::string>("-o,--output", choose, help)
+        ->type_name("FORMAT")
+        ->check(OneOf(formats));
+  }
+
+  // A command that prints tables.
+  CLI::App& Add(const char* name, const char* summary, const char* footer) {
+    CLI::App& app = AddCommand(name, summary, footer);
+    AddFormats(app, "table (the default), wide, json or yaml", {"table", "wide", "json", "yaml"});
+    return app;
+  }
+
+  void AddEmbedded(CLI::App& app) {
+    DeclareEmbeddedSource(app, result_.source);
+    app.final_callback([this] { CompleteEmbeddedSource(result_.source); });
+  }
+
   void AddSources(CLI::App& app) {
-    SourceFlags& source = result_.source;
-    const auto add = [&](const char* name, const char* type, std::string& value, const char* help) {
-      return app.add_option(name, value, help)->type_name(type)->group("Source");
-    };
-    add("--snapshot", "FILE", source.embedded.snapshot,
-        "What kubectl printed, as YAML or JSON; - is standard input");
-    add("--kubeconfig", "FILE", source.embedded.kubeconfig, "Read a cluster once, changing nothing");
-    add("--server", "ADDR", source.server, "Ask a running cardroom-server");
-    add("--context", "NAME", source.embedded.context, "The kubeconfig's context (default: its current one)");
-    add("--config", "FILE", source.embedded.config, "Decide as a server with this config would");
-    const auto set_now = [&source](const std::string& text) { source.embedded.now = ParseNow(text); };
-    app.add_option_function<std::string>("--now", set_now,
-                                         "Decide as of this time, such as 2026-03-02T09:00:00Z")
-        ->type_name("TIME")
-        ->group("Source");
-    app.add_flag("--all-warnings", source.all_warnings, "Do not stop after the first 20")->group("Source");
-    AddTls(app);
-    app.final_callback([&source] { CheckSource(source); });
-  }
-
-  void AddTls(CLI::App& app) {
-    SourceFlags& source = result_.source;
-    const auto add = [&](const char* name, const char* type, std::string& value, const char* help) {
-      app.add_option(name, value, help)->type_name(type)->group("Access");
-    };
-    add("--server-ca", "FILE", source.tls.ca, "Call the server over TLS, and trust this CA");
-    add("--client-cert", "FILE", source.tls.certificate, "Show the server this certificate");
-    add("--client-key", "FILE", source.tls.key, "Its private key");
-    add("--server-name", "NAME", source.tls.server_name, "The name in the server's certificate");
-  }
-
-  static void CheckSource(SourceFlags& source) {
-    const server::EmbeddedOptions& embedded = source.embedded;
-    if (embedded.snapshot.empty() && embedded.kubeconfig.empty()) {
-      FillServerFlags(source);
-    } else if (!(source.tls.ca + source.tls.certificate + source.tls.key + source.tls.server_name).empty()) {
-      throw CLI::ValidationError("--server-ca, --client-cert, --client-key and --server-name need --server");
-    }
-    if (!embedded.snapshot.empty() + !source.server.empty() + !embedded.kubeconfig.empty() != 1) {
-      throw CLI::ValidationError("give exactly one of --snapshot FILE, --kubeconfig FILE and --server ADDR");
-    }
-    if (!source.server.empty() && (embedded.now || !embedded.config.empty())) {
-      throw CLI::ValidationError("--config and --now do not go with --server, which has its own");
-    }
-    if (!embedded.context.empty() && embedded.kubeconfig.empty()) {
-      throw CLI::ValidationError("--context needs --kubeconfig");
-    }
+    DeclareEmbeddedSource(app, result_.source);
+    DeclareServerSource(app, result_.source, "Ask a running cardroom-server instead");
+    app.final_callback([this] { CompleteAnySource(result_.source); });
   }
 
   void AddServer(CLI::App& app) {
-    SourceFlags& source = result_.source;
-    app.add_option("--server", source.server,
-                   std::string("cardroom-server's address (default: ") + kDefaultServer + ")")
-        ->type_name("ADDR");
-    AddTls(app);
-    app.final_callback([&source] {
-      FillServerFlags(source);
-      if (source.server.empty()) source.server = kDefaultServer;
-    });
+    DeclareServerSource(app, result_.source,
+                        std::string("cardroom-server's address (default: ") + kDefaultServer + ")");
+    app.final_callback([this] { CompleteServerSource(result_.source); });
   }
 
   void AddNamespace(CLI::App& app, const char* help) {
     app.add_option("-n,--namespace", result_.pod_namespace, help)->type_name("NAME");
   }
 
+  // For a command that is about every namespace unless one is named.
+  void AddNamespaceFilter(CLI::App& app, const char* help) {
+    AddNamespace(app, help);
+    app.add_flag("-A,--all-namespaces", all_namespaces_, "Every namespace, which is the default");
+  }
+
+  static CLI::Option* AddSelector(CLI::App& app, const char* names, std::string& selector, const char* help) {
+    const auto set = [&selector, names](const std::vector<std::string>& texts) {
+      selector = absl::StrJoin(texts, ",");
+      if (const absl::Status status = kube::ParseSelector(selector).status(); !status.ok())
+        throw CLI::ValidationError(std::strstr(names, "--"), std::string(status.message()));
+    };
+    return app.add_option_function<std::vector<std::string>>(names, set, help)
+        ->type_name("LABELS")
+        ->allow_extra_args(false);
+  }
+
   void DeclarePlan() {
-    CLI::App& app = Add("plan", "Show where each pending GPU pod would go, and who would leave", kPlanHelp);
-    AddNamespace(app, "Show only this namespace's pods; all are still planned");
+    CLI::App& app =
+        Add("plan", "Show what would happen to the pending pods, to a manifest, or in a drain", kPlanHelp);
+    PlanFlags& plan = result_.plan;
+    CLI::Option* files = app.add_option("-f,--filename", plan.files,
+                                        "What if I applied this file, folder or URL? - is standard input");
+    files->type_name("FILE")->allow_extra_args(false)->delimiter(',');
+    app.add_flag("-R,--recursive", plan.recursive, "With -f, read the folders within a folder too")
+        ->needs(files);
+    app.add_option("--drain", plan.drained_nodes, "What if I drained this node? May be repeated")
+        ->type_name("NODE")
+        ->delimiter(',')
+        ->excludes(files);
+    AddNamespaceFilter(app, "Show only this namespace's pods. With -f, the objects' default namespace");
+    AddSelector(app, "-l,--selector", result_.pod_selector,
+                "Show only pods with these labels. With --drain, evict only those");
     app.add_flag("--all", result_.all, "Shorten no list");
     AddSources(app);
+    app.final_callback([this] { CompletePlan(); });
+  }
+
+  void CompletePlan() {
+    SourceFlags& source = result_.source;
+    if (std::ranges::count(result_.plan.files, "-") + int{source.embedded.snapshot == "-"} > 1)
+      throw CLI::ValidationError("only one of the files can be standard input");
+    source.embedded.plans_moves = !result_.plan.drained_nodes.empty();
+    if (!source.embedded.plans_moves) return CompleteAnySource(source);
+    if (!source.server.empty()) {
+      throw CLI::ValidationError(
+          "--drain reads the cluster or a snapshot, because a server does not keep what running pods asked "
+          "for; "
+          "leave --server out");
+    }
+    CompleteEmbeddedSource(source);
+  }
+
+  void DeclareUsage() {
+    CLI::App& app = Add("usage", "Show who uses and waits for the cards, and what is left", kUsageHelp);
+    AddNamespaceFilter(app, "Count only this namespace's pods");
+    AddSelector(app, "-l,--selector", result_.pod_selector,
+                "Count only pods with these labels, as in team=vision");
+    AddSelector(app, "--node-selector", result_.node_selector, "Count only nodes with these labels");
+    app.add_flag("--all", result_.all, "Shorten no list");
+    AddSources(app);
+  }
+
+  void DeclareDefrag() {
+    CLI::App& app = Add("defrag", "Propose the cheapest moves that free whole cards, or make room for a pod",
+                        kDefragHelp);
+    CLI::Option* cards =
+        app.add_option("--cards", result_.card_count, "Free this many whole cards on one node");
+    cards->type_name("N")->check(CLI::Range(1, 1000).description(""));
+    app.add_option("--for", result_.target, "Make room for this pending pod: NAMESPACE/NAME, or NAME")
+        ->type_name("POD")
+        ->excludes(cards);
+    AddNamespace(app, "The namespace of NAME (default: the context's)");
+    AddSelector(app, "-l,--selector", result_.node_selector, "With --cards, on a node with these labels")
+        ->needs(cards);
+    app.add_option("--model", result_.model, "With --cards, cards whose model contains this")
+        ->type_name("TEXT")
+        ->needs(cards);
+    app.add_flag("--all", result_.all, "Shorten no list");
+    AddEmbedded(app);
+    app.parse_complete_callback([this] {
+      result_.command = "defrag";
+      result_.source.embedded.plans_moves = true;
+      if (result_.card_count == 0 && result_.target.empty())
+        throw CLI::RequiredError("--cards N or --for POD");
+    });
+  }
+
+  void DeclareReport() {
+    CLI::App& app =
+        AddCommand("report", "Draw the cluster and its pending pods as one HTML page", kReportHelp);
+    AddNamespaceFilter(app, "Only this namespace's pending pods, and nodes where it has a GPU");
+    AddSelector(app, "-l,--selector", result_.node_selector, "Only nodes with these labels");
+    AddSources(app);
+  }
+
+  void DeclareSnapshot() {
+    CLI::App& app = AddCommand("snapshot", "Save all that a decision needs, to replay it or to report a bug",
+                               kSnapshotHelp);
+    AddFormats(app, "json (the default, and the quicker to load) or yaml", {"json", "yaml"});
+    app.add_flag("--anonymize", result_.anonymize, "Replace the names, and keep the decisions");
+    app.add_flag("-A,--all-namespaces", all_namespaces_, "Every namespace, which a snapshot always has");
+    AddEmbedded(app);
   }
 
   void DeclareCards() {
     CLI::App& app = Add("cards", "Draw each node's cards, with who holds what", kCardsHelp);
     CardFlags& cards = result_.cards;
     app.add_option("NODE", cards.nodes, "Only these nodes")->type_name("");
-    const auto set_labels = [&cards](const std::vector<std::string>& pairs) {
-      cards.labels = ParseLabels(pairs);
-    };
-    app.add_option_function<std::vector<std::string>>("-l,--selector", set_labels,
-                                                      "Only nodes with these labels, as in pool=a100,zone=b")
-        ->type_name("LABELS")
-        ->allow_extra_args(false)
-        ->delimiter(',');
-    app.add_option("--model", cards.model, "Only nodes with a card whose model contains this")
+    AddSelector(app, "-l,--selector", result_.node_selector,
+                "Only nodes with these labels, as in pool=a100,zone!=b");
+    app.add_option("--model", result_.model, "Only nodes with a card whose model contains this")
         ->type_name("TEXT");
-    AddNamespace(app, "Only nodes where this namespace has a GPU");
+    AddNamespaceFilter(app, "Only nodes where this namespace has a GPU");
     app.add_option("--only", cards.states,
                    "Only nodes with a card in one of these states:\n"
                    "idle, used, terminating, held, over-committed, unusable")
@@ -281,14 +261,14 @@ class Parser {
     CLI::App& app =
         Add("explain", "Say why a pod is pending, and why its plan is the cheapest", kExplainHelp);
     app.add_option("POD", result_.target, "NAMESPACE/NAME, or NAME")->type_name("")->required();
-    AddNamespace(app, "The namespace of NAME (default: default)");
+    AddNamespace(app, "The namespace of NAME (default: the context's)");
     app.add_flag("--all", result_.all, "Shorten no list");
     AddSources(app);
   }
 
   void DeclareWatch() {
     CLI::App& app = Add("watch", "Follow what a server decides and does", kWatchHelp);
-    AddNamespace(app, "Only events about this namespace's pods, victims included");
+    AddNamespaceFilter(app, "Only events about this namespace's pods, victims included");
     app.add_option("--recent", result_.recent, "Start with up to this many past events (default: 20)")
         ->type_name("N")
         ->check(CLI::Range(0, 1000).description(""));
@@ -318,7 +298,8 @@ class Parser {
   void DeclareDoctor() {
     CLI::App& app = Add("doctor", "Check whether a cluster is fit for Cardroom", kDoctorHelp);
     doctor::Options& options = result_.doctor;
-    app.add_option("--kubeconfig", options.kubeconfig, "The cluster")->type_name("FILE")->required();
+    app.add_option("--kubeconfig", options.kubeconfig, "The cluster (default: as for kubectl)")
+        ->type_name("FILE");
     app.add_option("--context", options.context, "The kubeconfig's context")->type_name("NAME");
     app.add_option("--config", options.config, "The server's config")->type_name("FILE");
     const auto set_account = [&options](const std::string& text) {
@@ -341,6 +322,7 @@ class Parser {
   }
 
   std::string shell_;
+  bool all_namespaces_ = false;  // It overrides -n, as in kubectl.
   CLI::App app_{"Shows which GPU cards pods get, and exactly who must leave to make room.", "cardroomctl"};
   Invocation result_;
 };

@@ -2,15 +2,13 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <string>
 #include <variant>
 #include <vector>
 
-#include "clients/cpp/client.h"
 #include "clients/ctl/doctor/doctor.h"
 #include "clients/ctl/simulate.h"
-#include "server/embedded.h"
+#include "clients/ctl/source_flags.h"
 
 namespace cardroom::ctl {
 
@@ -21,31 +19,35 @@ enum class ExitCode : uint8_t {
   kUnreachable = 3,  // The server or the cluster does not answer, is not ready, or denies access.
 };
 
-struct SourceFlags {
-  // Exactly one of `server`, `embedded.snapshot` and `embedded.kubeconfig` is set.
-  server::EmbeddedOptions embedded;
-  bool all_warnings = false;
-  std::string server;
-  client::Tls tls;
-};
-
 struct CardFlags {
   std::vector<std::string> nodes;
-  std::map<std::string, std::string> labels;
-  std::string model;
   std::vector<std::string> states;  // v1::CardCondition, as in "over-committed".
   bool summary = false;
+};
+
+struct PlanFlags {
+  std::vector<std::string> files;
+  bool recursive = false;
+  std::vector<std::string> drained_nodes;
 };
 
 struct Invocation {
   std::string command;  // Its name.
   SourceFlags source;
-  bool json = false;
+  bool json = false;  // Or YAML, which is made from the JSON.
+  bool yaml = false;
+  bool wide = false;
   bool all = false;    // Shorten no list; for `approve`, every plan.
-  std::string target;  // The pod of `explain`; the plan of `approve` and `reject`.
+  std::string target;  // The pod of `explain` and `defrag`; the plan of `approve` and `reject`.
   std::string pod_namespace;
+  std::string pod_selector;
+  std::string node_selector;
+  std::string model;
   std::string reason;
+  PlanFlags plan;
   CardFlags cards;
+  int card_count = 0;  // For `defrag`.
+  bool anonymize = false;
   SimulateFlags simulate;
   doctor::Options doctor;
   int recent = 20;

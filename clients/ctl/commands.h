@@ -7,6 +7,7 @@
 #include "absl/status/status.h"
 #include "clients/cpp/client.h"
 #include "clients/ctl/command_line.h"
+#include "clients/ctl/decision_text.h"
 #include "clients/ctl/terminal.h"
 
 namespace cardroom::ctl {
@@ -14,12 +15,29 @@ namespace cardroom::ctl {
 struct Context {
   const Invocation& flags;
   const client::Client& client;
-  absl::Time now;      // By the server's clock.
-  Terminal& terminal;  // For people.
-  std::ostream& out;   // The same stream, for JSON.
+  absl::Time now;                              // By the server's clock.
+  Terminal& terminal;                          // For people.
+  std::ostream& out;                           // The same stream, for JSON.
+  server::Embedded* embedded;                  // Null if the server is far away.
+  const std::vector<v1::Manifest>& manifests;  // Those of -f.
+
+  size_t list_limit() const { return flags.all || flags.wide ? SIZE_MAX : kListLimit; }
+  // That of -n, or else of the kubeconfig's context.
+  std::string default_namespace() const {
+    if (!flags.pod_namespace.empty()) return flags.pod_namespace;
+    return embedded != nullptr ? embedded->default_namespace() : "default";
+  }
+  // The pod that was named, as "namespace/name".
+  std::string target_pod() const {
+    return flags.target.find('/') == std::string::npos ? default_namespace() + "/" + flags.target
+                                                       : flags.target;
+  }
 };
 
 absl::Status RunPlan(const Context& context);
+absl::Status RunDrain(const Context& context);
+absl::Status RunDefrag(const Context& context);
+absl::Status RunUsage(const Context& context);
 absl::Status RunCards(const Context& context);
 absl::Status RunExplain(const Context& context);
 absl::Status RunWatch(const Context& context);

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "core/base/text.h"
 
 namespace cardroom::ctl {
@@ -134,8 +135,14 @@ std::string ShortCardId(const std::string& id) {
   return uuid ? id.substr(0, end) : id;
 }
 
-std::string CardsText(const v1::Placement& placement) {
+std::string CardsText(const v1::Placement& placement, bool wide) {
   if (placement.whole_gpu_count() > 0) return Counted(placement.whole_gpu_count(), "whole GPU");
+  if (wide) {
+    return absl::StrJoin(placement.shares(), ", ", [](std::string* out, const v1::CardShare& share) {
+      absl::StrAppend(out, "#", share.card_index(), " ", share.card_id(), " (", share.memory_bytes() >> 20,
+                      " MiB, ", share.cores_percent(), "% cores)");
+    });
+  }
   std::map<int, std::string> cards;
   for (const v1::CardShare& share : placement.shares()) cards[share.card_index()] = share.card_id();
   std::vector<std::string> names;

@@ -1,6 +1,7 @@
 // The parts of a decision in words, as several commands show them.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -25,8 +26,8 @@ Text OutcomeText(v1::Outcome outcome);
 // A UUID as far as its first group, which is enough to find it in nvidia-smi. Any other id whole.
 std::string ShortCardId(const std::string& id);
 
-// "#1 GPU-8d116ece, #2 GPU-90c192cf", or "2 whole GPUs".
-std::string CardsText(const v1::Placement& placement);
+// "#1 GPU-8d116ece, #2 GPU-90c192cf", or "2 whole GPUs". If `wide`, with every id whole, and the amounts.
+std::string CardsText(const v1::Placement& placement, bool wide = false);
 
 // "2 victims, 0.44 cards, 1.5 GPU-hours at risk, highest priority 10".
 std::string CostText(const v1::Cost& cost);
@@ -54,5 +55,18 @@ void AddAlternative(Table& table, const v1::Decision& decision, const DetailOpti
 
 // One more such note.
 void AddDetail(Table& table, std::string_view label, const Text& text);
+
+// Under a heading: pods with their node and a reason. `count` includes the pods that the server has left out.
+void PrintPods(Terminal& terminal, const std::string& title, const auto& pods, int64_t count, size_t limit) {
+  if (pods.empty()) return;
+  terminal.Heading(title);
+  Table table({{}, {}, {}}, 2);
+  const int shown = static_cast<int>(std::min<size_t>(pods.size(), limit));
+  for (int i = 0; i < shown; ++i) table.Row({pods[i].pod().name(), pods[i].node(), pods[i].reason()});
+  if (const int64_t more = count - shown; more > 0) {
+    table.Note(absl::StrCat("and ", more, " more", limit == SIZE_MAX ? "" : "; --all lists them"), Spaces(2));
+  }
+  table.Print(terminal);
+}
 
 }  // namespace cardroom::ctl

@@ -133,13 +133,18 @@ class Printer {
   Next next_ = Next::kValue;
 };
 
+void WriteCards(Printer& printer, const char* key,
+                const google::protobuf::RepeatedPtrField<std::string>& ids) {
+  printer.Key(key).Array(ids, [&](const std::string& card) { printer.String(card); });
+}
+
 void WriteDecision(Printer& printer, const v1::PlanBacklogResponse& entry, const v1::PodRef& pod) {
   const v1::Decision& decision = entry.decision();
   const v1::Placement& placement = PlacementOf(decision, pod);
   printer.Key("pod").String(pod.name());
   printer.Members(decision, {"outcome"});
   printer.Members(placement, {"node"});
-  printer.Key("cards").Array(placement.card_ids(), [&](const std::string& card) { printer.String(card); });
+  WriteCards(printer, "cards", placement.card_ids());
   printer.Key("victims").Array(decision.victims(),
                                [&](const v1::Victim& victim) { printer.String(victim.pod().name()); });
   printer.Members(decision, {"proven_optimal", "reason", "reasons"});
@@ -147,6 +152,23 @@ void WriteDecision(Printer& printer, const v1::PlanBacklogResponse& entry, const
   printer.Members(entry, {"priority"});
   printer.Members(placement, {"dialect", "shares", "whole_gpu_count", "awaited_pods"});
   printer.Members(decision, {"gang", "lower_bound", "needs_approval", "retry_time"});
+}
+
+void WriteDecisions(Printer& printer, const auto& entries) {
+  printer.Key("decisions").Array(entries, [&](const v1::PlanBacklogResponse& entry) {
+    for (const v1::PodRef& pod : entry.pods())
+      printer.Nest("{}", [&] { WriteDecision(printer, entry, pod); });
+  });
+}
+
+void WriteMove(Printer& printer, const v1::Move& move) {
+  printer.Members(move, {"step"});
+  printer.Members(move.victim(), {"pod"});
+  printer.Key("from").String(move.victim().node());
+  WriteCards(printer, "fromCards", move.victim().card_ids());
+  printer.Members(move.placement(), {"node"});
+  WriteCards(printer, "cards", move.placement().card_ids());
+  printer.Members(move.victim(), {"priority", "gpu_share_millis", "gpu_hours_at_risk", "group"});
 }
 
 }  // namespace
@@ -157,11 +179,34 @@ void PrintJsonLine(std::ostream& out, const pb::Message& message) { Printer(out,
 
 void PrintPlanJson(std::ostream& out, std::span<const v1::PlanBacklogResponse> backlog) {
   Printer printer(out, true);
+  printer.Nest("{}", [&] { WriteDecisions(printer, backlog); });
+}
+
+void PrintDrainJson(std::ostream& out, const v1::DrainResponse& drain) {
+  Printer printer(out, true);
   printer.Nest("{}", [&] {
-    printer.Key("decisions").Array(backlog, [&](const v1::PlanBacklogResponse& entry) {
-      for (const v1::PodRef& pod : entry.pods())
-        printer.Nest("{}", [&] { WriteDecision(printer, entry, pod); });
-    });
+    WriteDecisions(printer, drain.entries());
+    printer.Members(drain, {"pods", "blocking_budgets"});
+  });
+}
+
+void PrintDefragJson(std::ostream& out, const v1::DefragResponse& defrag) {
+  const v1::Decision& decision = defrag.decision();
+  const v1::Placement& room =
+      decision.placements().empty() ? v1::Placement::default_instance() : decision.placements(0);
+  Printer printer(out, true);
+  printer.Nest("{}", [&] {
+    printer.Key("outcome").String(
+        defrag.moves().empty() ? EnumWord(*v1::Outcome_descriptor(), decision.outcome()) : "MOVE");
+    printer.Members(room, {"node"});
+    WriteCards(printer, "cards", room.card_ids());
+    printer.Key("moves").Array(
+        defrag.moves(), [&](const v1::Move& move) { printer.Nest("{}", [&] { WriteMove(printer, move); }); });
+    printer.Members(defrag, {"cordoned_nodes"});
+    printer.Members(decision, {"proven_optimal", "reason", "reasons"});
+    printer.Key("cost").Message(decision.cost());
+    printer.Members(decision, {"lower_bound", "gang", "placements"});
+    printer.Members(defrag, {"fixed_pods"});
   });
 }
 

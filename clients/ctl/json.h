@@ -8,7 +8,7 @@
 #include <ostream>
 #include <span>
 
-#include "cardroom/v1/cluster.pb.h"
+#include "cardroom/v1/moves.pb.h"
 
 namespace cardroom::ctl {
 
@@ -19,5 +19,11 @@ void PrintJsonLine(std::ostream& out, const google::protobuf::Message& message);
 
 // {"decisions": [...]}, with one flat entry for each pod.
 void PrintPlanJson(std::ostream& out, std::span<const v1::PlanBacklogResponse> backlog);
+
+// The same for the replacements, and then "pods" and "blockingBudgets".
+void PrintDrainJson(std::ostream& out, const v1::DrainResponse& drain);
+
+// One flat object, with one flat entry for each move.
+void PrintDefragJson(std::ostream& out, const v1::DefragResponse& defrag);
 
 }  // namespace cardroom::ctl

@@ -8,10 +8,11 @@
 #include <map>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "clients/ctl/commands.h"
 #include "clients/ctl/decision_text.h"
 #include "clients/ctl/findings.h"
+#include "clients/ctl/manifest_files.h"
+#include "clients/ctl/yaml_output.h"
 #include "server/embedded.h"
 
 namespace cardroom::ctl {
@@ -19,19 +20,8 @@ namespace {
 
 constexpr int64_t kMaxWarnings = 20;
 
-// Not wrapped, so that a message can be searched for and a command in it copied.
-void Tell(const Text& label, const std::string& message) {
-  Terminal terminal = Terminal::Detect(std::cerr, STDERR_FILENO);
-  Text lead = label + " ";
-  for (const std::string& line : std::vector<std::string>(absl::StrSplit(message, '\n'))) {
-    terminal.Line(std::exchange(lead, {}) + line);
-  }
-}
-
-void Warn(const std::string& message) { Tell({"warning:", Tone::kWarning}, message); }
-
 ExitCode Fail(ExitCode code, const std::string& message) {
-  Tell({"error:", Tone::kBad}, message);
+  ReportError(message);
   return code;
 }
 
@@ -72,25 +62,34 @@ absl::StatusOr<std::unique_ptr<server::Embedded>> Load(const SourceFlags& source
 
 absl::Status Dispatch(const Context& context) {
   const std::map<std::string_view, absl::Status (*)(const Context&)> commands = {
-      {"plan", RunPlan},   {"cards", RunCards},     {"explain", RunExplain}, {"watch", RunWatch},
-      {"plans", RunPlans}, {"approve", RunApprove}, {"reject", RunReject}};
+      {"plan", context.flags.plan.drained_nodes.empty() ? RunPlan : RunDrain},
+      {"defrag", RunDefrag},
+      {"usage", RunUsage},
+      {"cards", RunCards},
+      {"explain", RunExplain},
+      {"watch", RunWatch},
+      {"plans", RunPlans},
+      {"approve", RunApprove},
+      {"reject", RunReject}};
   const auto command = commands.find(context.flags.command);
   return command == commands.end() ? absl::InternalError("unknown command") : command->second(context);
 }
 
-ExitCode Ask(const client::Client& client, const Invocation& flags) {
+ExitCode Ask(const client::Client& client, server::Embedded* embedded, const Invocation& flags,
+             const std::vector<v1::Manifest>& manifests) {
   const absl::StatusOr<v1::GetStatusResponse> server = client.GetStatus();
   if (!server.ok()) return FailCall(server.status(), flags.source);
   Terminal terminal = Terminal::Detect(std::cout, STDOUT_FILENO);
-  const absl::Status status = Dispatch({flags, client, ToTime(server->time()), terminal, std::cout});
+  const absl::Status status =
+      Dispatch({flags, client, ToTime(server->time()), terminal, std::cout, embedded, manifests});
   terminal.Flush();
   return status.ok() ? ExitCode::kOk : FailCall(status, flags.source);
 }
 
-ExitCode AskServer(const Invocation& flags) {
+ExitCode AskServer(const Invocation& flags, const std::vector<v1::Manifest>& manifests) {
   const SourceFlags& source = flags.source;
   const auto client = client::Client::Connect(source.server, {.timeout = absl::Seconds(30)}, source.tls);
-  return client.ok() ? Ask(*client, flags) : FailCall(client.status(), source);
+  return client.ok() ? Ask(*client, nullptr, flags, manifests) : FailCall(client.status(), source);
 }
 
 ExitCode FailLoad(const absl::Status& status, bool from_cluster) {
@@ -105,7 +104,7 @@ ExitCode Doctor(const Invocation& flags) {
     PrintFindingsJson(std::cout, *findings);
   } else {
     Terminal terminal = Terminal::Detect(std::cout, STDOUT_FILENO);
-    PrintFindings(terminal, *findings, flags.all ? SIZE_MAX : kListLimit);
+    PrintFindings(terminal, *findings, flags.all || flags.wide ? SIZE_MAX : kListLimit);
   }
   return HasProblem(*findings) ? ExitCode::kRefused : ExitCode::kOk;
 }
@@ -117,12 +116,14 @@ ExitCode Execute(const Invocation& flags) {
     return status.ok() ? ExitCode::kOk : FailCall(status, source);
   }
   if (flags.command == "doctor") return Doctor(flags);
-  if (!source.server.empty()) return AskServer(flags);
+  const auto manifests = ReadManifests(flags.plan.files, flags.plan.recursive);
+  if (!manifests.ok()) return Fail(ExitCode::kBadInput, std::string(manifests.status().message()));
+  if (!source.server.empty()) return AskServer(flags, *manifests);
   const auto embedded = Load(source);
-  if (!embedded.ok()) return FailLoad(embedded.status(), !source.embedded.kubeconfig.empty());
+  if (!embedded.ok()) return FailLoad(embedded.status(), source.embedded.snapshot.empty());
   const client::Options patient{.timeout = absl::InfiniteDuration(),
                                 .stream_timeout = absl::InfiniteDuration()};
-  return Ask(client::Client((*embedded)->channel(), patient), flags);
+  return Ask(client::Client((*embedded)->channel(), patient), embedded->get(), flags, *manifests);
 }
 
 // As when `head` has seen enough.
@@ -137,6 +138,8 @@ ExitCode Run(int argc, const char* const* argv) {
   std::signal(SIGPIPE, SIG_IGN);
   const auto parsed = ParseCommandLine(argc, argv);
   const auto* flags = std::get_if<Invocation>(&parsed);
+  std::optional<YamlOutput> yaml;
+  if (flags != nullptr && flags->yaml) yaml.emplace(std::cout);
   const ExitCode code = flags == nullptr ? std::get<ExitCode>(parsed) : Execute(*flags);
   if (!std::cout.flush() && !ReaderHasLeft()) return Fail(ExitCode::kRefused, "cannot write the output");
   return code;

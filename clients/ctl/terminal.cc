@@ -8,6 +8,7 @@
 #include <iostream>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 
 namespace cardroom::ctl {
@@ -30,6 +31,14 @@ int Columns(int descriptor) {
   return ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_col != 0 ? size.ws_col : kMaxWidth;
 }
 
+void Tell(const Text& label, const std::string& message) {
+  Terminal terminal = Terminal::Detect(std::cerr, STDERR_FILENO);
+  Text lead = label + " ";
+  for (const std::string& line : std::vector<std::string>(absl::StrSplit(message, '\n'))) {
+    terminal.Line(std::exchange(lead, {}) + line);
+  }
+}
+
 }  // namespace
 
 Terminal Terminal::Detect(std::ostream& out, int descriptor) {
@@ -49,6 +58,17 @@ void Terminal::Paragraph(const Text& text, const Text& lead) {
     before = Spaces(lead.width());
   }
 }
+
+void Terminal::Heading(const std::string& title) {
+  Line();
+  Line({title, Tone::kStrong});
+}
+
+void Note(const std::string& message) { Tell({"note:", Tone::kFaint}, message); }
+
+void Warn(const std::string& message) { Tell({"warning:", Tone::kWarning}, message); }
+
+void ReportError(const std::string& message) { Tell({"error:", Tone::kBad}, message); }
 
 ProgressLine::ProgressLine()
     : next_draw_(TakesEscapes(STDERR_FILENO) ? absl::Now() + kFirstDraw : absl::InfiniteFuture()) {}

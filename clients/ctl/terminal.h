@@ -25,6 +25,8 @@ class Terminal {
   void Line(const Text& text = {});
   // Wrapped, with `lead` before the first line and as many spaces before the others.
   void Paragraph(const Text& text, const Text& lead = {});
+  // After an empty line.
+  void Heading(const std::string& title);
   void Flush() { out_.flush(); }
 
  private:
@@ -32,6 +34,11 @@ class Terminal {
   bool color_;
   int width_;
 };
+
+// On standard error. They are not wrapped, so that a message can be searched for and a command in it copied.
+void Note(const std::string& message);
+void Warn(const std::string& message);
+void ReportError(const std::string& message);
 
 // One line on standard error that is redrawn in place and leaves no trace. It appears only on a
 // terminal, and only once the work has taken a while.

@@ -118,6 +118,7 @@ Cluster::~Cluster() = default;
 const Settings& Cluster::settings() const { return state_->settings; }
 const Store& Cluster::store() const { return state_->store; }
 const Ledger& Cluster::ledger() const { return state_->ledger; }
+DisruptionBudgets& Cluster::budgets() { return state_->budgets; }
 const ViewPtr& Cluster::view() const { return state_->published; }
 absl::Time Cluster::NextDeadline() const {
   const auto& timed = state_->timed_nodes;

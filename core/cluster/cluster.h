@@ -17,6 +17,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "core/cluster/disruption_budgets.h"
 #include "core/cluster/ledger.h"
 #include "core/cluster/store.h"
 #include "core/view/request.h"
@@ -127,7 +128,8 @@ class Cluster {
   const Settings& settings() const;
   const Store& store() const;
   const Ledger& ledger() const;
-  const ViewPtr& view() const;  // That of the latest Publish.
+  DisruptionBudgets& budgets();  // For charging evictions that are part of no plan.
+  const ViewPtr& view() const;   // That of the latest Publish.
 
  private:
   std::unique_ptr<ClusterState> state_;

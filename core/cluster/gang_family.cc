@@ -118,7 +118,7 @@ class Finder {
     const bool held = reservation && reservation != ledger_.FindByPod(given_.front()->uid);
     if (!pod->node.empty() || held) return roster.counted.push_back(pod);
     const PendingSpec& pending = *pod->pending;
-    const bool unfit = pending.gated || !pending.invalid.empty() || !pending.unsupported.empty();
+    const bool unfit = pending.gated() || !pending.invalid.empty() || !pending.unsupported.empty();
     (unfit ? roster.unfit : roster.pending).push_back(pod);
   }
 
@@ -138,7 +138,7 @@ class Finder {
       const Pod& pod = **std::ranges::min_element(roster.unfit, {}, [](const PodPtr& p) { return p->Key(); });
       unfit = absl::StrCat(
           ", and ", pod.Key(), " cannot be scheduled: ",
-          pod.pending->gated ? "it has scheduling gates" : pod.pending->invalid + pod.pending->unsupported);
+          pod.pending->gated() ? "it has scheduling gates" : pod.pending->invalid + pod.pending->unsupported);
     }
     return {"GANG_LACKS_MEMBERS",
             "gang {} is waiting for members: {} of {}{} exist{}",

@@ -67,7 +67,7 @@ Census Count(const std::vector<PodPtr>& pods, const ReservationPtr& own, const S
     census.missing_peers -= int{job.least_peers > 0 && (placed || job.essential)};
     if (placed) {
       ++family.have;
-    } else if (!pod->pending->gated && pod->pending->invalid.empty() && pod->pending->unsupported.empty()) {
+    } else if (!pod->pending->gated() && pod->pending->invalid.empty() && pod->pending->unsupported.empty()) {
       census.pending.push_back(pod);
       census.essential += int{job.essential};
     } else if (job.essential && !family.problem) {
@@ -119,7 +119,7 @@ std::vector<PodPtr> BegunJobs(const Store& store, const Ledger& ledger) {
   std::map<std::string_view, PodPtr> first;  // By job.
   for (const PodPtr& pod : store.pending()) {
     if (pod->job() == nullptr || !pod->job()->essential || !IsWaiting(*pod) || !pod->pending->WantsGpu() ||
-        pod->pending->gated || ledger.FindByPod(pod->uid))
+        pod->pending->gated() || ledger.FindByPod(pod->uid))
       continue;
     PodPtr& known = first[pod->job()->key];
     if (known == nullptr || pod->name < known->name) known = pod;

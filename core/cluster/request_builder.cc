@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "core/cluster/cluster.h"
 #include "core/cluster/cluster_state.h"
 #include "core/cluster/gang_family.h"
@@ -20,7 +21,12 @@ std::optional<Decision> RefusalOf(const Pod& pod) {
   if (!pod.pending->invalid.empty())
     return Refusal({"INVALID", "{}", {pod.pending->invalid}}, Outcome::kInvalid);
   if (!pod.pending->unsupported.empty()) return Refusal({"UNSUPPORTED", "{}", {pod.pending->unsupported}});
-  if (pod.pending->gated) return Refusal({"GATED", "it has scheduling gates"});
+  if (const std::vector<std::string>& gates = pod.pending->gates; !gates.empty()) {
+    return Refusal({"GATED",
+                    gates.size() == 1 ? "no scheduler looks at it until its scheduling gate {} is removed"
+                                      : "no scheduler looks at it until its scheduling gates {} are removed",
+                    {absl::StrJoin(gates, ", ")}});
+  }
   return std::nullopt;
 }
 
@@ -202,7 +208,7 @@ Request JobRequest(Request one, const Job& job, const ClusterState& cluster) {
   }
   Request request = family.candidates.size() > 1 ? FamilyRequest(one, family, own.name, cluster) : one;
   if (const absl::Time settled = family.complete_since + kJobSettleTime; !job.size_known && settled > one.now)
-    request.ForbidEviction({"JOB_IS_NEW", "more pods of job {} may be on their way", {own.name}}, settled);
+    request.ForbidEviction({kJobIsNew, "more pods of job {} may be on their way", {own.name}}, settled);
   if (request.gang.empty()) return request;
   request.undeclared = true;
   const auto comes_first = [&](const PodPtr& other) {

@@ -26,7 +26,9 @@ bool EraseFrom(Map& sets, const std::string& key, const Item& item) {
   return true;
 }
 
-bool WaitsForGpu(const Pod& pod) { return IsWaiting(pod) && pod.pending->WantsGpu() && !pod.pending->gated; }
+bool WaitsForGpu(const Pod& pod) {
+  return IsWaiting(pod) && pod.pending->WantsGpu() && !pod.pending->gated();
+}
 
 const std::string& SpecKey(const Membership& group) {
   return group.spec_key.empty() ? group.key : group.spec_key;

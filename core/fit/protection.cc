@@ -50,7 +50,7 @@ int64_t HighestVictimPriority(const Request& request) {
 bool HasPlainRules(const Request& request) {
   const PreemptionRules& rules = request.rules;
   return !request.replaces_below && !request.queue && !request.allowed_victims && request.spared.empty() &&
-         rules.min_victim_runtime <= absl::ZeroDuration() && !rules.same_namespace_only &&
+         !request.spares && rules.min_victim_runtime <= absl::ZeroDuration() && !rules.same_namespace_only &&
          rules.protected_pods.empty() && rules.max_exit_time == absl::InfiniteDuration();
 }
 
@@ -78,8 +78,9 @@ Protection ProtectionOf(const Resident& resident, const Request& request) {
   if (rules.max_exit_time != absl::InfiniteDuration() && pod.grace_period > rules.max_exit_time) {
     return Protection::kSlowExit;
   }
-  return !request.spared.empty() && request.spared.contains(pod.uid) ? Protection::kSpared
-                                                                     : Protection::kNone;
+  const bool spared = (!request.spared.empty() && request.spared.contains(pod.uid)) ||
+                      (request.spares && request.spares(pod));
+  return spared ? Protection::kSpared : Protection::kNone;
 }
 
 std::string Describe(Protection protection, const Resident& resident, const Request& request) {

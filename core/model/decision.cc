@@ -27,6 +27,17 @@ const Placement* Plan::Find(std::string_view uid) const {
   return found == placements.end() ? nullptr : &*found;
 }
 
+Pod AsBound(const Placement& placement, absl::Time now) {
+  Pod pod = *placement.pod;
+  pod.node = placement.node;
+  pod.pending = nullptr;
+  pod.started = now;
+  pod.gpu = {.cards = placement.cards,
+             .recorded_by = placement.cards.empty() ? &kNoGpus : placement.dialect,
+             .whole_gpus = placement.whole_gpus};
+  return pod;
+}
+
 void Reprice(const CostScale& scale, Plan& plan) {
   struct Priced {
     int32_t priority;

@@ -79,6 +79,9 @@ struct Placement {
   std::vector<std::string> CardIds() const;
 };
 
+// The pod as its cluster would show it once it is bound.
+Pod AsBound(const Placement& placement, absl::Time now);
+
 struct Victim {
   PodPtr pod;
   int32_t priority = 0;  // As ranked: its job's, where that applies.

@@ -31,11 +31,18 @@ struct Resources {
 
 enum class TaintEffect : uint8_t { kNoSchedule, kPreferNoSchedule, kNoExecute };
 
+// What a cordoned node has, or soon gets.
+inline constexpr std::string_view kCordonTaint = "node.kubernetes.io/unschedulable";
+
 struct Taint {
   std::string key;
   std::string value;
   TaintEffect effect = TaintEffect::kNoSchedule;
 
+  // Whether Kubernetes keeps pods off with it, as from a node that is not ready. Others reserve a node.
+  bool IsFault() const {
+    return effect != TaintEffect::kPreferNoSchedule && key.starts_with("node.kubernetes.io/");
+  }
   auto operator<=>(const Taint&) const = default;
 };
 

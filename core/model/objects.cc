@@ -30,7 +30,7 @@ bool Tolerates(const PendingSpec& pending, const Taint& taint) {
 }
 
 bool ToleratesCordon(const PendingSpec& pending) {
-  return Tolerates(pending, {.key = "node.kubernetes.io/unschedulable", .effect = TaintEffect::kNoSchedule});
+  return Tolerates(pending, {.key = std::string(kCordonTaint), .effect = TaintEffect::kNoSchedule});
 }
 
 bool HostPort::Clashes(const HostPort& other) const {

@@ -38,6 +38,9 @@ struct Quota {
   std::string name;
   std::optional<int64_t> memory;  // Bytes, summed over cards.
   std::optional<int64_t> cores;
+  // What the API server itself enforces when a pod is created, so only for pods that do not exist yet: the
+  // limits on the sums of requests, by resource, with CPU in thousandths and "pods" for their number.
+  std::vector<NamedAmount> requests;
 
   bool operator==(const Quota&) const = default;
 };

@@ -64,7 +64,7 @@ struct PendingSpec {
 
   bool never_preempts = false;     // preemptionPolicy: Never.
   bool refused_for_rules = false;  // Its scheduler last passed no node, some for other pods or their volumes.
-  bool gated = false;              // It has scheduling gates.
+  std::vector<std::string> gates;  // Its scheduling gates.
   // Volcano schedules it: victims come from its own queue only, and system pods are spared.
   bool within_queue = false;
   std::string scheduler_name;
@@ -73,6 +73,7 @@ struct PendingSpec {
 
   // True for invalid and unsupported requests too, so set those only on pods that name a GPU resource.
   bool WantsGpu() const { return !gpu.empty() || !invalid.empty() || !unsupported.empty(); }
+  bool gated() const { return !gates.empty(); }
   bool operator==(const PendingSpec&) const = default;
 };
 
@@ -114,11 +115,21 @@ struct HandOff {
   bool operator==(const HandOff&) const = default;
 };
 
+// The object that made a pod. All is empty for a pod without one.
+struct Controller {
+  std::string api_version;
+  std::string kind;
+  std::string name;
+
+  bool operator==(const Controller&) const = default;
+};
+
 struct Pod {
   std::string ns;
   std::string name;
   std::string uid;    // Never empty: use "namespace/name" where the object has none.
   std::string owner;  // Its controller's UID, if it has one.
+  Controller controller;
   Labels labels;
   std::string node;  // Empty until it is bound.
   PodKind kind = PodKind::kOrdinary;
@@ -164,6 +175,8 @@ struct Pod {
   GpuUse gpu;                                  // Bound pods only.
   HandOff hand_off;                            // Likewise.
   std::shared_ptr<const PendingSpec> pending;  // Set exactly where `node` is empty.
+  // What a pod that is created in its place would ask for. Null unless the converter was told to read that.
+  std::shared_ptr<const PendingSpec> replacement;
 
   std::string Key() const { return ns + "/" + name; }
   std::string KeyOf(const ClaimUse& claim) const { return ns + "/" + claim.name; }

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/time/time.h"
 #include "core/model/gpu.h"
 #include "core/model/labels.h"
 
@@ -82,6 +83,8 @@ struct StorageClass {
   std::string driver;  // Empty if it provisions nothing.
   bool waits = false;  // WaitForFirstConsumer.
   NodeTerms nodes;     // allowedTopologies.
+  // Set for a default class: of several, a claim that names none gets the one that was created last.
+  std::optional<absl::Time> default_since;
   std::string problem;
 
   bool operator==(const StorageClass&) const = default;

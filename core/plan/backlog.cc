@@ -15,8 +15,12 @@ struct Queued {
   bool begun = false;  // It stands for a job that has some of its GPUs.
 };
 
+bool IsNew(const Pod& pod, const BacklogOptions& options) {
+  return options.new_pods && options.new_pods->contains(pod.uid);
+}
+
 // The pending GPU pods, and the pending members of their gangs. A gang's members rank as its lowest.
-std::vector<Queued> QueueOf(const Store& store, const Ledger& ledger) {
+std::vector<Queued> QueueOf(const Store& store, const Ledger& ledger, const BacklogOptions& options) {
   struct Gang {
     bool wants_gpu = false;
     int32_t priority = std::numeric_limits<int32_t>::max();
@@ -39,7 +43,8 @@ std::vector<Queued> QueueOf(const Store& store, const Ledger& ledger) {
   std::vector<Queued> queue;
   for (const PodPtr& pod : store.pending()) {
     const Gang gang = pod->gang() == nullptr ? Gang{} : gangs[pod->gang()->key];
-    if (pod->deadline || pod->pending->gated || !(pod->pending->WantsGpu() || gang.wants_gpu)) continue;
+    const bool in_line = !options.new_pods_only && (pod->pending->WantsGpu() || gang.wants_gpu);
+    if (pod->deadline || !(in_line || IsNew(*pod, options))) continue;
     queue.push_back(
         {std::min(store.PriorityOf(*pod), gang.priority), pod, std::ranges::count(begun, pod) > 0});
   }
@@ -60,25 +65,38 @@ std::vector<PodPtr> Covered(const PodPtr& asking, const Request& request, const 
   return pods;
 }
 
+Decision DecideAndCommit(const Request& request, Cluster& cluster) {
+  Decision decision = Decide(request);
+  if (!decision.has_plan()) return decision;
+  const absl::Status status = cluster.Commit(request, decision, request.now).status();
+  if (!status.ok()) return Refusal({"NOT_COMMITTED", "{}", {std::string(status.message())}});
+  if (std::ranges::none_of(request.members, [](const Member& m) { return m.pod->pending->WantsGpu(); }))
+    decision.reasons.push_back({"WANTS_NO_GPU", "it wants no GPU, so its scheduler may choose otherwise"});
+  return decision;
+}
+
 }  // namespace
 
 void PlanBacklog(Cluster& cluster, absl::Time now, absl::FunctionRef<bool(const BacklogEntry&)> visit,
-                 absl::FunctionRef<void(Request&)> restrict) {
+                 const BacklogOptions& options) {
   cluster.Publish(now);
   absl::flat_hash_set<std::string> answered;
-  for (const auto& [priority, pod, begun] : QueueOf(cluster.store(), cluster.ledger())) {
+  size_t new_answered = 0;
+  for (const auto& [priority, pod, begun] : QueueOf(cluster.store(), cluster.ledger(), options)) {
+    if (options.new_pods && new_answered == options.new_pods->size()) return;
     // A gang's plan may do without the member that asked. That one is then above the minimum, and asks again.
     while (!answered.contains(pod->uid)) {
       const ReservationPtr held = cluster.ledger().FindByPod(pod->uid);
       Request request = held ? Request{.gang = held->gang} : cluster.RequestFor(pod, now);
-      restrict(request);
-      auto decision = std::make_shared<Decision>(held ? AsDecision(*held) : Decide(request));
-      if (!held && decision->has_plan()) {
-        const absl::Status status = cluster.Commit(request, *decision, now).status();
-        if (!status.ok()) *decision = Refusal({"NOT_COMMITTED", "{}", {std::string(status.message())}});
-      }
+      if (IsNew(*pod, options) && request.no_eviction && request.no_eviction->code == kJobIsNew)
+        request.AllowEviction();
+      if (options.restrict) options.restrict(request);
+      const auto decision =
+          std::make_shared<const Decision>(held ? AsDecision(*held) : DecideAndCommit(request, cluster));
       for (const PodPtr& covered : Covered(pod, request, *decision)) {
-        if (answered.insert(covered->uid).second && !visit({covered, decision, request.gang})) return;
+        if (!answered.insert(covered->uid).second) continue;
+        new_answered += int{IsNew(*covered, options)};
+        if (!visit({covered, decision, request.gang, cluster.store().PriorityOf(*covered)})) return;
       }
     }
   }

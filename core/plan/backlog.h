@@ -1,8 +1,11 @@
 // What would happen to every pending pod.
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <string>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/functional/function_ref.h"
 #include "core/cluster/cluster.h"
 
@@ -12,17 +15,24 @@ struct BacklogEntry {
   PodPtr pod;
   // Members that make up a gang's minimum share one decision; Decision::Find gives each its placement.
   DecisionPtr decision;
-  std::string gang;  // "namespace/name" if the decision is a gang's.
+  std::string gang;      // "namespace/name" if the decision is a gang's.
+  int32_t priority = 0;  // The pod's, as ranked.
+};
+
+struct BacklogOptions {
+  std::function<void(Request&)> restrict;  // If set, it may tighten each request before it is decided.
+  // If set, the UIDs of pods that do not exist yet, and that the question is about. They are planned even if
+  // they want no GPU, their jobs count as complete, and planning ends once each has its answer.
+  std::optional<absl::flat_hash_set<std::string>> new_pods;
+  bool new_pods_only = false;  // No other pod has its turn before them.
 };
 
 // Decides for the pending GPU pods and their gangs by priority, then those of begun jobs first, then by age
 // and name, and commits each plan, so that each sees the room held for those before it and their victims as
-// terminating. A pod that has a reservation already reports that. Gated and terminating pods are left out.
+// terminating. A pod that has a reservation already reports that. Terminating pods are left out.
 //
 // It changes `cluster`, so pass a copy of one that is in use. `visit` returns false to stop.
-// `restrict` may tighten each request before it is decided.
-void PlanBacklog(
-    Cluster& cluster, absl::Time now, absl::FunctionRef<bool(const BacklogEntry&)> visit,
-    absl::FunctionRef<void(Request&)> restrict = [](Request&) {});
+void PlanBacklog(Cluster& cluster, absl::Time now, absl::FunctionRef<bool(const BacklogEntry&)> visit,
+                 const BacklogOptions& options = {});
 
 }  // namespace cardroom

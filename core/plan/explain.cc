@@ -4,7 +4,6 @@
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
-#include "core/fit/fit.h"
 #include "core/fit/protection.h"
 #include "core/plan/planner.h"
 #include "core/plan/reasons.h"
@@ -15,86 +14,6 @@ namespace cardroom {
 namespace {
 
 constexpr size_t kVictimsToSpare = 16;
-
-struct Miss {
-  double part = 0;  // Of the need that is missing.
-  std::string text;
-};
-
-Miss MissOf(int64_t need, int64_t free, std::string text) {
-  return {
-      1 - static_cast<double>(std::max<int64_t>(free, 0)) / static_cast<double>(std::max<int64_t>(need, 1)),
-      std::move(text)};
-}
-
-// For the container that is the furthest from fitting, the last of the cards that it would need.
-std::optional<Miss> CardMiss(const NodeState& node, const MemberClass& member_class, Cause cause) {
-  std::optional<Miss> worst;
-  for (const ContainerRequest& container : member_class.On(node)->containers) {
-    std::vector<std::pair<int64_t, int64_t>> cards;  // Free, and needed.
-    ForEachBit(member_class.AllowedCards(node), [&](int card) {
-      const Load need = RoomFor(node, card, NeedOn(node, card, *member_class.On(node), container));
-      const Load& free = node.now.cards[card];
-      if (cause == Cause::kCardMemory) cards.emplace_back(free.memory / kMiB, DivideUp(need.memory, kMiB));
-      if (cause == Cause::kCardCores && need.memory <= free.memory)
-        cards.emplace_back(free.cores, need.cores);
-    });
-    std::ranges::sort(cards, {}, [](const auto& card) { return card.second - card.first; });
-    if (std::ssize(cards) < container.cards) continue;
-    const auto [free, need] = cards[container.cards - 1];
-    const bool several = container.cards > 1;
-    const Miss miss =
-        MissOf(need, free,
-               absl::StrCat("needs ", need, cause == Cause::kCardMemory ? " MiB" : "% of the cores",
-                            several ? absl::StrCat(" on each of ", container.cards,
-                                                   " cards; the last of the ", container.cards, " roomiest")
-                                    : "; the roomiest card",
-                            cause == Cause::kCardMemory ? " has " : " with the memory has ",
-                            std::max<int64_t>(free, 0)));
-    if (!worst || miss.part > worst->part) worst = miss;
-  }
-  return worst;
-}
-
-std::optional<Miss> ScalarMiss(const NodeState& node, const MemberClass* member_class, Cause cause) {
-  for (const NodeNeed& need : NodeNeedsOn(node, {&member_class, 1})) {
-    const int64_t free = std::max<int64_t>(need.In(node.now), 0);
-    const bool named = need.kind == NodeNeed::Kind::kScalar || need.kind == NodeNeed::Kind::kDevice;
-    if (need.cause() != cause || need.amount <= free || !named || cause == Cause::kPodCount) continue;
-    const auto amount = [&](int64_t value) {
-      if (cause == Cause::kAllocatable)
-        return absl::StrCat(value, " of the allocatable ", node.node->allocatable.extended[need.index].name);
-      if (cause == Cause::kCpu) return absl::StrCat(static_cast<double>(value) / 1000, " CPUs");
-      if (cause == Cause::kWholeGpus) return Counted(value, "GPU");
-      return absl::StrCat(value / kMiB,
-                          cause == Cause::kMemory ? " MiB of memory" : " MiB of ephemeral storage");
-    };
-    return MissOf(need.amount, free,
-                  absl::StrCat("needs ", amount(need.amount), "; the node has ", amount(free), " free"));
-  }
-  return std::nullopt;
-}
-
-std::optional<NearestMiss> FindNearestMiss(const SearchContext& search,
-                                           const std::vector<Verdict>& verdicts) {
-  const MemberClass& member_class = search.classes().front();
-  std::optional<NearestMiss> nearest;
-  double nearest_part = 0;
-  for (const NodeId id : search.view().index->order) {
-    const Cause cause = verdicts[id].cause;
-    if (cause == Cause::kFits) return std::nullopt;
-    if (cause < Cause::kAntiAffinity) continue;
-    const NodeState& node = search.node(id);
-    const bool on_cards = cause == Cause::kCardMemory || cause == Cause::kCardCores;
-    const Miss miss =
-        (on_cards ? CardMiss(node, member_class, cause) : ScalarMiss(node, &member_class, cause))
-            .value_or(Miss{1, Describe(cause, node)});
-    if (nearest && miss.part >= nearest_part) continue;
-    nearest = {node.node->name, miss.text};
-    nearest_part = miss.part;
-  }
-  return nearest;
-}
 
 // Empty if nothing protects it.
 std::string WhyProtected(SearchContext& search, VictimSet& victims, PodRef pod) {
@@ -221,7 +140,7 @@ Explanation Explain(const Request& request, int member) {
   const std::vector<Verdict> verdicts = JudgeNodes(request, member);
   SearchContext search(request, member);
   explanation.groups = GroupNodes(*request.view, verdicts);
-  explanation.nearest_miss = FindNearestMiss(search, verdicts);
+  explanation.nearest_miss = FindNearestMiss(request, member, verdicts);
   if (explanation.decision.outcome != Outcome::kPlace) {
     explanation.protected_pods = FindProtected(search, verdicts);
     explanation.ignored_checkpoints = FindIgnoredCheckpoints(search);

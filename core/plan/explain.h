@@ -7,14 +7,10 @@
 
 #include "core/fit/node_verdicts.h"
 #include "core/model/decision.h"
+#include "core/plan/nearest_miss.h"
 #include "core/view/request.h"
 
 namespace cardroom {
-
-struct NearestMiss {
-  std::string node;
-  std::string text;  // Such as "needs 8000 MiB; the roomiest card has 6000".
-};
 
 struct NotedPod {
   PodPtr pod;
@@ -24,7 +20,7 @@ struct NotedPod {
 struct Explanation {
   Decision decision;
   std::vector<NodeGroup> groups;            // The nodes that came closest first.
-  std::optional<NearestMiss> nearest_miss;  // Unless it fits now, or no node could ever hold it.
+  std::optional<NearestMiss> nearest_miss;  // Unless it fits now.
   // The cheapest plan that spares at least one of the decision's victims (of the first 16).
   std::optional<Decision> runner_up;
   std::string decided_by;  // Such as "highest victim priority: 10 against 50".

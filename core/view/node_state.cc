@@ -17,6 +17,11 @@ void FreeResources(const NodeState& node, const Scalars& scalars, const Pod& pod
 
 }  // namespace
 
+bool NodeState::TakesGpuPods() const {
+  return !unusable && !gpus_unusable && !node->cordoned &&
+         std::ranges::none_of(node->taints, &Taint::IsFault);
+}
+
 Room NodeState::EmptyRoom() const {
   Room room{.scalars = allocatable, .cards = capacity};
   for (const NamedAmount& listed : node->allocatable.extended) room.extended.push_back(listed.amount);

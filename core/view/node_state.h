@@ -196,6 +196,8 @@ struct NodeState {
     return absl::MakeConstSpan(card_residents.data() + first_card_resident[card],
                                card_residents.data() + first_card_resident[card + 1]);
   }
+  // Whether an ordinary GPU pod may be placed here: it is not cordoned or down, and its GPUs can be used.
+  bool TakesGpuPods() const;
   bool one_at_a_time() const { return gpus->one_at_a_time || node->rest.has_value(); }
   bool OverCommitted(int card) const { return !used[card].FitsIn(capacity[card]); }
 

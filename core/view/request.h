@@ -104,6 +104,7 @@ struct Request {
   bool any_priority = false;         // Allowed victims need not be of lower priority or of `queue`: reclaim.
   bool queued_victims_only = false;  // With `queue`: pods that Volcano does not schedule are in none.
   absl::flat_hash_set<std::string> spared;  // Never victims.
+  std::function<bool(const Pod&)> spares;   // If set, nor are the pods of which it says true.
   // A node that runs some of these counts only if they go. A scheduler that passes a node in a preemption
   // call does so on that condition, which matters where a constraint is not modelled.
   absl::flat_hash_set<std::string> required_victims;
@@ -115,6 +116,10 @@ struct Request {
     if (no_eviction) return;
     no_eviction = std::move(reason);
     retry_at = until;
+  }
+  void AllowEviction() {
+    no_eviction.reset();
+    retry_at = absl::InfiniteFuture();
   }
 };
 

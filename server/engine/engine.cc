@@ -12,18 +12,6 @@ namespace {
 
 constexpr absl::Duration kPrunePeriod = absl::Seconds(1);
 
-// The pod as its cluster would show it once it is bound.
-Pod Bound(const Placement& placement, absl::Time now) {
-  Pod pod = *placement.pod;
-  pod.node = placement.node;
-  pod.pending = nullptr;
-  pod.started = now;
-  pod.gpu = {.cards = placement.cards,
-             .recorded_by = placement.cards.empty() ? &kNoGpus : placement.dialect,
-             .whole_gpus = placement.whole_gpus};
-  return pod;
-}
-
 }  // namespace
 
 Answer AnswerOf(const ReservationPtr& reservation) {
@@ -161,18 +149,11 @@ ExplainedPod Engine::Explain(const PodPtr& pod, const Abandoned& abandoned) {
           .explanation = cardroom::Explain(request, position)};
 }
 
-void Engine::PlanBacklog(absl::FunctionRef<bool(const BacklogEntry&, int32_t priority)> visit,
-                         const Abandoned& abandoned) {
-  Cluster copy = guarded_.CopyCluster();
-  cardroom::PlanBacklog(
-      copy, guarded_.Now(),
-      [&](const BacklogEntry& entry) {
-        return !(abandoned && abandoned()) && visit(entry, copy.store().PriorityOf(*entry.pod));
-      },
-      [&](Request& request) {
-        ApplyMode(options_.config.mode, request);
-        request.abandoned = abandoned;
-      });
+std::function<void(Request&)> Engine::BacklogRestriction(const Abandoned& abandoned) const {
+  return [mode = options_.config.mode, abandoned](Request& request) {
+    ApplyMode(mode, request);
+    request.abandoned = abandoned;
+  };
 }
 
 std::vector<PodPtr> Engine::Release(const PodSource& pod, ReservationId id, const std::string& reason) {
@@ -229,7 +210,7 @@ absl::StatusOr<Placement> Engine::PlacementToBind(const PodPtr& pod, const std::
 absl::Status Engine::BindInPicture(const Placement& placement) {
   const ChangeLock state(guarded_);
   CARDROOM_RETURN_IF_ERROR(state->Pin(placement));
-  return kube::Apply(Bound(placement, state->now), state->cluster());
+  return kube::Apply(AsBound(placement, state->now), state->cluster());
 }
 
 absl::StatusOr<RecordedPlacement> Engine::Bind(const PodSource& source, const std::string& node,

@@ -84,12 +84,11 @@ class Engine {
 
   // For JudgeNodes: the pod alone, on the present view.
   Request BuildRequestForOne(const PodPtr& pod);
-  // These three stop searching once the caller has gone, and their answers mean nothing then.
+  // These stop searching once the caller has gone, and their answers mean nothing then.
   Answer SelectVictims(const Question& question, const Abandoned& abandoned = {});
   ExplainedPod Explain(const PodPtr& pod, const Abandoned& abandoned = {});
-  // Plans on a copy of the cluster. `visit` returns false to stop.
-  void PlanBacklog(absl::FunctionRef<bool(const BacklogEntry&, int32_t priority)> visit,
-                   const Abandoned& abandoned = {});
+  // For PlanBacklog on a copy of the cluster: it makes a request no more lenient than the config.
+  std::function<void(Request&)> BacklogRestriction(const Abandoned& abandoned = {}) const;
 
   // Returns the pods whose holds ended. It is no error if there are none.
   std::vector<PodPtr> Release(const PodSource& pod, ReservationId id, const std::string& reason);

@@ -1,7 +1,8 @@
 cardroom_library(cardroom_server_rpc
   PUBLIC cardroom_server_engine
-  PRIVATE cardroom_access cardroom_grpc_proto cardroom_memory cardroom_proto cardroom_server_admission
-          cardroom_server_extender cardroom_server_volcano nlohmann_json::nlohmann_json)
+  PRIVATE cardroom_access cardroom_core_usage cardroom_core_what_if cardroom_grpc_proto cardroom_memory
+          cardroom_proto cardroom_server_admission cardroom_server_extender cardroom_server_manifests
+          cardroom_server_volcano nlohmann_json::nlohmann_json)
 target_compile_definitions(cardroom_server_rpc PRIVATE CARDROOM_VERSION="${PROJECT_VERSION}")
 
 # The messages of gRPC's own services.

@@ -37,8 +37,6 @@ absl::Status Handle(const Call& call, const v1::BindRequest& in, v1::BindRespons
 // cluster_calls.cc
 absl::Status Handle(const Call& call, const v1::ApplyObjectsRequest& in, v1::ApplyObjectsResponse* out);
 absl::Status Handle(const Call& call, const v1::DeleteObjectsRequest& in, v1::DeleteObjectsResponse* out);
-absl::Status Handle(const Call& call, const v1::PlanBacklogRequest& in,
-                    const Send<v1::PlanBacklogResponse>& send);
 absl::Status Handle(const Call& call, const v1::ListReservationsRequest& in,
                     v1::ListReservationsResponse* out);
 absl::Status Handle(const Call& call, const v1::ExplainRequest& in, v1::ExplainResponse* out);
@@ -48,6 +46,15 @@ absl::Status Handle(const Call& call, const v1::GetStatusRequest& in, v1::GetSta
 absl::Status Handle(const Call& call, const v1::ListPlansRequest& in, v1::ListPlansResponse* out);
 absl::Status Handle(const Call& call, const v1::ApprovePlanRequest& in, v1::ApprovePlanResponse* out);
 absl::Status Handle(const Call& call, const v1::RejectPlanRequest& in, v1::RejectPlanResponse* out);
+
+// backlog_calls.cc
+absl::Status Handle(const Call& call, const v1::PlanBacklogRequest& in,
+                    const Send<v1::PlanBacklogResponse>& send);
+absl::Status Handle(const Call& call, const v1::PlanManifestsRequest& in,
+                    const Send<v1::PlanManifestsResponse>& send);
+
+// get_usage.cc
+absl::Status Handle(const Call& call, const v1::GetUsageRequest& in, v1::GetUsageResponse* out);
 
 // session_calls.cc
 absl::Status Handle(const Call& call, const v1::CheckNodeRequest& in, v1::CheckNodeResponse* out);

@@ -1,4 +1,4 @@
-// cardroom.v1.Cluster, but for ListCards.
+// cardroom.v1.Cluster, but for the calls that have files of their own.
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
@@ -7,12 +7,11 @@
 #include "server/engine/approvals.h"
 #include "server/rpc/calls.h"
 #include "server/rpc/inputs.h"
-#include "server/rpc/messages.h"
+#include "server/rpc/plan_messages.h"
 
 namespace cardroom::server {
 namespace {
 
-constexpr int kMaxNotedPods = 1000;
 // How soon a stream that has nothing to send notices that its caller has gone.
 constexpr absl::Duration kStreamPoll = absl::Milliseconds(100);
 
@@ -76,16 +75,6 @@ void WritePlan(const Proposal& proposal, v1::Plan* out) {
   Write(proposal.created, out->mutable_create_time());
 }
 
-void WriteNoted(const std::vector<NotedPod>& pods, auto* out) {
-  for (const NotedPod& noted : pods) {
-    if (out->size() == kMaxNotedPods) break;
-    auto* written = out->Add();
-    Write(*noted.pod, written->mutable_pod());
-    written->set_node(noted.pod->node);
-    written->set_reason(Utf8(noted.reason));
-  }
-}
-
 }  // namespace
 
 absl::Status Handle(const Call& call, const v1::ApplyObjectsRequest& in, v1::ApplyObjectsResponse* out) {
@@ -106,32 +95,6 @@ absl::Status Handle(const Call& call, const v1::DeleteObjectsRequest& in,
     values.push_back(std::move(value));
   }
   return call.engine.Delete(values);
-}
-
-absl::Status Handle(const Call& call, const v1::PlanBacklogRequest& /*in*/,
-                    const Send<v1::PlanBacklogResponse>& send) {
-  CARDROOM_RETURN_IF_ERROR(call.engine.CheckReady());
-  const int64_t pending = call.engine.Count().pending_gpu_pods;
-  v1::PlanBacklogResponse message;
-  DecisionPtr shared;  // The decision of `message`, which is sent once no further pod shares it.
-  bool open = true;
-  call.engine.PlanBacklog(
-      [&](const BacklogEntry& entry, int32_t priority) {
-        if (entry.decision != shared) {
-          if (shared) open = send(message);
-          shared = entry.decision;
-          message.Clear();
-          Write(*shared, entry.gang, message.mutable_decision());
-          message.set_priority(priority);
-          message.set_pending_count(pending);
-        }
-        Write(*entry.pod, message.add_pods());
-        return open;
-      },
-      call.cancelled);
-  if (call.cancelled()) return absl::UnavailableError("the call was cut short");
-  if (shared && open) open = send(message);
-  return open ? absl::OkStatus() : absl::CancelledError();
 }
 
 absl::Status Handle(const Call& call, const v1::ListReservationsRequest& in,

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "adapters/documents/printable.h"
+#include "adapters/kube/selector_text.h"
 #include "core/base/status.h"
 #include "server/rpc/messages.h"
 
@@ -84,6 +85,11 @@ void AddWarnings(const std::vector<std::string>& warnings, Strings* out) {
   for (const std::string& warning : warnings) {
     if (out->size() < kMaxWarnings) out->Add(Utf8(warning));
   }
+}
+
+absl::StatusOr<Selector> ReadSelector(const std::string& field, const std::string& text) {
+  absl::StatusOr<Selector> selector = kube::ParseSelector(text);
+  return selector.ok() ? selector : Invalid(field, std::string(selector.status().message()));
 }
 
 absl::StatusOr<PodSource> ReadPodName(const std::string& field, const std::string& text) {

@@ -20,6 +20,9 @@ absl::Status CheckCount(const std::string& field, int64_t count);
 absl::Status CheckSize(const std::string& field, const std::string& json);  // Of one object.
 void AddWarnings(const std::vector<std::string>& warnings, Strings* out);
 
+// As kubectl's -l takes it.
+absl::StatusOr<Selector> ReadSelector(const std::string& field, const std::string& text);
+
 // "namespace/name" or "name".
 absl::StatusOr<PodSource> ReadPodName(const std::string& field, const std::string& text);
 

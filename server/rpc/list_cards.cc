@@ -80,6 +80,10 @@ void WriteNode(const NodeState& node, v1::NodeCards* out) {
   out->set_dialect(std::string(node.dialect->name));
   out->set_problem(Utf8(node.node->unusable.empty() ? node.gpu_problem : node.node->unusable));
   out->set_cordoned(node.node->cordoned);
+  for (const Taint& taint : node.node->taints) {
+    // A cordon brings such a taint with it.
+    if (taint.IsFault() && taint.key != kCordonTaint) out->set_fault_taint(taint.key);
+  }
   if (const std::optional<Rest>& rest = node.node->rest) {
     Write(rest->until, out->mutable_rest()->mutable_end_time());
     out->mutable_rest()->set_failure_count(rest->failures);
@@ -100,7 +104,7 @@ void CountCard(const NodeState& node, int card, v1::CardTotals& totals) {
   const Load leaving = LeavingOn(node, card);
   const Load held = HeldOn(node, card);
   const bool used = !node.ResidentsOn(card).empty();
-  const bool usable = !node.unusable && !node.gpus_unusable && (node.usable & CardBit(card)) != 0;
+  const bool usable = node.TakesGpuPods() && (node.usable & CardBit(card)) != 0;
   totals.set_card_count(totals.card_count() + 1);
   totals.set_idle_count(totals.idle_count() + int{usable && !used && held == Load{}});
   totals.set_used_count(totals.used_count() + int{used});
@@ -124,7 +128,7 @@ void CountWholeGpus(const NodeState& node, v1::CardTotals& totals) {
     if (resident.leaving) leaving += resident.scalars[kWholeGpus];
   }
   for (const HeldRoom& hold : node.holds) held += hold.scalars[kWholeGpus];
-  const bool usable = !node.unusable && !node.gpus_unusable;
+  const bool usable = node.TakesGpuPods();
   totals.set_card_count(totals.card_count() + count);
   totals.set_idle_count(totals.idle_count() +
                         (usable ? std::max<int64_t>(node.now.scalars[kWholeGpus], 0) : 0));
@@ -228,6 +232,7 @@ absl::Status Handle(const Call& call, const v1::ListCardsRequest& in,
   CARDROOM_RETURN_IF_ERROR(call.engine.CheckReady());
   const ViewPtr view = call.engine.view();
   CARDROOM_RETURN_IF_ERROR(Validate(in, *view));
+  CARDROOM_ASSIGN(selector, ReadSelector("node_selector", in.node_selector()));
   const absl::flat_hash_set<std::string> named(in.nodes().begin(), in.nodes().end());
   std::vector<const NodeState*> nodes;
   int64_t gpu_nodes = 0;
@@ -235,7 +240,9 @@ absl::Status Handle(const Call& call, const v1::ListCardsRequest& in,
     const NodeState& node = *view->nodes[id];
     if (node.dialect == &kNoGpus && !node.gpus_unusable) continue;
     ++gpu_nodes;
-    if ((named.empty() || named.contains(node.node->name)) && Passes(node, in)) nodes.push_back(&node);
+    if ((named.empty() || named.contains(node.node->name)) && node.node->Matches(selector) &&
+        Passes(node, in))
+      nodes.push_back(&node);
   }
 
   v1::ListCardsResponse message;

@@ -89,6 +89,8 @@ std::vector<std::pair<const char*, std::vector<Method>>> MethodsByService() {
                CARDROOM_METHOD(Unary, ApplyObjects, kAdmin),
                CARDROOM_METHOD(Unary, DeleteObjects, kAdmin),
                CARDROOM_METHOD(Stream, PlanBacklog, kReader),
+               CARDROOM_METHOD(Stream, PlanManifests, kReader),
+               CARDROOM_METHOD(Unary, GetUsage, kReader),
                CARDROOM_METHOD(Stream, ListCards, kReader),
                CARDROOM_METHOD(Unary, ListReservations, kReader),
                CARDROOM_METHOD(Unary, Explain, kReader),

@@ -35,7 +35,7 @@ void AdoptOverlooked(WritableState& state) {
   for (const PodPtr& pod : state.store().pending()) {
     state.LetOthersIn();
     const PendingSpec& pending = *pod->pending;
-    if (!pending.WantsGpu() || pending.within_queue || pending.gated || pod->deadline) continue;
+    if (!pending.WantsGpu() || pending.within_queue || pending.gated() || pod->deadline) continue;
     if (state.tracked_pods.contains(pod->uid) || state.ledger().FindByPod(pod->uid)) {
       if (pod->gang() != nullptr) known_gangs.insert(pod->gang()->key);
     } else if (state.now - pod->created >= kOverlookedAfter) {
@@ -61,7 +61,7 @@ void FollowUpAdopted(State& state) CARDROOM_LOCKED {
   state.ForEach(state.tracked_pods, [&](TrackedPod& tracked) {
     if (!tracked.adopted) return;
     const PodPtr pod = state.store().FindPodByUid(tracked.question.pod->uid);
-    if (!pod || !pod->pending || pod->pending->gated) return;
+    if (!pod || !pod->pending || pod->pending->gated()) return;
     if (pod->pending->refused_for_rules && state.schedulers.contains(pod->pending->scheduler_name)) {
       state.Remember({.pod = pod, .by_scheduler = true});
       tracked.waiting = state.news = true;

@@ -234,7 +234,7 @@ spec:
       - {topologyKey: zone, labelSelector: {}, namespaces: [web]}
 status: {nominatedNodeName: n, conditions: [{type: cardroom.io/Hold, status: "True", message: m}]})");
   const PendingSpec& pending = *pod.pending;
-  EXPECT_TRUE(pending.never_preempts && pending.gated && pending.within_queue);
+  EXPECT_TRUE(pending.never_preempts && pending.gated() && pending.within_queue);
   EXPECT_EQ(pending.nominated_node + pending.stored_hold, "nm");
   EXPECT_THAT(pod.host_ports, ElementsAre(HostPort{80}, HostPort{53, "UDP"}));
   EXPECT_EQ(pending.node_selector, (Selector{{{"gpus", Op::kIn, {"8"}}}}));

@@ -65,7 +65,7 @@ TEST_F(PlannerTest, ShieldsKeepPodsFromBeingVictims) {
 
 TEST_F(PlannerTest, SomePodsAreNeverPlannedForOrNeverEvict) {
   Add(SharedNode("n", 1), P("a", 10).On("n").Holding(0, 12000));
-  EXPECT_EQ(Plan(P("P", 100).Wanting(1000).WithPending([](PendingSpec& d) { d.gated = true; })),
+  EXPECT_EQ(Plan(P("P", 100).Wanting(1000).WithPending([](PendingSpec& d) { d.gates = {"a"}; })),
             "UNSCHEDULABLE");
   EXPECT_EQ(Plan(P("P", 100).Wanting(1000).Terminating()), "UNSCHEDULABLE");
   EXPECT_EQ(Plan(P("P", 100).WithPending([](PendingSpec& d) { d.invalid = "bad"; })), "INVALID");

@@ -1,0 +1,207 @@
+#include "core/plan/nearest_miss.h"
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "core/fit/fit.h"
+
+namespace cardroom {
+namespace {
+
+struct Miss {
+  double part = 0;  // Of the need that is missing.
+  std::string text;
+};
+
+Miss MissOf(int64_t need, int64_t free, std::string text) {
+  return {
+      1 - static_cast<double>(std::max<int64_t>(free, 0)) / static_cast<double>(std::max<int64_t>(need, 1)),
+      std::move(text)};
+}
+
+// For the container that is the furthest from fitting, the last of the cards that it would need.
+std::optional<Miss> CardMiss(const NodeState& node, const MemberClass& member_class, Cause cause) {
+  std::optional<Miss> worst;
+  for (const ContainerRequest& container : member_class.On(node)->containers) {
+    std::vector<std::pair<int64_t, int64_t>> cards;  // Free, and needed.
+    ForEachBit(member_class.AllowedCards(node), [&](int card) {
+      const Load need = RoomFor(node, card, NeedOn(node, card, *member_class.On(node), container));
+      const Load& free = node.now.cards[card];
+      if (cause == Cause::kCardMemory) cards.emplace_back(free.memory / kMiB, DivideUp(need.memory, kMiB));
+      if (cause == Cause::kCardCores && need.memory <= free.memory)
+        cards.emplace_back(free.cores, need.cores);
+    });
+    std::ranges::sort(cards, {}, [](const auto& card) { return card.second - card.first; });
+    if (std::ssize(cards) < container.cards) continue;
+    const auto [free, need] = cards[container.cards - 1];
+    const bool several = container.cards > 1;
+    const Miss miss =
+        MissOf(need, free,
+               absl::StrCat("needs ", need, cause == Cause::kCardMemory ? " MiB" : "% of the cores",
+                            several ? absl::StrCat(" on each of ", container.cards,
+                                                   " cards; the last of the ", container.cards, " roomiest")
+                                    : "; the roomiest card",
+                            cause == Cause::kCardMemory ? " has " : " with the memory has ",
+                            std::max<int64_t>(free, 0)));
+    if (!worst || miss.part > worst->part) worst = miss;
+  }
+  return worst;
+}
+
+std::optional<Miss> ScalarMiss(const NodeState& node, const MemberClass* member_class, Cause cause) {
+  for (const NodeNeed& need : NodeNeedsOn(node, {&member_class, 1})) {
+    const int64_t free = std::max<int64_t>(need.In(node.now), 0);
+    const bool named = need.kind == NodeNeed::Kind::kScalar || need.kind == NodeNeed::Kind::kDevice;
+    if (need.cause() != cause || need.amount <= free || !named || cause == Cause::kPodCount) continue;
+    const auto amount = [&](int64_t value) {
+      if (cause == Cause::kAllocatable)
+        return absl::StrCat(value, " of the allocatable ", node.node->allocatable.extended[need.index].name);
+      if (cause == Cause::kCpu) return absl::StrCat(static_cast<double>(value) / 1000, " CPUs");
+      if (cause == Cause::kWholeGpus) return Counted(value, "GPU");
+      return absl::StrCat(value / kMiB,
+                          cause == Cause::kMemory ? " MiB of memory" : " MiB of ephemeral storage");
+    };
+    return MissOf(need.amount, free,
+                  absl::StrCat("needs ", amount(need.amount), "; the node has ", amount(free), " free"));
+  }
+  return std::nullopt;
+}
+
+std::optional<Miss> CardCountMiss(const NodeState& node, const GpuRequest& request) {
+  int64_t need = request.whole_gpus;
+  for (const ContainerRequest& container : request.containers)
+    need = std::max<int64_t>(need, container.cards);
+  const int64_t has = node.dialect == &kPlainGpus ? node.allocatable[kWholeGpus] : node.card_count();
+  return MissOf(need, has, absl::StrCat("needs ", Counted(need, "card"), "; the node has ", has));
+}
+
+std::optional<Miss> ModelMiss(const NodeState& node) {
+  std::set<std::string> models;
+  for (const Card& card : node.gpus->cards) models.insert(card.model);
+  if (models.empty()) return std::nullopt;
+  return Miss{
+      1, absl::StrCat(Describe(Cause::kCardFilter, node), "; the node has ", absl::StrJoin(models, ", "))};
+}
+
+std::optional<Miss> ExtendedMiss(const NodeState& node, const Pod& pod) {
+  for (const auto& [name, need] : pod.requests.extended) {
+    const int at = node.FindExtended(name);
+    const int64_t free = at < 0 ? 0 : std::max<int64_t>(node.now.extended[at], 0);
+    if (free < need)
+      return MissOf(need, free, absl::StrCat("needs ", need, " of ", name, "; the node has ", free, " free"));
+  }
+  return std::nullopt;
+}
+
+Miss MissOn(const NodeState& node, const MemberClass& member_class, Cause cause) {
+  std::optional<Miss> miss;
+  if (cause == Cause::kCardMemory || cause == Cause::kCardCores) {
+    miss = CardMiss(node, member_class, cause);
+  } else if (cause == Cause::kTooFewCards) {
+    miss = CardCountMiss(node, *member_class.On(node));
+  } else if (cause == Cause::kCardFilter) {
+    miss = ModelMiss(node);
+  } else if (cause == Cause::kExtended) {
+    miss = ExtendedMiss(node, *member_class.pod);
+  } else if (cause >= Cause::kAntiAffinity) {
+    miss = ScalarMiss(node, &member_class, cause);
+  }
+  return miss.value_or(Miss{1, Describe(cause, node)});
+}
+
+// As kubectl's -l writes it.
+std::string InWords(const Requirement& requirement) {
+  constexpr std::array kOperators = {" in ", " notin ", "", "", ">", "<"};
+  const std::string key = requirement.key == kNodeNameField ? "metadata.name" : requirement.key;
+  const std::string values = absl::StrJoin(requirement.values, ",");
+  if (requirement.op == Requirement::Op::kDoesNotExist) return "!" + key;
+  if (requirement.op > Requirement::Op::kNotIn)
+    return key + kOperators[static_cast<int>(requirement.op)] + values;
+  if (requirement.values.size() == 1)
+    return key + (requirement.op == Requirement::Op::kIn ? "=" : "!=") + values;
+  return key + kOperators[static_cast<int>(requirement.op)] + "(" + values + ")";
+}
+
+std::vector<std::string> UnmetIn(const Selector& selector, const Node& node) {
+  if (selector.matches_nothing) return {"the pod's node affinity has a term that matches no node"};
+  std::vector<std::string> unmet;
+  for (const Requirement& requirement : selector.requirements) {
+    if (node.Matches(Selector{{requirement}})) continue;
+    const std::optional<std::string_view> value = node.labels.Get(requirement.key);
+    unmet.push_back(absl::StrCat("needs ", InWords(requirement),
+                                 requirement.key == kNodeNameField ? ""
+                                 : value ? absl::StrCat(", but the node has ", Absl(*value))
+                                         : ", but the node has no such label"));
+  }
+  return unmet;
+}
+
+// Its cordon, its taints and its labels.
+std::vector<std::string> BarsOf(const Node& node, const PendingSpec& pending) {
+  std::vector<std::string> bars = UnmetIn(pending.node_selector, node);
+  std::optional<std::vector<std::string>> fewest;
+  for (const Selector& term : pending.node_affinity) {
+    if (std::vector<std::string> unmet = UnmetIn(term, node); !fewest || unmet.size() < fewest->size())
+      fewest = std::move(unmet);
+  }
+  if (fewest) bars.insert(bars.end(), fewest->begin(), fewest->end());
+  if (node.cordoned && !ToleratesCordon(pending)) bars.emplace_back("the node is cordoned");
+  for (const Taint& taint : node.taints) {
+    if (taint.effect == TaintEffect::kPreferNoSchedule || Tolerates(pending, taint) ||
+        (node.cordoned && taint.key == kCordonTaint))
+      continue;
+    bars.push_back("needs a toleration for the taint " + taint.key +
+                   (taint.value.empty() ? "" : "=" + taint.value));
+  }
+  return bars;
+}
+
+// The request with the member free to go to nodes of any label and taint.
+Request Unbarred(Request request, int member) {
+  Pod pod = *request.members[member].pod;
+  PendingSpec pending = *pod.pending;
+  pending.node_selector = {};
+  pending.node_affinity = {};
+  pending.tolerations = {{.op = Toleration::Op::kExists}};
+  pod.pending = std::make_shared<const PendingSpec>(std::move(pending));
+  request.members[member].pod = std::make_shared<const Pod>(std::move(pod));
+  return request;
+}
+
+bool IsBar(Cause cause) { return cause >= Cause::kCordoned && cause <= Cause::kNodeSelector; }
+
+}  // namespace
+
+std::optional<NearestMiss> FindNearestMiss(const Request& request, int member,
+                                           const std::vector<Verdict>& verdicts) {
+  if (std::ranges::count(verdicts, Cause::kFits, &Verdict::cause) > 0) return std::nullopt;
+  const bool room_only =
+      std::ranges::any_of(verdicts, [](const Verdict& v) { return v.cause >= Cause::kAntiAffinity; });
+  const Request unbarred = Unbarred(request, member);
+  const std::vector<Verdict> behind_bars = room_only ? verdicts : JudgeFit(unbarred, member);
+  const SearchContext search(request, member);
+
+  std::optional<NearestMiss> nearest;
+  std::tuple<bool, size_t, double> nearest_distance;
+  for (const NodeId id : request.view->index->order) {
+    if (room_only && verdicts[id].cause < Cause::kAntiAffinity) continue;
+    const NodeState& node = search.node(id);
+    const bool barred = IsBar(verdicts[id].cause);
+    const Cause cause = barred ? behind_bars[id].cause : verdicts[id].cause;
+    std::vector<std::string> lacks =
+        barred ? BarsOf(*node.node, *request.members[member].pod->pending) : std::vector<std::string>();
+    const Miss miss = cause == Cause::kFits ? Miss{} : MissOn(node, search.classes().front(), cause);
+    if (cause != Cause::kFits) lacks.push_back(miss.text);
+    const bool hopeless = cause == Cause::kNoGpu || cause == Cause::kNotCandidate;
+    const std::tuple distance(hopeless, lacks.size(), miss.part);
+    if (nearest && distance >= nearest_distance) continue;
+    nearest = {node.node->name, absl::StrJoin(lacks, "; also ")};
+    nearest_distance = distance;
+  }
+  return nearest;
+}
+
+}  // namespace cardroom

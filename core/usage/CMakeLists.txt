@@ -1,0 +1,1 @@
+cardroom_library(cardroom_core_usage PUBLIC cardroom_core_view)

@@ -1,0 +1,168 @@
+#include "core/usage/free_room.h"
+
+#include <algorithm>
+#include <tuple>
+
+namespace cardroom {
+namespace {
+
+// Nine in ten GPU pods need at least this much of each thing.
+struct SmallRequest {
+  int64_t memory_part = 0;
+  int64_t cores = 0;
+  int64_t cards = 1;
+  int64_t cpu = 0;
+  int64_t node_memory = 0;
+};
+
+SmallRequest SmallRequestOf(const std::vector<GpuUser>& users) {
+  const auto tenth = [&](auto amount_of) {
+    std::vector<int64_t> amounts;
+    for (const GpuUser& user : users) {
+      if (user.cards > 0) amounts.push_back(amount_of(user));
+    }
+    if (amounts.empty()) return int64_t{0};
+    const auto at = amounts.begin() + std::ssize(amounts) / 10;
+    std::ranges::nth_element(amounts, at);
+    return *at;
+  };
+  return {.memory_part = tenth([](const GpuUser& user) { return user.memory_part; }),
+          .cores = tenth([](const GpuUser& user) { return user.amount.cores / user.cards; }),
+          .cards = tenth([](const GpuUser& user) { return user.cards; }),
+          .cpu = tenth([](const GpuUser& user) { return user.pod->requests.cpu_millis; }),
+          .node_memory = tenth([](const GpuUser& user) { return user.pod->requests.memory; })};
+}
+
+// What is free of one card, or of all the GPUs of a plain node.
+struct FreePart {
+  int position = 0;
+  int64_t idle = 0;  // How many whole cards it is.
+  Load free;
+  FreeAmount amount;
+  Cause lack = Cause::kFits;  // On the card itself.
+  bool takes_a_pod = true;
+};
+
+FreePart FreePartOf(const NodeState& node, int card, const SmallRequest& small) {
+  const Load& capacity = node.capacity[card];
+  const Load free = Max(node.now.cards[card], {});
+  FreePart part{.position = card,
+                .idle = int{free == capacity},
+                .free = free,
+                .amount = {1000 * free.memory / std::max<int64_t>(capacity.memory, 1), free.memory},
+                .takes_a_pod = free.slots > 0 && (free.cores > 0 || !node.strict_cores)};
+  if (part.idle > 0) return part;
+  if (part.amount.share < small.memory_part) part.lack = Cause::kCardMemory;
+  if (free.cores < std::max<int64_t>(small.cores, int{node.strict_cores})) part.lack = Cause::kCardCores;
+  if (free.slots == 0) part.lack = Cause::kCardSlots;
+  return part;
+}
+
+Cause LackOnNode(const NodeState& node, const std::vector<FreePart>& parts, const SmallRequest& small) {
+  const Scalars& free = node.now.scalars;
+  if (free[kPodCount] <= 0) return Cause::kPodCount;
+  if (free[kCpu] < small.cpu) return Cause::kCpu;
+  if (free[kMemory] < small.node_memory) return Cause::kMemory;
+  int64_t cards = 0;
+  for (const FreePart& part : parts) cards += part.lack == Cause::kFits ? std::max<int64_t>(part.idle, 1) : 0;
+  return cards < small.cards ? Cause::kTooFewCards : Cause::kFits;
+}
+
+void KeepLarger(const LargestFit& fit, LargestFit& largest) {
+  const auto size = [](const LargestFit& f) {
+    return std::tuple(f.cards, f.each.memory, f.node->now.scalars[kCpu]);
+  };
+  if (fit.cards > 0 && fit.node->now.scalars[kPodCount] > 0 &&
+      (largest.node == nullptr || size(largest) < size(fit)))
+    largest = fit;
+}
+
+// Counts the node's cards, and returns the free parts of those that are usable.
+std::vector<FreePart> CountCards(const NodeState& node, const SmallRequest& small, FreeRoom& room) {
+  const bool open = node.TakesGpuPods();
+  std::vector<FreePart> parts;
+  if (node.dialect == &kPlainGpus) {
+    ModelRoom& model = room.models[ModelOf(node, 0)];
+    model.cards += node.allocatable[kWholeGpus];
+    model.unusable += open ? 0 : node.allocatable[kWholeGpus];
+    if (const int64_t idle = node.now.scalars[kWholeGpus]; open && idle > 0)
+      parts.push_back({.idle = idle, .free = {.cores = 100}, .amount = {.share = 1000 * idle}});
+  }
+  for (int card = 0; card < node.card_count(); ++card) {
+    ModelRoom& model = room.models[ModelOf(node, card)];
+    ++model.cards;
+    if (!open || (node.usable & CardBit(card)) == 0) {
+      ++model.unusable;
+    } else if (node.now.cards[card].memory > 0) {
+      parts.push_back(FreePartOf(node, card, small));
+    }
+  }
+  return parts;
+}
+
+void AddNode(const NodeState& node, const SmallRequest& small, FreeRoom& room) {
+  std::map<std::string_view, int64_t> cards;  // By model.
+  if (node.dialect == &kPlainGpus) cards[ModelOf(node, 0)] = node.allocatable[kWholeGpus];
+  for (int card = 0; card < node.card_count(); ++card) ++cards[ModelOf(node, card)];
+
+  const std::vector<FreePart> parts = CountCards(node, small, room);
+  const Cause on_node = LackOnNode(node, parts, small);
+  std::map<std::string_view, LargestFit> whole;
+  for (const FreePart& part : parts) {
+    ModelRoom& model = room.models[ModelOf(node, part.position)];
+    if (part.idle > 0) {
+      LargestFit& fit =
+          whole.try_emplace(ModelOf(node, part.position), LargestFit{&node, 0, part.free}).first->second;
+      fit = {&node, fit.cards + part.idle, Min(fit.each, part.free)};
+    } else if (part.takes_a_pod) {
+      KeepLarger({&node, 1, part.free}, model.part_of_card);
+    }
+    const Cause lack = part.lack != Cause::kFits ? part.lack : on_node;
+    if (lack == Cause::kFits && part.idle > 0) {
+      model.idle += part.idle;
+      continue;
+    }
+    FreeAmount& sum = lack == Cause::kFits ? model.partly_free : model.stranded[lack];
+    sum = {sum.share + part.amount.share, sum.memory + part.amount.memory};
+    const int32_t index = node.dialect == &kPlainGpus ? -1 : node.gpus->cards[part.position].index;
+    if (lack != Cause::kFits) room.stranded.push_back({&node, index, lack, part.amount});
+  }
+  for (const auto& [name, count] : cards) {
+    ModelRoom& model = room.models[name];
+    ++model.nodes;
+    model.free_nodes += int{count > 0 && whole[name].cards == count};
+    KeepLarger(whole[name], model.whole_cards);
+  }
+}
+
+}  // namespace
+
+FreeRoom FindFreeRoom(const View& view, const Selector& nodes, const std::vector<GpuUser>& users) {
+  const SmallRequest small = SmallRequestOf(users);
+  FreeRoom room;
+  for (const NodeId id : view.index->order) {
+    if (view.nodes[id]->node->Matches(nodes)) AddNode(*view.nodes[id], small, room);
+  }
+  return room;
+}
+
+std::string_view DescribeStranding(Cause cause) {
+  switch (cause) {
+    case Cause::kCardMemory:
+      return "too little of the card's memory is left";
+    case Cause::kCardCores:
+      return "too few of the card's cores are left";
+    case Cause::kCardSlots:
+      return "the card has no free slot";
+    case Cause::kTooFewCards:
+      return "too few of the node's cards have room";
+    case Cause::kCpu:
+      return "too little of the node's CPU is left";
+    case Cause::kMemory:
+      return "too little of the node's memory is left";
+    default:
+      return "the node takes no more pods";
+  }
+}
+
+}  // namespace cardroom

@@ -1,0 +1,1 @@
+cardroom_library(cardroom_core_what_if PUBLIC cardroom_core_plan)

@@ -1,0 +1,292 @@
+#include "core/what_if/defrag.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "core/fit/quota_need.h"
+#include "core/plan/planner.h"
+#include "core/plan/reasons.h"
+#include "core/view/card_usage.h"
+#include "core/what_if/movable.h"
+
+namespace cardroom {
+namespace {
+
+// A pass over the nodes costs one for each node and this much more, and a step of a search costs one.
+constexpr int64_t kWorkPerPass = 200;
+constexpr int64_t kMostWork = 3'000'000;
+constexpr int kMostOrders = 24;
+
+using Uids = std::set<std::string>;
+
+// A person decides on moves, so of a preemptor's limits only those remain that protect certain pods.
+Request RequestForMoves(Request request) {
+  request.priority = std::numeric_limits<int32_t>::max();
+  request.reach = Reach::kEviction;
+  request.AllowEviction();
+  request.rules = {.protected_pods = request.rules.protected_pods,
+                   .mark_namespaces = request.rules.mark_namespaces};
+  request.queue.reset();
+  request.replaces_below.reset();
+  request.quotas.clear();  // A moved pod takes its quota again.
+  request.takes_over = request.may_start_in_part = false;
+  request.settings.hard_budgets = true;
+  return request;
+}
+
+// The gangs that go whole first, then the largest pods.
+std::vector<Rehearsal::Step> StepsFor(std::vector<Victim> victims) {
+  std::ranges::stable_sort(victims, std::greater(), &Victim::share);
+  std::vector<Rehearsal::Step> steps(1);
+  for (const Victim& victim : victims)
+    (victim.group.empty() ? steps.emplace_back() : steps.front()).push_back(victim);
+  if (steps.front().empty()) steps.erase(steps.begin());
+  return steps;
+}
+
+class MoveSearch {
+ public:
+  MoveSearch(Cluster& cluster, const PodPtr& goal, Request request)
+      : request_(std::move(request)),
+        movable_(cluster, request_.now),
+        rehearsal_(cluster, request_.now, goal) {}
+
+  // Without a plan, its decision says only whether that is proven.
+  Defrag Run() {
+    Explore({});
+    while (!open_.empty() && Work() < kMostWork) {
+      const auto [branch, plan] = std::move(open_.extract(open_.begin()).mapped());
+      const auto movable = [&](const Victim& victim) { return movable_.Check(victim.pod); };
+      if (!std::ranges::all_of(plan.victims, movable)) {
+        Explore(branch);
+      } else if (std::optional<Rehearsed> rehearsed = Try(plan)) {
+        return Found(plan, *std::move(rehearsed));
+      } else {
+        Split(branch, plan);
+      }
+    }
+    Defrag none;
+    none.decision.proven_optimal = open_.empty() && !bound_;
+    return none;
+  }
+
+  // The pods that keep the goal off the node where the cheapest evictions would do.
+  std::vector<NotedPod> FindFixed() {
+    Request any = request_;
+    any.settings.hard_budgets = false;
+    const Decision plan = Decide(any);
+    std::vector<NotedPod> fixed;
+    for (const Victim& victim : plan.victims) {
+      if (!movable_.Check(victim.pod)) {
+        fixed.push_back({victim.pod, std::string(movable_.WhyNot(*victim.pod))});
+      } else if (!victim.budget.empty()) {
+        fixed.push_back({victim.pod, "disruption budget " + victim.budget + " allows too few evictions"});
+      }
+    }
+    if (!fixed.empty()) return fixed;
+    for (const Victim& victim : plan.victims)
+      fixed.push_back({victim.pod, "the pods that would have to move do not all find a place"});
+    return fixed;
+  }
+
+ private:
+  // Some of the sets of moves.
+  struct Branch {
+    std::string
+        node;  // If set, the goal goes there. Otherwise it goes to a node that has no branch of its own.
+    Uids spared;
+
+    auto operator<=>(const Branch&) const = default;
+  };
+
+  int64_t Work() const {
+    const int64_t passes = passes_ + movable_.passes() + rehearsal_.passes();
+    return passes * (std::ssize(request_.view->index->order) + kWorkPerPass) + steps_ + rehearsal_.steps();
+  }
+
+  void Doubt(const Cost& least) { bound_ = std::min(bound_.value_or(least), least).Provable(); }
+
+  // Queues the branch's cheapest set, if it has one.
+  void Explore(const Branch& branch) {
+    Request request = request_;
+    request.spared.insert(branch.spared.begin(), branch.spared.end());
+    request.spares = [this](const Pod& pod) { return !movable_.WhyNot(pod).empty(); };
+    if (branch.node.empty()) {
+      request.members.front().ruled_out = nodes_with_branches_;
+    } else {
+      request.members.front().only_nodes = std::make_shared<const std::vector<std::string>>(1, branch.node);
+    }
+    Decision plan = Decide(request);
+    // Ruling nodes out costs a pass too, but a quick one. Looking at their pods takes several times as long.
+    passes_ += branch.node.empty() ? 4 : 1;
+    steps_ += plan.steps;
+    if (!plan.proven_optimal) Doubt(plan.lower_bound);
+    const Cost cost = plan.cost;
+    if (!plan.victims.empty()) open_.emplace(cost, std::pair(branch, std::move(plan)));
+  }
+
+  // Replaces the branch with some that have all of its sets but for the plan's.
+  void Split(Branch branch, const Decision& plan) {
+    if (branch.node.empty() && request_.members.size() == 1) {
+      nodes_with_branches_.push_back(plan.placements.front().node);
+      Explore(branch);
+      branch.node = nodes_with_branches_.back();
+    }
+    for (const Victim& victim : plan.victims) {
+      Branch without = branch;
+      without.spared.insert(victim.pod->uid);
+      if (Work() >= kMostWork) return Doubt(plan.cost);
+      if (explored_.insert(without).second) Explore(without);
+    }
+  }
+
+  std::optional<Rehearsed> Try(const Decision& plan) {
+    Uids uids;
+    for (const Victim& victim : plan.victims) uids.insert(victim.pod->uid);
+    std::set<std::string> nodes;
+    for (const Placement& placement : plan.placements) nodes.insert(placement.node);
+    const std::vector<std::string> cordoned(nodes.begin(), nodes.end());
+    if (!tried_.emplace(uids, cordoned).second) return std::nullopt;
+
+    std::vector<Rehearsal::Step> steps = StepsFor(plan.victims);
+    // Cardroom does not choose where a pod without GPUs goes, so only a cordon keeps it from coming back.
+    const bool needs_cordon = std::ranges::any_of(
+        plan.victims, [](const Victim& victim) { return !victim.pod->replacement->WantsGpu(); });
+    const auto first_uid = [](const Rehearsal::Step& step) { return step.front().pod->uid; };
+    const size_t orders = steps.size() > 3 ? kMostOrders : steps.size() == 3 ? 6 : steps.size();
+    for (size_t order = 0; order < orders && Work() < kMostWork; ++order) {
+      if (auto rehearsed = rehearsal_.Run(steps, cordoned)) return rehearsed;
+      if (auto rehearsed = needs_cordon ? std::nullopt : rehearsal_.Run(steps, {})) return rehearsed;
+      // A gang could do with other members than those of this plan.
+      if (order == 0 && request_.gang.empty() && !rehearsal_.MayFitTogether(plan.victims))
+        return std::nullopt;
+      std::ranges::next_permutation(steps, {}, first_uid);
+    }
+    Doubt(plan.cost);
+    return std::nullopt;
+  }
+
+  Defrag Found(const Decision& plan, Rehearsed rehearsed) const {
+    Defrag found{
+        .decision = plan, .moves = std::move(rehearsed.moves), .cordoned = std::move(rehearsed.cordoned)};
+    Decision& decision = found.decision;
+    decision.placements = std::move(rehearsed.room.placements);
+    decision.lower_bound = std::min(bound_.value_or(plan.cost), plan.cost).Provable();
+    decision.proven_optimal = plan.cost.Provable() <= decision.lower_bound;
+    decision.steps = Work();
+    decision.reasons = {
+        {"MOVES", "moves {pod}", {std::ssize(plan.victims)}},
+        decision.proven_optimal
+            ? Reason{"PROVEN", "no cheaper moves exist"}
+            : Reason{"NOT_PROVEN", "cheaper moves may exist, but none that was tried would work"}};
+    std::ranges::copy_if(
+        rehearsed.room.reasons, std::back_inserter(decision.reasons),
+        [](const Reason& reason) { return reason.code == "WAITS" || reason.code == "NOT_CHECKED"; });
+    if (rehearsed.rival) {
+      decision.reasons.push_back(
+          {"RIVAL", "the pending pod {} would take room there first", {rehearsed.rival->Key()}});
+    }
+    return found;
+  }
+
+  const Request request_;
+  Movable movable_;
+  Rehearsal rehearsal_;
+  std::multimap<Cost, std::pair<Branch, Decision>> open_;  // Each with its cheapest set.
+  std::vector<std::string> nodes_with_branches_;
+  std::set<Branch> explored_;
+  std::set<std::pair<Uids, std::vector<std::string>>> tried_;
+  std::optional<Cost> bound_;  // The least cost of the sets that were passed over without a proof.
+  int64_t passes_ = 0;
+  int64_t steps_ = 0;
+};
+
+// Whether the goal would exceed a quota even with room to spare.
+std::optional<Decision> RefusalForQuota(const Request& request) {
+  if (request.quotas.empty()) return std::nullopt;
+  const Decision plan = Decide(RequestForMoves(request));
+  if (!plan.has_plan()) return std::nullopt;
+  const SearchContext search(request);
+  QuotaAmounts need(request.quotas.size());
+  for (const Placement& placement : plan.placements) {
+    const auto is_its = [&](const MemberClass& member_class) {
+      return std::ranges::any_of(member_class.members,
+                                 [&](int i) { return request.members[i].pod == placement.pod; });
+    };
+    const NodeState& node = search.node(*request.view->FindNode(placement.node));
+    const QuotaAmounts its = QuotaNeedOn(request, *std::ranges::find_if(search.classes(), is_its), node);
+    std::ranges::transform(need, its, need.begin(), std::plus());
+  }
+  const QuotaAmounts missing = Shortfall(need, QuotaRoomAt(search, Horizon::kLater));
+  const auto exceeded = std::ranges::find_if(missing, [](int64_t amount) { return amount > 0; });
+  if (exceeded == missing.end()) return std::nullopt;
+  Decision refusal = Refusal({"NO_MOVES", "moving pods frees no quota"});
+  refusal.reasons.push_back(DescribeLimit(request.quotas[exceeded - missing.begin()]));
+  return refusal;
+}
+
+}  // namespace
+
+PodPtr PodForWholeCards(const View& view, int32_t count, const Selector& nodes, const std::string& model) {
+  PendingSpec spec{.node_selector = nodes};
+  for (const NodeIndex::Tainted& tainted : view.index->taints) {
+    if (!tainted.taint.IsFault()) spec.tolerations.push_back({tainted.taint.key, Toleration::Op::kExists});
+  }
+  std::map<uint8_t, DialectId> dialects = {{kPlainGpus.index, &kPlainGpus}};
+  Requirement products{.key = std::string(kProductLabel)};
+  const CardFilter filter{.models = model.empty() ? std::vector<std::string>() : std::vector{model}};
+  for (const NodeId id : view.index->order) {
+    if (view.nodes[id]->card_count() > 0)
+      dialects.emplace(view.nodes[id]->dialect->index, view.nodes[id]->dialect);
+  }
+  for (const CardKind& kind : *view.card_kinds) {
+    if (AcceptsKind(filter, {.model = kind.product})) products.values.push_back(kind.product);
+  }
+  for (const auto& [index, dialect] : dialects) {
+    GpuRequest& request = spec.gpu.emplace_back(GpuRequest{.dialect = dialect});
+    if (dialect == &kPlainGpus) {
+      request.whole_gpus = count;
+      if (!model.empty()) request.node_selector.requirements = {products};
+    } else {
+      request.containers = {{.cards = count, .memory_percent = 100}};
+      request.filter = filter;
+      request.empty_cards = true;
+    }
+  }
+  const std::string name = Counted(count, "whole card");
+  return std::make_shared<const Pod>(
+      Pod{.name = name, .uid = name, .pending = std::make_shared<const PendingSpec>(std::move(spec))});
+}
+
+Defrag PlanDefrag(Cluster& cluster, absl::Time now, const PodPtr& goal) {
+  Request request = cluster.RequestFor(goal, now);
+  if (const ReservationPtr held = cluster.ledger().FindByPod(goal->uid)) {
+    Defrag as_held{.decision = AsDecision(*held), .gang = held->gang};
+    as_held.decision.reasons.push_back({"NO_MOVES", "room is held for it already"});
+    return as_held;
+  }
+  Request as_it_is = request;
+  as_it_is.reach = std::min(request.reach, Reach::kWaiting);
+  as_it_is.may_start_in_part = false;
+  Defrag result{.decision = Decide(as_it_is), .gang = request.gang};
+  if (result.decision.has_plan() || request.refusal) return result;
+  if (std::optional<Decision> refusal = RefusalForQuota(request)) return {*std::move(refusal), request.gang};
+
+  MoveSearch search(cluster, goal, RequestForMoves(request));
+  Defrag found = search.Run();
+  found.gang = request.gang;
+  if (found.decision.has_plan()) return found;
+  Reasons& reasons = found.decision.reasons = std::move(result.decision.reasons);
+  std::erase_if(reasons, [&](const Reason& reason) {
+    return std::ranges::count(result.decision.obstacles, reason) > 0;
+  });
+  reasons.push_back(
+      found.decision.proven_optimal
+          ? Reason{"NO_MOVES", "moving the pods that can be moved would not make room"}
+          : Reason{"OUT_OF_STEPS", "none of the moves that were tried would work, but others may"});
+  found.fixed = search.FindFixed();
+  return found;
+}
+
+}  // namespace cardroom

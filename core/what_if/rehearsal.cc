@@ -1,0 +1,131 @@
+#include "core/what_if/rehearsal.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "core/plan/planner.h"
+#include "core/what_if/replacement.h"
+
+namespace cardroom {
+namespace {
+
+bool SamePlace(const Decision& a, const Decision& b) {
+  return std::ranges::equal(a.placements, b.placements, [](const Placement& x, const Placement& y) {
+    return x.node == y.node && x.cards == y.cards;
+  });
+}
+
+}  // namespace
+
+Decision Rehearsal::FindRoom(const PodPtr& pod, Reach reach, const std::vector<std::string>& ruled_out,
+                             absl::Span<const PodPtr> siblings) {
+  Request request = cluster_.RequestFor(pod, now_, siblings);
+  request.reach = std::min(request.reach, reach);
+  request.may_start_in_part = false;
+  for (Member& member : request.members) {
+    if (!ToleratesCordon(*member.pod->pending)) member.ruled_out = ruled_out;
+  }
+  Decision decision = Decide(request);
+  ++passes_;
+  steps_ += decision.steps;
+  return decision;
+}
+
+void Rehearsal::Evict(const PodPtr& pod) {
+  evicted_.push_back(pod);
+  cluster_.RemovePod(pod->ns, pod->name);
+}
+
+void Rehearsal::PutBack() {
+  for (const PodPtr& pod : std::exchange(evicted_, {})) cluster_.Apply(*pod);
+  cluster_.Publish(now_);
+}
+
+bool Rehearsal::Make(const Step& step, Rehearsed& rehearsed) {
+  // Some controllers replace a pod while it terminates and others once it is gone. Where the pod could come
+  // back to its own room, both must lead to one place.
+  std::optional<Decision> early;
+  const Pod& first = *step.front().pod;
+  const bool kept_off =
+      std::ranges::count(rehearsed.cordoned, first.node) > 0 && !ToleratesCordon(*first.replacement);
+  if (step.front().group.empty() && !kept_off) {
+    early = FindRoom(std::make_shared<const Pod>(ReplacementOf(first, now_)), Reach::kFreeRoom,
+                     rehearsed.cordoned);
+  }
+  for (const Victim& victim : step) {
+    Evict(victim.pod);
+    cluster_.Apply(ReplacementOf(*victim.pod, now_));
+  }
+  const int32_t number = rehearsed.moves.empty() ? 1 : rehearsed.moves.back().step + 1;
+  for (const Victim& victim : step) {
+    // A gang's plan may do without the member that asked.
+    for (PodPtr pod; (pod = cluster_.store().FindPodByUid(victim.pod->uid))->node.empty();) {
+      const Decision decision = FindRoom(pod, Reach::kFreeRoom, rehearsed.cordoned);
+      if (!decision.has_plan() || (early && !SamePlace(*early, decision))) return false;
+      for (const Placement& placement : decision.placements) {
+        const auto moved =
+            std::ranges::find(step, placement.pod->uid, [](const Victim& v) { return v.pod->uid; });
+        if (moved == step.end()) {
+          evicted_.push_back(placement.pod);  // A member that was pending.
+        } else {
+          rehearsed.moves.push_back({number, *moved, placement});
+        }
+        cluster_.Apply(AsBound(placement, now_));
+      }
+    }
+  }
+  return true;
+}
+
+// Every other pod that waits and could use the room is a rival, unless the goal is ahead of it in line.
+PodPtr Rehearsal::FindRival(const Decision& room) {
+  const Store& store = cluster_.store();
+  const auto turn = [&](const PodPtr& pod) {
+    return std::tuple(-int64_t{store.PriorityOf(*pod)}, pod->created, pod->ns, pod->name);
+  };
+  const bool goal_waits = store.FindPodByUid(goal_->uid) != nullptr;
+  std::vector<PodPtr> waiting;
+  for (const PodPtr& pod : store.pending()) {
+    if (IsWaiting(*pod) && pod->pending->WantsGpu() && room.Find(pod->uid) == nullptr &&
+        cluster_.ledger().FindByPod(pod->uid) == nullptr && (!goal_waits || turn(pod) < turn(goal_)))
+      waiting.push_back(pod);
+  }
+  std::ranges::sort(waiting, {}, turn);
+  constexpr size_t kMostRivals = 200;
+  waiting.resize(std::min(waiting.size(), kMostRivals));
+  for (const PodPtr& pod : waiting) {
+    for (const Placement& taken : FindRoom(pod, Reach::kFreeRoom).placements) {
+      if (std::ranges::count(room.placements, taken.node, &Placement::node) > 0) return pod;
+    }
+  }
+  return nullptr;
+}
+
+std::optional<Rehearsed> Rehearsal::Run(const std::vector<Step>& steps,
+                                        const std::vector<std::string>& cordoned) {
+  Rehearsed rehearsed{.cordoned = cordoned};
+  if (std::ranges::all_of(steps, [&](const Step& step) { return Make(step, rehearsed); }))
+    rehearsed.room = FindRoom(goal_, Reach::kWaiting);
+  if (rehearsed.room.has_plan()) rehearsed.rival = FindRival(rehearsed.room);
+  PutBack();
+  return rehearsed.room.has_plan() ? std::optional(std::move(rehearsed)) : std::nullopt;
+}
+
+// They are planned as one gang, which no pod's own group can be mistaken for.
+bool Rehearsal::MayFitTogether(const std::vector<Victim>& victims) {
+  const GangSpec all{.key = "moves", .minimum = static_cast<int32_t>(victims.size()) + 1};
+  const auto in_gang = [&](Pod pod) {
+    pod.groups = {{.key = all.key, .name = all.key, .declared = all}};
+    return std::make_shared<const Pod>(std::move(pod));
+  };
+  std::vector<PodPtr> replacements;
+  for (const Victim& victim : victims) {
+    replacements.push_back(in_gang(ReplacementOf(*victim.pod, now_)));
+    Evict(victim.pod);
+  }
+  const Decision together = FindRoom(in_gang(*goal_), Reach::kWaiting, {}, replacements);
+  PutBack();
+  return together.has_plan() || !together.proven_optimal;
+}
+
+}  // namespace cardroom

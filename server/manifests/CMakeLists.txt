@@ -1,0 +1,1 @@
+cardroom_library(cardroom_server_manifests PUBLIC cardroom_server_config)

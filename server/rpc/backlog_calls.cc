@@ -1,0 +1,67 @@
+// cardroom.v1.Cluster.PlanBacklog and PlanManifests.
+#include "core/base/status.h"
+#include "server/manifests/apply_manifests.h"
+#include "server/rpc/calls.h"
+#include "server/rpc/inputs.h"
+#include "server/rpc/plan_messages.h"
+
+namespace cardroom::server {
+namespace {
+
+// Sends the decisions for the `new_pods`, or else for all pending pods, that `shown` matches.
+absl::Status SendBacklog(const Call& call, Cluster& copy, absl::Time now,
+                         std::optional<absl::flat_hash_set<std::string>> new_pods, const Selector& shown,
+                         const Send<v1::PlanBacklogResponse>& send) {
+  BacklogWriter writer(send, new_pods ? std::ssize(*new_pods) : copy.store().waiting_gpu_pod_count());
+  const BacklogOptions options{.restrict = call.engine.BacklogRestriction(call.cancelled),
+                               .new_pods = std::move(new_pods)};
+  const auto add = [&](const BacklogEntry& entry) {
+    if (call.cancelled()) return false;
+    if (options.new_pods && !options.new_pods->contains(entry.pod->uid)) return true;
+    return writer.Add(entry, shown.Matches(entry.pod->labels));
+  };
+  PlanBacklog(copy, now, add, options);
+  if (call.cancelled()) return absl::UnavailableError("the call was cut short");
+  return writer.Flush() ? absl::OkStatus() : absl::CancelledError();
+}
+
+}  // namespace
+
+absl::Status Handle(const Call& call, const v1::PlanBacklogRequest& in,
+                    const Send<v1::PlanBacklogResponse>& send) {
+  CARDROOM_ASSIGN(shown, ReadSelector("pod_selector", in.pod_selector()));
+  CARDROOM_RETURN_IF_ERROR(call.engine.CheckReady());
+  Cluster copy = call.engine.guarded().CopyCluster();
+  return SendBacklog(call, copy, call.engine.guarded().Now(), std::nullopt, shown, send);
+}
+
+absl::Status Handle(const Call& call, const v1::PlanManifestsRequest& in,
+                    const Send<v1::PlanManifestsResponse>& send) {
+  if (in.manifests().empty()) return Invalid("manifests", "at least one is required");
+  CARDROOM_ASSIGN(shown, ReadSelector("pod_selector", in.pod_selector()));
+  CARDROOM_RETURN_IF_ERROR(call.engine.CheckReady());
+  std::vector<Manifest> manifests;
+  for (const v1::Manifest& manifest : in.manifests()) manifests.push_back({manifest.name(), manifest.data()});
+  const ManifestContext context{
+      .config = call.engine.config(),
+      .converter = call.engine.converter(),
+      .default_namespace = in.default_namespace().empty() ? "default" : in.default_namespace(),
+      .now = call.engine.guarded().Now()};
+  Cluster copy = call.engine.guarded().CopyCluster();
+  CARDROOM_ASSIGN(applied, ApplyManifests(manifests, context, copy));
+
+  v1::PlanManifestsResponse first;
+  AddWarnings(applied.warnings, first.mutable_warnings());
+  AddWarnings(applied.notes, first.mutable_notes());
+  first.set_has_workload(applied.has_workload);
+  if (!send(first)) return absl::CancelledError();
+  return SendBacklog(call, copy, context.now,
+                     applied.has_workload ? std::optional(std::move(applied.new_pods)) : std::nullopt, shown,
+                     [&](const v1::PlanBacklogResponse& entry) {
+                       v1::PlanManifestsResponse message;
+                       *message.mutable_entry() = entry;
+                       return send(message);
+                     });
+}
+
+}  // namespace cardroom::server

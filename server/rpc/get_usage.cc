@@ -1,0 +1,113 @@
+// cardroom.v1.Cluster.GetUsage.
+#include <algorithm>
+
+#include "core/base/status.h"
+#include "core/usage/free_room.h"
+#include "server/rpc/calls.h"
+#include "server/rpc/inputs.h"
+#include "server/rpc/messages.h"
+
+namespace cardroom::server {
+namespace {
+
+void WriteGpuAmount(const GpuAmount& amount, v1::GpuAmount* out) {
+  out->set_pod_count(amount.pods);
+  out->set_gpu_share_millis(amount.share);
+  out->set_memory_bytes(amount.memory);
+  out->set_cores_percent(amount.cores);
+}
+
+v1::UsageRow* WriteRow(const UsageRow& row, v1::UsageRow* out) {
+  WriteGpuAmount(row.running, out->mutable_running());
+  WriteGpuAmount(row.held, out->mutable_held());
+  WriteGpuAmount(row.pending, out->mutable_pending());
+  return out;
+}
+
+void WriteUsage(const Usage& usage, v1::GetUsageResponse* out) {
+  WriteRow(usage.total, out->mutable_total());
+  for (const auto& [name, row] : usage.namespaces)
+    WriteRow(row, out->add_namespaces())->set_name(std::string(name));
+  std::stable_sort(out->mutable_namespaces()->pointer_begin(), out->mutable_namespaces()->pointer_end(),
+                   [](const v1::UsageRow* a, const v1::UsageRow* b) {
+                     return a->running().gpu_share_millis() > b->running().gpu_share_millis();
+                   });
+  for (const auto& [priority, row] : usage.priorities)
+    WriteRow(row, out->add_priorities())->set_priority(priority);
+  for (const auto& [name, row] : usage.models) WriteRow(row, out->add_models())->set_name(std::string(name));
+}
+
+void WriteStranded(Cause cause, const FreeAmount& amount, v1::Stranded* out) {
+  out->set_cause(std::string(Name(cause)));
+  out->set_reason(std::string(DescribeStranding(cause)));
+  out->set_gpu_share_millis(amount.share);
+  out->set_memory_bytes(amount.memory);
+}
+
+void WriteFit(const LargestFit& fit, v1::LargestFit* out) {
+  out->set_node(fit.node->node->name);
+  out->set_card_count(fit.cards);
+  out->set_memory_bytes(fit.each.memory);
+  out->set_cores_percent(fit.each.cores);
+  out->set_node_cpu_millis(std::max<int64_t>(fit.node->now.scalars[kCpu], 0));
+  out->set_node_memory_bytes(std::max<int64_t>(fit.node->now.scalars[kMemory], 0));
+  for (const Taint& taint : fit.node->node->taints) {
+    if (taint.effect != TaintEffect::kPreferNoSchedule) out->add_taints(taint.key);
+  }
+}
+
+void WriteRoom(std::string_view model, const ModelRoom& room, v1::ModelRoom* out) {
+  out->set_model(std::string(model));
+  out->set_card_count(room.cards);
+  out->set_idle_count(room.idle);
+  out->set_unusable_count(room.unusable);
+  out->set_partly_free_share_millis(room.partly_free.share);
+  out->set_partly_free_memory_bytes(room.partly_free.memory);
+  std::vector<std::pair<Cause, FreeAmount>> stranded(room.stranded.begin(), room.stranded.end());
+  std::ranges::stable_sort(stranded, std::greater(), [](const auto& part) { return part.second.share; });
+  for (const auto& [cause, amount] : stranded) WriteStranded(cause, amount, out->add_stranded());
+  out->set_node_count(room.nodes);
+  out->set_free_node_count(room.free_nodes);
+  if (room.whole_cards.node != nullptr) WriteFit(room.whole_cards, out->mutable_whole_cards());
+  if (room.part_of_card.node != nullptr) WriteFit(room.part_of_card, out->mutable_part_of_card());
+}
+
+std::pair<ViewPtr, std::vector<WaitingPod>> ViewAndWaitingPods(Engine& engine) {
+  const StateLock state(engine.guarded());
+  std::vector<WaitingPod> waiting;
+  for (const PodPtr& pod : state->store().pending()) {
+    if (IsWaiting(*pod) && pod->pending->WantsGpu() && !state->ledger().FindByPod(pod->uid))
+      waiting.push_back({pod, state->store().PriorityOf(*pod)});
+  }
+  return {state->view(), std::move(waiting)};
+}
+
+}  // namespace
+
+absl::Status Handle(const Call& call, const v1::GetUsageRequest& in, v1::GetUsageResponse* out) {
+  CARDROOM_ASSIGN(pods, ReadSelector("pod_selector", in.pod_selector()));
+  CARDROOM_ASSIGN(nodes, ReadSelector("node_selector", in.node_selector()));
+  CARDROOM_RETURN_IF_ERROR(call.engine.CheckReady());
+  const auto [view, waiting] = ViewAndWaitingPods(call.engine);
+  const std::vector<GpuUser> users = ListGpuUsers(*view, waiting);
+  Usage usage;
+  for (const GpuUser& user : users) {
+    if ((in.pod_namespace().empty() || user.pod->ns == in.pod_namespace()) &&
+        pods.Matches(user.pod->labels) && (user.node == nullptr || user.node->node->Matches(nodes)))
+      usage.Add(user);
+  }
+  WriteUsage(usage, out);
+
+  const FreeRoom room = FindFreeRoom(*view, nodes, users);
+  for (const auto& [model, its] : room.models) WriteRoom(model, its, out->add_room());
+  if (!in.list_stranded()) return absl::OkStatus();
+  for (const StrandedCard& card : room.stranded) {
+    v1::StrandedCard* written = out->add_stranded_cards();
+    written->set_node(card.node->node->name);
+    written->set_index(card.index);
+    WriteStranded(card.cause, card.amount, written->mutable_stranded());
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace cardroom::server

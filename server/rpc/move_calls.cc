@@ -1,0 +1,74 @@
+#include "server/rpc/move_calls.h"
+
+#include "adapters/documents/printable.h"
+#include "core/base/status.h"
+#include "core/what_if/defrag.h"
+#include "core/what_if/drain.h"
+#include "server/rpc/inputs.h"
+#include "server/rpc/plan_messages.h"
+
+namespace cardroom::server {
+namespace {
+
+void WriteDrained(const DrainedPod& pod, v1::DrainedPod* out) {
+  static_assert(static_cast<int>(Fate::kStays) + 1 == v1::FATE_STAYS);
+  Write(*pod.pod, out->mutable_pod());
+  out->set_from(pod.pod->node);
+  out->set_fate(static_cast<v1::Fate>(static_cast<int>(pod.fate) + 1));
+  out->set_node(pod.node);
+  if (pod.evicted_for) Write(*pod.evicted_for, out->mutable_evicted_for());
+  out->set_reason(Utf8(pod.reason));
+  out->set_broken_group(pod.broken_group);
+}
+
+absl::StatusOr<PodPtr> ReadGoal(Engine& engine, const v1::DefragRequest& in) {
+  if (Strings unused; in.has_pod()) return ResolvePod(in.pod(), engine, &unused);
+  if (in.card_count() < 1) return Invalid("card_count", "must be at least 1");
+  CARDROOM_ASSIGN(nodes, ReadSelector("node_selector", in.node_selector()));
+  return PodForWholeCards(*engine.view(), in.card_count(), nodes, in.model());
+}
+
+}  // namespace
+
+absl::Status Handle(Engine& engine, const v1::DrainRequest& in, v1::DrainResponse* out) {
+  CARDROOM_ASSIGN(pods, ReadSelector("pod_selector", in.pod_selector()));
+  Cluster copy = engine.guarded().CopyCluster();
+  for (const std::string& name : in.nodes()) {
+    if (!copy.store().nodes.contains(name))
+      return absl::NotFoundError("there is no node " + documents::Quoted(name));
+  }
+  const Drain drain = PlanDrain(copy, engine.guarded().Now(),
+                                {{in.nodes().begin(), in.nodes().end()}, pods, engine.BacklogRestriction()});
+  BacklogWriter writer([&](const v1::PlanBacklogResponse& entry) {
+    *out->add_entries() = entry;
+    return true;
+  });
+  for (const BacklogEntry& entry : drain.entries) writer.Add(entry);
+  writer.Flush();
+  for (const DrainedPod& pod : drain.pods) WriteDrained(pod, out->add_pods());
+  for (const BlockingBudget& budget : drain.budgets) {
+    v1::BlockingBudget* written = out->add_blocking_budgets();
+    written->set_name(budget.name);
+    written->set_allowed_count(budget.allowed);
+    for (const PodPtr& pod : budget.pods) Write(*pod, written->add_pods());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Handle(Engine& engine, const v1::DefragRequest& in, v1::DefragResponse* out) {
+  CARDROOM_ASSIGN(goal, ReadGoal(engine, in));
+  Cluster copy = engine.guarded().CopyCluster();
+  const Defrag defrag = PlanDefrag(copy, engine.guarded().Now(), goal);
+  Write(defrag.decision, defrag.gang, out->mutable_decision());
+  for (const Move& move : defrag.moves) {
+    v1::Move* written = out->add_moves();
+    written->set_step(move.step);
+    Write(move.victim, written->mutable_victim());
+    Write(move.placement, written->mutable_placement());
+  }
+  out->mutable_cordoned_nodes()->Add(defrag.cordoned.begin(), defrag.cordoned.end());
+  WriteNoted(defrag.fixed, out->mutable_fixed_pods());
+  return absl::OkStatus();
+}
+
+}  // namespace cardroom::server
