@@ -5,7 +5,7 @@
 TOOLS_PREFIX=$PWD/.tools
 export PATH=$PATH:$TOOLS_PREFIX/bin
 
-TEST_TOOLS=(etcd kube-apiserver kube-scheduler kubelet kubectl grpcurl helm)
+TEST_TOOLS=(etcd kube-apiserver kube-scheduler kube-controller-manager kubelet kubectl grpcurl helm)
 
 # The conda-forge package that has a program.
 conda_package() {

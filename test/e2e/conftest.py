@@ -1,6 +1,7 @@
 """Fixtures on the harness. A failed test's report shows the logs of the processes that it used."""
 
 import contextlib
+import os
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,10 @@ from harness.live import Live
 from harness.processes import MissingTool, Processes
 from harness.proxy import Proxy
 from harness.real_node.cluster import RealCluster
+
+# A program that is given no cluster must not find the developer's own.
+os.environ["KUBECONFIG"] = "/nonexistent/kubeconfig"
+os.environ.pop("KUBERNETES_SERVICE_HOST", None)
 
 
 @pytest.fixture(scope="session")
