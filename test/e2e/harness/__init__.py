@@ -2,6 +2,7 @@
 
 control_plane   etcd and kube-apiserver; kubeconfigs; adding objects; wiping them
 scheduler       kube-scheduler with an extender
+controllers     kube-controller-manager, and builders of Deployments, StatefulSets and Jobs
 live            the server, the shim and kube-scheduler together, and the check that ends a test
 kubelet         a stand-in for the kubelets of all nodes
 kubelet_node    one node of that stand-in: its line for admission, and what its containers hold

@@ -1,5 +1,5 @@
-"""Real etcd and kube-apiserver. There is no controller manager: nothing recreates a pod, keeps a
-budget's status up to date, or finishes deleting a namespace."""
+"""Real etcd and kube-apiserver. Nothing finishes deleting a namespace, and without `controllers` nothing
+recreates a pod or keeps a budget's status up to date."""
 
 import contextlib
 import json

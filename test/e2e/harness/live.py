@@ -138,10 +138,8 @@ class Live:
 
     def add(self, *bodies: Json) -> None:
         for body in bodies:
-            if body["kind"] == "Pod":
-                body["spec"].setdefault(
-                    "schedulerName", self.rights.scheduler_config["profiles"][0]["schedulerName"]
-                )
+            scheduler = self.rights.scheduler_config["profiles"][0]["schedulerName"]
+            objects.pod_spec_of(body).setdefault("schedulerName", scheduler)
             metadata = self.cluster.add(body)[0]["metadata"]
             if body["kind"] == "Pod":
                 self._added[metadata["uid"]] = metadata

@@ -199,9 +199,15 @@ def priority_class(name: str, value: int, *, preempts: bool = True) -> Json:
     }
 
 
+def pod_spec_of(body: Json) -> Json:
+    """A pod's spec, or that of a workload's template. Empty for other objects."""
+    spec: Json = body.get("spec", {})
+    return spec if body["kind"] == "Pod" else spec.get("template", {}).get("spec", {})
+
+
 def implied_priority_class(body: Json) -> Json | None:
-    """The class that `pod(priority=...)` refers to."""
-    name = body.get("spec", {}).get("priorityClassName", "")
+    """The class that `pod(priority=...)` refers to, also as a workload's template."""
+    name = pod_spec_of(body).get("priorityClassName", "")
     if not name.startswith(_IMPLIED_PREFIX):
         return None
     implied = priority_class(name, int(name.removeprefix(_IMPLIED_PREFIX)))

@@ -8,6 +8,7 @@ from .dialects import unstored
 from .koordinator import Koordlet
 from .kubelet import Kubelet
 from .live import Live, is_terminating
+from .objects import pod_spec_of
 from .processes import Processes
 from .waiting import wait_for
 
@@ -36,8 +37,7 @@ class Stack(Live):
 
     def submit(self, *bodies: Json) -> None:
         for body in bodies:
-            if body["kind"] == "Pod":
-                body["spec"].setdefault("schedulerName", self._scheduler_name)
+            pod_spec_of(body).setdefault("schedulerName", self._scheduler_name)
             self.add(unstored(body))
 
     def given(self, *bodies: Json) -> None:

@@ -19,6 +19,11 @@ _KINDS: dict[Kind, dict[str, str]] = {
     Kind(_ADMISSION, "validatingwebhookconfigurations", namespaced=False): {},
     Kind(_ADMISSION, "validatingadmissionpolicybindings", namespaced=False): {},
     Kind(_ADMISSION, "validatingadmissionpolicies", namespaced=False): {},
+    Kind("apps/v1", "deployments"): {},
+    Kind("apps/v1", "replicasets"): {},
+    Kind("apps/v1", "statefulsets"): {},
+    Kind("apps/v1", "controllerrevisions"): {},
+    Kind("batch/v1", "jobs"): {},
     PODS: {},
     NODES: {},
     BUDGETS: {},
@@ -76,7 +81,9 @@ def _sweep(api: Api, kind: Kind, selectors: dict[str, str]) -> bool:
             with ignoring(404):
                 patch = {"metadata": {"finalizers": None}}
                 api.patch(kind, metadata["name"], patch, metadata.get("namespace", ""))
+    # By default, a Job stays until the garbage collector has orphaned its pods.
+    options = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
     for namespace in {metadata.get("namespace") for metadata in found}:
         with ignoring(404, 409):
-            api.call("DELETE", f"{kind.path(namespace)}?{urlencode(selectors)}", {"gracePeriodSeconds": 0})
+            api.call("DELETE", f"{kind.path(namespace)}?{urlencode(selectors)}", options)
     return not found
