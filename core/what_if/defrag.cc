@@ -158,9 +158,9 @@ class MoveSearch {
     for (size_t order = 0; order < orders && Work() < kMostWork; ++order) {
       if (auto rehearsed = rehearsal_.Run(steps, cordoned)) return rehearsed;
       if (auto rehearsed = needs_cordon ? std::nullopt : rehearsal_.Run(steps, {})) return rehearsed;
-      // A gang could do with other members than those of this plan.
-      if (order == 0 && request_.gang.empty() && !rehearsal_.MayFitTogether(plan.victims))
-        return std::nullopt;
+      // A gang may have other members that would do.
+      const bool all_members = plan.placements.size() == request_.members.size();
+      if (order == 0 && all_members && !rehearsal_.MayFitTogether(plan)) return std::nullopt;
       std::ranges::next_permutation(steps, {}, first_uid);
     }
     Doubt(plan.cost);

@@ -111,21 +111,30 @@ std::optional<Rehearsed> Rehearsal::Run(const std::vector<Step>& steps,
   return rehearsed.room.has_plan() ? std::optional(std::move(rehearsed)) : std::nullopt;
 }
 
-// They are planned as one gang, which no pod's own group can be mistaken for.
-bool Rehearsal::MayFitTogether(const std::vector<Victim>& victims) {
-  const GangSpec all{.key = "moves", .minimum = static_cast<int32_t>(victims.size()) + 1};
-  const auto in_gang = [&](Pod pod) {
-    pod.groups = {{.key = all.key, .name = all.key, .declared = all}};
-    return std::make_shared<const Pod>(std::move(pod));
-  };
-  std::vector<PodPtr> replacements;
-  for (const Victim& victim : victims) {
-    replacements.push_back(in_gang(ReplacementOf(*victim.pod, now_)));
+bool Rehearsal::MayFitTogether(const Plan& plan) {
+  std::vector<PodPtr> pods;
+  for (const Victim& victim : plan.victims) {
     Evict(victim.pod);
+    cluster_.Apply(ReplacementOf(*victim.pod, now_));
+    pods.push_back(cluster_.store().FindPodByUid(victim.pod->uid));
   }
-  const Decision together = FindRoom(in_gang(*goal_), Reach::kWaiting, {}, replacements);
+  // A gang that lacks members runs on, but would not start again.
+  bool may_fit = std::ranges::none_of(
+      pods, [&](const PodPtr& pod) { return cluster_.RequestFor(pod, now_).refusal.has_value(); });
+  if (may_fit) {
+    for (const Placement& placement : plan.placements) pods.push_back(placement.pod);
+    const GangSpec all{.key = "moves", .minimum = static_cast<int32_t>(pods.size())};
+    for (PodPtr& pod : pods) {
+      Pod member = *pod;
+      member.groups = {{.key = all.key, .name = all.key, .declared = all}};
+      pod = std::make_shared<const Pod>(std::move(member));
+    }
+    const Decision together =
+        FindRoom(pods.front(), Reach::kWaiting, {}, absl::MakeConstSpan(pods).subspan(1));
+    may_fit = together.has_plan() || !together.proven_optimal;
+  }
   PutBack();
-  return together.has_plan() || !together.proven_optimal;
+  return may_fit;
 }
 
 }  // namespace cardroom

@@ -38,8 +38,9 @@ class Rehearsal {
   // the nodes `cordoned`, unless it tolerates that.
   std::optional<Rehearsed> Run(const std::vector<Step>& steps, const std::vector<std::string>& cordoned);
 
-  // False if it is proven that the goal and the replacements do not all fit, wherever they are put.
-  bool MayFitTogether(const std::vector<Victim>& victims);
+  // False if it is proven that the plan's pods and its victims' replacements cannot all start, wherever they
+  // are put.
+  bool MayFitTogether(const Plan& plan);
 
   int64_t passes() const { return passes_; }  // Over all nodes, so far.
   int64_t steps() const { return steps_; }    // Of the searches, so far.

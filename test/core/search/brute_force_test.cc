@@ -4,7 +4,6 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include <cstdlib>
 #include <map>
 #include <numeric>
 
@@ -16,11 +15,6 @@
 
 namespace cardroom::testing {
 namespace {
-
-int Seeds() {
-  const char* given = std::getenv("CARDROOM_SEEDS");
-  return given == nullptr ? 1000 : std::atoi(given);
-}
 
 // With one that has a rare case.
 std::vector<int> SeedsAnd(int rare) {

@@ -1,6 +1,7 @@
 #include "test/core/support/random_world.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "absl/strings/str_cat.h"
 #include "test/core/support/brute_force.h"
@@ -82,6 +83,11 @@ void AddVictimGangs(Dice& dice, World& world) {
 }
 
 }  // namespace
+
+int Seeds() {
+  const char* given = std::getenv("CARDROOM_SEEDS");
+  return given == nullptr ? 1000 : std::atoi(given);
+}
 
 World RandomWorld(Dice& dice) {
   World world;
@@ -206,6 +212,27 @@ void AddRandomQuotas(Dice& dice, World& world) {
     world.elastic_quotas.push_back(
         {.ns = "ns", .name = "ns", .max = limits(), .min = {{kCountResource, dice.Between(1, 4)}}});
     if (dice.Percent(30)) world.elastic_quotas.back().runtime = limits();
+  }
+}
+
+void AddRandomControllers(Dice& dice, World& world) {
+  for (Pod& pod : world.pods) {
+    if (pod.node.empty() || pod.kind != PodKind::kOrdinary || dice.Percent(8)) continue;
+    PodBuilder again("", 0);
+    for (CardUse& use : pod.gpu.cards) {
+      use.position = static_cast<int32_t>(&use - pod.gpu.cards.data());
+      if (use.names_card()) again.Wanting(use.memory / kMiB, use.cores);
+      if (!use.names_card()) again.WantingWhole(static_cast<int>(pod.gpu.whole_gpus));
+    }
+    pod.controller.kind = dice.Percent(5) ? "Workflow" : dice.OneOf({"StatefulSet", "Job"});
+    pod.replacement = again.Build().pending;
+  }
+  for (int i = dice.OneOf({0, 1, 1, 2}); i > 0; --i) {
+    const std::string name = absl::StrCat("s", i);
+    Node& node =
+        world.nodes.emplace_back(SharedNode(name, dice.Between(1, 2), dice.OneOf({8000, 12000, 16000})));
+    node.labels = {{kHost, name}, {"spare", ""}};
+    if (dice.Percent(25)) node.allocatable.cpu_millis = 1000 * dice.Between(2, 5);
   }
 }
 

@@ -9,6 +9,9 @@
 
 namespace cardroom::testing {
 
+// How many a property test tries: CARDROOM_SEEDS, or else 1,000.
+int Seeds();
+
 class Dice {
  public:
   explicit Dice(uint64_t seed) : random_(seed) {}
@@ -43,6 +46,10 @@ void AddRandomTenants(Dice& dice, World& world);
 // Moves some running pods to another namespace, and gives the pending ones a ResourceQuota, a queue, an
 // ElasticQuota or several, each close to what is in use. Call it last.
 void AddRandomQuotas(Dice& dice, World& world);
+
+// Gives most running pods a controller and a replacement that asks for what they hold, and adds small nodes
+// with the label "spare" that have room for a few.
+void AddRandomControllers(Dice& dice, World& world);
 
 // A pending pod: whole GPUs, or several containers of every kind, on several cards.
 PodBuilder RandomPending(Dice& dice, const std::string& name, int32_t priority);

@@ -1,0 +1,86 @@
+"""Times each of cardroomctl's questions on a snapshot of 5,000 nodes, beyond the time that loading takes.
+
+The load is what `cards --summary` takes. Each figure is the least of a few runs.
+"""
+
+import argparse
+import random
+import subprocess
+import time
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+from cluster_text import CARD_MIB, compact, items, node_name
+from harness import dialects, objects
+from harness.processes import built
+from load_snapshot import as_json, written
+
+NODES = 5000
+PENDING = 200
+
+
+def pending_pods() -> Iterator[str]:
+    """Some fit, some need victims, and some can have none."""
+    dice = random.Random(2)
+    for index in range(PENDING):
+        gpus, mib = dice.choice([(1, 8000), (1, 60000), (1, CARD_MIB), (2, CARD_MIB), (4, CARD_MIB)])
+        body = objects.pod(f"pending-{index}", gpus=gpus, mib=mib, cpu="4")
+        yield compact(dialects.stored(body, dice.choice([0, 50, 500, 2000])))
+    yield compact(dialects.stored(objects.pod("large", gpus=8, mib=CARD_MIB, cpu="4"), 0))
+    yield compact(objects.priority_class("urgent", 5000))
+
+
+def deployment(replicas: int, mib: int) -> str:
+    labels = {"app": "new"}
+    spec = objects.pod("new", mib=mib)["spec"] | {"priorityClassName": "urgent"}
+    template = {"metadata": {"labels": labels}, "spec": spec}
+    body = {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template}
+    return compact({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "new"}, "spec": body})
+
+
+def seconds(snapshot: Path, runs: int, arguments: list[str], stdin: str = "") -> float:
+    command = [built("cardroomctl"), *arguments, "--snapshot", str(snapshot), "--now", "2026-03-02T09:00:00Z"]
+    times = []
+    for _ in range(runs):
+        began = time.monotonic()
+        subprocess.run(command, input=stdin.encode(), stdout=subprocess.DEVNULL, check=True)
+        times.append(time.monotonic() - began)
+    return min(times)
+
+
+def questions() -> dict[str, tuple[list[str], str]]:
+    """The arguments and the standard input of each."""
+    ten_nodes = ",".join(node_name(index) for index in range(10))
+    plain = [
+        "plan",
+        f"plan --drain {node_name(0)}",
+        "explain default/large",
+        "defrag --cards 1",
+        "defrag --cards 8",
+        "defrag --for default/large",
+        "usage",
+        "snapshot",
+        "snapshot --anonymize",
+        "report",
+    ]
+    return {words: (words.split(), "") for words in plain} | {
+        "plan --drain, 10 nodes": (["plan", "--drain", ten_nodes], ""),
+        "plan -f, 100 pods that need victims": (["plan", "-f", "-"], deployment(100, CARD_MIB)),
+        "plan -f, 1,000 pods that fit": (["plan", "-f", "-"], deployment(1000, 8000)),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=3)
+    runs = parser.parse_args().runs
+    with written(as_json(chain(items(NODES), pending_pods()))) as snapshot:
+        load = seconds(snapshot, runs, ["cards", "--summary"])
+        print(f"{NODES} nodes, {PENDING} pending pods: the load takes {load:.2f} s")
+        for name, (arguments, stdin) in questions().items():
+            print(f"{name:40} {seconds(snapshot, runs, arguments, stdin) - load:+.2f} s")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+cardroom_test(what_if_test cardroom_core_test_support cardroom_core_what_if)
