@@ -41,7 +41,7 @@ inline constexpr const char* kExplainHelp =
 
 Examples:
   cardroomctl explain research/deadline-0 --snapshot cluster.yaml
-  cardroomctl explain -n research deadline-0 --kubeconfig ~/.kube/config)";
+  cardroomctl explain -n research deadline-0 --context production)";
 
 inline constexpr const char* kWatchHelp = R"(With -o json, each event is one line.
 
@@ -65,8 +65,8 @@ inline constexpr const char* kDoctorHelp =
 cards, and what the pending pods would evict. It changes nothing, and exits with 1 for a problem.
 
 Examples:
-  cardroomctl doctor --kubeconfig ~/.kube/config
-  cardroomctl doctor --kubeconfig ~/.kube/config --service-account cardroom/cardroom-server)";
+  cardroomctl doctor
+  cardroomctl doctor --service-account cardroom/cardroom-server)";
 
 inline constexpr const char* kCompletionHelp = R"(Examples:
   source <(cardroomctl completion bash)

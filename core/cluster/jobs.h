@@ -10,7 +10,6 @@ namespace cardroom {
 // A controller creates a job's pods one by one. Where they do not tell how many there are, the job is taken
 // for complete once the newest is this old.
 inline constexpr absl::Duration kJobSettleTime = absl::Seconds(3);
-inline constexpr std::string_view kJobIsNew = "JOB_IS_NEW";  // The code of the reason until then.
 
 struct Job {
   GangFamily family;  // With a `problem`, some of its pods are missing or cannot be scheduled.

@@ -208,7 +208,7 @@ Request JobRequest(Request one, const Job& job, const ClusterState& cluster) {
   }
   Request request = family.candidates.size() > 1 ? FamilyRequest(one, family, own.name, cluster) : one;
   if (const absl::Time settled = family.complete_since + kJobSettleTime; !job.size_known && settled > one.now)
-    request.ForbidEviction({kJobIsNew, "more pods of job {} may be on their way", {own.name}}, settled);
+    request.ForbidEviction({"JOB_IS_NEW", "more pods of job {} may be on their way", {own.name}}, settled);
   if (request.gang.empty()) return request;
   request.undeclared = true;
   const auto comes_first = [&](const PodPtr& other) {

@@ -88,7 +88,7 @@ void PlanBacklog(Cluster& cluster, absl::Time now, absl::FunctionRef<bool(const 
     while (!answered.contains(pod->uid)) {
       const ReservationPtr held = cluster.ledger().FindByPod(pod->uid);
       Request request = held ? Request{.gang = held->gang} : cluster.RequestFor(pod, now);
-      if (IsNew(*pod, options) && request.no_eviction && request.no_eviction->code == kJobIsNew)
+      if (IsNew(*pod, options) && request.no_eviction && request.no_eviction->code == "JOB_IS_NEW")
         request.AllowEviction();
       if (options.restrict) options.restrict(request);
       const auto decision =

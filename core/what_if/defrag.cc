@@ -15,7 +15,7 @@ namespace {
 
 // A pass over the nodes costs one for each node and this much more, and a step of a search costs one.
 constexpr int64_t kWorkPerPass = 200;
-constexpr int64_t kMostWork = 3'000'000;
+constexpr int64_t kMostWork = 2'000'000;
 constexpr int kMostOrders = 24;
 
 using Uids = std::set<std::string>;
@@ -202,6 +202,21 @@ class MoveSearch {
   int64_t steps_ = 0;
 };
 
+// In thousandths of a card.
+int64_t FreeShareOf(const View& view) {
+  int64_t share = 0;
+  for (const NodeId id : view.index->order) {
+    const NodeState& node = *view.nodes[id];
+    if (!node.TakesGpuPods()) continue;
+    if (node.dialect == &kPlainGpus) share += 1000 * std::max<int64_t>(node.now.scalars[kWholeGpus], 0);
+    ForEachBit(node.usable, [&](int card) {
+      share += 1000 * std::max<int64_t>(node.now.cards[card].memory, 0) /
+               std::max<int64_t>(node.capacity[card].memory, 1);
+    });
+  }
+  return share;
+}
+
 // Whether the goal would exceed a quota even with room to spare.
 std::optional<Decision> RefusalForQuota(const Request& request) {
   if (request.quotas.empty()) return std::nullopt;
@@ -285,6 +300,8 @@ Defrag PlanDefrag(Cluster& cluster, absl::Time now, const PodPtr& goal) {
       found.decision.proven_optimal
           ? Reason{"NO_MOVES", "moving the pods that can be moved would not make room"}
           : Reason{"OUT_OF_STEPS", "none of the moves that were tried would work, but others may"});
+  reasons.push_back(
+      {"FREE_IN_ALL", "the free room of all nodes comes to {}", {FormatShare(FreeShareOf(*request.view))}});
   found.fixed = search.FindFixed();
   return found;
 }

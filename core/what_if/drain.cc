@@ -132,7 +132,9 @@ class Drainer {
     for (const Victim& victim : decision.victims) remove(victim.pod);
     std::ranges::for_each(placement.awaited, remove);
     std::ranges::for_each(placement.awaited_elsewhere, remove);
-    cluster_.Apply(AsBound(placement, now_));
+    Pod bound = AsBound(placement, now_);
+    if (!bound.controller.kind.empty()) bound.replacement = placement.pod->pending;
+    cluster_.Apply(std::move(bound));
   }
 
   void ExplainBlocked(const View& before) {

@@ -3,7 +3,7 @@
 import json
 import random
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 CARDS = 8
@@ -94,19 +94,24 @@ def node_name(index: int) -> str:
     return f"node-{index:08d}"
 
 
-def items(nodes: int, render: Render = compact) -> Iterator[str]:
-    """The nodes, and then their pods."""
+def items(
+    nodes: int,
+    render: Render = compact,
+    pods_per_node: int = PODS_PER_NODE,
+    sizes: Sequence[int] = (4096, 12000, 20480, 27000),
+) -> Iterator[str]:
+    """The nodes, and then their pods, each with one of the `sizes` in MiB."""
     dice = random.Random(1)
     node, pod = render(node_template()), render(pod_template())
     pod = re.sub('"?AT_PRIORITY"?', "AT_PRIORITY", pod)
     for n in range(nodes):
         yield node.replace("AT_NODE", f"{n:08d}")
-    for p in range(nodes * PODS_PER_NODE):
+    for p in range(nodes * pods_per_node):
         values = {
-            "AT_NODE": f"{p // PODS_PER_NODE:08d}",
+            "AT_NODE": f"{p // pods_per_node:08d}",
             "AT_POD": f"{p:07d}",
-            "AT_CARD": p % PODS_PER_NODE % CARDS,
-            "AT_MIB": dice.choice([4096, 12000, 20480, 27000]),
+            "AT_CARD": p % pods_per_node % CARDS,
+            "AT_MIB": dice.choice(sizes),
             "AT_TEAM": dice.randrange(50),
             "AT_PRIORITY": dice.choice([0, 10, 50, 100, 1000]),
         }

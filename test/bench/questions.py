@@ -7,17 +7,19 @@ import argparse
 import random
 import subprocess
 import time
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 
-from cluster_text import CARD_MIB, compact, items, node_name
+from cluster_text import CARD_MIB, CARDS, compact, items, node_name
 from harness import dialects, objects
 from harness.processes import built
 from load_snapshot import as_json, written
 
 NODES = 5000
 PENDING = 200
+
+Questions = dict[str, tuple[list[str], str]]  # The arguments and the standard input of each.
 
 
 def pending_pods() -> Iterator[str]:
@@ -49,8 +51,7 @@ def seconds(snapshot: Path, runs: int, arguments: list[str], stdin: str = "") ->
     return min(times)
 
 
-def questions() -> dict[str, tuple[list[str], str]]:
-    """The arguments and the standard input of each."""
+def questions() -> Questions:
     ten_nodes = ",".join(node_name(index) for index in range(10))
     plain = [
         "plan",
@@ -71,15 +72,23 @@ def questions() -> dict[str, tuple[list[str], str]]:
     }
 
 
+def time_questions(title: str, texts: Iterable[str], asked: Questions, runs: int) -> None:
+    with written(as_json(texts)) as snapshot:
+        load = seconds(snapshot, runs, ["cards", "--summary"])
+        print(f"{NODES} nodes, {title}: the load takes {load:.2f} s")
+        for name, (arguments, stdin) in asked.items():
+            print(f"  {name:40} {seconds(snapshot, runs, arguments, stdin) - load:+.2f} s")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=3)
     runs = parser.parse_args().runs
-    with written(as_json(chain(items(NODES), pending_pods()))) as snapshot:
-        load = seconds(snapshot, runs, ["cards", "--summary"])
-        print(f"{NODES} nodes, {PENDING} pending pods: the load takes {load:.2f} s")
-        for name, (arguments, stdin) in questions().items():
-            print(f"{name:40} {seconds(snapshot, runs, arguments, stdin) - load:+.2f} s")
+    time_questions(f"{PENDING} pending pods", chain(items(NODES), pending_pods()), questions(), runs)
+    # Any one pod could move, but no two, so the search goes on to its limit.
+    halves = items(NODES, pods_per_node=2 * CARDS, sizes=[CARD_MIB // 2])
+    all_but_one = islice(halves, NODES + NODES * 2 * CARDS - 1)
+    time_questions("half a card free", all_but_one, {"defrag --cards 1": (["defrag", "--cards=1"], "")}, runs)
 
 
 if __name__ == "__main__":
