@@ -134,6 +134,12 @@ void ReadStorageClass(const Field& object, StorageClass& storage_class) {
       term.requirements.push_back({.key = label["key"].String(), .values = label["values"].Strings()});
     term.matches_nothing = term.requirements.empty();
   }
+  const Field metadata = object["metadata"];
+  for (const char* key :
+       {"storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"}) {
+    if (metadata["annotations"][key].Text() == "true")
+      storage_class.default_since = metadata["creationTimestamp"].Time().value_or(absl::UnixEpoch());
+  }
 }
 
 void ReadStorageDriver(const Field& object, StorageDriver& driver) {

@@ -1,1 +1,3 @@
-cardroom_library(cardroom_server_manifests PUBLIC cardroom_server_config)
+cardroom_library(cardroom_server_manifests
+  PUBLIC cardroom_server_config
+  PRIVATE cardroom_manifests cardroom_server_admission)

@@ -40,6 +40,24 @@ std::vector<std::string_view> ForeignPrefixes() {
   return prefixes;
 }
 
+// For Quota::requests. A quota with scopes counts only some pods, and is left out.
+std::vector<NamedAmount> ReadRequestLimits(const kube::Field& spec) {
+  constexpr std::string_view kRequests = "requests.";
+  std::vector<NamedAmount> limits;
+  if (!spec["scopes"].Items().empty() || spec["scopeSelector"].present()) return limits;
+  for (const kube::Field& entry : spec["hard"].Members()) {
+    std::string_view name = entry.key() == "count/pods" ? "pods" : entry.key();
+    if (name.starts_with(kRequests) && name != "requests.storage") {
+      name.remove_prefix(kRequests.size());
+    } else if (name != "pods" && name != "cpu" && name != "memory" && name != "ephemeral-storage") {
+      continue;
+    }
+    if (const std::optional<kube::Quantity> most = entry.Amount())
+      limits.push_back({std::string(name), name == "cpu" ? most->milli : most->value});
+  }
+  return limits;
+}
+
 // `2026-03-09T14:05:07Z,namespace,name`, or from v2.3 the time alone.
 class Lock : public kube::NodeLock {
  public:
@@ -134,7 +152,8 @@ class HamiDialect : public kube::Dialect {
     return Quota{.ns = kube::NamespaceOf(object),
                  .name = object["metadata"]["name"].String(),
                  .memory = ReadLimit(hard, options_.memory_resource, options_.memory_factor * kMiB),
-                 .cores = ReadLimit(hard, options_.cores_resource, 1)};
+                 .cores = ReadLimit(hard, options_.cores_resource, 1),
+                 .requests = ReadRequestLimits(object["spec"])};
   }
 
  private:

@@ -1,0 +1,1 @@
+cardroom_library(cardroom_manifests PUBLIC cardroom_kube nlohmann_json::nlohmann_json)

@@ -1,0 +1,25 @@
+// Within this folder: the state of one call of ApplyManifests.
+#pragma once
+
+#include "adapters/manifests/workload.h"
+#include "server/manifests/apply_manifests.h"
+
+namespace cardroom::server {
+
+using manifests::Json;
+using manifests::Made;
+
+struct Trial {
+  const ManifestContext& context;
+  Cluster& cluster;
+  manifests::Remarks remarks;
+
+  // A warning of the converter is an error.
+  absl::StatusOr<kube::Value> Convert(const Made& made) const {
+    kube::Conversion conversion = manifests::Convert(made.body, context.converter);
+    if (!conversion.warnings.empty()) return made.Error(conversion.warnings.front());
+    return std::move(conversion.value);
+  }
+};
+
+}  // namespace cardroom::server
