@@ -12,14 +12,15 @@ namespace {
 // Takes one requirement off the front of `text`.
 std::optional<Requirement> ConsumeRequirement(re2::StringPiece& text) {
   using Op = Requirement::Op;
-  static const RE2 compared(R"(\s*([\w./-]+)\s*(==|=|!=|<|>)\s*([\w.-]*)\s*)");
-  static const RE2 listed(R"(\s*([\w./-]+)\s+(in|notin)\s*\(([\w.,\s-]*)\)\s*)");
+  static const RE2 equal(R"(\s*([\w./-]+)\s*(==|=|!=)\s*([\w.-]*)\s*)");
+  static const RE2 ordered(R"(\s*([\w./-]+)\s*(<|>)\s*(\d{1,18})\s*)");
+  static const RE2 listed(R"(\s*([\w./-]+)\s+(in|notin)\s*\(((?:\s*[\w.-]*\s*,)*\s*[\w.-]*\s*)\)\s*)");
   static const RE2 present(R"(\s*(!?)\s*([\w./-]+)\s*)");
   Requirement requirement;
   std::string op;
   std::string values;
-  if (RE2::Consume(&text, compared, &requirement.key, &op, &values) ||
-      RE2::Consume(&text, listed, &requirement.key, &op, &values)) {
+  for (const RE2* form : {&equal, &ordered, &listed}) {
+    if (!RE2::Consume(&text, *form, &requirement.key, &op, &values)) continue;
     if (op == "!=" || op == "notin") requirement.op = Op::kNotIn;
     if (op == "<" || op == ">") requirement.op = op == "<" ? Op::kLt : Op::kGt;
     for (const absl::string_view value : absl::StrSplit(values, ','))

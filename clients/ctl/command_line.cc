@@ -25,14 +25,16 @@ doctor::NamespacedName ParseAccount(const std::string& text) {
 
 // kubectl takes flags before the command too, as in `kubectl cardroom -n research plan`.
 std::vector<const char*> WithCommandFirst(std::vector<const char*> words, const CLI::App& app) {
-  const auto is_command = [&](const char* word) {
-    return !app.get_subcommands([&](const CLI::App* command) { return command->get_name() == word; }).empty();
-  };
   if (words.size() < 2 || words[1][0] != '-') return words;
   for (auto word = words.begin() + 2; word != words.end(); ++word) {
-    const std::string_view before = *(word - 1);
-    const bool is_value = before == "-n" || before == "--namespace" || before == "--context";
-    if (is_value || !is_command(*word)) continue;
+    const auto named =
+        app.get_subcommands([&](const CLI::App* command) { return command->get_name() == *word; });
+    if (named.empty()) continue;
+    const auto takes_value = [&](const CLI::App* command) {
+      const CLI::Option* flag = command->get_option_no_throw(*(word - 1));
+      return flag != nullptr && flag->nonpositional() && flag->get_items_expected_min() > 0;
+    };
+    if (!app.get_subcommands(takes_value).empty()) continue;
     std::rotate(words.begin() + 1, word, word + 1);
     break;
   }

@@ -64,21 +64,29 @@ void PrintMoveCommands(const Context& context, const v1::DefragResponse& defrag)
   if (!source.kubeconfig.empty()) kubectl += "--kubeconfig " + ShellWord(source.kubeconfig) + " ";
   if (!source.context.empty()) kubectl += "--context " + ShellWord(source.context) + " ";
   Terminal& terminal = context.terminal;
-  terminal.Heading("To make these moves");
-  for (const std::string& node : defrag.cordoned_nodes())
-    terminal.Line(kubectl + "cordon " + ShellWord(node));
-  for (int i = 0; i < defrag.moves_size(); ++i) {
-    const v1::Move& move = defrag.moves(i);
-    const std::string& name = move.victim().pod().name();
-    const size_t slash = name.find('/');
-    const bool ends_step = i + 1 == defrag.moves_size() || defrag.moves(i + 1).step() != move.step();
-    terminal.Line(
-        kubectl + "delete pod -n " + ShellWord(name.substr(0, slash)) + " " +
-        ShellWord(name.substr(slash + 1)) +
-        (ends_step ? Text("  # then wait until it runs again", Tone::kFaint) : Text(" --wait=false")));
+  const auto on_nodes = [&](const std::string& verb) {
+    for (const std::string& node : defrag.cordoned_nodes())
+      terminal.Line(kubectl + verb + " " + ShellWord(node));
+  };
+  terminal.Heading("To make these moves, waiting where it says so");
+  bool cordoned = false;
+  for (auto move = defrag.moves().begin(); move != defrag.moves().end();) {
+    if (!std::exchange(cordoned, true)) on_nodes("cordon");
+    for (const int step = move->step(); move != defrag.moves().end() && move->step() == step; ++move) {
+      const std::string& name = move->victim().pod().name();
+      const size_t slash = name.find('/');
+      // kubectl waits by name, and so for ever if a StatefulSet is quick to replace its pod.
+      terminal.Line(kubectl + "delete pod --wait=false -n " + ShellWord(name.substr(0, slash)) + " " +
+                    ShellWord(name.substr(slash + 1)));
+      cordoned = cordoned && !move->needs_uncordon();
+    }
+    if (!cordoned) {
+      terminal.Line({"  # Wait until that is gone. What replaces it needs the node.", Tone::kFaint});
+      on_nodes("uncordon");
+    }
+    terminal.Line({"  # Wait until what replaces it runs.", Tone::kFaint});
   }
-  for (const std::string& node : defrag.cordoned_nodes())
-    terminal.Line(kubectl + "uncordon " + ShellWord(node));
+  if (cordoned) on_nodes("uncordon");
   terminal.Line();
 }
 

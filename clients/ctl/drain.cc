@@ -65,6 +65,13 @@ void PrintDrainTotals(Terminal& terminal, const v1::DrainResponse& drain) {
                             Listing({broken.begin(), broken.end()}, kListLimit) + ".",
                         Tone::kWarning});
   }
+  if (fates[v1::FATE_MOVES] > 0 && fates[v1::FATE_MOVES] + fates[v1::FATE_NO_PLACE] > 1) {
+    const bool tight = others + fates[v1::FATE_NO_PLACE] > 0;
+    terminal.Paragraph(
+        std::string("kubectl drain evicts pods in no fixed order, so they may take each other's places") +
+        (tight ? ", and others than these may be evicted or stay pending." : ".") +
+        " To get exactly this, evict them one by one from the top of the table.");
+  }
   std::vector<std::string> budgets;
   for (const v1::BlockingBudget& budget : drain.blocking_budgets()) budgets.push_back(budget.name());
   const Text verdict =

@@ -20,6 +20,7 @@ inline constexpr const char* kPlanHelp = R"(Outcomes:
   INVALID        its request is malformed
 
 Pods go by priority, then age, then name. Each sees the room held for those before it.
+--drain predicts `kubectl drain --ignore-daemonsets --delete-emptydir-data --force`.
 
 Examples:
   cardroomctl plan -n research

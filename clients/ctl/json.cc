@@ -169,6 +169,7 @@ void WriteMove(Printer& printer, const v1::Move& move) {
   printer.Members(move.placement(), {"node"});
   WriteCards(printer, "cards", move.placement().card_ids());
   printer.Members(move.victim(), {"priority", "gpu_share_millis", "gpu_hours_at_risk", "group"});
+  printer.Members(move, {"needs_uncordon"});
 }
 
 }  // namespace

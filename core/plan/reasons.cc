@@ -14,13 +14,6 @@ namespace {
 constexpr size_t kNamesShown = 3;
 constexpr size_t kGroupsShown = 8;
 
-std::string SomeOf(const std::set<std::string>& names) {
-  const size_t shown = std::min(names.size(), kNamesShown);
-  const std::string text =
-      absl::StrJoin(names.begin(), std::next(names.begin(), static_cast<ptrdiff_t>(shown)), ", ");
-  return names.size() > shown ? absl::StrCat(text, " and ", names.size() - shown, " more") : text;
-}
-
 std::string NodeSummary(const Request& request) {
   const std::vector<NodeGroup> groups = GroupNodes(*request.view, JudgeFit(request));
   std::vector<std::string> parts;
@@ -143,6 +136,13 @@ Reason ProofOf(const Request& request, const Plan& plan) {
 
 }  // namespace
 
+std::string SomeOf(const std::set<std::string>& names) {
+  const size_t shown = std::min(names.size(), kNamesShown);
+  const std::string text =
+      absl::StrJoin(names.begin(), std::next(names.begin(), static_cast<ptrdiff_t>(shown)), ", ");
+  return names.size() > shown ? absl::StrCat(text, " and ", names.size() - shown, " more") : text;
+}
+
 std::string FormatShare(int64_t share) {
   return absl::StrCat(static_cast<double>(share) / 1000, share == 1000 ? " card" : " cards");
 }
@@ -199,6 +199,9 @@ Reasons ReasonsForPlan(const Request& request, const Decision& decision) {
            "{} must leave another node for anti-affinity, topology spread or an exclusive volume",
            {SomeOf(far)}});
     }
+    if (request.any_priority)
+      reasons.push_back(
+          {"RECLAIMS", "it reclaims room from other queues, among the pods that Volcano offers"});
     reasons.push_back(ProofOf(request, decision));
     if (decision.needs_approval) reasons.push_back({"NEEDS_APPROVAL", "needs approval"});
   }

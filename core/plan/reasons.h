@@ -1,6 +1,7 @@
 // The reasons that a search gives.
 #pragma once
 
+#include <set>
 #include <string>
 
 #include "core/model/decision.h"
@@ -23,6 +24,9 @@ void ExplainNoPlan(const Request& request, int placeable, Decision& decision);
 Reason DescribeLimit(const QuotaLimit& limit);
 // Says why the request has no plan within this limit.
 void ExplainNoQuota(const Request& request, const QuotaLimit& limit, Decision& decision);
+
+// "a, b, c and 7 more".
+std::string SomeOf(const std::set<std::string>& names);
 
 // Thousandths of a card as "0.25 cards".
 std::string FormatShare(int64_t share);

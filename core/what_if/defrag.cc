@@ -150,14 +150,10 @@ class MoveSearch {
     if (!tried_.emplace(uids, cordoned).second) return std::nullopt;
 
     std::vector<Rehearsal::Step> steps = StepsFor(plan.victims);
-    // Cardroom does not choose where a pod without GPUs goes, so only a cordon keeps it from coming back.
-    const bool needs_cordon = std::ranges::any_of(
-        plan.victims, [](const Victim& victim) { return !victim.pod->replacement->WantsGpu(); });
     const auto first_uid = [](const Rehearsal::Step& step) { return step.front().pod->uid; };
     const size_t orders = steps.size() > 3 ? kMostOrders : steps.size() == 3 ? 6 : steps.size();
     for (size_t order = 0; order < orders && Work() < kMostWork; ++order) {
       if (auto rehearsed = rehearsal_.Run(steps, cordoned)) return rehearsed;
-      if (auto rehearsed = needs_cordon ? std::nullopt : rehearsal_.Run(steps, {})) return rehearsed;
       // A gang may have other members that would do.
       const bool all_members = plan.placements.size() == request_.members.size();
       if (order == 0 && all_members && !rehearsal_.MayFitTogether(plan)) return std::nullopt;

@@ -9,11 +9,7 @@
 namespace cardroom {
 namespace {
 
-bool SamePlace(const Decision& a, const Decision& b) {
-  return std::ranges::equal(a.placements, b.placements, [](const Placement& x, const Placement& y) {
-    return x.node == y.node && x.cards == y.cards;
-  });
-}
+bool SamePlace(const Placement& a, const Placement& b) { return a.node == b.node && a.cards == b.cards; }
 
 }  // namespace
 
@@ -22,6 +18,8 @@ Decision Rehearsal::FindRoom(const PodPtr& pod, Reach reach, const std::vector<s
   Request request = cluster_.RequestFor(pod, now_, siblings);
   request.reach = std::min(request.reach, reach);
   request.may_start_in_part = false;
+  if (request.no_eviction && request.retry_at != absl::InfiniteFuture())
+    request.AllowEviction();  // It soon may.
   for (Member& member : request.members) {
     if (!ToleratesCordon(*member.pod->pending)) member.ruled_out = ruled_out;
   }
@@ -41,17 +39,52 @@ void Rehearsal::PutBack() {
   cluster_.Publish(now_);
 }
 
+// For a replacement that is created while the old pod terminates.
+Decision Rehearsal::FindRoomEarly(const Pod& old, const std::vector<std::string>& cordoned) {
+  Pod terminating = old;
+  terminating.deadline = now_ + old.grace_period;
+  cluster_.Apply(std::move(terminating));
+  Pod early = ReplacementOf(old, now_);
+  early.name = early.uid = old.uid + " again";
+  cluster_.Apply(early);
+  Decision decision = FindRoom(cluster_.store().FindPodByUid(early.uid), Reach::kFreeRoom, cordoned);
+  cluster_.RemovePod(early.ns, early.name);
+  return decision;
+}
+
+// Places a replacement, with the rest of its gang.
+bool Rehearsal::Start(const PodPtr& pod, const Step& step, Rehearsed& rehearsed) {
+  Decision decision = FindRoom(pod, Reach::kEviction, rehearsed.cordoned);
+  const bool needs_uncordon = !decision.has_plan();
+  Decision goal_first;
+  if (needs_uncordon) {
+    decision = FindRoom(pod, Reach::kFreeRoom);
+    if (cluster_.store().FindPodByUid(goal_->uid) != nullptr) goal_first = FindRoom(goal_, Reach::kFreeRoom);
+  }
+  if (decision.outcome != Outcome::kPlace || !decision.displaced.empty()) return false;
+  for (const Placement& placement : decision.placements) {
+    const auto moved =
+        std::ranges::find(step, placement.pod->uid, [](const Victim& v) { return v.pod->uid; });
+    if (moved == step.end()) {
+      evicted_.push_back(placement.pod);  // A member that was pending.
+    } else {
+      rehearsed.moves.push_back({0, *moved, placement, needs_uncordon});
+    }
+    cluster_.Apply(AsBound(placement, now_));
+  }
+  // On a node that is opened, the goal may come before the replacement. That must make no difference to it.
+  return !goal_first.has_plan() ||
+         std::ranges::equal(goal_first.placements, FindRoom(goal_, Reach::kFreeRoom).placements, SamePlace);
+}
+
 bool Rehearsal::Make(const Step& step, Rehearsed& rehearsed) {
-  // Some controllers replace a pod while it terminates and others once it is gone. Where the pod could come
-  // back to its own room, both must lead to one place.
+  // Some controllers replace a pod while it terminates and others once it is gone. Where no cordon keeps the
+  // pod from its own room, both must lead to one place.
   std::optional<Decision> early;
   const Pod& first = *step.front().pod;
   const bool kept_off =
       std::ranges::count(rehearsed.cordoned, first.node) > 0 && !ToleratesCordon(*first.replacement);
-  if (step.front().group.empty() && !kept_off) {
-    early = FindRoom(std::make_shared<const Pod>(ReplacementOf(first, now_)), Reach::kFreeRoom,
-                     rehearsed.cordoned);
-  }
+  if (step.front().group.empty() && !kept_off) early = FindRoomEarly(first, rehearsed.cordoned);
   for (const Victim& victim : step) {
     Evict(victim.pod);
     cluster_.Apply(ReplacementOf(*victim.pod, now_));
@@ -60,21 +93,14 @@ bool Rehearsal::Make(const Step& step, Rehearsed& rehearsed) {
   for (const Victim& victim : step) {
     // A gang's plan may do without the member that asked.
     for (PodPtr pod; (pod = cluster_.store().FindPodByUid(victim.pod->uid))->node.empty();) {
-      const Decision decision = FindRoom(pod, Reach::kFreeRoom, rehearsed.cordoned);
-      if (!decision.has_plan() || (early && !SamePlace(*early, decision))) return false;
-      for (const Placement& placement : decision.placements) {
-        const auto moved =
-            std::ranges::find(step, placement.pod->uid, [](const Victim& v) { return v.pod->uid; });
-        if (moved == step.end()) {
-          evicted_.push_back(placement.pod);  // A member that was pending.
-        } else {
-          rehearsed.moves.push_back({number, *moved, placement});
-        }
-        cluster_.Apply(AsBound(placement, now_));
-      }
+      if (!Start(pod, step, rehearsed)) return false;
     }
   }
-  return true;
+  for (Move& move : rehearsed.moves) {
+    if (move.step == 0) move.step = number;
+  }
+  return !early ||
+         (early->has_plan() && SamePlace(early->placements.front(), rehearsed.moves.back().placement));
 }
 
 // Every other pod that waits and could use the room is a rival, unless the goal is ahead of it in line.

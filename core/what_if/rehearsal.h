@@ -13,6 +13,8 @@ struct Move {
   int32_t step = 0;  // From 1. The pods of a step are evicted together.
   Victim victim;
   Placement placement;
+  bool needs_uncordon =
+      false;  // Its only place is on a cordoned node, which is opened once the old pod is gone.
 };
 
 // Moves that work, with the room that they leave.
@@ -34,8 +36,8 @@ class Rehearsal {
   Rehearsal(Cluster& cluster, absl::Time now, PodPtr goal)
       : cluster_(cluster), now_(now), goal_(std::move(goal)) {}
 
-  // Nothing unless every replacement finds free room, and then the goal does. No replacement goes to one of
-  // the nodes `cordoned`, unless it tolerates that.
+  // Nothing unless every replacement finds free room, and then the goal does. The nodes `cordoned` are opened
+  // only for a replacement that would otherwise stay pending.
   std::optional<Rehearsed> Run(const std::vector<Step>& steps, const std::vector<std::string>& cordoned);
 
   // False if it is proven that the plan's pods and its victims' replacements cannot all start, wherever they
@@ -48,7 +50,9 @@ class Rehearsal {
  private:
   Decision FindRoom(const PodPtr& pod, Reach reach, const std::vector<std::string>& ruled_out = {},
                     absl::Span<const PodPtr> siblings = {});
+  Decision FindRoomEarly(const Pod& old, const std::vector<std::string>& cordoned);
   bool Make(const Step& step, Rehearsed& rehearsed);
+  bool Start(const PodPtr& pod, const Step& step, Rehearsed& rehearsed);
   PodPtr FindRival(const Decision& room);
   void Evict(const PodPtr& pod);
   void PutBack();

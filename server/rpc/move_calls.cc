@@ -63,6 +63,7 @@ absl::Status Handle(Engine& engine, const v1::DefragRequest& in, v1::DefragRespo
   for (const Move& move : defrag.moves) {
     v1::Move* written = out->add_moves();
     written->set_step(move.step);
+    written->set_needs_uncordon(move.needs_uncordon);
     Write(move.victim, written->mutable_victim());
     Write(move.placement, written->mutable_placement());
   }

@@ -113,7 +113,8 @@ std::string BruteForceMoves::Check(const Defrag& defrag) {
     steps[move.step].placements.push_back(move.placement);
     if (std::ranges::count(movable_, move.victim.pod->name) == 0)
       return move.victim.pod->name + " is not movable";
-    if (std::ranges::count(defrag.cordoned, move.placement.node) > 0) return "a pod goes to a cordoned node";
+    if (std::ranges::count(defrag.cordoned, move.placement.node) > 0 && !move.needs_uncordon)
+      return "a pod goes to a cordoned node";
     if (!move.placement.awaited.empty()) return "a replacement must wait";
   }
   if (!victims_.Allowed(moved)) return "a budget or a gang forbids these moves";
