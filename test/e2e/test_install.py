@@ -69,6 +69,8 @@ def test_both_ways_give_programs_that_run_and_a_library_that_links(
             assert re.fullmatch(rf"{program} \d+\.\d+\.\d+\n", run(place / "bin" / program, "--version"))
         example = ["--snapshot", "share/doc/cardroom/examples/cluster.yaml", "--now", "2026-03-02T09:00:00Z"]
         assert "lab/sweep-0" in run(place / "bin" / "cardroomctl", "plan", *example, cwd=place)
+        with_plugin = ["env", f"PATH={place / 'bin'}:{os.environ['PATH']}", tool("kubectl"), "cardroom"]
+        assert "lab/sweep-0" in run(*with_plugin, "-n", "shop", "plan", *example, cwd=place)
 
         assert not [path for path in place.rglob("*.cmake") if f"{ROOT}{os.sep}" in path.read_text()]
         run(tool("cmake"), "-GNinja", "-S", project, "-B", project / "build", f"-DCMAKE_PREFIX_PATH={place}")

@@ -68,6 +68,13 @@ class Dialect(ABC):
             self.record(pod, node, card, mib)
         return pod
 
+    def replica(
+        self, name: str, mib: int, priority: int = 0, *, on: str = "n1#0", kind: str = "ReplicaSet"
+    ) -> Json:
+        """A pod that runs `on` a node's card, and has a controller."""
+        node, _, card = on.partition("#")
+        return objects.owned_by(self.running(name, mib, priority, card=int(card or 0), node=node), kind)
+
 
 class Hami(Dialect):
     name = "hami"

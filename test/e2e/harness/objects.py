@@ -202,7 +202,8 @@ def priority_class(name: str, value: int, *, preempts: bool = True) -> Json:
 def pod_spec_of(body: Json) -> Json:
     """A pod's spec, or that of a workload's template. Empty for other objects."""
     spec: Json = body.get("spec", {})
-    return spec if body["kind"] == "Pod" else spec.get("template", {}).get("spec", {})
+    in_template: Json = spec.get("template", {}).get("spec", {})
+    return spec if body["kind"] == "Pod" else in_template
 
 
 def implied_priority_class(body: Json) -> Json | None:

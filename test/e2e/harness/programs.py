@@ -31,6 +31,11 @@ class Ran:
         assert self.code == 0, self.err
         return json.loads(self.out)
 
+    def text(self) -> str:
+        """The output of a run that went well, with each run of spaces and line ends as one space."""
+        assert (self.code, self.err) == (0, "")
+        return " ".join(self.out.split())
+
 
 def ctl(*arguments: str | Path, stdin: str | bytes = b"") -> Ran:
     """Runs cardroomctl to its end."""
@@ -38,6 +43,11 @@ def ctl(*arguments: str | Path, stdin: str | bytes = b"") -> Ran:
     command = [built("cardroomctl"), *arguments]
     done = subprocess.run(command, input=data, capture_output=True, timeout=TIMEOUT)
     return Ran(done.returncode, done.stdout.decode(), done.stderr.decode())
+
+
+def ctl_on(bodies: Iterable[Json], *arguments: str | Path) -> Ran:
+    """Runs cardroomctl on a snapshot of these objects."""
+    return ctl(*arguments, "--snapshot", "-", stdin=as_list(bodies))
 
 
 def by_pod(ran: Ran) -> dict[str, Json]:

@@ -22,6 +22,7 @@ _KINDS: dict[Kind, dict[str, str]] = {
     Kind("apps/v1", "deployments"): {},
     Kind("apps/v1", "replicasets"): {},
     Kind("apps/v1", "statefulsets"): {},
+    Kind("apps/v1", "daemonsets"): {},
     Kind("apps/v1", "controllerrevisions"): {},
     Kind("batch/v1", "jobs"): {},
     PODS: {},
