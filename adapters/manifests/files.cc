@@ -34,6 +34,15 @@ absl::Status CheckUnknownKind(const Object& object, const std::vector<KnownKind>
   return absl::OkStatus();
 }
 
+// The reader's advice is on how to save a snapshot.
+std::string ForManifests(std::string message) {
+  constexpr std::string_view kNoObject = "expected Kubernetes objects";
+  if (const size_t at = message.find(kNoObject); at != std::string::npos)
+    message.replace(at + kNoObject.size(), std::string::npos,
+                    ", each a mapping with apiVersion, kind and metadata");
+  return message;
+}
+
 class FileReader {
  public:
   FileReader(const std::string& default_namespace, const kube::Converter& converter)
@@ -54,7 +63,7 @@ class FileReader {
     };
     const absl::Status status = documents::ReadSnapshotText(file.text, {on_object, on_warning});
     if (!failure.ok() || status.ok()) return failure;
-    return absl::InvalidArgumentError(absl::StrCat(name, ": ", status.message()));
+    return absl::InvalidArgumentError(absl::StrCat(name, ": ", ForManifests(std::string(status.message()))));
   }
 
   // `files` is what to call them.

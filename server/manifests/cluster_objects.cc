@@ -58,32 +58,46 @@ int64_t PodsOf(const kube::Field& amount, int64_t all) {
   return percent ? DivideUp(all * number.value_or(0), 100) : number.value_or(0);
 }
 
-// What the disruption controller would write. It takes the pods that exist for those that should.
-absl::StatusOr<Json> BudgetStatus(const Made& made, const Budget& budget, const Store& store) {
-  int64_t expected = 0;
+struct BudgetCensus {
   int64_t healthy = 0;
+  int64_t owned = 0;        // They stand for the replicas of their controllers.
+  bool unscalable = false;  // Some pod's controller has no number of replicas.
+};
+
+BudgetCensus CountPodsOf(const Budget& budget, const Store& store) {
+  BudgetCensus census;
   for (const PodPtr& pod : store.PodsIn(budget.ns)) {
     if (pod->phase != PodPhase::kActive || pod->deadline || !budget.selector.Matches(pod->labels)) continue;
-    ++expected;
-    healthy += int{!pod->node.empty() && pod->readiness == Readiness::kReady};
+    const std::string& owner = pod->controller.kind;
+    census.healthy += int{!pod->node.empty() && pod->readiness == Readiness::kReady};
+    census.owned += int{!owner.empty()};
+    census.unscalable = census.unscalable || owner == "Job" || owner == "DaemonSet";
   }
+  return census;
+}
+
+// What the disruption controller would write. Unless minAvailable is a number, that needs the replicas of the
+// pods' controllers, and allows nothing without them.
+absl::StatusOr<Json> BudgetStatus(const Made& made, const BudgetCensus& census) {
   manifests::Reading reading(made.body);
   const kube::Field least = reading.root()["spec"]["minAvailable"];
   const kube::Field most = reading.root()["spec"]["maxUnavailable"];
-  int64_t desired = expected;
+  int64_t desired = census.healthy;
   const auto problem = least.reader().FirstWarningOf([&] {
-    if (least.present()) desired = PodsOf(least, expected);
-    if (most.present()) desired = std::max<int64_t>(expected - PodsOf(most, expected), 0);
+    if (least.present()) desired = PodsOf(least, census.owned);
+    if (most.present()) desired = std::max<int64_t>(census.owned - PodsOf(most, census.owned), 0);
     if (least.present() && most.present()) most.Warn("cannot be set together with minAvailable");
   });
   if (problem) return made.Error(*problem);
-  return Json{{"currentHealthy", healthy},
+  const bool needs_replicas = most.present() || least.Text().ends_with('%');
+  const bool stuck = needs_replicas && (census.owned == 0 || census.unscalable);
+  return Json{{"currentHealthy", census.healthy},
               {"desiredHealthy", desired},
-              {"disruptionsAllowed", std::max<int64_t>(healthy - desired, 0)}};
+              {"disruptionsAllowed", stuck ? 0 : std::max<int64_t>(census.healthy - desired, 0)}};
 }
 
 absl::Status CompleteBudget(Made& made, Budget& budget, Trial& trial) {
-  CARDROOM_ASSIGN(status, BudgetStatus(made, budget, trial.cluster.store()));
+  CARDROOM_ASSIGN(status, BudgetStatus(made, CountPodsOf(budget, trial.cluster.store())));
   made.body["status"] = std::move(status);
   CARDROOM_ASSIGN(counted, trial.Convert(made));
   budget = std::get<Budget>(std::move(counted));

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "adapters/kube/apply.h"
 #include "adapters/kube/quantity.h"
@@ -8,6 +9,7 @@
 #include "server/admission/admission.h"
 #include "server/live/records/hold_record.h"
 #include "server/live/records/pod_records.h"
+#include "server/manifests/apply_manifests.h"
 #include "server/state/guarded_state.h"
 #include "test/fuzz/targets.h"
 
@@ -73,6 +75,25 @@ void Snapshot(std::string_view input) {
     Require(decision.has_plan() || decision.victims.empty(), "nobody is evicted without a plan");
     return true;
   });
+}
+
+void Manifests(std::string_view input) {
+  Cluster cluster;
+  auto scene = TheConverter().ConvertText(kScene);
+  for (kube::Conversion& conversion : *scene)
+    Require(kube::Apply(std::move(conversion.value), cluster).ok(), "a small cluster is taken");
+  const auto applied =
+      server::ApplyManifests({{"file", input}}, {{}, TheConverter(), "default", absl::UnixEpoch()}, cluster);
+  if (!applied.ok()) {
+    Require(absl::StartsWith(applied.status().message(), "file: "), "an error names its file");
+    return RequirePrintable(std::string(applied.status().message()));
+  }
+  std::ranges::for_each(applied->notes, RequirePrintable);
+  std::ranges::for_each(applied->warnings, RequirePrintable);
+  for (const std::string& uid : applied->new_pods) {
+    const PodPtr pod = cluster.store().FindPodByUid(uid);
+    Require(pod != nullptr && IsWaiting(*pod), "a new pod is pending");
+  }
 }
 
 void Fields(std::string_view input) {

@@ -21,6 +21,7 @@ const std::map<std::string, Target>& Targets() {
       {"extender-call", ExtenderCall},
       {"fields", Fields},
       {"kubeconfig", Kubeconfig},
+      {"manifests", Manifests},
       {"quantity", Quantity},
       {"snapshot", Snapshot},
       {"volcano-call", VolcanoCall},

@@ -19,6 +19,8 @@ std::string AsFile(std::string_view bytes);
 
 // YAML or JSON text, converted and planned.
 void Snapshot(std::string_view input);
+// The same, applied as manifests to a small cluster.
+void Manifests(std::string_view input);
 // The formats within annotations, labels and conditions. Each line is "PLACE KEY VALUE"; see objects.cc.
 void Fields(std::string_view input);
 // A victim's record, or a pod's approvals.
