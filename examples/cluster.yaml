@@ -1,5 +1,5 @@
 # A small, full GPU cluster, cut down to the fields that matter. A real snapshot comes from
-#   kubectl get nodes,pods,pdb,priorityclasses,resourcequotas,ns,pvc,pv,sc,csidrivers,csinodes,volumeattachments -A -o yaml
+#   cardroomctl snapshot -o yaml
 #
 # Two nodes share their cards through HAMi, and one has a plain device plugin. Five pods are pending.
 # The time is 2026-03-02T09:00:00Z.
@@ -51,6 +51,7 @@ metadata:
   namespace: shop
   name: assistant-0
   uid: shop-assistant-0
+  ownerReferences: [{apiVersion: apps/v1, kind: StatefulSet, name: assistant, uid: shop-assistant, controller: true}]
   annotations: {hami.io/vgpu-devices-allocated: "GPU-a0,NVIDIA,28000,0:;"}
 spec:
   nodeName: a100-1
@@ -81,6 +82,7 @@ metadata:
   namespace: lab
   name: sweep-0
   uid: lab-sweep-0
+  ownerReferences: [{apiVersion: batch/v1, kind: Job, name: sweep, uid: lab-sweep, controller: true}]
   annotations: {hami.io/vgpu-devices-allocated: "GPU-a1,NVIDIA,6000,0:;"}
 spec:
   nodeName: a100-1
@@ -96,6 +98,7 @@ metadata:
   namespace: lab
   name: sweep-1
   uid: lab-sweep-1
+  ownerReferences: [{apiVersion: batch/v1, kind: Job, name: sweep, uid: lab-sweep, controller: true}]
   annotations: {hami.io/vgpu-devices-allocated: "GPU-a1,NVIDIA,8000,0:;"}
 spec:
   nodeName: a100-1
@@ -111,6 +114,7 @@ metadata:
   namespace: lab
   name: tune-0
   uid: lab-tune-0
+  ownerReferences: [{apiVersion: batch/v1, kind: Job, name: tune, uid: lab-tune, controller: true}]
   annotations: {hami.io/vgpu-devices-allocated: "GPU-a1,NVIDIA,20000,0:;"}
 spec:
   nodeName: a100-1
@@ -126,6 +130,7 @@ metadata:
   namespace: shop
   name: ranker-0
   uid: shop-ranker-0
+  ownerReferences: [{apiVersion: apps/v1, kind: StatefulSet, name: ranker, uid: shop-ranker, controller: true}]
   labels: {app: ranker}
   annotations: {hami.io/vgpu-devices-allocated: "GPU-a2,NVIDIA,12000,0:;"}
 spec:
@@ -142,6 +147,7 @@ metadata:
   namespace: shop
   name: assistant-1
   uid: shop-assistant-1
+  ownerReferences: [{apiVersion: apps/v1, kind: StatefulSet, name: assistant, uid: shop-assistant, controller: true}]
   annotations: {hami.io/vgpu-devices-allocated: "GPU-a2,NVIDIA,20000,0:;"}
 spec:
   nodeName: a100-1
@@ -173,6 +179,7 @@ metadata:
   namespace: shop
   name: speech-0
   uid: shop-speech-0
+  ownerReferences: [{apiVersion: apps/v1, kind: StatefulSet, name: speech, uid: shop-speech, controller: true}]
   annotations: {hami.io/vgpu-devices-allocated: "GPU-b1,NVIDIA,18000,0:;"}
 spec:
   nodeName: l4-1
@@ -188,6 +195,7 @@ metadata:
   namespace: lab
   name: pretrain-0
   uid: lab-pretrain-0
+  ownerReferences: [{apiVersion: batch/v1, kind: Job, name: pretrain, uid: lab-pretrain, controller: true}]
 spec:
   nodeName: h100-1
   priority: 100
@@ -202,6 +210,7 @@ metadata:
   namespace: lab
   name: distill-0
   uid: lab-distill-0
+  ownerReferences: [{apiVersion: batch/v1, kind: Job, name: distill, uid: lab-distill, controller: true}]
 spec:
   nodeName: h100-1
   priority: 10

@@ -43,9 +43,12 @@ void PrintDrainTotals(Terminal& terminal, const v1::DrainResponse& drain) {
   std::map<v1::Fate, int64_t> fates;
   std::set<std::string> broken;
   int64_t others = 0;
+  int64_t racing = 0;  // The replacements of the pods that kubectl evicts.
   for (const v1::DrainedPod& pod : drain.pods()) {
     ++fates[pod.fate()];
     others += int{pod.has_evicted_for()};
+    racing +=
+        int{!pod.has_evicted_for() && (pod.fate() == v1::FATE_MOVES || pod.fate() == v1::FATE_NO_PLACE)};
     if (!pod.broken_group().empty() && pod.fate() != v1::FATE_BLOCKED) broken.insert(pod.broken_group());
   }
   std::vector<std::string> parts = {Counted(fates[v1::FATE_MOVES], "pod") + " would move"};
@@ -65,12 +68,11 @@ void PrintDrainTotals(Terminal& terminal, const v1::DrainResponse& drain) {
                             Listing({broken.begin(), broken.end()}, kListLimit) + ".",
                         Tone::kWarning});
   }
-  if (fates[v1::FATE_MOVES] > 0 && fates[v1::FATE_MOVES] + fates[v1::FATE_NO_PLACE] > 1) {
+  if (fates[v1::FATE_MOVES] > 0 && racing > 1) {
     const bool tight = others + fates[v1::FATE_NO_PLACE] > 0;
     terminal.Paragraph(
         std::string("kubectl drain evicts pods in no fixed order, so they may take each other's places") +
-        (tight ? ", and others than these may be evicted or stay pending." : ".") +
-        " To get exactly this, evict them one by one from the top of the table.");
+        (tight ? ", and others than these may be evicted or stay pending." : "."));
   }
   std::vector<std::string> budgets;
   for (const v1::BlockingBudget& budget : drain.blocking_budgets()) budgets.push_back(budget.name());

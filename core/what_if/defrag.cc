@@ -45,6 +45,11 @@ std::vector<Rehearsal::Step> StepsFor(std::vector<Victim> victims) {
   return steps;
 }
 
+void NoteRival(const PodPtr& rival, Decision& decision) {
+  if (rival)
+    decision.reasons.push_back({"RIVAL", "the pending pod {} would take room there first", {rival->Key()}});
+}
+
 class MoveSearch {
  public:
   MoveSearch(Cluster& cluster, const PodPtr& goal, Request request)
@@ -179,10 +184,7 @@ class MoveSearch {
     std::ranges::copy_if(
         rehearsed.room.reasons, std::back_inserter(decision.reasons),
         [](const Reason& reason) { return reason.code == "WAITS" || reason.code == "NOT_CHECKED"; });
-    if (rehearsed.rival) {
-      decision.reasons.push_back(
-          {"RIVAL", "the pending pod {} would take room there first", {rehearsed.rival->Key()}});
-    }
+    NoteRival(rehearsed.rival, decision);
     return found;
   }
 
@@ -281,6 +283,8 @@ Defrag PlanDefrag(Cluster& cluster, absl::Time now, const PodPtr& goal) {
   as_it_is.reach = std::min(request.reach, Reach::kWaiting);
   as_it_is.may_start_in_part = false;
   Defrag result{.decision = Decide(as_it_is), .gang = request.gang};
+  if (result.decision.has_plan())
+    NoteRival(Rehearsal(cluster, now, goal).FindRival(result.decision), result.decision);
   if (result.decision.has_plan() || request.refusal) return result;
   if (std::optional<Decision> refusal = RefusalForQuota(request)) return {*std::move(refusal), request.gang};
 

@@ -103,7 +103,6 @@ bool Rehearsal::Make(const Step& step, Rehearsed& rehearsed) {
          (early->has_plan() && SamePlace(early->placements.front(), rehearsed.moves.back().placement));
 }
 
-// Every other pod that waits and could use the room is a rival, unless the goal is ahead of it in line.
 PodPtr Rehearsal::FindRival(const Decision& room) {
   const Store& store = cluster_.store();
   const auto turn = [&](const PodPtr& pod) {
@@ -120,7 +119,7 @@ PodPtr Rehearsal::FindRival(const Decision& room) {
   constexpr size_t kMostRivals = 200;
   waiting.resize(std::min(waiting.size(), kMostRivals));
   for (const PodPtr& pod : waiting) {
-    for (const Placement& taken : FindRoom(pod, Reach::kFreeRoom).placements) {
+    for (const Placement& taken : FindRoom(pod, Reach::kEviction).placements) {
       if (std::ranges::count(room.placements, taken.node, &Placement::node) > 0) return pod;
     }
   }

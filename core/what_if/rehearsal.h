@@ -44,6 +44,9 @@ class Rehearsal {
   // are put.
   bool MayFitTogether(const Plan& plan);
 
+  // A pod that waits, would go to one of the room's nodes and is not behind the goal in line. May be null.
+  PodPtr FindRival(const Decision& room);
+
   int64_t passes() const { return passes_; }  // Over all nodes, so far.
   int64_t steps() const { return steps_; }    // Of the searches, so far.
 
@@ -53,7 +56,6 @@ class Rehearsal {
   Decision FindRoomEarly(const Pod& old, const std::vector<std::string>& cordoned);
   bool Make(const Step& step, Rehearsed& rehearsed);
   bool Start(const PodPtr& pod, const Step& step, Rehearsed& rehearsed);
-  PodPtr FindRival(const Decision& room);
   void Evict(const PodPtr& pod);
   void PutBack();
 

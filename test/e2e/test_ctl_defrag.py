@@ -91,6 +91,21 @@ def test_room_for_a_pod_and_a_rival_for_it() -> None:
     assert "note the pending pod default/first would take room there first" in said
 
 
+def test_rival_that_evicts_for_the_rest_and_one_for_room_that_is_free() -> None:
+    bodies = [
+        *HAMI.node("n1", 1),
+        *HAMI.node("n2", 1),
+        HAMI.replica("small", 4000),
+        HAMI.running("bare", 6000),
+        HAMI.running("keep", 11000, 100, node="n2"),
+        HAMI.pending("p", 9000),
+        HAMI.pending("first", 16000, 50),
+    ]
+    assert "default/first would take room there first" in ctl_on(bodies, "defrag", "--for", "p").text()
+    said = ctl_on([*HAMI.node("n1", 1), HAMI.pending("first", 100)], "defrag", "--cards", "1").text()
+    assert said.startswith("No move is needed") and "default/first would take room there first" in said
+
+
 def test_room_for_a_gang() -> None:
     members = [HAMI.pending(f"w{index}", 16000) for index in range(2)]
     SPELLINGS["koordinator-annotations"]("train", 2, members)
