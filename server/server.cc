@@ -15,15 +15,29 @@
 #include "server/metrics/meter.h"
 #include "server/rpc/move_calls.h"
 #include "server/rpc/rpc_server.h"
+#include "server/snapshot/marker.h"
 
 namespace cardroom::server {
 namespace {
 
 constexpr int64_t kObjectsPerProgress = 500;
 
+absl::Status ApplyMarker(const documents::Object& object, const ServerOptions& options, Cluster& cluster) {
+  CARDROOM_ASSIGN(marker, snapshot::ReadMarker(object, options.snapshot));
+  for (const std::string& warning : snapshot::WarningsOf(marker)) options.on_warning(warning);
+  for (const std::string& kind : marker.forbidden) cluster.Apply(RuleObject(HiddenKind{kind}));
+  if (options.on_snapshot_time) options.on_snapshot_time(marker.time);
+  return absl::OkStatus();
+}
+
 absl::Status LoadSnapshot(Engine& engine, const ServerOptions& options) {
   Cluster cluster(engine.config().settings);
+  bool marked = false;
   const auto on_object = [&](const documents::Object& object) {
+    if (snapshot::IsMarker(object)) {
+      marked = true;
+      return ApplyMarker(object, options, cluster);
+    }
     kube::Conversion conversion = engine.converter().Convert(object);
     for (const std::string& warning : conversion.warnings) options.on_warning(warning);
     return kube::Apply(std::move(conversion.value), cluster);
@@ -33,12 +47,7 @@ absl::Status LoadSnapshot(Engine& engine, const ServerOptions& options) {
   };
   CARDROOM_RETURN_IF_ERROR(
       documents::ReadSnapshotFile(options.snapshot, {on_object, options.on_warning, on_progress}));
-  if (cluster.store().nodes.empty()) {
-    const std::string name =
-        options.snapshot == "-" ? "standard input" : documents::Printable(options.snapshot);
-    return absl::InvalidArgumentError(name + ": there are no nodes in it; save a snapshot with: " +
-                                      std::string(documents::kSnapshotCommand));
-  }
+  if (cluster.store().nodes.empty() && !marked) return snapshot::NoNodesError(options.snapshot);
   cluster.Publish(engine.guarded().Now());
   const ChangeLock state(engine.guarded());
   state->cluster() = std::move(cluster);
@@ -153,14 +162,16 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Config& config, Serv
 
 absl::StatusOr<std::unique_ptr<Embedded>> Embedded::Start(const EmbeddedOptions& options) {
   CARDROOM_ASSIGN(config, LoadConfig(options.config));
-  const absl::Time now =
-      options.now.value_or(absl::Now());  // Its picture does not move, so nor does its clock.
+  // Its picture does not move, so nor does its clock.
+  const auto now = std::make_shared<absl::Time>(options.now.value_or(absl::Now()));
+  const auto set_clock = [now, given = options.now](absl::Time saved) { *now = given.value_or(saved); };
   return Server::Start(config, {.snapshot = options.snapshot,
                                 .kubeconfig = options.kubeconfig,
                                 .context = options.context,
                                 .list_once = true,
                                 .plans_moves = options.plans_moves,
-                                .clock = [now] { return now; },
+                                .clock = [now] { return *now; },
+                                .on_snapshot_time = set_clock,
                                 .on_progress = options.on_progress,
                                 .on_warning = options.on_warning});
 }

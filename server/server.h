@@ -27,6 +27,8 @@ struct ServerOptions {
   std::string listen;  // Empty: reachable only through channel().
   bool dry_run = false;
   std::function<absl::Time()> clock = absl::Now;
+  // Optional. Is given the time that a snapshot states, before anything is decided by the clock.
+  std::function<void(absl::Time)> on_snapshot_time;
 
   // Called from another thread if the server has lost its Lease. It does nothing more, so destroy it.
   std::function<void()> on_deposed;

@@ -122,7 +122,7 @@ class SnapshotReader : public PieceSink {
     list_ = ListType(root);
     if (!root.is_object()) {
       return ErrorAt(document.line,
-                     "expected Kubernetes objects, as printed by: " + std::string(kSnapshotCommand));
+                     "expected Kubernetes objects; save a snapshot with: " + std::string(kSnapshotCommand));
     }
     if (list_.kind == "Table") return TableError();
     const bool has_items = !root["items"].error();

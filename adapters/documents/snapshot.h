@@ -17,10 +17,7 @@
 namespace cardroom::documents {
 
 // The command that saves a snapshot, for messages.
-inline constexpr std::string_view kSnapshotCommand =
-    "kubectl get "
-    "nodes,pods,pdb,priorityclasses,resourcequotas,ns,pvc,pv,sc,csidrivers,csinodes,volumeattachments -A -o "
-    "yaml";
+inline constexpr std::string_view kSnapshotCommand = "cardroomctl snapshot > cluster.json";
 
 // One Kubernetes object. Everything in it is valid only during the callback.
 struct Object {

@@ -120,6 +120,11 @@ Converter::Converter(Options options, std::vector<std::shared_ptr<const Dialect>
 }
 
 Conversion Converter::Convert(const documents::Object& object) const {
+  return Convert(object, [](const Field&) {});
+}
+
+Conversion Converter::Convert(const documents::Object& object,
+                              absl::FunctionRef<void(const Field&)> inspect) const {
   const auto reader =
       std::ranges::find_if(state_->readers, [&](const KindReader& r) { return IsOfKind(object, r.kind); });
   if (reader == state_->readers.end()) return Ignore(object, state_->readers);
@@ -135,9 +140,9 @@ Conversion Converter::Convert(const documents::Object& object) const {
     conversion.value = reader->read(root, state_->context);
   if (auto* pod = std::get_if<Pod>(&conversion.value)) CompleteIdentity(*pod, object.line);
   if (auto* devices = std::get_if<Devices>(&conversion.value)) Normalize(devices->gpus, root);
-  if (fields.warnings().empty()) return conversion;
-  const std::string title = Title(reader->kind, root, object.line);
+  const std::string title = fields.warnings().empty() ? "" : Title(reader->kind, root, object.line);
   for (const std::string& warning : fields.warnings()) conversion.warnings.push_back(title + ": " + warning);
+  if (!conversion.ignored()) inspect(root);
   return conversion;
 }
 

@@ -2,6 +2,7 @@
 // adapters/dialects/dialects.h makes a converter that knows every dialect.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -29,6 +30,18 @@ inline constexpr std::string_view kHoldCondition = "cardroom.io/Hold";
 
 // The type of the pod condition that keeps a bound pod's allocation from its owner. It overrides the record.
 inline constexpr std::string_view kAllocationCondition = "cardroom.io/Allocation";
+
+// The variable in which torchrun finds its job's size, and the field at the top of a pod that stands for it
+// in a snapshot, which holds no variables. An API server drops that field, so no tenant can write it.
+inline constexpr std::string_view kNodeCountVariable = "PET_NNODES";
+inline constexpr std::string_view kNodeCountField = "cardroom.io/node-count";
+
+// All that is looked for in a scheduler's message on a pod: kube-scheduler's words for the rules that its
+// preemption cannot meet where ours may, and koord-scheduler's for a quota that is used up.
+inline constexpr std::array<std::string_view, 3> kRuleRefusals = {
+    "affinity rules", "topology spread constraints", "ReadWriteOncePod"};
+inline constexpr std::array<std::string_view, 2> kQuotaRefusals = {"Insufficient quotas",
+                                                                   "Insufficient non-preemptible quotas"};
 
 // For jobs that die with one pod although they declare no gang, told by their pods' labels.
 // Every member is essential, so that taking it costs the whole group, but for those in a spare role and the
@@ -84,6 +97,8 @@ class Converter {
   // `object` comes from documents/snapshot.h, or is {element, kind, api_version} made by hand. An
   // empty api_version means the kind's usual one.
   Conversion Convert(const documents::Object& object) const;
+  // Unless the object is ignored, then shows `inspect` its root, whose reader knows which fields were read.
+  Conversion Convert(const documents::Object& object, absl::FunctionRef<void(const Field&)> inspect) const;
 
   // Every object in a YAML or JSON text of any shape that a snapshot may have. Ignored objects are
   // included, and the reader's own warnings come with one. InvalidArgument for broken syntax.

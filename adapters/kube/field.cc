@@ -18,7 +18,7 @@ FieldReader::FieldReader(element object) : object_(object) {
 }
 
 Field FieldReader::Add(Step step, std::optional<element> value) {
-  steps_.push_back(step);
+  steps_.emplace_back(step).present = value && !value->is_null();
   return {this, steps_.size() - 1, value};
 }
 
@@ -50,7 +50,7 @@ std::vector<Field> Field::Items() const {
     if (!MayVisit(array.size())) return items;
     items.reserve(array.size());
     for (const element item : array)
-      items.push_back(reader_->Add({step_, {}, static_cast<int64_t>(items.size())}, item));
+      items.push_back(reader_->Add({step_, {}, static_cast<int64_t>(items.size()), /*listed=*/true}, item));
   } else if (present_) {
     WarnExpected("a list");
   }
@@ -62,7 +62,8 @@ std::vector<Field> Field::Members() const {
   if (simdjson::dom::object object; present_ && !value_.get(object)) {
     if (!MayVisit(object.size())) return members;
     members.reserve(object.size());
-    for (const auto [name, member] : object) members.push_back(reader_->Add({step_, name}, member));
+    for (const auto [name, member] : object)
+      members.push_back(reader_->Add({.parent = step_, .key = name, .listed = true}, member));
   } else if (present_) {
     WarnExpected("a mapping");
   }
@@ -73,6 +74,7 @@ std::string_view Field::key() const { return reader_->steps_[step_].key; }
 
 std::optional<std::string_view> Field::Scalar() const {
   if (!present_ || value_.is_object() || value_.is_array()) return std::nullopt;
+  reader_->steps_[step_].read = true;
   if (std::string_view text; !value_.get(text)) return text;
   if (!value_.is_double() || value_.is_int64() || value_.is_uint64()) {
     return reader_->number_texts_.emplace_front(simdjson::minify(value_));
@@ -85,6 +87,7 @@ std::optional<std::string_view> Field::Scalar() const {
 
 std::string_view Field::Text() const {
   const std::optional<std::string_view> text = Scalar();
+  if (text) reader_->steps_[step_].as_text = true;
   if (present_ && !text) WarnExpected("a string");
   return text.value_or("");
 }

@@ -104,12 +104,26 @@ class Field {
 // The state of reading one object. Not thread-safe.
 class FieldReader {
  public:
+  // How a field is reached from its parent: by `index` if that is not negative, else by `key`.
+  struct Step {
+    size_t parent = 0;
+    std::string_view key;
+    int64_t index = -1;
+    bool listed = false;  // By Items or Members, and not by its name.
+    bool present = false;
+    bool read = false;     // Its value, and not only whether it is there.
+    bool as_text = false;  // So a number stands for its digits.
+  };
+
   // `object` must outlive the reader.
   explicit FieldReader(simdjson::dom::element object);
   FieldReader(const FieldReader&) = delete;
   FieldReader& operator=(const FieldReader&) = delete;
 
   Field root() { return {this, 0, object_}; }
+
+  // Every step so far, each after its parent. The first is the root.
+  const std::vector<Step>& steps() const { return steps_; }
 
   // The first few distinct warnings.
   const std::vector<std::string>& warnings() const { return warnings_; }
@@ -126,13 +140,6 @@ class FieldReader {
 
  private:
   friend class Field;
-
-  // How a field is reached from its parent: by `index` if that is not negative, else by `key`.
-  struct Step {
-    size_t parent = 0;
-    std::string_view key;
-    int64_t index = -1;
-  };
 
   Field Add(Step step, std::optional<simdjson::dom::element> value);
 

@@ -1,6 +1,6 @@
 // Where a pod may run: node selectors, tolerations, host ports and volumes.
 #include <algorithm>
-#include <array>
+#include <span>
 
 #include "adapters/documents/printable.h"
 #include "adapters/kube/readers.h"
@@ -46,14 +46,15 @@ void ReadUnmodelled(const PodView& view, std::vector<std::string>& unmodelled) {
   }
 }
 
-// kube-scheduler's own words for the rules that its preemption cannot meet where ours may.
+bool HasAny(std::string_view message, std::span<const std::string_view> phrases) {
+  return std::ranges::any_of(
+      phrases, [&](std::string_view words) { return message.find(words) != std::string_view::npos; });
+}
+
 bool RefusedForRules(const PodView& view) {
   const Field scheduled = FindCondition(view.status, "PodScheduled");
   const std::string_view message = scheduled["message"].Text();
-  return scheduled["reason"].Text() == "Unschedulable" &&
-         std::ranges::any_of(
-             std::array{"affinity rules", "topology spread constraints", "ReadWriteOncePod"},
-             [&](const char* words) { return message.find(words) != std::string_view::npos; });
+  return scheduled["reason"].Text() == "Unschedulable" && HasAny(message, kRuleRefusals);
 }
 
 // What a quota has left is known only inside koord-scheduler, which shows it in its reason for refusing.
@@ -61,10 +62,8 @@ void ReadElasticQuota(const PodView& view, const Pod& pod, PendingSpec& pending)
   const std::string label(kElasticQuotaLabel);
   const std::optional<std::string_view> quota = pod.labels.Get(label);
   const std::string_view reason = FindCondition(view.status, "PodScheduled")["message"].Text();
-  const bool exceeded = reason.find("Insufficient quotas") != std::string_view::npos ||
-                        reason.find("Insufficient non-preemptible quotas") != std::string_view::npos;
   pending.under_quota = quota || pod.by_koordinator;
-  if (!exceeded) return;
+  if (!HasAny(reason, kQuotaRefusals)) return;
   pending.unmodelled.emplace_back("its ElasticQuota");
   PodSelection& mates = pending.quota_mates.emplace();
   Requirement& labelled = mates.selector.requirements.emplace_back(Requirement{.key = label});

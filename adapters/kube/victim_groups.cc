@@ -22,9 +22,10 @@ std::optional<std::string> GroupName(const Pod& pod, const VictimGroupRule& rule
 
 // torchrun's PET_NNODES is a number or, for an elastic job, a range "least:most". Kubeflow sets it.
 std::vector<std::string_view> NodeCount(const PodView& view) {
+  if (const Field saved = view.root[kNodeCountField]; saved.present()) return Split(saved.Text(), ':');
   for (const ContainerView& container : view.containers) {
     for (const Field& variable : container.spec["env"].Items()) {
-      if (variable["name"].Text() == "PET_NNODES") return Split(variable["value"].Text(), ':');
+      if (variable["name"].Text() == kNodeCountVariable) return Split(variable["value"].Text(), ':');
     }
   }
   return {};

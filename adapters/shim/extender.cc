@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "adapters/documents/tenant_text.h"
 #include "adapters/shim/extender_wire.h"
 #include "adapters/shim/json_memory.h"
 #include "adapters/shim/routes.h"
@@ -77,10 +78,14 @@ std::span<const T> Span(const google::protobuf::RepeatedField<T>& field) {
   return {field.data(), static_cast<size_t>(field.size())};
 }
 
-std::vector<Refusal> Refusals(const RepeatedPtrField<v1::NodeGroup>& groups) {
+// A scheduler shows them to the pod's owner.
+std::vector<Refusal> Refusals(const RepeatedPtrField<v1::NodeGroup>& groups, const PodArg& pod) {
+  std::string_view ns;
+  if (pod.json["metadata"]["namespace"].get(ns) != simdjson::SUCCESS) ns = "default";
   std::vector<Refusal> refusals;
   for (const v1::NodeGroup& group : groups) {
-    refusals.push_back({Span(group.positions()), group.reason(), group.eviction_could_help()});
+    refusals.push_back({Span(group.positions()), documents::WithoutOtherPods(group.reason(), ns),
+                        group.eviction_could_help()});
   }
   return refusals;
 }
@@ -124,7 +129,7 @@ http::Reply ReserveOnFilter(const ServerLink& link, const NodeArgs& args, memory
   if (const auto found = std::ranges::find(args.names, response->passed_node()); found != args.names.end()) {
     passed.push_back(static_cast<int32_t>(found - args.names.begin()));
   }
-  return Filtered(args, {passed, Refusals(response->refused())}, memory);
+  return Filtered(args, {passed, Refusals(response->refused(), args.pod)}, memory);
 }
 
 http::Reply Fit(const ServerLink& link, const NodeArgs& args, memory::Grant& memory) {
@@ -136,7 +141,8 @@ http::Reply Fit(const ServerLink& link, const NodeArgs& args, memory::Grant& mem
   });
   if (!response.ok()) return FailedFilter(link, args, response.status());
   if (response->no_gpu()) return Ok(WriteWholeOffer(args));
-  return Filtered(args, {Span(response->fitting_positions()), Refusals(response->refused())}, memory);
+  return Filtered(args, {Span(response->fitting_positions()), Refusals(response->refused(), args.pod)},
+                  memory);
 }
 
 http::Reply Prioritize(const ServerLink& link, const NodeArgs& args, memory::Grant& /*memory*/) {
@@ -175,7 +181,9 @@ http::Reply Bind(absl::Duration timeout, const ServerLink& link, const BindArgs&
   request.set_uid(args.uid);
   request.set_node(args.node);
   const absl::Status status = link.client().WithTimeout(timeout).Bind(request).status();
-  return status.ok() ? Ok("{}") : http::ErrorReply(200, link.Describe(status));
+  if (status.ok()) return Ok("{}");
+  const std::string ns = args.pod.substr(0, args.pod.find('/'));
+  return http::ErrorReply(200, documents::WithoutOtherPods(link.Describe(status), ns));
 }
 
 }  // namespace

@@ -55,7 +55,7 @@ absl::StatusOr<BindArgs> ReadBindArgs(simdjson::dom::object body);
 // Positions are in NodeArgs::names.
 struct Refusal {
   std::span<const int32_t> positions;
-  std::string_view reason;
+  std::string reason;
   bool resolvable = false;
 };
 

@@ -2,6 +2,7 @@
 #include <memory>
 #include <unordered_set>
 
+#include "adapters/documents/tenant_text.h"
 #include "adapters/shim/extender_wire.h"
 #include "adapters/shim/json_memory.h"
 #include "adapters/shim/routes.h"
@@ -36,16 +37,18 @@ class Translator {
     request.set_node(std::string(call.nodes.front()));
     const auto response = client_.CheckNode(request);
     if (!response.ok()) return UnlessNoGpu(call.task, response.status(), kAccepted);
+    // Volcano shows it to the pod's owner.
+    const std::string reason = documents::WithoutOtherPods(response->reason(), call.task.ns);
     switch (response->standing()) {
       case v1::NODE_STANDING_FITS:
       case v1::NODE_STANDING_NO_GPU:
         return std::string(kAccepted);
       case v1::NODE_STANDING_NEEDS_VICTIMS:
-        return WriteRefusal(PredicateCode::kNeedsVictims, response->reason());
+        return WriteRefusal(PredicateCode::kNeedsVictims, reason);
       case v1::NODE_STANDING_NOT_CHOSEN:
-        return WriteRefusal(PredicateCode::kSkip, response->reason());
+        return WriteRefusal(PredicateCode::kSkip, reason);
       default:
-        return WriteRefusal(PredicateCode::kUnresolvable, response->reason());
+        return WriteRefusal(PredicateCode::kUnresolvable, reason);
     }
   }
 
@@ -71,7 +74,8 @@ class Translator {
     request.set_mode(task.status == TaskStatus::kAllocated ? v1::PLACE_MODE_BIND : v1::PLACE_MODE_WAIT);
     const auto response = client_.Place(request);
     if (!response.ok()) return UnlessNoGpu(task, response.status(), kAccepted);
-    return response->accepted() ? std::string(kAccepted) : WriteError(response->reason());
+    if (response->accepted()) return std::string(kAccepted);
+    return WriteError(documents::WithoutOtherPods(response->reason(), task.ns));
   }
 
   Reply Deallocate(const VolcanoCall& call) {

@@ -76,6 +76,7 @@ error_code ReadTaskField(ondemand::field& field, VolcanoTask& task) {
   const Key key = field.key();
   ondemand::value& value = field.value();
   if (key == "UID") return value.get(task.uid);
+  if (key == "Namespace") return value.get(task.ns);
   if (key == "NodeName") return value.get(task.node);
   if (key == "Resreq") return ReadResources(value, task.extended_resources);
   if (key == "Pod") {

@@ -27,6 +27,7 @@ enum class TaskStatus : int64_t {
 
 struct VolcanoTask {
   std::string_view uid;
+  std::string_view ns;
   std::string_view node;
   TaskStatus status = TaskStatus::kMissing;
   std::vector<std::string_view> extended_resources;  // Those that it asks for, by Volcano's sums.

@@ -39,6 +39,7 @@ absl::Status RunDrain(const Context& context);
 absl::Status RunDefrag(const Context& context);
 absl::Status RunUsage(const Context& context);
 absl::Status RunCards(const Context& context);
+absl::Status RunReport(const Context& context);
 absl::Status RunExplain(const Context& context);
 absl::Status RunWatch(const Context& context);
 absl::Status RunPlans(const Context& context);

@@ -28,17 +28,7 @@ void AddVictims(Table& table, const v1::Decision& decision, const DetailOptions&
   for (int i = 0; i < shown; ++i) {
     const v1::Victim& victim = decision.victims(i);
     Text line(victim.pod().name(), Tone::kWarning);
-    line += Spaces(name_width - line.width() + 2) + absl::StrCat("priority ", victim.priority(), ", ");
-    line += victim.gpu_share_millis() == 0 ? "no GPU" : Cards(victim.gpu_share_millis());
-    if (!one_node) line += ", on " + victim.node();
-    if (victim.has_start_time() && ToTime(victim.start_time()) <= options.now) {
-      line += ", running for " + Age(options.now - ToTime(victim.start_time()));
-    }
-    if (victim.gpu_share_millis() > 0) line += ", " + FormatGpuHours(victim.gpu_hours_at_risk()) + " at risk";
-    if (!victim.group().empty()) line += ", goes with " + victim.group();
-    if (!victim.exceeded_budget().empty()) {
-      line += ", " + Text("beyond budget " + victim.exceeded_budget(), Tone::kBad);
-    }
+    line += Spaces(name_width - line.width() + 2) + VictimFacts(victim, options.now, !one_node);
     AddDetail(table, i == 0 ? "evict" : "", line);
   }
   if (shown < decision.victims_size()) {
@@ -81,21 +71,18 @@ std::string BoundText(const v1::Cost& cost, const v1::Cost& bound) {
                          std::ceil(1000 * std::max(saved, 0.0)) / 10);
 }
 
-void AddCost(Table& table, const v1::Decision& decision) {
+std::vector<Detail> CostDetails(const v1::Decision& decision) {
   if (decision.victims().empty()) {
-    if (!decision.proven_optimal() && decision.outcome() == v1::OUTCOME_UNSCHEDULABLE) {
-      AddDetail(table, "note", {"not proven: the search gave up, so a plan may exist", Tone::kWarning});
-    }
-    return;
+    if (decision.proven_optimal() || decision.outcome() != v1::OUTCOME_UNSCHEDULABLE) return {};
+    return {{"note", {"not proven: the search gave up, so a plan may exist", Tone::kWarning}}};
   }
   const Text cost = CostText(decision.cost()) + "; ";
-  if (decision.proven_optimal()) return AddDetail(table, "cost", cost + Text("proven cheapest", Tone::kGood));
+  if (decision.proven_optimal()) return {{"cost", cost + Text("proven cheapest", Tone::kGood)}};
   const Text unproven = cost + Text("not proven cheapest", Tone::kWarning);
-  if (decision.step_count() == 0 && decision.lower_bound().victim_count() == 0)
-    return AddDetail(table, "cost", unproven);
+  if (decision.step_count() == 0 && decision.lower_bound().victim_count() == 0) return {{"cost", unproven}};
   const bool kept = std::ranges::count(decision.reasons(), "KEPT", &v1::Reason::code) > 0;
-  AddDetail(table, "cost", unproven + (kept ? "" : ": the search reached its limit"));
-  AddDetail(table, "bound", BoundText(decision.cost(), decision.lower_bound()));
+  return {{"cost", unproven + (kept ? "" : ": the search reached its limit")},
+          {"bound", BoundText(decision.cost(), decision.lower_bound())}};
 }
 
 }  // namespace
@@ -186,6 +173,31 @@ std::vector<std::string> Remarks(const v1::Decision& decision) {
   return remarks;
 }
 
+Text VictimFacts(const v1::Victim& victim, absl::Time now, bool with_node) {
+  Text line = absl::StrCat("priority ", victim.priority(), ", ");
+  line += victim.gpu_share_millis() == 0 ? "no GPU" : Cards(victim.gpu_share_millis());
+  if (with_node) line += ", on " + victim.node();
+  if (victim.has_start_time() && ToTime(victim.start_time()) <= now) {
+    line += ", running for " + Age(now - ToTime(victim.start_time()));
+  }
+  if (victim.gpu_share_millis() > 0) line += ", " + FormatGpuHours(victim.gpu_hours_at_risk()) + " at risk";
+  if (!victim.group().empty()) line += ", goes with " + victim.group();
+  if (!victim.exceeded_budget().empty()) {
+    line += ", " + Text("beyond budget " + victim.exceeded_budget(), Tone::kBad);
+  }
+  return line;
+}
+
+std::vector<Detail> CostAndNotes(const v1::Decision& decision, absl::Time now) {
+  std::vector<Detail> details = CostDetails(decision);
+  for (const std::string& remark : Remarks(decision)) details.push_back({"note", remark});
+  if (decision.needs_approval())
+    details.push_back({"note", "a policy wants a person to approve these victims"});
+  if (decision.has_retry_time())
+    details.push_back({"note", "it may evict in " + Age(ToTime(decision.retry_time()) - now)});
+  return details;
+}
+
 void AddDetail(Table& table, std::string_view label, const Text& text) {
   table.Note(text,
              Spaces(2) + Text(label, Tone::kFaint) + Spaces(kLabelWidth - static_cast<int>(label.size())));
@@ -198,12 +210,8 @@ void AddDetails(Table& table, const v1::Decision& decision, const DetailOptions&
     AddDetail(table, "await", Listing(awaited, options.limit));
   }
   if (decision.placements().empty() && !decision.reason().empty()) AddDetail(table, "why", decision.reason());
-  AddCost(table, decision);
-  for (const std::string& remark : Remarks(decision)) AddDetail(table, "note", remark);
-  if (decision.needs_approval()) AddDetail(table, "note", "a policy wants a person to approve these victims");
-  if (decision.has_retry_time()) {
-    AddDetail(table, "note", "it may evict in " + Age(ToTime(decision.retry_time()) - options.now));
-  }
+  for (const Detail& detail : CostAndNotes(decision, options.now))
+    AddDetail(table, detail.label, detail.text);
 }
 
 void AddAlternative(Table& table, const v1::Decision& decision, const DetailOptions& options) {

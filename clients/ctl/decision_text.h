@@ -39,6 +39,17 @@ std::string Brief(const v1::Decision& decision);
 // was not checked.
 std::vector<std::string> Remarks(const v1::Decision& decision);
 
+// "priority 10, 0.147 cards, running for 30m, 0.074 GPU-hours at risk".
+Text VictimFacts(const v1::Victim& victim, absl::Time now, bool with_node);
+
+struct Detail {
+  std::string_view label;
+  Text text;
+};
+
+// What the victims cost, whether that is proven, and any caveats.
+std::vector<Detail> CostAndNotes(const v1::Decision& decision, absl::Time now);
+
 inline constexpr size_t kListLimit = 12;  // Entries of one list, without --all.
 
 struct DetailOptions {

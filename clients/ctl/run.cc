@@ -14,6 +14,7 @@
 #include "clients/ctl/manifest_files.h"
 #include "clients/ctl/yaml_output.h"
 #include "server/embedded.h"
+#include "server/snapshot/take_snapshot.h"
 
 namespace cardroom::ctl {
 namespace {
@@ -40,7 +41,9 @@ ExitCode FailCall(const absl::Status& status, const SourceFlags& source) {
   return Fail(absl::IsInvalidArgument(status) ? ExitCode::kBadInput : ExitCode::kRefused, message);
 }
 
-absl::StatusOr<std::unique_ptr<server::Embedded>> Load(const SourceFlags& source) {
+// Calls `load` with the source's options, and shows its progress and its warnings.
+template <typename Loader>
+auto Load(const SourceFlags& source, Loader load) {
   ProgressLine progress;
   int64_t warnings = 0;
   server::EmbeddedOptions options = source.embedded;
@@ -52,12 +55,12 @@ absl::StatusOr<std::unique_ptr<server::Embedded>> Load(const SourceFlags& source
     progress.Clear();
     Warn(warning);
   };
-  auto embedded = server::Embedded::Start(options);
+  auto loaded = load(options);
   progress.Clear();
   if (warnings > kMaxWarnings && !source.all_warnings) {
     Warn(absl::StrCat("and ", warnings - kMaxWarnings, " more; --all-warnings shows them"));
   }
-  return embedded;
+  return loaded;
 }
 
 absl::Status Dispatch(const Context& context) {
@@ -66,6 +69,7 @@ absl::Status Dispatch(const Context& context) {
       {"defrag", RunDefrag},
       {"usage", RunUsage},
       {"cards", RunCards},
+      {"report", RunReport},
       {"explain", RunExplain},
       {"watch", RunWatch},
       {"plans", RunPlans},
@@ -109,6 +113,25 @@ ExitCode Doctor(const Invocation& flags) {
   return HasProblem(*findings) ? ExitCode::kRefused : ExitCode::kOk;
 }
 
+ExitCode Snapshot(const Invocation& flags) {
+  const auto items = Load(flags.source, [&](const server::EmbeddedOptions& source) {
+    const auto on_progress = [&](int64_t objects, int64_t bytes_read, int64_t bytes_total) {
+      source.on_progress({objects, bytes_read, bytes_total});
+    };
+    return snapshot::Take({.file = source.snapshot,
+                           .kubeconfig = source.kubeconfig,
+                           .context = source.context,
+                           .config = source.config,
+                           .now = source.now,
+                           .anonymize = flags.anonymize,
+                           .on_progress = on_progress,
+                           .on_warning = source.on_warning});
+  });
+  if (!items.ok()) return FailLoad(items.status(), flags.source.embedded.snapshot.empty());
+  snapshot::Write(*items, flags.yaml, std::cout);
+  return ExitCode::kOk;
+}
+
 ExitCode Execute(const Invocation& flags) {
   const SourceFlags& source = flags.source;
   if (flags.command == "simulate") {
@@ -116,10 +139,11 @@ ExitCode Execute(const Invocation& flags) {
     return status.ok() ? ExitCode::kOk : FailCall(status, source);
   }
   if (flags.command == "doctor") return Doctor(flags);
+  if (flags.command == "snapshot") return Snapshot(flags);
   const auto manifests = ReadManifests(flags.plan.files, flags.plan.recursive);
   if (!manifests.ok()) return Fail(ExitCode::kBadInput, std::string(manifests.status().message()));
   if (!source.server.empty()) return AskServer(flags, *manifests);
-  const auto embedded = Load(source);
+  const auto embedded = Load(source, server::Embedded::Start);
   if (!embedded.ok()) return FailLoad(embedded.status(), source.embedded.snapshot.empty());
   const client::Options patient{.timeout = absl::InfiniteDuration(),
                                 .stream_timeout = absl::InfiniteDuration()};
@@ -139,7 +163,8 @@ ExitCode Run(int argc, const char* const* argv) {
   const auto parsed = ParseCommandLine(argc, argv);
   const auto* flags = std::get_if<Invocation>(&parsed);
   std::optional<YamlOutput> yaml;
-  if (flags != nullptr && flags->yaml) yaml.emplace(std::cout);
+  // A snapshot is too large to be converted as one document.
+  if (flags != nullptr && flags->yaml && flags->command != "snapshot") yaml.emplace(std::cout);
   const ExitCode code = flags == nullptr ? std::get<ExitCode>(parsed) : Execute(*flags);
   if (!std::cout.flush() && !ReaderHasLeft()) return Fail(ExitCode::kRefused, "cannot write the output");
   return code;

@@ -1,45 +1,8 @@
 #include "clients/ctl/commands.h"
-#include "clients/ctl/decision_text.h"
+#include "clients/ctl/event_text.h"
 #include "clients/ctl/json.h"
 
 namespace cardroom::ctl {
-namespace {
-
-constexpr int kKindWidth = 10;
-
-Tone ToneOf(v1::EventKind kind) {
-  switch (kind) {
-    case v1::EVENT_KIND_BOUND:
-    case v1::EVENT_KIND_READY:
-    case v1::EVENT_KIND_APPROVED:
-      return Tone::kGood;
-    case v1::EVENT_KIND_EVICTED:
-    case v1::EVENT_KIND_PROPOSED:
-    case v1::EVENT_KIND_DROPPED:
-      return Tone::kWarning;
-    case v1::EVENT_KIND_FAILED:
-      return Tone::kBad;
-    default:
-      return Tone::kAccent;
-  }
-}
-
-// One line however long, so that grep finds whole events.
-Text EventLine(const v1::WatchDecisionsResponse& event) {
-  const Text kind(EnumWord(*v1::EventKind_descriptor(), event.kind()), ToneOf(event.kind()));
-  Text line(absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", ToTime(event.time()), absl::UTCTimeZone()), Tone::kFaint);
-  line += "  " + kind + Spaces(kKindWidth - kind.width());
-  line += Text(event.gang().empty() ? event.pod().name() : "gang " + event.gang(), Tone::kStrong);
-  if (!event.node().empty() && event.message().find(event.node()) == std::string::npos)
-    line += " on " + event.node();
-  line += "  " + event.message();
-  if (!event.plan_id().empty() && event.message().find(event.plan_id()) == std::string::npos) {
-    line += " (plan " + event.plan_id() + ")";
-  }
-  return line;
-}
-
-}  // namespace
 
 absl::Status RunWatch(const Context& context) {
   v1::WatchDecisionsRequest request;

@@ -72,7 +72,8 @@ const RuleStore::Names& RuleStore::Linked(Link link, const std::string& from) co
 }
 
 void RuleStore::SetLink(Link link, const std::string& from, const std::string& to, bool present) {
-  if (from.empty()) return;
+  // A volume without a class serves the claims that have none.
+  if (from.empty() && link != Link::kFreeVolumesOfClass) return;
   Names& names = links_[{link, from}];
   if (present) {
     names.insert(to);

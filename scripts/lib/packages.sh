@@ -20,10 +20,13 @@ BUILD_PACKAGES=(
 )
 DEB_PACKAGES=(dpkg-dev file)
 TEST_PACKAGES=(
-  "${DEB_PACKAGES[@]}" curl iproute2 util-linux protobuf-compiler
+  "${DEB_PACKAGES[@]}" curl iproute2 jq util-linux protobuf-compiler
   openssl python3-pytest python3-pytest-xdist python3-yaml python3-grpcio python3-protobuf
+  chromium chromium-driver python3-selenium fonts-inter
 )
-LINT_PACKAGES=(git clang-{format,tidy}-"$LLVM_VERSION" shellcheck black flake8 mypy python3-typeshed)
+LINT_PACKAGES=(
+  git clang-{format,tidy}-"$LLVM_VERSION" shellcheck black flake8 mypy python3-typeshed eslint node-typescript
+)
 
 # Prints those of the named packages that are not installed.
 missing_packages() {

@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "server/journal/tenant_reason.h"
 
 namespace cardroom::server {
 namespace {
@@ -114,7 +115,8 @@ std::vector<RefusedNodes> RefuseOffer(const Answer& answer, const Question& ques
   const size_t count = offer.nodes->size();
   const Decision& decision = *answer.decision;
   if (answer.reservation) return RefuseWhileHeld(*answer.reservation, *question.pod, offer);
-  if (!answer.plan_id.empty()) return RefuseAll(count, "PROPOSED", decision.reason(), false);
+  if (!answer.plan_id.empty())
+    return RefuseAll(count, "PROPOSED", ReasonForTenant(decision, question.pod->ns), false);
   if (!answer.request || answer.request->refusal || !answer.gang.empty()) {
     return RefuseAll(count, Name(decision.outcome), decision.reason(), false);
   }

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "adapters/documents/printable.h"
+
 namespace cardroom::server {
 namespace {
 
@@ -18,17 +20,24 @@ std::string AuditLine(const Event& event) {
                {"version", 1},
                {"time", absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ", event.time, absl::UTCTimeZone())},
                {"by", event.by_scheduler ? "scheduler" : "cardroom"},
-               {"node", event.node}};
+               {"node", event.node},
+               {"choice", Name(event.grounds.choice)},
+               {"approved", event.grounds.approved}};
   if (event.victim) {
-    line["victim"] = Identify(*event.victim->pod, event.victim->priority);
+    const Pod& pod = *event.victim->pod;
+    const std::string controller = pod.owner.empty() ? "" : pod.controller.kind + "/" + pod.controller.name;
+    line["victim"] = Identify(pod, event.victim->priority);
     line["victim"].update({{"cards", event.victim->cards},
                            {"group", event.victim->group},
                            {"budget", event.victim->budget},
-                           {"gpuHoursAtRisk", event.victim->gpu_hours_at_risk()}});
+                           {"gpuHoursAtRisk", event.victim->gpu_hours_at_risk()},
+                           {"gpuShare", static_cast<double>(event.victim->share) / 1000},
+                           {"controller", documents::Printable(controller)}});
   }
   if (event.pod) {
     line["preemptor"] = Identify(*event.pod, event.priority);
     line["preemptor"]["gang"] = event.gang;
+    if (event.pod->name.empty()) line["preemptor"]["priority"] = nullptr;
   }
   return line.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
 }

@@ -16,7 +16,8 @@ const char* Name(Event::Kind kind) {
 
 void Log(const Event& event) {
   if (event.kind == Event::Kind::kEvicted) Audit(AuditLine(event));
-  const std::string subject = !event.gang.empty() ? "gang " + event.gang : event.pod ? event.pod->Key() : "";
+  const std::string pod = !event.pod ? "" : event.pod->name.empty() ? event.pod->uid : event.pod->Key();
+  const std::string subject = event.gang.empty() ? pod : "gang " + event.gang;
   Log(event.kind == Event::Kind::kFailed ? Severity::kWarning : Severity::kInfo,
       absl::StrCat(subject, ": ", Name(event.kind), ": ", event.message));
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/model/decision.h"
+#include "server/journal/grounds.h"
 #include "server/threads/mutex.h"
 
 namespace cardroom::server {
@@ -29,7 +30,8 @@ struct Event {
   };
 
   Kind kind = Kind::kReserved;
-  PodPtr pod;  // May be null.
+  // May be null. For kEvicted it is not, but has only its UID if it was gone before this server started.
+  PodPtr pod;
   std::string gang;
   std::string message;
   DecisionPtr decision;
@@ -39,6 +41,7 @@ struct Event {
   std::string plan_id;
   int32_t priority = 0;       // For kEvicted: the preemptor's, as ranked.
   bool by_scheduler = false;  // For kEvicted: the scheduler made the request.
+  Grounds grounds;            // For kEvicted.
   absl::Time time;
   int64_t sequence = 0;
 };

@@ -32,7 +32,7 @@ constexpr absl::Duration kRevisitPeriod = absl::Seconds(1);
 constexpr absl::Duration kRevisitRest = absl::Milliseconds(10);
 constexpr absl::Duration kSweepPeriod = absl::Milliseconds(200);
 constexpr absl::Duration kPoll = absl::Milliseconds(10);
-// When it steps down: for the binds that have begun, and again for single writes.
+// When it steps down: for the binds that have begun and the events that are due, and again for single writes.
 constexpr absl::Duration kWindDownTime = absl::Seconds(1);
 constexpr int kRevisitRestFactor = 4;  // Pods that wait get at most a fifth of one core.
 
@@ -91,15 +91,18 @@ class Live final : public LiveCluster {
   void Start() override {
     if (election_) election_->Start();
     queue_.Start(kWriters);
+    announcer_.Start();
     executor_ = std::jthread([this] { Execute(); });
     revisitor_ = std::jthread([this] { KeepRevisiting(); });
     if (!engine_.dry_run()) sweeping_ = std::jthread([this] { Sweep(); });
   }
 
   void StepDown() override {
-    if (!election_ || stepping_down_.exchange(true)) return;
     const absl::Time deadline = absl::Now() + kWindDownTime;
+    if (!election_) return announcer_.Flush(kWindDownTime);
+    if (stepping_down_.exchange(true)) return;
     while (!binder_.Idle() && absl::Now() < deadline) absl::SleepFor(kPoll);
+    announcer_.Flush(deadline - absl::Now());
     election_->Resign(fence_.Close(kWindDownTime));
   }
 
@@ -110,6 +113,7 @@ class Live final : public LiveCluster {
     executor_ = {};
     revisitor_ = {};
     queue_.Stop();
+    announcer_.Stop();
   }
 
   void Interrupt() override { stop_.request_stop(); }
@@ -313,8 +317,9 @@ class Live final : public LiveCluster {
   Nominator nominator_{engine_.guarded(), calls_, queue_};
   NodeLocks locks_{engine_, calls_};
   Binder binder_{engine_, calls_, queue_, locks_, stop_.get_token()};
-  Sweeper sweeper_{engine_, calls_};
-  Evictor evictor_{engine_, calls_, queue_, sweeper_};
+  Announcer announcer_{calls_, engine_.config().settings};
+  Sweeper sweeper_{engine_, calls_, announcer_};
+  Evictor evictor_{engine_, calls_, queue_, sweeper_, announcer_};
   std::vector<Watch> watches_;
   std::atomic<bool> started_ = false;
   std::jthread executor_;
@@ -344,14 +349,9 @@ absl::Status ListCluster(Engine& engine, kubeapi::Config config, const std::func
   CARDROOM_ASSIGN(client, kubeapi::NewClient(std::move(config)));
   for (const kubeapi::Source& source : SourcesOf(engine.converter())) {
     Feed feed(engine, {on_warning, [&](const auto&...) { on_object(); }});
-    const absl::Status status = kubeapi::List(*client, source, feed).status();
+    const absl::Status status = ListOnce(*client, source, feed, on_warning);
     if (feed.overflowed()) return absl::ResourceExhaustedError("the cluster has too many " + source.plural);
-    if (status.ok() || (source.optional && absl::IsNotFound(status))) continue;
-    const std::string problem = absl::StrCat("cannot list ", source.plural, ": ", status.message());
-    const bool essential = source.kind == "Node" || source.kind == "Pod";
-    if (essential || !absl::IsPermissionDenied(status)) return {status.code(), problem};
-    feed.OnAccess(source.At(""), /*forbidden=*/true);
-    on_warning(problem + "; planning without them");
+    CARDROOM_RETURN_IF_ERROR(status);
   }
   RestoreHolds(*ChangeLock(engine.guarded()));
   return absl::OkStatus();

@@ -14,7 +14,7 @@ namespace {
 constexpr size_t kMaxScrapes = 8;
 constexpr size_t kMaxConnections = 1000;
 
-http::Reply Metrics(Engine& engine, const Meter& meter, std::string_view query) {
+http::Reply Metrics(Engine& engine, Meter& meter, std::string_view query) {
   const bool current = query.empty() || query == "hami=current";
   const bool legacy = query.empty() || query == "hami=legacy";
   if (!current && !legacy && query != "hami=none") {
@@ -26,7 +26,7 @@ http::Reply Metrics(Engine& engine, const Meter& meter, std::string_view query) 
       one.push_back(std::move(family));
       send_text(prometheus::TextSerializer().Serialize(one));
     };
-    for (prometheus::MetricFamily& family : meter.Collect()) send(std::move(family));
+    for (prometheus::MetricFamily& family : meter.Collect(*engine.view())) send(std::move(family));
     ServerGauges(engine, send);
     if (!engine.CheckReady().ok()) return;
     const ViewPtr view = engine.view();
@@ -43,7 +43,7 @@ http::Reply Readiness(const Engine& engine) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<http::Server>> ServeMetrics(Engine& engine, const Meter& meter,
+absl::StatusOr<std::unique_ptr<http::Server>> ServeMetrics(Engine& engine, Meter& meter,
                                                            const std::string& address) {
   if (const auto parts = access::SplitAddress(address); !parts || parts->host.empty()) {
     return absl::InvalidArgumentError("--metrics-listen: expected HOST:PORT, found " +

@@ -16,7 +16,7 @@
 namespace cardroom::server {
 
 // `address` is "host:port"; the port 0 lets the system pick. `engine` and `meter` must outlive the result.
-absl::StatusOr<std::unique_ptr<http::Server>> ServeMetrics(Engine& engine, const Meter& meter,
+absl::StatusOr<std::unique_ptr<http::Server>> ServeMetrics(Engine& engine, Meter& meter,
                                                            const std::string& address);
 
 }  // namespace cardroom::server

@@ -12,6 +12,7 @@ void Meter::OnEvent(const Event& event) {
   Events(event.kind).Increment();
   if (event.kind == Event::Kind::kEvicted && event.victim) {
     Evictions(event.by_scheduler).Increment();
+    namespaces_.Add(event);
     evicted_cards_.Increment(static_cast<double>(event.victim->share) / 1000);
     evicted_gpu_hours_.Increment(event.victim->gpu_hours_at_risk());
   }
@@ -31,6 +32,10 @@ void Meter::OnCall(std::string_view name, absl::StatusCode code, absl::Duration 
 
 void Meter::OnLockHeld(absl::Duration time) { lock_holds_.Observe(absl::ToDoubleSeconds(time)); }
 
-std::vector<prometheus::MetricFamily> Meter::Collect() const { return registry_.Collect(); }
+std::vector<prometheus::MetricFamily> Meter::Collect(const View& view) {
+  std::vector<prometheus::MetricFamily> families = registry_.Collect();
+  for (prometheus::MetricFamily& family : namespaces_.Scrape(view)) families.push_back(std::move(family));
+  return families;
+}
 
 }  // namespace cardroom::server

@@ -9,10 +9,11 @@
 #include <vector>
 
 #include "server/journal/observer.h"
+#include "server/metrics/namespace_counts.h"
 
 namespace cardroom::server {
 
-// Thread-safe. No label holds a user's text, so the number of series is bounded.
+// Thread-safe. The number of series is bounded.
 class Meter final : public Observer {
  public:
   Meter();
@@ -21,7 +22,7 @@ class Meter final : public Observer {
   void OnCall(std::string_view method, absl::StatusCode code, absl::Duration time) override;
   void OnLockHeld(absl::Duration time) override;
 
-  std::vector<prometheus::MetricFamily> Collect() const;
+  std::vector<prometheus::MetricFamily> Collect(const View& view);
 
  private:
   using Counters = prometheus::Family<prometheus::Counter>;
@@ -42,6 +43,7 @@ class Meter final : public Observer {
     return evictions_.Add({{"by", by_scheduler ? "scheduler" : "cardroom"}});
   }
 
+  NamespaceCounts namespaces_;
   prometheus::Registry registry_;
   const Buckets seconds_ = {0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025,
                             0.05,   0.1,     0.25,   0.5,   1,      2.5,   5,    15};

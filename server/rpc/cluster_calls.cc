@@ -50,6 +50,7 @@ void WriteEvent(const Event& event, v1::WatchDecisionsResponse* out) {
   Write(event.time, out->mutable_time());
   out->set_kind(static_cast<v1::EventKind>(static_cast<int>(event.kind) + 1));
   if (event.pod) Write(*event.pod, out->mutable_pod());
+  if (event.pod && event.pod->name.empty()) out->mutable_pod()->clear_name();
   out->set_gang(event.gang);
   out->set_message(Utf8(event.message));
   if (event.decision) Write(*event.decision, event.gang, out->mutable_decision());

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "adapters/documents/printable.h"
+#include "server/journal/tenant_reason.h"
 
 namespace cardroom::server {
 namespace {
@@ -43,7 +44,7 @@ void OnDropped(State& state, const Reservation& reservation) CARDROOM_LOCKED {
   }
 }
 
-Event Describe(const ReservationEvent& change) {
+Event Describe(const ReservationEvent& change, const Store& store) {
   const Reservation& reservation = *change.reservation;
   Event event{.gang = reservation.gang, .reservation = reservation.id};
   if (!reservation.holds.empty()) event.pod = reservation.holds.front().placement.pod;
@@ -58,6 +59,10 @@ Event Describe(const ReservationEvent& change) {
       event.kind = Event::Kind::kBound;
       event.message = reservation.gang.empty() ? "its hold" + where + " has ended"
                                                : "every member that room was held for is bound";
+      // Its scheduler may have bound it elsewhere.
+      if (const PodPtr bound = event.node.empty() ? nullptr : store.FindPodByUid(event.pod->uid);
+          bound && !bound->node.empty())
+        event.node = bound->node;
       break;
     case ReservationEvent::Kind::kDropped:
       event.kind = Event::Kind::kDropped;
@@ -142,6 +147,11 @@ PodPtr State::FindPod(std::string_view ns, std::string_view name) const {
   return nullptr;
 }
 
+Grounds State::GroundsFor(const Reservation& reservation) const {
+  const auto restored = restored_grounds.find(reservation.id);
+  return restored != restored_grounds.end() ? restored->second : GroundsOf(*reservation.plan);
+}
+
 void State::Wake(const PodPtr& pod) {
   wakes[pod->uid] = pod;
   news = true;
@@ -158,7 +168,7 @@ void State::Notify(const PodPtr& pod, const char* event_reason, const Decision& 
     return;
   tracked.noticed = WithoutAges(decision.reasons);
   tracked.noticed_at = now;
-  notices[pod->uid] = {pod, event_reason, decision.reason()};
+  notices[pod->uid] = {pod, event_reason, ReasonForTenant(decision, pod->ns)};
   news = true;
 }
 
@@ -210,7 +220,7 @@ void WritableState::Publish() {
     // Drafts come and go in every round, and were never announced.
     if (change.reservation->draft && change.kind != ReservationEvent::Kind::kBound) continue;
     backoff.Ended(change, now);
-    events.push_back(Describe(change));
+    events.push_back(Describe(change, store()));
     if (change.kind == ReservationEvent::Kind::kDropped) OnDropped(*this, *change.reservation);
     LetOthersIn();
   }

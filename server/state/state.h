@@ -118,6 +118,12 @@ struct Notice {
   std::string message;
 };
 
+// An eviction that a scheduler is making on a plan's behalf.
+struct SchedulerEviction {
+  Event event;
+  bool journalled = false;
+};
+
 // What a StateLock gives: the cluster to read, and the rest to change.
 class State {
  public:
@@ -136,6 +142,9 @@ class State {
   // Pods that their scheduler should look at again, by UID. The executor takes them.
   std::map<std::string, PodPtr> wakes;
   std::map<std::string, Notice> notices;  // Likewise.
+  // By the victim's UID, until the executor sees it go.
+  std::map<std::string, SchedulerEviction> scheduler_evictions;
+  std::map<ReservationId, Grounds> restored_grounds;  // Of the holds that an earlier process stored.
   // By key: pods that their kubelet is done with, and whose record needs kube::Dialect::VoidRecord.
   std::map<std::string, PodPtr> unread_records;
   std::set<std::string> schedulers;  // The names of those that call this server, as far as it knows.
@@ -160,6 +169,7 @@ class State {
   PodPtr FindPod(std::string_view ns, std::string_view name) const;
   // The question with its pod as the cluster has it now. Nothing if it is no longer pending.
   std::optional<Question> Refreshed(Question question) const;
+  Grounds GroundsFor(const Reservation& reservation) const;
   void Wake(const PodPtr& pod);
   // Wakes a pod whose scheduler may or may not have something new to say, less often each time.
   void Nudge(const PodPtr& pod);

@@ -26,6 +26,19 @@ void Announce(State& state, const Reservation& reservation) {
                           .reservation = reservation.id});
 }
 
+Event EvictionByScheduler(const Reservation& draft, const Victim& victim) {
+  return {.kind = Event::Kind::kEvicted,
+          .pod = draft.holds.front().placement.pod,
+          .gang = draft.gang,
+          .message = absl::StrCat(victim.pod->Key(), " on ", victim.pod->node, ", by the scheduler"),
+          .victim = victim,
+          .node = victim.pod->node,
+          .reservation = draft.id,
+          .priority = draft.priority,
+          .by_scheduler = true,
+          .grounds = GroundsOf(*draft.plan)};
+}
+
 }  // namespace
 
 const std::string& JobOf(const Pod& pod) { return pod.gang() != nullptr ? pod.gang()->key : pod.uid; }
@@ -117,16 +130,19 @@ void Drafts::Confirm(WritableState& state, const ReservationPtr& draft) {
   for (const Victim& victim : draft->plan->victims) {
     if (!evicted_.contains(victim.pod->uid)) continue;
     state.backoff.Evicted(*draft);
-    state.events.push_back(
-        {.kind = Event::Kind::kEvicted,
-         .pod = draft->holds.front().placement.pod,
-         .gang = draft->gang,
-         .message = absl::StrCat(victim.pod->Key(), " on ", victim.pod->node, ", by the scheduler"),
-         .victim = victim,
-         .node = victim.pod->node,
-         .reservation = draft->id,
-         .priority = draft->priority,
-         .by_scheduler = true});
+    state.events.push_back(EvictionByScheduler(*draft, victim));
+  }
+}
+
+// So that their owners are told. The scheduler says nothing of victims without a GPU, and those are
+// journalled only if they are seen to go before the server evicts them.
+void Drafts::ExpectEvictions(State& state, const Reservation& draft, bool confirmed) const {
+  if (engine_.watched() == nullptr) return;
+  for (const Victim& victim : draft.plan->victims) {
+    const bool noted = evicted_.contains(victim.pod->uid);
+    if (!noted && !(confirmed && MayBeEvicted(*victim.pod))) continue;
+    state.scheduler_evictions[victim.pod->uid] = {EvictionByScheduler(draft, victim), noted && confirmed};
+    state.news = true;
   }
 }
 
@@ -174,7 +190,9 @@ std::vector<PodPtr> Drafts::Close(bool in_doubt) {
   }
   state->Publish();  // Drops those that relied on the victims of one that is dropped.
   for (const auto& [draft, stands] : drafts) {
-    if (stands && state->ledger().Find(draft->id)) Confirm(*state, draft);
+    const bool confirmed = stands && state->ledger().Find(draft->id);
+    if (confirmed) Confirm(*state, draft);
+    if (!AllBinding(*draft)) ExpectEvictions(*state, *draft, confirmed);
   }
   placed_.clear();
   evicted_.clear();

@@ -49,6 +49,7 @@ class Drafts {
   bool FallsShort(const State& state, const Pod& pod, bool count_waiting) const;
   bool Stands(const State& state, const Reservation& draft) const;
   void Confirm(WritableState& state, const ReservationPtr& draft);
+  void ExpectEvictions(State& state, const Reservation& draft, bool confirmed) const;
   void LeaveToScheduler(WritableState& state);
 
   Engine& engine_;

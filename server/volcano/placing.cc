@@ -5,6 +5,7 @@
 #include "core/base/status.h"
 #include "server/engine/reserve.h"
 #include "server/engine/turns.h"
+#include "server/journal/tenant_reason.h"
 #include "server/volcano/session.h"
 
 namespace cardroom::server {
@@ -68,7 +69,7 @@ absl::Status Session::CheckEvictions(const State& state, const Task& task, const
                                      const std::vector<Victim>& victims, bool reclaimed) {
   for (const PodPtr& pod : drafts_.UnclaimedEvictions(state, node)) {
     if (std::ranges::none_of(victims, [&](const Victim& victim) { return victim.pod->uid == pod->uid; })) {
-      return Veto(absl::StrCat("evicting ", pod->Key(), " is no part of the plan"));
+      return Veto(absl::StrCat("evicting pod ", pod->Key(), " is no part of the plan"));
     }
   }
   if (reclaimed) return absl::OkStatus();  // Its plan was made from the scheduler's own evictions.
@@ -77,7 +78,7 @@ absl::Status Session::CheckEvictions(const State& state, const Task& task, const
     const PodPtr pod = state.store().FindPodByUid(victim.pod->uid);
     if (pod && pod->node == node && !pod->deadline && pod->phase == PodPhase::kActive &&
         !listed.contains(pod->uid)) {
-      return Veto(absl::StrCat("the plan needs ", pod->Key(), ", which the scheduler has not offered"));
+      return Veto(absl::StrCat("the plan needs pod ", pod->Key(), ", which the scheduler has not offered"));
     }
   }
   return absl::OkStatus();
@@ -107,7 +108,8 @@ absl::StatusOr<ReservationPtr> Session::Draft(Task& task, const std::string& nod
     if (!plan) return Veto(task.course.reason);
     const Decision& decision = *plan->decision;
     const Placement* placement = plan->PlacementOf(*task.pod);
-    if (placement == nullptr) return Veto(plan->withheld.empty() ? decision.reason() : plan->withheld);
+    if (placement == nullptr)
+      return Veto(plan->withheld.empty() ? ReasonForTenant(decision, task.pod->ns) : plan->withheld);
     if (placement->node != node) return Veto("it is planned on another node");
     if (mode == PlaceMode::kBind && decision.outcome != Outcome::kPlace) return NotFreeYet();
 

@@ -6,6 +6,7 @@
 #include "server/engine/approvals.h"
 #include "server/engine/reserve.h"
 #include "server/engine/restrictions.h"
+#include "server/journal/tenant_reason.h"
 
 namespace cardroom::server {
 namespace {
@@ -102,9 +103,9 @@ RoundPlanPtr RoundPlanner::Search(const PodPtr& pod, Request request) const {
     state->NoteRefusal(pod, request, clearance.refusal);
   } else if (clearance.propose) {
     state->Track(pod);  // A proposal lasts as long as its pod is tracked.
-    plan.withheld =
-        Propose(*state, {.pod = pod, .in_rounds = true}, request, plan.decision, engine_.dry_run())
-            .decision->reason();
+    const Answer proposed =
+        Propose(*state, {.pod = pod, .in_rounds = true}, request, plan.decision, engine_.dry_run());
+    plan.withheld = ReasonForTenant(*proposed.decision, pod->ns);
   } else if (!decision.has_plan() && !request.any_priority) {
     state->NoteRefusal(pod, request, plan.decision);
   }

@@ -24,12 +24,6 @@ SAMPLE = ["--snapshot", str(HAMI_FILE), "--now", "2026-12-25T06:30:00Z"]
 EXAMPLE = ["--snapshot", str(ROOT / "examples/cluster.yaml"), "--now", "2026-03-02T09:00:00Z"]
 
 
-def text(ran: Ran) -> str:
-    """The output of a run that went well, with each run of spaces and line ends as one space."""
-    assert (ran.code, ran.err) == (0, "")
-    return " ".join(ran.out.split())
-
-
 def drawn(ran: Ran) -> list[str]:
     """The nodes that `cards` drew."""
     assert ran.code == 0, ran.err
@@ -69,7 +63,7 @@ def test_cards_flags_the_two_that_hami_over_committed() -> None:
     ran = ctl("cards", *SAMPLE)
     assert len(re.findall(r"\[[A-D]{24}! +112000 +of 81920 MiB .* OVER-COMMITTED", ran.out)) == 2
     assert ran.out.count("OVER-COMMITTED") == 2
-    assert "2 cards are over-committed on gpu-a100-1" in text(ran)
+    assert "2 cards are over-committed on gpu-a100-1" in ran.text()
 
 
 def test_example_shows_each_outcome() -> None:
@@ -81,7 +75,7 @@ def test_example_shows_each_outcome() -> None:
         "lab/notebook-1": ("PLACE", []),
         "lab/sweep-2": ("UNSCHEDULABLE", []),
     }
-    table = text(ctl("plan", *EXAMPLE))
+    table = ctl("plan", *EXAMPLE).text()
     assert "shop/checkout-0 1000 PREEMPT a100-1 #1 GPU-a1" in table
     assert "evict lab/sweep-0 priority 10, 0.147 cards, running for 30m" in table
     assert "2 victims, 0.343 cards, 0.2 GPU-hours at risk, highest priority 10; proven cheapest" in table
@@ -106,7 +100,7 @@ def test_now_and_config_change_the_plan(tmp_path: Path) -> None:
 
 
 def test_explain() -> None:
-    said = text(ctl("explain", "shop/checkout-0", *EXAMPLE))
+    said = ctl("explain", "shop/checkout-0", *EXAMPLE).text()
     assert said.startswith("shop/checkout-0, priority 1000: PREEMPT")
     assert re.search(r"Nearest miss a100-1: needs 20000 MiB.* 8960", said)
     assert re.search(r"Plan place .* evict lab/sweep-0 .* Runner-up .* evict lab/tune-0 .* work lost", said)
@@ -125,6 +119,8 @@ def test_explain() -> None:
         (["--model", "l4"], ["l4-1"]),
         (["-l", "pool=h100"], ["h100-1"]),
         (["-l", "pool==h100"], ["h100-1"]),
+        (["-l", "pool!=l4"], ["a100-1", "h100-1"]),
+        (["-l", "pool!=l4", "-l", "pool!=h100"], ["a100-1"]),
         (["-n", "shop"], ["a100-1", "l4-1"]),
         (["--only", "terminating,over-committed"], ["l4-1"]),
         (["--only", "over-committed"], []),
@@ -141,7 +137,7 @@ def test_cards_draws_running_terminating_and_held(processes: Processes) -> None:
     leaving["metadata"]["deletionTimestamp"] = objects.timestamp(-3600)
     server.apply(*HAMI.node("n1", 1), HAMI.running("a", 6000), leaving, HAMI.pending("p", 2000))
     server.call("Scheduler/Reserve", {"pod": {"name": "p"}})
-    said = text(ctl("cards", "--server", server.address))
+    said = ctl("cards", "--server", server.address).text()
     assert "[AAAAAAAAA~~~~~~+++......] 10000 of 16000 MiB" in said
     assert "~ default/t 4000 MiB priority 0, terminating" in said
     assert "+ default/p 2000 MiB priority 0, held" in said
@@ -160,8 +156,8 @@ def large(tmp_path_factory: pytest.TempPathFactory) -> list[str]:
 def test_large_cluster_gets_short_answers(large: list[str]) -> None:
     summary = ctl("cards", *large)
     assert drawn(summary) == [] and len(summary.out.splitlines()) < 10
-    assert "NVIDIA L40S 5000 10000 9999 1 " in text(summary)
-    assert "1 card is over-committed on n4321" in text(summary)
+    assert "NVIDIA L40S 5000 10000 9999 1 " in summary.text()
+    assert "1 card is over-committed on n4321" in summary.text()
     assert drawn(ctl("cards", *large, "--only", "used")) == ["n4321"]
     idle = ctl("cards", *large, "--only", "idle")
     assert len(drawn(idle)) == 20 and "4980 nodes not drawn" in idle.out
@@ -199,7 +195,7 @@ def test_kubeconfig_reads_a_real_cluster_and_changes_nothing(cluster: ControlPla
     source: list[str | Path] = ["--kubeconfig", cluster.kubeconfig]
     assert by_pod(ctl("plan", *source, "-o", "json"))["default/p"]["victims"] == ["default/a"]
     assert drawn(ctl("cards", *source)) == ["n1"]
-    assert "evict default/a" in text(ctl("explain", "p", *source))
+    assert "evict default/a" in ctl("explain", "p", *source).text()
     assert [cluster.api.get(PODS, name) for name in ("a", "p")] == added[1:]
     assert ctl("plan", "--kubeconfig", cluster.write_kubeconfig(user={"token": "wrong"})).code == 3
 
@@ -209,9 +205,9 @@ def test_watch_shows_past_events_then_follows(processes: Processes) -> None:
     server.apply(*HAMI.node("n1", 1), HAMI.pending("p", 8000))
     server.call("Scheduler/Reserve", {"pod": {"name": "p"}})
     watch = processes.start("watch", [built("cardroomctl"), "watch", "--server", server.address])
-    watch.wait_for_output(r"^\S+Z  RESERVED +default/p on n1")
+    watch.wait_for_output(r"^\S+Z  planned +default/p fits on n1")
     server.call("Scheduler/Bind", {"pod": "p", "node": "n1"})
-    watch.wait_for_output(r"BOUND +default/p")
+    watch.wait_for_output(r"scheduled +default/p is scheduled on n1")
 
     past = ["watch", "--server", server.address, "--no-follow", "-o", "json"]
     events = [json.loads(line) for line in ctl(*past).out.splitlines()]
@@ -229,7 +225,7 @@ def test_plans_approve_and_reject(processes: Processes) -> None:
     at = ["--server", server.address]
     policy = {"kind": "PreemptionPolicy", "metadata": {"name": "ask"}, "spec": {"mode": "OnApproval"}}
     server.apply(policy, *HAMI.node("n1", 1), HAMI.running("a", 16000, 10), HAMI.pending("p", 8000, 100))
-    assert text(ctl("plans", *at)) == "No plan awaits approval."
+    assert ctl("plans", *at).text() == "No plan awaits approval."
 
     def proposed() -> str:
         server.call("Scheduler/Reserve", {"pod": {"name": "p"}, "allow_preemption": True})
@@ -239,17 +235,17 @@ def test_plans_approve_and_reject(processes: Processes) -> None:
 
     first = proposed()
     assert re.search(
-        f"{first} AWAITING_APPROVAL 100 .* default/p .* evict default/a ", text(ctl("plans", *at))
+        f"{first} AWAITING_APPROVAL 100 .* default/p .* evict default/a ", ctl("plans", *at).text()
     )
     server.delete(HAMI.running("a", 16000, 10))
     server.apply(HAMI.running("b", 16000, 10))
     stale = ctl("approve", first, *at)
     assert (stale.code, stale.out, server.reservations()) == (1, "", [])
 
-    assert "default/p stays pending" in text(ctl("reject", proposed(), "--reason", "not today", *at))
+    assert "default/p stays pending" in ctl("reject", proposed(), "--reason", "not today", *at).text()
     assert "not today" in ctl("watch", "--no-follow", *at).out
     server.apply(*HAMI.node("n2", 1), HAMI.running("c", 16000, 5, node="n2"))
-    assert "evict default/c" in text(ctl("approve", proposed(), *at))
+    assert "evict default/c" in ctl("approve", proposed(), *at).text()
     assert len(server.reservations()) == 1
     assert ctl("approve", "no-such-plan", *at).code == 1
 
@@ -267,14 +263,14 @@ def test_gang_members_share_one_plan() -> None:
         ("PREEMPT", ["default/a"], "default/job")
     ] * 2
     assert sorted(decision["node"] for decision in decisions) == ["n1", "n2"]
-    table = text(ctl("plan", "--snapshot", "-", stdin=snapshot))
+    table = ctl("plan", "--snapshot", "-", stdin=snapshot).text()
     assert "default/job: one decision for 2 members" in table and table.count("evict") == 1
 
 
 def test_table_says_what_was_not_checked() -> None:
     pod = HAMI.pending("p", 1000)
     pod["spec"]["volumes"] = [{"name": "data", "iscsi": {"lun": 0}}]
-    table = text(ctl("plan", "--snapshot", "-", stdin=as_list([*HAMI.node("n1", 1), pod])))
+    table = ctl("plan", "--snapshot", "-", stdin=as_list([*HAMI.node("n1", 1), pod])).text()
     assert re.search("PLACE n1 .* note not checked", table)
 
 
@@ -359,15 +355,14 @@ def test_users_text_cannot_drive_the_terminal() -> None:
     [
         ([], 2, "Exit codes"),
         (["plna"], 2, "plna"),
-        (["plan"], 2, "exactly one of --snapshot"),
-        (["plan", *EXAMPLE, "--kubeconfig", "x"], 2, "exactly one of --snapshot"),
-        (["plan", *EXAMPLE, "-o", "yaml"], 2, "json"),
+        (["plan"], 2, "no kubeconfig at /nonexistent/kubeconfig"),
+        (["plan", *EXAMPLE, "--kubeconfig", "x"], 2, "at most one of --snapshot"),
+        (["plan", *EXAMPLE, "--context", "x"], 2, "--context is for a kubeconfig"),
+        (["plan", *EXAMPLE, "-o", "xml"], 2, "json"),
         (["plan", *EXAMPLE[:2], "--now", "noon"], 2, "such as 2026-"),
         (["plan", "--snapshot", "missing.yaml"], 2, "missing.yaml"),
         (["plan", "--kubeconfig", "missing.yaml"], 2, "missing.yaml"),
-        (["cards", *EXAMPLE, "-l", "pool!=l4"], 2, "KEY=VALUE"),
-        (["cards", *EXAMPLE, "-l", "pool=a=l4"], 2, "KEY=VALUE"),
-        (["cards", *EXAMPLE, "-l", ""], 2, "KEY=VALUE"),
+        (["cards", *EXAMPLE, "-l", "pool=a=l4"], 2, "expected a selector such as"),
         (["cards", *EXAMPLE, "--only", "busy"], 2, "over-committed"),
         (["cards", *EXAMPLE, "nowhere"], 1, "nowhere"),
         (["explain", *EXAMPLE], 2, "POD is required"),

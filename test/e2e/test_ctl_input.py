@@ -110,8 +110,8 @@ BROKEN = {
     "JSON syntax": ('{"kind": "List",\n"items": [\n{"kind": "Node" "metadata": {}}]}', "line 3: "),
     "YAML cut short": (YAML[: YAML.index("- apiVersion: policy/v1")], "cut short"),
     "JSON cut short": (as_list(ITEMS)[:-2000], "line "),
-    "empty": ("", "kubectl get nodes,pods"),
-    "no nodes": (as_list(item for item in ITEMS if item["kind"] != "Node"), "kubectl get nodes,pods"),
+    "empty": ("", "cardroomctl snapshot"),
+    "no nodes": (as_list(item for item in ITEMS if item["kind"] != "Node"), "cardroomctl snapshot"),
     "kubectl's table": (
         "NAME   STATUS   ROLES    AGE   VERSION\nn1     Ready    <none>   5d    v1.34.3\n",
         "-o yaml",

@@ -11,6 +11,7 @@ from harness.api import BUDGETS, EVENTS, PODS, Json, Kind
 from harness.api_tap import ApiTap
 from harness.control_plane import ControlPlane
 from harness.dialects import KOORDINATOR, stored
+from harness.evictions import moved, readable, told
 from harness.gangs import SPELLINGS, group
 from harness.koordinator import (
     CORE,
@@ -136,6 +137,17 @@ def test_room_on_its_way_is_awaited_across_a_restart(stack: Stack, kubelet: Kube
     stack.wait_until_refused("p")
     kubelet.end("t")
     wait_until_running(stack, ["a", "p"])
+
+
+def test_tenants_learn_why_but_not_of_each_other(stack: Stack) -> None:
+    stack.given(
+        *K.node("n1", 1), *moved("lab", objects.owned_by(K.running("secret-batch", 16000, 10), "Job"))
+    )
+    stack.submit(K.pending("hidden-pod", 16000, 100))
+    stack.node_of("hidden-pod")
+    for name, reason in (("secret-batch", "Preempted"), ("owner", "PodsPreempted")):
+        assert "proven cheapest" in told(stack.api, "lab", name, reason)
+    assert "hidden" not in readable(stack.api, "lab") and "secret-" not in readable(stack.api, "default")
 
 
 def test_equals_do_not_evict_each_other(stack: Stack) -> None:

@@ -54,16 +54,16 @@ def test_gang_evicts_nobody_until_it_is_approved(live: Live, processes: Processe
         live.wait_until_refused(name, f"plan {plan} awaits approval")
     live.check(pending=["g0", "g1"])
 
-    watch.wait_for_output("PROPOSED")
+    watch.wait_for_output("Z  proposed")
     live.restart_server()
     assert live.plan_for("a", "b") == plan
     live.kubelet.termination_delay = None
     watch = processes.start("watch", [built("cardroomctl"), "watch", "--server", live.server.address])
     assert live.ctl("approve", plan).code == 0
-    watch.wait_for_output(r"(?s)APPROVED.*EVICTED.*EVICTED")
+    watch.wait_for_output(r"(?s)Z  approved.*Z  evicted.*Z  evicted")
     live.kubelet.termination_delay = 0
     live.check(evicted=["a", "b"])
-    watch.wait_for_output(r"(?s)EVICTED.*BOUND +\S+ .*every member that room was held for is bound")
+    watch.wait_for_output(r"(?s)Z  evicted.*gang default/g is scheduled")
     assert live.ctl("plans", "-o", "json").json()["plans"] == []
 
 

@@ -11,11 +11,12 @@ import pytest
 from harness import koordinator
 from harness.api import NODES, PODS, Json
 from harness.control_plane import ControlPlane
+from harness.evictions import audited
 from harness.kubelet import Kubelet
 from harness.live import Live, hold_of, is_terminating, resident, urgent
 from harness.objects import HAMI_ALLOCATED, HAMI_LOCK, annotations_of, condition, hami_node, holds, pod
 from harness.processes import ROOT, Processes
-from harness.programs import Server, ctl
+from harness.programs import ctl
 from harness.replicas import LEASE, metrics
 from harness.volcano_objects import minimal_crds, policy
 from harness.waiting import wait_for
@@ -187,11 +188,6 @@ def test_holds_keep_their_room_victims_and_times(live: Live) -> None:
         assert not live.shim.post("/extender/bind", {**call, "Node": node}).get("Error")
         assert annotations_of(live.api.get(PODS, name)).get(HAMI_ALLOCATED) == record
     assert terminating(live) == set()
-
-
-def audited(server: Server) -> dict[str, Json]:
-    lines = map(json.loads, re.findall(r'^\{"audit".*\}$', server.process.output(), re.MULTILINE))
-    return {line["victim"]["name"]: line for line in lines}
 
 
 @pytest.mark.parametrize(

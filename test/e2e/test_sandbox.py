@@ -23,7 +23,7 @@ def test_sandbox_plays_serves_kubectl_and_leaves_nothing_behind(processes: Proce
     env = {"CARDROOM_BUILD": str(BUILD), "TMPDIR": str(scratch)}
     sandbox = processes.start("sandbox", [ROOT / "scripts" / "sandbox"], env)
     kubeconfig = sandbox.wait_for_output(r"export KUBECONFIG=(\S+)\n", timeout=300)[1]
-    sandbox.wait_for_output(r"(?s)EVICTED +default/urgent\b[^\n]*default/notebook.*\nurgent +1/1 +Running")
+    sandbox.wait_for_output(r"(?s)evicted +default/notebook\b[^\n]*default/urgent.*\nurgent +1/1 +Running")
 
     def run(*arguments: str | Path) -> str:
         command = [kubectl, "--kubeconfig", kubeconfig, "--cache-dir", tmp_path / "cache", *arguments]

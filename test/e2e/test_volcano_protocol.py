@@ -36,7 +36,8 @@ class Caller(Site):
     def task(self, name: str, status: int = PENDING, node: str = "") -> Json:
         pod = self.api.get(PODS, name)
         on = node or pod["spec"].get("nodeName", "")
-        return {"UID": pod["metadata"]["uid"], "Name": name, "NodeName": on, "Status": status, "Pod": pod}
+        identity = {"UID": pod["metadata"]["uid"], "Namespace": "default", "Name": name}
+        return {**identity, "NodeName": on, "Status": status, "Pod": pod}
 
     def code(self, name: str, node: str) -> int:
         """0 if the node passes."""

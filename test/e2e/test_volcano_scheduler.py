@@ -11,6 +11,7 @@ import volcano_conversations as conversations
 from harness import dialects, objects, random_cases
 from harness.api import BUDGETS, NODES, PODS, Json, Kind, ignoring
 from harness.control_plane import ControlPlane
+from harness.evictions import moved, readable, told
 from harness.kubelet import Kubelet
 from harness.processes import Processes, path_from
 from harness.programs import Shim, ctl, password_flag
@@ -431,9 +432,24 @@ def test_reclaim_takes_the_cheapest_of_a_queue_beyond_its_share(volcano: Volcano
     )
     volcano.given(*job("p", 16000, 10))
     volcano.expect_preemption(["b"], ["p"])
+    message = told(volcano.api, "default", "b")
+    assert "reclaiming its share regardless of priority" in message and "pods that Volcano offered" in message
     volcano.given(*job("q", 16000, 10))
     volcano.tap.wait_rounds(10)
     assert volcano.terminating() == set()
+
+
+def test_tenants_learn_why_but_not_of_each_other(volcano: Volcano) -> None:
+    victim, group = moved("lab", *job("secret-batch", 16000, 10, ("n1", 0)))
+    volcano.given(policy(mode="OnApproval"), vgpu_node("n1", 1), objects.owned_by(victim, "Job"), group)
+    volcano.given(*job("hidden-pod", 16000, 100))
+    volcano.expect_nothing("hidden-pod", "evicts pods of other namespaces")
+    (plan,) = volcano.server.call("Cluster/ListPlans", {})["plans"]
+    assert ctl("approve", plan["id"], "--server", volcano.server.address).code == 0
+    volcano.expect_victims("secret-batch")
+    for name, reason in (("secret-batch", "Preempted"), ("owner", "PodsPreempted")):
+        assert "proven cheapest" in told(volcano.api, "lab", name, reason)
+    assert "hidden" not in readable(volcano.api, "lab") and "secret-" not in readable(volcano.api, "default")
 
 
 def test_a_gang_reclaims_and_its_victim_gang_goes_whole(volcano: Volcano) -> None:

@@ -85,8 +85,7 @@ TEST(EmbeddedTest, ServesASnapshotAtAFixedTime) {
 
 TEST(EmbeddedTest, ASnapshotWithoutNodesGetsTheRightCommand) {
   EXPECT_THAT(Embedded::Start({.snapshot = WriteFile(PodText{"p"}.Json())}),
-              FailsWith(kInvalidArgument, "kubectl get nodes"));
-  EXPECT_THAT(Embedded::Start({}), FailsWith(kInvalidArgument, "either"));
+              FailsWith(kInvalidArgument, "cardroomctl snapshot"));
 }
 
 TEST_F(ServerTest, TwoServersCannotShareAPortAndABadAddressIsRefused) {
@@ -116,7 +115,7 @@ class RestoreTest : public ServerTest {
                                .cards = {{.card_id = node + "-0"}},
                                .awaited = {Named(victim)}}});
     }
-    const Names records = WriteHoldRecords(stored);
+    const Names records = WriteHoldRecords(stored, GroundsOf(*stored.plan));
     pods_ = {{.name = "m0", .priority = 100, .gang_of = 2, .hold = records[0]},
              {.name = "m1", .priority = 100, .gang_of = 2, .hold = records[1]},
              {"a", 16000, 10, "n1", 0, /*terminating=*/true},

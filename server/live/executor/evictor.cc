@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "server/live/executor/sweeper.h"
+#include "server/live/executor/why_evicted.h"
 
 namespace cardroom::server {
 namespace {
@@ -40,19 +41,18 @@ Event Report(const State& state, const Claim& claim, Event::Kind kind, std::stri
           .priority = reservation ? reservation->priority : state.store().PriorityOf(*claim.preemptor)};
 }
 
-}  // namespace
-
-std::string WhyEvicted(const Pod& preemptor, const Victim& victim) {
-  return absl::StrCat("Preempted by pod ", preemptor.Key(), " (", preemptor.uid, ") on node ",
-                      victim.pod->node, victim.group.empty() ? "" : ", with the rest of " + victim.group,
-                      "; ", FormatGpuHours(victim.gpu_hours_at_risk()), " at risk");
+Grounds GroundsOfClaim(const State& state, const Reservation& plan, const Claim& claim) {
+  const bool own = std::ranges::count(plan.plan->victims, claim.victim.pod, &Victim::pod) > 0;
+  return own ? state.GroundsFor(plan) : Grounds{.choice = Choice::kInherited};
 }
 
+}  // namespace
+
 absl::Status RemoveVictim(const KubeCalls& calls, const Settings& settings, const Pod& victim,
-                          const std::string& why) {
+                          const Event& eviction) {
   // Only the Eviction API checks budgets, and it sets the condition itself.
   if (settings.hard_budgets) return calls.Evict(victim, Run::kReal);
-  return calls.MarkAndDelete(victim, std::string(kDisruptionPrefix) + why);
+  return calls.MarkAndDelete(victim, std::string(kDisruptionPrefix) + WhyEvicted(eviction, settings));
 }
 
 absl::flat_hash_set<ReservationId> Evictor::Unrehearsed(const State& state) const {
@@ -71,13 +71,31 @@ void Evictor::Prune(State& state) {
   absl::erase_if(sights_, [](const auto& entry) { return !IsRecent(entry.second); });
   for (auto& [uid, progress] : progress_) {
     if (progress.busy || !progress.unconfirmed || !Left(state, uid)) continue;
-    state.events.push_back(*progress.unconfirmed);
+    NoteEvicted(state, *progress.unconfirmed);
     progress.unconfirmed.reset();
   }
   absl::erase_if(progress_, [&](const auto& entry) {
     const Progress& progress = entry.second;
     const bool in_doubt = progress.unconfirmed && state.now < progress.retry_at + kDoubtTime;
     return !progress.busy && !in_doubt && !state.ledger().FindClaim(entry.first);
+  });
+}
+
+void Evictor::NoteEvicted(State& state, Event eviction) {
+  if (eviction.victim) state.scheduler_evictions.erase(eviction.victim->pod->uid);
+  announcer_.Tell(eviction);
+  state.events.push_back(std::move(eviction));
+}
+
+// A scheduler's eviction may fail, so its victim's owner is told only once the victim is seen to go.
+void Evictor::FollowScheduler(State& state) {
+  std::erase_if(state.scheduler_evictions, [&](const auto& entry) CARDROOM_LOCKED {
+    const auto& [uid, eviction] = entry;
+    if (const auto own = progress_.find(uid); own != progress_.end() && own->second.busy) return false;
+    if (!Left(state, uid)) return state.ledger().FindClaim(uid) == nullptr;
+    announcer_.Tell(eviction.event);
+    if (!eviction.journalled) state.events.push_back(eviction.event);
+    return true;
   });
 }
 
@@ -98,6 +116,7 @@ bool Evictor::Vouched(const State& state, const Claim& claim) {
 
 void Evictor::Pass(WritableState& state, const Nominator& nominator) {
   Prune(state);
+  FollowScheduler(state);
   const absl::flat_hash_set<ReservationId> unrehearsed = Unrehearsed(state);
   absl::flat_hash_map<ReservationId, bool> stored;
   absl::flat_hash_set<ReservationPtr> rehearsing;
@@ -119,7 +138,8 @@ void Evictor::Pass(WritableState& state, const Nominator& nominator) {
     } else if (progress.rehearsed != claim.reservation) {
       progress.busy = true;
       // The record of a group that is partly gone shows that, and a new one would not.
-      const std::string record = sweeper_.Doomed(uid) ? "" : WriteVictimRecord(*reservation, claim);
+      const std::string record =
+          sweeper_.Doomed(uid) ? "" : WriteVictimRecord(*reservation, claim, state.GroundsFor(*reservation));
       queue_.Add([this, rehearsed = claim, record] { Rehearse(rehearsed, record); });
       rehearsing.insert(reservation);
     }
@@ -183,15 +203,13 @@ bool Evictor::CheckPreemptor(const std::string& uid, ReservationId reservation) 
 
 void Evictor::Evict(const std::string& uid, ReservationId reservation) {
   if (!CheckPreemptor(uid, reservation)) return;
-  const std::optional<Claim> claim = Begin(uid, reservation);
-  if (!claim) return;
-  const std::string why = WhyEvicted(*claim->preemptor, claim->victim);
-  const absl::Status status = RemoveVictim(calls_, engine_.config().settings, *claim->victim.pod, why);
-  Finish(*claim, status);
-  if (status.ok()) calls_.PostEvent(*claim->victim.pod, "Preempted", why).IgnoreError();
+  const std::optional<std::pair<Claim, Event>> begun = Begin(uid, reservation);
+  if (!begun) return;
+  const auto& [claim, eviction] = *begun;
+  Finish(claim, eviction, RemoveVictim(calls_, engine_.config().settings, *claim.victim.pod, eviction));
 }
 
-std::optional<Claim> Evictor::Begin(const std::string& uid, ReservationId reservation) {
+std::optional<std::pair<Claim, Event>> Evictor::Begin(const std::string& uid, ReservationId reservation) {
   const Health health = engine_.health();
   const ChangeLock state(engine_.guarded());
   Progress& progress = progress_.at(uid);
@@ -210,23 +228,28 @@ std::optional<Claim> Evictor::Begin(const std::string& uid, ReservationId reserv
   Claim claim = *standing;
   state->cluster().MarkEvicted(uid);
   // Now, since the plan may be dropped or bound before the API server answers.
-  if (const ReservationPtr plan = state->ledger().Find(reservation)) state->backoff.Evicted(*plan);
-  return claim;
+  if (const ReservationPtr plan = state->ledger().Find(reservation)) {
+    state->backoff.Evicted(*plan);
+    progress.grounds = GroundsOfClaim(*state, *plan, claim);
+  }
+  const Pod& victim = *claim.victim.pod;
+  Event eviction =
+      Report(*state, claim, Event::Kind::kEvicted, absl::StrCat(victim.Key(), " on ", victim.node));
+  eviction.grounds = progress.grounds;
+  return std::pair(std::move(claim), std::move(eviction));
 }
 
-void Evictor::Finish(const Claim& claim, const absl::Status& status) {
+void Evictor::Finish(const Claim& claim, Event eviction, const absl::Status& status) {
   const ChangeLock state(engine_.guarded());
   const Pod& victim = *claim.victim.pod;
   Progress& progress = progress_.at(victim.uid);
   progress.busy = false;
   progress.done = status.ok() || absl::IsNotFound(status);
-  Event evicted =
-      Report(*state, claim, Event::Kind::kEvicted, absl::StrCat(victim.Key(), " on ", victim.node));
   if (status.ok()) {
-    state->events.push_back(std::move(evicted));
+    NoteEvicted(*state, std::move(eviction));
     progress.unconfirmed.reset();
   } else if (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status)) {
-    progress.unconfirmed = std::move(evicted);
+    progress.unconfirmed = std::move(eviction);
   }
   if (!progress.done) Fail(*state, claim, status);
 }

@@ -140,21 +140,34 @@ absl::Status KubeCalls::Evict(const Pod& pod, Run run) const {
   return OfPod(client_.Post(PodPath(pod, "eviction"), Dump(eviction), {.wait_when_throttled = false}));
 }
 
-absl::Status KubeCalls::PostEvent(const Pod& pod, const std::string& reason,
-                                  const std::string& message) const {
-  Json event = {{"apiVersion", "v1"},
-                {"kind", "Event"},
-                {"involvedObject", Identity(pod)},
-                {"type", "Normal"},
-                {"reason", reason},
-                {"message", documents::Printable(message, 1000)},
-                {"source", {{"component", "cardroom"}}},
-                {"firstTimestamp", Now()},
-                {"lastTimestamp", Now()},
-                {"count", 1}};
-  event["metadata"]["name"] = absl::StrCat(pod.uid, ".", absl::Hex(absl::ToUnixNanos(absl::Now())));
-  event["involvedObject"].update({{"apiVersion", "v1"}, {"kind", "Pod"}});
-  return client_.Post(kubeapi::Resource{"", "v1", "events"}.CollectionPath(pod.ns), Dump(event)).status();
+KubeEvent EventOn(const Pod& pod, std::string reason, std::string message, std::string_view suffix) {
+  const std::string time = absl::StrCat(absl::Hex(absl::ToUnixNanos(absl::Now())));
+  return {.ns = pod.ns,
+          .name = pod.uid + "." + (suffix.empty() ? time : std::string(suffix)),
+          .object = {"v1", "Pod", pod.name},
+          .uid = pod.uid,
+          .reason = std::move(reason),
+          .message = std::move(message)};
+}
+
+absl::Status KubeCalls::PostEvent(const KubeEvent& event) const {
+  const Json body = {{"apiVersion", "v1"},
+                     {"kind", "Event"},
+                     {"metadata", {{"name", event.name}}},
+                     {"involvedObject",
+                      {{"apiVersion", event.object.api_version},
+                       {"kind", event.object.kind},
+                       {"namespace", event.ns},
+                       {"name", event.object.name},
+                       {"uid", event.uid}}},
+                     {"type", "Normal"},
+                     {"reason", event.reason},
+                     {"message", documents::Printable(event.message, 1000)},
+                     {"source", {{"component", "cardroom"}}},
+                     {"firstTimestamp", Now()},
+                     {"lastTimestamp", Now()},
+                     {"count", 1}};
+  return client_.Post(kubeapi::Resource{"", "v1", "events"}.CollectionPath(event.ns), Dump(body)).status();
 }
 
 absl::StatusOr<NodeAnnotation> KubeCalls::GetNodeAnnotation(const std::string& node,

@@ -32,6 +32,19 @@ struct PodMarks {
 // A dry request passes authorization, admission and budgets, and changes nothing.
 enum class Run : uint8_t { kDry, kReal };
 
+// A Kubernetes event. It and its object are in `ns`, whatever kind the object claims to be.
+struct KubeEvent {
+  std::string ns;
+  std::string name;
+  Controller object;
+  std::string uid;  // The object's.
+  std::string reason;
+  std::string message;
+};
+
+// It is named after the pod's UID and `suffix`, which is the time if it is empty.
+KubeEvent EventOn(const Pod& pod, std::string reason, std::string message, std::string_view suffix = {});
+
 struct NodeAnnotation {
   std::optional<std::string> value;
   std::string resource_version;
@@ -60,7 +73,7 @@ class KubeCalls {
   // ResourceExhausted if a disruption budget refuses. It names no resource version, since the API server
   // charges the budget before it compares that.
   absl::Status Evict(const Pod& pod, Run run) const;
-  absl::Status PostEvent(const Pod& pod, const std::string& reason, const std::string& message) const;
+  absl::Status PostEvent(const KubeEvent& event) const;
 
   absl::StatusOr<NodeAnnotation> GetNodeAnnotation(const std::string& node, std::string_view key) const;
   // Aborted unless the node is still at annotation.resource_version.

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "server/engine/restrictions.h"
 #include "server/journal/log.h"
+#include "server/journal/tenant_reason.h"
 #include "server/live/records/hold_record.h"
 
 namespace cardroom::server {
@@ -112,8 +113,9 @@ void Nominator::Pass(WritableState& state) {
     FollowUpAdopted(state);
   }
   state.EraseIf(state.notices, [&](const Notice& notice) {
-    queue_.Add(
-        [this, notice] { calls_.PostEvent(*notice.pod, notice.reason, notice.message).IgnoreError(); });
+    queue_.Add([this, notice] {
+      calls_.PostEvent(EventOn(*notice.pod, notice.reason, notice.message)).IgnoreError();
+    });
     return true;
   });
   state.EraseIf(state.wakes, [&](const PodPtr& pod) CARDROOM_LOCKED {
@@ -166,6 +168,7 @@ void Nominator::Announce(State& state, const Reservation& reservation) {
   // Once some of a gang are bound, the room of the rest must outlast a restart.
   const bool several = std::ssize(reservation.holds) + reservation.bound > 1;
   std::vector<std::string> records;
+  std::map<std::string, std::string> reasons;  // By namespace.
   absl::flat_hash_set<std::string_view> nodes_in_use;
   for (size_t i = 0; i < reservation.holds.size(); ++i) {
     const Hold& hold = reservation.holds[i];
@@ -187,9 +190,12 @@ void Nominator::Announce(State& state, const Reservation& reservation) {
     PodMarks change;
     std::string event;
     if ((awaits || several) && marks.recorded != reservation.id) {
-      if (records.empty()) records = WriteHoldRecords(reservation);
+      if (records.empty()) records = WriteHoldRecords(reservation, state.GroundsFor(reservation));
       change.hold = records[i];
-      if (!reservation.plan->victims.empty()) event = reservation.plan->reason();
+      if (!reservation.plan->victims.empty()) {
+        if (!reasons.contains(pod->ns)) reasons[pod->ns] = ReasonForTenant(*reservation.plan, pod->ns);
+        event = reasons[pod->ns];
+      }
     } else if (marks.has_record && marks.recorded != reservation.id) {
       change.hold = "";
     }
@@ -253,7 +259,7 @@ void Nominator::Send(Marks& marks, PodMarks change, ReservationId reservation, s
     const absl::Status status = calls_.Mark(*pod, change);
     Sent(pod->uid, change, reservation, status);
     if (status.ok() && !event.empty()) {
-      queue_.Add([this, pod, event] { calls_.PostEvent(*pod, "Preempting", event).IgnoreError(); },
+      queue_.Add([this, pod, event] { calls_.PostEvent(EventOn(*pod, "Preempting", event)).IgnoreError(); },
                  kEventDelay);
     } else if (!status.ok() && !absl::IsNotFound(status) && !absl::IsCancelled(status)) {
       Log(Severity::kWarning,

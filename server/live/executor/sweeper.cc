@@ -28,6 +28,15 @@ bool IsBeingBound(const State& state, const std::string& uid) {
   return held && held->Find(uid)->state == HoldState::kBinding;
 }
 
+// A victim's record has only the UID of a preemptor in another namespace, and operators are told more.
+void IdentifyPreemptor(const Store& store, Event& eviction) {
+  const PodPtr pod = eviction.pod->name.empty() ? store.FindPodByUid(eviction.pod->uid) : nullptr;
+  if (!pod) return;
+  eviction.pod = pod;
+  eviction.priority = store.PriorityOf(*pod);
+  if (pod->gang() != nullptr) eviction.gang = pod->gang()->name;
+}
+
 }  // namespace
 
 void Sweeper::NotePod(simdjson::dom::element object, const Pod& pod) {
@@ -76,6 +85,7 @@ void Sweeper::TakeUp(State& state) {
       continue;
     const PodPtr next = state.store().FindPodByUid(record->next);
     if (!next || next->deadline) broken.insert(record->ring);
+    IdentifyPreemptor(state.store(), record->eviction);
     doomed_[pod->uid] = *std::move(record);
   }
   absl::erase_if(doomed_, [&](const auto& entry) { return !broken.contains(entry.second.ring); });
@@ -121,11 +131,10 @@ void Sweeper::FinishGroups() {
   for (Event& event : due) {
     if (!event.victim) continue;
     const PodPtr pod = event.victim->pod;
-    const std::string why = WhyEvicted(*event.pod, *event.victim);
-    const absl::Status status = RemoveVictim(calls_, engine_.config().settings, *pod, why);
+    const absl::Status status = RemoveVictim(calls_, engine_.config().settings, *pod, event);
     if (IsTransient(status) && !absl::IsResourceExhausted(status)) return;
     if (status.ok()) {
-      calls_.PostEvent(*pod, "Preempted", why).IgnoreError();
+      announcer_.Tell(event);
     } else {
       event.kind = Event::Kind::kFailed;
       event.message = absl::StrCat("cannot evict ", pod->Key(), ": ", status.message());

@@ -8,6 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "server/engine/engine.h"
+#include "server/live/executor/announcer.h"
 #include "server/live/executor/kube_calls.h"
 #include "server/live/records/pod_records.h"
 #include "server/threads/mutex.h"
@@ -30,7 +31,8 @@ namespace cardroom::server {
 // Thread-safe, but for one sweep at a time.
 class Sweeper {
  public:
-  Sweeper(Engine& engine, const KubeCalls& calls) : engine_(engine), calls_(calls) {}
+  Sweeper(Engine& engine, const KubeCalls& calls, Announcer& announcer)
+      : engine_(engine), calls_(calls), announcer_(announcer) {}
 
   // From the feeds. `key` is "namespace/name".
   void NotePod(simdjson::dom::element object, const Pod& pod);
@@ -69,6 +71,7 @@ class Sweeper {
 
   Engine& engine_;
   const KubeCalls& calls_;
+  Announcer& announcer_;
 
   mutable Mutex mutex_;  // Taken after the state's lock.
   absl::flat_hash_map<std::string, Marks> pods_

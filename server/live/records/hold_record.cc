@@ -5,8 +5,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "adapters/documents/printable.h"
+#include "adapters/documents/tenant_text.h"
 #include "core/base/status.h"
 #include "core/plan/validate_plan.h"
+#include "server/journal/tenant_reason.h"
 #include "server/live/records/record_json.h"
 
 namespace cardroom::server {
@@ -46,17 +48,29 @@ std::vector<PodPtr> ReadPods(const Json& uids, const Store& store) {
   return pods;
 }
 
+Json WriteVictim(const Victim& victim, const std::string& ns) {
+  if (victim.group.empty() || documents::IsIn(victim.group, ns))
+    return {{"uid", victim.pod->uid}, {"group", victim.group}};
+  return {{"uid", victim.pod->uid}, {"group", ""}, {"withGroup", true}};
+}
+
+std::string ReadGroup(const Json& victim, const Pod& pod) {
+  return victim.value("withGroup", false) && !pod.groups.empty() ? pod.groups.front().name
+                                                                 : victim.at("group").get<std::string>();
+}
+
 // One pod's record, read back.
 struct Part {
   Reservation reservation;
   Plan plan;  // With this pod's placement and its share of the victims.
   std::string id;
   int64_t members = 0;
+  Grounds grounds;
 };
 
 // Throws what nlohmann throws.
 Part ReadPart(const Json& record, const PodPtr& pod, const Store& store) {
-  Part part{.id = record.at("plan"), .members = record.at("members")};
+  Part part{.id = record.at("plan"), .members = record.at("members"), .grounds = ReadGrounds(record)};
   Plan& plan = part.plan;
   plan.outcome = record.value("evicts", true) ? Outcome::kPreempt : Outcome::kWait;
   Reservation& reservation = part.reservation;
@@ -84,7 +98,7 @@ Part ReadPart(const Json& record, const PodPtr& pod, const Store& store) {
   }
   for (const Json& victim : record.at("victims")) {
     if (PodPtr running = store.FindPodByUid(victim.at("uid").get<std::string>())) {
-      plan.victims.push_back({.pod = running, .group = victim.at("group")});
+      plan.victims.push_back({.pod = running, .group = ReadGroup(victim, *running)});
     }
   }
   plan.placements.push_back(std::move(placement));
@@ -137,6 +151,7 @@ void Restore(WritableState& state, Part part) {
                                    : absl::FailedPreconditionError("some of its gang's records are missing");
   if (!restored.ok()) return ReportDropped(state, pod, restored.status());
   const Reservation& reservation = **restored;
+  state.restored_grounds[reservation.id] = part.grounds;
   for (const Hold& hold : reservation.holds) state.Track(hold.placement.pod).question.by_scheduler = true;
   state.events.push_back({.kind = Event::Kind::kRestored,
                           .pod = pod,
@@ -148,12 +163,16 @@ void Restore(WritableState& state, Part part) {
 
 }  // namespace
 
-std::vector<std::string> WriteHoldRecords(const Reservation& reservation) {
+std::vector<std::string> WriteHoldRecords(const Reservation& reservation, const Grounds& grounds) {
   const size_t members = reservation.holds.size();
+  std::map<std::string, std::string> reasons;  // By namespace: linked gangs may have several.
 
   std::vector<std::string> records;
   for (size_t i = 0; i < members; ++i) {
     const Placement& placement = reservation.holds[i].placement;
+    const std::string& ns = placement.pod->ns;
+    if (!reasons.contains(ns))
+      reasons[ns] = documents::Printable(ReasonForTenant(*reservation.plan, ns), kLongestReason);
     Json record = {{"version", kRecordVersion},
                    {"plan", StoredPlanId(reservation)},
                    {"uid", placement.pod->uid},
@@ -168,15 +187,14 @@ std::vector<std::string> WriteHoldRecords(const Reservation& reservation) {
                    {"cost", WriteCost(reservation.plan->cost)},
                    {"lowerBound", WriteCost(reservation.plan->lower_bound)},
                    {"proven", reservation.plan->proven_optimal},
-                   {"reason", documents::Printable(reservation.plan->reason(), kLongestReason)},
+                   {"grounds", WriteGrounds(grounds)},
+                   {"reason", reasons[ns]},
                    {"awaited", Json::array()},
                    {"victims", Json::array()}};
     for (const PodPtr& pod : placement.awaited) record["awaited"].push_back(pod->uid);
     for (const PodPtr& pod : placement.awaited_elsewhere) record["awaitedForQuota"].push_back(pod->uid);
-    for (size_t v = i; v < reservation.plan->victims.size(); v += members) {
-      record["victims"].push_back(
-          {{"uid", reservation.plan->victims[v].pod->uid}, {"group", reservation.plan->victims[v].group}});
-    }
+    for (size_t v = i; v < reservation.plan->victims.size(); v += members)
+      record["victims"].push_back(WriteVictim(reservation.plan->victims[v], ns));
     records.push_back(Dump(record));
   }
   return records;

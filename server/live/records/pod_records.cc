@@ -7,8 +7,22 @@
 #include "server/live/records/record_json.h"
 
 namespace cardroom::server {
+namespace {
 
-std::string WriteVictimRecord(const Reservation& reservation, const Claim& claim) {
+// The victim's owner can read it, so a preemptor of another namespace has only its UID.
+Json WritePreemptor(const Reservation& reservation, const Claim& claim) {
+  const Pod& pod = *claim.preemptor;
+  const bool own = pod.ns == claim.victim.pod->ns;
+  return {{"namespace", own ? pod.ns : ""},
+          {"name", own ? pod.name : ""},
+          {"uid", pod.uid},
+          {"priority", own ? reservation.priority : 0},
+          {"gang", own ? reservation.gang : ""}};
+}
+
+}  // namespace
+
+std::string WriteVictimRecord(const Reservation& reservation, const Claim& claim, const Grounds& grounds) {
   const Victim& victim = claim.victim;
   const std::vector<Victim>& all = reservation.plan->victims;
   const auto own =
@@ -28,12 +42,9 @@ std::string WriteVictimRecord(const Reservation& reservation, const Claim& claim
                {"cards", victim.cards},
                {"share", victim.share},
                {"minutesAtRisk", victim.minutes_at_risk},
-               {"preemptor",
-                {{"namespace", claim.preemptor->ns},
-                 {"name", claim.preemptor->name},
-                 {"uid", claim.preemptor->uid},
-                 {"priority", reservation.priority},
-                 {"gang", reservation.gang}}}});
+               {"budget", victim.budget},
+               {"grounds", WriteGrounds(grounds)},
+               {"preemptor", WritePreemptor(reservation, claim)}});
 }
 
 std::optional<VictimRecord> ReadVictimRecord(const std::string& text, const PodPtr& pod) {
@@ -46,6 +57,7 @@ std::optional<VictimRecord> ReadVictimRecord(const std::string& text, const PodP
                         .share = record->value("share", int64_t{0}),
                         .cards = record->at("cards"),
                         .group = record->at("group"),
+                        .budget = record->value("budget", ""),
                         .minutes_at_risk = record->value("minutesAtRisk", int64_t{0})};
     const Pod named{
         .ns = preemptor.at("namespace"), .name = preemptor.at("name"), .uid = preemptor.at("uid")};
@@ -59,7 +71,8 @@ std::optional<VictimRecord> ReadVictimRecord(const std::string& text, const PodP
                                                              ", after the rest of ", victim.group),
                                      .victim = victim,
                                      .node = pod->node,
-                                     .priority = preemptor.at("priority")}};
+                                     .priority = preemptor.at("priority"),
+                                     .grounds = ReadGrounds(*record)}};
   } catch (const Json::exception&) {
     return std::nullopt;
   }

@@ -18,11 +18,12 @@ struct VictimRecord {
   std::string ring;  // Equal for the members of one group in one plan.
   std::string next;  // A UID.
   absl::Time created;
-  Event eviction;  // What to report when it is evicted.
+  // What to report when it is evicted. A preemptor of another namespace has only its UID.
+  Event eviction;
 };
 
 // Empty if the victim goes alone.
-std::string WriteVictimRecord(const Reservation& reservation, const Claim& claim);
+std::string WriteVictimRecord(const Reservation& reservation, const Claim& claim, const Grounds& grounds);
 // Nothing if it is unreadable, of another version or another pod's.
 std::optional<VictimRecord> ReadVictimRecord(const std::string& text, const PodPtr& pod);
 

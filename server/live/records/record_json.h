@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "core/model/reservation.h"
+#include "server/journal/grounds.h"
 
 namespace cardroom::server {
 
@@ -31,6 +32,19 @@ inline Json WriteCards(const std::vector<CardUse>& cards) {
     if (use.memory_percent > 0) written.back()["percent"] = use.memory_percent;
   }
   return written;
+}
+
+inline Json WriteGrounds(const Grounds& grounds) {
+  return {
+      {"choice", Name(grounds.choice)}, {"approved", grounds.approved}, {"overBudget", grounds.over_budget}};
+}
+
+// A record need not have them. Throws what nlohmann throws.
+inline Grounds ReadGrounds(const Json& record) {
+  const Json grounds = record.value("grounds", Json::object());
+  return {.choice = ChoiceNamed(grounds.value("choice", "")),
+          .approved = grounds.value("approved", false),
+          .over_budget = grounds.value("overBudget", false)};
 }
 
 // Tells the records of one plan from those of every other, across restarts.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/hash/hash.h"
+#include "absl/strings/str_cat.h"
 #include "adapters/documents/snapshot.h"
 #include "adapters/kube/apply.h"
 #include "adapters/kubeapi/json.h"
@@ -36,6 +37,18 @@ std::vector<kubeapi::Source> SourcesOf(const kube::Converter& converter) {
     source->versions.push_back(kind.api_version.substr(slash + 1));
   }
   return sources;
+}
+
+absl::Status ListOnce(kubeapi::Client& client, const kubeapi::Source& source, kubeapi::Sink& sink,
+                      const std::function<void(const std::string&)>& on_warning) {
+  const absl::Status status = kubeapi::List(client, source, sink).status();
+  if (status.ok() || (source.optional && absl::IsNotFound(status))) return absl::OkStatus();
+  const std::string problem = absl::StrCat("cannot list ", source.plural, ": ", status.message());
+  const bool essential = source.kind == "Node" || source.kind == "Pod";
+  if (essential || !absl::IsPermissionDenied(status)) return {status.code(), problem};
+  sink.OnAccess(source.At(""), /*forbidden=*/true);
+  on_warning(problem + "; planning without them");
+  return absl::OkStatus();
 }
 
 void Feed::OnListBegin(const kubeapi::Resource& /*resource*/) { ++list_; }

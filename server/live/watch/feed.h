@@ -19,6 +19,11 @@ namespace cardroom::server {
 // To watch another kind, teach it to the converter.
 std::vector<kubeapi::Source> SourcesOf(const kube::Converter& converter);
 
+// Lists one kind into `sink`. An optional kind that is not served has no objects. Nor has a kind other than
+// nodes and pods that may not be read, but `sink` is told so and `on_warning` is called.
+absl::Status ListOnce(kubeapi::Client& client, const kubeapi::Source& source, kubeapi::Sink& sink,
+                      const std::function<void(const std::string&)>& on_warning);
+
 // The sink of one kind. Objects are converted outside the lock, and applied a batch at a time.
 class Feed final : public kubeapi::Sink {
  public:

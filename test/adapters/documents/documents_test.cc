@@ -211,7 +211,8 @@ TEST(Snapshot, GivesTheLineAndTheCause) {
             "line 3: invalid YAML: found unexpected end of stream while scanning a quoted scalar that starts "
             "on line 2"},
            {"kind: List\nitems: 3", "line 1: the items of the list"},
-           {"No resources found", "line 1: expected Kubernetes objects, as printed by: kubectl get"},
+           {"No resources found",
+            "line 1: expected Kubernetes objects; save a snapshot with: cardroomctl snapshot"},
            {"NAME   STATUS   ROLES\nn1   Ready   <none>\n", "this is kubectl's output for people"},
            {"NAMESPACE   NAME   READY\n", "this is kubectl's output for people"},
        }) {

@@ -16,6 +16,8 @@ hami_scheduler  HAMi's real extender, where there is one
 koord_scheduler the real koord-scheduler, where there is one
 stack           `live` on Koordinator's nodes
 hosts           each of the three schedulers behind one interface, for the `situations`, with `storage`
+moves           pods that controllers replace, and where they are after a drain or moves
+evictions       what a tenant and an operator are told about evictions
 gangs           every spelling of a gang; preemption policies
 volcano         vc-scheduler and its controllers, a tap on its calls, and Cardroom beside them
 volcano_objects builders of PodGroups, queues, and vGPU nodes and pods
@@ -24,7 +26,9 @@ random_cases    random clusters that need victims, and their answer by brute for
 random_rules    random clusters with affinity, spread and volumes, with `random_rules_dice` and `_volumes`
 passed_nodes    the nodes that the filters of kube-scheduler pass for a pod
 fault_run       pods that come and go under faults, with `owners`, `node_faults`, `history` and `checker`
+replay          the same questions for a cluster, its snapshot and its anonymized snapshot
 programs        cardroom-server, cardroom-shim and cardroomctl
+browser         a headless Chromium, for the page of `cardroomctl report`
 api             the API client
 api_tap         records, delays or fails single requests to the API server
 proxy           a TCP proxy that can cut or silence connections

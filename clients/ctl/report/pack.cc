@@ -1,0 +1,196 @@
+#include "clients/ctl/report/pack.h"
+
+#include <nlohmann/json.hpp>
+
+#include "absl/container/flat_hash_map.h"
+#include "adapters/documents/printable.h"
+
+namespace cardroom::report {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr size_t kMaxTextBytes = 4096;
+constexpr int kPlainIndex = -1;  // As in StrandedCard.
+
+std::string Shown(const std::string& text) { return documents::Printable(text, kMaxTextBytes); }
+
+int64_t Mib(int64_t bytes) { return bytes / (1 << 20) + (bytes % (1 << 20) > 0 ? 1 : 0); }
+
+Json Row(auto&&... values) { return Json::array({Json(std::forward<decltype(values)>(values))...}); }
+
+Json Rows(const auto& items, const auto& row_of) {
+  Json rows = Json::array();
+  for (const auto& item : items) rows.push_back(row_of(item));
+  return rows;
+}
+
+Json PackAmount(const v1::GpuAmount& amount) {
+  return {{"pods", amount.pod_count()},
+          {"share", amount.gpu_share_millis()},
+          {"mib", Mib(amount.memory_bytes())},
+          {"cores", amount.cores_percent()}};
+}
+
+Json PackUsageRow(const v1::UsageRow& row) {
+  return {{"name", Shown(row.name())},
+          {"priority", row.priority()},
+          {"running", PackAmount(row.running())},
+          {"held", PackAmount(row.held())},
+          {"pending", PackAmount(row.pending())}};
+}
+
+Json PackFit(const v1::LargestFit& fit) {
+  if (fit.node().empty()) return nullptr;
+  return {{"node", Shown(fit.node())},          {"cards", fit.card_count()},
+          {"mib", fit.memory_bytes() >> 20},    {"cores", fit.cores_percent()},
+          {"cpuMillis", fit.node_cpu_millis()}, {"nodeMib", fit.node_memory_bytes() >> 20},
+          {"taints", Rows(fit.taints(), Shown)}};
+}
+
+Json PackRoom(const v1::ModelRoom& room) {
+  const auto pack_stranded = [](const v1::Stranded& part) {
+    return Json{{"reason", Shown(part.reason())}, {"share", part.gpu_share_millis()}};
+  };
+  return {{"model", Shown(room.model())},
+          {"cards", room.card_count()},
+          {"idle", room.idle_count()},
+          {"unusable", room.unusable_count()},
+          {"partlyFree", room.partly_free_share_millis()},
+          {"stranded", Rows(room.stranded(), pack_stranded)},
+          {"nodes", room.node_count()},
+          {"freeNodes", room.free_node_count()},
+          {"wholeCards", PackFit(room.whole_cards())},
+          {"partOfCard", PackFit(room.part_of_card())}};
+}
+
+// Gives each distinct key a position in a list of texts.
+class TextTable {
+ public:
+  size_t Add(const std::string& key, const std::string& text) {
+    const auto [entry, added] = positions_.try_emplace(key, texts_.size());
+    if (added) texts_.push_back(Shown(text));
+    return entry->second;
+  }
+  Json Take() { return std::move(texts_); }
+
+ private:
+  absl::flat_hash_map<std::string, size_t> positions_;
+  Json texts_ = Json::array();
+};
+
+class Packer {
+ public:
+  explicit Packer(const Contents& contents) : contents_(contents) {
+    for (const v1::StrandedCard& card : contents.usage.stranded_cards())
+      stranded_[{card.node(), card.index()}] = card.stranded().reason();
+  }
+
+  Json PackAll() && {
+    const v1::GetUsageResponse& usage = contents_.usage;
+    Json all = {{"time", absl::FormatTime("%Y-%m-%d %H:%M UTC", contents_.time, absl::UTCTimeZone())},
+                {"namespace", Shown(contents_.pod_namespace)},
+                {"selector", Shown(contents_.node_selector)},
+                {"gpuNodes", contents_.cards.summary().gpu_node_count()},
+                {"total", PackUsageRow(usage.total())},
+                {"namespaces", Rows(usage.namespaces(), PackUsageRow)},
+                {"priorities", Rows(usage.priorities(), PackUsageRow)},
+                {"models", Rows(usage.models(), PackUsageRow)},
+                {"room", Rows(usage.room(), PackRoom)}};
+    all["nodes"] = Rows(contents_.cards.nodes(), [&](const v1::NodeCards& node) { return PackNode(node); });
+    all["pending"] = Rows(contents_.pending, [&](const Pending& pending) { return PackPending(pending); });
+    all["texts"] = texts_.Take();
+    all["pods"] = pods_.Take();
+    return all;
+  }
+
+ private:
+  size_t Text(const std::string& text) { return texts_.Add(text, text); }
+  size_t Pod(const v1::PodRef& pod) { return pods_.Add(pod.uid(), pod.name()); }
+
+  size_t StrandedReason(const v1::NodeCards& node, int index) {
+    const auto found = stranded_.find(std::pair(node.node(), index));
+    return Text(found == stranded_.end() ? "" : found->second);
+  }
+
+  Json PackTenants(const google::protobuf::RepeatedPtrField<v1::Tenant>& tenants) {
+    return Rows(tenants, [&](const v1::Tenant& tenant) {
+      const int64_t size =
+          tenant.has_amount() ? Mib(tenant.amount().memory_bytes()) : tenant.whole_gpu_count();
+      return Row(Pod(tenant.pod()), static_cast<int>(tenant.state()), tenant.priority(), size,
+                 tenant.amount().cores_percent(), int{tenant.doubted()});
+    });
+  }
+
+  Json PackCard(const v1::NodeCards& node, const v1::Card& card) {
+    return Row(card.index(), Text(card.id()), Text(card.model()), Mib(card.capacity().memory_bytes()),
+               Mib(card.used().memory_bytes()), card.free().memory_bytes() >> 20, card.used().cores_percent(),
+               card.used().slot_count(), card.capacity().slot_count(), int{card.over_committed()},
+               Text(card.problem()), StrandedReason(node, card.index()), PackTenants(card.tenants()));
+  }
+
+  // All of a plain node's GPUs, as one card that is measured in GPUs.
+  Json PackWholeGpus(const v1::NodeCards& node) {
+    std::map<v1::TenantState, int64_t> gpus;
+    for (const v1::Tenant& tenant : node.whole_gpu_tenants())
+      gpus[tenant.state()] += tenant.whole_gpu_count();
+    const int64_t running = gpus[v1::TENANT_STATE_RUNNING];
+    const int64_t used = running + gpus[v1::TENANT_STATE_TERMINATING];
+    const int64_t count = node.whole_gpu_count();
+    const int64_t free = std::max<int64_t>(count - std::max(used, running + gpus[v1::TENANT_STATE_HELD]), 0);
+    const auto model = contents_.plain_models.find(node.node());
+    return Row(kPlainIndex, Text(""), Text(model == contents_.plain_models.end() ? "" : model->second), count,
+               used, free, 0, 0, 0, int{used > count}, Text(""), StrandedReason(node, kPlainIndex),
+               PackTenants(node.whole_gpu_tenants()));
+  }
+
+  Json PackNode(const v1::NodeCards& node) {
+    Json cards = Rows(node.cards(), [&](const v1::Card& card) { return PackCard(node, card); });
+    if (node.whole_gpu_count() > 0 || !node.whole_gpu_tenants().empty()) cards.push_back(PackWholeGpus(node));
+    return Row(Text(node.node()), Text(node.dialect()), Text(node.problem()), int{node.cordoned()},
+               Text(node.fault_taint()), node.has_rest() ? Json(Text(node.rest().cause())) : Json(),
+               std::move(cards));
+  }
+
+  Json PackPlace(const v1::Placement& placement, const std::string& cards) {
+    std::map<int, int64_t> sizes;
+    for (const v1::CardShare& share : placement.shares())
+      sizes[share.card_index()] += Mib(share.memory_bytes());
+    if (placement.whole_gpu_count() > 0) sizes[kPlainIndex] = placement.whole_gpu_count();
+    return Row(Pod(placement.pod()), Text(placement.node()), Text(cards),
+               Rows(sizes, [](const auto& size) { return Row(size.first, size.second); }),
+               PackPods(placement.awaited_pods()));
+  }
+
+  Json PackPods(const google::protobuf::RepeatedPtrField<v1::PodRef>& pods) {
+    return Rows(pods, [&](const v1::PodRef& pod) { return Pod(pod); });
+  }
+
+  Json PackPending(const Pending& pending) {
+    const v1::Decision& decision = pending.entry.decision();
+    Json places = Json::array();
+    for (int i = 0; i < decision.placements_size(); ++i)
+      places.push_back(PackPlace(decision.placements(i), pending.cards[i]));
+    Json victims = Json::array();
+    for (int i = 0; i < decision.victims_size(); ++i) {
+      const v1::Victim& victim = decision.victims(i);
+      victims.push_back(Row(Pod(victim.pod()), Text(victim.node()), Text(pending.victim_facts[i])));
+    }
+    return Row(
+        PackPods(pending.entry.pods()), Text(decision.gang()), pending.entry.priority(),
+        Text(pending.outcome), Text(decision.reason()), std::move(places), std::move(victims),
+        Rows(pending.notes, [&](const auto& note) { return Row(Text(note.first), Text(note.second)); }),
+        Text(pending.nearest_miss.node()), Text(pending.nearest_miss.text()));
+  }
+
+  const Contents& contents_;
+  absl::flat_hash_map<std::pair<std::string, int>, std::string> stranded_;  // The reason, by node and card.
+  TextTable texts_;
+  TextTable pods_;
+};
+
+}  // namespace
+
+std::string Pack(const Contents& contents) { return Packer(contents).PackAll().dump(); }
+
+}  // namespace cardroom::report

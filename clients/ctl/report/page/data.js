@@ -1,0 +1,171 @@
+// Reads what pack.cc writes. The long lists are rows of numbers, in which a text is its position in `texts`, and
+// a pod its position in `pods`. Sizes are in MiB, or in GPUs on a plain node. Shares are thousandths of a card.
+"use strict";
+
+/**
+ * @typedef {{pods: number, share: number, mib: number, cores: number}} Amount
+ * @typedef {{name: string, priority: number, running: Amount, held: Amount, pending: Amount}} UsageRow
+ * @typedef {{node: string, cards: number, mib: number, cores: number, cpuMillis: number, nodeMib: number,
+ *            taints: string[]}} Fit
+ * @typedef {{model: string, cards: number, idle: number, unusable: number, partlyFree: number,
+ *            stranded: {reason: string, share: number}[], nodes: number, freeNodes: number,
+ *            wholeCards: Fit?, partOfCard: Fit?}} Room
+ * @typedef {{time: string, namespace: string, selector: string, gpuNodes: number, total: UsageRow,
+ *            namespaces: UsageRow[], priorities: UsageRow[], models: UsageRow[], room: Room[]}} Summary
+ *
+ * @typedef {[number, number, number, number, number, number, number, number, number, number, number, number,
+ *            number[][]]} PackedCard
+ * @typedef {[number, number, number, number, number, number | null, PackedCard[]]} PackedNode
+ * @typedef {[number, number, number, [number, number][], number[]]} PackedPlace
+ * @typedef {[number[], number, number, number, number, PackedPlace[], number[][], number[][], number,
+ *            number]} PackedPlan
+ * @typedef {Summary & {texts: string[], pods: string[], nodes: PackedNode[], pending: PackedPlan[]}} Packed
+ */
+
+/**
+ * @typedef {{name: string, namespace: string, node: GpuNode?}} Pod
+ * @typedef {{pod: Pod, state: string, priority: number, size: number, cores: number, doubted: boolean}} Tenant
+ *
+ * @typedef {object} Card One card, or all the GPUs of a plain node.
+ * @property {number} index
+ * @property {boolean} plain
+ * @property {string} id
+ * @property {string} model
+ * @property {number} capacity
+ * @property {number} used
+ * @property {number} free
+ * @property {number} cores Those in use, in percent.
+ * @property {number} slots
+ * @property {number} maxSlots
+ * @property {boolean} over
+ * @property {string} problem
+ * @property {string} stranded Why its free room is, if it is.
+ * @property {Tenant[]} tenants
+ *
+ * @typedef {{name: string, dialect: string, problem: string, cordoned: boolean, faultTaint: string,
+ *            rejection: string?, cards: Card[]}} GpuNode
+ * @typedef {{pod: Pod, node: string, cards: string, sizes: Map<number, number>}} Place
+ *
+ * @typedef {object} Plan The decision for a pending pod or gang.
+ * @property {string} name
+ * @property {boolean} gang
+ * @property {Pod[]} pods
+ * @property {number} priority
+ * @property {string} outcome
+ * @property {string} reason
+ * @property {Place[]} places
+ * @property {Map<Pod, {node: string, facts: string}>} victims
+ * @property {Set<Pod>} awaited Terminating pods that it waits for, beside its victims.
+ * @property {string[][]} notes Each with its label.
+ * @property {{node: string, text: string}?} nearestMiss
+ *
+ * @typedef {{summary: Summary, nodes: GpuNode[], nodeByName: Map<string, GpuNode>, plans: Plan[]}} Cluster
+ */
+
+// By the numbers of TenantState.
+const TENANT_STATES = ["running", "running", "terminating", "held"];
+
+class Unpacker {
+  /** @param {Packed} packed */
+  constructor(packed) {
+    this.texts = packed.texts;
+    /** @type {Pod[]} */
+    this.pods = packed.pods.map((name) => ({ name, namespace: name.slice(0, name.indexOf("/")), node: null }));
+  }
+
+  /** @param {number[]} row @returns {Tenant} */
+  tenant([pod, state, priority, size, cores, doubted]) {
+    return { pod: this.pods[pod], state: TENANT_STATES[state], priority, size, cores, doubted: doubted > 0 };
+  }
+
+  /** @param {PackedCard} row @returns {Card} */
+  card([index, id, model, capacity, used, free, cores, slots, maxSlots, over, problem, stranded, tenants]) {
+    return {
+      index, capacity, used, free, cores, slots, maxSlots,
+      plain: index < 0,
+      id: this.texts[id],
+      model: this.texts[model] || "unnamed",
+      over: over > 0,
+      problem: this.texts[problem],
+      stranded: this.texts[stranded],
+      tenants: tenants.map((tenant) => this.tenant(tenant)),
+    };
+  }
+
+  /** @param {PackedNode} row @returns {GpuNode} */
+  node([name, dialect, problem, cordoned, faultTaint, rejection, cards]) {
+    const node = {
+      name: this.texts[name],
+      dialect: this.texts[dialect],
+      problem: this.texts[problem],
+      cordoned: cordoned > 0,
+      faultTaint: this.texts[faultTaint],
+      rejection: rejection === null ? null : this.texts[rejection],
+      cards: cards.map((card) => this.card(card)),
+    };
+    for (const card of node.cards) {
+      for (const tenant of card.tenants) tenant.pod.node = node;
+    }
+    return node;
+  }
+
+  /** @param {PackedPlan} row @returns {Plan} */
+  plan([members, gang, priority, outcome, reason, places, victimRows, notes, missedNode, miss]) {
+    const { texts, pods } = this;
+    const victims = new Map(
+      victimRows.map(([pod, node, facts]) => [pods[pod], { node: texts[node], facts: texts[facts] }]));
+    return {
+      priority, victims,
+      name: texts[gang] || pods[members[0]].name,
+      gang: texts[gang] !== "",
+      pods: members.map((pod) => pods[pod]),
+      outcome: texts[outcome],
+      reason: texts[reason],
+      places: places.map(([pod, node, cards, sizes]) => (
+        { pod: pods[pod], node: texts[node], cards: texts[cards], sizes: new Map(sizes) })),
+      awaited: new Set(places.flatMap((place) => place[4]).map((pod) => pods[pod]).filter((p) => !victims.has(p))),
+      notes: notes.map((note) => note.map((text) => texts[text])),
+      nearestMiss: texts[missedNode] ? { node: texts[missedNode], text: texts[miss] } : null,
+    };
+  }
+}
+
+/** @param {Packed} packed @returns {Cluster} */
+function unpack(packed) {
+  const unpacker = new Unpacker(packed);
+  const nodes = packed.nodes.map((row) => unpacker.node(row));
+  const plans = packed.pending.map((row) => unpacker.plan(row));
+  return { summary: packed, nodes, nodeByName: new Map(nodes.map((node) => [node.name, node])), plans };
+}
+
+/** @param {GpuNode} node */
+function isClosed(node) {
+  return node.cordoned || node.problem !== "" || node.faultTaint !== "";
+}
+
+/** @param {GpuNode} node @param {Card} card */
+function isUsable(node, card) {
+  return !isClosed(node) && card.problem === "";
+}
+
+/** @param {GpuNode} node @param {Card} card */
+function isCordoned(node, card) {
+  return node.cordoned || card.problem === "cordoned";
+}
+
+/** @param {GpuNode} node @param {Card} card */
+function isIdle(node, card) {
+  return isUsable(node, card) && (card.plain ? card.free > 0 : card.tenants.length === 0);
+}
+
+/**
+ * The names of the nodes where a plan's pods go or its victims run.
+ * @param {Plan} plan
+ */
+function nodeNamesOf(plan) {
+  const names = new Set([...plan.places, ...plan.victims.values()].map((part) => part.node));
+  for (const pod of plan.awaited) {
+    if (pod.node) names.add(pod.node.name);
+  }
+  return names;
+}

@@ -1,0 +1,153 @@
+#include "server/snapshot/anonymizer.h"
+
+#include <span>
+#include <thread>
+
+#include "server/snapshot/json_text.h"
+#include "server/snapshot/renamer.h"
+
+namespace cardroom::snapshot {
+namespace {
+
+using simdjson::dom::element;
+
+// Copies a tree as JSON, with its texts passed through a Renamer.
+class TreeRenamer {
+ public:
+  // `in_text` is for JSON that a string holds. Its own strings are never taken for JSON.
+  TreeRenamer(Renamer& renamer, std::string& out, bool in_text = false)
+      : renamer_(renamer), out_(out), in_text_(in_text) {}
+
+  // `parent` is the mapping that holds the value, or its list.
+  void Write(element value, Format format, element parent) {
+    if (value.is_object()) {
+      out_ += '{';
+      for (const auto [key, member] : simdjson::dom::object(value)) WriteMember(key, member, format, value);
+      out_ += '}';
+    } else if (value.is_array()) {
+      out_ += '[';
+      for (const element item : simdjson::dom::array(value)) {
+        AppendComma(out_);
+        Write(item, format, parent);
+      }
+      out_ += ']';
+    } else if (value.is_string() && format != Format::kKept) {
+      RenameText(TextOf(value), format, parent);
+      WriteRenamed();
+    } else if (!renamer_.learning()) {
+      AppendScalar(value, out_);
+    }
+  }
+
+ private:
+  void WriteMember(std::string_view key, element value, Format format, element mapping) {
+    AppendComma(out_);
+    if (format == Format::kLabels) {
+      renamer_.Append(key, Format::kKey, text_);
+    } else if (format == Format::kAmounts) {
+      renamer_.AppendResource(key, text_);
+    } else if (format == Format::kByName) {
+      renamer_.Append(key, Format::kName, text_);
+    } else if (!renamer_.learning()) {
+      text_ = key;
+    }
+    WriteRenamed();
+    out_ += ':';
+    if (format == Format::kLabels && value.is_string()) {
+      renamer_.AppendLabelValue(key, TextOf(value), text_);
+      return WriteRenamed();
+    }
+    if (key == "operator" && (TextOf(value) == "Gt" || TextOf(value) == "Lt") && renamer_.learning())
+      renamer_.NoteCompared(TextOf(mapping["key"]));
+    Write(value, FormatOfMember(key, value, format), mapping);
+  }
+
+  static Format FormatOfMember(std::string_view key, element value, Format of_mapping) {
+    if (of_mapping == Format::kAnnotations) return AnnotationFormat(key).value_or(Format::kName);
+    if ((of_mapping == Format::kAmounts || of_mapping == Format::kByName) && value.is_string())
+      return Format::kKept;
+    return FieldFormat(key);
+  }
+
+  void RenameText(std::string_view text, Format format, element parent) {
+    switch (format) {
+      case Format::kLabelValue:
+        // A PriorityClass has a `value` too.
+        if (TextOf(parent["kind"]) == "PriorityClass") return renamer_.Append(text, Format::kKept, text_);
+        return renamer_.AppendLabelValue(TextOf(parent["key"]), text, text_);
+      case Format::kKind:
+        return renamer_.Append(
+            text, IsPublicApiVersion(TextOf(parent["apiVersion"])) ? Format::kKept : format, text_);
+      case Format::kMessage:
+        // An excerpt has nothing of a scheduler's message but the words that the converter looks for.
+        if (!in_text_ && TextOf(parent["type"]) == "PodScheduled")
+          return renamer_.Append(text, Format::kKept, text_);
+        return RenameJson(text, Format::kName, Format::kName);
+      case Format::kJson:
+        return RenameJson(text, Format::kName, Format::kName);
+      case Format::kJsonAmounts:
+        return RenameJson(text, Format::kAmounts, Format::kName);
+      case Format::kRegistration:
+        return RenameJson(text, Format::kName,
+                          text.find('{') == std::string_view::npos ? Format::kCardRecords : Format::kName);
+      default:
+        return renamer_.Append(text, format, text_);
+    }
+  }
+
+  void RenameJson(std::string_view text, Format format, Format if_no_json) {
+    element root;
+    if (in_text_ || parser_.parse(text.data(), text.size()).get(root))
+      return renamer_.Append(text, if_no_json, text_);
+    TreeRenamer(renamer_, text_, /*in_text=*/true).Write(root, format, root);
+  }
+
+  void WriteRenamed() {
+    if (!renamer_.learning()) documents::AppendJsonString(text_, out_);
+    text_.clear();
+  }
+
+  Renamer& renamer_;
+  std::string& out_;
+  const bool in_text_;
+  std::string text_;  // The one that is being renamed.
+  simdjson::dom::parser parser_;
+};
+
+void LearnNames(const std::vector<std::string>& objects, Renamer& renamer) {
+  std::string unused;
+  TreeRenamer trees(renamer, unused);
+  simdjson::dom::parser parser;
+  for (const std::string& object : objects) {
+    const element root = parser.parse(object);
+    trees.Write(root, Format::kName, root);
+    unused.clear();
+    if (TextOf(root["kind"]) == "Node") renamer.NoteNode(TextOf(root["metadata"]["name"]));
+    if (TextOf(root["kind"]) == "Reservation") renamer.NoteReservation();
+  }
+}
+
+void ReplaceNames(std::span<std::string> objects, Renamer& renamer) {
+  std::string renamed;
+  TreeRenamer trees(renamer, renamed);
+  simdjson::dom::parser parser;
+  for (std::string& object : objects) {
+    const element root = parser.parse(object);
+    trees.Write(root, Format::kName, root);
+    object = renamed;
+    renamed.clear();
+  }
+}
+
+}  // namespace
+
+void Anonymize(const Vocabulary& vocabulary, std::vector<std::string>& objects) {
+  Renamer renamer(vocabulary);
+  LearnNames(objects, renamer);
+  renamer.AssignCodes();
+  const size_t half = objects.size() / 2;
+  const std::jthread helper([&] { ReplaceNames(std::span(objects).first(half), renamer); });
+  ReplaceNames(std::span(objects).subspan(half), renamer);
+}
+
+}  // namespace cardroom::snapshot

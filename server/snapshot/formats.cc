@@ -1,0 +1,201 @@
+#include "server/snapshot/formats.h"
+
+#include <algorithm>
+#include <array>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_split.h"
+#include "adapters/kube/converter.h"
+#include "core/base/text.h"
+#include "server/config/config.h"
+
+namespace cardroom::snapshot {
+namespace {
+
+using FormatTable = absl::flat_hash_map<absl::string_view, Format>;
+using WordSet = absl::flat_hash_set<absl::string_view>;
+
+// The lists in this file are words with spaces between them.
+WordSet Words(const char* list) { return absl::StrSplit(list, ' '); }
+
+FormatTable TableOf(std::initializer_list<std::pair<Format, const char*>> rows) {
+  FormatTable table;
+  for (const auto& [format, keys] : rows) {
+    for (const absl::string_view key : Words(keys)) table.emplace(key, format);
+  }
+  return table;
+}
+
+bool IsWithin(std::string_view domain, std::string_view parent) {
+  return domain.ends_with(parent) &&
+         (domain.size() == parent.size() || domain[domain.size() - parent.size() - 1] == '.');
+}
+
+bool IsPublicDomain(std::string_view domain) {
+  static constexpr auto kProjects = std::to_array<std::string_view>(
+      {"kubernetes.io", "nvidia.com", "k8s.io", "x-k8s.io", "cardroom.io", "hami.io", "volcano.sh",
+       "koordinator.sh", "kubeflow.org", "ray.io", "kai.scheduler", "run.ai", "kruise.io"});
+  // In these a cluster's owner makes the names up.
+  static constexpr auto kOpen =
+      std::to_array<std::string_view>({"node-role.kubernetes.io", "node-restriction.kubernetes.io",
+                                       "feature.node.kubernetes.io", "storageclass.storage.k8s.io"});
+  const auto has_it = [&](std::string_view parent) { return IsWithin(domain, parent); };
+  return std::ranges::any_of(kProjects, has_it) && std::ranges::none_of(kOpen, has_it);
+}
+
+bool HasPublicDomain(std::string_view key) {
+  const size_t slash = key.find('/');
+  return slash != std::string_view::npos && IsPublicDomain(key.substr(0, slash));
+}
+
+}  // namespace
+
+Format FieldFormat(std::string_view key) {
+  using enum Format;
+  static const auto& table = *new FormatTable(TableOf({
+      // Choices.
+      {kKept,
+       "accessModes allocatePolicy choice dialect disruptionMode effect mode nodeAffinityPolicy "
+       "nodeTaintsPolicy operator phase preemptibility preemptionPolicy protocol requiredTopologyScope "
+       "resize restartPolicy scopeName scopes state status strategy type unhealthyPodEvictionPolicy "
+       "volumeBindingMode volumeMode whenUnsatisfiable"},
+      // Times.
+      {kKept,
+       "creationTimestamp deletionTimestamp lastTransitionTime maxExitTime minVictimRuntime minWait plan "
+       "resourceVersion startTime until"},
+      // Numbers and booleans, which a hand-written file may quote.
+      {kKept,
+       "allocationScore allowCrossNamespace containerPort controller count currentHealthy "
+       "deletionGracePeriodSeconds desiredHealthy devcore devmem disruptionsAllowed exitCode generation "
+       "globalDefault health highestTierAllowed hostNetwork hostPort index maxSkew maxVictims minCount "
+       "minDomains minGroupCount minMember minSubGroups minor minors nodeID numa observedGeneration "
+       "podCountMultiple priority reclaimable ringBusBandwidth storageCapacity subGroupSize "
+       "terminationGracePeriodSeconds tier unschedulable weight cardroom.io/node-count"},
+      {kKey,
+       "key labelKey matchLabelKeys mismatchLabelKeys nodeLabel preferredTopologyLevel provisioner "
+       "requiredTopologyLevel topologyKey"},
+      {kLabels, "labels matchLabels nodeSelector"},
+      {kLabelValue, "value values"},
+      {kAmounts,
+       "allocatable allocated allocatedResources capability capacity hard limits max min overhead "
+       "requests resources used"},
+      {kByName, "disruptedPods minTaskMember score"},
+      {kAnnotations, "annotations"},
+      {kApiVersion, "apiVersion"},
+      {kKind, "kind"},
+      {kVersion, "kubeletVersion"},
+      {kReason, "reason"},
+      {kFreeText, "cause"},
+      {kMessage, "message"},
+      {kPattern, "pattern"},
+      {kCardId, "id uuid"},
+  }));
+  const auto found = table.find(Absl(key));
+  return found == table.end() ? kName : found->second;
+}
+
+std::optional<Format> AnnotationFormat(std::string_view key) {
+  using enum Format;
+  static const auto& table = *new FormatTable(TableOf({
+      {kKept,
+       "cardroom.io/last-checkpoint gang.scheduling.koordinator.sh/min-available "
+       "hami.io/device-scoring-weights hami.io/gpu-scheduler-policy hami.io/node-scheduler-policy "
+       "kueue.x-k8s.io/pod-group-total-count leaderworkerset.sigs.k8s.io/size nvidia.com/nouse-gputype "
+       "nvidia.com/numa-bind nvidia.com/use-gputype nvidia.com/vgpu-mode "
+       "scheduling.koordinator.sh/reserve-pod storageclass.beta.kubernetes.io/is-default-class "
+       "storageclass.kubernetes.io/is-default-class volcano.sh/cooldown-time volcano.sh/gpu-assigned "
+       "volcano.sh/gpu-index volcano.sh/gpu-unhealthy-ids volcano.sh/preemptable volcano.sh/task-priority "
+       "volcano.sh/vgpu-mode volcano.sh/vgpu-podgroup-policy"},
+      {kName,
+       "gang.scheduling.koordinator.sh/name hami.io/mutex.lock hami.io/node-handshake "
+       "kueue.x-k8s.io/pod-group-name pod-group-name scheduling.k8s.io/group-name "
+       "scheduling.koordinator.sh/device-joint-allocate scheduling.koordinator.sh/reservation-affinity "
+       "volcano.sh/task-spec"},
+      {kKey,
+       "kueue.x-k8s.io/podset-preferred-topology kueue.x-k8s.io/podset-required-topology "
+       "kueue.x-k8s.io/podset-slice-required-topology"},
+      {kCardIds,
+       "hami.io/device-cordon nvidia.com/nouse-gpuuuid nvidia.com/use-gpuuuid "
+       "volcano.sh/vgpu-nouse-gpuuuid volcano.sh/vgpu-use-gpuuuid"},
+      {kCardRecords,
+       "hami.io/vgpu-devices-allocated hami.io/vgpu-devices-to-allocate volcano.sh/devices-to-allocate "
+       "volcano.sh/node-vgpu-register volcano.sh/vgpu-ids-new"},
+      {kRegistration, "hami.io/node-nvidia-register"},
+      {kJson,
+       "cardroom.io/rest gang.scheduling.koordinator.sh/groups "
+       "gang.scheduling.koordinator.sh/network-topology-spec hami.io/node-nvidia-score "
+       "quota.scheduling.koordinator.sh/namespaces scheduling.koordinator.sh/device-allocate-hint "
+       "scheduling.koordinator.sh/device-allocated scheduling.koordinator.sh/gpu-partition-spec "
+       "scheduling.koordinator.sh/gpu-partitions"},
+      {kJsonAmounts, "quota.scheduling.koordinator.sh/runtime"},
+  }));
+  const auto found = table.find(Absl(key));
+  return found == table.end() ? std::nullopt : std::optional(found->second);
+}
+
+bool HasPublicValues(std::string_view label) {
+  static const auto& labels = *new WordSet(Words(
+      "cardroom.io/dialect koordinator.sh/gpu-isolation-provider kubernetes.io/arch kubernetes.io/os "
+      "node.koordinator.sh/gpu-model node.koordinator.sh/gpu-partition-policy "
+      "node.koordinator.sh/gpu-vendor nvidia.com/gpu.count nvidia.com/gpu.memory nvidia.com/gpu.product "
+      "nvidia.com/gpu.replicas pod-group.scheduling.sigs.k8s.io/min-available volcano.sh/cooldown-time "
+      "volcano.sh/preemptable"));
+  return labels.contains(Absl(label));
+}
+
+bool IsPublicApiVersion(std::string_view api_version) {
+  return api_version.find('.') == std::string_view::npos || HasPublicDomain(api_version);
+}
+
+bool IsCommonKind(std::string_view kind) {
+  static const auto& kinds = *new WordSet(
+      Words("CloneSet DaemonSet Deployment JAXJob Job MPIJob Node PaddleJob PyTorchJob RayCluster "
+            "ReplicaSet ReplicationController StatefulSet TFJob XGBoostJob"));
+  return kinds.contains(Absl(kind));
+}
+
+bool IsPublicDriver(std::string_view name) {
+  static const auto& drivers = *new WordSet(Words(
+      "cinder.csi.openstack.org disk.csi.azure.com ebs.csi.aws.com pd.csi.storage.gke.io pxd.portworx.com"));
+  return name.find('.') != std::string_view::npos && drivers.contains(Absl(name));
+}
+
+Vocabulary::Vocabulary(const server::Config& config, const kube::Converter& converter)
+    : names_(absl::StrSplit(
+          "ClusterTopologyLayer NodeTopologyLayer default-scheduler false kai-resource-reservation "
+          "kube-system master reservations.koordinator.sh system-cluster-critical system-node-critical "
+          "true",
+          ' ')),
+      keys_(absl::StrSplit("app controller-revision-hash controller-uid job-name metadata.name "
+                           "pod-group.scheduling.sigs.k8s.io pod-template-hash runai-gpu-group",
+                           ' ')),
+      resources_(converter.GpuResourceNames()) {
+  resources_.insert(resources_.end(), {"count/pods", "huawei.com/npu-core"});
+  names_.insert(config.admission.scheduler_name);
+  for (const kube::Options& options : {kube::Options(), config.dialects.kube}) {
+    for (const auto& names : {options.volcano_schedulers, options.koord_schedulers, options.kai_schedulers,
+                              options.kai_reservation_namespaces})
+      names_.insert(names.begin(), names.end());
+    for (const kube::VictimGroupRule& rule : options.victim_groups) {
+      keys_.insert(rule.labels.begin(), rule.labels.end());
+      keys_.insert(rule.role_label);
+      names_.insert(rule.spare_roles.begin(), rule.spare_roles.end());
+    }
+  }
+}
+
+bool Vocabulary::IsReserved(std::string_view name) const { return names_.contains(Absl(name)); }
+
+bool Vocabulary::IsPublicKey(std::string_view key) const {
+  return HasPublicDomain(key) || keys_.contains(Absl(key));
+}
+
+bool Vocabulary::IsPublicResource(std::string_view name) const {
+  if (name.find('/') == std::string_view::npos) return !name.starts_with("attachable-volumes-");
+  if (name.starts_with("requests.") || name.starts_with("limits.")) name.remove_prefix(name.find('.') + 1);
+  return HasPublicDomain(name) || std::ranges::any_of(resources_, [&](std::string_view known) {
+           return known.ends_with('*') ? name.starts_with(known.substr(0, known.size() - 1)) : name == known;
+         });
+}
+
+}  // namespace cardroom::snapshot

@@ -1,0 +1,1 @@
+cardroom_test(tenants_test cardroom_core_test_support cardroom_documents cardroom_server_executor cardroom_server_metrics)
