@@ -385,7 +385,8 @@ def test_server_that_is_not_there(processes: Processes) -> None:
 
 def test_help_and_version() -> None:
     assert re.fullmatch(r"cardroomctl \d+\.\d+\.\d+\n", ctl("--version").out)
-    manual = (ROOT / "docs/cardroomctl.md").read_text()
+    pages = ("cardroomctl", "manifests", "moves", "snapshots")
+    manual = "".join((ROOT / "docs" / f"{page}.md").read_text() for page in pages)
     commands = re.findall(r"^  ([a-z]+)  ", ctl("--help").out, re.MULTILINE)
     assert {"plan", "cards", "explain", "watch", "plans", "approve", "reject"} <= set(commands)
     for command in commands:

@@ -114,7 +114,7 @@ BROKEN = {
     "no nodes": (as_list(item for item in ITEMS if item["kind"] != "Node"), "cardroomctl snapshot"),
     "kubectl's table": (
         "NAME   STATUS   ROLES    AGE   VERSION\nn1     Ready    <none>   5d    v1.34.3\n",
-        "-o yaml",
+        "output for people",
     ),
     "deep YAML": ("kind: Node\nspec: " + "[" * 100_000, "100"),
     "deep JSON": ('{"kind": "Node", "spec": ' + "[" * 100_000 + "]" * 100_000 + "}", "100"),
