@@ -20,6 +20,7 @@ struct Context {
   std::ostream& out;                           // The same stream, for JSON.
   server::Embedded* embedded;                  // Null if the server is far away.
   const std::vector<v1::Manifest>& manifests;  // Those of -f.
+  const std::vector<std::string>& warnings;    // Those that loading the source has printed.
 
   size_t list_limit() const { return flags.all || flags.wide ? SIZE_MAX : kListLimit; }
   // That of -n, or else of the kubeconfig's context.
@@ -29,6 +30,10 @@ struct Context {
   }
   // The pod that was named, as "namespace/name".
   std::string target_pod() const {
+    // `kubectl get -o name` prints a pod so. Without -n, that is a namespace.
+    if (constexpr std::string_view kKind = "pod/";
+        flags.target.starts_with(kKind) && !flags.pod_namespace.empty())
+      return flags.pod_namespace + "/" + flags.target.substr(kKind.size());
     return flags.target.find('/') == std::string::npos ? default_namespace() + "/" + flags.target
                                                        : flags.target;
   }

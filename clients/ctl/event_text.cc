@@ -1,5 +1,6 @@
 #include "clients/ctl/event_text.h"
 
+#include <algorithm>
 #include <set>
 
 #include "absl/strings/ascii.h"
@@ -87,10 +88,23 @@ Statement OfReserved(const WatchEvent& event) {
 }
 
 Statement OfRefused(const WatchEvent& event) {
+  const std::string who = Subject(event);
+  if (std::ranges::count(event.decision().reasons(), "DELETED", &v1::Reason::code) > 0)
+    return {"cancelled", Tone::kAccent, who + " is being deleted, so nothing is planned for it any more."};
   const bool invalid = event.decision().outcome() == v1::OUTCOME_INVALID;
   return {"pending", Tone::kAccent,
-          absl::StrCat(Subject(event), " cannot be scheduled: ", event.message(), ". ",
-                       invalid ? "Its owner must correct it." : "It is tried again as the cluster changes.")};
+          absl::StrCat(
+              event.message().starts_with(who + " ") ? "" : who + " cannot be scheduled: ", event.message(),
+              ". ", invalid ? "Its owner must correct it." : "It is tried again as the cluster changes.")};
+}
+
+Statement OfDropped(const WatchEvent& event) {
+  const std::string who = Subject(event);
+  if (event.message() == "room has come free sooner")
+    return {"room free", Tone::kGood, "there is enough room for " + who + " now, so it waits no longer."};
+  return {"cancelled", Tone::kWarning,
+          absl::StrCat("room is no longer kept for ", who, OnNodes(event), ": ", event.message(),
+                       ". If it is still pending, it is planned again.")};
 }
 
 Statement OfProposed(const WatchEvent& event) {
@@ -151,9 +165,7 @@ Statement StatementOf(const WatchEvent& event) {
       return {"scheduled", Tone::kGood,
               absl::StrCat(who, " is scheduled", OnNodes(event), ", and can start.")};
     case v1::EVENT_KIND_DROPPED:
-      return {"cancelled", Tone::kWarning,
-              absl::StrCat("room is no longer kept for ", who, OnNodes(event), ": ", event.message(),
-                           ". If it is still pending, it is planned again.")};
+      return OfDropped(event);
     case v1::EVENT_KIND_FAILED:
       return OfFailed(event);
     case v1::EVENT_KIND_RESTORED:

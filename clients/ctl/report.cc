@@ -93,6 +93,7 @@ absl::Status RunReport(const Context& context) {
   report::Contents contents{.time = context.now,
                             .pod_namespace = flags.pod_namespace,
                             .node_selector = flags.node_selector,
+                            .warnings = context.warnings,
                             .usage = std::move(usage)};
   for (const auto fetch : {FetchNodes, FetchPlainModels, FetchPending, FetchNearestMisses})
     CARDROOM_RETURN_IF_ERROR(fetch(context, contents));

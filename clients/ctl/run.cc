@@ -43,7 +43,7 @@ ExitCode FailCall(const absl::Status& status, const SourceFlags& source) {
 
 // Calls `load` with the source's options, and shows its progress and its warnings.
 template <typename Loader>
-auto Load(const SourceFlags& source, Loader load) {
+auto Load(const SourceFlags& source, Loader load, std::vector<std::string>& shown) {
   ProgressLine progress;
   int64_t warnings = 0;
   server::EmbeddedOptions options = source.embedded;
@@ -53,12 +53,13 @@ auto Load(const SourceFlags& source, Loader load) {
   options.on_warning = [&](const std::string& warning) {
     if (++warnings > kMaxWarnings && !source.all_warnings) return;
     progress.Clear();
-    Warn(warning);
+    Warn(shown.emplace_back(warning));
   };
   auto loaded = load(options);
   progress.Clear();
   if (warnings > kMaxWarnings && !source.all_warnings) {
-    Warn(absl::StrCat("and ", warnings - kMaxWarnings, " more; --all-warnings shows them"));
+    Warn(shown.emplace_back(
+        absl::StrCat("and ", warnings - kMaxWarnings, " more; --all-warnings shows them")));
   }
   return loaded;
 }
@@ -80,12 +81,12 @@ absl::Status Dispatch(const Context& context) {
 }
 
 ExitCode Ask(const client::Client& client, server::Embedded* embedded, const Invocation& flags,
-             const std::vector<v1::Manifest>& manifests) {
+             const std::vector<v1::Manifest>& manifests, const std::vector<std::string>& warnings = {}) {
   const absl::StatusOr<v1::GetStatusResponse> server = client.GetStatus();
   if (!server.ok()) return FailCall(server.status(), flags.source);
   Terminal terminal = Terminal::Detect(std::cout, STDOUT_FILENO);
   const absl::Status status =
-      Dispatch({flags, client, ToTime(server->time()), terminal, std::cout, embedded, manifests});
+      Dispatch({flags, client, ToTime(server->time()), terminal, std::cout, embedded, manifests, warnings});
   terminal.Flush();
   return status.ok() ? ExitCode::kOk : FailCall(status, flags.source);
 }
@@ -114,7 +115,7 @@ ExitCode Doctor(const Invocation& flags) {
 }
 
 ExitCode Snapshot(const Invocation& flags) {
-  const auto items = Load(flags.source, [&](const server::EmbeddedOptions& source) {
+  const auto take = [&](const server::EmbeddedOptions& source) {
     const auto on_progress = [&](int64_t objects, int64_t bytes_read, int64_t bytes_total) {
       source.on_progress({objects, bytes_read, bytes_total});
     };
@@ -126,7 +127,9 @@ ExitCode Snapshot(const Invocation& flags) {
                            .anonymize = flags.anonymize,
                            .on_progress = on_progress,
                            .on_warning = source.on_warning});
-  });
+  };
+  std::vector<std::string> warnings;
+  const auto items = Load(flags.source, take, warnings);
   if (!items.ok()) return FailLoad(items.status(), flags.source.embedded.snapshot.empty());
   snapshot::Write(*items, flags.yaml, std::cout);
   return ExitCode::kOk;
@@ -143,11 +146,12 @@ ExitCode Execute(const Invocation& flags) {
   const auto manifests = ReadManifests(flags.plan.files, flags.plan.recursive);
   if (!manifests.ok()) return Fail(ExitCode::kBadInput, std::string(manifests.status().message()));
   if (!source.server.empty()) return AskServer(flags, *manifests);
-  const auto embedded = Load(source, server::Embedded::Start);
+  std::vector<std::string> warnings;
+  const auto embedded = Load(source, server::Embedded::Start, warnings);
   if (!embedded.ok()) return FailLoad(embedded.status(), source.embedded.snapshot.empty());
   const client::Options patient{.timeout = absl::InfiniteDuration(),
                                 .stream_timeout = absl::InfiniteDuration()};
-  return Ask(client::Client((*embedded)->channel(), patient), embedded->get(), flags, *manifests);
+  return Ask(client::Client((*embedded)->channel(), patient), embedded->get(), flags, *manifests, warnings);
 }
 
 // As when `head` has seen enough.

@@ -87,7 +87,7 @@ void DropIfRoomElsewhere(Engine& engine, const Question& question) {
   if (Decide(request).outcome != Outcome::kPlace) return;
   const ChangeLock state(engine.guarded());
   if (state->ledger().FindByPod(question.pod->uid) == reservation)
-    state->GiveUp(reservation->id, "room has come free elsewhere");
+    state->GiveUp(reservation->id, "room has come free sooner");
 }
 
 }  // namespace

@@ -60,4 +60,11 @@ std::string ReasonForTenant(const Plan& plan, std::string_view ns) {
   return documents::WithoutOtherPods(InWords(reasons), ns);
 }
 
+std::string ReasonForHolder(Plan plan, std::string_view ns) {
+  for (Reason& reason : plan.reasons) {
+    if (reason.code == "NEEDS_APPROVAL") reason = {reason.code, "an operator has approved this"};
+  }
+  return ReasonForTenant(plan, ns);
+}
+
 }  // namespace cardroom::server

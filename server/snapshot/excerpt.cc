@@ -139,6 +139,8 @@ class StepWriter {
       AppendKey(key, out_);
       if (name == "conditions" && key == "message" && !TextOf(mapping["type"]).starts_with("cardroom.io/")) {
         documents::AppendJsonString(RefusalsIn(TextOf(value)), out_);
+      } else if (key == kCheckpointAnnotation && value.is_string() && !IsSetting(TextOf(value))) {
+        documents::AppendJsonString("(no time)", out_);  // It may be the checkpoint's URL, with a password.
       } else {
         Write(value, key, own);
       }

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "adapters/kube/converter.h"
 #include "core/base/text.h"
@@ -97,11 +98,12 @@ Format FieldFormat(std::string_view key) {
 std::optional<Format> AnnotationFormat(std::string_view key) {
   using enum Format;
   static const auto& table = *new FormatTable(TableOf({
-      {kKept,
+      {kKept, "nvidia.com/nouse-gputype nvidia.com/use-gputype"},
+      {kSetting,
        "cardroom.io/last-checkpoint gang.scheduling.koordinator.sh/min-available "
        "hami.io/device-scoring-weights hami.io/gpu-scheduler-policy hami.io/node-scheduler-policy "
-       "kueue.x-k8s.io/pod-group-total-count leaderworkerset.sigs.k8s.io/size nvidia.com/nouse-gputype "
-       "nvidia.com/numa-bind nvidia.com/use-gputype nvidia.com/vgpu-mode "
+       "kueue.x-k8s.io/pod-group-total-count leaderworkerset.sigs.k8s.io/size "
+       "nvidia.com/numa-bind nvidia.com/vgpu-mode "
        "scheduling.koordinator.sh/reserve-pod storageclass.beta.kubernetes.io/is-default-class "
        "storageclass.kubernetes.io/is-default-class volcano.sh/cooldown-time volcano.sh/gpu-assigned "
        "volcano.sh/gpu-index volcano.sh/gpu-unhealthy-ids volcano.sh/preemptable volcano.sh/task-priority "
@@ -133,14 +135,28 @@ std::optional<Format> AnnotationFormat(std::string_view key) {
   return found == table.end() ? std::nullopt : std::optional(found->second);
 }
 
-bool HasPublicValues(std::string_view label) {
-  static const auto& labels = *new WordSet(Words(
-      "cardroom.io/dialect koordinator.sh/gpu-isolation-provider kubernetes.io/arch kubernetes.io/os "
-      "node.koordinator.sh/gpu-model node.koordinator.sh/gpu-partition-policy "
-      "node.koordinator.sh/gpu-vendor nvidia.com/gpu.count nvidia.com/gpu.memory nvidia.com/gpu.product "
-      "nvidia.com/gpu.replicas pod-group.scheduling.sigs.k8s.io/min-available volcano.sh/cooldown-time "
-      "volcano.sh/preemptable"));
-  return labels.contains(Absl(label));
+Format LabelValueFormat(std::string_view label) {
+  using enum Format;
+  static const auto& table = *new FormatTable(TableOf({
+      {kKept,
+       "cardroom.io/dialect kubernetes.io/arch kubernetes.io/os node.koordinator.sh/gpu-model "
+       "node.koordinator.sh/gpu-partition-policy node.koordinator.sh/gpu-vendor nvidia.com/gpu.count "
+       "nvidia.com/gpu.memory nvidia.com/gpu.product nvidia.com/gpu.replicas"},
+      {kSetting,
+       "koordinator.sh/gpu-isolation-provider pod-group.scheduling.sigs.k8s.io/min-available "
+       "volcano.sh/cooldown-time volcano.sh/preemptable"},
+  }));
+  const auto found = table.find(Absl(label));
+  return found == table.end() ? kName : found->second;
+}
+
+bool IsSetting(std::string_view text) {
+  static const auto& known = *new WordSet(Words(
+      "aware binpack core false hami memory mig mps mutex numa off slot spread tight topology true yes"));
+  const std::string lower = absl::AsciiStrToLower(Absl(text));
+  const std::vector<absl::string_view> words = absl::StrSplit(lower, absl::ByAnyChar("0123456789 +-.,:="));
+  return std::ranges::all_of(words,
+                             [](absl::string_view word) { return word.size() <= 2 || known.contains(word); });
 }
 
 bool IsPublicApiVersion(std::string_view api_version) {

@@ -24,6 +24,7 @@ namespace cardroom::snapshot {
 enum class Format : uint8_t {
   kName,  // Or a mapping whose members have formats of their own.
   kKept,
+  kSetting,     // Kept unless it is free text, where a tenant may write anything.
   kKey,         // Of a label or a taint.
   kLabels,      // A mapping of them, or a selector's.
   kLabelValue,  // Of the `key` beside it.
@@ -51,8 +52,10 @@ Format FieldFormat(std::string_view key);
 // Set for those that a snapshot has even if the converter did not read them, as another config may make it.
 std::optional<Format> AnnotationFormat(std::string_view key);
 
-// Whether the label's values are settings, card models or amounts.
-bool HasPublicValues(std::string_view label);
+// kKept or kSetting if the label's values are settings, card models or amounts, and otherwise kName.
+Format LabelValueFormat(std::string_view label);
+// Whether it has only numbers, their units, and the words that some setting takes.
+bool IsSetting(std::string_view text);
 bool IsPublicApiVersion(std::string_view api_version);
 // An owner of this kind counts as such in any API group.
 bool IsCommonKind(std::string_view kind);

@@ -45,6 +45,8 @@ void Renamer::Append(std::string_view text, Format format, std::string& out) {
   switch (format) {
     case Format::kKept:
       return keep_if(true);
+    case Format::kSetting:
+      return keep_if(IsSetting(text));
     case Format::kKey:
       return keep_if(vocabulary_.IsPublicKey(text));
     case Format::kApiVersion:
@@ -75,13 +77,13 @@ void Renamer::Append(std::string_view text, Format format, std::string& out) {
 
 void Renamer::AppendLabelValue(std::string_view key, std::string_view value, std::string& out) {
   int64_t number = 0;
-  if (HasPublicValues(key) || (compared_.contains(Absl(key)) && absl::SimpleAtoi(Absl(value), &number))) {
+  if (compared_.contains(Absl(key)) && absl::SimpleAtoi(Absl(value), &number)) {
     out += value;
   } else if (key.ends_with("kubernetes.io/zone") || key.ends_with("kubernetes.io/region")) {
     // A volume lists several with "__" between them.
     AppendPieces(value, "_", out, [&](std::string_view zone) { AppendName(zone, out); });
   } else {
-    AppendName(value, out);
+    Append(value, LabelValueFormat(key), out);
   }
 }
 

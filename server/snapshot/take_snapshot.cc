@@ -92,7 +92,7 @@ class Collector final : private kubeapi::Sink {
     const auto again = converter_.ConvertText(json);
     if (again.ok() && again->size() == 1 && again->front().warnings.size() == doubt.warning_count) return;
     options_.on_warning(doubt.title +
-                        ": its faults differ in the snapshot, so a replay may decide otherwise");
+                        ": it reads otherwise in the snapshot, so a replay may decide otherwise");
   }
 
   // A list that the API server forgets midway is begun again.

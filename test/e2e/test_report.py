@@ -326,7 +326,7 @@ def test_flags_narrow_the_report(browser: Browser, source: list[str], tmp_path: 
     browser.open(report(tmp_path / "report.html", *source, "-l", "kubernetes.io/hostname=plain"))
     choose(browser, "shop/urgent")
     assert nodes(browser) == ["plain"] and "lab/sweep" in browser.text(".plan")
-    assert browser.text("#map-count") == "1 node, without 1 of the plan that this report leaves out"
+    assert browser.text("#map-count") == "1 node, and the plan has 1 node outside this report"
 
 
 def test_the_keyboard_alone_reaches_a_plan_and_the_map(page: Browser) -> None:
@@ -417,6 +417,16 @@ def test_hostile_names_stay_text(browser: Browser, tmp_path: Path) -> None:
     select(browser, "namespace", "__proto__")
     assert nodes(browser) == ["__proto__"]
     assert len(browser.each("script, img")) == 2 and "\u202e" not in browser.each("html")[0]
+
+
+def test_the_page_shows_the_warnings_of_its_source(browser: Browser, tmp_path: Path) -> None:
+    marker = {"apiVersion": "cardroom.io/v1alpha1", "kind": "Snapshot", "version": 1}
+    marker |= {"time": "2026-03-02T09:00:00Z"}
+    for forbidden in ([], ["poddisruptionbudgets.policy"]):
+        browser.open(report_of(tmp_path, [marker | {"forbidden": forbidden}, objects.hami_node("n1")]))
+        assert browser.each("#warnings", "e.hidden") == [not forbidden]
+    assert "plans and figures may be wrong" in browser.text("#warnings")
+    assert "poddisruptionbudgets" in browser.each("#warnings li", "e.textContent")[0]
 
 
 def test_the_policy_refuses_requests_and_markup(page: Browser) -> None:

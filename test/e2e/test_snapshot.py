@@ -15,7 +15,7 @@ from harness.control_plane import ControlPlane
 from harness.dialects import DIALECTS, HAMI
 from harness.gangs import SPELLINGS, policy
 from harness.processes import ROOT, Processes
-from harness.programs import Server, as_list, by_pod, ctl
+from harness.programs import Server, as_list, by_pod, ctl, ctl_on
 from harness.random_cases import random_case
 from harness.random_rules import RandomCluster
 from harness.replay import check_replay, snapshot
@@ -221,7 +221,7 @@ def test_unreadable_fields_stay_so() -> None:
 def test_it_says_when_a_fault_does_not_carry_over() -> None:
     text = as_list([*HAMI.node("n1", 1), policy(preemptors={"namespaces": ["no_underscores"]})])
     ran = ctl("snapshot", "--anonymize", "--snapshot=-", stdin=text)
-    assert ran.code == 0 and "PreemptionPolicy rules: its faults differ in the snapshot" in ran.err
+    assert ran.code == 0 and "PreemptionPolicy rules: it reads otherwise in the snapshot" in ran.err
 
 
 def test_live_cluster_replays_with_its_holds(cluster: ControlPlane) -> None:
@@ -251,3 +251,13 @@ def test_live_cluster_replays_with_a_forbidden_kind(cluster: ControlPlane) -> No
 
 def test_empty_cluster_replays(cluster: ControlPlane) -> None:
     assert decisions(check_replay(["--kubeconfig", cluster.kubeconfig])) == {}
+
+
+def test_free_text_in_place_of_a_setting_is_not_kept() -> None:
+    notes = {"cardroom.io/last-checkpoint": "s3://key:zebra@bucket", "volcano.sh/preemptable": "ask okapi"}
+    pod = objects.running(objects.pod("p", labels={"volcano.sh/cooldown-time": "okapi"}), "n1")
+    pod["metadata"]["annotations"] |= notes | {"hami.io/gpu-scheduler-policy": "topology-aware,binpack"}
+    bodies = [objects.hami_node("n1"), pod]
+    assert "zebra" not in ctl_on(bodies, "snapshot").out
+    anonymized = ctl_on(bodies, "snapshot", "--anonymize").out
+    assert "okapi" not in anonymized and "topology-aware,binpack" in anonymized

@@ -2,6 +2,7 @@
 
 import re
 
+from harness.evictions import told
 from harness.koordinator import annotated_gang
 from harness.live import Live, resident, urgent
 from harness.objects import hami_node
@@ -51,6 +52,7 @@ def test_a_gang_from_its_proposal_to_its_start(live: Live) -> None:
             "scheduled  gang default/g is scheduled, and can start.",
         ]
     )
+    assert told(live.api, "default", "g0", "Preempting").count("an operator has approved this") == 1
 
 
 def test_a_refused_eviction_and_a_pod_without_room(live: Live) -> None:
@@ -85,3 +87,13 @@ def test_a_dry_run_asks_for_no_approval(live: Live) -> None:
         f"proposed   default/p could get room on n1 by evicting default/a, {CHEAPEST}. "
         "Nothing is done, because the server is in a dry run."
     ]
+
+
+def test_room_that_comes_sooner_cancels_nothing(live: Live) -> None:
+    live.kubelet.termination_delay = None
+    live.start(hami_node("n1", 1), resident("a", 10), urgent())
+    lines_until(live, "evicted")
+    live.add(hami_node("n2", 1))
+    lines = lines_until(live, "scheduled")
+    assert "room free  there is enough room for default/p now, so it waits no longer." in lines
+    assert not any(line.startswith("cancelled") for line in lines)

@@ -88,15 +88,17 @@ class Packer {
 
   Json PackAll() && {
     const v1::GetUsageResponse& usage = contents_.usage;
-    Json all = {{"time", absl::FormatTime("%Y-%m-%d %H:%M UTC", contents_.time, absl::UTCTimeZone())},
-                {"namespace", Shown(contents_.pod_namespace)},
-                {"selector", Shown(contents_.node_selector)},
-                {"gpuNodes", contents_.cards.summary().gpu_node_count()},
-                {"total", PackUsageRow(usage.total())},
-                {"namespaces", Rows(usage.namespaces(), PackUsageRow)},
-                {"priorities", Rows(usage.priorities(), PackUsageRow)},
-                {"models", Rows(usage.models(), PackUsageRow)},
-                {"room", Rows(usage.room(), PackRoom)}};
+    Json all = {
+        {"time", absl::FormatTime("%Y-%m-%d %H:%M UTC", contents_.time, absl::UTCTimeZone())},
+        {"namespace", Shown(contents_.pod_namespace)},
+        {"selector", Shown(contents_.node_selector)},
+        {"warnings", Rows(contents_.warnings, [](const std::string& text) { return Json(Shown(text)); })},
+        {"gpuNodes", contents_.cards.summary().gpu_node_count()},
+        {"total", PackUsageRow(usage.total())},
+        {"namespaces", Rows(usage.namespaces(), PackUsageRow)},
+        {"priorities", Rows(usage.priorities(), PackUsageRow)},
+        {"models", Rows(usage.models(), PackUsageRow)},
+        {"room", Rows(usage.room(), PackRoom)}};
     all["nodes"] = Rows(contents_.cards.nodes(), [&](const v1::NodeCards& node) { return PackNode(node); });
     all["pending"] = Rows(contents_.pending, [&](const Pending& pending) { return PackPending(pending); });
     all["texts"] = texts_.Take();

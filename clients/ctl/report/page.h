@@ -26,6 +26,7 @@ struct Contents {
   absl::Time time;
   std::string pod_namespace;  // The filters that chose all this, if any.
   std::string node_selector;
+  std::vector<std::string> warnings;
   v1::GetUsageResponse usage;
   v1::ListCardsResponse cards;
   std::map<std::string, std::string> plain_models;  // By node.

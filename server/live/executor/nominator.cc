@@ -193,7 +193,7 @@ void Nominator::Announce(State& state, const Reservation& reservation) {
       if (records.empty()) records = WriteHoldRecords(reservation, state.GroundsFor(reservation));
       change.hold = records[i];
       if (!reservation.plan->victims.empty()) {
-        if (!reasons.contains(pod->ns)) reasons[pod->ns] = ReasonForTenant(*reservation.plan, pod->ns);
+        if (!reasons.contains(pod->ns)) reasons[pod->ns] = ReasonForHolder(*reservation.plan, pod->ns);
         event = reasons[pod->ns];
       }
     } else if (marks.has_record && marks.recorded != reservation.id) {

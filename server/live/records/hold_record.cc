@@ -172,7 +172,7 @@ std::vector<std::string> WriteHoldRecords(const Reservation& reservation, const 
     const Placement& placement = reservation.holds[i].placement;
     const std::string& ns = placement.pod->ns;
     if (!reasons.contains(ns))
-      reasons[ns] = documents::Printable(ReasonForTenant(*reservation.plan, ns), kLongestReason);
+      reasons[ns] = documents::Printable(ReasonForHolder(*reservation.plan, ns), kLongestReason);
     Json record = {{"version", kRecordVersion},
                    {"plan", StoredPlanId(reservation)},
                    {"uid", placement.pod->uid},

@@ -10,7 +10,7 @@
  * @typedef {{model: string, cards: number, idle: number, unusable: number, partlyFree: number,
  *            stranded: {reason: string, share: number}[], nodes: number, freeNodes: number,
  *            wholeCards: Fit?, partOfCard: Fit?}} Room
- * @typedef {{time: string, namespace: string, selector: string, gpuNodes: number, total: UsageRow,
+ * @typedef {{time: string, namespace: string, selector: string, warnings: string[], gpuNodes: number, total: UsageRow,
  *            namespaces: UsageRow[], priorities: UsageRow[], models: UsageRow[], room: Room[]}} Summary
  *
  * @typedef {[number, number, number, number, number, number, number, number, number, number, number, number,

@@ -16,7 +16,9 @@ function drawScope({ summary, nodes }) {
   fill(byId("scope"), [`${time} · ${count}${counted(gpuNodes, "GPU node")}`,
     selector && " · with the labels ", selector && named(selector),
     namespace && " · for the namespace ", namespace && named(namespace),
-    namespace && ", while what is left is that of all nodes"]);
+    namespace && ", while the cards and what is left are everyone's"]);
+  fill(byId("warning-list"), summary.warnings.map((warning) => make("li", "", named(warning))));
+  byId("warnings").hidden = summary.warnings.length === 0;
 }
 
 /** @param {Cluster} cluster */
@@ -30,7 +32,7 @@ function drawFigures({ summary, plans }) {
   const evicting = podCount(plans.filter((plan) => plan.victims.size > 0));
   const figures = [
     ["Cards", grouped(cards), `${grouped(sum(room, (model) => model.unusable))} unusable`],
-    ["In use", ofCards(total.running.share),
+    [summary.namespace ? "In use by this namespace" : "In use", ofCards(total.running.share),
       `${TENTHS.format(total.running.share / 1000)} cards, ${counted(total.running.pods, "pod")}`],
     ["Idle cards", grouped(sum(room, (model) => model.idle)),
       counted(sum(room, (model) => model.freeNodes), "free node")],
