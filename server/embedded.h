@@ -37,7 +37,8 @@ struct EmbeddedOptions {
 
   std::string config;             // The server's config file; empty for the defaults.
   std::optional<absl::Time> now;  // Stops the clock at this time.
-  bool plans_moves = false;       // PlanDrain and PlanDefrag need it. Loading takes longer.
+  bool plans_moves =
+      false;  // PlanDrain and PlanDefrag need it, and PlanManifests gains by it. Loading takes longer.
 
   // Both are optional, and are called only during Start, on its thread. Warnings are safe to print.
   std::function<void(const LoadProgress&)> on_progress;

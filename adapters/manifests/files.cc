@@ -18,15 +18,24 @@ namespace {
 
 using documents::Printable;
 
+// Every release that Cardroom supports serves these groups' kinds as v1 alone.
+bool HasOneVersion(const KnownKind& kind) {
+  return kind.group.empty() || kind.group == "apps" || kind.group == "batch" || kind.group == "policy";
+}
+
+absl::Status WrongApiVersion(const Object& object, const KnownKind& kind) {
+  return object.Error(absl::StrCat("apiVersion: expected ", kind.group, kind.group.empty() ? "" : "/",
+                                   HasOneVersion(kind) ? "v1" : "VERSION", ", found ",
+                                   documents::Quoted(object.api_version)));
+}
+
 // Kinds such as Service and StatefulSet recur in other projects' groups, whose names have a dot.
 absl::Status CheckUnknownKind(const Object& object, const std::vector<KnownKind>& kinds) {
   const std::string_view group = ApiGroup(object.api_version);
   const bool built_in = group.find('.') == std::string_view::npos;
   for (const KnownKind& kind : kinds) {
     if (kind.name == object.kind && (built_in || IsNearMiss(group, kind.group))) {
-      return object.Error(absl::StrCat("apiVersion: expected ",
-                                       kind.group.empty() ? "v1" : kind.group + "/VERSION", ", found ",
-                                       documents::Quoted(object.api_version)));
+      return WrongApiVersion(object, kind);
     }
     if ((built_in || kind.group == group) && kind.name != object.kind && IsNearMiss(object.kind, kind.name))
       return object.Error("kind: is unknown; did you mean " + kind.name + "?");
@@ -102,6 +111,7 @@ class FileReader {
       without_bearing_.insert(object.kind);
       return absl::OkStatus();
     }
+    if (HasOneVersion(*kind) && !object.api_version.ends_with("v1")) return WrongApiVersion(object, *kind);
     if (kind->namespaced) {
       const std::string_view stated = metadata["namespace"].Text();
       object.ns = Printable(stated.empty() ? default_namespace_ : stated);

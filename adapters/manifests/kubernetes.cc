@@ -16,6 +16,7 @@ PodSet& AddSelectedSet(const Expansion& expansion, Update update) {
     spec["selector"].Warn("does not match spec.template.metadata.labels");
   expansion.workload.mark = "apps/" + expansion.object.kind;
   expansion.workload.update = update;
+  expansion.workload.keeps_replicas = !spec["replicas"].present();
   PodSet& set = expansion.workload.sets.emplace_back(
       SetFrom(expansion, expansion.object, spec["template"], spec["replicas"].Count(1)));
   set.volcano_minimum = VolcanoMinimum(expansion.root["metadata"]["annotations"].json());
@@ -110,6 +111,7 @@ void ExpandStatefulSet(Expansion& expansion) {
   set.finish = [=](int64_t index, Json& pod) { MarkStatefulPod(name, start + index, pod); };
   AddClaimTemplates(expansion, spec["volumeClaimTemplates"], set);
   expansion.workload.replaces = spec["updateStrategy"]["type"].Text() != "OnDelete";
+  expansion.workload.partition = spec["updateStrategy"]["rollingUpdate"]["partition"].Count(0);
   if (set.count > 1 && spec["podManagementPolicy"].Text() != "Parallel")
     expansion.Note(
         "creates each pod once the one before it is ready, so it stops at one that finds no room.");

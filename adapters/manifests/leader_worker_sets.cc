@@ -76,6 +76,8 @@ void ExpandLeaderWorkerSet(Expansion& expansion) {
   Workload& workload = expansion.workload;
   workload.mark = kLeaderWorkerSetLabel;
   workload.update = Update::kByName;
+  workload.keeps_replicas = !spec["replicas"].present();
+  workload.partition = spec["rolloutStrategy"]["rollingUpdateConfiguration"]["partition"].Count(0);
   workload.sets = {std::move(leaders), std::move(workers)};
   for (PodSet& set : workload.sets) {
     AddClaimTemplates(expansion, from["volumeClaimTemplates"], set);

@@ -57,8 +57,10 @@ struct Workload {
   // Empty if it cannot have pods yet.
   std::string mark;
   Update update = Update::kNothing;
-  bool replaces = true;  // Its controller replaces the pods of an older template,
-  bool surges = false;   // and starts new ones before those leave.
+  bool replaces = true;         // Its controller replaces the pods of an older template,
+  bool surges = false;          // and starts new ones before those leave.
+  int64_t partition = 0;        // So many of its first replicas keep an older template.
+  bool keeps_replicas = false;  // The file gives no number, and its sets are those of one replica.
   std::vector<PodSet> sets;
   std::vector<Made> objects;       // Its groups, and the claims that its pods share.
   std::vector<std::string> notes;  // Each follows the workload's title.

@@ -175,8 +175,8 @@ class Parser {
     SourceFlags& source = result_.source;
     if (std::ranges::count(result_.plan.files, "-") + int{source.embedded.snapshot == "-"} > 1)
       throw CLI::ValidationError("only one of the files can be standard input");
-    source.embedded.plans_moves = !result_.plan.drained_nodes.empty();
-    if (!source.embedded.plans_moves) return CompleteAnySource(source);
+    source.embedded.plans_moves = !result_.plan.drained_nodes.empty() || !result_.plan.files.empty();
+    if (result_.plan.drained_nodes.empty()) return CompleteAnySource(source);
     if (!source.server.empty()) {
       throw CLI::ValidationError(
           "--drain reads the cluster or a snapshot, because a server does not keep what running pods asked "

@@ -105,6 +105,10 @@ const v1::Placement& PlacementOf(const v1::Decision& decision, const v1::PodRef&
   return v1::Placement::default_instance();
 }
 
+int32_t PriorityOf(const v1::PlanBacklogResponse& entry, int index) {
+  return index < entry.priorities_size() ? entry.priorities(index) : entry.priority();
+}
+
 Text OutcomeText(v1::Outcome outcome) {
   const Tone tone = outcome == v1::OUTCOME_PLACE     ? Tone::kGood
                     : outcome == v1::OUTCOME_WAIT    ? Tone::kAccent

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "cardroom/v1/types.pb.h"
+#include "cardroom/v1/cluster.pb.h"
 #include "clients/ctl/table.h"
 
 namespace cardroom::ctl {
@@ -20,6 +20,7 @@ std::string EnumWord(const google::protobuf::EnumDescriptor& type, int value);
 
 // The default instance if the pod has none.
 const v1::Placement& PlacementOf(const v1::Decision& decision, const v1::PodRef& pod);
+int32_t PriorityOf(const v1::PlanBacklogResponse& entry, int index);  // Of one of its pods.
 
 Text OutcomeText(v1::Outcome outcome);
 

@@ -97,6 +97,14 @@ void PrintDefrag(const Context& context, const v1::DefragResponse& defrag) {
   const std::string goal = cards > 0                 ? Counted(cards, "whole card")
                            : decision.gang().empty() ? context.target_pod()
                                                      : "gang " + decision.gang();
+  // The reasons speak of a pod, which --cards only makes up.
+  const std::string reason =
+      cards == 0
+          ? decision.reason()
+          : absl::StrReplaceAll(
+                decision.reason(),
+                {{"does not match the pod's node selector or affinity", "has other labels or another model"},
+                 {"match the pod's model, mode or UUID filter", "are of that model"}});
   const std::string room = RoomText(decision, context.flags.wide);
   if (!defrag.moves().empty()) {
     terminal.Paragraph(Text(Counted(defrag.moves_size(), "move"), Tone::kStrong) + " would " +
@@ -106,12 +114,12 @@ void PrintDefrag(const Context& context, const v1::DefragResponse& defrag) {
     PrintMoveCommands(context, defrag);
   } else if (!decision.placements().empty()) {
     terminal.Paragraph(Text("No move is needed", Tone::kGood) + " for " + goal + " on " + room + ": " +
-                       decision.reason() + ".");
+                       reason + ".");
   } else {
     terminal.Paragraph(
         Text(decision.proven_optimal() ? "No moves would make room" : "No moves were found that make room",
              Tone::kBad) +
-        " for " + goal + ": " + decision.reason() + ".");
+        " for " + goal + ": " + reason + ".");
     PrintPods(terminal, "In the way, on the node that comes closest", defrag.fixed_pods(),
               defrag.fixed_pods_size(), context.list_limit());
     if (!defrag.fixed_pods().empty()) terminal.Line();

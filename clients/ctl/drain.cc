@@ -17,7 +17,8 @@ void KeepNamespace(const std::string& name, v1::DrainResponse& drain) {
   const auto erase_unless = [](auto* items, auto keep) {
     items->erase(std::remove_if(items->begin(), items->end(), std::not_fn(keep)), items->end());
   };
-  erase_unless(drain.mutable_entries(), [&](const auto& entry) { return HasPodIn(entry, name); });
+  for (auto* entries : {drain.mutable_entries(), drain.mutable_affected()})
+    erase_unless(entries, [&](const auto& entry) { return HasPodIn(entry, name); });
   erase_unless(drain.mutable_pods(), [&](const v1::DrainedPod& pod) {
     return IsIn(pod.pod(), name) || pod.fate() == v1::FATE_BLOCKED;
   });
@@ -39,7 +40,16 @@ std::vector<v1::ProtectedPod> PodsWith(v1::Fate fate, const v1::DrainResponse& d
   return pods;
 }
 
-void PrintDrainTotals(Terminal& terminal, const v1::DrainResponse& drain) {
+// `text` is followed by the names of the pods that `is_meant`, if there are any.
+void WarnOfPods(Terminal& terminal, const v1::DrainResponse& drain, const std::string& text, auto is_meant) {
+  std::vector<std::string> names;
+  for (const v1::DrainedPod& pod : drain.pods()) {
+    if (is_meant(pod)) names.push_back(pod.pod().name());
+  }
+  if (!names.empty()) terminal.Paragraph({text + Listing(names, kListLimit) + ".", Tone::kWarning});
+}
+
+void PrintDrainTotals(Terminal& terminal, const v1::DrainRequest& request, const v1::DrainResponse& drain) {
   std::map<v1::Fate, int64_t> fates;
   std::set<std::string> broken;
   int64_t others = 0;
@@ -68,6 +78,11 @@ void PrintDrainTotals(Terminal& terminal, const v1::DrainResponse& drain) {
                             Listing({broken.begin(), broken.end()}, kListLimit) + ".",
                         Tone::kWarning});
   }
+  WarnOfPods(terminal, drain, "These tolerate the cordon, and would come back to a drained node: ",
+             [&](const v1::DrainedPod& pod) { return std::ranges::count(request.nodes(), pod.node()) > 0; });
+  WarnOfPods(terminal, drain,
+             "The controllers of these are not known to replace a pod, so they may be gone for good: ",
+             [](const v1::DrainedPod& pod) { return pod.replacement_assumed(); });
   if (fates[v1::FATE_MOVES] > 0 && racing > 1) {
     const bool tight = others + fates[v1::FATE_NO_PLACE] > 0;
     terminal.Paragraph(
@@ -83,15 +98,30 @@ void PrintDrainTotals(Terminal& terminal, const v1::DrainResponse& drain) {
   terminal.Paragraph(verdict + " Nothing was changed.");
 }
 
-void PrintDrain(const Context& context, const v1::DrainResponse& drain) {
+// `hidden` pods are of other namespaces than the one that is shown.
+void PrintDrain(const Context& context, const v1::DrainRequest& request, const v1::DrainResponse& drain,
+                int64_t hidden) {
   Terminal& terminal = context.terminal;
-  if (drain.pods().empty()) return terminal.Line("The drain would evict no pod.");
+  const std::vector<v1::PlanBacklogResponse> affected(drain.affected().begin(), drain.affected().end());
+  if (hidden > 0) {
+    terminal.Paragraph(absl::StrCat("This is only the namespace ", context.flags.pod_namespace,
+                                    ", and leaves out ", Counted(hidden, "pod"), " of others."),
+                       {"note: ", Tone::kFaint});
+    terminal.Line();
+  }
+  if (drain.pods().empty()) {
+    terminal.Line(hidden > 0 ? "The drain would evict no pod of this namespace."
+                             : "The drain would evict no pod.");
+    return PrintAffected(context, affected);
+  }
   std::map<std::string, std::string> nodes;
   for (const v1::DrainedPod& pod : drain.pods()) nodes[pod.pod().name()] = pod.from();
   const std::vector<v1::PlanBacklogResponse> entries(drain.entries().begin(), drain.entries().end());
   if (!entries.empty())
     PrintPlanTable(context, entries, {.from = [&](const v1::PodRef& pod) { return nodes[pod.name()]; }});
-  PrintDrainTotals(terminal, drain);
+  PrintAffected(context, affected);
+  if (!affected.empty()) terminal.Paragraph(AffectedInShort(affected));
+  PrintDrainTotals(terminal, request, drain);
   for (const auto& [fate, title] :
        {std::pair(v1::FATE_BLOCKED, "Not evicted"), std::pair(v1::FATE_NO_PLACE, "Left without a place"),
         std::pair(v1::FATE_NOT_RECREATED, "Gone for good, which kubectl drain does only with --force")}) {
@@ -110,11 +140,12 @@ absl::Status RunDrain(const Context& context) {
   request.set_pod_selector(context.flags.pod_selector);
   v1::DrainResponse drain;
   CARDROOM_RETURN_IF_ERROR(context.embedded->PlanDrain(request, &drain));
+  const int all_pods = drain.pods_size();
   KeepNamespace(context.flags.pod_namespace, drain);
   if (context.flags.json) {
     PrintDrainJson(context.out, drain);
   } else {
-    PrintDrain(context, drain);
+    PrintDrain(context, request, drain, all_pods - drain.pods_size());
   }
   return absl::OkStatus();
 }

@@ -82,8 +82,9 @@ Examples:
   cardroomctl usage --node-selector pool=a100 -o json)";
 
 inline constexpr const char* kDefragHelp =
-    R"(It only proposes. A pod is moved only if its controller creates it again, it finds free room, and its
-disruption budget and its gang allow that. Priorities do not protect a pod, but the lowest move first.
+    R"(It only proposes. A pod is moved only if its controller creates it again, it finds free room,
+and its disruption budget and its gang allow that. Priorities do not protect a pod, but the lowest
+move first.
 
 Examples:
   cardroomctl defrag --cards 8

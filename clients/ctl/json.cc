@@ -54,6 +54,8 @@ class Printer {
     }
   }
 
+  void Number(int64_t number) { Word(std::to_string(number)); }
+
   void Message(const pb::Message& message) {
     if (const auto* pod = pb::DynamicCastToGenerated<v1::PodRef>(&message)) return String(pod->name());
     if (const auto* time = pb::DynamicCastToGenerated<pb::Timestamp>(&message))
@@ -138,7 +140,8 @@ void WriteCards(Printer& printer, const char* key,
   printer.Key(key).Array(ids, [&](const std::string& card) { printer.String(card); });
 }
 
-void WriteDecision(Printer& printer, const v1::PlanBacklogResponse& entry, const v1::PodRef& pod) {
+void WriteDecision(Printer& printer, const v1::PlanBacklogResponse& entry, int index) {
+  const v1::PodRef& pod = entry.pods(index);
   const v1::Decision& decision = entry.decision();
   const v1::Placement& placement = PlacementOf(decision, pod);
   printer.Key("pod").String(pod.name());
@@ -149,15 +152,15 @@ void WriteDecision(Printer& printer, const v1::PlanBacklogResponse& entry, const
                                [&](const v1::Victim& victim) { printer.String(victim.pod().name()); });
   printer.Members(decision, {"proven_optimal", "reason", "reasons"});
   printer.Key("cost").Message(decision.cost());
-  printer.Members(entry, {"priority"});
+  printer.Key("priority").Number(PriorityOf(entry, index));
   printer.Members(placement, {"dialect", "shares", "whole_gpu_count", "awaited_pods"});
   printer.Members(decision, {"gang", "lower_bound", "needs_approval", "retry_time"});
+  if (entry.outcome_before() != v1::OUTCOME_UNSPECIFIED) printer.Members(entry, {"outcome_before"});
 }
 
-void WriteDecisions(Printer& printer, const auto& entries) {
-  printer.Key("decisions").Array(entries, [&](const v1::PlanBacklogResponse& entry) {
-    for (const v1::PodRef& pod : entry.pods())
-      printer.Nest("{}", [&] { WriteDecision(printer, entry, pod); });
+void WriteDecisions(Printer& printer, const char* key, const auto& entries) {
+  printer.Key(key).Array(entries, [&](const v1::PlanBacklogResponse& entry) {
+    for (int i = 0; i < entry.pods_size(); ++i) printer.Nest("{}", [&] { WriteDecision(printer, entry, i); });
   });
 }
 
@@ -178,15 +181,20 @@ void PrintJson(std::ostream& out, const pb::Message& message) { Printer(out, tru
 
 void PrintJsonLine(std::ostream& out, const pb::Message& message) { Printer(out, false).Message(message); }
 
-void PrintPlanJson(std::ostream& out, std::span<const v1::PlanBacklogResponse> backlog) {
+void PrintPlanJson(std::ostream& out, std::span<const v1::PlanBacklogResponse> backlog,
+                   const std::vector<v1::PlanBacklogResponse>* affected) {
   Printer printer(out, true);
-  printer.Nest("{}", [&] { WriteDecisions(printer, backlog); });
+  printer.Nest("{}", [&] {
+    WriteDecisions(printer, "decisions", backlog);
+    if (affected != nullptr) WriteDecisions(printer, "affected", *affected);
+  });
 }
 
 void PrintDrainJson(std::ostream& out, const v1::DrainResponse& drain) {
   Printer printer(out, true);
   printer.Nest("{}", [&] {
-    WriteDecisions(printer, drain.entries());
+    WriteDecisions(printer, "decisions", drain.entries());
+    WriteDecisions(printer, "affected", drain.affected());
     printer.Members(drain, {"pods", "blocking_budgets"});
   });
 }

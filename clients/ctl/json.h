@@ -18,7 +18,8 @@ void PrintJson(std::ostream& out, const google::protobuf::Message& message);
 void PrintJsonLine(std::ostream& out, const google::protobuf::Message& message);
 
 // {"decisions": [...]}, with one flat entry for each pod.
-void PrintPlanJson(std::ostream& out, std::span<const v1::PlanBacklogResponse> backlog);
+void PrintPlanJson(std::ostream& out, std::span<const v1::PlanBacklogResponse> backlog,
+                   const std::vector<v1::PlanBacklogResponse>* affected);
 
 // The same for the replacements, and then "pods" and "blockingBudgets".
 void PrintDrainJson(std::ostream& out, const v1::DrainResponse& drain);

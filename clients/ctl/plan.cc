@@ -12,6 +12,7 @@ namespace {
 
 struct Backlog {
   std::vector<v1::PlanBacklogResponse> entries;
+  std::vector<v1::PlanBacklogResponse> affected;
   v1::PlanManifestsResponse about_manifests;
 };
 
@@ -38,8 +39,13 @@ absl::StatusOr<Backlog> FetchBacklog(const Context& context) {
   request.set_default_namespace(context.default_namespace());
   request.set_pod_selector(flags.pod_selector);
   CARDROOM_RETURN_IF_ERROR(context.client.PlanManifests(request, [&](const v1::PlanManifestsResponse& part) {
-    if (!part.has_entry()) backlog.about_manifests = part;
-    return !part.has_entry() || add(part.entry());
+    if (part.has_entry()) return add(part.entry());
+    if (part.has_affected()) {
+      backlog.affected.push_back(part.affected());
+    } else {
+      backlog.about_manifests = part;
+    }
+    return true;
   }));
   return backlog;
 }
@@ -64,9 +70,10 @@ void PrintTotals(Terminal& terminal, const Backlog& backlog) {
   }
   terminal.Paragraph(line + ".");
   const auto leaving = static_cast<int64_t>(victims.size());
-  terminal.Paragraph((leaving == 0 ? "Nobody" : Counted(leaving, "pod") + " with " + Cards(share)) +
-                     " would leave. Nothing was changed." +
-                     (is_new ? "" : " `cardroomctl explain POD` says more."));
+  terminal.Paragraph(
+      (leaving == 0 ? "Nobody" : Counted(leaving, "pod") + " with " + Cards(share)) + " would leave" +
+      (backlog.affected.empty() ? "." : " for the new pods. " + AffectedInShort(backlog.affected)) +
+      " Nothing was changed." + (is_new ? "" : " `cardroomctl explain POD` says more."));
 }
 
 std::string NothingToPlan(const Invocation& flags, const Backlog& backlog) {
@@ -84,15 +91,17 @@ absl::Status RunPlan(const Context& context) {
   for (const std::string& warning : about.warnings()) Warn(warning);
   if (context.flags.json) {
     for (const std::string& note : about.notes()) Note(note);
-    PrintPlanJson(context.out, backlog.entries);
+    PrintPlanJson(context.out, backlog.entries, about.has_workload() ? &backlog.affected : nullptr);
     return absl::OkStatus();
   }
   for (const std::string& note : about.notes()) context.terminal.Paragraph(note, {"note: ", Tone::kFaint});
   if (!about.notes().empty()) context.terminal.Line();
   if (backlog.entries.empty()) {
     context.terminal.Line(NothingToPlan(context.flags, backlog));
+    PrintAffected(context, backlog.affected);
   } else {
     PrintPlanTable(context, backlog.entries, {.runners_up = context.manifests.empty()});
+    PrintAffected(context, backlog.affected);
     PrintTotals(context.terminal, backlog);
   }
   return absl::OkStatus();

@@ -33,13 +33,18 @@ void AddPods(Table& table, const v1::PlanBacklogResponse& entry, const Context& 
   for (int i = 0; i < shown; ++i) {
     const v1::Placement& placement = PlacementOf(decision, entry.pods(i));
     table.Row({{entry.pods(i).name(), Tone::kStrong},
-               absl::StrCat(entry.priority()),
+               absl::StrCat(PriorityOf(entry, i)),
                options.from ? options.from(entry.pods(i)) : "",
                OutcomeText(decision.outcome()),
                placement.node(),
                context.flags.wide ? placement.dialect() : "",
                placement.dialect() == "none" ? "none, so its scheduler may choose another node"
                                              : CardsText(placement, context.flags.wide)});
+  }
+  if (entry.outcome_before() != v1::OUTCOME_UNSPECIFIED) {
+    AddDetail(table, "before",
+              OutcomeText(entry.outcome_before()) +
+                  (entry.outcome_before() == decision.outcome() ? ", with other victims" : ""));
   }
   if (entry.pods_size() == 1) return;
   AddDetail(table, "gang",
@@ -53,7 +58,7 @@ bool IsPlain(const v1::PlanBacklogResponse& entry) {
   const auto said_by_row =
       static_cast<size_t>(std::ranges::count(decision.reasons(), "WANTS_NO_GPU", &v1::Reason::code));
   return decision.outcome() == v1::OUTCOME_PLACE && entry.pods_size() == 1 &&
-         Remarks(decision).size() == said_by_row;
+         entry.outcome_before() == v1::OUTCOME_UNSPECIFIED && Remarks(decision).size() == said_by_row;
 }
 
 }  // namespace
@@ -83,6 +88,26 @@ void PrintPlanTable(const Context& context, std::span<const v1::PlanBacklogRespo
     if (&entry == &entries.back() || !IsPlain(entry) || !IsPlain(*(&entry + 1))) table.Note({});
   }
   table.Print(context.terminal);
+}
+
+void PrintAffected(const Context& context, std::span<const v1::PlanBacklogResponse> affected) {
+  if (affected.empty()) return;
+  context.terminal.Line({"Pending pods that would fare otherwise", Tone::kStrong});
+  const size_t shown = std::min(affected.size(), context.list_limit());
+  PrintPlanTable(context, affected.first(shown), {});
+  if (shown < affected.size())
+    context.terminal.Line(absl::StrCat("and ", affected.size() - shown, " more; --all lists them"));
+}
+
+std::string AffectedInShort(std::span<const v1::PlanBacklogResponse> affected) {
+  int64_t pods = 0;
+  int64_t victims = 0;
+  for (const v1::PlanBacklogResponse& entry : affected) {
+    pods += entry.pods_size();
+    victims += entry.decision().victims_size();
+  }
+  return absl::StrCat(Counted(pods, "pending pod"), " would fare otherwise",
+                      victims == 0 ? "" : ", and evict " + Counted(victims, "pod"), ".");
 }
 
 }  // namespace cardroom::ctl

@@ -21,4 +21,8 @@ struct PlanTableOptions {
 void PrintPlanTable(const Context& context, std::span<const v1::PlanBacklogResponse> entries,
                     const PlanTableOptions& options);
 
+// For the pending pods that a change affects. The first prints nothing if there are none.
+void PrintAffected(const Context& context, std::span<const v1::PlanBacklogResponse> affected);
+std::string AffectedInShort(std::span<const v1::PlanBacklogResponse> affected);
+
 }  // namespace cardroom::ctl

@@ -71,7 +71,9 @@ void PrintFreeRoom(Terminal& terminal, const v1::GetUsageResponse& usage) {
                absl::StrCat(room.unusable_count()),
                absl::StrCat(room.free_node_count(), " of ", room.node_count())});
     for (const v1::Stranded& part : room.stranded())
-      table.Note(InCards(part.gpu_share_millis()) + " stranded, because " + part.reason(), Spaces(2));
+      table.Note((part.gpu_share_millis() < 10 ? "under 0.01" : InCards(part.gpu_share_millis())) +
+                     " stranded, because " + part.reason(),
+                 Spaces(2));
   }
   terminal.Heading("What is left, in cards");
   table.Print(terminal);

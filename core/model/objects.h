@@ -41,6 +41,7 @@ struct Quota {
   // What the API server itself enforces when a pod is created, so only for pods that do not exist yet: the
   // limits on the sums of requests, by resource, with CPU in thousandths and "pods" for their number.
   std::vector<NamedAmount> requests;
+  bool limits_more = false;  // It may refuse a pod for what `requests` leaves out.
 
   bool operator==(const Quota&) const = default;
 };

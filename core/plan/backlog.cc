@@ -82,8 +82,9 @@ void PlanBacklog(Cluster& cluster, absl::Time now, absl::FunctionRef<bool(const 
   cluster.Publish(now);
   absl::flat_hash_set<std::string> answered;
   size_t new_answered = 0;
+  int64_t followers = options.followers;
   for (const auto& [priority, pod, begun] : QueueOf(cluster.store(), cluster.ledger(), options)) {
-    if (options.new_pods && new_answered == options.new_pods->size()) return;
+    if (options.new_pods && new_answered == options.new_pods->size() && followers-- == 0) return;
     // A gang's plan may do without the member that asked. That one is then above the minimum, and asks again.
     while (!answered.contains(pod->uid)) {
       const ReservationPtr held = cluster.ledger().FindByPod(pod->uid);

@@ -15,8 +15,9 @@ struct BacklogEntry {
   PodPtr pod;
   // Members that make up a gang's minimum share one decision; Decision::Find gives each its placement.
   DecisionPtr decision;
-  std::string gang;      // "namespace/name" if the decision is a gang's.
-  int32_t priority = 0;  // The pod's, as ranked.
+  std::string gang;                       // "namespace/name" if the decision is a gang's.
+  int32_t priority = 0;                   // The pod's, as ranked.
+  std::optional<Outcome> outcome_before;  // Set by FindAffected in core/what_if.
 };
 
 struct BacklogOptions {
@@ -24,6 +25,7 @@ struct BacklogOptions {
   // If set, the UIDs of pods that do not exist yet, and that the question is about. They are planned even if
   // they want no GPU, their jobs count as complete, and planning ends once each has its answer.
   std::optional<absl::flat_hash_set<std::string>> new_pods;
+  int64_t followers = 0;       // But so many more pods get their turn after the last of them.
   bool new_pods_only = false;  // No other pod has its turn before them.
 };
 

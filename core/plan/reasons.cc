@@ -119,6 +119,11 @@ void AddWhyNoEviction(const Request& request, bool proven, Reasons& reasons) {
   if (request.rules.max_victims)
     reasons.push_back({"MAX_VICTIMS", " with at most {victim}", {*request.rules.max_victims}});
   if (request.settings.hard_budgets) reasons.push_back({"HARD_BUDGETS", " within their disruption budgets"});
+  const auto ranks_higher = [&](const Member& member) { return member.pod->priority > request.priority; };
+  if (!request.gang.empty() && std::ranges::any_of(request.members, ranks_higher))
+    reasons.push_back({"GANG_PRIORITY",
+                       "as a whole it has the priority {}, which is below that of some of its pods",
+                       {request.priority}});
   if (request.view->nodes_awaiting_probe > 0)
     reasons.push_back(
         {"PROBATION", "nobody is evicted yet for a node that is on probation after a rejected pod"});

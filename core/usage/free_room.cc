@@ -115,7 +115,10 @@ void AddNode(const NodeState& node, const SmallRequest& small, FreeRoom& room) {
           whole.try_emplace(ModelOf(node, part.position), LargestFit{&node, 0, part.free}).first->second;
       fit = {&node, fit.cards + part.idle, Min(fit.each, part.free)};
     } else if (part.takes_a_pod) {
-      KeepLarger({&node, 1, part.free}, model.part_of_card);
+      // To ask for all of its cores is to ask for the card alone.
+      Load most = part.free;
+      if (node.strict_cores && most.cores == 100 && node.capacity[part.position].cores == 100) --most.cores;
+      KeepLarger({&node, 1, most}, model.part_of_card);
     }
     const Cause lack = part.lack != Cause::kFits ? part.lack : on_node;
     if (lack == Cause::kFits && part.idle > 0) {

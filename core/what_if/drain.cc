@@ -5,6 +5,7 @@
 #include <set>
 
 #include "absl/strings/str_join.h"
+#include "core/what_if/affected.h"
 #include "core/what_if/replacement.h"
 
 namespace cardroom {
@@ -16,12 +17,15 @@ class Drainer {
       : cluster_(cluster), now_(now), options_(options) {}
 
   Drain Run() {
+    std::optional<Cluster> unchanged;
+    if (cluster_.store().waiting_gpu_pod_count() > 0) unchanged = cluster_;
     Cordon();
     const ViewPtr before = cluster_.Publish(now_);
     ListPods(*before);
     // The pods that are pending already take their turns in the first round.
     for (bool first = true; EvictWhatBudgetsAllow() || !new_pods_.empty(); first = false) PlanNewPods(first);
     ExplainBlocked(*before);
+    if (unchanged) result_.affected = FindAffected(*unchanged, now_, PlanRestOfBacklog(), options_.restrict);
     for (auto& [key, pod] : pods_) result_.pods.push_back(std::move(pod));
     return std::move(result_);
   }
@@ -109,7 +113,10 @@ class Drainer {
       const bool held = placement != nullptr && cluster_.ledger().FindByPod(entry.pod->uid) != nullptr;
       if (held) CarryOut(*entry.decision, *placement);
       const auto found = pods_.find(entry.pod->Key());
-      if (found == pods_.end()) continue;
+      if (found == pods_.end()) {
+        if (held) backlog_.push_back(entry);
+        continue;
+      }
       result_.entries.push_back(entry);
       DrainedPod& drained = found->second;
       drained.reason = held ? "" : entry.decision->reason();
@@ -125,6 +132,17 @@ class Drainer {
     }
     // A victim may be a pod that has just moved, and so is listed already.
     for (auto& [key, victim] : victims) Replace(pods_.try_emplace(key, std::move(victim)).first->second);
+  }
+
+  // Returns the decisions for the pods that were pending before the drain.
+  std::vector<BacklogEntry> PlanRestOfBacklog() {
+    const auto keep = [&](const BacklogEntry& entry) {
+      if (!pods_.contains(entry.pod->Key())) backlog_.push_back(entry);
+      return true;
+    };
+    PlanBacklog(cluster_, now_, keep,
+                {.restrict = options_.restrict, .new_pods = new_pods_, .followers = kMostFollowers});
+    return std::move(backlog_);
   }
 
   void CarryOut(const Decision& decision, const Placement& placement) {
@@ -168,6 +186,7 @@ class Drainer {
   const DrainOptions& options_;
   std::map<std::string, DrainedPod> pods_;     // By "namespace/name". kBlocked until it is evicted.
   absl::flat_hash_set<std::string> new_pods_;  // The replacements that have not been planned yet.
+  std::vector<BacklogEntry> backlog_;  // For the pods that were pending, and have had their last turn.
   Drain result_;
 };
 

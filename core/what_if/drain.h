@@ -32,6 +32,7 @@ struct BlockingBudget {
 
 struct Drain {
   std::vector<BacklogEntry> entries;    // For the replacements, in order.
+  std::vector<BacklogEntry> affected;   // See FindAffected.
   std::vector<DrainedPod> pods;         // By name.
   std::vector<BlockingBudget> budgets;  // By name.
 };

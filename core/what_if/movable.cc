@@ -9,18 +9,6 @@
 namespace cardroom {
 namespace {
 
-// Others, such as Argo's and Spark's, let a pod that is evicted fail its work.
-bool ReplacesItsPods(const Controller& controller) {
-  constexpr std::array<std::string_view, 13> kKinds = {"ReplicaSet",  "ReplicationController",
-                                                       "StatefulSet", "Job",
-                                                       "CloneSet",    "RayCluster",
-                                                       "PyTorchJob",  "TFJob",
-                                                       "MPIJob",      "XGBoostJob",
-                                                       "PaddleJob",   "JAXJob",
-                                                       "Deployment"};
-  return std::ranges::find(kKinds, controller.kind) != kKinds.end();
-}
-
 size_t HashOfRequests(const Resources& requests) {
   size_t hash = absl::HashOf(requests.cpu_millis, requests.memory);
   for (const NamedAmount& device : requests.devices) hash = absl::HashOf(hash, device.amount);

@@ -1,6 +1,16 @@
 #include "core/what_if/replacement.h"
 
+#include <algorithm>
+#include <array>
+
 namespace cardroom {
+
+bool ReplacesItsPods(const Controller& controller) {
+  constexpr auto kKinds = std::to_array<std::string_view>(
+      {"ReplicaSet", "ReplicationController", "Deployment", "StatefulSet", "Job", "CloneSet", "RayCluster",
+       "PyTorchJob", "TFJob", "MPIJob", "XGBoostJob", "PaddleJob", "JAXJob"});
+  return std::ranges::find(kKinds, controller.kind) != kKinds.end();
+}
 
 Pod ReplacementOf(const Pod& evicted, absl::Time now) {
   Pod pod = evicted;

@@ -5,7 +5,9 @@
 #include "core/base/status.h"
 #include "server/admission/admission.h"
 #include "server/manifests/cluster_objects.h"
+#include "server/manifests/placed_alike.h"
 #include "server/manifests/priorities.h"
+#include "server/manifests/resource_tolerations.h"
 
 namespace cardroom::server {
 namespace {
@@ -44,6 +46,7 @@ absl::StatusOr<AdmittedSet> AdmittedSet::Admit(manifests::PodSet set, Trial& tri
   if (manifests::TextAt(pod.body, {"spec", "schedulerName"}).empty())
     pod.body["spec"]["schedulerName"] = "default-scheduler";
   CARDROOM_RETURN_IF_ERROR(admitted.CallWebhook(trial));
+  AddResourceTolerations(admitted.sample_, pod.body, trial);
   return admitted;
 }
 
@@ -94,18 +97,7 @@ bool AdmittedSet::Matches(const Pod& pod, const Store& store) const {
     return false;
   if (pod.job() != nullptr && sample_.job() != nullptr && pod.job()->size != sample_.job()->size)
     return false;
-  const PendingSpec& wanted = *sample_.pending;
-  if (pod.node.empty()) {
-    // A controller may have added to the node selector.
-    const auto is_kept = [&](const Requirement& requirement) {
-      return std::ranges::count(pod.pending->node_selector.requirements, requirement) > 0;
-    };
-    return std::ranges::all_of(wanted.node_selector.requirements, is_kept) &&
-           pod.pending->node_affinity == wanted.node_affinity;
-  }
-  const auto node = store.nodes.find(pod.node);
-  return node != store.nodes.end() && node->second->Matches(wanted.node_selector) &&
-         node->second->Matches(wanted.node_affinity);
+  return IsPlacedAlike(pod, sample_, store);
 }
 
 absl::StatusOr<Pod> AdmittedSet::MakePod(int64_t index, const std::string& name, const Pod* sibling,

@@ -43,6 +43,14 @@ absl::Status CompleteNode(const Made& made, Node& node, Trial& trial) {
   if (old == nodes.end())
     return made.Error("status.allocatable: is missing; a new node needs its cpu, memory and GPUs there");
   node = Relabelled(*old->second, node, made.body);
+  const auto evicts = [&](const Taint& taint) {
+    return taint.effect == TaintEffect::kNoExecute && std::ranges::count(old->second->taints, taint) == 0;
+  };
+  if (std::ranges::any_of(node.taints, evicts)) {
+    trial.remarks.warnings.push_back(
+        made.Located("spec.taints: the plan leaves in place the pods that a NoExecute taint would evict; try "
+                     "plan --drain"));
+  }
   trial.remarks.notes.push_back(
       "Node " + node.name +
       " keeps its resources and cards, and takes the file's labels, taints and cordon.");

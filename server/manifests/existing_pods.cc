@@ -74,7 +74,8 @@ Fates UpdateByName(const Workload& workload, const std::vector<AdmittedSet>& set
   std::set<int64_t> renewed;
   for (const Change::Slot& slot : change.created) {
     const auto found = left.find(name_of(slot));
-    if (found == left.end() || (workload.replaces && !sets[slot.set].Matches(*found->second, store)))
+    const bool replaces = workload.replaces && replica_of(slot) >= workload.partition;
+    if (found == left.end() || (replaces && !sets[slot.set].Matches(*found->second, store)))
       renewed.insert(replica_of(slot));
   }
   Fates fates;
@@ -102,6 +103,12 @@ std::string UpdateNote(const Workload& workload, const Fates& fates, const Chang
   say("removes", std::ssize(change.removed) - fates.replaced);
   say("adds", std::ssize(change.created) - fates.replaced);
   std::string note = "exists: it " + absl::StrJoin(parts, ", ") + ".";
+  if (workload.keeps_replicas)
+    note +=
+        " The file gives no replicas, so their number stays, unless the last file that was applied gave one.";
+  if (fates.kept > 0 && change.sibling && change.sibling->replacement == nullptr &&
+      !change.sibling->node.empty())
+    note += " A server knows little of what running pods asked for, so it may miss a change of the template.";
   if (!change.removed.empty()) note += " The plan counts the room of those that go as free.";
   if (fates.replaced > 0 && workload.surges)
     note += " Its rolling update starts new pods before old ones leave, and needs more room meanwhile.";
@@ -123,6 +130,19 @@ std::vector<PodPtr> ExistingPods::PodsOf(const Workload& workload) {
     }
   }
   return by_owner->second[{workload.mark, object.name}];
+}
+
+int64_t ExistingPods::ReplicasOf(const Workload& workload) {
+  const std::vector<PodPtr> pods = PodsOf(workload);
+  if (workload.update == manifests::Update::kByCount)
+    return std::ranges::count_if(
+        pods, [](const PodPtr& pod) { return !pod->deadline && pod->phase == PodPhase::kActive; });
+  // Some may be missing, as while they are replaced.
+  std::set<std::string_view> names;
+  for (const PodPtr& pod : pods) names.insert(pod->name);
+  int64_t replicas = 2 * std::ssize(pods);
+  while (replicas > 0 && !names.contains(workload.sets.front().name(replicas - 1))) --replicas;
+  return replicas;
 }
 
 Change ExistingPods::ChangeFor(const Workload& workload, const std::vector<AdmittedSet>& sets) {

@@ -25,6 +25,9 @@ class ExistingPods {
   // It reads each namespace once, so ask about every workload before the store changes.
   explicit ExistingPods(const Store& store) : store_(store) {}
 
+  // How many replicas it has now, going by its pods. Its sets must not have moved yet.
+  int64_t ReplicasOf(const manifests::Workload& workload);
+
   Change ChangeFor(const manifests::Workload& workload, const std::vector<AdmittedSet>& sets);
 
  private:

@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "adapters/documents/printable.h"
 #include "adapters/kube/apply.h"
+#include "adapters/manifests/expand.h"
 #include "core/base/status.h"
 #include "server/manifests/claims.h"
 #include "server/manifests/cluster_objects.h"
@@ -18,7 +19,21 @@ struct Rollout {
   Change change;
 };
 
+// An autoscaler may own the number, and `kubectl apply` then leaves it alone.
+absl::Status KeepReplicas(manifests::Workload& workload, ExistingPods& existing) {
+  const int64_t replicas = std::max<int64_t>(existing.ReplicasOf(workload), 1);
+  for (manifests::PodSet& set : workload.sets) {
+    set.count *= replicas;
+    if (set.count <= manifests::kMaxNewPods) continue;
+    return workload.object->Error(
+        absl::StrCat("with the replicas that it has, it describes more than the limit of ",
+                     manifests::kMaxNewPods, " pods"));
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Rollout> PrepareRollout(manifests::Workload workload, ExistingPods& existing, Trial& trial) {
+  if (workload.keeps_replicas) CARDROOM_RETURN_IF_ERROR(KeepReplicas(workload, existing));
   Rollout rollout{.workload = std::move(workload)};
   for (manifests::PodSet& set : std::exchange(rollout.workload.sets, {})) {
     CARDROOM_ASSIGN(admitted, AdmittedSet::Admit(std::move(set), trial));
@@ -46,7 +61,8 @@ void NoteRollout(const Rollout& rollout, Trial& trial) {
 
 class PodCreator {
  public:
-  explicit PodCreator(Trial& trial) : trial_(trial), quotas_(trial.cluster.store(), trial.context.now) {}
+  explicit PodCreator(Trial& trial)
+      : trial_(trial), quotas_(trial.cluster.store(), trial.context.now, trial.remarks.warnings) {}
 
   absl::Status Create(Rollout& rollout) {
     if (rollout.change.created.empty()) return absl::OkStatus();

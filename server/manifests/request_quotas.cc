@@ -49,6 +49,12 @@ RequestQuotas::Sums& RequestQuotas::UsedIn(const std::string& ns) {
 std::string RequestQuotas::Charge(const Pod& pod) {
   const auto quotas = store_.quotas.find(pod.ns);
   if (quotas == store_.quotas.end()) return "";
+  for (const auto& [name, quota] : quotas->second) {
+    if (!quota.limits_more || used_.contains(pod.ns)) continue;
+    warnings_.push_back(documents::Printable(absl::StrCat(
+        "ResourceQuota ", pod.ns, "/", name,
+        " may refuse new pods: the plan leaves out quotas with scopes, and limits.cpu and its like")));
+  }
   Sums& used = UsedIn(pod.ns);
   const std::vector<NamedAmount> amounts = QuotaAmountsOf(pod);
   for (const auto& [name, quota] : quotas->second) {

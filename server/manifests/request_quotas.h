@@ -3,6 +3,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "core/cluster/store.h"
 
@@ -11,7 +12,8 @@ namespace cardroom::server {
 class RequestQuotas {
  public:
   // It counts a namespace's pods when it is first asked about one there.
-  RequestQuotas(const Store& store, absl::Time now) : store_(store), now_(now) {}
+  RequestQuotas(const Store& store, absl::Time now, std::vector<std::string>& warnings)
+      : store_(store), now_(now), warnings_(warnings) {}
 
   // Counts a pod that is not in the store yet. Or else it says why the pod is refused.
   std::string Charge(const Pod& pod);
@@ -23,6 +25,7 @@ class RequestQuotas {
 
   const Store& store_;
   const absl::Time now_;
+  std::vector<std::string>& warnings_;
   std::map<std::string, Sums> used_;
 };
 

@@ -1,6 +1,8 @@
 // Within this folder: the state of one call of ApplyManifests.
 #pragma once
 
+#include <map>
+
 #include "adapters/manifests/workload.h"
 #include "server/manifests/apply_manifests.h"
 
@@ -13,6 +15,7 @@ struct Trial {
   const ManifestContext& context;
   Cluster& cluster;
   manifests::Remarks remarks;
+  std::map<std::string, bool> tolerated_resources;  // What AddResourceTolerations has found out.
 
   // A warning of the converter is an error.
   absl::StatusOr<kube::Value> Convert(const Made& made) const {

@@ -10,11 +10,6 @@
 namespace cardroom::server {
 namespace {
 
-v1::Outcome ToProto(Outcome outcome) {
-  static_assert(static_cast<int>(Outcome::kInvalid) + 1 == v1::OUTCOME_INVALID);
-  return static_cast<v1::Outcome>(static_cast<int>(outcome) + 1);
-}
-
 void WriteReason(const Reason& reason, v1::Reason* out) {
   out->set_code(std::string(reason.code));
   out->set_text(Utf8(std::string(absl::StripAsciiWhitespace(reason.InWords()))));
@@ -36,6 +31,11 @@ void WriteCost(const Cost& cost, v1::Cost* out) {
 }
 
 }  // namespace
+
+v1::Outcome ToProto(Outcome outcome) {
+  static_assert(static_cast<int>(Outcome::kInvalid) + 1 == v1::OUTCOME_INVALID);
+  return static_cast<v1::Outcome>(static_cast<int>(outcome) + 1);
+}
 
 std::string Utf8(std::string text) {
   return simdjson::validate_utf8(text) ? std::move(text) : documents::Printable(text, 4 * text.size());

@@ -11,6 +11,7 @@ namespace cardroom::server {
 // `text`, with any bytes that are not UTF-8 escaped: protobuf refuses a message that has such a string.
 std::string Utf8(std::string text);
 
+v1::Outcome ToProto(Outcome outcome);
 void Write(absl::Time time, google::protobuf::Timestamp* out);
 void Write(absl::Duration duration, google::protobuf::Duration* out);
 void Write(const Pod& pod, v1::PodRef* out);

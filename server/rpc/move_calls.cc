@@ -4,6 +4,7 @@
 #include "core/base/status.h"
 #include "core/what_if/defrag.h"
 #include "core/what_if/drain.h"
+#include "core/what_if/replacement.h"
 #include "server/rpc/inputs.h"
 #include "server/rpc/plan_messages.h"
 
@@ -19,6 +20,8 @@ void WriteDrained(const DrainedPod& pod, v1::DrainedPod* out) {
   if (pod.evicted_for) Write(*pod.evicted_for, out->mutable_evicted_for());
   out->set_reason(Utf8(pod.reason));
   out->set_broken_group(pod.broken_group);
+  out->set_replacement_assumed((pod.fate == Fate::kMoves || pod.fate == Fate::kNoPlace) &&
+                               !ReplacesItsPods(pod.pod->controller));
 }
 
 absl::StatusOr<PodPtr> ReadGoal(Engine& engine, const v1::DefragRequest& in) {
@@ -39,12 +42,8 @@ absl::Status Handle(Engine& engine, const v1::DrainRequest& in, v1::DrainRespons
   }
   const Drain drain = PlanDrain(copy, engine.guarded().Now(),
                                 {{in.nodes().begin(), in.nodes().end()}, pods, engine.BacklogRestriction()});
-  BacklogWriter writer([&](const v1::PlanBacklogResponse& entry) {
-    *out->add_entries() = entry;
-    return true;
-  });
-  for (const BacklogEntry& entry : drain.entries) writer.Add(entry);
-  writer.Flush();
+  WriteEntries(drain.entries, out->mutable_entries());
+  WriteEntries(drain.affected, out->mutable_affected());
   for (const DrainedPod& pod : drain.pods) WriteDrained(pod, out->add_pods());
   for (const BlockingBudget& budget : drain.budgets) {
     v1::BlockingBudget* written = out->add_blocking_budgets();
@@ -60,6 +59,9 @@ absl::Status Handle(Engine& engine, const v1::DefragRequest& in, v1::DefragRespo
   Cluster copy = engine.guarded().CopyCluster();
   const Defrag defrag = PlanDefrag(copy, engine.guarded().Now(), goal);
   Write(defrag.decision, defrag.gang, out->mutable_decision());
+  if (!in.has_pod()) {
+    for (v1::Placement& room : *out->mutable_decision()->mutable_placements()) room.clear_pod();
+  }
   for (const Move& move : defrag.moves) {
     v1::Move* written = out->add_moves();
     written->set_step(move.step);

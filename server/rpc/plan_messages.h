@@ -30,6 +30,9 @@ class BacklogWriter {
   bool open_ = true;
 };
 
+void WriteEntries(const std::vector<BacklogEntry>& entries,
+                  google::protobuf::RepeatedPtrField<v1::PlanBacklogResponse>* out);
+
 // The first 1,000, as ProtectedPod or IgnoredCheckpoint.
 void WriteNoted(const std::vector<NotedPod>& pods, auto* out) {
   constexpr int kMaxNotedPods = 1000;

@@ -101,6 +101,39 @@ def test_budget_blocks_once_a_replacement_has_no_place(room: int, moved: int, bl
     assert verdict in ctl_on(bodies, "plan", "--drain", "n1").text()
 
 
+@pytest.mark.parametrize("priority", [50, 200], ids=["behind the replacement", "ahead of it"])
+def test_pending_pod_that_loses_its_room_evicts(priority: int) -> None:
+    bodies = [*TWO_NODES, *HAMI.node("n3", 1), HAMI.pending("p", 16000, priority)]
+    bodies.append(HAMI.running("train", 16000, node="n3"))
+    if priority < 100:
+        bodies.append(HAMI.replica("web", 16000, 100))
+    else:
+        bodies[:1] = HAMI.node("n1", 2)
+        bodies += [HAMI.replica("web", 1000, 100), HAMI.running("keep", 15000, 300, node="n2")]
+    answer = drain(bodies)
+    assert fates(answer) == {"web": "MOVES n2"}
+    assert [(d["pod"], d["outcomeBefore"], d["victims"]) for d in answer["affected"]] == [
+        ("default/p", "PLACE", ["default/train"])
+    ]
+    assert (
+        "1 pending pod would fare otherwise, and evict 1 pod."
+        in ctl_on(bodies, "plan", "--drain", "n1").text()
+    )
+
+
+def test_caveats_on_other_namespaces_unknown_controllers_and_pods_that_come_back() -> None:
+    spark, agent = HAMI.replica("spark", 1000, kind="SparkApplication"), HAMI.replica("agent", 15000)
+    agent["spec"]["tolerations"] = [{"operator": "Exists"}]
+    bodies = [*TWO_NODES, spark, agent, HAMI.running("keep", 9000, node="n2")]
+    said = ctl_on(bodies, "plan", "--drain", "n1").text()
+    assert "would come back to a drained node: default/agent." in said
+    assert "so they may be gone for good: default/spark." in said
+    assert ctl_on(bodies, "plan", "--drain", "n1", "-n", "lab").text() == (
+        "note: This is only the namespace lab, and leaves out 2 pods of others. "
+        "The drain would evict no pod of this namespace."
+    )
+
+
 def test_pod_that_two_budgets_select_is_never_evicted() -> None:
     budgets = [objects.budget(name, {"app": "web"}, 5) for name in ("a", "b")]
     answer = drain([*TWO_NODES, HAMI.replica("web", 1000), *budgets])
@@ -185,7 +218,7 @@ def test_pods_that_have_ended_or_are_leaving_need_no_place() -> None:
     done = HAMI.replica("done", 1000, kind="Job")
     done["status"]["phase"] = "Succeeded"
     bodies = [*TWO_NODES, done, terminating(HAMI.replica("leaving", 1000))]
-    assert drain(bodies) == {"decisions": [], "pods": [], "blockingBudgets": []}
+    assert drain(bodies) == {"decisions": [], "pods": [], "affected": [], "blockingBudgets": []}
     assert ctl_on(bodies, "plan", "--drain", "n1").text() == "The drain would evict no pod."
 
 

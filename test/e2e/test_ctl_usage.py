@@ -96,7 +96,7 @@ def test_tables() -> None:
         "NVIDIA L40S 4 1 1.50 0.00 0 0 of 2 "
         "The largest requests that would fit now "
         "NVIDIA L40S 1 whole card on n2, with 64 CPUs and 512.0 GiB of memory "
-        "12000 MiB and 100% of the cores of a shared card on n2, with 64 CPUs and 512.0 GiB of memory"
+        "12000 MiB and 99% of the cores of a shared card on n2, with 64 CPUs and 512.0 GiB of memory"
     )
     assert "0.75 (2 pods, 11.7 GiB, 0%)" in ctl_on(shared(), "usage", "-o", "wide").text()
     assert (
@@ -231,6 +231,13 @@ def test_largest_part_of_a_card_fits_and_no_more(dialect: Dialect) -> None:
     assert (room["wholeCards"], room["partOfCard"]["memoryBytes"]) == (None, 12000 * MIB)
     assert outcome(bodies, dialect.pending("p", 12000)) == ("PLACE", room["partOfCard"]["node"])
     assert outcome(bodies, dialect.pending("p", 12001)) == ("UNSCHEDULABLE", "")
+
+
+def test_all_cores_of_a_card_in_use_are_not_offered() -> None:
+    bodies = [*HAMI.node("n1", 1), HAMI.running("a", 4000)]
+    assert usage(bodies)["room"][0]["partOfCard"]["coresPercent"] == 99
+    assert outcome(bodies, objects.pod("p", mib=12000, cores=99))[0] == "PLACE"
+    assert outcome(bodies, objects.pod("p", mib=12000, cores=100))[0] == "UNSCHEDULABLE"
 
 
 def test_largest_requests_fit_with_their_cores_and_cpu_and_no_more() -> None:

@@ -108,6 +108,7 @@ def test_kubernetes_workloads(site: Site, processes: Processes) -> None:
     assert site.apply(HIGH, controllers.deployment(new("web", 5000), 2)) == ["PLACE", "PLACE"]
     assert site.apply(controllers.deployment(new("web", 5000), 3)) == ["PREEMPT"]
     assert "it keeps 2 pods, adds 1 pod." in site.said
+    assert site.apply(controllers.deployment(new("web", 5000), 3)) == []
 
     database = controllers.stateful_set(new("db", 9000), 2, in_order=True)
     assert site.apply(database) == ["PREEMPT", "PREEMPT"]

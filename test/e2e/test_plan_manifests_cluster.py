@@ -1,7 +1,6 @@
 """`plan -f` admits new pods as the API server and the webhook would, beside what the cluster has."""
 
 import itertools
-from collections.abc import Sequence
 from pathlib import Path
 
 import pytest
@@ -13,6 +12,7 @@ from harness.gangs import policy
 from harness.manifests import Planner, annotated, bare_pod, batch_job, body, job_set, kubeflow_job
 from harness.manifests import leader_worker_set, replicated, selecting, task, template, volcano_job
 from harness.objects import GPU, GPU_MEMORY, plain_node, priority_class, running
+from harness.programs import ctl_on
 
 ONE = template()
 HIGH = priority_class("high", 100)
@@ -97,6 +97,7 @@ def test_a_quota_refuses_pods_which_then_take_no_room(plan: Planner, hard: Json)
     assert "ResourceQuota default/q limits" in decisions["w-new-1"]["reason"]
     scoped = body("v1", "ResourceQuota", "q", hard=hard, scopes=["Terminating"])
     assert plan.outcomes(batch_job(sized, parallelism=3), scoped) == [PLACE] * 3
+    assert "warning: ResourceQuota default/q may refuse new pods" in plan.said
 
 
 def storage_class(name: str, zone: str, *, waits: bool, default: bool = False) -> Json:
@@ -152,68 +153,43 @@ def test_a_claim_keeps_its_volume_or_takes_a_free_one(plan: Planner) -> None:
     assert plan.nodes(pod, claim) == {"w": "b"}
 
 
-def owned(name: str, node: str, owner: Sequence[str], labels: objects.Strings = {}) -> Json:
-    pod = running(objects.pod(name, gpus=1, labels={"app": "w", **labels}), node)
-    reference = dict(zip(("apiVersion", "kind", "name"), owner), uid="u", controller=True)
-    pod["metadata"]["ownerReferences"] = [reference]
-    return pod
-
-
-def test_a_pod_or_job_that_exists_makes_no_pod(plan: Planner) -> None:
-    for manifest, pod in (
-        (bare_pod(ONE), objects.pod("w", gpus=1)),
-        (batch_job(ONE), owned("p", "a", ("batch/v1", "Job", "w"))),
-        (volcano_job(task("a", ONE, 1)), owned("p", "a", ("batch.volcano.sh/v1alpha1", "Job", "w"))),
-        (job_set(replicated("a", ONE)), objects.pod("p", labels={"jobset.sigs.k8s.io/jobset-name": "w"})),
-        (
-            kubeflow_job("JAXJob", ONE, {"Worker": 1}),
-            objects.pod("p", labels={"training.kubeflow.org/job-name": "w"}),
-        ),
-    ):
-        plan.cluster[2:] = [pod]
-        assert plan(manifest) == {} and "default/w exists, so applying it creates no pod" in plan.said
-        manifest["metadata"]["name"] = "other"
-        assert plan.outcomes(manifest) == [PLACE]
-
-
-def test_a_deployment_keeps_the_pods_that_still_match(plan: Planner) -> None:
-    plan.cluster += [owned(f"w-5d-{node}", node, ("apps/v1", "ReplicaSet", "w-5d")) for node in "ab"]
-
-    def applied(of: Json, replicas: int, note: str) -> list[str]:
-        outcomes = plan.outcomes(selecting("Deployment", of, replicas), HIGH)
-        assert f"Deployment default/w exists: it {note}." in plan.said
-        return outcomes
-
-    assert applied(ONE, 2, "keeps 2 pods") == []
-    assert applied(ONE, 5, "keeps 2 pods, adds 3 pods") == [PLACE, PLACE, STUCK]
-    assert applied(ONE, 1, "keeps 1 pod, removes 1 pod") == []
-    assert applied(template(2), 2, "replaces 2 pods") == [PLACE, PLACE]
-    assert "rolling update" in plan.said
-    assert applied(template(priorityClassName="high"), 1, "replaces 1 pod, removes 1 pod") == [PLACE]
-    assert applied(template(nodeSelector={"zone": "a"}), 2, "keeps 1 pod, replaces 1 pod") == [PLACE]
-
-
-def test_added_pods_share_the_revision_of_those_that_stay(plan: Planner) -> None:
-    plan.cluster.append(owned("w-5d-a", "a", ("apps/v1", "ReplicaSet", "w-5d"), {"pod-template-hash": "5d"}))
-    term = {"topologyKey": "zone", "labelSelector": {}, "matchLabelKeys": ["pod-template-hash"]}
-    apart = template(affinity={"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}})
-    assert plan.nodes(selecting("Deployment", apart, 3)) == {"w-new-0": "b", "w-new-1": ""}
-
-
-def test_a_stateful_set_and_a_leader_worker_set_go_by_name(plan: Planner) -> None:
-    plan.cluster += [owned(name, "a", ("apps/v1", "StatefulSet", "w")) for name in ("w-0", "w-2")]
-    assert list(plan(selecting("StatefulSet", ONE, 2))) == ["w-1"]
-    assert "it keeps 1 pod, removes 1 pod, adds 1 pod." in plan.said
-    assert plan.outcomes(selecting("StatefulSet", template(2), 2)) == [PLACE, PLACE]
-    assert list(plan(selecting("StatefulSet", template(2), 2, updateStrategy={"type": "OnDelete"}))) == [
-        "w-1"
+def test_pending_pods_that_fare_otherwise_are_listed(plan: Planner) -> None:
+    """The new pod takes the free room, so the one that waited for it evicts."""
+    plan.cluster.append(running(objects.pod("train", gpus=2, spec={"priority": 0}), "a"))
+    plan.cluster += [objects.pod(name, gpus=n, spec={"priority": 9}) for name, n in (("p", 2), ("huge", 8))]
+    new = bare_pod(template(2, priorityClassName="high"))
+    answer = plan.run(new, HIGH).json()
+    assert [(d["pod"], d["victims"]) for d in answer["decisions"]] == [("default/w", [])]
+    assert [(d["pod"], d["outcomeBefore"], d["victims"]) for d in answer["affected"]] == [
+        ("default/p", PLACE, ["default/train"])
     ]
+    said = ctl_on(plan.cluster, "plan", "-f", str(plan.file)).text()
+    assert "default/p 9 PREEMPT a 2 whole GPUs before PLACE evict default/train" in said
+    assert "Nobody would leave for the new pods. 1 pending pod would fare otherwise, and evict 1 pod." in said
+    assert plan.run(bare_pod(ONE)).json()["affected"] == []
 
-    labels = {"leaderworkerset.sigs.k8s.io/name": "w"}
-    plan.cluster[2:] = [running(objects.pod(name, gpus=1, labels=labels), "a") for name in ("w-0", "w-0-1")]
-    assert plan.nodes(leader_worker_set(ONE, 2, 2)) == {"w-1": "b", "w-1-1": "b"}
-    assert plan.outcomes(leader_worker_set(ONE, 1, 2, leaderTemplate=template(2))) == [PLACE, PLACE]
-    assert "it replaces 2 pods." in plan.said
+
+def test_each_pod_of_a_job_shows_its_own_priority(full: Planner) -> None:
+    job = kubeflow_job("MPIJob", template(priorityClassName="high"), {"Launcher": 1, "Worker": 2}, "v2beta1")
+    job["spec"]["mpiReplicaSpecs"]["Launcher"]["template"] = template(0)
+    decisions = full(job, HIGH).values()
+    assert sorted((d["priority"], d["outcome"]) for d in decisions) == [
+        (0, STUCK),
+        (100, STUCK),
+        (100, STUCK),
+    ]
+    assert all("as a whole it has the priority 0" in d["reason"] for d in decisions)
+
+
+def test_a_taint_that_is_named_after_the_resource_is_tolerated_unless_a_pod_shows_otherwise(
+    plan: Planner,
+) -> None:
+    for node in plan.cluster:
+        node["spec"]["taints"] = [{"key": GPU, "value": "present", "effect": "NoSchedule"}]
+    assert plan.outcomes(bare_pod(ONE)) == [PLACE] and "ExtendedResourceToleration" in plan.said
+    assert plan.outcomes(bare_pod(template(0))) == [STUCK]
+    plan.cluster.append(objects.pod("waiting", gpus=1))
+    assert plan.outcomes(bare_pod(ONE)) == [STUCK] and plan.said == ""
 
 
 def test_without_a_workload_the_pending_pods_are_planned_with_the_new_objects(full: Planner) -> None:

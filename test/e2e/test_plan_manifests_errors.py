@@ -77,7 +77,8 @@ SLIPS = [
     ("  name: web", "  name: Web", "metadata.name: expected a name of at most 253 lower-case letters"),
     ("kind: Deployment", "kind: Deploymnet", "kind: is unknown; did you mean Deployment?"),
     ("kind: Deployment", "kind: deployment", "kind: is unknown; did you mean Deployment?"),
-    ("apps/v1", "v1", 'apiVersion: expected apps/VERSION, found "v1"'),
+    ("apps/v1", "v1", 'apiVersion: expected apps/v1, found "v1"'),
+    ("apps/v1", "apps/v1beta1", 'apiVersion: expected apps/v1, found "apps/v1beta1"'),
     ("apiVersion: apps/v1\n", "", "apiVersion: is missing"),
 ]
 

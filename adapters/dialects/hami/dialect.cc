@@ -40,11 +40,21 @@ std::vector<std::string_view> ForeignPrefixes() {
   return prefixes;
 }
 
+bool HasScopes(const kube::Field& spec) {
+  return !spec["scopes"].Items().empty() || spec["scopeSelector"].present();
+}
+
+bool LimitsMore(const kube::Field& spec) {
+  return HasScopes(spec) ||
+         std::ranges::any_of(std::array{"limits.cpu", "limits.memory", "limits.ephemeral-storage"},
+                             [&](const char* name) { return spec["hard"][name].present(); });
+}
+
 // For Quota::requests. A quota with scopes counts only some pods, and is left out.
 std::vector<NamedAmount> ReadRequestLimits(const kube::Field& spec) {
   constexpr std::string_view kRequests = "requests.";
   std::vector<NamedAmount> limits;
-  if (!spec["scopes"].Items().empty() || spec["scopeSelector"].present()) return limits;
+  if (HasScopes(spec)) return limits;
   for (const kube::Field& entry : spec["hard"].Members()) {
     std::string_view name = entry.key() == "count/pods" ? "pods" : entry.key();
     if (name.starts_with(kRequests) && name != "requests.storage") {
@@ -153,7 +163,8 @@ class HamiDialect : public kube::Dialect {
                  .name = object["metadata"]["name"].String(),
                  .memory = ReadLimit(hard, options_.memory_resource, options_.memory_factor * kMiB),
                  .cores = ReadLimit(hard, options_.cores_resource, 1),
-                 .requests = ReadRequestLimits(object["spec"])};
+                 .requests = ReadRequestLimits(object["spec"]),
+                 .limits_more = LimitsMore(object["spec"])};
   }
 
  private:
