@@ -124,7 +124,7 @@ def test_every_command_finds_the_usual_kubeconfig(
     # These are about the whole cluster, whatever the context's namespace.
     assert len(by_pod(ctl("plan", "-o", "json"))) == len(ctl("usage", "-o", "json").json()["namespaces"]) == 3
     assert "n1" in ctl("cards").text()
-    assert ctl("plan", "--drain", "n1").text() == "The drain would evict no pod."
+    assert len(ctl("plan", "--drain", "n1", "-o", "json").json()["affected"]) == 3
     assert json.loads(ctl("doctor", "-o", "json").out)["findings"]
     ran = ctl("plan", "--context", "prod")
     assert (ran.code, ran.out) == (2, "") and 'no context "prod"; the file has "test", "lab"' in ran.err

@@ -224,7 +224,8 @@ class Checker:
             self.problems.append(f"{_name(victim)} was evicted {problem}")
 
         message = (condition(victim, "DisruptionTarget") or {}).get("message", "")
-        uid = next(iter(re.findall(r"Preempted by pod \S+ \((\S+)\)", message)), "")
+        # A preemptor of another namespace goes by its UID alone.
+        uid = next(iter(re.findall(r"Preempted by pod (?:\S+ \()?([^\s)]+)\)? on node", message)), "")
         if not (preemptor := self._last_pending.get(uid)):
             return report("for no pod")
         if _priority(preemptor) <= _priority(victim):

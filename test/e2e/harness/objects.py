@@ -207,8 +207,8 @@ def pod_spec_of(body: Json) -> Json:
 
 
 def implied_priority_class(body: Json) -> Json | None:
-    """The class that `pod(priority=...)` refers to, also as a workload's template."""
-    name = pod_spec_of(body).get("priorityClassName", "")
+    """The class that `pod(priority=...)` refers to, also as a workload's template, or that a group does."""
+    name = (pod_spec_of(body) or body.get("spec", {})).get("priorityClassName", "")
     if not name.startswith(_IMPLIED_PREFIX):
         return None
     implied = priority_class(name, int(name.removeprefix(_IMPLIED_PREFIX)))

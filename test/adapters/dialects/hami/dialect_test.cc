@@ -321,7 +321,12 @@ TEST(Quota, ReadsMemoryAndCores) {
   EXPECT_EQ(quota("limits.nvidia.com/gpumem: 3k, limits.nvidia.com/gpucores: 0"),
             (Quota{"default", "q", 6000 * kMiB, 0}));
   EXPECT_EQ(quota("cpu: 1, limits.cpu: 2, requests.nvidia.com/gpu: 4, requests.storage: 1Gi, count/pods: 3"),
-            (Quota{"default", "q", {}, {}, {{"cpu", 1000}, {"nvidia.com/gpu", 4}, {"pods", 3}}}));
+            (Quota{"default",
+                   "q",
+                   {},
+                   {},
+                   {{"cpu", 1000}, {"nvidia.com/gpu", 4}, {"pods", 3}},
+                   /*limits_more=*/true}));
   EXPECT_EQ(quota("limits.nvidia.com/gpumem: some").memory, 0);
   EXPECT_GT(quota("limits.nvidia.com/gpumem: 8Ei").memory, kMaxAmount);
 }
