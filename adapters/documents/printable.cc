@@ -46,10 +46,15 @@ std::string JsonString(std::string_view text) {
 }
 
 void AppendJsonString(std::string_view text, std::string& out) {
-  if (std::ranges::any_of(text, [](unsigned char c) { return c < 0x20 || c == '"' || c == '\\'; })) {
+  int escapes = 0;  // Counted without a branch, which is quicker for short texts.
+  for (const char c : text)
+    escapes += int{static_cast<unsigned char>(c) < 0x20} | int{c == '"'} | int{c == '\\'};
+  if (escapes > 0) {
     out += JsonString(text);
   } else {
-    out.append(1, '"').append(text).append(1, '"');
+    out += '"';
+    out += text;
+    out += '"';
   }
 }
 

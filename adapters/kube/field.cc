@@ -17,8 +17,8 @@ FieldReader::FieldReader(element object) : object_(object) {
   steps_.emplace_back();
 }
 
-Field FieldReader::Add(Step step, std::optional<element> value) {
-  steps_.emplace_back(step).present = value && !value->is_null();
+Field FieldReader::Reached(element value) {
+  steps_.back().present = !value.is_null();
   return {this, steps_.size() - 1, value};
 }
 
@@ -26,13 +26,18 @@ Field::Field(FieldReader* reader, size_t step, std::optional<element> value)
     : reader_(reader), step_(step), value_(value.value_or(element())), present_(value && !value->is_null()) {}
 
 Field Field::operator[](std::string_view key) const {
-  std::optional<element> found;
-  if (is_mapping()) {
-    if (element member; !value_[key].get(member)) found = member;
-  } else if (present_) {
-    WarnExpected("a mapping");
+  if (present_ && !is_mapping()) WarnExpected("a mapping");
+  reader_->AddStep(step_).key = key;
+  if (element member; is_mapping() && !value_[key].get(member)) return reader_->Reached(member);
+  return {reader_, reader_->steps_.size() - 1, std::nullopt};
+}
+
+Field Field::FirstOf(std::span<const std::string_view> keys) const {
+  if (!is_mapping()) return Absent();
+  for (const auto [key, member] : simdjson::dom::object(value_)) {
+    if (std::ranges::find(keys, key) != keys.end() && !member.is_null()) return (*this)[key];
   }
-  return reader_->Add({step_, key}, found);
+  return Absent();
 }
 
 bool Field::MayVisit(size_t entries) const {
@@ -49,8 +54,12 @@ std::vector<Field> Field::Items() const {
   if (simdjson::dom::array array; present_ && !value_.get(array)) {
     if (!MayVisit(array.size())) return items;
     items.reserve(array.size());
-    for (const element item : array)
-      items.push_back(reader_->Add({step_, {}, static_cast<int64_t>(items.size()), /*listed=*/true}, item));
+    for (const element item : array) {
+      FieldReader::Step& step = reader_->AddStep(step_);
+      step.index = std::ssize(items);
+      step.listed = true;
+      items.push_back(reader_->Reached(item));
+    }
   } else if (present_) {
     WarnExpected("a list");
   }
@@ -62,8 +71,12 @@ std::vector<Field> Field::Members() const {
   if (simdjson::dom::object object; present_ && !value_.get(object)) {
     if (!MayVisit(object.size())) return members;
     members.reserve(object.size());
-    for (const auto [name, member] : object)
-      members.push_back(reader_->Add({.parent = step_, .key = name, .listed = true}, member));
+    for (const auto [name, member] : object) {
+      FieldReader::Step& step = reader_->AddStep(step_);
+      step.key = name;
+      step.listed = true;
+      members.push_back(reader_->Reached(member));
+    }
   } else if (present_) {
     WarnExpected("a mapping");
   }

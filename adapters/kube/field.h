@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <forward_list>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -32,6 +33,8 @@ class Field {
 
   // `key` must outlive the result.
   Field operator[](std::string_view key) const;
+  // The first member that has one of the keys, in one pass.
+  Field FirstOf(std::span<const std::string_view> keys) const;
 
   // A field that holds nothing, for a search that found nothing.
   Field Absent() const { return {reader_, step_, std::nullopt}; }
@@ -141,7 +144,13 @@ class FieldReader {
  private:
   friend class Field;
 
-  Field Add(Step step, std::optional<simdjson::dom::element> value);
+  Step& AddStep(size_t parent) {
+    Step& step = steps_.emplace_back();
+    step.parent = parent;
+    return step;
+  }
+  // For the step that was added last.
+  Field Reached(simdjson::dom::element value);
 
   simdjson::dom::element object_;
   std::vector<Step> steps_;

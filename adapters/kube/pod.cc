@@ -132,6 +132,7 @@ PendingSpec ReadDemand(const PodView& view, const Pod& pod, const Context& conte
     pending.gates.push_back(gate["name"].String());
   pending.scheduler_name = view.spec["schedulerName"].String();
   pending.within_queue = pod.by_volcano;
+  if (!pod.node.empty()) return pending;
   pending.nominated_node = view.status["nominatedNodeName"].String();
   const Field hold = FindCondition(view.status, kHoldCondition);
   if (hold["status"].Text() != "False") pending.stored_hold = hold["message"].String();
@@ -143,8 +144,6 @@ std::shared_ptr<const PendingSpec> ReadReplacement(const PodView& view, const Po
   PendingSpec spec;
   const auto problem = view.root.reader().FirstWarningOf([&] { spec = ReadDemand(view, pod, context); });
   if (problem && spec.invalid.empty()) spec.invalid = *problem;
-  spec.nominated_node.clear();
-  spec.stored_hold.clear();
   return std::make_shared<const PendingSpec>(std::move(spec));
 }
 

@@ -1,5 +1,6 @@
 // Where a pod may run: node selectors, tolerations, host ports and volumes.
 #include <algorithm>
+#include <array>
 #include <span>
 
 #include "adapters/documents/printable.h"
@@ -34,12 +35,12 @@ void ReadUnmodelled(const PodView& view, std::vector<std::string>& unmodelled) {
   const auto add = [&](std::string_view what, const Field& name) {
     unmodelled.push_back(std::string(what) + " " + documents::Printable(name.Text()));
   };
+  // The disks that are bound to a zone, limited per node, or exclusive.
+  static constexpr auto kDisks =
+      std::to_array<std::string_view>({"awsElasticBlockStore", "azureDisk", "cinder", "gcePersistentDisk",
+                                       "iscsi", "portworxVolume", "rbd", "vsphereVolume"});
   for (const Field& volume : view.spec["volumes"].Items()) {
-    // The disks that are bound to a zone, limited per node, or exclusive.
-    for (const std::string_view source : {"awsElasticBlockStore", "azureDisk", "cinder", "gcePersistentDisk",
-                                          "iscsi", "portworxVolume", "rbd", "vsphereVolume"}) {
-      if (volume[source].present()) add("inline volume", volume["name"]);
-    }
+    if (volume.FirstOf(kDisks).present()) add("inline volume", volume["name"]);
   }
   for (const Field& claim : view.spec["resourceClaims"].Items()) {
     add("resource claim", claim["resourceClaimName"].present() ? claim["resourceClaimName"] : claim["name"]);
@@ -51,17 +52,16 @@ bool HasAny(std::string_view message, std::span<const std::string_view> phrases)
       phrases, [&](std::string_view words) { return message.find(words) != std::string_view::npos; });
 }
 
-bool RefusedForRules(const PodView& view) {
-  const Field scheduled = FindCondition(view.status, "PodScheduled");
+bool RefusedForRules(const Field& scheduled) {
   const std::string_view message = scheduled["message"].Text();
   return scheduled["reason"].Text() == "Unschedulable" && HasAny(message, kRuleRefusals);
 }
 
 // What a quota has left is known only inside koord-scheduler, which shows it in its reason for refusing.
-void ReadElasticQuota(const PodView& view, const Pod& pod, PendingSpec& pending) {
+void ReadElasticQuota(const Field& scheduled, const Pod& pod, PendingSpec& pending) {
   const std::string label(kElasticQuotaLabel);
   const std::optional<std::string_view> quota = pod.labels.Get(label);
-  const std::string_view reason = FindCondition(view.status, "PodScheduled")["message"].Text();
+  const std::string_view reason = scheduled["message"].Text();
   pending.under_quota = quota || pod.by_koordinator;
   if (!HasAny(reason, kQuotaRefusals)) return;
   pending.unmodelled.emplace_back("its ElasticQuota");
@@ -85,9 +85,11 @@ void ReadPlacementRules(const PodView& view, const Pod& pod, PendingSpec& pendin
     pending.tolerations.push_back(ReadToleration(toleration));
   ReadAffinityAndSpread(view, pod, pending);
   ReadUnmodelled(view, pending.unmodelled);
-  ReadElasticQuota(view, pod, pending);
+  const Field scheduled =
+      pod.node.empty() ? FindCondition(view.status, "PodScheduled") : view.status.Absent();
+  ReadElasticQuota(scheduled, pod, pending);
   pending.no_eviction = KueueSliceProblem(view);
-  pending.refused_for_rules = RefusedForRules(view);
+  pending.refused_for_rules = RefusedForRules(scheduled);
 }
 
 std::vector<ClaimUse> ReadClaims(const PodView& view, const Pod& pod) {

@@ -72,6 +72,7 @@ absl::Status FetchNearestMisses(const Context& context, report::Contents& conten
     if (++asked > kMaxNearestMisses) break;
     v1::ExplainRequest request;
     request.mutable_pod()->set_name(pending.entry.pods(0).name());
+    request.set_nodes_only(true);
     const absl::StatusOr<v1::ExplainResponse> explained = context.client.Explain(request);
     // The pod has been deleted or bound since.
     if (absl::IsNotFound(explained.status()) || absl::IsFailedPrecondition(explained.status())) continue;

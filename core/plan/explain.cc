@@ -133,15 +133,16 @@ std::string DescribeDifference(const Cost& a, const Cost& b) {
 
 }  // namespace
 
-Explanation Explain(const Request& request, int member) {
+Explanation Explain(const Request& request, int member, bool nodes_only) {
   Explanation explanation{.decision = Decide(request)};
   const std::shared_ptr<const PendingSpec>& pending = request.members[member].pod->pending;
   if (pending == nullptr || !pending->invalid.empty() || !pending->unsupported.empty()) return explanation;
   const std::vector<Verdict> verdicts = JudgeNodes(request, member);
-  SearchContext search(request, member);
   explanation.groups = GroupNodes(*request.view, verdicts);
   explanation.nearest_miss = FindNearestMiss(request, member, verdicts);
+  if (nodes_only) return explanation;
   if (explanation.decision.outcome != Outcome::kPlace) {
+    SearchContext search(request, member);
     explanation.protected_pods = FindProtected(search, verdicts);
     explanation.ignored_checkpoints = FindIgnoredCheckpoints(search);
   }

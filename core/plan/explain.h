@@ -31,6 +31,7 @@ struct Explanation {
 };
 
 // The decision is for the whole request; the nodes are judged for request.members[member].
-Explanation Explain(const Request& request, int member = 0);
+// With `nodes_only`, nothing after the nearest miss is filled in.
+Explanation Explain(const Request& request, int member = 0, bool nodes_only = false);
 
 }  // namespace cardroom

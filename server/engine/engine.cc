@@ -125,7 +125,7 @@ Answer Engine::SelectVictims(const Question& question, const Abandoned& abandone
   return {.decision = decision_cache_.Decide(request), .gang = request.gang};
 }
 
-ExplainedPod Engine::Explain(const PodPtr& pod, const Abandoned& abandoned) {
+ExplainedPod Engine::Explain(const PodPtr& pod, const Abandoned& abandoned, bool nodes_only) {
   ReservationPtr held;
   Request request;
   {
@@ -146,7 +146,7 @@ ExplainedPod Engine::Explain(const PodPtr& pod, const Abandoned& abandoned) {
           .gang = held ? held->gang : request.gang,
           .priority = request.priority,
           .reservation = held ? held->id : 0,
-          .explanation = cardroom::Explain(request, position)};
+          .explanation = cardroom::Explain(request, position, nodes_only)};
 }
 
 std::function<void(Request&)> Engine::BacklogRestriction(const Abandoned& abandoned) const {

@@ -86,7 +86,7 @@ class Engine {
   Request BuildRequestForOne(const PodPtr& pod);
   // These stop searching once the caller has gone, and their answers mean nothing then.
   Answer SelectVictims(const Question& question, const Abandoned& abandoned = {});
-  ExplainedPod Explain(const PodPtr& pod, const Abandoned& abandoned = {});
+  ExplainedPod Explain(const PodPtr& pod, const Abandoned& abandoned = {}, bool nodes_only = false);
   // For PlanBacklog on a copy of the cluster: it makes a request no more lenient than the config.
   std::function<void(Request&)> BacklogRestriction(const Abandoned& abandoned = {}) const;
 

@@ -113,7 +113,7 @@ absl::Status Handle(const Call& call, const v1::ListReservationsRequest& in,
 
 absl::Status Handle(const Call& call, const v1::ExplainRequest& in, v1::ExplainResponse* out) {
   CARDROOM_ASSIGN(pod, ResolvePod(in.pod(), call.engine, out->mutable_warnings()));
-  const ExplainedPod explained = call.engine.Explain(pod, call.cancelled);
+  const ExplainedPod explained = call.engine.Explain(pod, call.cancelled, in.nodes_only());
   if (call.cancelled()) return absl::UnavailableError("the call was cut short");
   const Explanation& explanation = explained.explanation;
   Write(*pod, out->mutable_pod());

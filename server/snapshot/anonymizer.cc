@@ -2,9 +2,9 @@
 
 #include <span>
 #include <thread>
+#include <utility>
 
 #include "server/snapshot/json_text.h"
-#include "server/snapshot/renamer.h"
 
 namespace cardroom::snapshot {
 namespace {
@@ -141,13 +141,25 @@ void ReplaceNames(std::span<std::string> objects, Renamer& renamer) {
 
 }  // namespace
 
-void Anonymize(const Vocabulary& vocabulary, std::vector<std::string>& objects) {
-  Renamer renamer(vocabulary);
-  LearnNames(objects, renamer);
-  renamer.AssignCodes();
+void Anonymizer::Learn(const std::string& object) {
+  constexpr size_t kBatchSize = 1000;
+  batch_.push_back(object);
+  if (batch_.size() == kBatchSize) LearnBatch();
+}
+
+void Anonymizer::LearnBatch() {
+  if (learning_.valid()) learning_.get();
+  learning_ = std::async(std::launch::async,
+                         [this, batch = std::exchange(batch_, {})] { LearnNames(batch, renamer_); });
+}
+
+void Anonymizer::Rename(std::vector<std::string>& objects) {
+  LearnBatch();
+  learning_.get();
+  renamer_.AssignCodes();
   const size_t half = objects.size() / 2;
-  const std::jthread helper([&] { ReplaceNames(std::span(objects).first(half), renamer); });
-  ReplaceNames(std::span(objects).subspan(half), renamer);
+  const std::jthread helper([&] { ReplaceNames(std::span(objects).first(half), renamer_); });
+  ReplaceNames(std::span(objects).subspan(half), renamer_);
 }
 
 }  // namespace cardroom::snapshot

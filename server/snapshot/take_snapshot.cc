@@ -21,8 +21,10 @@ constexpr int64_t kObjectsPerProgress = 500;
 // Gathers the excerpts of a source's objects.
 class Collector final : private kubeapi::Sink {
  public:
-  Collector(const Options& options, kube::Converter converter)
-      : options_(options), converter_(std::move(converter)) {}
+  Collector(const Options& options, const server::Config& config, kube::Converter converter)
+      : options_(options), converter_(std::move(converter)) {
+    if (options.anonymize) anonymizer_.emplace(Vocabulary(config, converter_));
+  }
 
   absl::Status ReadFile() {
     bool is_cluster = false;
@@ -50,9 +52,9 @@ class Collector final : private kubeapi::Sink {
     return absl::OkStatus();
   }
 
-  std::vector<std::string> Finish(const server::Config& config) && {
+  std::vector<std::string> Finish() && {
     marker_.time = options_.now.value_or(saved_at_.value_or(absl::Now()));
-    if (options_.anonymize) Anonymize(Vocabulary(config, converter_), objects_);
+    if (anonymizer_) anonymizer_->Rename(objects_);
     for (const auto& [position, doubt] : doubts_) CheckReadsAlike(objects_[position], doubt);
     objects_.insert(objects_.begin(), WriteMarker(marker_));
     return std::move(objects_);
@@ -77,6 +79,7 @@ class Collector final : private kubeapi::Sink {
           std::string(object.kind) + " " + documents::Printable(ns.empty() ? name : ns + "/" + name),
           excerpt.warnings.size()};
     }
+    if (anonymizer_) anonymizer_->Learn(excerpt.json);
     objects_.push_back(std::move(excerpt.json));
   }
 
@@ -117,6 +120,7 @@ class Collector final : private kubeapi::Sink {
 
   const Options& options_;
   const kube::Converter converter_;
+  std::optional<Anonymizer> anonymizer_;
   std::vector<std::string> objects_;
   std::map<size_t, Doubt> doubts_;  // By position in `objects_`.
   size_t list_start_ = 0;
@@ -141,9 +145,9 @@ void WriteYaml(const std::vector<std::string>& items, std::ostream& out) {
 absl::StatusOr<std::vector<std::string>> Take(const Options& options) {
   CARDROOM_ASSIGN(config, server::LoadConfig(options.config));
   CARDROOM_ASSIGN(converter, dialects::MakeConverter(config.dialects));
-  Collector collector(options, converter.WithReplacements());
+  Collector collector(options, config, converter.WithReplacements());
   CARDROOM_RETURN_IF_ERROR(options.file.empty() ? collector.ListCluster() : collector.ReadFile());
-  return std::move(collector).Finish(config);
+  return std::move(collector).Finish();
 }
 
 void Write(const std::vector<std::string>& items, bool yaml, std::ostream& out) {

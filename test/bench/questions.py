@@ -1,6 +1,6 @@
 """Times each of cardroomctl's questions on a snapshot of 5,000 nodes, beyond the time that loading takes.
 
-The load is what `cards --summary` takes. Each figure is the least of a few runs.
+The load is what `cards --summary` takes. Each time is the least of a few runs, which take turns.
 """
 
 import argparse
@@ -41,14 +41,11 @@ def deployment(replicas: int, mib: int) -> str:
     return compact({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "new"}, "spec": body})
 
 
-def seconds(snapshot: Path, runs: int, arguments: list[str], stdin: str = "") -> float:
+def seconds(snapshot: Path, arguments: list[str], stdin: str) -> float:
     command = [built("cardroomctl"), *arguments, "--snapshot", str(snapshot), "--now", "2026-03-02T09:00:00Z"]
-    times = []
-    for _ in range(runs):
-        began = time.monotonic()
-        subprocess.run(command, input=stdin.encode(), stdout=subprocess.DEVNULL, check=True)
-        times.append(time.monotonic() - began)
-    return min(times)
+    began = time.monotonic()
+    subprocess.run(command, input=stdin.encode(), stdout=subprocess.DEVNULL, check=True)
+    return time.monotonic() - began
 
 
 def questions() -> Questions:
@@ -73,16 +70,19 @@ def questions() -> Questions:
 
 
 def time_questions(title: str, texts: Iterable[str], asked: Questions, runs: int) -> None:
+    asked = {"load": (["cards", "--summary"], "")} | asked
     with written(as_json(texts)) as snapshot:
-        load = seconds(snapshot, runs, ["cards", "--summary"])
-        print(f"{NODES} nodes, {title}: the load takes {load:.2f} s")
-        for name, (arguments, stdin) in asked.items():
-            print(f"  {name:40} {seconds(snapshot, runs, arguments, stdin) - load:+.2f} s")
+        rounds = [[seconds(snapshot, *question) for question in asked.values()] for _ in range(runs)]
+    least = dict(zip(asked, map(min, zip(*rounds))))
+    load = least.pop("load")
+    print(f"{NODES} nodes, {title}: the load takes {load:.2f} s")
+    for name, taken in least.items():
+        print(f"  {name:40} {taken - load:+.2f} s")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=5)
     runs = parser.parse_args().runs
     time_questions(f"{PENDING} pending pods", chain(items(NODES), pending_pods()), questions(), runs)
     # Any one pod could move, but no two, so the search goes on to its limit.
