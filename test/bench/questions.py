@@ -73,7 +73,7 @@ def time_questions(title: str, texts: Iterable[str], asked: Questions, runs: int
     asked = {"load": (["cards", "--summary"], "")} | asked
     with written(as_json(texts)) as snapshot:
         rounds = [[seconds(snapshot, *question) for question in asked.values()] for _ in range(runs)]
-    least = dict(zip(asked, map(min, zip(*rounds))))
+    least = {name: min(times[i] for times in rounds) for i, name in enumerate(asked)}
     load = least.pop("load")
     print(f"{NODES} nodes, {title}: the load takes {load:.2f} s")
     for name, taken in least.items():

@@ -58,7 +58,7 @@ def test_the_webhook_adds_defaults_and_refuses(plan: Planner) -> None:
     plan.cluster = [objects.hami_node("h", 1)]
 
     def decided(limits: Json, **container: object) -> Json:
-        main = {"name": "main", "resources": {"limits": limits}, **container}
+        main: Json = {"name": "main", "resources": {"limits": limits}, **container}
         return plan(batch_job(template(containers=[main])))["w-new-0"]
 
     assert decided({GPU_MEMORY: 4000})["cards"] == ["GPU-h-0"]
@@ -120,7 +120,7 @@ MOUNTING = template(volumes=[{"name": "data", "persistentVolumeClaim": {"claimNa
 
 def volume(zone: str, **spec: object) -> Json:
     terms = [{"matchExpressions": [{"key": "zone", "operator": "In", "values": [zone]}]}]
-    fields = {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "2Gi"}, **spec}
+    fields: Json = {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "2Gi"}, **spec}
     return body(
         "v1", "PersistentVolume", "pv", nodeAffinity={"required": {"nodeSelectorTerms": terms}}, **fields
     )

@@ -1,4 +1,4 @@
-"""A bad manifest gets an error that names the file, the object and the field, and nothing passes in silence."""
+"""A bad manifest gets an error that names the file, object and field. Nothing passes in silence."""
 
 import json
 from pathlib import Path
@@ -128,7 +128,8 @@ ERRORS: list[tuple[list[Json], str]] = [
     ([train_job(1)], "TrainJob default/w: spec.runtimeRef.name: the runtime torch is not in the files; add"),
     (
         [train_job(1), training_runtime(replicated("b", BAD))],
-        f"ClusterTrainingRuntime torch: spec.template.spec.replicatedJobs[1].template.spec.template.{OPERATOR}",
+        "ClusterTrainingRuntime torch: "
+        f"spec.template.spec.replicatedJobs[1].template.spec.template.{OPERATOR}",
     ),
     (
         [

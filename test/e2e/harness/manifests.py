@@ -20,7 +20,7 @@ ROLES = {
 }
 
 
-def body(api_version: str, kind: str, name: str = "w", **spec: object) -> Json:
+def body(api_version: str, kind: str, name: str = "w", /, **spec: object) -> Json:
     return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": copy.deepcopy(spec)}
 
 
@@ -91,7 +91,7 @@ def train_job(nodes: int, gpus: object = 1, **spec: object) -> Json:
 
 
 def as_yaml(manifests: Iterable[Json]) -> str:
-    return str(yaml.dump_all(manifests, Dumper=yaml.CSafeDumper, sort_keys=False))
+    return str(yaml.dump_all(list(manifests), Dumper=yaml.CSafeDumper, sort_keys=False))
 
 
 class Planner:

@@ -67,7 +67,8 @@ class NodeMap {
     const text = this.filter.active ? `${grouped(this.matches.length)} of ${all}` : all;
     if (!this.plan || this.plan.places.length === 0) return text;
     const absent = nodeNamesOf(this.plan).size - this.lit.size;
-    return listed(text, this.lit.size > 0 && (this.filter.active ? "after those of the plan" : "those of the plan first"),
+    const order = this.filter.active ? "after those of the plan" : "those of the plan first";
+    return listed(text, this.lit.size > 0 && order,
       absent > 0 && `and the plan has ${counted(absent, "node")} outside this report`);
   }
 
