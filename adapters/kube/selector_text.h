@@ -8,9 +8,8 @@
 
 namespace cardroom::kube {
 
-// Requirements, separated by commas: `a=b`, `a==b`, `a!=b`, `a in (b,c)`, `a notin (b,c)`, `a>1`, `a<1`, `a`
-// and
-// `!a`. An empty text selects everything. InvalidArgument is safe to print.
+// Requirements, separated by commas: `a=b`, `a==b`, `a!=b`, `a in (b,c)`, `a notin (b,c)`, `a>1`, `a<1`,
+// `a` and `!a`. An empty text selects everything. InvalidArgument is safe to print.
 absl::StatusOr<Selector> ParseSelector(std::string_view text);
 
 }  // namespace cardroom::kube

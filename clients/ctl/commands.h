@@ -12,6 +12,8 @@
 
 namespace cardroom::ctl {
 
+inline size_t ListLimit(const Invocation& flags) { return flags.all || flags.wide ? SIZE_MAX : kListLimit; }
+
 struct Context {
   const Invocation& flags;
   const client::Client& client;
@@ -22,7 +24,7 @@ struct Context {
   const std::vector<v1::Manifest>& manifests;  // Those of -f.
   const std::vector<std::string>& warnings;    // Those that loading the source has printed.
 
-  size_t list_limit() const { return flags.all || flags.wide ? SIZE_MAX : kListLimit; }
+  size_t list_limit() const { return ListLimit(flags); }
   // That of -n, or else of the kubeconfig's context.
   std::string default_namespace() const {
     if (!flags.pod_namespace.empty()) return flags.pod_namespace;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "adapters/documents/tenant_text.h"
 
 namespace cardroom::ctl {
 namespace {
@@ -64,7 +65,7 @@ bool IsPlain(const v1::PlanBacklogResponse& entry) {
 }  // namespace
 
 bool IsIn(const v1::PodRef& pod, const std::string& name_space) {
-  return name_space.empty() || pod.name().starts_with(name_space + "/");
+  return name_space.empty() || documents::IsIn(pod.name(), name_space);
 }
 
 bool HasPodIn(const v1::PlanBacklogResponse& entry, const std::string& name_space) {

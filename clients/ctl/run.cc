@@ -109,7 +109,7 @@ ExitCode Doctor(const Invocation& flags) {
     PrintFindingsJson(std::cout, *findings);
   } else {
     Terminal terminal = Terminal::Detect(std::cout, STDOUT_FILENO);
-    PrintFindings(terminal, *findings, flags.all || flags.wide ? SIZE_MAX : kListLimit);
+    PrintFindings(terminal, *findings, ListLimit(flags));
   }
   return HasProblem(*findings) ? ExitCode::kRefused : ExitCode::kOk;
 }

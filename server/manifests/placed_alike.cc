@@ -46,7 +46,7 @@ bool HasSamePodRules(const Pod& pod, const PendingSpec& had, const Pod& sample) 
 
 bool IsPlacedAlike(const Pod& pod, const Pod& sample, const Store& store) {
   const PendingSpec& wanted = *sample.pending;
-  const PendingSpec* had = pod.node.empty() ? pod.pending.get() : pod.replacement.get();
+  const PendingSpec* had = DemandOf(pod);
   if (pod.host_ports != sample.host_ports) return false;
   if (!pod.node.empty()) {
     const auto node = store.nodes.find(pod.node);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "adapters/documents/printable.h"
+#include "server/manifests/placed_alike.h"
 
 namespace cardroom::server {
 namespace {
@@ -14,7 +15,7 @@ bool Requests(const Pod& pod, const std::string& resource) {
 
 bool SomePodLacks(const Toleration& toleration, const Cluster& cluster) {
   const auto lacks = [&](const PodPtr& pod) {
-    const PendingSpec* spec = pod->node.empty() ? pod->pending.get() : pod->replacement.get();
+    const PendingSpec* spec = DemandOf(*pod);
     return spec != nullptr && Requests(*pod, toleration.key) &&
            std::ranges::count(spec->tolerations, toleration) == 0;
   };

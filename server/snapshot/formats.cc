@@ -8,6 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "adapters/kube/converter.h"
 #include "core/base/text.h"
+#include "core/what_if/replacement.h"
 #include "server/config/config.h"
 
 namespace cardroom::snapshot {
@@ -25,6 +26,11 @@ FormatTable TableOf(std::initializer_list<std::pair<Format, const char*>> rows) 
     for (const absl::string_view key : Words(keys)) table.emplace(key, format);
   }
   return table;
+}
+
+std::optional<Format> FindFormat(const FormatTable& table, std::string_view key) {
+  const auto found = table.find(Absl(key));
+  return found == table.end() ? std::nullopt : std::optional(found->second);
 }
 
 bool IsWithin(std::string_view domain, std::string_view parent) {
@@ -91,8 +97,7 @@ Format FieldFormat(std::string_view key) {
       {kPattern, "pattern"},
       {kCardId, "id uuid"},
   }));
-  const auto found = table.find(Absl(key));
-  return found == table.end() ? kName : found->second;
+  return FindFormat(table, key).value_or(kName);
 }
 
 std::optional<Format> AnnotationFormat(std::string_view key) {
@@ -131,8 +136,7 @@ std::optional<Format> AnnotationFormat(std::string_view key) {
        "scheduling.koordinator.sh/gpu-partitions"},
       {kJsonAmounts, "quota.scheduling.koordinator.sh/runtime"},
   }));
-  const auto found = table.find(Absl(key));
-  return found == table.end() ? std::nullopt : std::optional(found->second);
+  return FindFormat(table, key);
 }
 
 Format LabelValueFormat(std::string_view label) {
@@ -146,8 +150,7 @@ Format LabelValueFormat(std::string_view label) {
        "koordinator.sh/gpu-isolation-provider pod-group.scheduling.sigs.k8s.io/min-available "
        "volcano.sh/cooldown-time volcano.sh/preemptable"},
   }));
-  const auto found = table.find(Absl(label));
-  return found == table.end() ? kName : found->second;
+  return FindFormat(table, label).value_or(kName);
 }
 
 bool IsSetting(std::string_view text) {
@@ -164,10 +167,7 @@ bool IsPublicApiVersion(std::string_view api_version) {
 }
 
 bool IsCommonKind(std::string_view kind) {
-  static const auto& kinds = *new WordSet(
-      Words("CloneSet DaemonSet Deployment JAXJob Job MPIJob Node PaddleJob PyTorchJob RayCluster "
-            "ReplicaSet ReplicationController StatefulSet TFJob XGBoostJob"));
-  return kinds.contains(Absl(kind));
+  return kind == "DaemonSet" || kind == "Node" || ReplacesItsPods({.kind = std::string(kind)});
 }
 
 bool IsPublicDriver(std::string_view name) {
