@@ -41,6 +41,15 @@ config:
     solverSteps: 1500000
   kubernetes:
     wholeGpuResource: nvidia.com/gpu
+    countedResources:
+      - nvidia.com/gpu.shared
+      - nvidia.com/mig-*
+      - amd.com/gpu
+      - gpu.intel.com/i915
+      - gpu.intel.com/xe
+      - habana.ai/gaudi
+      - metax-tech.com/gpu
+      - enflame.com/gcu
     staleAfter: 30s
     lockWait: 10s
     kubeletLag: 25s
@@ -67,10 +76,22 @@ config:
     nodeLockTimeout: 5m
     corePolicy: default
     overwriteEnv: false
+    deviceConfig: kube-system/hami-scheduler-device
   volcano:
     memoryFactor: 1
   log:
     level: info
+
+# Counted devices and HAMi's other vendors, in the lists of the scheduler and the webhook.
+devices:
+  # Further exact names that a `*` in config.kubernetes.countedResources stands for. The chart knows the MIG profiles
+  # of files/counted-devices.yaml.
+  extraNames: []
+  # The resources that stay with another scheduler. A final `*` stands for any text, so ["*"] is all of them. Unset
+  # is none, except that the chart then refuses to install beside a running scheduler of HAMi.
+  # exclude: ["huawei.com/*", "amd.com/*"]
+  # A copy of the device-config.yaml in config.hami.deviceConfig, for `helm template` and Argo CD, which cannot read it.
+  hamiConfig: ""
 
 server:
   replicas: 2

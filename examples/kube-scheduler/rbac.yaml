@@ -89,6 +89,23 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cardroom
 subjects:
   - {kind: ServiceAccount, name: cardroom, namespace: kube-system}
 ---
+# For hami.deviceConfig, in HAMi's namespace. Without this, HAMi's other vendors have their default names and sizes.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: cardroom-devices, namespace: kube-system}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [hami-scheduler-device]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: cardroom-devices, namespace: kube-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: cardroom-devices}
+subjects:
+  - {kind: ServiceAccount, name: cardroom, namespace: kube-system}
+---
 # For --leader-elect.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from harness.api import Json
-from harness.helm import CHART, helm, render
+from harness.helm import BESIDE_HAMI, CHART, helm, render
 from harness.processes import ROOT, built
 from harness.programs import ctl
 
@@ -153,14 +153,16 @@ def test_changed_config_passes_the_servers_check_and_reaches_the_scheduler(tmp_p
     assert "example.com/memory" in webhook["matchConditions"][0]["expression"]
 
 
-def test_rights_are_those_of_the_example(default: dict[str, Json], tmp_path: Path) -> None:
+def test_rights_are_those_of_the_example(tmp_path: Path) -> None:
     """But for the way to evict that the config does not use."""
     bodies = yaml.safe_load_all((ROOT / "examples" / "kube-scheduler" / "rbac.yaml").read_text())
     example = rights(*(body for body in bodies if body["kind"] in ("ClusterRole", "Role")))
-    hard = render(tmp_path, {"config": {"preemption": {"hardBudgets": True}}})
-    for found, unused in ((default, ("", "pods/eviction", "create")), (hard, ("", "pods", "delete"))):
-        roles = ("ClusterRole/cardroom-read", "ClusterRole/cardroom-write", "Role/cardroom-server")
-        assert rights(*(found[name] for name in roles)) == example - {unused}
+    soft = render(tmp_path, BESIDE_HAMI)
+    hard = render(tmp_path, BESIDE_HAMI | {"config": {"preemption": {"hardBudgets": True}}})
+    for found, unused in ((soft, ("", "pods/eviction", "create")), (hard, ("", "pods", "delete"))):
+        roles = [found[f"ClusterRole/cardroom-{name}"] for name in ("read", "write")]
+        roles += [found[f"Role/cardroom-{name}"] for name in ("server", "devices")]
+        assert rights(*roles) == example - {unused}
 
 
 def test_scheduler_configs_are_those_of_the_examples(default: dict[str, Json], tmp_path: Path) -> None:
@@ -176,9 +178,8 @@ def test_scheduler_configs_are_those_of_the_examples(default: dict[str, Json], t
     )
     assert for_host("koord-scheduler") == in_any_order(read(examples / "koordinator" / "extender.yaml"))
     lease = {"leaderElection": {"resourceName": "cardroom-scheduler", "resourceNamespace": "gpu"}}
-    assert (
-        config_in(default["ConfigMap/cardroom-scheduler"])
-        == read(examples / "kube-scheduler" / "config.yaml") | lease
+    assert in_any_order(config_in(default["ConfigMap/cardroom-scheduler"])) == in_any_order(
+        read(examples / "kube-scheduler" / "config.yaml") | lease
     )
 
 

@@ -36,11 +36,30 @@ matchExpressions:
   {{- end }}
 {{- end }}
 
-{{/* True in CEL for a pod that asks for a GPU. An extended resource always has a limit. */}}
-{{- define "cardroom.asksForGpu" -}}
+{{/* True in CEL for a pod with a resource whose `name` passes a test. An extended resource always has a limit. */}}
+{{- define "cardroom.asksFor" -}}
 (object.spec.containers + (has(object.spec.initContainers) ? object.spec.initContainers : []))
 .exists(c, has(c.resources) && has(c.resources.limits) &&
-c.resources.limits.exists(name, name in {{ include "cardroom.managedResources" . }}))
+c.resources.limits.exists(name, {{ . }}))
+{{- end }}
+
+{{/* True in CEL for a pod that asks for something that the host leaves to Cardroom. */}}
+{{- define "cardroom.asksForGpu" -}}
+{{- $vendors := include "cardroom.servedVendorResources" . | fromJsonArray -}}
+{{- $test := include "cardroom.countedPatterns" . | fromJsonArray | concat $vendors | uniq | include "cardroom.celOf" -}}
+{{- with (.Values.devices).exclude -}}
+  {{- $test = printf "(%s && !%s)" $test (include "cardroom.celOf" .) -}}
+{{- end -}}
+{{ include "cardroom.asksFor" (printf "name in %s || %s" (include "cardroom.cardResources" .) $test) }}
+{{- end }}
+
+{{/* Also true for the devices that are left to other schedulers, whose pods the server would route if it saw them. */}}
+{{- define "cardroom.asksForAnyDevice" -}}
+{{- $patterns := list -}}
+{{- range list "cardroom.cardResources" "cardroom.countedPatterns" "cardroom.vendorResources" -}}
+  {{- $patterns = concat $patterns (include . $ | fromJsonArray) -}}
+{{- end -}}
+{{ uniq $patterns | include "cardroom.celOf" | include "cardroom.asksFor" }}
 {{- end }}
 
 {{/* The apiVersion in which the cluster serves ValidatingAdmissionPolicy. Empty if it does not. */}}

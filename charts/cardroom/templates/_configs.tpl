@@ -10,11 +10,13 @@
 {{- if and (eq .Values.host "koord-scheduler") (not (hasKey $config.kubernetes "koordSchedulers")) -}}
 {{- $_ := set $config.kubernetes "koordSchedulers" (list $name) -}}
 {{- end -}}
+{{- $found := include "cardroom.hamiDeviceConfig" . | fromJson -}}
+{{- $_ := set $config.hami "deviceConfig" (empty $found | ternary "" (print $found.namespace "/" $found.name)) -}}
 {{ toYaml $config }}
 {{- end }}
 
-{{/* The resources that the host leaves to Cardroom, as a JSON list. */}}
-{{- define "cardroom.managedResources" -}}
+{{/* The resources of NVIDIA's cards in the host's dialects, as a JSON list. */}}
+{{- define "cardroom.cardResources" -}}
 {{- $hami := .Values.config.hami -}}
 {{- $whole := .Values.config.kubernetes.wholeGpuResource -}}
 {{- $names := list $whole $hami.countResource $hami.memoryResource $hami.memoryPercentageResource $hami.coresResource -}}
@@ -32,6 +34,12 @@
   {{- end -}}
 {{- end -}}
 {{ uniq $names | toJson }}
+{{- end }}
+
+{{/* The resources that the host leaves to Cardroom, as a JSON list. */}}
+{{- define "cardroom.managedResources" -}}
+{{- $cards := include "cardroom.cardResources" . | fromJsonArray -}}
+{{ include "cardroom.deviceResources" . | fromJsonArray | concat $cards | uniq | toJson }}
 {{- end }}
 
 {{/* What kube-scheduler and koord-scheduler need in their config. Takes (list $ ADDRESS WEIGHT). */}}

@@ -77,6 +77,33 @@ rules:
 ---
 {{ include "cardroom.clusterRoleBinding" (list $ "server" (print $name "-" .) (print $name "-" .)) }}
 {{- end }}
+{{- /* Only where HAMi has put its ConfigMap. Elsewhere the namespace may be absent, or closed to the installer. */}}
+{{- with include "cardroom.hamiDeviceConfig" . | fromJson }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}-devices
+  namespace: {{ .namespace | quote }}
+  labels:
+    {{- include "cardroom.labels" (list $ "server") | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ .name | quote }}]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}-devices
+  namespace: {{ .namespace | quote }}
+  labels:
+    {{- include "cardroom.labels" (list $ "server") | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-devices}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}-server, namespace: {{ $.Release.Namespace | quote }}}
+{{- end }}
 {{- if eq .Values.host "kube-scheduler" }}
 {{- $lease := include "cardroom.schedulerLease" . | fromYaml }}
 ---

@@ -13,7 +13,7 @@
   variables:
     - name: keys
       expression: >-
-        ['hami.io/vgpu-devices-allocated', 'hami.io/vgpu-devices-to-allocate', 'hami.io/vgpu-mig-allocations',
+        ['hami.io/vgpu-mig-allocations', 'predicate-time',
         'hami.io/vgpu-node', 'hami.io/vgpu-time', 'hami.io/bind-phase', 'hami.io/bind-time',
         'volcano.sh/vgpu-ids-new', 'volcano.sh/devices-to-allocate',
         'volcano.sh/vgpu-node', 'volcano.sh/vgpu-time', 'volcano.sh/bind-phase', 'volcano.sh/bind-time',
@@ -24,6 +24,13 @@
     - name: {{ $when }}{{ . }}
       expression: "{{ $object }} != null && has({{ $object }}.metadata.{{ lower . }}) ? {{ $object }}.metadata.{{ lower . }} : {}"
     {{- end }}
+    # HAMi's records of any vendor. An Ascend chip has one more, which is known by its name or by the record beside it.
+    - name: {{ $when }}Records
+      expression: >-
+        variables.{{ $when }}Annotations.filter(k, k.startsWith('hami.io/') ?
+        k.endsWith('-devices-allocated') || k.endsWith('-devices-to-allocate') :
+        k.startsWith('huawei.com/') && (k.startsWith('huawei.com/Ascend') ||
+        ('hami.io/' + k.substring(size('huawei.com/')) + '-devices-allocated') in variables.{{ $when }}Annotations))
     - name: {{ $when }}Conditions
       expression: >-
         request.operation == 'UPDATE' && has(dyn({{ $object }}).status.conditions) ?
@@ -33,7 +40,7 @@
     # HAMi's monitor finds its node's pods by the label.
     - name: changed
       expression: >-
-        variables.keys.filter(k, k in variables.newAnnotations ?
+        (variables.keys + variables.newRecords + variables.oldRecords).filter(k, k in variables.newAnnotations ?
         !(k in variables.oldAnnotations && variables.oldAnnotations[k] == variables.newAnnotations[k]) :
         k in variables.oldAnnotations).map(k, 'metadata.annotations[' + k + ']') +
         ['hami.io/vgpu-node'].filter(k, k in variables.newLabels ?
@@ -52,7 +59,9 @@
         authorizer.group('').resource('pods').subresource('binding').check('create').allowed())
     # Apart, because one expression may ask the authorizer only twice.
     - name: reportsDevices
-      expression: authorizer.group('').resource('nodes').subresource('status').check('patch').allowed()
+      expression: >-
+        authorizer.group('').resource('nodes').subresource('status').check('patch').allowed() ||
+        authorizer.group('').resource('nodes').check('update').allowed()
   validations:
     - expression: size(variables.changed) == 0 || variables.allocates || variables.reportsDevices
       reason: Forbidden

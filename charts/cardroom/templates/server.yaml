@@ -23,7 +23,9 @@ spec:
     - {name: grpc, port: 7600, targetPort: grpc}
     - {name: metrics, port: 7602, targetPort: metrics}
 ---
-{{ include "cardroom.deployment" (list . "server" .Values.server.replicas $config) }}
+{{- /* The server reads HAMi's device config only when it starts. */}}
+{{- $watched := print $config (include "cardroom.hamiDeviceConfig" .) }}
+{{ include "cardroom.deployment" (list . "server" .Values.server.replicas $watched) }}
       serviceAccountName: {{ $name }}
       containers:
         - name: server

@@ -1,4 +1,5 @@
 {{- if .Values.webhook.enabled }}
+{{- include "cardroom.checkHamiScheduler" . }}
 {{- $self := list . "webhook" -}}
 {{- $name := include "cardroom.nameOf" $self -}}
 {{- $port := .Values.webhook.port | default 10250 -}}
@@ -67,6 +68,6 @@ webhooks:
     matchConditions:
       - name: asks-for-no-gpu
         expression: >-
-          !{{ include "cardroom.asksForGpu" . | indent 10 | trim }}
+          !{{ include "cardroom.asksForAnyDevice" . | indent 10 | trim }}
   {{- end }}
 {{- end }}

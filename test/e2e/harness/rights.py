@@ -7,7 +7,7 @@ import yaml
 
 from .api import Json, Kind
 from .control_plane import ControlPlane
-from .helm import render
+from .helm import BESIDE_HAMI, render
 from .waiting import wait_for
 
 NAMESPACE = "kube-system"
@@ -17,11 +17,11 @@ SCHEDULER = "cardroom-scheduler"
 
 @functools.cache
 def _rendered(folder: Path, hard_budgets: bool) -> dict[str, Json]:
-    return render(folder, {"config": {"preemption": {"hardBudgets": hard_budgets}}}, NAMESPACE)
+    return render(folder, BESIDE_HAMI | {"config": {"preemption": {"hardBudgets": hard_budgets}}}, NAMESPACE)
 
 
 class Rights:
-    """Creates those of a release with no values."""
+    """Creates those of a release with no values, in a cluster that has HAMi's device config."""
 
     def __init__(self, cluster: ControlPlane) -> None:
         self._cluster = cluster
@@ -37,6 +37,7 @@ class Rights:
         self._wait(SCHEDULER, "list", "persistentvolumes", True)
         self._wait(SERVER, "list", "pods", True)
         self._wait(SERVER, "delete", "pods", True)
+        self._wait(SERVER, "get", "configmaps", True, namespace=NAMESPACE, name="hami-scheduler-device")
 
     def use_hard_budgets(self) -> None:
         """As an upgrade to that value does: the server may evict pods, and no longer delete them."""
@@ -58,10 +59,10 @@ class Rights:
         self._cluster.api.delete(Kind.of(self._write), self._write["metadata"]["name"])
         self._wait(SERVER, "patch", "pods", False)
 
-    def _wait(self, account: str, verb: str, resource: str, allowed: bool) -> None:
+    def _wait(self, account: str, verb: str, resource: str, allowed: bool, **target: str) -> None:
         spec = {
             "user": f"system:serviceaccount:{NAMESPACE}:{account}",
-            "resourceAttributes": {"verb": verb, "resource": resource},
+            "resourceAttributes": {"verb": verb, "resource": resource, **target},
         }
         api, path = self._cluster.api, "/apis/authorization.k8s.io/v1/subjectaccessreviews"
         wait_for(
