@@ -8,8 +8,9 @@ kubelet         a stand-in for the kubelets of all nodes
 kubelet_node    one node of that stand-in: its line for admission, and what its containers hold
 real_node       `live` on nodes with a real kubelet, a stub runtime and a real device plugin
 device_plugins  what a stand-in for a device plugin implements; the plain one
-hami_plugin     HAMi's device plugin, which also checks what a scheduler wrote
+hami_plugin     HAMi's device plugins, which also check what a scheduler wrote, with `side_records`
 objects         builders of nodes, pods, priority classes and budgets
+vendors         builders of nodes and pods for MIG, HAMi's other vendors and counted devices
 dialects        the same situation in each device stack, as objects of a snapshot
 koordinator     Koordinator's objects, and a koordlet that checks what a scheduler wrote
 hami_scheduler  HAMi's real extender, where there is one

@@ -55,12 +55,15 @@ class _PatientApi(Api):
 class _Outage:
     """A kubelet rejects pods as soon as a plugin is gone, but tells of it only in its next node status."""
 
-    def __init__(self, api: Api, node: str, delay: float | None) -> None:
-        self._api, self._node = api, node
+    def __init__(self, api: Api, node: str, resource: str, delay: float | None) -> None:
+        self._api, self._node, self.resource = api, node, resource
         self._withdrawn: dict[str, str] = {}
         self._over = threading.Event()
         self._thread = threading.Thread(target=self._withdraw, args=[delay], daemon=True)
         self._thread.start()
+
+    def affects(self, resource: str) -> bool:
+        return resource == self.resource if self.resource else is_from_a_plugin(resource)
 
     def cancel(self) -> None:
         self._over.set()
@@ -74,7 +77,7 @@ class _Outage:
         with contextlib.suppress(_Closed), ignoring(404):
             if not self._over.wait(delay):
                 allocatable = allocatable_of(self._api.get(NODES, self._node))
-                self._withdrawn = {name: n for name, n in allocatable.items() if is_from_a_plugin(name)}
+                self._withdrawn = {name: n for name, n in allocatable.items() if self.affects(name)}
                 self._publish(dict.fromkeys(self._withdrawn, "0"))
 
     def _publish(self, amounts: dict[str, str]) -> None:
@@ -147,10 +150,13 @@ class Kubelet:
     def resume_starts(self, node: str = "") -> None:
         self._set_lag(node, False)
 
-    def stop_plugin(self, node: str) -> None:
-        """From now on the node rejects pods that ask for its devices. Nothing releases their locks."""
+    def stop_plugin(self, node: str, resource: str = "") -> None:
+        """From now on the node rejects pods that ask for its devices. Nothing releases their locks.
+
+        With `resource`, only the plugin stops that advertises it.
+        """
         if node not in self._outages:
-            self._outages[node] = _Outage(self._patient, node, self.allocatable_delay)
+            self._outages[node] = _Outage(self._patient, node, resource, self.allocatable_delay)
 
     def start_plugin(self, node: str) -> None:
         if outage := self._outages.get(node):
@@ -309,7 +315,7 @@ class Kubelet:
             self.violations.append(f"{key_of(tenant.pod)} on {node.name}: {problem}")
 
         # Asked before and after reading the node, whose allocatable may be 0 from an outage that just ends.
-        plugin_is_down = node.name in self._outages
+        outage = self._outages.get(node.name)
         pod, body = tenant.as_bound, self._patient.find(NODES, node.name)
         if not body:
             self._write_status(pod, running_status(pod))
@@ -318,8 +324,11 @@ class Kubelet:
         started = {t.pod["metadata"]["uid"]: t.given.containers for t, _ in tenant.neighbours if t.given}
         admission = Admission(self._patient, body, pod, neighbours, report, started)
         plugin = next((plugin for plugin in self.plugins if plugin.serves(body)), None)
-        plugin_is_down |= node.name in self._outages
+        outage = outage or self._outages.get(node.name)
+        plugin_is_down = bool(outage and (not outage.resource or admission.calls(outage.resource)))
         try:
+            if outage and outage.resource and plugin_is_down:
+                raise AllocationFailed(f"no healthy devices of {outage.resource} are present")
             count_devices(admission, plugin_is_down)
             if plugin:
                 plugin.admit(admission)
