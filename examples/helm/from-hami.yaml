@@ -9,6 +9,9 @@ kubeScheduler:
     name: hami-scheduler
     namespace: kube-system
 config:
+  hami:
+    # In HAMi's namespace. It has the names and sizes of the other vendors' cards.
+    deviceConfig: kube-system/hami-scheduler-device
   preemption:
     # HAMi evicts nobody for a card, so the backlog may be long.
     mode: OnApproval

@@ -109,15 +109,18 @@ def test_schema_names_each_wrong_value(tmp_path: Path) -> None:
         "kubeScheduler": {"config": {"extenders": []}},
         "networkPolicy": {"clients": [{}]},
         "webhook": {"enabeld": False},
+        "devices": {"extraNames": ["nvidia.com/mig-*"], "exclude": ["huawei"]},
         "config": {
             "preemption": {"mode": "Ask", "backoff": 30, "maxBackoff": "10 minutes"},
-            "hami": {"countResource": "gpu", "defaultCores": 101},
+            "hami": {"countResource": "gpu", "defaultCores": 101, "deviceConfig": "hami-scheduler-device"},
+            "kubernetes": {"countedResources": ["*.com/gpu"]},
         },
     }
     ran = helm(tmp_path, "template", CHART, values=wrong)
     names = "host schedulerName replicas repository extenders clients enabeld mode backoff maxBackoff"
+    names += " countResource defaultCores deviceConfig countedResources extraNames exclude"
     assert ran.code != 0
-    assert [name for name in [*names.split(), "countResource", "defaultCores"] if name not in ran.err] == []
+    assert [name for name in names.split() if name not in ran.err] == []
 
 
 def test_values_are_the_servers_keys_and_defaults() -> None:

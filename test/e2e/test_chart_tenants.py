@@ -19,12 +19,14 @@ from harness.processes import Processes, tool
 from harness.waiting import wait_for
 
 RECORD = {
-    "hami.io": "vgpu-devices-allocated vgpu-devices-to-allocate vgpu-node vgpu-time bind-phase bind-time",
+    "hami.io": "vgpu-devices-allocated vgpu-devices-to-allocate vgpu-node vgpu-time bind-phase bind-time "
+    "vgpu-mig-allocations dcu-devices-allocated MR-V100-devices-to-allocate",
+    "huawei.com": "Ascend910B4-1",
     "volcano.sh": "vgpu-ids-new devices-to-allocate vgpu-node vgpu-time bind-phase bind-time "
     "gpu-index gpu-assigned predicate-time",
     "scheduling.koordinator.sh": "device-allocated",
 }
-KEYS = [f"{domain}/{name}" for domain, names in RECORD.items() for name in names.split()]
+KEYS = [f"{domain}/{name}" for domain, names in RECORD.items() for name in names.split()] + ["predicate-time"]
 ALLOCATION = {"type": "cardroom.io/Allocation", "status": "True", "message": "card 0"}
 REFUSED = "only a scheduler or a device plugin may write it"
 
@@ -120,6 +122,27 @@ def test_a_tenant_cannot_write_a_record_and_can_do_all_else(cluster: ControlPlan
     assert cluster.api.find(PODS, "a") is None
 
 
+def test_a_renamed_chips_records_are_kept_and_its_requests_are_the_tenants(cluster: ControlPlane) -> None:
+    records = dict.fromkeys(("hami.io/Npu7-devices-allocated", "huawei.com/Npu7"), "real")
+    cluster.add(pod("a", annotations=records))
+    Release(cluster)
+    tenant = owner_of_default(cluster)
+    for key in records:
+        for value in ("forged", None):
+            assert f"metadata.annotations[{key}]: " in annotate(tenant, "a", key, value)
+    requests = ("huawei.com/vnpu-mode", "hami.io/use-Npu7-uuid", "example.com/x-devices-allocated")
+    tenant.create(pod("new", annotations=dict.fromkeys(requests, "mine")))
+    assert [annotate(tenant, "a", key, "mine") for key in requests] == [""] * len(requests)
+
+    # A record cannot hide among more annotations than the policy goes through.
+    crowd = {f"k{index}": "" for index in range(1000)}
+    tenant.create(pod("full", annotations=crowd))
+    assert "too many" in refusal(lambda: tenant.create(pod("hidden", annotations=crowd | records)))
+    cluster.api.patch(PODS, "full", {"metadata": {"annotations": records}})
+    assert "too many" in annotate(tenant, "full", "huawei.com/Npu7", "forged")
+    tenant.patch(PODS, "full", {"metadata": {"labels": {"x": "y"}}})
+
+
 def test_plugins_and_schedulers_write_records_and_a_tenants_controllers_do_not(cluster: ControlPlane) -> None:
     """Each has only the rights, of those that it is shipped with, that bear on this."""
     cluster.add(resident("a", 10), pod("pending"))
@@ -130,6 +153,7 @@ def test_plugins_and_schedulers_write_records_and_a_tenants_controllers_do_not(c
     writers = {
         "vgpu-plugin": account(cluster, "vgpu-plugin", pods | {"nodes": "patch"}),
         "gpu-share-plugin": account(cluster, "gpu-share-plugin", pods | {"nodes/status": "patch"}),
+        "updating-plugin": account(cluster, "updating-plugin", pods | {"nodes": "update"}),
         "scheduler": account(cluster, "scheduler", pods | {"pods/binding": "create"}),
         "named": account(cluster, "named", pods, scope=""),
         "server": Api(cluster.port, cluster.ca, token),

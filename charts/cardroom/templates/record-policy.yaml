@@ -1,5 +1,7 @@
 {{- /* `helm upgrade --reuse-values` brings no defaults for keys that the installed chart lacked. */}}
 {{- $settings := .Values.recordPolicy | default dict }}
+{{- /* The API server takes quadratic time to go through a map: a second for 10,000 keys. */}}
+{{- $maxAnnotations := 1000 }}
 {{- if and (dig "enabled" true $settings) (include "cardroom.policyVersion" .) }}
 # Keeps tenants from writing a pod's allocation. Pods without a node count too: Volcano's plugin hands a
 # starting container the cards of any pod in the cluster whose annotations name its node.
@@ -27,6 +29,7 @@
     # HAMi's records of any vendor. An Ascend chip has one more, which is known by its name or by the record beside it.
     - name: {{ $when }}Records
       expression: >-
+        size(variables.{{ $when }}Annotations) > {{ $maxAnnotations }} ? [] :
         variables.{{ $when }}Annotations.filter(k, k.startsWith('hami.io/') ?
         k.endsWith('-devices-allocated') || k.endsWith('-devices-to-allocate') :
         k.startsWith('huawei.com/') && (k.startsWith('huawei.com/Ascend') ||
@@ -68,4 +71,9 @@
       messageExpression: >-
         variables.changed[0] + ': records what the pod was allocated, so only a scheduler or a device plugin may write it; ' +
         (request.operation == 'CREATE' ? 'leave it out' : 'leave it as it is')
+    - expression: >-
+        (size(variables.newAnnotations) <= {{ $maxAnnotations }} && size(variables.oldAnnotations) <= {{ $maxAnnotations }}) ||
+        variables.newAnnotations == variables.oldAnnotations || variables.allocates || variables.reportsDevices
+      reason: Forbidden
+      message: "metadata.annotations: more than {{ $maxAnnotations }} are too many to check for allocation records"
 {{- end }}

@@ -72,7 +72,10 @@ def deployment(name: str, namespace: str, labels: Json, spec: Json) -> Json:
 class Release:
     """In a new namespace that admits only pods of the Pod Security level `restricted`."""
 
-    def __init__(self, cluster: ControlPlane, *arguments: str | Path, values: Json = {}) -> None:
+    def __init__(
+        self, cluster: ControlPlane, *arguments: str | Path, values: Json = {}, chart: Path = CHART
+    ) -> None:
+        """`chart` is the one to install. Upgrades are to the tree's."""
         self.cluster = cluster
         self.name = "test-cardroom"
         self.namespace = f"gpu-{secrets.token_hex(4)}"
@@ -80,10 +83,10 @@ class Release:
         cluster.add(
             {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace, "labels": labels}}
         )
-        self.notes = self._helm("install", *arguments, values=values)
+        self.notes = self._helm("install", chart, *arguments, values=values)
 
     def upgrade(self, values: Json, *arguments: str) -> None:
-        self.notes = self._helm("upgrade", *arguments, values=values)
+        self.notes = self._helm("upgrade", CHART, *arguments, values=values)
 
     def webhooks(self) -> Json:
         """Its MutatingWebhookConfiguration."""
@@ -96,8 +99,8 @@ class Release:
     def list(self, kind: Kind) -> list[Json]:
         return self.cluster.api.list(kind, self.namespace)
 
-    def _helm(self, verb: str, *arguments: str | Path, values: Json) -> str:
-        words: tuple[str | Path, ...] = (verb, self.name, CHART, f"--namespace={self.namespace}", *arguments)
+    def _helm(self, verb: str, chart: Path, *arguments: str | Path, values: Json) -> str:
+        words: tuple[str | Path, ...] = (verb, self.name, chart, f"--namespace={self.namespace}", *arguments)
         ran = helm(self.cluster.folder, *words, values=values, kubeconfig=self.cluster.kubeconfig)
         assert ran.code == 0 and "PodSecurity" not in ran.err, ran.err
         self._keep_webhook_calls_on_loopback()
