@@ -7,18 +7,13 @@ from harness.koordinator import annotated_gang
 from harness.live import urgent
 from harness.objects import GPU, HAMI_REGISTER, annotations_of, card_id, container, pod
 from harness.real_node.cluster import RealCluster
-from harness.real_node.containers import RUN_SECONDS, STOP_SECONDS, behaving
+from harness.real_node.containers import RUN_SECONDS, behaving, stopping_in
 
 
 def tenant(name: str, priority: int, mib: int, *, node: str = "n1", card: int = 0) -> Json:
     """It wants that very card, and takes a second to stop."""
     body = pod(name, mib=mib, priority=priority, annotations={"nvidia.com/use-gpuuuid": card_id(node, card)})
     return stopping_in(1, body)
-
-
-def stopping_in(seconds: float, body: Json) -> Json:
-    behaving(body["spec"]["containers"][0], STOP_SECONDS, seconds)
-    return body
 
 
 def test_urgent_pod_evicts_the_cheapest_and_gets_their_card(real: RealCluster) -> None:

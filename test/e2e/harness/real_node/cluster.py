@@ -2,17 +2,16 @@
 
 import contextlib
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ..api import CONNECTION_ERRORS, PODS, Json
 from ..control_plane import ControlPlane
-from ..hami_plugin import decode
 from ..live import Live
-from ..objects import GPU, HAMI_ALLOCATED, annotations_of
 from ..processes import Processes
 from ..waiting import wait_for
+from . import audit
 from .containers import Container
-from .node import CARD_MIB, Mode, RealNode
+from .node import Mode, RealNode
 from .sandbox import require_sandboxes
 
 
@@ -43,11 +42,17 @@ class RealCluster(Live):
         self, *names: str, mode: Mode = "hami", cards: int = 2, slots: int = 10, status_seconds: int = 1
     ) -> list[RealNode]:
         """Returns once they offer their cards. `status_seconds` is how often allocatable is updated."""
-        for name in names:
+        return self.add_unlike_nodes(dict.fromkeys(names, mode), cards, slots, status_seconds)
+
+    def add_unlike_nodes(
+        self, modes: Mapping[str, Mode], cards: int = 2, slots: int = 10, status_seconds: int = 1
+    ) -> list[RealNode]:
+        """As `add_nodes`, with a mode for each name."""
+        for name in modes:
             self._nodes.append(RealNode(self._processes, self.cluster, name, cards, slots, status_seconds))
-        added = self._nodes[-len(names) :]
+        added = self._nodes[-len(modes) :]
         for node in added:
-            node.start_plugin(mode)
+            node.start_plugin(modes[node.name])
         for node in added:
             node.wait_until_offering()
         return added
@@ -77,32 +82,23 @@ class RealCluster(Live):
         """By UID."""
         return {uid: why for uid, pod in list(self._last_seen.items()) if (why := rejection_of(pod))}
 
+    def rejection(self, pod: str) -> str:
+        """Once its kubelet has rejected it."""
+        uid = self.uid_of(pod)
+        what = f"{pod} to be rejected"
+        return wait_for(
+            what, lambda: self.rejections().get(uid), describe=lambda: self.api.describe(PODS, pod)
+        )
+
     def misallocation(self, container: Container) -> str:
         """How what it was given differs from what was decided for it. Empty if it does not."""
         pod = wait_for(f"the watch to show {container.pod} bound", lambda: self._bound(container.uid))
-        specs = [*pod["spec"].get("initContainers", []), *pod["spec"]["containers"]]
-        counts = {spec["name"]: int(spec["resources"].get("limits", {}).get(GPU, 0)) for spec in specs}
-        who, cards = f"{container.name} of {container.pod}", container.cards
-        if HAMI_ALLOCATED not in annotations_of(pod) or not counts[container.name]:
-            fine = list(cards.values()) == [None] * counts[container.name]
-            return "" if fine else f"{who} has {cards}, not {counts[container.name]} whole cards"
-        # HAMi's scheduler leaves out the slots of containers that want no card.
-        slots = filter(None, decode(annotations_of(pod)[HAMI_ALLOCATED]))
-        slot = dict(zip(filter(counts.get, counts), slots))[container.name]
-        decided = {share.card: share.mib for share in slot}, slot[0].cores
-        given = cards, container.cores
-        return "" if given == decided else f"{who} has {given}, not {decided}"
+        (node,) = (node for node in self._nodes if node.name == pod["spec"]["nodeName"])
+        return audit.misallocation(container, pod, node.replicas)
 
     def overlaps(self) -> list[str]:
         """The starts of containers that found less room on a card than they were given."""
-        containers, found = self.containers(), []
-        for new in containers:
-            alive = [other for other in containers if other.started <= new.started < other.exited]
-            for card in new.cards:
-                users = {f"{c.name} of {c.pod}": c.cards[card] or CARD_MIB for c in alive if card in c.cards}
-                if sum(users.values()) > CARD_MIB:
-                    found.append(f"when {new.pod} started, {card} had {users}")
-        return found
+        return [found for node in self._nodes for found in audit.overlaps(node.journal.read(), node.replicas)]
 
     def check(self, *, evicted: Sequence[str] = (), pending: Sequence[str] = (), lost: int = 0) -> None:
         """As `Live.check`. Also, every container had the cards that were decided and found room on them, and

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from ..api import Json
+from .cards import Instance
 
 # Seconds until it exits with code 0. Without this variable, it runs until it is stopped.
 RUN_SECONDS = "STUB_RUN_SECONDS"
@@ -20,6 +21,11 @@ CORE_LIMIT = "CUDA_DEVICE_SM_LIMIT"
 def behaving(container: Json, variable: str, seconds: float) -> Json:
     container.setdefault("env", []).append({"name": variable, "value": str(seconds)})
     return container
+
+
+def stopping_in(seconds: float, pod: Json) -> Json:
+    behaving(pod["spec"]["containers"][0], STOP_SECONDS, seconds)
+    return pod
 
 
 @dataclass
@@ -42,20 +48,39 @@ class Container:
         return {card: int(limit.removesuffix("m")) if limit else None for card, limit in limits.items()}
 
     @property
+    def instances(self) -> list[Instance]:
+        """Those of its `cards` that are MIG instances."""
+        return list(filter(None, map(Instance.named, self.cards)))
+
+    @property
     def cores(self) -> int:
         return int(self.variables.get(CORE_LIMIT, 0))
 
 
 class Journal:
-    """A file that gets a line when a container starts, and another when it exits."""
+    """A file that gets a line when a container starts, and another when it exits.
+
+    In between, the container has a file in `run/in-use` for each of its cards, for the stub NVML to see.
+    """
 
     def __init__(self, node_folder: Path) -> None:
         self._path = node_folder / "containers.jsonl"
         self._path.touch()
+        self._in_use = node_folder / "run" / "in-use"
+        self._in_use.mkdir(exist_ok=True)
+        self._in_use.chmod(0o755)
 
     def write(self, container: Container) -> None:
+        for mark in (self._in_use / f"{card}@{container.id}" for card in container.cards):
+            if container.exited == math.inf:
+                mark.touch()
+            else:
+                mark.unlink()
         with self._path.open("a") as file:
             file.write(json.dumps(asdict(container)) + "\n")
+
+    def is_in_use(self, card: str) -> bool:
+        return any(self._in_use.glob(f"{card}@*"))
 
     def read(self) -> list[Container]:
         """In the order of their starts."""

@@ -18,6 +18,8 @@ READ_ONLY = ("usr", "bin", "sbin", "lib", "lib64", "etc", "sys")
 DEVICES = ("null", "zero", "random", "urandom")
 # Those of the sandbox's folder appear at the same path below the root.
 SHARED = ("opt", "run", "var")
+# Device plugins have these paths built in. They show what is below the folder's `opt`, if anything is.
+FIXED = ("config", "proc/driver")
 
 _BIND, _RECURSIVE, _SHARED = 1 << 12, 1 << 14, 1 << 20
 _DETACH = 2
@@ -70,6 +72,10 @@ def change_root() -> None:
         _bind(name, root / name, read_only=name == "opt")
     _mount("proc", root / "proc", "proc")
     _bind(str(root / "proc/sys"), root / "proc/sys", read_only=True)
+    for name in FIXED:
+        if os.path.isdir(f"opt/{name}"):
+            (root / name).mkdir(exist_ok=True)
+            _bind(f"opt/{name}", root / name, read_only=True)
 
     os.chdir(root)
     _call("pivot_root", ".", ".")

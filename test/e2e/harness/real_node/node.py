@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import pickle
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,13 +12,16 @@ from ..api import NODES, Json
 from ..control_plane import ControlPlane
 from ..objects import GPU, HAMI_REGISTER, annotations_of, holds
 from ..processes import Process, Processes, tool
-from . import peer_plugin
+from . import nvidia_peers, peer_plugin
+from .cards import Cards
 from .containers import Journal
+from .counted import Counted
 from .sandbox import KUBECONFIG, NODE_ADDRESS, PLUGIN_SOCKETS, NodeFolder, Sandbox
+from .settings import Settings
 
-Mode = Literal["hami", "plain"]
+# "plain" is short for `Counted()`.
+Mode = Literal["hami", "hami-mig", "plain"] | Counted
 
-CARD_MIB = 16000
 # How often a kubelet with its default settings brings allocatable up to date.
 DEFAULT_STATUS_SECONDS = 10
 
@@ -54,11 +58,12 @@ _KUBELET_CONFIG = {
 class RealNode:
     """Its kubelet is starting when it is constructed. Call `start_plugin`, and in the end `close`.
 
-    Its cards have CARD_MIB each and are called `objects.card_id(name, index)`. In HAMi's mode, `slots`
-    containers may share one. It reports the host's CPUs and memory.
+    Its cards are called `objects.card_id(name, index)`, and the plugin's mode decides their model. HAMi's
+    plugin offers `slots` devices for each. It reports the host's CPUs and memory.
     """
 
     plugin: Process
+    _settings: Settings
 
     def __init__(
         self,
@@ -74,8 +79,6 @@ class RealNode:
         self._cluster = cluster
         self._cards = cards
         self._slots = slots
-        self._devices = 0
-        self._mode: Mode = "plain"
         program = Path(tool("kubelet"))
         tool("protoc")  # For the runtime and the plugin, which could not raise MissingTool here.
         self._folder = NodeFolder(processes.folder / f"node-{name}", cluster)
@@ -99,30 +102,34 @@ class RealNode:
         self._folder.close()
 
     def start_plugin(self, mode: Mode) -> None:
-        """Kill the previous one first. HAMi's mode runs the program in CARDROOM_HAMI_PLUGIN, if any."""
+        """Kill the previous one first. It runs the real program if a variable names it, else the stand-in."""
         sockets = self._folder.path / PLUGIN_SOCKETS
         self._kubelet.process.wait_until(
             "being ready", lambda: holds(self.stored(), "Ready") and (sockets / "kubelet.sock").exists()
         )
-        self._mode = mode
-        self._devices = self._cards * (self._slots if mode == "hami" else 1)
-        if mode == "hami" and os.environ.get(peer_plugin.VARIABLE):
-            peer = peer_plugin.start(
-                self._processes, self._folder, self.name, self._cards, CARD_MIB, self._slots
-            )
+        setup = Counted() if mode == "plain" else mode if isinstance(mode, Counted) else None
+        mig = setup.mig if setup else [()] * self._cards if mode == "hami-mig" else []
+        cards = Cards(self.name, self._cards, mig)
+        self._settings = Settings(cards, setup, self._slots, self._folder.path, self._cluster.kubeconfig)
+        if setup:
+            self._label(cards, setup)
+        if peer := self._start_peer(self._settings):
             self._sandboxes.append(peer)
             self.plugin = peer.process
         else:
-            places = [f"--sockets={sockets}", f"--kubeconfig={self._cluster.kubeconfig}"]
-            sizes = [f"--cards={self._cards}", f"--card-mib={CARD_MIB}", f"--slots={self._slots}"]
-            self.plugin = self._start_module("plugin", mode, self.name, *places, *sizes)
+            file = self._folder.path / "plugin.pickle"
+            file.write_bytes(pickle.dumps(self._settings))
+            self.plugin = self._start_module("plugin", file)
 
     def wait_until_offering(self) -> None:
         """Until the Node shows the plugin's devices."""
+        settings = self._settings
 
         def offering() -> bool:
-            registered = self._mode == "plain" or HAMI_REGISTER in annotations_of(self.stored())
-            return registered and self.allocatable() == self._devices
+            registered = bool(settings.counted) or HAMI_REGISTER in annotations_of(self.stored())
+            return registered and all(
+                self.allocatable(name) == len(ids) for name, ids in settings.devices.items()
+            )
 
         self.plugin.wait_until("its devices are allocatable", offering)
 
@@ -149,8 +156,28 @@ class RealNode:
         """Its Node. Empty until the kubelet has made it."""
         return self._cluster.api.find(NODES, self.name) or {}
 
-    def allocatable(self) -> int:
-        return int(self.stored()["status"]["allocatable"].get(GPU, 0))
+    def allocatable(self, resource: str = GPU) -> int:
+        return int(self.stored()["status"]["allocatable"].get(resource, 0))
+
+    @property
+    def replicas(self) -> int:
+        """How many containers may have the same whole card or instance."""
+        return self._settings.counted.replicas if self._settings.counted else 1
+
+    def _label(self, cards: Cards, setup: Counted) -> None:
+        labels = setup.labels(cards)
+        if labels and os.environ.get(nvidia_peers.DISCOVERY_VARIABLE):
+            expected, labels = labels, nvidia_peers.discover(self._processes, self._folder, cards, setup)
+            assert expected.items() <= labels.items(), f"the stand-in has {expected}, the program {labels}"
+        self._cluster.api.patch(NODES, self.name, {"metadata": {"labels": labels}})
+
+    def _start_peer(self, settings: Settings) -> Sandbox | None:
+        cards, setup = settings.cards, settings.counted
+        if not setup and os.environ.get(peer_plugin.VARIABLE):
+            return peer_plugin.start(self._processes, self._folder, cards, self._slots)
+        if setup and setup.resource == GPU and os.environ.get(nvidia_peers.PLUGIN_VARIABLE):
+            return nvidia_peers.start_plugin(self._processes, self._folder, cards, setup)
+        return None
 
     def _start_module(self, module: str, *arguments: str | Path) -> Process:
         command = [sys.executable, "-m", f"{__package__}.{module}", *arguments]

@@ -1,68 +1,107 @@
-// As much of NVIDIA's management library as HAMi's device plugin needs to find cards, with its health
-// checks turned off. The variables STUB_NODE, STUB_CARDS and STUB_CARD_MIB describe the cards.
+// As much of NVIDIA's management library as HAMi's and NVIDIA's device plugins and GPU Feature Discovery need
+// to find cards, with their health checks turned off. nvml_stub_mig.c adds MIG.
 
-#include <stdint.h>
+#include "nvml_stub.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum { kSuccess = 0, kNotSupported = 3 };
-
-// A card's handle is its index plus one.
-typedef uintptr_t Card;
 
 struct Memory {
   unsigned long long total, free, used;
 };
 
-static unsigned Setting(const char* name) { return (unsigned)strtoul(getenv(name), NULL, 10); }
-
-static int Put(unsigned* out, uintptr_t value) {
-  *out = (unsigned)value;
-  return kSuccess;
+struct Device* CardAt(unsigned index) {
+  static struct Device cards[kMaxCards];
+  cards[index].card = index;
+  return &cards[index];
 }
+
+unsigned Setting(const char* name) { return (unsigned)strtoul(getenv(name), NULL, 10); }
 
 static int PutText(char* out, unsigned size, const char* text) {
   snprintf(out, size, "%s", text);
   return kSuccess;
 }
 
+const char* nvmlErrorString(int code) {
+  switch (code) {
+    case kSuccess:
+      return "success";
+    case kInvalidArgument:
+      return "invalid argument";
+    case kNotFound:
+      return "not found";
+    case kInUse:
+      return "in use";
+    case kInsufficientResources:
+      return "insufficient resources";
+    default:
+      return "not supported";
+  }
+}
+
 int nvmlInit(void) { return kSuccess; }
 int nvmlShutdown(void) { return kSuccess; }
-const char* nvmlErrorString(int code) { return code == kSuccess ? "success" : "not supported"; }
 int nvmlSystemGetDriverVersion(char* out, unsigned size) { return PutText(out, size, "550.0"); }
+int nvmlSystemGetCudaDriverVersion(unsigned* version) { return Put(version, 12040); }
 int nvmlDeviceGetCount(unsigned* count) { return Put(count, Setting("STUB_CARDS")); }
-int nvmlDeviceGetIndex(Card card, unsigned* index) { return Put(index, card - 1); }
-int nvmlDeviceGetMinorNumber(Card card, unsigned* minor) { return Put(minor, card - 1); }
-int nvmlDeviceGetName(Card card, char* out, unsigned size) { return PutText(out, size, "NVIDIA L40S"); }
-int nvmlDeviceGetMigMode(Card card, unsigned* current, unsigned* pending) { return kNotSupported; }
+int nvmlDeviceGetIndex(const struct Device* device, unsigned* index) { return Put(index, device->card); }
+int nvmlDeviceGetMinorNumber(const struct Device* device, unsigned* minor) {
+  return Put(minor, device->card);
+}
+
+int nvmlDeviceGetName(const struct Device* device, char* out, unsigned size) {
+  return PutText(out, size, getenv("STUB_MODEL"));
+}
 
 // The caller's structure stays zeroed, so the card has no NUMA node.
-int nvmlDeviceGetPciInfo(Card card, void* info) { return kSuccess; }
+int nvmlDeviceGetPciInfo(const struct Device* device, void* info) { return kSuccess; }
 
-int nvmlDeviceGetHandleByIndex(unsigned index, Card* card) {
-  *card = index + 1;
+// All cards hang on one host bridge, and have no NVLink.
+int nvmlDeviceGetTopologyCommonAncestor(const struct Device* one, const struct Device* other,
+                                        unsigned* level) {
+  enum { kHostBridge = 30 };
+  return Put(level, kHostBridge);
+}
+
+int nvmlDeviceGetNvLinkState(const struct Device* device, unsigned link, unsigned* active) {
+  return kNotSupported;
+}
+
+int nvmlDeviceGetHandleByIndex(unsigned index, struct Device** card) {
+  if (index >= Setting("STUB_CARDS")) return kInvalidArgument;
+  *card = CardAt(index);
   return kSuccess;
 }
 
-int nvmlDeviceGetHandleByUUID(const char* uuid, Card* card) {
-  *card = strtoul(strrchr(uuid, '-') + 1, NULL, 10) + 1;
+int nvmlDeviceGetUUID(const struct Device* device, char* out, unsigned size) {
+  const char* node = getenv("STUB_NODE");
+  if (device->profile) {
+    snprintf(out, size, "MIG-%s-%u-%ug-at-%u", node, device->card, device->profile->slices, device->start);
+  } else {
+    snprintf(out, size, "GPU-%s-%u", node, device->card);
+  }
   return kSuccess;
 }
 
-int nvmlDeviceGetUUID(Card card, char* out, unsigned size) {
-  snprintf(out, size, "GPU-%s-%u", getenv("STUB_NODE"), (unsigned)card - 1);
+// It finds only whole cards.
+int nvmlDeviceGetHandleByUUID(const char* uuid, struct Device** card) {
+  for (unsigned index = 0; nvmlDeviceGetHandleByIndex(index, card) == kSuccess; ++index) {
+    char own[96];
+    nvmlDeviceGetUUID(*card, own, sizeof own);
+    if (strcmp(own, uuid) == 0) return kSuccess;
+  }
+  return kNotFound;
+}
+
+int nvmlDeviceGetMemoryInfo(const struct Device* device, struct Memory* memory) {
+  const unsigned long long mib = device->profile ? device->profile->mib : Setting("STUB_CARD_MIB");
+  *memory = (struct Memory){.total = mib << 20U, .free = mib << 20U, .used = 0};
   return kSuccess;
 }
 
-int nvmlDeviceGetMemoryInfo(Card card, struct Memory* memory) {
-  const unsigned long long bytes = (unsigned long long)Setting("STUB_CARD_MIB") << 20U;
-  *memory = (struct Memory){.total = bytes, .free = bytes, .used = 0};
-  return kSuccess;
-}
-
-int nvmlDeviceGetCudaComputeCapability(Card card, int* major, int* minor) {
+int nvmlDeviceGetCudaComputeCapability(const struct Device* device, unsigned* major, unsigned* minor) {
   *major = 8;
-  *minor = 9;
-  return kSuccess;
+  return Put(minor, 0);
 }

@@ -1,121 +1,43 @@
 """A device plugin for cards that do not exist. It runs outside the kubelet's sandbox.
 
-plain   each card is a device, and a container gets those that the kubelet picked
-hami    each card is several devices, and a container gets the next slot in the record of the pod that the
-        node lock names, as with HAMi 2.10's plugin
+Its only argument is a file with its pickled `Settings`.
 """
 
-import argparse
 import contextlib
+import functools
 import json
 import os
+import pickle
+import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ..api import NODES, PODS, Api, ApiError, Json, ignoring
-from ..device_plugins import Share
-from ..hami_plugin import annotate, decode, encode
-from ..objects import GPU, HAMI_BIND_PHASE, HAMI_BIND_TIME, HAMI_LOCK, HAMI_NODE, HAMI_REGISTER
-from ..objects import HAMI_TO_ALLOCATE, annotations_of, card_id, hami_node
-from ..waiting import wait_for
-from .containers import CORE_LIMIT, MEMORY_LIMIT, VISIBLE_CARDS
+import grpc
+
+from ..api import Api, Json
+from .containers import VISIBLE_CARDS, Journal
+from .counted import ONE_REPLICA_ONLY, Counted
+from .hand_off import HandOff
+from .mig_hand_off import MigHandOff
 from .rpc import CallError, Protocol
+from .sandbox import PLUGIN_SOCKETS
+from .settings import Settings
 
-SOCKET = "gpu.sock"
-
-
-def count_only(picked: list[str]) -> dict[str, str]:
-    return {VISIBLE_CARDS: ",".join(picked)}
-
-
-class HandOff:
-    """Like HAMi's plugin, it believes the lock: it checks neither the pod's UID nor its node."""
-
-    def __init__(self, api: Api, node: str) -> None:
-        self._api = api
-        self._node = node
-
-    def register(self, cards: int, card_mib: int, slots: int) -> None:
-        inventory = annotations_of(hami_node(self._node, cards, card_mib=card_mib, slots=slots))[
-            HAMI_REGISTER
-        ]
-        self._api.patch(NODES, self._node, {"metadata": {"annotations": {HAMI_REGISTER: inventory}}})
-
-    def allocate(self, picked: list[str]) -> dict[str, str]:
-        pod = self._pod_in_turn()
-        print(f"allocating for {pod['metadata']['name']}", flush=True)
-        try:
-            shares, more_left = self._consume_slot(pod, len(picked))
-        except (ApiError, CallError) as error:
-            self._conclude(pod, "failed")
-            raise CallError(str(error)) from error
-        if not more_left:
-            self._conclude(pod, "success")
-        return {
-            VISIBLE_CARDS: ",".join(share.card for share in shares),
-            CORE_LIMIT: str(shares[0].cores),
-            **{MEMORY_LIMIT.format(index): f"{share.mib}m" for index, share in enumerate(shares)},
-        }
-
-    def _pod_in_turn(self) -> Json:
-        """If the lock's pod is gone, the call fails and the lock stays."""
-        lock = annotations_of(self._api.get(NODES, self._node)).get(HAMI_LOCK, "")
-        if "," in lock:
-            _, namespace, name = lock.split(",")
-            if holder := self._api.find(PODS, name, namespace):
-                return holder
-            raise CallError(f"the lock's pod {name} is not found")
-        for pod in self._api.list(PODS, fieldSelector=f"spec.nodeName={self._node},status.phase=Pending"):
-            notes = annotations_of(pod)
-            binding = notes.get(HAMI_BIND_PHASE) in ("allocating", "success") and HAMI_BIND_TIME in notes
-            if binding and notes.get(HAMI_NODE) == self._node:
-                return pod
-        raise CallError("there is no lock, and no pod is being bound")
-
-    def _consume_slot(self, pod: Json, count: int) -> tuple[list[Share], bool]:
-        slots = decode(annotations_of(pod).get(HAMI_TO_ALLOCATE, ""))
-        slot: list[Share] = next(filter(None, slots), [])
-        if len(slot) != count:
-            raise CallError(f"the next slot of {pod['metadata']['name']} has {len(slot)} cards, not {count}")
-        shares = slot.copy()
-        slot.clear()
-        annotate(self._api, pod, {HAMI_TO_ALLOCATE: encode(slots)})
-        return shares, any(slots)
-
-    def _conclude(self, pod: Json, phase: str) -> None:
-        def release() -> bool:
-            metadata = self._api.get(NODES, self._node)["metadata"]
-            lock = metadata["annotations"].get(HAMI_LOCK, "")
-            if not lock.endswith(",{namespace},{name}".format(**pod["metadata"])):
-                return True
-            unlocked = {"resourceVersion": metadata["resourceVersion"], "annotations": {HAMI_LOCK: None}}
-            with ignoring(409):
-                return bool(self._api.patch(NODES, self._node, {"metadata": unlocked}))
-            return False
-
-        with ignoring(404):
-            annotate(self._api, pod, {HAMI_BIND_PHASE: phase})
-        wait_for("the lock to be released", release)
+# From the devices that the kubelet picked for a container to that container's variables.
+Allocate = Callable[[list[str]], dict[str, str]]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("mode", choices=["plain", "hami"])
-    parser.add_argument("node")
-    parser.add_argument("--sockets", type=Path, required=True, help="the kubelet's folder for plugins")
-    parser.add_argument("--kubeconfig", type=Path, required=True)
-    for number in ("--cards", "--card-mib", "--slots"):
-        parser.add_argument(number, type=int, required=True)
-    options = parser.parse_args()
+def count_only(setup: Counted, resource: str, picked: list[str]) -> dict[str, str]:
+    """Two replicas of one card show as that card, once."""
+    if setup.refuses_two_replicas and len(picked) > 1:
+        why = f"invalid request: {ONE_REPLICA_ONLY}; found {len(picked)}"
+        raise CallError(f'invalid allocation request for "{resource}": {why}')
+    return {VISIBLE_CARDS: ",".join(dict.fromkeys(device.partition("::")[0] for device in picked))}
 
-    devices = [card_id(options.node, index) for index in range(options.cards)]
-    allocate = count_only
-    if options.mode == "hami":
-        hand_off = HandOff(_client(options.kubeconfig), options.node)
-        hand_off.register(options.cards, options.card_mib, options.slots)
-        devices = [f"{card}-{slot}" for card in devices for slot in range(options.slots)]
-        allocate = hand_off.allocate
+
+def offer(protocol: Protocol, resource: str, devices: list[str], allocate: Allocate) -> grpc.Server:
+    """Serves in the working directory, which must be the kubelet's folder for plugins."""
 
     def list_and_watch(_: Json) -> Iterator[Json]:
         yield {"devices": [{"id": device, "health": "Healthy"} for device in devices]}
@@ -124,15 +46,22 @@ def main() -> None:
     def grant(picks: Json) -> Json:
         return {"containers": [{"variables": allocate(picked["ids"])} for picked in picks["containers"]]}
 
-    protocol = Protocol("device_plugin.proto")
-    os.chdir(options.sockets)
+    socket = f"{resource.partition('/')[2]}.sock"
     with contextlib.suppress(FileNotFoundError):
-        os.remove(SOCKET)
-    server = protocol.serve(SOCKET, {"ListAndWatch": list_and_watch, "Allocate": grant})
-    registration = {"version": "v1beta1", "endpoint": SOCKET, "resource_name": GPU}
+        os.remove(socket)
+    server = protocol.serve(socket, {"ListAndWatch": list_and_watch, "Allocate": grant})
+    registration = {"version": "v1beta1", "endpoint": socket, "resource_name": resource}
     protocol.call("kubelet.sock", "/v1beta1.Registration/Register", registration)
-    print("Registered", flush=True)
-    server.wait_for_termination()
+    return server
+
+
+def _allocator(settings: Settings, resource: str) -> Allocate:
+    if settings.counted:
+        return functools.partial(count_only, settings.counted, resource)
+    api, cards = _client(settings.kubeconfig), settings.cards
+    hand_off = MigHandOff(api, cards, Journal(settings.node_folder)) if cards.mig else HandOff(api, cards)
+    hand_off.register(settings.slots)
+    return hand_off.allocate
 
 
 def _client(kubeconfig: Path) -> Api:
@@ -143,5 +72,15 @@ def _client(kubeconfig: Path) -> Api:
     )
 
 
+def main(settings: Settings) -> None:
+    protocol = Protocol("device_plugin.proto")
+    os.chdir(settings.node_folder / PLUGIN_SOCKETS)
+    servers = [
+        offer(protocol, name, ids, _allocator(settings, name)) for name, ids in settings.devices.items()
+    ]
+    print("Registered", flush=True)
+    servers[0].wait_for_termination()
+
+
 if __name__ == "__main__":
-    main()
+    main(pickle.loads(Path(sys.argv[1]).read_bytes()))

@@ -21,8 +21,8 @@ from .relay import Relay
 NODE_ADDRESS = "192.0.2.1"
 PLUGIN_SOCKETS = "var/lib/kubelet/device-plugins"
 KUBECONFIG = "/opt/kubeconfig"
+SEARCH_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 _API_PORT = 6443
-_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 # The one that runs the tests may lie where the sandbox's user cannot go.
 _PYTHON = "/usr/bin/python3"
 
@@ -51,10 +51,10 @@ def require_sandboxes() -> None:
     if sys.platform != "linux":
         raise MissingTool("a real kubelet needs Linux")
     for program in ("setpriv", "unshare", "ip", _PYTHON):
-        if not shutil.which(program, path=_PATH):
+        if not shutil.which(program, path=SEARCH_PATH):
             raise MissingTool(f"{program} is not installed; scripts/test installs it or says how to")
     probe = [*_isolation(), "ip", "link", "set", "lo", "up"]
-    tried = subprocess.run(probe, env={"PATH": _PATH}, cwd="/", capture_output=True, text=True)
+    tried = subprocess.run(probe, env={"PATH": SEARCH_PATH}, cwd="/", capture_output=True, text=True)
     if tried.returncode:
         raise MissingTool(
             "a real kubelet needs user namespaces for unprivileged users, which this machine or container "
@@ -89,10 +89,16 @@ class NodeFolder:
         return f"/opt/{copy.name}"
 
     def write_json(self, name: str, content: object) -> str:
-        """Returns its path within."""
+        return self.write(name, json.dumps(content, indent=2))
+
+    def write(self, name: str, text: str, mode: int = 0o644) -> str:
+        """Returns its path within. Below `config` and `proc/driver`, new sandboxes also see it below /."""
         file = self.path / "opt" / name
-        file.write_text(json.dumps(content, indent=2))
-        self._give_away(file)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+        file.chmod(mode)
+        for made in (Path(name), *Path(name).parents):
+            self._give_away(self.path / "opt" / made)
         return f"/opt/{name}"
 
     def close(self) -> None:
@@ -118,7 +124,7 @@ class Sandbox:
     ) -> None:
         door = f"relay-{len(processes.all)}.sock"
         self.relay = Relay(folder.path / door, folder.api_port)
-        settings = [f"{key}={value}" for key, value in {"PATH": _PATH, **variables}.items()]
+        settings = [f"{key}={value}" for key, value in {"PATH": SEARCH_PATH, **variables}.items()]
         # It enters the folder before it drops root, and so needs no right to the folder's parents.
         clean = ["env", "--ignore-environment", f"--chdir={folder.path}", *settings]
         # Python would look a script up by its absolute path.
