@@ -13,49 +13,38 @@ biren:
 vastai:
   resourceCountName: vastaitech.com/va
 iluvatars:
-  - commonWord: MR-V100
-    resourceCountName: iluvatar.ai/MR-V100-vgpu
+  - resourceCountName: iluvatar.ai/MR-V100-vgpu
     resourceMemoryName: iluvatar.ai/MR-V100.vMem
     resourceCoreName: iluvatar.ai/MR-V100.vCore
-  - commonWord: MR-V50
-    resourceCountName: iluvatar.ai/MR-V50-vgpu
+  - resourceCountName: iluvatar.ai/MR-V50-vgpu
     resourceMemoryName: iluvatar.ai/MR-V50.vMem
     resourceCoreName: iluvatar.ai/MR-V50.vCore
-  - commonWord: BI-V100
-    resourceCountName: iluvatar.ai/BI-V100-vgpu
+  - resourceCountName: iluvatar.ai/BI-V100-vgpu
     resourceMemoryName: iluvatar.ai/BI-V100.vMem
     resourceCoreName: iluvatar.ai/BI-V100.vCore
-  - commonWord: BI-V150
-    resourceCountName: iluvatar.ai/BI-V150-vgpu
+  - resourceCountName: iluvatar.ai/BI-V150-vgpu
     resourceMemoryName: iluvatar.ai/BI-V150.vMem
     resourceCoreName: iluvatar.ai/BI-V150.vCore
 vnpus:
   configs:
-    - commonWord: Ascend310P
-      resourceName: huawei.com/Ascend310P
+    - resourceName: huawei.com/Ascend310P
       resourceMemoryName: huawei.com/Ascend310P-memory
       resourceCoreName: huawei.com/Ascend310P-core
-    - commonWord: Ascend910A
-      resourceName: huawei.com/Ascend910A
+    - resourceName: huawei.com/Ascend910A
       resourceMemoryName: huawei.com/Ascend910A-memory
       resourceCoreName: huawei.com/Ascend910A-core
-    - commonWord: Ascend910B2
-      resourceName: huawei.com/Ascend910B2
+    - resourceName: huawei.com/Ascend910B2
       resourceMemoryName: huawei.com/Ascend910B2-memory
       resourceCoreName: huawei.com/Ascend910B2-core
-    - commonWord: Ascend910B3
-      resourceName: huawei.com/Ascend910B3
+    - resourceName: huawei.com/Ascend910B3
       resourceMemoryName: huawei.com/Ascend910B3-memory
       resourceCoreName: huawei.com/Ascend910B3-core
-    - commonWord: Ascend910B4
-      resourceName: huawei.com/Ascend910B4
+    - resourceName: huawei.com/Ascend910B4
       resourceMemoryName: huawei.com/Ascend910B4-memory
       resourceCoreName: huawei.com/Ascend910B4-core
-    - commonWord: Ascend910B4-1
-      resourceName: huawei.com/Ascend910B4-1
+    - resourceName: huawei.com/Ascend910B4-1
       resourceMemoryName: huawei.com/Ascend910B4-1-memory
       resourceCoreName: huawei.com/Ascend910B4-1-core
-    - commonWord: Ascend910C
-      resourceName: huawei.com/Ascend910C
+    - resourceName: huawei.com/Ascend910C
       resourceMemoryName: huawei.com/Ascend910C-memory
       resourceCoreName: huawei.com/Ascend910C-core

@@ -26,33 +26,55 @@ It is read once for all templates, which share .Values.
 {{ toJson .Values._hamiDeviceConfig }}
 {{- end }}
 
-{{/* The resources of HAMi's other vendors, as a JSON list. */}}
+{{/*
+The resources of HAMi's other vendors, as a JSON list. As in the server, a missing section keeps its defaults.
+The server also keeps them for a faulty section, whose own names nobody would then count, so that is an error here.
+*/}}
 {{- define "cardroom.vendorResources" -}}
 {{- $found := include "cardroom.hamiDeviceConfig" . | fromJson -}}
-{{- $source := printf "HAMi's device config %s/%s" $found.namespace $found.name -}}
-{{- $config := $found.text | default (.Files.Get "files/hami-devices.yaml") | fromYaml -}}
-{{- with $config.Error -}}
-  {{- fail (printf "%s: %s. Correct it, or set config.hami.deviceConfig to \"\"" $source .) -}}
-{{- end -}}
-{{- /* Before HAMi had hamiVnpuCore, `vnpus` was the list itself. */ -}}
-{{- $ascend := $config.vnpus -}}
-{{- if kindIs "map" $ascend -}}
-  {{- $ascend = $ascend.configs -}}
-{{- end -}}
-{{- $kinds := list $config.hygon $config.amd $config.biren $config.vastai -}}
-{{- range list $config.iluvatars $ascend -}}
-  {{- $kinds = concat $kinds (kindIs "slice" . | ternary . list) -}}
-{{- end -}}
+{{- $config := $found.text | default "{}" | fromYaml -}}
+{{- $faults := compact (list $config.Error) -}}
 {{- $names := list -}}
-{{- range $kind := $kinds -}}
-  {{- if and (kindIs "map" $kind) (or $kind.resourceCountName $kind.resourceName) -}}
-    {{- range compact (list $kind.resourceCountName $kind.resourceName $kind.resourceMemoryName $kind.resourceCoreName) -}}
-      {{- if not (regexMatch "^[a-z0-9][a-z0-9.-]*/[A-Za-z0-9][A-Za-z0-9._-]*$" (toString .)) -}}
-        {{- fail (printf "%s: %q is not the name of an extended resource" $source (toString .)) -}}
+{{- range $section, $entries := .Files.Get "files/hami-devices.yaml" | fromYaml -}}
+  {{- $given := not (kindIs "invalid" (index $config $section)) -}}
+  {{- if $given -}}
+    {{- $entries = index $config $section -}}
+  {{- end -}}
+  {{- $keys := list "resourceCountName" "resourceMemoryName" "resourceCoreName" -}}
+  {{- $required := list "resourceCountName" -}}
+  {{- if eq $section "vnpus" -}}
+    {{- $keys = prepend (rest $keys) "resourceName" -}}
+    {{- $required = list "resourceName" "commonWord" "memoryAllocatable" "memoryCapacity" -}}
+    {{- /* In older versions of HAMi the section is the list itself. */ -}}
+    {{- if kindIs "map" $entries -}}
+      {{- $entries = $entries.configs | default list -}}
+    {{- end -}}
+  {{- else if eq $section "iluvatars" -}}
+    {{- $required = append $required "commonWord" -}}
+  {{- else if has $section (list "biren" "vastai") -}}
+    {{- $keys = $required -}}
+  {{- end -}}
+  {{- range kindIs "slice" $entries | ternary $entries (list $entries) -}}
+    {{- $entry := kindIs "map" . | ternary . dict -}}
+    {{- range $required -}}
+      {{- if and $given (not (get $entry .)) -}}
+        {{- $faults = append $faults (printf "%s lacks %s" $section .) -}}
       {{- end -}}
-      {{- $names = append $names . -}}
+    {{- end -}}
+    {{- range $keys -}}
+      {{- with get $entry . -}}
+        {{- if not (regexMatch "^[a-z0-9][a-z0-9.-]*/[A-Za-z0-9][A-Za-z0-9._-]*$" (toString .)) -}}
+          {{- $faults = append $faults (printf "%q is not the name of an extended resource" (toString .)) -}}
+        {{- else if has . $names -}}
+          {{- $faults = append $faults (printf "%s is used twice" .) -}}
+        {{- end -}}
+        {{- $names = append $names . -}}
+      {{- end -}}
     {{- end -}}
   {{- end -}}
+{{- end -}}
+{{- with $faults -}}
+  {{- fail (printf `HAMi's device config %s/%s: %s. Correct it, or set config.hami.deviceConfig to ""` $found.namespace $found.name (first .)) -}}
 {{- end -}}
 {{ toJson $names }}
 {{- end }}

@@ -23,7 +23,7 @@ spec:
     - {name: grpc, port: 7600, targetPort: grpc}
     - {name: metrics, port: 7602, targetPort: metrics}
 ---
-{{- /* The server reads HAMi's device config only when it starts. */}}
+{{- /* A running server never takes up a change of HAMi's device config. */}}
 {{- $watched := print $config (include "cardroom.hamiDeviceConfig" .) }}
 {{ include "cardroom.deployment" (list . "server" .Values.server.replicas $watched) }}
       serviceAccountName: {{ $name }}

@@ -15,7 +15,7 @@ from .programs import Ran
 
 CHART = ROOT / "charts" / "cardroom"
 # The values that stand in for HAMi's default ConfigMap where helm knows no cluster.
-BESIDE_HAMI: Json = {"devices": {"hamiConfig": (CHART / "files" / "hami-devices.yaml").read_text()}}
+BESIDE_HAMI: Json = {"devices": {"hamiConfig": "nvidia: {}"}}
 DEPLOYMENTS = Kind("apps/v1", "deployments")
 SERVICES = Kind("v1", "services")
 SECRETS = Kind("v1", "secrets")
