@@ -11,16 +11,23 @@
 #include "server/engine/engine.h"
 #include "server/live/live.h"
 #include "server/live/records/hold_record.h"
+#include "server/live/watch/device_config.h"
 #include "server/metrics/exposer.h"
 #include "server/metrics/meter.h"
 #include "server/rpc/move_calls.h"
 #include "server/rpc/rpc_server.h"
+#include "server/snapshot/device_config.h"
 #include "server/snapshot/marker.h"
 
 namespace cardroom::server {
 namespace {
 
 constexpr int64_t kObjectsPerProgress = 500;
+
+absl::StatusOr<kube::Converter> ConverterFor(const Config& config, const ServerOptions& options) {
+  CARDROOM_ASSIGN(converter, dialects::MakeConverter(config.dialects));
+  return options.plans_moves ? converter.WithReplacements() : converter;
+}
 
 absl::Status ApplyMarker(const documents::Object& object, const ServerOptions& options, Cluster& cluster) {
   CARDROOM_ASSIGN(marker, snapshot::ReadMarker(object, options.snapshot));
@@ -30,29 +37,61 @@ absl::Status ApplyMarker(const documents::Object& object, const ServerOptions& o
   return absl::OkStatus();
 }
 
-absl::Status LoadSnapshot(Engine& engine, const ServerOptions& options) {
-  Cluster cluster(engine.config().settings);
+// Also gives `config` the vendors that the snapshot has.
+absl::StatusOr<Cluster> LoadSnapshot(Config& config, const ServerOptions& options) {
+  CARDROOM_ASSIGN(converter, ConverterFor(config, options));
+  Cluster cluster(config.settings);
   bool marked = false;
   const auto on_object = [&](const documents::Object& object) {
     if (snapshot::IsMarker(object)) {
       marked = true;
       return ApplyMarker(object, options, cluster);
     }
-    kube::Conversion conversion = engine.converter().Convert(object);
+    kube::Conversion conversion = converter.Convert(object);
     for (const std::string& warning : conversion.warnings) options.on_warning(warning);
     return kube::Apply(std::move(conversion.value), cluster);
   };
   const auto on_progress = [&](const documents::Progress& progress) {
     options.on_progress({progress.object_count, progress.bytes_read, progress.bytes_total});
   };
-  CARDROOM_RETURN_IF_ERROR(
-      documents::ReadSnapshotFile(options.snapshot, {on_object, options.on_warning, on_progress}));
+  const auto on_config = [&](const hami::DeviceConfig& read, bool again) {
+    config.dialects.hami.vendors = read.vendors;
+    converter = *ConverterFor(config, options);
+    if (again) cluster = Cluster(config.settings);
+  };
+  CARDROOM_RETURN_IF_ERROR(snapshot::ReadWithDeviceConfig(
+      options.snapshot, config.dialects.hami, {on_object, options.on_warning, on_progress}, on_config));
   if (cluster.store().nodes.empty() && !marked) return snapshot::NoNodesError(options.snapshot);
-  cluster.Publish(engine.guarded().Now());
-  const ChangeLock state(engine.guarded());
-  state->cluster() = std::move(cluster);
-  RestoreHolds(*state);
-  return absl::OkStatus();
+  return cluster;
+}
+
+// What a server begins with: a snapshot's objects, or the way to a cluster, or neither.
+struct Source {
+  std::optional<Cluster> snapshot;
+  std::optional<kubeapi::Config> access;
+  bool vendors_confirmed = false;
+};
+
+// Also gives `config` the vendors that the source has. A server starts even while its API server is down.
+absl::StatusOr<Source> OpenSource(Config& config, const ServerOptions& options) {
+  if (!options.snapshot.empty()) {
+    CARDROOM_ASSIGN(cluster, LoadSnapshot(config, options));
+    return Source{.snapshot = std::move(cluster)};
+  }
+  if (!options.in_cluster && !options.list_once && options.kubeconfig.empty()) return Source{};
+  CARDROOM_ASSIGN(access, options.in_cluster ? kubeapi::LoadInClusterConfig()
+                                             : kubeapi::LoadKubeconfig(options.kubeconfig, options.context));
+  CARDROOM_ASSIGN(client, kubeapi::NewClient(access));
+  const absl::StatusOr<hami::DeviceConfig> read = FetchDeviceConfig(*client, config.dialects.hami);
+  if (read.ok()) {
+    std::ranges::for_each(read->warnings, options.on_warning);
+    config.dialects.hami.vendors = read->vendors;
+    if (read->forbidden && !options.list_once) {
+      options.on_warning("there is no right to get ConfigMap " + config.dialects.hami.device_config +
+                         ", so HAMi's other vendors have the defaults of its chart");
+    }
+  }
+  return Source{.access = std::move(access), .vendors_confirmed = read.ok()};
 }
 
 class Parts final : public Server {
@@ -70,11 +109,14 @@ class Parts final : public Server {
     rpc_ = nullptr;
   }
 
-  absl::Status Run(const ServerOptions& options) {
-    if (!options.snapshot.empty()) {
-      CARDROOM_RETURN_IF_ERROR(LoadSnapshot(engine_, options));
-    } else if (options.in_cluster || options.list_once || !options.kubeconfig.empty()) {
-      CARDROOM_RETURN_IF_ERROR(Connect(options));
+  absl::Status Run(Source source, const ServerOptions& options) {
+    if (source.snapshot) {
+      source.snapshot->Publish(engine_.guarded().Now());
+      const ChangeLock state(engine_.guarded());
+      state->cluster() = *std::move(source.snapshot);
+      RestoreHolds(*state);
+    } else if (source.access) {
+      CARDROOM_RETURN_IF_ERROR(Connect(*std::move(source.access), source.vendors_confirmed, options));
     }
     CARDROOM_ASSIGN(rpc, RpcServer::Start(engine_, options.listen));
     rpc_ = std::move(rpc);
@@ -99,10 +141,7 @@ class Parts final : public Server {
   }
 
  private:
-  absl::Status Connect(const ServerOptions& options) {
-    CARDROOM_ASSIGN(config, options.in_cluster
-                                ? kubeapi::LoadInClusterConfig()
-                                : kubeapi::LoadKubeconfig(options.kubeconfig, options.context));
+  absl::Status Connect(kubeapi::Config config, bool vendors_confirmed, const ServerOptions& options) {
     default_namespace_ = config.default_namespace;
     if (options.list_once) {
       LoadProgress progress;
@@ -111,6 +150,9 @@ class Parts final : public Server {
       };
       return ListCluster(engine_, std::move(config), on_object, options.on_warning);
     }
+    CARDROOM_ASSIGN(device_config, DeviceConfigWatch::Start(config, engine_.config().dialects.hami,
+                                                            vendors_confirmed, options.on_deposed));
+    device_config_ = std::move(device_config);
     CARDROOM_ASSIGN(watched, WatchCluster(engine_, std::move(config), options.on_deposed));
     watched_ = std::move(watched);
     return absl::OkStatus();
@@ -119,6 +161,7 @@ class Parts final : public Server {
   const std::unique_ptr<Meter> meter_;
   Engine engine_;
   std::string default_namespace_ = "default";
+  std::unique_ptr<DeviceConfigWatch> device_config_;
   std::unique_ptr<LiveCluster> watched_;
   std::unique_ptr<http::Server> exposer_;
   std::unique_ptr<RpcServer> rpc_;
@@ -153,10 +196,11 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Config& config, Serv
   if (!options.on_deposed) options.on_deposed = [] {};
   if (!options.on_progress) options.on_progress = [](const LoadProgress&) {};
   if (!options.on_warning) options.on_warning = [](const std::string&) {};
-  CARDROOM_ASSIGN(converter, dialects::MakeConverter(config.dialects));
-  auto server = std::make_unique<Parts>(config, options,
-                                        options.plans_moves ? converter.WithReplacements() : converter);
-  CARDROOM_RETURN_IF_ERROR(server->Run(options));
+  Config complete = config;
+  CARDROOM_ASSIGN(source, OpenSource(complete, options));
+  CARDROOM_ASSIGN(converter, ConverterFor(complete, options));
+  auto server = std::make_unique<Parts>(complete, options, std::move(converter));
+  CARDROOM_RETURN_IF_ERROR(server->Run(std::move(source), options));
   return server;
 }
 

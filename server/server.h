@@ -30,7 +30,8 @@ struct ServerOptions {
   // Optional. Is given the time that a snapshot states, before anything is decided by the clock.
   std::function<void(absl::Time)> on_snapshot_time;
 
-  // Called from another thread if the server has lost its Lease. It does nothing more, so destroy it.
+  // Called from another thread if the server has lost its Lease, or HAMi's device config has changed. Destroy
+  // it then.
   std::function<void()> on_deposed;
 
   // As in EmbeddedOptions.

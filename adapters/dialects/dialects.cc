@@ -11,9 +11,11 @@ absl::StatusOr<kube::Converter> MakeConverter(const Options& options) {
   CARDROOM_RETURN_IF_ERROR(kube::Validate(options.kube.victim_groups));
   CARDROOM_RETURN_IF_ERROR(hami::Validate(options.hami));
   CARDROOM_RETURN_IF_ERROR(volcano::Validate(options.volcano));
-  return kube::Converter(options.kube,
-                         {hami::MakeDialect(options.hami), volcano::MakeVgpuDialect(options.volcano),
-                          volcano::MakeGpuShareDialect(options.volcano), koordinator::MakeDialect()});
+  std::vector<std::shared_ptr<const kube::Dialect>> dialects = hami::MakeDialects(options.hami);
+  dialects.insert(dialects.begin() + 1,
+                  {volcano::MakeVgpuDialect(options.volcano), volcano::MakeGpuShareDialect(options.volcano),
+                   koordinator::MakeDialect()});
+  return kube::Converter(options.kube, std::move(dialects));
 }
 
 }  // namespace cardroom::dialects

@@ -1,7 +1,6 @@
 #include "adapters/kube/converter.h"
 
 #include <algorithm>
-#include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -71,13 +70,9 @@ std::string Title(const Kind& kind, const Field& root, int64_t line) {
 
 }  // namespace
 
-bool Context::IsGpuResource(std::string_view name) const {
-  return name == options.whole_gpu_resource ||
-         std::ranges::any_of(dialects, [&](const auto& dialect) { return dialect->OwnsResource(name); });
-}
-
-const Dialect* Context::Find(DialectId id) const {
-  const auto found = std::ranges::find(dialects, id, &Dialect::id);
+const Dialect* Context::Find(DialectId id, std::string_view family) const {
+  const auto found = std::ranges::find_if(
+      dialects, [&](const auto& dialect) { return dialect->id() == id && dialect->family() == family; });
   return found == dialects.end() ? nullptr : found->get();
 }
 
@@ -107,6 +102,15 @@ struct Converter::State {
 
 Converter::Converter(Options options, std::vector<std::shared_ptr<const Dialect>> dialects) {
   State state{{std::move(options), std::move(dialects)}, CommonKinds()};
+  Context& context = state.context;
+  context.names.Add(context.options.whole_gpu_resource, {.counted = true});
+  for (const std::string& name : context.options.counted_resources)
+    context.names.Add(name, {.counted = true});
+  for (size_t i = 0; i < context.dialects.size(); ++i) {
+    for (const std::string& name : context.dialects[i]->resource_names())
+      context.names.Add(name, {.owners = uint64_t{1} << i});
+  }
+  AddUnservedVendors(context.names);
   for (const auto kinds : {GroupKinds, StorageKinds, TopologyKinds})
     std::ranges::move(kinds(), std::back_inserter(state.readers));
   for (const auto& dialect : state.context.dialects) {
@@ -192,19 +196,18 @@ std::vector<Kind> Converter::kinds() const {
   return kinds;
 }
 
-std::vector<std::string> Converter::GpuResourceNames() const {
-  std::set<std::string> names = {state_->context.options.whole_gpu_resource};
-  for (const auto& dialect : state_->context.dialects) {
-    for (std::string& name : dialect->ResourceNames()) names.insert(std::move(name));
-  }
-  return {names.begin(), names.end()};
+std::vector<std::string> Converter::GpuResourceNames() const { return state_->context.names.All(); }
+
+ResourceRole Converter::RoleOf(std::string_view resource) const {
+  return state_->context.names.RoleOf(resource);
 }
 
 const Dialect* Converter::dialect(DialectId id) const { return state_->context.Find(id); }
 
 Record Converter::WriteRecord(const Allocation& allocation) const {
-  const Dialect* writer = dialect(allocation.inventory.dialect);
-  return writer == nullptr || allocation.cards.empty() ? Record{} : writer->WriteRecord(allocation);
+  if (allocation.cards.empty()) return {};
+  const Dialect* writer = state_->context.Find(allocation.inventory.dialect, allocation.cards.front().family);
+  return writer == nullptr ? Record{} : writer->WriteRecord(allocation);
 }
 
 }  // namespace cardroom::kube

@@ -11,6 +11,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "adapters/kube/dialect.h"
+#include "adapters/kube/resource_names.h"
 #include "adapters/kube/value.h"
 
 namespace cardroom::documents {
@@ -21,6 +22,9 @@ namespace cardroom::kube {
 
 // The node label that pins a dialect by its name, or keeps Cardroom off the node with "none".
 inline constexpr std::string_view kDialectLabel = "cardroom.io/dialect";
+
+// The node label that says whether its plugin refuses a container more than one replica of a shared card.
+inline constexpr std::string_view kOneReplicaLabel = "cardroom.io/one-replica";
 
 // The node annotation that becomes Node::rest.
 inline constexpr std::string_view kRestAnnotation = "cardroom.io/rest";
@@ -65,6 +69,10 @@ absl::Status Validate(const std::vector<VictimGroupRule>& rules);
 struct Options {
   // What a plain device plugin advertises whole GPUs as.
   std::string whole_gpu_resource = "nvidia.com/gpu";
+  // What plain device plugins advertise beside that. A final "*" stands for any text.
+  std::vector<std::string> counted_resources = {
+      "nvidia.com/gpu.shared", "nvidia.com/mig-*", "amd.com/gpu",        "gpu.intel.com/i915",
+      "gpu.intel.com/xe",      "habana.ai/gaudi",  "metax-tech.com/gpu", "enflame.com/gcu"};
   // Pods with one of these scheduler names preempt within their queue only.
   std::vector<std::string> volcano_schedulers = {"volcano"};
   // Only pods with one of these take their priority, queue and preemptibility from KAI's PodGroups.
@@ -91,7 +99,7 @@ struct Conversion {
 // pending pod is invalid, a budget allows nothing.
 class Converter {
  public:
-  // Where two dialects have equal evidence on a node, the earlier wins.
+  // Where two dialects have equal evidence on a node, the earlier wins. There are at most kMaxDialectObjects.
   Converter(Options options, std::vector<std::shared_ptr<const Dialect>> dialects);
 
   // `object` comes from documents/snapshot.h, or is {element, kind, api_version} made by hand. An
@@ -120,10 +128,13 @@ class Converter {
   // What Convert does not ignore.
   std::vector<Kind> kinds() const;
 
-  // The resources that make a pod a GPU pod, sorted, as Dialect::ResourceNames gives them.
+  // The resources that make a pod a GPU pod, sorted. A final "*" stands for any text. The shim leaves a pod
+  // that names none of them to its scheduler, without asking the server.
   std::vector<std::string> GpuResourceNames() const;
+  ResourceRole RoleOf(std::string_view resource) const;
 
-  // Null for kNoGpus and kPlainGpus, which have no record and no lock, and for one that is not installed.
+  // That of NVIDIA's cards. Null for kNoGpus and kPlainGpus, which have no record and no lock, and for one
+  // that is not installed.
   const Dialect* dialect(DialectId id) const;
 
   // In the dialect of `allocation.inventory`. Empty for a plain node or an allocation without cards.

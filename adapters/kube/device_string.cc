@@ -101,17 +101,22 @@ RecordReading ReadDeviceString(const Field& annotation, int64_t unit, const PodV
 
 bool NamesAnyCard(const Field& annotation) { return annotation.Text().find(',') != std::string_view::npos; }
 
-std::vector<std::string> DeviceSlots(const Allocation& allocation, int64_t unit) {
+std::vector<std::string> DeviceSlots(const Allocation& allocation,
+                                     absl::FunctionRef<DeviceEntry(const CardUse&)> entry_of) {
   std::vector<std::string> slots(
       allocation.pod.pending ? static_cast<size_t>(allocation.pod.pending->container_count) : 0);
   for (const CardUse& card : allocation.cards) {
     const auto position = static_cast<size_t>(card.position);
     if (position >= slots.size()) slots.resize(position + 1);
-    const int64_t units = std::max<int64_t>((card.memory + unit - 1) / unit, 1);
-    slots[position] +=
-        card.card_id + ",NVIDIA," + std::to_string(units) + "," + std::to_string(card.cores) + ":";
+    const DeviceEntry entry = entry_of(card);
+    slots[position] += card.card_id + "," + entry.type + "," + std::to_string(entry.memory) + "," +
+                       std::to_string(entry.cores) + ":";
   }
   return slots;
+}
+
+DeviceEntry NvidiaEntry(const CardUse& card, int64_t unit) {
+  return {"NVIDIA", std::max<int64_t>((card.memory + unit - 1) / unit, 1), card.cores};
 }
 
 }  // namespace cardroom::kube

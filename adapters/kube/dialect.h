@@ -1,7 +1,8 @@
 // A dialect is one device stack's way to register cards, ask for them and record an allocation.
 //
 // A dialect only translates. The converter chooses between dialects, node by node, serves plain
-// device plugins, checks core's limits, and charges pods whose cards are unknown.
+// device plugins, checks core's limits, and charges pods whose cards are unknown. A stack that serves several
+// families of cards has one Dialect for each, with the same id.
 #pragma once
 
 #include <algorithm>
@@ -25,11 +26,11 @@ struct PodView;
 
 // What a dialect finds on a node.
 struct NodeReading {
-  // The strongest wins the node, and of equals the first dialect. Whole GPUs in the node's
-  // allocatable rank between kLeftOver and kSign.
+  // The strongest wins the node's cards of one family, and of equals the first dialect. Counted devices in
+  // the node's allocatable rank between kLeftOver and kSign.
   enum class Evidence : uint8_t {
     kNone,
-    kForeign,   // Only devices that Cardroom does not serve.
+    kTrace,     // Only totals, which say nothing of cards.
     kLeftOver,  // What its plugin wrote, but the kubelet does not show that plugin: it is down or replaced.
     kSign,      // Its plugin may be there, but has listed no cards.
     kLive,      // The kubelet shows its plugin.
@@ -78,10 +79,11 @@ struct RecordReading {
   // Unset if the record is unreadable; the pod is then charged as if it had none. The converter
   // drops the entries of init containers that have ended.
   std::optional<std::vector<CardUse>> cards;
+  bool jams_plugin = false;  // As in HandOff.
 };
 
 // The entry that charges a container whose cards are unknown with what it asks for.
-CardUse OnUnknownCard(const ContainerRequest& container);
+CardUse OnUnknownCard(const ContainerRequest& container, const std::string& family = "");
 
 // A decision to be written down.
 struct Allocation {
@@ -125,21 +127,11 @@ class Dialect {
   virtual ~Dialect() = default;
 
   DialectId id() const { return id_; }
+  const std::string& family() const { return family_; }  // As in Card.
 
-  // Whether `name` is one of its GPU resources. Those go into Resources::devices, and a
-  // dialect serves a pod only if it owns every GPU resource that the pod names.
-  bool OwnsResource(std::string_view name) const {
-    return std::ranges::find(names_, name) != names_.end() ||
-           std::ranges::any_of(prefixes_, [&](std::string_view prefix) { return name.starts_with(prefix); });
-  }
-
-  // Every name that OwnsResource accepts; a final "*" stands for any text. The shim leaves a pod that
-  // names none of any dialect's to its scheduler, without asking the server.
-  std::vector<std::string> ResourceNames() const {
-    std::vector<std::string> names = names_;
-    for (const std::string_view prefix : prefixes_) names.push_back(std::string(prefix) + "*");
-    return names;
-  }
+  // Its GPU resources. Those go into Resources::devices, and a dialect
+  // serves a pod only if it owns every one that the pod names of any dialect's.
+  const std::vector<std::string>& resource_names() const { return names_; }
 
   virtual NodeReading ReadNode(const NodeView& node) const = 0;
 
@@ -173,15 +165,13 @@ class Dialect {
   virtual Value ReadObject(const Kind& /*kind*/, const Field& /*object*/) const { return {}; }
 
  protected:
-  // It owns the resources that have one of `names`, or that start with one of `prefixes`, which are literals.
-  Dialect(DialectId id, const std::vector<std::string_view>& names,
-          std::vector<std::string_view> prefixes = {})
-      : id_(id), names_(names.begin(), names.end()), prefixes_(std::move(prefixes)) {}
+  Dialect(DialectId id, const std::vector<std::string_view>& resource_names, std::string family = "")
+      : id_(id), names_(resource_names.begin(), resource_names.end()), family_(std::move(family)) {}
 
  private:
   const DialectId id_;
   const std::vector<std::string> names_;
-  const std::vector<std::string_view> prefixes_;
+  const std::string family_;
 };
 
 }  // namespace cardroom::kube

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "adapters/kube/converter.h"
+#include "adapters/kube/resource_names.h"
 #include "adapters/kube/views.h"
 
 namespace cardroom::kube {
@@ -17,15 +18,15 @@ inline constexpr std::string_view kElasticQuotaLabel = "quota.scheduling.koordin
 
 // What the readers share.
 struct Context {
-  // Whether `name` is the whole-GPU resource or belongs to a dialect.
-  bool IsGpuResource(std::string_view name) const;
-  const Dialect* Find(DialectId id) const;
+  bool IsGpuResource(std::string_view name) const { return names.RoleOf(name).any(); }
+  const Dialect* Find(DialectId id, std::string_view family = {}) const;
 
   // Without the pod count, and with each amount cut to `most`.
   Resources ToResources(const Amounts& amounts, int64_t most) const;
 
   Options options;
   std::vector<std::shared_ptr<const Dialect>> dialects;
+  ResourceNames names;
   bool for_requests = false;  // See Converter::ForRequests.
   bool with_replacements = false;
 };
@@ -57,6 +58,12 @@ Budget ReadBudget(const Field& object);
 PriorityClass ReadPriorityClass(const Field& object);
 PreemptionPolicy ReadPreemptionPolicy(const Field& object);
 
+// Sets `gpus`, `dialect_pinned` and `accepts_devices`.
+void ReadNodeDevices(const NodeView& view, const Context& context, Node& node);
+// What the node's plain device plugins advertise, whether or not a sharing plugin does too.
+std::vector<CountedDevices> ReadCountedDevices(const NodeView& view, const Labels& labels,
+                                               const Context& context);
+
 // Sorts the cards, and empties an inventory that breaks core's limits, with a warning on `object`.
 void Normalize(Inventory& inventory, const Field& object);
 
@@ -70,6 +77,24 @@ void ReadAffinityAndSpread(const PodView& view, const Pod& pod, PendingSpec& pen
 std::vector<PodTerm> ReadPodTerms(const PodView& view, const Pod& pod);  // For Pod::terms.
 std::vector<ClaimUse> ReadClaims(const PodView& view, const Pod& pod);
 std::vector<HostPort> ReadHostPorts(const PodView& view);
+
+// The GPU resources that a pod asks for, and the dialects that own some or all of them, as in ResourceRole.
+struct GpuNames {
+  GpuNames(const PodView& view, const Context& context);
+
+  struct Name {
+    std::string_view name;
+    ResourceRole role;
+  };
+  // The dialects of that family that own each of the names of which any of them owns one.
+  uint64_t ReadersOf(std::string_view family, const Context& context) const;
+
+  absl::InlinedVector<Name, 4> names;
+  uint64_t owners = 0;
+  absl::InlinedVector<std::string_view, 1> families;  // Of the owners.
+};
+// The pod's effective count of whole GPUs; at most one more than any node has.
+int64_t WholeGpus(const PodView& view, const Context& context);
 
 // Whether the pod asks for any GPU resource, readably or not.
 bool NamesGpuResource(const PodView& view, const Context& context);

@@ -205,16 +205,18 @@ void Cluster::AddRemnant(const Pod& removed, absl::Time until) {
   const std::string name = absl::StrCat(removed.name, " (deleted, ", removed.uid.substr(0, 8), ")");
   Store& store = state_->store;
   if (store.FindPodByUid(removed.uid) != nullptr || store.FindPod(removed.ns, name) != nullptr) return;
-  store.AddPod(std::make_shared<const Pod>(Pod{.ns = removed.ns,
-                                               .name = name,
-                                               .uid = removed.uid,
-                                               .node = removed.node,
-                                               .kind = PodKind::kRemnant,
-                                               .priority = store.PriorityOf(removed),
-                                               .started = removed.started,
-                                               .deadline = until,
-                                               .gpu = removed.gpu,
-                                               .hand_off = removed.hand_off}));
+  store.AddPod(std::make_shared<const Pod>(Pod{
+      .ns = removed.ns,
+      .name = name,
+      .uid = removed.uid,
+      .node = removed.node,
+      .kind = PodKind::kRemnant,
+      .priority = store.PriorityOf(removed),
+      .started = removed.started,
+      .deadline = until,
+      .requests = {.devices = removed.gpu.counted ? removed.requests.devices : std::vector<NamedAmount>()},
+      .gpu = removed.gpu,
+      .hand_off = removed.hand_off}));
   state_->stale_nodes.insert(removed.node);
   state_->timed_nodes.emplace(until, removed.node);
 }

@@ -21,6 +21,12 @@ bool OutlastsRest(const NodeState& state, const Reservation& reservation, const 
          (state.awaits_probe || reservation.plan->outcome == Outcome::kPreempt);
 }
 
+// A card may be divided anew while room is held on it.
+bool IsOnOffer(const CardUse& use, const Card& card) {
+  if (!use.instance || !card.geometry) return !use.instance && !card.geometry;
+  return std::ranges::count(card.geometry->instances(), *use.instance) > 0;
+}
+
 // Empty if the node can still serve the hold, room apart.
 std::string Unusable(const NodeState& state, const HeldRoom& held, const Ledger& ledger) {
   const Placement& placement = HoldOf(held, ledger).placement;
@@ -29,7 +35,9 @@ std::string Unusable(const NodeState& state, const HeldRoom& held, const Ledger&
     return absl::StrCat("node ", node, " no longer admits the pod");
   }
   if (placement.dialect == &kNoGpus) return "";
-  if ((state.gpus_unusable && !state.resting) || state.dialect != placement.dialect) {
+  const GpuRequest* request = placement.request();
+  if ((state.gpus_unusable && !state.resting) || (request != nullptr && !state.Counts(*request)) ||
+      (placement.dialect != &kPlainGpus && state.dialect != placement.dialect)) {
     return absl::StrCat("the GPUs of node ", node, " can no longer be used");
   }
   if ((state.resting || state.awaits_probe) && !OutlastsRest(state, *ledger.Find(held.reservation), ledger)) {
@@ -37,7 +45,7 @@ std::string Unusable(const NodeState& state, const HeldRoom& held, const Ledger&
   }
   for (const CardUse& use : placement.cards) {
     const int card = FindCard(*state.gpus, use);
-    if (card < 0 || (state.usable & CardBit(card)) == 0) {
+    if (card < 0 || (state.usable & CardBit(card)) == 0 || !IsOnOffer(use, state.gpus->cards[card])) {
       return absl::StrCat("card ", use.card_id, " of node ", node, " can no longer be used");
     }
   }
@@ -50,6 +58,9 @@ bool FitsIn(const NodeState& state, const HeldRoom& held, const Room& room) {
   }
   for (int card = 0; card < state.card_count(); ++card) {
     if (held.cards[card].slots > 0 && !held.cards[card].FitsIn(room.cards[card])) return false;
+  }
+  for (const CounterUse& use : held.counters) {
+    if (use.amount > room.counters[use.counter]) return false;
   }
   const auto all_fit = [&](const std::vector<NamedAmount>& requests, bool if_not_listed) {
     return std::ranges::all_of(requests, [&](const NamedAmount& wanted) {

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/cluster/claim_lookup.h"
+#include "core/cluster/node_devices.h"
 #include "core/packing/workload_mix.h"
 #include "core/view/card_usage.h"
 
@@ -19,39 +20,16 @@ struct ResidentUsage {
   CardUsage usage;
 };
 
-uint16_t KindOf(const CardKind& kind, View& view) {
-  const std::vector<CardKind>& known = *view.card_kinds;
-  const auto at = static_cast<size_t>(std::ranges::find(known, kind) - known.begin());
-  if (at == known.size()) {
-    auto more = std::make_shared<std::vector<CardKind>>(known);
-    more->push_back(kind);
-    view.card_kinds = std::move(more);
-  }
-  return static_cast<uint16_t>(at);
-}
-
-std::shared_ptr<const Inventory> InventoryOn(const Node& node,
-                                             const std::shared_ptr<const Devices>& devices) {
-  std::shared_ptr<Inventory> changed;
-  for (const PartitionRule& rule : devices->by_node) {
-    if (!rule.nodes.Matches(node.labels)) continue;
-    if (changed == nullptr) changed = std::make_shared<Inventory>(devices->gpus);
-    changed->partitions.insert(changed->partitions.end(), rule.partitions.begin(), rule.partitions.end());
-    changed->partitions_required = changed->partitions_required || rule.required;
-  }
-  if (changed != nullptr) return changed;
-  return {devices, &devices->gpus};
-}
-
 ResidentUsage MeasureResident(const PodPtr& pod, const NodeState& state, ClusterState& cluster) {
   CardUsage usage = UsageOf(pod->gpu.cards, pod->gpu.whole_gpus, *state.gpus);
+  const int64_t whole_gpus = state.counts_whole_gpus ? pod->gpu.CountedWholeGpus() : 0;
   const Claim* claim = cluster.ledger.FindClaim(pod->uid);
   const GangSpec* job = cluster.store.HonouredSpecOf(*pod);
   DisruptionBudgets::Cover budgets = cluster.budgets.Covering(*pod);
   const int32_t priority = cluster.store.PriorityOf(*pod);
   Resident resident{
       .priority = priority,
-      .share = usage.share,
+      .share = ShareOf(*pod, whole_gpus, usage.share, *state.gpus),
       .queue = cluster.quotas.IdOf(cluster.store.QueueOf(*pod)),
       .leaving = pod->deadline || claim != nullptr,
       .claimed = claim != nullptr,
@@ -60,7 +38,7 @@ ResidentUsage MeasureResident(const PodPtr& pod, const NodeState& state, Cluster
       .two_budgets = cluster.settings.hard_budgets && budgets.selecting > 1,
       .doubted = usage.doubted,
       .cards = usage.mask,
-      .scalars = ScalarsOf(*pod, state.dialect == &kPlainGpus ? pod->gpu.whole_gpus : 0),
+      .scalars = ScalarsOf(*pod, whole_gpus),
       .quota_use = cluster.quotas.UseOf(*pod, cluster.store),
       .started = StartOf(*pod),
       .unsaved = Unsaved::Of(*pod),
@@ -87,8 +65,9 @@ bool SameShape(const ResidentUsage& first, const ResidentUsage& second) {
   const Resident& a = first.resident;
   const Resident& b = second.resident;
   return a.cards == b.cards && a.scalars == b.scalars && first.usage.cards == second.usage.cards &&
-         a.budgets == b.budgets && a.group_refs == b.group_refs && a.quota_use == b.quota_use &&
-         a.pod->ns == b.pod->ns && a.pod->requests == b.pod->requests;
+         first.usage.counters == second.usage.counters && a.budgets == b.budgets &&
+         a.group_refs == b.group_refs && a.quota_use == b.quota_use && a.pod->ns == b.pod->ns &&
+         a.pod->requests == b.pod->requests;
 }
 
 // Like residents have equal priority and share, so only one run of the order needs comparing.
@@ -161,49 +140,16 @@ void AddResidents(const Store::PodSet& pods, ClusterState& cluster, NodeState& s
   state.signatures.reserve(all.size());
   for (ResidentUsage& measured : all) {
     const Resident& resident = state.residents.emplace_back(std::move(measured.resident));
+    if (state.with_instances != 0) state.counters_of.push_back(std::move(measured.usage.counters));
     NoteHostPorts(*resident.pod, state);
     state.signatures.push_back(resident.pod->signature);
     state.any_doubted = state.any_doubted || resident.doubted;
+    state.awaits_exit =
+        state.awaits_exit || (resident.pod->deadline && (resident.cards & state.with_instances) != 0);
     state.any_slow = state.any_slow || resident.slow;
     state.any_overlap = state.any_overlap || resident.budgets.size() > 1;
   }
   SumResidents(state);
-}
-
-// A sharing plugin advertises its slots before its cards. Its records show that these are no whole GPUs.
-void DoubtPlainNode(NodeState& state) {
-  if (state.dialect != &kPlainGpus || state.node->dialect_pinned || state.gpus_unusable) return;
-  for (const Resident& resident : state.residents) {
-    const DialectId recorded_by = resident.pod->gpu.recorded_by;
-    if (recorded_by == &kNoGpus || recorded_by == &kPlainGpus) continue;
-    state.gpus_unusable = true;
-    state.gpu_problem = absl::StrCat("GPUs are not ready: pods have ", Absl(recorded_by->name),
-                                     " allocation records, but no plugin that shares cards is live");
-    return;
-  }
-}
-
-// Whether a pod that fits the cards could still go beyond one of the kubelet's sums. Nearly nowhere it can,
-// and a search is quicker for not adding them up.
-bool SumsMayRunOut(const NodeState& state) {
-  const std::vector<NamedAmount>& totals = state.gpus->totals;
-  for (const NamedAmount& listed : state.node->allocatable.devices) {
-    const auto total = std::ranges::find(totals, listed.name, &NamedAmount::name);
-    if (total != totals.end() && listed.amount < total->amount) return true;
-  }
-  for (int card = 0; card < state.card_count(); ++card) {
-    if (state.OverCommitted(card)) return true;
-  }
-  return std::ranges::any_of(state.residents, [](const Resident& r) { return r.pod->gpu.init_ended; });
-}
-
-// Call it before any Room is summed up.
-void CountDevices(NodeState& state) {
-  if (state.counts_devices || state.card_count() == 0 || !SumsMayRunOut(state)) return;
-  auto node = std::make_shared<Node>(*state.node);
-  std::ranges::copy(node->allocatable.devices, std::back_inserter(node->allocatable.extended));
-  state.node = std::move(node);
-  state.counts_devices = true;
 }
 
 void ApplyRest(ClusterState& cluster, NodeState& state) {
@@ -211,7 +157,7 @@ void ApplyRest(ClusterState& cluster, NodeState& state) {
   const Rest& rest = *state.node->rest;
   if (cluster.now < rest.until) {
     state.resting = !state.gpus_unusable;
-    absl::StrAppend(&state.gpu_problem, state.resting ? "" : "; ", "it rests until ",
+    absl::StrAppend(&state.gpu_problem, state.gpu_problem.empty() ? "" : "; ", "it rests until ",
                     absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", rest.until, absl::UTCTimeZone()),
                     ", because its kubelet rejected a GPU pod: ", rest.cause);
     state.gpus_unusable = true;
@@ -235,22 +181,25 @@ float Taken(int64_t free, int64_t capacity) {
 }
 
 float FullnessOf(const NodeState& state) {
-  if (state.card_count() == 0) {
-    const Scalar which = state.allocatable[kWholeGpus] > 0 ? kWholeGpus : kCpu;
-    return Taken(state.now.scalars[which], state.allocatable[which]);
-  }
   float sum = 0;
+  auto cards = static_cast<float>(state.card_count());
   for (int card = 0; card < state.card_count(); ++card) {
     sum += std::max(Taken(state.now.cards[card].memory, state.capacity[card].memory),
                     Taken(state.now.cards[card].cores, state.capacity[card].cores));
   }
-  return sum / static_cast<float>(state.card_count());
+  for (const CountedDevices& devices : state.gpus->counted) {
+    const float size = static_cast<float>(devices.ShareOf(devices.count)) / 1000;
+    sum += size * Taken(state.FreeOf(devices, state.now), devices.count);
+    cards += size;
+  }
+  return cards > 0 ? sum / cards : Taken(state.now.scalars[kCpu], state.allocatable[kCpu]);
 }
 
 void GaugeRoom(NodeState& state) {
   constexpr int64_t kMostIdle = 1 << 20;
   state.fullness = FullnessOf(state);
-  state.idle_cards = static_cast<int32_t>(std::clamp<int64_t>(state.now.scalars[kWholeGpus], 0, kMostIdle));
+  const int64_t idle = state.dialect == &kPlainGpus ? state.now.scalars[kWholeGpus] : 0;
+  state.idle_cards = static_cast<int32_t>(std::clamp<int64_t>(idle, 0, kMostIdle));
   state.levels.assign(state.capacity.size(), 0);
   ForEachBit(state.usable, [&](int card) {
     state.levels[card] = static_cast<uint8_t>(Gauge(state.capacity[card]).Room(state.now.cards[card]));
@@ -263,46 +212,20 @@ void LowerTo(const Room& other, Room& room) {
   for (size_t i = 0; i < room.cards.size(); ++i) room.cards[i] = Min(room.cards[i], other.cards[i]);
   for (size_t i = 0; i < room.extended.size(); ++i)
     room.extended[i] = std::min(room.extended[i], other.extended[i]);
+  for (size_t i = 0; i < room.counters.size(); ++i)
+    room.counters[i] = std::min(room.counters[i], other.counters[i]);
 }
 
 }  // namespace
 
-NodeState EmptyNode(std::shared_ptr<const Node> node, const std::shared_ptr<const Devices>& devices,
-                    View& view) {
+NodeState EmptyNode(std::shared_ptr<const Node> node, std::shared_ptr<const Inventory> gpus, View& view) {
   NodeState state;
-  const bool replaced = node->accepts_devices && devices != nullptr &&
-                        (!devices->gpus.cards.empty() || !devices->gpus.unusable.empty());
-  state.gpus = replaced ? InventoryOn(*node, devices) : std::shared_ptr<const Inventory>(node, &node->gpus);
-  if (std::ssize(state.gpus->cards) > kMaxCardsPerNode) {
-    state.gpus = std::make_shared<const Inventory>(Inventory{
-        .dialect = state.gpus->dialect, .unusable = absl::StrCat("more than ", kMaxCardsPerNode, " cards")});
-  }
-  const Inventory& gpus = *state.gpus;
-  state.dialect = gpus.dialect;
   state.unusable = !node->unusable.empty();
-  state.gpu_problem = gpus.unusable;
-  state.gpus_unusable = !gpus.unusable.empty();
-  state.strict_cores = gpus.strict_cores;
-  state.any_partitions = gpus.partitions_required || !gpus.partitions.empty();
-  state.memory_unit = std::max<int64_t>(gpus.memory_unit, 1);
-  const std::string product(node->labels.Get(kProductLabel).value_or(""));
-  for (const Card& card : gpus.cards) {
-    if (card.healthy && !card.cordoned && !card.unsupported && card.memory > 0) {
-      state.usable |= CardBit(state.card_count());
-    }
-    state.capacity.push_back({card.memory, card.cores, card.slots});
-    state.uniform = state.uniform && state.capacity.back() == state.capacity.front();
-    state.card_kinds.push_back(KindOf({card.model, card.mode, product, card.memory, card.cores}, view));
-    state.one_kind = state.one_kind && state.card_kinds.back() == state.card_kinds.front();
-  }
-  if (state.usable != 0) state.lead_kind = state.card_kinds[std::countr_zero(state.usable)];
-  if (gpus.dialect == &kPlainGpus) state.lead_kind = KindOf({.product = product}, view);
-  state.used.resize(state.capacity.size());
-  state.first_card_resident.resize(state.capacity.size() + 1);
   state.allocatable = {node->allocatable.cpu_millis, node->allocatable.memory,
-                       node->allocatable.ephemeral_storage, node->max_pods,
-                       gpus.dialect == &kPlainGpus ? gpus.whole_gpus : 0};
+                       node->allocatable.ephemeral_storage, node->max_pods};
   state.node = std::move(node);
+  state.gpus = std::move(gpus);
+  DescribeDevices(state, view);
   CountDevices(state);
   state.now = state.later = state.EmptyRoom();
   GaugeRoom(state);
@@ -338,7 +261,7 @@ void SumResidents(NodeState& state) {
 HeldRoom RoomOf(const Reservation& reservation, const Hold& hold, const NodeState& state) {
   const Placement& placement = hold.placement;
   CardUsage usage = UsageOf(placement.cards, placement.whole_gpus, *state.gpus);
-  const GpuRequest* request = RequestIn(*placement.pod, placement.dialect);
+  const GpuRequest* request = placement.request();
   if (request != nullptr && request->empty_cards) {
     ForEachBit(usage.mask, [&](int card) { usage.cards[card].slots = state.capacity[card].slots; });
   }
@@ -353,7 +276,9 @@ HeldRoom RoomOf(const Reservation& reservation, const Hold& hold, const NodeStat
           .state = hold.state,
           .pinned = reservation.pinned(),
           .cards = std::move(usage.cards),
-          .scalars = ScalarsOf(*placement.pod, state.dialect == &kPlainGpus ? placement.whole_gpus : 0),
+          .counters = std::move(usage.counters),
+          .instances = state.with_instances != 0 ? placement.cards : std::vector<CardUse>(),
+          .scalars = ScalarsOf(*placement.pod, state.counts_whole_gpus ? placement.whole_gpus : 0),
           .quota_use = {.cards = state.dialect->resource_quota ? usage.total : Load{}},
           .awaited = std::move(awaited),
           .pod = placement.pod};
@@ -385,15 +310,16 @@ void SumRooms(NodeState& state) {
 NodeState BuildNode(std::shared_ptr<const Node> node, ClusterState& cluster) {
   const std::string& name = node->name;
   const auto devices = cluster.store.devices.find(name);
-  NodeState state = EmptyNode(
-      std::move(node), devices == cluster.store.devices.end() ? nullptr : devices->second, cluster.next);
   const Store::PodSet& pods = cluster.store.PodsOn(name);
+  std::shared_ptr<const Inventory> gpus =
+      InventoryOf(node, devices == cluster.store.devices.end() ? nullptr : devices->second);
+  if (!node->dialect_pinned) gpus = WithoutDoubtedDevices(std::move(gpus), pods);
+  NodeState state = EmptyNode(std::move(node), WithoutJammedCards(std::move(gpus), pods), cluster.next);
   if (std::ssize(pods) > kMaxPodsPerNode) {
     state.unusable = true;
   } else {
     AddResidents(pods, cluster, state);
   }
-  DoubtPlainNode(state);
   CountDevices(state);
   ApplyRest(cluster, state);
   for (const ReservationPtr& reservation : cluster.ledger.ReservationsOn(name)) {

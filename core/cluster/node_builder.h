@@ -7,9 +7,8 @@
 
 namespace cardroom {
 
-// The node with nobody on it. Adds its kinds of card to `view`. `devices` may be null.
-NodeState EmptyNode(std::shared_ptr<const Node> node, const std::shared_ptr<const Devices>& devices,
-                    View& view);
+// The node with nobody on it. Adds its kinds of card to `view`.
+NodeState EmptyNode(std::shared_ptr<const Node> node, std::shared_ptr<const Inventory> gpus, View& view);
 
 // The node with its pods and its holds, as the ledger has them. The groups must be up to date.
 NodeState BuildNode(std::shared_ptr<const Node> node, ClusterState& cluster);

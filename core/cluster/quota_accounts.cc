@@ -4,26 +4,39 @@
 
 namespace cardroom {
 
+namespace {
+
+std::vector<QuotaEntry> EntriesOf(const std::vector<NamedAmount>& limits,
+                                  const std::vector<NamedAmount>& fair_shares = {}) {
+  std::vector<QuotaEntry> entries;
+  for (const NamedAmount& named : limits) {
+    const auto fair = std::ranges::find(fair_shares, named.name, &NamedAmount::name);
+    entries.push_back({{.resource = named.name},
+                       named.amount,
+                       fair == fair_shares.end() ? named.amount : std::min(named.amount, fair->amount)});
+  }
+  return entries;
+}
+
+}  // namespace
+
 int32_t QuotaAccounts::AddName(std::string_view name) {
   return ids_.try_emplace(Absl(name), static_cast<int32_t>(ids_.size())).first->second;
 }
 
 // Of several limits on one resource the lowest holds.
 void QuotaAccounts::SetLimits(QuotaKind kind, const std::string& owner,
-                              const std::vector<NamedAmount>& limits,
-                              const std::vector<NamedAmount>& fair_shares) {
+                              const std::vector<QuotaEntry>& limits) {
   const int32_t slot = AccountSlot(kind, AddName(owner));
   const QuotaAccount old = std::exchange(accounts_[slot], {});
   QuotaAccount& account = accounts_[slot];
-  for (const NamedAmount& named : limits) {
-    const auto same = [&](const QuotaEntry& entry) { return entry.limit.resource == named.name; };
+  for (QuotaEntry added : limits) {
+    added.limit = {kind, IdOf(owner), owner, added.limit.resource, added.limit.family};
+    const auto same = [&](const QuotaEntry& entry) { return entry.limit.SameAs(added.limit); };
     auto entry = std::ranges::find_if(account, same);
-    if (entry == account.end())
-      entry = account.insert(entry, {{kind, IdOf(owner), owner, named.name}, named.amount});
-    entry->fair_share = entry->most = std::min(entry->most, named.amount);
-    if (const auto fair = std::ranges::find(fair_shares, named.name, &NamedAmount::name);
-        fair != fair_shares.end())
-      entry->fair_share = std::min(entry->most, fair->amount);
+    if (entry == account.end()) entry = account.insert(entry, added);
+    entry->most = std::min(entry->most, added.most);
+    entry->fair_share = std::min(entry->fair_share, added.fair_share);
     const auto before = std::ranges::find_if(old, same);
     recount_ = recount_ || before == old.end();
     if (before != old.end()) entry->used = before->used;
@@ -33,11 +46,16 @@ void QuotaAccounts::SetLimits(QuotaKind kind, const std::string& owner,
 }
 
 void QuotaAccounts::ReadNamespace(const std::string& ns, const Store& store) {
-  std::vector<NamedAmount> limits;
+  std::vector<QuotaEntry> limits;
+  const auto add = [&](std::string_view resource, const std::string& family, std::optional<int64_t> most) {
+    if (most) limits.push_back({{.resource = std::string(resource), .family = family}, *most});
+  };
   if (const auto found = store.quotas.find(ns); found != store.quotas.end()) {
     for (const auto& [name, quota] : found->second) {
-      if (quota.memory) limits.push_back({std::string(kCardMemoryQuota), *quota.memory});
-      if (quota.cores) limits.push_back({std::string(kCardCoresQuota), *quota.cores});
+      for (const CardQuota& cards : quota.cards) {
+        add(kCardMemoryQuota, cards.family, cards.memory);
+        add(kCardCoresQuota, cards.family, cards.cores);
+      }
     }
   }
   SetLimits(QuotaKind::kNamespace, ns, limits);
@@ -45,14 +63,14 @@ void QuotaAccounts::ReadNamespace(const std::string& ns, const Store& store) {
 
 void QuotaAccounts::ReadQueue(const std::string& name, const Store& store) {
   SetLimits(QuotaKind::kQueue, name,
-            (store.queues.contains(name) ? store.queues.at(name) : Queue{}).capability);
+            EntriesOf((store.queues.contains(name) ? store.queues.at(name) : Queue{}).capability));
 }
 
 void QuotaAccounts::ReadElasticQuota(const std::string& name, const Store& store) {
   const ElasticQuota quota =
       store.elastic_quotas.contains(name) ? store.elastic_quotas.at(name) : ElasticQuota{};
-  SetLimits(QuotaKind::kElastic, name, quota.max, quota.runtime);
-  SetLimits(QuotaKind::kGuaranteed, name, quota.min);
+  SetLimits(QuotaKind::kElastic, name, EntriesOf(quota.max, quota.runtime));
+  SetLimits(QuotaKind::kGuaranteed, name, EntriesOf(quota.min));
 }
 
 void QuotaAccounts::MapNamespaces(const Store& store) {

@@ -35,8 +35,7 @@ class QuotaAccounts {
   void Publish(View& view);
 
  private:
-  void SetLimits(QuotaKind kind, const std::string& owner, const std::vector<NamedAmount>& limits,
-                 const std::vector<NamedAmount>& fair_shares = {});
+  void SetLimits(QuotaKind kind, const std::string& owner, const std::vector<QuotaEntry>& limits);
 
   absl::flat_hash_map<std::string, int32_t> ids_ = {{"default", 0}};
   absl::flat_hash_map<std::string, std::string> elastic_quotas_;  // By namespace.

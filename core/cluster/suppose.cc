@@ -5,6 +5,7 @@
 
 #include "absl/hash/hash.h"
 #include "core/cluster/node_builder.h"
+#include "core/cluster/node_devices.h"
 
 namespace cardroom {
 namespace {
@@ -91,7 +92,8 @@ ViewPtr WithNodes(const View& view, std::vector<Node> nodes) {
   for (Node& node : nodes) {
     const NodeId id =
         added.try_emplace(node.name, view.FindNode(node.name).value_or(copy->nodes.size())).first->second;
-    NodeState state = EmptyNode(std::make_shared<const Node>(std::move(node)), nullptr, *copy);
+    const auto shared = std::make_shared<const Node>(std::move(node));
+    NodeState state = EmptyNode(shared, InventoryOf(shared, nullptr), *copy);
     state.id = id;
     copy->nodes.Set(id, std::make_shared<const NodeState>(std::move(state)));
   }

@@ -21,18 +21,27 @@ bool GoesFirst(const Item& a, const Item& b) {
   return size(a) > size(b);
 }
 
+bool SameAmounts(const ContainerRequest& a, const ContainerRequest& b) {
+  return std::tie(a.memory, a.memory_percent, a.cores) == std::tie(b.memory, b.memory_percent, b.cores);
+}
+
 bool SameApp(const Item& first, const Item& second) {
   const ContainerRequest& a = *first.container;
   const ContainerRequest& b = *second.container;
-  return a.kind == ContainerKind::kApp && b.kind == ContainerKind::kApp &&
-         std::tie(a.cards, a.memory, a.memory_percent, a.cores) ==
-             std::tie(b.cards, b.memory, b.memory_percent, b.cores);
+  return a.kind == ContainerKind::kApp && b.kind == ContainerKind::kApp && a.cards == b.cards &&
+         SameAmounts(a, b);
 }
 
 }  // namespace
 
-Assigner::Assigner(SearchContext& search, const NodeState& node, ClassSpan classes, const Loads& room)
-    : search_(search), node_(node), room_(room), needed_(node.card_count()) {
+Assigner::Assigner(SearchContext& search, const NodeState& node, ClassSpan classes, const Loads& room,
+                   absl::Span<const int64_t> counters)
+    : search_(search),
+      node_(node),
+      room_(room),
+      needed_(node.card_count()),
+      counters_(counters),
+      counters_left_(counters.begin(), counters.end()) {
   int previous = -1;
   for (size_t i = 0; i < classes.size(); ++i) {
     const int first = static_cast<int>(items_.size());
@@ -49,12 +58,19 @@ void Assigner::AddMember(const MemberClass& member_class, int twin_member) {
   const GpuRequest& request = *member_class.On(node_);
   const CardMask allowed = member_class.AllowedCards(node_);
   const int first = static_cast<int>(items_.size());
+  // The instances of one container keep the rules that its cards have among themselves.
+  const bool siblings =
+      member_class.SplitOn(node_) && (request.same_numa || (allowed & ~node_.with_instances) != 0);
   for (const ContainerRequest& container : request.containers) {
     Item item{.request = &request,
               .container = &container,
               .slot = static_cast<int>(items_.size()),
-              .first = first};
+              .first = first,
+              .tied = siblings || request.unequal_apart};
     item.allowed = allowed & CardsWithRoom(node_, room_, request, container);
+    ForEachBit(item.allowed & node_.with_instances, [&](int card) {
+      if (InstancesFor(item, card).empty()) item.allowed &= ~CardBit(card);
+    });
     if (node_.any_partitions || request.partition_required)
       item.partitions = CardSetsFor(node_, request, container);
     items_.push_back(std::move(item));
@@ -63,7 +79,9 @@ void Assigner::AddMember(const MemberClass& member_class, int twin_member) {
   for (int i = first; i < std::ssize(items_); ++i) {
     if (items_[i].partitions.required) continue;
     if (i == first) items_[i].twin = twin_member;
-    if (i > first && SameApp(items_[i - 1], items_[i])) items_[i].twin = i - 1;
+    if (i > first && SameApp(items_[i - 1], items_[i]) &&
+        (!siblings || items_[i - 1].container->position == items_[i].container->position))
+      items_[i].twin = i - 1;
   }
 }
 
@@ -86,6 +104,7 @@ bool Assigner::Plausible() const {
 // An init container adds only what it needs beyond its pod's peak so far.
 Load Assigner::Increase(int item, int card) const {
   const Item& added = items_[item];
+  if (added.instance >= 0) return NeedOf(node_, card, *added.request, added.instance);
   if (!IsInit(added)) return Need(added, card);
   Peak peak;
   for (int i = added.first; i < item; ++i) {
@@ -110,25 +129,53 @@ CardMask Assigner::touched() const {
   return cards;
 }
 
+CardMask Assigner::RuledOut(int item) const {
+  const Item& own = items_[item];
+  CardMask cards = 0;
+  for (int i = own.first; i < item; ++i) {
+    const Item& other = items_[i];
+    if (own.request->unequal_apart && !SameAmounts(*own.container, *other.container)) cards |= other.cards;
+    if (other.container->position != own.container->position) continue;
+    cards |= other.cards & ~node_.with_instances;
+    const int32_t numa = node_.gpus->cards[std::countr_zero(other.cards)].numa;
+    ForEachBit(own.request->same_numa ? own.allowed : 0,
+               [&](int card) { cards |= node_.gpus->cards[card].numa != numa ? CardBit(card) : 0; });
+  }
+  return cards;
+}
+
 CardMask Assigner::Passing(int item) const {
   CardMask cards = items_[item].allowed;
+  if (items_[item].tied) cards &= ~RuledOut(item);
   if (items_[item].request->one_member_per_card) cards &= ~touched() | MemberCards(item);
   CardMask passing = 0;
   ForEachBit(cards, [&](int card) {
     if (RoomFor(node_, card, needed_[card] + Increase(item, card)).FitsIn(room_[card]))
       passing |= CardBit(card);
   });
+  ForEachBit(passing & node_.with_instances, [&](int card) {
+    if (InstancesFor(items_[item], card).empty()) passing &= ~CardBit(card);
+  });
   return passing;
+}
+
+void Assigner::CountInstance(const Item& item, int card, int sign) {
+  for (const CounterUse& use : node_.GeometryOf(card).instances()[item.instance].counters)
+    counters_left_[node_.first_counter[card] + use.counter] -= sign * use.amount;
 }
 
 void Assigner::Put(int item, CardMask cards) {
   ForEachBit(cards, [&](int card) { needed_[card] += Increase(item, card); });
   items_[item].cards |= cards;
+  if (items_[item].instance >= 0) CountInstance(items_[item], std::countr_zero(cards), 1);
 }
 
 void Assigner::Clear(int item, CardMask cards) {
   items_[item].cards &= ~cards;
   ForEachBit(cards, [&](int card) { needed_[card] -= Increase(item, card); });
+  if (items_[item].instance < 0) return;
+  CountInstance(items_[item], std::countr_zero(cards), -1);
+  items_[item].instance = -1;
 }
 
 // The cards on which an init container costs nothing more.
@@ -139,13 +186,30 @@ CardMask Assigner::RidesAlong(int item, CardMask passing) const {
   return free;
 }
 
+// A policy other than tight chooses the card, and only the instance is then chosen by what it leaves.
+CardMask Assigner::PreferInstance(int item, CardMask passing, const Loads& left) {
+  Item& own = items_[item];
+  if ((passing & ~node_.with_instances) != 0 ||
+      PolicyOf(own.request->preference, search_.request().settings) != CardPolicy::kTight)
+    passing = ChooseCards(node_, left, *own.request, *own.container, passing, search_.request());
+  InstanceChoice best;
+  ForEachBit(passing & node_.with_instances, [&](int card) {
+    const InstanceChoice choice = ChooseInstance(node_, card, *own.request, *own.container, LeftOf(card));
+    if (!choice.Beats(best)) return;
+    best = choice;
+    passing = CardBit(card);
+  });
+  own.instance = best.instance;
+  return passing;
+}
+
 bool Assigner::Prefer() {
   Loads left(room_.size());
   for (int i = 0; i < std::ssize(items_); ++i) {
     const Item& item = items_[i];
     for (size_t card = 0; card < left.size(); ++card) left[card] = room_[card] - needed_[card];
     const CardMask passing = Passing(i);
-    CardMask cards = 0;
+    CardMask cards = (passing & node_.with_instances) != 0 ? PreferInstance(i, passing, left) : 0;
     // An init container stays on its pod's cards where it can, so that it ties up no other.
     const CardMask own = IsInit(item) ? passing & MemberCards(i) : 0;
     for (const CardMask choice : {RidesAlong(i, passing), own, passing}) {
@@ -176,7 +240,15 @@ bool Assigner::Alike(int item, int a, int b) const {
       node_.capacity[a] != node_.capacity[b] || (MemberCards(item) & pair) != 0) {
     return false;
   }
-  const bool same_numa = node_.gpus->cards[a].numa == node_.gpus->cards[b].numa;
+  const Card& first = node_.gpus->cards[a];
+  const Card& second = node_.gpus->cards[b];
+  if (first.sharing != second.sharing || first.geometry != second.geometry) return false;
+  for (int i = 0; first.geometry && i < std::ssize(first.geometry->counters()); ++i) {
+    const int of_a = node_.first_counter[a] + i;
+    const int of_b = node_.first_counter[b] + i;
+    if (counters_[of_a] != counters_[of_b] || counters_left_[of_a] != counters_left_[of_b]) return false;
+  }
+  const bool same_numa = first.numa == second.numa;
   return std::all_of(items_.begin() + item, items_.end(), [&](const Item& later) {
     return std::popcount(later.allowed & pair) != 1 && (same_numa || !later.request->same_numa) &&
            !later.partitions.required;
@@ -207,8 +279,30 @@ bool Assigner::Pick(int item, int from, int left, CardMask passing) {
                  [&](int other) { rest &= cards[other].numa == cards[card].numa ? rest : ~CardBit(other); });
     }
     if (current.cards == 0) current.first_place = place;
+    if (node_.HasInstances(card)) {
+      if (PickInstance(item, place)) return true;
+      continue;
+    }
     Put(item, CardBit(card));
     if (visitor_->promising({current, place, left - 1}) && Pick(item, place + 1, left - 1, rest)) return true;
+    Clear(item, CardBit(card));
+  }
+  return false;
+}
+
+// Like containers on one card take its instances in ascending order.
+bool Assigner::PickInstance(int item, int place) {
+  Item& current = items_[item];
+  const int card = (*order_)[place];
+  const bool follows = current.twin >= 0 && items_[current.twin].cards == CardBit(card);
+  for (const int instance : InstancesFor(current, card)) {
+    if (follows && instance < items_[current.twin].instance) continue;
+    search_.Spend(1);
+    gave_up_ = gave_up_ || search_.used() > deadline_;
+    if (gave_up_) return false;
+    current.instance = instance;
+    Put(item, CardBit(card));
+    if (visitor_->promising({current, place, 0}) && Assign(item + 1)) return true;
     Clear(item, CardBit(card));
   }
   return false;
@@ -253,7 +347,7 @@ bool Assigner::Enumerate(const CardOrder& order, CardMask distinct, int64_t dead
 
 Assignment Assigner::assignment() const {
   Assignment cards(items_.size());
-  for (const Item& item : items_) cards[item.slot] = item.cards;
+  for (const Item& item : items_) cards[item.slot] = {item.cards, item.instance};
   return cards;
 }
 

@@ -5,6 +5,7 @@
 #include <bit>
 #include <limits>
 
+#include "core/fit/instance_choice.h"
 #include "core/packing/room_value.h"
 
 namespace cardroom {
@@ -63,13 +64,6 @@ void RateByWorth(const NodeState& node, const Loads& room, const GpuRequest& req
     merits[card] = rate->weight * (rate->table->card[after] - rate->table->card[before]) -
                    kFullerFirst * static_cast<float>(before);
   });
-}
-
-CardPolicy PolicyOf(const CardPreference& preference, const Settings& settings) {
-  const bool weighed =
-      preference.slot_weight != 1 || preference.core_weight != 1 || preference.memory_weight != 1;
-  return preference.policy.value_or(
-      weighed && settings.card_policy == CardPolicy::kTight ? CardPolicy::kBinpack : settings.card_policy);
 }
 
 void PutHighNumaFirst(const NodeState& node, const CardPreference& preference, CardMask passing,
@@ -164,9 +158,52 @@ CardMask BestNumaNode(const Inventory& gpus, const Merits& merits, CardMask pass
   return 0;
 }
 
+void AddPairs(absl::Span<const CardMask> pairs, int count, CardMask chosen, std::vector<CardMask>& sets) {
+  if (count == 0) return sets.push_back(chosen);
+  for (; std::ssize(pairs) >= count; pairs.remove_prefix(1))
+    AddPairs(pairs.subspan(1), count - 1, chosen | pairs.front(), sets);
+}
+
+CardSets SetsOfPairs(const std::vector<Card>& cards, const std::string& family, int count) {
+  absl::InlinedVector<CardMask, 8> pairs;
+  for (int card = 0; card + 1 < std::ssize(cards); ++card) {
+    const Card& next = cards[card + 1];
+    if (cards[card].family == family && next.family == family && cards[card].index % 2 == 0 &&
+        next.index == cards[card].index + 1)
+      pairs.push_back(CardBit(card) | CardBit(card + 1));
+  }
+  CardSets found{.required = true};
+  AddPairs(pairs, count / 2, 0, found.sets);
+  return found;
+}
+
 }  // namespace
 
+Load OtherNeedOn(const NodeState& node, int card, const GpuRequest& request,
+                 const ContainerRequest& container) {
+  const Card& own = node.gpus->cards[card];
+  if (own.geometry) {
+    const Geometry::Offer* offer = OfferOn(node, card, container);
+    return offer != nullptr ? NeedOf(node, card, request, offer->memory, offer->cores)
+                            : Load{own.memory + 1, 0, 1};
+  }
+  Load need = LoadOn(own, MemoryOn(own.memory, node.memory_unit, container.memory, container.memory_percent),
+                     container.cores);
+  if (request.empty_cards) need.slots = std::max(own.slots, 1);
+  return need;
+}
+
+CardPolicy PolicyOf(const CardPreference& preference, const Settings& settings) {
+  const bool weighed =
+      preference.slot_weight != 1 || preference.core_weight != 1 || preference.memory_weight != 1;
+  return preference.policy.value_or(
+      weighed && settings.card_policy == CardPolicy::kTight ? CardPolicy::kBinpack : settings.card_policy);
+}
+
 CardSets CardSetsFor(const NodeState& node, const GpuRequest& request, const ContainerRequest& container) {
+  if (request.in_pairs)
+    return container.cards % 2 != 0 ? CardSets{}
+                                    : SetsOfPairs(node.gpus->cards, request.filter.family, container.cards);
   if (container.memory > 0 || container.memory_percent < 100) return {};
   CardSets found{.required = node.gpus->partitions_required || request.partition_required};
   std::vector<const Partition*> sized;

@@ -8,9 +8,16 @@
 
 namespace cardroom {
 
-// A container that must have the card to itself needs all of its slots.
+// For a card whose Sharing is not kAmounts.
+Load OtherNeedOn(const NodeState& node, int card, const GpuRequest& request,
+                 const ContainerRequest& container);
+
+// A container that must have the card to itself needs all of its slots. On a card with a geometry this is the
+// least that any instance takes, so room for it does not yet mean that one is free.
 inline Load NeedOn(const NodeState& node, int card, const GpuRequest& request,
                    const ContainerRequest& container) {
+  if (!node.by_amounts && node.gpus->cards[card].sharing != Sharing::kAmounts) [[unlikely]]
+    return OtherNeedOn(node, card, request, container);
   const Load& capacity = node.capacity[card];
   const bool alone =
       request.empty_cards || (node.strict_cores && container.cores == 100 && capacity.cores == 100);
@@ -43,12 +50,16 @@ inline Load RoomFor(const NodeState& node, int card, Load need) {
   return passing;
 }
 
-// The sets of cards that a container is meant to take, best first. Empty unless it asks for whole cards.
+// The sets of cards that a container is meant to take, best first. Empty unless it asks for whole cards or
+// for pairs.
 struct CardSets {
   std::vector<CardMask> sets;
   bool required = false;
 };
 CardSets CardSetsFor(const NodeState& node, const GpuRequest& request, const ContainerRequest& container);
+
+// The request's own, or else the configured one.
+CardPolicy PolicyOf(const CardPreference& preference, const Settings& settings);
 
 // The best `container.cards` of `passing`, or 0 if no choice meets the NUMA and partition rules.
 //

@@ -17,9 +17,13 @@ void AddNamedNeeds(const NodeState& node, ClassSpan classes, NodeNeed::Kind kind
          devices ? member_class->pod->requests.devices : member_class->pod->requests.extended) {
       const int at = node.FindExtended(wanted.name);
       if (devices && at < 0) continue;
+      const CountedDevices* counted = devices ? node.FindCounted(wanted.name) : nullptr;
+      if (counted != nullptr && counted->as_whole_gpus) continue;
+      const NodeNeed::Kind own = counted != nullptr ? NodeNeed::Kind::kCounted : kind;
       auto* need =
-          std::ranges::find_if(needs, [&](const NodeNeed& w) { return w.kind == kind && w.index == at; });
-      if (need == needs.end()) need = &needs.emplace_back(NodeNeed{kind, at});
+          std::ranges::find_if(needs, [&](const NodeNeed& w) { return w.kind == own && w.index == at; });
+      if (need == needs.end())
+        need = needs.insert(counted != nullptr ? needs.begin() : needs.end(), {own, at});
       need->amount += wanted.amount;
     }
   }
@@ -33,18 +37,19 @@ Cause FitOneContainer(const SearchContext& search, const NodeState& node, const 
   const CardMask passing = member_class.AllowedCards(node) & CardsWithRoom(node, room, request, container);
   const CardMask chosen = ChooseCards(node, room, request, container, passing, search.request());
   if (chosen == 0) return CardCause(node, member_class, container, room);
-  cards.push_back(chosen);
+  cards.push_back({chosen});
   return Cause::kFits;
 }
 
-Cause FitCards(SearchContext& search, const NodeState& node, ClassSpan classes, const Loads& room,
+Cause FitCards(SearchContext& search, const NodeState& node, ClassSpan classes, const Room& all,
                Assignment& cards, int64_t steps) {
+  const Loads& room = all.cards;
   const GpuRequest* first = classes.front()->On(node);
   if (classes.size() == 1 && (first == nullptr || first->containers.size() <= 1)) {
     if (first == nullptr || first->containers.empty()) return Cause::kFits;
-    return FitOneContainer(search, node, *classes.front(), room, cards);
+    if (node.with_instances == 0) return FitOneContainer(search, node, *classes.front(), room, cards);
   }
-  Assigner assigner(search, node, classes, room);
+  Assigner assigner(search, node, classes, room, all.counters);
   bool found = assigner.Plausible() && assigner.Prefer();
   if (!found && assigner.Plausible()) {
     CardOrder order(node.card_count());
@@ -61,6 +66,7 @@ Cause FitCards(SearchContext& search, const NodeState& node, ClassSpan classes, 
   }
   Cause cause = Cause::kCardLayout;
   if (classes.size() > 1) return cause;
+  if ((classes.front()->AllowedCards(node) & ~node.with_instances) == 0) return Cause::kCardSlices;
   for (const ContainerRequest& container : first->containers) {
     cause = std::min(cause, CardCause(node, *classes.front(), container, room));
   }
@@ -93,13 +99,19 @@ Cause CardCause(const NodeState& node, const MemberClass& member_class, const Co
 
 int64_t NodeNeed::In(const Room& room) const {
   if (kind == Kind::kScalar) return room.scalars[index];
+  if (kind == Kind::kCounter) return room.counters[index];
   return index < 0 ? 0 : room.extended[index];
 }
 
 int64_t NodeNeed::FreedBy(const NodeState& node, const Resident& resident) const {
   if (kind == Kind::kScalar) return resident.scalars[index];
+  if (kind == Kind::kCounter) {
+    const std::vector<CounterUse>& uses = node.counters_of[&resident - node.residents.data()];
+    const auto use = std::ranges::find(uses, index, &CounterUse::counter);
+    return use == uses.end() ? 0 : use->amount;
+  }
   const Resources& requests = resident.pod->requests;
-  for (const NamedAmount& held : kind == Kind::kDevice ? requests.devices : requests.extended) {
+  for (const NamedAmount& held : kind == Kind::kExtended ? requests.extended : requests.devices) {
     if (index >= 0 && held.name == node.node->allocatable.extended[index].name) return held.amount;
   }
   return 0;
@@ -109,6 +121,8 @@ Cause NodeNeed::cause() const {
   static constexpr std::array<Cause, kScalarCount> kCauses = {Cause::kCpu, Cause::kMemory, Cause::kStorage,
                                                               Cause::kPodCount, Cause::kWholeGpus};
   if (kind == Kind::kScalar) return kCauses[index];
+  if (kind == Kind::kCounted) return Cause::kWholeGpus;
+  if (kind == Kind::kCounter) return Cause::kCardSlices;
   return kind == Kind::kDevice ? Cause::kAllocatable : Cause::kExtended;
 }
 
@@ -116,7 +130,7 @@ NodeNeeds NodeNeedsOn(const NodeState& node, ClassSpan classes) {
   Scalars sum = {};
   for (const MemberClass* member_class : classes) {
     for (int i = 0; i < kScalarCount; ++i) sum[i] += member_class->scalars[i];
-    if (node.dialect == &kPlainGpus && member_class->On(node) != nullptr)
+    if (node.counts_whole_gpus && member_class->On(node) != nullptr)
       sum[kWholeGpus] += member_class->On(node)->whole_gpus;
   }
   NodeNeeds needs;
@@ -144,7 +158,7 @@ Cause Fit(SearchContext& search, const NodeState& node, ClassSpan classes, const
   if (const Cause cause = classes.size() > 1 ? Together(search, node, classes) : Cause::kFits;
       cause != Cause::kFits)
     return cause;
-  if (const Cause cause = FitCards(search, node, classes, room.cards, cards, steps); cause != Cause::kFits)
+  if (const Cause cause = FitCards(search, node, classes, room, cards, steps); cause != Cause::kFits)
     return cause;
   if (classes.size() == 1 && SurelyEnough(node, *classes.front(), room.scalars)) return Cause::kFits;
   for (const NodeNeed& need : NodeNeedsOn(node, classes)) {

@@ -10,14 +10,15 @@ namespace cardroom {
 
 // One node-wide amount that the members need.
 struct NodeNeed {
-  enum class Kind : uint8_t { kScalar, kExtended, kDevice };
+  enum class Kind : uint8_t { kScalar, kExtended, kDevice, kCounted, kCounter };
 
   Kind kind = Kind::kScalar;
-  int index = 0;  // A Scalar, or a position in Room::extended (-1: the node has none).
+  // A Scalar; for kCounter a position in Room::counters; else one in Room::extended (-1: the node has none).
+  int index = 0;
   int64_t amount = 0;
 
   int64_t In(const Room& room) const;
-  int64_t FreedBy(const NodeState& node, const Resident& resident) const;
+  int64_t FreedBy(const NodeState& node, const Resident& resident) const;  // One of `node.residents`.
   Cause cause() const;
 };
 using NodeNeeds = absl::InlinedVector<NodeNeed, 6>;
@@ -36,7 +37,7 @@ inline bool SurelyEnough(const NodeState& node, const MemberClass& member_class,
 // Whether any cards that have room would do: it has one container, and no rule on their layout.
 inline bool AnyCardsWillDo(const NodeState& node, const GpuRequest* request) {
   return request != nullptr && request->containers.size() == 1 && !request->same_numa &&
-         !node.any_partitions && !request->partition_required;
+         node.with_instances == 0 && !node.any_partitions && !request->partition_required;
 }
 
 // Why one container finds too few cards, or kCardLayout if it would find enough alone.

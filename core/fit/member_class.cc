@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/fit/instance_choice.h"
 #include "core/rules/rule_book.h"
 #include "core/view/card_usage.h"
 
@@ -36,6 +37,36 @@ bool ExceedsAllocatable(const Pod& pod, const NodeState& node) {
     const int at = node.FindExtended(wanted.name);
     return at >= 0 && wanted.amount > node.node->allocatable.extended[at].amount;
   });
+}
+
+Cause WhyNoneOf(const std::string& family, const NodeState& node) {
+  return node.gpus->IsClosed(family) ? Cause::kGpusUnusable : Cause::kOtherDialect;
+}
+
+Cause AdmitCounted(const Pod& pod, const GpuRequest& request, const NodeState& node) {
+  if (!node.Counts(request)) {
+    return WhyNoneOf(pod.pending->gpu.front().filter.family, node);
+  }
+  if (request.whole_gpus > node.allocatable[kWholeGpus]) return Cause::kTooFewCards;
+  for (const std::string& resource : request.counted) {
+    if (pod.requests.DeviceAmount(resource) > node.FindCounted(resource)->count) return Cause::kTooFewCards;
+  }
+  const auto refused = [&](const std::string& resource) {
+    const CountedDevices* devices = node.FindCounted(resource);
+    return devices != nullptr && devices->one_per_container;
+  };
+  return node.any_one_per_container && std::ranges::any_of(request.several, refused) ? Cause::kOneReplica
+                                                                                     : Cause::kFits;
+}
+
+bool HasProfileFor(const GpuRequest& request, CardMask cards, const NodeState& node) {
+  return (cards & ~node.with_instances) != 0 ||
+         std::ranges::all_of(request.containers, [&](const ContainerRequest& container) {
+           bool offered = false;
+           ForEachBit(cards,
+                      [&](int card) { offered = offered || OfferOn(node, card, container) != nullptr; });
+           return offered;
+         });
 }
 
 void BarUnless(const std::vector<bool>& passes, Cause cause, std::vector<Cause>& barred) {
@@ -94,11 +125,19 @@ MemberClass Compile(const Request& request, int position) {
   for (const GpuRequest& gpu : pod.pending->gpu) {
     const auto dialect = gpu.dialect->index;
     member_class.gpu[dialect] = &gpu;
-    member_class.filters_cards =
-        member_class.filters_cards || gpu.filter != CardFilter{} || gpu.one_member_per_card;
+    member_class.filters_cards = member_class.filters_cards || !gpu.filter.ids.empty() ||
+                                 !gpu.filter.not_ids.empty() || gpu.one_member_per_card;
+    if (gpu.containers.empty()) continue;
+    bool divided = false;
     for (const CardKind& kind : *request.view->card_kinds) {
-      member_class.kinds_allowed[dialect].push_back(AcceptsKind(gpu.filter, kind));
+      const bool accepted = AcceptsKind(gpu.filter, kind);
+      member_class.kinds_allowed[dialect].push_back(accepted);
+      member_class.filters_cards = member_class.filters_cards || !accepted;
+      divided = divided || (accepted && kind.has_instances);
     }
+    if (std::optional<InstanceRequest> split =
+            divided && gpu.dialect->instances ? SplitIntoInstances(gpu) : std::nullopt)
+      member_class.instances = std::make_shared<const InstanceRequest>(*std::move(split));
   }
   return member_class;
 }
@@ -115,8 +154,20 @@ bool Alike(const Member& first, const Member& second, const RuleLikeness& rules)
 
 }  // namespace
 
+const GpuRequest* MemberClass::OnIrregular(const NodeState& node) const {
+  if (const GpuRequest* plain = gpu[kPlainGpus.index]; plain != nullptr && node.Counts(*plain)) return plain;
+  if (instances != nullptr && instances->request.dialect == node.dialect) {
+    for (CardMask cards = node.with_instances; cards != 0; cards &= cards - 1) {
+      if (kinds_allowed[node.dialect->index][node.card_kinds[std::countr_zero(cards)]])
+        return &instances->request;
+    }
+  }
+  return gpu[node.dialect->index];
+}
+
 CardMask MemberClass::FilterCards(const NodeState& node) const {
   const GpuRequest& request = *On(node);
+  if (request.containers.empty()) return 0;
   const CardFilter& filter = request.filter;
   const std::vector<bool>& kinds = kinds_allowed[node.dialect->index];
   const bool by_id = !filter.ids.empty() || !filter.not_ids.empty();
@@ -140,24 +191,53 @@ Cause MemberClass::Admit(NodeId at, const NodeState& node) const {
   if (node.gpus_unusable) return Cause::kGpusUnusable;
   if (node.dialect == &kNoGpus) return Cause::kNoGpu;
   const GpuRequest* request = On(node);
-  if (request == nullptr) return node.dialect == &kPlainGpus ? Cause::kWholeGpusOnly : Cause::kOtherDialect;
+  if (request == nullptr) {
+    const std::vector<GpuRequest>& asked = pod->pending->gpu;
+    const bool own_family = asked.empty() || asked.front().filter.family.empty();
+    if (node.dialect == &kPlainGpus && node.counts_whole_gpus && own_family) return Cause::kWholeGpusOnly;
+    return asked.empty() ? Cause::kOtherDialect : WhyNoneOf(asked.front().filter.family, node);
+  }
   if (!request->node_selector.requirements.empty() && !request->node_selector.Matches(node.node->labels)) {
     return Cause::kNodeSelector;
   }
-  if (node.dialect == &kPlainGpus) {
+  if (request->dialect == &kPlainGpus) {
+    if (request->empty_cards && node.counts_parts) return Cause::kCardFilter;
     // A plain plugin picks the card, so it cannot promise a particular one.
-    if (!request->filter.ids.empty()) return Cause::kCardFilter;
-    return request->whole_gpus > node.allocatable[kWholeGpus] ? Cause::kTooFewCards : Cause::kFits;
+    return request->filter.ids.empty() ? AdmitCounted(*pod, *request, node) : Cause::kCardFilter;
   }
-  if (node.counts_devices && ExceedsAllocatable(*pod, node)) return Cause::kAllocatable;
+  if (const Cause cause = request->counted.empty() && request->whole_gpus == 0
+                              ? Cause::kFits
+                              : AdmitCounted(*pod, *request, node);
+      cause != Cause::kFits)
+    return cause;
   int most_cards = 0;
   for (const ContainerRequest& container : request->containers)
     most_cards = std::max(most_cards, container.cards);
-  if (std::popcount(AllowedCards(node)) >= most_cards) return Cause::kFits;
-  if (node.card_count() < most_cards) return Cause::kTooFewCards;
-  if (std::popcount(node.usable) >= most_cards) return Cause::kCardFilter;
-  const auto supported = std::ranges::count(node.gpus->cards, false, &Card::unsupported);
-  return supported < most_cards ? Cause::kCardsUnsupported : Cause::kCardsUnhealthy;
+  const CardMask allowed = AllowedCards(node);
+  const bool enough = std::popcount(allowed) >= most_cards;
+  const Cause cause = enough ? Cause::kFits : WhyTooFewCards(node, most_cards);
+  const bool of_family = cause != Cause::kOtherDialect && cause != Cause::kGpusUnusable;
+  if (node.counts_devices && of_family && ExceedsAllocatable(*pod, node)) return Cause::kAllocatable;
+  if (!enough || (allowed & node.with_instances) == 0) return cause;
+  if (!SplitOn(node)) return Cause::kTooFewCards;
+  return HasProfileFor(*request, allowed, node) ? Cause::kFits : Cause::kNoProfile;
+}
+
+Cause MemberClass::WhyTooFewCards(const NodeState& node, int wanted) const {
+  const std::string& family = On(node)->filter.family;
+  int listed = 0;
+  int supported = 0;
+  int usable = 0;
+  for (int card = 0; card < node.card_count(); ++card) {
+    if (node.gpus->cards[card].family != family) continue;
+    ++listed;
+    supported += int{!node.gpus->cards[card].unsupported};
+    usable += int{(node.usable & CardBit(card)) != 0};
+  }
+  if ((listed == 0 && node.card_count() > 0) || node.gpus->IsClosed(family)) return WhyNoneOf(family, node);
+  if (listed < wanted) return Cause::kTooFewCards;
+  if (usable >= wanted) return Cause::kCardFilter;
+  return supported < wanted ? Cause::kCardsUnsupported : Cause::kCardsUnhealthy;
 }
 
 std::vector<MemberClass> CompileClasses(const Request& request, std::optional<int> only_member) {

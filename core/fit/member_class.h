@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/fit/instance_request.h"
 #include "core/view/request.h"
 
 namespace cardroom {
@@ -20,6 +21,8 @@ struct MemberClass {
   bool wants_gpu = false;
   bool filters_cards = false;  // AllowedCards has more to check than health.
   std::array<const GpuRequest*, kMaxDialects> gpu = {};
+  // In the one dialect whose cards may have instances. Null where no card has.
+  std::shared_ptr<const InstanceRequest> instances;
   std::vector<Cause> barred;  // By NodeId: what its labels and taints say.
   // While a search keeps it to some domains: how many, and by NodeId in how many of them the node is.
   uint8_t confinements = 0;
@@ -27,15 +30,24 @@ struct MemberClass {
   std::array<std::vector<bool>, kMaxDialects> kinds_allowed;  // By position in View::card_kinds.
 
   // Null for a pod that wants no GPU, and on a node that does not admit it.
-  const GpuRequest* On(const NodeState& node) const { return gpu[node.dialect->index]; }
+  const GpuRequest* On(const NodeState& node) const {
+    if (node.irregular) [[unlikely]]
+      return OnIrregular(node);
+    return gpu[node.dialect->index];
+  }
+  bool SplitOn(const NodeState& node) const {
+    return instances != nullptr && On(node) == &instances->request;
+  }
 
-  // The checks that no eviction can change: up to Cause::kCardFilter.
+  // The checks that no eviction can change: up to Cause::kNoProfile.
   Cause Admit(NodeId at, const NodeState& node) const;
   CardMask AllowedCards(const NodeState& node) const {
     return filters_cards ? FilterCards(node) : node.usable;
   }
 
  private:
+  const GpuRequest* OnIrregular(const NodeState& node) const;
+  Cause WhyTooFewCards(const NodeState& node, int wanted) const;
   CardMask FilterCards(const NodeState& node) const;
 };
 

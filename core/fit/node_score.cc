@@ -9,6 +9,16 @@ float Part(int64_t amount, int64_t whole) {
   return whole > 0 ? static_cast<float>(amount) / static_cast<float>(whole) : 0;
 }
 
+// How full the scarcest of the counted devices that the pod takes would be.
+float FullnessWith(const NodeState& node, const Pod& pod, const GpuRequest& request) {
+  float fullness = 0;
+  for (const CountedDevices& devices : node.gpus->counted) {
+    if (const int64_t taken = DevicesOf(pod, request.whole_gpus, devices); taken > 0)
+      fullness = std::max(fullness, 1 - Part(node.FreeOf(devices, node.now) - taken, devices.count));
+  }
+  return fullness;
+}
+
 // How much the pod adds to NodeState::fullness, by memory.
 float PartOfNode(const NodeState& node, const MemberClass& member_class, const Assignment& cards) {
   const GpuRequest* request = member_class.On(node);
@@ -18,7 +28,7 @@ float PartOfNode(const NodeState& node, const MemberClass& member_class, const A
   for (size_t i = 0; i < cards.size(); ++i) {
     const ContainerRequest& container = request->containers[i];
     if (container.kind == ContainerKind::kInit) continue;
-    ForEachBit(cards[i], [&](int card) {
+    ForEachBit(cards[i].cards, [&](int card) {
       part += Part(NeedOn(node, card, *request, container).memory,
                    node.capacity[card].memory * node.card_count());
     });
@@ -51,10 +61,19 @@ float NodeScorer::Score(NodeId id, const NodeState& node, const Assignment& card
 }
 
 float NodeScorer::Packing(const NodeState& node, const Assignment& cards) const {
-  const bool valued = room_loss_ && (node.usable != 0 || node.dialect == &kPlainGpus);
-  float packing = valued ? room_loss_->Merit(node, cards)
-                         : std::min(node.fullness + PartOfNode(node, class_, cards), 1.0F);
+  const GpuRequest* request = node.counts_devices ? class_.On(node) : nullptr;
+  float packing = 0;
+  if (request != nullptr && request->dialect == &kPlainGpus &&
+      (node.irregular || !request->counted.empty())) {
+    packing = std::min(FullnessWith(node, *class_.pod, *request), 1.0F);
+  } else if (room_loss_ && (node.usable != 0 || node.dialect == &kPlainGpus)) {
+    packing = room_loss_->Merit(node, cards);
+  } else {
+    packing = std::min(node.fullness + PartOfNode(node, class_, cards), 1.0F);
+  }
   if (spreads_) packing = 1 - packing;
+  constexpr float kIfItMustWait = 0.01F;
+  if (node.awaits_exit && class_.SplitOn(node)) packing *= kIfItMustWait;
   // A pod that wants no GPU leaves the CPUs of GPU nodes to those that do.
   if (!class_.wants_gpu) packing = node.dialect == &kNoGpus ? (1 + packing) / 2 : packing / 2;
   return packing;

@@ -35,9 +35,12 @@ constexpr std::array<Wording, static_cast<size_t>(Cause::kQuota) + 1> kWordings 
     {"WHOLE_GPUS_ONLY", "has a plain device plugin, which hands out whole GPUs only"},
     {"OTHER_DIALECT", "its cards are asked for by other resource names"},
     {"TOO_FEW_CARDS", "has too few cards"},
-    {"CARDS_UNSUPPORTED", "its cards are in MIG mode or of another vendor, which is not supported"},
+    {"CARDS_UNSUPPORTED",
+     "its cards are of a kind that Cardroom does not allocate under their device plugin"},
     {"CARDS_UNHEALTHY", "too few cards are healthy and not cordoned"},
     {"CARD_FILTER", "too few cards match the pod's model, mode or UUID filter"},
+    {"ONE_REPLICA", "its device plugin gives a container only one replica of a shared card"},
+    {"NO_PROFILE", "none of the MIG profiles of its cards has enough memory"},
     {"POD_AFFINITY", "its domain has no pod that the pod's affinity asks for"},
     {"ANTI_AFFINITY", "its domain has a pod that anti-affinity keeps apart from this one"},
     {"VOLUME_IN_USE", "another pod uses a ReadWriteOncePod claim of the pod"},
@@ -48,6 +51,7 @@ constexpr std::array<Wording, static_cast<size_t>(Cause::kQuota) + 1> kWordings 
     {"CARD_MEMORY", "not enough free memory on its cards"},
     {"CARD_CORES", "not enough free cores on its cards"},
     {"CARD_SLOTS", "its cards have no free slot, or the pod needs one to itself"},
+    {"CARD_SLICES", "its MIG cards have no free placement for a profile that is large enough"},
     {"CARD_LAYOUT", "its cards cannot hold all containers together within the NUMA and partition rules"},
     {"WHOLE_GPUS", "not enough free GPUs"},
     {"CPU", "not enough free CPU"},
@@ -82,7 +86,7 @@ class NodeJudge {
     Verdict verdict{.cause = WithQuota(FitAlone(search_, id, class_, Horizon::kNow, cards_), node)};
     if (verdict.cause == Cause::kFits) {
       verdict.score = scorer_.Score(id, node, cards_);
-      for (const CardMask cards : cards_) verdict.cards |= cards;
+      for (const Grant& grant : cards_) verdict.cards |= grant.cards;
     } else if (verdict.cause >= Cause::kAntiAffinity) {
       verdict.eviction_could_help = EvictionCouldHelp(node, verdict.cause);
     }

@@ -1,20 +1,37 @@
 #include "core/fit/quota_need.h"
 
+#include "core/fit/instance_choice.h"
 #include "core/view/card_usage.h"
 
 namespace cardroom {
 namespace {
 
+// The most that the container may get of a card with a geometry.
+Load LargestInstance(const NodeState& node, int card, const ContainerRequest& container) {
+  Load most;
+  if (const Geometry::Offer* offer = OfferOn(node, card, container)) {
+    for (const int i : offer->instances) {
+      const Instance& instance = node.GeometryOf(card).instances()[i];
+      most = Max(most, {instance.memory, instance.cores});
+    }
+  }
+  return most;
+}
+
 Load CardsNeededOn(const NodeState& node, const MemberClass& member_class) {
   if (!node.dialect->resource_quota || member_class.On(node) == nullptr) return {};
+  const CardMask allowed = member_class.AllowedCards(node);
   int64_t largest = 0;
-  ForEachBit(member_class.AllowedCards(node),
+  ForEachBit(allowed & ~node.with_instances,
              [&](int card) { largest = std::max(largest, node.capacity[card].memory); });
   Peak peak;
   for (const ContainerRequest& c : member_class.On(node)->containers) {
-    const int64_t memory =
-        std::min(MemoryOn(largest, node.memory_unit, c.memory, c.memory_percent), kMaxCardMemory);
-    peak.Add(c.kind, c.position, {memory * c.cards, c.cores * c.cards, 0});
+    Load each = {std::min(MemoryOn(largest, node.memory_unit, c.memory, c.memory_percent), kMaxCardMemory),
+                 c.cores};
+    if (allowed != 0 && largest == 0) each = {};
+    ForEachBit(allowed & node.with_instances,
+               [&](int card) { each = Max(each, LargestInstance(node, card, c)); });
+    peak.Add(c.kind, c.position, {each.memory * c.cards, each.cores * c.cards, 0});
   }
   return peak.Total();
 }

@@ -27,6 +27,15 @@ float SizeOn(const Load& capacity, const GpuRequest& request) {
   return size;
 }
 
+// What the free slices of a card with a geometry are worth without those of `taken`.
+float SlicesWorth(const NodeState& node, int card, absl::Span<const Grant> taken) {
+  const Geometry& geometry = node.GeometryOf(card);
+  Geometry::SliceMask free = geometry.FreeSlices(&node.now.counters[node.first_counter[card]]);
+  for (const Grant& grant : taken)
+    free &= grant.cards == CardBit(card) ? ~geometry.SlicesOf(grant.instance) : free;
+  return geometry.Worth(free);
+}
+
 // Where little else differs, a node with no line wins, the fullest first; then the one with the shortest
 // line. Idle nodes stay idle.
 float Reluctance(const NodeState& node) {
@@ -68,12 +77,16 @@ void RoomLoss::TakeCards(const NodeState& node, const Assignment& cards, Free& f
     return;
   }
   CardMask taken = 0;
-  for (const CardMask some : cards) taken |= some;
-  ForEachBit(taken, [&](int card) {
+  for (const Grant& grant : cards) taken |= grant.cards;
+  ForEachBit(taken & node.with_instances, [&](int card) {
+    free.cards -= SlicesWorth(node, card, {}) - SlicesWorth(node, card, cards);
+    free.idle -= int{node.levels[card] == kIdleLevel};
+  });
+  ForEachBit(taken & ~node.with_instances, [&](int card) {
     Load apps;
     Load init;
     for (size_t i = 0; i < cards.size(); ++i) {
-      if ((cards[i] & CardBit(card)) == 0) continue;
+      if ((cards[i].cards & CardBit(card)) == 0) continue;
       const ContainerRequest& container = request->containers[i];
       const Load need = NeedOn(node, card, *request, container);
       if (container.kind == ContainerKind::kInit) {
@@ -97,10 +110,12 @@ float RoomLoss::Merit(const NodeState& node, const Assignment& cards) const {
   const RoomValues::Rate& lead = room_values_.Of(node.lead_kind);
   if (node.dialect == &kPlainGpus) {
     free.cards = static_cast<float>(node.idle_cards);
-  } else if (node.one_kind) {
+  } else if (node.one_kind && node.with_instances == 0) {
     for (const uint8_t level : node.levels) free.cards += lead.table->card[level];
   } else {
-    ForEachBit(node.usable, [&](int card) {
+    ForEachBit(node.usable & node.with_instances,
+               [&](int card) { free.cards += SlicesWorth(node, card, {}); });
+    ForEachBit(node.usable & ~node.with_instances, [&](int card) {
       const RoomValues::Rate& rate = room_values_.Of(node.card_kinds[card]);
       free.cards += rate.table->card[node.levels[card]] * rate.weight / lead.weight;
     });

@@ -60,6 +60,14 @@ void ForEachBit(uint64_t mask, Visit visit) {
   for (; mask != 0; mask &= mask - 1) visit(__builtin_ctzll(mask));
 }
 
+// What one container gets.
+struct Grant {
+  CardMask cards = 0;
+  int32_t instance = -1;  // If its one card has a geometry: a position in that.
+
+  bool operator==(const Grant&) const = default;
+};
+
 // The node-wide resources that every node has, as positions in Scalars.
 enum Scalar : uint8_t { kCpu, kMemory, kStorage, kPodCount, kWholeGpus, kScalarCount };
 

@@ -34,7 +34,8 @@ Pod AsBound(const Placement& placement, absl::Time now) {
   pod.started = now;
   pod.gpu = {.cards = placement.cards,
              .recorded_by = placement.cards.empty() ? &kNoGpus : placement.dialect,
-             .whole_gpus = placement.whole_gpus};
+             .whole_gpus = placement.whole_gpus,
+             .counted = placement.counted()};
   return pod;
 }
 

@@ -44,6 +44,8 @@ enum class Cause : uint8_t {
   kCardsUnsupported,
   kCardsUnhealthy,  // Or cordoned.
   kCardFilter,
+  kOneReplica,  // Its plugin gives a container only one of the counted devices.
+  kNoProfile,   // No instance of its cards is large enough.
   kAffinity,
   kAntiAffinity,  // From here on, an eviction may help.
   kVolumeInUse,
@@ -54,8 +56,9 @@ enum class Cause : uint8_t {
   kCardMemory,
   kCardCores,
   kCardSlots,   // Or the pod needs a card to itself.
+  kCardSlices,  // No instance that is large enough is free.
   kCardLayout,  // Each container would fit, but not all together, on one NUMA node or on a partition.
-  kWholeGpus,
+  kWholeGpus,   // Or other counted devices.
   kCpu,
   kMemory,
   kStorage,
@@ -71,12 +74,16 @@ struct Placement {
   std::string node;
   DialectId dialect = &kNoGpus;           // kNoGpus needs no record.
   std::vector<CardUse> cards;             // By container position, then card index; with id and index.
-  int64_t whole_gpus = 0;                 // On a plain node.
+  int64_t whole_gpus = 0;                 // For kPlainGpus.
   std::vector<PodPtr> awaited;            // Victims and terminating pods that must leave this node first.
   std::vector<PodPtr> awaited_elsewhere;  // Those, on any node, that hold its quota or break its rules.
 
   // The distinct cards, in order of first use.
   std::vector<std::string> CardIds() const;
+  const GpuRequest* request() const {
+    return RequestIn(*pod, dialect);
+  }  // The pod's, in `dialect`. Null for kNoGpus.
+  bool counted() const { return request() != nullptr && !request()->counted.empty(); }
 };
 
 // The pod as its cluster would show it once it is bound.

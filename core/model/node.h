@@ -26,6 +26,10 @@ struct Resources {
   // that its node lists, even at 0. It passes over the names that its node does not list.
   std::vector<NamedAmount> devices;
 
+  int64_t DeviceAmount(std::string_view name) const {
+    const auto found = std::ranges::find(devices, name, &NamedAmount::name);
+    return found == devices.end() ? 0 : found->amount;
+  }
   bool operator==(const Resources&) const = default;
 };
 

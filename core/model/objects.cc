@@ -38,6 +38,18 @@ bool HostPort::Clashes(const HostPort& other) const {
          (ip.empty() || other.ip.empty() || ip == other.ip);
 }
 
+std::string_view Pod::CardFamily() const {
+  if (pending != nullptr)
+    return pending->gpu.empty() ? std::string_view() : pending->gpu.front().filter.family;
+  return gpu.cards.empty() ? std::string_view() : gpu.cards.front().family;
+}
+
+const GpuRequest* RequestIn(const Pod& pod, DialectId dialect) {
+  if (pod.pending == nullptr) return nullptr;
+  const auto found = std::ranges::find(pod.pending->gpu, dialect, &GpuRequest::dialect);
+  return found == pod.pending->gpu.end() ? nullptr : &*found;
+}
+
 const Membership* Pod::job() const {
   const auto found = std::ranges::find(groups, true, &Membership::victim_group);
   return found == groups.end() ? nullptr : &*found;

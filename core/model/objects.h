@@ -32,12 +32,20 @@ struct PriorityClass {
   bool operator==(const PriorityClass&) const = default;
 };
 
-// A ResourceQuota's limits on cards. Of several in a namespace the lowest limit holds.
+// Limits on the sums over the cards of one family.
+struct CardQuota {
+  std::string family;
+  std::optional<int64_t> memory;  // Bytes.
+  std::optional<int64_t> cores;
+
+  bool operator==(const CardQuota&) const = default;
+};
+
+// A ResourceQuota. Of several in a namespace the lowest limit holds.
 struct Quota {
   std::string ns;
   std::string name;
-  std::optional<int64_t> memory;  // Bytes, summed over cards.
-  std::optional<int64_t> cores;
+  std::vector<CardQuota> cards;
   // What the API server itself enforces when a pod is created, so only for pods that do not exist yet: the
   // limits on the sums of requests, by resource, with CPU in thousandths and "pods" for their number.
   std::vector<NamedAmount> requests;

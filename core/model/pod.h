@@ -110,6 +110,7 @@ struct HandOff {
   bool stopping = false;       // It was deleted with a grace period, which its kubelet does not shorten.
   bool scheduled = false;      // It has been seen to wait for a scheduler or its kubelet. Set by the server.
   bool spoiled = false;        // The plugin may refuse it for what its owner has written.
+  bool jams_plugin = false;    // While it runs, the plugin refuses every pod, for its unreadable record.
   std::string rejection;       // If set, its kubelet has refused it for want of devices, in these words.
 
   bool operator==(const HandOff&) const = default;
@@ -181,11 +182,22 @@ struct Pod {
   std::string Key() const { return ns + "/" + name; }
   std::string KeyOf(const ClaimUse& claim) const { return ns + "/" + claim.name; }
   const Membership* gang() const;
-  const Membership* job() const;  // Its victim group.
+  const Membership* job() const;        // Its victim group.
+  std::string_view CardFamily() const;  // That of the cards that it has, or asks for.
   bool operator==(const Pod&) const = default;
 };
 
+// The pod's request in this dialect, or null.
+const GpuRequest* RequestIn(const Pod& pod, DialectId dialect);
+
 using PodPtr = std::shared_ptr<const Pod>;
+
+// A plugin that creates instances notes them on the pod, and refuses the pod if anyone writes to it
+// meanwhile.
+inline bool MustNotBeWritten(const Pod& pod) {
+  return pod.hand_off.awaited &&
+         std::ranges::any_of(pod.gpu.cards, [](const CardUse& use) { return bool{use.instance}; });
+}
 
 // Not bound, not finished and not being deleted.
 inline bool IsWaiting(const Pod& pod) {

@@ -23,8 +23,10 @@ int64_t Requested(const Resources& requests, std::string_view resource) {
 
 int64_t QuotaLimit::AmountOf(const Pod& pod, const QuotaUse& use) const {
   if (use.account(kind) != account) return 0;
-  if (kind == QuotaKind::kNamespace)
+  if (kind == QuotaKind::kNamespace) {
+    if (pod.CardFamily() != family) return 0;
     return resource == kCardCoresQuota ? use.cards.cores : std::min(use.cards.memory, kMostOfOnePod);
+  }
   if (kind == QuotaKind::kQueue && resource == "pods") return 1;
   return std::min(Requested(pod.requests, resource), kMostOfOnePod);
 }

@@ -41,12 +41,14 @@ struct QuotaLimit {
   int32_t account = 0;
   std::string owner;  // The name of the namespace, the queue or the ElasticQuota.
   std::string resource;
-  int64_t left = 0;  // Beside its pods and holds. Negative where it is exceeded.
+  std::string family;  // For kNamespace: that of the cards which count.
+  int64_t left = 0;    // Beside its pods and holds. Negative where it is exceeded.
 
   // What the pod counts for here.
   int64_t AmountOf(const Pod& pod, const QuotaUse& use) const;
   bool SameAs(const QuotaLimit& other) const {
-    return kind == other.kind && account == other.account && resource == other.resource;
+    return kind == other.kind && account == other.account && resource == other.resource &&
+           family == other.family;
   }
   // Volcano makes room in a queue only on the nodes where it places a member.
   bool counts_targets_only() const { return kind == QuotaKind::kQueue; }

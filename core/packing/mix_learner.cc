@@ -44,6 +44,7 @@ bool MixLearner::ModelFilter::Accepts(const CardKind& kind) const {
 MixLearner::Shape MixLearner::ShapeOf(const Pod& pod) {
   const int64_t whole_mib = pod.requests.memory / kMiB;
   Shape shape{.resources = {static_cast<float>(pod.requests.cpu_millis), static_cast<float>(whole_mib)},
+              .family = std::string(pod.CardFamily()),
               .day = DayOf(pod.created),
               .seen_pending = pod.pending != nullptr};
   const auto add = [&](ContainerKind kind, int64_t memory, int32_t percent, int32_t cores, int64_t cards) {
@@ -71,11 +72,12 @@ MixLearner::Shape MixLearner::ShapeOf(const Pod& pod) {
         c.cards);
   }
   add(ContainerKind::kApp, 0, 100, 0, request.whole_gpus);
-  ModelFilter models{{.models = request.filter.models, .not_models = request.filter.not_models}};
+  ModelFilter models{
+      {.models = request.filter.models, .not_models = request.filter.not_models, .family = shape.family}};
   AddProductRequirements(pending.node_selector, models.product);
   if (pending.node_affinity.size() == 1)
     AddProductRequirements(pending.node_affinity.front(), models.product);
-  if (models.filter != CardFilter{} || !models.product.empty())
+  if (models.filter != CardFilter{.family = shape.family} || !models.product.empty())
     shape.models = std::make_shared<const ModelFilter>(std::move(models));
   return shape;
 }
@@ -127,7 +129,7 @@ void MixLearner::Tally(const Shape& shape, int sign) {
   uint64_t kinds = 0;
   for (Form& form : forms_) {
     const absl::InlinedVector<int, 4> levels = LevelsOn(form.capacity, shape);
-    if (levels.empty()) continue;
+    if (levels.empty() || form.family != shape.family) continue;
     kinds |= form.kinds;
     int cards = 0;
     int whole = 0;
@@ -169,7 +171,8 @@ void MixLearner::Count(const NodeState* node, int sign) {
     stock_[kind].cards += sign * cards;
     stock_[kind].free += open ? sign * free : 0;
   };
-  if (node->dialect == &kPlainGpus) add(node->lead_kind, 1, int64_t{node->idle_cards} * kIdleLevel);
+  if (node->dialect == &kPlainGpus && node->counts_whole_gpus)
+    add(node->lead_kind, 1, int64_t{node->idle_cards} * kIdleLevel);
   ForEachBit(node->usable, [&](int card) { add(node->card_kinds[card], 1, node->levels[card]); });
   if (open) idle_[std::min(node->idle_cards, kMaxCardsPerNode)] += sign;
 }
@@ -185,8 +188,10 @@ void MixLearner::Recount(const View& view) {
   largest_ = {};
   for (int at = 0; at < std::ssize(kinds_); ++at) {
     const Load capacity = {kinds_[at].first.memory, kinds_[at].first.cores, 1};
-    auto form = std::ranges::find(forms_, capacity, &Form::capacity);
-    if (form == forms_.end()) form = forms_.insert(form, Form{.capacity = capacity});
+    const std::string& family = kinds_[at].first.family;
+    auto form = std::ranges::find_if(
+        forms_, [&](const Form& f) { return f.capacity == capacity && f.family == family; });
+    if (form == forms_.end()) form = forms_.insert(form, Form{.family = family, .capacity = capacity});
     form->kinds |= CardBit(at);
     if (capacity.memory > largest_.memory) largest_ = capacity;
   }

@@ -54,6 +54,7 @@ class MixLearner {
     absl::InlinedVector<Piece, 1> pieces;
     std::array<float, kResourceCount> resources = {};
     std::shared_ptr<const ModelFilter> models;  // Null: any.
+    std::string family;
     int32_t day = 0;
     bool seen_pending = false;
   };
@@ -61,8 +62,9 @@ class MixLearner {
     int64_t cards = 0;
     int64_t free = 0;  // The sum of their levels.
   };
-  // The kinds of one capacity, and the pods that fit them.
+  // The kinds of one family and capacity, and the pods that fit them.
   struct Form {
+    std::string family;
     Load capacity;       // No memory: whole cards only.
     uint64_t kinds = 0;  // Positions in `kinds_`.
     Histograms<int64_t> counts;

@@ -31,8 +31,9 @@ std::optional<Miss> CardMiss(const NodeState& node, const MemberClass& member_cl
       const Load need = RoomFor(node, card, NeedOn(node, card, *member_class.On(node), container));
       const Load& free = node.now.cards[card];
       if (cause == Cause::kCardMemory) cards.emplace_back(free.memory / kMiB, DivideUp(need.memory, kMiB));
+      const Card& own = node.gpus->cards[card];
       if (cause == Cause::kCardCores && need.memory <= free.memory)
-        cards.emplace_back(free.cores, need.cores);
+        cards.emplace_back(CoresPercent(own, free.cores), CoresPercent(own, need.cores));
     });
     std::ranges::sort(cards, {}, [](const auto& card) { return card.second - card.first; });
     if (std::ssize(cards) < container.cards) continue;
@@ -54,11 +55,13 @@ std::optional<Miss> CardMiss(const NodeState& node, const MemberClass& member_cl
 std::optional<Miss> ScalarMiss(const NodeState& node, const MemberClass* member_class, Cause cause) {
   for (const NodeNeed& need : NodeNeedsOn(node, {&member_class, 1})) {
     const int64_t free = std::max<int64_t>(need.In(node.now), 0);
-    const bool named = need.kind == NodeNeed::Kind::kScalar || need.kind == NodeNeed::Kind::kDevice;
+    const bool named = need.kind != NodeNeed::Kind::kExtended;
     if (need.cause() != cause || need.amount <= free || !named || cause == Cause::kPodCount) continue;
     const auto amount = [&](int64_t value) {
       if (cause == Cause::kAllocatable)
         return absl::StrCat(value, " of the allocatable ", node.node->allocatable.extended[need.index].name);
+      if (need.kind == NodeNeed::Kind::kCounted)
+        return absl::StrCat(value, " of ", node.node->allocatable.extended[need.index].name);
       if (cause == Cause::kCpu) return absl::StrCat(static_cast<double>(value) / 1000, " CPUs");
       if (cause == Cause::kWholeGpus) return Counted(value, "GPU");
       return absl::StrCat(value / kMiB,
@@ -70,12 +73,43 @@ std::optional<Miss> ScalarMiss(const NodeState& node, const MemberClass* member_
   return std::nullopt;
 }
 
-std::optional<Miss> CardCountMiss(const NodeState& node, const GpuRequest& request) {
-  int64_t need = request.whole_gpus;
+std::optional<Miss> CardCountMiss(const NodeState& node, const Pod& pod, const GpuRequest& request) {
+  for (const CountedDevices& devices : node.gpus->counted) {
+    const int64_t need = DevicesOf(pod, request.whole_gpus, devices);
+    if (need <= devices.count) continue;
+    const bool cards = devices.as_whole_gpus && devices.are_cards();
+    return MissOf(
+        need, devices.count,
+        absl::StrCat("needs ", cards ? Counted(need, "card") : absl::StrCat(need, " of ", devices.resource),
+                     "; the node has ", devices.count));
+  }
+  int64_t need = 0;
   for (const ContainerRequest& container : request.containers)
     need = std::max<int64_t>(need, container.cards);
-  const int64_t has = node.dialect == &kPlainGpus ? node.allocatable[kWholeGpus] : node.card_count();
+  const int64_t has = std::ranges::count(node.gpus->cards, request.filter.family, &Card::family);
   return MissOf(need, has, absl::StrCat("needs ", Counted(need, "card"), "; the node has ", has));
+}
+
+// For kNoProfile and kCardSlices, of the container that asks for the most.
+std::optional<Miss> InstanceMiss(const NodeState& node, const MemberClass& member_class, Cause cause) {
+  int64_t need = 0;
+  const Instance* largest = nullptr;
+  ForEachBit(member_class.AllowedCards(node) & node.with_instances, [&](int card) {
+    for (const ContainerRequest& c : member_class.On(node)->containers)
+      need =
+          std::max(need, MemoryOn(node.capacity[card].memory, node.memory_unit, c.memory, c.memory_percent));
+    for (const Instance& instance : node.GeometryOf(card).instances()) {
+      const bool counts =
+          cause == Cause::kNoProfile || instance.FitsIn(&node.now.counters[node.first_counter[card]]);
+      if (counts && (largest == nullptr || instance.memory > largest->memory)) largest = &instance;
+    }
+  });
+  const std::string needs = absl::StrCat("needs a MIG instance of ", DivideUp(need, kMiB), " MiB; ");
+  if (largest == nullptr) return Miss{1, needs + "none is free"};
+  if (largest->memory >= need) return std::nullopt;
+  return MissOf(need, largest->memory,
+                absl::StrCat(needs, "the largest ", cause == Cause::kNoProfile ? "profile" : "that is free",
+                             ", ", largest->profile, ", has ", largest->memory / kMiB));
 }
 
 std::optional<Miss> ModelMiss(const NodeState& node) {
@@ -101,7 +135,9 @@ Miss MissOn(const NodeState& node, const MemberClass& member_class, Cause cause)
   if (cause == Cause::kCardMemory || cause == Cause::kCardCores) {
     miss = CardMiss(node, member_class, cause);
   } else if (cause == Cause::kTooFewCards) {
-    miss = CardCountMiss(node, *member_class.On(node));
+    miss = CardCountMiss(node, *member_class.pod, *member_class.On(node));
+  } else if (cause == Cause::kNoProfile || cause == Cause::kCardSlices) {
+    miss = InstanceMiss(node, member_class, cause);
   } else if (cause == Cause::kCardFilter) {
     miss = ModelMiss(node);
   } else if (cause == Cause::kExtended) {

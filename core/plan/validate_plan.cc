@@ -1,7 +1,6 @@
 #include "core/plan/validate_plan.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "absl/strings/str_cat.h"
 #include "core/base/status.h"
@@ -12,6 +11,29 @@ namespace {
 
 absl::Status Refuse(const Pod& pod, std::string_view why) {
   return absl::FailedPreconditionError(absl::StrCat("pod ", pod.Key(), " ", Absl(why)));
+}
+
+// Takes the container's entries out of `entries`. Nothing unless they name all that it needs.
+std::optional<Grant> TakeGrant(const NodeState& node, const ContainerRequest& container,
+                               std::vector<CardUse>& entries) {
+  Grant grant;
+  for (int i = 0; i < container.cards; ++i) {
+    const auto entry = std::ranges::find(entries, container.position, &CardUse::position);
+    const int card = entry == entries.end() ? -1 : FindCard(*node.gpus, *entry);
+    if (card < 0 || (grant.cards & CardBit(card)) != 0) return std::nullopt;
+    grant.cards |= CardBit(card);
+    if (node.HasInstances(card)) {
+      const Geometry::Offer* offer = OfferOn(node, card, container);
+      if (offer == nullptr || !entry->instance) return std::nullopt;
+      const auto found = std::ranges::find(offer->instances, entry->instance->Name(), [&](int at) {
+        return node.GeometryOf(card).instances()[at].Name();
+      });
+      if (found == offer->instances.end()) return std::nullopt;
+      grant.instance = *found;
+    }
+    entries.erase(entry);
+  }
+  return grant;
 }
 
 // The placement as a search would have written it for these cards.
@@ -34,20 +56,16 @@ absl::StatusOr<Placement> CheckPlacement(const Request& request, const Placement
   const GpuRequest* gpu = member_class.On(node);
   if (gpu == nullptr) return placement;
   Assignment cards;
+  std::vector<CardUse> left = stored.cards;
   for (const ContainerRequest& container : gpu->containers) {
-    CardMask mask = 0;
-    for (const CardUse& use : stored.cards) {
-      const int card = FindCard(*node.gpus, use);
-      if (use.position == container.position && card >= 0) mask |= CardBit(card);
-    }
-    if (std::popcount(mask) != container.cards || (mask & ~member_class.AllowedCards(node)) != 0) {
+    const std::optional<Grant> grant = TakeGrant(node, container, left);
+    if (!grant || (grant->cards & ~member_class.AllowedCards(node)) != 0)
       return Refuse(*pod, "cannot use the cards that were held for it");
-    }
-    cards.push_back(mask);
+    cards.push_back(*grant);
   }
   placement.dialect = gpu->dialect;
-  placement.whole_gpus = gpu->dialect == &kPlainGpus ? gpu->whole_gpus : 0;
-  placement.cards = RecordOf(node, *gpu, cards);
+  placement.whole_gpus = gpu->whole_gpus;
+  placement.cards = RecordOf(node, member_class, cards);
   return placement;
 }
 

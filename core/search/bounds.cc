@@ -37,6 +37,15 @@ int FewestCards(const NodeState& node, const MemberClass& member_class, const Co
       std::max<int64_t>(container.cards, DivideUp(int64_t{members} * container.cards, most_on_one)));
 }
 
+int64_t LeastMemory(const NodeState& node, const MemberClass& member_class,
+                    const ContainerRequest& container) {
+  int64_t least = kMaxCardMemory;
+  ForEachBit(member_class.AllowedCards(node), [&](int card) {
+    least = std::min(least, NeedOn(node, card, *member_class.On(node), container).memory);
+  });
+  return least;
+}
+
 // For what the cards lack in all. It counts where several containers share a card.
 int64_t WorkForCardMemory(const CostScale& scale, const NodeState& node, ClassSpan classes, const Room& room,
                           int64_t ceiling) {
@@ -53,8 +62,29 @@ int64_t WorkForCardMemory(const CostScale& scale, const NodeState& node, ClassSp
 
 CardMask ClearableCards(const NodeState& node, const MemberClass& member_class,
                         const ContainerRequest& container, const Room& room, int tiers) {
-  return member_class.AllowedCards(node) &
-         CardsWithRoom(node, room.cards, *member_class.On(node), container, tiers);
+  const GpuRequest& request = *member_class.On(node);
+  const CardMask cards =
+      member_class.AllowedCards(node) & CardsWithRoom(node, room.cards, request, container, tiers);
+  if (node.with_instances == 0) return cards;
+  return (cards & ~node.with_instances) |
+         CardsWithInstance(node, cards & node.with_instances, room, request, container, tiers);
+}
+
+// The least that it costs to free one of the card's instances for the container. There must be one.
+template <typename Open>
+Sums InstanceBound(const CostScale& scale, const NodeState& node, int card, const ContainerRequest& container,
+                   int cards, const Room& room, Open open) {
+  Sums least = {kHighest, kHighest, kHighest};
+  for (const int i : OfferOn(node, card, container)->instances) {
+    const std::vector<CounterUse>& uses = node.GeometryOf(card).instances()[i].counters;
+    const auto deficit = [&](int counter) -> int64_t {
+      const auto use = std::ranges::find(uses, counter - node.first_counter[card], &CounterUse::counter);
+      return use == uses.end() ? 0 : use->amount - room.counters[counter];
+    };
+    if (const std::optional<Sums> bound = CounterBound(node, card, deficit, cards, scale, open))
+      least = Min(least, *bound);
+  }
+  return least;
 }
 
 std::optional<Sums> ContainerBound(const CostScale& scale, const NodeState& node,
@@ -64,11 +94,14 @@ std::optional<Sums> ContainerBound(const CostScale& scale, const NodeState& node
   const CardMask clearable = ClearableCards(node, member_class, container, room, node.TiersUpTo(ceiling));
   if (clearable == 0 || std::popcount(clearable) < cards) return std::nullopt;
   absl::InlinedVector<Sums, 8> bounds;
+  const auto open = [&](const CardResident& on_card) {
+    return !on_card.leaving && on_card.priority <= ceiling;
+  };
   ForEachBit(clearable, [&](int card) {
+    if (node.HasInstances(card))
+      return bounds.push_back(InstanceBound(scale, node, card, container, cards, room, open));
     const Load need = RoomFor(node, card, NeedOn(node, card, *member_class.On(node), container));
-    bounds.push_back(*CardBound(
-        node, card, need - room.cards[card], cards, scale,
-        [&](const CardResident& on_card) { return !on_card.leaving && on_card.priority <= ceiling; }));
+    bounds.push_back(*CardBound(node, card, need - room.cards[card], cards, scale, open));
   });
   return RoundUp(SumOfSmallest(absl::MakeSpan(bounds), cards));
 }
@@ -89,9 +122,10 @@ int64_t CardMemoryFor(const NodeState& node, ClassSpan classes) {
   for (const MemberClass* member_class : classes) {
     if (member_class->On(node) == nullptr) continue;
     for (const ContainerRequest& container : member_class->On(node)->containers) {
-      if (container.kind != ContainerKind::kInit)
-        memory += container.cards *
-                  MemoryOn(smallest, node.memory_unit, container.memory, container.memory_percent);
+      if (container.kind == ContainerKind::kInit) continue;
+      memory += container.cards * (node.by_amounts ? MemoryOn(smallest, node.memory_unit, container.memory,
+                                                              container.memory_percent)
+                                                   : LeastMemory(node, *member_class, container));
     }
   }
   return memory;

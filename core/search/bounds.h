@@ -85,6 +85,34 @@ std::optional<Sums> CardBound(const NodeState& node, int card, const Load& defic
                                                                             : std::nullopt;
 }
 
+// Likewise for the counters of a card with a geometry: what the pods cost that cannot be done without.
+// `deficit(counter)` takes a position in Room::counters, and is 0 for a counter of which nothing is needed.
+template <typename Deficit, typename Open>
+std::optional<Sums> CounterBound(const NodeState& node, int card, Deficit deficit, int cards,
+                                 const auto& prices, Open open) {
+  const int first = node.first_counter[card];
+  const int end = node.first_counter[card + 1];
+  std::array<int64_t, kMaxCountersPerCard> slack;
+  for (int counter = first; counter < end; ++counter) slack[counter - first] = -deficit(counter);
+  const auto each_use = [&](const CardResident& on_card, auto visit) {
+    if (!open(on_card)) return;
+    for (const CounterUse& use : node.counters_of[on_card.resident]) {
+      if (use.counter >= first && use.counter < end) visit(use.amount, slack[use.counter - first]);
+    }
+  };
+  for (const CardResident& on_card : node.ResidentsOn(card))
+    each_use(on_card, [](int64_t amount, int64_t& left) { left += amount; });
+  if (std::any_of(slack.begin(), slack.begin() + (end - first), [](int64_t left) { return left < 0; }))
+    return std::nullopt;
+  Sums bound;
+  for (const CardResident& on_card : node.ResidentsOn(card)) {
+    bool needed = false;
+    each_use(on_card, [&](int64_t amount, const int64_t& left) { needed = needed || amount > left; });
+    if (needed) bound += PartsOf(prices.SumsOf(on_card), std::min<int>(on_card.span, cards));
+  }
+  return bound;
+}
+
 // The sums of the `count` smallest lost works, victims and priorities of `bounds`, each for itself. Reorders
 // them.
 Sums SumOfSmallest(absl::Span<Sums> bounds, int count);

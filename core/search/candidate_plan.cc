@@ -46,7 +46,7 @@ bool NodePlan::Place(SearchContext& search, ClassList members, const Room& room,
   Assignment found;
   if (Fit(search, state, members, room, found, steps) != Cause::kFits) return false;
   std::map<int, Assignment> by_class;
-  const CardMask* next = found.data();
+  const Grant* next = found.data();
   for (const MemberClass* member_class : members) {
     for (size_t i = 0; i < ContainersOf(*member_class, state); ++i)
       by_class[member_class->id].push_back(*next++);

@@ -114,7 +114,9 @@ class DomainSearch::Combiner {
     for (Domain& domain : domains) {
       for (const NodeId id : domain.nodes) {
         const NodeState& node = search_.node(id);
-        const auto cards = std::max<int64_t>(node.card_count(), node.allocatable[kWholeGpus]);
+        int64_t cards = node.card_count();
+        for (const CountedDevices& devices : node.gpus->counted)
+          cards += DivideUp(devices.ShareOf(devices.count), 1000);
         domain.liking += liking.Of(id) / static_cast<float>(domain.nodes.size());
         domain.free += (1 - node.fullness) * static_cast<float>(cards);
       }

@@ -12,8 +12,9 @@ namespace {
 // Keeps the recursion within a thread's stack.
 constexpr int kMaxDepth = 4000;
 
-bool SameRoom(const Room& a, const Room& b) {
-  return a.scalars == b.scalars && a.cards == b.cards && a.extended == b.extended;
+// As far as a search tells cards apart, but for their capacity and the members' filters.
+bool SameCard(const Card& a, const Card& b) {
+  return a.numa == b.numa && a.sharing == b.sharing && a.geometry == b.geometry && a.family == b.family;
 }
 
 class Brancher {
@@ -200,10 +201,11 @@ class Brancher {
   bool Alike(NodeId first, NodeId second) const {
     const NodeState& a = search_.node(first);
     const NodeState& b = search_.node(second);
-    if (a.fullness != b.fullness || a.residents.size() != b.residents.size() || !SameRoom(a.later, b.later) ||
+    if (a.fullness != b.fullness || a.residents.size() != b.residents.size() || a.later != b.later ||
         a.capacity != b.capacity || a.dialect != b.dialect || a.memory_unit != b.memory_unit ||
         a.node->allocatable.extended != b.node->allocatable.extended ||
-        !std::ranges::equal(a.gpus->cards, b.gpus->cards, {}, &Card::numa, &Card::numa) ||
+        !std::ranges::equal(a.gpus->cards, b.gpus->cards, SameCard) || a.counters_of != b.counters_of ||
+        a.gpus->counted != b.gpus->counted ||
         !std::ranges::equal(a.card_residents, b.card_residents, {}, &CardResident::load,
                             &CardResident::load)) {
       return false;
@@ -220,6 +222,10 @@ class Brancher {
       const Cause cause = member_class.Admit(first, a);
       if (cause != member_class.Admit(second, b)) return false;
       if (cause != Cause::kFits) continue;
+      if (member_class.On(a) != member_class.On(b)) return false;
+      if (member_class.On(a) != nullptr && member_class.On(a)->in_pairs &&
+          !std::ranges::equal(a.gpus->cards, b.gpus->cards, {}, &Card::index, &Card::index))
+        return false;
       if (member_class.On(a) != nullptr && member_class.AllowedCards(a) != member_class.AllowedCards(b))
         return false;
       for (const NodeState* node : {&a, &b}) {

@@ -18,6 +18,8 @@ auto SizeOf(const MemberClass& member_class) {
   int64_t memory = 0;
   for (const GpuRequest& request : member_class.pod->pending->gpu) {
     int64_t own_cards = request.whole_gpus;
+    for (const std::string& name : request.counted)
+      own_cards += member_class.pod->requests.DeviceAmount(name);
     int64_t own_memory = 0;
     for (const ContainerRequest& c : request.containers) {
       own_cards += c.cards;

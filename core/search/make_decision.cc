@@ -207,7 +207,7 @@ std::vector<Placement> PlacementsOf(const SearchContext& search, const Candidate
     std::vector<PodPtr> awaited;
     for (const int i : site.awaited) awaited.push_back(site.node->residents[i].pod);
     std::ranges::sort(awaited, ByName);
-    absl::Span<const CardMask> cards = site.node_plan.cards;
+    absl::Span<const Grant> cards = site.node_plan.cards;
     for (const MemberClass* member_class : site.node_plan.classes) {
       std::vector<const Member*>& waiting = members.at({member_class->id, site.node_plan.node});
       const Member& member = *waiting.back();
@@ -217,13 +217,30 @@ std::vector<Placement> PlacementsOf(const SearchContext& search, const Candidate
       const GpuRequest* request = member_class->On(*site.node);
       if (request == nullptr) continue;
       placement.dialect = request->dialect;
-      placement.whole_gpus = request->dialect == &kPlainGpus ? request->whole_gpus : 0;
-      placement.cards = RecordOf(*site.node, *request, cards);
+      placement.whole_gpus = request->whole_gpus;
+      placement.cards = RecordOf(*site.node, *member_class, cards);
       cards.remove_prefix(request->containers.size());
     }
   }
   std::ranges::sort(placements, ByName, &Placement::pod);
   return placements;
+}
+
+CardUse EntryOf(const NodeState& node, int position, int instance, const GpuRequest& request,
+                const ContainerRequest& container) {
+  const Card& card = node.gpus->cards[position];
+  CardUse use{.card_id = card.id,
+              .card_index = card.index,
+              .position = container.position,
+              .kind = container.kind,
+              .memory = NeedOn(node, position, request, container).memory,
+              .cores = container.cores,
+              .family = card.family};
+  if (instance < 0) return use;
+  use.instance = Shared(card.geometry->instances()[instance]);
+  use.memory = use.instance->memory;
+  use.cores = use.instance->cores;
+  return use;
 }
 
 Basis BasisOf(const SearchContext& search, const CandidatePlan& candidate) {
@@ -252,19 +269,26 @@ Basis BasisOf(const SearchContext& search, const CandidatePlan& candidate) {
 
 }  // namespace
 
-std::vector<CardUse> RecordOf(const NodeState& node, const GpuRequest& request,
-                              absl::Span<const CardMask> cards) {
+std::vector<CardUse> RecordOf(const NodeState& node, const MemberClass& member_class,
+                              absl::Span<const Grant> cards) {
+  const GpuRequest& request = *member_class.gpu[member_class.On(node)->dialect->index];
+  const InstanceRequest* split = member_class.SplitOn(node) ? member_class.instances.get() : nullptr;
   std::vector<CardUse> record;
   for (size_t i = 0; i < request.containers.size(); ++i) {
     const ContainerRequest& container = request.containers[i];
-    ForEachBit(cards[i], [&](int card) {
-      record.push_back({.card_id = node.gpus->cards[card].id,
-                        .card_index = node.gpus->cards[card].index,
-                        .position = container.position,
-                        .kind = container.kind,
-                        .memory = NeedOn(node, card, request, container).memory,
-                        .cores = container.cores});
-    });
+    const auto own = split != nullptr ? cards.subspan(split->first[i], container.cards) : cards.subspan(i, 1);
+    const bool shares =
+        split != nullptr && split->request.containers[split->first[i]].position != container.position;
+    const size_t first = record.size();
+    for (const Grant& grant : own) {
+      ForEachBit(grant.cards, [&](int card) {
+        CardUse& use = record.emplace_back(EntryOf(node, card, grant.instance, request, container));
+        if (use.instance && use.kind == ContainerKind::kInit && !shares) use.kind = ContainerKind::kApp;
+      });
+    }
+    if (split != nullptr)
+      std::ranges::stable_sort(record.begin() + static_cast<ptrdiff_t>(first), record.end(), {},
+                               &CardUse::card_index);
   }
   return record;
 }

@@ -22,7 +22,7 @@ Decision MakeDecision(SearchContext& search, const CandidatePlan& candidate);
 std::vector<Victim> DescribeVictims(const SearchContext& search, VictimSet& victims);
 
 // The entries of the record for a member whose containers have `cards`.
-std::vector<CardUse> RecordOf(const NodeState& node, const GpuRequest& request,
-                              absl::Span<const CardMask> cards);
+std::vector<CardUse> RecordOf(const NodeState& node, const MemberClass& member_class,
+                              absl::Span<const Grant> cards);
 
 }  // namespace cardroom

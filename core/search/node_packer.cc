@@ -53,10 +53,17 @@ class NodePacker {
   struct Container {
     int cards = 0;
     Loads needs;  // By card.
+    const ContainerRequest* request = nullptr;
+  };
+  struct Part {
+    int card;
+    int instance;
+    const Load* need;
   };
   struct Kind {
     Wish wish;
     Scalars scalars = {};
+    NodeNeeds counted;
     CardMask allowed = 0;
     absl::InlinedVector<Container, 1> containers;
     int count = 0;  // In the last packing.
@@ -69,11 +76,16 @@ class NodePacker {
       kind.wish.most = std::min(wish.most, 1);
     const GpuRequest* request = member_class.On(node_);
     if (request == nullptr) return;
-    if (node_.dialect == &kPlainGpus) kind.scalars[kWholeGpus] += request->whole_gpus;
+    kind.scalars[kWholeGpus] += request->whole_gpus;
+    for (const std::string& name : request->counted) {
+      kind.counted.push_back({NodeNeed::Kind::kCounted, node_.FindExtended(name),
+                              member_class.pod->requests.DeviceAmount(name)});
+    }
     kind.allowed = member_class.AllowedCards(node_);
     for (const ContainerRequest& container : request->containers) {
       if (container.kind == ContainerKind::kInit && request->containers.size() > 1) continue;
-      Container& own = kind.containers.emplace_back(Container{container.cards});
+      Container& own =
+          kind.containers.emplace_back(Container{.cards = container.cards, .request = &container});
       for (int card = 0; card < node_.card_count(); ++card)
         own.needs.push_back(NeedOn(node_, card, *request, container));
     }
@@ -89,37 +101,64 @@ class NodePacker {
     work_ += 4 * std::ssize(pods);
   }
 
-  // On the fullest cards that have room.
+  // The instance that the container would get of a card with a geometry, or -1.
+  int InstanceOn(const Kind& kind, const Container& container, int card, const Loads& cards) const {
+    const CardRoom room{cards[card], &counters_[node_.first_counter[card]]};
+    return ChooseInstance(node_, card, *kind.wish.member_class->On(node_), *container.request, room).instance;
+  }
+
+  // Takes a part of a card, with the `sign` 1, or gives it back.
+  void Take(const Part& part, int sign, Loads& cards) {
+    cards[part.card].Add(*part.need, -sign);
+    if (part.instance < 0) return;
+    for (const CounterUse& use : node_.GeometryOf(part.card).instances()[part.instance].counters)
+      counters_[node_.first_counter[part.card] + use.counter] -= sign * use.amount;
+  }
+
+  // The fullest that has room, or -1.
+  int BestCard(const Kind& kind, const Container& container, CardMask open, const Loads& cards) {
+    int best = -1;
+    ForEachBit(open, [&](int card) {
+      if (container.needs[card].FitsIn(cards[card]) &&
+          (best < 0 || cards[card].memory < cards[best].memory) &&
+          (!node_.HasInstances(card) || InstanceOn(kind, container, card, cards) >= 0))
+        best = card;
+    });
+    work_ += std::ssize(cards);
+    return best;
+  }
+
   bool AddMember(const Kind& kind, Scalars& scalars, Loads& cards) {
     for (int i = 0; i < kScalarCount; ++i) {
       if (kind.scalars[i] > 0 && kind.scalars[i] > scalars[i]) return false;
     }
-    absl::InlinedVector<std::pair<int, const Load*>, 8> taken;
+    for (const NodeNeed& need : kind.counted) {
+      if (need.amount > extended_[need.index]) return false;
+    }
+    absl::InlinedVector<Part, 8> taken;
     for (const Container& container : kind.containers) {
       CardMask open = kind.allowed;
       for (int left = container.cards; left > 0; --left) {
-        int best = -1;
-        ForEachBit(open, [&](int card) {
-          if (container.needs[card].FitsIn(cards[card]) &&
-              (best < 0 || cards[card].memory < cards[best].memory))
-            best = card;
-        });
-        work_ += std::ssize(cards);
+        const int best = BestCard(kind, container, open, cards);
         if (best < 0) {
-          for (const auto& [card, need] : taken) cards[card] += *need;
+          for (const Part& part : taken) Take(part, -1, cards);
           return false;
         }
         open &= ~CardBit(best);
-        cards[best] -= *taken.emplace_back(best, &container.needs[best]).second;
+        const int instance = node_.HasInstances(best) ? InstanceOn(kind, container, best, cards) : -1;
+        Take(taken.emplace_back(Part{best, instance, &container.needs[best]}), 1, cards);
       }
     }
     for (int i = 0; i < kScalarCount; ++i) scalars[i] -= kind.scalars[i];
+    for (const NodeNeed& need : kind.counted) extended_[need.index] -= need.amount;
     return true;
   }
 
   double Gain() {
     Scalars scalars = room_.scalars;
     Loads cards = room_.cards;
+    if (node_.counts_devices) extended_ = room_.extended;
+    if (node_.with_instances != 0) counters_ = room_.counters;
     double gain = -price_;
     for (Kind& kind : kinds_) {
       for (kind.count = 0; kind.count < kind.wish.least; ++kind.count) {
@@ -228,6 +267,8 @@ class NodePacker {
   std::vector<Pods> units_;  // The pods of each card, and each pod that has none.
   absl::InlinedVector<bool, 64> gone_;
   Room room_;
+  std::vector<int64_t> extended_;  // What the last packing has left of `room_`, where the node needs them.
+  std::vector<int64_t> counters_;
   double price_ = 0;
   int64_t work_ = 0;
 };

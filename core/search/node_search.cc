@@ -115,6 +115,30 @@ class NodeSearch {
                      [&](const CardResident& on_card) { return open_[on_card.resident]; });
   }
 
+  // What the assignment so far lacks of a counter.
+  int64_t LackOf(int counter) const {
+    const int64_t needed = assigner_->NeededOf(counter);
+    return needed > 0 ? needed - room_.counters[counter] : 0;
+  }
+
+  // The first counter of the card that falls short, or -1.
+  int ShortCounter(int card) const {
+    if (!node_.HasInstances(card)) return -1;
+    for (int counter = node_.first_counter[card]; counter < node_.first_counter[card + 1]; ++counter) {
+      if (LackOf(counter) > 0) return counter;
+    }
+    return -1;
+  }
+
+  // Raises a bound for the card's load to one for its counters too.
+  std::optional<Sums> WithCounters(int card, const Sums& bound) const {
+    if (!node_.HasInstances(card)) return bound;
+    const std::optional<Sums> counters = CounterBound(
+        node_, card, [&](int counter) { return LackOf(counter); }, most_cards_, *this,
+        [&](const CardResident& on_card) { return open_[on_card.resident]; });
+    return counters ? std::optional(Max(bound, *counters)) : std::nullopt;
+  }
+
   std::optional<Sums> BoundOn(const NodeNeed& need) const {
     search_.Spend(1 + std::ssize(open_) / 8);
     Supplies supplies;
@@ -152,7 +176,11 @@ class NodeSearch {
         distinct |= CardBit(card);
       }
     }
-    Assigner assigner(search_, node_, goal_.classes, cleared);
+    std::vector<int64_t> counters = room_.counters;
+    for (size_t i = 0; i < node_.counters_of.size(); ++i) {
+      for (const CounterUse& use : node_.counters_of[i]) counters[use.counter] += open_[i] ? use.amount : 0;
+    }
+    Assigner assigner(search_, node_, goal_.classes, cleared, counters);
     if (!assigner.Plausible()) return;
     assigner_ = &assigner;
     most_cards_ = 0;
@@ -195,7 +223,10 @@ class NodeSearch {
   bool Promising(const Assigner::Progress& progress) {
     const CardMask touched = assigner_->touched();
     Sums sum;
-    ForEachBit(touched, [&](int card) { sum += CachedBound(card, assigner_->Needed(card)); });
+    ForEachBit(touched & ~node_.with_instances,
+               [&](int card) { sum += CachedBound(card, assigner_->Needed(card)); });
+    ForEachBit(touched & node_.with_instances,
+               [&](int card) { sum += *WithCounters(card, CachedBound(card, assigner_->Needed(card))); });
 
     // The container and its twins must still open at least so many of the later cards.
     const Assigner::Item& item = progress.item;
@@ -240,8 +271,14 @@ class NodeSearch {
   // Lists the pods that would reduce the first deficit, and returns that deficit: 0 if none is left.
   int64_t FindCandidates(CardMask short_cards, Candidates& candidates) const {
     int64_t deficit = 0;
-    if (short_cards != 0) {
-      const int card = std::countr_zero(short_cards);
+    const int card = std::countr_zero(short_cards);
+    if (const int counter = short_cards != 0 ? ShortCounter(card) : -1; counter >= 0) {
+      deficit = LackOf(counter);
+      const NodeNeed need{NodeNeed::Kind::kCounter, counter};
+      for (const CardResident& on_card : node_.ResidentsOn(card))
+        Consider(on_card.resident, need.FreedBy(node_, node_.residents[on_card.resident]), deficit,
+                 candidates);
+    } else if (short_cards != 0) {
       const Load lack = assigner_->Needed(card) - room_.cards[card];
       const auto part = [&](const Load& load) -> int64_t {
         return lack.memory > 0 ? load.memory : lack.cores > 0 ? load.cores : load.slots;
@@ -266,7 +303,8 @@ class NodeSearch {
     Sums sum;
     for (; short_cards != 0; short_cards &= short_cards - 1) {
       const int card = std::countr_zero(short_cards);
-      const std::optional<Sums> bound = BoundOn(card, assigner_->Needed(card));
+      std::optional<Sums> bound = BoundOn(card, assigner_->Needed(card));
+      if (bound) bound = WithCounters(card, *bound);
       if (!bound) return std::nullopt;
       sum += *bound;
     }
@@ -277,7 +315,8 @@ class NodeSearch {
   void Cover() {
     CardMask short_cards = 0;
     ForEachBit(assigner_->touched(), [&](int card) {
-      if (!assigner_->Needed(card).FitsIn(room_.cards[card])) short_cards |= CardBit(card);
+      if (!assigner_->Needed(card).FitsIn(room_.cards[card]) || ShortCounter(card) >= 0)
+        short_cards |= CardBit(card);
     });
     Candidates candidates;
     const int64_t deficit = FindCandidates(short_cards, candidates);

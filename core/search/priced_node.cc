@@ -31,6 +31,8 @@ bool PricedNode::Extend(SearchContext& search, const Room& standing, ClassSpan c
     Lack lack = {};
     for (const NodeNeed& need : NodeNeedsOn(search.node(node_), more)) {
       if (need.kind == NodeNeed::Kind::kScalar) lack[need.index] = need.amount - need.In(standing);
+      if (need.kind == NodeNeed::Kind::kCounted)
+        lack[kCountedLack] += std::max<int64_t>(need.amount - need.In(standing), 0);
     }
     lack.back() = CardMemoryFor(search.node(node_), more) - CardMemoryIn(standing);
     fillings_.push_back({std::move(more), lack, smaller});
@@ -43,14 +45,20 @@ void PricedNode::BoundByLack(const NodeState& node) {
   absl::InlinedVector<int64_t, 32> card_memory(prices_.size());
   for (const CardResident& on_card : node.card_residents)
     card_memory[on_card.resident] += on_card.load.memory;
+  const auto freed_by = [&](size_t i, size_t kind) {
+    const Resident& resident = node.residents[i];
+    if (kind != kCountedLack) return kind < kScalarCount ? resident.scalars[kind] : card_memory[i];
+    int64_t sum = 0;
+    for (const CountedDevices& devices : node.gpus->counted) sum += DevicesOf(*resident.pod, 0, devices);
+    return sum;
+  };
   CoverCurve curve;
   for (size_t kind = 0; kind < Lack().size(); ++kind) {
     if (std::ranges::none_of(fillings_, [&](const Filling& filling) { return filling.lack[kind] > 0; }))
       continue;
     curve.Clear();
     for (size_t i = 0; i < prices_.size(); ++i) {
-      if (prices_[i] != PricedSet::kNotForSale)
-        curve.Add(kind < kScalarCount ? node.residents[i].scalars[kind] : card_memory[i], prices_[i]);
+      if (prices_[i] != PricedSet::kNotForSale) curve.Add(freed_by(i, kind), prices_[i]);
     }
     curve.Sort();
     for (Filling& filling : fillings_)

@@ -12,8 +12,9 @@ namespace cardroom {
 
 class PricedNode {
  public:
-  // Each of the Scalars, and then the memory of all cards.
-  using Lack = std::array<int64_t, kScalarCount + 1>;
+  // Each of the Scalars, the sum over the other counted devices, and the memory of all cards.
+  static constexpr size_t kCountedLack = kScalarCount;
+  using Lack = std::array<int64_t, kScalarCount + 2>;
 
   // Some members that would fit together if every possible victim went.
   struct Filling {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "core/view/card_usage.h"
+
 namespace cardroom {
 namespace {
 
@@ -33,27 +35,48 @@ SmallRequest SmallRequestOf(const std::vector<GpuUser>& users) {
           .node_memory = tenth([](const GpuUser& user) { return user.pod->requests.memory; })};
 }
 
-// What is free of one card, or of all the GPUs of a plain node.
+// What is free of one card, or of the counted devices of one name.
 struct FreePart {
-  int position = 0;
-  int64_t idle = 0;  // How many whole cards it is.
+  std::string_view model;
+  int position = -1;  // The card's.
+  int64_t idle = 0;   // How many whole cards or devices it is.
   Load free;
   FreeAmount amount;
   Cause lack = Cause::kFits;  // On the card itself.
   bool takes_a_pod = true;
 };
 
+// Of a card with a geometry, a pod can take no more than the largest free instance.
+void KeepToInstances(const NodeState& node, FreePart& part) {
+  Load largest;
+  for (const Instance& instance : node.GeometryOf(part.position).instances()) {
+    if (instance.memory > largest.memory &&
+        instance.FitsIn(&node.now.counters[node.first_counter[part.position]]))
+      largest = {instance.memory, instance.cores, part.free.slots};
+  }
+  part.free = largest;
+  part.takes_a_pod = largest.slots > 0;
+}
+
 FreePart FreePartOf(const NodeState& node, int card, const SmallRequest& small) {
   const Load& capacity = node.capacity[card];
   const Load free = Max(node.now.cards[card], {});
-  FreePart part{.position = card,
+  FreePart part{.model = node.gpus->cards[card].model,
+                .position = card,
                 .idle = int{free == capacity},
                 .free = free,
                 .amount = {1000 * free.memory / std::max<int64_t>(capacity.memory, 1), free.memory},
                 .takes_a_pod = free.slots > 0 && (free.cores > 0 || !node.strict_cores)};
+  part.free.cores = CoresPercent(node.gpus->cards[card], free.cores);
+  if (node.HasInstances(card)) KeepToInstances(node, part);
   if (part.idle > 0) return part;
+  if (node.HasInstances(card)) {
+    if (!part.takes_a_pod) part.lack = Cause::kCardSlices;
+    return part;
+  }
+  if (node.gpus->cards[card].sharing == Sharing::kSlots && free.slots > 0) return part;
   if (part.amount.share < small.memory_part) part.lack = Cause::kCardMemory;
-  if (free.cores < std::max<int64_t>(small.cores, int{node.strict_cores})) part.lack = Cause::kCardCores;
+  if (part.free.cores < std::max<int64_t>(small.cores, int{node.strict_cores})) part.lack = Cause::kCardCores;
   if (free.slots == 0) part.lack = Cause::kCardSlots;
   return part;
 }
@@ -81,15 +104,20 @@ void KeepLarger(const LargestFit& fit, LargestFit& largest) {
 std::vector<FreePart> CountCards(const NodeState& node, const SmallRequest& small, FreeRoom& room) {
   const bool open = node.TakesGpuPods();
   std::vector<FreePart> parts;
-  if (node.dialect == &kPlainGpus) {
-    ModelRoom& model = room.models[ModelOf(node, 0)];
-    model.cards += node.allocatable[kWholeGpus];
-    model.unusable += open ? 0 : node.allocatable[kWholeGpus];
-    if (const int64_t idle = node.now.scalars[kWholeGpus]; open && idle > 0)
-      parts.push_back({.idle = idle, .free = {.cores = 100}, .amount = {.share = 1000 * idle}});
+  for (const CountedDevices& devices : node.gpus->counted) {
+    ModelRoom& model = room.models[devices.model];
+    model.cards += devices.count;
+    model.unusable += open ? 0 : devices.count;
+    if (const int64_t idle = node.FreeOf(devices, node.now); open && idle > 0) {
+      const auto cores = static_cast<int32_t>(devices.ShareOf(1) / 10);
+      parts.push_back({.model = devices.model,
+                       .idle = idle,
+                       .free = {.cores = cores},
+                       .amount = {.share = devices.ShareOf(idle)}});
+    }
   }
   for (int card = 0; card < node.card_count(); ++card) {
-    ModelRoom& model = room.models[ModelOf(node, card)];
+    ModelRoom& model = room.models[node.gpus->cards[card].model];
     ++model.cards;
     if (!open || (node.usable & CardBit(card)) == 0) {
       ++model.unusable;
@@ -102,17 +130,16 @@ std::vector<FreePart> CountCards(const NodeState& node, const SmallRequest& smal
 
 void AddNode(const NodeState& node, const SmallRequest& small, FreeRoom& room) {
   std::map<std::string_view, int64_t> cards;  // By model.
-  if (node.dialect == &kPlainGpus) cards[ModelOf(node, 0)] = node.allocatable[kWholeGpus];
-  for (int card = 0; card < node.card_count(); ++card) ++cards[ModelOf(node, card)];
+  for (const CountedDevices& devices : node.gpus->counted) cards[devices.model] += devices.count;
+  for (const Card& card : node.gpus->cards) ++cards[card.model];
 
   const std::vector<FreePart> parts = CountCards(node, small, room);
   const Cause on_node = LackOnNode(node, parts, small);
   std::map<std::string_view, LargestFit> whole;
   for (const FreePart& part : parts) {
-    ModelRoom& model = room.models[ModelOf(node, part.position)];
+    ModelRoom& model = room.models[part.model];
     if (part.idle > 0) {
-      LargestFit& fit =
-          whole.try_emplace(ModelOf(node, part.position), LargestFit{&node, 0, part.free}).first->second;
+      LargestFit& fit = whole.try_emplace(part.model, LargestFit{&node, 0, part.free}).first->second;
       fit = {&node, fit.cards + part.idle, Min(fit.each, part.free)};
     } else if (part.takes_a_pod) {
       // To ask for all of its cores is to ask for the card alone.
@@ -127,7 +154,7 @@ void AddNode(const NodeState& node, const SmallRequest& small, FreeRoom& room) {
     }
     FreeAmount& sum = lack == Cause::kFits ? model.partly_free : model.stranded[lack];
     sum = {sum.share + part.amount.share, sum.memory + part.amount.memory};
-    const int32_t index = node.dialect == &kPlainGpus ? -1 : node.gpus->cards[part.position].index;
+    const int32_t index = part.position < 0 ? -1 : node.gpus->cards[part.position].index;
     if (lack != Cause::kFits) room.stranded.push_back({&node, index, lack, part.amount});
   }
   for (const auto& [name, count] : cards) {
@@ -157,6 +184,8 @@ std::string_view DescribeStranding(Cause cause) {
       return "too few of the card's cores are left";
     case Cause::kCardSlots:
       return "the card has no free slot";
+    case Cause::kCardSlices:
+      return "no MIG profile fits the card's free slices";
     case Cause::kTooFewCards:
       return "too few of the node's cards have room";
     case Cause::kCpu:

@@ -1,7 +1,8 @@
 // What is left of the cards: what is idle, what is stranded, and the largest request that would fit.
 //
 // Free room is stranded if nine in ten of the cluster's GPU pods could not use it, for lack of one thing:
-// memory, cores or a slot on the card, or further cards, CPU, memory or a pod slot on its node.
+// memory, cores, a slot or a MIG placement on the card, or further cards, CPU, memory or a pod slot on its
+// node.
 #pragma once
 
 #include <map>
@@ -38,7 +39,7 @@ struct ModelRoom {
 
 struct StrandedCard {
   const NodeState* node = nullptr;
-  int32_t index = -1;  // Card::index, or -1 for the GPUs of a plain node.
+  int32_t index = -1;  // Card::index, or -1 for counted devices.
   Cause cause = Cause::kFits;
   FreeAmount amount;
 };

@@ -43,9 +43,6 @@ struct GpuUser {
 // The results point into both arguments. A waiting pod counts as on the most common card of its dialects.
 std::vector<GpuUser> ListGpuUsers(const View& view, const std::vector<WaitingPod>& waiting);
 
-// A plain node's GPUs go by its kProductLabel. `card` is a position, and means nothing on such a node.
-std::string_view ModelOf(const NodeState& node, int card);
-
 struct Usage {
   UsageRow total;
   std::map<std::string_view, UsageRow> namespaces;

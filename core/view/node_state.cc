@@ -15,6 +15,10 @@ void FreeResources(const NodeState& node, const Scalars& scalars, const Pod& pod
   }
 }
 
+void FreeCounters(absl::Span<const CounterUse> uses, Room& room, int sign) {
+  for (const CounterUse& use : uses) room.counters[use.counter] += sign * use.amount;
+}
+
 }  // namespace
 
 bool NodeState::TakesGpuPods() const {
@@ -25,7 +29,36 @@ bool NodeState::TakesGpuPods() const {
 Room NodeState::EmptyRoom() const {
   Room room{.scalars = allocatable, .cards = capacity};
   for (const NamedAmount& listed : node->allocatable.extended) room.extended.push_back(listed.amount);
+  ForEachBit(with_instances, [&](int card) {
+    std::ranges::copy(GeometryOf(card).counters(), std::back_inserter(room.counters));
+  });
   return room;
+}
+
+bool NodeState::InstancesOverlap(int card, absl::Span<const CounterUse> more) const {
+  std::vector<int64_t> left = GeometryOf(card).counters();
+  const auto take = [&](absl::Span<const CounterUse> uses) {
+    for (const CounterUse& use : uses) {
+      const int32_t own = use.counter - first_counter[card];
+      if (own >= 0 && own < std::ssize(left)) left[own] -= use.amount;
+    }
+  };
+  take(more);
+  for (const CardResident& on_card : ResidentsOn(card)) {
+    // One that takes all counters for want of a record overlaps nobody that is known.
+    const Resident& resident = residents[on_card.resident];
+    const auto unplaced = [&](const CardUse& use) {
+      return !use.instance && use.card_id == gpus->cards[card].id;
+    };
+    if (!resident.doubted && std::ranges::none_of(resident.pod->gpu.cards, unplaced))
+      take(counters_of[on_card.resident]);
+  }
+  return std::ranges::any_of(left, [](int64_t amount) { return amount < 0; });
+}
+
+const CountedDevices* NodeState::FindCounted(std::string_view resource) const {
+  const auto found = std::ranges::find(gpus->counted, resource, &CountedDevices::resource);
+  return found == gpus->counted.end() ? nullptr : &*found;
 }
 
 void NodeState::Free(int resident, Room& room, int sign) const {
@@ -36,11 +69,13 @@ void NodeState::Free(int resident, Room& room, int sign) const {
     room.cards[card].Add(std::ranges::lower_bound(on_card, resident, {}, &CardResident::resident)->load,
                          sign);
   });
+  if (with_instances != 0) FreeCounters(counters_of[resident], room, sign);
 }
 
 void NodeState::Free(const HeldRoom& hold, Room& room, int sign) const {
   FreeResources(*this, hold.scalars, *hold.pod, room, sign);
   for (int card = 0; card < card_count(); ++card) room.cards[card].Add(hold.cards[card], sign);
+  FreeCounters(hold.counters, room, sign);
 }
 
 int NodeState::FindExtended(const std::string& name) const {

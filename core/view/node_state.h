@@ -73,6 +73,8 @@ struct HeldRoom {
   HoldState state = HoldState::kWaiting;
   bool pinned = false;  // Binding has begun for some pod of its reservation.
   Loads cards;
+  std::vector<CounterUse> counters;  // By position in Room::counters.
+  std::vector<CardUse> instances;    // The entries that those come from.
   Scalars scalars = {};
   QuotaUse quota_use;
   std::vector<int> awaited;  // While it waits: the positions of the residents that it waits for.
@@ -105,15 +107,24 @@ struct Room {
   Scalars scalars = {};
   Loads cards;
   std::vector<int64_t> extended;  // Beside the `allocatable.extended` of NodeState::node.
+  std::vector<int64_t> counters;  // Those of each card that has a geometry, in turn.
+
+  bool operator==(const Room&) const = default;
 };
 
 struct NodeState {
   DialectId dialect = &kNoGpus;
   bool unusable = false;       // Node::unusable is set, or it has too many pods.
-  bool gpus_unusable = false;  // `gpu_problem` is set.
+  bool gpus_unusable = false;  // None of its devices takes a pod.
   bool strict_cores = true;
-  bool uniform = true;   // Its cards have equal capacities.
-  bool one_kind = true;  // And are all of one CardKind.
+  bool uniform = true;     // Its cards have equal capacities, and are shared alike.
+  bool one_kind = true;    // And are all of one CardKind.
+  bool by_amounts = true;  // All of its cards have Sharing::kAmounts.
+  // Its dialect alone does not say how a pod asks here: it has instances, or counted devices beside cards.
+  bool irregular = false;
+  bool counts_whole_gpus = false;  // It has CountedDevices::as_whole_gpus.
+  bool counts_parts = false;       // And those are instances or replicas, not cards.
+  bool any_one_per_container = false;
   bool any_leaving = false;
   bool any_doubted = false;
   bool any_guarded_on_card = false;
@@ -122,11 +133,13 @@ struct NodeState {
   bool volumes_doubted = false;  // Its attach limits, or what counts against them, cannot be read.
   bool any_ports = false;        // Some resident or hold has a host port.
   bool any_partitions = false;   // It has partitions, or requires them.
-  // The kubelet's sums of GPU resources may run out before the cards do. Then `node` lists those among its
-  // extended resources too, and they are counted as such.
+  // It has counted devices that are not in Scalars, or the kubelet's sums of GPU resources may run out before
+  // the cards do. Then `node` lists those among its extended resources too, and they are counted as such.
   bool counts_devices = false;
   bool resting = false;       // Node::rest has not ended, and nothing else is wrong with its GPUs.
   bool awaits_probe = false;  // Node::rest has just ended, so nobody is evicted for it yet.
+  // A pod with instances is terminating. Until it is gone, the plugin can create no others.
+  bool awaits_exit = false;
   // Where pods start one at a time: how many are being bound, or wait for the kubelet.
   int16_t line = 0;
   float fullness = 0;   // Of its GPUs, or else its CPUs, with holds: 0 to 1.
@@ -167,12 +180,17 @@ struct NodeState {
   Loads used;  // By the residents whose cards are known. Beyond `capacity`, the card is over-committed.
   Scalars allocatable = {};
 
+  // Where some card has a geometry:
+  CardMask with_instances = 0;
+  std::vector<int32_t> first_counter;                // By card, and one more: a position in Room::counters.
+  std::vector<std::vector<CounterUse>> counters_of;  // By resident, by those positions.
+
   NodeId id = 0;
   std::shared_ptr<const Node> node;
   std::shared_ptr<const Inventory> gpus;              // The node's own, or its Devices'.
   std::shared_ptr<const AttachLimits> attach_limits;  // May be null.
   std::vector<AttachedVolume> attached;
-  std::string gpu_problem;  // Why no GPU pod is placed here, if so.
+  std::string gpu_problem;  // Why no GPU pod is placed here, or none on the cards of some family.
   int64_t version = 0;
 
   // A pass over every node mostly reads no further than the first card's capacity.
@@ -199,7 +217,24 @@ struct NodeState {
   // Whether an ordinary GPU pod may be placed here: it is not cordoned or down, and its GPUs can be used.
   bool TakesGpuPods() const;
   bool one_at_a_time() const { return gpus->one_at_a_time || node->rest.has_value(); }
-  bool OverCommitted(int card) const { return !used[card].FitsIn(capacity[card]); }
+  bool OverCommitted(int card) const {
+    return !used[card].FitsIn(capacity[card]) || (HasInstances(card) && InstancesOverlap(card, {}));
+  }
+  bool HasInstances(int card) const { return (with_instances & CardBit(card)) != 0; }
+  const Geometry& GeometryOf(int card) const { return *gpus->cards[card].geometry; }
+  // Whether the residents whose cards are known, and `more`, consume more of a counter than the card has.
+  bool InstancesOverlap(int card, absl::Span<const CounterUse> more) const;
+
+  // Null if it counts none of that name.
+  const CountedDevices* FindCounted(std::string_view resource) const;
+  // Whether it has every kind of counted devices that the request needs, free or not.
+  bool Counts(const GpuRequest& request) const {
+    const auto has = [&](const std::string& resource) { return FindCounted(resource) != nullptr; };
+    return (counts_whole_gpus || request.whole_gpus == 0) && std::ranges::all_of(request.counted, has);
+  }
+  int64_t FreeOf(const CountedDevices& devices, const Room& room) const {
+    return devices.as_whole_gpus ? room.scalars[kWholeGpus] : room.extended[FindExtended(devices.resource)];
+  }
 
   Room EmptyRoom() const;  // With nobody on the node.
   // Adds to `room` what a resident or a hold takes up, `sign` times: 1 frees it, -1 takes it.

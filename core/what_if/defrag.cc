@@ -206,13 +206,63 @@ int64_t FreeShareOf(const View& view) {
   for (const NodeId id : view.index->order) {
     const NodeState& node = *view.nodes[id];
     if (!node.TakesGpuPods()) continue;
-    if (node.dialect == &kPlainGpus) share += 1000 * std::max<int64_t>(node.now.scalars[kWholeGpus], 0);
+    for (const CountedDevices& devices : node.gpus->counted)
+      share += devices.ShareOf(std::max<int64_t>(node.FreeOf(devices, node.now), 0));
     ForEachBit(node.usable, [&](int card) {
       share += 1000 * std::max<int64_t>(node.now.cards[card].memory, 0) /
                std::max<int64_t>(node.capacity[card].memory, 1);
     });
   }
   return share;
+}
+
+// A family of cards, or else the name of counted devices that are whole cards.
+struct WholeCards {
+  std::string family;
+  std::string counted;
+
+  auto operator<=>(const WholeCards&) const = default;
+};
+
+// One pod asks for one vendor's cards: those of which the cluster has the most, of the models that pass.
+WholeCards CommonestWholeCards(const View& view, const CardFilter& filter) {
+  std::map<WholeCards, int64_t> counts = {{{}, 0}};
+  for (const NodeId id : view.index->order) {
+    const Inventory& gpus = *view.nodes[id]->gpus;
+    for (const Card& card : gpus.cards) {
+      if (!card.geometry && AcceptsKind(filter, {.model = card.model})) ++counts[{card.family}];
+    }
+    for (const CountedDevices& devices : gpus.counted) {
+      if (devices.are_cards() && AcceptsKind(filter, {.model = devices.model}))
+        counts[{.counted = devices.as_whole_gpus ? "" : devices.resource}] += devices.count;
+    }
+  }
+  return std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })->first;
+}
+
+// One for each dialect that the cluster has.
+std::vector<GpuRequest> RequestsForWholeCards(const View& view, int32_t count, const CardFilter& filter) {
+  std::map<uint8_t, DialectId> dialects;
+  for (const NodeId id : view.index->order) {
+    if (view.nodes[id]->card_count() > 0)
+      dialects.emplace(view.nodes[id]->dialect->index, view.nodes[id]->dialect);
+  }
+  std::vector<GpuRequest> requests;
+  for (const auto& [index, dialect] : dialects) {
+    requests.push_back({.dialect = dialect,
+                        .containers = {{.cards = count, .memory_percent = 100}},
+                        .filter = filter,
+                        .empty_cards = true});
+  }
+  if (!filter.family.empty()) return requests;
+  GpuRequest plain{.dialect = &kPlainGpus, .whole_gpus = count, .empty_cards = true};
+  Requirement products{.key = std::string(kProductLabel)};
+  for (const CardKind& kind : *view.card_kinds) {
+    if (AcceptsKind(filter, {.model = kind.product})) products.values.push_back(kind.product);
+  }
+  if (!filter.models.empty()) plain.node_selector.requirements = {products};
+  requests.insert(requests.begin(), std::move(plain));
+  return requests;
 }
 
 // Whether the goal would exceed a quota even with room to spare.
@@ -246,30 +296,21 @@ PodPtr PodForWholeCards(const View& view, int32_t count, const Selector& nodes, 
   for (const NodeIndex::Tainted& tainted : view.index->taints) {
     if (!tainted.taint.IsFault()) spec.tolerations.push_back({tainted.taint.key, Toleration::Op::kExists});
   }
-  std::map<uint8_t, DialectId> dialects = {{kPlainGpus.index, &kPlainGpus}};
-  Requirement products{.key = std::string(kProductLabel)};
-  const CardFilter filter{.models = model.empty() ? std::vector<std::string>() : std::vector{model}};
-  for (const NodeId id : view.index->order) {
-    if (view.nodes[id]->card_count() > 0)
-      dialects.emplace(view.nodes[id]->dialect->index, view.nodes[id]->dialect);
-  }
-  for (const CardKind& kind : *view.card_kinds) {
-    if (AcceptsKind(filter, {.model = kind.product})) products.values.push_back(kind.product);
-  }
-  for (const auto& [index, dialect] : dialects) {
-    GpuRequest& request = spec.gpu.emplace_back(GpuRequest{.dialect = dialect});
-    if (dialect == &kPlainGpus) {
-      request.whole_gpus = count;
-      if (!model.empty()) request.node_selector.requirements = {products};
-    } else {
-      request.containers = {{.cards = count, .memory_percent = 100}};
-      request.filter = filter;
-      request.empty_cards = true;
-    }
+  CardFilter filter{.models = model.empty() ? std::vector<std::string>() : std::vector{model}};
+  const WholeCards wanted = CommonestWholeCards(view, filter);
+  filter.family = wanted.family;
+  Resources requests;
+  if (!wanted.counted.empty()) {
+    requests.devices = {{wanted.counted, count}};
+    spec.gpu.push_back({.dialect = &kPlainGpus, .counted = {wanted.counted}});
+  } else {
+    spec.gpu = RequestsForWholeCards(view, count, filter);
   }
   const std::string name = Counted(count, "whole card");
-  return std::make_shared<const Pod>(
-      Pod{.name = name, .uid = name, .pending = std::make_shared<const PendingSpec>(std::move(spec))});
+  return std::make_shared<const Pod>(Pod{.name = name,
+                                         .uid = name,
+                                         .requests = std::move(requests),
+                                         .pending = std::make_shared<const PendingSpec>(std::move(spec))});
 }
 
 Defrag PlanDefrag(Cluster& cluster, absl::Time now, const PodPtr& goal) {

@@ -31,7 +31,12 @@ void Movable::NoteRoom(const NodeState& node) {
     // A percentage is rounded down to the dialect's unit.
     const int64_t percent =
         100 * (free.memory + node.memory_unit) / std::max<int64_t>(node.capacity[card].memory, 1);
-    cards.push_back({free.memory, percent + 1, free.cores});
+    // Cores need not be percent, or count at all, on cards that are shared otherwise. Instances may share a
+    // card.
+    const bool amounts = node.gpus->cards[card].sharing == Sharing::kAmounts;
+    const int copies = node.HasInstances(card) ? free.slots : 1;
+    for (int i = 0; i < copies && std::ssize(cards) < kMaxCardsPerNode; ++i)
+      cards.push_back({free.memory, percent + 1, amounts ? free.cores : 100});
   });
   for (int64_t Roomiest::*amount : {&Roomiest::memory, &Roomiest::percent, &Roomiest::cores}) {
     std::ranges::sort(cards, std::greater(), amount);

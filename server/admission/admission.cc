@@ -44,32 +44,61 @@ bool Accepts(const PendingSpec& pending, DialectId dialect) {
   return std::ranges::count(pending.gpu, dialect, &GpuRequest::dialect) > 0;
 }
 
+// Whether the node's plain plugins would serve the pod.
+bool Counts(const NodeState& node, const Pod& pod) {
+  const GpuRequest* plain = RequestIn(pod, &kPlainGpus);
+  return plain != nullptr && node.Counts(*plain);
+}
+
 // Whether only a HAMi node can run the pod: it asks for what only those have, or there are no others.
-bool BoundForHami(const PendingSpec& pending, const View* view) {
-  if (!Accepts(pending, &hami::kTraits)) return false;
-  if (pending.gpu.size() == 1) return true;
+bool BoundForHami(const Pod& pod, const View* view) {
+  if (!Accepts(*pod.pending, &hami::kTraits)) return false;
+  if (pod.pending->gpu.size() == 1) return true;
   if (view == nullptr) return false;
   bool any = false;
   for (const NodeId id : view->index->order) {
-    const DialectId dialect = view->nodes[id]->dialect;
-    if (dialect != &hami::kTraits && Accepts(pending, dialect)) return false;
-    any = any || dialect == &hami::kTraits;
+    const NodeState& node = *view->nodes[id];
+    const bool other = node.dialect != &hami::kTraits && node.dialect != &kPlainGpus;
+    if (Counts(node, pod) || (other && Accepts(*pod.pending, node.dialect))) return false;
+    any = any || (node.dialect == &hami::kTraits &&
+                  (node.card_count() == 0 ||
+                   std::ranges::count(node.gpus->cards, pod.CardFamily(), &Card::family) > 0));
   }
   return any;
 }
 
-// The kubelet itself counts the whole GPUs of a plain node. Anywhere else someone must pick the cards.
+// The kubelet itself counts the devices of plain plugins. Anywhere else someone must pick the cards.
 bool NeedsScheduler(const Pod& pod, const View* view) {
   if (!Accepts(*pod.pending, &kPlainGpus)) return true;
-  const std::optional<NodeId> node = view != nullptr ? view->FindNode(pod.node) : std::nullopt;
-  const DialectId dialect = node ? view->nodes[*node]->dialect : &kNoGpus;
-  return dialect != &kNoGpus && dialect != &kPlainGpus;
+  const std::optional<NodeId> id = view != nullptr ? view->FindNode(pod.node) : std::nullopt;
+  if (!id || Counts(*view->nodes[*id], pod)) return false;
+  const DialectId dialect = view->nodes[*id]->dialect;
+  return dialect != &kNoGpus && dialect != &kPlainGpus && pod.pending->gpu.size() > 1;
 }
 
-// Other vendors' resources are listed as patterns, so they equal no name.
 bool NamesOurResource(const kube::PodView& pod, const kube::Converter& converter) {
-  return std::ranges::any_of(converter.GpuResourceNames(),
-                             [&](const std::string& name) { return kube::AmountOf(pod.requests, name) > 0; });
+  return std::ranges::any_of(pod.requests, [&](const auto& request) {
+    const kube::ResourceRole role = converter.RoleOf(request.first);
+    return request.second > 0 && role.any() && role.unserved.empty();
+  });
+}
+
+const hami::Vendor* VendorOf(std::string_view family, const hami::Options& options) {
+  const auto found = std::ranges::find(options.vendors, family, &hami::Vendor::word);
+  return found == options.vendors.end() ? nullptr : &*found;
+}
+
+// The configured class is NVIDIA's, which another vendor's node need not have.
+std::string RuntimeClassFor(const Pod& pod, const Config& config) {
+  if (const hami::Vendor* vendor = VendorOf(pod.CardFamily(), config.dialects.hami))
+    return vendor->chip ? vendor->chip->runtime_class : "";
+  const auto only_others = [](const GpuRequest& request) {
+    return request.containers.empty() && request.whole_gpus == 0 &&
+           std::ranges::none_of(request.counted,
+                                [](const std::string& name) { return name.starts_with("nvidia.com/"); });
+  };
+  const std::vector<GpuRequest>& asked = pod.pending->gpu;
+  return !asked.empty() && std::ranges::all_of(asked, only_others) ? "" : config.admission.runtime_class_name;
 }
 
 std::string Refusal(const Pod& pod, const kube::PodView& fields, const Config& config, const View* view) {
@@ -80,7 +109,7 @@ std::string Refusal(const Pod& pod, const kube::PodView& fields, const Config& c
            "nodeSelector kubernetes.io/hostname: " +
            documents::Printable(pod.node);
   }
-  const bool for_hami = pod.node.empty() && BoundForHami(pending, view);
+  const bool for_hami = pod.node.empty() && BoundForHami(pod, view);
   for (const kube::ContainerView& container : fields.containers) {
     std::string fault = hami::CheckPercentage(container, config.dialects.hami);
     if (fault.empty() && for_hami) fault = hami::CheckPrivilege(container);
@@ -105,7 +134,11 @@ void AddVolcanoCounts(const PendingSpec& pending, const kube::PodView& fields, P
 void AddDefaults(const PendingSpec& pending, const kube::ContainerView& container,
                  const hami::Defaults& defaults, Patch& patch) {
   const std::string path = PathOf(container, pending);
-  for (const auto& [name, value] : defaults.limits) patch.Add(path + "/resources/limits" + Step(name), value);
+  for (const auto& [name, value] : defaults.limits) {
+    patch.Add(path + "/resources/limits" + Step(name), value);
+    // The two must be equal.
+    if (container.requests[name].present()) patch.Add(path + "/resources/requests" + Step(name), value);
+  }
   if (!defaults.env.empty() && !container.spec["env"].present()) patch.AddList(path + "/env");
   for (const auto& [name, value] : defaults.env) {
     patch.Add(path + "/env/-", {{"name", name}, {"value", value}});
@@ -113,22 +146,39 @@ void AddDefaults(const PendingSpec& pending, const kube::ContainerView& containe
 }
 
 // A variable of the pod's beats the device plugin's, so a container that asks in any dialect is left alone.
-void HideCards(const PendingSpec& pending, const kube::PodView& fields, const kube::Converter& converter,
-               const hami::Options& options, Patch& patch) {
-  std::vector<std::string> names = converter.GpuResourceNames();
-  std::erase(names, options.priority_resource);
+void HideDevices(const PendingSpec& pending, const kube::PodView& fields, const kube::Converter& converter,
+                 const hami::Options& options, const View* view, Patch& patch) {
+  // HAMi's config lists every chip, whether the cluster has it or not.
+  const bool chips = view != nullptr && std::ranges::any_of(*view->card_kinds, [&](const CardKind& kind) {
+                       const hami::Vendor* vendor = VendorOf(kind.family, options);
+                       return vendor != nullptr && vendor->chip && vendor->chip->overwrite_env;
+                     });
+  if (!chips && !options.overwrite_env) return;
   for (const kube::ContainerView& container : fields.containers) {
-    const kube::Amounts limits = kube::ReadAmounts(container.limits, kube::kTooMuch);
-    const auto asks_for = [&](std::string_view name) {
-      return std::ranges::any_of(limits, [&](const auto& limit) {
-        return limit.second > 0 &&
-               (name.ends_with('*') ? limit.first.starts_with(name.substr(0, name.size() - 1))
-                                    : limit.first == name);
-      });
+    const auto is_gpu = [&](const auto& limit) {
+      return limit.second > 0 && limit.first != options.priority_resource &&
+             converter.RoleOf(limit.first).any();
     };
-    if (std::ranges::none_of(names, asks_for))
-      AddDefaults(pending, container, hami::HideCards(container), patch);
+    if (std::ranges::any_of(kube::ReadAmounts(container.limits, kube::kTooMuch), is_gpu)) continue;
+    if (options.overwrite_env) AddDefaults(pending, container, hami::HideCards(container), patch);
+    if (chips) AddDefaults(pending, container, hami::HideChips(container), patch);
   }
+}
+
+void AddHamiDefaults(const Pod& pod, const kube::PodView& fields, const hami::Options& options,
+                     const View* view, Patch& patch) {
+  const GpuRequest* request = RequestIn(pod, &hami::kTraits);
+  if (request == nullptr) return;
+  if (const hami::Vendor* vendor = VendorOf(request->filter.family, options)) {
+    for (const ContainerRequest& asked : request->containers) {
+      const kube::ContainerView& container = fields.containers[asked.position];
+      AddDefaults(*pod.pending, container, hami::DefaultsFor(container, *vendor, asked), patch);
+    }
+    return;
+  }
+  const bool may_add_cores = BoundForHami(pod, view);
+  for (const kube::ContainerView& container : fields.containers)
+    AddDefaults(*pod.pending, container, hami::DefaultsFor(container, options, may_add_cores), patch);
 }
 
 }  // namespace
@@ -150,7 +200,7 @@ absl::StatusOr<Admission> AdmitPod(std::string_view pod_text, const Config& conf
   const kube::PodView fields(reader.root());
   const hami::Options& hami = config.dialects.hami;
   Patch patch;
-  if (hami.overwrite_env && !elsewhere) HideCards(pending, fields, converter, hami, patch);
+  if (!elsewhere) HideDevices(pending, fields, converter, hami, view, patch);
   if (!pending.WantsGpu()) return Admission{.json_patch = patch.Text()};
   if (pod.node.empty() && Accepts(pending, &volcano::kVgpuTraits)) AddVolcanoCounts(pending, fields, patch);
   if (elsewhere) {
@@ -172,15 +222,11 @@ absl::StatusOr<Admission> AdmitPod(std::string_view pod_text, const Config& conf
   if (!options.scheduler_name.empty() && pending.scheduler_name != options.scheduler_name) {
     patch.Add("/spec/schedulerName", options.scheduler_name);
   }
-  if (!options.runtime_class_name.empty() && !fields.spec["runtimeClassName"].present()) {
-    patch.Add("/spec/runtimeClassName", options.runtime_class_name);
+  const std::string runtime_class = RuntimeClassFor(pod, config);
+  if (!runtime_class.empty() && !fields.spec["runtimeClassName"].present()) {
+    patch.Add("/spec/runtimeClassName", runtime_class);
   }
-  if (Accepts(pending, &hami::kTraits)) {
-    const bool may_add_cores = BoundForHami(pending, view);
-    for (const kube::ContainerView& container : fields.containers) {
-      AddDefaults(pending, container, hami::DefaultsFor(container, hami, may_add_cores), patch);
-    }
-  }
+  AddHamiDefaults(pod, fields, hami, view, patch);
   admission.json_patch = patch.Text();
   return admission;
 }

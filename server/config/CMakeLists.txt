@@ -1,1 +1,1 @@
-cardroom_library(cardroom_server_config PUBLIC cardroom_dialects)
+cardroom_library(cardroom_server_config PUBLIC cardroom_dialects PRIVATE PkgConfig::re2)

@@ -5,6 +5,8 @@
 #include <limits>
 #include <map>
 
+#include <re2/re2.h>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "adapters/documents/document.h"
@@ -81,6 +83,22 @@ Reader ListOf(const char* expected, std::vector<T>& target, bool (*read_item)(el
 
 Reader Texts(std::vector<std::string>& target) { return ListOf("a list of strings", target, ReadText); }
 
+Reader CountedResources(std::vector<std::string>& target) {
+  const auto read = [](element value, std::string& name) {
+    static const re2::LazyRE2 kName = {R"([-.a-z0-9]+/([-._a-zA-Z0-9]+\*?|\*))"};
+    return ReadText(value, name) && RE2::FullMatch(name, *kName);
+  };
+  return ListOf("a list of resource names with a domain, such as amd.com/gpu; a final * stands for any text",
+                target, +read);
+}
+
+Reader ObjectName(std::string& target) {
+  return {"namespace/name, or an empty string", [&target](element value) {
+            static const re2::LazyRE2 kName = {"([a-z0-9][-a-z0-9]*/[a-z0-9][-.a-z0-9]*)?"};
+            return ReadText(value, target) && RE2::FullMatch(target, *kName);
+          }};
+}
+
 bool ReadVictimGroup(element value, kube::VictimGroupRule& rule) {
   const std::map<std::string_view, Reader> readers = {{"name", Text(rule.name)},
                                                       {"labels", Texts(rule.labels)},
@@ -153,6 +171,7 @@ std::vector<Key> KeysOf(Config& config) {
       {"search", "gangStepsPerMember", Number(settings.gang_steps_per_member, 1, kMaxSteps)},
       {"search", "solverSteps", Number(settings.solver_steps, 0, kMaxSteps)},
       {"kubernetes", "wholeGpuResource", ResourceName(config.dialects.kube.whole_gpu_resource)},
+      {"kubernetes", "countedResources", CountedResources(config.dialects.kube.counted_resources)},
       {"kubernetes", "volcanoSchedulers", Texts(config.dialects.kube.volcano_schedulers)},
       {"kubernetes", "koordSchedulers", Texts(config.dialects.kube.koord_schedulers)},
       {"kubernetes", "kaiSchedulers", Texts(config.dialects.kube.kai_schedulers)},
@@ -179,6 +198,7 @@ std::vector<Key> KeysOf(Config& config) {
        Choice<std::string>(hami.core_policy,
                            {{"default", "default"}, {"force", "force"}, {"disable", "disable"}})},
       {"hami", "overwriteEnv", Flag(hami.overwrite_env)},
+      {"hami", "deviceConfig", ObjectName(hami.device_config)},
       {"volcano", "memoryFactor", Number(config.dialects.volcano.memory_factor, 1)},
       {"log", "level",
        Choice<std::string>(

@@ -1,11 +1,13 @@
 // cardroom.v1.Cluster.ListCards.
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "adapters/documents/printable.h"
 #include "core/base/status.h"
+#include "core/view/card_usage.h"
 #include "server/rpc/calls.h"
 #include "server/rpc/inputs.h"
 #include "server/rpc/messages.h"
@@ -15,9 +17,9 @@ namespace {
 
 constexpr size_t kBatchBytes = 256 << 10;
 
-void WriteAmount(const Load& load, v1::CardAmount* out) {
+void WriteAmount(const Card& card, const Load& load, v1::CardAmount* out) {
   out->set_memory_bytes(load.memory);
-  out->set_cores_percent(load.cores);
+  out->set_cores_percent(CoresPercent(card, load.cores));
   out->set_slot_count(load.slots);
 }
 
@@ -50,28 +52,88 @@ Load HeldOn(const NodeState& node, int card) {
   return held;
 }
 
+// Init containers share the instances of others.
+void WriteInstances(const Card& card, const std::vector<CardUse>& uses, v1::Tenant* out) {
+  for (const CardUse& use : uses) {
+    if (card.geometry && use.instance && use.card_id == card.id && use.kind != ContainerKind::kInit)
+      Write(*use.instance, out->add_instances());
+  }
+}
+
+void WriteFreeProfiles(const NodeState& node, int card, v1::Card* out) {
+  out->set_slice_count(static_cast<int32_t>(node.GeometryOf(card).counters().size()));
+  std::set<std::pair<int64_t, std::string_view>> profiles;
+  for (const Instance& instance : node.GeometryOf(card).instances()) {
+    if (instance.FitsIn(&node.now.counters[node.first_counter[card]]))
+      profiles.emplace(instance.memory, instance.profile);
+  }
+  for (const auto& [memory, profile] : profiles) out->add_free_profiles(std::string(profile));
+}
+
+// Calls `visit(tenant, count)` for each resident and each hold that has some of the devices.
+template <typename Visit>
+void ForEachTenant(const NodeState& node, const CountedDevices& devices, Visit visit) {
+  const auto one = [&](const auto& tenant) {
+    if (const int64_t count = DevicesOf(*tenant.pod, tenant.scalars[kWholeGpus], devices); count > 0)
+      visit(tenant, count);
+  };
+  std::ranges::for_each(node.residents, one);
+  std::ranges::for_each(node.holds, one);
+}
+
+bool AreWholeGpus(const CountedDevices& devices) { return devices.as_whole_gpus && devices.are_cards(); }
+
+void WriteCounted(const NodeState& node, const CountedDevices& devices, v1::NodeCards* out) {
+  const auto write_tenants = [&](auto* tenants) {
+    ForEachTenant(node, devices, [&](const auto& tenant, int64_t count) {
+      WriteTenant(tenant, tenants->Add())->set_whole_gpu_count(count);
+    });
+  };
+  if (devices.as_whole_gpus) {
+    out->set_whole_gpu_count(devices.count);
+    write_tenants(out->mutable_whole_gpu_tenants());
+  }
+  if (AreWholeGpus(devices)) return;
+  v1::CountedDevices* counted = out->add_counted();
+  counted->set_resource(devices.resource);
+  counted->set_model(devices.model);
+  counted->set_device_count(devices.count);
+  counted->set_free_count(std::max<int64_t>(node.FreeOf(devices, node.now), 0));
+  counted->set_share(static_cast<double>(devices.parts) / devices.whole);
+  counted->set_one_per_container(devices.one_per_container);
+  counted->set_as_whole_gpus(devices.as_whole_gpus);
+  write_tenants(counted->mutable_tenants());
+}
+
 void WriteCard(const NodeState& node, int position, v1::Card* out) {
   const Card& card = node.gpus->cards[position];
   out->set_id(card.id);
   out->set_index(card.index);
   out->set_model(card.model);
-  WriteAmount(node.capacity[position], out->mutable_capacity());
-  WriteAmount(node.used[position], out->mutable_used());
-  WriteAmount(LeavingOn(node, position), out->mutable_terminating());
-  WriteAmount(HeldOn(node, position), out->mutable_held());
-  WriteAmount(Max(node.now.cards[position], {}), out->mutable_free());
+  out->set_family(card.family);
+  if (card.geometry) WriteFreeProfiles(node, position, out);
+  WriteAmount(card, node.capacity[position], out->mutable_capacity());
+  WriteAmount(card, node.used[position], out->mutable_used());
+  WriteAmount(card, LeavingOn(node, position), out->mutable_terminating());
+  WriteAmount(card, HeldOn(node, position), out->mutable_held());
+  WriteAmount(card, Max(node.now.cards[position], {}), out->mutable_free());
   out->set_over_committed(node.OverCommitted(position));
-  out->set_problem(card.unsupported ? "unsupported"
-                   : !card.healthy  ? "unhealthy"
-                   : card.cordoned  ? "cordoned"
-                                    : "");
+  out->set_problem(card.unsupported                   ? "unsupported"
+                   : !card.healthy                    ? "unhealthy"
+                   : card.cordoned                    ? "cordoned"
+                   : node.gpus->IsClosed(card.family) ? "not ready"
+                                                      : "");
   for (const CardResident& on_card : node.ResidentsOn(position)) {
-    WriteAmount(on_card.load,
-                WriteTenant(node.residents[on_card.resident], out->add_tenants())->mutable_amount());
+    const Resident& resident = node.residents[on_card.resident];
+    v1::Tenant* tenant = WriteTenant(resident, out->add_tenants());
+    WriteAmount(card, on_card.load, tenant->mutable_amount());
+    WriteInstances(card, resident.pod->gpu.cards, tenant);
   }
   for (const HeldRoom& held : node.holds) {
     if (held.cards[position] == Load{}) continue;
-    WriteAmount(held.cards[position], WriteTenant(held, out->add_tenants())->mutable_amount());
+    v1::Tenant* tenant = WriteTenant(held, out->add_tenants());
+    WriteAmount(card, held.cards[position], tenant->mutable_amount());
+    WriteInstances(card, held.instances, tenant);
   }
 }
 
@@ -79,6 +141,7 @@ void WriteNode(const NodeState& node, v1::NodeCards* out) {
   out->set_node(node.node->name);
   out->set_dialect(std::string(node.dialect->name));
   out->set_problem(Utf8(node.node->unusable.empty() ? node.gpu_problem : node.node->unusable));
+  out->set_partly_usable(!node.gpu_problem.empty() && !node.gpus_unusable && !node.unusable);
   out->set_cordoned(node.node->cordoned);
   for (const Taint& taint : node.node->taints) {
     // A cordon brings such a taint with it.
@@ -90,14 +153,7 @@ void WriteNode(const NodeState& node, v1::NodeCards* out) {
     out->mutable_rest()->set_cause(Utf8(rest->cause));
   }
   for (int card = 0; card < node.card_count(); ++card) WriteCard(node, card, out->add_cards());
-  if (node.dialect != &kPlainGpus) return;
-  out->set_whole_gpu_count(node.allocatable[kWholeGpus]);
-  const auto write_whole = [&](const auto& tenant) {
-    if (tenant.scalars[kWholeGpus] == 0) return;
-    WriteTenant(tenant, out->add_whole_gpu_tenants())->set_whole_gpu_count(tenant.scalars[kWholeGpus]);
-  };
-  std::ranges::for_each(node.residents, write_whole);
-  std::ranges::for_each(node.holds, write_whole);
+  for (const CountedDevices& devices : node.gpus->counted) WriteCounted(node, devices, out);
 }
 
 void CountCard(const NodeState& node, int card, v1::CardTotals& totals) {
@@ -118,20 +174,23 @@ void CountCard(const NodeState& node, int card, v1::CardTotals& totals) {
   totals.set_held_memory_bytes(totals.held_memory_bytes() + held.memory);
 }
 
-void CountWholeGpus(const NodeState& node, v1::CardTotals& totals) {
-  const int64_t count = node.allocatable[kWholeGpus];
+void CountDevices(const NodeState& node, const CountedDevices& devices, v1::CardTotals& totals) {
+  const int64_t count = devices.count;
   int64_t used = 0;
   int64_t leaving = 0;
   int64_t held = 0;
-  for (const Resident& resident : node.residents) {
-    used += resident.scalars[kWholeGpus];
-    if (resident.leaving) leaving += resident.scalars[kWholeGpus];
-  }
-  for (const HeldRoom& hold : node.holds) held += hold.scalars[kWholeGpus];
+  ForEachTenant(node, devices, [&]<typename Tenant>(const Tenant& tenant, int64_t own) {
+    if constexpr (std::is_same_v<Tenant, HeldRoom>) {
+      held += own;
+    } else {
+      used += own;
+      leaving += tenant.leaving ? own : 0;
+    }
+  });
   const bool usable = node.TakesGpuPods();
   totals.set_card_count(totals.card_count() + count);
   totals.set_idle_count(totals.idle_count() +
-                        (usable ? std::max<int64_t>(node.now.scalars[kWholeGpus], 0) : 0));
+                        (usable ? std::max<int64_t>(node.FreeOf(devices, node.now), 0) : 0));
   totals.set_used_count(totals.used_count() + std::min(used, count));
   totals.set_terminating_count(totals.terminating_count() + std::min(leaving, count));
   totals.set_held_count(totals.held_count() + held);
@@ -139,18 +198,24 @@ void CountWholeGpus(const NodeState& node, v1::CardTotals& totals) {
   totals.set_unusable_count(totals.unusable_count() + (usable ? 0 : count));
 }
 
+std::string ModelInTotals(const CountedDevices& devices) {
+  return AreWholeGpus(devices) ? "" : devices.model;
+}
+
 // Adds those of the node's GPUs that are of `model`, or all if that is null.
 void CountNode(const NodeState& node, const std::string* model, v1::CardTotals& totals) {
   totals.set_node_count(totals.node_count() + 1);
-  if (node.dialect == &kPlainGpus) CountWholeGpus(node, totals);
+  for (const CountedDevices& devices : node.gpus->counted) {
+    if (model == nullptr || ModelInTotals(devices) == *model) CountDevices(node, devices, totals);
+  }
   for (int card = 0; card < node.card_count(); ++card) {
     if (model == nullptr || node.gpus->cards[card].model == *model) CountCard(node, card, totals);
   }
 }
 
 std::vector<std::string> ModelsOf(const NodeState& node) {
-  if (node.dialect == &kPlainGpus) return {""};
   std::vector<std::string> models;
+  for (const CountedDevices& devices : node.gpus->counted) models.push_back(ModelInTotals(devices));
   for (int card = 0; card < node.card_count(); ++card) {
     const std::string& model = node.gpus->cards[card].model;
     if (std::ranges::count(models, model) == 0) models.push_back(model);
@@ -173,15 +238,14 @@ bool IsIn(const NodeState& node, int condition) {
     case v1::CARD_CONDITION_OVER_COMMITTED:
       return totals.over_committed_count() > 0;
     default:
-      return totals.unusable_count() > 0 || node.gpus_unusable;
+      return totals.unusable_count() > 0 || !node.gpu_problem.empty();
   }
 }
 
 bool HostsNamespace(const NodeState& node, const std::string& ns) {
-  return std::ranges::any_of(node.residents,
-                             [&](const Resident& r) {
-                               return r.pod->ns == ns && (r.cards != 0 || r.scalars[kWholeGpus] > 0);
-                             }) ||
+  return std::ranges::any_of(
+             node.residents,
+             [&](const Resident& r) { return r.pod->ns == ns && (r.cards != 0 || r.share > 0); }) ||
          std::ranges::any_of(
              node.holds, [&](const HeldRoom& h) { return h.pod->ns == ns && h.pod->pending->WantsGpu(); });
 }

@@ -61,6 +61,12 @@ void Write(const Pod& pod, v1::PodRef* out) {
   out->set_uid(pod.uid);
 }
 
+void Write(const Instance& instance, v1::MigInstance* out) {
+  out->set_profile(instance.profile);
+  out->set_first_slice(instance.counters.front().counter);
+  out->set_slice_count(static_cast<int32_t>(instance.counters.size()));
+}
+
 void Write(const Placement& placement, v1::Placement* out) {
   Write(*placement.pod, out->mutable_pod());
   out->set_node(placement.node);
@@ -73,6 +79,11 @@ void Write(const Placement& placement, v1::Placement* out) {
     share->set_container_position(use.position);
     share->set_memory_bytes(use.memory);
     share->set_cores_percent(use.cores);
+    if (use.instance) Write(*use.instance, share->mutable_instance());
+  }
+  for (size_t i = 0; placement.counted() && i < placement.request()->counted.size(); ++i) {
+    const std::string& resource = placement.request()->counted[i];
+    (*out->mutable_device_counts())[resource] = placement.pod->requests.DeviceAmount(resource);
   }
   out->set_whole_gpu_count(placement.whole_gpus);
   for (const PodPtr& pod : placement.awaited) Write(*pod, out->add_awaited_pods());

@@ -15,6 +15,7 @@ v1::Outcome ToProto(Outcome outcome);
 void Write(absl::Time time, google::protobuf::Timestamp* out);
 void Write(absl::Duration duration, google::protobuf::Duration* out);
 void Write(const Pod& pod, v1::PodRef* out);
+void Write(const Instance& instance, v1::MigInstance* out);
 void Write(const Placement& placement, v1::Placement* out);
 void Write(const Victim& victim, v1::Victim* out);
 void Write(const Reservation& reservation, v1::Reservation* out);

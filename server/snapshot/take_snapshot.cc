@@ -7,8 +7,10 @@
 #include "adapters/kubeapi/config.h"
 #include "core/base/status.h"
 #include "server/config/config.h"
+#include "server/live/watch/device_config.h"
 #include "server/live/watch/feed.h"
 #include "server/snapshot/anonymizer.h"
+#include "server/snapshot/device_config.h"
 #include "server/snapshot/excerpt.h"
 #include "server/snapshot/json_text.h"
 #include "server/snapshot/marker.h"
@@ -22,7 +24,7 @@ constexpr int64_t kObjectsPerProgress = 500;
 class Collector final : private kubeapi::Sink {
  public:
   Collector(const Options& options, const server::Config& config, kube::Converter converter)
-      : options_(options), converter_(std::move(converter)) {
+      : options_(options), config_(config), converter_(std::move(converter)) {
     if (options.anonymize) anonymizer_.emplace(Vocabulary(config, converter_));
   }
 
@@ -37,14 +39,27 @@ class Collector final : private kubeapi::Sink {
     const auto on_progress = [&](const documents::Progress& read) {
       options_.on_progress(read.object_count, read.bytes_read, read.bytes_total);
     };
-    CARDROOM_RETURN_IF_ERROR(
-        documents::ReadSnapshotFile(options_.file, {on_object, options_.on_warning, on_progress}));
+    const auto on_config = [&](const hami::DeviceConfig& read, bool again) {
+      if (again) {
+        objects_.clear();
+        doubts_.clear();
+        marker_ = {};
+      }
+      UseDeviceConfig(read);
+    };
+    CARDROOM_RETURN_IF_ERROR(ReadWithDeviceConfig(options_.file, config_.dialects.hami,
+                                                  {on_object, options_.on_warning, on_progress}, on_config));
     return is_cluster ? absl::OkStatus() : NoNodesError(options_.file);
   }
 
   absl::Status ListCluster() {
     CARDROOM_ASSIGN(config, kubeapi::LoadKubeconfig(options_.kubeconfig, options_.context));
     CARDROOM_ASSIGN(client, kubeapi::NewClient(std::move(config)));
+    // If the API server does not answer, the lists say so.
+    if (const auto read = server::FetchDeviceConfig(*client, config_.dialects.hami); read.ok()) {
+      std::ranges::for_each(read->warnings, options_.on_warning);
+      UseDeviceConfig(*read);
+    }
     for (const kubeapi::Source& source : server::SourcesOf(converter_)) {
       list_start_ = objects_.size();
       CARDROOM_RETURN_IF_ERROR(server::ListOnce(*client, source, *this, options_.on_warning));
@@ -56,6 +71,7 @@ class Collector final : private kubeapi::Sink {
     marker_.time = options_.now.value_or(saved_at_.value_or(absl::Now()));
     if (anonymizer_) anonymizer_->Rename(objects_);
     for (const auto& [position, doubt] : doubts_) CheckReadsAlike(objects_[position], doubt);
+    if (!device_config_.empty()) objects_.insert(objects_.begin(), device_config_);
     objects_.insert(objects_.begin(), WriteMarker(marker_));
     return std::move(objects_);
   }
@@ -66,6 +82,14 @@ class Collector final : private kubeapi::Sink {
     std::string title;
     size_t warning_count = 0;
   };
+
+  void UseDeviceConfig(const hami::DeviceConfig& read) {
+    device_config_ = read.excerpt;
+    if (read.vendors == config_.dialects.hami.vendors) return;
+    config_.dialects.hami.vendors = read.vendors;
+    converter_ = dialects::MakeConverter(config_.dialects)->WithReplacements();
+    if (anonymizer_) anonymizer_.emplace(Vocabulary(config_, converter_));
+  }
 
   void Add(const documents::Object& object) {
     Excerpt excerpt = TakeExcerpt(object, converter_);
@@ -119,7 +143,9 @@ class Collector final : private kubeapi::Sink {
   void OnBatchEnd(const kubeapi::Resource& /*resource*/) override {}
 
   const Options& options_;
-  const kube::Converter converter_;
+  server::Config config_;
+  kube::Converter converter_;
+  std::string device_config_;  // Its excerpt.
   std::optional<Anonymizer> anonymizer_;
   std::vector<std::string> objects_;
   std::map<size_t, Doubt> doubts_;  // By position in `objects_`.

@@ -26,7 +26,11 @@ std::optional<Rest> Rests::NotePod(const Pod& before, const Pod& pod, absl::Time
   const Node& node = *found->second;
   // A plugin that needs a record rightly refuses a pod without one. A kubelet that has just started may
   // report a pod as pending before it reports the rejection.
-  if (node.gpus.one_at_a_time ? pod.gpu.recorded_by != node.gpus.dialect : !first_report) return std::nullopt;
+  const auto counted = [&](const CountedDevices& devices) {
+    return pod.requests.DeviceAmount(devices.resource) > 0;
+  };
+  const bool needs_record = node.gpus.one_at_a_time && std::ranges::none_of(node.gpus.counted, counted);
+  if (needs_record ? pod.gpu.recorded_by != node.gpus.dialect : !first_report) return std::nullopt;
   if (!pod.hand_off.scheduled || (pod.hand_off.spoiled && newly_rejected)) return std::nullopt;
   // What was bound before the rest began says nothing new.
   if (node.rest && now < node.rest->until) return std::nullopt;

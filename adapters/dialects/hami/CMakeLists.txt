@@ -1,1 +1,1 @@
-cardroom_library(cardroom_hami PUBLIC cardroom_kube)
+cardroom_library(cardroom_hami PUBLIC cardroom_kube PRIVATE nlohmann_json::nlohmann_json)

@@ -54,6 +54,35 @@ Defaults DefaultsFor(const kube::ContainerView& container, const Options& option
   return defaults;
 }
 
+Defaults DefaultsFor(const kube::ContainerView& container, const Vendor& vendor,
+                     const ContainerRequest& request) {
+  Defaults defaults;
+  const auto set_limit = [&](const std::string& name, int64_t amount) {
+    if (!name.empty() && container.limits.is_mapping() && AmountOf(container.limits[name]) != amount)
+      defaults.limits.push_back({name, std::to_string(amount)});
+  };
+  if (vendor.several_are_whole && request.cards > 1)
+    set_limit(vendor.cores_resource, int64_t{100} * request.cards);
+  const std::string name = container.spec["name"].String();
+  if (!vendor.name_variable.empty() && LastValueOf(container.spec["env"], vendor.name_variable).empty())
+    SetVariable(container, vendor.name_variable, name, defaults);
+  if (!vendor.chip) return defaults;
+  if (vendor.chip->in_pairs && vendor.chip->one_means_two && request.cards == 1)
+    set_limit(vendor.count_resource, 2);
+  // Rounded down, it is rounded up to the same size again.
+  if (request.memory > 0) set_limit(vendor.memory_resource, request.memory / kMiB / vendor.memory_factor);
+  return defaults;
+}
+
+Defaults HideChips(const kube::ContainerView& container) {
+  constexpr std::string_view kVariable = "ASCEND_VISIBLE_DEVICES";
+  const std::vector<kube::Field> env = container.spec["env"].Items();
+  const bool hidden =
+      !env.empty() && LastValueOf(container.spec["env"], kVariable).empty() &&
+      std::ranges::any_of(env, [&](const kube::Field& v) { return v["name"].Text() == kVariable; });
+  return hidden ? Defaults{} : Defaults{.env = {{std::string(kVariable), ""}}};
+}
+
 Defaults HideCards(const kube::ContainerView& container) {
   Defaults defaults;
   SetVariable(container, kVisibleVariable, "none", defaults);

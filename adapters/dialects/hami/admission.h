@@ -24,6 +24,13 @@ struct Defaults {
 // calls the device plugin only for a container that has a count. Cores are added only if `may_add_cores`.
 Defaults DefaultsFor(const kube::ContainerView& container, const Options& options, bool may_add_cores);
 
+// Likewise for a vendor's cards. Its limits may replace those that the container has.
+Defaults DefaultsFor(const kube::ContainerView& container, const Vendor& vendor,
+                     const ContainerRequest& request);
+
+// As HideCards, for Ascend's chips.
+Defaults HideChips(const kube::ContainerView& container);
+
 // For a container that asks for no GPU. Its image may name all cards, and NVIDIA's runtime would grant them.
 Defaults HideCards(const kube::ContainerView& container);
 

@@ -1,72 +1,17 @@
 #include "adapters/dialects/hami/dialect.h"
 
 #include <algorithm>
-#include <array>
 #include <set>
 
-#include "adapters/kube/device_string.h"
+#include "adapters/dialects/hami/mig.h"
+#include "adapters/dialects/hami/quota.h"
+#include "adapters/dialects/hami/records.h"
 #include "adapters/kube/text.h"
 #include "adapters/kube/views.h"
 #include "core/model/gpu.h"
 
 namespace cardroom::hami {
 namespace {
-
-// A pod's allocation, as HAMi's device plugin reads it.
-constexpr std::string_view kAllocated = "hami.io/vgpu-devices-allocated";
-constexpr std::string_view kToAllocate = "hami.io/vgpu-devices-to-allocate";
-constexpr std::string_view kNode = "hami.io/vgpu-node";
-
-// The devices that HAMi serves and Cardroom does not.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 13> kByPrefix = {{
-    {"nvidia.com/mig-", "MIG instances"},
-    {"amd.com/gpu", "AMD devices"},
-    {"aws.amazon.com/neuron", "AWS Neuron devices"},
-    {"birentech.com/", "Biren devices"},
-    {"cambricon.com/", "Cambricon devices"},
-    {"enflame.com/", "Enflame devices"},
-    {"huawei.com/Ascend", "Ascend devices"},
-    {"hygon.com/dcu", "Hygon devices"},
-    {"iluvatar.ai/", "Iluvatar devices"},
-    {"kunlunxin.com/", "Kunlunxin devices"},
-    {"metax-tech.com/", "MetaX devices"},
-    {"mthreads.com/", "Moore Threads devices"},
-    {"vastaitech.com/", "Vastai devices"},
-}};
-
-std::vector<std::string_view> ForeignPrefixes() {
-  std::vector<std::string_view> prefixes;
-  for (const auto& [prefix, devices] : kByPrefix) prefixes.push_back(prefix);
-  return prefixes;
-}
-
-bool HasScopes(const kube::Field& spec) {
-  return !spec["scopes"].Items().empty() || spec["scopeSelector"].present();
-}
-
-bool LimitsMore(const kube::Field& spec) {
-  return HasScopes(spec) ||
-         std::ranges::any_of(std::array{"limits.cpu", "limits.memory", "limits.ephemeral-storage"},
-                             [&](const char* name) { return spec["hard"][name].present(); });
-}
-
-// For Quota::requests. A quota with scopes counts only some pods, and is left out.
-std::vector<NamedAmount> ReadRequestLimits(const kube::Field& spec) {
-  constexpr std::string_view kRequests = "requests.";
-  std::vector<NamedAmount> limits;
-  if (HasScopes(spec)) return limits;
-  for (const kube::Field& entry : spec["hard"].Members()) {
-    std::string_view name = entry.key() == "count/pods" ? "pods" : entry.key();
-    if (name.starts_with(kRequests) && name != "requests.storage") {
-      name.remove_prefix(kRequests.size());
-    } else if (name != "pods" && name != "cpu" && name != "memory" && name != "ephemeral-storage") {
-      continue;
-    }
-    if (const std::optional<kube::Quantity> most = entry.Amount())
-      limits.push_back({std::string(name), name == "cpu" ? most->milli : most->value});
-  }
-  return limits;
-}
 
 // `2026-03-09T14:05:07Z,namespace,name`, or from v2.3 the time alone.
 class Lock : public kube::NodeLock {
@@ -92,26 +37,10 @@ class Lock : public kube::NodeLock {
   absl::Duration timeout_;
 };
 
-// An unreadable limit allows nothing.
-std::optional<int64_t> ReadLimit(const kube::Field& hard, const std::string& resource, int64_t unit) {
-  for (const kube::Field& limit : hard.Members()) {
-    if (limit.key() != "limits." + resource || !limit.present()) continue;
-    // A quota spans a cluster, so it may well exceed what one node can offer.
-    constexpr int64_t kMost = int64_t{1} << 62;
-    return std::min(limit.Amount().value_or(kube::Quantity{}).value, kMost / unit) * unit;
-  }
-  return std::nullopt;
-}
-
-class HamiDialect : public kube::Dialect {
+class NvidiaDialect : public kube::Dialect {
  public:
-  explicit HamiDialect(const Options& options)
-      : Dialect(&kTraits,
-                {options.count_resource, options.memory_resource, options.memory_percentage_resource,
-                 options.cores_resource, options.priority_resource},
-                ForeignPrefixes()),
-        options_(options),
-        lock_(options.node_lock_timeout) {}
+  explicit NvidiaDialect(const Options& options)
+      : Dialect(&kTraits, ResourceNamesOf(options)), options_(options), lock_(options.node_lock_timeout) {}
 
   kube::NodeReading ReadNode(const kube::NodeView& node) const override {
     return hami::ReadNode(node, options_);
@@ -121,36 +50,29 @@ class HamiDialect : public kube::Dialect {
   }
 
   std::optional<kube::RecordReading> ReadRecord(const kube::PodView& pod) const override {
-    const kube::Field annotation = pod.annotations[kAllocated];
-    if (!annotation.present()) {
-      // The plugin empties this one as it starts containers, so it shows HAMi's hand but not the cards.
-      if (!pod.annotations[kToAllocate].present()) return std::nullopt;
-      return kube::RecordReading{std::vector<CardUse>()};
+    std::optional<kube::RecordReading> record = keys_.Read(pod, [&] { return ReadRequest(pod); });
+    if (const kube::Field instances = pod.annotations[kMigAllocations]; record && instances.present()) {
+      std::vector<CardUse> none;
+      record->jams_plugin =
+          !ReadInstances(instances, record->cards && !record->cards->empty() ? *record->cards : none);
     }
-    return kube::ReadDeviceString(annotation, kMiB, pod, ReadRequest(pod));
-  }
-
-  bool RecordUnread(const kube::PodView& pod) const override {
-    return kube::NamesAnyCard(pod.annotations[kToAllocate]);
-  }
-
-  kube::Record WriteRecord(const kube::Allocation& allocation) const override {
-    constexpr size_t kMaxLabelValue = 63;
-    std::string devices;
-    for (const std::string& slot : kube::DeviceSlots(allocation, kMiB)) devices += slot + ";";
-    const std::string node(allocation.node);
-    const std::string now = std::to_string(absl::ToUnixSeconds(allocation.now));
-    kube::Record record{.annotations = {{std::string(kAllocated), devices},
-                                        {std::string(kToAllocate), devices},
-                                        {std::string(kNode), node},
-                                        {"hami.io/vgpu-time", now},
-                                        {"hami.io/bind-phase", "allocating"},
-                                        {"hami.io/bind-time", now}}};
-    // Only HAMi's monitor needs the label, and the API server would refuse a longer one.
-    if (node.size() <= kMaxLabelValue) record.labels.emplace(kNode, node);
     return record;
   }
 
+  bool RecordUnread(const kube::PodView& pod) const override { return keys_.Unread(pod); }
+
+  kube::Record WriteRecord(const kube::Allocation& allocation) const override {
+    kube::Record record = keys_.Write(allocation, [](const CardUse& use) {
+      kube::DeviceEntry entry = kube::NvidiaEntry(use, kMiB);
+      if (use.instance) entry.cores = RecordedCores(*use.instance);
+      return entry;
+    });
+    if (std::string instances = WriteInstances(allocation.cards); !instances.empty())
+      record.annotations.emplace(kMigAllocations, std::move(instances));
+    return record;
+  }
+
+  // Every vendor's plugin has this one.
   const kube::NodeLock* node_lock() const override { return &lock_; }
 
   std::vector<kube::Kind> kinds() const override {
@@ -158,33 +80,70 @@ class HamiDialect : public kube::Dialect {
   }
 
   kube::Value ReadObject(const kube::Kind& /*kind*/, const kube::Field& object) const override {
-    const kube::Field hard = object["spec"]["hard"];
-    return Quota{.ns = kube::NamespaceOf(object),
-                 .name = object["metadata"]["name"].String(),
-                 .memory = ReadLimit(hard, options_.memory_resource, options_.memory_factor * kMiB),
-                 .cores = ReadLimit(hard, options_.cores_resource, 1),
-                 .requests = ReadRequestLimits(object["spec"]),
-                 .limits_more = LimitsMore(object["spec"])};
+    return ReadQuota(object, options_);
   }
 
  private:
   const Options options_;
   const Lock lock_;
+  const RecordKeys keys_{"vgpu"};
+};
+
+class VendorDialect : public kube::Dialect {
+ public:
+  explicit VendorDialect(const Vendor& vendor)
+      : Dialect(&kTraits, ResourceNamesOf(vendor), vendor.word), vendor_(vendor), keys_(vendor.record) {}
+
+  kube::NodeReading ReadNode(const kube::NodeView& node) const override {
+    return hami::ReadNode(node, vendor_);
+  }
+  kube::RequestReading ReadRequest(const kube::PodView& pod) const override {
+    return hami::ReadRequest(pod, vendor_);
+  }
+
+  std::optional<kube::RecordReading> ReadRecord(const kube::PodView& pod) const override {
+    std::optional<kube::RecordReading> record = keys_.Read(pod, [&] { return ReadRequest(pod); });
+    if (!record || !record->cards || vendor_.sharing != Sharing::kComputeUnits) return record;
+    // The record counts the card's units, and the percentage that they came from is in the pod's spec.
+    const std::vector<ContainerRequest> asked = ReadRequest(pod).request.value_or(GpuRequest{}).containers;
+    for (CardUse& use : *record->cards) {
+      const auto container = std::ranges::find(asked, use.position, &ContainerRequest::position);
+      use.cores = container == asked.end() ? 100 : container->cores;
+    }
+    return record;
+  }
+
+  bool RecordUnread(const kube::PodView& pod) const override { return keys_.Unread(pod); }
+
+  kube::Record WriteRecord(const kube::Allocation& allocation) const override {
+    kube::Record record = keys_.Write(
+        allocation, [&](const CardUse& use) { return VendorEntry(vendor_, allocation.inventory, use); });
+    if (vendor_.chip) AddChipRecord(vendor_, allocation, record);
+    return record;
+  }
+
+ private:
+  const Vendor vendor_;
+  const RecordKeys keys_;
 };
 
 }  // namespace
 
-std::string_view ForeignDevices(std::string_view resource) {
-  for (const auto& [prefix, devices] : kByPrefix) {
-    if (resource.starts_with(prefix)) return devices;
-  }
-  return {};
+std::vector<std::string_view> ResourceNamesOf(const Options& options) {
+  return {options.count_resource, options.memory_resource, options.memory_percentage_resource,
+          options.cores_resource, options.priority_resource};
+}
+
+std::vector<std::string_view> ResourceNamesOf(const Vendor& vendor) {
+  std::vector<std::string_view> names = {vendor.count_resource, vendor.memory_resource,
+                                         vendor.cores_resource};
+  std::erase(names, "");
+  return names;
 }
 
 absl::Status Validate(const Options& options) {
-  const std::set<std::string> names = {options.count_resource, options.memory_resource,
-                                       options.memory_percentage_resource, options.cores_resource,
-                                       options.priority_resource};
+  const std::vector<std::string_view> listed = ResourceNamesOf(options);
+  const std::set<std::string_view> names(listed.begin(), listed.end());
   if (names.size() != 5 || names.contains("")) {
     return absl::InvalidArgumentError("HAMi's five resource names must differ, and none may be empty");
   }
@@ -207,8 +166,14 @@ absl::Status Validate(const Options& options) {
   return absl::OkStatus();
 }
 
-std::shared_ptr<const kube::Dialect> MakeDialect(const Options& options) {
-  return std::make_shared<HamiDialect>(options);
+std::vector<std::shared_ptr<const kube::Dialect>> MakeDialects(const Options& options) {
+  std::vector<std::shared_ptr<const kube::Dialect>> dialects = {std::make_shared<NvidiaDialect>(options)};
+  for (const Vendor& vendor : options.vendors) {
+    // The settings for NVIDIA's cards may have been given a vendor's names.
+    if (vendor.count_resource != options.count_resource)
+      dialects.push_back(std::make_shared<VendorDialect>(vendor));
+  }
+  return dialects;
 }
 
 }  // namespace cardroom::hami

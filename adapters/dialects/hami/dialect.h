@@ -1,4 +1,4 @@
-// HAMi's formats for NVIDIA cards. docs/hami.md describes them.
+// HAMi's formats. docs/hami.md describes those for NVIDIA's cards, and docs/devices.md the rest.
 #pragma once
 
 #include <cstdint>
@@ -7,11 +7,12 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
+#include "adapters/dialects/hami/vendors.h"
 #include "adapters/kube/dialect.h"
 
 namespace cardroom::hami {
 
-inline constexpr DialectTraits kTraits{.index = 2, .name = "hami", .resource_quota = true};
+inline constexpr DialectTraits kTraits{.index = 2, .name = "hami", .resource_quota = true, .instances = true};
 
 // The defaults are those of HAMi's chart.
 struct Options {
@@ -36,22 +37,39 @@ struct Options {
   std::string core_policy = "default";
   // Whether the webhook hides the node's cards from containers that ask for none.
   bool overwrite_env = false;
+
+  // "namespace/name" of the ConfigMap that may change `vendors`. Empty for none.
+  std::string device_config = "kube-system/hami-scheduler-device";
+  std::vector<Vendor> vendors = DefaultVendors();
 };
 
 // InvalidArgument names the first setting that is out of range.
 absl::Status Validate(const Options& options);
 
-// `options` must pass Validate.
-std::shared_ptr<const kube::Dialect> MakeDialect(const Options& options);
+// For NVIDIA's cards, and then one for each vendor. `options` must pass Validate.
+std::vector<std::shared_ptr<const kube::Dialect>> MakeDialects(const Options& options);
+
+// The pod annotation by which a pod asks for Ascend's soft split, and the mode of the chips that offer it.
+inline constexpr std::string_view kSplitAnnotation = "huawei.com/vnpu-mode";
+inline constexpr std::string_view kSoftSplit = "hami-core";
 
 // The rest is for the dialect's own files.
 
 inline constexpr std::string_view kLockAnnotation = "hami.io/mutex.lock";
 
-kube::NodeReading ReadNode(const kube::NodeView& node, const Options& options);
-kube::RequestReading ReadRequest(const kube::PodView& pod, const Options& options);
+std::vector<std::string_view> ResourceNamesOf(const Options& options);
+std::vector<std::string_view> ResourceNamesOf(const Vendor& vendor);
 
-// What a resource stands for, such as "AMD devices", if Cardroom does not allocate it; else empty.
-std::string_view ForeignDevices(std::string_view resource);
+kube::NodeReading ReadNode(const kube::NodeView& node, const Options& options);
+kube::NodeReading ReadNode(const kube::NodeView& node, const Vendor& vendor);
+kube::RequestReading ReadRequest(const kube::PodView& pod, const Options& options);
+kube::RequestReading ReadRequest(const kube::PodView& pod, const Vendor& vendor);
+
+// Reads the policies and weights that apply to every vendor's cards into `reading`, which has a request.
+void ReadPolicies(const kube::Field& annotations, kube::RequestReading& reading);
+
+// The size that Ascend's hard split gives for that much memory: a template, or else the whole chip, which has
+// no name. Nothing if it is more than the chip has.
+std::optional<Template> RoundUp(const Chip& chip, int64_t memory_mib);
 
 }  // namespace cardroom::hami

@@ -88,10 +88,10 @@ bool ParseWeights(std::string_view text, CardPreference& preference) {
   return unset.empty() && preference.slot_weight + preference.core_weight + preference.memory_weight > 0;
 }
 
-void ReadAnnotations(const Field& annotations, kube::RequestReading& reading) {
+}  // namespace
+
+void ReadPolicies(const Field& annotations, kube::RequestReading& reading) {
   GpuRequest& request = *reading.request;
-  request.filter = ReadFilter(annotations);
-  request.same_numa = kube::ParseBool(annotations["nvidia.com/numa-bind"].Text()).value_or(false);
   ReadCardPolicy(annotations["hami.io/gpu-scheduler-policy"], request);
   if (const Field policy = annotations["hami.io/node-scheduler-policy"]; policy.present()) {
     reading.node_policy = policy.Text() == "spread" ? NodePolicy::kSpread : NodePolicy::kBinpack;
@@ -101,15 +101,7 @@ void ReadAnnotations(const Field& annotations, kube::RequestReading& reading) {
     reading.invalid = weights.Describe("expected weights such as slot=2,core=0,memory=5, not all 0, found " +
                                        documents::Quoted(weights.Text()));
   }
-  if (request.filter.modes == "mig")
-    reading.unsupported = "it asks for a MIG card, which Cardroom does not allocate";
-  // A plain node does not say which cards it has.
-  const bool several =
-      std::ranges::any_of(request.containers, [](const ContainerRequest& c) { return c.cards > 1; });
-  if (request.filter != CardFilter{} || (request.same_numa && several)) reading.needs_cards = true;
 }
-
-}  // namespace
 
 kube::RequestReading ReadRequest(const kube::PodView& pod, const Options& options) {
   kube::RequestReading reading;
@@ -119,16 +111,15 @@ kube::RequestReading ReadRequest(const kube::PodView& pod, const Options& option
     if (const auto asked = ReadContainer(container, options, memory_rule, reading))
       request.containers.push_back(*asked);
   }
-  if (!request.containers.empty()) {
-    reading.request = std::move(request);
-    ReadAnnotations(pod.annotations, reading);
-  }
-  for (const auto& [name, amount] : pod.requests) {
-    const std::string_view devices = ForeignDevices(name);
-    if (amount == 0 || devices.empty() || name == options.count_resource) continue;
-    reading.unsupported = "it asks for " + std::string(devices) + " (" + documents::Printable(name) +
-                          "); Cardroom allocates no MIG instances and no other vendor's devices";
-  }
+  if (request.containers.empty()) return reading;
+  request.filter = ReadFilter(pod.annotations);
+  request.same_numa = kube::ParseBool(pod.annotations["nvidia.com/numa-bind"].Text()).value_or(false);
+  // A plain node does not say which cards it has.
+  const bool several =
+      std::ranges::any_of(request.containers, [](const ContainerRequest& c) { return c.cards > 1; });
+  if (request.filter != CardFilter{} || (request.same_numa && several)) reading.needs_cards = true;
+  reading.request = std::move(request);
+  ReadPolicies(pod.annotations, reading);
   return reading;
 }
 

@@ -47,7 +47,7 @@ class KoordinatorDialect : public kube::Dialect {
                                             [&](std::string_view name) { return own.contains(name); });
     using Evidence = kube::NodeReading::Evidence;
     return {
-        .evidence = totals ? Evidence::kForeign : Evidence::kNone,
+        .evidence = totals ? Evidence::kTrace : Evidence::kNone,
         .inventory = {.dialect = id(), .unusable = "GPUs are not ready: no Device object lists its cards"}};
   }
 

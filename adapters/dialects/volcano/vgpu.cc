@@ -178,7 +178,8 @@ class VgpuDialect : public kube::Dialect {
   // The plugin takes segment i for regular container i, so those without a card get an empty one. Of
   // several pods it takes the one with the lowest time first.
   kube::Record WriteRecord(const kube::Allocation& allocation) const override {
-    const std::vector<std::string> slots = kube::DeviceSlots(allocation, options_.memory_unit());
+    const std::vector<std::string> slots = kube::DeviceSlots(
+        allocation, [&](const CardUse& card) { return kube::NvidiaEntry(card, options_.memory_unit()); });
     const int32_t first = allocation.pod.pending ? allocation.pod.pending->init_container_count : 0;
     std::string devices;
     for (auto i = static_cast<size_t>(first); i < slots.size(); ++i) devices += slots[i] + ";";

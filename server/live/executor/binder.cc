@@ -142,7 +142,9 @@ absl::Status Binder::CheckRoom(const Placement& placement) {
   if (node == nullptr) return absl::OkStatus();
   for (const HeldRoom& held : node->holds) {
     for (int card = 0; held.pod->uid == placement.pod->uid && card < node->card_count(); ++card) {
-      if (held.cards[card].slots > 0 && !(node->used[card] + held.cards[card]).FitsIn(node->capacity[card])) {
+      if (held.cards[card].slots > 0 &&
+          (!(node->used[card] + held.cards[card]).FitsIn(node->capacity[card]) ||
+           (node->HasInstances(card) && node->InstancesOverlap(card, held.counters)))) {
         return absl::FailedPreconditionError("another pod has taken its room on card " +
                                              node->gpus->cards[card].id);
       }

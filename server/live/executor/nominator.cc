@@ -135,6 +135,8 @@ void Nominator::Pass(WritableState& state) {
   }
   state.EraseIf(marks_, [&](Marks& marks) CARDROOM_LOCKED {
     if (marks.pass == pass_ || marks.busy || state.now < marks.retry_at) return false;
+    if (const PodPtr stored = state.store().FindPodByUid(marks.pod->uid); stored && MustNotBeWritten(*stored))
+      return false;
     Withdraw(state, marks);
     if (!marks.busy && marks.unanswered) WakeAgain(state, marks);
     return !marks.busy && !marks.unanswered;

@@ -160,7 +160,7 @@ void Sweeper::WriteApprovals() {
                   [&](const auto& entry) { return entry.second.second + kMarkPatience <= state->now; });
     for (auto& [uid, record] : wanted) {
       const PodPtr pod = state->store().FindPodByUid(uid);
-      if (!pod || (sent_.contains(uid) && sent_.at(uid).first == record)) continue;
+      if (!pod || MustNotBeWritten(*pod) || (sent_.contains(uid) && sent_.at(uid).first == record)) continue;
       sent_[uid] = {record, state->now};
       due.emplace_back(Pod{.ns = pod->ns, .name = pod->name, .uid = uid}, std::move(record));
     }
@@ -178,6 +178,7 @@ void Sweeper::RemoveMarks() {
     for (auto& [key, marks] : pods_) {
       if (state->now < marks.due) continue;
       const std::string& uid = marks.identity.uid;
+      if (const PodPtr pod = state->store().FindPodByUid(uid); pod && MustNotBeWritten(*pod)) continue;
       const bool spared = state->ledger().FindClaim(uid) == nullptr && !doomed_.contains(uid);
       std::vector<std::string_view> types;
       if (marks.spent_hold) types.push_back(kube::kHoldCondition);
@@ -222,7 +223,8 @@ void Sweeper::StoreAllocations() {
     std::set<std::string>& unstored = state->unstored_allocations;
     for (auto uid = unstored.begin(); uid != unstored.end() && due.size() < kAllocationsInOneSweep;) {
       const PodPtr pod = state->store().FindPodByUid(*uid);
-      if (pod && !state->shared_turns.IsOpen(pod->node) && IsDue("store " + *uid)) due.push_back(pod);
+      if (pod && !MustNotBeWritten(*pod) && !state->shared_turns.IsOpen(pod->node) && IsDue("store " + *uid))
+        due.push_back(pod);
       uid = pod ? std::next(uid) : unstored.erase(uid);
     }
   }

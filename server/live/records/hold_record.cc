@@ -84,7 +84,13 @@ Part ReadPart(const Json& record, const PodPtr& pod, const Store& store) {
                                .position = card.at("container"),
                                .kind = static_cast<ContainerKind>(std::clamp<int>(card.at("kind"), 0, 2)),
                                .memory = card.at("memory"),
-                               .cores = card.at("cores")});
+                               .cores = card.at("cores"),
+                               .family = card.value("family", "")});
+    // Its name is enough, since a hold is checked against the node when it is restored.
+    if (card.contains("profile")) {
+      placement.cards.back().instance = Shared(
+          Instance{.profile = card.at("profile"), .counters = {{card.at("counters").at(0).at("index")}}});
+    }
   }
   placement.awaited = ReadPods(record.at("awaited"), store);
   placement.awaited_elsewhere = ReadPods(record.value("awaitedForQuota", Json::array()), store);

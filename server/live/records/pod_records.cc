@@ -79,9 +79,10 @@ std::optional<VictimRecord> ReadVictimRecord(const std::string& text, const PodP
 }
 
 GpuUse AllocationOf(const Placement& placement, int64_t whole_gpus) {
-  if (placement.cards.empty())
-    return {.cards = {{.memory_percent = 100, .cores = 100}}, .whole_gpus = whole_gpus};
-  return {.cards = placement.cards, .recorded_by = placement.dialect, .whole_gpus = whole_gpus};
+  GpuUse use{.cards = placement.cards, .whole_gpus = whole_gpus, .counted = placement.counted()};
+  if (!placement.cards.empty()) use.recorded_by = placement.dialect;
+  if (placement.whole_gpus > 0) use.cards.push_back({.memory_percent = 100, .cores = 100});
+  return use;
 }
 
 std::string WriteAllocationRecord(const std::string& uid, const std::string& node, const GpuUse& use) {

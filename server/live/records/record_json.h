@@ -30,6 +30,13 @@ inline Json WriteCards(const std::vector<CardUse>& cards) {
                        {"memory", use.memory},
                        {"cores", use.cores}});
     if (use.memory_percent > 0) written.back()["percent"] = use.memory_percent;
+    if (!use.family.empty()) written.back()["family"] = use.family;
+    if (!use.instance) continue;
+    written.back().update({{"profile", use.instance->profile},
+                           {"instanceMemory", use.instance->memory},
+                           {"instanceCores", use.instance->cores}});
+    for (const CounterUse& counter : use.instance->counters)
+      written.back()["counters"].push_back({{"index", counter.counter}, {"amount", counter.amount}});
   }
   return written;
 }

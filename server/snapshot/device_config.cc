@@ -1,0 +1,39 @@
+#include "server/snapshot/device_config.h"
+
+#include <filesystem>
+
+#include "adapters/documents/printable.h"
+#include "server/snapshot/marker.h"
+
+namespace cardroom::snapshot {
+
+absl::Status ReadWithDeviceConfig(
+    const std::string& path, const hami::Options& options, const documents::SnapshotHandler& handler,
+    const std::function<void(const hami::DeviceConfig&, bool again)>& on_config) {
+  bool found = false;
+  bool again = false;
+  int64_t handed_over = 0;
+  documents::SnapshotHandler own = handler;
+  own.on_object = [&](const documents::Object& object) {
+    if (!hami::IsDeviceConfig(object, options)) {
+      handed_over += int{!IsMarker(object)};
+      return handler.on_object(object);
+    }
+    if (std::exchange(found, true)) return absl::OkStatus();
+    const hami::DeviceConfig config = hami::ReadDeviceConfig(object.root, options);
+    again = handed_over > 0 && config.vendors != options.vendors;
+    if (std::error_code ignored; again && !std::filesystem::is_regular_file(path, ignored)) {
+      again = false;
+      return absl::InvalidArgumentError(
+          "ConfigMap " + documents::Printable(options.device_config) +
+          " changes how the objects before it are read; put it first, or save the snapshot to a file");
+    }
+    std::ranges::for_each(config.warnings, handler.on_warning);
+    on_config(config, again);
+    return again ? absl::AbortedError("") : absl::OkStatus();
+  };
+  const absl::Status status = documents::ReadSnapshotFile(path, own);
+  return again ? documents::ReadSnapshotFile(path, own) : status;
+}
+
+}  // namespace cardroom::snapshot
