@@ -19,7 +19,7 @@ from harness.real_node.cards import MIG_1G, MIG_2G, MIG_3G, WITH_MIG, Instance
 from harness.real_node.cluster import RealCluster
 from harness.real_node.containers import stopping_in
 from harness.real_node.counted import ONE_REPLICA_ONLY, Counted
-from harness.real_node.mig_hand_off import cores_of, entries_of, mig_fields
+from harness.real_node.mig_hand_off import CANNOT_DESTROY, CANNOT_RECORD, cores_of, entries_of, mig_fields
 from harness.vendors import MIG_RECORD
 from harness.waiting import wait_for
 
@@ -120,7 +120,7 @@ def test_terminating_pod_fails_allocations_on_every_card_until_it_has_exited(rea
     real.node_of("a")
     real.delete("a", grace=4)
     bind(real, "early", Instance(card_id("n1", 1), MIG_1G, 0))
-    assert "in use" in real.rejection("early")
+    assert CANNOT_DESTROY in real.rejection("early")
 
     wait_for("a to be gone", lambda: not real.api.find(PODS, "a"))
     bind(real, "late", late := Instance(card_id("n1", 0), MIG_1G, 6))
@@ -137,4 +137,4 @@ def test_write_to_a_pod_while_its_instance_is_created_fails_it(real: RealCluster
         return "startTime" in body["status"]
 
     wait_for("the kubelet to report", write_until_admitted)
-    assert "the object has been modified" in real.rejection("p")
+    assert CANNOT_RECORD in real.rejection("p")

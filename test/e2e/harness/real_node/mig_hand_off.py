@@ -5,7 +5,7 @@ import math
 import time
 from operator import itemgetter
 
-from ..api import PODS, Api, Json
+from ..api import PODS, Api, ApiError, Json
 from ..device_plugins import Share, is_finished
 from ..objects import annotations_of
 from ..vendors import MIG_RECORD
@@ -15,6 +15,10 @@ from .hand_off import HandOff
 from .rpc import CallError
 
 ALLOWED_PROFILES = (MIG_1G, MIG_2G, MIG_3G, MIG_7G)
+
+# How the plugin's errors begin when a terminating pod, or a write to the new pod, got in its way.
+CANNOT_DESTROY = "reconcile MIG allocations before allocation"
+CANNOT_RECORD = "record MIG runtime placement"
 
 
 def cores_of(profile: Profile) -> int:
@@ -84,7 +88,7 @@ class MigHandOff(HandOff):
         live = (pod for pod in pods if "deletionTimestamp" not in pod["metadata"] and not is_finished(pod))
         for instance in self._instances - {instance_of(entry) for pod in live for entry in entries_of(pod)}:
             if self._journal.is_in_use(instance.uuid):
-                raise CallError(f"cannot destroy {instance.uuid}: in use")
+                raise CallError(f"{CANNOT_DESTROY}: {instance.uuid}: In use by another client")
             self._instances.remove(instance)
 
     def _create(self, instance: Instance) -> None:
@@ -105,4 +109,7 @@ class MigHandOff(HandOff):
             "resourceVersion": about["resourceVersion"],
             "annotations": {MIG_RECORD: json.dumps(entries)},
         }
-        self._api.patch(PODS, about["name"], {"metadata": change}, about["namespace"])
+        try:
+            self._api.patch(PODS, about["name"], {"metadata": change}, about["namespace"])
+        except ApiError as error:
+            raise CallError(f"{CANNOT_RECORD}: {error}") from error

@@ -33,7 +33,7 @@ const char* nvmlErrorString(int code) {
     case kNotFound:
       return "not found";
     case kInUse:
-      return "in use";
+      return "In use by another client";
     case kInsufficientResources:
       return "insufficient resources";
     default:
