@@ -47,7 +47,7 @@ def shares_of(pod: Json) -> list[Share]:
 
 def recorded_shares(pod: Json, vendors: Sequence[Vendor] = _KNOWN) -> Shares:
     notes = annotations_of(pod)
-    vendor = next((vendor for vendor in vendors if vendor.allocated in notes), None)
+    vendor = next((vendor for vendor in vendors if "," in notes.get(vendor.allocated, "")), None)
     return by_container(pod, vendor.count, decode(notes[vendor.allocated])) if vendor else {}
 
 

@@ -23,21 +23,27 @@ def _identity(entry: Json) -> tuple[str, str, int, int]:
     return entry["gpuUUID"], entry["profile"], entry["placement"]["start"], entry["placement"]["size"]
 
 
-def _slices(card: str, start: int, size: int) -> Amounts:
+def slices(card: str, start: int, size: int) -> Amounts:
     return {(card, f"slice {index}"): 1 for index in range(start, start + size)}
 
 
 def slices_of(card: Json) -> Amounts:
     placements = (placement for profile in card.get("migProfiles", []) for placement in profile["placements"])
-    return {key: 1 for placement in placements for key in _slices(card["id"], **placement)}
+    return {key: 1 for placement in placements for key in slices(card["id"], **placement)}
 
 
 def slices_taken(pod: Json) -> Amounts:
     """The plugin creates equal entries once, and keeps every instance until the pod ends."""
     taken: Counter[tuple[str, str]] = Counter()
     for card, _, start, size in set(map(_identity, instances_of(pod))):
-        taken.update(_slices(card, start, size))
+        taken.update(slices(card, start, size))
     return dict(taken)
+
+
+def ids_of(entry: Json) -> Json:
+    """What the plugin adds once it has created the instance."""
+    card, _, start, _ = _identity(entry)
+    return {"migUUID": f"MIG-{card}-{start}", "gpuInstanceID": start, "computeInstanceID": 0}
 
 
 def with_instances_created(pod: Json, container: int) -> str:
@@ -45,8 +51,7 @@ def with_instances_created(pod: Json, container: int) -> str:
     entries = instances_of(pod)
     for entry in entries:
         if entry["containerIndex"] == container:
-            card, _, start, _ = _identity(entry)
-            entry |= {"migUUID": f"MIG-{card}-{start}", "gpuInstanceID": start, "computeInstanceID": 0}
+            entry |= ids_of(entry)
     return compact(entries)
 
 
