@@ -14,6 +14,7 @@ vendors         builders of nodes and pods for MIG, HAMi's other vendors and cou
 dialects        the same situation in each device stack, as objects of a snapshot
 koordinator     Koordinator's objects, and a koordlet that checks what a scheduler wrote
 hami_scheduler  HAMi's real extender, where there is one
+side_by_side    that extender and Cardroom on one API server, with `comparison` and `random_vendors`
 koord_scheduler the real koord-scheduler, where there is one
 stack           `live` on Koordinator's nodes
 hosts           each of the three schedulers behind one interface, for the `situations`, with `storage`

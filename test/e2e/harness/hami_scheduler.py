@@ -7,11 +7,12 @@ import contextlib
 import http.client
 import json
 import time
+from dataclasses import dataclass
 
 from . import objects
 from .api import CONNECTION_ERRORS, NODES, PODS, Json
 from .control_plane import ControlPlane
-from .processes import Processes, path_from
+from .processes import Process, Processes, path_from
 from .scheduler import extender
 from .waiting import TIMEOUT
 
@@ -26,36 +27,48 @@ NVIDIA_CONFIG: Json = {
 }
 
 
-def start(processes: Processes, cluster: ControlPlane) -> int:
-    """Returns its port once it knows every node."""
-    program, port = path_from("CARDROOM_HAMI_SCHEDULER"), processes.port()
+@dataclass(frozen=True)
+class Launched:
+    process: Process
+    port: int
+    metrics_port: int
+
+
+def launch(processes: Processes, cluster: ControlPlane, devices: Json, *options: str) -> Launched:
+    """Returns at once. `devices` is its device config."""
+    program, port, metrics = path_from("CARDROOM_HAMI_SCHEDULER"), processes.port(), processes.port()
     config = processes.folder / "hami-devices.yaml"
-    config.write_text(json.dumps({"nvidia": NVIDIA_CONFIG}))
+    config.write_text(json.dumps(devices))
     flags = {
         "http_bind": port.address,
-        "metrics-bind-address": processes.port().address,
+        "metrics-bind-address": metrics.address,
         "device-config-file": config,
         "kube-qps": 1000,
         "kube-burst": 1000,
     }
-    command = [program, *(f"--{name}={value}" for name, value in flags.items())]
+    command = [program, *(f"--{name}={value}" for name, value in flags.items()), *options]
     process = processes.start("hami", command, {"KUBECONFIG": str(cluster.kubeconfig)})
+    return Launched(process, port.number, metrics.number)
 
+
+def start(processes: Processes, cluster: ControlPlane) -> int:
+    """Returns its port once it knows every node."""
+    hami = launch(processes, cluster, {"nvidia": NVIDIA_CONFIG})
     names = [node["metadata"]["name"] for node in cluster.api.list(NODES)]
     (probe,) = cluster.add(objects.pod("too-large", mib=10**6, spec={"schedulerName": "nobody"}))
 
     def knows_every_node() -> bool:
         time.sleep(1)
-        connection = http.client.HTTPConnection("127.0.0.1", port.number, timeout=TIMEOUT)
+        connection = http.client.HTTPConnection("127.0.0.1", hami.port, timeout=TIMEOUT)
         with contextlib.suppress(*CONNECTION_ERRORS), contextlib.closing(connection):
             connection.request("POST", "/filter", json.dumps({"Pod": probe, "NodeNames": names}))
             reply = json.load(connection.getresponse())
             return not reply.get("Error") and "unregistered" not in json.dumps(reply)
         return False
 
-    process.wait_until("knowing every node", knows_every_node, timeout=300)
+    hami.process.wait_until("knowing every node", knows_every_node, timeout=300)
     cluster.api.delete(PODS, "too-large", grace=0)
-    return port.number
+    return hami.port
 
 
 def as_extender(processes: Processes, cluster: ControlPlane) -> Json:

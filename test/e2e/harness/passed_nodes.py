@@ -129,7 +129,7 @@ def by_scheduler(processes: Processes, cluster: ControlPlane) -> dict[str, Verdi
 
 
 @functools.cache
-def _message_types() -> dict[str, Any]:
+def message_types() -> dict[str, Any]:
     command = [tool("protoc"), "--include_imports", "--descriptor_set_out=/dev/stdout"]
     compiled = subprocess.check_output([*command, "cardroom/v1/scheduler.proto"], cwd=ROOT / "proto")
     return dict(message_factory.GetMessages(descriptor_pb2.FileDescriptorSet.FromString(compiled).file))
@@ -137,7 +137,7 @@ def _message_types() -> dict[str, Any]:
 
 def by_cardroom(processes: Processes, cluster: ControlPlane, pods: Sequence[str]) -> dict[str, Verdict]:
     """Asks a server that watches the cluster, over one channel: a grpcurl for each pod would be slow."""
-    request, response = (_message_types()[f"cardroom.v1.Filter{name}"] for name in ("Request", "Response"))
+    request, response = (message_types()[f"cardroom.v1.Filter{name}"] for name in ("Request", "Response"))
     server = Server(processes, "--kubeconfig", cluster.kubeconfig, "--dry-run")
     with grpc.insecure_channel(server.address, [("grpc.enable_http_proxy", 0)]) as channel:
         call = channel.unary_unary(
