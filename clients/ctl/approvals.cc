@@ -16,9 +16,9 @@ std::string Subject(const v1::Plan& plan) {
 }
 
 // An approval covers exactly the victims shown, so no list is shortened.
-void AddWhole(Table& table, v1::Decision decision, absl::Time now) {
+void AddWhole(Table& table, v1::Decision decision, const Context& context) {
   decision.set_needs_approval(false);
-  AddDetails(table, decision, {.now = now});
+  AddDetails(table, decision, {.now = context.now, .names = &context.part_names});
 }
 
 void PrintPlans(const Context& context, const v1::ListPlansResponse& listed) {
@@ -31,7 +31,7 @@ void PrintPlans(const Context& context, const v1::ListPlansResponse& listed) {
                absl::StrCat(plan.priority()),
                Age(context.now - ToTime(plan.create_time())),
                Subject(plan)});
-    AddWhole(table, plan.decision(), context.now);
+    AddWhole(table, plan.decision(), context);
     table.Note({});
   }
   table.Print(context.terminal);
@@ -57,7 +57,7 @@ absl::StatusOr<v1::ApprovePlanResponse> Approve(const Context& context, const st
 void PrintApproved(const Context& context, const std::string& id, const v1::ApprovePlanResponse& approved) {
   context.terminal.Line("Approved plan " + id + ".");
   Table table;
-  AddWhole(table, approved.decision(), context.now);
+  AddWhole(table, approved.decision(), context);
   table.Print(context.terminal);
 }
 

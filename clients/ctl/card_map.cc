@@ -2,19 +2,28 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "clients/ctl/bar.h"
 #include "clients/ctl/decision_text.h"
+#include "clients/ctl/report/slots.h"
 
 namespace cardroom::ctl {
 namespace {
+
+using report::HasOnlySlots;
+using Tenants = google::protobuf::RepeatedPtrField<v1::Tenant>;
 
 constexpr int kBarWidth = 24;
 constexpr int kSummaryBarWidth = 10;
 constexpr Segment kTerminating{0, '~', Tone::kWarning};
 constexpr Segment kHeld{0, '+', Tone::kGood};
+constexpr Segment kUnknown{0, '?', Tone::kWarning};
+constexpr Segment kClosed{0, '/', Tone::kFaint};
+constexpr Segment kFree{0, kFreeMark, Tone::kFaint};
+constexpr Segment kOverlap{0, '!', Tone::kBad};
 
 Segment Sized(Segment segment, int64_t amount) {
   segment.amount = amount;
@@ -22,13 +31,13 @@ Segment Sized(Segment segment, int64_t amount) {
 }
 
 bool IsClosed(const v1::NodeCards& node) {
-  return node.cordoned() || !node.problem().empty() || !node.fault_taint().empty();
+  return node.cordoned() || (!node.problem().empty() && !node.partly_usable()) || !node.fault_taint().empty();
 }
 
 // Draws what is left as room that is not handed out.
 void CloseRest(std::vector<Segment>& segments, int64_t capacity) {
   for (const Segment& segment : segments) capacity -= std::max<int64_t>(segment.amount, 0);
-  segments.push_back({capacity, '/', Tone::kFaint});
+  segments.push_back(Sized(kClosed, capacity));
 }
 
 std::string Mib(int64_t bytes) { return absl::StrCat(bytes / (1 << 20) + (bytes % (1 << 20) > 0 ? 1 : 0)); }
@@ -37,7 +46,7 @@ std::string Mib(int64_t bytes) { return absl::StrCat(bytes / (1 << 20) + (bytes 
 Segment MarkOf(const v1::Tenant& tenant, int& letters) {
   if (tenant.state() == v1::TENANT_STATE_TERMINATING) return kTerminating;
   if (tenant.state() == v1::TENANT_STATE_HELD) return kHeld;
-  if (tenant.doubted()) return {0, '?', Tone::kWarning};
+  if (tenant.doubted()) return kUnknown;
   const int letter = letters++;
   return {0, static_cast<char>('A' + letter % 26), letter % 2 == 0 ? Tone::kAccent : Tone::kPlain};
 }
@@ -47,7 +56,10 @@ Text Label(const v1::Tenant& tenant, const Segment& mark) {
 }
 
 Text Standing(const v1::Tenant& tenant) {
-  Text text(absl::StrCat("priority ", tenant.priority()), Tone::kFaint);
+  Text text;
+  for (const v1::MigInstance& instance : tenant.instances())
+    text += instance.profile() + " at " + SliceRange(instance) + ", ";
+  text += Text(absl::StrCat("priority ", tenant.priority()), Tone::kFaint);
   if (tenant.state() == v1::TENANT_STATE_TERMINATING) text += ", " + Text("terminating", kTerminating.tone);
   if (tenant.state() == v1::TENANT_STATE_HELD) text += ", " + Text("held", kHeld.tone);
   if (tenant.doubted()) text += ", " + Text("cards unknown", Tone::kWarning);
@@ -63,45 +75,104 @@ Text Condition(const v1::Card& card, bool wide) {
   const auto add = [&](const Text& word) { text += text.empty() ? word : " " + word; };
   if (card.over_committed()) add({"OVER-COMMITTED", Tone::kBad});
   if (!card.problem().empty()) add({card.problem(), Tone::kBad});
-  if (const int slots = card.capacity().slot_count(); slots > 0 && card.used().slot_count() >= slots) {
+  if (const int slots = card.capacity().slot_count();
+      slots > 0 && card.used().slot_count() >= slots && !HasOnlySlots(card)) {
     add({absl::StrCat(card.used().slot_count(), "/", slots, " slots"), Tone::kWarning});
   }
   return text;
 }
 
-void AddCard(Table& table, const v1::NodeCards& node, const v1::Card& card, bool wide) {
-  const int64_t capacity = card.capacity().memory_bytes();
-  const int64_t used = card.used().memory_bytes();
+// One segment for each slice of a MIG card. `marks` is beside its tenants.
+std::vector<Segment> SliceSegments(const v1::Card& card, const std::vector<Segment>& marks, Segment rest) {
+  std::vector<std::optional<Segment>> owners(card.slice_count());
+  for (int i = 0; i < card.tenants_size(); ++i) {
+    const v1::Tenant& tenant = card.tenants(i);
+    if (tenant.instances().empty() || tenant.doubted()) rest = kUnknown;
+    for (const v1::MigInstance& instance : tenant.instances()) {
+      const int end = std::min(instance.first_slice() + instance.slice_count(), card.slice_count());
+      for (int slice = std::max(instance.first_slice(), 0); slice < end; ++slice) {
+        // Holds come last, and show only once the pods in their place are gone.
+        if (!owners[slice]) {
+          owners[slice] = marks[i];
+        } else if (tenant.state() != v1::TENANT_STATE_HELD) {
+          owners[slice] = kOverlap;
+        }
+      }
+    }
+  }
   std::vector<Segment> segments;
-  std::vector<std::vector<Text>> rows;
-  int letters = 0;
-  for (const v1::Tenant& tenant : card.tenants()) {
-    const Segment mark = MarkOf(tenant, letters);
-    const int64_t memory = tenant.amount().memory_bytes();
-    if (tenant.state() == v1::TENANT_STATE_RUNNING) segments.push_back(Sized(mark, memory));
-    rows.push_back(
-        {{}, " " + Label(tenant, mark), Mib(memory), "MiB", CoresText(tenant.amount()), Standing(tenant)});
+  segments.reserve(owners.size());
+  for (const std::optional<Segment>& owner : owners) segments.push_back(Sized(owner.value_or(rest), 1));
+  return segments;
+}
+
+std::vector<Segment> MemorySegments(const v1::Card& card, const std::vector<Segment>& marks, bool closed) {
+  const int64_t capacity = card.capacity().memory_bytes();
+  std::vector<Segment> segments;
+  for (int i = 0; i < card.tenants_size(); ++i) {
+    if (card.tenants(i).state() == v1::TENANT_STATE_RUNNING)
+      segments.push_back(Sized(marks[i], card.tenants(i).amount().memory_bytes()));
   }
   segments.push_back(Sized(kTerminating, card.terminating().memory_bytes()));
   // Room that is held on top of a terminating pod is drawn as terminating until the pod is gone.
-  const int64_t not_free = capacity - used - std::max<int64_t>(card.free().memory_bytes(), 0);
+  const int64_t not_free =
+      capacity - card.used().memory_bytes() - std::max<int64_t>(card.free().memory_bytes(), 0);
   segments.push_back(Sized(kHeld, std::min(card.held().memory_bytes(), not_free)));
-  if (!card.problem().empty() || IsClosed(node)) CloseRest(segments, capacity);
-  table.Row({absl::StrCat("#", card.index()),
-             Bar(segments, capacity, kBarWidth),
-             {Mib(used), used > capacity ? Tone::kBad : Tone::kStrong},
-             "of " + Mib(capacity) + " MiB",
-             CoresText(card.used()),
-             Condition(card, wide)});
-  for (std::vector<Text>& row : rows) table.Row(std::move(row));
+  if (closed) CloseRest(segments, capacity);
+  return segments;
 }
 
-void AddWholeGpus(Table& table, const v1::NodeCards& node) {
+void AddFreeProfiles(Table& table, const v1::Card& card) {
+  const std::vector<std::string> profiles(card.free_profiles().begin(), card.free_profiles().end());
+  table.Row({{},
+             " " + Text(std::string(1, kFreeMark) + " free", kFree.tone),
+             {},
+             {},
+             {},
+             profiles.empty() ? Text("no profile fits", Tone::kWarning) : Text("fits " + Listing(profiles))});
+}
+
+void AddCard(Table& table, const v1::NodeCards& node, const v1::Card& card, bool wide) {
+  const int64_t capacity = card.capacity().memory_bytes();
+  const int64_t used = card.used().memory_bytes();
+  const bool closed = !card.problem().empty() || IsClosed(node);
+  const bool by_slices = card.slice_count() > 0;
+  const bool by_slots = HasOnlySlots(card);
+  std::vector<Segment> marks;
+  int letters = 0;
+  for (const v1::Tenant& tenant : card.tenants()) marks.push_back(MarkOf(tenant, letters));
+  const std::vector<Segment> segments =
+      by_slices ? SliceSegments(card, marks, closed ? kClosed : kFree) : MemorySegments(card, marks, closed);
+  table.Row({absl::StrCat("#", card.index()),
+             Bar(segments, by_slices ? card.slice_count() : capacity, kBarWidth),
+             {Mib(used), used > capacity ? Tone::kBad : Tone::kStrong},
+             "of " + (by_slots ? Counted(card.capacity().slot_count(), "slot") : Mib(capacity) + " MiB"),
+             CoresText(card.used()),
+             Condition(card, wide)});
+  for (int i = 0; i < card.tenants_size(); ++i) {
+    const v1::Tenant& tenant = card.tenants(i);
+    const v1::CardAmount& amount = tenant.amount();
+    table.Row({{},
+               " " + Label(tenant, marks[i]),
+               Mib(amount.memory_bytes()),
+               !by_slots                  ? "MiB"
+               : amount.slot_count() == 1 ? "slot"
+                                          : "slots",
+               CoresText(amount),
+               Standing(tenant)});
+  }
+  const bool any_free = std::ranges::count(segments, kFreeMark, &Segment::mark) > 0;
+  if (any_free && (wide || !card.tenants().empty())) AddFreeProfiles(table, card);
+}
+
+// What a plain device plugin advertises under one name. `noun` is the word for one.
+void AddDevices(Table& table, const v1::NodeCards& node, int64_t capacity, const Tenants& tenants,
+                const std::string& noun) {
   std::vector<Segment> segments;
   std::vector<std::vector<Text>> rows;
   std::map<v1::TenantState, int64_t> gpus;
   int letters = 0;
-  for (const v1::Tenant& tenant : node.whole_gpu_tenants()) {
+  for (const v1::Tenant& tenant : tenants) {
     const Segment mark = MarkOf(tenant, letters);
     const int64_t count = tenant.whole_gpu_count();
     gpus[tenant.state()] += count;
@@ -109,11 +180,10 @@ void AddWholeGpus(Table& table, const v1::NodeCards& node) {
     rows.push_back({{},
                     " " + Label(tenant, mark),
                     absl::StrCat(count),
-                    count == 1 ? "GPU" : "GPUs",
+                    count == 1 ? noun : noun + "s",
                     {},
                     Standing(tenant)});
   }
-  const int64_t capacity = node.whole_gpu_count();
   const int64_t terminating = gpus[v1::TENANT_STATE_TERMINATING];
   const int64_t used = gpus[v1::TENANT_STATE_RUNNING] + terminating;
   segments.push_back(Sized(kTerminating, terminating));
@@ -122,23 +192,64 @@ void AddWholeGpus(Table& table, const v1::NodeCards& node) {
   table.Row({{},
              Bar(segments, capacity, kBarWidth),
              {absl::StrCat(used), Tone::kStrong},
-             "of " + Counted(capacity, "GPU"),
+             "of " + Counted(capacity, noun),
              {},
              {used > capacity ? "OVER-COMMITTED" : "", Tone::kBad}});
   for (std::vector<Text>& row : rows) table.Row(std::move(row));
 }
 
+// A node's `whole_gpu_count` may count instances or replicas, which are then among its counted devices too.
+bool HasWholeGpus(const v1::NodeCards& node) {
+  return (node.whole_gpu_count() > 0 || !node.whole_gpu_tenants().empty()) &&
+         std::ranges::none_of(node.counted(), &v1::CountedDevices::as_whole_gpus);
+}
+
+// "nvidia.com/gpu.shared, 0.25 cards each, at most one for a container".
+Text CountedHeading(const v1::CountedDevices& devices) {
+  return devices.resource() +
+         Text(absl::StrCat(", ", Share(devices.share()), " each",
+                           devices.one_per_container() ? ", at most one for a container" : ""),
+              Tone::kFaint);
+}
+
 Text NodeHeading(const v1::NodeCards& node) {
-  std::map<std::string, int> models;
-  for (const v1::Card& card : node.cards()) ++models[card.model().empty() ? "GPU" : card.model()];
+  std::map<std::string, int64_t> models;
+  for (const v1::Card& card : node.cards()) {
+    ++models[(card.model().empty() ? "GPU" : card.model()) + (card.slice_count() > 0 ? " in MIG mode" : "")];
+  }
+  for (const v1::CountedDevices& devices : node.counted()) models[devices.model()] += devices.device_count();
   std::vector<std::string> facts;
   for (const auto& [model, count] : models) facts.push_back(absl::StrCat(count, " x ", model));
-  if (node.whole_gpu_count() > 0) facts.push_back(Counted(node.whole_gpu_count(), "whole GPU"));
+  if (node.whole_gpu_count() > 0 && HasWholeGpus(node))
+    facts.push_back(Counted(node.whole_gpu_count(), "whole GPU"));
   facts.push_back(node.dialect());
   Text heading = Text(node.node(), Tone::kStrong) + "  " + Listing(facts);
+  if (node.partly_usable()) heading += ", " + Text("partly usable", Tone::kWarning);
   if (node.cordoned()) heading += ", " + Text("cordoned", Tone::kBad);
   if (!node.fault_taint().empty()) heading += ", " + Text("tainted " + node.fault_taint(), Tone::kBad);
   return heading;
+}
+
+// Each family numbers its cards from 0, so a node with several kinds of devices names each.
+void AddAllDevices(Table& table, const v1::NodeCards& node, bool wide) {
+  const auto& cards = node.cards();
+  const bool mixed =
+      !node.counted().empty() ||
+      (!cards.empty() && (HasWholeGpus(node) || cards[0].family() != cards.rbegin()->family()));
+  for (int i = 0; i < cards.size(); ++i) {
+    const std::string& family = cards[i].family();
+    if (mixed && (i == 0 || family != cards[i - 1].family()))
+      table.Note((family.empty() ? "NVIDIA" : family) + " cards", Spaces(2));
+    AddCard(table, node, cards[i], wide);
+  }
+  if (HasWholeGpus(node)) {
+    if (mixed) table.Note("whole GPUs", Spaces(2));
+    AddDevices(table, node, node.whole_gpu_count(), node.whole_gpu_tenants(), "GPU");
+  }
+  for (const v1::CountedDevices& devices : node.counted()) {
+    table.Note(CountedHeading(devices), Spaces(2));
+    AddDevices(table, node, devices.device_count(), devices.tenants(), "device");
+  }
 }
 
 Text MemoryUse(const v1::CardTotals& totals) {
@@ -154,7 +265,7 @@ Text MemoryUse(const v1::CardTotals& totals) {
          absl::StrFormat(" %3.0f%%", 100 * static_cast<double>(used) / static_cast<double>(capacity));
 }
 
-std::vector<Text> SummaryRow(Text name, const v1::CardTotals& row, const v1::CardTotals& total) {
+std::vector<Text> SummaryRow(Text name, const v1::CardTotals& row, const v1::CardTotals& total, Text last) {
   const auto rare = [&](int64_t (v1::CardTotals::*count)() const, Tone tone) {
     if ((total.*count)() == 0) return Text();
     return Text(absl::StrCat((row.*count)()), (row.*count)() == 0 ? Tone::kPlain : tone);
@@ -167,7 +278,16 @@ std::vector<Text> SummaryRow(Text name, const v1::CardTotals& row, const v1::Car
           rare(&v1::CardTotals::held_count, kHeld.tone),
           rare(&v1::CardTotals::over_committed_count, Tone::kBad),
           rare(&v1::CardTotals::unusable_count, Tone::kBad),
-          MemoryUse(row)};
+          std::move(last)};
+}
+
+Table SummaryTable(const char* first, const char* count, const char* last) {
+  std::vector<Table::Column> columns = {{first}};
+  for (const char* title : {"NODES", count, "IDLE", "TERMINATING", "HELD", "OVER", "UNUSABLE"}) {
+    columns.push_back({title, Align::kRight});
+  }
+  columns.push_back({last});
+  return Table(std::move(columns));
 }
 
 }  // namespace
@@ -184,30 +304,48 @@ void PrintNodeCards(Terminal& terminal, const v1::NodeCards& node, bool wide) {
   // Index, bar or pod, memory, its unit, cores, and remarks.
   Table table({{.min_width = 2}, {}, {"", Align::kRight, 6}, {.min_width = 12}, {"", Align::kRight, 10}, {}},
               2);
-  for (const v1::Card& card : node.cards()) AddCard(table, node, card, wide);
-  if (node.whole_gpu_count() > 0 || !node.whole_gpu_tenants().empty()) AddWholeGpus(table, node);
+  AddAllDevices(table, node, wide);
   table.Print(terminal);
 }
 
-void PrintLegend(Terminal& terminal) {
+void PrintLegend(Terminal& terminal, const google::protobuf::RepeatedPtrField<v1::NodeCards>& nodes) {
   terminal.Paragraph(
       {"Bars show memory:  A B C pods   ~ terminating   + held   . free   / unusable   ! over-committed",
        Tone::kFaint});
+  const auto has_mig = [](const v1::NodeCards& node) {
+    return std::ranges::any_of(node.cards(), [](const v1::Card& card) { return card.slice_count() > 0; });
+  };
+  if (std::ranges::any_of(nodes, has_mig))
+    terminal.Paragraph({"A MIG card's bar shows its memory slices, from slice 0 on the left.", Tone::kFaint});
 }
 
-void PrintCardSummary(Terminal& terminal, const v1::CardSummary& summary) {
-  std::vector<Table::Column> columns = {{"MODEL"}};
-  for (const char* title : {"NODES", "CARDS", "IDLE", "TERMINATING", "HELD", "OVER", "UNUSABLE"}) {
-    columns.push_back({title, Align::kRight});
-  }
-  columns.push_back({"MEMORY IN USE"});
-  Table table(std::move(columns));
+void PrintCardSummary(Terminal& terminal, const v1::CardSummary& summary,
+                      const std::map<std::string, double>& part_shares) {
+  Table cards = SummaryTable("MODEL", "CARDS", "MEMORY IN USE");
+  std::vector<const v1::CardTotals*> parts;
   for (const v1::CardTotals& model : summary.models()) {
-    table.Row(SummaryRow(model.model().empty() ? "whole GPUs" : model.model(), model, summary.total()));
+    if (part_shares.contains(model.model())) {
+      parts.push_back(&model);
+    } else {
+      cards.Row(SummaryRow(model.model().empty() ? "whole GPUs" : model.model(), model, summary.total(),
+                           MemoryUse(model)));
+    }
   }
-  if (summary.models_size() > 1)
-    table.Row(SummaryRow({"all", Tone::kStrong}, summary.total(), summary.total()));
-  table.Print(terminal);
+  const int64_t card_rows = summary.models_size() - std::ssize(parts);
+  if (card_rows > 1)
+    cards.Row(
+        SummaryRow({"all", Tone::kStrong}, summary.total(), summary.total(), MemoryUse(summary.total())));
+  cards.Print(terminal);
+  if (parts.empty()) return;
+
+  // Merging keeps each count that is not 0 in some row, which is all that decides on a column.
+  v1::CardTotals any;
+  for (const v1::CardTotals* model : parts) any.MergeFrom(*model);
+  Table devices = SummaryTable("PARTS OF CARDS", "DEVICES", "EACH");
+  for (const v1::CardTotals* model : parts)
+    devices.Row(SummaryRow(model->model(), *model, any, Share(part_shares.at(model->model()))));
+  if (card_rows > 0) terminal.Line();
+  devices.Print(terminal);
 }
 
 }  // namespace cardroom::ctl

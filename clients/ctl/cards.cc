@@ -56,7 +56,8 @@ void PrintOverCommitted(const Context& context, const v1::CardSummary& summary) 
   context.terminal.Paragraph(line + ": pods there were promised more than the card has.");
 }
 
-void PrintMap(const Context& context, const v1::ListCardsResponse& cards, bool filtered) {
+void PrintMap(const Context& context, const v1::ListCardsResponse& cards, const CardParts& parts,
+              bool filtered) {
   Terminal& terminal = context.terminal;
   const v1::CardSummary& summary = cards.summary();
   const int64_t passed = summary.total().node_count();
@@ -72,10 +73,10 @@ void PrintMap(const Context& context, const v1::ListCardsResponse& cards, bool f
     terminal.Line();
   }
   if (drawn > 0) {
-    PrintLegend(terminal);
+    PrintLegend(terminal, cards.nodes());
     terminal.Line();
   }
-  PrintCardSummary(terminal, summary);
+  PrintCardSummary(terminal, summary, parts.shares);
   PrintOverCommitted(context, summary);
   if (drawn >= passed || context.flags.cards.summary) return;
   terminal.Line();
@@ -93,7 +94,13 @@ absl::Status RunCards(const Context& context) {
   request.set_summary_only(flags.cards.summary);
   if (!flags.json && !flags.all && flags.cards.nodes.empty()) request.set_limit(kMaxDrawnNodes);
   CARDROOM_ASSIGN(cards, Fetch(context.client, request));
-  flags.json ? PrintJson(context.out, cards) : PrintMap(context, cards, filtered);
+  if (flags.json) {
+    PrintJson(context.out, cards);
+    return absl::OkStatus();
+  }
+  CARDROOM_ASSIGN(parts,
+                  HasCountedDevices(cards.summary()) ? FetchCardParts(context.client, request) : CardParts{});
+  PrintMap(context, cards, parts, filtered);
   return absl::OkStatus();
 }
 

@@ -6,6 +6,7 @@
 
 #include "absl/status/status.h"
 #include "clients/cpp/client.h"
+#include "clients/ctl/card_parts.h"
 #include "clients/ctl/command_line.h"
 #include "clients/ctl/decision_text.h"
 #include "clients/ctl/terminal.h"
@@ -23,6 +24,7 @@ struct Context {
   server::Embedded* embedded;                  // Null if the server is far away.
   const std::vector<v1::Manifest>& manifests;  // Those of -f.
   const std::vector<std::string>& warnings;    // Those that loading the source has printed.
+  PartNames part_names{client};
 
   size_t list_limit() const { return ListLimit(flags); }
   // That of -n, or else of the kubeconfig's context.

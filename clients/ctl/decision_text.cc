@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
+#include "clients/ctl/card_parts.h"
 #include "core/base/text.h"
 
 namespace cardroom::ctl {
@@ -46,12 +46,13 @@ std::vector<std::string> Awaited(const v1::Decision& decision) {
   return {names.begin(), names.end()};
 }
 
-void AddPlacements(Table& table, const v1::Decision& decision, size_t limit) {
+void AddPlacements(Table& table, const v1::Decision& decision, const DetailOptions& options) {
+  const size_t limit = options.limit;
   size_t count = 0;
   for (const v1::Placement& placement : decision.placements()) {
     if (count == limit)
       return AddDetail(table, "", absl::StrCat("and ", decision.placements_size() - limit, " more"));
-    const std::string cards = CardsText(placement);
+    const std::string cards = CardsText(placement, options.names);
     AddDetail(table, count++ == 0 ? "place" : "",
               placement.pod().name() + " on " + placement.node() + (cards.empty() ? "" : ": " + cards));
   }
@@ -83,6 +84,33 @@ std::vector<Detail> CostDetails(const v1::Decision& decision) {
   const bool kept = std::ranges::count(decision.reasons(), "KEPT", &v1::Reason::code) > 0;
   return {{"cost", unproven + (kept ? "" : ": the search reached its limit")},
           {"bound", BoundText(decision.cost(), decision.lower_bound())}};
+}
+
+std::string InstanceText(const v1::MigInstance& instance) {
+  return instance.profile() + (instance.slice_count() == 1 ? " on slice " : " on slices ") +
+         SliceRange(instance);
+}
+
+std::string ShareInFull(const v1::CardShare& share) {
+  const std::string card = absl::StrCat("#", share.card_index(), " ", share.card_id(),
+                                        share.has_instance() ? " " + InstanceText(share.instance()) : "");
+  // A slot of a card that states no memory comes as 1 MiB, which means nothing.
+  if (share.memory_bytes() == 1 << 20 && share.cores_percent() == 0) return card;
+  return absl::StrCat(card, " (", share.memory_bytes() >> 20, " MiB, ", share.cores_percent(), "% cores)");
+}
+
+// Each card once, or each of its instances.
+std::vector<std::string> SharesInShort(const v1::Placement& placement) {
+  std::map<std::pair<int, int>, const v1::CardShare*> shares;
+  for (const v1::CardShare& share : placement.shares())
+    shares[{share.card_index(), share.instance().first_slice()}] = &share;
+  std::vector<std::string> names;
+  for (const auto& [place, share] : shares) {
+    const bool with_id = shares.size() <= 2 && !share->card_id().empty();
+    names.push_back(absl::StrCat("#", share->card_index(), with_id ? " " + ShortCardId(share->card_id()) : "",
+                                 share->has_instance() ? " " + InstanceText(share->instance()) : ""));
+  }
+  return names;
 }
 
 }  // namespace
@@ -126,22 +154,30 @@ std::string ShortCardId(const std::string& id) {
   return uuid ? id.substr(0, end) : id;
 }
 
-std::string CardsText(const v1::Placement& placement, bool wide) {
-  if (placement.whole_gpu_count() > 0) return Counted(placement.whole_gpu_count(), "whole GPU");
+std::string SliceRange(const v1::MigInstance& instance) {
+  const int first = instance.first_slice();
+  return instance.slice_count() == 1 ? absl::StrCat(first)
+                                     : absl::StrCat(first, "-", first + instance.slice_count() - 1);
+}
+
+std::string CardsText(const v1::Placement& placement, const PartNames* names, bool wide) {
+  std::vector<std::string> parts;
   if (wide) {
-    return absl::StrJoin(placement.shares(), ", ", [](std::string* out, const v1::CardShare& share) {
-      absl::StrAppend(out, "#", share.card_index(), " ", share.card_id(), " (", share.memory_bytes() >> 20,
-                      " MiB, ", share.cores_percent(), "% cores)");
-    });
+    std::ranges::transform(placement.shares(), std::back_inserter(parts), ShareInFull);
+  } else {
+    parts = SharesInShort(placement);
   }
-  std::map<int, std::string> cards;
-  for (const v1::CardShare& share : placement.shares()) cards[share.card_index()] = share.card_id();
-  std::vector<std::string> names;
-  for (const auto& [index, id] : cards) {
-    const bool with_id = cards.size() <= 2 && !id.empty();
-    names.push_back(absl::StrCat("#", index, with_id ? " " + ShortCardId(id) : ""));
+  const std::map<std::string, int64_t> counts(placement.device_counts().begin(),
+                                              placement.device_counts().end());
+  if (const int64_t gpus = placement.whole_gpu_count(); gpus > 0) {
+    if (const std::string name(names == nullptr ? "" : names->On(placement.node())); name.empty()) {
+      parts.push_back(Counted(gpus, "whole GPU"));
+    } else {
+      parts.push_back(absl::StrCat(gpus, " x ", name, gpus == 1 ? " (part of a card)" : " (parts of cards)"));
+    }
   }
-  return Listing(names);
+  for (const auto& [resource, count] : counts) parts.push_back(absl::StrCat(count, " x ", resource));
+  return Listing(parts);
 }
 
 std::string CostText(const v1::Cost& cost) {
@@ -208,7 +244,7 @@ void AddDetail(Table& table, std::string_view label, const Text& text) {
 }
 
 void AddDetails(Table& table, const v1::Decision& decision, const DetailOptions& options) {
-  if (options.placements) AddPlacements(table, decision, options.limit);
+  if (options.placements) AddPlacements(table, decision, options);
   AddVictims(table, decision, options);
   if (const std::vector<std::string> awaited = Awaited(decision); !awaited.empty()) {
     AddDetail(table, "await", Listing(awaited, options.limit));
@@ -219,7 +255,7 @@ void AddDetails(Table& table, const v1::Decision& decision, const DetailOptions&
 }
 
 void AddAlternative(Table& table, const v1::Decision& decision, const DetailOptions& options) {
-  AddPlacements(table, decision, options.limit);
+  AddPlacements(table, decision, options);
   AddVictims(table, decision, options);
   AddDetail(table, "cost", CostText(decision.cost()));
 }

@@ -13,6 +13,8 @@
 
 namespace cardroom::ctl {
 
+class PartNames;
+
 absl::Time ToTime(const google::protobuf::Timestamp& time);
 
 // An enum value's name without its enum's prefix, as "PREEMPT". The number, if this build has no name for it.
@@ -27,8 +29,13 @@ Text OutcomeText(v1::Outcome outcome);
 // A UUID as far as its first group, which is enough to find it in nvidia-smi. Any other id whole.
 std::string ShortCardId(const std::string& id);
 
-// "#1 GPU-8d116ece, #2 GPU-90c192cf", or "2 whole GPUs". If `wide`, with every id whole, and the amounts.
-std::string CardsText(const v1::Placement& placement, bool wide = false);
+// "4-7", or "6".
+std::string SliceRange(const v1::MigInstance& instance);
+
+// "#1 GPU-8d116ece, #2 GPU-90c192cf", "#0 GPU-8d116ece 1g.10gb on slice 6", "2 whole GPUs" or "1 x
+// amd.com/gpu". If `wide`, with every id whole, and the amounts. Without `names`, every plain GPU passes for
+// a whole one.
+std::string CardsText(const v1::Placement& placement, const PartNames* names, bool wide = false);
 
 // "2 victims, 0.44 cards, 1.5 GPU-hours at risk, highest priority 10".
 std::string CostText(const v1::Cost& cost);
@@ -57,6 +64,7 @@ struct DetailOptions {
   absl::Time now;
   size_t limit = SIZE_MAX;  // Of each list.
   bool placements = true;
+  const PartNames* names = nullptr;
 };
 
 // Labelled notes: where the pods go, who leaves, what that costs, whether that is proven, and why.

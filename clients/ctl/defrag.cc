@@ -17,10 +17,10 @@ std::string ShellWord(const std::string& word) {
 }
 
 // "n1 (#0, #1)", or several nodes.
-std::string RoomText(const v1::Decision& decision, bool wide) {
+std::string RoomText(const v1::Decision& decision, const Context& context) {
   std::vector<std::string> places;
   for (const v1::Placement& placement : decision.placements()) {
-    const std::string cards = CardsText(placement, wide);
+    const std::string cards = CardsText(placement, &context.part_names, context.flags.wide);
     places.push_back(placement.node() + (cards.empty() ? "" : " (" + cards + ")"));
   }
   return Listing(places, kListLimit);
@@ -42,7 +42,7 @@ void PrintMoveTable(const Context& context, const v1::DefragResponse& defrag) {
                FormatGpuHours(victim.gpu_hours_at_risk()),
                victim.node(),
                move.placement().node(),
-               CardsText(move.placement(), context.flags.wide)});
+               CardsText(move.placement(), &context.part_names, context.flags.wide)});
   }
   const v1::Decision& decision = defrag.decision();
   table.Note({});
@@ -104,8 +104,9 @@ void PrintDefrag(const Context& context, const v1::DefragResponse& defrag) {
           : absl::StrReplaceAll(
                 decision.reason(),
                 {{"does not match the pod's node selector or affinity", "has other labels or another model"},
+                 {"its cards are asked for by other resource names", "has another kind of cards"},
                  {"match the pod's model, mode or UUID filter", "are of that model"}});
-  const std::string room = RoomText(decision, context.flags.wide);
+  const std::string room = RoomText(decision, context);
   if (!defrag.moves().empty()) {
     terminal.Paragraph(Text(Counted(defrag.moves_size(), "move"), Tone::kStrong) + " would " +
                        (cards > 0 ? "free " : "make room for ") + goal + " on " + room + ".");

@@ -27,13 +27,24 @@ std::string Subject(const WatchEvent& event) {
   return event.pod().name().empty() ? "the pod with the UID " + event.pod().uid() : event.pod().name();
 }
 
+// " (1 x amd.com/gpu)" for one pod that gets MIG instances or counted devices, and otherwise nothing.
+std::string Devices(const v1::Decision& decision) {
+  if (decision.placements_size() != 1) return "";
+  const v1::Placement& placement = decision.placements(0);
+  if (placement.device_counts().empty() &&
+      std::ranges::none_of(placement.shares(), &v1::CardShare::has_instance))
+    return "";
+  return " (" + CardsText(placement, /*names=*/nullptr) + ")";
+}
+
 // " on n1", " on 3 nodes", or nothing.
 std::string OnNodes(const WatchEvent& event) {
   std::set<std::string> nodes;
   for (const v1::Placement& placement : event.decision().placements()) nodes.insert(placement.node());
   if (nodes.empty() && !event.node().empty()) nodes.insert(event.node());
   if (nodes.empty()) return "";
-  return " on " + (nodes.size() == 1 ? *nodes.begin() : Counted(std::ssize(nodes), "node"));
+  return " on " + (nodes.size() == 1 ? *nodes.begin() : Counted(std::ssize(nodes), "node")) +
+         Devices(event.decision());
 }
 
 std::string VictimNames(const v1::Decision& decision) {

@@ -65,7 +65,7 @@ absl::Status RunExplain(const Context& context) {
                      absl::StrCat(", priority ", explained.priority(), ": ") +
                      OutcomeText(explained.decision().outcome()));
   PrintNodes(terminal, explained, limit == SIZE_MAX ? limit : kNodeLimit);
-  PrintPlan(terminal, explained, {.now = context.now, .limit = limit});
+  PrintPlan(terminal, explained, {.now = context.now, .limit = limit, .names = &context.part_names});
   PrintPods(terminal, "Protected pods, on the nodes that lack only room", explained.protected_pods(),
             explained.protected_pod_count(), limit);
   PrintPods(terminal, "Checkpoints that are ignored", explained.ignored_checkpoints(),

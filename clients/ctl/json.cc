@@ -3,6 +3,7 @@
 #include <google/protobuf/util/time_util.h>
 
 #include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "absl/functional/function_ref.h"
@@ -63,8 +64,6 @@ class Printer {
     if (const auto* duration = pb::DynamicCastToGenerated<pb::Duration>(&message))
       return String(pb::util::TimeUtil::ToString(*duration));
     const pb::Descriptor& type = *message.GetDescriptor();
-    if (const Field* key = type.map_key())
-      return Key(message.GetReflection()->GetString(message, key)).Value(message, *type.map_value(), -1);
     Nest("{}", [&] {
       for (int i = 0; i < type.field_count(); ++i) Member(message, *type.field(i));
     });
@@ -93,8 +92,22 @@ class Printer {
   void Member(const pb::Message& message, const Field& field) {
     Key(field.json_name());
     if (!field.is_repeated()) return Value(message, field, -1);
-    Nest(field.is_map() ? "{}" : "[]", [&] {
+    if (field.is_map()) return Map(message, field);
+    Nest("[]", [&] {
       for (int i = 0; i < message.GetReflection()->FieldSize(message, &field); ++i) Value(message, field, i);
+    });
+  }
+
+  // By key, since protobuf's own order differs from run to run.
+  void Map(const pb::Message& of, const Field& field) {
+    const pb::Descriptor& type = *field.message_type();
+    std::map<std::string, const pb::Message*> entries;
+    for (int i = 0; i < of.GetReflection()->FieldSize(of, &field); ++i) {
+      const pb::Message& entry = of.GetReflection()->GetRepeatedMessage(of, &field, i);
+      entries[entry.GetReflection()->GetString(entry, type.map_key())] = &entry;
+    }
+    Nest("{}", [&] {
+      for (const auto& [key, entry] : entries) Key(key).Value(*entry, *type.map_value(), -1);
     });
   }
 
@@ -153,7 +166,7 @@ void WriteDecision(Printer& printer, const v1::PlanBacklogResponse& entry, int i
   printer.Members(decision, {"proven_optimal", "reason", "reasons"});
   printer.Key("cost").Message(decision.cost());
   printer.Key("priority").Number(PriorityOf(entry, index));
-  printer.Members(placement, {"dialect", "shares", "whole_gpu_count", "awaited_pods"});
+  printer.Members(placement, {"dialect", "shares", "whole_gpu_count", "device_counts", "awaited_pods"});
   printer.Members(decision, {"gang", "lower_bound", "needs_approval", "retry_time"});
   if (entry.outcome_before() != v1::OUTCOME_UNSPECIFIED) printer.Members(entry, {"outcome_before"});
 }
@@ -171,6 +184,7 @@ void WriteMove(Printer& printer, const v1::Move& move) {
   WriteCards(printer, "fromCards", move.victim().card_ids());
   printer.Members(move.placement(), {"node"});
   WriteCards(printer, "cards", move.placement().card_ids());
+  printer.Members(move.placement(), {"shares", "whole_gpu_count", "device_counts"});
   printer.Members(move.victim(), {"priority", "gpu_share_millis", "gpu_hours_at_risk", "group"});
   printer.Members(move, {"needs_uncordon"});
 }

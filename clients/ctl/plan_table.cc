@@ -39,8 +39,9 @@ void AddPods(Table& table, const v1::PlanBacklogResponse& entry, const Context& 
                OutcomeText(decision.outcome()),
                placement.node(),
                context.flags.wide ? placement.dialect() : "",
-               placement.dialect() == "none" ? "none, so its scheduler may choose another node"
-                                             : CardsText(placement, context.flags.wide)});
+               placement.dialect() == "none"
+                   ? "none, so its scheduler may choose another node"
+                   : CardsText(placement, &context.part_names, context.flags.wide)});
   }
   if (entry.outcome_before() != v1::OUTCOME_UNSPECIFIED) {
     AddDetail(table, "before",

@@ -21,6 +21,17 @@ absl::Status FetchNodes(const Context& context, report::Contents& contents) {
   });
 }
 
+// The room is that of all nodes with the labels, whichever are drawn.
+absl::Status FetchPartShares(const Context& context, report::Contents& contents) {
+  if (context.flags.pod_namespace.empty() && !HasCountedDevices(contents.cards.summary()))
+    return absl::OkStatus();
+  v1::ListCardsRequest request;
+  request.set_node_selector(context.flags.node_selector);
+  CARDROOM_ASSIGN(parts, FetchCardParts(context.client, request));
+  contents.part_shares = std::move(parts.shares);
+  return absl::OkStatus();
+}
+
 // A plain node has no cards to name its model, so it is found by the label that the usage goes by.
 absl::Status FetchPlainModels(const Context& context, report::Contents& contents) {
   const auto& drawn = contents.cards.summary().models();
@@ -39,12 +50,14 @@ absl::Status FetchPlainModels(const Context& context, report::Contents& contents
   return absl::OkStatus();
 }
 
-report::Pending InWords(const v1::PlanBacklogResponse& entry, absl::Time now) {
+report::Pending InWords(const v1::PlanBacklogResponse& entry, const Context& context) {
+  const absl::Time now = context.now;
   const v1::Decision& decision = entry.decision();
   const bool gated = std::ranges::count(decision.reasons(), "GATED", &v1::Reason::code) > 0;
   report::Pending pending{.entry = entry,
                           .outcome = gated ? "GATED" : OutcomeText(decision.outcome()).Render(false)};
-  for (const v1::Placement& placement : decision.placements()) pending.cards.push_back(CardsText(placement));
+  for (const v1::Placement& placement : decision.placements())
+    pending.cards.push_back(CardsText(placement, &context.part_names));
   for (const v1::Victim& victim : decision.victims()) {
     const bool elsewhere = decision.placements_size() != 1 || victim.node() != decision.placements(0).node();
     pending.victim_facts.push_back(VictimFacts(victim, now, /*with_node=*/elsewhere).Render(false));
@@ -60,7 +73,7 @@ absl::Status FetchPending(const Context& context, report::Contents& contents) {
   return context.client.PlanBacklog([&](const v1::PlanBacklogResponse& entry) {
     planned += entry.pods_size();
     progress.Show("Planning: " + Counted(planned, "pod"), planned, entry.pending_count());
-    if (HasPodIn(entry, context.flags.pod_namespace)) contents.pending.push_back(InWords(entry, context.now));
+    if (HasPodIn(entry, context.flags.pod_namespace)) contents.pending.push_back(InWords(entry, context));
     return true;
   });
 }
@@ -96,7 +109,7 @@ absl::Status RunReport(const Context& context) {
                             .node_selector = flags.node_selector,
                             .warnings = context.warnings,
                             .usage = std::move(usage)};
-  for (const auto fetch : {FetchNodes, FetchPlainModels, FetchPending, FetchNearestMisses})
+  for (const auto fetch : {FetchNodes, FetchPartShares, FetchPlainModels, FetchPending, FetchNearestMisses})
     CARDROOM_RETURN_IF_ERROR(fetch(context, contents));
   report::WritePage(contents, context.out);
   return absl::OkStatus();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -81,6 +82,8 @@ std::string Cards(int64_t thousandths) {
   std::string number = absl::StrFormat("%d.%03d", thousandths / 1000, thousandths % 1000);
   return number.erase(number.find_last_not_of('0') + 1) + " cards";
 }
+
+std::string Share(double part) { return Cards(std::max<int64_t>(std::llround(1000 * part), 1)); }
 
 std::string Age(absl::Duration duration) {
   struct Unit {

@@ -55,28 +55,48 @@ void PrintUsageRows(const Context& context, const std::string& title, const Usag
   table.Print(context.terminal);
 }
 
-void PrintFreeRoom(Terminal& terminal, const v1::GetUsageResponse& usage) {
+// With `parts`, it prints the instances and replicas, and otherwise the cards.
+void PrintFreeRoom(Terminal& terminal, const v1::GetUsageResponse& usage, const CardParts& known,
+                   bool parts) {
   std::vector<Table::Column> columns = {{"MODEL"}};
-  for (const char* name : {"CARDS", "IDLE", "PARTLY FREE", "STRANDED", "UNUSABLE", "FREE NODES"})
+  for (const char* name :
+       {"EACH", parts ? "DEVICES" : "CARDS", "IDLE", "PARTLY FREE", "STRANDED", "UNUSABLE", "FREE NODES"})
     columns.push_back({name, Align::kRight});
   Table table(std::move(columns));
+  bool any = false;
   for (const v1::ModelRoom& room : usage.room()) {
+    if (known.shares.contains(room.model()) != parts) continue;
+    any = true;
+    const double each = parts ? known.shares.at(room.model()) : 1;
+    const auto amount = [&](int64_t thousandths) {
+      return parts ? absl::StrFormat("%.0f", static_cast<double>(thousandths) / 1000 / each)
+                   : InCards(thousandths);
+    };
     int64_t stranded = 0;
     for (const v1::Stranded& part : room.stranded()) stranded += part.gpu_share_millis();
     table.Row({ModelName(room.model()),
+               parts ? Share(each) : "",
                absl::StrCat(room.card_count()),
                {absl::StrCat(room.idle_count()), Tone::kStrong},
-               InCards(room.partly_free_share_millis()),
-               {InCards(stranded), stranded > 0 ? Tone::kWarning : Tone::kPlain},
+               parts ? "" : InCards(room.partly_free_share_millis()),
+               {amount(stranded), stranded > 0 ? Tone::kWarning : Tone::kPlain},
                absl::StrCat(room.unusable_count()),
                absl::StrCat(room.free_node_count(), " of ", room.node_count())});
     for (const v1::Stranded& part : room.stranded())
-      table.Note((part.gpu_share_millis() < 10 ? "under 0.01" : InCards(part.gpu_share_millis())) +
+      table.Note((part.gpu_share_millis() < 10 && !parts ? "under 0.01" : amount(part.gpu_share_millis())) +
                      " stranded, because " + part.reason(),
                  Spaces(2));
   }
-  terminal.Heading("What is left, in cards");
+  if (!any) return;
+  terminal.Heading(parts ? "What is left, in MIG instances and replicas" : "What is left, in cards");
   table.Print(terminal);
+}
+
+std::string PartText(const v1::LargestFit& part, bool counted) {
+  if (counted) return Counted(part.card_count(), "device");
+  if (part.memory_bytes() == 0) return "a slot of a shared card";
+  return absl::StrCat(part.memory_bytes() >> 20, " MiB and ", part.cores_percent(),
+                      "% of the cores of a shared card");
 }
 
 std::string Where(const v1::LargestFit& fit) {
@@ -86,7 +106,7 @@ std::string Where(const v1::LargestFit& fit) {
       fit.taints().empty() ? "" : ", for a pod that tolerates " + absl::StrJoin(fit.taints(), ", "));
 }
 
-void PrintLargestFits(Terminal& terminal, const v1::GetUsageResponse& usage) {
+void PrintLargestFits(Terminal& terminal, const v1::GetUsageResponse& usage, const CardParts& known) {
   Table table({{}, {}}, 2);
   for (const v1::ModelRoom& room : usage.room()) {
     std::string name = ModelName(room.model());
@@ -95,9 +115,7 @@ void PrintLargestFits(Terminal& terminal, const v1::GetUsageResponse& usage) {
       table.Row({std::exchange(name, ""),
                  Counted(room.whole_cards().card_count(), "whole card") + Where(room.whole_cards())});
     if (room.has_part_of_card()) {
-      table.Row(
-          {std::exchange(name, ""), absl::StrCat(part.memory_bytes() >> 20, " MiB and ", part.cores_percent(),
-                                                 "% of the cores of a shared card", Where(part))});
+      table.Row({std::exchange(name, ""), PartText(part, known.shares.contains(room.model())) + Where(part)});
     }
     if (!name.empty()) table.Row({name, "nothing"});
   }
@@ -105,7 +123,7 @@ void PrintLargestFits(Terminal& terminal, const v1::GetUsageResponse& usage) {
   table.Print(terminal);
 }
 
-void PrintUsage(const Context& context, const v1::GetUsageResponse& usage) {
+void PrintUsage(const Context& context, const v1::GetUsageResponse& usage, const CardParts& known) {
   Terminal& terminal = context.terminal;
   if (usage.namespaces().empty()) {
     const Invocation& flags = context.flags;
@@ -123,8 +141,9 @@ void PrintUsage(const Context& context, const v1::GetUsageResponse& usage) {
   if (usage.room().empty())
     return terminal.Line(context.flags.node_selector.empty() ? "No node has GPUs."
                                                              : "No GPU node has those labels.");
-  PrintFreeRoom(terminal, usage);
-  PrintLargestFits(terminal, usage);
+  PrintFreeRoom(terminal, usage, known, /*parts=*/false);
+  PrintFreeRoom(terminal, usage, known, /*parts=*/true);
+  PrintLargestFits(terminal, usage, known);
 }
 
 }  // namespace
@@ -139,7 +158,10 @@ absl::Status RunUsage(const Context& context) {
   if (context.flags.json) {
     PrintJson(context.out, usage);
   } else {
-    PrintUsage(context, usage);
+    v1::ListCardsRequest nodes;
+    nodes.set_node_selector(context.flags.node_selector);
+    CARDROOM_ASSIGN(parts, FetchCardParts(context.client, nodes));
+    PrintUsage(context, usage, parts);
   }
   return absl::OkStatus();
 }

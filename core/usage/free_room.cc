@@ -1,6 +1,7 @@
 #include "core/usage/free_room.h"
 
 #include <algorithm>
+#include <bit>
 #include <tuple>
 
 #include "core/view/card_usage.h"
@@ -44,18 +45,45 @@ struct FreePart {
   FreeAmount amount;
   Cause lack = Cause::kFits;  // On the card itself.
   bool takes_a_pod = true;
+  int64_t parts_at_once = 0;  // Of devices that are parts of cards: the most that one container can have.
 };
 
-// Of a card with a geometry, a pod can take no more than the largest free instance.
-void KeepToInstances(const NodeState& node, FreePart& part) {
+int64_t FreeSliceCount(const NodeState& node, int card) {
+  const int64_t* free = &node.now.counters[node.first_counter[card]];
+  return std::count_if(free, free + node.GeometryOf(card).counters().size(), [](int64_t n) { return n > 0; });
+}
+
+// Free memory in so many of the card's slices.
+FreeAmount AmountOfSlices(const NodeState& node, int card, int64_t slices) {
+  const int64_t all = std::ssize(node.GeometryOf(card).counters());
+  return {1000 * slices / all, node.capacity[card].memory / all * slices};
+}
+
+// Of a card with a geometry, a pod can take no more than the largest free instance. Free slices that no such
+// instance covers become a part of their own.
+void AddFreeSlices(const NodeState& node, FreePart part, std::vector<FreePart>& parts) {
+  const int card = part.position;
   Load largest;
-  for (const Instance& instance : node.GeometryOf(part.position).instances()) {
-    if (instance.memory > largest.memory &&
-        instance.FitsIn(&node.now.counters[node.first_counter[part.position]]))
-      largest = {instance.memory, instance.cores, part.free.slots};
+  uint64_t covered = 0;
+  for (const Instance& instance : node.GeometryOf(card).instances()) {
+    if (part.free.slots == 0 || !instance.FitsIn(&node.now.counters[node.first_counter[card]])) continue;
+    if (instance.memory > largest.memory) largest = {instance.memory, instance.cores, part.free.slots};
+    for (const CounterUse& use : instance.counters) covered |= uint64_t{1} << use.counter;
   }
   part.free = largest;
-  part.takes_a_pod = largest.slots > 0;
+  if (part.idle > 0) return parts.push_back(part);
+  const int usable = std::popcount(covered);
+  part.lack = Cause::kFits;
+  part.takes_a_pod = true;
+  part.amount = AmountOfSlices(node, card, usable);
+  if (usable > 0) parts.push_back(part);
+  if (const int64_t others = FreeSliceCount(node, card) - usable; others > 0) {
+    parts.push_back({.model = part.model,
+                     .position = card,
+                     .amount = AmountOfSlices(node, card, others),
+                     .lack = Cause::kCardSlices,
+                     .takes_a_pod = false});
+  }
 }
 
 FreePart FreePartOf(const NodeState& node, int card, const SmallRequest& small) {
@@ -68,13 +96,13 @@ FreePart FreePartOf(const NodeState& node, int card, const SmallRequest& small) 
                 .amount = {1000 * free.memory / std::max<int64_t>(capacity.memory, 1), free.memory},
                 .takes_a_pod = free.slots > 0 && (free.cores > 0 || !node.strict_cores)};
   part.free.cores = CoresPercent(node.gpus->cards[card], free.cores);
-  if (node.HasInstances(card)) KeepToInstances(node, part);
-  if (part.idle > 0) return part;
-  if (node.HasInstances(card)) {
-    if (!part.takes_a_pod) part.lack = Cause::kCardSlices;
-    return part;
+  if (node.gpus->cards[card].sharing == Sharing::kSlots) {
+    // A pod there has a slot, and no amounts.
+    part.free = {.slots = free.slots};
+    part.takes_a_pod = free.slots > 0;
+    if (part.takes_a_pod) return part;
   }
-  if (node.gpus->cards[card].sharing == Sharing::kSlots && free.slots > 0) return part;
+  if (part.idle > 0) return part;
   if (part.amount.share < small.memory_part) part.lack = Cause::kCardMemory;
   if (part.free.cores < std::max<int64_t>(small.cores, int{node.strict_cores})) part.lack = Cause::kCardCores;
   if (free.slots == 0) part.lack = Cause::kCardSlots;
@@ -113,7 +141,10 @@ std::vector<FreePart> CountCards(const NodeState& node, const SmallRequest& smal
       parts.push_back({.model = devices.model,
                        .idle = idle,
                        .free = {.cores = cores},
-                       .amount = {.share = devices.ShareOf(idle)}});
+                       .amount = {.share = devices.ShareOf(idle)},
+                       .parts_at_once = devices.are_cards()         ? 0
+                                        : devices.one_per_container ? 1
+                                                                    : idle});
     }
   }
   for (int card = 0; card < node.card_count(); ++card) {
@@ -121,6 +152,8 @@ std::vector<FreePart> CountCards(const NodeState& node, const SmallRequest& smal
     ++model.cards;
     if (!open || (node.usable & CardBit(card)) == 0) {
       ++model.unusable;
+    } else if (node.HasInstances(card)) {
+      AddFreeSlices(node, FreePartOf(node, card, small), parts);
     } else if (node.now.cards[card].memory > 0) {
       parts.push_back(FreePartOf(node, card, small));
     }
@@ -128,17 +161,35 @@ std::vector<FreePart> CountCards(const NodeState& node, const SmallRequest& smal
   return parts;
 }
 
-void AddNode(const NodeState& node, const SmallRequest& small, FreeRoom& room) {
-  std::map<std::string_view, int64_t> cards;  // By model.
-  for (const CountedDevices& devices : node.gpus->counted) cards[devices.model] += devices.count;
-  for (const Card& card : node.gpus->cards) ++cards[card.model];
+// A request for a fixed size names no cores.
+void KeepToSize(const NodeState& node, FixedSize fixed_size, FreePart& part) {
+  if (part.idle > 0 || part.position < 0) return;
+  const std::optional<int64_t> size = fixed_size(node.gpus->cards[part.position], part.free.memory);
+  if (!size) return;
+  part.free = {*size, 0, part.free.slots};
+  part.takes_a_pod = part.takes_a_pod && *size > 0;
+  if (*size == 0) part.lack = Cause::kCardMemory;
+}
 
-  const std::vector<FreePart> parts = CountCards(node, small, room);
+void AddNode(const NodeState& node, const SmallRequest& small, FixedSize fixed_size, FreeRoom& room) {
+  struct Count {
+    int64_t all = 0;
+    int64_t idle = 0;
+  };
+  std::map<std::string_view, Count> cards;  // By model.
+  for (const CountedDevices& devices : node.gpus->counted) cards[devices.model].all += devices.count;
+  for (const Card& card : node.gpus->cards) ++cards[card.model].all;
+
+  std::vector<FreePart> parts = CountCards(node, small, room);
+  for (FreePart& part : parts) KeepToSize(node, fixed_size, part);
   const Cause on_node = LackOnNode(node, parts, small);
   std::map<std::string_view, LargestFit> whole;
   for (const FreePart& part : parts) {
     ModelRoom& model = room.models[part.model];
-    if (part.idle > 0) {
+    cards[part.model].idle += part.idle;
+    if (part.parts_at_once > 0) {
+      KeepLarger({&node, part.parts_at_once, part.free}, model.part_of_card);
+    } else if (part.idle > 0) {
       LargestFit& fit = whole.try_emplace(part.model, LargestFit{&node, 0, part.free}).first->second;
       fit = {&node, fit.cards + part.idle, Min(fit.each, part.free)};
     } else if (part.takes_a_pod) {
@@ -160,18 +211,19 @@ void AddNode(const NodeState& node, const SmallRequest& small, FreeRoom& room) {
   for (const auto& [name, count] : cards) {
     ModelRoom& model = room.models[name];
     ++model.nodes;
-    model.free_nodes += int{count > 0 && whole[name].cards == count};
+    model.free_nodes += int{count.all > 0 && count.idle == count.all};
     KeepLarger(whole[name], model.whole_cards);
   }
 }
 
 }  // namespace
 
-FreeRoom FindFreeRoom(const View& view, const Selector& nodes, const std::vector<GpuUser>& users) {
+FreeRoom FindFreeRoom(const View& view, const Selector& nodes, const std::vector<GpuUser>& users,
+                      FixedSize fixed_size) {
   const SmallRequest small = SmallRequestOf(users);
   FreeRoom room;
   for (const NodeId id : view.index->order) {
-    if (view.nodes[id]->node->Matches(nodes)) AddNode(*view.nodes[id], small, room);
+    if (view.nodes[id]->node->Matches(nodes)) AddNode(*view.nodes[id], small, fixed_size, room);
   }
   return room;
 }

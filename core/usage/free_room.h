@@ -9,6 +9,7 @@
 #include <optional>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "core/usage/usage.h"
 
 namespace cardroom {
@@ -49,8 +50,12 @@ struct FreeRoom {
   std::vector<StrandedCard> stranded;  // By node.
 };
 
+// For a card whose parts come only in fixed sizes: the largest of those within so much memory, or 0.
+using FixedSize = absl::FunctionRef<std::optional<int64_t>(const Card& card, int64_t memory)>;
+
 // Of the nodes that `nodes` matches. The result points into `view`.
-FreeRoom FindFreeRoom(const View& view, const Selector& nodes, const std::vector<GpuUser>& users);
+FreeRoom FindFreeRoom(const View& view, const Selector& nodes, const std::vector<GpuUser>& users,
+                      FixedSize fixed_size);
 
 // Such as "its node has too little CPU left".
 std::string_view DescribeStranding(Cause cause);

@@ -34,6 +34,8 @@ GpuUser UserOn(const NodeState& node, const Pod& pod, const CardUsage& usage, in
         usage.doubted ? std::max<int64_t>(pod.gpu.whole_gpus, 1) : std::popcount(usage.mask);
     user = UserOfCards(usage, cards, card.memory);
     user.model = card.model;
+    // Its memory only measures its slots.
+    if (card.sharing == Sharing::kSlots) user.amount.memory = 0;
   }
   for (const CountedDevices& devices : node.gpus->counted)
     AddDevices(devices, DevicesOf(pod, counted_whole, devices), user);

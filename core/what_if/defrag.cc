@@ -216,28 +216,55 @@ int64_t FreeShareOf(const View& view) {
   return share;
 }
 
-// A family of cards, or else the name of counted devices that are whole cards.
+// A family of cards, the name of counted devices that are whole cards, or a model in MIG mode.
 struct WholeCards {
   std::string family;
   std::string counted;
+  std::string mig_model;
+  int64_t mig_memory = 0;  // That of its largest instance.
 
   auto operator<=>(const WholeCards&) const = default;
 };
 
-// One pod asks for one vendor's cards: those of which the cluster has the most, of the models that pass.
-WholeCards CommonestWholeCards(const View& view, const CardFilter& filter) {
-  std::map<WholeCards, int64_t> counts = {{{}, 0}};
-  for (const NodeId id : view.index->order) {
-    const Inventory& gpus = *view.nodes[id]->gpus;
-    for (const Card& card : gpus.cards) {
-      if (!card.geometry && AcceptsKind(filter, {.model = card.model})) ++counts[{card.family}];
-    }
-    for (const CountedDevices& devices : gpus.counted) {
-      if (devices.are_cards() && AcceptsKind(filter, {.model = devices.model}))
-        counts[{.counted = devices.as_whole_gpus ? "" : devices.resource}] += devices.count;
+// Of the models that pass.
+std::map<WholeCards, int64_t> CountWholeCards(const Inventory& gpus, const CardFilter& filter) {
+  std::map<WholeCards, int64_t> counts;
+  for (const Card& card : gpus.cards) {
+    if (!AcceptsKind(filter, {.model = card.model})) continue;
+    if (card.geometry) {
+      const auto largest = std::ranges::max_element(card.geometry->instances(), {}, &Instance::memory);
+      ++counts[{.mig_model = card.model, .mig_memory = largest->memory}];
+    } else {
+      ++counts[{card.family}];
     }
   }
-  return std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })->first;
+  for (const CountedDevices& devices : gpus.counted) {
+    if (devices.are_cards() && AcceptsKind(filter, {.model = devices.model}))
+      counts[{.counted = devices.as_whole_gpus ? "" : devices.resource}] += devices.count;
+  }
+  return counts;
+}
+
+// One pod asks for one kind of cards. Kinds of which some node has enough come first, then those that are not
+// in MIG mode, and then the commonest.
+WholeCards ChooseWholeCards(const View& view, int32_t wanted, const Selector& nodes,
+                            const CardFilter& filter) {
+  struct Rank {
+    bool enough = false;
+    bool undivided = false;
+    int64_t count = 0;
+
+    auto operator<=>(const Rank&) const = default;
+  };
+  std::map<WholeCards, Rank> ranks = {{{}, {}}};
+  for (const NodeId id : view.index->order) {
+    if (!view.nodes[id]->node->Matches(nodes)) continue;
+    for (const auto& [kind, count] : CountWholeCards(*view.nodes[id]->gpus, filter)) {
+      Rank& rank = ranks[kind];
+      rank = {rank.enough || count >= wanted, kind.mig_memory == 0, rank.count + count};
+    }
+  }
+  return std::ranges::max_element(ranks, {}, [](const auto& entry) { return entry.second; })->first;
 }
 
 // One for each dialect that the cluster has.
@@ -297,12 +324,17 @@ PodPtr PodForWholeCards(const View& view, int32_t count, const Selector& nodes, 
     if (!tainted.taint.IsFault()) spec.tolerations.push_back({tainted.taint.key, Toleration::Op::kExists});
   }
   CardFilter filter{.models = model.empty() ? std::vector<std::string>() : std::vector{model}};
-  const WholeCards wanted = CommonestWholeCards(view, filter);
+  const WholeCards wanted = ChooseWholeCards(view, count, nodes, filter);
   filter.family = wanted.family;
   Resources requests;
   if (!wanted.counted.empty()) {
     requests.devices = {{wanted.counted, count}};
     spec.gpu.push_back({.dialect = &kPlainGpus, .counted = {wanted.counted}});
+  } else if (wanted.mig_memory > 0) {
+    filter.models = {wanted.mig_model};
+    spec.gpu = RequestsForWholeCards(view, count, filter);
+    std::erase_if(spec.gpu, [](const GpuRequest& request) { return !request.dialect->instances; });
+    for (GpuRequest& request : spec.gpu) request.containers = {{.cards = count, .memory = wanted.mig_memory}};
   } else {
     spec.gpu = RequestsForWholeCards(view, count, filter);
   }

@@ -1,5 +1,6 @@
 // cardroom.v1.Cluster.GetUsage.
 #include <algorithm>
+#include <functional>
 
 #include "core/base/status.h"
 #include "core/usage/free_room.h"
@@ -72,6 +73,18 @@ void WriteRoom(std::string_view model, const ModelRoom& room, v1::ModelRoom* out
   if (room.part_of_card.node != nullptr) WriteFit(room.part_of_card, out->mutable_part_of_card());
 }
 
+// As FixedSize, for Ascend's hard split.
+std::optional<int64_t> LargestTemplate(const hami::Options& options, const Card& card, int64_t memory) {
+  if (card.family.empty() || card.mode == hami::kSoftSplit) return std::nullopt;
+  const auto vendor = std::ranges::find(options.vendors, card.family, &hami::Vendor::word);
+  if (vendor == options.vendors.end() || !vendor->chip) return std::nullopt;
+  int64_t largest = 0;
+  for (const hami::Template& size : vendor->chip->templates) {
+    if (size.memory_mib * kMiB <= memory) largest = size.memory_mib * kMiB;
+  }
+  return largest;
+}
+
 std::pair<ViewPtr, std::vector<WaitingPod>> ViewAndWaitingPods(Engine& engine) {
   const StateLock state(engine.guarded());
   std::vector<WaitingPod> waiting;
@@ -98,7 +111,8 @@ absl::Status Handle(const Call& call, const v1::GetUsageRequest& in, v1::GetUsag
   }
   WriteUsage(usage, out);
 
-  const FreeRoom room = FindFreeRoom(*view, nodes, users);
+  const FreeRoom room = FindFreeRoom(
+      *view, nodes, users, std::bind_front(LargestTemplate, std::cref(call.engine.config().dialects.hami)));
   for (const auto& [model, its] : room.models) WriteRoom(model, its, out->add_room());
   if (!in.list_stranded()) return absl::OkStatus();
   for (const StrandedCard& card : room.stranded) {

@@ -202,11 +202,13 @@ std::string ModelInTotals(const CountedDevices& devices) {
   return AreWholeGpus(devices) ? "" : devices.model;
 }
 
-// Adds those of the node's GPUs that are of `model`, or all if that is null.
+// Adds those of the node's GPUs that are of `model`. If that is null, it adds all cards, but no parts of
+// cards.
 void CountNode(const NodeState& node, const std::string* model, v1::CardTotals& totals) {
   totals.set_node_count(totals.node_count() + 1);
   for (const CountedDevices& devices : node.gpus->counted) {
-    if (model == nullptr || ModelInTotals(devices) == *model) CountDevices(node, devices, totals);
+    if (model == nullptr ? devices.are_cards() : ModelInTotals(devices) == *model)
+      CountDevices(node, devices, totals);
   }
   for (int card = 0; card < node.card_count(); ++card) {
     if (model == nullptr || node.gpus->cards[card].model == *model) CountCard(node, card, totals);
@@ -215,17 +217,20 @@ void CountNode(const NodeState& node, const std::string* model, v1::CardTotals& 
 
 std::vector<std::string> ModelsOf(const NodeState& node) {
   std::vector<std::string> models;
-  for (const CountedDevices& devices : node.gpus->counted) models.push_back(ModelInTotals(devices));
-  for (int card = 0; card < node.card_count(); ++card) {
-    const std::string& model = node.gpus->cards[card].model;
+  const auto add = [&](const std::string& model) {
     if (std::ranges::count(models, model) == 0) models.push_back(model);
-  }
+  };
+  for (const CountedDevices& devices : node.gpus->counted) add(ModelInTotals(devices));
+  for (int card = 0; card < node.card_count(); ++card) add(node.gpus->cards[card].model);
   return models;
 }
 
 bool IsIn(const NodeState& node, int condition) {
   v1::CardTotals totals;
   CountNode(node, nullptr, totals);
+  for (const CountedDevices& devices : node.gpus->counted) {
+    if (!devices.are_cards()) CountDevices(node, devices, totals);
+  }
   switch (condition) {
     case v1::CARD_CONDITION_IDLE:
       return totals.idle_count() > 0;

@@ -11,6 +11,7 @@ from selenium.webdriver import Keys
 from harness import dialects, gangs, objects
 from harness.api import Json
 from harness.browser import Browser
+from harness.device_cluster import every_device
 from harness.processes import Processes
 from harness.programs import Server, as_list, by_pod, ctl
 
@@ -463,3 +464,25 @@ def test_clusters_without_nodes_or_pending_pods_say_so(browser: Browser, tmp_pat
     )
     assert browser.each(".empty") == ["No GPU pod is pending."]
     assert browser.each(".bar > *") == ["7.8 GiB", "one", "idle"]
+
+
+def test_every_kind_of_device(browser: Browser, tmp_path: Path) -> None:
+    browser.open(report_of(tmp_path, every_device()))
+    titles = dict(title.split(": ", 1) for title in browser.each("#nodes button", "e.title"))
+    assert "3g.40gb on slices 0-3" in titles["default/train"]
+    assert "in MIG mode, fits 1g.10gb, 2g.20gb" in titles["dynamic #0"]
+    assert browser.each('[data-name="default/probe"]', "e.style.width") == ["12.5%"]
+    assert "stranded" in titles["both DCU #0"] and "stranded" not in titles["both NVIDIA #0"]
+    assert "not ready" in titles["limping DCU #0"] and "unusable" not in titles["limping NVIDIA #0"]
+    assert titles["nvidia.com/mig-1g.10gb of fixed"] == "0.14 cards each, 1 of 4 devices in use"
+    assert "1 of 2 slots in use" in titles["slotted #0"]
+    assert browser.each("#nodes .badge") == ["partly usable"]
+    # 15 whole cards, one that is cut into 5 instances, and two that make 8 replicas.
+    assert browser.each("#figures .value")[0] == "18"
+
+    for name, place in (("wants-dcu", "both DCU #0"), ("wants-large", "nvidia.com/mig-3g.40gb of fixed")):
+        browser.run(
+            "[...document.querySelectorAll('.entry')].find(e => e.innerText.includes(arguments[0])).click()",
+            name,
+        )
+        assert browser.each(".card.place .card-name", "e.dataset.name") == [place]

@@ -1,14 +1,17 @@
 #include "clients/ctl/report/pack.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "absl/container/flat_hash_map.h"
 #include "adapters/documents/printable.h"
+#include "clients/ctl/report/slots.h"
 
 namespace cardroom::report {
 namespace {
 
 using Json = nlohmann::json;
+using Tenants = google::protobuf::RepeatedPtrField<v1::Tenant>;
 
 constexpr size_t kMaxTextBytes = 4096;
 constexpr int kPlainIndex = -1;  // As in StrandedCard.
@@ -48,11 +51,13 @@ Json PackFit(const v1::LargestFit& fit) {
           {"taints", Rows(fit.taints(), Shown)}};
 }
 
-Json PackRoom(const v1::ModelRoom& room) {
+Json PackRoom(const v1::ModelRoom& room, const std::map<std::string, double>& part_shares) {
+  const auto share = part_shares.find(room.model());
   const auto pack_stranded = [](const v1::Stranded& part) {
     return Json{{"reason", Shown(part.reason())}, {"share", part.gpu_share_millis()}};
   };
   return {{"model", Shown(room.model())},
+          {"each", share == part_shares.end() ? 1 : share->second},
           {"cards", room.card_count()},
           {"idle", room.idle_count()},
           {"unusable", room.unusable_count()},
@@ -83,7 +88,7 @@ class Packer {
  public:
   explicit Packer(const Contents& contents) : contents_(contents) {
     for (const v1::StrandedCard& card : contents.usage.stranded_cards())
-      stranded_[{card.node(), card.index()}] = card.stranded().reason();
+      stranded_[{card.node(), card.index()}].push_back(&card.stranded());
   }
 
   Json PackAll() && {
@@ -98,7 +103,8 @@ class Packer {
         {"namespaces", Rows(usage.namespaces(), PackUsageRow)},
         {"priorities", Rows(usage.priorities(), PackUsageRow)},
         {"models", Rows(usage.models(), PackUsageRow)},
-        {"room", Rows(usage.room(), PackRoom)}};
+        {"room", Rows(usage.room(),
+                      [&](const v1::ModelRoom& room) { return PackRoom(room, contents_.part_shares); })}};
     all["nodes"] = Rows(contents_.cards.nodes(), [&](const v1::NodeCards& node) { return PackNode(node); });
     all["pending"] = Rows(contents_.pending, [&](const Pending& pending) { return PackPending(pending); });
     all["texts"] = texts_.Take();
@@ -110,57 +116,97 @@ class Packer {
   size_t Text(const std::string& text) { return texts_.Add(text, text); }
   size_t Pod(const v1::PodRef& pod) { return pods_.Add(pod.uid(), pod.name()); }
 
-  size_t StrandedReason(const v1::NodeCards& node, int index) {
+  size_t StrandedReason(const v1::NodeCards& node, int index, const auto& is_its) {
     const auto found = stranded_.find(std::pair(node.node(), index));
-    return Text(found == stranded_.end() ? "" : found->second);
+    if (found == stranded_.end()) return Text("");
+    const auto its = std::ranges::find_if(found->second, is_its);
+    return Text(its == found->second.end() ? "" : (*its)->reason());
   }
 
-  Json PackTenants(const google::protobuf::RepeatedPtrField<v1::Tenant>& tenants) {
+  // Several families may have the index, so the amount tells which card is meant. A MIG card's amount is that
+  // of some slices, and the card counts as stranded only if all that are free are.
+  size_t StrandedReason(const v1::NodeCards& node, const v1::Card& card) {
+    return StrandedReason(node, card.index(), [&](const v1::Stranded* stranded) {
+      if (card.slice_count() == 0) return stranded->memory_bytes() == card.free().memory_bytes();
+      return card.free_profiles().empty() ? stranded->cause() == "CARD_SLICES"
+                                          : !stranded->cause().starts_with("CARD_");
+    });
+  }
+
+  Json PackTenants(const Tenants& tenants) {
     return Rows(tenants, [&](const v1::Tenant& tenant) {
       const int64_t size =
           tenant.has_amount() ? Mib(tenant.amount().memory_bytes()) : tenant.whole_gpu_count();
-      return Row(Pod(tenant.pod()), static_cast<int>(tenant.state()), tenant.priority(), size,
-                 tenant.amount().cores_percent(), int{tenant.doubted()});
+      Json row = Row(Pod(tenant.pod()), static_cast<int>(tenant.state()), tenant.priority(), size,
+                     tenant.amount().cores_percent(), int{tenant.doubted()});
+      if (tenant.instances().empty()) return row;
+      row.push_back(Rows(tenant.instances(), [&](const v1::MigInstance& instance) {
+        return Row(Text(instance.profile()), instance.first_slice(), instance.slice_count());
+      }));
+      return row;
     });
   }
 
   Json PackCard(const v1::NodeCards& node, const v1::Card& card) {
-    return Row(card.index(), Text(card.id()), Text(card.model()), Mib(card.capacity().memory_bytes()),
-               Mib(card.used().memory_bytes()), card.free().memory_bytes() >> 20, card.used().cores_percent(),
-               card.used().slot_count(), card.capacity().slot_count(), int{card.over_committed()},
-               Text(card.problem()), StrandedReason(node, card.index()), PackTenants(card.tenants()));
+    Json row =
+        Row(card.index(), Text(card.id()), Text(card.model()), Mib(card.capacity().memory_bytes()),
+            Mib(card.used().memory_bytes()), card.free().memory_bytes() >> 20, card.used().cores_percent(),
+            card.used().slot_count(), card.capacity().slot_count(), int{card.over_committed()},
+            Text(card.problem()), StrandedReason(node, card), PackTenants(card.tenants()));
+    if (card.slice_count() > 0) {
+      row.push_back(
+          Json{{"slices", card.slice_count()}, {"freeProfiles", Rows(card.free_profiles(), Shown)}});
+    } else if (!card.family().empty()) {
+      row.push_back(Json{{"family", Shown(card.family())}, {"unit", HasOnlySlots(card) ? "slot" : ""}});
+    }
+    return row;
   }
 
-  // All of a plain node's GPUs, as one card that is measured in GPUs.
-  Json PackWholeGpus(const v1::NodeCards& node) {
+  // What a plain device plugin advertises under one name, as one card that is measured in devices.
+  Json PackDevices(const v1::NodeCards& node, const std::string& id, const std::string& model, int64_t count,
+                   const Tenants& tenants) {
     std::map<v1::TenantState, int64_t> gpus;
-    for (const v1::Tenant& tenant : node.whole_gpu_tenants())
-      gpus[tenant.state()] += tenant.whole_gpu_count();
+    for (const v1::Tenant& tenant : tenants) gpus[tenant.state()] += tenant.whole_gpu_count();
     const int64_t running = gpus[v1::TENANT_STATE_RUNNING];
     const int64_t used = running + gpus[v1::TENANT_STATE_TERMINATING];
-    const int64_t count = node.whole_gpu_count();
     const int64_t free = std::max<int64_t>(count - std::max(used, running + gpus[v1::TENANT_STATE_HELD]), 0);
+    // Only what the node lacks strands such devices, so all that are free have one reason.
+    const size_t stranded = StrandedReason(node, kPlainIndex, [&](const v1::Stranded*) { return free > 0; });
+    return Row(kPlainIndex, Text(id), Text(model), count, used, free, 0, 0, 0, int{used > count}, Text(""),
+               stranded, PackTenants(tenants));
+  }
+
+  Json PackWholeGpus(const v1::NodeCards& node) {
     const auto model = contents_.plain_models.find(node.node());
-    return Row(kPlainIndex, Text(""), Text(model == contents_.plain_models.end() ? "" : model->second), count,
-               used, free, 0, 0, 0, int{used > count}, Text(""), StrandedReason(node, kPlainIndex),
-               PackTenants(node.whole_gpu_tenants()));
+    return PackDevices(node, "", model == contents_.plain_models.end() ? "" : model->second,
+                       node.whole_gpu_count(), node.whole_gpu_tenants());
+  }
+
+  // Its id is the one that PackPlace has for it.
+  Json PackCounted(const v1::NodeCards& node, const v1::CountedDevices& devices) {
+    Json row = PackDevices(node, devices.as_whole_gpus() ? "" : devices.resource(), devices.model(),
+                           devices.device_count(), devices.tenants());
+    row.push_back(Json{{"family", Shown(devices.resource())}, {"unit", "device"}, {"each", devices.share()}});
+    return row;
   }
 
   Json PackNode(const v1::NodeCards& node) {
     Json cards = Rows(node.cards(), [&](const v1::Card& card) { return PackCard(node, card); });
-    if (node.whole_gpu_count() > 0 || !node.whole_gpu_tenants().empty()) cards.push_back(PackWholeGpus(node));
+    if ((node.whole_gpu_count() > 0 || !node.whole_gpu_tenants().empty()) &&
+        std::ranges::none_of(node.counted(), &v1::CountedDevices::as_whole_gpus))
+      cards.push_back(PackWholeGpus(node));
+    for (const v1::CountedDevices& devices : node.counted()) cards.push_back(PackCounted(node, devices));
     return Row(Text(node.node()), Text(node.dialect()), Text(node.problem()), int{node.cordoned()},
                Text(node.fault_taint()), node.has_rest() ? Json(Text(node.rest().cause())) : Json(),
-               std::move(cards));
+               std::move(cards), int{node.partly_usable()});
   }
 
   Json PackPlace(const v1::Placement& placement, const std::string& cards) {
-    std::map<int, int64_t> sizes;
-    for (const v1::CardShare& share : placement.shares())
-      sizes[share.card_index()] += Mib(share.memory_bytes());
-    if (placement.whole_gpu_count() > 0) sizes[kPlainIndex] = placement.whole_gpu_count();
+    std::map<std::string, int64_t> sizes(placement.device_counts().begin(), placement.device_counts().end());
+    for (const v1::CardShare& share : placement.shares()) sizes[share.card_id()] += Mib(share.memory_bytes());
+    if (placement.whole_gpu_count() > 0) sizes[""] = placement.whole_gpu_count();
     return Row(Pod(placement.pod()), Text(placement.node()), Text(cards),
-               Rows(sizes, [](const auto& size) { return Row(size.first, size.second); }),
+               Rows(sizes, [&](const auto& size) { return Row(Text(size.first), size.second); }),
                PackPods(placement.awaited_pods()));
   }
 
@@ -186,7 +232,8 @@ class Packer {
   }
 
   const Contents& contents_;
-  absl::flat_hash_map<std::pair<std::string, int>, std::string> stranded_;  // The reason, by node and card.
+  // By node and index.
+  absl::flat_hash_map<std::pair<std::string, int>, std::vector<const v1::Stranded*>> stranded_;
   TextTable texts_;
   TextTable pods_;
 };

@@ -30,6 +30,7 @@ struct Contents {
   v1::GetUsageResponse usage;
   v1::ListCardsResponse cards;
   std::map<std::string, std::string> plain_models;  // By node.
+  std::map<std::string, double> part_shares;        // By model, for MIG instances and replicas.
   std::vector<Pending> pending;
 };
 

@@ -1,5 +1,5 @@
 // Reads what pack.cc writes. The long lists are rows of numbers, in which a text is its position in `texts`, and
-// a pod its position in `pods`. Sizes are in MiB, or in GPUs on a plain node. Shares are thousandths of a card.
+// a pod its position in `pods`. Sizes are in MiB, or in a card's `unit`. Shares are thousandths of a card.
 "use strict";
 
 /**
@@ -7,15 +7,16 @@
  * @typedef {{name: string, priority: number, running: Amount, held: Amount, pending: Amount}} UsageRow
  * @typedef {{node: string, cards: number, mib: number, cores: number, cpuMillis: number, nodeMib: number,
  *            taints: string[]}} Fit
- * @typedef {{model: string, cards: number, idle: number, unusable: number, partlyFree: number,
+ * @typedef {{model: string, each: number, cards: number, idle: number, unusable: number, partlyFree: number,
  *            stranded: {reason: string, share: number}[], nodes: number, freeNodes: number,
  *            wholeCards: Fit?, partOfCard: Fit?}} Room
  * @typedef {{time: string, namespace: string, selector: string, warnings: string[], gpuNodes: number, total: UsageRow,
  *            namespaces: UsageRow[], priorities: UsageRow[], models: UsageRow[], room: Room[]}} Summary
  *
+ * @typedef {[number, number, number, number, number, number, number[][]?]} PackedTenant
  * @typedef {[number, number, number, number, number, number, number, number, number, number, number, number,
- *            number[][]]} PackedCard
- * @typedef {[number, number, number, number, number, number | null, PackedCard[]]} PackedNode
+ *            PackedTenant[], Partial<Card>?]} PackedCard
+ * @typedef {[number, number, number, number, number, number | null, PackedCard[], number]} PackedNode
  * @typedef {[number, number, number, [number, number][], number[]]} PackedPlace
  * @typedef {[number[], number, number, number, number, PackedPlace[], number[][], number[][], number,
  *            number]} PackedPlan
@@ -24,12 +25,19 @@
 
 /**
  * @typedef {{name: string, namespace: string, node: GpuNode?}} Pod
- * @typedef {{pod: Pod, state: string, priority: number, size: number, cores: number, doubted: boolean}} Tenant
+ * @typedef {{profile: string, first: number, count: number}} Instance A MIG instance, with its slices.
+ * @typedef {{pod: Pod, state: string, priority: number, size: number, cores: number, doubted: boolean,
+ *            instances: Instance[]}} Tenant
  *
- * @typedef {object} Card One card, or all the GPUs of a plain node.
+ * @typedef {object} Card One card, or all that a plain device plugin advertises under one name.
  * @property {number} index
  * @property {boolean} plain
  * @property {string} id
+ * @property {string} family Another vendor's word for it, or the resource of counted devices.
+ * @property {string} unit What its sizes count, unless that is MiB.
+ * @property {number} each The part of a card that one counted device is.
+ * @property {number} slices In MIG mode, how many it has.
+ * @property {string[]} freeProfiles In MIG mode, those that would fit.
  * @property {string} model
  * @property {number} capacity
  * @property {number} used
@@ -43,8 +51,8 @@
  * @property {Tenant[]} tenants
  *
  * @typedef {{name: string, dialect: string, problem: string, cordoned: boolean, faultTaint: string,
- *            rejection: string?, cards: Card[]}} GpuNode
- * @typedef {{pod: Pod, node: string, cards: string, sizes: Map<number, number>}} Place
+ *            rejection: string?, partlyUsable: boolean, cards: Card[]}} GpuNode
+ * @typedef {{pod: Pod, node: string, cards: string, sizes: Map<string, number>}} Place Its sizes are by Card.id.
  *
  * @typedef {object} Plan The decision for a pending pod or gang.
  * @property {string} name
@@ -73,13 +81,19 @@ class Unpacker {
     this.pods = packed.pods.map((name) => ({ name, namespace: name.slice(0, name.indexOf("/")), node: null }));
   }
 
-  /** @param {number[]} row @returns {Tenant} */
-  tenant([pod, state, priority, size, cores, doubted]) {
-    return { pod: this.pods[pod], state: TENANT_STATES[state], priority, size, cores, doubted: doubted > 0 };
+  /** @param {PackedTenant} row @returns {Tenant} */
+  tenant([pod, state, priority, size, cores, doubted, instances = []]) {
+    return {
+      priority, size, cores,
+      pod: this.pods[pod],
+      state: TENANT_STATES[state],
+      doubted: doubted > 0,
+      instances: instances.map(([profile, first, count]) => ({ profile: this.texts[profile], first, count })),
+    };
   }
 
   /** @param {PackedCard} row @returns {Card} */
-  card([index, id, model, capacity, used, free, cores, slots, maxSlots, over, problem, stranded, tenants]) {
+  card([index, id, model, capacity, used, free, cores, slots, maxSlots, over, problem, stranded, tenants, more]) {
     return {
       index, capacity, used, free, cores, slots, maxSlots,
       plain: index < 0,
@@ -89,11 +103,13 @@ class Unpacker {
       problem: this.texts[problem],
       stranded: this.texts[stranded],
       tenants: tenants.map((tenant) => this.tenant(tenant)),
+      family: "", unit: index < 0 ? "GPU" : "", each: 1, slices: 0, freeProfiles: [],
+      ...more,
     };
   }
 
   /** @param {PackedNode} row @returns {GpuNode} */
-  node([name, dialect, problem, cordoned, faultTaint, rejection, cards]) {
+  node([name, dialect, problem, cordoned, faultTaint, rejection, cards, partlyUsable]) {
     const node = {
       name: this.texts[name],
       dialect: this.texts[dialect],
@@ -101,6 +117,7 @@ class Unpacker {
       cordoned: cordoned > 0,
       faultTaint: this.texts[faultTaint],
       rejection: rejection === null ? null : this.texts[rejection],
+      partlyUsable: partlyUsable > 0,
       cards: cards.map((card) => this.card(card)),
     };
     for (const card of node.cards) {
@@ -121,8 +138,10 @@ class Unpacker {
       pods: members.map((pod) => pods[pod]),
       outcome: texts[outcome],
       reason: texts[reason],
-      places: places.map(([pod, node, cards, sizes]) => (
-        { pod: pods[pod], node: texts[node], cards: texts[cards], sizes: new Map(sizes) })),
+      places: places.map(([pod, node, cards, sizes]) => ({
+        pod: pods[pod], node: texts[node], cards: texts[cards],
+        sizes: new Map(sizes.map(([id, size]) => [texts[id], size])),
+      })),
       awaited: new Set(places.flatMap((place) => place[4]).map((pod) => pods[pod]).filter((p) => !victims.has(p))),
       notes: notes.map((note) => note.map((text) => texts[text])),
       nearestMiss: texts[missedNode] ? { node: texts[missedNode], text: texts[miss] } : null,
@@ -140,7 +159,15 @@ function unpack(packed) {
 
 /** @param {GpuNode} node */
 function isClosed(node) {
-  return node.cordoned || node.problem !== "" || node.faultTaint !== "";
+  return node.cordoned || (node.problem !== "" && !node.partlyUsable) || node.faultTaint !== "";
+}
+
+/**
+ * Whether its cards need their families' names: each family numbers its own from 0.
+ * @param {GpuNode} node
+ */
+function isMixed({ cards }) {
+  return cards.some((card) => card.family !== cards[0].family || card.plain !== cards[0].plain);
 }
 
 /** @param {GpuNode} node @param {Card} card */

@@ -40,7 +40,7 @@ class Filter {
   matchCard(node, card) {
     const inState = CARD_STATES.get(this.state);
     if ((this.model && card.model !== this.model) || (inState && !inState(node, card))) return null;
-    const missing = this.missingFrom(`${node.name} ${card.id} ${card.model}`);
+    const missing = this.missingFrom(`${node.name} ${card.id} ${card.model} ${card.family}`);
     if (missing.length === 0 && !this.namespace) return [];
     const tenants = card.tenants.filter(({ pod }) =>
       (!this.namespace || pod.namespace === this.namespace) && this.missingFrom(pod.name, missing).length === 0);

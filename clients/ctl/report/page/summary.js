@@ -24,18 +24,21 @@ function drawScope({ summary, nodes }) {
 /** @param {Cluster} cluster */
 function drawFigures({ summary, plans }) {
   const { room, total } = summary;
-  const cards = sum(room, (model) => model.cards);
+  // Instances and replicas count with their part of a card. Nobody knows whether their cards are idle.
+  const cards = sum(room, (model) => model.cards * model.each);
+  const whole = room.filter((model) => model.each === 1);
+  const unusable = sum(room, (model) => model.unusable * model.each);
   const ofCards = (/** @type {number} */ share) => `${cards > 0 ? Math.round(share / cards / 10) : 0}%`;
   const stranded = sum(room, strandedShare);
   const victims = new Set(plans.flatMap((plan) => [...plan.victims.keys()]));
   const planless = podCount(plans.filter((plan) => plan.places.length === 0));
   const evicting = podCount(plans.filter((plan) => plan.victims.size > 0));
   const figures = [
-    ["Cards", grouped(cards), `${grouped(sum(room, (model) => model.unusable))} unusable`],
+    ["Cards", TENTHS.format(cards), `${TENTHS.format(unusable)} unusable`],
     [summary.namespace ? "In use by this namespace" : "In use", ofCards(total.running.share),
       `${TENTHS.format(total.running.share / 1000)} cards, ${counted(total.running.pods, "pod")}`],
-    ["Idle cards", grouped(sum(room, (model) => model.idle)),
-      counted(sum(room, (model) => model.freeNodes), "free node")],
+    ["Idle cards", grouped(sum(whole, (model) => model.idle)),
+      counted(sum(whole, (model) => model.freeNodes), "free node")],
     ["Stranded cards", TENTHS.format(stranded / 1000), `${ofCards(stranded)} of all`],
     ["Pending pods", grouped(podCount(plans)), `${grouped(planless)} without a plan`],
     ["Would be evicted", grouped(victims.size), `for ${counted(evicting, "pending pod")}`],
@@ -103,10 +106,25 @@ function fitLine(request, fit, link) {
 
 /** @param {Room} room */
 function roomMeter(room) {
+  const each = 1000 * room.each;
   /** @type {[string, number][]} */
-  const left = [["partly-free", room.partlyFree], ["idle", 1000 * room.idle], ["stranded", strandedShare(room)],
-    ["unusable", 1000 * room.unusable]];
-  return meter([["full", 1000 * room.cards - sum(left, ([, share]) => share)], ...left], 1000 * room.cards);
+  const left = [["partly-free", room.partlyFree], ["idle", each * room.idle], ["stranded", strandedShare(room)],
+    ["unusable", each * room.unusable]];
+  return meter([["full", each * room.cards - sum(left, ([, share]) => share)], ...left], each * room.cards);
+}
+
+/**
+ * "8", or "1.00 (7 devices)" for instances and replicas.
+ * @param {Room} room @param {number} count
+ */
+function cardCount({ each }, count) {
+  return each === 1 || count === 0 ? grouped(count) : `${inCards(1000 * each * count)} (${counted(count, "device")})`;
+}
+
+/** @param {Room} room @param {Fit} part */
+function partText({ each }, { cards, mib, cores }) {
+  if (each < 1) return counted(cards, "device");
+  return mib === 0 ? "a slot of a shared card" : `${mib} MiB and ${cores}% of the cores of a shared card`;
 }
 
 /** @param {Summary} summary @param {NodeLink} link */
@@ -118,8 +136,8 @@ function drawRoom({ room, gpuNodes }, link) {
   const nameOf = (/** @type {Room} */ { model }) => named(model || "unnamed");
   const amounts = table(
     ["Model", "Taken and left", "Cards", "Partly free", "Idle", "Stranded", "Unusable", "Free nodes"],
-    room.map((model) => [nameOf(model), roomMeter(model), grouped(model.cards), inCards(model.partlyFree),
-      grouped(model.idle), inCards(strandedShare(model)), grouped(model.unusable),
+    room.map((model) => [nameOf(model), roomMeter(model), cardCount(model, model.cards), inCards(model.partlyFree),
+      cardCount(model, model.idle), inCards(strandedShare(model)), cardCount(model, model.unusable),
       `${grouped(model.freeNodes)} of ${grouped(model.nodes)}`]));
   const legend = make("ul", "legend", ...["full", "partly-free", "idle", "stranded", "unusable"].map((kind) =>
     make("li", "", make("span", `swatch ${kind}`), kind === "full" ? "used or held" : kind.replace("-", " "))));
@@ -128,7 +146,7 @@ function drawRoom({ room, gpuNodes }, link) {
     const { wholeCards: whole, partOfCard: part } = model;
     return [nameOf(model),
       make("ul", "", whole && fitLine(counted(whole.cards, "whole card"), whole, link),
-        part && fitLine(`${part.mib} MiB and ${part.cores}% of the cores of a shared card`, part, link),
+        part && fitLine(partText(model, part), part, link),
         !whole && !part && make("li", "", "nothing")),
       make("ul", "", ...model.stranded.map(({ share, reason }) =>
         make("li", "", make("strong", "", inCards(share)), ` because ${reason}`)),

@@ -41,29 +41,49 @@ class Tile {
     const { node, plan } = this;
     const heading = make("h3", "", spot("node-name", node.name, nodeText(node), named(node.name)),
       plan && make("span", "badge lit", "in the plan"),
-      node.cordoned ? make("span", "badge", "cordoned") : isClosed(node) && make("span", "badge bad", "unusable"));
-    const plain = node.cards.some((card) => card.plain);
-    const facts = make("p", "node-facts", named(modelsText(node)), make("span", "", plain ? "whole GPUs" : "cores"));
+      node.cordoned ? make("span", "badge", "cordoned") : isClosed(node) && make("span", "badge bad", "unusable"),
+      node.partlyUsable && !isClosed(node) && make("span", "badge bad", "partly usable"));
+    const mixed = isMixed(node);
+    const measure = node.cards.length > 0 && !mixed && this.measureOf(node.cards[0]);
+    const facts = make("p", "node-facts", named(modelsText(node)), make("span", "", measure));
+    const cards = node.cards.flatMap((card, i) => [
+      mixed && (i === 0 || familyText(card) !== familyText(node.cards[i - 1]))
+        && make("p", "node-facts family", named(familyText(card)),
+          card.unit !== "GPU" && make("span", "", this.measureOf(card))),
+      this.drawCard(card)]);
     const trouble = troubleText(node);
     const withoutGpu = this.places.filter((place) => place.sizes.size === 0);
     return make("article", plan ? "node lit" : "node", heading, node.cards.length > 0 && facts,
-      ...node.cards.map((card) => this.drawCard(card)), ...withoutGpu.map((place) => this.drawPlace(place, "no GPU")),
+      ...cards, ...withoutGpu.map((place) => this.drawPlace(place, "no GPU")),
       trouble && make("p", "remark bad", trouble));
+  }
+
+  /**
+   * What the numbers beside the bars count.
+   * @param {Card} card
+   */
+  measureOf(card) {
+    if (card.unit === "GPU") return "whole GPUs";
+    return eachText(card.each) || (card.unit ? `${card.unit}s` : "cores");
   }
 
   /** @param {Card} card */
   drawCard(card) {
     const { node } = this;
     const match = this.filter.matchCard(node, card);
-    const places = this.places.filter((place) => place.sizes.has(card.index));
+    const places = this.places.filter((place) => place.sizes.has(card.id));
     const trouble = listed(card.over && `! over-committed: ${card.used} of ${sizeText(card, card.capacity)}`,
       card.over && card.cores > 100 && `${card.cores}% cores`, card.tenants.length > 0 && card.problem);
+    // A pod whose record names no instance blocks the whole card.
+    const bySlices = card.slices > 0 && card.tenants.every((tenant) => tenant.instances.length > 0);
     const row = make("div", "card",
       spot("card-name", cardName(node, card), cardText(node, card), card.plain ? "all" : `#${card.index}`),
-      this.drawBar(card, match || []),
-      make("span", "cores", card.plain ? `${card.used}/${card.capacity}` : card.cores > 0 ? `${card.cores}%` : "–"),
+      bySlices ? this.drawSlices(card, match || []) : this.drawBar(card, match || []),
+      make("span", "cores", card.unit ? `${card.used}/${card.capacity}` : card.cores > 0 ? `${card.cores}%` : "–"),
+      card.tenants.length > 0 && card.freeProfiles.length > 0 && isUsable(node, card)
+        && make("p", "remark profiles", freeProfilesText(card)),
       trouble && make("p", "remark bad", trouble),
-      ...places.map((place) => this.drawPlace(place, sizeText(card, place.sizes.get(card.index) || 0))));
+      ...places.map((place) => this.drawPlace(place, sizeText(card, place.sizes.get(card.id) || 0))));
     row.classList.toggle("plain", card.plain);
     row.classList.toggle("over", card.over);
     row.classList.toggle("place", places.length > 0);
@@ -92,9 +112,7 @@ class Tile {
 
     const addFrom = (/** @type {number} */ start, /** @type {Tenant[]} */ tenants) => {
       for (const tenant of tenants) {
-        const element = this.drawTenant(card, tenant);
-        if (found.length > 0) element.classList.add(found.includes(tenant) ? "found" : "faded");
-        bar.append(spanning(element, start, tenant.size, scale));
+        bar.append(spanning(this.drawTenant(card, tenant, found), start, tenant.size, scale));
         start += tenant.size;
       }
     };
@@ -106,6 +124,25 @@ class Tile {
     return bar;
   }
 
+  /**
+   * A MIG card, with each instance on its own slices.
+   * @param {Card} card @param {Tenant[]} found
+   */
+  drawSlices(card, found) {
+    const has = (/** @type {string} */ state) => card.tenants.some((tenant) => tenant.state === state);
+    const rest = this.drawRest(card);
+    if (card.tenants.length > 0) rest.replaceChildren();
+    const bar = make("div", has("terminating") && has("held") ? "bar slices two-lanes" : "bar slices",
+      spanning(rest, 0, card.slices, card.slices));
+    bar.style.setProperty("--tick", percent(1, card.slices));
+    for (const tenant of card.tenants) {
+      for (const { first, count } of tenant.instances) {
+        bar.append(spanning(this.drawTenant(card, tenant, found), first, count, card.slices));
+      }
+    }
+    return bar;
+  }
+
   /** @param {Card} card */
   drawRest(card) {
     const rest = (/** @type {string} */ kind, text = kind) => make("span", `rest ${kind}`, make("span", "", text));
@@ -113,11 +150,11 @@ class Tile {
     if (!isUsable(this.node, card)) return rest("unusable", card.problem || "unusable");
     if (card.stranded) return rest("stranded");
     if (card.plain) return rest("free", `${card.free} idle`);
-    return rest("free", card.tenants.length === 0 ? "idle" : gib(card.free));
+    return rest("free", card.tenants.length === 0 ? "idle" : card.unit ? sizeText(card, card.free) : gib(card.free));
   }
 
-  /** @param {Card} card @param {Tenant} tenant */
-  drawTenant(card, tenant) {
+  /** @param {Card} card @param {Tenant} tenant @param {Tenant[]} found */
+  drawTenant(card, tenant, found) {
     const { plan } = this;
     const { pod, state } = tenant;
     const victim = plan !== null && plan.victims.has(pod);
@@ -128,6 +165,7 @@ class Tile {
     element.classList.toggle("doubted", tenant.doubted);
     element.classList.toggle("victim", victim);
     element.classList.toggle("awaited", plan !== null && plan.awaited.has(pod));
+    if (found.length > 0) element.classList.add(found.includes(tenant) ? "found" : "faded");
     return element;
   }
 }

@@ -40,7 +40,27 @@ function listed(...parts) {
 
 /** @param {Card} card @param {number} size */
 function sizeText(card, size) {
-  return card.plain ? counted(size, "GPU") : `${size} MiB`;
+  return card.unit ? counted(size, card.unit) : `${size} MiB`;
+}
+
+/** @param {Instance} instance */
+function instanceText({ profile, first, count }) {
+  return `${profile} on ${count === 1 ? `slice ${first}` : `slices ${first}-${first + count - 1}`}`;
+}
+
+/** @param {number} each */
+function eachText(each) {
+  return each < 1 && `${inCards(1000 * each)} cards each`;
+}
+
+/** @param {Card} card */
+function familyText(card) {
+  return card.plain ? card.family || "whole GPUs" : `${card.family || "NVIDIA"} cards`;
+}
+
+/** @param {Card} card */
+function freeProfilesText({ freeProfiles }) {
+  return freeProfiles.length > 0 ? `fits ${freeProfiles.join(", ")}` : "no profile fits";
 }
 
 /**
@@ -75,14 +95,16 @@ function nodeText(node) {
 
 /** @param {GpuNode} node @param {Card} card */
 function cardName(node, card) {
-  return card.plain ? `whole GPUs of ${node.name}` : `${node.name} #${card.index}`;
+  if (card.plain) return `${familyText(card)} of ${node.name}`;
+  return `${node.name} ${isMixed(node) ? `${card.family || "NVIDIA"} ` : ""}#${card.index}`;
 }
 
 /** @param {GpuNode} node @param {Card} card */
 function cardText(node, card) {
-  return listed(card.id, card.model !== "unnamed" && card.model,
-    `${card.used} of ${sizeText(card, card.capacity)} in use`,
-    !card.plain && `${card.cores}% cores`, card.maxSlots > 0 && `${card.slots} of ${card.maxSlots} slots`,
+  return listed(!card.plain && card.id, !["unnamed", card.family].includes(card.model) && card.model,
+    eachText(card.each), `${card.used} of ${sizeText(card, card.capacity)} in use`,
+    !card.unit && `${card.cores}% cores`, !card.unit && card.maxSlots > 0 && `${card.slots} of ${card.maxSlots} slots`,
+    card.slices > 0 && `in MIG mode, ${freeProfilesText(card)}`,
     card.over && "over-committed", card.problem || (node.cordoned ? "cordoned" : isClosed(node) && "unusable"),
     card.stranded && `${sizeText(card, card.free)} stranded, because ${card.stranded}`);
 }
@@ -90,8 +112,8 @@ function cardText(node, card) {
 /** @param {GpuNode} node @param {Card} card @param {Tenant} tenant @param {Plan?} plan */
 function tenantText(node, card, tenant, plan) {
   const text = listed(`${sizeText(card, tenant.size)} on ${card.plain ? node.name : cardName(node, card)}`,
-    tenant.cores > 0 && `${tenant.cores}% cores`, `priority ${tenant.priority}`, tenant.state,
-    tenant.doubted && "cards unknown");
+    ...tenant.instances.map(instanceText), tenant.cores > 0 && `${tenant.cores}% cores`,
+    `priority ${tenant.priority}`, tenant.state, tenant.doubted && "cards unknown");
   if (plan && plan.victims.has(tenant.pod)) return `${text}, victim of ${plan.name}`;
   return plan && plan.awaited.has(tenant.pod) ? `${text}, awaited by ${plan.name}` : text;
 }
