@@ -7,13 +7,15 @@ from pathlib import Path
 import pytest
 import yaml
 
+from harness import vendors
 from harness.api import CONFIG_MAPS, NODES, Json, Kind
 from harness.api_tap import ApiTap
 from harness.control_plane import ControlPlane
+from harness.device_cluster import GAUDI, RENAMED, half_down_node
 from harness.helm import DEPLOYMENTS, Release, deployment
 from harness.live import Live, resident, urgent
 from harness.local_pods import LocalPods
-from harness.objects import GPU_MEMORY, custom_resource_definition, hami_node, plain_node, pod, running
+from harness.objects import GPU, GPU_MEMORY, custom_resource_definition, hami_node, plain_node, pod, running
 from harness.processes import ROOT, Processes
 from harness.programs import Ran, ctl
 from harness.waiting import wait_for
@@ -179,7 +181,8 @@ def test_hamis_settings_become_values_that_carry_them_over(
         hami_node("n1", labels={"gpu": "on"}), hami_node("n2"), *hami_install(nvidia, flags, selectors)
     )
     request.addfinalizer(lambda: cluster.api.delete(DEPLOYMENTS, "hami"))
-    devices, scheduler, policies, nodes, webhook = found()
+    devices, elsewhere, scheduler, policies, nodes, webhook = found()
+    assert elsewhere == ("WARNING", ['config.hami.deviceConfig="default/hami-device"'])
     assert devices == (
         "PROBLEM",
         [
@@ -195,8 +198,9 @@ def test_hamis_settings_become_values_that_carry_them_over(
     assert (policies[0], nodes) == ("WARNING", ("PROBLEM", ["n2"]))
 
     cluster.api.patch(NODES, "n2", {"metadata": {"labels": {"cardroom.io/dialect": "none"}}})
-    values = [f"--set-json={item}" for _, items in (devices, scheduler, policies, webhook) for item in items]
-    release = Release(cluster, *values)
+    carried = (devices, elsewhere, scheduler, policies, webhook)
+    values = [f"--set-json={item}" for _, items in carried for item in items]
+    release = Release(cluster, *values, "--set-json=devices.exclude=[]")
     assert found() == []
 
     runtime = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "nvidia"}}
@@ -232,7 +236,7 @@ def test_pods_cards_and_backlog(cluster: ControlPlane, tmp_path: Path) -> None:
         resident("low", 10, node="n2"),
         running(pod("bypassed", mib=1000, priority=200), "n3"),
         running(pod("two", gpus=2, priority=200), "n4"),
-        running(asking("amd", {"amd.com/gpu": "1"}), "n4"),
+        running(asking("mlu", {"cambricon.com/vmlu": "1"}), "n4"),
         asking("mig", {"nvidia.com/mig-1g.5gb": "1"}),
         asking("typo", {GPU_MEMORY: "4Gi"}),
         asking("network", {"example.com/nic": "1"}),
@@ -243,7 +247,7 @@ def test_pods_cards_and_backlog(cluster: ControlPlane, tmp_path: Path) -> None:
         for check, severity, items in troubles(cluster.kubeconfig)
     ]
     assert found == [
-        ("pods", "WARNING", ["default/amd", "default/mig"]),
+        ("pods", "WARNING", ["default/mlu"]),
         ("pods", "WARNING", ["default/typo"]),
         ("cards", "PROBLEM", ["n1 GPU-n1-0", "n4"]),
         ("cards", "WARNING", ["default/bypassed on n3"]),
@@ -257,6 +261,49 @@ def test_pods_cards_and_backlog(cluster: ControlPlane, tmp_path: Path) -> None:
     )
     assert shown.endswith("1 problem, 4 warnings. Nothing was changed.\n")
     assert max(map(len, shown.splitlines())) <= 100
+
+
+def test_the_device_config_is_read_as_a_server_reads_it(cluster: ControlPlane, tmp_path: Path) -> None:
+    config_map = vendors.device_config_map(vendors.device_config([RENAMED]))
+    cluster.add(RENAMED.node("n1"), RENAMED.pod("p", mib=1024), config_map)
+    assert troubles(cluster.kubeconfig) == []
+
+    found = troubles(cluster.kubeconfig, "--service-account", "kube-system/nobody")
+    assert ("rights", "PROBLEM", ["get configmaps hami-scheduler-device in kube-system"]) in found
+
+    labels = {"app.kubernetes.io/component": "hami-scheduler"}
+    name = config_map["metadata"]["name"]
+    cluster.api.patch(CONFIG_MAPS, name, {"metadata": {"labels": labels}}, namespace="kube-system")
+    (tmp_path / "config").write_text("hami: {deviceConfig: default/none}")
+    found = troubles(cluster.kubeconfig, "--config", tmp_path / "config")
+    assert ("hami", "PROBLEM", [f'config.hami.deviceConfig="kube-system/{name}"']) in found
+
+    for text, saying in (("hygon: {resourceCountName: 3}", "resourceCountName"), ("hygon: [", "line")):
+        cluster.api.patch(CONFIG_MAPS, name, {"data": {"device-config.yaml": text}}, namespace="kube-system")
+        ((check, severity, (item,)),) = [t for t in troubles(cluster.kubeconfig) if name in t[2][0]]
+        assert (check, severity) == ("hami", "PROBLEM") and saying in item
+
+
+def test_closed_families_and_counted_devices(cluster: ControlPlane) -> None:
+    taker = running(vendors.counted_pod("a", GAUDI, 2), "n2")
+    cluster.add(half_down_node("n1"), vendors.counted_node("n2", GAUDI, 1), taker)
+    over, (check, severity, (closed,)) = troubles(cluster.kubeconfig)
+    assert over == ("cards", "PROBLEM", [f"n2: 2 of 1 {GAUDI}"])
+    assert (check, severity) == ("cards", "WARNING") and closed.startswith("n1: HAMi's device plugin for DCU")
+
+
+@pytest.mark.parametrize("scheduler", ["volcano", "koord-scheduler"])
+def test_a_device_that_the_scheduler_does_not_ask_about(cluster: ControlPlane, scheduler: str) -> None:
+    arguments = {"extender.urlPrefix": "http://127.0.0.1:1/volcano", "extender.managedResources": [GPU]}
+    extender = {"urlPrefix": "http://127.0.0.1:1/extender", "managedResources": [{"name": GPU}]}
+    label, config = {
+        "volcano": ("app=volcano-scheduler", {"tiers": [{"plugins": [{"arguments": arguments}]}]}),
+        "koord-scheduler": ("koord-app=koord-scheduler", {"extenders": [extender]}),
+    }[scheduler]
+    spec = {"schedulerName": scheduler}
+    cluster.add(hami_node("n1"), *scheduler_with("s", label, config))
+    cluster.add(pod("sent", mib=1, spec=spec), vendors.counted_pod("unsent", GAUDI, spec=spec))
+    assert troubles(cluster.kubeconfig) == [("allocators", "PROBLEM", [f"ConfigMap default/s: c: {GAUDI}"])]
 
 
 def test_example_grants_every_right(cluster: ControlPlane) -> None:

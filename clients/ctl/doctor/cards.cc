@@ -11,6 +11,7 @@ namespace {
 struct Troubles {
   std::vector<std::string> over_committed;
   std::vector<std::string> unusable;
+  std::vector<std::string> partly_usable;
   std::set<std::string> doubted;
 };
 
@@ -22,11 +23,25 @@ std::string Load(const v1::Card& card) {
                       " of ", has.slot_count(), " slots");
 }
 
+void NoteCount(const v1::NodeCards& node, const google::protobuf::RepeatedPtrField<v1::Tenant>& tenants,
+               int64_t count, const std::string& name, Troubles& troubles) {
+  int64_t taken = 0;
+  for (const v1::Tenant& tenant : tenants) {
+    if (tenant.state() != v1::TENANT_STATE_HELD) taken += tenant.whole_gpu_count();
+  }
+  if (taken > count)
+    troubles.over_committed.push_back(absl::StrCat(node.node(), ": ", taken, " of ", count, " ", name));
+}
+
 void Note(const v1::NodeCards& node, Troubles& troubles) {
-  if (!node.problem().empty()) troubles.unusable.push_back(node.node() + ": " + node.problem());
+  const bool usable = node.problem().empty() || node.partly_usable();
+  if (!node.problem().empty())
+    (usable ? troubles.partly_usable : troubles.unusable).push_back(node.node() + ": " + node.problem());
   for (const v1::Card& card : node.cards()) {
     const std::string name = node.node() + " " + card.id() + ": ";
-    if (node.problem().empty() && !card.problem().empty()) troubles.unusable.push_back(name + card.problem());
+    // The node's problem already says why a card is not ready.
+    if (usable && !card.problem().empty() && card.problem() != "not ready")
+      troubles.unusable.push_back(name + card.problem());
     bool guessed = false;
     for (const v1::Tenant& tenant : card.tenants()) {
       if (!tenant.doubted()) continue;
@@ -37,13 +52,11 @@ void Note(const v1::NodeCards& node, Troubles& troubles) {
     troubles.over_committed.push_back(name + Load(card) +
                                       (guessed ? ", counting pods whose cards are unknown" : ""));
   }
-  int64_t taken = 0;
-  for (const v1::Tenant& tenant : node.whole_gpu_tenants()) {
-    if (tenant.state() != v1::TENANT_STATE_HELD) taken += tenant.whole_gpu_count();
-  }
-  if (node.problem().empty() && taken > node.whole_gpu_count()) {
-    troubles.over_committed.push_back(
-        absl::StrCat(node.node(), ": ", taken, " of ", node.whole_gpu_count(), " GPUs"));
+  if (!usable) return;
+  NoteCount(node, node.whole_gpu_tenants(), node.whole_gpu_count(), "GPUs", troubles);
+  for (const v1::CountedDevices& devices : node.counted()) {
+    if (!devices.as_whole_gpus())
+      NoteCount(node, devices.tenants(), devices.device_count(), devices.resource(), troubles);
   }
 }
 
@@ -70,16 +83,23 @@ Findings CheckCards(const client::Client& server, std::vector<std::string> load_
                       .items = troubles.over_committed,
                       .advice = "Their pods can run out of memory. Move some away: `cardroomctl cards --only "
                                 "over-committed` lists them. Cardroom evicts nobody to mend this."});
-  AddIfAny(findings,
-           {.severity = Severity::kWarning,
-            .summary = "GPU pods do not say which cards they have",
-            .items = {troubles.doubted.begin(), troubles.doubted.end()},
-            .advice = "Each is charged to every card of its node. Create them again once Cardroom runs."});
-  AddIfAny(findings,
-           {.severity = Severity::kWarning,
-            .summary = "Nodes or cards would not be handed out",
-            .items = troubles.unusable,
-            .advice = "Check their device plugin. MIG cards and other vendors' need another scheduler."});
+  AddIfAny(
+      findings,
+      {.severity = Severity::kWarning,
+       .summary = "GPU pods do not say which cards they have",
+       .items = {troubles.doubted.begin(), troubles.doubted.end()},
+       .advice =
+           "Each is charged to every card of its vendor on its node. Create them again once Cardroom runs."});
+  AddIfAny(findings, {.severity = Severity::kWarning,
+                      .summary = "Nodes or cards would not be handed out",
+                      .items = troubles.unusable,
+                      .advice = "Check their device plugin."});
+  AddIfAny(
+      findings,
+      {.severity = Severity::kWarning,
+       .summary = "Nodes would hand out only some of their devices",
+       .items = troubles.partly_usable,
+       .advice = "Check the device plugin of the vendor that is named. The nodes' other devices take pods."});
   AddIfAny(findings, {.severity = Severity::kWarning,
                       .summary = "Objects could not be read",
                       .items = std::move(load_warnings),

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "adapters/dialects/hami/device_config.h"
 #include "adapters/kube/converter.h"
 #include "adapters/kubeapi/list.h"
 #include "clients/ctl/doctor/doctor.h"
@@ -50,6 +51,8 @@ struct PodSurvey {
   std::set<Mounted> volcano_configs;      // What Volcano's schedulers mount.
   std::set<Mounted> koordinator_configs;  // The same for koord-scheduler.
   std::map<std::string, std::set<std::string>> gpu_pods_by_scheduler;
+  // By scheduler: for each of its GPU pods, the extended resources that it asks for.
+  std::map<std::string, std::set<std::set<std::string>>> resources_by_scheduler;
   // By pod, bound or not: why Cardroom would refuse it.
   std::map<std::string, std::string> unsupported;
   std::map<std::string, std::string> invalid;
@@ -58,7 +61,8 @@ struct PodSurvey {
 absl::StatusOr<PodSurvey> SurveyPods(kubeapi::Client& api, const kube::Converter& converter);
 
 Findings CheckRights(kubeapi::Client& api, const Options& options, const std::string& lease_namespace,
-                     const server::Config& config, const kube::Converter& converter);
+                     const server::Config& config, const kube::Converter& converter,
+                     const hami::DeviceConfig& devices);
 Findings CheckAllocators(kubeapi::Client& api, const PodSurvey& pods, const server::Config& config);
 Findings CheckWebhooks(kubeapi::Client& api);
 // Compares with the installed chart's config, unless `config` was given as a file.

@@ -4,6 +4,7 @@
 #include "clients/ctl/doctor/checks.h"
 #include "core/base/status.h"
 #include "server/embedded.h"
+#include "server/live/watch/device_config.h"
 
 namespace cardroom::doctor {
 namespace {
@@ -50,13 +51,15 @@ class Report {
   std::vector<Finding> findings_;
 };
 
-void AddPlanning(Report& report, const Options& options) {
+// The check of HAMi's settings reports the warnings of `devices`.
+void AddPlanning(Report& report, const Options& options, const hami::DeviceConfig& devices) {
   std::vector<std::string> warnings;
   const auto embedded =
       server::Embedded::Start({.kubeconfig = options.kubeconfig,
                                .context = options.context,
                                .config = options.config,
                                .on_warning = [&](const std::string& text) { warnings.push_back(text); }});
+  for (const std::string& warning : devices.warnings) std::erase(warnings, warning);
   const auto server = [&] {
     return client::Client((*embedded)->channel(), {.stream_timeout = absl::InfiniteDuration()});
   };
@@ -95,15 +98,18 @@ std::vector<simdjson::dom::element> ItemsOf(const simdjson::simdjson_result<simd
 
 absl::StatusOr<std::vector<Finding>> Examine(const Options& options) {
   CARDROOM_ASSIGN(config, server::LoadConfig(options.config));
-  CARDROOM_ASSIGN(converter, dialects::MakeConverter(config.dialects));
+  CARDROOM_RETURN_IF_ERROR(dialects::MakeConverter(config.dialects).status());
   CARDROOM_ASSIGN(access, kubeapi::LoadKubeconfig(options.kubeconfig, options.context));
   CARDROOM_ASSIGN(api, kubeapi::NewClient(access));
+  CARDROOM_ASSIGN(devices, server::FetchDeviceConfig(*api, config.dialects.hami));
+  config.dialects.hami.vendors = devices.vendors;
+  CARDROOM_ASSIGN(converter, dialects::MakeConverter(config.dialects));
 
   Report report;
   const std::string lease_namespace =
       options.service_account ? options.service_account->ns : access.default_namespace;
   report.Add("rights", "The account has every right that the server needs",
-             CheckRights(*api, options, lease_namespace, config, converter));
+             CheckRights(*api, options, lease_namespace, config, converter, devices));
   CARDROOM_RETURN_IF_ERROR(report.status());
 
   const absl::StatusOr<PodSurvey> pods = SurveyPods(*api, converter);
@@ -112,7 +118,7 @@ absl::StatusOr<std::vector<Finding>> Examine(const Options& options) {
   report.Add("webhooks", "HAMi's webhook is not registered", CheckWebhooks(*api));
   report.Add("hami", "No setting of HAMi's would be lost", CheckHamiSettings(*api, options, config));
   report.Add("pods", "Cardroom can serve every GPU pod", pods.ok() ? CheckPods(*pods) : pods.status());
-  AddPlanning(report, options);
+  AddPlanning(report, options, devices);
   CARDROOM_RETURN_IF_ERROR(report.status());
   return report.findings();
 }

@@ -10,6 +10,7 @@
 #include "adapters/kubeapi/json.h"
 #include "clients/ctl/doctor/checks.h"
 #include "core/base/status.h"
+#include "server/live/watch/device_config.h"
 
 namespace cardroom::doctor {
 namespace {
@@ -81,22 +82,44 @@ Lines CompareDeviceConfig(element nvidia, const server::Config& config) {
   return values;
 }
 
+// For one of HAMi's ConfigMaps that the server does not read. `used` is what it reads instead.
+void CheckOtherDeviceConfig(element config_map, const hami::Options& ours, const hami::DeviceConfig& used,
+                            std::vector<Finding>& findings) {
+  const bool alike = hami::ReadDeviceConfig(config_map, ours).vendors == used.vendors;
+  if (alike && (!used.excerpt.empty() || !used.warnings.empty())) return;
+  findings.push_back({.severity = alike ? Severity::kWarning : Severity::kProblem,
+                      .summary = "Cardroom does not read HAMi's device config " + NameOf(config_map) +
+                                 (alike ? ", and would miss a change to its other vendors"
+                                        : ", which has other names or templates for its other vendors"),
+                      .items = {Value("config.hami.deviceConfig", NameOf(config_map))},
+                      .advice = kCarryOver});
+}
+
 absl::Status CheckDeviceConfigs(kubeapi::Client& api, const server::Config& config,
                                 std::vector<Finding>& findings) {
+  const hami::Options& ours = config.dialects.hami;
   CARDROOM_ASSIGN(list, ListHamis(api, {"", "v1", "configmaps"}));
+  CARDROOM_ASSIGN(used, server::FetchDeviceConfig(api, ours));
+  Lines unreadable = used.warnings;
   for (const element config_map : ItemsOf(list.root()["items"])) {
-    const auto devices = documents::Document::Parse(Text(config_map["data"]["device-config.yaml"]));
+    const bool is_used = NameOf(config_map) == ours.device_config;
+    const auto devices = documents::Document::Parse(Text(config_map["data"][hami::kDeviceConfigKey]));
     if (!devices.ok()) {
-      findings.push_back(
-          {.severity = Severity::kProblem,
-           .summary = "HAMi's device config cannot be read",
-           .items = {absl::StrCat("ConfigMap ", NameOf(config_map),
-                                  ": device-config.yaml: ", devices.status().message())},
-           .advice = "Mend it, or compare its section nvidia with Cardroom's config by hand."});
-    } else if (element nvidia; !devices->root()["nvidia"].get(nvidia)) {
-      AddIfAny(findings, Lost("ConfigMap " + NameOf(config_map), CompareDeviceConfig(nvidia, config)));
+      if (is_used) continue;
+      unreadable.push_back(absl::StrCat("ConfigMap ", NameOf(config_map),
+                                        ": device-config.yaml: ", devices.status().message()));
+    } else if (devices->root().is_object()) {
+      if (element nvidia; !devices->root()["nvidia"].get(nvidia))
+        AddIfAny(findings, Lost("ConfigMap " + NameOf(config_map), CompareDeviceConfig(nvidia, config)));
+      if (!is_used) CheckOtherDeviceConfig(config_map, ours, used, findings);
     }
   }
+  AddIfAny(findings,
+           {.severity = Severity::kProblem,
+            .summary = "HAMi's device config cannot be read",
+            .items = unreadable,
+            .advice = "Mend it. Until then Cardroom may not know the names, templates and defaults that "
+                      "HAMi's device plugins have."});
   return absl::OkStatus();
 }
 
@@ -174,7 +197,8 @@ void CheckPolicies(const Flags& flags, const Settings& ours, const std::string& 
 }
 
 // The nodes with HAMi's cards that Cardroom would use, although HAMi's `selector` (a=b,c=d) leaves them out.
-absl::StatusOr<Lines> NodesOutside(kubeapi::Client& api, const std::string& selector) {
+absl::StatusOr<Lines> NodesOutside(kubeapi::Client& api, const std::string& selector,
+                                   const std::vector<hami::Vendor>& vendors) {
   if (selector.empty()) return Lines();
   const std::map<std::string, std::string> wanted = absl::StrSplit(selector, absl::ByAnyChar(",="));
   std::set<std::string> names;
@@ -184,7 +208,11 @@ absl::StatusOr<Lines> NodesOutside(kubeapi::Client& api, const std::string& sele
         const auto has = [&](const auto& label) {
           return Text(metadata["labels"][label.first]) == label.second;
         };
-        if (Text(metadata["annotations"]["hami.io/node-nvidia-register"]).empty() ||
+        const auto registers = [&](const std::string& key) {
+          return !Text(metadata["annotations"][key]).empty();
+        };
+        if ((!registers("hami.io/node-nvidia-register") &&
+             std::ranges::none_of(vendors, registers, &hami::Vendor::registration)) ||
             Text(metadata["labels"]["cardroom.io/dialect"]) == "none" || std::ranges::all_of(wanted, has)) {
           return;
         }
@@ -203,7 +231,8 @@ absl::Status CheckSchedulers(kubeapi::Client& api, const server::Config& config,
       const std::string source = "Deployment " + NameOf(deployment);
       AddIfAny(findings, Lost(source, CompareFlags(flags, config)));
       CheckPolicies(flags, config.settings, source, findings);
-      CARDROOM_ASSIGN(nodes, NodesOutside(api, FlagOr(flags, "--node-label-selector", "")));
+      CARDROOM_ASSIGN(
+          nodes, NodesOutside(api, FlagOr(flags, "--node-label-selector", ""), config.dialects.hami.vendors));
       AddIfAny(findings, {.severity = Severity::kProblem,
                           .summary = "Cardroom would use nodes that the node selector of HAMi's " + source +
                                      " leaves out",

@@ -26,17 +26,18 @@ void NoteScheduler(element pod, const std::string& key, PodSurvey& survey) {
 }
 
 // The API server stores an extended resource only with a limit.
-bool NamesExtendedResource(element pod) {
+std::set<std::string> ExtendedResourcesOf(element pod) {
+  std::set<std::string> names;
   for (const char* list : {"initContainers", "containers"}) {
     for (const element container : ItemsOf(pod["spec"][list])) {
       simdjson::dom::object limits;
       if (container["resources"]["limits"].get(limits)) continue;
       for (const auto [name, amount] : limits) {
-        if (name.find('/') != std::string_view::npos) return true;
+        if (name.find('/') != std::string_view::npos) names.emplace(name);
       }
     }
   }
-  return false;
+  return names;
 }
 
 std::vector<std::string> ReasonLines(const std::map<std::string, std::string>& reasons) {
@@ -59,7 +60,8 @@ absl::StatusOr<PodSurvey> SurveyPods(kubeapi::Client& api, const kube::Converter
   CARDROOM_RETURN_IF_ERROR(ForEach(api, pods, [&](element pod) {
     const std::string key = Text(pod["metadata"]["namespace"]) + "/" + Text(pod["metadata"]["name"]);
     NoteScheduler(pod, key, survey);
-    if (!NamesExtendedResource(pod)) return;
+    std::set<std::string> resources = ExtendedResourcesOf(pod);
+    if (resources.empty()) return;
     const auto pending = std::get<Pod>(judge.Convert({.root = pod, .kind = "Pod"}).value).pending;
     if (!pending->unsupported.empty()) {
       survey.unsupported[key] = pending->unsupported;
@@ -67,6 +69,7 @@ absl::StatusOr<PodSurvey> SurveyPods(kubeapi::Client& api, const kube::Converter
       survey.invalid[key] = pending->invalid;
     } else if (!pending->gpu.empty()) {
       survey.gpu_pods_by_scheduler[pending->scheduler_name].insert(key);
+      survey.resources_by_scheduler[pending->scheduler_name].insert(std::move(resources));
     }
   }));
   return survey;

@@ -74,6 +74,13 @@ std::vector<Right> LeaseRights(const std::string& ns, const std::string& name) {
           {{"get", "update"}, "coordination.k8s.io", "leases", "", ns, name}};
 }
 
+// The chart grants it only where the ConfigMap exists.
+std::vector<Right> DeviceConfigRights(const std::string& name, const hami::DeviceConfig& devices) {
+  if (!devices.forbidden && devices.excerpt.empty() && devices.warnings.empty()) return {};
+  const size_t slash = name.find('/');
+  return {{{"get"}, "", "configmaps", "", name.substr(0, slash), name.substr(slash + 1)}};
+}
+
 absl::StatusOr<bool> IsAllowed(kubeapi::Client& api, const std::optional<NamespacedName>& account,
                                const Right& right, const std::string& verb) {
   nlohmann::json review;
@@ -114,11 +121,14 @@ absl::StatusOr<std::vector<std::string>> Missing(kubeapi::Client& api, const Opt
 }  // namespace
 
 Findings CheckRights(kubeapi::Client& api, const Options& options, const std::string& lease_namespace,
-                     const server::Config& config, const kube::Converter& converter) {
+                     const server::Config& config, const kube::Converter& converter,
+                     const hami::DeviceConfig& devices) {
   CARDROOM_ASSIGN(read_rights, ReadRights(api, converter));
   CARDROOM_ASSIGN(reads, Missing(api, options, read_rights));
   CARDROOM_ASSIGN(writes, Missing(api, options, WriteRights(config)));
   CARDROOM_ASSIGN(leases, Missing(api, options, LeaseRights(lease_namespace, options.lease)));
+  CARDROOM_ASSIGN(device_config,
+                  Missing(api, options, DeviceConfigRights(config.dialects.hami.device_config, devices)));
 
   const std::optional<NamespacedName>& account = options.service_account;
   const std::string who = account ? account->ns + "/" + account->name : "The kubeconfig's user";
@@ -133,6 +143,12 @@ Findings CheckRights(kubeapi::Client& api, const Options& options, const std::st
                       .summary = who + " may not carry plans out",
                       .items = writes,
                       .advice = grant + " A server with --dry-run needs none of them." + other});
+  AddIfAny(
+      findings,
+      {.severity = devices.vendors == hami::DefaultVendors() ? Severity::kWarning : Severity::kProblem,
+       .summary = who + " may not read HAMi's device config",
+       .items = device_config,
+       .advice = "Without it, HAMi's other vendors have the default names and templates. " + grant + other});
   AddIfAny(findings,
            {.severity = Severity::kWarning,
             .summary = who + " may not hold the Lease",

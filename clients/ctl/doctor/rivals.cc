@@ -1,6 +1,10 @@
 // What else hands out cards, or routes GPU pods.
+#include <algorithm>
+
+#include "absl/functional/function_ref.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "adapters/documents/document.h"
 #include "adapters/kubeapi/json.h"
 #include "clients/ctl/doctor/checks.h"
@@ -37,7 +41,7 @@ bool KoordinatorAllocates(element config) {
 
 // The entries that pass `test`. The shim's password is a reason to keep a config in a Secret.
 absl::StatusOr<std::vector<std::string>> ConfigsThat(kubeapi::Client& api, const std::set<Mounted>& mounts,
-                                                     bool (*test)(element)) {
+                                                     absl::FunctionRef<bool(element)> test) {
   std::vector<std::string> found;
   for (const Mounted& mount : mounts) {
     const kubeapi::Resource resource{"", "v1", mount.secret ? "secrets" : "configmaps"};
@@ -59,6 +63,47 @@ absl::StatusOr<std::vector<std::string>> ConfigsThat(kubeapi::Client& api, const
   return found;
 }
 
+// The resources for which the config has its scheduler call the shim. None if that is called for every pod,
+// or never.
+std::set<std::string> ManagedResourcesOf(element config) {
+  std::set<std::string> names;
+  for (const element tier : ItemsOf(config["tiers"])) {
+    for (const element plugin : ItemsOf(tier["plugins"])) {
+      if (!Text(plugin["arguments"]["extender.urlPrefix"]).ends_with("/volcano")) continue;
+      for (const element name : ItemsOf(plugin["arguments"]["extender.managedResources"]))
+        names.insert(Text(element(name)));
+    }
+  }
+  for (const element extender : ItemsOf(config["extenders"])) {
+    if (!Text(extender["urlPrefix"]).ends_with("/extender")) continue;
+    for (const element resource : ItemsOf(extender["managedResources"])) names.insert(Text(resource["name"]));
+  }
+  return names;
+}
+
+// Appends the configs under which some GPU pods of these schedulers never reach Cardroom, each with their
+// resources.
+absl::Status FindUnsent(kubeapi::Client& api, const PodSurvey& pods, const std::set<Mounted>& mounts,
+                        const std::vector<std::string>& schedulers, std::vector<std::string>& lines) {
+  std::vector<std::string> missing;  // Beside the configs that are found.
+  const auto misses_some = [&](element config) {
+    const std::set<std::string> managed = ManagedResourcesOf(config);
+    std::set<std::string> names;
+    for (const auto& [scheduler, requests] : pods.resources_by_scheduler) {
+      if (managed.empty() || std::ranges::count(schedulers, scheduler) == 0) continue;
+      for (const std::set<std::string>& asked : requests) {
+        if (std::ranges::none_of(asked, [&](const std::string& name) { return managed.contains(name); }))
+          names.insert(absl::StrJoin(asked, " with "));
+      }
+    }
+    if (!names.empty()) missing.push_back(absl::StrJoin(names, ", "));
+    return !names.empty();
+  };
+  CARDROOM_ASSIGN(configs, ConfigsThat(api, mounts, misses_some));
+  for (size_t i = 0; i < configs.size(); ++i) lines.push_back(configs[i] + ": " + missing[i]);
+  return absl::OkStatus();
+}
+
 // With `ours` unknown, any second scheduler is one too many.
 std::vector<std::string> OtherSchedulers(const PodSurvey& pods, const std::string& ours) {
   std::vector<std::string> lines;
@@ -76,6 +121,10 @@ std::vector<std::string> OtherSchedulers(const PodSurvey& pods, const std::strin
 Findings CheckAllocators(kubeapi::Client& api, const PodSurvey& pods, const server::Config& config) {
   CARDROOM_ASSIGN(volcano, ConfigsThat(api, pods.volcano_configs, VolcanoAllocates));
   CARDROOM_ASSIGN(koordinator, ConfigsThat(api, pods.koordinator_configs, KoordinatorAllocates));
+  const kube::Options& names = config.dialects.kube;
+  std::vector<std::string> unsent;
+  CARDROOM_RETURN_IF_ERROR(FindUnsent(api, pods, pods.volcano_configs, names.volcano_schedulers, unsent));
+  CARDROOM_RETURN_IF_ERROR(FindUnsent(api, pods, pods.koordinator_configs, names.koord_schedulers, unsent));
   const std::string& ours = config.admission.scheduler_name;
   std::vector<Finding> findings;
   AddIfAny(findings,
@@ -94,6 +143,12 @@ Findings CheckAllocators(kubeapi::Client& api, const PodSurvey& pods, const serv
             .items = koordinator,
             .advice = "Put the extender in its place, as docs/koordinator.md says. It is safe only in a "
                       "second scheduler with nodes of its own."});
+  AddIfAny(findings,
+           {.severity = Severity::kProblem,
+            .summary = "A scheduler does not ask Cardroom about devices that its pods use",
+            .items = unsent,
+            .advice = "Add the devices' names to the extender's managedResources. Until then those pods "
+                      "are bound without an allocation, and can take room that Cardroom holds."});
   AddIfAny(
       findings,
       {.severity = Severity::kWarning,
