@@ -4,7 +4,9 @@
 #include <array>
 #include <limits>
 #include <map>
+#include <set>
 
+#include "adapters/dialects/hami/mig.h"
 #include "adapters/memory/trimmer.h"
 #include "core/view/card_usage.h"
 
@@ -93,6 +95,29 @@ void ForEachCard(const View& view, const Visit& visit) {
   }
 }
 
+// Whole cards of NVIDIA's plain plugin are left out, as in ListCards: a large cluster has thousands of such
+// nodes.
+void CountedGauges(const View& view, MetricSink sink) {
+  MetricFamily allocatable = NewGauge("cardroom_counted_devices_allocatable",
+                                      "What a plain device plugin advertises under one name.");
+  MetricFamily used = NewGauge("cardroom_counted_devices_used", "How many of those the node's pods have.");
+  for (const NodeId id : view.index->order) {
+    const NodeState& node = *view.nodes[id];
+    for (const CountedDevices& devices : node.gpus->counted) {
+      if (devices.as_whole_gpus && devices.are_cards()) continue;
+      int64_t taken = 0;
+      for (const Resident& resident : node.residents)
+        taken += DevicesOf(*resident.pod, resident.scalars[kWholeGpus], devices);
+      const Labels labels = {{"node", node.node->name}, {"resource", devices.resource}};
+      Add(allocatable, labels, devices.count);
+      Add(used, labels, taken);
+    }
+  }
+  if (used.metric.empty()) return;
+  sink(std::move(allocatable));
+  sink(std::move(used));
+}
+
 // A metric's or a label's name, by HamiNames.
 using Spellings = std::array<const char*, 2>;
 
@@ -103,6 +128,7 @@ struct CardGauge {
   bool with_cores = false;
   bool with_memory = false;
   bool with_legacy_type = true;
+  bool needs_memory = false;
 };
 
 double UsedMemory(const Load& used, const Load& /*capacity*/) { return static_cast<double>(used.memory); }
@@ -136,23 +162,95 @@ constexpr CardGauge kCardGauges[] = {
            return static_cast<double>(used.memory) /
                   static_cast<double>(std::max<int64_t>(capacity.memory, 1));
          },
-     .with_legacy_type = false},
+     .with_legacy_type = false,
+     .needs_memory = true},
 };
 
 const char* Spell(HamiNames names, const Spellings& spellings) {
   return spellings.at(static_cast<size_t>(names));
 }
 
+// The current names give compute units as a percentage, rounded up.
+Load InHamisUnits(const Card& card, HamiNames names, Load load) {
+  if (card.sharing == Sharing::kComputeUnits && names == HamiNames::kCurrent && card.cores > 0)
+    load.cores = static_cast<int32_t>(DivideUp(int64_t{100} * load.cores, card.cores));
+  return load;
+}
+
+// As its plugin registers it. One that states no memory was given 1 MiB for each slot.
+Load RegisteredLoad(const Card& card) {
+  const bool stated = card.sharing != Sharing::kSlots || card.memory > card.slots * kMiB;
+  return stated ? Load{card.memory, card.cores, card.slots} : Load{.slots = card.slots};
+}
+
+// As an entry of HAMi's record has it.
+Load RecordedLoad(const Inventory& gpus, const Card& card, const CardUse& use) {
+  if (card.sharing == Sharing::kSlots) return {};
+  if (card.geometry && use.instance) return {use.instance->memory, hami::RecordedCores(*use.instance)};
+  return LoadOn(card, MemoryOn(card.memory, gpus.memory_unit, use.memory, use.memory_percent), use.cores);
+}
+
+// Calls `visit` with each instance that bound pods have on the card. An init container's is another's too.
+template <typename Visit>
+void ForEachInstance(const NodeState& node, int card, const Visit& visit) {
+  if (!node.HasInstances(card)) return;
+  for (const CardResident& on_card : node.ResidentsOn(card)) {
+    const Resident& resident = node.residents[on_card.resident];
+    for (const CardUse& use : resident.pod->gpu.cards) {
+      if (use.instance && !resident.doubted && use.kind != ContainerKind::kInit &&
+          use.card_id == node.gpus->cards[card].id)
+        visit(*use.instance);
+    }
+  }
+}
+
+// As HAMi's records add up.
+Load RecordedUse(const NodeState& node, int card) {
+  Load used = node.used[card];
+  if (node.gpus->cards[card].sharing == Sharing::kSlots) used.memory = 0;
+  ForEachInstance(node, card, [&](const Instance& instance) {
+    used.cores += hami::RecordedCores(instance) - instance.cores;
+  });
+  return used;
+}
+
+Labels CardIdentity(HamiNames names, const std::string& node, const Card& card) {
+  return {{Spell(names, {"node", "nodeid"}), node},
+          {Spell(names, {"device_uuid", "deviceuuid"}), card.id},
+          {Spell(names, {"device_index", "deviceidx"}), std::to_string(card.index)},
+          {"zone", "vGPU"}};
+}
+
+// The ids that the plugin adds to a record once it has created the instance are not known here.
+void InstanceGauge(const View& view, HamiNames names, MetricSink sink) {
+  MetricFamily family = NewGauge(Spell(names, {"hami_node_gpu_mig_instance_info", "nodeGPUMigInstance"}),
+                                 "1 for each MIG instance that a pod has.");
+  ForEachCard(view, [&](const NodeState& node, int card) {
+    std::set<std::string> seen;
+    ForEachInstance(node, card, [&](const Instance& instance) {
+      if (!seen.insert(instance.Name()).second) return;
+      Labels labels = CardIdentity(names, node.node->name, node.gpus->cards[card]);
+      if (names == HamiNames::kLegacy) {
+        labels.push_back({"migname", instance.Name()});
+      } else {
+        labels.insert(labels.end(), {{"profile", instance.profile},
+                                     {"placement_start", std::to_string(instance.counters.front().counter)},
+                                     {"placement_size", std::to_string(instance.counters.size())}});
+      }
+      Add(family, std::move(labels), 1);
+    });
+  });
+  if (!family.metric.empty()) sink(std::move(family));
+}
+
 Labels CardLabels(const CardGauge& gauge, HamiNames names, const std::string& node, const Card& card) {
-  Labels labels = {{Spell(names, {"node", "nodeid"}), node},
-                   {Spell(names, {"device_uuid", "deviceuuid"}), card.id},
-                   {Spell(names, {"device_index", "deviceidx"}), std::to_string(card.index)},
-                   {"zone", "vGPU"}};
+  Labels labels = CardIdentity(names, node, card);
+  const Load registered = RegisteredLoad(card);
   if (gauge.with_cores)
-    labels.push_back({Spell(names, {"device_cores", "devicecores"}), std::to_string(card.cores)});
+    labels.push_back({Spell(names, {"device_cores", "devicecores"}), std::to_string(registered.cores)});
   if (gauge.with_memory) {
-    labels.push_back(
-        {Spell(names, {"device_memory_limit", "devicememorylimit"}), std::to_string(card.memory / kMiB)});
+    labels.push_back({Spell(names, {"device_memory_limit", "devicememorylimit"}),
+                      std::to_string(registered.memory / kMiB)});
   }
   if (gauge.with_legacy_type || names == HamiNames::kCurrent) {
     labels.push_back({Spell(names, {"device_type", "devicetype"}), card.model});
@@ -166,8 +264,7 @@ std::map<std::pair<int32_t, int>, Load> SharesOf(const Pod& pod, const Inventory
   for (const CardUse& use : pod.gpu.cards) {
     const int card = FindCard(gpus, use);
     if (card < 0) continue;
-    shares[{use.position, card}] +=
-        {MemoryOn(gpus.cards[card].memory, gpus.memory_unit, use.memory, use.memory_percent), use.cores};
+    shares[{use.position, card}] += RecordedLoad(gpus, gpus.cards[card], use);
   }
   return shares;
 }
@@ -189,7 +286,7 @@ void ContainerGauges(const View& view, HamiNames names, MetricSink sink) {
                                {Spell(names, {"device_uuid", "deviceuuid"}), node.gpus->cards[at.second].id},
                                {"zone", "vGPU"}};
         Add(memory, labels, load.memory);
-        Add(cores, labels, load.cores);
+        Add(cores, labels, InHamisUnits(node.gpus->cards[at.second], names, load).cores);
       }
     }
   }
@@ -215,6 +312,7 @@ void ServerGauges(Engine& engine, MetricSink sink) {
   ForEachCard(*engine.view(),
               [&](const NodeState& node, int card) { over += node.OverCommitted(card) ? 1 : 0; });
   sink(Single("cardroom_over_committed_cards", "Cards whose pods have more than there is.", over));
+  CountedGauges(*engine.view(), sink);
   sink(RestGauge(*engine.view(), engine.guarded().Now()));
 }
 
@@ -222,11 +320,15 @@ void HamiGauges(const View& view, HamiNames names, MetricSink sink) {
   for (const CardGauge& gauge : kCardGauges) {
     MetricFamily family = NewGauge(Spell(names, gauge.name), gauge.help);
     ForEachCard(view, [&](const NodeState& node, int card) {
-      Add(family, CardLabels(gauge, names, node.node->name, node.gpus->cards[card]),
-          gauge.value(node.used[card], node.capacity[card]));
+      const Card& own = node.gpus->cards[card];
+      const Load capacity = InHamisUnits(own, names, RegisteredLoad(own));
+      if (gauge.needs_memory && capacity.memory == 0) return;
+      Add(family, CardLabels(gauge, names, node.node->name, own),
+          gauge.value(InHamisUnits(own, names, RecordedUse(node, card)), capacity));
     });
     sink(std::move(family));
   }
+  InstanceGauge(view, names, sink);
   ContainerGauges(view, names, sink);
 }
 
