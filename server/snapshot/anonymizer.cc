@@ -66,6 +66,7 @@ class TreeRenamer {
     if (of_mapping == Format::kAnnotations) return AnnotationFormat(key).value_or(Format::kName);
     if ((of_mapping == Format::kAmounts || of_mapping == Format::kByName) && value.is_string())
       return Format::kKept;
+    if (of_mapping == Format::kProfiles && key == "name") return Format::kProfile;
     return FieldFormat(key);
   }
 

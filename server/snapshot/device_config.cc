@@ -1,11 +1,44 @@
 #include "server/snapshot/device_config.h"
 
 #include <filesystem>
+#include <nlohmann/json.hpp>
 
 #include "adapters/documents/printable.h"
+#include "server/snapshot/formats.h"
 #include "server/snapshot/marker.h"
 
 namespace cardroom::snapshot {
+namespace {
+
+using OrderedJson = nlohmann::ordered_json;
+
+bool IsOtherText(const std::string& key, const OrderedJson& value) {
+  return value.is_string() && key != "commonWord" && key != "name" && !key.starts_with("resource") &&
+         !IsSetting(value.get_ref<const std::string&>());
+}
+
+void EraseOtherTexts(OrderedJson& tree) {
+  if (!tree.is_structured()) return;
+  for (auto member = tree.begin(); member != tree.end();) {
+    if (tree.is_object() && IsOtherText(member.key(), *member)) {
+      member = tree.erase(member);
+    } else {
+      EraseOtherTexts(*member++);
+    }
+  }
+}
+
+}  // namespace
+
+std::string SavedDeviceConfig(const hami::DeviceConfig& config) {
+  if (config.excerpt.empty()) return "";
+  OrderedJson config_map = OrderedJson::parse(config.excerpt);
+  OrderedJson& text = config_map["data"][std::string(hami::kDeviceConfigKey)];
+  OrderedJson sections = OrderedJson::parse(text.get<std::string>());
+  EraseOtherTexts(sections);
+  text = sections.dump();
+  return config_map.dump();
+}
 
 absl::Status ReadWithDeviceConfig(
     const std::string& path, const hami::Options& options, const documents::SnapshotHandler& handler,

@@ -8,6 +8,9 @@
 
 namespace cardroom::snapshot {
 
+// The excerpt, without texts that no decision reads, such as a runtime class's name. Empty if there is none.
+std::string SavedDeviceConfig(const hami::DeviceConfig& config);
+
 // As documents::ReadSnapshotFile, but hands that ConfigMap to `on_config` instead. If it changes the
 // vendors after other objects have been handed over, `again` is set: the caller discards those, and the
 // reading begins anew. A pipe cannot be read again, so there that is an error.

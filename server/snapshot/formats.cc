@@ -1,5 +1,7 @@
 #include "server/snapshot/formats.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <array>
 
@@ -55,6 +57,28 @@ bool HasPublicDomain(std::string_view key) {
   return slash != std::string_view::npos && IsPublicDomain(key.substr(0, slash));
 }
 
+// HAMi makes these keys from a vendor's or a chip's word, which its device config may choose.
+std::optional<Format> VendorAnnotationFormat(std::string_view key) {
+  constexpr std::string_view kDomain = "hami.io/";
+  if (!key.starts_with(kDomain)) return std::nullopt;
+  key.remove_prefix(kDomain.size());
+  if (key.ends_with("-devices-allocated") || key.ends_with("-devices-to-allocate"))
+    return Format::kCardRecords;
+  if (key.starts_with("node-register-") || (key.starts_with("node-") && key.ends_with("-register")))
+    return Format::kRegistration;
+  if ((key.starts_with("use-") || key.starts_with("no-use-")) && key.ends_with("-uuid"))
+    return Format::kCardIds;
+  return std::nullopt;
+}
+
+// What NVIDIA's feature discovery says of a resource, such as nvidia.com/mig-1g.10gb.slices.gi.
+bool IsDiscoveryLabel(std::string_view label) {
+  static constexpr auto kFacts = std::to_array<std::string_view>(
+      {".count", ".memory", ".product", ".replicas", ".sharing-strategy", ".slices.ci", ".slices.gi"});
+  return label.starts_with("nvidia.com/") &&
+         std::ranges::any_of(kFacts, [&](std::string_view fact) { return label.ends_with(fact); });
+}
+
 }  // namespace
 
 Format FieldFormat(std::string_view key) {
@@ -62,7 +86,7 @@ Format FieldFormat(std::string_view key) {
   static const auto& table = *new FormatTable(TableOf({
       // Choices.
       {kKept,
-       "accessModes allocatePolicy choice dialect disruptionMode effect mode nodeAffinityPolicy "
+       "accessModes allocatePolicy choice dialect disruptionMode effect family mode nodeAffinityPolicy "
        "nodeTaintsPolicy operator phase preemptibility preemptionPolicy protocol requiredTopologyScope "
        "resize restartPolicy scopeName scopes state status strategy type unhealthyPodEvictionPolicy "
        "volumeBindingMode volumeMode whenUnsatisfiable"},
@@ -78,6 +102,8 @@ Format FieldFormat(std::string_view key) {
        "minDomains minGroupCount minMember minSubGroups minor minors nodeID numa observedGeneration "
        "podCountMultiple priority reclaimable ringBusBandwidth storageCapacity subGroupSize "
        "terminationGracePeriodSeconds tier unschedulable weight cardroom.io/node-count"},
+      {kSetting,
+       "computeInstanceID containerIndex core deviceIndex gpuInstanceID memoryMB size sliceCount start"},
       {kKey,
        "key labelKey matchLabelKeys mismatchLabelKeys nodeLabel preferredTopologyLevel provisioner "
        "requiredTopologyLevel topologyKey"},
@@ -95,7 +121,9 @@ Format FieldFormat(std::string_view key) {
       {kFreeText, "cause"},
       {kMessage, "message"},
       {kPattern, "pattern"},
-      {kCardId, "id uuid"},
+      {kCardId, "gpuUUID id uuid"},
+      {kProfile, "profile"},
+      {kProfiles, "migProfiles"},
   }));
   return FindFormat(table, key).value_or(kName);
 }
@@ -103,10 +131,13 @@ Format FieldFormat(std::string_view key) {
 std::optional<Format> AnnotationFormat(std::string_view key) {
   using enum Format;
   static const auto& table = *new FormatTable(TableOf({
-      {kKept, "nvidia.com/nouse-gputype nvidia.com/use-gputype"},
+      {kKept,
+       "amd.com/nouse-gputype amd.com/use-gputype hygon.com/nouse-dcutype hygon.com/use-dcutype "
+       "nvidia.com/nouse-gputype nvidia.com/use-gputype"},
       {kSetting,
        "cardroom.io/last-checkpoint gang.scheduling.koordinator.sh/min-available "
        "hami.io/device-scoring-weights hami.io/gpu-scheduler-policy hami.io/node-scheduler-policy "
+       "hami-vnpu-core huawei.com/vnpu-mode "
        "kueue.x-k8s.io/pod-group-total-count leaderworkerset.sigs.k8s.io/size "
        "nvidia.com/numa-bind nvidia.com/vgpu-mode "
        "scheduling.koordinator.sh/reserve-pod storageclass.beta.kubernetes.io/is-default-class "
@@ -122,21 +153,23 @@ std::optional<Format> AnnotationFormat(std::string_view key) {
        "kueue.x-k8s.io/podset-preferred-topology kueue.x-k8s.io/podset-required-topology "
        "kueue.x-k8s.io/podset-slice-required-topology"},
       {kCardIds,
+       "amd.com/nouse-gpu-uuid amd.com/use-gpu-uuid birentech.com/nouse-gpuuuid birentech.com/use-gpuuuid "
+       "hygon.com/nouse-gpuuuid hygon.com/use-gpuuuid vastaitech.com/nouse-gpuuuid "
+       "vastaitech.com/use-gpuuuid "
        "hami.io/device-cordon nvidia.com/nouse-gpuuuid nvidia.com/use-gpuuuid "
        "volcano.sh/vgpu-nouse-gpuuuid volcano.sh/vgpu-use-gpuuuid"},
-      {kCardRecords,
-       "hami.io/vgpu-devices-allocated hami.io/vgpu-devices-to-allocate volcano.sh/devices-to-allocate "
-       "volcano.sh/node-vgpu-register volcano.sh/vgpu-ids-new"},
-      {kRegistration, "hami.io/node-nvidia-register"},
+      {kCardRecords, "volcano.sh/devices-to-allocate volcano.sh/node-vgpu-register volcano.sh/vgpu-ids-new"},
       {kJson,
        "cardroom.io/rest gang.scheduling.koordinator.sh/groups "
        "gang.scheduling.koordinator.sh/network-topology-spec hami.io/node-nvidia-score "
+       "hami.io/vgpu-mig-allocations "
        "quota.scheduling.koordinator.sh/namespaces scheduling.koordinator.sh/device-allocate-hint "
        "scheduling.koordinator.sh/device-allocated scheduling.koordinator.sh/gpu-partition-spec "
        "scheduling.koordinator.sh/gpu-partitions"},
       {kJsonAmounts, "quota.scheduling.koordinator.sh/runtime"},
   }));
-  return FindFormat(table, key);
+  const std::optional<Format> listed = FindFormat(table, key);
+  return listed ? listed : VendorAnnotationFormat(key);
 }
 
 Format LabelValueFormat(std::string_view label) {
@@ -144,13 +177,19 @@ Format LabelValueFormat(std::string_view label) {
   static const auto& table = *new FormatTable(TableOf({
       {kKept,
        "cardroom.io/dialect kubernetes.io/arch kubernetes.io/os node.koordinator.sh/gpu-model "
-       "node.koordinator.sh/gpu-partition-policy node.koordinator.sh/gpu-vendor nvidia.com/gpu.count "
-       "nvidia.com/gpu.memory nvidia.com/gpu.product nvidia.com/gpu.replicas"},
+       "node.koordinator.sh/gpu-partition-policy node.koordinator.sh/gpu-vendor nvidia.com/mig.strategy "
+       "nvidia.com/mps.capable"},
       {kSetting,
-       "koordinator.sh/gpu-isolation-provider pod-group.scheduling.sigs.k8s.io/min-available "
+       "cardroom.io/one-replica koordinator.sh/gpu-isolation-provider "
+       "pod-group.scheduling.sigs.k8s.io/min-available "
        "volcano.sh/cooldown-time volcano.sh/preemptable"},
   }));
-  return FindFormat(table, label).value_or(kName);
+  return FindFormat(table, label).value_or(IsDiscoveryLabel(label) ? kKept : kName);
+}
+
+bool IsMigProfile(std::string_view text) {
+  static const auto& profile = *new RE2(R"((\d+c\.)?\d+g\.\d+gb([-+.](me|gfx|all))*)");
+  return RE2::FullMatch(std::string(text), profile);
 }
 
 bool IsSetting(std::string_view text) {
@@ -203,7 +242,9 @@ Vocabulary::Vocabulary(const server::Config& config, const kube::Converter& conv
 bool Vocabulary::IsReserved(std::string_view name) const { return names_.contains(Absl(name)); }
 
 bool Vocabulary::IsPublicKey(std::string_view key) const {
-  return HasPublicDomain(key) || keys_.contains(Absl(key));
+  // A taint may be named after the resource that it reserves its node for.
+  return HasPublicDomain(key) || keys_.contains(Absl(key)) ||
+         (key.find('/') != std::string_view::npos && IsPublicResource(key));
 }
 
 bool Vocabulary::IsPublicResource(std::string_view name) const {

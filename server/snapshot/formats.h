@@ -42,6 +42,8 @@ enum class Format : uint8_t {
   kCardIds,       // With commas between them.
   kCardRecords,   // "id,a,b,c:id,a,b,c;"
   kRegistration,  // kJson or kCardRecords.
+  kProfile,       // A MIG profile's name.
+  kProfiles,      // Mappings whose `name` is one.
   kJson,
   kJsonAmounts,
 };
@@ -56,6 +58,8 @@ std::optional<Format> AnnotationFormat(std::string_view key);
 Format LabelValueFormat(std::string_view label);
 // Whether it has only numbers, their units, and the words that some setting takes.
 bool IsSetting(std::string_view text);
+// Such as "3g.40gb" or "1g.10gb+me".
+bool IsMigProfile(std::string_view text);
 bool IsPublicApiVersion(std::string_view api_version);
 // An owner of this kind counts as such in any API group.
 bool IsCommonKind(std::string_view kind);

@@ -47,6 +47,8 @@ void Renamer::Append(std::string_view text, Format format, std::string& out) {
       return keep_if(true);
     case Format::kSetting:
       return keep_if(IsSetting(text));
+    case Format::kProfile:
+      return keep_if(IsMigProfile(text));
     case Format::kKey:
       return keep_if(vocabulary_.IsPublicKey(text));
     case Format::kApiVersion:

@@ -84,7 +84,7 @@ class Collector final : private kubeapi::Sink {
   };
 
   void UseDeviceConfig(const hami::DeviceConfig& read) {
-    device_config_ = read.excerpt;
+    device_config_ = SavedDeviceConfig(read);
     if (read.vendors == config_.dialects.hami.vendors) return;
     config_.dialects.hami.vendors = read.vendors;
     converter_ = dialects::MakeConverter(config_.dialects)->WithReplacements();

@@ -9,9 +9,10 @@ import pytest
 import yaml
 
 import test_domain_plans as domains
-from harness import objects, storage
+from harness import objects, storage, vendors
 from harness.api import Json
 from harness.control_plane import ControlPlane
+from harness.device_cluster import every_device, tenant
 from harness.dialects import DIALECTS, HAMI
 from harness.gangs import SPELLINGS, policy
 from harness.processes import ROOT, Processes
@@ -70,6 +71,59 @@ def test_racks_replay(spell: domains.Spelling) -> None:
 def test_affinity_spread_and_volumes_replay(seed: int) -> None:
     answers = replay(*RandomCluster(seed, pending=30).objects)
     assert {"PLACE", "UNSCHEDULABLE"} <= {decision["outcome"] for decision in decisions(answers).values()}
+
+
+def test_every_kind_of_device_replays() -> None:
+    found = decisions(replay(*every_device()))
+    assert [pod for pod, decision in found.items() if not decision["node"]] == ["default/wants-replicas"]
+
+
+@pytest.mark.parametrize("vendor", vendors.VENDORS, ids=str)
+def test_a_vendors_filters_replay_and_no_card_is_named(vendor: vendors.Vendor) -> None:
+    cards = [vendor.card("secret", index, custominfo={"AIC": "secret-board"}) for index in range(4)]
+    use, no_use = vendor.id_filters
+    third, others = cards[2]["id"], ",".join(card["id"] for card in cards[:3])
+    resident = tenant(vendor, "a", "secret", mib=16384)
+    notes = resident["metadata"]["annotations"]
+    if vendor.profiles:
+        realised = {"migUUID": "MIG-secret", "gpuInstanceID": 3, "computeInstanceID": 0}
+        notes[vendors.MIG_RECORD] = json.dumps([json.loads(notes[vendors.MIG_RECORD])[0] | realised])
+    config = vendors.device_config()
+    config["vnpus"]["configs"][0]["runtimeClassName"] = "secret"
+    bodies = [
+        vendors.device_config_map(config),
+        vendor.node("secret", cards),
+        resident,
+        vendor.pod("p", mib=16384, annotations={use: third}),
+        vendor.pod("q", mib=16384, annotations={no_use: others}),
+    ]
+    assert [each["cards"] for each in decisions(replay(*bodies)).values()] == [[third], [cards[3]["id"]]]
+    assert "secret" not in snapshot("--anonymize", "--snapshot=-", stdin=as_list(bodies))
+
+
+def test_stored_allocations_keep_their_families_and_instances() -> None:
+    def allocated(body: Json, card: Json) -> Json:
+        about = {"version": 1, "uid": body["metadata"]["uid"], "node": "n1", "dialect": "hami"}
+        message = json.dumps(about | {"cards": [{"index": 1, "container": 0, "kind": 0, "cores": 0, **card}]})
+        body["status"]["conditions"].append(
+            {"type": "cardroom.io/Allocation", "status": "True", "message": message}
+        )
+        return body
+
+    instance = {"profile": "1g.10gb", "instanceMemory": 10000 << 20, "counters": [{"index": 5, "amount": 1}]}
+    answers = replay(
+        vendors.HYGON.add_to(vendors.MIG.node("n1")),
+        allocated(tenant(vendors.MIG, "a", "n1", mib=1), {"id": "GPU-n1-1", "memory": 1 << 20, **instance}),
+        allocated(tenant(vendors.HYGON, "b", "n1", mib=1), {"family": "DCU", "memory": 1 << 20}),
+    )
+    cards = answers["cards"]["nodes"][0]["cards"]
+    assert [[each["pod"] for each in card["tenants"]] for card in cards] == [
+        [],
+        ["default/a"],
+        [],
+        ["default/b"],
+    ]
+    assert cards[1]["tenants"][0]["instances"] == [{"profile": "1g.10gb", "firstSlice": 5, "sliceCount": 1}]
 
 
 @pytest.mark.parametrize("seed", range(3))
