@@ -93,8 +93,8 @@ def test_names_labels_and_a_request_for_two(real: RealCluster, setup: Counted) -
 def test_mig_card_lists_seven_slots_but_the_node_offers_the_split_count(real: RealCluster) -> None:
     (node,) = real.add_nodes("n1", mode="hami-mig", cards=1, slots=10)
     (card,) = json.loads(annotations_of(node.stored())[HAMI_REGISTER])
-    whole = {"id": card_id("n1", 0), "type": WITH_MIG.name, "devmem": WITH_MIG.mib, "devcore": 100}
-    assert card == {**whole, "health": True, **mig_fields()}
+    whole: Json = {"id": card_id("n1", 0), "type": WITH_MIG.name, "devmem": WITH_MIG.mib, "devcore": 100}
+    assert card == whole | {"health": True} | mig_fields()
     assert (card["count"], node.allocatable()) == (7, 10)
 
 
