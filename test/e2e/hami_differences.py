@@ -1,4 +1,4 @@
-"""Each way in which Cardroom is meant to differ from HAMi v2.10.0, for test_same_as_hami.py.
+"""Each way in which Cardroom differs from HAMi v2.10.0, for test_same_as_hami.py.
 
 A function says whether its reason explains a case. Its example must show the difference with both programs.
 """
@@ -16,11 +16,25 @@ from harness.api import Json
 from harness.comparison import OF_BINDING, Case, Way, comparable
 from harness.device_plugins import allocatable_of, containers_of, counts_of, device_request, quantity
 from harness.hami_plugin import inventory, recorded_shares
+from harness.random_vendors import CARD_POLICY
 from harness.side_by_side import CARDROOM, HAMI, NO_REQUEST
 from harness.side_records import instances_of
-from harness.vendors import AMD, ASCEND, ASCEND_910C, BIREN, HYGON, ILUVATAR, MIG, MIG_RECORD, Vendor, compact
+from harness.vendors import (
+    AMD,
+    ASCEND,
+    ASCEND_910C,
+    BIREN,
+    HYGON,
+    ILUVATAR,
+    MIG,
+    MIG_RECORD,
+    VASTAI,
+    Vendor,
+    compact,
+)
 
 IDLE = objects.container()
+MUTEX = {CARD_POLICY: "mutex"}
 
 
 @dataclass(frozen=True)
@@ -35,11 +49,12 @@ class Example:
     quota: Mapping[str, int] = field(default_factory=dict)
     notes: Mapping[str, str] = field(default_factory=dict)
     also: Sequence[Vendor] = ()  # On the node.
+    unusual: Mapping[int, Json] = field(default_factory=dict)  # By index, fields of a card's registration.
 
     def node(self, name: str) -> Json:
         node = objects.plain_node(name)
         for vendor in (self.vendor, *self.also):
-            vendor.add_to(node, self.cards)
+            vendor.add_to(node, [vendor.card(name, i, **self.unusual.get(i, {})) for i in range(self.cards)])
         return node
 
     def pod(self, name: str, namespace: str) -> Json:
@@ -92,6 +107,11 @@ def cardroom_refuses(case: Case, saying: str) -> bool:
     return saying in case.admitted[CARDROOM].why_not + case.answers[CARDROOM].why_not
 
 
+def is_refused_under_a_limit_on_cores(case: Case) -> bool:
+    is_limited = bool(case.quota and f"limits.{case.vendor.cores}" in case.quota["spec"]["hard"])
+    return is_limited and hami_refuses(case, "exceeding resource quota")
+
+
 def limits_of(pod: Json) -> list[Json]:
     return [container["resources"].get("limits", {}) for container in containers_of(pod)]
 
@@ -136,6 +156,31 @@ def hami_takes_each_cards_containers(case: Case) -> bool:
 def pod_beyond_its_quota_waits(case: Case) -> bool:
     """HAMi refuses it. Cardroom leaves it pending, so that it can preempt, or start when others end."""
     return hami_refuses(case, "exceeding resource quota") and not case.answers[CARDROOM]
+
+
+@difference(
+    Way.CARDROOM_ADMITS,
+    Example(ILUVATAR, [ILUVATAR.container(cards=2)], cards=2, quota={ILUVATAR.cores: 200}),
+)
+def quota_is_not_charged_for_cores_that_a_pod_cannot_get(case: Case) -> bool:
+    """HAMi checks those that it names: above 100 on each card, as it does for Iluvatar, or on a MIG card."""
+    named = [quantity(limits.get(case.vendor.cores, "0")) for limits in limits_of(case.edited(CARDROOM))]
+    return is_refused_under_a_limit_on_cores(case) and max(named) > (0 if is_mig(case) else 100)
+
+
+@difference(
+    Way.CARDROOM_ADMITS,
+    Example(
+        AMD,
+        [AMD.container(mib=1, cores=20)],
+        before=[Example(AMD, [AMD.container(mib=1, cores=20)])],
+        quota={AMD.cores: 40},
+    ),
+)
+def quota_counts_amds_cores_in_percent(case: Case) -> bool:
+    """HAMi adds the new pod's percentage to the compute units of those that run."""
+    others = any(recorded_shares(pod, [case.vendor]) for pod in case.neighbours)
+    return is_refused_under_a_limit_on_cores(case) and case.vendor.section == "amd" and others
 
 
 @difference(Way.HAMI_ADMITS, Example(HYGON, [HYGON.container(cards=0, mib=1000)]))
@@ -205,7 +250,7 @@ def one_vendor_for_each_pod(case: Case) -> bool:
         [MIG.container(mib=1, cores=90)],
         cards=2,
         before=[Example(MIG, [MIG.container(mib=1)])],
-        notes={"hami.io/gpu-scheduler-policy": "binpack"},
+        notes={CARD_POLICY: "binpack"},
     ),
 )
 def cores_play_no_part_on_mig_cards(case: Case) -> bool:
@@ -258,8 +303,20 @@ def kubelet_counts_devices_of_ended_init_containers(case: Case) -> bool:
 
 @difference(Way.HAMI_PLACES, Example(HYGON, [HYGON.container()], quota={HYGON.memory: 1000}))
 def quota_is_checked_against_what_the_pod_gets(case: Case) -> bool:
-    """HAMi checks what the pod names, and then charges the whole card, the instance or the compute units."""
+    """HAMi checks what the pod names, and then charges the whole card or the instance."""
     return case.exceeds_quota(HAMI)
+
+
+@difference(
+    Way.HAMI_PLACES,
+    Example(AMD, [AMD.container()], cards=2, unusual={1: {"devmem": 16000}}, quota={AMD.memory: 16000}),
+)
+def quota_takes_a_whole_card_for_the_largest(case: Case) -> bool:
+    """Cardroom checks the quota before it chooses among a node's cards of unequal size."""
+    vendor = case.vendor
+    sizes = {card.get("devmem") for card in inventory(case.node, vendor).values()}
+    whole = any(vendor.count in limits and vendor.memory not in limits for limits in limits_of(case.pod))
+    return whole and len(sizes) > 1 and cardroom_refuses(case, "QUOTA")
 
 
 @difference(Way.CARDROOM_PLACES, Example(replace(AMD, model="Instinct Q9"), [AMD.container()]))
@@ -330,3 +387,38 @@ def init_containers_share_instances(case: Case) -> bool:
     return bool(sharing) and all(
         Counter(ours[name]) == Counter(theirs[name]) for name in ours.keys() - sharing
     )
+
+
+# Gaps, where HAMi does better
+
+
+def is_mutex(case: Case) -> bool:
+    return "mutex" in objects.annotations_of(case.pod).get(CARD_POLICY, "")
+
+
+@difference(Way.HAMI_PLACES, Example(MIG, [MIG.container(cards=2, mib=1)], notes=MUTEX))
+def mutex_takes_a_card_for_each_instance(case: Case) -> bool:
+    """HAMi lets one container have several instances of an unused card."""
+    slots = case.shares(HAMI).values()
+    return is_mutex(case) and any(len({share.card for share in slot}) < len(slot) for slot in slots)
+
+
+def on_dies(*boards: str) -> Example:
+    """A pod runs on the last die, which HAMi takes first."""
+    dies = {i: {"custominfo": {"DeviceStrategy": "die", "AIC": board}} for i, board in enumerate(boards)}
+    first = Example(VASTAI, [VASTAI.container()])
+    return Example(VASTAI, [VASTAI.container()], cards=len(dies), unusual=dies, before=[first], notes=MUTEX)
+
+
+@difference(Way.CARDS, on_dies("a", "b", "a"))
+@difference(Way.CARDROOM_PLACES, on_dies("a", "a"))
+def mutex_ignores_vastais_boards(case: Case) -> bool:
+    """HAMi also keeps such a pod from the unused dies of a board that is in use."""
+    cards = inventory(case.node, case.vendor)
+
+    def boards(pod: Json) -> list[str]:
+        shares = (share for slot in recorded_shares(pod, [case.vendor]).values() for share in slot)
+        return [board for share in shares if (board := cards[share.card].get("custominfo", {}).get("AIC"))]
+
+    used = {board for pod in case.neighbours for board in boards(pod)}
+    return is_mutex(case) and bool(used & set(boards(case.placed(CARDROOM))))
