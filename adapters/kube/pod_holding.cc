@@ -9,6 +9,12 @@
 namespace cardroom::kube {
 namespace {
 
+// NVIDIA's plugin, to a container that asks for several replicas. HAMi's in MIG mode, if someone has deleted
+// another pod, or written to this one, just then.
+constexpr std::array<std::string_view, 3> kRefusalsByASoundPlugin = {
+    "maximum request size for shared resources is 1", "reconcile MIG allocations before allocation",
+    "record MIG runtime placement"};
+
 CardUse WholeUnknownCard(std::string_view family) {
   return {.memory_percent = 100, .cores = 100, .family = std::string(family)};
 }
@@ -109,9 +115,8 @@ void ReadAdmission(const PodView& view, const Context& context, HandOff& hand_of
     const std::string message = view.status["message"].String();
     hand_off.rejection =
         documents::Printable(std::string(reason) + (message.empty() ? "" : ": " + message), kMaxRejection);
-    // NVIDIA's plugin says so of a container that asks for several replicas.
-    if (message.find("maximum request size for shared resources is 1") != std::string::npos)
-      hand_off.spoiled = true;
+    const auto says = [&](std::string_view words) { return message.find(words) != std::string::npos; };
+    if (std::ranges::any_of(kRefusalsByASoundPlugin, says)) hand_off.spoiled = true;
   }
 }
 
@@ -174,7 +179,7 @@ CardUse ReadStoredCard(const Field& entry) {
            counter["amount"].Integer(1, kMaxCardMemory).value_or(1)});
     }
     std::ranges::sort(instance.counters, {}, &CounterUse::counter);
-    if (!instance.counters.empty()) use.instance = Shared(std::move(instance));
+    if (!instance.counters.empty()) use.instance = Immutable(std::move(instance));
   }
   return use;
 }

@@ -14,6 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "clients/ctl/table.h"
+#include "clients/simulate/mig.h"
 #include "clients/simulate/plot.h"
 #include "core/base/status.h"
 
@@ -112,6 +113,25 @@ absl::StatusOr<Report> Preemption(const SimulateFlags& flags, const simulate::Wo
   return report;
 }
 
+absl::StatusOr<Report> Mig(const SimulateFlags& flags, const simulate::OnProgress& progress) {
+  CARDROOM_ASSIGN(results, simulate::SimulateMig(
+                               {flags.policies, SeedsOf(flags), flags.hours, flags.load_percent}, progress));
+  Report report{
+      .caption = Caption(
+          flags, absl::StrCat(simulate::kMigNodes, " nodes with ", simulate::kMigCardsPerNode,
+                              " MIG cards each, ", flags.hours, " h at ", flags.load_percent, "% load")),
+      .legend =
+          "Percent of all slices that are free on cards without a place for the next pod, and that are "
+          "allocated; percent turned away of the slices, and of the whole cards, that were asked for.",
+      .figures = {{"strandedPercent", "STRANDED", 2},
+                  {"allocatedPercent", "ALLOCATED", 2},
+                  {"turnedAwayPercent", "TURNED AWAY", 2},
+                  {"wholeCardsTurnedAwayPercent", "WHOLE CARDS", 2}}};
+  for (const simulate::MigResult& r : results)
+    report.rows.push_back({r.policy, {r.stranded, r.allocated, r.turned_away, r.whole_turned_away}});
+  return report;
+}
+
 void PrintTable(const Report& report, bool deviations) {
   Terminal terminal = Terminal::Detect(std::cout, STDOUT_FILENO);
   std::vector<Table::Column> columns = {{"POLICY"}};
@@ -156,9 +176,7 @@ void PrintJson(const Report& report, const SimulateFlags& flags) {
     }
     for (const Sample& point : row.curve) policy["allocatedByLoad"].push_back(rounded(point.Mean()));
   }
-  const Json all = {{"mode", flags.preemption ? "preemption" : "packing"},
-                    {"seeds", SeedsOf(flags)},
-                    {"policies", policies}};
+  const Json all = {{"mode", flags.mode}, {"seeds", SeedsOf(flags)}, {"policies", policies}};
   std::cout << all.dump(2) << '\n';
 }
 
@@ -189,7 +207,9 @@ absl::Status RunSimulate(const SimulateFlags& flags, bool json,
   ProgressLine line;
   const std::string label = "Simulating " + Counted(std::ssize(flags.policies) * flags.runs, "run");
   const auto progress = [&](int64_t done, int64_t total) { line.Show(label, done, total); };
-  const absl::StatusOr<Report> report = (flags.preemption ? Preemption : Packing)(flags, workload, progress);
+  const absl::StatusOr<Report> report =
+      flags.mode == "mig" ? Mig(flags, progress)
+                          : (flags.mode == "preemption" ? Preemption : Packing)(flags, workload, progress);
   line.Clear();
   if (!report.ok()) return report.status();
 

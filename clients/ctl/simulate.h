@@ -15,8 +15,8 @@ class App;
 namespace cardroom::ctl {
 
 struct SimulateFlags {
-  bool preemption = false;  // Else packing.
-  std::string nodes;        // Both or neither.
+  std::string mode = "packing";
+  std::string nodes;  // Both or neither.
   std::string pods;
   std::vector<std::string> policies;
   int64_t first_seed = 42;

@@ -12,6 +12,8 @@ constexpr const char* kHelp = R"(Modes, and their policies:
               tight (Cardroom's default), fgd, bestfit; on request Cardroom's binpack and spread
   preemption  Jobs with priorities, lifetimes and gangs come and go. What does eviction cost?
               cardroom, fewest-victims (Cardroom, by number first), lowest-first, give-back
+  mig         Pods for MIG instances come and go on generated nodes. How much room is stranded?
+              tight, hami (HAMi's placement rule), hami-binpack (the same, on the fullest card)
 
 The CSV files have the columns of Alibaba's openb trace. Only gpu and num_gpu are required:
   nodes  gpu, cpu_milli, memory_mib, model
@@ -24,10 +26,12 @@ Examples:
 
 void ChoosePolicies(SimulateFlags& flags) {
   using Names = std::vector<std::string>;
-  const Names usual = flags.preemption ? Names{"cardroom", "fewest-victims", "lowest-first", "give-back"}
-                                       : Names{"tight", "fgd", "bestfit"};
+  const Names usual = flags.mode == "preemption"
+                          ? Names{"cardroom", "fewest-victims", "lowest-first", "give-back"}
+                      : flags.mode == "mig" ? Names{"tight", "hami", "hami-binpack"}
+                                            : Names{"tight", "fgd", "bestfit"};
   Names known = usual;
-  if (!flags.preemption) known.insert(known.end(), {"binpack", "spread"});
+  if (flags.mode == "packing") known.insert(known.end(), {"binpack", "spread"});
   if (flags.policies.empty()) flags.policies = usual;
   for (const std::string& policy : flags.policies) {
     if (std::ranges::count(known, policy) == 0) {
@@ -49,10 +53,9 @@ void DeclareSimulateFlags(CLI::App& command, SimulateFlags& flags) {
         ->check(CLI::Range(least, most).description(""));
   };
   command.footer(kHelp);
-  const auto set_mode = [&flags](const std::string& mode) { flags.preemption = mode == "preemption"; };
-  command.add_option_function<std::string>("--mode", set_mode, "packing (the default) or preemption")
+  command.add_option("--mode", flags.mode, "packing (the default), preemption or mig")
       ->type_name("MODE")
-      ->check(OneOf({"packing", "preemption"}));
+      ->check(OneOf({"packing", "preemption", "mig"}));
   command.add_option("--nodes", flags.nodes, "The nodes, as CSV (default: a generated cluster)")
       ->type_name("FILE");
   command.add_option("--pods", flags.pods, "The pods, as CSV (default: a generated workload)")
@@ -84,15 +87,21 @@ void DeclareSimulateFlags(CLI::App& command, SimulateFlags& flags) {
                  "How often every job saves its work; 0 for never"),
       add_number("--max-nodes", flags.max_nodes, 1, 100'000, "Draw this many from a larger cluster")};
   for (CLI::Option* option : packing) option->group("Packing");
-  for (CLI::Option* option : preemption) option->group("Preemption");
+  for (CLI::Option* option : preemption) option->group("Preemption; mig takes the first two");
   command.final_callback([&command, &flags, packing, preemption] {
     const bool files = command.count("--nodes") + command.count("--pods") > 0;
     if (files && (flags.nodes.empty() || flags.pods.empty()))
       throw CLI::ValidationError("give both --nodes FILE and --pods FILE, or neither");
-    for (const CLI::Option* option : flags.preemption ? packing : preemption) {
-      if (option->count() > 0)
-        throw CLI::ValidationError(option->get_name() + " needs --mode " +
-                                   (flags.preemption ? "packing" : "preemption"));
+    const bool mig = flags.mode == "mig";
+    if (mig && (files || !flags.plot.empty()))
+      throw CLI::ValidationError("--mode mig takes no --nodes, --pods or --plot");
+    for (const auto& [mode, options] :
+         {std::pair("packing", &packing), std::pair("preemption", &preemption)}) {
+      for (const CLI::Option* option : *options) {
+        const bool for_mig = mig && (option->get_name() == "--hours" || option->get_name() == "--load");
+        if (option->count() > 0 && flags.mode != mode && !for_mig)
+          throw CLI::ValidationError(option->get_name() + " needs --mode " + mode);
+      }
     }
     ChoosePolicies(flags);
   });

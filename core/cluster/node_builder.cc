@@ -22,6 +22,7 @@ struct ResidentUsage {
 
 ResidentUsage MeasureResident(const PodPtr& pod, const NodeState& state, ClusterState& cluster) {
   CardUsage usage = UsageOf(pod->gpu.cards, pod->gpu.whole_gpus, *state.gpus);
+  AddCountedUses(*pod, state, usage.counters);
   const int64_t whole_gpus = state.counts_whole_gpus ? pod->gpu.CountedWholeGpus() : 0;
   const Claim* claim = cluster.ledger.FindClaim(pod->uid);
   const GangSpec* job = cluster.store.HonouredSpecOf(*pod);
@@ -106,6 +107,27 @@ void LayOutCardResidents(const std::vector<ResidentUsage>& all, NodeState& state
   }
 }
 
+void LayOutCounters(const std::vector<ResidentUsage>& all, NodeState& state) {
+  state.first_counter_use.reserve(all.size() + 1);
+  state.first_counter_use.push_back(0);
+  for (const ResidentUsage& measured : all) {
+    std::ranges::copy(measured.usage.counters, std::back_inserter(state.counter_uses));
+    state.first_counter_use.push_back(static_cast<int32_t>(state.counter_uses.size()));
+  }
+}
+
+void SumCounterTiers(NodeState& state) {
+  const size_t counters = state.now.counters.size();
+  state.counters_freed.assign(state.priorities.size() * counters, 0);
+  for (int i = 0; i < std::ssize(state.residents); ++i) {
+    if (state.residents[i].leaving) continue;
+    const size_t first = (state.TiersUpTo(state.residents[i].priority) - 1) * counters;
+    for (const CounterUse& use : state.CountersOf(i)) state.counters_freed[first + use.counter] += use.amount;
+  }
+  for (size_t i = counters; i < state.counters_freed.size(); ++i)
+    state.counters_freed[i] += state.counters_freed[i - counters];
+}
+
 void SumTiers(NodeState& state) {
   const size_t cards = state.capacity.size();
   state.unguarded_up_to.assign(state.priorities.size(), {});
@@ -136,11 +158,11 @@ void AddResidents(const Store::PodSet& pods, ClusterState& cluster, NodeState& s
   std::ranges::sort(all, ComesFirst);
   NumberShapes(all);
   LayOutCardResidents(all, state);
+  if (state.has_counters()) LayOutCounters(all, state);
   state.residents.reserve(all.size());
   state.signatures.reserve(all.size());
   for (ResidentUsage& measured : all) {
     const Resident& resident = state.residents.emplace_back(std::move(measured.resident));
-    if (state.with_instances != 0) state.counters_of.push_back(std::move(measured.usage.counters));
     NoteHostPorts(*resident.pod, state);
     state.signatures.push_back(resident.pod->signature);
     state.any_doubted = state.any_doubted || resident.doubted;
@@ -256,11 +278,13 @@ void SumResidents(NodeState& state) {
       on_card.leaving = state.residents[on_card.resident].leaving;
   }
   SumTiers(state);
+  if (state.has_counters()) SumCounterTiers(state);
 }
 
 HeldRoom RoomOf(const Reservation& reservation, const Hold& hold, const NodeState& state) {
   const Placement& placement = hold.placement;
   CardUsage usage = UsageOf(placement.cards, placement.whole_gpus, *state.gpus);
+  AddCountedUses(*placement.pod, state, usage.counters);
   const GpuRequest* request = placement.request();
   if (request != nullptr && request->empty_cards) {
     ForEachBit(usage.mask, [&](int card) { usage.cards[card].slots = state.capacity[card].slots; });
@@ -290,6 +314,7 @@ void SumRooms(NodeState& state) {
   Room promised = state.now;
   std::vector<bool> awaited(state.residents.size());
   for (const HeldRoom& held : state.holds) {
+    state.any_held_terms = state.any_held_terms || !held.pod->terms.empty();
     state.Free(held, promised, -1);
     if (held.state != HoldState::kWaiting) {
       state.Free(held, state.now, -1);

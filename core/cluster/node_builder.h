@@ -13,7 +13,8 @@ NodeState EmptyNode(std::shared_ptr<const Node> node, std::shared_ptr<const Inve
 // The node with its pods and its holds, as the ledger has them. The groups must be up to date.
 NodeState BuildNode(std::shared_ptr<const Node> node, ClusterState& cluster);
 
-// Sums `now`, `later`, `fullness`, `levels` and `idle_cards` up from the residents and the holds.
+// Sums `now`, `later`, `fullness`, `levels`, `idle_cards` and `any_held_terms` up from the residents and the
+// holds.
 void SumRooms(NodeState& state);
 
 // Sums up all that depends on which residents are leaving, but for the rooms.

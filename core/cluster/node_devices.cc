@@ -8,16 +8,20 @@
 namespace cardroom {
 namespace {
 
-uint16_t KindOf(const CardKind& kind, View& view) {
-  const std::vector<CardKind>& known = *view.card_kinds;
-  const auto at = static_cast<size_t>(std::ranges::find(known, kind) - known.begin());
-  if (at == known.size()) {
-    auto more = std::make_shared<std::vector<CardKind>>(known);
-    more->push_back(kind);
-    view.card_kinds = std::move(more);
+// Adds the value if the list, which may be null, lacks it.
+template <typename T>
+uint16_t PositionIn(std::shared_ptr<const std::vector<T>>& list, const T& value) {
+  if (list == nullptr) list = std::make_shared<const std::vector<T>>();
+  const auto at = static_cast<size_t>(std::ranges::find(*list, value) - list->begin());
+  if (at == list->size()) {
+    auto more = std::make_shared<std::vector<T>>(*list);
+    more->push_back(value);
+    list = std::move(more);
   }
   return static_cast<uint16_t>(at);
 }
+
+uint16_t KindOf(const CardKind& kind, View& view) { return PositionIn(view.card_kinds, kind); }
 
 // The object may list the very cards that the node counts, so only devices that no dialect knows stay.
 std::shared_ptr<const Inventory> InventoryOn(const Node& node,
@@ -82,6 +86,12 @@ void DescribeCards(const std::string& product, NodeState& state, View& view) {
   }
   if (state.usable != 0) state.lead_kind = state.card_kinds[std::countr_zero(state.usable)];
   if (state.with_instances == 0) return;
+  const Immutable<Geometry>& first = cards[std::countr_zero(state.with_instances)].geometry;
+  if (std::ranges::all_of(cards,
+                          [&](const Card& card) { return !card.geometry || card.geometry == first; })) {
+    const uint16_t at = PositionIn(view.geometries, first);
+    state.geometry = (*view.geometries)[at];
+  }
   state.first_counter = {0};
   for (const Card& card : cards) {
     const size_t counters = card.geometry ? card.geometry->counters().size() : 0;
@@ -155,6 +165,11 @@ void DescribeDevices(NodeState& state, View& view) {
       state.allocatable[kWholeGpus] = devices.count;
       state.counts_whole_gpus = true;
       state.counts_parts = !devices.are_cards();
+    } else {
+      const int32_t of_cards = state.first_counter.empty() ? 0 : state.first_counter.back();
+      state.counted.push_back({PositionIn(view.counted_names, devices.resource),
+                               static_cast<uint16_t>(&devices - gpus.counted.data()),
+                               of_cards + static_cast<int32_t>(state.counted.size()), devices.count});
     }
     state.any_one_per_container = state.any_one_per_container || devices.one_per_container;
   }
@@ -163,11 +178,16 @@ void DescribeDevices(NodeState& state, View& view) {
   state.first_card_resident.resize(state.capacity.size() + 1);
 }
 
+void AddCountedUses(const Pod& pod, const NodeState& state, std::vector<CounterUse>& counters) {
+  for (const CountedName& own : state.counted) {
+    if (const int64_t amount = pod.requests.DeviceAmount(state.gpus->counted[own.devices].resource);
+        amount > 0)
+      counters.push_back({own.counter, amount});
+  }
+}
+
 void CountDevices(NodeState& state) {
-  const size_t in_scalars = state.dialect == &kPlainGpus && state.counts_whole_gpus ? 1 : 0;
-  if (state.counts_devices ||
-      (state.gpus->counted.size() == in_scalars && (state.card_count() == 0 || !SumsMayRunOut(state))))
-    return;
+  if (state.counts_devices || state.card_count() == 0 || !SumsMayRunOut(state)) return;
   auto node = std::make_shared<Node>(*state.node);
   std::ranges::copy(node->allocatable.devices, std::back_inserter(node->allocatable.extended));
   state.node = std::move(node);

@@ -25,6 +25,9 @@ std::shared_ptr<const Inventory> WithoutJammedCards(std::shared_ptr<const Invent
 // Sets all that follows from `state.gpus` and `state.node`. Adds new kinds of cards to `view`.
 void DescribeDevices(NodeState& state, View& view);
 
+// Adds what the pod takes of NodeState::counted.
+void AddCountedUses(const Pod& pod, const NodeState& state, std::vector<CounterUse>& counters);
+
 // Sets NodeState::counts_devices where it is needed. Call it before any Room is summed up.
 void CountDevices(NodeState& state);
 

@@ -181,12 +181,12 @@ CardSets SetsOfPairs(const std::vector<Card>& cards, const std::string& family, 
 
 Load OtherNeedOn(const NodeState& node, int card, const GpuRequest& request,
                  const ContainerRequest& container) {
-  const Card& own = node.gpus->cards[card];
-  if (own.geometry) {
+  if (node.HasInstances(card)) {
     const Geometry::Offer* offer = OfferOn(node, card, container);
     return offer != nullptr ? NeedOf(node, card, request, offer->memory, offer->cores)
-                            : Load{own.memory + 1, 0, 1};
+                            : Load{node.capacity[card].memory + 1, 0, 1};
   }
+  const Card& own = node.gpus->cards[card];
   Load need = LoadOn(own, MemoryOn(own.memory, node.memory_unit, container.memory, container.memory_percent),
                      container.cores);
   if (request.empty_cards) need.slots = std::max(own.slots, 1);

@@ -14,9 +14,10 @@ Load OtherNeedOn(const NodeState& node, int card, const GpuRequest& request,
 
 // A container that must have the card to itself needs all of its slots. On a card with a geometry this is the
 // least that any instance takes, so room for it does not yet mean that one is free.
-inline Load NeedOn(const NodeState& node, int card, const GpuRequest& request,
-                   const ContainerRequest& container) {
-  if (!node.by_amounts && node.gpus->cards[card].sharing != Sharing::kAmounts) [[unlikely]]
+[[gnu::always_inline]] inline Load NeedOn(const NodeState& node, int card, const GpuRequest& request,
+                                          const ContainerRequest& container) {
+  if (!node.by_amounts && (node.HasInstances(card) || node.gpus->cards[card].sharing != Sharing::kAmounts))
+      [[unlikely]]
     return OtherNeedOn(node, card, request, container);
   const Load& capacity = node.capacity[card];
   const bool alone =

@@ -17,15 +17,22 @@ void AddNamedNeeds(const NodeState& node, ClassSpan classes, NodeNeed::Kind kind
          devices ? member_class->pod->requests.devices : member_class->pod->requests.extended) {
       const int at = node.FindExtended(wanted.name);
       if (devices && at < 0) continue;
-      const CountedDevices* counted = devices ? node.FindCounted(wanted.name) : nullptr;
-      if (counted != nullptr && counted->as_whole_gpus) continue;
-      const NodeNeed::Kind own = counted != nullptr ? NodeNeed::Kind::kCounted : kind;
       auto* need =
-          std::ranges::find_if(needs, [&](const NodeNeed& w) { return w.kind == own && w.index == at; });
-      if (need == needs.end())
-        need = needs.insert(counted != nullptr ? needs.begin() : needs.end(), {own, at});
+          std::ranges::find_if(needs, [&](const NodeNeed& w) { return w.kind == kind && w.index == at; });
+      if (need == needs.end()) need = &needs.emplace_back(NodeNeed{kind, at});
       need->amount += wanted.amount;
     }
+  }
+}
+
+void AddCountedNeeds(const NodeState& node, ClassSpan classes, NodeNeeds& needs) {
+  for (const CountedName& devices : node.counted) {
+    int64_t amount = 0;
+    for (const MemberClass* member_class : classes) {
+      for (const MemberClass::Count& count : member_class->counts)
+        amount += count.name == devices.name ? count.amount : 0;
+    }
+    if (amount > 0) needs.push_back({NodeNeed::Kind::kCounter, devices.counter, amount});
   }
 }
 
@@ -106,8 +113,9 @@ int64_t NodeNeed::In(const Room& room) const {
 int64_t NodeNeed::FreedBy(const NodeState& node, const Resident& resident) const {
   if (kind == Kind::kScalar) return resident.scalars[index];
   if (kind == Kind::kCounter) {
-    const std::vector<CounterUse>& uses = node.counters_of[&resident - node.residents.data()];
-    const auto use = std::ranges::find(uses, index, &CounterUse::counter);
+    const absl::Span<const CounterUse> uses =
+        node.CountersOf(static_cast<int>(&resident - node.residents.data()));
+    const auto* use = std::ranges::find(uses, index, &CounterUse::counter);
     return use == uses.end() ? 0 : use->amount;
   }
   const Resources& requests = resident.pod->requests;
@@ -121,8 +129,7 @@ Cause NodeNeed::cause() const {
   static constexpr std::array<Cause, kScalarCount> kCauses = {Cause::kCpu, Cause::kMemory, Cause::kStorage,
                                                               Cause::kPodCount, Cause::kWholeGpus};
   if (kind == Kind::kScalar) return kCauses[index];
-  if (kind == Kind::kCounted) return Cause::kWholeGpus;
-  if (kind == Kind::kCounter) return Cause::kCardSlices;
+  if (kind == Kind::kCounter) return Cause::kWholeGpus;
   return kind == Kind::kDevice ? Cause::kAllocatable : Cause::kExtended;
 }
 
@@ -134,6 +141,7 @@ NodeNeeds NodeNeedsOn(const NodeState& node, ClassSpan classes) {
       sum[kWholeGpus] += member_class->On(node)->whole_gpus;
   }
   NodeNeeds needs;
+  if (node.has_counters()) AddCountedNeeds(node, classes, needs);
   for (const Scalar scalar : {kWholeGpus, kCpu, kMemory, kStorage, kPodCount}) {
     if (sum[scalar] > 0) needs.push_back({NodeNeed::Kind::kScalar, scalar, sum[scalar]});
   }

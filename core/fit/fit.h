@@ -10,7 +10,7 @@ namespace cardroom {
 
 // One node-wide amount that the members need.
 struct NodeNeed {
-  enum class Kind : uint8_t { kScalar, kExtended, kDevice, kCounted, kCounter };
+  enum class Kind : uint8_t { kScalar, kExtended, kDevice, kCounter };
 
   Kind kind = Kind::kScalar;
   // A Scalar; for kCounter a position in Room::counters; else one in Room::extended (-1: the node has none).
@@ -28,8 +28,8 @@ NodeNeeds NodeNeedsOn(const NodeState& node, ClassSpan classes);
 
 // A quick way to tell, for most pods, that one member would lack nothing of NodeNeedsOn.
 inline bool SurelyEnough(const NodeState& node, const MemberClass& member_class, const Scalars& free) {
-  int enough =
-      int{node.dialect != &kPlainGpus && !node.counts_devices && member_class.pod->requests.extended.empty()};
+  int enough = int{node.dialect != &kPlainGpus && !node.counts_devices && !node.counts_whole_gpus &&
+                   member_class.counts.empty() && member_class.pod->requests.extended.empty()};
   for (int i = 0; i < kScalarCount; ++i) enough &= int{member_class.scalars[i] <= free[i]};
   return enough != 0;
 }

@@ -45,18 +45,21 @@ InstanceChoice ChooseInstance(const NodeState& node, int card, const GpuRequest&
 
 CardMask CardsWithInstance(const NodeState& node, CardMask cards, const Room& room, const GpuRequest& request,
                            const ContainerRequest& container, int tiers) {
-  if (cards == 0) return 0;
-  absl::InlinedVector<int64_t, 64> counters(room.counters.begin(), room.counters.end());
-  for (size_t i = 0; tiers > 0 && i < node.residents.size(); ++i) {
-    if (node.residents[i].priority > node.priorities[tiers - 1]) break;
-    if (node.residents[i].leaving) continue;
-    for (const CounterUse& use : node.counters_of[i]) counters[use.counter] += use.amount;
-  }
   CardMask passing = 0;
   ForEachBit(cards, [&](int card) {
-    const CardRoom free{tiers > 0 ? room.cards[card] + node.FreedBy(tiers)[card] : room.cards[card],
-                        &counters[node.first_counter[card]]};
-    if (!FreeInstances(node, card, request, container, free).empty()) passing |= CardBit(card);
+    const Geometry::Offer* offer = OfferOn(node, card, container);
+    if (offer == nullptr) return;
+    const Load load = tiers > 0 ? room.cards[card] + node.FreedBy(tiers)[card] : room.cards[card];
+    const int64_t* now = &room.counters[node.first_counter[card]];
+    const int64_t* freed = tiers > 0 ? node.CountersFreedBy(tiers) + node.first_counter[card] : nullptr;
+    const auto is_free = [&](const CounterUse& use) {
+      return use.amount <= now[use.counter] + (tiers > 0 ? freed[use.counter] : 0);
+    };
+    const auto fits = [&](int i) {
+      return std::ranges::all_of(node.GeometryOf(card).instances()[i].counters, is_free) &&
+             RoomFor(node, card, NeedOf(node, card, request, i)).FitsIn(load);
+    };
+    if (std::ranges::any_of(offer->instances, fits)) passing |= CardBit(card);
   });
   return passing;
 }

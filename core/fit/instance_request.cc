@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <span>
 #include <tuple>
 
 namespace cardroom {
@@ -9,11 +10,11 @@ namespace {
 
 constexpr int64_t kMostInstances = int64_t{8} * kMaxCardsPerNode;
 
-// A sidecar is no host, since it runs beside the init containers after it.
+// A sidecar is no host, since it runs beside the init containers after it. Only a card can compare an amount
+// with a percentage.
 bool CanHost(const ContainerRequest& host, const ContainerRequest& init) {
-  const bool enough = init.memory > 0 ? host.memory >= init.memory
-                                      : host.memory == 0 && host.memory_percent >= init.memory_percent;
-  return host.kind != ContainerKind::kSidecar && host.cards >= init.cards && enough;
+  return host.kind != ContainerKind::kSidecar && host.cards >= init.cards &&
+         (host.memory > 0) == (init.memory > 0);
 }
 
 }  // namespace
@@ -39,8 +40,11 @@ std::optional<InstanceRequest> SplitIntoInstances(const GpuRequest& request) {
     if (host != hosts.end()) {
       split.first[i] = split.first[*host];
       // Cores count where a card without instances is among those of the node.
-      for (int at = split.first[i]; at < split.first[i] + container.cards; ++at)
-        instances[at].cores = std::max(instances[at].cores, container.cores);
+      for (ContainerRequest& one : std::span(instances).subspan(split.first[i], container.cards)) {
+        one.memory = std::max(one.memory, container.memory);
+        one.memory_percent = std::max(one.memory_percent, container.memory_percent);
+        one.cores = std::max(one.cores, container.cores);
+      }
       continue;
     }
     if (std::ssize(instances) + container.cards > kMostInstances) return std::nullopt;

@@ -1,8 +1,8 @@
 // A request as it applies to cards that are handed out in instances.
 //
 // Each instance is chosen for itself, and two of one container may be on one card. The plugin creates them
-// all when the pod starts, and keeps them until it ends, so an init container either shares the instances of
-// another container or has its own for good.
+// all when the pod starts, and keeps them until it ends, so an init container runs on the instances of
+// the largest container that has enough of them. Those then have the memory that either needs.
 #pragma once
 
 #include <optional>

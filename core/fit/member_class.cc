@@ -43,23 +43,27 @@ Cause WhyNoneOf(const std::string& family, const NodeState& node) {
   return node.gpus->IsClosed(family) ? Cause::kGpusUnusable : Cause::kOtherDialect;
 }
 
-Cause AdmitCounted(const Pod& pod, const GpuRequest& request, const NodeState& node) {
-  if (!node.Counts(request)) {
-    return WhyNoneOf(pod.pending->gpu.front().filter.family, node);
-  }
-  if (request.whole_gpus > node.allocatable[kWholeGpus]) return Cause::kTooFewCards;
+Cause WhyNoRequest(const Pod& pod, const NodeState& node) {
+  const std::string family(pod.CardFamily());
+  const bool plain = node.dialect == &kPlainGpus && node.counts_whole_gpus;
+  return plain && family.empty() ? Cause::kWholeGpusOnly : WhyNoneOf(family, node);
+}
+
+void CompileCounts(const GpuRequest& request, const View& view, MemberClass& member_class) {
   for (const std::string& resource : request.counted) {
-    if (pod.requests.DeviceAmount(resource) > node.FindCounted(resource)->count) return Cause::kTooFewCards;
+    int name = -1;
+    for (int i = 0; view.counted_names != nullptr && i < std::ssize(*view.counted_names); ++i)
+      name = (*view.counted_names)[i] == resource ? i : name;
+    auto* count = std::ranges::find(member_class.counts, name, &MemberClass::Count::name);
+    if (count == member_class.counts.end())
+      count = &member_class.counts.emplace_back(
+          MemberClass::Count{name, member_class.pod->requests.DeviceAmount(resource)});
+    count->beside_cards = count->beside_cards || request.dialect != &kPlainGpus;
   }
-  const auto refused = [&](const std::string& resource) {
-    const CountedDevices* devices = node.FindCounted(resource);
-    return devices != nullptr && devices->one_per_container;
-  };
-  return node.any_one_per_container && std::ranges::any_of(request.several, refused) ? Cause::kOneReplica
-                                                                                     : Cause::kFits;
 }
 
 bool HasProfileFor(const GpuRequest& request, CardMask cards, const NodeState& node) {
+  if (node.uniform) cards &= ~(cards - 1);
   return (cards & ~node.with_instances) != 0 ||
          std::ranges::all_of(request.containers, [&](const ContainerRequest& container) {
            bool offered = false;
@@ -127,7 +131,9 @@ MemberClass Compile(const Request& request, int position) {
     member_class.gpu[dialect] = &gpu;
     member_class.filters_cards = member_class.filters_cards || !gpu.filter.ids.empty() ||
                                  !gpu.filter.not_ids.empty() || gpu.one_member_per_card;
+    CompileCounts(gpu, *request.view, member_class);
     if (gpu.containers.empty()) continue;
+    member_class.needs_counted = member_class.needs_counted || !gpu.counted.empty() || gpu.whole_gpus > 0;
     bool divided = false;
     for (const CardKind& kind : *request.view->card_kinds) {
       const bool accepted = AcceptsKind(gpu.filter, kind);
@@ -155,7 +161,8 @@ bool Alike(const Member& first, const Member& second, const RuleLikeness& rules)
 }  // namespace
 
 const GpuRequest* MemberClass::OnIrregular(const NodeState& node) const {
-  if (const GpuRequest* plain = gpu[kPlainGpus.index]; plain != nullptr && node.Counts(*plain)) return plain;
+  if (const GpuRequest* plain = gpu[kPlainGpus.index]; plain != nullptr && IsCountedOn(node, *plain))
+    return plain;
   if (instances != nullptr && instances->request.dialect == node.dialect) {
     for (CardMask cards = node.with_instances; cards != 0; cards &= cards - 1) {
       if (kinds_allowed[node.dialect->index][node.card_kinds[std::countr_zero(cards)]])
@@ -191,36 +198,57 @@ Cause MemberClass::Admit(NodeId at, const NodeState& node) const {
   if (node.gpus_unusable) return Cause::kGpusUnusable;
   if (node.dialect == &kNoGpus) return Cause::kNoGpu;
   const GpuRequest* request = On(node);
-  if (request == nullptr) {
-    const std::vector<GpuRequest>& asked = pod->pending->gpu;
-    const bool own_family = asked.empty() || asked.front().filter.family.empty();
-    if (node.dialect == &kPlainGpus && node.counts_whole_gpus && own_family) return Cause::kWholeGpusOnly;
-    return asked.empty() ? Cause::kOtherDialect : WhyNoneOf(asked.front().filter.family, node);
-  }
+  if (request == nullptr) return WhyNoRequest(*pod, node);
   if (!request->node_selector.requirements.empty() && !request->node_selector.Matches(node.node->labels)) {
     return Cause::kNodeSelector;
   }
   if (request->dialect == &kPlainGpus) {
     if (request->empty_cards && node.counts_parts) return Cause::kCardFilter;
     // A plain plugin picks the card, so it cannot promise a particular one.
-    return request->filter.ids.empty() ? AdmitCounted(*pod, *request, node) : Cause::kCardFilter;
+    return request->filter.ids.empty() ? AdmitCounted(node, *request) : Cause::kCardFilter;
   }
-  if (const Cause cause = request->counted.empty() && request->whole_gpus == 0
-                              ? Cause::kFits
-                              : AdmitCounted(*pod, *request, node);
-      cause != Cause::kFits)
-    return cause;
   int most_cards = 0;
   for (const ContainerRequest& container : request->containers)
     most_cards = std::max(most_cards, container.cards);
+  const bool enough = std::popcount(AllowedCards(node)) >= most_cards;
+  if (enough && !node.irregular && !node.counts_devices && !needs_counted) [[likely]]
+    return Cause::kFits;
+  return AdmitToCards(node, *request, enough ? Cause::kFits : WhyTooFewCards(node, most_cards));
+}
+
+// As NodeState::Counts.
+bool MemberClass::IsCountedOn(const NodeState& node, const GpuRequest& request) const {
+  const bool plain = request.dialect == &kPlainGpus;
+  return (node.counts_whole_gpus || request.whole_gpus == 0) &&
+         std::ranges::all_of(counts, [&](const Count& count) {
+           return !(plain || count.beside_cards) || node.FindCounted(count.name) != nullptr;
+         });
+}
+
+Cause MemberClass::AdmitCounted(const NodeState& node, const GpuRequest& request) const {
+  if (!IsCountedOn(node, request)) return WhyNoneOf(std::string(pod->CardFamily()), node);
+  if (request.whole_gpus > node.allocatable[kWholeGpus]) return Cause::kTooFewCards;
+  for (const Count& count : counts) {
+    const CountedName* devices = node.FindCounted(count.name);
+    if (devices != nullptr && count.amount > devices->count) return Cause::kTooFewCards;
+  }
+  const auto refused = [&](const std::string& resource) {
+    const CountedDevices* devices = node.FindCounted(resource);
+    return devices != nullptr && devices->one_per_container;
+  };
+  return node.any_one_per_container && std::ranges::any_of(request.several, refused) ? Cause::kOneReplica
+                                                                                     : Cause::kFits;
+}
+
+// `cause` is what the number of cards says.
+Cause MemberClass::AdmitToCards(const NodeState& node, const GpuRequest& request, Cause cause) const {
+  if (cause == Cause::kOtherDialect || cause == Cause::kGpusUnusable) return cause;
+  if (const Cause counted = AdmitCounted(node, request); counted != Cause::kFits) return counted;
+  if (node.counts_devices && ExceedsAllocatable(*pod, node)) return Cause::kAllocatable;
   const CardMask allowed = AllowedCards(node);
-  const bool enough = std::popcount(allowed) >= most_cards;
-  const Cause cause = enough ? Cause::kFits : WhyTooFewCards(node, most_cards);
-  const bool of_family = cause != Cause::kOtherDialect && cause != Cause::kGpusUnusable;
-  if (node.counts_devices && of_family && ExceedsAllocatable(*pod, node)) return Cause::kAllocatable;
-  if (!enough || (allowed & node.with_instances) == 0) return cause;
+  if (cause != Cause::kFits || (allowed & node.with_instances) == 0) return cause;
   if (!SplitOn(node)) return Cause::kTooFewCards;
-  return HasProfileFor(*request, allowed, node) ? Cause::kFits : Cause::kNoProfile;
+  return HasProfileFor(request, allowed, node) ? Cause::kFits : Cause::kNoProfile;
 }
 
 Cause MemberClass::WhyTooFewCards(const NodeState& node, int wanted) const {

@@ -19,8 +19,18 @@ struct MemberClass {
   int most = 1;                // No plan needs more of them.
   Scalars scalars = {};        // Without whole GPUs, which depend on the node.
   bool wants_gpu = false;
+  bool needs_counted = false;  // Counted devices, beside cards.
   bool filters_cards = false;  // AllowedCards has more to check than health.
   std::array<const GpuRequest*, kMaxDialects> gpu = {};
+  // What it takes of counted devices, but for whole GPUs: by position in View::counted_names, or -1 if no
+  // node has them. A card's dialect may own some of these names, and then its request does not need them
+  // counted.
+  struct Count {
+    int name = -1;
+    int64_t amount = 0;
+    bool beside_cards = false;
+  };
+  absl::InlinedVector<Count, 1> counts;
   // In the one dialect whose cards may have instances. Null where no card has.
   std::shared_ptr<const InstanceRequest> instances;
   std::vector<Cause> barred;  // By NodeId: what its labels and taints say.
@@ -47,6 +57,9 @@ struct MemberClass {
 
  private:
   const GpuRequest* OnIrregular(const NodeState& node) const;
+  bool IsCountedOn(const NodeState& node, const GpuRequest& request) const;
+  Cause AdmitCounted(const NodeState& node, const GpuRequest& request) const;
+  Cause AdmitToCards(const NodeState& node, const GpuRequest& request, Cause cause) const;
   Cause WhyTooFewCards(const NodeState& node, int wanted) const;
   CardMask FilterCards(const NodeState& node) const;
 };

@@ -61,7 +61,7 @@ float NodeScorer::Score(NodeId id, const NodeState& node, const Assignment& card
 }
 
 float NodeScorer::Packing(const NodeState& node, const Assignment& cards) const {
-  const GpuRequest* request = node.counts_devices ? class_.On(node) : nullptr;
+  const GpuRequest* request = node.irregular || node.has_counters() ? class_.On(node) : nullptr;
   float packing = 0;
   if (request != nullptr && request->dialect == &kPlainGpus &&
       (node.irregular || !request->counted.empty())) {

@@ -1,6 +1,8 @@
 #include "core/model/geometry.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <map>
 #include <numeric>
 #include <tuple>
@@ -9,6 +11,7 @@ namespace cardroom {
 namespace {
 
 constexpr size_t kMostRatedSlices = 8;
+constexpr float kForMorePlaces = 0.1F;
 
 bool TakesNoMore(const Instance& small, const Instance& large) {
   return small.memory <= large.memory && small.cores <= large.cores &&
@@ -72,8 +75,12 @@ void Geometry::RateSlices() {
         if ((placement & ~free) == 0) copies[free] = std::max(copies[free], copies[free & ~placement] + 1);
       }
     }
-    for (SliceMask free = 0; free < copies.size(); ++free)
-      worths_[free] += copies[free] / copies.back() / static_cast<float>(profiles.size());
+    for (SliceMask free = 0; free < copies.size(); ++free) {
+      const float usable =
+          copies[free] > 0 ? static_cast<float>(std::popcount(free)) / static_cast<float>(slices_.size()) : 0;
+      worths_[free] += std::lerp(usable, copies[free] / copies.back(), kForMorePlaces) /
+                       static_cast<float>(profiles.size());
+    }
   }
 }
 

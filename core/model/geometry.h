@@ -5,7 +5,6 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <vector>
 
@@ -13,24 +12,6 @@ namespace cardroom {
 
 inline constexpr int kMaxCountersPerCard = 64;
 inline constexpr int kMaxInstancesPerCard = 256;
-
-// An immutable value that its copies share. It may be null.
-template <typename T>
-class Shared {
- public:
-  Shared() = default;
-  explicit Shared(T value) : value_(std::make_shared<const T>(std::move(value))) {}
-
-  explicit operator bool() const { return value_ != nullptr; }
-  const T& operator*() const { return *value_; }
-  const T* operator->() const { return value_.get(); }
-  bool operator==(const Shared& other) const {
-    return value_ == other.value_ || (value_ && other.value_ && *value_ == *other.value_);
-  }
-
- private:
-  std::shared_ptr<const T> value_;
-};
 
 struct CounterUse {
   int32_t counter = 0;  // A position.
@@ -70,7 +51,7 @@ class Geometry {
     std::vector<int> instances;  // Positions, the least memory first.
   };
 
-  // `counters` says how much the card has of each.
+  // `counters` says how much the card has of each. No instance may fit twice.
   Geometry(std::vector<int64_t> counters, std::vector<Instance> instances);
 
   const std::vector<int64_t>& counters() const { return counters_; }
@@ -88,8 +69,8 @@ class Geometry {
   using SliceMask = uint32_t;
   SliceMask FreeSlices(const int64_t* free) const;
   SliceMask SlicesOf(int instance) const { return masks_[instance]; }
-  // From 0 to 1: for each profile, the part of an empty card's instances that these slices hold, on average.
-  // A placement that lowers it least keeps the most of the large profiles possible.
+  // From 0 to 1: the part of the slices that is free, times the part of the profiles that still have a place.
+  // A placement that lowers it least keeps the large profiles possible. Among equals, more places are better.
   float Worth(SliceMask free) const { return worths_[free]; }
 
   bool operator==(const Geometry& other) const {

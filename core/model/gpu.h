@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/base/immutable.h"
 #include "core/model/geometry.h"
 #include "core/model/labels.h"
 
@@ -72,7 +73,7 @@ struct Card {
   Sharing sharing = Sharing::kAmounts;
   // Cards of one family are asked for by the same resource names, such as "Ascend910B3". Empty for NVIDIA's.
   std::string family;
-  Shared<Geometry> geometry;  // Set exactly for Sharing::kInstances.
+  Immutable<Geometry> geometry;  // Set exactly for Sharing::kInstances.
 
   bool operator==(const Card&) const = default;
 };
@@ -263,7 +264,7 @@ struct CardUse {
   // It counts only on a card with a geometry. There it has the amounts, and an entry without one takes all
   // counters. That of an init container is another entry's, since a plugin keeps each instance until the pod
   // ends.
-  Shared<Instance> instance;
+  Immutable<Instance> instance;
 
   bool names_card() const { return !card_id.empty() || card_index >= 0; }
   bool operator==(const CardUse&) const = default;

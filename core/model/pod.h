@@ -109,7 +109,7 @@ struct HandOff {
   bool record_unread = false;  // Its record has cards that the plugin has not taken from it yet.
   bool stopping = false;       // It was deleted with a grace period, which its kubelet does not shorten.
   bool scheduled = false;      // It has been seen to wait for a scheduler or its kubelet. Set by the server.
-  bool spoiled = false;        // The plugin may refuse it for what its owner has written.
+  bool spoiled = false;        // A sound plugin may refuse it, as for what its owner has written.
   bool jams_plugin = false;    // While it runs, the plugin refuses every pod, for its unreadable record.
   std::string rejection;       // If set, its kubelet has refused it for want of devices, in these words.
 

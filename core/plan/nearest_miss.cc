@@ -60,8 +60,10 @@ std::optional<Miss> ScalarMiss(const NodeState& node, const MemberClass* member_
     const auto amount = [&](int64_t value) {
       if (cause == Cause::kAllocatable)
         return absl::StrCat(value, " of the allocatable ", node.node->allocatable.extended[need.index].name);
-      if (need.kind == NodeNeed::Kind::kCounted)
-        return absl::StrCat(value, " of ", node.node->allocatable.extended[need.index].name);
+      if (need.kind == NodeNeed::Kind::kCounter) {
+        const CountedName& own = *std::ranges::find(node.counted, need.index, &CountedName::counter);
+        return absl::StrCat(value, " of ", node.gpus->counted[own.devices].resource);
+      }
       if (cause == Cause::kCpu) return absl::StrCat(static_cast<double>(value) / 1000, " CPUs");
       if (cause == Cause::kWholeGpus) return Counted(value, "GPU");
       return absl::StrCat(value / kMiB,

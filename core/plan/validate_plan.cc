@@ -18,7 +18,11 @@ std::optional<Grant> TakeGrant(const NodeState& node, const ContainerRequest& co
                                std::vector<CardUse>& entries) {
   Grant grant;
   for (int i = 0; i < container.cards; ++i) {
-    const auto entry = std::ranges::find(entries, container.position, &CardUse::position);
+    // The instances of one container may differ in size, and the larger come first in a request.
+    const auto entry = std::ranges::max_element(entries, {}, [&](const CardUse& use) {
+      return std::pair(use.position == container.position, use.memory);
+    });
+    if (entry != entries.end() && entry->position != container.position) return std::nullopt;
     const int card = entry == entries.end() ? -1 : FindCard(*node.gpus, *entry);
     if (card < 0 || (grant.cards & CardBit(card)) != 0) return std::nullopt;
     grant.cards |= CardBit(card);

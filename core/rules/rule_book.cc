@@ -18,6 +18,7 @@ void AddDistinct(const T& item, std::vector<const T*>& items) {
 std::vector<const PodTerm*> TermsOfHolds(const View& view) {
   std::vector<const PodTerm*> terms;
   for (const NodeId id : view.nodes_in_flux) {
+    if (!view.nodes[id]->any_held_terms) continue;
     for (const HeldRoom& held : view.nodes[id]->holds) {
       for (const PodTerm& term : held.pod->terms) AddDistinct(term, terms);
     }

@@ -17,6 +17,12 @@ Sums Min(const Sums& a, const Sums& b) {
 }
 
 int64_t NeedCeiling(const NodeState& node, const NodeNeed& need, int64_t deficit, int64_t limit) {
+  if (need.kind == NodeNeed::Kind::kCounter) {
+    for (int tiers = 1, most = node.TiersUpTo(limit); tiers <= most; ++tiers) {
+      if (node.CountersFreedBy(tiers)[need.index] >= deficit) return node.priorities[tiers - 1];
+    }
+    return kHighest;
+  }
   for (const Resident& resident : node.residents) {
     if (resident.priority > limit) break;
     if (!resident.leaving && (deficit -= need.FreedBy(node, resident)) <= 0) return resident.priority;

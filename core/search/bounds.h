@@ -96,7 +96,7 @@ std::optional<Sums> CounterBound(const NodeState& node, int card, Deficit defici
   for (int counter = first; counter < end; ++counter) slack[counter - first] = -deficit(counter);
   const auto each_use = [&](const CardResident& on_card, auto visit) {
     if (!open(on_card)) return;
-    for (const CounterUse& use : node.counters_of[on_card.resident]) {
+    for (const CounterUse& use : node.CountersOf(on_card.resident)) {
       if (use.counter >= first && use.counter < end) visit(use.amount, slack[use.counter - first]);
     }
   };

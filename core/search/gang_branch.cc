@@ -204,8 +204,8 @@ class Brancher {
     if (a.fullness != b.fullness || a.residents.size() != b.residents.size() || a.later != b.later ||
         a.capacity != b.capacity || a.dialect != b.dialect || a.memory_unit != b.memory_unit ||
         a.node->allocatable.extended != b.node->allocatable.extended ||
-        !std::ranges::equal(a.gpus->cards, b.gpus->cards, SameCard) || a.counters_of != b.counters_of ||
-        a.gpus->counted != b.gpus->counted ||
+        !std::ranges::equal(a.gpus->cards, b.gpus->cards, SameCard) || a.counter_uses != b.counter_uses ||
+        a.first_counter_use != b.first_counter_use || a.gpus->counted != b.gpus->counted ||
         !std::ranges::equal(a.card_residents, b.card_residents, {}, &CardResident::load,
                             &CardResident::load)) {
       return false;

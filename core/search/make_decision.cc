@@ -237,7 +237,7 @@ CardUse EntryOf(const NodeState& node, int position, int instance, const GpuRequ
               .cores = container.cores,
               .family = card.family};
   if (instance < 0) return use;
-  use.instance = Shared(card.geometry->instances()[instance]);
+  use.instance = Immutable(card.geometry->instances()[instance]);
   use.memory = use.instance->memory;
   use.cores = use.instance->cores;
   return use;

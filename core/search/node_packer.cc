@@ -63,7 +63,7 @@ class NodePacker {
   struct Kind {
     Wish wish;
     Scalars scalars = {};
-    NodeNeeds counted;
+    std::vector<CounterUse> counted;
     CardMask allowed = 0;
     absl::InlinedVector<Container, 1> containers;
     int count = 0;  // In the last packing.
@@ -77,9 +77,9 @@ class NodePacker {
     const GpuRequest* request = member_class.On(node_);
     if (request == nullptr) return;
     kind.scalars[kWholeGpus] += request->whole_gpus;
-    for (const std::string& name : request->counted) {
-      kind.counted.push_back({NodeNeed::Kind::kCounted, node_.FindExtended(name),
-                              member_class.pod->requests.DeviceAmount(name)});
+    for (const MemberClass::Count& count : member_class.counts) {
+      if (const CountedName* devices = node_.FindCounted(count.name))
+        kind.counted.push_back({devices->counter, count.amount});
     }
     kind.allowed = member_class.AllowedCards(node_);
     for (const ContainerRequest& container : request->containers) {
@@ -132,8 +132,8 @@ class NodePacker {
     for (int i = 0; i < kScalarCount; ++i) {
       if (kind.scalars[i] > 0 && kind.scalars[i] > scalars[i]) return false;
     }
-    for (const NodeNeed& need : kind.counted) {
-      if (need.amount > extended_[need.index]) return false;
+    for (const CounterUse& need : kind.counted) {
+      if (need.amount > counters_[need.counter]) return false;
     }
     absl::InlinedVector<Part, 8> taken;
     for (const Container& container : kind.containers) {
@@ -150,15 +150,14 @@ class NodePacker {
       }
     }
     for (int i = 0; i < kScalarCount; ++i) scalars[i] -= kind.scalars[i];
-    for (const NodeNeed& need : kind.counted) extended_[need.index] -= need.amount;
+    for (const CounterUse& need : kind.counted) counters_[need.counter] -= need.amount;
     return true;
   }
 
   double Gain() {
     Scalars scalars = room_.scalars;
     Loads cards = room_.cards;
-    if (node_.counts_devices) extended_ = room_.extended;
-    if (node_.with_instances != 0) counters_ = room_.counters;
+    if (node_.has_counters()) counters_ = room_.counters;
     double gain = -price_;
     for (Kind& kind : kinds_) {
       for (kind.count = 0; kind.count < kind.wish.least; ++kind.count) {
@@ -267,8 +266,7 @@ class NodePacker {
   std::vector<Pods> units_;  // The pods of each card, and each pod that has none.
   absl::InlinedVector<bool, 64> gone_;
   Room room_;
-  std::vector<int64_t> extended_;  // What the last packing has left of `room_`, where the node needs them.
-  std::vector<int64_t> counters_;
+  std::vector<int64_t> counters_;  // What the last packing has left of those of `room_`.
   double price_ = 0;
   int64_t work_ = 0;
 };

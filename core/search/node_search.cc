@@ -177,8 +177,8 @@ class NodeSearch {
       }
     }
     std::vector<int64_t> counters = room_.counters;
-    for (size_t i = 0; i < node_.counters_of.size(); ++i) {
-      for (const CounterUse& use : node_.counters_of[i]) counters[use.counter] += open_[i] ? use.amount : 0;
+    for (int i = 0; node_.has_counters() && i < std::ssize(open_); ++i) {
+      for (const CounterUse& use : node_.CountersOf(i)) counters[use.counter] += open_[i] ? use.amount : 0;
     }
     Assigner assigner(search_, node_, goal_.classes, cleared, counters);
     if (!assigner.Plausible()) return;

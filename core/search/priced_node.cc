@@ -31,7 +31,7 @@ bool PricedNode::Extend(SearchContext& search, const Room& standing, ClassSpan c
     Lack lack = {};
     for (const NodeNeed& need : NodeNeedsOn(search.node(node_), more)) {
       if (need.kind == NodeNeed::Kind::kScalar) lack[need.index] = need.amount - need.In(standing);
-      if (need.kind == NodeNeed::Kind::kCounted)
+      if (need.kind == NodeNeed::Kind::kCounter)
         lack[kCountedLack] += std::max<int64_t>(need.amount - need.In(standing), 0);
     }
     lack.back() = CardMemoryFor(search.node(node_), more) - CardMemoryIn(standing);
@@ -49,7 +49,8 @@ void PricedNode::BoundByLack(const NodeState& node) {
     const Resident& resident = node.residents[i];
     if (kind != kCountedLack) return kind < kScalarCount ? resident.scalars[kind] : card_memory[i];
     int64_t sum = 0;
-    for (const CountedDevices& devices : node.gpus->counted) sum += DevicesOf(*resident.pod, 0, devices);
+    for (const CounterUse& use : node.CountersOf(static_cast<int>(i)))
+      sum += use.counter >= node.counted.front().counter ? use.amount : 0;
     return sum;
   };
   CoverCurve curve;

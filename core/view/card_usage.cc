@@ -40,7 +40,7 @@ void AddCounters(absl::Span<const CardUse> uses, absl::Span<const CardMask> on, 
   std::vector<int64_t> taken(all.size());
   for (size_t i = 0; i < uses.size(); ++i) {
     if ((on[i] & CardBit(card)) == 0) continue;
-    const Shared<Instance>& instance = uses[i].instance;
+    const Immutable<Instance>& instance = uses[i].instance;
     if (!instance || FindCard(gpus, uses[i]) < 0 || instance->counters.back().counter >= std::ssize(all)) {
       taken = all;
       break;
@@ -50,7 +50,7 @@ void AddCounters(absl::Span<const CardUse> uses, absl::Span<const CardMask> on, 
   }
   int32_t counter = 0;
   for (int earlier = 0; earlier < card; ++earlier) {
-    if (const Shared<Geometry>& geometry = gpus.cards[earlier].geometry)
+    if (const Immutable<Geometry>& geometry = gpus.cards[earlier].geometry)
       counter += static_cast<int32_t>(geometry->counters().size());
   }
   for (const int64_t amount : taken) {

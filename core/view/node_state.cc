@@ -32,6 +32,7 @@ Room NodeState::EmptyRoom() const {
   ForEachBit(with_instances, [&](int card) {
     std::ranges::copy(GeometryOf(card).counters(), std::back_inserter(room.counters));
   });
+  for (const CountedName& devices : counted) room.counters.push_back(devices.count);
   return room;
 }
 
@@ -51,7 +52,7 @@ bool NodeState::InstancesOverlap(int card, absl::Span<const CounterUse> more) co
       return !use.instance && use.card_id == gpus->cards[card].id;
     };
     if (!resident.doubted && std::ranges::none_of(resident.pod->gpu.cards, unplaced))
-      take(counters_of[on_card.resident]);
+      take(CountersOf(on_card.resident));
   }
   return std::ranges::any_of(left, [](int64_t amount) { return amount < 0; });
 }
@@ -59,6 +60,17 @@ bool NodeState::InstancesOverlap(int card, absl::Span<const CounterUse> more) co
 const CountedDevices* NodeState::FindCounted(std::string_view resource) const {
   const auto found = std::ranges::find(gpus->counted, resource, &CountedDevices::resource);
   return found == gpus->counted.end() ? nullptr : &*found;
+}
+
+bool NodeState::Counts(const GpuRequest& request) const {
+  const auto has = [&](const std::string& resource) { return FindCounted(resource) != nullptr; };
+  return (counts_whole_gpus || request.whole_gpus == 0) && std::ranges::all_of(request.counted, has);
+}
+
+int64_t NodeState::FreeOf(const CountedDevices& devices, const Room& room) const {
+  if (devices.as_whole_gpus) return room.scalars[kWholeGpus];
+  return room
+      .counters[std::ranges::find(counted, &devices - gpus->counted.data(), &CountedName::devices)->counter];
 }
 
 void NodeState::Free(int resident, Room& room, int sign) const {
@@ -69,7 +81,7 @@ void NodeState::Free(int resident, Room& room, int sign) const {
     room.cards[card].Add(std::ranges::lower_bound(on_card, resident, {}, &CardResident::resident)->load,
                          sign);
   });
-  if (with_instances != 0) FreeCounters(counters_of[resident], room, sign);
+  if (!room.counters.empty()) FreeCounters(CountersOf(resident), room, sign);
 }
 
 void NodeState::Free(const HeldRoom& hold, Room& room, int sign) const {

@@ -107,9 +107,19 @@ struct Room {
   Scalars scalars = {};
   Loads cards;
   std::vector<int64_t> extended;  // Beside the `allocatable.extended` of NodeState::node.
-  std::vector<int64_t> counters;  // Those of each card that has a geometry, in turn.
+  std::vector<int64_t> counters;  // Those of each card that has a geometry, and then NodeState::counted.
 
   bool operator==(const Room&) const = default;
+};
+
+// The CountedDevices of one name on a node.
+struct CountedName {
+  uint16_t name = 0;     // A position in View::counted_names.
+  uint16_t devices = 0;  // In Inventory::counted.
+  int32_t counter = 0;   // In Room::counters.
+  int64_t count = 0;
+
+  bool operator==(const CountedName&) const = default;
 };
 
 struct NodeState {
@@ -132,9 +142,10 @@ struct NodeState {
   bool any_overlap = false;      // Some resident is charged to several disruption budgets.
   bool volumes_doubted = false;  // Its attach limits, or what counts against them, cannot be read.
   bool any_ports = false;        // Some resident or hold has a host port.
+  bool any_held_terms = false;   // The pod of some hold has Pod::terms.
   bool any_partitions = false;   // It has partitions, or requires them.
-  // It has counted devices that are not in Scalars, or the kubelet's sums of GPU resources may run out before
-  // the cards do. Then `node` lists those among its extended resources too, and they are counted as such.
+  // The kubelet's sums of GPU resources may run out before the cards do. Then `node` lists those among its
+  // extended resources too, and they are counted as such.
   bool counts_devices = false;
   bool resting = false;       // Node::rest has not ended, and nothing else is wrong with its GPUs.
   bool awaits_probe = false;  // Node::rest has just ended, so nobody is evicted for it yet.
@@ -142,9 +153,10 @@ struct NodeState {
   bool awaits_exit = false;
   // Where pods start one at a time: how many are being bound, or wait for the kubelet.
   int16_t line = 0;
-  float fullness = 0;   // Of its GPUs, or else its CPUs, with holds: 0 to 1.
-  Moment newest = 0;    // The latest Resident::started among those of the lowest priority.
-  CardMask usable = 0;  // Healthy, not cordoned, supported.
+  float fullness = 0;           // Of its GPUs, or else its CPUs, with holds: 0 to 1.
+  Moment newest = 0;            // The latest Resident::started among those of the lowest priority.
+  CardMask with_instances = 0;  // Those that have a geometry.
+  CardMask usable = 0;          // Healthy, not cordoned, supported.
   int64_t memory_unit = kMiB;
   absl::InlinedVector<uint16_t, 8> card_kinds;  // Positions in View::card_kinds.
   // So many more volumes are within every attach limit, whoever stays.
@@ -180,10 +192,15 @@ struct NodeState {
   Loads used;  // By the residents whose cards are known. Beyond `capacity`, the card is over-committed.
   Scalars allocatable = {};
 
-  // Where some card has a geometry:
-  CardMask with_instances = 0;
-  std::vector<int32_t> first_counter;                // By card, and one more: a position in Room::counters.
-  std::vector<std::vector<CounterUse>> counters_of;  // By resident, by those positions.
+  std::vector<int32_t> first_counter;  // With instances: by card, and one more, a position in Room::counters.
+  // Each resident's counters in turn, by their positions in Room::counters. Use CountersOf.
+  ArenaVector<CounterUse> counter_uses;
+  ArenaVector<int32_t> first_counter_use;
+  ArenaVector<int64_t> counters_freed;  // As `freed`, by counter. Use CountersFreedBy.
+  // That of all cards with instances if they have the same, as the one copy that like nodes share. Else null.
+  Immutable<Geometry> geometry;
+  absl::InlinedVector<CountedName, 4>
+      counted;  // Its counted devices, but for whole GPUs, which are in Scalars.
 
   NodeId id = 0;
   std::shared_ptr<const Node> node;
@@ -221,20 +238,28 @@ struct NodeState {
     return !used[card].FitsIn(capacity[card]) || (HasInstances(card) && InstancesOverlap(card, {}));
   }
   bool HasInstances(int card) const { return (with_instances & CardBit(card)) != 0; }
-  const Geometry& GeometryOf(int card) const { return *gpus->cards[card].geometry; }
+  const Geometry& GeometryOf(int card) const { return geometry ? *geometry : *gpus->cards[card].geometry; }
+  bool has_counters() const { return !now.counters.empty(); }
+  absl::Span<const CounterUse> CountersOf(int resident) const {
+    return absl::MakeConstSpan(counter_uses.data() + first_counter_use[resident],
+                               counter_uses.data() + first_counter_use[resident + 1]);
+  }
+  // By counter: what evicting that many tiers, at least one, would free.
+  const int64_t* CountersFreedBy(int tiers) const {
+    return counters_freed.data() + (tiers - 1) * now.counters.size();
+  }
   // Whether the residents whose cards are known, and `more`, consume more of a counter than the card has.
   bool InstancesOverlap(int card, absl::Span<const CounterUse> more) const;
 
   // Null if it counts none of that name.
   const CountedDevices* FindCounted(std::string_view resource) const;
+  const CountedName* FindCounted(int name) const {
+    const auto* found = std::ranges::find(counted, name, &CountedName::name);
+    return found == counted.end() ? nullptr : found;
+  }
   // Whether it has every kind of counted devices that the request needs, free or not.
-  bool Counts(const GpuRequest& request) const {
-    const auto has = [&](const std::string& resource) { return FindCounted(resource) != nullptr; };
-    return (counts_whole_gpus || request.whole_gpus == 0) && std::ranges::all_of(request.counted, has);
-  }
-  int64_t FreeOf(const CountedDevices& devices, const Room& room) const {
-    return devices.as_whole_gpus ? room.scalars[kWholeGpus] : room.extended[FindExtended(devices.resource)];
-  }
+  bool Counts(const GpuRequest& request) const;
+  int64_t FreeOf(const CountedDevices& devices, const Room& room) const;  // Some of `gpus->counted`.
 
   Room EmptyRoom() const;  // With nobody on the node.
   // Adds to `room` what a resident or a hold takes up, `sign` times: 1 frees it, -1 takes it.

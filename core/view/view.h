@@ -69,6 +69,9 @@ struct View {
   int64_t version = 0;
   std::shared_ptr<const NodeIndex> index;
   std::shared_ptr<const std::vector<CardKind>> card_kinds;
+  // Like `card_kinds`, these only grow. They are null until a node has one.
+  std::shared_ptr<const std::vector<std::string>> counted_names;
+  std::shared_ptr<const std::vector<Immutable<Geometry>>> geometries;
   std::shared_ptr<const std::vector<NetworkDomain>> network;  // By the names of the HyperNodes.
   Chunked<NodeState> nodes;                                   // Null for an id that is not in index->order.
   Chunked<BudgetState> budgets;

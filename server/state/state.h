@@ -145,6 +145,8 @@ class State {
   // By the victim's UID, until the executor sees it go.
   std::map<std::string, SchedulerEviction> scheduler_evictions;
   std::map<ReservationId, Grounds> restored_grounds;  // Of the holds that an earlier process stored.
+  std::map<std::string, std::string>
+      last_turns;  // By node with MIG cards: the UID of the pod let through last.
   // By key: pods that their kubelet is done with, and whose record needs kube::Dialect::VoidRecord.
   std::map<std::string, PodPtr> unread_records;
   std::set<std::string> schedulers;  // The names of those that call this server, as far as it knows.

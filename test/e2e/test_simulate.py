@@ -32,6 +32,14 @@ def test_tight_beats_both_baselines_on_the_generated_workload_and_a_seed_repeats
     assert ctl("simulate", "--runs", "2", "-o", "json") == ran
 
 
+def test_tight_strands_less_mig_room_than_hami_and_allocates_more() -> None:
+    ran = ctl("simulate", "--mode", "mig", "--runs", "1", "--hours", "6", "-o", "json")
+    stranded, allocated = figures(ran, "strandedPercent"), figures(ran, "allocatedPercent")
+    assert 0 < stranded["tight"] < min(stranded["hami"], stranded["hami-binpack"]) * 0.6
+    assert allocated["tight"] > max(allocated["hami"], allocated["hami-binpack"])
+    assert "needs --mode preemption" in ctl("simulate", "--mode", "mig", "--gangs", "5").err
+
+
 def test_a_known_answer_as_a_table_and_a_plot(tmp_path: Path) -> None:
     """No two pods share a card, so every policy ends at 60%."""
     ran = simulate(

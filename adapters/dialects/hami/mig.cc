@@ -67,7 +67,7 @@ void KeepInstancesOfInitContainers(std::vector<CardUse>& cards) {
 
 }  // namespace
 
-Shared<Geometry> ReadGeometry(const kube::Field& profiles, const Shared<Geometry>& like) {
+Immutable<Geometry> ReadGeometry(const kube::Field& profiles, const Immutable<Geometry>& like) {
   std::vector<Instance> instances;
   size_t slices = 0;
   const auto problem = profiles.reader().FirstWarningOf([&] {
@@ -89,7 +89,7 @@ Shared<Geometry> ReadGeometry(const kube::Field& profiles, const Shared<Geometry
   });
   if (problem) return {};
   if (like && like->instances() == instances) return like;
-  return Shared(Geometry(std::vector<int64_t>(slices, 1), std::move(instances)));
+  return Immutable(Geometry(std::vector<int64_t>(slices, 1), std::move(instances)));
 }
 
 bool ReadInstances(const kube::Field& annotation, std::vector<CardUse>& cards) {
@@ -106,7 +106,7 @@ bool ReadInstances(const kube::Field& annotation, std::vector<CardUse>& cards) {
                          {.card_id = entry.card_id, .position = cards.empty() ? 0 : cards.back().position});
     entry.instance.memory = use->memory;
     entry.instance.cores = CoresRoundedDown(use->cores);
-    use->instance = Shared(std::move(entry.instance));
+    use->instance = Immutable(std::move(entry.instance));
   }
   KeepInstancesOfInitContainers(cards);
   return true;

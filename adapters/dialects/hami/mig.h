@@ -13,7 +13,7 @@ inline constexpr std::string_view kMigAllocations = "hami.io/vgpu-mig-allocation
 
 // Null, with a warning, unless `profiles` is a readable list with some placement. Shares `like`, which may be
 // null, if that is equal.
-Shared<Geometry> ReadGeometry(const kube::Field& profiles, const Shared<Geometry>& like);
+Immutable<Geometry> ReadGeometry(const kube::Field& profiles, const Immutable<Geometry>& like);
 
 // Gives the entries of a device string their instances. False, with a warning, if the annotation is
 // unreadable.

@@ -133,7 +133,7 @@ std::string WhyUnusable(const std::vector<Card>& cards, const kube::NodeView& no
 Inventory ReadRegistration(const kube::NodeView& node, const Options& options) {
   const Field registration = node.annotations[kRegister];
   Inventory inventory{.dialect = &kTraits, .one_at_a_time = true};
-  Shared<Geometry> latest;
+  Immutable<Geometry> latest;
   const auto read_profiles = [&](const Field& entry) {
     Card& card = inventory.cards.back();
     if (!IsMig(card) || !entry["migProfiles"].present()) return;

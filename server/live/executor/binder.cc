@@ -130,9 +130,12 @@ absl::StatusOr<std::string> Binder::WhoIsAheadOf(const Placement& placement) {
   if (node == nullptr) return "";
   if (node->gpus_unusable) return absl::FailedPreconditionError(node->gpu_problem);
   const MutexLock lock(mutex_);
-  return WhoIsAhead(*state, *node, [&](const HeldRoom& held) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    return !in_line_.contains(held.pod->uid);
-  });
+  std::string ahead =
+      WhoIsAhead(*state, *node, [&](const HeldRoom& held) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+        return !in_line_.contains(held.pod->uid);
+      });
+  if (ahead.empty()) NoteTurn(placement, *node, *state);
+  return ahead;
 }
 
 // A pinned hold is not reviewed, and the pod that had the lock may be one that an earlier leader bound.

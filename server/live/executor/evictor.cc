@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "server/engine/turns.h"
 #include "server/live/executor/sweeper.h"
 #include "server/live/executor/why_evicted.h"
 
@@ -131,7 +132,9 @@ void Evictor::Pass(WritableState& state, const Nominator& nominator) {
     // A rehearsal writes nothing but a group's record, so the others need not wait.
     if (!entry->second && (may_go || !claim.victim.group.empty())) continue;
     Progress& progress = progress_[uid];
-    if (progress.busy || progress.done || state.now < progress.retry_at || !Vouched(state, claim)) continue;
+    if (progress.busy || progress.done || state.now < progress.retry_at || !Vouched(state, claim) ||
+        EvictionMustWait(state, *claim.victim.pod, engine_.config().kubelet_lag))
+      continue;
     if (may_go) {
       progress.busy = true;
       queue_.Add([this, victim = uid, id = claim.reservation] { Evict(victim, id); });
@@ -215,7 +218,8 @@ std::optional<std::pair<Claim, Event>> Evictor::Begin(const std::string& uid, Re
   Progress& progress = progress_.at(uid);
   const Claim* standing = state->ledger().FindClaim(uid);
   if (!standing || standing->reservation != reservation || !health.not_ready.empty() ||
-      !health.no_eviction.empty()) {
+      !health.no_eviction.empty() ||
+      EvictionMustWait(*state, *standing->victim.pod, engine_.config().kubelet_lag)) {
     progress.busy = false;
     return std::nullopt;
   }

@@ -88,7 +88,7 @@ Part ReadPart(const Json& record, const PodPtr& pod, const Store& store) {
                                .family = card.value("family", "")});
     // Its name is enough, since a hold is checked against the node when it is restored.
     if (card.contains("profile")) {
-      placement.cards.back().instance = Shared(
+      placement.cards.back().instance = Immutable(
           Instance{.profile = card.at("profile"), .counters = {{card.at("counters").at(0).at("index")}}});
     }
   }

@@ -45,6 +45,11 @@ constexpr const char* kOneGpu = "containers: [{resources: {limits: {nvidia.com/g
 
 absl::Time At(int hour) { return absl::FromCivil(absl::CivilHour(2026, 3, 9, hour), absl::UTCTimeZone()); }
 
+Inventory WholeGpus(int64_t count) {
+  return {.dialect = &kPlainGpus,
+          .counted = {{.resource = "nvidia.com/gpu", .count = count, .as_whole_gpus = true, .family = ""}}};
+}
+
 TEST(Quantity, FollowsTheGrammar) {
   struct Case {
     std::string text;
@@ -300,7 +305,9 @@ TEST(Pod, WorksWithNoDialectAtAll) {
     const std::string spec = "containers: [{resources: {limits: {example.com/gpu: " + count + "}}}]";
     return *std::get<Pod>(plain.ConvertPod(PodYaml(spec)).value().value).pending;
   };
-  EXPECT_THAT(pending("2").gpu, ElementsAre(GpuRequest{.dialect = &kPlainGpus, .whole_gpus = 2}));
+  EXPECT_THAT(
+      pending("2").gpu,
+      ElementsAre(GpuRequest{.dialect = &kPlainGpus, .whole_gpus = 2, .several = {"example.com/gpu"}}));
   EXPECT_THAT(pending("0.5").invalid, HasSubstr("limits[example.com/gpu]: counts whole cards"));
 }
 
@@ -313,7 +320,7 @@ TEST(Node, ReadsResourcesAndTaints) {
   EXPECT_EQ(node.max_pods, 3);
   EXPECT_TRUE(node.cordoned);
   EXPECT_THAT(node.taints, ElementsAre(Taint{"k", "", TaintEffect::kPreferNoSchedule}));
-  EXPECT_EQ(node.gpus, (Inventory{.dialect = &kPlainGpus, .whole_gpus = 2}));
+  EXPECT_EQ(node.gpus, WholeGpus(2));
 
   const Node terse = Clean<Node>(
       "kind: Node\nmetadata: {name: n}\nstatus: {capacity: {cpu: 1}, conditions: [{type: Ready, status: "
@@ -339,7 +346,7 @@ TEST(Node, ALabelPinsTheDialect) {
         "annotations: {hami.io/node-handshake: x}, labels: {cardroom.io/dialect: " + name + "}";
     return std::get<Node>(Convert(NodeYaml("nvidia.com/gpu: 8", metadata)).value);
   };
-  EXPECT_EQ(pinned("plain").gpus, (Inventory{.dialect = &kPlainGpus, .whole_gpus = 8}));
+  EXPECT_EQ(pinned("plain").gpus, WholeGpus(8));
   EXPECT_TRUE(pinned("plain").dialect_pinned && !pinned("plain").accepts_devices);
   EXPECT_EQ(pinned("none").gpus, Inventory{.unusable = "labelled cardroom.io/dialect=none"});
   EXPECT_THAT(pinned("hami").gpus.unusable, HasSubstr("not ready"));

@@ -24,7 +24,8 @@ class QuotaTest : public Scene {
         .WithPending([](PendingSpec& d) { d.within_queue = true; });
   }
   void AddQuota(QuotaKind kind, int cards) {
-    if (kind == QuotaKind::kNamespace) Add(Quota{.ns = "ns", .name = "q", .memory = cards * 16000 * kMiB});
+    if (kind == QuotaKind::kNamespace)
+      Add(Quota{.ns = "ns", .name = "q", .cards = {{.memory = cards * 16000 * kMiB}}});
     if (kind == QuotaKind::kQueue) Add(Queue{.name = "default", .capability = {{kCountResource, cards}}});
     if (kind == QuotaKind::kElastic)
       Add(ElasticQuota{.ns = "ns", .name = "ns", .max = {{kCountResource, cards}}});

@@ -124,7 +124,7 @@ TEST_F(PlannerTest, TheCallerCanNarrowNodesAndVictims) {
 
 TEST_F(PlannerTest, NobodyIsEvictedForAPodThatItsQuotaWouldStillRefuse) {
   const auto elsewhere = [](Pod& pod) { pod.ns = "other"; };
-  Add(SharedNode("n", 2), Quota{.ns = "ns", .name = "q", .memory = 16000 * kMiB},
+  Add(SharedNode("n", 2), Quota{.ns = "ns", .name = "q", .cards = {{.memory = 16000 * kMiB}}},
       P("own", 200).On("n").Holding(0, 16000), P("a", 10).On("n").Holding(1, 16000).With(elsewhere));
   const P pod = P("P", 100).Wanting(16000);
   EXPECT_THAT(Ask(pod).reason(), HasSubstr("quota"));

@@ -11,6 +11,7 @@
 #include "core/fit/node_verdicts.h"
 #include "core/plan/planner.h"
 #include "core/view/patience.h"
+#include "test/core/support/random_devices.h"
 #include "test/core/support/random_rules.h"
 
 namespace cardroom::testing {
@@ -24,12 +25,13 @@ std::vector<int> SeedsAnd(int rare) {
   return seeds;
 }
 
-enum class Twist : uint8_t { kNone, kTenants, kQuotas, kRules, kDomains };
+enum class Twist : uint8_t { kNone, kTenants, kQuotas, kRules, kDomains, kSomeTenantsAndQuotas };
 
 struct Flavour {
   const char* name = "";
   bool gang = false;
   Twist twist = Twist::kNone;
+  DeviceKind devices = DeviceKind::kCards;
 };
 
 World WorldFor(int seed, const Flavour& flavour) {
@@ -41,6 +43,7 @@ World WorldFor(int seed, const Flavour& flavour) {
     world.pods.push_back(RandomPending(dice, "p0", dice.OneOf({20, 100, 100})));
   }
   AddRandomKubelets(dice, world);
+  UseDevices(flavour.devices, dice, world);
   if (flavour.twist == Twist::kTenants || (flavour.twist >= Twist::kQuotas && dice.Percent(20)))
     AddRandomTenants(dice, world);
   if (flavour.twist == Twist::kQuotas || (flavour.twist >= Twist::kRules && dice.Percent(15)))
@@ -53,6 +56,9 @@ World WorldFor(int seed, const Flavour& flavour) {
   }
   return world;
 }
+
+// Cards for the first Seeds(), and then each other kind in turn.
+DeviceKind DevicesFor(int seed) { return static_cast<DeviceKind>(seed < Seeds() ? 0 : 1 + seed % 5); }
 
 Decision DecideIn(Cluster cluster) {
   const Request request = cluster.RequestFor(cluster.store().FindPod("ns", "p0"), kNow);
@@ -83,16 +89,24 @@ void ExpectValid(const BruteForce& brute, const Decision& decision) {
 }
 
 class BruteForceTest : public ::testing::TestWithParam<Flavour> {};
-INSTANTIATE_TEST_SUITE_P(For, BruteForceTest,
-                         ::testing::Values(Flavour{"Pod"}, Flavour{"Gang", true},
-                                           Flavour{"PodAmongTenants", false, Twist::kTenants},
-                                           Flavour{"GangAmongTenants", true, Twist::kTenants},
-                                           Flavour{"PodUnderQuotas", false, Twist::kQuotas},
-                                           Flavour{"GangUnderQuotas", true, Twist::kQuotas},
-                                           Flavour{"PodUnderRules", false, Twist::kRules},
-                                           Flavour{"GangUnderRules", true, Twist::kRules},
-                                           Flavour{"GangInDomains", true, Twist::kDomains}),
-                         [](const auto& flavour) { return flavour.param.name; });
+INSTANTIATE_TEST_SUITE_P(
+    For, BruteForceTest,
+    ::testing::Values(
+        Flavour{"Pod"}, Flavour{"Gang", true}, Flavour{"PodAmongTenants", false, Twist::kTenants},
+        Flavour{"GangAmongTenants", true, Twist::kTenants}, Flavour{"PodUnderQuotas", false, Twist::kQuotas},
+        Flavour{"GangUnderQuotas", true, Twist::kQuotas}, Flavour{"PodUnderRules", false, Twist::kRules},
+        Flavour{"GangUnderRules", true, Twist::kRules}, Flavour{"GangInDomains", true, Twist::kDomains},
+        Flavour{"PodOnCounted", false, Twist::kSomeTenantsAndQuotas, DeviceKind::kCounted},
+        Flavour{"GangOnCounted", true, Twist::kSomeTenantsAndQuotas, DeviceKind::kCounted},
+        Flavour{"PodOnInstances", false, Twist::kSomeTenantsAndQuotas, DeviceKind::kInstances},
+        Flavour{"GangOnInstances", true, Twist::kSomeTenantsAndQuotas, DeviceKind::kInstances},
+        Flavour{"PodOnComputeUnits", false, Twist::kSomeTenantsAndQuotas, DeviceKind::kComputeUnits},
+        Flavour{"GangOnComputeUnits", true, Twist::kSomeTenantsAndQuotas, DeviceKind::kComputeUnits},
+        Flavour{"PodOnSlots", false, Twist::kSomeTenantsAndQuotas, DeviceKind::kSlots},
+        Flavour{"GangOnSlots", true, Twist::kSomeTenantsAndQuotas, DeviceKind::kSlots},
+        Flavour{"PodOnChips", false, Twist::kSomeTenantsAndQuotas, DeviceKind::kChips},
+        Flavour{"GangOnChips", true, Twist::kSomeTenantsAndQuotas, DeviceKind::kChips}),
+    [](const auto& flavour) { return flavour.param.name; });
 
 TEST_P(BruteForceTest, FindsTheCheapestPlanInAnyOrderOfArrival) {
   std::map<Outcome, int> seen;
@@ -178,8 +192,10 @@ TEST_P(BruteForceTest, OutOfStepsThePlanIsValidAndHasNoSpareVictim) {
 TEST(SolverTest, EqualsBruteForceUpToTheLostWorkInAnyOrderOfArrival) {
   int solved = 0;
   std::vector<int> missed;
-  for (int seed = 0; seed < 2 * Seeds() && !HasFailure(); ++seed) {
-    World world = WorldFor(seed, {.gang = true, .twist = seed % 2 == 0 ? Twist::kNone : Twist::kTenants});
+  for (int seed = 0; seed < 3 * Seeds() && !HasFailure(); ++seed) {
+    World world = WorldFor(seed, {.gang = true,
+                                  .twist = seed % 2 == 0 ? Twist::kNone : Twist::kTenants,
+                                  .devices = DevicesFor(seed - Seeds())});
     world.settings.pod_steps = world.settings.gang_steps_per_member = 1;
     const Decision decision = DecideIn(world.Load());
     SCOPED_TRACE("seed " + std::to_string(seed) + ": " + Summary(decision) + ": " + decision.reason());
@@ -202,9 +218,9 @@ TEST(SolverTest, EqualsBruteForceUpToTheLostWorkInAnyOrderOfArrival) {
 }
 
 TEST(SurveyTest, AgreesWithBruteForceOnEachNode) {
-  for (int seed = 0; seed < Seeds() && !HasFailure(); ++seed) {
+  for (int seed = 0; seed < 2 * Seeds() && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
-    World world = WorldFor(seed, {});
+    World world = WorldFor(seed, {.devices = DevicesFor(seed)});
     world.nodes.resize(1);
     Cluster cluster = world.Load();
     const Request request = cluster.RequestForOne(cluster.store().FindPod("ns", "p0"), kNow);

@@ -1,66 +1,16 @@
 #include "test/core/support/brute_force.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <limits>
 
+#include "test/core/support/brute_force_cards.h"
 #include "test/core/support/brute_force_rules.h"
 
 namespace cardroom::testing {
 namespace {
 
 using Pods = std::vector<const Pod*>;
-using Triple = std::array<int64_t, 3>;  // Memory, cores, slots.
-
-const Card* CardNamed(const Node& node, const std::string& id) {
-  const auto found = std::ranges::find(node.gpus.cards, id, &Card::id);
-  return found == node.gpus.cards.end() ? nullptr : &*found;
-}
-
-// The most that a record needs of the card while any init container runs, or afterwards.
-Triple PeakOn(const Card& card, const std::vector<CardUse>& record) {
-  Triple peak = {};
-  for (int moment = -1; moment < 8; ++moment) {
-    Triple sum = {};
-    for (const CardUse& use : record) {
-      const bool runs = moment < 0 ? use.kind != ContainerKind::kInit
-                                   : (use.kind == ContainerKind::kInit && use.position == moment) ||
-                                         (use.kind == ContainerKind::kSidecar && use.position < moment);
-      if (!runs || use.card_id != card.id) continue;
-      const bool alone = use.cores == 100;
-      sum = {sum[0] + use.memory, sum[1] + use.cores, sum[2] + (alone ? card.slots : 1)};
-    }
-    for (int i = 0; i < 3; ++i) peak[i] = std::max(peak[i], sum[i]);
-  }
-  return peak;
-}
-
-bool CardsHold(const Node& node, const Pods& staying, const std::vector<std::vector<CardUse>>& records) {
-  for (const Card& card : node.gpus.cards) {
-    Triple old = {};
-    for (const Pod* pod : staying) {
-      for (const CardUse& use : pod->gpu.cards) {
-        if (use.card_id == card.id) old = {old[0] + use.memory, old[1] + use.cores, old[2] + 1};
-      }
-    }
-    Triple sum = old;
-    for (const std::vector<CardUse>& record : records) {
-      const Triple peak = PeakOn(card, record);
-      for (int i = 0; i < 3; ++i) sum[i] += peak[i];
-    }
-    if (sum == old) continue;
-    if (!card.healthy || old[1] >= card.cores || sum[0] > card.memory || sum[1] > card.cores ||
-        sum[2] > card.slots)
-      return false;
-  }
-  return true;
-}
-
-const GpuRequest* RequestOn(const Node& node, const Pod& pod) {
-  const auto found = std::ranges::find(pod.pending->gpu, node.gpus.dialect, &GpuRequest::dialect);
-  return found == pod.pending->gpu.end() ? nullptr : &*found;
-}
 
 int64_t Requested(const Pods& pods, const std::string& device) {
   int64_t sum = 0;
@@ -92,7 +42,7 @@ bool NodeHolds(const Node& node, const Pods& staying, const Pods& members) {
     cpu += pod->requests.cpu_millis;
     memory += pod->requests.memory;
     const GpuRequest* request = pod->pending != nullptr ? RequestOn(node, *pod) : nullptr;
-    whole += request != nullptr ? request->whole_gpus : pod->gpu.whole_gpus;
+    whole += request != nullptr ? request->whole_gpus : Requested({pod}, kCountResource);
   }
   for (const Pod* member : members) {
     if (member->pending->WantsGpu() && RequestOn(node, *member) == nullptr) return false;
@@ -102,36 +52,11 @@ bool NodeHolds(const Node& node, const Pods& staying, const Pods& members) {
     }
     if (member->requests.cpu_millis > 0 && cpu > node.allocatable.cpu_millis) return false;
     if (member->requests.memory > 0 && memory > node.allocatable.memory) return false;
-    if (node.gpus.dialect == &kPlainGpus && member->pending->WantsGpu() && whole > node.gpus.whole_gpus)
+    const GpuRequest* request = RequestOn(node, *member);
+    if (request != nullptr && request->whole_gpus > 0 && whole > CountedAs(node, kCountResource)->count)
       return false;
   }
   return std::ssize(all) <= node.max_pods;
-}
-
-bool Assign(const Node& node, const Pods& staying, const Pods& members, size_t member, size_t container,
-            std::vector<std::vector<CardUse>>& records) {
-  if (!CardsHold(node, staying, records)) return false;
-  if (member == members.size()) return true;
-  const GpuRequest* request = RequestOn(node, *members[member]);
-  if (request == nullptr || container == request->containers.size())
-    return Assign(node, staying, members, member + 1, 0, records);
-  const ContainerRequest& wanted = request->containers[container];
-  for (unsigned cards = 0; cards < 1U << node.gpus.cards.size(); ++cards) {
-    if (std::popcount(cards) != wanted.cards) continue;
-    std::set<int32_t> numas;
-    for (const Card& card : node.gpus.cards) {
-      if ((cards >> card.index & 1) == 0) continue;
-      numas.insert(card.numa);
-      const int64_t memory =
-          wanted.memory > 0 ? wanted.memory : card.memory / kMiB * wanted.memory_percent / 100 * kMiB;
-      records[member].push_back({card.id, card.index, wanted.position, wanted.kind, memory, 0, wanted.cores});
-    }
-    if ((!request->same_numa || numas.size() == 1) &&
-        Assign(node, staying, members, member, container + 1, records))
-      return true;
-    records[member].resize(records[member].size() - wanted.cards);
-  }
-  return false;
 }
 
 const Membership* MembershipIn(const Pod& pod, const std::string& key) {
@@ -157,15 +82,6 @@ bool AreLinked(const GangSpec& a, const GangSpec& b) {
   };
   if (lists(a.foreign, b) || lists(b.foreign, a)) return lists(a.linked, b) && lists(b.linked, a);
   return lists(a.linked, b) || lists(b.linked, a);
-}
-
-int64_t ShareOf(const Pod& pod, const Node& node) {
-  int64_t share = node.gpus.dialect == &kPlainGpus ? 1000 * pod.gpu.whole_gpus : 0;
-  for (const CardUse& use : pod.gpu.cards) {
-    if (const Card* card = CardNamed(node, use.card_id))
-      share += std::max<int64_t>((1000 * use.memory + card->memory - 1) / card->memory, 10 * use.cores);
-  }
-  return share;
 }
 
 int64_t MinutesAtRisk(const Pod& pod, const Settings& settings) {
@@ -338,10 +254,9 @@ bool BruteForce::Place(size_t next, std::vector<int>& nodes, const std::vector<P
     if (!fits) {
       const Pods members = on(node);
       const auto [known, added] = known_.try_emplace({node, staying[node], members});
-      std::vector<std::vector<CardUse>> records(members.size());
       if (added) {
         known->second = NodeHolds(world_.nodes[node], staying[node], members) &&
-                        Assign(world_.nodes[node], staying[node], members, 0, 0, records);
+                        CardsCanBeAssigned(world_.nodes[node], staying[node], members);
       }
       fits = known->second && IsOpen(world_.nodes[node], members, !outlook.victims.empty());
     }
@@ -440,16 +355,8 @@ std::string BruteForce::Check(const Decision& decision) const {
           return "awaits " + pod->name + ", which stays";
         gone.insert(pod->name);
       }
-      const GpuRequest* request = RequestOn(node, *members.back());
-      for (const ContainerRequest& wanted :
-           request != nullptr ? request->containers : std::vector<ContainerRequest>()) {
-        Names cards;
-        for (const CardUse& use : placement.cards) {
-          if (use.position == wanted.position && use.memory >= wanted.memory && use.cores == wanted.cores)
-            cards.insert(use.card_id);
-        }
-        if (std::ssize(cards) != wanted.cards) return placement.pod->name + " does not get what it asked for";
-      }
+      if (!GetsWhatItAsksFor(node, *members.back(), placement.cards))
+        return placement.pod->name + " does not get what it asked for";
     }
     all_awaited.insert(gone.begin(), gone.end());
     const Pods staying = Staying(node, gone, false);
@@ -475,20 +382,18 @@ std::string OverCommitment(const std::vector<Node>& nodes, const std::vector<Pod
   for (const Node& node : nodes) {
     int64_t cpu = 0;
     int64_t whole = 0;
-    std::map<std::string, Triple> used;
+    std::vector<std::vector<CardUse>> records;
     for (const Pod& pod : pods) {
       if (pod.node != node.name) continue;
       cpu += pod.requests.cpu_millis;
       whole += pod.gpu.whole_gpus;
-      for (const Card& card : node.gpus.cards) {
-        for (int i = 0; i < 2; ++i) used[card.id][i] += PeakOn(card, pod.gpu.cards)[i];
-      }
+      records.push_back(pod.gpu.cards);
     }
     if (cpu > node.allocatable.cpu_millis) return "the CPUs of " + node.name;
-    if (node.gpus.dialect == &kPlainGpus && whole > node.gpus.whole_gpus) return "the GPUs of " + node.name;
+    if (node.gpus.dialect == &kPlainGpus && whole > node.gpus.counted.front().count)
+      return "the GPUs of " + node.name;
     for (const Card& card : node.gpus.cards) {
-      if (used[card.id][0] > card.memory || used[card.id][1] > card.cores)
-        return card.id + " of " + node.name;
+      if (Overflows(card, records)) return card.id + " of " + node.name;
     }
   }
   return "";

@@ -3,22 +3,51 @@
 #include <algorithm>
 #include <functional>
 
+#include "test/core/support/brute_force_cards.h"
+
 namespace cardroom::testing {
 namespace {
 
 using Amount = std::function<int64_t(const Pod&, const Node&)>;
 
-// The most at any moment. A percentage is of the node's largest healthy card.
-int64_t OfCards(const Pod& pod, const Node& node, bool cores) {
+// What a container may get at most: an instance counts unless a smaller one that would do lies within it.
+int64_t MostOf(const ContainerRequest& c, const Card& card, bool cores) {
+  const int64_t memory = c.memory + card.memory * c.memory_percent / 100;
+  if (!card.geometry) return cores ? c.cores : memory;
+  int64_t most = 0;
+  for (const Instance& instance : card.geometry->instances()) {
+    const auto within = [&](const Instance& other) {
+      const auto has = [&](const CounterUse& use) {
+        return std::ranges::any_of(instance.counters, [&](const CounterUse& own) {
+          return own.counter == use.counter && own.amount >= use.amount;
+        });
+      };
+      return other.memory >= memory && other.memory < instance.memory &&
+             std::ranges::all_of(other.counters, has);
+    };
+    if (instance.memory >= memory && std::ranges::none_of(card.geometry->instances(), within))
+      most = std::max<int64_t>(most, cores ? instance.cores : instance.memory);
+  }
+  return most;
+}
+
+// The most at any moment, on the node's healthy card on which that is the most.
+int64_t OfCards(const Pod& pod, const Node& node, const std::string& family, bool cores) {
   if (node.gpus.dialect != &kSharedCards) return 0;
   int64_t peak = 0;
-  for (const CardUse& use : pod.gpu.cards) peak += cores ? use.cores : use.memory;
-  if (pod.pending == nullptr || pod.pending->gpu.empty()) return peak;
-  int64_t largest = 0;
-  for (const Card& card : node.gpus.cards) largest = std::max(largest, card.healthy ? card.memory : 0);
+  for (const CardUse& use : pod.gpu.cards) {
+    const bool known = std::ranges::count(node.gpus.cards, use.card_id, &Card::id) > 0;
+    if (known && use.family == family) peak += cores ? use.cores : use.memory;
+  }
+  const GpuRequest* request = pod.pending == nullptr ? nullptr : RequestOn(node, pod);
+  if (request == nullptr || request->filter.family != family) return peak;
   int64_t lasting = 0;
-  for (const ContainerRequest& c : pod.pending->gpu.front().containers) {
-    const int64_t amount = c.cards * (cores ? c.cores : c.memory + largest * c.memory_percent / 100);
+  for (const ContainerRequest& c :
+       TakesInstances(node, *request) ? InstancesOf(*request) : request->containers) {
+    int64_t amount = 0;
+    for (const Card& card : node.gpus.cards) {
+      if (card.healthy && card.family == family) amount = std::max(amount, c.cards * MostOf(c, card, cores));
+    }
     peak = std::max(peak, lasting + amount);
     if (c.kind != ContainerKind::kInit) lasting += amount;
   }
@@ -27,7 +56,8 @@ int64_t OfCards(const Pod& pod, const Node& node, bool cores) {
 
 int64_t Requested(const Pod& pod, const std::string& resource) {
   if (resource == "cpu") return pod.requests.cpu_millis;
-  return pod.requests.devices.empty() ? 0 : pod.requests.devices.front().amount;
+  const auto found = std::ranges::find(pod.requests.devices, resource, &NamedAmount::name);
+  return found == pod.requests.devices.end() ? 0 : found->amount;
 }
 
 bool Holds(const World& world, const Outlook& outlook, int64_t limit, const Amount& amount,
@@ -52,10 +82,11 @@ bool QuotasHold(const World& world, const Outlook& outlook, bool preempting_only
   };
   bool hold = true;
   for (const Quota& quota : world.quotas) {
+    const CardQuota& cards = quota.cards.front();
     for (const bool cores : {false, true}) {
-      const std::optional<int64_t> limit = cores ? quota.cores : quota.memory;
+      const std::optional<int64_t> limit = cores ? cards.cores : cards.memory;
       const auto amount = [&](const Pod& pod, const Node& node) {
-        return pod.ns == quota.ns ? OfCards(pod, node, cores) : 0;
+        return pod.ns == quota.ns ? OfCards(pod, node, cards.family, cores) : 0;
       };
       if (limit && !preempting_only) hold = hold && Holds(world, outlook, *limit, amount, gone);
     }

@@ -171,6 +171,7 @@ void AddRandomTenants(Dice& dice, World& world) {
 void AddRandomQuotas(Dice& dice, World& world) {
   const int kinds = dice.OneOf({1, 1, 1, 2, 2, 4, 4, 3, 5});
   const bool by_volcano = (kinds & 2) != 0;
+  const std::string family(world.pods.back().CardFamily());
   int64_t memory = 0;
   int64_t cores = 0;
   int64_t count = 0;
@@ -193,6 +194,7 @@ void AddRandomQuotas(Dice& dice, World& world) {
     cpus += pod.requests.cpu_millis;
     count += pod.requests.devices.empty() ? 0 : pod.requests.devices[0].amount;
     for (const CardUse& use : pod.gpu.cards) {
+      if (use.family != family) continue;
       memory += use.memory;
       cores += use.card_id.empty() ? 0 : use.cores;
     }
@@ -203,7 +205,8 @@ void AddRandomQuotas(Dice& dice, World& world) {
     return most;
   };
   if ((kinds & 1) != 0) {
-    Quota& quota = world.quotas.emplace_back(Quota{.ns = "ns", .name = "q"});
+    world.quotas.push_back({.ns = "ns", .name = "q", .cards = {{family}}});
+    CardQuota& quota = world.quotas.back().cards.front();
     quota.memory = std::max<int64_t>(memory + 4000 * kMiB * dice.Between(-1, 6), 0);
     if (dice.Percent(25)) quota.cores = cores + 50 * dice.Between(0, 3);
   }

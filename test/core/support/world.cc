@@ -8,9 +8,6 @@
 
 namespace cardroom::testing {
 
-namespace {
-
-// As Kubernetes sums a pod's containers up.
 int64_t EffectiveCount(const GpuRequest& request) {
   int64_t lasting = 0;
   int64_t peak = 0;
@@ -20,8 +17,6 @@ int64_t EffectiveCount(const GpuRequest& request) {
   }
   return peak;
 }
-
-}  // namespace
 
 Node WithAllocatable(Node node, int64_t count) {
   int64_t slots = 0;
@@ -44,7 +39,8 @@ Node SharedNode(std::string name, int cards, int64_t mib) {
 
 Node PlainNode(std::string name, int gpus) {
   Node node = SharedNode(std::move(name), 0);
-  node.gpus = {.dialect = &kPlainGpus, .whole_gpus = gpus};
+  node.gpus = {.dialect = &kPlainGpus,
+               .counted = {{.resource = kCountResource, .count = gpus, .as_whole_gpus = true, .family = ""}}};
   node.accepts_devices = true;
   return node;
 }

@@ -11,7 +11,8 @@ namespace cardroom::testing {
 
 inline const absl::Time kNow = absl::FromUnixSeconds(1'800'000'000);
 
-inline constexpr DialectTraits kSharedCards{.index = 2, .name = "hami", .resource_quota = true};
+inline constexpr DialectTraits kSharedCards{
+    .index = 2, .name = "hami", .resource_quota = true, .instances = true};
 
 // A HAMi node whose cards g0, g1, ... have that many MiB and 10 slots. Everything else is ample.
 Node SharedNode(std::string name, int cards, int64_t mib = 16000);
@@ -19,6 +20,8 @@ Node PlainNode(std::string name, int gpus);
 
 // What a pod's kubelet counts it by: one for each card of each container.
 inline constexpr char kCountResource[] = "nvidia.com/gpu";
+// That of a pod with this request, as Kubernetes sums its containers up.
+int64_t EffectiveCount(const GpuRequest& request);
 // The shared node, with that much of kCountResource in its allocatable.
 Node WithAllocatable(Node node, int64_t count);
 

@@ -1,1 +1,1 @@
-cardroom_test(hami_test cardroom_dialects)
+cardroom_test(hami_test cardroom_dialects cardroom_core_plan)

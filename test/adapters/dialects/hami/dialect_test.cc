@@ -127,9 +127,10 @@ TEST(Registration, SaysWhyANodeIsSkipped) {
            {Registers("a,1,1,1,NVIDIA,0,true:"), "nvidia.com/gpu: 0", "no allocatable nvidia.com/gpu"},
            {Registers("a,1,1,1,NVIDIA,0,true,0,mig:"), slots, "MIG"},
            {Registers("a,1,1,1,DCU,0,true:"), slots, "another vendor"},
-           {"hami.io/node-register-Ascend910B: x", "", "another vendor"},
-           {"", "amd.com/gpu: 8", "AMD"},
-           {"", "nvidia.com/mig-1g.5gb: 7", "it has MIG"},
+           {"hami.io/node-register-Ascend910B: x", "huawei.com/Ascend910B: 8", "it has Ascend devices"},
+           {"", "hygon.com/dcunum: 8", "plugin for DCU has not registered"},
+           {"", "amd.com/gpu: 8, amd.com/gpumem: 9", "plugin for AMD has not registered"},
+           {"", "mthreads.com/vgpu: 7", "it has Moore Threads devices"},
        }) {
     EXPECT_THAT(Gpus(ConvertNode(annotations, allocatable)).unusable, HasSubstr(reason))
         << annotations << allocatable;
@@ -194,8 +195,6 @@ TEST(Request, SaysHowToMendAMalformedOne) {
                 HasSubstr("scoring-weights"));
   }
   EXPECT_THAT(Ask("gpu: 1, huawei.com/Ascend910B: 1").unsupported, HasSubstr("Ascend"));
-  EXPECT_THAT(Ask("nvidia.com/mig-1g.5gb: 1").unsupported, HasSubstr("MIG"));
-  EXPECT_THAT(Ask("gpu: 1", "nvidia.com/vgpu-mode: mig").unsupported, HasSubstr("MIG"));
 }
 
 TEST(Request, ReadsFiltersAndPolicies) {
@@ -319,16 +318,17 @@ TEST(Quota, ReadsMemoryAndCores) {
                                .value);
   };
   EXPECT_EQ(quota("limits.nvidia.com/gpumem: 3k, limits.nvidia.com/gpucores: 0"),
-            (Quota{"default", "q", 6000 * kMiB, 0}));
+            (Quota{"default", "q", {{"", 6000 * kMiB, 0}}}));
   EXPECT_EQ(quota("cpu: 1, limits.cpu: 2, requests.nvidia.com/gpu: 4, requests.storage: 1Gi, count/pods: 3"),
             (Quota{"default",
                    "q",
                    {},
-                   {},
                    {{"cpu", 1000}, {"nvidia.com/gpu", 4}, {"pods", 3}},
                    /*limits_more=*/true}));
-  EXPECT_EQ(quota("limits.nvidia.com/gpumem: some").memory, 0);
-  EXPECT_GT(quota("limits.nvidia.com/gpumem: 8Ei").memory, kMaxAmount);
+  EXPECT_EQ(quota("limits.nvidia.com/gpumem: some").cards.at(0).memory, 0);
+  EXPECT_GT(quota("limits.nvidia.com/gpumem: 8Ei").cards.at(0).memory, kMaxAmount);
+  EXPECT_THAT(quota("limits.iluvatar.ai/MR-V50.vMem: 2, limits.hygon.com/dcucores: 30").cards,
+              ElementsAre(CardQuota{"DCU", {}, 30}, CardQuota{"MR-V50", 512 * kMiB, {}}));
 }
 
 TEST(Sample, ReadsWhatHamiWroteAndFindsTheOverCommittedCards) {
