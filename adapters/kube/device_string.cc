@@ -35,7 +35,7 @@ std::optional<std::vector<Slot>> ReadSlots(const Field& annotation, int64_t unit
       if (text.empty() || text == ",,0,0") continue;
       std::optional<CardUse> entry = ParseEntry(text, unit);
       if (!entry) {
-        annotation.Warn("expected uuid,NVIDIA,MiB,cores, found " + documents::Quoted(text));
+        annotation.Warn("expected uuid,vendor,MiB,cores, found " + documents::Quoted(text));
         return std::nullopt;
       }
       slot.push_back(*std::move(entry));

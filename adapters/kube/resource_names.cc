@@ -66,7 +66,7 @@ void AddUnservedVendors(ResourceNames& names) {
 
 std::string DescribeUnserved(std::string_view vendor, std::string_view resource) {
   return absl::StrCat(Absl(vendor), " devices (", documents::Printable(resource),
-                      "), which Cardroom does not allocate");
+                      "), which Cardroom does not allocate under that name");
 }
 
 }  // namespace cardroom::kube

@@ -27,7 +27,8 @@ using NodeNeeds = absl::InlinedVector<NodeNeed, 6>;
 NodeNeeds NodeNeedsOn(const NodeState& node, ClassSpan classes);
 
 // A quick way to tell, for most pods, that one member would lack nothing of NodeNeedsOn.
-inline bool SurelyEnough(const NodeState& node, const MemberClass& member_class, const Scalars& free) {
+[[gnu::always_inline]] inline bool SurelyEnough(const NodeState& node, const MemberClass& member_class,
+                                                const Scalars& free) {
   int enough = int{node.dialect != &kPlainGpus && !node.counts_devices && !node.counts_whole_gpus &&
                    member_class.counts.empty() && member_class.pod->requests.extended.empty()};
   for (int i = 0; i < kScalarCount; ++i) enough &= int{member_class.scalars[i] <= free[i]};

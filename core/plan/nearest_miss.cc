@@ -96,6 +96,8 @@ std::optional<Miss> CardCountMiss(const NodeState& node, const Pod& pod, const G
 std::optional<Miss> InstanceMiss(const NodeState& node, const MemberClass& member_class, Cause cause) {
   int64_t need = 0;
   const Instance* largest = nullptr;
+  const bool all_memory =
+      std::ranges::count(member_class.On(node)->containers, 100, &ContainerRequest::memory_percent) > 0;
   ForEachBit(member_class.AllowedCards(node) & node.with_instances, [&](int card) {
     for (const ContainerRequest& c : member_class.On(node)->containers)
       need =
@@ -111,7 +113,10 @@ std::optional<Miss> InstanceMiss(const NodeState& node, const MemberClass& membe
   if (largest->memory >= need) return std::nullopt;
   return MissOf(need, largest->memory,
                 absl::StrCat(needs, "the largest ", cause == Cause::kNoProfile ? "profile" : "that is free",
-                             ", ", largest->profile, ", has ", largest->memory / kMiB));
+                             ", ", largest->profile, ", has ", largest->memory / kMiB,
+                             all_memory && cause == Cause::kNoProfile
+                                 ? "; a container that names no amount of memory asks for all of the card's"
+                                 : ""));
 }
 
 std::optional<Miss> ModelMiss(const NodeState& node) {
@@ -132,6 +137,30 @@ std::optional<Miss> ExtendedMiss(const NodeState& node, const Pod& pod) {
   return std::nullopt;
 }
 
+bool Advertises(const NodeState& node, const std::string& resource) {
+  return node.node->allocatable.DeviceAmount(resource) > 0;
+}
+
+std::optional<Miss> CountedNameMiss(const NodeState& node, const MemberClass& member_class) {
+  const GpuRequest* request = member_class.gpu[kPlainGpus.index];
+  if (request == nullptr) return std::nullopt;
+  for (const std::string& name : request->counted) {
+    if (node.FindCounted(name) != nullptr) continue;
+    return Miss{1, absl::StrCat("needs ", name,
+                                Advertises(node, name)
+                                    ? "; that is not counted here, since a plugin may share the same cards"
+                                    : "; the node has none")};
+  }
+  return std::nullopt;
+}
+
+// Whether the node lists none of the devices that the pod asks for, even with an amount of 0.
+bool IsOfOtherVendor(const NodeState& node, const Pod& pod) {
+  return std::ranges::none_of(pod.requests.devices, [&](const NamedAmount& wanted) {
+    return std::ranges::count(node.node->allocatable.devices, wanted.name, &NamedAmount::name) > 0;
+  });
+}
+
 Miss MissOn(const NodeState& node, const MemberClass& member_class, Cause cause) {
   std::optional<Miss> miss;
   if (cause == Cause::kCardMemory || cause == Cause::kCardCores) {
@@ -142,6 +171,12 @@ Miss MissOn(const NodeState& node, const MemberClass& member_class, Cause cause)
     miss = InstanceMiss(node, member_class, cause);
   } else if (cause == Cause::kCardFilter) {
     miss = ModelMiss(node);
+  } else if (cause == Cause::kOtherDialect) {
+    miss = CountedNameMiss(node, member_class);
+  } else if (cause == Cause::kCardLayout && member_class.On(node)->unequal_apart) {
+    miss = Miss{1,
+                "its cards cannot hold all containers together, since those with unequal shares need "
+                "different cards"};
   } else if (cause == Cause::kExtended) {
     miss = ExtendedMiss(node, *member_class.pod);
   } else if (cause >= Cause::kAntiAffinity) {
@@ -223,7 +258,7 @@ std::optional<NearestMiss> FindNearestMiss(const Request& request, int member,
   const SearchContext search(request, member);
 
   std::optional<NearestMiss> nearest;
-  std::tuple<bool, size_t, double> nearest_distance;
+  std::tuple<bool, size_t, double, bool> nearest_distance;
   for (const NodeId id : request.view->index->order) {
     if (room_only && verdicts[id].cause < Cause::kAntiAffinity) continue;
     const NodeState& node = search.node(id);
@@ -234,7 +269,8 @@ std::optional<NearestMiss> FindNearestMiss(const Request& request, int member,
     const Miss miss = cause == Cause::kFits ? Miss{} : MissOn(node, search.classes().front(), cause);
     if (cause != Cause::kFits) lacks.push_back(miss.text);
     const bool hopeless = cause == Cause::kNoGpu || cause == Cause::kNotCandidate;
-    const std::tuple distance(hopeless, lacks.size(), miss.part);
+    const std::tuple distance(hopeless, lacks.size(), miss.part,
+                              IsOfOtherVendor(node, *request.members[member].pod));
     if (nearest && distance >= nearest_distance) continue;
     nearest = {node.node->name, absl::StrJoin(lacks, "; also ")};
     nearest_distance = distance;

@@ -15,6 +15,8 @@ bool RulesSpanNodes(const SearchContext& search) {
   return search.rules() != nullptr && search.rules()->book().spans_nodes();
 }
 
+constexpr size_t kFewNodes = 8;
+
 class GangSearch {
  public:
   GangSearch(SearchContext& search, std::optional<CandidatePlan> rival)
@@ -109,8 +111,9 @@ class GangSearch {
       // A plan that exceeds no budget ends the search, so no steps need to be kept for other ceilings.
       if (greedy && greedy->cost.budget_violations == 0) parts = 1;
       // Where the greedy found nothing there is seldom anything, so the steps are kept for a first plan.
-      // Under rules between nodes its failure says little.
-      if (!greedy && !found_.best && !RulesSpanNodes(search_)) parts = 5;
+      // Under rules between nodes its failure says little, and on a few nodes a first plan takes few steps.
+      if (!greedy && !found_.best && !RulesSpanNodes(search_) && search_.nodes().size() > kFewNodes)
+        parts = 5;
       solved = BranchOnVictims(search_, victims_, quota_.get(), *knapsack_, Horizon::kTakeover, ceiling,
                                cutoff, search_.left() / parts);
     }

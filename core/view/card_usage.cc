@@ -33,6 +33,17 @@ CardMask CardsOfFamily(const Inventory& gpus, const std::string& family) {
   return cards;
 }
 
+// A profile that the card no longer offers keeps the placement that is recorded.
+bool CanBeOn(const Geometry& geometry, const Instance& instance) {
+  bool offered = false;
+  for (const Instance& own : geometry.instances()) {
+    if (own.profile != instance.profile) continue;
+    if (own.counters == instance.counters) return true;
+    offered = true;
+  }
+  return !offered && instance.counters.back().counter < std::ssize(geometry.counters());
+}
+
 // `on` has the cards that each of `uses` may be on.
 void AddCounters(absl::Span<const CardUse> uses, absl::Span<const CardMask> on, int card,
                  const Inventory& gpus, CardUsage& usage) {
@@ -41,7 +52,7 @@ void AddCounters(absl::Span<const CardUse> uses, absl::Span<const CardMask> on, 
   for (size_t i = 0; i < uses.size(); ++i) {
     if ((on[i] & CardBit(card)) == 0) continue;
     const Immutable<Instance>& instance = uses[i].instance;
-    if (!instance || FindCard(gpus, uses[i]) < 0 || instance->counters.back().counter >= std::ssize(all)) {
+    if (!instance || FindCard(gpus, uses[i]) < 0 || !CanBeOn(*gpus.cards[card].geometry, *instance)) {
       taken = all;
       break;
     }

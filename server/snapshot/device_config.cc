@@ -49,6 +49,11 @@ absl::Status ReadWithDeviceConfig(
   documents::SnapshotHandler own = handler;
   own.on_object = [&](const documents::Object& object) {
     if (!hami::IsDeviceConfig(object, options)) {
+      if (object.kind == "ConfigMap" && object.root["data"][hami::kDeviceConfigKey].is_string()) {
+        handler.on_warning("a ConfigMap with " + std::string(hami::kDeviceConfigKey) +
+                           " is not used, because the config key hami.deviceConfig names " +
+                           documents::Quoted(options.device_config));
+      }
       handed_over += int{!IsMarker(object)};
       return handler.on_object(object);
     }

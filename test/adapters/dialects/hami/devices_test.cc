@@ -233,6 +233,14 @@ TEST_F(Devices, APodWithoutItsInstanceClosesItsCardAndAnUnreadableRecordItsNode)
   EXPECT_EQ(Ask(small).placements.at(0).node, "other");
 }
 
+TEST_F(Devices, APlacementThatItsProfileDoesNotHaveClosesTheCard) {
+  AddNode("nvidia.com/gpu: 7", kMigCard);
+  AddRunning("short", "nvidia.com/gpu: 1, nvidia.com/gpumem: 40000",
+             "hami.io/vgpu-devices-allocated: 'a,NVIDIA,40192,43:;', hami.io/vgpu-mig-allocations: '[" +
+                 MigEntry(0, 0, "3g.40gb", 0, 1) + "]'");
+  EXPECT_THAT(VictimsOf(Ask("nvidia.com/gpu: 1, nvidia.com/gpumem: 5000")), ElementsAre("short"));
+}
+
 TEST_F(Devices, EachFamilyOnANodeStandsByItself) {
   const std::string allocatable =
       "nvidia.com/gpu: 1, hygon.com/dcunum: 4, huawei.com/Ascend310P: 7, gpu.intel.com/i915: 1";
