@@ -142,8 +142,9 @@ std::shared_ptr<const Inventory> WithoutJammedCards(std::shared_ptr<const Invent
   }
   if (culprit.empty()) return gpus;
   auto changed = std::make_shared<Inventory>(*gpus);
-  changed->Close({divided->family, absl::StrCat("its device plugin starts no pod while the MIG record of ",
-                                                culprit, " is unreadable")});
+  changed->Close(
+      {divided->family, absl::StrCat("its device plugin starts no pod while the MIG record of pod ", culprit,
+                                     " is unreadable")});
   return changed;
 }
 

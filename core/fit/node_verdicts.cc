@@ -66,10 +66,18 @@ constexpr std::array<Wording, static_cast<size_t>(Cause::kQuota) + 1> kWordings 
 
 bool AboutCardRoom(Cause cause) { return cause >= Cause::kCardMemory && cause <= Cause::kCardLayout; }
 
-// Whether Describe says more than the cause's own text.
-bool HasDetail(Cause cause, const NodeState& node) {
-  return (cause == Cause::kAttachLimit && node.volumes_doubted) || cause == Cause::kNodeUnusable ||
-         cause == Cause::kGpusUnusable || (AboutCardRoom(cause) && node.any_doubted);
+// A pod that takes a whole MIG card because its record does not say which part.
+const Pod* FindUnplaced(const NodeState& node) {
+  const Pod* found = nullptr;
+  ForEachBit(node.with_instances, [&](int card) {
+    for (const CardResident& on_card : node.ResidentsOn(card)) {
+      if (node.CountersOf(on_card.resident).size() < node.GeometryOf(card).counters().size()) continue;
+      const Pod& pod = *node.residents[on_card.resident].pod;
+      const auto lacks = [&](const CardUse& use) { return LacksPlacement(use, node.gpus->cards[card]); };
+      if (std::ranges::any_of(pod.gpu.cards, lacks)) found = &pod;
+    }
+  });
+  return found;
 }
 
 class NodeJudge {
@@ -272,12 +280,21 @@ std::string DescribeDoubt(const NodeState& node) {
                       " are unknown, so every card is charged");
 }
 
+bool HasDetail(Cause cause, const NodeState& node) {
+  return (cause == Cause::kAttachLimit && node.volumes_doubted) || cause == Cause::kNodeUnusable ||
+         cause == Cause::kGpusUnusable ||
+         (AboutCardRoom(cause) && (node.any_doubted || FindUnplaced(node) != nullptr));
+}
+
 std::string Describe(Cause cause, const NodeState& node) {
   std::string text(kWordings[static_cast<size_t>(cause)].text);
   if (!HasDetail(cause, node)) return text;
   if (cause == Cause::kAttachLimit) return "its CSINode, or a volume on it, is unreadable";
   if (cause == Cause::kGpusUnusable) return node.gpu_problem;
   if (cause == Cause::kNodeUnusable) return node.node->unusable.empty() ? text : node.node->unusable;
+  if (!node.any_doubted)
+    return absl::StrCat(text, " (the record of pod ", FindUnplaced(node)->Key(),
+                        " names no valid MIG placement, so its whole card is charged)");
   return absl::StrCat(text, " (", DescribeDoubt(node), ")");
 }
 

@@ -33,6 +33,8 @@ std::vector<Verdict> JudgeFit(const Request& request, int member = 0);
 // A verdict in words. Equal for nodes with the same trouble: it holds no node's name and no amounts.
 // It does name a pod whose cards are unknown, where that pod may be what is in the way.
 std::string Describe(Cause cause, const NodeState& node);
+// Whether Describe says more than the cause's own text.
+bool HasDetail(Cause cause, const NodeState& node);
 
 // Names the pods on the node whose cards are unknown; empty if there are none.
 std::string DescribeDoubt(const NodeState& node);

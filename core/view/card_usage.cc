@@ -33,17 +33,6 @@ CardMask CardsOfFamily(const Inventory& gpus, const std::string& family) {
   return cards;
 }
 
-// A profile that the card no longer offers keeps the placement that is recorded.
-bool CanBeOn(const Geometry& geometry, const Instance& instance) {
-  bool offered = false;
-  for (const Instance& own : geometry.instances()) {
-    if (own.profile != instance.profile) continue;
-    if (own.counters == instance.counters) return true;
-    offered = true;
-  }
-  return !offered && instance.counters.back().counter < std::ssize(geometry.counters());
-}
-
 // `on` has the cards that each of `uses` may be on.
 void AddCounters(absl::Span<const CardUse> uses, absl::Span<const CardMask> on, int card,
                  const Inventory& gpus, CardUsage& usage) {
@@ -51,13 +40,12 @@ void AddCounters(absl::Span<const CardUse> uses, absl::Span<const CardMask> on, 
   std::vector<int64_t> taken(all.size());
   for (size_t i = 0; i < uses.size(); ++i) {
     if ((on[i] & CardBit(card)) == 0) continue;
-    const Immutable<Instance>& instance = uses[i].instance;
-    if (!instance || FindCard(gpus, uses[i]) < 0 || !CanBeOn(*gpus.cards[card].geometry, *instance)) {
+    if (FindCard(gpus, uses[i]) < 0 || LacksPlacement(uses[i], gpus.cards[card])) {
       taken = all;
       break;
     }
     if (uses[i].kind == ContainerKind::kInit) continue;
-    for (const CounterUse& use : instance->counters) taken[use.counter] += use.amount;
+    for (const CounterUse& use : uses[i].instance->counters) taken[use.counter] += use.amount;
   }
   int32_t counter = 0;
   for (int earlier = 0; earlier < card; ++earlier) {
@@ -107,6 +95,18 @@ int FindCard(const Inventory& gpus, const CardUse& use) {
                                : card.id == use.card_id;
   });
   return found == gpus.cards.end() ? -1 : static_cast<int>(found - gpus.cards.begin());
+}
+
+bool LacksPlacement(const CardUse& use, const Card& card) {
+  if (!card.geometry || !(use.card_id.empty() || use.card_id == card.id)) return false;
+  if (!use.instance) return true;
+  bool offered = false;
+  for (const Instance& own : card.geometry->instances()) {
+    if (own.profile != use.instance->profile) continue;
+    if (own.counters == use.instance->counters) return false;
+    offered = true;
+  }
+  return offered || use.instance->counters.back().counter >= std::ssize(card.geometry->counters());
 }
 
 CardUsage UsageOf(absl::Span<const CardUse> uses, int64_t whole_gpus, const Inventory& gpus) {

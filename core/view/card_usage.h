@@ -63,6 +63,10 @@ bool AcceptsKind(const CardFilter& filter, const CardKind& kind);
 // The position of the card that an entry names, or -1.
 int FindCard(const Inventory& gpus, const CardUse& use);
 
+// Whether the entry is on that card, which has a geometry, but names none of its placements. A profile that
+// the card no longer offers may be anywhere within it.
+bool LacksPlacement(const CardUse& use, const Card& card);
+
 // `whole_gpus` is the pod's GPU count. An entry that names no known card counts on every card of its family.
 CardUsage UsageOf(absl::Span<const CardUse> uses, int64_t whole_gpus, const Inventory& gpus);
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/view/card_usage.h"
+
 namespace cardroom {
 namespace {
 
@@ -48,9 +50,7 @@ bool NodeState::InstancesOverlap(int card, absl::Span<const CounterUse> more) co
   for (const CardResident& on_card : ResidentsOn(card)) {
     // One that takes all counters for want of a record overlaps nobody that is known.
     const Resident& resident = residents[on_card.resident];
-    const auto unplaced = [&](const CardUse& use) {
-      return !use.instance && use.card_id == gpus->cards[card].id;
-    };
+    const auto unplaced = [&](const CardUse& use) { return LacksPlacement(use, gpus->cards[card]); };
     if (!resident.doubted && std::ranges::none_of(resident.pod->gpu.cards, unplaced))
       take(CountersOf(on_card.resident));
   }

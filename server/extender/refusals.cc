@@ -24,7 +24,7 @@ class Groups {
   void Add(int32_t position, const Verdict& verdict, const NodeState& node) {
     // On most nodes the words follow from the cause alone, and are not built again.
     Usual& usual = usual_[static_cast<uint8_t>(verdict.cause)][verdict.eviction_could_help ? 1 : 0];
-    const bool detailed = node.unusable || node.gpus_unusable || node.any_doubted || node.volumes_doubted;
+    const bool detailed = HasDetail(verdict.cause, node);
     const int group = detailed || usual.group < 0 ? Find(Name(verdict.cause), Describe(verdict.cause, node),
                                                          verdict.eviction_could_help)
                                                   : usual.group;

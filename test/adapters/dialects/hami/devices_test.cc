@@ -7,6 +7,7 @@
 #include "adapters/dialects/dialects.h"
 #include "adapters/dialects/hami/device_config.h"
 #include "adapters/documents/document.h"
+#include "adapters/documents/tenant_text.h"
 #include "adapters/kube/apply.h"
 #include "core/cluster/cluster.h"
 #include "core/plan/planner.h"
@@ -228,7 +229,9 @@ TEST_F(Devices, APodWithoutItsInstanceClosesItsCardAndAnUnreadableRecordItsNode)
   AddRunning("a", small,
              record + ", hami.io/vgpu-mig-allocations: '[" + MigEntry(0, 0, "1g.10gb", 0, 0) + "]'");
   EXPECT_THAT(warnings_, ElementsAre(AllOf(HasSubstr("Pod default/a"), HasSubstr("vgpu-mig-allocations"))));
-  EXPECT_THAT(Ask(small).reason(), HasSubstr("the MIG record of default/a is unreadable"));
+  EXPECT_THAT(Ask(small).reason(), HasSubstr("the MIG record of pod default/a is unreadable"));
+  EXPECT_THAT(documents::WithoutOtherPods(Ask(small).reason(), "other"),
+              HasSubstr("the MIG record of a pod of another namespace is unreadable"));
   AddNode("nvidia.com/gpu: 10", kMigCard, "", "other");
   EXPECT_EQ(Ask(small).placements.at(0).node, "other");
 }
@@ -237,8 +240,10 @@ TEST_F(Devices, APlacementThatItsProfileDoesNotHaveClosesTheCard) {
   AddNode("nvidia.com/gpu: 7", kMigCard);
   AddRunning("short", "nvidia.com/gpu: 1, nvidia.com/gpumem: 40000",
              "hami.io/vgpu-devices-allocated: 'a,NVIDIA,40192,43:;', hami.io/vgpu-mig-allocations: '[" +
-                 MigEntry(0, 0, "3g.40gb", 0, 1) + "]'");
-  EXPECT_THAT(VictimsOf(Ask("nvidia.com/gpu: 1, nvidia.com/gpumem: 5000")), ElementsAre("short"));
+                 MigEntry(0, 0, "3g.40gb", 0, 1) + "]'",
+             "priority: 1000");
+  EXPECT_THAT(Ask("nvidia.com/gpu: 1, nvidia.com/gpumem: 5000").reason(),
+              HasSubstr("the record of pod default/short names no valid MIG placement"));
 }
 
 TEST_F(Devices, EachFamilyOnANodeStandsByItself) {
