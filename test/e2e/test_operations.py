@@ -11,18 +11,19 @@ import pytest
 
 from harness.api import PODS
 from harness.crowds import many_connections
+from harness.device_cluster import running_objects
 from harness.koordinator import annotated_gang
 from harness.live import HOLD, Live, resident, urgent
 from harness.objects import HAMI_ALLOCATED, REST, card_id, hami_node, plain_node, pod, timestamp
 from harness.processes import ROOT, Processes, tool
-from harness.programs import CallFailed, Server
+from harness.programs import CallFailed, Server, as_list
 from harness.replicas import http_get, metrics, metrics_port
 from harness.waiting import TIMEOUT, wait_for
 
 METRICS = ("--metrics-listen", "127.0.0.1:0")
 
 
-def test_an_eviction_is_counted_and_audited(live: Live) -> None:
+def test_an_eviction_is_counted_and_audited(live: Live, processes: Processes) -> None:
     resting = plain_node("resting", 1)
     resting["metadata"]["annotations"][REST] = json.dumps({"until": timestamp(-3600)})
     live.add(hami_node("n1"), resting, resident("a", 10), resident("b", 20, card=1, mib=4000))
@@ -59,7 +60,9 @@ def test_an_eviction_is_counted_and_audited(live: Live) -> None:
             4000 << 20,
         ]
 
-    shown = {key.partition("{")[0] for key in found}
+    (processes.folder / "devices.json").write_text(as_list(running_objects()))
+    with_devices = Server(processes, "--snapshot", processes.folder / "devices.json", *METRICS)
+    shown = {key.partition("{")[0] for key in found | metrics(with_devices, "")}
     files = [path for path in (ROOT / "charts").rglob("*") if path.is_file()]
     files += [ROOT / "docs/operations.md", ROOT / "docs/runbook.md"]
     named = {
