@@ -136,18 +136,23 @@ def test_each_container_gets_its_own(webhook: Webhook) -> None:
 
 
 def test_leaves_alone_what_is_not_ours(webhook: Webhook) -> None:
-    for limits in ({"cpu": 1}, {"rdma/hca": 1}, {GPU: 0}, {"nvidia.com/mig-1g.5gb": 1}, {"amd.com/gpu": 1}):
+    for limits in ({"cpu": 1}, {"rdma/hca": 1}, {GPU: 0}, {"mthreads.com/vgpu": 1}):
         assert webhook.leaves(pod(limits, PRIVILEGED)), limits
     assert webhook.leaves(pod({GPU_MEMORY: "4Gi"}, schedulerName="other"))
     assert webhook.leaves(pod({GPU: 1}), operation="UPDATE")
     assert webhook.leaves(pod({GPU: 1}), subResource="status")
     assert webhook.leaves(pod({GPU: 1}), kind={"group": "example.com", "version": "v1", "kind": "Pod"})
-    stranded = webhook.ask(pod({"amd.com/gpu": 1}, schedulerName="cardroom"))
-    assert stranded["allowed"] and "AMD devices" in stranded["warnings"][0]
+    stranded = webhook.ask(pod({"mthreads.com/vgpu": 1}, schedulerName="cardroom"))
+    assert stranded["allowed"] and "Moore Threads devices" in stranded["warnings"][0]
 
 
 def test_other_dialects_are_only_routed(webhook: Webhook) -> None:
-    for limits in ({"volcano.sh/vgpu-number": 1}, {"koordinator.sh/gpu": 50}):
+    for limits in (
+        {"volcano.sh/vgpu-number": 1},
+        {"koordinator.sh/gpu": 50},
+        {"nvidia.com/mig-1g.5gb": 1},
+        {"amd.com/gpu": 1},
+    ):
         assert (
             webhook.admit(pod(limits, PRIVILEGED))
             == pod(limits, PRIVILEGED, schedulerName="cardroom")["spec"]
