@@ -191,6 +191,7 @@ TEST_P(BruteForceTest, OutOfStepsThePlanIsValidAndHasNoSpareVictim) {
 // With a single step for the exact search, all is left to the solver.
 TEST(SolverTest, EqualsBruteForceUpToTheLostWorkInAnyOrderOfArrival) {
   int solved = 0;
+  int solved_on_devices = 0;
   std::vector<int> missed;
   for (int seed = 0; seed < 3 * Seeds() && !HasFailure(); ++seed) {
     World world = WorldFor(seed, {.gang = true,
@@ -207,7 +208,7 @@ TEST(SolverTest, EqualsBruteForceUpToTheLostWorkInAnyOrderOfArrival) {
     if (decision.outcome != Outcome::kPreempt || decision.placements.size() == 1) continue;
     ExpectValid(brute, decision);
     EXPECT_LE(brute.RankOf(decision.lower_bound), brute.RankOf(answer.cost));
-    solved += int{!decision.proven_optimal};
+    (seed < 2 * Seeds() ? solved : solved_on_devices) += int{!decision.proven_optimal};
     if (decision.cost.budget_violations != answer.cost.budget_violations ||
         decision.cost.highest_priority != answer.cost.highest_priority ||
         std::abs(decision.cost.lost_work - answer.cost.lost_work) > answer.cost.lost_work / 500)
@@ -215,6 +216,7 @@ TEST(SolverTest, EqualsBruteForceUpToTheLostWorkInAnyOrderOfArrival) {
   }
   EXPECT_THAT(missed, ::testing::IsEmpty());
   EXPECT_GT(solved, Seeds() / 10);
+  EXPECT_GT(solved_on_devices, Seeds() / 20);
 }
 
 TEST(SurveyTest, AgreesWithBruteForceOnEachNode) {

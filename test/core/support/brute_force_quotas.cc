@@ -36,8 +36,7 @@ int64_t OfCards(const Pod& pod, const Node& node, const std::string& family, boo
   if (node.gpus.dialect != &kSharedCards) return 0;
   int64_t peak = 0;
   for (const CardUse& use : pod.gpu.cards) {
-    const bool known = std::ranges::count(node.gpus.cards, use.card_id, &Card::id) > 0;
-    if (known && use.family == family) peak += cores ? use.cores : use.memory;
+    if (use.family == family) peak += cores ? use.cores : use.memory;
   }
   const GpuRequest* request = pod.pending == nullptr ? nullptr : RequestOn(node, pod);
   if (request == nullptr || request->filter.family != family) return peak;

@@ -47,7 +47,7 @@ def shares_of(pod: Json) -> list[Share]:
 
 def recorded_shares(pod: Json, vendors: Sequence[Vendor] = _KNOWN) -> Shares:
     notes = annotations_of(pod)
-    vendor = next((vendor for vendor in vendors if "," in notes.get(vendor.allocated, "")), None)
+    vendor = next((vendor for vendor in vendors if notes.get(vendor.allocated, "").strip(";")), None)
     return by_container(pod, vendor.count, decode(notes[vendor.allocated])) if vendor else {}
 
 
@@ -281,5 +281,5 @@ def over_committed(node: Json, pods: list[Json], known: Mapping[str, Shares] = {
     return [
         f"{card} is over-committed: {limit} {used}"
         for (card, limit), used in total.items()
-        if used > capacity.get((card, limit), used if card in cards else 0)
+        if used > capacity.get((card, limit), 0) and not (limit == "devcore" and _is_mig(cards.get(card, {})))
     ]
