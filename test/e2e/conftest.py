@@ -10,6 +10,7 @@ import pytest
 
 from harness.api import Api
 from harness.control_plane import ControlPlane
+from harness.dra_live import DraLive
 from harness.kubelet import Kubelet
 from harness.live import Live
 from harness.processes import MissingTool, Processes
@@ -60,6 +61,13 @@ def kubelet(cluster: ControlPlane) -> Iterator[Kubelet]:
 def live(cluster: ControlPlane, kubelet: Kubelet, processes: Processes) -> Iterator[Live]:
     """The server, the shim and kube-scheduler, ready to be started."""
     with contextlib.closing(Live(processes, cluster, kubelet)) as stack:
+        yield stack
+
+
+@pytest.fixture
+def dra_live(cluster: ControlPlane, kubelet: Kubelet, processes: Processes) -> Iterator[DraLive]:
+    """As `live`, in a cluster that has claims."""
+    with contextlib.closing(DraLive(processes, cluster, kubelet)) as stack:
         yield stack
 
 

@@ -13,6 +13,8 @@ objects         builders of nodes, pods, priority classes and budgets
 vendors         builders of nodes and pods for MIG, HAMi's other vendors and counted devices
 dialects        the same situation in each device stack, as objects of a snapshot
 koordinator     Koordinator's objects, and a koordlet that checks what a scheduler wrote
+dra             builders of slices, classes, claims and pods with claims, and how to use them
+dra_live        `live` with claims, under either scheduler or a stock one, judged by `dra_audit`
 hami_scheduler  HAMi's real extender, where there is one
 side_by_side    that extender and Cardroom on one API server, with `comparison` and `random_vendors`
 koord_scheduler the real koord-scheduler, where there is one

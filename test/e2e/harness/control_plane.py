@@ -18,6 +18,17 @@ from .wipe import wipe
 
 # Besides 127.0.0.1, the API server's certificate is valid for this name, which nothing resolves.
 SERVER_NAME = "apiserver.invalid"
+# What Kubernetes 1.36 has on by default.
+DRA_GATES = ",".join(
+    f"DRA{name}=true"
+    for name in (
+        "ConsumableCapacity",
+        "DeviceBindingConditions",
+        "DeviceTaints",
+        "ExtendedResource",
+        "PartitionableDevices",
+    )
+)
 
 
 class ControlPlane:
@@ -26,7 +37,7 @@ class ControlPlane:
     For faults, `api_server` has `kill`, `stop`, `pause` and `resume`; `ensure_running` undoes them all.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, dra_gates: bool = True) -> None:
         etcd, api_server = tool("etcd"), tool("kube-apiserver")
         self.processes = Processes(folder)
         self.folder = folder
@@ -40,6 +51,11 @@ class ControlPlane:
         self._prepared: set[str] = set()
         try:
             self._api_server_command = self._describe_api_server(api_server, self._start_etcd(etcd))
+            if dra_gates:
+                self._api_server_command += [
+                    f"--feature-gates={DRA_GATES}",
+                    "--runtime-config=resource.k8s.io/v1alpha3=true",
+                ]
             self.api_server = self.start_api_server(self.processes, self.port)
             self.ensure_running()
         except BaseException:

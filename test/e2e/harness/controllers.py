@@ -18,7 +18,9 @@ _LOGGED_AS = {
     "disruption": "disruption",
     "resourcequota": "resource quota",
     "garbagecollector": "garbage collector",
+    "resourceclaim": "resource_claim",
 }
+_IN_THE_FLAG = {"resourceclaim": "resourceclaim-controller"}
 WORKLOADS = ("deployment", "replicaset", "statefulset", "job", "disruption")
 
 
@@ -28,10 +30,16 @@ def start_controllers(processes: Processes, cluster: ControlPlane, *more: str) -
     `more` may add "resourcequota" and "garbagecollector", which watch every kind. The latter deletes the
     pods of `objects.owned_by`, whose owner does not exist.
     """
-    names = [*WORKLOADS, *more]
+    return start_only(processes, cluster, [*WORKLOADS, *more])
+
+
+def start_only(
+    processes: Processes, cluster: ControlPlane, names: Sequence[str], *more_flags: str
+) -> Process:
+    """Returns once these controllers have read the cluster."""
     flags = {
         "kubeconfig": cluster.kubeconfig,
-        "controllers": ",".join(names),
+        "controllers": ",".join(_IN_THE_FLAG.get(name, name) for name in names),
         "secure-port": 0,
         "leader-elect": "false",
         "controller-start-interval": "0s",
@@ -39,7 +47,7 @@ def start_controllers(processes: Processes, cluster: ControlPlane, *more: str) -
         "kube-api-burst": 1000,
     }
     command = [tool("kube-controller-manager"), *(f"--{key}={value}" for key, value in flags.items())]
-    manager = processes.start("kube-controller-manager", command)
+    manager = processes.start("kube-controller-manager", [*command, *more_flags])
     for name in names:
         manager.wait_for_output(f'"Caches are synced" controller="{_LOGGED_AS[name]}"', timeout=120)
     return manager

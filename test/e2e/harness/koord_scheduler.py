@@ -4,7 +4,7 @@ CARDROOM_KOORD_SCHEDULER is the program, and CARDROOM_KOORD_CRDS the folder conf
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import yaml
@@ -44,10 +44,12 @@ def start(
     tap_url: str = "",
     coscheduling: Json = {},
     flags: Sequence[str] = (),
+    amend: Callable[[Json], Json] = dict,
 ) -> Process:
     """With its shipped profile. Given a shim, that takes the place of DeviceShare.
 
     Given a tap, it reaches the API server through that, in JSON. `coscheduling` has that plugin's arguments.
+    `amend` has the last word on the config.
     """
     connection: Json = {"kubeconfig": str(cluster.kubeconfig), "qps": 1000, "burst": 1000}
     if tap_url:
@@ -65,7 +67,7 @@ def start(
         for point in config["profiles"][0]["plugins"].values():
             point["enabled"] = [plugin for plugin in point["enabled"] if plugin["name"] != "DeviceShare"]
     path = processes.folder / f"{NAME}-{len(processes.all)}.json"
-    path.write_text(json.dumps(config, indent=2))
+    path.write_text(json.dumps(amend(config), indent=2))
     command = [
         path_from(_PROGRAM),
         f"--config={path}",

@@ -80,6 +80,7 @@ class Live:
         self._added: dict[str, Json] = {}  # By UID: the pods that only an eviction removes.
         self._namespaces: dict[str, str] = {}
         self._uids: dict[str, str] = {}
+        self.scheduler_flags: list[str] = []
         self.rights = Rights(cluster)
         self.token = self.rights.server_token
 
@@ -128,7 +129,9 @@ class Live:
         }
         prefix = extender.get("urlPrefix") or f"{self.shim.url}/extender"
         entry = {**fields.pop("extenders")[0], **extender, "urlPrefix": prefix}
-        self.scheduler = start_scheduler(self._processes, self.cluster, [entry], **(fields | overrides))
+        self.scheduler = start_scheduler(
+            self._processes, self.cluster, [entry], self.scheduler_flags, **(fields | overrides)
+        )
 
     def restart_server(self) -> None:
         """As after a crash."""

@@ -24,7 +24,11 @@ def extender(url_prefix: str, **overrides: object) -> Json:
 
 
 def start_scheduler(
-    processes: Processes, cluster: ControlPlane, extenders: Sequence[Json] = (), **overrides: object
+    processes: Processes,
+    cluster: ControlPlane,
+    extenders: Sequence[Json] = (),
+    flags: Sequence[str] = (),
+    **overrides: object,
 ) -> Process:
     """Returns once it has read the cluster. `overrides` are fields of KubeSchedulerConfiguration."""
     config = {
@@ -39,6 +43,6 @@ def start_scheduler(
     path = processes.folder / f"scheduler-{len(processes.all)}.json"
     path.write_text(json.dumps(config, indent=2))
     command = [tool("kube-scheduler"), f"--config={path}", "--secure-port=0", "--v=2", "--vmodule=server=3"]
-    scheduler = processes.start("kube-scheduler", command)
+    scheduler = processes.start("kube-scheduler", [*command, *flags])
     scheduler.wait_for_output("Handlers synced", timeout=120)
     return scheduler

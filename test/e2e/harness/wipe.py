@@ -2,6 +2,7 @@
 
 from urllib.parse import urlencode
 
+from . import dra
 from .api import BUDGETS, CONFIG_MAPS, CRDS, EVENTS, LEASES, NODES, PODS, PRIORITY_CLASSES, QUOTAS
 from .api import Api, Json, Kind, ignoring
 from .objects import IMPLIED_LABEL, holds
@@ -27,6 +28,10 @@ _KINDS: dict[Kind, dict[str, str]] = {
     Kind("batch/v1", "jobs"): {},
     PODS: {},
     NODES: {},
+    dra.TEMPLATES: {},
+    dra.CLAIMS: {},
+    dra.SLICES: {},
+    dra.CLASSES: {},
     BUDGETS: {},
     QUOTAS: {},
     CRDS: {},
@@ -60,6 +65,9 @@ def wipe(api: Api) -> None:
     custom: dict[Kind, dict[str, str]] = {
         _kind_of(crd["spec"]): {} for crd in api.list(CRDS) if holds(crd, "Established")
     }
+    # Without its feature gate, this kind is not served.
+    with ignoring(404):
+        api.call("DELETE", dra.TAINT_RULES.path())
     for kind, selectors in (custom | _KINDS).items():
         wait_for(
             f"all {kind.plural} to be gone",
