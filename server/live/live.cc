@@ -45,19 +45,6 @@ bool StatusSays(simdjson::dom::element policy, int64_t generation, const std::st
          (condition["observedGeneration"].get(observed) != simdjson::SUCCESS || observed == generation);
 }
 
-// A pod that was fetched, and then deleted while the watch was down, is never seen to go. Its hold would stay
-// pinned if binding had begun.
-void ReleaseUnseen(WritableState& state, absl::Duration stale_after) {
-  std::vector<PodPtr> unseen;
-  for (const auto& [id, reservation] : state.ledger().reservations()) {
-    if (state.now - reservation->created < 2 * stale_after) continue;
-    for (const Hold& hold : reservation->holds) {
-      if (!state.store().FindPodByUid(hold.placement.pod->uid)) unseen.push_back(hold.placement.pod);
-    }
-  }
-  for (const PodPtr& pod : unseen) state.cluster().RemovePod(pod->ns, pod->name, pod->uid);
-}
-
 class Live final : public LiveCluster {
  public:
   // What it needs to stand for election. With no client it leads without one.
@@ -245,7 +232,7 @@ class Live final : public LiveCluster {
       if (!now.not_ready.empty()) continue;
       // With a ChangeLock it never sees half of a commit.
       const ChangeLock state(engine_.guarded());
-      ReleaseUnseen(*state, engine_.config().stale_after);
+      ReleaseUnseen(engine_, *state);
       state->Publish();
       nominator_.Pass(*state);
       // A successor must know of every eviction that counts against the cap.

@@ -1,6 +1,7 @@
 """Carrying a plan out while requests fail, watches break and programs restart."""
 
 import json
+import time
 
 import pytest
 
@@ -251,6 +252,27 @@ def test_delete_during_an_outage_is_not_lost(live: Live, proxy: Proxy, outage: s
     live.wait_until_refused("q")
     live.add(urgent())
     live.check(evicted=["a"], pending=["q"])
+
+
+@pytest.mark.parametrize("name", ["q", "p"], ids=["gone", "its name is taken"])
+def test_card_of_a_pod_that_came_and_went_unseen_is_waited_for(live: Live, name: str) -> None:
+    """The server binds p while its watch of pods is down, and the next list lacks that pod."""
+    tap = live.tap()
+    tap.fail(r"^GET /api/v1/pods\?.*watch=", 410)
+    live.add(hami_node("n1", 1), urgent())
+    live.start_server()
+    listing = tap.delay(r"^GET /api/v1/pods\?(?!.*watch=)")
+    listing.wait_until_hit()
+    assert live.filter("p", "n1") and not live.bind("p", "n1")
+    live.node_of("p")
+    live.delete("p")
+    live.add(urgent(name))
+    listed = time.monotonic()
+    listing.lift()
+    wait_for("the card to be free", lambda: live.filter(name, "n1"))
+    assert time.monotonic() - listed >= 2, "a kubelet gives the containers of p that long"
+    assert not live.bind(name, "n1")
+    live.check()
 
 
 def test_dry_run_and_cardroomctl_report_the_plan_and_write_nothing(live: Live) -> None:

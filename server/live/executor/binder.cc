@@ -176,7 +176,8 @@ Binder::Fate Binder::CleanUp(const BindOrder& order, Progress& progress) {
       (unlock && IsTransient(locks_.Release(order)))) {
     return Fate::kUnknown;
   }
-  ChangeLock(engine_.guarded())->cluster().AbortBind(pod.uid);
+  // Its hold stays pinned too, and becomes a remnant when the watch finds the pod gone.
+  if (!progress.unanswered) ChangeLock(engine_.guarded())->cluster().AbortBind(pod.uid);
   Leave(pod.Key());
   return Fate::kUndone;
 }

@@ -101,26 +101,67 @@ void LeaveRemnant(Pod pod, const Config& config, WritableState& state) {
   if (until > state.now) state.cluster().AddRemnant(pod, until);
 }
 
+// The pod as its Binding leaves it, if that may have been sent.
+std::optional<Pod> AsMaybeBound(const Pod& pod, const kube::Converter& converter, const State& state) {
+  const ReservationPtr held = state.ledger().FindByPod(pod.uid);
+  const Hold* hold = held ? held->Find(pod.uid) : nullptr;
+  if (hold == nullptr || hold->state != HoldState::kBinding) return std::nullopt;
+  Pod bound = AsBound(hold->placement, state.now);
+  // Only a node's lock shows whether the plugin has read the record of a pod that is gone.
+  const kube::Dialect* dialect = converter.dialect(bound.gpu.recorded_by);
+  bound.hand_off.awaited = bound.hand_off.record_unread =
+      dialect != nullptr && dialect->node_lock() == nullptr && !dialect->VoidRecord().annotations.empty();
+  return bound;
+}
+
+void RemoveGonePod(const PodPtr& pod, Ending ending, const Engine& engine, WritableState& state) {
+  std::optional<Pod> bound;
+  if (!pod->node.empty()) {
+    bound = *pod;
+  } else if (ending == Ending::kUnseen) {
+    bound = AsMaybeBound(*pod, engine.converter(), state);
+  }
+  state.cluster().RemovePod(pod->ns, pod->name, pod->uid);
+  if (pod->kind == PodKind::kPlaceholder) return;
+  state.unread_records.erase(pod->Key());
+  state.unstored_allocations.erase(pod->uid);
+  if (bound) LeaveRemnant(*std::move(bound), engine.config(), state);
+}
+
 }  // namespace
 
-absl::Status ApplyWatched(kube::Value value, const kube::Converter& converter, WritableState& state) {
+absl::Status ApplyWatched(kube::Value value, const Engine& engine, WritableState& state) {
   if (auto* node = std::get_if<Node>(&value)) state.rests.Amend(*node);
   if (auto* pod = std::get_if<Pod>(&value)) {
+    if (const PodPtr old = state.store().FindPod(pod->ns, pod->name); old && old->uid != pod->uid)
+      RemoveGonePod(old, Ending::kUnseen, engine, state);
     if (!state.unread_records.empty()) state.unread_records.erase(pod->Key());
-    if (!pod->node.empty()) NoteBoundPod(*pod, converter, state);
+    if (!pod->node.empty()) NoteBoundPod(*pod, engine.converter(), state);
   }
   return kube::Apply(std::move(value), state.cluster());
 }
 
-void RemoveWatched(const kube::Value& value, const Config& config, WritableState& state) {
+void RemoveWatched(const kube::Value& value, Ending ending, const Engine& engine, WritableState& state) {
   if (const auto* node = std::get_if<Node>(&value)) state.rests.Forget(node->name);
   const auto* named = std::get_if<Pod>(&value);
   const PodPtr pod = named != nullptr ? state.store().FindPod(named->ns, named->name) : nullptr;
+  if (pod) return RemoveGonePod(pod, ending, engine, state);
   kube::Remove(value, state.cluster());
-  if (!pod || pod->kind == PodKind::kPlaceholder) return;
-  state.unread_records.erase(pod->Key());
-  state.unstored_allocations.erase(pod->uid);
-  LeaveRemnant(*pod, config, state);
+}
+
+void ReleaseUnseen(const Engine& engine, WritableState& state) {
+  std::vector<PodPtr> unseen;
+  for (const auto& [id, reservation] : state.ledger().reservations()) {
+    if (state.now - reservation->created < 2 * engine.config().stale_after) continue;
+    for (const Hold& hold : reservation->holds) {
+      if (!state.store().FindPodByUid(hold.placement.pod->uid)) unseen.push_back(hold.placement.pod);
+    }
+  }
+  for (const PodPtr& pod : unseen) {
+    std::optional<Pod> bound = AsMaybeBound(*pod, engine.converter(), state);
+    state.cluster().RemovePod(pod->ns, pod->name, pod->uid);
+    if (bound) LeaveRemnant(*std::move(bound), engine.config(), state);
+  }
 }
 
 absl::Duration TimeToWatchFirst(const View& view) {

@@ -7,7 +7,6 @@
 #include "adapters/documents/snapshot.h"
 #include "adapters/kube/apply.h"
 #include "adapters/kubeapi/json.h"
-#include "server/live/watch/changes.h"
 
 namespace cardroom::server {
 namespace {
@@ -57,7 +56,7 @@ void Feed::OnListEnd(const kubeapi::Resource& resource) {
   for (auto entry = known_.begin(); entry != known_.end();) {
     const auto current = entry++;
     if (current->second.list == list_) continue;
-    Forget(resource, current->first, current->second);
+    Forget(resource, current->first, current->second, Ending::kUnseen);
     known_.erase(current);
   }
 }
@@ -74,26 +73,29 @@ void Feed::OnUpsert(const kubeapi::Resource& resource, simdjson::dom::element ob
     for (const std::string& warning : conversion.warnings) Warn(warning);
   }
   if (hooks_.on_object) hooks_.on_object(resource, object, conversion.value);
-  if (conversion.ignored()) return Forget(resource, key, known);  // It may have meant something before.
+  // It may have meant something before.
+  if (conversion.ignored()) return Forget(resource, key, known, Ending::kSeen);
   if (!GoesByName(resource)) known.value = std::make_unique<kube::Value>(conversion.value);
-  batch_.push_back({std::move(conversion.value), /*removed=*/false, key});
+  batch_.push_back({std::move(conversion.value), /*removed=*/std::nullopt, key});
 }
 
 void Feed::OnDelete(const kubeapi::Resource& resource, simdjson::dom::element object) {
-  if (auto entry = known_.extract(KeyOf(object))) Forget(resource, entry.key(), entry.mapped());
+  // A pod's last state is proof only where it says that the pod was never bound.
+  const Ending ending = kubeapi::Text(object["spec"]["nodeName"]).empty() ? Ending::kSeen : Ending::kUnseen;
+  if (auto entry = known_.extract(KeyOf(object))) Forget(resource, entry.key(), entry.mapped(), ending);
 }
 
-void Feed::Forget(const kubeapi::Resource& resource, const std::string& key, Known& known) {
+void Feed::Forget(const kubeapi::Resource& resource, const std::string& key, Known& known, Ending ending) {
   if (hooks_.on_gone) hooks_.on_gone(resource, key);
   const size_t slash = key.find('/');
   if (known.value) {
-    batch_.push_back({std::move(*known.value), /*removed=*/true, key});
+    batch_.push_back({std::move(*known.value), ending, key});
     known.value = nullptr;
   } else if (GoesByName(resource) && resource.kind == "Node") {
-    batch_.push_back({Node{.name = key.substr(slash + 1)}, /*removed=*/true, key});
+    batch_.push_back({Node{.name = key.substr(slash + 1)}, ending, key});
   } else if (GoesByName(resource)) {
     batch_.push_back(
-        {Pod{.ns = key.substr(0, slash), .name = key.substr(slash + 1), .uid = key}, /*removed=*/true, key});
+        {Pod{.ns = key.substr(0, slash), .name = key.substr(slash + 1), .uid = key}, ending, key});
   }
 }
 
@@ -107,9 +109,9 @@ void Feed::OnBatchEnd(const kubeapi::Resource& /*resource*/) {
       state->LetOthersIn();
       left_out_.erase(change.key);
       if (change.removed) {
-        RemoveWatched(change.value, engine_.config(), *state);
+        RemoveWatched(change.value, *change.removed, engine_, *state);
       } else if (absl::Status room = kube::CheckRoomFor(change.value, state->store()); room.ok()) {
-        ApplyWatched(std::move(change.value), engine_.converter(), *state).IgnoreError();
+        ApplyWatched(std::move(change.value), engine_, *state).IgnoreError();
       } else {
         refused = std::move(room);
         left_out_.emplace(change.key, std::move(change.value));
@@ -125,8 +127,7 @@ void Feed::OnBatchEnd(const kubeapi::Resource& /*resource*/) {
 
 void Feed::TakeInLeftOut(WritableState& state) {
   while (!left_out_.empty() && kube::CheckRoomFor(left_out_.begin()->second, state.store()).ok()) {
-    ApplyWatched(std::move(left_out_.extract(left_out_.begin()).mapped()), engine_.converter(), state)
-        .IgnoreError();
+    ApplyWatched(std::move(left_out_.extract(left_out_.begin()).mapped()), engine_, state).IgnoreError();
   }
 }
 

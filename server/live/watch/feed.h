@@ -12,6 +12,7 @@
 #include "adapters/kube/converter.h"
 #include "adapters/kubeapi/list.h"
 #include "server/engine/engine.h"
+#include "server/live/watch/changes.h"
 
 namespace cardroom::server {
 
@@ -58,11 +59,11 @@ class Feed final : public kubeapi::Sink {
   };
   struct Change {
     kube::Value value;
-    bool removed = false;
+    std::optional<Ending> removed;
     std::string key;
   };
 
-  void Forget(const kubeapi::Resource& resource, const std::string& key, Known& known);
+  void Forget(const kubeapi::Resource& resource, const std::string& key, Known& known, Ending ending);
   void TakeInLeftOut(WritableState& state);
   void Warn(const std::string& warning) const;
 
