@@ -53,6 +53,18 @@ bool SamePod(const Pod& stored, Pod& pod) {
   return stored == pod;
 }
 
+// Its claims may be seen allocated only after it is seen bound.
+void KeepGrants(const Pod* old, const Ledger& ledger, Pod& pod) {
+  if (old != nullptr && old->uid == pod.uid && !old->node.empty()) {
+    pod.granted = old->granted;
+  } else if (const ReservationPtr reservation = ledger.FindByPod(pod.uid)) {
+    const Hold& hold = *reservation->Find(pod.uid);
+    if (hold.state == HoldState::kBinding && hold.placement.node == pod.node &&
+        !hold.placement.claims.empty())
+      pod.granted = Immutable(hold.placement.claims);
+  }
+}
+
 void EndHoldOfBound(const Pod& pod, ClusterState& cluster) {
   const ReservationPtr reservation = cluster.ledger.FindByPod(pod.uid);
   if (reservation == nullptr) return;
@@ -98,6 +110,9 @@ void ClusterState::Touch(const Pod& pod) {
   if (!pod.node.empty()) stale_nodes.insert(pod.node);
   for (const Membership& group : pod.groups) groups.Touch(group.key);
   changed = true;
+  if (!store.dra.claims().empty()) {
+    for (const DeviceClaimPtr& claim : store.dra.ClaimsReservedFor(pod.uid)) Touch(*claim);
+  }
   if (remote_waits.empty()) return;
   if (const auto waits = remote_waits.extract(pod.uid))
     stale_nodes.insert(waits.mapped().begin(), waits.mapped().end());
@@ -143,6 +158,7 @@ void Cluster::RemoveNode(std::string_view name) {
   const auto found = state_->node_ids.find(Absl(name));
   if (found == state_->node_ids.end()) return;
   state_->SetNode(found->second, nullptr);
+  state_->device_tables.erase(Absl(name));
   state_->node_id_pool.GiveBack(found->second);
   state_->node_ids.erase(found);
   state_->stale_index = true;
@@ -167,6 +183,11 @@ void Cluster::Apply(Pod pod) {
   pod.signature = Signature::Of(pod);
   Store& store = state_->store;
   const PodPtr old = store.FindPod(pod.ns, pod.name);
+  if (pod.node.empty()) {
+    pod.pending = state_->WithDeviceClasses(pod);
+  } else if (!pod.granted) {
+    KeepGrants(old.get(), state_->ledger, pod);
+  }
   if (old != nullptr && old->uid == pod.uid) {
     if (SamePod(*old, pod)) return;
     state_->Touch(*old);
@@ -215,6 +236,7 @@ void Cluster::AddRemnant(const Pod& removed, absl::Time until) {
       .started = removed.started,
       .deadline = until,
       .requests = {.devices = removed.gpu.counted ? removed.requests.devices : std::vector<NamedAmount>()},
+      .granted = removed.granted,
       .gpu = removed.gpu,
       .hand_off = removed.hand_off}));
   state_->stale_nodes.insert(removed.node);

@@ -52,6 +52,7 @@ class Cluster {
   void Apply(PreemptionPolicy policy);
   void Apply(Queue queue);
   void Apply(RuleObject object);
+  void Apply(DeviceObject object);
 
   // Removing what is not there is no error.
   void RemoveNode(std::string_view name);
@@ -65,7 +66,13 @@ class Cluster {
   void RemoveGangSpec(std::string_view key);
   void RemovePolicy(std::string_view name);
   void RemoveQueue(std::string_view name);
-  void Remove(const RuleObject& object);  // The one of that type and name.
+  void Remove(const RuleObject& object);    // The one of that type and name.
+  void Remove(const DeviceObject& object);  // The one of that type, name and namespace.
+
+  // The pod with PendingSpec::claims_devices set as today's DeviceClasses say. Stored pods have that already.
+  PodPtr WithDeviceClasses(PodPtr pod) const;
+  // Does to the claims of a pod that has been removed what Kubernetes' controller would. For rehearsals.
+  void ReleaseClaimsOf(const Pod& removed);
 
   // Keeps the cards of a bound pod that has just been removed, as a terminating pod with its UID that goes
   // by itself at `until`. A pod can be deleted while its containers run, or before its kubelet has seen it.

@@ -31,6 +31,11 @@ struct ClusterState {
   // By UID: the nodes with a hold that awaits that pod from afar. Each review of a hold renews its entries.
   absl::flat_hash_map<std::string, std::set<std::string>> remote_waits;
 
+  // By node. An entry goes when the node's slices or a taint rule change.
+  absl::flat_hash_map<std::string, std::shared_ptr<const DeviceTable>> device_tables;
+  // By the key of a claim: when a pod that it is reserved for was first missed.
+  absl::flat_hash_map<std::string, absl::Time> orphaned_since;
+
   // What the next Publish must do.
   absl::flat_hash_set<std::string> stale_nodes;
   absl::flat_hash_set<std::string> stale_namespaces;  // Their budgets or quotas cover other pods now.
@@ -51,6 +56,9 @@ struct ClusterState {
 
   // Notes that whatever is summed up from this pod is out of date.
   void Touch(const Pod& pod);
+  void Touch(const DeviceClaim& claim);
+  // The pod's own PendingSpec, or a copy whose `claims_devices` is as the DeviceClasses say.
+  std::shared_ptr<const PendingSpec> WithDeviceClasses(const Pod& pod) const;
   // Puts the node into `next`, or takes it out.
   void SetNode(NodeId id, std::shared_ptr<const NodeState> state);
   // Ends the reservation, but for holds that are binding.

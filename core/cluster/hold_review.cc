@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
+#include "core/cluster/grant_review.h"
 #include "core/cluster/node_builder.h"
 #include "core/view/card_usage.h"
 
@@ -52,7 +53,13 @@ std::string Unusable(const NodeState& state, const HeldRoom& held, const Ledger&
   return "";
 }
 
+bool HoldingsFitIn(const NodeState& state, const HeldRoom& held, std::vector<int64_t> counters) {
+  return std::ranges::all_of(held.holdings,
+                             [&](int32_t holding) { return state.dra.Join(holding, counters); });
+}
+
 bool FitsIn(const NodeState& state, const HeldRoom& held, const Room& room) {
+  if (!held.holdings.empty() && !HoldingsFitIn(state, held, room.counters)) return false;
   for (int i = 0; i < kScalarCount; ++i) {
     if (held.scalars[i] > 0 && held.scalars[i] > room.scalars[i]) return false;
   }
@@ -65,6 +72,7 @@ bool FitsIn(const NodeState& state, const HeldRoom& held, const Room& room) {
   const auto all_fit = [&](const std::vector<NamedAmount>& requests, bool if_not_listed) {
     return std::ranges::all_of(requests, [&](const NamedAmount& wanted) {
       const int at = state.FindExtended(wanted.name);
+      if (held.extended_claim && (at < 0 || state.node->allocatable.extended[at].amount == 0)) return true;
       return at < 0 ? if_not_listed : wanted.amount <= room.extended[at];
     });
   };
@@ -125,6 +133,8 @@ bool DropUnusable(const NodeState& state, ClusterState& cluster) {
   for (const HeldRoom* held : ByPrecedence(state)) {
     if (held->state != HoldState::kBinding) {
       std::string reason = Unusable(state, *held, cluster.ledger);
+      if (reason.empty())
+        reason = WhyGrantsLapse(HoldOf(*held, cluster.ledger).placement, state, cluster.store.dra);
       if (reason.empty() && !FitsIn(state, *held, later)) {
         reason = absl::StrCat("the room on node ", state.node->name, " was taken by another pod");
       }
@@ -192,7 +202,7 @@ void ReviewHolds(const NodeState& state, ClusterState& cluster) {
   Room free = state.EmptyRoom();
   for (int i = 0; i < std::ssize(state.residents); ++i) state.Free(i, free, -1);
   for (const HeldRoom* held : ByPrecedence(state)) {
-    const bool rests = state.resting && held->pod->pending->WantsGpu();
+    const bool rests = state.resting && HoldOf(*held, cluster.ledger).placement.dialect != &kNoGpus;
     bool ready = held->state == HoldState::kBinding || (!rests && FitsIn(state, *held, free));
     if (held->state == HoldState::kWaiting) {
       const std::optional<absl::Time> last_exit = LastExitElsewhere(*held, cluster);

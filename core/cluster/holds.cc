@@ -4,6 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/cluster/cluster.h"
 #include "core/cluster/cluster_state.h"
+#include "core/cluster/device_lookup.h"
 #include "core/cluster/rule_review.h"
 
 namespace cardroom {
@@ -41,6 +42,7 @@ std::string WhatChanged(const Request& request, const Decision& decision, const 
     if (cluster.quotas.UseOfPending(*member.pod, cluster.store) != member.quota_use)
       return "the quota of " + member.pod->Key();
   }
+  if (!DevicesStand(request, cluster.store, cluster.ledger)) return "a resource claim";
   if (!DecisionKeepsRules(request, decision, cluster.published, cluster))
     return "what its affinity, spread or volumes rest on";
   const std::string quota = ExceededQuota(request, decision, view);

@@ -126,7 +126,7 @@ std::vector<PodPtr> BegunJobs(const Store& store, const Ledger& ledger) {
   }
   const auto has_gpus = [&](const PodPtr& pod) {
     return pod->phase == PodPhase::kActive && !pod->deadline &&
-           (pod->gpu.any() || (ledger.FindByPod(pod->uid) && pod->pending->WantsGpu()));
+           (pod->HasDevices() || (ledger.FindByPod(pod->uid) && pod->pending->WantsGpu()));
   };
   std::vector<PodPtr> begun;
   for (const auto& [key, pod] : first) {

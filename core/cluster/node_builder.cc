@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/cluster/claim_lookup.h"
 #include "core/cluster/node_devices.h"
+#include "core/cluster/node_holdings.h"
 #include "core/packing/workload_mix.h"
 #include "core/view/card_usage.h"
 
@@ -18,19 +19,24 @@ namespace {
 struct ResidentUsage {
   Resident resident;
   CardUsage usage;
+  const PodHoldings* claimed = nullptr;
 };
 
-ResidentUsage MeasureResident(const PodPtr& pod, const NodeState& state, ClusterState& cluster) {
+ResidentUsage MeasureResident(const PodPtr& pod, const PodHoldings* claimed, const NodeState& state,
+                              ClusterState& cluster) {
   CardUsage usage = UsageOf(pod->gpu.cards, pod->gpu.whole_gpus, *state.gpus);
   AddCountedUses(*pod, state, usage.counters);
-  const int64_t whole_gpus = state.counts_whole_gpus ? pod->gpu.CountedWholeGpus() : 0;
+  // On a node that advertises none, a claim has stood for them.
+  const bool counted = state.counts_whole_gpus && (claimed == nullptr || state.allocatable[kWholeGpus] > 0);
+  const int64_t whole_gpus = counted ? pod->gpu.CountedWholeGpus() : 0;
   const Claim* claim = cluster.ledger.FindClaim(pod->uid);
   const GangSpec* job = cluster.store.HonouredSpecOf(*pod);
   DisruptionBudgets::Cover budgets = cluster.budgets.Covering(*pod);
   const int32_t priority = cluster.store.PriorityOf(*pod);
   Resident resident{
       .priority = priority,
-      .share = ShareOf(*pod, whole_gpus, usage.share, *state.gpus),
+      .share =
+          ShareOf(*pod, whole_gpus, usage.share + (claimed != nullptr ? claimed->share : 0), *state.gpus),
       .queue = cluster.quotas.IdOf(cluster.store.QueueOf(*pod)),
       .leaving = pod->deadline || claim != nullptr,
       .claimed = claim != nullptr,
@@ -52,7 +58,7 @@ ResidentUsage MeasureResident(const PodPtr& pod, const NodeState& state, Cluster
   resident.guarded = resident.job_marked || resident.slow || resident.two_budgets ||
                      pod->kind != PodKind::kOrdinary || pod->system || pod->unreadable ||
                      !pod->do_not_preempt.empty() || pod->cooldown > absl::ZeroDuration();
-  return {std::move(resident), std::move(usage)};
+  return {std::move(resident), std::move(usage), claimed};
 }
 
 bool ComesFirst(const ResidentUsage& first, const ResidentUsage& second) {
@@ -65,10 +71,12 @@ bool ComesFirst(const ResidentUsage& first, const ResidentUsage& second) {
 bool SameShape(const ResidentUsage& first, const ResidentUsage& second) {
   const Resident& a = first.resident;
   const Resident& b = second.resident;
-  return a.cards == b.cards && a.scalars == b.scalars && first.usage.cards == second.usage.cards &&
-         first.usage.counters == second.usage.counters && a.budgets == b.budgets &&
-         a.group_refs == b.group_refs && a.quota_use == b.quota_use && a.pod->ns == b.pod->ns &&
-         a.pod->requests == b.pod->requests;
+  const bool same_devices = first.claimed == second.claimed ||
+                            (first.claimed && second.claimed && first.claimed->uses == second.claimed->uses);
+  return same_devices && a.cards == b.cards && a.scalars == b.scalars &&
+         first.usage.cards == second.usage.cards && first.usage.counters == second.usage.counters &&
+         a.budgets == b.budgets && a.group_refs == b.group_refs && a.quota_use == b.quota_use &&
+         a.pod->ns == b.pod->ns && a.pod->requests == b.pod->requests;
 }
 
 // Like residents have equal priority and share, so only one run of the order needs comparing.
@@ -92,7 +100,7 @@ void LayOutCardResidents(const std::vector<ResidentUsage>& all, NodeState& state
   state.card_residents.reserve(count);
   for (int card = 0; card < state.card_count(); ++card) {
     for (size_t i = 0; i < all.size(); ++i) {
-      const auto& [resident, usage] = all[i];
+      const auto& [resident, usage, claimed] = all[i];
       if ((usage.mask & CardBit(card)) == 0) continue;
       state.card_residents.push_back({.load = usage.cards[card],
                                       .priority = resident.priority,
@@ -113,6 +121,12 @@ void LayOutCounters(const std::vector<ResidentUsage>& all, NodeState& state) {
   for (const ResidentUsage& measured : all) {
     std::ranges::copy(measured.usage.counters, std::back_inserter(state.counter_uses));
     state.first_counter_use.push_back(static_cast<int32_t>(state.counter_uses.size()));
+    if (!state.has_devices) continue;
+    const auto position = static_cast<int32_t>(state.dra.of_residents.size());
+    state.dra.of_residents.push_back(measured.claimed != nullptr ? measured.claimed->holdings
+                                                                 : HoldingList());
+    for (const int32_t holding : state.dra.of_residents.back())
+      state.dra.holdings[holding].residents.push_back(position);
   }
 }
 
@@ -124,6 +138,7 @@ void SumCounterTiers(NodeState& state) {
     const size_t first = (state.TiersUpTo(state.residents[i].priority) - 1) * counters;
     for (const CounterUse& use : state.CountersOf(i)) state.counters_freed[first + use.counter] += use.amount;
   }
+  if (state.has_devices) SumDeviceUsers(state);
   for (size_t i = counters; i < state.counters_freed.size(); ++i)
     state.counters_freed[i] += state.counters_freed[i - counters];
 }
@@ -152,9 +167,15 @@ void SumTiers(NodeState& state) {
 }
 
 void AddResidents(const Store::PodSet& pods, ClusterState& cluster, NodeState& state) {
+  const DeviceUsers users = AddHoldings(cluster, state);
   std::vector<ResidentUsage> all;
   all.reserve(pods.size());
-  for (const PodPtr& pod : pods) all.push_back(MeasureResident(pod, state, cluster));
+  const auto measure = [&](const PodPtr& pod) {
+    const auto found = state.has_devices ? users.pods.find(pod.get()) : users.pods.end();
+    all.push_back(MeasureResident(pod, found == users.pods.end() ? nullptr : &found->second, state, cluster));
+  };
+  std::ranges::for_each(pods, measure);
+  std::ranges::for_each(users.remnants, measure);
   std::ranges::sort(all, ComesFirst);
   NumberShapes(all);
   LayOutCardResidents(all, state);
@@ -214,6 +235,10 @@ float FullnessOf(const NodeState& state) {
     sum += size * Taken(state.FreeOf(devices, state.now), devices.count);
     cards += size;
   }
+  if (state.has_devices) {
+    sum += CardsTakenByClaims(state);
+    cards += static_cast<float>(state.dra.table->cards);
+  }
   return cards > 0 ? sum / cards : Taken(state.now.scalars[kCpu], state.allocatable[kCpu]);
 }
 
@@ -229,13 +254,17 @@ void GaugeRoom(NodeState& state) {
   });
 }
 
-void LowerTo(const Room& other, Room& room) {
+// A holding can be joined for nothing only if it is in use in both rooms.
+void LowerTo(const NodeState& state, const Room& other, Room& room) {
   for (int i = 0; i < kScalarCount; ++i) room.scalars[i] = std::min(room.scalars[i], other.scalars[i]);
   for (size_t i = 0; i < room.cards.size(); ++i) room.cards[i] = Min(room.cards[i], other.cards[i]);
   for (size_t i = 0; i < room.extended.size(); ++i)
     room.extended[i] = std::min(room.extended[i], other.extended[i]);
-  for (size_t i = 0; i < room.counters.size(); ++i)
-    room.counters[i] = std::min(room.counters[i], other.counters[i]);
+  const size_t amounts = room.counters.size() - state.dra.holdings.size();
+  for (size_t i = 0; i < room.counters.size(); ++i) {
+    const auto [low, high] = std::minmax(room.counters[i], other.counters[i]);
+    room.counters[i] = i < amounts ? low : high;
+  }
 }
 
 }  // namespace
@@ -302,6 +331,8 @@ HeldRoom RoomOf(const Reservation& reservation, const Hold& hold, const NodeStat
           .cards = std::move(usage.cards),
           .counters = std::move(usage.counters),
           .instances = state.with_instances != 0 ? placement.cards : std::vector<CardUse>(),
+          .holdings = HoldingsOf(placement, state),
+          .extended_claim = std::ranges::count(placement.claims, "", &ClaimGrant::ref) > 0,
           .scalars = ScalarsOf(*placement.pod, state.counts_whole_gpus ? placement.whole_gpus : 0),
           .quota_use = {.cards = state.dialect->resource_quota ? usage.total : Load{}},
           .awaited = std::move(awaited),
@@ -328,7 +359,7 @@ void SumRooms(NodeState& state) {
     state.Free(i, state.later);
     if (awaited[i]) state.Free(i, promised);
   }
-  LowerTo(promised, state.now);
+  LowerTo(state, promised, state.now);
   GaugeRoom(state);
 }
 

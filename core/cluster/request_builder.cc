@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "core/cluster/cluster.h"
 #include "core/cluster/cluster_state.h"
+#include "core/cluster/device_lookup.h"
 #include "core/cluster/gang_family.h"
 #include "core/cluster/gatherings.h"
 #include "core/cluster/jobs.h"
@@ -55,8 +56,14 @@ void BarOrRefuse(const std::vector<std::pair<size_t, Reason>>& refusals, Request
 }
 
 void ApplyRules(const ClusterState& cluster, Request& request) {
-  const RuleLookup lookup = LookUpRules(absl::MakeSpan(request.members), cluster.store, cluster.ledger);
+  RuleLookup lookup = LookUpRules(absl::MakeSpan(request.members), cluster.store, cluster.ledger);
+  for (auto& refusal :
+       LookUpDevices(absl::MakeSpan(request.members), cluster.store, cluster.ledger).refusals) {
+    if (std::ranges::count(lookup.refusals, refusal.first, &std::pair<size_t, Reason>::first) == 0)
+      lookup.refusals.push_back(std::move(refusal));
+  }
   BarOrRefuse(lookup.refusals, request);
+  GatherSharers(request);
   const RuleFindings domains = FindGatherings(cluster.store, cluster.ledger, request);
   if (domains.refusal && !request.refusal) request.refusal = Refusal(*domains.refusal);
   if (const std::optional<Reason>& doubt = lookup.doubt ? lookup.doubt : domains.doubt)

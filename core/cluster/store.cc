@@ -30,6 +30,13 @@ bool WaitsForGpu(const Pod& pod) {
   return IsWaiting(pod) && pod.pending->WantsGpu() && !pod.pending->gated();
 }
 
+void ForEachGrantedClaim(const Pod& pod, auto visit) {
+  if (!pod.granted) return;
+  for (const ClaimGrant& grant : *pod.granted) {
+    if (!grant.claim.empty()) visit(pod.ns + "/" + grant.claim);
+  }
+}
+
 const std::string& SpecKey(const Membership& group) {
   return group.spec_key.empty() ? group.key : group.spec_key;
 }
@@ -56,6 +63,8 @@ const Store::PodSet& Store::MembersOf(std::string_view group_key) const {
 }
 
 const Store::PodSet& Store::UsersOf(std::string_view claim) const { return SetAt(by_claim_, claim); }
+
+const Store::PodSet& Store::GranteesOf(std::string_view claim) const { return SetAt(by_grant_, claim); }
 
 std::vector<std::string> Store::NamespacesWithPods() const {
   std::vector<std::string> names;
@@ -181,6 +190,7 @@ void Store::AddPod(const PodPtr& pod) {
   }
   if (pod->phase != PodPhase::kActive) return;
   for (const ClaimUse& claim : pod->claims) by_claim_[pod->KeyOf(claim)].insert(pod);
+  ForEachGrantedClaim(*pod, [&](const std::string& claim) { by_grant_[claim].insert(pod); });
   if (pod->node.empty()) {
     pending_.insert(pod);
     waiting_gpu_pods_ += int{WaitsForGpu(*pod)};
@@ -197,6 +207,7 @@ void Store::RemovePod(const PodPtr& pod) {
     if (EraseFrom(by_group_, group.key, pod)) EraseFrom(groups_by_spec_, group.spec_key, group.key);
   }
   for (const ClaimUse& claim : pod->claims) EraseFrom(by_claim_, pod->KeyOf(claim), pod);
+  ForEachGrantedClaim(*pod, [&](const std::string& claim) { EraseFrom(by_grant_, claim, pod); });
   pending_.erase(pod);
   waiting_gpu_pods_ -= int{WaitsForGpu(*pod)};
   if (pod->phase == PodPhase::kActive && !pod->node.empty()) {

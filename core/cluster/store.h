@@ -10,6 +10,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "core/cluster/device_store.h"
 #include "core/cluster/rule_store.h"
 #include "core/model/objects.h"
 #include "core/model/policy.h"
@@ -34,6 +35,8 @@ class Store {
   const PodSet& PodsOn(std::string_view node) const;  // Bound and not finished.
   const PodSet& MembersOf(std::string_view group_key) const;
   const PodSet& UsersOf(std::string_view claim) const;  // By "namespace/name". Not those that have finished.
+  // Those with this ResourceClaim, by "namespace/name", in Pod::granted. Not those that have finished.
+  const PodSet& GranteesOf(std::string_view claim) const;
   std::vector<PodPtr> PodsIn(std::string_view ns) const;
   std::vector<std::string> NamespacesWithPods() const;
 
@@ -68,6 +71,7 @@ class Store {
   ByName<ByName<Quota>> quotas;  // By namespace.
   ByName<ElasticQuota> elastic_quotas;
   RuleStore rules;
+  DeviceStore dra;
 
  private:
   static constexpr size_t kShards = 64;
@@ -85,6 +89,7 @@ class Store {
   PodSet pending_;
   int64_t waiting_gpu_pods_ = 0;
   absl::flat_hash_map<std::string, PodSet> by_claim_;
+  absl::flat_hash_map<std::string, PodSet> by_grant_;
   // How many bound pods have each term, by the one namespace that it is for, or else under "".
   absl::flat_hash_map<std::string, std::map<PodTerm, int>> terms_;
 };

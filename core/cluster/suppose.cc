@@ -6,6 +6,7 @@
 #include "absl/hash/hash.h"
 #include "core/cluster/node_builder.h"
 #include "core/cluster/node_devices.h"
+#include "core/cluster/node_holdings.h"
 
 namespace cardroom {
 namespace {
@@ -40,6 +41,7 @@ class Supposition {
   void AddHold(const Placement& placement) {
     NodeState* node = NodeNamed(placement.node);
     if (node == nullptr) return;
+    AddHoldings(placement, *node);
     node->holds.push_back(RoomOf({}, {placement, HoldState::kWaiting}, *node));
     node->holds.back().pinned = true;
     NoteHostPorts(*placement.pod, *node);

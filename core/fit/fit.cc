@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/fit/device_picker.h"
 #include "core/fit/search_rules.h"
 
 namespace cardroom {
@@ -16,7 +17,8 @@ void AddNamedNeeds(const NodeState& node, ClassSpan classes, NodeNeed::Kind kind
     for (const NamedAmount& wanted :
          devices ? member_class->pod->requests.devices : member_class->pod->requests.extended) {
       const int at = node.FindExtended(wanted.name);
-      if (devices && at < 0) continue;
+      if ((devices && at < 0) || (member_class->claims && member_class->claims->On(node).Serves(wanted.name)))
+        continue;
       auto* need =
           std::ranges::find_if(needs, [&](const NodeNeed& w) { return w.kind == kind && w.index == at; });
       if (need == needs.end()) need = &needs.emplace_back(NodeNeed{kind, at});
@@ -168,6 +170,9 @@ Cause Fit(SearchContext& search, const NodeState& node, ClassSpan classes, const
     return cause;
   if (const Cause cause = FitCards(search, node, classes, room, cards, steps); cause != Cause::kFits)
     return cause;
+  if (node.has_devices && HaveClaims(classes) &&
+      !DevicesFit(search, node, classes, room, search.left() > 0 ? steps : kStepsForOneLateFit))
+    return Cause::kDevices;
   if (classes.size() == 1 && SurelyEnough(node, *classes.front(), room.scalars)) return Cause::kFits;
   for (const NodeNeed& need : NodeNeedsOn(node, classes)) {
     if (need.amount > need.In(room)) return need.cause();

@@ -35,9 +35,14 @@ NodeNeeds NodeNeedsOn(const NodeState& node, ClassSpan classes);
   return enough != 0;
 }
 
+inline bool HaveClaims(ClassSpan classes) {
+  return std::ranges::any_of(classes,
+                             [](const MemberClass* member_class) { return member_class->claims != nullptr; });
+}
+
 // Whether any cards that have room would do: it has one container, and no rule on their layout.
 inline bool AnyCardsWillDo(const NodeState& node, const GpuRequest* request) {
-  return request != nullptr && request->containers.size() == 1 && !request->same_numa &&
+  return request != nullptr && request->containers.size() == 1 && !request->same_numa && !node.has_devices &&
          node.with_instances == 0 && !node.any_partitions && !request->partition_required;
 }
 

@@ -94,6 +94,9 @@ std::vector<Cause> BarNodes(const Member& member, const Request& request) {
     }
     BarUnless(passes, Cause::kDomain, barred);
   }
+  for (const WantedClaim& claim : member.devices.claims) {
+    if (!claim.nodes.empty()) BarUnless(NodesMatching(view, claim.nodes), Cause::kClaimNode, barred);
+  }
   BarUnless(NodesSelectedBy(view, pending), Cause::kNodeSelector, barred);
   ForEachTainted(index, pending, [&](NodeId id) { barred[id] = Cause::kTaint; });
   if (!ToleratesCordon(pending)) {
@@ -124,7 +127,8 @@ MemberClass Compile(const Request& request, int position) {
     member_class.barred.assign(request.view->index->rank.size(), Cause::kNotCandidate);
     return member_class;
   }
-  member_class.wants_gpu = pod.pending->WantsGpu();
+  member_class.wants_gpu = pod.pending->WantsCards();
+  if (!member.devices.empty()) member_class.claims = std::make_shared<const MemberClaims>(member);
   member_class.barred = BarNodes(member, request);
   for (const GpuRequest& gpu : pod.pending->gpu) {
     const auto dialect = gpu.dialect->index;
@@ -155,12 +159,14 @@ bool Alike(const Member& first, const Member& second, const RuleLikeness& rules)
                           (first.only_nodes && second.only_nodes && *first.only_nodes == *second.only_nodes);
   return a.requests == b.requests && a.pending->gpu == b.pending->gpu && first.needs == second.needs &&
          same_nodes && first.ruled_out == second.ruled_out && first.quota_use == second.quota_use &&
-         a.host_ports == b.host_ports && rules.Alike(first, second);
+         a.host_ports == b.host_ports && AlikeInClaims(first.devices, second.devices) &&
+         rules.Alike(first, second);
 }
 
 }  // namespace
 
 const GpuRequest* MemberClass::OnIrregular(const NodeState& node) const {
+  if (claims != nullptr && claims->On(node).for_cards) return nullptr;
   if (const GpuRequest* plain = gpu[kPlainGpus.index]; plain != nullptr && IsCountedOn(node, *plain))
     return plain;
   if (instances != nullptr && instances->request.dialect == node.dialect) {
@@ -194,7 +200,11 @@ Cause MemberClass::Admit(NodeId at, const NodeState& node) const {
   if (barred[at] == Cause::kNotCandidate) return Cause::kNotCandidate;
   if (confinements != 0 && within[at] != confinements) return Cause::kDomain;
   if (node.unusable) return Cause::kNodeUnusable;
-  if (barred[at] != Cause::kFits || !wants_gpu) return barred[at];
+  if (barred[at] != Cause::kFits) return barred[at];
+  if (claims != nullptr) [[unlikely]] {
+    if (const std::optional<Cause> cause = AdmitClaims(node)) return *cause;
+  }
+  if (!wants_gpu) return Cause::kFits;
   if (node.gpus_unusable) return Cause::kGpusUnusable;
   if (node.dialect == &kNoGpus) return Cause::kNoGpu;
   const GpuRequest* request = On(node);
@@ -214,6 +224,16 @@ Cause MemberClass::Admit(NodeId at, const NodeState& node) const {
   if (enough && !node.irregular && !node.counts_devices && !needs_counted) [[likely]]
     return Cause::kFits;
   return AdmitToCards(node, *request, enough ? Cause::kFits : WhyTooFewCards(node, most_cards));
+}
+
+// Nothing if its cards are still to be looked at.
+std::optional<Cause> MemberClass::AdmitClaims(const NodeState& node) const {
+  const ClaimOptions& options = claims->On(node);
+  if (!options.lack.empty()) return Cause::kNoDevices;
+  if (!options.for_cards) return std::nullopt;
+  const Selector& models = gpu[kPlainGpus.index]->node_selector;
+  return models.requirements.empty() || models.Matches(node.node->labels) ? Cause::kFits
+                                                                          : Cause::kNodeSelector;
 }
 
 // As NodeState::Counts.

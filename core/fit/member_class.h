@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/fit/claim_options.h"
 #include "core/fit/instance_request.h"
 #include "core/view/request.h"
 
@@ -18,7 +19,7 @@ struct MemberClass {
   std::vector<int32_t> needs;  // As in Member.
   int most = 1;                // No plan needs more of them.
   Scalars scalars = {};        // Without whole GPUs, which depend on the node.
-  bool wants_gpu = false;
+  bool wants_gpu = false;      // Cards or counted devices, whatever its claims ask for.
   bool needs_counted = false;  // Counted devices, beside cards.
   bool filters_cards = false;  // AllowedCards has more to check than health.
   std::array<const GpuRequest*, kMaxDialects> gpu = {};
@@ -33,7 +34,8 @@ struct MemberClass {
   absl::InlinedVector<Count, 1> counts;
   // In the one dialect whose cards may have instances. Null where no card has.
   std::shared_ptr<const InstanceRequest> instances;
-  std::vector<Cause> barred;  // By NodeId: what its labels and taints say.
+  std::shared_ptr<const MemberClaims> claims;  // Null if it has none.
+  std::vector<Cause> barred;                   // By NodeId: what its labels and taints say.
   // While a search keeps it to some domains: how many, and by NodeId in how many of them the node is.
   uint8_t confinements = 0;
   std::vector<uint8_t> within;
@@ -49,7 +51,12 @@ struct MemberClass {
     return instances != nullptr && On(node) == &instances->request;
   }
 
-  // The checks that no eviction can change: up to Cause::kNoProfile.
+  // Whether a device plugin of the node would have to admit it.
+  bool MeetsPlugin(const NodeState& node) const {
+    return wants_gpu && (claims == nullptr || !claims->On(node).for_cards);
+  }
+
+  // The checks that no eviction can change: up to Cause::kNoDevices.
   Cause Admit(NodeId at, const NodeState& node) const;
   CardMask AllowedCards(const NodeState& node) const {
     return filters_cards ? FilterCards(node) : node.usable;
@@ -57,6 +64,7 @@ struct MemberClass {
 
  private:
   const GpuRequest* OnIrregular(const NodeState& node) const;
+  std::optional<Cause> AdmitClaims(const NodeState& node) const;
   bool IsCountedOn(const NodeState& node, const GpuRequest& request) const;
   Cause AdmitCounted(const NodeState& node, const GpuRequest& request) const;
   Cause AdmitToCards(const NodeState& node, const GpuRequest& request, Cause cause) const;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/fit/device_choice.h"
+
 namespace cardroom {
 namespace {
 
@@ -61,6 +63,8 @@ float NodeScorer::Score(NodeId id, const NodeState& node, const Assignment& card
 }
 
 float NodeScorer::Packing(const NodeState& node, const Assignment& cards) const {
+  if (node.has_devices && class_.claims != nullptr && class_.On(node) == nullptr)
+    return MeritOfDevices(node, class_, spreads_);
   const GpuRequest* request = node.irregular || node.has_counters() ? class_.On(node) : nullptr;
   float packing = 0;
   if (request != nullptr && request->dialect == &kPlainGpus &&
@@ -75,7 +79,9 @@ float NodeScorer::Packing(const NodeState& node, const Assignment& cards) const 
   constexpr float kIfItMustWait = 0.01F;
   if (node.awaits_exit && class_.SplitOn(node)) packing *= kIfItMustWait;
   // A pod that wants no GPU leaves the CPUs of GPU nodes to those that do.
-  if (!class_.wants_gpu) packing = node.dialect == &kNoGpus ? (1 + packing) / 2 : packing / 2;
+  if (class_.wants_gpu) return packing;
+  const bool has_cards = node.dialect != &kNoGpus || (node.has_devices && node.dra.table->cards > 0);
+  packing = has_cards ? packing / 2 : (1 + packing) / 2;
   return packing;
 }
 

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "absl/strings/str_cat.h"
+#include "core/fit/device_picker.h"
 #include "core/fit/fit.h"
 #include "core/fit/node_score.h"
 #include "core/fit/protection.h"
@@ -41,6 +42,8 @@ constexpr std::array<Wording, static_cast<size_t>(Cause::kQuota) + 1> kWordings 
     {"CARD_FILTER", "too few cards match the pod's model, mode or UUID filter"},
     {"ONE_REPLICA", "its device plugin gives a container only one replica of a shared card"},
     {"NO_PROFILE", "none of the MIG profiles of its cards has enough memory"},
+    {"CLAIM_NODE", "cannot reach the devices that one of the pod's claims has already"},
+    {"NO_DEVICES", "has too few usable devices that match the pod's claims"},
     {"POD_AFFINITY", "its domain has no pod that the pod's affinity asks for"},
     {"ANTI_AFFINITY", "its domain has a pod that anti-affinity keeps apart from this one"},
     {"VOLUME_IN_USE", "another pod uses a ReadWriteOncePod claim of the pod"},
@@ -53,6 +56,7 @@ constexpr std::array<Wording, static_cast<size_t>(Cause::kQuota) + 1> kWordings 
     {"CARD_SLOTS", "its cards have no free slot, or the pod needs one to itself"},
     {"CARD_SLICES", "its MIG cards have no free placement for a profile that is large enough"},
     {"CARD_LAYOUT", "its cards cannot hold all containers together within the NUMA and partition rules"},
+    {"DEVICES", "too few of the devices that match the pod's claims are free, within their constraints"},
     {"WHOLE_GPUS", "not enough free GPUs"},
     {"CPU", "not enough free CPU"},
     {"MEMORY", "not enough free memory"},
@@ -220,7 +224,7 @@ class NodeJudge {
                (node.priorities.empty() || node.priorities.front() > ceiling_)) {
       return false;
     }
-    if (node.awaits_probe && class_->wants_gpu) return false;
+    if (node.awaits_probe && class_->MeetsPlugin(node)) return false;
     const ClassSpan classes = {&class_, 1};
     if (search_.MayHaveObstacles(node, *class_) && !ObstaclesCanGo(node)) return false;
     const Room& later = search_.RoomAt(node, Horizon::kLater, scratch_);
@@ -229,6 +233,9 @@ class NodeJudge {
       if (!EnoughCardsCanBeFreed(node, *request, later)) return false;
       if (SurelyEnough(node, *class_, SurelyFreed(node, later.scalars))) return true;
     }
+    if (node.has_devices && class_->claims != nullptr &&
+        !DeviceRoom(node, later.counters, node.TiersUpTo(ceiling_)).MayServe(class_->claims->On(node), 1))
+      return false;
     Room room = later;
     for (int i = 0; i < std::ssize(node.residents) && node.residents[i].priority <= ceiling_; ++i) {
       if (MayEvict(node.residents[i])) node.Free(i, room);

@@ -136,7 +136,7 @@ void SearchContext::BarNodesAwaitingProbe() {
   if (view().nodes_awaiting_probe == 0) return;
   for (const NodeId id : view().index->order) {
     for (MemberClass& member_class : classes_) {
-      if (member_class.wants_gpu && node(id).awaits_probe) member_class.barred[id] = Cause::kNotCandidate;
+      if (node(id).awaits_probe && member_class.MeetsPlugin(node(id))) member_class.barred[id] = Cause::kNotCandidate;
     }
   }
 }

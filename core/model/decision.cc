@@ -19,6 +19,11 @@ std::vector<std::string> Placement::CardIds() const {
   for (const CardUse& use : cards) {
     if (std::ranges::find(ids, use.card_id) == ids.end()) ids.push_back(use.card_id);
   }
+  for (const ClaimGrant& grant : claims) {
+    for (const AllocatedDevice& device : grant.devices) {
+      if (std::ranges::count(ids, device.Id()) == 0) ids.push_back(device.Id());
+    }
+  }
   return ids;
 }
 
@@ -36,6 +41,7 @@ Pod AsBound(const Placement& placement, absl::Time now) {
              .recorded_by = placement.cards.empty() ? &kNoGpus : placement.dialect,
              .whole_gpus = placement.whole_gpus,
              .counted = placement.counted()};
+  if (!placement.claims.empty()) pod.granted = Immutable(placement.claims);
   return pod;
 }
 

@@ -46,6 +46,8 @@ enum class Cause : uint8_t {
   kCardFilter,
   kOneReplica,  // Its plugin gives a container only one of the counted devices.
   kNoProfile,   // No instance of its cards is large enough.
+  kClaimNode,   // One of its claims is allocated elsewhere.
+  kNoDevices,   // Too few of the node's devices can serve a claim, even with nobody on them.
   kAffinity,
   kAntiAffinity,  // From here on, an eviction may help.
   kVolumeInUse,
@@ -58,6 +60,7 @@ enum class Cause : uint8_t {
   kCardSlots,   // Or the pod needs a card to itself.
   kCardSlices,  // No instance that is large enough is free.
   kCardLayout,  // Each container would fit, but not all together, on one NUMA node or on a partition.
+  kDevices,     // The devices that can serve its claims are in use.
   kWholeGpus,   // Or other counted devices.
   kCpu,
   kMemory,
@@ -77,8 +80,9 @@ struct Placement {
   int64_t whole_gpus = 0;                 // For kPlainGpus.
   std::vector<PodPtr> awaited;            // Victims and terminating pods that must leave this node first.
   std::vector<PodPtr> awaited_elsewhere;  // Those, on any node, that hold its quota or break its rules.
+  std::vector<ClaimGrant> claims;         // One for each claim of the pod, whatever its driver.
 
-  // The distinct cards, in order of first use.
+  // The distinct cards, in order of first use, and then the distinct devices of its claims.
   std::vector<std::string> CardIds() const;
   const GpuRequest* request() const {
     return RequestIn(*pod, dialect);

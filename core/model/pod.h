@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/model/device_claim.h"
 #include "core/model/gang.h"
 #include "core/model/node.h"
 #include "core/model/pod_terms.h"
@@ -42,6 +43,10 @@ struct PendingSpec {
   // All of its containers, init containers included. Records have a place for each; core does not read it.
   int32_t container_count = 0;
   int32_t init_container_count = 0;
+  // It has Pod::device_claims, or asks for an extended resource that a DeviceClass stands for. The converter
+  // sets this for the first, and Cluster::WithDeviceClasses for the second.
+  bool claims_devices = false;
+  std::vector<ExtendedUse> extended_uses;  // By position. Empty where claims are not served.
 
   Selector node_selector;
   NodeTerms node_affinity;  // Required.
@@ -72,7 +77,9 @@ struct PendingSpec {
   std::string stored_hold;  // The message of its hold condition, unchecked; core does not read it.
 
   // True for invalid and unsupported requests too, so set those only on pods that name a GPU resource.
-  bool WantsGpu() const { return !gpu.empty() || !invalid.empty() || !unsupported.empty(); }
+  bool WantsCards() const { return !gpu.empty() || !invalid.empty() || !unsupported.empty(); }
+  // Whether Cardroom must place it.
+  bool WantsGpu() const { return WantsCards() || claims_devices; }
   bool gated() const { return !gates.empty(); }
   bool operator==(const PendingSpec&) const = default;
 };
@@ -169,6 +176,10 @@ struct Pod {
   // Its required anti-affinity, and all that it prefers of other pods. These bind later pods too.
   std::vector<PodTerm> terms;
   std::vector<ClaimUse> claims;
+  std::vector<DeviceClaimRef> device_claims;  // Empty where claims are not served.
+  // Devices that a bound pod has whatever its claims say, since they are watched apart from it and its owner
+  // can delete them. Set by AsBound and by Cluster, which keeps them from one version of the pod to the next.
+  Immutable<std::vector<ClaimGrant>> granted;
   std::vector<GatherRule> gather_rules;
   Signature signature;             // Set by Cluster::Apply.
   std::vector<Membership> groups;  // At most one gang, and at most one victim group.
@@ -181,6 +192,7 @@ struct Pod {
 
   std::string Key() const { return ns + "/" + name; }
   std::string KeyOf(const ClaimUse& claim) const { return ns + "/" + claim.name; }
+  bool HasDevices() const { return gpu.any() || !device_claims.empty() || bool{granted}; }  // If it is bound.
   const Membership* gang() const;
   const Membership* job() const;        // Its victim group.
   std::string_view CardFamily() const;  // That of the cards that it has, or asks for.

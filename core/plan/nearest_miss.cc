@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "core/fit/device_picker.h"
 #include "core/fit/fit.h"
 
 namespace cardroom {
@@ -137,6 +138,24 @@ std::optional<Miss> ExtendedMiss(const NodeState& node, const Pod& pod) {
   return std::nullopt;
 }
 
+// Of the first request that has too few free devices by itself.
+std::optional<Miss> DeviceMiss(const NodeState& node, const Member& member, const ClaimOptions& options) {
+  if (!options.lack.empty()) return Miss{1, options.lack};
+  const DeviceRoom room(node, node.now.counters);
+  for (const RequestOptions& request : options.requests) {
+    const auto serves = [&](const AlternativeOptions& own) { return room.MayServe(own, 1); };
+    if (std::ranges::any_of(request.alternatives, serves)) continue;
+    const AlternativeOptions& own = request.alternatives.front();
+    int64_t free = 0;
+    for (const UnitOptions& unit : own.units) free += room.CopiesOn(own, unit, 1);
+    return MissOf(own.count, free,
+                  absl::StrCat(NameOfRequest(member, request.claim, *own.alternative), " needs ",
+                               Counted(own.count, "device"), "; of the ", own.options.size(), " that match, ",
+                               free, free == 1 ? " has" : " have", " room"));
+  }
+  return std::nullopt;
+}
+
 bool Advertises(const NodeState& node, const std::string& resource) {
   return node.node->allocatable.DeviceAmount(resource) > 0;
 }
@@ -161,9 +180,11 @@ bool IsOfOtherVendor(const NodeState& node, const Pod& pod) {
   });
 }
 
-Miss MissOn(const NodeState& node, const MemberClass& member_class, Cause cause) {
+Miss MissOn(const NodeState& node, const Member& member, const MemberClass& member_class, Cause cause) {
   std::optional<Miss> miss;
-  if (cause == Cause::kCardMemory || cause == Cause::kCardCores) {
+  if (cause == Cause::kNoDevices || cause == Cause::kDevices) {
+    miss = DeviceMiss(node, member, member_class.claims->On(node));
+  } else if (cause == Cause::kCardMemory || cause == Cause::kCardCores) {
     miss = CardMiss(node, member_class, cause);
   } else if (cause == Cause::kTooFewCards) {
     miss = CardCountMiss(node, *member_class.pod, *member_class.On(node));
@@ -266,9 +287,12 @@ std::optional<NearestMiss> FindNearestMiss(const Request& request, int member,
     const Cause cause = barred ? behind_bars[id].cause : verdicts[id].cause;
     std::vector<std::string> lacks =
         barred ? BarsOf(*node.node, *request.members[member].pod->pending) : std::vector<std::string>();
-    const Miss miss = cause == Cause::kFits ? Miss{} : MissOn(node, search.classes().front(), cause);
+    const Miss miss = cause == Cause::kFits
+                          ? Miss{}
+                          : MissOn(node, request.members[member], search.classes().front(), cause);
     if (cause != Cause::kFits) lacks.push_back(miss.text);
-    const bool hopeless = cause == Cause::kNoGpu || cause == Cause::kNotCandidate;
+    const bool hopeless = cause == Cause::kNoGpu || (cause == Cause::kNoDevices && !node.has_devices) ||
+                          cause == Cause::kNotCandidate;
     const std::tuple distance(hopeless, lacks.size(), miss.part,
                               IsOfOtherVendor(node, *request.members[member].pod));
     if (nearest && distance >= nearest_distance) continue;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/plan/claim_check.h"
 #include "core/plan/quota_search.h"
 #include "core/plan/reasons.h"
 #include "core/search/domain_search.h"
@@ -54,14 +55,22 @@ SearchResult FindPlan(SearchContext& search) {
 
 Decision Cheapest(const Request& request) {
   SearchContext search(request);
+  const ClaimFindings claims = CheckClaims(search);
+  if (claims.refusal) return *claims.refusal;
+  if (claims.no_eviction && !request.no_eviction) {
+    Request sparing = request;
+    sparing.ForbidEviction(*claims.no_eviction);
+    return Cheapest(sparing);
+  }
   SearchResult found = FindPlan(search);
-  const bool exact = search.exact() || (!found.best && found.proven);
+  bool exact = search.exact() || (!found.best && found.proven);
   const int64_t steps = search.used();
   Decision decision;
   if (found.best) {
     if (!exact && !found.best->victims.empty()) Reprieve(search, *found.best);
     OrderForQueue(search, *found.best);
     decision = MakeDecision(search, *found.best);
+    exact = exact && decision.has_plan();
   }
   decision.steps = steps;
   decision.proven_optimal = exact || decision.outcome == Outcome::kPlace;

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/base/status.h"
+#include "core/fit/device_choice.h"
 #include "core/search/make_decision.h"
 
 namespace cardroom {
@@ -57,6 +58,9 @@ absl::StatusOr<Placement> CheckPlacement(const Request& request, const Placement
                       .node = stored.node,
                       .awaited = stored.awaited,
                       .awaited_elsewhere = stored.awaited_elsewhere};
+  std::optional<std::vector<ClaimGrant>> grants = RegrantDevices(search, node, stored.claims);
+  if (!grants) return Refuse(*pod, "cannot use the devices that were held for it");
+  placement.claims = *std::move(grants);
   const GpuRequest* gpu = member_class.On(node);
   if (gpu == nullptr) return placement;
   Assignment cards;

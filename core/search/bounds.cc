@@ -5,16 +5,12 @@
 
 #include "core/fit/card_choice.h"
 #include "core/fit/fit.h"
+#include "core/search/device_bounds.h"
 
 namespace cardroom {
 namespace {
 
 constexpr int64_t kHighest = std::numeric_limits<int64_t>::max();
-
-Sums Min(const Sums& a, const Sums& b) {
-  return {std::min(a.work, b.work), std::min(a.victims, b.victims),
-          std::min(a.shifted_priorities, b.shifted_priorities)};
-}
 
 int64_t NeedCeiling(const NodeState& node, const NodeNeed& need, int64_t deficit, int64_t limit) {
   if (need.kind == NodeNeed::Kind::kCounter) {
@@ -209,6 +205,11 @@ std::optional<int64_t> QuickCeiling(const NodeState& node, const MemberClass& me
     }
     if (tiers > 0) ceiling = node.priorities[tiers - 1];
   }
+  if (node.has_devices && member_class.claims != nullptr) {
+    const auto tiers = TiersForDevices(node, member_class.claims->On(node), room, node.TiersUpTo(limit));
+    if (!tiers) return std::nullopt;
+    if (*tiers > 0) ceiling = std::max<int64_t>(ceiling, node.priorities[*tiers - 1]);
+  }
   if (SurelyEnough(node, member_class, room.scalars)) return ceiling;
   const MemberClass* const classes[] = {&member_class};
   for (const NodeNeed& need : NodeNeedsOn(node, classes)) {
@@ -231,6 +232,11 @@ std::optional<Sums> QuickBound(const CostScale& scale, const NodeState& node, co
     if (members * request->containers.size() > 1)
       bound.work = std::max(bound.work,
                             WorkForCardMemory(scale, node, ClassList(members, &member_class), room, ceiling));
+  }
+  if (node.has_devices && member_class.claims != nullptr) {
+    const auto found = DeviceBound(scale, node, member_class.claims->On(node), members, room, ceiling);
+    if (!found) return std::nullopt;
+    bound = Max(bound, *found);
   }
   if (members == 1 && SurelyEnough(node, member_class, room.scalars)) return bound;
   for (const NodeNeed& need : NodeNeedsOn(node, ClassList(members, &member_class))) {

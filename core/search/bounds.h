@@ -15,6 +15,11 @@ namespace cardroom {
 // units of 1/840, which is exact for up to eight parts.
 inline constexpr int64_t kParts = 840;
 
+inline Sums Min(const Sums& a, const Sums& b) {
+  return {std::min(a.work, b.work), std::min(a.victims, b.victims),
+          std::min(a.shifted_priorities, b.shifted_priorities)};
+}
+
 inline Sums RoundUp(const Sums& parts) {
   return {DivideUp(parts.work, kParts), DivideUp(parts.victims, kParts),
           DivideUp(parts.shifted_priorities, kParts)};

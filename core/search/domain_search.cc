@@ -74,7 +74,9 @@ class DomainSearch::Combiner {
     const MemberClass& x = search_.classes()[a.classes.front()];
     const MemberClass& y = search_.classes()[b.classes.front()];
     return x.most == y.most && x.pod->requests == y.pod->requests && x.pod->host_ports == y.pod->host_ports &&
-           x.pod->pending->gpu == y.pod->pending->gpu && x.barred == y.barred && NeedOf(a) == NeedOf(b);
+           x.pod->pending->gpu == y.pod->pending->gpu && x.barred == y.barred && NeedOf(a) == NeedOf(b) &&
+           AlikeInClaims(search_.request().members[x.members.front()].devices,
+                         search_.request().members[y.members.front()].devices);
   }
 
   // How many members of a group of one class every plan places.

@@ -197,6 +197,17 @@ class Brancher {
            (search_.rules() == nullptr || search_.rules()->book().Alike(first, second));
   }
 
+  static bool AlikeInDevices(const MemberClass& member_class, const NodeState& a, const NodeState& b) {
+    const MemberClaims* claims = member_class.claims.get();
+    if (claims == nullptr) return true;
+    const auto shared = [](const Holding& holding) { return holding.fixed || holding.residents.size() > 1; };
+    const auto part = [](const CardResident& user) { return std::pair(user.resident, user.load.memory); };
+    return !claims->joins() && &claims->On(a) == &claims->On(b) &&
+           a.first_counter_user == b.first_counter_user &&
+           std::ranges::equal(a.counter_users, b.counter_users, {}, part, part) &&
+           std::ranges::none_of(a.dra.holdings, shared) && std::ranges::none_of(b.dra.holdings, shared);
+  }
+
   // Whether trading the two nodes, pod for pod, changes nothing about the problem.
   bool Alike(NodeId first, NodeId second) const {
     const NodeState& a = search_.node(first);
@@ -222,7 +233,7 @@ class Brancher {
       const Cause cause = member_class.Admit(first, a);
       if (cause != member_class.Admit(second, b)) return false;
       if (cause != Cause::kFits) continue;
-      if (member_class.On(a) != member_class.On(b)) return false;
+      if (member_class.On(a) != member_class.On(b) || !AlikeInDevices(member_class, a, b)) return false;
       if (member_class.On(a) != nullptr && member_class.On(a)->in_pairs &&
           !std::ranges::equal(a.gpus->cards, b.gpus->cards, {}, &Card::index, &Card::index))
         return false;

@@ -28,6 +28,13 @@ auto SizeOf(const MemberClass& member_class) {
     cards = std::max(cards, own_cards);
     memory = std::max(memory, own_memory);
   }
+  if (member_class.claims != nullptr) {
+    for (const WantedClaim& claim : member_class.claims->wanted().claims) {
+      if (claim.allocated) continue;
+      for (const DeviceRequest& request : claim.spec->requests)
+        cards += request.front().all ? kMaxDevicesPerClaim : request.front().count;
+    }
+  }
   return std::tuple(cards, memory, member_class.scalars[kCpu], member_class.scalars[kMemory]);
 }
 

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "absl/container/btree_set.h"
+#include "core/fit/device_choice.h"
 #include "core/fit/fit.h"
 
 namespace cardroom {
@@ -62,6 +63,23 @@ void SpareHolds(SearchContext& search, Sites& plan) {
   }
 }
 
+// A claim that only a hold has so far is free no sooner than that hold's room.
+void AwaitWithSharers(Site& site) {
+  const NodeState& node = *site.node;
+  for (const MemberClass* member_class : site.node_plan.classes) {
+    if (member_class->claims == nullptr || !member_class->claims->joins()) continue;
+    HoldingList unused = member_class->claims->JoinedOn(node);
+    const auto in_use = [&](int32_t holding) { return !node.dra.holdings[holding].residents.empty(); };
+    unused.erase(std::ranges::remove_if(unused, in_use).begin(), unused.end());
+    for (const HeldRoom& held : node.holds) {
+      if (std::ranges::find_first_of(held.holdings, unused) == held.holdings.end()) continue;
+      std::ranges::copy_if(held.awaited, std::back_inserter(site.awaited), [&](int i) {
+        return node.residents[i].leaving && std::ranges::count(site.awaited, i) == 0;
+      });
+    }
+  }
+}
+
 // Does without as many terminating pods as it can, those that take the longest first.
 void ChooseAwaited(SearchContext& search, Site& site) {
   const NodeState& node = *site.node;
@@ -69,6 +87,7 @@ void ChooseAwaited(SearchContext& search, Site& site) {
   if (site.awaited.empty() && !site.displaces &&
       FitAt(search, site.node_plan.node, site.node_plan.classes, Horizon::kNow, cards) == Cause::kFits) {
     site.node_plan.cards = std::move(cards);
+    if (node.has_devices) site.room = node.now;
     return;
   }
   std::vector<int> leaving;
@@ -85,6 +104,7 @@ void ChooseAwaited(SearchContext& search, Site& site) {
     node.Free(i, site.room);
     site.awaited.push_back(i);
   }
+  if (node.has_devices) AwaitWithSharers(site);
 }
 
 // Finds which of the pods and holds that the plan takes for gone its rules really need gone.
@@ -199,6 +219,7 @@ std::map<Seat, std::vector<const Member*>> MembersBySeat(const SearchContext& se
   return members;
 }
 
+// Empty if the devices for their claims are not found again.
 std::vector<Placement> PlacementsOf(const SearchContext& search, const CandidatePlan& candidate,
                                     const std::vector<Site>& sites) {
   std::vector<Placement> placements;
@@ -208,9 +229,10 @@ std::vector<Placement> PlacementsOf(const SearchContext& search, const Candidate
     for (const int i : site.awaited) awaited.push_back(site.node->residents[i].pod);
     std::ranges::sort(awaited, ByName);
     absl::Span<const Grant> cards = site.node_plan.cards;
+    std::vector<const Member*> seated;
     for (const MemberClass* member_class : site.node_plan.classes) {
       std::vector<const Member*>& waiting = members.at({member_class->id, site.node_plan.node});
-      const Member& member = *waiting.back();
+      const Member& member = *seated.emplace_back(waiting.back());
       waiting.pop_back();
       Placement& placement = placements.emplace_back(
           Placement{.pod = member.pod, .node = site.node->node->name, .awaited = awaited});
@@ -221,6 +243,11 @@ std::vector<Placement> PlacementsOf(const SearchContext& search, const Candidate
       placement.cards = RecordOf(*site.node, *member_class, cards);
       cards.remove_prefix(request->containers.size());
     }
+    if (!HaveClaims(site.node_plan.classes)) continue;
+    auto grants = GrantDevices(search.request(), *site.node, site.node_plan.classes, seated, site.room);
+    if (!grants) return {};
+    for (size_t i = 0; i < seated.size(); ++i)
+      placements[placements.size() - seated.size() + i].claims = std::move((*grants)[i]);
   }
   std::ranges::sort(placements, ByName, &Placement::pod);
   return placements;
@@ -241,6 +268,14 @@ CardUse EntryOf(const NodeState& node, int position, int instance, const GpuRequ
   use.memory = use.instance->memory;
   use.cores = use.instance->cores;
   return use;
+}
+
+void AddDeviceIds(const NodeState& node, int resident, std::vector<std::string>& ids) {
+  for (const int32_t holding : node.dra.of_residents[resident]) {
+    for (const AllocatedDevice& result : node.dra.holdings[holding].devices) {
+      if (!result.admin && std::ranges::count(ids, result.Id()) == 0) ids.push_back(result.Id());
+    }
+  }
 }
 
 Basis BasisOf(const SearchContext& search, const CandidatePlan& candidate) {
@@ -302,6 +337,7 @@ std::vector<Victim> DescribeVictims(const SearchContext& search, VictimSet& vict
     victim.minutes_at_risk = search.scale().MinutesAtRisk(resident.unsaved);
     ForEachBit(resident.doubted ? 0 : resident.cards,
                [&](int card) { victim.cards.push_back(search.node(pod.node).gpus->cards[card].id); });
+    if (search.node(pod.node).has_devices) AddDeviceIds(search.node(pod.node), pod.resident, victim.cards);
     if (const std::optional<GroupId> group = victims.BrokenWith(pod))
       victim.group = search.view().groups[*group]->name;
     if (const BudgetState* budget = victims.budgets().ExceededWith(resident)) victim.budget = budget->name;
@@ -328,6 +364,7 @@ Decision MakeDecision(SearchContext& search, const CandidatePlan& candidate) {
   const Sites plan = SitesOf(search, candidate);
   Decision decision{
       Plan{.outcome = Outcome::kPlace, .placements = PlacementsOf(search, candidate, plan.sites)}};
+  if (!decision.has_plan()) return {};
   decision.basis = BasisOf(search, candidate);
   for (const HeldRoom* held : plan.displaced) decision.displaced.push_back(held->reservation);
   for (const PodRef pod : plan.awaited_elsewhere) {

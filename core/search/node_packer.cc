@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/fit/device_picker.h"
 #include "core/fit/fit.h"
 #include "core/search/bounds.h"
 
@@ -25,6 +26,7 @@ class NodePacker {
       Pods& on_card = units_.emplace_back();
       for (const CardResident& resident : node_.ResidentsOn(card)) on_card.push_back(resident.resident);
     }
+    if (node_.has_devices) AddDeviceUnits();
     for (int32_t i = 0; i < std::ssize(prices); ++i) {
       if (node_.residents[i].cards == 0) units_.push_back({i});
     }
@@ -68,6 +70,18 @@ class NodePacker {
     absl::InlinedVector<Container, 1> containers;
     int count = 0;  // In the last packing.
   };
+
+  void AddDeviceUnits() {
+    for (const DeviceTable::Unit& unit : node_.dra.table->units) {
+      Pods users;
+      for (int32_t counter = unit.first_counter; counter < unit.end_counter; ++counter) {
+        for (const CardResident& user : node_.UsersOf(counter)) {
+          if (std::ranges::count(users, user.resident) == 0) users.push_back(user.resident);
+        }
+      }
+      if (users.size() > 1) units_.push_back(std::move(users));
+    }
+  }
 
   void AddKind(const Wish& wish) {
     const MemberClass& member_class = *wish.member_class;
@@ -136,18 +150,23 @@ class NodePacker {
       if (need.amount > counters_[need.counter]) return false;
     }
     absl::InlinedVector<Part, 8> taken;
+    const auto give_back = [&] {
+      for (const Part& part : taken) Take(part, -1, cards);
+      return false;
+    };
     for (const Container& container : kind.containers) {
       CardMask open = kind.allowed;
       for (int left = container.cards; left > 0; --left) {
         const int best = BestCard(kind, container, open, cards);
-        if (best < 0) {
-          for (const Part& part : taken) Take(part, -1, cards);
-          return false;
-        }
+        if (best < 0) return give_back();
         open &= ~CardBit(best);
         const int instance = node_.HasInstances(best) ? InstanceOn(kind, container, best, cards) : -1;
         Take(taken.emplace_back(Part{best, instance, &container.needs[best]}), 1, cards);
       }
+    }
+    if (const MemberClaims* claims = node_.has_devices ? kind.wish.member_class->claims.get() : nullptr) {
+      work_ += std::ssize(node_.dra.table->devices);
+      if (!TakeAnyDevices(node_, claims->On(node_), counters_)) return give_back();
     }
     for (int i = 0; i < kScalarCount; ++i) scalars[i] -= kind.scalars[i];
     for (const CounterUse& need : kind.counted) counters_[need.counter] -= need.amount;

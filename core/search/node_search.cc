@@ -8,6 +8,7 @@
 
 #include "core/fit/fit.h"
 #include "core/search/bounds.h"
+#include "core/search/device_needs.h"
 
 namespace cardroom {
 namespace {
@@ -34,13 +35,19 @@ class NodeSearch {
   NodeResult Run() {
     search_.Spend(4 + std::ssize(node_.residents) / 2);
     if (cutoff_.Admits(victims_.cost_sum().key) && Together(search_, node_, goal_.classes) == Cause::kFits &&
-        ClearObstacles())
-      AssignCards();
+        ClearObstacles()) {
+      if (node_.has_devices && HaveClaims(goal_.classes)) {
+        PickDevices();
+      } else {
+        AssignCards();
+      }
+    }
     victims_.Undo(start_);
     return std::move(result_);
   }
 
-  // For CardBound.
+  // For CardBound and DeviceNeeds.
+  bool IsOpen(const CardResident& user) const { return open_[user.resident]; }
   const Sums& SumsOf(const CardResident& on_card) const { return costs_[on_card.resident]; }
 
  private:
@@ -152,6 +159,12 @@ class NodeSearch {
 
   std::optional<Sums> BoundOnNeeds() const {
     Sums bound;
+    if (devices_ != nullptr) {
+      search_.Spend(1);
+      const std::optional<Sums> found = devices_->Bound();
+      if (!found) return std::nullopt;
+      bound = *found;
+    }
     for (const NodeNeed& need : needs_) {
       if (need.amount <= need.In(room_)) continue;
       const std::optional<Sums> found = BoundOn(need);
@@ -162,6 +175,49 @@ class NodeSearch {
   }
 
   // The outer search.
+
+  void PickDevices() {
+    const std::optional<Sums> of_node = BoundOnNeeds();
+    if (!of_node || !Worth(RoundUp(*of_node))) return;
+    Room cleared = room_;
+    for (int i = 0; i < std::ssize(open_); ++i) {
+      if (open_[i]) node_.Free(i, cleared);
+    }
+    DevicePicker picker(node_, goal_.classes, std::move(cleared.counters));
+    DeviceNeeds<NodeSearch> needs(node_, room_, *this);
+    const auto cheapest_first = [&](const RequestOptions&, const AlternativeOptions&,
+                                    DevicePicker::Order& order) {
+      absl::InlinedVector<std::pair<CostKey, const DeviceOption*>, 8> keys;
+      for (const DeviceOption* option : order)
+        keys.emplace_back(victims_.scale().KeyOf(RoundUp(needs.BoundOn(*option, 1).value_or(Sums{}))),
+                          option);
+      std::ranges::sort(keys);
+      for (size_t i = 0; i < order.size(); ++i) order[i] = keys[i].second;
+    };
+    const auto has_open_user = [&](const DeviceOption& option) {
+      return std::ranges::any_of(node_.UsersOf(node_.dra.table->devices[option.device].counter),
+                                 [&](const CardResident& user) { return IsOpen(user); });
+    };
+    const auto promising = [&](const DevicePicker::Progress& progress) {
+      search_.Spend(2);
+      if (OutOfSteps()) return false;
+      needs.Set(picker);
+      if (needs.NeedsMoreThanTried()) return false;
+      const std::optional<Sums> bound = needs.Bound(picker, progress);
+      return bound && Worth(RoundUp(Max(*bound, *of_node)));
+    };
+    const auto cover = [&] {
+      needs.Set(picker);
+      needs.NoteAsTried();
+      needs.Keep(-1);
+      AssignCards();
+      needs.Keep(1);
+      return OutOfSteps();
+    };
+    devices_ = &needs;
+    picker.Enumerate(std::numeric_limits<int64_t>::max(), {cheapest_first, has_open_user, promising, cover});
+    devices_ = nullptr;
+  }
 
   void AssignCards() {
     const std::optional<Sums> needs_bound = BoundOnNeeds();
@@ -286,6 +342,10 @@ class NodeSearch {
       deficit = part(lack);
       for (const CardResident& on_card : node_.ResidentsOn(card))
         Consider(on_card.resident, part(on_card.load), deficit, candidates);
+    } else if (const auto lack = devices_ != nullptr ? devices_->FirstDeficit() : std::nullopt) {
+      deficit = lack->amount;
+      for (const CardResident& user : node_.UsersOf(lack->counter))
+        Consider(user.resident, user.load.memory, deficit, candidates);
     } else {
       const auto* need =
           std::ranges::find_if(needs_, [&](const NodeNeed& w) { return w.amount > w.In(room_); });
@@ -343,9 +403,10 @@ class NodeSearch {
       CoverWith(candidate.resident);
       // What is left to try does without this pod. To take one like it instead would be no cheaper.
       const int32_t shape = node_.residents[candidate.resident].shape;
+      const bool shares = devices_ != nullptr && SharesDevices(candidate.resident);
       for (const Candidate& like : candidates) {
         if (node_.residents[like.resident].shape != shape || like.work < candidate.work ||
-            !open_[like.resident] ||
+            (shares && like.resident != candidate.resident) || !open_[like.resident] ||
             (rules_ != nullptr && !rules_->book().Alike(Ref(candidate.resident), Ref(like.resident))))
           continue;
         open_[like.resident] = false;
@@ -353,6 +414,13 @@ class NodeSearch {
       }
     }
     for (const int32_t i : left_out) open_[i] = true;
+  }
+
+  // Whether one of its holdings would outlast it.
+  bool SharesDevices(int32_t resident) const {
+    return std::ranges::any_of(node_.dra.of_residents[resident], [&](int32_t holding) {
+      return room_.counters[node_.dra.first_holding + holding] < -1;
+    });
   }
 
   void CoverWith(int32_t resident) {
@@ -501,6 +569,7 @@ class NodeSearch {
   bool remedying_ = false;             // Bounds then count the pods on other nodes themselves.
   NodeResult result_;
 
+  const DeviceNeeds<NodeSearch>* devices_ = nullptr;  // While devices are being picked.
   Assigner* assigner_ = nullptr;
   int most_cards_ = 1;  // That an assignment can touch.
   CardOrder order_;

@@ -1,11 +1,11 @@
 // The cheapest victims that make room for some members on one node.
 //
-// Two nested branch-and-bound searches. The outer one assigns containers to cards as if every possible victim
-// were gone. Each assignment leaves deficits, on cards and in CPU, memory, pod count and the rest, and the
-// inner one covers them: it takes the first open deficit and tries each pod that would reduce it, leaving out
-// those tried before and their likes. Groups and budgets enter through the VictimSet's cost. Both are cut by
-// bounds.h. Each set that makes room is then completed with what spread and attach limits need, and with what
-// a quota needs (quota_cover.h). One that takes away an affinity is discarded.
+// Two nested branch-and-bound searches. The outer one assigns devices to claims and containers to cards, as
+// if every possible victim were gone. Each assignment leaves deficits, on cards and in CPU, memory, pod count
+// and the rest, and the inner one covers them: it takes the first open deficit and tries each pod that would
+// reduce it, leaving out those tried before and their likes. Groups and budgets enter through the VictimSet's
+// cost. Both are cut by bounds.h. Each set that makes room is then completed with what spread and attach
+// limits need, and with what a quota needs (quota_cover.h). One that takes away an affinity is discarded.
 #pragma once
 
 #include <cstdint>

@@ -35,6 +35,12 @@ Room NodeState::EmptyRoom() const {
     std::ranges::copy(GeometryOf(card).counters(), std::back_inserter(room.counters));
   });
   for (const CountedName& devices : counted) room.counters.push_back(devices.count);
+  if (!has_devices) return room;
+  room.counters.insert(room.counters.end(), dra.table->counters.begin(), dra.table->counters.end());
+  room.counters.resize(room.counters.size() + dra.holdings.size());
+  for (int32_t i = 0; i < std::ssize(dra.holdings); ++i) {
+    if (dra.holdings[i].fixed) dra.Leave(i, room.counters, -1);
+  }
   return room;
 }
 
@@ -81,13 +87,17 @@ void NodeState::Free(int resident, Room& room, int sign) const {
     room.cards[card].Add(std::ranges::lower_bound(on_card, resident, {}, &CardResident::resident)->load,
                          sign);
   });
-  if (!room.counters.empty()) FreeCounters(CountersOf(resident), room, sign);
+  if (room.counters.empty()) return;
+  FreeCounters(CountersOf(resident), room, sign);
+  if (!has_devices) return;
+  for (const int32_t holding : dra.of_residents[resident]) dra.Leave(holding, room.counters, sign);
 }
 
 void NodeState::Free(const HeldRoom& hold, Room& room, int sign) const {
   FreeResources(*this, hold.scalars, *hold.pod, room, sign);
   for (int card = 0; card < card_count(); ++card) room.cards[card].Add(hold.cards[card], sign);
   FreeCounters(hold.counters, room, sign);
+  for (const int32_t holding : hold.holdings) dra.Leave(holding, room.counters, sign);
 }
 
 int NodeState::FindExtended(const std::string& name) const {

@@ -12,6 +12,7 @@
 #include "core/model/amounts.h"
 #include "core/model/quota.h"
 #include "core/model/reservation.h"
+#include "core/view/device_usage.h"
 #include "core/view/node_arena.h"
 
 namespace cardroom {
@@ -75,6 +76,8 @@ struct HeldRoom {
   Loads cards;
   std::vector<CounterUse> counters;  // By position in Room::counters.
   std::vector<CardUse> instances;    // The entries that those come from.
+  HoldingList holdings;
+  bool extended_claim = false;  // A claim stands for the extended resources that the node does not advertise.
   Scalars scalars = {};
   QuotaUse quota_use;
   std::vector<int> awaited;  // While it waits: the positions of the residents that it waits for.
@@ -107,7 +110,8 @@ struct Room {
   Scalars scalars = {};
   Loads cards;
   std::vector<int64_t> extended;  // Beside the `allocatable.extended` of NodeState::node.
-  std::vector<int64_t> counters;  // Those of each card that has a geometry, and then NodeState::counted.
+  // Those of each card that has a geometry, then NodeState::counted, and then NodeState::dra.
+  std::vector<int64_t> counters;
 
   bool operator==(const Room&) const = default;
 };
@@ -130,10 +134,11 @@ struct NodeState {
   bool uniform = true;     // Its cards have equal capacities, and are shared alike.
   bool one_kind = true;    // And are all of one CardKind.
   bool by_amounts = true;  // All of its cards have Sharing::kAmounts.
-  // Its dialect alone does not say how a pod asks here: it has instances, or counted devices beside cards.
+  // Its dialect alone does not say how a pod asks here: it has instances, or other devices beside cards.
   bool irregular = false;
   bool counts_whole_gpus = false;  // It has CountedDevices::as_whole_gpus.
   bool counts_parts = false;       // And those are instances or replicas, not cards.
+  bool has_devices = false;        // It has a table in `dra`.
   bool any_one_per_container = false;
   bool any_leaving = false;
   bool any_doubted = false;
@@ -202,6 +207,15 @@ struct NodeState {
   absl::InlinedVector<CountedName, 4>
       counted;  // Its counted devices, but for whole GPUs, which are in Scalars.
 
+  // With devices. These repeat what the table has, since a pass over all nodes reads them.
+  uint64_t device_layout = 0;
+  ArenaVector<uint64_t> attribute_values;
+  // For each of the table's counters in turn, the residents that have a part in some of it. Each has all of
+  // its holdings' amount as `load.memory`, and its number of units as `span`. Use UsersOf.
+  ArenaVector<CardResident> counter_users;
+  ArenaVector<int32_t> first_counter_user;
+  DeviceUsage dra;
+
   NodeId id = 0;
   std::shared_ptr<const Node> node;
   std::shared_ptr<const Inventory> gpus;              // The node's own, or its Devices'.
@@ -244,6 +258,10 @@ struct NodeState {
     return absl::MakeConstSpan(counter_uses.data() + first_counter_use[resident],
                                counter_uses.data() + first_counter_use[resident + 1]);
   }
+  absl::Span<const CardResident> UsersOf(int table_counter) const {
+    return absl::MakeConstSpan(counter_users.data() + first_counter_user[table_counter],
+                               counter_users.data() + first_counter_user[table_counter + 1]);
+  }
   // By counter: what evicting that many tiers, at least one, would free.
   const int64_t* CountersFreedBy(int tiers) const {
     return counters_freed.data() + (tiers - 1) * now.counters.size();
@@ -261,7 +279,7 @@ struct NodeState {
   bool Counts(const GpuRequest& request) const;
   int64_t FreeOf(const CountedDevices& devices, const Room& room) const;  // Some of `gpus->counted`.
 
-  Room EmptyRoom() const;  // With nobody on the node.
+  Room EmptyRoom() const;  // With nobody on the node. Fixed holdings stay.
   // Adds to `room` what a resident or a hold takes up, `sign` times: 1 frees it, -1 takes it.
   void Free(int resident, Room& room, int sign = 1) const;
   void Free(const HeldRoom& hold, Room& room, int sign = 1) const;

@@ -13,6 +13,7 @@
 #include "core/model/policy.h"
 #include "core/view/member_rules.h"
 #include "core/view/view.h"
+#include "core/view/wanted_claim.h"
 
 namespace cardroom {
 
@@ -20,6 +21,7 @@ namespace cardroom {
 struct Member {
   PodPtr pod;
   MemberRules rules;
+  WantedDevices devices;
   std::vector<int32_t> gatherings;  // Positions in Request::gatherings.
   // The constraints that apply to it and are not modelled, or rest on an object that cannot be read.
   // If there are any, a caller that speaks for a scheduler must set `only_nodes` to the nodes that the

@@ -73,7 +73,9 @@ struct View {
   std::shared_ptr<const std::vector<std::string>> counted_names;
   std::shared_ptr<const std::vector<Immutable<Geometry>>> geometries;
   std::shared_ptr<const std::vector<NetworkDomain>> network;  // By the names of the HyperNodes.
-  Chunked<NodeState> nodes;                                   // Null for an id that is not in index->order.
+  // The current slices that have a device which is not local to a node. May be null.
+  std::shared_ptr<const std::vector<std::shared_ptr<const DeviceSlice>>> slices_beyond_nodes;
+  Chunked<NodeState> nodes;  // Null for an id that is not in index->order.
   Chunked<BudgetState> budgets;
   Chunked<GroupState> groups;
   Chunked<QuotaAccount> accounts;                 // By AccountSlot. Null for an account without limits.

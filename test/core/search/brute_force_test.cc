@@ -11,6 +11,7 @@
 #include "core/fit/node_verdicts.h"
 #include "core/plan/planner.h"
 #include "core/view/patience.h"
+#include "test/core/support/random_claims.h"
 #include "test/core/support/random_devices.h"
 #include "test/core/support/random_rules.h"
 
@@ -25,7 +26,7 @@ std::vector<int> SeedsAnd(int rare) {
   return seeds;
 }
 
-enum class Twist : uint8_t { kNone, kTenants, kQuotas, kRules, kDomains, kSomeTenantsAndQuotas };
+enum class Twist : uint8_t { kNone, kTenants, kQuotas, kRules, kDomains, kSomeTenantsAndQuotas, kClaims };
 
 struct Flavour {
   const char* name = "";
@@ -46,14 +47,25 @@ World WorldFor(int seed, const Flavour& flavour) {
   UseDevices(flavour.devices, dice, world);
   if (flavour.twist == Twist::kTenants || (flavour.twist >= Twist::kQuotas && dice.Percent(20)))
     AddRandomTenants(dice, world);
-  if (flavour.twist == Twist::kQuotas || (flavour.twist >= Twist::kRules && dice.Percent(15)))
+  const bool claims = flavour.twist == Twist::kClaims;
+  if (flavour.twist == Twist::kQuotas || (flavour.twist >= Twist::kRules && !claims && dice.Percent(15)))
     AddRandomQuotas(dice, world);
   AddRandomAges(dice, world);
+  if (claims && dice.Percent(8)) AddRandomRules(dice, world, {10, 25, 25, 40});
+  if (claims) UseClaims(dice, world);
   if (flavour.twist == Twist::kRules) AddRandomRules(dice, world, {10, 25, 25, 40});
   if (flavour.twist == Twist::kDomains) {
     AddRandomRules(dice, world, {0, 5, 10, 25});  // With more, most gangs could not also share a domain.
     AddRandomDomains(dice, world);
   }
+  return world;
+}
+
+// With neither tenants nor rules.
+World WorldWithClaims(int seed, bool gang) {
+  World world = WorldFor(seed, {.gang = gang});
+  Dice dice(~seed);
+  UseClaims(dice, world);
   return world;
 }
 
@@ -105,7 +117,8 @@ INSTANTIATE_TEST_SUITE_P(
         Flavour{"PodOnSlots", false, Twist::kSomeTenantsAndQuotas, DeviceKind::kSlots},
         Flavour{"GangOnSlots", true, Twist::kSomeTenantsAndQuotas, DeviceKind::kSlots},
         Flavour{"PodOnChips", false, Twist::kSomeTenantsAndQuotas, DeviceKind::kChips},
-        Flavour{"GangOnChips", true, Twist::kSomeTenantsAndQuotas, DeviceKind::kChips}),
+        Flavour{"GangOnChips", true, Twist::kSomeTenantsAndQuotas, DeviceKind::kChips},
+        Flavour{"PodWithClaims", false, Twist::kClaims}, Flavour{"GangWithClaims", true, Twist::kClaims}),
     [](const auto& flavour) { return flavour.param.name; });
 
 TEST_P(BruteForceTest, FindsTheCheapestPlanInAnyOrderOfArrival) {
@@ -193,10 +206,12 @@ TEST(SolverTest, EqualsBruteForceUpToTheLostWorkInAnyOrderOfArrival) {
   int solved = 0;
   int solved_on_devices = 0;
   std::vector<int> missed;
-  for (int seed = 0; seed < 3 * Seeds() && !HasFailure(); ++seed) {
-    World world = WorldFor(seed, {.gang = true,
-                                  .twist = seed % 2 == 0 ? Twist::kNone : Twist::kTenants,
-                                  .devices = DevicesFor(seed - Seeds())});
+  for (int seed = 0; seed < 3 * Seeds() + Seeds() / 2 && !HasFailure(); ++seed) {
+    World world = seed >= 3 * Seeds()
+                      ? WorldWithClaims(seed, /*gang=*/true)
+                      : WorldFor(seed, {.gang = true,
+                                        .twist = seed % 2 == 0 ? Twist::kNone : Twist::kTenants,
+                                        .devices = DevicesFor(seed - Seeds())});
     world.settings.pod_steps = world.settings.gang_steps_per_member = 1;
     const Decision decision = DecideIn(world.Load());
     SCOPED_TRACE("seed " + std::to_string(seed) + ": " + Summary(decision) + ": " + decision.reason());
@@ -219,10 +234,56 @@ TEST(SolverTest, EqualsBruteForceUpToTheLostWorkInAnyOrderOfArrival) {
   EXPECT_GT(solved_on_devices, Seeds() / 20);
 }
 
+// Commits a plan for the rival, and writes that into the world as the brute force reads it. False if it has
+// none.
+bool HoldFor(const Pod& rival, Cluster& cluster, World& world) {
+  const Request request = cluster.RequestFor(std::make_shared<const Pod>(rival), kNow);
+  const Decision decision = Decide(request);
+  if (!decision.has_plan()) return false;
+  EXPECT_EQ(cluster.Commit(request, decision, kNow).status(), absl::OkStatus());
+  for (const Victim& victim : decision.victims)
+    std::ranges::find(world.pods, victim.pod->uid, &Pod::uid)->deadline = kNow + victim.pod->grace_period;
+  Pod& hold = world.pods.emplace_back(Bound(decision.placements.front()));
+  hold.kind = PodKind::kPlaceholder;
+  hold.device_claims.clear();
+  return true;
+}
+
+TEST(ClaimHoldsTest, EqualsBruteForceBesideAHoldOfHigherPriority) {
+  std::map<Outcome, int> seen;
+  for (int seed = 0; seed < Seeds() && !HasFailure(); ++seed) {
+    World world = WorldWithClaims(seed, /*gang=*/seed % 4 == 0);
+    world.budgets.clear();                             // The hold's victims would spend them.
+    for (Node& node : world.nodes) node.rest.reset();  // On probation, it would take only the hold.
+    Dice dice(seed);
+    const Pod rival = RandomRival(dice, world, "rival");
+    world.settings.pod_steps *= 100;
+    Cluster cluster = world.Load();
+    if (rival.device_claims.empty() || !HoldFor(rival, cluster, world)) continue;
+    const Request request = cluster.RequestFor(cluster.store().FindPod("ns", "p0"), kNow);
+    const Decision decision = Decide(request);
+    SCOPED_TRACE("seed " + std::to_string(seed) + ": " + Summary(decision) + ": " + decision.reason());
+    BruteForce brute(world);
+    const BruteForce::Answer answer = brute.Solve();
+    ASSERT_EQ(Name(decision.outcome), Name(answer.outcome));
+    EXPECT_EQ(brute.RankOf(decision.cost), brute.RankOf(answer.cost));
+    ++seen[decision.outcome];
+    if (!decision.has_plan()) continue;
+    ExpectValid(brute, decision);
+    EXPECT_EQ(cluster.Commit(request, decision, kNow).status(), absl::OkStatus());
+    cluster.Publish(kNow);
+    EXPECT_EQ(cluster.ledger().reservations().size(), 2);
+  }
+  EXPECT_GT(seen[Outcome::kPreempt], Seeds() / 10);
+  for (const Outcome outcome : {Outcome::kPlace, Outcome::kWait, Outcome::kUnschedulable})
+    EXPECT_GT(seen[outcome], Seeds() / 50);
+}
+
 TEST(SurveyTest, AgreesWithBruteForceOnEachNode) {
-  for (int seed = 0; seed < 2 * Seeds() && !HasFailure(); ++seed) {
+  for (int seed = 0; seed < 3 * Seeds() && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
-    World world = WorldFor(seed, {.devices = DevicesFor(seed)});
+    World world = seed < 2 * Seeds() ? WorldFor(seed, {.devices = DevicesFor(seed)})
+                                     : WorldWithClaims(seed, /*gang=*/false);
     world.nodes.resize(1);
     Cluster cluster = world.Load();
     const Request request = cluster.RequestForOne(cluster.store().FindPod("ns", "p0"), kNow);

@@ -20,11 +20,22 @@ int64_t Requested(const Pods& pods, const std::string& device) {
   return sum;
 }
 
-bool AnyWantsGpu(const Pods& members) {
-  return std::ranges::any_of(members, [](const Pod* pod) { return pod->pending->WantsGpu(); });
+bool ExtendedResourcesHold(const Node& node, const Pods& all, const Pod& member) {
+  return std::ranges::all_of(member.requests.extended, [&](const NamedAmount& wanted) {
+    int64_t left = 0;
+    for (const NamedAmount& one : node.allocatable.extended) left += one.name == wanted.name ? one.amount : 0;
+    for (const Pod* pod : all) {
+      for (const NamedAmount& one : pod->requests.extended) left -= one.name == wanted.name ? one.amount : 0;
+    }
+    return left >= 0;
+  });
 }
 
-// A plan that evicts puts no GPU pod on a node in the 20 s after its rest either.
+bool AnyWantsGpu(const Pods& members) {
+  return std::ranges::any_of(members, [](const Pod* pod) { return pod->pending->WantsCards(); });
+}
+
+// A plan that evicts puts no GPU pod on a node in the 20 s after its rest either. Claims pass no device plugin.
 bool IsOpen(const Node& node, const Pods& members, bool evicts) {
   return !node.rest || !AnyWantsGpu(members) || node.rest->until + absl::Seconds(evicts ? 20 : 0) <= kNow;
 }
@@ -45,7 +56,8 @@ bool NodeHolds(const Node& node, const Pods& staying, const Pods& members) {
     whole += request != nullptr ? request->whole_gpus : Requested({pod}, kCountResource);
   }
   for (const Pod* member : members) {
-    if (member->pending->WantsGpu() && RequestOn(node, *member) == nullptr) return false;
+    if (member->pending->WantsCards() && RequestOn(node, *member) == nullptr) return false;
+    if (!ExtendedResourcesHold(node, all, *member)) return false;
     if (!member->pending->node_selector.Matches(node.labels)) return false;
     for (const Pod* other : all) {
       if (other != member && !member->host_ports.empty() && !other->host_ports.empty()) return false;
@@ -56,7 +68,7 @@ bool NodeHolds(const Node& node, const Pods& staying, const Pods& members) {
     if (request != nullptr && request->whole_gpus > 0 && whole > CountedAs(node, kCountResource)->count)
       return false;
   }
-  return std::ssize(all) <= node.max_pods;
+  return std::ssize(all) - std::ranges::count(all, PodKind::kRemnant, &Pod::kind) <= node.max_pods;
 }
 
 const Membership* MembershipIn(const Pod& pod, const std::string& key) {
@@ -93,7 +105,8 @@ int64_t MinutesAtRisk(const Pod& pod, const Settings& settings) {
 
 }  // namespace
 
-BruteForce::BruteForce(const World& world) : world_(world), priority_(std::numeric_limits<int32_t>::max()) {
+BruteForce::BruteForce(const World& world)
+    : world_(world), claims_(world), priority_(std::numeric_limits<int32_t>::max()) {
   has_rules_ = !world.rule_objects.empty();
   for (const Pod& pod : world.pods) {
     has_rules_ = has_rules_ || !pod.terms.empty();
@@ -121,7 +134,8 @@ Cost BruteForce::CostOf(const Names& victims) const {
     cost.highest_priority = std::max(cost.highest_priority, pod->priority);
     cost.priority_sum += *pod->priority;
     cost.lost_time += kNow - pod->started.value_or(kNow);
-    const int64_t share = ShareOf(*pod, *std::ranges::find(world_.nodes, pod->node, &Node::name));
+    const int64_t share =
+        ShareOf(*pod, *std::ranges::find(world_.nodes, pod->node, &Node::name)) + claims_.ShareOf(*pod);
     const int64_t at_risk = MinutesAtRisk(*pod, world_.settings);
     cost.share += share;
     cost.work_at_risk += share * at_risk;
@@ -203,8 +217,11 @@ bool BruteForce::Awaited(const Pod& pod) const {
 
 BruteForce::Pods BruteForce::Staying(const Node& node, const Names& gone, bool wait) const {
   Pods staying;
-  for (const Pod& pod : world_.pods) {
-    if (pod.node == node.name && !gone.contains(pod.name) && !(wait && Awaited(pod))) staying.push_back(&pod);
+  for (const std::vector<Pod>* pods : {&world_.pods, &claims_.remnants()}) {
+    for (const Pod& pod : *pods) {
+      if (pod.node == node.name && !gone.contains(pod.name) && !(wait && Awaited(pod)))
+        staying.push_back(&pod);
+    }
   }
   return staying;
 }
@@ -245,6 +262,7 @@ bool BruteForce::Place(size_t next, std::vector<int>& nodes, const std::vector<P
       if (MeetsMinimums(fewer)) return false;
     }
     if (!QuotasHold(world_, outlook, preempting_quotas_only_)) return false;
+    if (!ClaimRules::KeepsSharersTogether(outlook.placed)) return false;
     had_room_ = true;
     return !has_rules_ || RulesHold(world_, outlook, at_once_);
   }
@@ -255,10 +273,12 @@ bool BruteForce::Place(size_t next, std::vector<int>& nodes, const std::vector<P
       const Pods members = on(node);
       const auto [known, added] = known_.try_emplace({node, staying[node], members});
       if (added) {
-        known->second = NodeHolds(world_.nodes[node], staying[node], members) &&
-                        CardsCanBeAssigned(world_.nodes[node], staying[node], members);
+        const Pods read = claims_.AsReadOn(world_.nodes[node], members);
+        known->second = NodeHolds(world_.nodes[node], staying[node], read) &&
+                        CardsCanBeAssigned(world_.nodes[node], staying[node], read) &&
+                        claims_.CanAllocate(world_.nodes[node], staying[node], members);
       }
-      fits = known->second && IsOpen(world_.nodes[node], members, !outlook.victims.empty());
+      fits = known->second && IsOpen(world_.nodes[node], claims_.AsReadOn(world_.nodes[node], members), !outlook.victims.empty());
     }
     if (fits && Place(next + 1, nodes, staying, outlook)) return true;
     nodes.pop_back();
@@ -337,11 +357,13 @@ std::string BruteForce::Check(const Decision& decision) const {
   for (const Victim& victim : decision.victims) outlook.victims.insert(victim.pod->name);
   for (const Node& node : world_.nodes) {
     Pods members;
+    std::vector<const Placement*> placements;
     std::vector<std::vector<CardUse>> records;
     Names gone;
     for (const Placement& placement : decision.placements) {
       if (placement.node != node.name) continue;
       members.push_back(*std::ranges::find(pending_, placement.pod->name, &Pod::name));
+      placements.push_back(&placement);
       records.push_back(placement.cards);
       outlook.placed.emplace_back(members.back(), &node);
       for (const PodPtr& pod : placement.awaited_elsewhere) {
@@ -351,24 +373,29 @@ std::string BruteForce::Check(const Decision& decision) const {
       }
       for (const PodPtr& pod : placement.awaited) {
         const auto is_it = [&](const Victim& victim) { return victim.pod == pod; };
-        if (!pod->deadline && std::ranges::none_of(decision.victims, is_it))
+        const auto known = std::ranges::find(world_.pods, pod->uid, &Pod::uid);
+        const bool leaves = known != world_.pods.end() ? known->deadline.has_value() : pod->deadline.has_value();
+        if (!leaves && std::ranges::none_of(decision.victims, is_it))
           return "awaits " + pod->name + ", which stays";
-        gone.insert(pod->name);
+        gone.insert(pod->kind == PodKind::kRemnant ? pod->uid : pod->name);
       }
-      if (!GetsWhatItAsksFor(node, *members.back(), placement.cards))
+      if (!GetsWhatItAsksFor(node, *claims_.AsReadOn(node, members).back(), placement.cards))
         return placement.pod->name + " does not get what it asked for";
     }
     all_awaited.insert(gone.begin(), gone.end());
     const Pods staying = Staying(node, gone, false);
-    if (!members.empty() && !(NodeHolds(node, staying, members) && CardsHold(node, staying, records)))
+    if (!members.empty() &&
+        !(NodeHolds(node, staying, claims_.AsReadOn(node, members)) && CardsHold(node, staying, records)))
       return node.name + " overflows";
-    if (!IsOpen(node, members, !decision.victims.empty())) return node.name + " is not open after its rest";
+    if (std::string fault = claims_.Check(node, staying, placements); !fault.empty()) return fault;
+    if (!IsOpen(node, claims_.AsReadOn(node, members), !decision.victims.empty())) return node.name + " is not open after its rest";
     placed.insert(placed.end(), members.begin(), members.end());
   }
   if (!QuotasHold(world_, outlook, /*preempting_only=*/false)) return "a quota is exceeded";
   outlook.gone.insert(all_awaited.begin(), all_awaited.end());
   if (!RulesHold(world_, outlook, decision.outcome == Outcome::kPlace && pending_.front()->groups.empty()))
     return "a rule of affinity, spread, volumes or domains is broken";
+  if (!ClaimRules::KeepsSharersTogether(outlook.placed)) return "a claim is allocated on two nodes";
   if (!MeetsMinimums(placed)) return "too few members are placed";
   for (size_t i = 0; i < placed.size(); ++i) {
     Pods fewer = placed;

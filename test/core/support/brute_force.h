@@ -1,5 +1,5 @@
 // The rules of a decision, written as plainly as possible and with none of the engine's code: every set of
-// victims, every node for every member, every card for every container.
+// victims, every node for every member, every card for every container, every device for every request.
 #pragma once
 
 #include <map>
@@ -9,6 +9,7 @@
 #include <tuple>
 #include <vector>
 
+#include "test/core/support/brute_force_claims.h"
 #include "test/core/support/brute_force_quotas.h"
 #include "test/core/support/world.h"
 
@@ -53,6 +54,7 @@ class BruteForce {
   bool Place(size_t next, std::vector<int>& nodes, const std::vector<Pods>& staying, Outlook& outlook);
 
   const World& world_;
+  const ClaimRules claims_;
   Pods pending_;
   Pods running_;
   int32_t priority_;

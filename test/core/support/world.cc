@@ -96,6 +96,12 @@ PodBuilder& PodBuilder::WantingWhole(int gpus) {
   return *this;
 }
 
+PodBuilder& PodBuilder::Claiming(const std::string& claim) {
+  pod_.device_claims.push_back({.name = absl::StrCat("ref", pod_.device_claims.size()), .claim = claim});
+  pending_.claims_devices = true;
+  return *this;
+}
+
 PodBuilder& PodBuilder::Cpus(int64_t cpus) {
   pod_.requests.cpu_millis = cpus * 1000;
   return *this;
@@ -167,6 +173,10 @@ std::vector<std::function<void(Cluster&)>> Steps(const World& world) {
   add(world.queues);
   add(world.elastic_quotas);
   add(world.rule_objects);
+  add(world.slices);
+  add(world.taint_rules);
+  add(world.device_classes);
+  add(world.device_claims);
   return steps;
 }
 
@@ -202,14 +212,22 @@ Pod Bound(const Placement& placement) {
   pod.node = placement.node;
   pod.pending = nullptr;
   pod.gpu = {placement.cards, placement.cards.empty() ? &kNoGpus : placement.dialect, placement.whole_gpus};
+  if (!placement.claims.empty()) pod.granted = Immutable(placement.claims);
   return pod;
 }
 
 std::string Summary(const Decision& decision) {
   std::string text(Name(decision.outcome));
   for (const Placement& placement : decision.placements) {
-    absl::StrAppend(&text, " ", placement.node, placement.cards.empty() ? "" : ":",
-                    absl::StrJoin(placement.CardIds(), ","));
+    absl::StrAppend(&text, " ", placement.node);
+    std::vector<std::string> cards;
+    for (const CardUse& use : placement.cards) {
+      if (std::ranges::count(cards, use.card_id) == 0) cards.push_back(use.card_id);
+    }
+    for (const ClaimGrant& grant : placement.claims) {
+      for (const AllocatedDevice& result : grant.devices) cards.push_back(result.device);
+    }
+    if (!cards.empty()) absl::StrAppend(&text, ":", absl::StrJoin(cards, ","));
   }
   if (!decision.victims.empty()) absl::StrAppend(&text, " victims");
   for (const Victim& victim : decision.victims) absl::StrAppend(&text, " ", victim.pod->name);

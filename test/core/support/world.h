@@ -42,6 +42,8 @@ class PodBuilder {
                       ContainerKind kind = ContainerKind::kApp);
   PodBuilder& WantingWhole(int gpus);  // From HAMi or from a plain plugin.
 
+  PodBuilder& Claiming(const std::string& claim);  // Names a ResourceClaim, bound or not.
+
   PodBuilder& Cpus(int64_t cpus);
   PodBuilder& App(const std::string& app);
   PodBuilder& InGang(const std::string& gang, const std::string& role = "");
@@ -77,6 +79,10 @@ struct World {
   std::vector<Queue> queues;
   std::vector<ElasticQuota> elastic_quotas;
   std::vector<RuleObject> rule_objects;
+  std::vector<DeviceSlice> slices;
+  std::vector<DeviceTaintRule> taint_rules;
+  std::vector<DeviceClass> device_classes;
+  std::vector<DeviceClaim> device_claims;
 
   Cluster Load() const;
   // The same objects in a random order, published now and then, and among others that come and go.

@@ -1,0 +1,270 @@
+#include "core/cluster/device_lookup.h"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <variant>
+
+#include "absl/strings/str_cat.h"
+
+namespace cardroom {
+namespace {
+
+NodeTerms OnlyNode(const std::string& node) {
+  return {{.requirements = {{.key = std::string(kNodeNameField), .values = {node}}}}};
+}
+
+Reason NotServed(const std::string& what, const std::string& why) {
+  return {"CLAIM_NOT_SERVED",
+          "Cardroom cannot allocate {}: {}. A scheduler profile with the DynamicResources plugin may",
+          {what, why}};
+}
+
+// Adds the requests and mappings of one container. An init container has ended before those after it start, so
+// it borrows their requests, and those of other init containers, before it gets one of its own.
+void AddUse(const ExtendedUse& use, const std::string& name, const DeviceClass& device_class,
+            std::vector<int32_t>& starts, WantedResource& wanted) {
+  const auto count_of = [&](size_t i) { return wanted.requests[i].front().count; };
+  std::vector<size_t> lenders;
+  for (size_t i = 0; use.kind == ContainerKind::kInit && i < starts.size(); ++i) {
+    if (starts[i] > use.position) lenders.push_back(i);
+  }
+  auto lacking = static_cast<int32_t>(std::min<int64_t>(use.count, kMaxDevicesPerClaim + 1));
+  // The smallest that is enough, or else the largest.
+  std::ranges::stable_sort(lenders, {}, count_of);
+  while (lacking > 0 && !lenders.empty()) {
+    const auto lender =
+        std::min(std::ranges::lower_bound(lenders, lacking, {}, count_of), lenders.end() - 1);
+    wanted.mappings.push_back(
+        {use.container, use.resource, wanted.requests[*lender].front().name, device_class.name});
+    lacking -= count_of(*lender);
+    lenders.erase(lender);
+  }
+  if (lacking <= 0) return;
+  wanted.requests.push_back({{name, device_class.name, device_class.selectors, lacking}});
+  wanted.mappings.push_back({use.container, use.resource, name, device_class.name});
+  starts.push_back(use.kind == ContainerKind::kInit ? std::numeric_limits<int32_t>::max() : use.position);
+}
+
+class DeviceLookup {
+ public:
+  DeviceLookup(absl::Span<const Member> members, const Store& store, const Ledger& ledger)
+      : members_(members), store_(store), ledger_(ledger) {}
+
+  // Returns why the pod is refused, if it is.
+  std::optional<Reason> Run(const Pod& pod, WantedDevices& devices) {
+    if (!pod.device_claims.empty() && store_.rules.Hides("resourceclaims.resource.k8s.io"))
+      return Reason{"CLAIMS_HIDDEN",
+                    "it has resource claims, and the objects of resource.k8s.io cannot be read"};
+    for (const DeviceClaimRef& ref : pod.device_claims) {
+      if (ref.name.empty()) continue;
+      WantedClaim wanted{.grant = {.ref = ref.name}};
+      if (std::optional<Reason> refusal = ref.anticipated && !ref.from_template.empty()
+                                              ? Anticipate(pod, ref, wanted)
+                                              : Find(pod, ref, wanted))
+        return refusal;
+      wanted.key = HoldingKey(pod.ns, pod.uid, wanted.grant);
+      if (std::ranges::count(devices.claims, wanted.key, &WantedClaim::key) == 0)
+        devices.claims.push_back(std::move(wanted));
+    }
+    AddResources(pod, devices);
+    return std::nullopt;
+  }
+
+ private:
+  std::optional<Reason> Anticipate(const Pod& pod, const DeviceClaimRef& ref, WantedClaim& wanted) {
+    const std::string key = absl::StrCat(pod.ns, "/", ref.from_template);
+    if (const DeviceClaimPtr like = store_.dra.FindClaim(pod.ns, ref.claim))
+      return SetSpec("ResourceClaim " + like->Key(), like->spec, wanted);
+    const auto found = store_.dra.templates.find(key);
+    if (found == store_.dra.templates.end())
+      return Reason{"CLAIM_MISSING", "its ResourceClaimTemplate {} does not exist", {key}};
+    return SetSpec("ResourceClaimTemplate " + key, found->second.spec, wanted);
+  }
+
+  std::optional<Reason> Find(const Pod& pod, const DeviceClaimRef& ref, WantedClaim& wanted) {
+    if (ref.claim.empty()) {
+      return Reason{"CLAIM_MISSING",
+                    "no claim has been made for it yet from the ResourceClaimTemplate {}/{}",
+                    {pod.ns, ref.from_template}};
+    }
+    const DeviceClaimPtr claim = store_.dra.FindClaim(pod.ns, ref.claim);
+    if (claim == nullptr)
+      return Reason{"CLAIM_MISSING", "its ResourceClaim {}/{} does not exist", {pod.ns, ref.claim}};
+    const auto unusable = [&](std::string why) {
+      return Reason{"CLAIM_UNUSABLE", "its ResourceClaim {} {}", {claim->Key(), std::move(why)}};
+    };
+    if (claim->deleting) return unusable("is being deleted");
+    if (!ref.from_template.empty() && !claim->owner.empty() && claim->owner != pod.uid)
+      return unusable("was made for another pod");
+    wanted.grant.claim = claim->name;
+    wanted.grant.uid = claim->uid;
+    if (!claim->allocated) {
+      const bool pinned = ref.from_template.empty() && PinToOthers(*claim, wanted);
+      return pinned ? std::nullopt : SetSpec("ResourceClaim " + claim->Key(), claim->spec, wanted);
+    }
+    if (!claim->unserved.empty()) return NotServed("ResourceClaim " + claim->Key(), claim->unserved);
+    if (std::ssize(claim->pods) >= kMaxPodsPerClaim && std::ranges::count(claim->pods, pod.uid) == 0)
+      return unusable("is reserved for as many pods as a claim can be");
+    wanted.allocated = true;
+    wanted.grant.devices = claim->devices;
+    wanted.nodes = claim->nodes;
+    // Whatever the allocation says, a local device is of no use elsewhere.
+    for (const AllocatedDevice& result : claim->devices) {
+      const DeviceStore::Names nodes = store_.dra.NodesOf(PoolOf(result));
+      if (wanted.nodes.empty() && nodes.size() == 1 && !nodes.contains(""))
+        wanted.nodes = OnlyNode(*nodes.begin());
+    }
+    return std::nullopt;
+  }
+
+  // Whether another pod has the claim's devices already, although the claim does not show that.
+  bool PinToOthers(const DeviceClaim& claim, WantedClaim& wanted) const {
+    const auto pin = [&](const Pod& pod, const std::string& node, const std::vector<ClaimGrant>& grants) {
+      const auto grant = std::ranges::find(grants, claim.name, &ClaimGrant::claim);
+      const auto is_it = [&](const Member& member) { return member.pod->uid == pod.uid; };
+      if (grant == grants.end() || pod.ns != claim.ns || grant->uid != claim.uid || pod.deadline ||
+          std::ranges::any_of(members_, is_it))
+        return false;
+      wanted.allocated = true;
+      wanted.grant.devices = grant->devices;
+      wanted.nodes = OnlyNode(node);
+      return true;
+    };
+    for (const PodPtr& pod : store_.GranteesOf(claim.Key())) {
+      if (pin(*pod, pod->node, *pod->granted)) return true;
+    }
+    for (const auto& [id, reservation] : ledger_.reservations()) {
+      for (const Hold& hold : reservation->holds) {
+        if (pin(*hold.placement.pod, hold.placement.node, hold.placement.claims)) return true;
+      }
+    }
+    return false;
+  }
+
+  std::optional<Reason> SetSpec(const std::string& what, const Immutable<DeviceClaimSpec>& own,
+                                WantedClaim& wanted) {
+    if (!own->problem.empty()) return NotServed(what, own->problem);
+    DeviceClaimSpec spec = *own;
+    for (DeviceRequest& request : spec.requests) {
+      for (DeviceAlternative& alternative : request) {
+        const auto found = store_.dra.classes.find(alternative.device_class);
+        if (found == store_.dra.classes.end())
+          return Reason{
+              "CLAIM_MISSING", "the DeviceClass {} of {} does not exist", {alternative.device_class, what}};
+        const DeviceClass& device_class = found->second;
+        if (!device_class.problem.empty())
+          return NotServed("DeviceClass " + found->first, device_class.problem);
+        alternative.selectors.insert(alternative.selectors.begin(), device_class.selectors.begin(),
+                                     device_class.selectors.end());
+      }
+    }
+    wanted.spec = Immutable(std::move(spec));
+    return std::nullopt;
+  }
+
+  void AddResources(const Pod& pod, WantedDevices& devices) const {
+    std::map<std::string_view, std::vector<const ExtendedUse*>> uses;
+    for (const ExtendedUse& use : pod.pending->extended_uses) {
+      if (use.count > 0) uses[use.resource].push_back(&use);
+    }
+    int number = 0;
+    for (auto& [resource, own] : uses) {
+      const DeviceClass* device_class = store_.dra.ClassFor(resource);
+      if (device_class == nullptr || !device_class->problem.empty()) continue;
+      std::ranges::stable_sort(own, {}, &ExtendedUse::kind);
+      WantedResource& wanted = devices.resources.emplace_back(WantedResource{std::string(resource)});
+      std::vector<int32_t> starts;  // By request: the position from which a container keeps it.
+      for (const ExtendedUse* use : own)
+        AddUse(*use, absl::StrCat("container-", use->position, "-request-", number), *device_class, starts, wanted);
+      ++number;
+    }
+    KeepClaimOfResources(pod, devices);
+  }
+
+  // A Bind that was cut short may have left one.
+  void KeepClaimOfResources(const Pod& pod, WantedDevices& devices) const {
+    if (devices.resources.empty()) return;
+    for (const DeviceClaimPtr& claim : store_.dra.ClaimsReservedFor(pod.uid)) {
+      if (!claim->extended || claim->owner != pod.uid || claim->ns != pod.ns || !claim->allocated ||
+          claim->deleting)
+        continue;
+      WantedClaim wanted{.grant = {.claim = claim->name, .uid = claim->uid, .devices = claim->devices},
+                         .allocated = true,
+                         .nodes = claim->nodes,
+                         .key = HoldingKey(pod.ns, pod.uid, {})};
+      for (const WantedResource& resource : std::exchange(devices.resources, {})) {
+        if (std::ranges::count(claim->devices, resource.mappings.front().request,
+                               &AllocatedDevice::request) == 0)
+          continue;
+        devices.served.push_back(resource.resource);
+        std::ranges::copy(resource.mappings, std::back_inserter(wanted.grant.mappings));
+      }
+      devices.claims.push_back(std::move(wanted));
+      return;
+    }
+  }
+
+  const absl::Span<const Member> members_;
+  const Store& store_;
+  const Ledger& ledger_;
+};
+
+bool MayWantDevices(const Member& member, const Store& store) {
+  const Pod& pod = *member.pod;
+  return pod.pending != nullptr &&
+         (!pod.device_claims.empty() || (!store.dra.classes.empty() && !pod.pending->extended_uses.empty()));
+}
+
+}  // namespace
+
+RuleLookup LookUpDevices(absl::Span<Member> members, const Store& store, const Ledger& ledger) {
+  RuleLookup result;
+  DeviceLookup lookup(members, store, ledger);
+  absl::flat_hash_map<std::string, int> users;
+  for (size_t i = 0; i < members.size(); ++i) {
+    WantedDevices& devices = members[i].devices = {};
+    if (!MayWantDevices(members[i], store)) continue;
+    if (std::optional<Reason> refusal = lookup.Run(*members[i].pod, devices)) {
+      result.refusals.emplace_back(i, *std::move(refusal));
+      devices = {.refused = true};
+    }
+    for (const WantedClaim& claim : devices.claims) ++users[claim.key];
+  }
+  for (Member& member : members) {
+    for (WantedClaim& claim : member.devices.claims) claim.shared = users[claim.key] > 1;
+  }
+  return result;
+}
+
+void GatherSharers(Request& request) {
+  std::map<std::string_view, int32_t> gatherings;
+  for (Member& member : request.members) {
+    for (const WantedClaim& claim : member.devices.claims) {
+      if (!claim.shared || claim.allocated || claim.spec->requests.empty()) continue;
+      const auto [gathering, added] = gatherings.try_emplace(claim.key, request.gatherings.size());
+      member.gatherings.push_back(gathering->second);
+      if (!added) continue;
+      const DomainLevel node{.name = "node, for the ResourceClaim that they share",
+                             .path = {{.keys = {std::string(kNodeNameField)}}}};
+      request.gatherings.push_back({.levels = {node}, .required = true});
+    }
+  }
+}
+
+bool DevicesStand(const Request& request, const Store& store, const Ledger& ledger) {
+  if (std::ranges::all_of(request.members, [](const Member& member) { return member.devices.empty(); }))
+    return true;
+  std::vector<Member> now;
+  for (const Member& member : request.members) now.push_back({.pod = member.pod});
+  LookUpDevices(absl::MakeSpan(now), store, ledger);
+  return std::ranges::equal(request.members, now, [](const Member& before, const Member& after) {
+    const auto same = [](const WantedClaim& a, const WantedClaim& b) {
+      return a.grant == b.grant && a.spec == b.spec;
+    };
+    return before.devices.refused || (std::ranges::equal(before.devices.claims, after.devices.claims, same) &&
+                                      before.devices.resources == after.devices.resources);
+  });
+}
+
+}  // namespace cardroom

@@ -1,0 +1,266 @@
+#include "core/fit/claim_options.h"
+
+#include <algorithm>
+
+#include "absl/hash/hash.h"
+#include "absl/strings/str_cat.h"
+#include "core/view/device_match.h"
+
+namespace cardroom {
+namespace {
+
+bool AdvertisesResource(const NodeState& node, const std::string& resource) {
+  const int at = node.FindExtended(resource);
+  return node.node->allocatable.DeviceAmount(resource) > 0 ||
+         (at >= 0 && node.node->allocatable.extended[at].amount > 0);
+}
+
+bool Constrains(const DeviceConstraint& constraint, const DeviceAlternative& alternative) {
+  const std::string request = alternative.name.substr(0, alternative.name.find('/'));
+  return constraint.requests.empty() || std::ranges::count(constraint.requests, alternative.name) > 0 ||
+         std::ranges::count(constraint.requests, request) > 0;
+}
+
+std::vector<int32_t> ValuesOf(const DeviceConstraint& constraint, const DeviceTable& table) {
+  std::vector<const DeviceAttribute*> distinct;
+  std::vector<int32_t> values;
+  for (const DeviceTable::Device& device : table.devices) {
+    const std::vector<DeviceAttribute>& attributes = device.published->attributes;
+    const auto own = std::ranges::find_if(attributes, [&](const DeviceAttribute& attribute) {
+      return attribute.name == constraint.name && attribute.domain == constraint.domain;
+    });
+    if (own == attributes.end()) {
+      values.push_back(-1);
+      continue;
+    }
+    const auto like = std::ranges::find(distinct, own->value, &DeviceAttribute::value);
+    values.push_back(static_cast<int32_t>(like - distinct.begin()));
+    if (like == distinct.end()) distinct.push_back(&*own);
+  }
+  return values;
+}
+
+void GroupByUnit(AlternativeOptions& own) {
+  std::ranges::stable_sort(own.options, {}, &DeviceOption::unit);
+  for (int32_t i = 0; i < std::ssize(own.options); ++i) {
+    const DeviceOption& option = own.options[i];
+    if (i == 0 || own.options[i - 1].unit != option.unit) own.units.push_back({i, i, option.uses});
+    UnitOptions& unit = own.units.back();
+    ++unit.end;
+    CounterUses least;
+    for (const CounterUse& use : unit.least) {
+      const auto* same = std::ranges::find(option.uses, use.counter, &CounterUse::counter);
+      if (same != option.uses.end()) least.push_back({use.counter, std::min(use.amount, same->amount)});
+    }
+    unit.least = std::move(least);
+  }
+  for (UnitOptions& unit : own.units) {
+    if (unit.end - unit.first == 1) unit.least.clear();
+  }
+}
+
+class OptionsBuilder {
+ public:
+  OptionsBuilder(const Member& member, const NodeState& node)
+      : member_(member), node_(node), table_(node.has_devices ? *node.dra.table : EmptyTable()) {}
+
+  ClaimOptions Run() {
+    const WantedDevices& wanted = member_.devices;
+    if (wanted.refused) all_.lack = "its claims cannot be allocated";
+    all_.likeness.resize(table_.devices.size());
+    for (int claim = 0; claim < std::ssize(wanted.claims); ++claim) {
+      if (!wanted.claims[claim].allocated)
+        AddClaim(claim, *wanted.claims[claim].spec, wanted.claims[claim].shared);
+    }
+    ChooseResources();
+    for (const WantedResource& resource : wanted.resources) {
+      if (!all_.Serves(resource.resource)) continue;
+      for (const DeviceRequest& request : resource.requests)
+        AddRequest({.claim = static_cast<int>(wanted.claims.size())}, request, {}, 0);
+    }
+    // The members that have a shared claim get its devices once, so those come before each one's own.
+    std::ranges::stable_partition(all_.requests, &RequestOptions::shared);
+    if (!all_.error.empty()) all_.lack = all_.error;
+    return std::move(all_);
+  }
+
+ private:
+  static const DeviceTable& EmptyTable() {
+    static const auto* const kTable = new DeviceTable;
+    return *kTable;
+  }
+
+  // A claim stands for the names of GPUs only if it can for them all, as whole GPUs of any identity.
+  void ChooseResources() {
+    const Pod& pod = *member_.pod;
+    all_.resources = member_.devices.served;
+    for (const WantedResource& resource : member_.devices.resources) {
+      if (node_.has_devices && !AdvertisesResource(node_, resource.resource))
+        all_.resources.push_back(resource.resource);
+    }
+    const GpuRequest* plain = RequestIn(pod, &kPlainGpus);
+    all_.for_cards = plain != nullptr && plain->filter.ids.empty() && !pod.requests.devices.empty() &&
+                     std::ranges::all_of(pod.requests.devices, [&](const NamedAmount& wanted) {
+                       return wanted.amount == 0 || all_.Serves(wanted.name);
+                     });
+    if (all_.for_cards || pod.pending->gpu.empty()) return;
+    std::erase_if(all_.resources,
+                  [&](const std::string& name) { return pod.requests.DeviceAmount(name) > 0; });
+  }
+
+  void AddClaim(int claim, const DeviceClaimSpec& spec, bool shared) {
+    const auto first = static_cast<int>(all_.constraints.size());
+    for (const DeviceConstraint& constraint : spec.constraints) {
+      all_.constraints.push_back({constraint.distinct, ValuesOf(constraint, table_)});
+      for (size_t i = 0; i < all_.likeness.size(); ++i)
+        all_.likeness[i] = absl::HashOf(all_.likeness[i], all_.constraints.back().values[i]);
+    }
+    for (const DeviceRequest& request : spec.requests)
+      AddRequest({.claim = claim, .shared = shared}, request, spec.constraints, first);
+  }
+
+  void AddRequest(RequestOptions own, const DeviceRequest& request,
+                  absl::Span<const DeviceConstraint> constraints, int first_constraint) {
+    std::string first_lack;
+    for (int rank = 0; rank < std::ssize(request); ++rank) {
+      AlternativeOptions options{.alternative = &request[rank], .rank = rank};
+      for (int i = 0; i < std::ssize(constraints); ++i) {
+        if (Constrains(constraints[i], request[rank])) options.constraints.push_back(first_constraint + i);
+      }
+      const std::string lack = ListOptions(own.claim, options);
+      if (rank == 0) first_lack = lack;
+      if (lack.empty()) own.alternatives.push_back(std::move(options));
+    }
+    all_.whole_only = all_.whole_only && request.size() == 1;
+    if (own.alternatives.empty() && all_.lack.empty())
+      all_.lack = absl::StrCat(NameOfRequest(member_, own.claim, request.front()), " ", first_lack);
+    all_.requests.push_back(std::move(own));
+  }
+
+  // Why a device that the request matches is no option. Empty if it is one.
+  std::string FaultOf(int32_t position, const AlternativeOptions& own) const {
+    const DeviceTable::Device& device = table_.devices[position];
+    if (!device.problem.empty()) return device.problem;
+    if (!Tolerates(*own.alternative, device.taints)) return "has a taint that the claim does not tolerate";
+    const auto lacks = [&](int constraint) { return all_.constraints[constraint].values[position] < 0; };
+    return std::ranges::any_of(own.constraints, lacks) ? "lacks the attribute of a constraint" : "";
+  }
+
+  // Returns why there are too few, if there are.
+  std::string ListOptions(int claim, AlternativeOptions& own) {
+    const DeviceAlternative& alternative = *own.alternative;
+    std::string fault;
+    for (int32_t i = 0; i < std::ssize(table_.devices); ++i) {
+      const DeviceTable::Device& device = table_.devices[i];
+      const absl::StatusOr<bool> selected = Selects(alternative, *device.published);
+      if (!selected.ok() && device.pool_ready && all_.error.empty())
+        all_.error = std::string(selected.status().message());
+      const auto result = selected.value_or(false) ? ResultFor(alternative, device) : std::nullopt;
+      if (!result) continue;
+      if (device.pool_ready && !device.problem.empty()) {
+        all_.unserved = absl::StrCat(NameOfRequest(member_, claim, alternative), " matches a device that ",
+                                     device.problem);
+      }
+      if (std::string why = FaultOf(i, own); !why.empty()) {
+        fault = std::move(why);
+      } else {
+        AddOption(i, *result, own);
+      }
+    }
+    GroupByUnit(own);
+    own.count = alternative.all ? std::max(static_cast<int>(own.options.size()), 1) : alternative.count;
+    if (own.count > kMaxDevicesPerClaim)
+      return absl::StrCat("needs more than ", kMaxDevicesPerClaim, " devices");
+    if (own.count <= std::ssize(own.options) && (!alternative.all || fault.empty())) return "";
+    return absl::StrCat("needs ", alternative.all ? "all matching devices" : Counted(own.count, "device"),
+                        ", and the node has ", own.options.size(), " that would do",
+                        fault.empty() ? "" : "; another ", fault);
+  }
+
+  void AddOption(int32_t position, const AllocatedDevice& result, AlternativeOptions& own) {
+    const DeviceTable::Device& device = table_.devices[position];
+    std::vector<CounterUse> uses;
+    table_.AddUses(position, result, uses);
+    own.options.push_back({.device = position,
+                           .unit = device.unit,
+                           .holding = result.admin ? -1 : device.holding,
+                           .shared = device.published->shareable,
+                           .uses = {uses.begin(), uses.end()}});
+    all_.whole_only = all_.whole_only && !result.shared && device.set_uses.empty();
+    uint64_t& likeness = all_.likeness[position];
+    likeness = absl::HashOf(likeness, own.alternative, result.shared);
+    for (const CounterUse& use : uses)
+      likeness = absl::HashOf(likeness, use.counter - device.counter, use.amount);
+  }
+
+  const Member& member_;
+  const NodeState& node_;
+  const DeviceTable& table_;
+  ClaimOptions all_;
+};
+
+}  // namespace
+
+MemberClaims::MemberClaims(const Member& member) : member_(member) {
+  const auto note = [&](const std::vector<DeviceRequest>& requests) {
+    for (const DeviceRequest& request : requests) {
+      for (const DeviceAlternative& alternative : request) {
+        for (const DeviceSelectorPtr& selector : alternative.selectors) selectors_.push_back(selector.get());
+      }
+    }
+  };
+  for (const WantedClaim& claim : wanted().claims) {
+    joins_ = joins_ || claim.allocated;
+    if (!claim.allocated) note(claim.spec->requests);
+  }
+  for (const WantedResource& resource : wanted().resources) note(resource.requests);
+}
+
+const std::vector<int>& MemberClaims::AttributesRead(const NodeState& node) const {
+  const auto [read, added] = read_by_layout_.try_emplace(node.device_layout);
+  for (int i = 0; added && i < std::ssize(node.attribute_values); ++i) {
+    const auto reads = [&](const DeviceSelector* s) {
+      return s->MayRead(node.dra.table->attributes[i].name);
+    };
+    if (std::ranges::any_of(selectors_, reads)) read->second.push_back(i);
+  }
+  return read->second;
+}
+
+const ClaimOptions& MemberClaims::Find(const NodeState& node) const {
+  uint64_t kind = node.device_layout;
+  if (node.has_devices) {
+    for (const int i : AttributesRead(node)) kind = absl::HashOf(kind, node.attribute_values[i]);
+    for (const WantedResource& resource : wanted().resources)
+      kind = absl::HashOf(kind, AdvertisesResource(node, resource.resource));
+  }
+  std::unique_ptr<const ClaimOptions>& options = by_kind_[kind];
+  if (options == nullptr) options = std::make_unique<const ClaimOptions>(OptionsBuilder(member_, node).Run());
+  if (node.id >= std::ssize(by_node_)) by_node_.resize(2 * node.id + 1);
+  return *(by_node_[node.id] = options.get());
+}
+
+HoldingList MemberClaims::JoinedOn(const NodeState& node) const {
+  HoldingList joined;
+  for (const WantedClaim& claim : wanted().claims) {
+    const int32_t holding = claim.allocated ? node.dra.FindHolding(claim.key, claim.grant.devices) : -1;
+    if (holding >= 0) std::ranges::copy(node.dra.WithDevices(holding), std::back_inserter(joined));
+  }
+  return joined;
+}
+
+bool AlikeInClaims(const WantedDevices& a, const WantedDevices& b) {
+  const auto alike = [](const WantedClaim& x, const WantedClaim& y) {
+    return x.allocated || x.shared || y.allocated || y.shared ? x.key == y.key : x.spec == y.spec;
+  };
+  return a.refused == b.refused && a.resources == b.resources && a.served == b.served &&
+         std::ranges::equal(a.claims, b.claims, alike);
+}
+
+std::string NameOfRequest(const Member& member, int claim, const DeviceAlternative& alternative) {
+  if (claim == std::ssize(member.devices.claims))
+    return "its request of DeviceClass " + alternative.device_class;
+  return absl::StrCat("request ", alternative.name, " of its claim ", member.devices.claims[claim].grant.ref);
+}
+
+}  // namespace cardroom
