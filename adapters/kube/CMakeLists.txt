@@ -1,1 +1,1 @@
-cardroom_library(cardroom_kube PUBLIC cardroom_core_cluster cardroom_documents PRIVATE PkgConfig::re2)
+cardroom_library(cardroom_kube PUBLIC cardroom_core_cluster cardroom_documents PRIVATE cardroom_cel PkgConfig::re2)

@@ -32,6 +32,7 @@ struct Remover {
   void operator()(const PreemptionPolicy& policy) const { cluster.RemovePolicy(policy.name); }
   void operator()(const Queue& queue) const { cluster.RemoveQueue(queue.name); }
   void operator()(const RuleObject& object) const { cluster.Remove(object); }
+  void operator()(const DeviceObject& object) const { cluster.Remove(object); }
   // An object that gave no UID means whichever pod has its name.
   void operator()(const Pod& pod) const {
     cluster.RemovePod(pod.ns, pod.name, pod.uid == pod.Key() ? "" : pod.uid);

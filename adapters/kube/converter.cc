@@ -39,6 +39,14 @@ bool IsOfKind(const documents::Object& object, const Kind& kind) {
   return object.kind == kind.name && (group.empty() || group == Group(kind.api_version));
 }
 
+bool IsOtherVersion(const documents::Object& object, const KindReader& reader) {
+  const auto version = [](std::string_view api_version) {
+    return api_version.substr(api_version.find('/') + 1);
+  };
+  return reader.read_other_version && !object.api_version.empty() &&
+         version(object.api_version) != version(reader.kind.api_version);
+}
+
 // Unknown kinds pass in silence, but a mistyped "pod" would leave its cards looking free.
 Conversion Ignore(const documents::Object& object, const std::vector<KindReader>& readers) {
   std::string letters;
@@ -120,6 +128,7 @@ Converter::Converter(Options options, std::vector<std::shared_ptr<const Dialect>
                                }});
     }
   }
+  if (context.options.claims) std::ranges::move(DeviceKinds(), std::back_inserter(state.readers));
   state_ = std::make_shared<const State>(std::move(state));
 }
 
@@ -141,7 +150,8 @@ Conversion Converter::Convert(const documents::Object& object,
   Conversion conversion;
   // Even without a name, a pod takes room and a policy was meant to forbid something.
   if (named || object.kind == "Pod" || object.kind == "PreemptionPolicy")
-    conversion.value = reader->read(root, state_->context);
+    conversion.value =
+        (IsOtherVersion(object, *reader) ? reader->read_other_version : reader->read)(root, state_->context);
   if (auto* pod = std::get_if<Pod>(&conversion.value)) CompleteIdentity(*pod, object.line);
   if (auto* devices = std::get_if<Devices>(&conversion.value)) Normalize(devices->gpus, root);
   const std::string title = fields.warnings().empty() ? "" : Title(reader->kind, root, object.line);
@@ -189,6 +199,8 @@ Converter Converter::ForRequests() const {
 Converter Converter::WithReplacements() const {
   return Changed([](State& state) { state.context.with_replacements = true; });
 }
+
+const Options& Converter::options() const { return state_->context.options; }
 
 std::vector<Kind> Converter::kinds() const {
   std::vector<Kind> kinds;

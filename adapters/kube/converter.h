@@ -35,6 +35,15 @@ inline constexpr std::string_view kHoldCondition = "cardroom.io/Hold";
 // The type of the pod condition that keeps a bound pod's allocation from its owner. It overrides the record.
 inline constexpr std::string_view kAllocationCondition = "cardroom.io/Allocation";
 
+// Without this finalizer, Kubernetes' controller does not free a ResourceClaim when its pods have gone.
+inline constexpr std::string_view kClaimFinalizer = "resource.kubernetes.io/delete-protection";
+
+// The annotation, set to "true", of the claim that a scheduler makes for a pod's extended resources.
+inline constexpr std::string_view kExtendedClaimAnnotation = "resource.kubernetes.io/extended-resource-claim";
+
+// Every DeviceClass stands for the extended resource that has its name after this.
+inline constexpr std::string_view kClassResourcePrefix = "deviceclass.resource.kubernetes.io/";
+
 // The variable in which torchrun finds its job's size, and the field at the top of a pod that stands for it
 // in a snapshot, which holds no variables. An API server drops that field, so no tenant can write it.
 inline constexpr std::string_view kNodeCountVariable = "PET_NNODES";
@@ -82,7 +91,15 @@ struct Options {
   std::vector<std::string> kai_reservation_namespaces = {"kai-resource-reservation", "runai-reservation"};
   // The first rule whose labels a pod has puts it into a victim group.
   std::vector<VictimGroupRule> victim_groups = DefaultVictimGroups();
+  // Whether to read the objects of Dynamic Resource Allocation and what pods ask of it. If not, a pod's
+  // claims are left to its scheduler.
+  bool claims = true;
+  // The DRA drivers whose devices are cards. A pattern with a dot or a "*" is a driver's name, in which a
+  // final "*" stands for any text. Any other is a word that the name has between its dots and hyphens.
+  std::vector<std::string> card_drivers = {"gpu", "vgpu", "tpu", "npu", "gaudi", "neuron", "ascend"};
 };
+
+bool IsCardDriver(const Options& options, std::string_view driver);
 
 struct Conversion {
   Value value;  // Refers to none of the object's text.
@@ -125,7 +142,9 @@ class Converter {
   // memory, which a server does not spend.
   Converter WithReplacements() const;
 
-  // What Convert does not ignore.
+  const Options& options() const;
+
+  // What Convert does not ignore. A kind with several versions comes once for each, the preferred one first.
   std::vector<Kind> kinds() const;
 
   // The resources that make a pod a GPU pod, sorted. A final "*" stands for any text. The shim leaves a pod

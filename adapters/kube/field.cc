@@ -142,6 +142,21 @@ std::optional<Quantity> Field::Amount() const {
   return std::nullopt;
 }
 
+std::optional<int64_t> Field::Thousandths(int64_t most) const {
+  if (!Amount()) return std::nullopt;
+  return ParseQuantity(Trim(Scalar().value_or("")), most).value_or(Quantity{}).milli;
+}
+
+std::optional<int64_t> Field::Int64() const {
+  if (!present_) return std::nullopt;
+  const std::string_view text = Scalar().value_or("");
+  int64_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error == std::errc() && end == text.data() + text.size()) return number;
+  WarnExpected("a whole number of 64 bits");
+  return std::nullopt;
+}
+
 std::optional<absl::Time> Field::Time() const {
   if (!present_) return std::nullopt;
   std::string text(Scalar().value_or(""));

@@ -56,6 +56,9 @@ class Field {
   std::optional<int64_t> Integer(int64_t min, int64_t max) const;
   std::optional<int32_t> Int32() const;
   std::optional<Quantity> Amount() const;  // A quantity that is not negative.
+  // Likewise, but in thousandths, rounded up, and cut to `most`, which may be up to kMostThousandths.
+  std::optional<int64_t> Thousandths(int64_t most) const;
+  std::optional<int64_t> Int64() const;    // Exact over the whole range, and no quantity.
   std::optional<absl::Time> Time() const;  // RFC 3339, or a bare date.
 
   // The value that goes with the field's text. Warns if there is none, even for an absent field.

@@ -126,7 +126,7 @@ PendingSpec ReadDemand(const PodView& view, const Pod& pod, const Context& conte
   pending.container_count = static_cast<int32_t>(view.containers.size());
   pending.init_container_count = static_cast<int32_t>(view.spec["initContainers"].Items().size());
   ReadGpuDemand(view, context, pending);
-  ReadPlacementRules(view, pod, pending);
+  ReadPlacementRules(view, pod, context, pending);
   pending.never_preempts = NeverPreempts(view.spec["preemptionPolicy"]);
   for (const Field& gate : view.spec["schedulingGates"].Items())
     pending.gates.push_back(gate["name"].String());
@@ -145,6 +145,18 @@ std::shared_ptr<const PendingSpec> ReadReplacement(const PodView& view, const Po
   const auto problem = view.root.reader().FirstWarningOf([&] { spec = ReadDemand(view, pod, context); });
   if (problem && spec.invalid.empty()) spec.invalid = *problem;
   return std::make_shared<const PendingSpec>(std::move(spec));
+}
+
+// What a claim gives a pod comes from no device plugin. The cards that a record names count all the same, as
+// the claim may be left over from an attempt on another node.
+void ReadHoldings(const PodView& view, const Context& context, Pod& pod) {
+  ReadGpuUse(view, context, pod);
+  if (!context.options.claims || !pod.gpu.any() || std::ranges::any_of(pod.gpu.cards, &CardUse::names_card))
+    return;
+  if (const std::optional<PodView> rest = WithoutClaimedResources(view)) {
+    pod.hand_off = {};
+    ReadGpuUse(*rest, context, pod);
+  }
 }
 
 // Everything whose being unreadable leaves the pod's worth or its needs in doubt.
@@ -189,14 +201,17 @@ Pod ReadPod(const Field& object, const Context& context) {
   if (auto group = ReadVictimGroup(*view, pod, context.options.victim_groups))
     pod.groups.push_back(*std::move(group));
   if (pending) {
-    if (problem && pending->invalid.empty() && NamesGpuResource(*view, context)) pending->invalid = *problem;
+    if (problem && pending->invalid.empty() && (pending->claims_devices || NamesGpuResource(*view, context)))
+      pending->invalid = *problem;
     pod.pending = std::make_shared<const PendingSpec>(*std::move(pending));
   } else {
-    ReadGpuUse(*view, context, pod);
+    ReadHoldings(*view, context, pod);
     if (context.with_replacements && !pod.controller.kind.empty() && pod.kind == PodKind::kOrdinary &&
         pod.phase == PodPhase::kActive)
       pod.replacement = ReadReplacement(*view, pod, context);
   }
+  if (context.options.claims) pod.device_claims = ReadDeviceClaims(*view, pod);
+  if (pod.pending == nullptr && !pod.device_claims.empty()) pod.hand_off.stopping = IsStopping(*view);
   return pod;
 }
 

@@ -107,7 +107,7 @@ void ReadAdmission(const PodView& view, const Context& context, HandOff& hand_of
   const std::string_view phase = view.status["phase"].Text();
   hand_off.awaited = phase == "Pending" && !view.status["startTime"].present() &&
                      FindCondition(view.status, "PodScheduled").present();
-  hand_off.stopping = view.root["metadata"]["deletionGracePeriodSeconds"].Integer(0, kTooMuch) > 0;
+  hand_off.stopping = IsStopping(view);
   if (phase != "Failed") return;
   const std::string_view reason = view.status["reason"].Text();
   if (reason == "UnexpectedAdmissionError" ||
@@ -250,6 +250,10 @@ CardUse OnUnknownCard(const ContainerRequest& container, const std::string& fami
           .memory_percent = container.memory_percent,
           .cores = container.cores,
           .family = family};
+}
+
+bool IsStopping(const PodView& view) {
+  return view.root["metadata"]["deletionGracePeriodSeconds"].Integer(0, kTooMuch) > 0;
 }
 
 void ReadGpuUse(const PodView& view, const Context& context, Pod& pod) {

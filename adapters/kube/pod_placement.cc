@@ -10,19 +10,6 @@
 namespace cardroom::kube {
 namespace {
 
-Toleration ReadToleration(const Field& field) {
-  using Op = Toleration::Op;
-  Toleration toleration{.key = field["key"].String(), .value = field["value"].String()};
-  if (const Field op = field["operator"]; !op.Text().empty()) {
-    toleration.op =
-        op.OneOf<Op>({{"Equal", Op::kEqual}, {"Exists", Op::kExists}, {"Gt", Op::kGt}, {"Lt", Op::kLt}})
-            .value_or(Op::kEqual);
-  }
-  if (const Field effect = field["effect"]; !effect.Text().empty())
-    toleration.effect = ReadTaintEffect(effect);
-  return toleration;
-}
-
 void ReadNodeAffinity(const Field& affinity, PendingSpec& pending) {
   pending.node_affinity = ReadNodeTerms(affinity[kRequired]);
   for (const Field& term : affinity[kPreferred].Items()) {
@@ -32,18 +19,13 @@ void ReadNodeAffinity(const Field& affinity, PendingSpec& pending) {
 }
 
 void ReadUnmodelled(const PodView& view, std::vector<std::string>& unmodelled) {
-  const auto add = [&](std::string_view what, const Field& name) {
-    unmodelled.push_back(std::string(what) + " " + documents::Printable(name.Text()));
-  };
   // The disks that are bound to a zone, limited per node, or exclusive.
   static constexpr auto kDisks =
       std::to_array<std::string_view>({"awsElasticBlockStore", "azureDisk", "cinder", "gcePersistentDisk",
                                        "iscsi", "portworxVolume", "rbd", "vsphereVolume"});
   for (const Field& volume : view.spec["volumes"].Items()) {
-    if (volume.FirstOf(kDisks).present()) add("inline volume", volume["name"]);
-  }
-  for (const Field& claim : view.spec["resourceClaims"].Items()) {
-    add("resource claim", claim["resourceClaimName"].present() ? claim["resourceClaimName"] : claim["name"]);
+    if (volume.FirstOf(kDisks).present())
+      unmodelled.push_back("inline volume " + documents::Printable(volume["name"].Text()));
   }
 }
 
@@ -78,13 +60,27 @@ void ReadElasticQuota(const Field& scheduled, const Pod& pod, PendingSpec& pendi
 
 }  // namespace
 
-void ReadPlacementRules(const PodView& view, const Pod& pod, PendingSpec& pending) {
+Toleration ReadToleration(const Field& field) {
+  using Op = Toleration::Op;
+  Toleration toleration{.key = field["key"].String(), .value = field["value"].String()};
+  if (const Field op = field["operator"]; !op.Text().empty()) {
+    toleration.op =
+        op.OneOf<Op>({{"Equal", Op::kEqual}, {"Exists", Op::kExists}, {"Gt", Op::kGt}, {"Lt", Op::kLt}})
+            .value_or(Op::kEqual);
+  }
+  if (const Field effect = field["effect"]; !effect.Text().empty())
+    toleration.effect = ReadTaintEffect(effect);
+  return toleration;
+}
+
+void ReadPlacementRules(const PodView& view, const Pod& pod, const Context& context, PendingSpec& pending) {
   pending.node_selector = ReadLabelMap(view.spec["nodeSelector"]);
   ReadNodeAffinity(view.spec["affinity"]["nodeAffinity"], pending);
   for (const Field& toleration : view.spec["tolerations"].Items())
     pending.tolerations.push_back(ReadToleration(toleration));
   ReadAffinityAndSpread(view, pod, pending);
   ReadUnmodelled(view, pending.unmodelled);
+  ReadClaimDemand(view, pod, context, pending);
   const Field scheduled =
       pod.node.empty() ? FindCondition(view.status, "PodScheduled") : view.status.Absent();
   ReadElasticQuota(scheduled, pod, pending);

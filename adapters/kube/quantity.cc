@@ -26,7 +26,7 @@ std::string_view TakeDigits(std::string_view& text) {
   return digits;
 }
 
-int64_t AppendDigit(int64_t number, int digit) { return std::min(number * 10 + digit, kTooMuch); }
+int64_t AppendDigit(int64_t number, int digit, int64_t most) { return std::min(number * 10 + digit, most); }
 
 std::optional<Multiplier> ParseSuffix(std::string_view suffix) {
   if (suffix.empty()) return Multiplier{};
@@ -46,7 +46,7 @@ std::optional<Multiplier> ParseSuffix(std::string_view suffix) {
   const std::string_view digits = TakeDigits(suffix);
   if (digits.empty() || !suffix.empty()) return std::nullopt;
   int64_t exponent = 0;
-  for (const char digit : digits) exponent = AppendDigit(exponent, digit - '0');
+  for (const char digit : digits) exponent = AppendDigit(exponent, digit - '0', kTooMuch);
   return Multiplier{.decimal = negative ? -exponent : exponent};
 }
 
@@ -67,19 +67,19 @@ struct Rounded {
 };
 
 // digits * 10^exponent, rounded up.
-Rounded Scale(std::string_view digits, int64_t exponent) {
+Rounded Scale(std::string_view digits, int64_t exponent, int64_t most) {
   const auto size = static_cast<int64_t>(digits.size());
   const auto whole_digits = static_cast<size_t>(std::clamp<int64_t>(size + exponent, 0, size));
   int64_t value = 0;
-  for (const char digit : digits.substr(0, whole_digits)) value = AppendDigit(value, digit - '0');
-  for (; exponent > 0 && value > 0 && value < kTooMuch; --exponent) value = AppendDigit(value, 0);
+  for (const char digit : digits.substr(0, whole_digits)) value = AppendDigit(value, digit - '0', most);
+  for (; exponent > 0 && value > 0 && value < most; --exponent) value = AppendDigit(value, 0, most);
   const bool exact = digits.find_first_not_of('0', whole_digits) == std::string_view::npos;
-  return {std::min(value + (exact ? 0 : 1), kTooMuch), exact};
+  return {std::min(value + (exact ? 0 : 1), most), exact};
 }
 
 }  // namespace
 
-std::optional<Quantity> ParseQuantity(std::string_view text) {
+std::optional<Quantity> ParseQuantity(std::string_view text, int64_t most) {
   const int64_t sign = TakeSign(text) ? -1 : 1;
   std::string digits(TakeDigits(text));
   int64_t exponent = 0;
@@ -93,9 +93,10 @@ std::optional<Quantity> ParseQuantity(std::string_view text) {
   if (digits.empty() || !multiplier) return std::nullopt;
   for (int i = 0; i < multiplier->binary; ++i) MultiplyBy1024(digits);
   exponent += multiplier->decimal;
-  const Rounded units = Scale(digits, exponent);
-  return Quantity{
-      .value = sign * units.value, .milli = sign * Scale(digits, exponent + 3).value, .whole = units.exact};
+  const Rounded units = Scale(digits, exponent, most);
+  return Quantity{.value = sign * units.value,
+                  .milli = sign * Scale(digits, exponent + 3, most).value,
+                  .whole = units.exact};
 }
 
 }  // namespace cardroom::kube

@@ -12,14 +12,17 @@ namespace cardroom::kube {
 // More than any node offers.
 inline constexpr int64_t kTooMuch = kMaxAmount + 1;
 
-// Both forms are rounded away from zero, as Kubernetes does, and saturate at +-kTooMuch.
+// The highest `most` that ParseQuantity takes.
+inline constexpr int64_t kMostThousandths = int64_t{1} << 59;
+
+// Both forms are rounded away from zero, as Kubernetes does.
 struct Quantity {
   int64_t value = 0;
   int64_t milli = 0;  // In thousandths.
   bool whole = true;  // Whether `value` needed no rounding.
 };
 
-// nullopt if `text` is not a quantity.
-std::optional<Quantity> ParseQuantity(std::string_view text);
+// nullopt if `text` is not a quantity. Both forms saturate at +-`most`.
+std::optional<Quantity> ParseQuantity(std::string_view text, int64_t most = kTooMuch);
 
 }  // namespace cardroom::kube

@@ -34,6 +34,7 @@ struct Context {
 struct KindReader {
   Kind kind;
   std::function<Value(const Field& object, const Context& context)> read;
+  decltype(read) read_other_version;  // If set, `read` is only for the version that `kind` has.
 };
 
 // For an object that rules refer to. Whatever `read` warns of becomes its `problem`.
@@ -51,6 +52,8 @@ KindReader RuleObjectReader(Kind kind, void (*read)(const Field&, T&)) {
 std::vector<KindReader> StorageKinds();
 // Namespaces, and the objects that say what a rack is.
 std::vector<KindReader> TopologyKinds();
+// The objects of resource.k8s.io.
+std::vector<KindReader> DeviceKinds();
 
 Node ReadNode(const Field& object, const Context& context);
 Pod ReadPod(const Field& object, const Context& context);
@@ -68,15 +71,24 @@ std::vector<CountedDevices> ReadCountedDevices(const NodeView& view, const Label
 void Normalize(Inventory& inventory, const Field& object);
 
 std::optional<TaintEffect> ReadTaintEffect(const Field& effect);
+Toleration ReadToleration(const Field& field);
 bool NeverPreempts(const Field& policy);
 
 // Which nodes a pending pod accepts or prefers, and the constraints that only its scheduler checks.
-void ReadPlacementRules(const PodView& view, const Pod& pod, PendingSpec& pending);
+void ReadPlacementRules(const PodView& view, const Pod& pod, const Context& context, PendingSpec& pending);
 // Sets `affinity` and `spread`.
 void ReadAffinityAndSpread(const PodView& view, const Pod& pod, PendingSpec& pending);
 std::vector<PodTerm> ReadPodTerms(const PodView& view, const Pod& pod);  // For Pod::terms.
 std::vector<ClaimUse> ReadClaims(const PodView& view, const Pod& pod);
 std::vector<HostPort> ReadHostPorts(const PodView& view);
+
+// Sets `claims_devices` and `extended_uses`, or else leaves the claims to the scheduler or refuses the pod.
+// Call it after ReadGpuDemand.
+void ReadClaimDemand(const PodView& view, const Pod& pod, const Context& context, PendingSpec& pending);
+// For Pod::device_claims, once Pod::pending is set.
+std::vector<DeviceClaimRef> ReadDeviceClaims(const PodView& view, const Pod& pod);
+// A bound pod as if it did not ask for the extended resources that a claim gives it. Unset if there are none.
+std::optional<PodView> WithoutClaimedResources(const PodView& view);
 
 // The GPU resources that a pod asks for, and the dialects that own some or all of them, as in ResourceRole.
 struct GpuNames {
@@ -101,6 +113,7 @@ bool NamesGpuResource(const PodView& view, const Context& context);
 void ReadGpuDemand(const PodView& view, const Context& context, PendingSpec& pending);
 // Sets `gpu` and `hand_off` of a bound pod.
 void ReadGpuUse(const PodView& view, const Context& context, Pod& pod);
+bool IsStopping(const PodView& view);  // For HandOff::stopping.
 
 // Every spelling of a gang, on pods and in group objects. docs/gangs.md lists them.
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -19,7 +20,10 @@ struct GangSpecs {
 
 // std::monostate stands for an object that Cardroom ignores.
 using Value = std::variant<std::monostate, Node, Pod, Budget, PriorityClass, Quota, ElasticQuota, Devices,
-                           GangSpec, Queue, GangSpecs, PreemptionPolicy, RuleObject>;
+                           GangSpec, Queue, GangSpecs, PreemptionPolicy, RuleObject, DeviceObject>;
+
+// The API group of Dynamic Resource Allocation, whose objects become a DeviceObject.
+inline constexpr std::string_view kDraApi = "resource.k8s.io";
 
 // A kind of object that the converter reads, and so one that a server should watch.
 struct Kind {
@@ -28,6 +32,8 @@ struct Kind {
   std::string resource;     // "poddisruptionbudgets".
   bool namespaced = false;
   bool optional = false;  // A cluster may not serve it, or not let the server read it.
+
+  bool of_dra() const { return api_version.starts_with(kDraApi); }
 };
 
 }  // namespace cardroom::kube

@@ -1,6 +1,7 @@
 #include "adapters/manifests/check_fields.h"
 
 #include <algorithm>
+#include <set>
 
 #include "adapters/manifests/shapes.h"
 #include "adapters/manifests/spelling.h"
@@ -34,6 +35,23 @@ void CheckRequestsAgainstLimits(const Part& resources) {
     const auto order = std::pair(asked->value, asked->milli) <=> std::pair(most->value, most->milli);
     if (exact ? std::is_neq(order) : std::is_gt(order))
       request.Warn(exact ? "must equal its limit" : "exceeds its limit");
+  }
+}
+
+void CheckPodClaims(const Part& pod) {
+  std::set<std::string> names;
+  for (const Part& claim : pod["resourceClaims"].Items()) {
+    names.emplace(claim["name"].Text());
+    if (!claim["resourceClaimName"].present() && !claim["resourceClaimTemplateName"].present())
+      claim.Warn("expected exactly one of resourceClaimName and resourceClaimTemplateName");
+  }
+  for (const char* list : {"initContainers", "containers"}) {
+    for (const Part& container : pod[list].Items()) {
+      for (const Part& claim : container["resources"]["claims"].Items()) {
+        if (!names.contains(std::string(claim["name"].Text())))
+          claim["name"].WarnExpected("a name from the pod's resourceClaims");
+      }
+    }
   }
 }
 
@@ -81,6 +99,7 @@ class FieldChecker {
     if (!part.is_mapping()) return part.WarnExpected("a mapping");
     CheckMembers(part, MembersOf(shape));
     if (shape == "resources") CheckRequestsAgainstLimits(part);
+    if (shape == "pod") CheckPodClaims(part);
   }
 };
 

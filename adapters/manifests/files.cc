@@ -18,8 +18,9 @@ namespace {
 
 using documents::Printable;
 
-// Every release that Cardroom supports serves these groups' kinds as v1 alone.
+// Every release that Cardroom supports serves these groups' kinds as v1 alone. Of DRA's only v1 is read.
 bool HasOneVersion(const KnownKind& kind) {
+  if (kind.group == kube::kDraApi) return kind.name != "DeviceTaintRule";
   return kind.group.empty() || kind.group == "apps" || kind.group == "batch" || kind.group == "policy";
 }
 

@@ -9,11 +9,16 @@ namespace cardroom::manifests {
 namespace {
 
 const std::map<std::string_view, std::string_view> kMembersOfKind = {
+    {"DeviceClass", "spec=deviceClass"},
+    {"DeviceTaintRule", "spec=deviceTaintRule!"},
     {"Node", "spec=node"},
     {"PersistentVolumeClaim", "spec=claim!"},
     {"PodDisruptionBudget", "spec=budget!"},
     {"PriorityClass", "value! globalDefault description preemptionPolicy"},
+    {"ResourceClaim", "spec=deviceClaim!"},
+    {"ResourceClaimTemplate", "spec=deviceClaimTemplate!"},
     {"ResourceQuota", "spec=quota"},
+    {"ResourceSlice", "spec=slice!"},
 };
 
 // By group.

@@ -27,15 +27,15 @@ const Words kShapes = {
      "shareProcessNamespace securityContext imagePullSecrets hostname subdomain affinity=affinity "
      "schedulerName=string tolerations=[toleration] hostAliases priorityClassName=string priority dnsConfig "
      "readinessGates runtimeClassName enableServiceLinks preemptionPolicy overhead={amount} "
-     "topologySpreadConstraints=[spread] setHostnameAsFQDN os hostUsers schedulingGates resourceClaims "
-     "resources=resources hostnameOverride workloadRef schedulingGroup"},
+     "topologySpreadConstraints=[spread] setHostnameAsFQDN os hostUsers schedulingGates "
+     "resourceClaims=[podClaim] resources=resources hostnameOverride workloadRef schedulingGroup"},
     {"container",
      "name image command args workingDir ports=[port] envFrom env=[any] resources=resources resizePolicy "
      "restartPolicy restartPolicyRules volumeMounts=[any] volumeDevices livenessProbe readinessProbe "
      "startupProbe lifecycle terminationMessagePath terminationMessagePolicy imagePullPolicy securityContext "
      "stdin stdinOnce tty"},
     {"port", "name hostPort containerPort protocol hostIP"},
-    {"resources", "limits={amount} requests={amount} claims"},
+    {"resources", "limits={amount} requests={amount} claims=[containerClaim]"},
     {"toleration", "key operator value=string effect tolerationSeconds"},
     {"spread",
      "maxSkew topologyKey whenUnsatisfiable labelSelector=selector minDomains nodeAffinityPolicy "
@@ -61,6 +61,33 @@ const Words kShapes = {
      "accessModes selector=selector resources=claimResources volumeName storageClassName=string volumeMode "
      "dataSource dataSourceRef volumeAttributesClassName"},
     {"claimResources", "limits requests"},
+
+    {"podClaim", "name! resourceClaimName resourceClaimTemplateName"},
+    {"containerClaim", "name! request"},
+    {"deviceClaimTemplate", "metadata=metadata spec=deviceClaim!"},
+    {"deviceClaim", "devices=claimedDevices"},
+    {"claimedDevices", "requests=[deviceRequest] constraints=[deviceConstraint] config"},
+    {"deviceRequest", "name! exactly=exactRequest firstAvailable=[subrequest]"},
+    {"exactRequest",
+     "deviceClassName! selectors=[deviceSelector] allocationMode count adminAccess tolerations=[toleration] "
+     "capacity=requestedCapacity derivedAttributes"},
+    {"subrequest",
+     "name! deviceClassName! selectors=[deviceSelector] allocationMode count tolerations=[toleration] "
+     "capacity=requestedCapacity derivedAttributes"},
+    {"requestedCapacity", "requests"},
+    {"deviceSelector", "cel=cel!"},
+    {"cel", "expression!"},
+    {"deviceConstraint", "requests matchAttribute distinctAttribute"},
+    {"deviceClass", "selectors=[deviceSelector] config extendedResourceName"},
+    {"deviceTaintRule", "deviceSelector=taintedDevices taint=taint!"},
+    {"taintedDevices", "driver pool device deviceClassName selectors"},
+    {"slice",
+     "driver! pool=pool! nodeName nodeSelector allNodes perDeviceNodeSelection devices=[device] "
+     "sharedCounters"},
+    {"pool", "name! generation resourceSliceCount"},
+    {"device",
+     "name! attributes capacity consumesCounters nodeName nodeSelector allNodes taints=[taint] bindsToNode "
+     "bindingConditions bindingFailureConditions allowMultipleAllocations"},
 
     {"deployment",
      "replicas selector=selector! template=template! strategy minReadySeconds revisionHistoryLimit paused "
@@ -147,7 +174,7 @@ const Words kShapes = {
 const Words kHomes = {
     {"a pod's spec, beside containers",
      "nodeSelector affinity tolerations priorityClassName schedulerName nodeName topologySpreadConstraints "
-     "volumes initContainers schedulingGates preemptionPolicy"},
+     "volumes initContainers schedulingGates preemptionPolicy resourceClaims"},
     {"a pod's spec", "containers"},
     {"a container", "resources"},
     {"a container's resources", "limits requests"},
@@ -164,6 +191,9 @@ const Words kHomes = {
      "requiredDuringSchedulingIgnoredDuringExecution preferredDuringSchedulingIgnoredDuringExecution"},
     {"requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms"},
     {"a selector", "matchLabels matchExpressions"},
+    {"a device request's exactly", "deviceClassName allocationMode adminAccess"},
+    {"a claim's spec, which a template has at spec.spec", "devices"},
+    {"a device selector's cel", "expression"},
     {"a Node's spec", "taints unschedulable"},
     {"a Node's status", "allocatable capacity"},
 };

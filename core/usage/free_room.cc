@@ -4,19 +4,11 @@
 #include <bit>
 #include <tuple>
 
+#include "core/usage/free_parts.h"
 #include "core/view/card_usage.h"
 
 namespace cardroom {
 namespace {
-
-// Nine in ten GPU pods need at least this much of each thing.
-struct SmallRequest {
-  int64_t memory_part = 0;
-  int64_t cores = 0;
-  int64_t cards = 1;
-  int64_t cpu = 0;
-  int64_t node_memory = 0;
-};
 
 SmallRequest SmallRequestOf(const std::vector<GpuUser>& users) {
   const auto tenth = [&](auto amount_of) {
@@ -35,18 +27,6 @@ SmallRequest SmallRequestOf(const std::vector<GpuUser>& users) {
           .cpu = tenth([](const GpuUser& user) { return user.pod->requests.cpu_millis; }),
           .node_memory = tenth([](const GpuUser& user) { return user.pod->requests.memory; })};
 }
-
-// What is free of one card, or of the counted devices of one name.
-struct FreePart {
-  std::string_view model;
-  int position = -1;  // The card's.
-  int64_t idle = 0;   // How many whole cards or devices it is.
-  Load free;
-  FreeAmount amount;
-  Cause lack = Cause::kFits;  // On the card itself.
-  bool takes_a_pod = true;
-  int64_t parts_at_once = 0;  // Of devices that are parts of cards: the most that one container can have.
-};
 
 int64_t FreeSliceCount(const NodeState& node, int card) {
   const int64_t* free = &node.now.counters[node.first_counter[card]];
@@ -171,6 +151,11 @@ void KeepToSize(const NodeState& node, FixedSize fixed_size, FreePart& part) {
   if (*size == 0) part.lack = Cause::kCardMemory;
 }
 
+StrandedCard StrandedOn(const NodeState& node, const FreePart& part, Cause lack) {
+  if (part.unit != nullptr) return {&node, part.unit->index, lack, part.amount, part.unit->unit->id};
+  return {&node, part.position < 0 ? -1 : node.gpus->cards[part.position].index, lack, part.amount};
+}
+
 void AddNode(const NodeState& node, const SmallRequest& small, FixedSize fixed_size, FreeRoom& room) {
   struct Count {
     int64_t all = 0;
@@ -181,6 +166,13 @@ void AddNode(const NodeState& node, const SmallRequest& small, FixedSize fixed_s
   for (const Card& card : node.gpus->cards) ++cards[card.model].all;
 
   std::vector<FreePart> parts = CountCards(node, small, room);
+  const std::vector<UnitState> claimable = ClaimableCardsOf(node);
+  for (const UnitState& card : claimable) {
+    ++cards[card.model].all;
+    ++room.models[card.model].cards;
+    room.models[card.model].unusable += int{!card.usable};
+    if (card.usable) AddFreeParts(*node.dra.table, card, small, parts);
+  }
   for (FreePart& part : parts) KeepToSize(node, fixed_size, part);
   const Cause on_node = LackOnNode(node, parts, small);
   std::map<std::string_view, LargestFit> whole;
@@ -195,7 +187,9 @@ void AddNode(const NodeState& node, const SmallRequest& small, FixedSize fixed_s
     } else if (part.takes_a_pod) {
       // To ask for all of its cores is to ask for the card alone.
       Load most = part.free;
-      if (node.strict_cores && most.cores == 100 && node.capacity[part.position].cores == 100) --most.cores;
+      if (part.unit == nullptr && node.strict_cores && most.cores == 100 &&
+          node.capacity[part.position].cores == 100)
+        --most.cores;
       KeepLarger({&node, 1, most}, model.part_of_card);
     }
     const Cause lack = part.lack != Cause::kFits ? part.lack : on_node;
@@ -205,8 +199,7 @@ void AddNode(const NodeState& node, const SmallRequest& small, FixedSize fixed_s
     }
     FreeAmount& sum = lack == Cause::kFits ? model.partly_free : model.stranded[lack];
     sum = {sum.share + part.amount.share, sum.memory + part.amount.memory};
-    const int32_t index = part.position < 0 ? -1 : node.gpus->cards[part.position].index;
-    if (lack != Cause::kFits) room.stranded.push_back({&node, index, lack, part.amount});
+    if (lack != Cause::kFits) room.stranded.push_back(StrandedOn(node, part, lack));
   }
   for (const auto& [name, count] : cards) {
     ModelRoom& model = room.models[name];

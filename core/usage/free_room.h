@@ -43,6 +43,7 @@ struct StrandedCard {
   int32_t index = -1;  // Card::index, or -1 for counted devices.
   Cause cause = Cause::kFits;
   FreeAmount amount;
+  std::string_view unit;  // DeviceTable::Unit::id, for a card that a DRA driver publishes.
 };
 
 struct FreeRoom {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/usage/claim_users.h"
 #include "core/view/card_usage.h"
 
 namespace cardroom {
@@ -140,6 +141,7 @@ std::vector<GpuUser> ListGpuUsers(const View& view, const std::vector<WaitingPod
   std::vector<GpuUser> users;
   const auto add = [&](GpuUser user, const auto& who, GpuAmount UsageRow::*state) {
     user.pod = who.pod.get();
+    user.ns = who.pod->ns;
     user.priority = who.priority;
     user.state = state;
     if (user.amount.pods > 0) users.push_back(user);
@@ -148,15 +150,20 @@ std::vector<GpuUser> ListGpuUsers(const View& view, const std::vector<WaitingPod
   for (const NodeId id : view.index->order) {
     const NodeState& node = *view.nodes[id];
     if (!waiting.empty()) stock.Add(node);
+    const ClaimUsers claims(node);
     for (const Resident& resident : node.residents) {
-      const GpuUse& use = resident.pod->gpu;
-      add(UserOn(node, *resident.pod, UsageOf(use.cards, use.whole_gpus, *node.gpus),
-                 resident.scalars[kWholeGpus]),
-          resident, &UsageRow::running);
+      const Pod& pod = *resident.pod;
+      const CardUsage usage = UsageOf(pod.gpu.cards, pod.gpu.whole_gpus, *node.gpus);
+      add(claims.With(pod, UserOn(node, pod, usage, resident.scalars[kWholeGpus])), resident,
+          &UsageRow::running);
     }
-    for (const HeldRoom& held : node.holds) add(UserOfHold(node, held), held, &UsageRow::held);
+    for (const HeldRoom& held : node.holds)
+      add(claims.With(*held.pod, UserOfHold(node, held)), held, &UsageRow::held);
+    std::ranges::copy(claims.without_pods(), std::back_inserter(users));
   }
-  for (const WaitingPod& pod : waiting) add(WaitingUser(*pod.pod, stock), pod, &UsageRow::pending);
+  ClaimGauge gauge(view, waiting);
+  for (const WaitingPod& pod : waiting)
+    add(gauge.With(pod, WaitingUser(*pod.pod, stock)), pod, &UsageRow::pending);
   return users;
 }
 
@@ -169,8 +176,8 @@ void Usage::Add(const GpuUser& user) {
     sum.cores += user.amount.cores;
   };
   add_to(total);
-  add_to(namespaces[user.pod->ns]);
-  add_to(priorities[user.priority]);
+  add_to(namespaces[user.ns]);
+  if (user.pod != nullptr) add_to(priorities[user.priority]);
   if (user.node != nullptr) add_to(models[user.model]);
 }
 

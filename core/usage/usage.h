@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/view/view.h"
+#include "core/view/wanted_claim.h"
 
 namespace cardroom {
 
@@ -26,11 +27,13 @@ struct UsageRow {
 struct WaitingPod {
   PodPtr pod;
   int32_t priority = 0;
+  WantedDevices devices;
 };
 
-// One GPU pod, whatever its state.
+// One GPU pod, whatever its state, or a claim that has a card and no pod on its node.
 struct GpuUser {
-  const Pod* pod = nullptr;
+  const Pod* pod = nullptr;  // Null for such a claim, which has no priority either.
+  std::string_view ns;
   const NodeState* node = nullptr;  // Null for a pod that waits.
   GpuAmount UsageRow::*state = nullptr;
   int32_t priority = 0;

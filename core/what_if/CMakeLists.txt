@@ -1,1 +1,1 @@
-cardroom_library(cardroom_core_what_if PUBLIC cardroom_core_plan)
+cardroom_library(cardroom_core_what_if PUBLIC cardroom_core_plan PRIVATE cardroom_core_usage)

@@ -7,8 +7,11 @@
 #include "core/fit/quota_need.h"
 #include "core/plan/planner.h"
 #include "core/plan/reasons.h"
+#include "core/usage/device_units.h"
 #include "core/view/card_usage.h"
 #include "core/what_if/movable.h"
+#include "core/what_if/moved_claims.h"
+#include "core/what_if/whole_devices.h"
 
 namespace cardroom {
 namespace {
@@ -35,12 +38,18 @@ Request RequestForMoves(Request request) {
   return request;
 }
 
-// The gangs that go whole first, then the largest pods.
+// The gangs that go whole and the pods that share claims first, then the largest pods.
 std::vector<Rehearsal::Step> StepsFor(std::vector<Victim> victims) {
   std::ranges::stable_sort(victims, std::greater(), &Victim::share);
   std::vector<Rehearsal::Step> steps(1);
-  for (const Victim& victim : victims)
-    (victim.group.empty() ? steps.emplace_back() : steps.front()).push_back(victim);
+  for (const Victim& victim : victims) {
+    const auto shares = [&](const Victim& other) {
+      return &other != &victim && ShareClaim(*victim.pod, *other.pod);
+    };
+    const bool alone =
+        victim.group.empty() && (victim.pod->device_claims.empty() || std::ranges::none_of(victims, shares));
+    (alone ? steps.emplace_back() : steps.front()).push_back(victim);
+  }
   if (steps.front().empty()) steps.erase(steps.begin());
   return steps;
 }
@@ -48,6 +57,16 @@ std::vector<Rehearsal::Step> StepsFor(std::vector<Victim> victims) {
 void NoteRival(const PodPtr& rival, Decision& decision) {
   if (rival)
     decision.reasons.push_back({"RIVAL", "the pending pod {} would take room there first", {rival->Key()}});
+}
+
+// A pod of the victim's node that shares a claim with it, and is no victim. May be null.
+PodPtr StayingSharer(const View& view, const Pod& victim, const Plan& plan) {
+  for (const Resident& resident : view.nodes[*view.FindNode(victim.node)]->residents) {
+    if (!resident.leaving && ShareClaim(victim, *resident.pod) &&
+        std::ranges::count(plan.victims, resident.pod, &Victim::pod) == 0)
+      return resident.pod;
+  }
+  return nullptr;
 }
 
 class MoveSearch {
@@ -85,6 +104,9 @@ class MoveSearch {
     for (const Victim& victim : plan.victims) {
       if (!movable_.Check(victim.pod)) {
         fixed.push_back({victim.pod, std::string(movable_.WhyNot(*victim.pod))});
+      } else if (const PodPtr sharer = StayingSharer(*request_.view, *victim.pod, plan)) {
+        fixed.push_back(
+            {victim.pod, "it shares a claim with " + sharer->Key() + ", which keeps it on its node"});
       } else if (!victim.budget.empty()) {
         fixed.push_back({victim.pod, "disruption budget " + victim.budget + " allows too few evictions"});
       }
@@ -208,6 +230,7 @@ int64_t FreeShareOf(const View& view) {
     if (!node.TakesGpuPods()) continue;
     for (const CountedDevices& devices : node.gpus->counted)
       share += devices.ShareOf(std::max<int64_t>(node.FreeOf(devices, node.now), 0));
+    for (const UnitState& card : ClaimableCardsOf(node)) share += card.idle() ? 1000 : card.free.share;
     ForEachBit(node.usable, [&](int card) {
       share += 1000 * std::max<int64_t>(node.now.cards[card].memory, 0) /
                std::max<int64_t>(node.capacity[card].memory, 1);
@@ -216,19 +239,24 @@ int64_t FreeShareOf(const View& view) {
   return share;
 }
 
-// A family of cards, the name of counted devices that are whole cards, or a model in MIG mode.
+// A family of cards, the name of counted devices that are whole cards, a model in MIG mode, or DRA drivers'
+// cards.
 struct WholeCards {
   std::string family;
   std::string counted;
   std::string mig_model;
   int64_t mig_memory = 0;  // That of its largest instance.
+  bool claimed = false;
 
   auto operator<=>(const WholeCards&) const = default;
 };
 
 // Of the models that pass.
-std::map<WholeCards, int64_t> CountWholeCards(const Inventory& gpus, const CardFilter& filter) {
+std::map<WholeCards, int64_t> CountWholeCards(const NodeState& node, const CardFilter& filter) {
+  const Inventory& gpus = *node.gpus;
   std::map<WholeCards, int64_t> counts;
+  if (const int64_t claimed = CountWholeDevices(node, filter); claimed > 0)
+    counts[{.claimed = true}] = claimed;
   for (const Card& card : gpus.cards) {
     if (!AcceptsKind(filter, {.model = card.model})) continue;
     if (card.geometry) {
@@ -259,7 +287,7 @@ WholeCards ChooseWholeCards(const View& view, int32_t wanted, const Selector& no
   std::map<WholeCards, Rank> ranks = {{{}, {}}};
   for (const NodeId id : view.index->order) {
     if (!view.nodes[id]->node->Matches(nodes)) continue;
-    for (const auto& [kind, count] : CountWholeCards(*view.nodes[id]->gpus, filter)) {
+    for (const auto& [kind, count] : CountWholeCards(*view.nodes[id], filter)) {
       Rank& rank = ranks[kind];
       rank = {rank.enough || count >= wanted, kind.mig_memory == 0, rank.count + count};
     }
@@ -318,7 +346,8 @@ std::optional<Decision> RefusalForQuota(const Request& request) {
 
 }  // namespace
 
-PodPtr PodForWholeCards(const View& view, int32_t count, const Selector& nodes, const std::string& model) {
+PodPtr PodForWholeCards(Cluster& cluster, int32_t count, const Selector& nodes, const std::string& model) {
+  const View& view = *cluster.view();
   PendingSpec spec{.node_selector = nodes};
   for (const NodeIndex::Tainted& tainted : view.index->taints) {
     if (!tainted.taint.IsFault()) spec.tolerations.push_back({tainted.taint.key, Toleration::Op::kExists});
@@ -327,7 +356,11 @@ PodPtr PodForWholeCards(const View& view, int32_t count, const Selector& nodes, 
   const WholeCards wanted = ChooseWholeCards(view, count, nodes, filter);
   filter.family = wanted.family;
   Resources requests;
-  if (!wanted.counted.empty()) {
+  std::vector<DeviceClaimRef> claims;
+  if (wanted.claimed) {
+    claims.push_back(ClaimWholeDevices(cluster, count, nodes, filter));
+    spec.claims_devices = true;
+  } else if (!wanted.counted.empty()) {
     requests.devices = {{wanted.counted, count}};
     spec.gpu.push_back({.dialect = &kPlainGpus, .counted = {wanted.counted}});
   } else if (wanted.mig_memory > 0) {
@@ -342,6 +375,7 @@ PodPtr PodForWholeCards(const View& view, int32_t count, const Selector& nodes, 
   return std::make_shared<const Pod>(Pod{.name = name,
                                          .uid = name,
                                          .requests = std::move(requests),
+                                         .device_claims = std::move(claims),
                                          .pending = std::make_shared<const PendingSpec>(std::move(spec))});
 }
 

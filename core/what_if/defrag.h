@@ -27,7 +27,8 @@ struct Defrag {
 };
 
 // A pod that wants so many whole cards of a model that contains `model`, on a node that takes GPU pods.
-PodPtr PodForWholeCards(const View& view, int32_t count, const Selector& nodes, const std::string& model);
+// `cluster` must be published. It is given what the pod's claim names, if the pod has one.
+PodPtr PodForWholeCards(Cluster& cluster, int32_t count, const Selector& nodes, const std::string& model);
 
 // `goal` is pending. The pods of `cluster` must have their Pod::replacement. It is changed, and put back.
 Defrag PlanDefrag(Cluster& cluster, absl::Time now, const PodPtr& goal);

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_join.h"
 #include "core/what_if/affected.h"
+#include "core/what_if/moved_claims.h"
 #include "core/what_if/replacement.h"
 
 namespace cardroom {
@@ -78,7 +79,7 @@ class Drainer {
       const auto spent = [&](BudgetId id) { return budgets.states()[id]->allowed <= 0; };
       if (cover.selecting > 1 || std::ranges::any_of(cover.charged, spent)) continue;
       budgets.Debit(*drained.pod);
-      cluster_.RemovePod(drained.pod->ns, drained.pod->name);
+      RemoveWithClaims(cluster_, *drained.pod);
       Replace(drained);
       any = true;
     }
@@ -146,7 +147,7 @@ class Drainer {
   }
 
   void CarryOut(const Decision& decision, const Placement& placement) {
-    const auto remove = [&](const PodPtr& pod) { cluster_.RemovePod(pod->ns, pod->name, pod->uid); };
+    const auto remove = [&](const PodPtr& pod) { RemoveWithClaims(cluster_, *pod); };
     for (const Victim& victim : decision.victims) remove(victim.pod);
     std::ranges::for_each(placement.awaited, remove);
     std::ranges::for_each(placement.awaited_elsewhere, remove);

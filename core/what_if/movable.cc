@@ -4,6 +4,7 @@
 
 #include "absl/hash/hash.h"
 #include "core/fit/node_verdicts.h"
+#include "core/what_if/moved_claims.h"
 #include "core/what_if/replacement.h"
 
 namespace cardroom {
@@ -24,6 +25,7 @@ Movable::Movable(const Cluster& cluster, absl::Time now) : cluster_(cluster), no
 
 void Movable::NoteRoom(const NodeState& node) {
   most_whole_gpus_ = std::max(most_whole_gpus_, node.now.scalars[kWholeGpus]);
+  any_devices_ = any_devices_ || node.has_devices;
   std::vector<Roomiest> cards;
   ForEachBit(node.usable, [&](int card) {
     const Load& free = node.now.cards[card];
@@ -61,6 +63,7 @@ bool Movable::MayFit(const GpuRequest& request) const {
 const Movable::Checked* Movable::FindLike(const Pod& pod) const {
   const auto found = checked_.find(HashOfRequests(pod.requests));
   if (found == checked_.end()) return nullptr;
+  const std::vector<Immutable<DeviceClaimSpec>> claims = SpecsAsIfFreed(cluster_.store(), pod);
   const auto like = std::ranges::find_if(found->second, [&](const Checked& checked) {
     const Pod& other = *checked.pod;
     const PendingSpec& a = *pod.replacement;
@@ -68,7 +71,7 @@ const Movable::Checked* Movable::FindLike(const Pod& pod) const {
     return other.requests == pod.requests && other.host_ports == pod.host_ports &&
            other.claims == pod.claims && (pod.claims.empty() || other.ns == pod.ns) && a.gpu == b.gpu &&
            a.node_selector == b.node_selector && a.node_affinity == b.node_affinity &&
-           a.tolerations == b.tolerations;
+           a.tolerations == b.tolerations && a.extended_uses == b.extended_uses && checked.claims == claims;
   });
   return like == found->second.end() ? nullptr : &*like;
 }
@@ -81,8 +84,9 @@ std::string_view Movable::WhyNot(const Pod& pod) const {
   if (!spec.unmodelled.empty()) return "only its scheduler can tell where else it may run";
   if (pod.grace_period > cluster_.settings().max_wait)
     return "its grace period is longer than preemption.maxWait";
-  const bool may_fit =
-      spec.gpu.empty() || std::ranges::any_of(spec.gpu, [&](const auto& r) { return MayFit(r); });
+  const bool may_claim = any_devices_ && !spec.extended_uses.empty();
+  const bool may_fit = spec.gpu.empty() || may_claim ||
+                       std::ranges::any_of(spec.gpu, [&](const auto& r) { return MayFit(r); });
   const Checked* known = may_fit ? FindLike(pod) : nullptr;
   return !may_fit || (known != nullptr && !known->has_place) ? "no node has free room for it" : "";
 }
@@ -91,10 +95,14 @@ bool Movable::Check(const PodPtr& pod) {
   if (!WhyNot(*pod).empty()) return false;
   if (FindLike(*pod) != nullptr) return true;
   Pod alone = ReplacementOf(*pod, now_);
+  alone.device_claims = ClaimsAsIfFreed(cluster_.store(), *pod);
+  // The claim for the old pod's extended resources is not its own.
+  if (pod->granted || !pod->device_claims.empty()) alone.uid += " again";
   PendingSpec spec = *alone.pending;
   spec.spread.clear();
   alone.pending = std::make_shared<const PendingSpec>(std::move(spec));
-  Request request = cluster_.BuildRequestForOne(std::make_shared<const Pod>(std::move(alone)), now_);
+  Request request = cluster_.BuildRequestForOne(
+      cluster_.WithDeviceClasses(std::make_shared<const Pod>(std::move(alone))), now_);
   Member& member = request.members.front();
   member.rules = {.volume_nodes = member.rules.volume_nodes};
   member.gatherings.clear();
@@ -102,7 +110,7 @@ bool Movable::Check(const PodPtr& pod) {
   request.reach = Reach::kFreeRoom;
   ++passes_;
   const bool has_place = std::ranges::count(JudgeFit(request), Cause::kFits, &Verdict::cause) > 0;
-  checked_[HashOfRequests(pod->requests)].push_back({pod, has_place});
+  checked_[HashOfRequests(pod->requests)].push_back({pod, SpecsAsIfFreed(cluster_.store(), *pod), has_place});
   return has_place;
 }
 

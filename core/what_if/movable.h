@@ -33,6 +33,7 @@ class Movable {
   };
   struct Checked {
     PodPtr pod;
+    std::vector<Immutable<DeviceClaimSpec>> claims;
     bool has_place = false;
   };
 
@@ -44,6 +45,7 @@ class Movable {
   const absl::Time now_;
   std::array<std::array<Roomiest, kMaxCardsPerNode + 1>, kMaxDialects> roomiest_ = {};
   int64_t most_whole_gpus_ = 0;
+  bool any_devices_ = false;                                   // Some node has those of a DRA driver.
   absl::flat_hash_map<size_t, std::vector<Checked>> checked_;  // By a hash of the requests.
   int64_t passes_ = 0;
 };

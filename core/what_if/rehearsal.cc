@@ -4,12 +4,16 @@
 #include <tuple>
 
 #include "core/plan/planner.h"
+#include "core/what_if/moved_claims.h"
 #include "core/what_if/replacement.h"
 
 namespace cardroom {
 namespace {
 
-bool SamePlace(const Placement& a, const Placement& b) { return a.node == b.node && a.cards == b.cards; }
+bool SamePlace(const Placement& a, const Placement& b) {
+  return a.node == b.node && a.cards == b.cards &&
+         std::ranges::equal(a.claims, b.claims, {}, &ClaimGrant::devices, &ClaimGrant::devices);
+}
 
 }  // namespace
 
@@ -31,11 +35,18 @@ Decision Rehearsal::FindRoom(const PodPtr& pod, Reach reach, const std::vector<s
 
 void Rehearsal::Evict(const PodPtr& pod) {
   evicted_.push_back(pod);
-  cluster_.RemovePod(pod->ns, pod->name);
+  std::ranges::copy(ClaimsOfPod(cluster_.store(), *pod), std::back_inserter(released_));
+  RemoveWithClaims(cluster_, *pod);
 }
 
 void Rehearsal::PutBack() {
-  for (const PodPtr& pod : std::exchange(evicted_, {})) cluster_.Apply(*pod);
+  for (const PodPtr& pod : std::exchange(evicted_, {})) {
+    // The cluster would keep the devices that the replacement was granted.
+    const PodPtr replacement = cluster_.store().FindPodByUid(pod->uid);
+    if (replacement != nullptr && replacement->granted) cluster_.RemovePod(pod->ns, pod->name);
+    cluster_.Apply(*pod);
+  }
+  for (; !released_.empty(); released_.pop_back()) cluster_.Apply(DeviceObject(*released_.back()));
   cluster_.Publish(now_);
 }
 

@@ -63,6 +63,7 @@ class Rehearsal {
   const absl::Time now_;
   const PodPtr goal_;
   std::vector<PodPtr> evicted_;
+  std::vector<DeviceClaimPtr> released_;  // As each was before an eviction, in turn.
   int64_t passes_ = 0;
   int64_t steps_ = 0;
 };

@@ -24,6 +24,10 @@ Pod ReplacementOf(const Pod& evicted, absl::Time now) {
   pod.hand_off = {};
   // Such a volume goes with its pod, and the new pod gets one of its own.
   std::erase_if(pod.claims, [](const ClaimUse& claim) { return claim.ephemeral; });
+  // So does a claim that was made from a template, or for its extended resources.
+  pod.granted = {};
+  std::erase_if(pod.device_claims, [](const DeviceClaimRef& ref) { return ref.name.empty(); });
+  for (DeviceClaimRef& ref : pod.device_claims) ref.anticipated = !ref.from_template.empty();
   return pod;
 }
 

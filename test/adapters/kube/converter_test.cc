@@ -220,8 +220,7 @@ spec:
   containers: [{ports: [{containerPort: 80}, {hostPort: 53, protocol: UDP, hostIP: 0.0.0.0}]}]
   nodeSelector: {gpus: 8}
   tolerations: [{operator: Exists}, {key: k, value: v, effect: NoExecute}]
-  volumes: [{name: a, emptyDir: {}}, {name: b, persistentVolumeClaim: {claimName: data-0}}]
-  resourceClaims: [{name: x}]
+  volumes: [{name: a, emptyDir: {}}, {name: b, persistentVolumeClaim: {claimName: data-0}}, {name: c, rbd: {}}]
   topologySpreadConstraints: [{maxSkew: 2, topologyKey: zone, whenUnsatisfiable: DoNotSchedule, labelSelector: {}}]
   affinity:
     nodeAffinity:
@@ -250,7 +249,7 @@ status: {nominatedNodeName: n, conditions: [{type: cardroom.io/Hold, status: "Tr
               ElementsAre(Selector{.matches_nothing = true},
                           Selector{{{std::string(kNodeNameField), Op::kNotIn, {"n"}}}}));
   EXPECT_THAT(pending.preferred_nodes, ElementsAre(PreferredNodes{7, {{{"k", Op::kGt, {"3"}}}}}));
-  EXPECT_THAT(pending.unmodelled, ElementsAre("resource claim x"));
+  EXPECT_THAT(pending.unmodelled, ElementsAre("inline volume c"));
   EXPECT_THAT(pod.claims, ElementsAre(ClaimUse{"data-0"}));
   EXPECT_THAT(pending.affinity, ElementsAre(PodTerm{.pods = {{"ml"}}, .topology_key = "zone"}));
   const std::string host = "kubernetes.io/hostname";
