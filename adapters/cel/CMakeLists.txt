@@ -1,0 +1,1 @@
+cardroom_library(cardroom_cel PUBLIC cardroom_core_model PRIVATE cardroom_documents PkgConfig::re2)
