@@ -11,13 +11,16 @@
 #include "server/engine/engine.h"
 #include "server/live/live.h"
 #include "server/live/records/hold_record.h"
+#include "server/live/watch/claim_access.h"
 #include "server/live/watch/device_config.h"
 #include "server/metrics/exposer.h"
 #include "server/metrics/meter.h"
 #include "server/rpc/move_calls.h"
 #include "server/rpc/rpc_server.h"
+#include "server/snapshot/assumed_classes.h"
 #include "server/snapshot/device_config.h"
 #include "server/snapshot/marker.h"
+#include "server/snapshot/unseen_claims.h"
 
 namespace cardroom::server {
 namespace {
@@ -37,7 +40,7 @@ absl::Status ApplyMarker(const documents::Object& object, const ServerOptions& o
   return absl::OkStatus();
 }
 
-// Also gives `config` the vendors that the snapshot has.
+// Also gives `config` the vendors that the snapshot has, and says there whether it shows claims.
 absl::StatusOr<Cluster> LoadSnapshot(Config& config, const ServerOptions& options) {
   CARDROOM_ASSIGN(converter, ConverterFor(config, options));
   Cluster cluster(config.settings);
@@ -62,6 +65,11 @@ absl::StatusOr<Cluster> LoadSnapshot(Config& config, const ServerOptions& option
   CARDROOM_RETURN_IF_ERROR(snapshot::ReadWithDeviceConfig(
       options.snapshot, config.dialects.hami, {on_object, options.on_warning, on_progress}, on_config));
   if (cluster.store().nodes.empty() && !marked) return snapshot::NoNodesError(options.snapshot);
+  if (snapshot::LacksClaims(cluster.store())) {
+    config.dialects.kube.claims = false;
+    CARDROOM_RETURN_IF_ERROR(snapshot::LeaveClaimsUnchecked(cluster, options.on_warning));
+  }
+  snapshot::AssumeClasses(cluster, options.on_warning);
   return cluster;
 }
 
@@ -70,6 +78,7 @@ struct Source {
   std::optional<Cluster> snapshot;
   std::optional<kubeapi::Config> access;
   bool vendors_confirmed = false;
+  ClaimAccess claims = ClaimAccess::kReadable;  // Only known for a cluster that is listed once.
 };
 
 // Also gives `config` the vendors that the source has. A server starts even while its API server is down.
@@ -91,7 +100,10 @@ absl::StatusOr<Source> OpenSource(Config& config, const ServerOptions& options) 
                          ", so HAMi's other vendors have the defaults of its chart");
     }
   }
-  return Source{.access = std::move(access), .vendors_confirmed = read.ok()};
+  Source source{.access = std::move(access), .vendors_confirmed = read.ok()};
+  if (options.list_once && read.ok()) source.claims = ProbeClaimAccess(*client);
+  if (source.claims != ClaimAccess::kReadable) config.dialects.kube.claims = false;
+  return source;
 }
 
 class Parts final : public Server {
@@ -116,7 +128,8 @@ class Parts final : public Server {
       state->cluster() = *std::move(source.snapshot);
       RestoreHolds(*state);
     } else if (source.access) {
-      CARDROOM_RETURN_IF_ERROR(Connect(*std::move(source.access), source.vendors_confirmed, options));
+      CARDROOM_RETURN_IF_ERROR(
+          Connect(*std::move(source.access), source.vendors_confirmed, source.claims, options));
     }
     CARDROOM_ASSIGN(rpc, RpcServer::Start(engine_, options.listen));
     rpc_ = std::move(rpc);
@@ -141,14 +154,15 @@ class Parts final : public Server {
   }
 
  private:
-  absl::Status Connect(kubeapi::Config config, bool vendors_confirmed, const ServerOptions& options) {
+  absl::Status Connect(kubeapi::Config config, bool vendors_confirmed, ClaimAccess claims,
+                       const ServerOptions& options) {
     default_namespace_ = config.default_namespace;
     if (options.list_once) {
       LoadProgress progress;
       const auto on_object = [&] {
         if (++progress.object_count % kObjectsPerProgress == 0) options.on_progress(progress);
       };
-      return ListCluster(engine_, std::move(config), on_object, options.on_warning);
+      return ListCluster(engine_, std::move(config), claims, on_object, options.on_warning);
     }
     CARDROOM_ASSIGN(device_config, DeviceConfigWatch::Start(config, engine_.config().dialects.hami,
                                                             vendors_confirmed, options.on_deposed));
@@ -197,6 +211,9 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Config& config, Serv
   if (!options.on_progress) options.on_progress = [](const LoadProgress&) {};
   if (!options.on_warning) options.on_warning = [](const std::string&) {};
   Config complete = config;
+  const bool watches =
+      options.snapshot.empty() && !options.list_once && (options.in_cluster || !options.kubeconfig.empty());
+  if (watches) complete.dialects.kube.claims = config.dra;
   CARDROOM_ASSIGN(source, OpenSource(complete, options));
   CARDROOM_ASSIGN(converter, ConverterFor(complete, options));
   auto server = std::make_unique<Parts>(complete, options, std::move(converter));

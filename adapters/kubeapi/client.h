@@ -44,11 +44,15 @@ struct CallOptions {
   std::function<bool()> in_time;
 };
 
+// That of a GET's reply, or of a POST's or PUT's body. All else is JSON.
+enum class Encoding { kJson, kProtobuf };
+
 struct Request {
   Verb verb = Verb::kGet;
   std::string path;  // With its query; see resource.h.
   std::string body;
   CallOptions options;
+  Encoding encoding = Encoding::kJson;
 };
 
 // Takes the bytes that one round of network reads brought. An error ends the stream.

@@ -71,10 +71,14 @@ const char* Method(Verb verb) {
   return "PATCH";
 }
 
-const char* ContentType(Verb verb) {
-  if (verb == Verb::kMergePatch) return "application/merge-patch+json";
-  if (verb == Verb::kStrategicPatch) return "application/strategic-merge-patch+json";
-  return "application/json";
+const char* MediaType(Encoding encoding) {
+  return encoding == Encoding::kProtobuf ? "application/vnd.kubernetes.protobuf" : "application/json";
+}
+
+const char* ContentType(const Request& request) {
+  if (request.verb == Verb::kMergePatch) return "application/merge-patch+json";
+  if (request.verb == Verb::kStrategicPatch) return "application/strategic-merge-patch+json";
+  return MediaType(request.encoding);
 }
 
 }  // namespace
@@ -94,7 +98,7 @@ absl::StatusOr<Endpoint> Endpoint::For(const Config& config) {
   const std::string port = Part(url, CURLUPART_PORT, CURLU_DEFAULT_PORT);
   const bool loopback = IsLoopback(host);
   // The agent also names us in managedFields.
-  Endpoint endpoint{.headers = {"Accept: application/json", "User-Agent: cardroom"}};
+  Endpoint endpoint{.headers = {"User-Agent: cardroom"}};
   if (scheme == "http" && !loopback && (!config.token.empty() || config.exec)) {
     return absl::InvalidArgumentError(
         "the cluster's server is plain http, over which credentials are not sent");
@@ -215,12 +219,14 @@ class Connection::Transfer {
 
   void SetRequest() {
     const Request& request = exchange_.request;
+    const Encoding accepted = request.verb == Verb::kGet ? request.encoding : Encoding::kJson;
+    Append(headers_, absl::StrCat("Accept: ", MediaType(accepted)));
     for (const std::string& header : endpoint_.headers) Append(headers_, header);
     if (const std::string& token = credentials_.token; !token.empty()) {
       Append(headers_, "Authorization: Bearer " + token);
     }
     if (request.verb != Verb::kGet) {
-      Append(headers_, absl::StrCat("Content-Type: ", ContentType(request.verb)));
+      Append(headers_, absl::StrCat("Content-Type: ", ContentType(request)));
       Append(headers_, "Expect:");
       Set(CURLOPT_CUSTOMREQUEST, Method(request.verb));
       Set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body.size()));

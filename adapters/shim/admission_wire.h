@@ -12,7 +12,7 @@ namespace cardroom::shim {
 struct Review {
   std::string uid;
   std::string pod_json;                         // Empty unless the request creates a pod.
-  std::vector<std::string> extended_resources;  // Those that some container asks for.
+  std::vector<std::string> extended_resources;  // As in PodArg.
 };
 
 struct Verdict {

@@ -103,6 +103,9 @@ PodArg ReadPod(Reader& reader, Value json) {
       }
     });
   }
+  const auto claims = reader.As<dom::array>(reader.Field(spec, "Pod.spec", "resourceClaims"),
+                                            "Pod.spec.resourceClaims", "an array");
+  if (claims && claims->size() > 0) pod.extended_resources.push_back(kAnyClaim);
   return pod;
 }
 

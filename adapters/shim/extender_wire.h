@@ -18,7 +18,7 @@ namespace cardroom::shim {
 
 struct PodArg {
   simdjson::dom::element json;
-  std::vector<std::string_view> extended_resources;  // Those that some container asks for.
+  std::vector<std::string_view> extended_resources;  // Those that some container asks for, and kAnyClaim.
 };
 
 // Of filter, prioritize and fit.

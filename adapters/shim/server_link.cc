@@ -39,6 +39,7 @@ absl::Status ServerLink::CheckReady() {
     const std::lock_guard lock(mutex_);
     if (reply.ok()) {
       gpu_resources_.emplace(reply->gpu_resource_names().begin(), reply->gpu_resource_names().end());
+      if (reply->serves_claims()) gpu_resources_->emplace_back(kAnyClaim);
     }
     changed = std::exchange(ready_, status.ok()) != status.ok();
   }

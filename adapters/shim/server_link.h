@@ -17,8 +17,12 @@ namespace cardroom::shim {
 // The most entries of any list in a call. The server takes no more either.
 inline constexpr size_t kMaxListed = 100'000;
 
-// Every GPU resource is an extended one, so a pod that names none is no GPU pod under any config.
+// Every GPU resource is an extended one, so a pod that names none and has no claims is no GPU pod under any
+// config.
 inline bool IsExtendedResource(std::string_view name) { return name.find('/') != std::string_view::npos; }
+
+// Stands for a pod's spec.resourceClaims in a list of its extended resources.
+inline constexpr std::string_view kAnyClaim = "resource.k8s.io/resourceclaims";
 
 // Thread-safe. It asks for the server's status every few seconds, and logs when that changes.
 class ServerLink {

@@ -50,6 +50,12 @@ bool Counts(const NodeState& node, const Pod& pod) {
   return plain != nullptr && node.Counts(*plain);
 }
 
+// Whether the pod's whole cards could be the node's DRA devices, once a DeviceClass stands for them.
+bool MayClaim(const NodeState& node, const Pod& pod) {
+  return node.has_devices && node.dra.table->cards > 0 && node.dialect != &hami::kTraits &&
+         !pod.pending->extended_uses.empty() && Accepts(*pod.pending, &kPlainGpus);
+}
+
 // Whether only a HAMi node can run the pod: it asks for what only those have, or there are no others.
 bool BoundForHami(const Pod& pod, const View* view) {
   if (!Accepts(*pod.pending, &hami::kTraits)) return false;
@@ -59,7 +65,8 @@ bool BoundForHami(const Pod& pod, const View* view) {
   for (const NodeId id : view->index->order) {
     const NodeState& node = *view->nodes[id];
     const bool other = node.dialect != &hami::kTraits && node.dialect != &kPlainGpus;
-    if (Counts(node, pod) || (other && Accepts(*pod.pending, node.dialect))) return false;
+    if (Counts(node, pod) || MayClaim(node, pod) || (other && Accepts(*pod.pending, node.dialect)))
+      return false;
     any = any || (node.dialect == &hami::kTraits &&
                   (node.card_count() == 0 ||
                    std::ranges::count(node.gpus->cards, pod.CardFamily(), &Card::family) > 0));
@@ -147,7 +154,8 @@ void AddDefaults(const PendingSpec& pending, const kube::ContainerView& containe
 
 // A variable of the pod's beats the device plugin's, so a container that asks in any dialect is left alone.
 void HideDevices(const PendingSpec& pending, const kube::PodView& fields, const kube::Converter& converter,
-                 const hami::Options& options, const View* view, Patch& patch) {
+                 const Config& config, const View* view, Patch& patch) {
+  const hami::Options& options = config.dialects.hami;
   // HAMi's config lists every chip, whether the cluster has it or not.
   const bool chips = view != nullptr && std::ranges::any_of(*view->card_kinds, [&](const CardKind& kind) {
                        const hami::Vendor* vendor = VendorOf(kind.family, options);
@@ -160,6 +168,7 @@ void HideDevices(const PendingSpec& pending, const kube::PodView& fields, const 
              converter.RoleOf(limit.first).any();
     };
     if (std::ranges::any_of(kube::ReadAmounts(container.limits, kube::kTooMuch), is_gpu)) continue;
+    if (config.dra && container.spec["resources"]["claims"].present()) continue;
     if (options.overwrite_env) AddDefaults(pending, container, hami::HideCards(container), patch);
     if (chips) AddDefaults(pending, container, hami::HideChips(container), patch);
   }
@@ -181,10 +190,26 @@ void AddHamiDefaults(const Pod& pod, const kube::PodView& fields, const hami::Op
     AddDefaults(*pod.pending, container, hami::DefaultsFor(container, options, may_add_cores), patch);
 }
 
+bool ClaimsDevices(const Pod& pod, const WithClasses& with_classes) {
+  if (pod.pending->claims_devices || pod.pending->extended_uses.empty() || !with_classes)
+    return pod.pending->claims_devices;
+  return with_classes(std::make_shared<const Pod>(pod))->pending->claims_devices;
+}
+
+std::string CannotPlace(const PendingSpec& pending) {
+  return "Cardroom cannot place it: " + pending.unsupported;
+}
+
+void Route(const PendingSpec& pending, const AdmissionOptions& options, Patch& patch) {
+  if (!options.scheduler_name.empty() && pending.scheduler_name != options.scheduler_name)
+    patch.Add("/spec/schedulerName", options.scheduler_name);
+}
+
 }  // namespace
 
 absl::StatusOr<Admission> AdmitPod(std::string_view pod_text, const Config& config,
-                                   const kube::Converter& converter, const View* view) {
+                                   const kube::Converter& converter, const View* view,
+                                   const WithClasses& with_classes) {
   CARDROOM_ASSIGN(document, documents::Document::Parse(pod_text));
   CARDROOM_ASSIGN(conversion, converter.ForRequests().ConvertPod(pod_text));
   const Pod& pod = std::get<Pod>(conversion.value);
@@ -200,18 +225,28 @@ absl::StatusOr<Admission> AdmitPod(std::string_view pod_text, const Config& conf
   const kube::PodView fields(reader.root());
   const hami::Options& hami = config.dialects.hami;
   Patch patch;
-  if (!elsewhere) HideDevices(pending, fields, converter, hami, view, patch);
-  if (!pending.WantsGpu()) return Admission{.json_patch = patch.Text()};
+  const bool claims = config.dra && ClaimsDevices(pod, with_classes);
+  if (!elsewhere) HideDevices(pending, fields, converter, config, view, patch);
+  if (!pending.WantsCards()) {
+    // A pod that names its node may be meant for a claim that is allocated there.
+    if (claims && !elsewhere && pod.node.empty()) Route(pending, options, patch);
+    return Admission{.json_patch = patch.Text()};
+  }
   if (pod.node.empty() && Accepts(pending, &volcano::kVgpuTraits)) AddVolcanoCounts(pending, fields, patch);
   if (elsewhere) {
     // Volcano asks the server about its pods, whichever scheduler the webhook sends the rest to.
-    return Admission{.json_patch = pending.within_queue ? patch.Text() : ""};
+    Admission admission{.json_patch = pending.within_queue ? patch.Text() : ""};
+    // It does not ask about one that has only claims, so no refusal would tell the owner.
+    if (config.dra && pod.by_volcano && !pending.unsupported.empty() &&
+        fields.spec["resourceClaims"].present())
+      admission.warnings.push_back(CannotPlace(pending));
+    return admission;
   }
 
   Admission admission{.json_patch = patch.Text()};
   if (!pending.unsupported.empty()) {
     const bool ours = NamesOurResource(fields, converter);
-    if (ours || !unassigned) admission.warnings.push_back("Cardroom cannot place it: " + pending.unsupported);
+    if (ours || !unassigned) admission.warnings.push_back(CannotPlace(pending));
     if (!ours) return admission;
   }
   if (const std::string refusal = Refusal(pod, fields, config, view); !refusal.empty()) {
@@ -219,9 +254,7 @@ absl::StatusOr<Admission> AdmitPod(std::string_view pod_text, const Config& conf
   }
   if (!pod.node.empty()) return admission;
 
-  if (!options.scheduler_name.empty() && pending.scheduler_name != options.scheduler_name) {
-    patch.Add("/spec/schedulerName", options.scheduler_name);
-  }
+  Route(pending, options, patch);
   const std::string runtime_class = RuntimeClassFor(pod, config);
   if (!runtime_class.empty() && !fields.spec["runtimeClassName"].present()) {
     patch.Add("/spec/runtimeClassName", runtime_class);

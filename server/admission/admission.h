@@ -1,6 +1,7 @@
 // Decides what becomes of a pod that is being created. docs/webhook.md has the rules.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,9 +19,13 @@ struct Admission {
   std::vector<std::string> warnings;
 };
 
+// As Cluster::WithDeviceClasses.
+using WithClasses = std::function<PodPtr(PodPtr)>;
+
 // `view` tells which device stacks the nodes have. Null while that is not known: the pod then gets only what
 // is right on any cluster. InvalidArgument if `pod_text` is no pod.
 absl::StatusOr<Admission> AdmitPod(std::string_view pod_text, const Config& config,
-                                   const kube::Converter& converter, const View* view);
+                                   const kube::Converter& converter, const View* view,
+                                   const WithClasses& with_classes = {});
 
 }  // namespace cardroom::server

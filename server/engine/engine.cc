@@ -76,6 +76,34 @@ absl::Status Engine::Delete(const std::vector<kube::Value>& values) {
   return absl::OkStatus();
 }
 
+PodPtr Engine::WithDeviceClasses(PodPtr pod) {
+  if (!pod->pending || pod->pending->extended_uses.empty()) return pod;
+  return StateLock(guarded_)->cluster().WithDeviceClasses(std::move(pod));
+}
+
+bool Engine::LeavesAlone(const PodPtr& sent) {
+  if (!sent->pending || WithDeviceClasses(sent)->pending->WantsGpu()) return false;
+  if (watched_ == nullptr || !converter_.options().claims) return true;
+  // A class that has not been listed yet may stand for one of its resources.
+  if (!sent->pending->extended_uses.empty() && !CheckReady().ok()) return false;
+  // A scheduler that was built before DRA drops the fields that it does not know.
+  const PodPtr own = guarded_.FindPod(sent->uid);
+  return !own || !own->pending || !own->pending->claims_devices;
+}
+
+std::vector<std::string> Engine::GpuResourceNames() {
+  std::vector<std::string> names = converter_.GpuResourceNames();
+  const StateLock state(guarded_);
+  const auto& classes = state->store().dra.classes;
+  if (!classes.empty()) names.push_back(std::string(kube::kClassResourcePrefix) + "*");
+  for (const auto& [name, device_class] : classes) {
+    if (!device_class.extended_resource.empty()) names.push_back(device_class.extended_resource);
+  }
+  std::ranges::sort(names);
+  names.erase(std::unique(names.begin(), names.end()), names.end());
+  return names;
+}
+
 absl::StatusOr<PodPtr> Engine::Find(const PodSource& source) {
   const auto wanted = [&](const PodPtr& pod) {
     return pod && (source.uid.empty() || pod->uid == source.uid);
@@ -84,7 +112,7 @@ absl::StatusOr<PodPtr> Engine::Find(const PodSource& source) {
   if (!wanted(pod) && watched_ != nullptr) {
     absl::StatusOr<PodPtr> fetched = watched_->FetchPod(source.ns, source.name);
     if (!fetched.ok() && !absl::IsNotFound(fetched.status())) return fetched.status();
-    pod = fetched.value_or(nullptr);
+    pod = fetched.ok() ? WithDeviceClasses(*std::move(fetched)) : nullptr;
   }
   if (wanted(pod)) return pod;
   return absl::NotFoundError("there is no pod " + documents::Printable(source.ns + "/" + source.name) +
@@ -92,7 +120,7 @@ absl::StatusOr<PodPtr> Engine::Find(const PodSource& source) {
 }
 
 absl::StatusOr<PodPtr> Engine::Resolve(const PodSource& source) {
-  CARDROOM_ASSIGN(pod, source.sent ? absl::StatusOr<PodPtr>(source.sent) : Find(source));
+  CARDROOM_ASSIGN(pod, source.sent ? absl::StatusOr<PodPtr>(WithDeviceClasses(source.sent)) : Find(source));
   CARDROOM_RETURN_IF_ERROR(CheckPending(pod));
   return pod;
 }
@@ -220,7 +248,8 @@ absl::StatusOr<RecordedPlacement> Engine::Bind(const PodSource& source, const st
   CARDROOM_ASSIGN(pod, Find(source));
   if (pod->node == node) return RecordedPlacement{.placement = {.pod = pod, .node = node}};
   CARDROOM_RETURN_IF_ERROR(CheckPending(pod));
-  if (pod->pending->WantsGpu()) CARDROOM_RETURN_IF_ERROR(CheckReady());
+  if (pod->pending->WantsGpu() || !pod->pending->extended_uses.empty())
+    CARDROOM_RETURN_IF_ERROR(CheckReady());
   CARDROOM_ASSIGN(placement, PlacementToBind(pod, node));
   BindOrder order{.placement = placement, .record = RecordOf(placement, *view()), .timeout = timeout};
   if (const kube::Dialect* dialect = converter_.dialect(placement.dialect)) order.lock = dialect->node_lock();

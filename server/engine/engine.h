@@ -82,6 +82,13 @@ class Engine {
   // The same, but a watched cluster must have the pod, and has the last word on it.
   absl::StatusOr<PodPtr> ResolveTrusted(const PodSource& source);
 
+  // Whether a pod that a scheduler has sent is no concern of the server's, which need not be ready to say so.
+  bool LeavesAlone(const PodPtr& sent);
+  // As Cluster::WithDeviceClasses.
+  PodPtr WithDeviceClasses(PodPtr pod);
+  // The resources that make a pod a GPU pod: the converter's, and those that DeviceClasses stand for.
+  std::vector<std::string> GpuResourceNames();
+
   // For JudgeNodes: the pod alone, on the present view.
   Request BuildRequestForOne(const PodPtr& pod);
   // These stop searching once the caller has gone, and their answers mean nothing then.

@@ -20,6 +20,13 @@ bool SamePlan(const Plan& a, const Plan& b) {
          std::ranges::equal(a.placements, b.placements, {}, uid, uid);
 }
 
+// A scheduler asks about a new pod before the claims of its templates exist, which is worth no event.
+bool AwaitsClaimController(const Pod& pod, const Decision& refusal, absl::Time now) {
+  constexpr absl::Duration kUsualDelay = absl::Seconds(5);
+  return now - pod.created < kUsualDelay && !refusal.reasons.empty() &&
+         refusal.reasons.front().code == "CLAIM_MISSING";
+}
+
 // One pass through the steps. kAborted asks for another.
 class Attempt {
  public:
@@ -158,7 +165,7 @@ class Attempt {
         state.Nudge(pod);
       }
     }
-    state.Notify(pod_, "NoGpuRoom", *refusal);
+    if (!AwaitsClaimController(*pod_, *refusal, state.now)) state.Notify(pod_, "NoGpuRoom", *refusal);
     state.NoteRefusal(pod_, request_, refusal);
     return {.decision = refusal, .gang = request_.gang, .request = std::move(request_)};
   }

@@ -133,6 +133,16 @@ void ApplyBackoff(State& state, Request& request) {
                          until);
 }
 
+// Such a claim ties the pod to one node, or takes a device that it could use.
+void ApplyLeftoverClaims(const State& state, Request& request) {
+  for (const Member& member : request.members) {
+    if (!state.leftover_claims.contains(member.pod->uid)) continue;
+    request.ForbidEviction({"CLAIM_LEFT_OVER",
+                            "what an earlier attempt to bind {} wrote on its claims is being undone",
+                            {member.pod->Key()}});
+  }
+}
+
 // See server/extender/elastic_quota.h. Even free room is not taken, since the scheduler would decline it.
 bool InDoubtOfQuota(const State& state, const Request& request) {
   return std::ranges::any_of(request.members, [&](const Member& member) {
@@ -175,6 +185,7 @@ Restricted RestrictRequest(State& state, const Question& question, Request whole
   for (Member& member : request.members) member.only_nodes = question.only_nodes;
   if (question.by_scheduler || question.unchecked) ApplyOffers(state, question, restricted);
   ApplyFailedBinds(state, restricted);
+  ApplyLeftoverClaims(state, request);
   ApplyBackoff(state, request);
   request.shown = ShownPlanOf(state, request);
   return restricted;

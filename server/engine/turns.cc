@@ -27,7 +27,7 @@ std::string WhoIsAhead(const State& state, const NodeState& node,
                           ", whose MIG instance the device plugin cannot remove yet");
   }
   for (const HeldRoom& held : node.holds) {
-    if (held.state == HoldState::kBinding && is_ahead(held))
+    if (held.state == HoldState::kBinding && held.pod->pending->WantsCards() && is_ahead(held))
       return absl::StrCat("pod ", held.pod->Key(), ", which is being bound");
   }
   for (const auto& [key, pod] : state.unread_records) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/plan/validate_plan.h"
+
 namespace cardroom::server {
 namespace {
 
@@ -32,6 +34,56 @@ bool CanReplace(const Store& store, const Pod& pod, const Pod& sibling) {
          std::ranges::all_of(pending.spread, alike, &SpreadConstraint::pods);
 }
 
+// Whether the devices that one pod's claim was granted would do for that of another.
+bool ClaimsAlike(const DeviceStore& dra, const std::string& ns, const DeviceClaimRef& a,
+                 const DeviceClaimRef& b) {
+  const DeviceClaimPtr first = dra.FindClaim(ns, a.claim);
+  const DeviceClaimPtr second = dra.FindClaim(ns, b.claim);
+  if (a.name != b.name || !first || !second) return false;
+  if (first == second) return true;
+  // A claim that is no template's may be another member's too, which would then need more room.
+  return !a.from_template.empty() && !b.from_template.empty() && !first->allocated && !second->allocated &&
+         first->spec == second->spec;
+}
+
+bool CanTakeDevices(const Store& store, const Pod& pod, const Reservation& reservation,
+                    const Placement& held) {
+  if (held.claims.empty() && pod.device_claims.empty()) return true;
+  return !reservation.pinned() &&
+         std::ranges::equal(pod.device_claims, held.pod->device_claims, [&](const auto& a, const auto& b) {
+           return ClaimsAlike(store.dra, pod.ns, a, b);
+         });
+}
+
+// Devices are granted to one pod's claims, so such a hold cannot be handed over. The gang's room is released
+// and held anew in one step, with the checks that a stored hold gets.
+bool HoldAnew(const Pod& sibling, const PodPtr& heir, WritableState& state) {
+  const ReservationPtr old = state.ledger().FindByPod(sibling.uid);
+  Plan plan = *old->plan;
+  plan.victims.clear();
+  plan.placements.clear();
+  for (const Hold& hold : old->holds) plan.placements.push_back(hold.placement);
+  Placement& taken = plan.placements[old->Find(sibling.uid) - old->holds.data()];
+  taken.pod = heir;
+  for (ClaimGrant& grant : taken.claims) {
+    const auto ref = std::ranges::find(heir->device_claims, grant.ref, &DeviceClaimRef::name);
+    if (ref == heir->device_claims.end()) continue;
+    grant.claim = ref->claim;
+    grant.uid = state.store().dra.FindClaim(heir->ns, ref->claim)->uid;
+  }
+  std::ranges::sort(plan.placements, {}, [](const Placement& placement) { return placement.pod->Key(); });
+  Reservation anew = *old;
+  anew.plan = std::make_shared<const Plan>(std::move(plan));
+  state.GiveUp(old->id, heir->Key() + " takes the place of " + sibling.Key());
+  const absl::StatusOr<ReservationPtr> held = RestoreReservation(std::move(anew), state.now, state.cluster());
+  if (!held.ok()) return false;
+  for (const Hold& hold : (*held)->holds) {
+    ReservationId& passed = state.Track(hold.placement.pod).passed;
+    if (passed == old->id) passed = (*held)->id;
+  }
+  return true;
+}
+
 // Null if there is none.
 PodPtr SiblingToReplace(const State& state, const Pod& pod, const Offer& offer) {
   if (offer.phase != Offer::Phase::kFilter || !AwaitsMinimum(state.store(), pod) ||
@@ -46,8 +98,9 @@ PodPtr SiblingToReplace(const State& state, const Pod& pod, const Offer& offer) 
     if (!reservation || tracked == nullptr || tracked->asked_at >= earliest || !reservation->ready())
       continue;
     const Hold& hold = *reservation->Find(member->uid);
-    if (hold.state != HoldState::kReady || !CanReplace(state.store(), pod, *member) ||
-        !offer.Lists(hold.placement.node))
+    if (hold.state != HoldState::kReady ||
+        !CanTakeDevices(state.store(), pod, *reservation, hold.placement) ||
+        !CanReplace(state.store(), pod, *member) || !offer.Lists(hold.placement.node))
       continue;
     found = member;
     earliest = tracked->asked_at;
@@ -61,10 +114,14 @@ bool TakeSiblingsHold(GuardedState& guarded, const Pod& pod, const Offer& offer)
   if (pod.gang() == nullptr) return false;
   if (!SiblingToReplace(*StateLock(guarded), pod, offer)) return false;
   const ChangeLock state(guarded);
-  const PodPtr sibling = SiblingToReplace(*state, pod, offer);
-  if (!sibling) return false;
   const PodPtr stored = state->store().FindPodByUid(pod.uid);
-  state->cluster().HandOver(sibling->uid, stored);
+  const PodPtr sibling = stored ? SiblingToReplace(*state, *stored, offer) : nullptr;
+  if (!sibling) return false;
+  if (state->ledger().FindByPod(sibling->uid)->Find(sibling->uid)->placement.claims.empty()) {
+    state->cluster().HandOver(sibling->uid, stored);
+  } else if (!HoldAnew(*sibling, stored, *state)) {
+    return false;
+  }
   state->Track(stored).waiting = false;
   state->Track(sibling).waiting = true;
   state->Track(sibling).passed = 0;

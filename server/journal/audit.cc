@@ -33,6 +33,9 @@ std::string AuditLine(const Event& event) {
                            {"gpuHoursAtRisk", event.victim->gpu_hours_at_risk()},
                            {"gpuShare", static_cast<double>(event.victim->share) / 1000},
                            {"controller", documents::Printable(controller)}});
+    for (const DeviceClaimRef& ref : pod.device_claims) {
+      if (!ref.claim.empty()) line["victim"]["claims"].push_back(ref.claim);
+    }
   }
   if (event.pod) {
     line["preemptor"] = Identify(*event.pod, event.priority);

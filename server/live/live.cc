@@ -12,6 +12,7 @@
 #include "server/live/election/election.h"
 #include "server/live/election/fence.h"
 #include "server/live/executor/binder.h"
+#include "server/live/executor/claim_sweeper.h"
 #include "server/live/executor/evictor.h"
 #include "server/live/executor/node_locks.h"
 #include "server/live/executor/nominator.h"
@@ -35,6 +36,16 @@ constexpr absl::Duration kPoll = absl::Milliseconds(10);
 // When it steps down: for the binds that have begun and the events that are due, and again for single writes.
 constexpr absl::Duration kWindDownTime = absl::Seconds(1);
 constexpr int kRevisitRestFactor = 4;  // Pods that wait get at most a fifth of one core.
+
+// Without any one of these, a device that is taken would look free, or a pod would be given the wrong one.
+bool TellsOfDevices(const kubeapi::Source& source) {
+  return source.group == kube::kDraApi && source.kind != "ResourceClaimTemplate";
+}
+
+// Most clusters serve no DeviceTaintRules.
+bool IsNeededForClaims(const kubeapi::Source& source) {
+  return TellsOfDevices(source) && source.kind != "DeviceTaintRule";
+}
 
 // Whether the policy's status says this already.
 bool StatusSays(simdjson::dom::element policy, int64_t generation, const std::string& problem) {
@@ -66,8 +77,10 @@ class Live final : public LiveCluster {
         .on_warning = [](const std::string& warning) { Log(Severity::kWarning, warning); },
         .on_object = std::bind_front(&Live::OnObject, this),
         .on_gone = std::bind_front(&Live::OnGone, this)};
-    for (const kubeapi::Source& source : SourcesOf(engine.converter())) {
+    for (kubeapi::Source& source : SourcesOf(engine.converter())) {
+      source.optional = source.optional && !IsNeededForClaims(source);
       Watch& watch = watches_.emplace_back();
+      watch.must_be_readable = TellsOfDevices(source);
       watch.name = kubeapi::Resource{source.group, "", source.plural}.Name();
       watch.feed = std::make_unique<Feed>(engine, hooks);
       watch.reflector = std::make_unique<kubeapi::Reflector>(*client_, source, *watch.feed, options);
@@ -154,6 +167,7 @@ class Live final : public LiveCluster {
  private:
   struct Watch {
     std::string name;
+    bool must_be_readable = false;  // If it is served.
     std::unique_ptr<Feed> feed;
     std::unique_ptr<kubeapi::Reflector> reflector;
   };
@@ -178,7 +192,8 @@ class Live final : public LiveCluster {
       return !stop.stop_requested();
     };
     if (!await([&] { return HealthOfWatches().not_ready.empty(); })) return false;
-    const absl::Time watched_enough = absl::Now() + TimeToWatchFirst(*engine_.view());
+    const absl::Time watched_enough =
+        absl::Now() + TimeToWatchFirst(*engine_.view(), claim_sweeper_.KnowsOfWrites());
     if (!await([&] { return WhyStandby().empty() && (engine_.dry_run() || absl::Now() >= watched_enough); }))
       return false;
     if (election_) {
@@ -201,6 +216,8 @@ class Live final : public LiveCluster {
       } else if (state.presence == kubeapi::Presence::kForbidden && watch.name == kPolicies) {
         health.no_eviction = "the server may not read " + watch.name + ", which may forbid it";
       }
+      if (state.presence == kubeapi::Presence::kForbidden && watch.must_be_readable)
+        return {"the server may not read " + watch.name + ", which kubernetes.dra needs"};
       if (watch.feed->overflowed()) return {"the cluster has more " + watch.name + " than the limit"};
       if (state.Age() <= engine_.config().stale_after) continue;
       return {absl::StrCat(watch.name, state.synced ? " are out of date" : " have not been listed yet",
@@ -217,7 +234,11 @@ class Live final : public LiveCluster {
       if (!engine_.dry_run()) RestoreHolds(*state);
     }
     AdoptPending(engine_);
-    if (!engine_.dry_run()) sweeper_.TakeUp(*StateLock(engine_.guarded()));
+    if (!engine_.dry_run()) {
+      const StateLock state(engine_.guarded());
+      sweeper_.TakeUp(*state);
+      claim_sweeper_.TakeUp(*state);
+    }
     started_ = true;
   }
 
@@ -260,6 +281,7 @@ class Live final : public LiveCluster {
       const Health now = health();
       if (!now.not_ready.empty()) continue;
       sweeper_.Sweep(now.no_eviction.empty());
+      claim_sweeper_.Sweep();
       locks_.Sweep([&](const std::string& pod_key) { return binder_.Binding(pod_key); });
     }
   }
@@ -267,12 +289,19 @@ class Live final : public LiveCluster {
   void OnObject(const kubeapi::Resource& resource, simdjson::dom::element object, const kube::Value& value) {
     const auto* pod = std::get_if<Pod>(&value);
     if (pod != nullptr && resource.kind == "Pod") sweeper_.NotePod(object, *pod);
+    if (pod != nullptr && pod->phase != PodPhase::kActive) claim_sweeper_.NoteEnd(pod->Key());
+    if (const auto* claim = std::get_if<DeviceClaim>(std::get_if<DeviceObject>(&value)))
+      claim_sweeper_.NoteClaim(object, *claim);
     if (const auto* node = std::get_if<Node>(&value)) locks_.NoteNode(object, *node);
     ReportOnPolicy(resource, object, value);
   }
 
   void OnGone(const kubeapi::Resource& resource, const std::string& key) {
-    if (resource.kind == "Pod") sweeper_.ForgetPod(key);
+    if (resource.kind == "Pod") {
+      sweeper_.ForgetPod(key);
+      claim_sweeper_.NoteEnd(key);
+    }
+    if (resource.kind == "ResourceClaim") claim_sweeper_.ForgetClaim(key);
     if (resource.kind == "Node") locks_.ForgetNode(key.substr(key.find('/') + 1));
   }
 
@@ -300,12 +329,14 @@ class Live final : public LiveCluster {
   std::atomic<bool> stepping_down_ = false;
   Fence fence_{*client_, [this] { return election_->Remaining(); }};
   const KubeCalls calls_{election_ ? fence_ : *client_, engine_.converter()};
+  const ClaimCalls claim_calls_{election_ ? fence_ : *client_, engine_.converter()};
   WorkQueue queue_;
   Nominator nominator_{engine_.guarded(), calls_, queue_};
   NodeLocks locks_{engine_, calls_};
-  Binder binder_{engine_, calls_, queue_, locks_, stop_.get_token()};
+  Binder binder_{engine_, calls_, claim_calls_, queue_, locks_, stop_.get_token()};
   Announcer announcer_{calls_, engine_.config().settings};
   Sweeper sweeper_{engine_, calls_, announcer_};
+  ClaimSweeper claim_sweeper_{engine_, calls_, claim_calls_, binder_};
   Evictor evictor_{engine_, calls_, queue_, sweeper_, announcer_};
   std::vector<Watch> watches_;
   std::atomic<bool> started_ = false;
@@ -331,11 +362,21 @@ absl::StatusOr<std::unique_ptr<LiveCluster>> WatchCluster(Engine& engine, kubeap
   return std::make_unique<Live>(engine, std::move(client), std::move(stop), std::move(candidacy));
 }
 
-absl::Status ListCluster(Engine& engine, kubeapi::Config config, const std::function<void()>& on_object,
+absl::Status ListCluster(Engine& engine, kubeapi::Config config, ClaimAccess claims,
+                         const std::function<void()>& on_object,
                          const std::function<void(const std::string&)>& on_warning) {
   CARDROOM_ASSIGN(client, kubeapi::NewClient(std::move(config)));
+  bool warned = claims == ClaimAccess::kReadable;
+  const auto note = [&](const kubeapi::Resource& resource, simdjson::dom::element object,
+                        const kube::Value&) {
+    if (!warned && resource.kind == "Pod" && HasResourceClaims(object)) {
+      on_warning(WarningOfUnseenClaims(claims));
+      warned = true;
+    }
+    on_object();
+  };
   for (const kubeapi::Source& source : SourcesOf(engine.converter())) {
-    Feed feed(engine, {on_warning, [&](const auto&...) { on_object(); }});
+    Feed feed(engine, {on_warning, note});
     const absl::Status status = ListOnce(*client, source, feed, on_warning);
     if (feed.overflowed()) return absl::ResourceExhaustedError("the cluster has too many " + source.plural);
     CARDROOM_RETURN_IF_ERROR(status);

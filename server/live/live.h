@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "adapters/kubeapi/config.h"
 #include "server/engine/engine.h"
+#include "server/live/watch/claim_access.h"
 
 namespace cardroom::server {
 
@@ -30,8 +31,9 @@ absl::StatusOr<std::unique_ptr<LiveCluster>> WatchCluster(Engine& engine, kubeap
                                                           std::function<void()> on_deposed);
 
 // Lists the cluster into `engine` once, and writes nothing. A kind other than nodes and pods that may not be
-// read gives a warning.
-absl::Status ListCluster(Engine& engine, kubeapi::Config config, const std::function<void()>& on_object,
+// read gives a warning. So do pods with claims, unless `claims` says that those can be read.
+absl::Status ListCluster(Engine& engine, kubeapi::Config config, ClaimAccess claims,
+                         const std::function<void()>& on_object,
                          const std::function<void(const std::string&)>& on_warning);
 
 }  // namespace cardroom::server

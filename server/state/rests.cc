@@ -18,7 +18,7 @@ absl::Time RoundUp(absl::Time time) {
 
 std::optional<Rest> Rests::NotePod(const Pod& before, const Pod& pod, absl::Time now, Cluster& cluster) {
   const bool first_report =
-      !pod.hand_off.awaited && (before.node.empty() ? before.pending->WantsGpu() : before.hand_off.awaited);
+      !pod.hand_off.awaited && (before.node.empty() ? before.pending->WantsCards() : before.hand_off.awaited);
   const bool newly_rejected = !pod.hand_off.rejection.empty() && before.phase == PodPhase::kActive;
   if (!first_report && !newly_rejected) return std::nullopt;
   const auto found = cluster.store().nodes.find(pod.node);

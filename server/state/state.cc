@@ -236,7 +236,7 @@ absl::Status WritableState::Pin(const Placement& placement) {
   if (!placement.pod->pending->WantsGpu()) return absl::OkStatus();
   const absl::StatusOr<Placement> held = cluster_.BeginBind(placement.pod->uid, placement.node, now);
   if (!held.ok()) return absl::FailedPreconditionError(held.status().message());
-  if (held->cards == placement.cards) return absl::OkStatus();
+  if (held->cards == placement.cards && held->claims == placement.claims) return absl::OkStatus();
   cluster_.AbortBind(placement.pod->uid);
   return absl::FailedPreconditionError("the pod's cards changed as binding began");
 }

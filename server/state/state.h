@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "core/cluster/cluster.h"
 #include "server/config/config.h"
 #include "server/limits/backoff.h"
@@ -153,6 +154,8 @@ class State {
   NodeList last_offer;               // Pods share it while their scheduler offers the same nodes.
   SharedTurns shared_turns;
   std::set<std::string> unstored_allocations;  // The UIDs of bound pods that lack kube::kAllocationCondition.
+  // The UIDs of pods that are not bound or being bound, and whose claims a bind has written to.
+  absl::flat_hash_set<std::string> leftover_claims;
 
   absl::Time now;             // The clock's reading when the lock was taken.
   std::vector<Event> events;  // Journalled when the lock is released, and logged after that.

@@ -8,6 +8,8 @@
 #include "server/engine/turns.h"
 #include "server/engine/waiting_line.h"
 #include "server/extender/coscheduling.h"
+#include "server/live/executor/claim_text.h"
+#include "server/live/executor/device_check.h"
 #include "server/live/records/pod_records.h"
 
 namespace cardroom::server {
@@ -91,11 +93,12 @@ absl::Status Binder::Write(const BindOrder& order, absl::Time began, Progress& p
   }
   progress.had_turn = true;
   CARDROOM_RETURN_IF_ERROR(CheckRoom(placement));
+  CARDROOM_ASSIGN(extended_claim, WriteClaims(placement, progress));
   const std::string allocation = placement.dialect == &kNoGpus
                                      ? ""
                                      : WriteAllocationRecord(placement.pod->uid, placement.node,
                                                              AllocationOf(placement, placement.whole_gpus));
-  absl::Status status = calls_.Bind(*placement.pod, placement.node, order.record, allocation);
+  absl::Status status = calls_.Bind(*placement.pod, placement.node, order.record, allocation, extended_claim);
   progress.unanswered = absl::IsDeadlineExceeded(status) || absl::IsUnavailable(status);
   return status;
 }
@@ -156,6 +159,56 @@ absl::Status Binder::CheckRoom(const Placement& placement) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::string> Binder::WriteClaims(const Placement& placement, Progress& progress) {
+  const Pod& pod = *placement.pod;
+  if (!pod.pending->claims_devices && pod.pending->extended_uses.empty()) return "";
+  const auto check = [&] { return CheckDevices(placement, StateLock(engine_.guarded())->cluster()); };
+  CARDROOM_RETURN_IF_ERROR(check());
+  CARDROOM_RETURN_IF_ERROR(DeleteExtendedClaims(pod));
+  // An earlier attempt on another node may have named a claim there.
+  std::string extended_claim = pod.pending->extended_uses.empty() ? "" : "null";
+  for (ClaimGrant grant : placement.claims) {
+    if (grant.ref.empty()) {
+      grant.claim = NewExtendedClaimName(pod);
+      extended_claim = WriteExtendedStatus(grant);
+    }
+    CARDROOM_RETURN_IF_ERROR(claim_calls_.Reserve(pod, placement.node, grant, progress.claims));
+  }
+  CARDROOM_RETURN_IF_ERROR(check());
+  return extended_claim;
+}
+
+// Those of earlier attempts, which may have the very devices that are held for the pod.
+absl::Status Binder::DeleteExtendedClaims(const Pod& pod) {
+  const std::vector<DeviceClaimPtr> claims =
+      StateLock(engine_.guarded())->store().dra.ClaimsReservedFor(pod.uid);
+  for (const DeviceClaimPtr& claim : claims) {
+    if (!claim->extended) continue;
+    CARDROOM_ASSIGN(now, calls_.VoidBinding(pod));
+    if (now && !now->node.empty()) return absl::FailedPreconditionError("it is bound");
+    CARDROOM_RETURN_IF_ERROR(claim_calls_.Withdraw(pod, {claim->name}).status());
+  }
+  return absl::OkStatus();
+}
+
+// False while some claim may have devices that the store takes for free. One that cannot be undone is left to
+// ClaimSweeper. The Binding of an earlier process may be on its way too, so it is voided in any case.
+bool Binder::WithdrawClaims(const Pod& pod, Progress& progress) {
+  if (progress.claims.empty()) return true;
+  const absl::StatusOr<PodPtr> now = calls_.VoidBinding(pod);
+  if (IsTransient(now.status())) return false;
+  const bool unbound = now.ok() && (!*now || (*now)->node.empty());
+  std::erase_if(progress.claims, [&](const WrittenClaim& claim) {
+    if (now.ok() && !unbound) return true;
+    const absl::StatusOr<bool> withdrawn = unbound ? claim_calls_.Withdraw(pod, claim) : false;
+    if (withdrawn.value_or(false)) return true;
+    if (IsTransient(withdrawn.status())) return false;
+    const DeviceClaimPtr shown = StateLock(engine_.guarded())->store().dra.FindClaim(pod.ns, claim.name);
+    return shown && std::ranges::count(shown->pods, pod.uid) > 0;
+  });
+  return progress.claims.empty();
+}
+
 Binder::Fate Binder::CleanUp(const BindOrder& order, Progress& progress) {
   const Pod& pod = *order.placement.pod;
   if (progress.unanswered && IsTransient(calls_.Mark(pod, {.wake = true}))) return Fate::kUnknown;
@@ -172,7 +225,7 @@ Binder::Fate Binder::CleanUp(const BindOrder& order, Progress& progress) {
   const bool labelled = same && std::ranges::any_of(order.record.labels, [&](const auto& label) {
                           return (*now)->labels.Get(label.first) == label.second;
                         });
-  if ((labelled && IsTransient(calls_.RemoveLabels(pod, order.record))) ||
+  if (!WithdrawClaims(pod, progress) || (labelled && IsTransient(calls_.RemoveLabels(pod, order.record))) ||
       (unlock && IsTransient(locks_.Release(order)))) {
     return Fate::kUnknown;
   }
@@ -185,6 +238,12 @@ Binder::Fate Binder::CleanUp(const BindOrder& order, Progress& progress) {
 bool Binder::Idle() {
   const MutexLock lock(mutex_);
   return binding_.empty();
+}
+
+void Binder::UnlessBinding(const std::string& pod_key, absl::FunctionRef<void()> work) {
+  if (!Enter(pod_key)) return;
+  work();
+  Leave(pod_key);
 }
 
 bool Binder::Enter(const std::string& pod_key) {

@@ -99,6 +99,18 @@ absl::Status KubeCalls::Mark(const Pod& pod, const PodMarks& marks) const {
   return OfPod(client_.StrategicPatch(PodPath(pod, "status"), Dump(patch)));
 }
 
+absl::StatusOr<PodPtr> KubeCalls::VoidBinding(const Pod& pod) const {
+  const auto fetch = [&]() -> absl::StatusOr<PodPtr> {
+    absl::StatusOr<PodPtr> now = GetPod(pod.ns, pod.name);
+    return absl::IsNotFound(now.status()) || (now.ok() && (*now)->uid != pod.uid) ? PodPtr() : now;
+  };
+  CARDROOM_ASSIGN(before, fetch());
+  if (!before || !before->node.empty()) return before;
+  const absl::Status marked = Mark(pod, {.wake = true});
+  if (!marked.ok() && !absl::IsNotFound(marked)) return marked;
+  return fetch();
+}
+
 absl::Status KubeCalls::SetCondition(const Pod& pod, std::string_view type, const char* reason,
                                      const std::string& message) const {
   const std::string patch = ConditionPatch(pod, Condition(type, reason, message));
@@ -264,8 +276,28 @@ absl::Status KubeCalls::Unannotate(const Pod& pod, const kube::Record& record) c
   return absl::IsNotFound(status) ? absl::OkStatus() : status;
 }
 
+// Returns the pod. The write names its resource version, since a late one would rename a bound pod's claim.
+absl::StatusOr<std::string> KubeCalls::SetExtendedClaim(const Pod& pod,
+                                                        const std::string& extended_claim) const {
+  CARDROOM_ASSIGN(body, client_.Get(PodPath(pod)));
+  simdjson::dom::parser parser = kubeapi::NewObjectParser();
+  const kubeapi::MaybeElement object = parser.parse(body);
+  if (!kubeapi::Text(object["spec"]["nodeName"]).empty()) return absl::FailedPreconditionError("it is bound");
+  const Json wanted = Json::parse(extended_claim, nullptr, false);
+  if (wanted.is_null() && !object["status"]["extendedResourceClaimStatus"].is_object()) return body;
+  const Json patch = {{"metadata", {{"uid", pod.uid}, {"resourceVersion", VersionOf(body)}}},
+                      {"status", {{"extendedResourceClaimStatus", wanted}}}};
+  CARDROOM_ASSIGN(patched, client_.MergePatch(PodPath(pod, "status"), Dump(patch)));
+  if (!wanted.is_null() && !parser.parse(patched)["status"]["extendedResourceClaimStatus"].is_object()) {
+    return absl::FailedPreconditionError(
+        "the API server drops status.extendedResourceClaimStatus; turn on its feature gate "
+        "DRAExtendedResource");
+  }
+  return patched;
+}
+
 absl::Status KubeCalls::Bind(const Pod& pod, const std::string& node, const kube::Record& record,
-                             const std::string& allocation) const {
+                             const std::string& allocation, const std::string& extended_claim) const {
   Json binding = {{"apiVersion", "v1"},
                   {"kind", "Binding"},
                   {"metadata", Identity(pod)},
@@ -275,10 +307,17 @@ absl::Status KubeCalls::Bind(const Pod& pod, const std::string& node, const kube
   first["status"]["conditions"][0] = Condition(kube::kAllocationCondition, kAllocatedReason, allocation);
   absl::Status status;
   for (int conflicts = 0; conflicts < kMaxConflicts; ++conflicts) {
-    const absl::StatusOr<std::string> body =
-        allocation.empty() ? client_.Get(PodPath(pod))
-                           : client_.StrategicPatch(PodPath(pod, "status"), Dump(first));
-    if (!body.ok()) return OfPod(body);
+    absl::StatusOr<std::string> body;
+    if (!allocation.empty()) body = client_.StrategicPatch(PodPath(pod, "status"), Dump(first));
+    if (!allocation.empty() && !body.ok()) return OfPod(body);
+    if (!extended_claim.empty()) {
+      body = SetExtendedClaim(pod, extended_claim);
+    } else if (allocation.empty()) {
+      body = client_.Get(PodPath(pod));
+    }
+    status = OfPod(body);
+    if (absl::IsAborted(status)) continue;
+    if (!body.ok()) return status;
     binding["metadata"]["resourceVersion"] = VersionOf(*body);
     status = OfPod(client_.Post(PodPath(pod, "binding"), Dump(binding)));
     if (!IsOutdated(status)) break;

@@ -1,4 +1,4 @@
-// Every request that the server makes of the API server, other than lists and watches.
+// The requests that the server makes of the API server, other than lists, watches and those of claim_calls.h.
 #pragma once
 
 #include <optional>
@@ -60,6 +60,10 @@ class KubeCalls {
   absl::StatusOr<PodPtr> GetPod(const std::string& ns, const std::string& name) const;
   absl::Status Mark(const Pod& pod, const PodMarks& marks) const;
 
+  // Changes the pod unless it is bound, so that no Binding which is on its way can take effect. Returns the
+  // pod as it is after that, or null if it is gone.
+  absl::StatusOr<PodPtr> VoidBinding(const Pod& pod) const;
+
   // Adds the condition, or removes it if `message` is empty.
   absl::Status SetCondition(const Pod& pod, std::string_view type, const char* reason,
                             const std::string& message) const;
@@ -91,14 +95,18 @@ class KubeCalls {
   // Adds the record's labels and, unless `allocation` is empty, kube::kAllocationCondition with that message.
   // Then binds. The API server adds the record's annotations in the same write as the node. That write names
   // the pod's resource version, so any change of the pod voids one that is still on its way.
+  // `extended_claim` is the JSON, which may be "null", of status.extendedResourceClaimStatus. Empty leaves
+  // that.
   absl::Status Bind(const Pod& pod, const std::string& node, const kube::Record& record,
-                    const std::string& allocation) const;
+                    const std::string& allocation, const std::string& extended_claim) const;
 
   // Sets the condition Valid, which is false if there is a problem.
   absl::Status SetPolicyStatus(const kubeapi::Resource& resource, const std::string& name, int64_t generation,
                                const std::string& problem) const;
 
  private:
+  absl::StatusOr<std::string> SetExtendedClaim(const Pod& pod, const std::string& extended_claim) const;
+
   kubeapi::Client& client_;
   const kube::Converter converter_;
 };

@@ -59,6 +59,31 @@ std::string ReadGroup(const Json& victim, const Pod& pod) {
                                                                  : victim.at("group").get<std::string>();
 }
 
+// Devices of one request and pool share an entry, since a claim may have 32 and those names are long. The
+// rest of a grant follows from the cluster when the hold is restored.
+Json WriteGrant(const ClaimGrant& grant) {
+  Json runs = Json::array();
+  for (const AllocatedDevice& device : grant.devices) {
+    if (runs.empty() || runs.back()["request"] != device.request || runs.back()["driver"] != device.driver ||
+        runs.back()["pool"] != device.pool) {
+      runs.push_back({{"request", device.request}, {"driver", device.driver}, {"pool", device.pool}});
+    }
+    runs.back()["names"].push_back(device.device);
+  }
+  return {{"ref", grant.ref}, {"claim", grant.claim}, {"uid", grant.uid}, {"devices", std::move(runs)}};
+}
+
+ClaimGrant ReadGrant(const Json& written) {
+  ClaimGrant grant{.ref = written.at("ref"), .claim = written.at("claim"), .uid = written.at("uid")};
+  for (const Json& run : written.at("devices")) {
+    for (const Json& name : run.at("names")) {
+      grant.devices.push_back(
+          {.request = run.at("request"), .driver = run.at("driver"), .pool = run.at("pool"), .device = name});
+    }
+  }
+  return grant;
+}
+
 // One pod's record, read back.
 struct Part {
   Reservation reservation;
@@ -92,6 +117,8 @@ Part ReadPart(const Json& record, const PodPtr& pod, const Store& store) {
           Instance{.profile = card.at("profile"), .counters = {{card.at("counters").at(0).at("index")}}});
     }
   }
+  for (const Json& grant : record.value("claims", Json::array()))
+    placement.claims.push_back(ReadGrant(grant));
   placement.awaited = ReadPods(record.at("awaited"), store);
   placement.awaited_elsewhere = ReadPods(record.value("awaitedForQuota", Json::array()), store);
   // A record need not have a cost. Then nothing is proven.
@@ -197,6 +224,7 @@ std::vector<std::string> WriteHoldRecords(const Reservation& reservation, const 
                    {"reason", reasons[ns]},
                    {"awaited", Json::array()},
                    {"victims", Json::array()}};
+    for (const ClaimGrant& grant : placement.claims) record["claims"].push_back(WriteGrant(grant));
     for (const PodPtr& pod : placement.awaited) record["awaited"].push_back(pod->uid);
     for (const PodPtr& pod : placement.awaited_elsewhere) record["awaitedForQuota"].push_back(pod->uid);
     for (size_t v = i; v < reservation.plan->victims.size(); v += members)

@@ -95,7 +95,7 @@ absl::Time RunsUntil(const Pod& pod, const State& state) {
 // A pod that is deleted with force goes from the API at once, and its containers later. If its kubelet is
 // behind, that still admits it, and a plugin that looks for records would give it the next pod's.
 void LeaveRemnant(Pod pod, const Config& config, WritableState& state) {
-  if (pod.node.empty() || pod.phase != PodPhase::kActive || !pod.gpu.any()) return;
+  if (pod.node.empty() || pod.phase != PodPhase::kActive || !pod.HasDevices()) return;
   pod.hand_off.awaited = pod.hand_off.awaited && pod.hand_off.record_unread;
   const absl::Time until = pod.hand_off.awaited ? state.now + config.kubelet_lag : RunsUntil(pod, state);
   if (until > state.now) state.cluster().AddRemnant(pod, until);
@@ -114,11 +114,26 @@ std::optional<Pod> AsMaybeBound(const Pod& pod, const kube::Converter& converter
   return bound;
 }
 
+// Then its claims may have an allocation that their own watch has yet to show.
+bool IsWritingClaims(const Pod& pod, const State& state) {
+  const ReservationPtr held = state.ledger().FindByPod(pod.uid);
+  const Hold* hold = held ? held->Find(pod.uid) : nullptr;
+  return hold != nullptr && hold->state == HoldState::kBinding && !hold->placement.claims.empty();
+}
+
+// For a pending pod that a finalizer keeps after its deletion. Its hold ends all the same.
+void KeepClaimedDevices(const Pod& pod, const Engine& engine, WritableState& state) {
+  std::optional<Pod> bound = AsMaybeBound(pod, engine.converter(), state);
+  if (!bound) return;
+  bound->uid += "/unbound";
+  LeaveRemnant(*std::move(bound), engine.config(), state);
+}
+
 void RemoveGonePod(const PodPtr& pod, Ending ending, const Engine& engine, WritableState& state) {
   std::optional<Pod> bound;
   if (!pod->node.empty()) {
     bound = *pod;
-  } else if (ending == Ending::kUnseen) {
+  } else if (ending == Ending::kUnseen || IsWritingClaims(*pod, state)) {
     bound = AsMaybeBound(*pod, engine.converter(), state);
   }
   state.cluster().RemovePod(pod->ns, pod->name, pod->uid);
@@ -136,7 +151,11 @@ absl::Status ApplyWatched(kube::Value value, const Engine& engine, WritableState
     if (const PodPtr old = state.store().FindPod(pod->ns, pod->name); old && old->uid != pod->uid)
       RemoveGonePod(old, Ending::kUnseen, engine, state);
     if (!state.unread_records.empty()) state.unread_records.erase(pod->Key());
-    if (!pod->node.empty()) NoteBoundPod(*pod, engine.converter(), state);
+    if (!pod->node.empty()) {
+      NoteBoundPod(*pod, engine.converter(), state);
+    } else if (!IsWaiting(*pod) && IsWritingClaims(*pod, state)) {
+      KeepClaimedDevices(*pod, engine, state);
+    }
   }
   return kube::Apply(std::move(value), state.cluster());
 }
@@ -164,11 +183,12 @@ void ReleaseUnseen(const Engine& engine, WritableState& state) {
   }
 }
 
-absl::Duration TimeToWatchFirst(const View& view) {
-  const bool served_before = std::ranges::any_of(view.index->order, [&](NodeId id) {
-    return std::ranges::any_of(view.nodes[id]->residents,
-                               [](const Resident& r) { return r.pod->gpu.stored; });
-  });
+absl::Duration TimeToWatchFirst(const View& view, bool wrote_claims) {
+  const bool served_before = wrote_claims || std::ranges::any_of(view.index->order, [&](NodeId id) {
+                               return std::ranges::any_of(view.nodes[id]->residents, [](const Resident& r) {
+                                 return r.pod->gpu.stored;
+                               });
+                             });
   return served_before ? kShortestGrace + kExitMargin : absl::ZeroDuration();
 }
 

@@ -22,7 +22,8 @@ void RemoveWatched(const kube::Value& value, Ending ending, const Engine& engine
 void ReleaseUnseen(const Engine& engine, WritableState& state);
 
 // How long a server must have watched before it binds. Nothing shows a pod that was deleted with force just
-// before its first list. Zero where no server has been before it.
-absl::Duration TimeToWatchFirst(const View& view);
+// before its first list. Zero where no server has been before it: none has stored an allocation, nor
+// `wrote_claims`.
+absl::Duration TimeToWatchFirst(const View& view, bool wrote_claims);
 
 }  // namespace cardroom::server

@@ -19,6 +19,16 @@ bool GoesByName(const kubeapi::Resource& resource) {
   return resource.group.empty() && (resource.kind == "Pod" || resource.kind == "Node");
 }
 
+// As much of the value as it takes to remove it. Slices and claims are many and large.
+kube::Value IdentityOf(const kube::Value& value) {
+  const auto* object = std::get_if<DeviceObject>(&value);
+  if (const auto* slice = std::get_if<DeviceSlice>(object))
+    return DeviceObject(DeviceSlice{.name = slice->name});
+  if (const auto* claim = std::get_if<DeviceClaim>(object))
+    return DeviceObject(DeviceClaim{.ns = claim->ns, .name = claim->name, .uid = claim->uid});
+  return value;
+}
+
 }  // namespace
 
 std::vector<kubeapi::Source> SourcesOf(const kube::Converter& converter) {
@@ -75,7 +85,7 @@ void Feed::OnUpsert(const kubeapi::Resource& resource, simdjson::dom::element ob
   if (hooks_.on_object) hooks_.on_object(resource, object, conversion.value);
   // It may have meant something before.
   if (conversion.ignored()) return Forget(resource, key, known, Ending::kSeen);
-  if (!GoesByName(resource)) known.value = std::make_unique<kube::Value>(conversion.value);
+  if (!GoesByName(resource)) known.value = std::make_unique<kube::Value>(IdentityOf(conversion.value));
   batch_.push_back({std::move(conversion.value), /*removed=*/std::nullopt, key});
 }
 

@@ -15,6 +15,8 @@ from .api import CONNECTION_ERRORS, Json
 from .control_plane import ControlPlane
 from .waiting import wait_for
 
+_JSON = "application/json"
+
 
 @dataclass
 class Rule:
@@ -102,7 +104,7 @@ class ApiTap:
 
     def _serve(self, client: BaseHTTPRequestHandler, upstream: http.client.HTTPSConnection) -> None:
         body = client.rfile.read(int(client.headers.get("Content-Length", 0)))
-        line = f"{client.command} {client.path} {body.decode()}"
+        line = f"{client.command} {client.path} {body.decode(errors='replace')}"
         if client.command == "GET":
             return self._relay(client, upstream, line, body)
         self.writes.append(line)
@@ -123,8 +125,8 @@ class ApiTap:
         reply = upstream.getresponse()
         if reply.status == 200 and re.search("[?&]watch=", client.path):
             return self._stream(client, reply)
-        text = reply.read()
-        return _refuse(client, failure.code) if failure else _answer(client, reply.status, text)
+        text, media = reply.read(), reply.headers.get("Content-Type", _JSON)
+        return _refuse(client, failure.code) if failure else _answer(client, reply.status, text, media)
 
     def _stream(self, client: BaseHTTPRequestHandler, reply: http.client.HTTPResponse) -> None:
         client.send_response(200)
@@ -159,9 +161,9 @@ class ApiTap:
         return Handler
 
 
-def _answer(client: BaseHTTPRequestHandler, code: int, body: bytes) -> None:
+def _answer(client: BaseHTTPRequestHandler, code: int, body: bytes, media: str = _JSON) -> None:
     client.send_response(code)
-    client.send_header("Content-Type", "application/json")
+    client.send_header("Content-Type", media)
     client.send_header("Content-Length", str(len(body)))
     client.end_headers()
     client.wfile.write(body)

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import yaml
+
 from . import dra, koord_scheduler, objects
 from .api import PODS, Json, ignoring
 from .control_plane import DRA_GATES, ControlPlane
@@ -9,33 +11,27 @@ from .controllers import start_only
 from .dra_audit import problems_at_rest
 from .kubelet import Kubelet
 from .live import Live
-from .processes import Process, Processes
-from .rights import NAMESPACE, SERVER
+from .processes import ROOT, Process, Processes
 from .scheduler import start_scheduler
 from .waiting import wait_for
 
 STOCK = "default-scheduler"
 GATES_FLAG = f"--feature-gates={DRA_GATES}"
 
-_RULES = {
-    ("resourceclaims", "resourceslices", "deviceclasses", "devicetaintrules"): ["get", "list", "watch"],
-    ("resourceclaims",): ["create", "patch", "update", "delete"],
-    ("resourceclaims/status", "resourceclaims/binding"): ["patch", "update"],
-}
-
 
 def by_the_recipe(config: Json) -> Json:
-    """A scheduler's config with DynamicResources off, and an extender that is shown every pod."""
-    (entry,), (profile,) = config["extenders"], config["profiles"]
-    ignored = [resource["name"] for resource in entry.get("managedResources", [])]
-    plugins = profile.get("plugins", {}) | {"multiPoint": {"disabled": [{"name": "DynamicResources"}]}}
-    arguments = {plugin["name"]: plugin["args"] for plugin in profile.get("pluginConfig", [])}
-    arguments["NodeResourcesFit"] = arguments.get("NodeResourcesFit", {}) | {"ignoredResources": ignored}
-    plugin_config = [{"name": name, "args": args} for name, args in arguments.items()]
-    return config | {
-        "extenders": [{key: value for key, value in entry.items() if key != "managedResources"}],
-        "profiles": [profile | {"plugins": plugins, "pluginConfig": plugin_config}],
+    """koord-scheduler's config with the example for claims merged in, as its comments say."""
+    example = yaml.safe_load((ROOT / "examples" / "dra" / "koord-scheduler.yaml").read_text())
+    (profile,), (changes,) = config["profiles"], example["profiles"]
+    arguments = {plugin["name"]: plugin["args"] for plugin in profile["pluginConfig"]}
+    for plugin in changes["pluginConfig"]:
+        arguments[plugin["name"]] = arguments.get(plugin["name"], {}) | plugin["args"]
+    merged = profile | {
+        "plugins": profile["plugins"] | changes["plugins"],
+        "pluginConfig": [{"name": name, "args": args} for name, args in arguments.items()],
     }
+    extender = example["extenders"][0] | {"urlPrefix": config["extenders"][0]["urlPrefix"]}
+    return config | example | {"profiles": [merged], "extenders": [extender]}
 
 
 class DraLive(Live):
@@ -46,16 +42,17 @@ class DraLive(Live):
     start_stock  kube-scheduler as it comes, with every DRA gate on
 
     A pod that names no scheduler is for the first that was started. So for a rival, call `start_stock` after
-    `start`, and give its pods the scheduler name `STOCK`. Nothing deletes the claims of a pod that is gone
-    unless they came from a template.
+    `start`, and give its pods the scheduler name `STOCK`. No garbage collector runs, so the claims of a pod
+    that is gone stay, without their allocation. The rights and the profile are the chart's, but its
+    guard is not installed.
     """
+
+    serves_claims = True
 
     def __init__(self, processes: Processes, cluster: ControlPlane, kubelet: Kubelet | None) -> None:
         super().__init__(processes, cluster, kubelet)
         self.scheduler_name = ""
         self.scheduler_flags = [GATES_FLAG]
-        self.rights.scheduler_config = by_the_recipe(self.rights.scheduler_config)
-        self._grant()
         with ignoring(409):
             self.api.create(dra.admin_namespace())
         self.controller = start_only(processes, cluster, ["resourceclaim"], GATES_FLAG)
@@ -111,17 +108,3 @@ class DraLive(Live):
         """Also: no device is given out twice, every bound pod has its claims, and no other is allocated."""
         super().check(evicted=evicted, pending=pending)
         wait_for("the claims to be right", lambda: not self.claim_problems(), describe=self.claim_problems)
-
-    def _grant(self) -> None:
-        group, about = "rbac.authorization.k8s.io", {"name": "claims"}
-        rules = [{"apiGroups": ["resource.k8s.io"], "resources": r, "verbs": v} for r, v in _RULES.items()]
-        self.api.create(
-            {"apiVersion": f"{group}/v1", "kind": "ClusterRole", "metadata": about, "rules": rules}
-        )
-        binding = {
-            "roleRef": {"apiGroup": group, "kind": "ClusterRole", **about},
-            "subjects": [{"kind": "ServiceAccount", "name": SERVER, "namespace": NAMESPACE}],
-        }
-        self.api.create(
-            {"apiVersion": f"{group}/v1", "kind": "ClusterRoleBinding", "metadata": about, **binding}
-        )

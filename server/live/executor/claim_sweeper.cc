@@ -1,0 +1,158 @@
+#include "server/live/executor/claim_sweeper.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "adapters/kubeapi/json.h"
+#include "core/base/status.h"
+#include "server/journal/log.h"
+#include "server/live/executor/claim_text.h"
+
+namespace cardroom::server {
+namespace {
+
+// In this time a scheduler may bind the pod after all, and the watch shows an undoing that has succeeded.
+constexpr absl::Duration kLeftoverPatience = absl::Seconds(2);
+// Between a feed's hook and the change of the store.
+constexpr absl::Duration kFeedDelay = absl::Milliseconds(20);
+// For the end of a pod that NoteEnd was not told of. Each look puts the next off by a time of its own.
+constexpr absl::Duration kRunningPeriod = absl::Seconds(30);
+// So that the lock is not held for long after a large list, nor the other sweeps held up.
+constexpr int kLooksInOneSweep = 2000;
+constexpr size_t kUndoingsInOneSweep = 100;
+
+bool HasExtendedClaim(const Pod& pod, const std::string& name) {
+  return std::ranges::any_of(
+      pod.device_claims, [&](const DeviceClaimRef& ref) { return ref.name.empty() && ref.claim == name; });
+}
+
+std::string OwnerName(simdjson::dom::element object, const std::string& uid) {
+  simdjson::dom::array owners;
+  if (object["metadata"]["ownerReferences"].get(owners) != simdjson::SUCCESS) return "";
+  for (const simdjson::dom::element owner : owners) {
+    if (kubeapi::Text(owner["uid"]) == uid) return kubeapi::Text(owner["name"]);
+  }
+  return "";
+}
+
+}  // namespace
+
+void ClaimSweeper::NoteClaim(simdjson::dom::element object, const DeviceClaim& claim) {
+  OwnWrites own = OwnWritesIn(object);
+  const bool extended = own.created && claim.extended && !claim.owner.empty();
+  if (extended && (!claim.deleting || claim.allocated))
+    own.consumers = {{OwnerName(object, claim.owner), claim.owner}};
+  if (own.consumers.empty()) return ForgetClaim(claim.Key());
+  const MutexLock lock(mutex_);
+  std::vector<Use>& uses = uses_[claim.Key()];
+  const std::vector<Use> before = std::exchange(uses, {});
+  for (const Consumer& consumer : own.consumers) {
+    const auto known = std::ranges::find(before, consumer.uid, &Use::pod_uid);
+    uses.push_back(known != before.end() ? *known
+                                         : Use{claim.ns, claim.name, consumer.name, consumer.uid, extended});
+    uses.back().allocated = claim.allocated;
+  }
+}
+
+void ClaimSweeper::ForgetClaim(const std::string& key) {
+  const MutexLock lock(mutex_);
+  const auto entry = uses_.extract(key);
+  if (!entry) return;
+  for (const Use& use : entry.mapped()) {
+    const auto running = running_.find(use.ns + "/" + use.pod);
+    if (running != running_.end() && running->second == key) running_.erase(running);
+  }
+}
+
+void ClaimSweeper::NoteEnd(const std::string& pod_key) {
+  const MutexLock lock(mutex_);
+  const auto running = running_.extract(pod_key);
+  const auto uses = running ? uses_.find(running.mapped()) : uses_.end();
+  if (uses == uses_.end()) return;
+  for (Use& use : uses->second) use.due = absl::Now() + kFeedDelay;
+}
+
+bool ClaimSweeper::Look(const State& state, Use& use) {
+  const PodPtr pod = state.store().FindPodByUid(use.pod_uid);
+  const bool ended = !pod || pod->phase != PodPhase::kActive || pod->kind == PodKind::kRemnant;
+  const ReservationPtr held = state.ledger().FindByPod(use.pod_uid);
+  if (held && held->Find(use.pod_uid)->state == HoldState::kBinding) {
+    use.left_over = false;
+    use.due = state.now;
+  } else if (!use.extended && pod && !IsWaiting(*pod)) {
+    return true;  // From here on it is for Kubernetes' controller.
+  } else if (!ended && HasExtendedClaim(*pod, use.claim)) {
+    running_[pod->Key()] = use.ns + "/" + use.claim;
+    use.left_over = false;
+    use.due = state.now + kRunningPeriod + absl::Milliseconds(std::hash<std::string>()(use.pod_uid) % 30'000);
+  } else if (!std::exchange(use.left_over, true)) {
+    use.due = use.extended ? state.now : state.now + kLeftoverPatience;
+  }
+  return false;
+}
+
+std::vector<ClaimSweeper::Use> ClaimSweeper::Review(State& state) {
+  std::vector<Use> due;
+  absl::flat_hash_set<std::string> pods;
+  int looks = 0;
+  const MutexLock lock(mutex_);
+  const auto review = [&](Use& use) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (!use.left_over && (state.now < use.due || (reviewed_ && ++looks > kLooksInOneSweep))) return false;
+    if (Look(state, use)) return true;
+    if (!use.left_over) return false;
+    if (use.allocated) pods.insert(use.pod_uid);
+    if (reviewed_ && use.due <= state.now && due.size() < kUndoingsInOneSweep) {
+      use.due = state.now + kLeftoverPatience;
+      due.push_back(use);
+    }
+    return false;
+  };
+  for (auto entry = uses_.begin(); entry != uses_.end();) {
+    const auto current = entry++;
+    std::erase_if(current->second, review);
+    if (current->second.empty()) uses_.erase(current);
+  }
+  reviewed_ = true;
+  state.news = state.news || pods != state.leftover_claims;
+  state.leftover_claims = std::move(pods);
+  return due;
+}
+
+bool ClaimSweeper::KnowsOfWrites() {
+  const MutexLock lock(mutex_);
+  return !uses_.empty();
+}
+
+void ClaimSweeper::TakeUp(State& state) { Review(state); }
+
+// False if the claim is to stay as it is. The watch may be behind, so only the API server's word counts.
+absl::StatusOr<bool> ClaimSweeper::Undo(const Use& use) const {
+  const Pod identity = use.identity();
+  CARDROOM_ASSIGN(pod, calls_.VoidBinding(identity));
+  if (pod && !pod->node.empty() && !use.extended) return false;
+  // The watch has yet to show it bound.
+  if (pod && pod->phase == PodPhase::kActive && HasExtendedClaim(*pod, use.claim)) return true;
+  return claim_calls_.Withdraw(identity, {use.claim});
+}
+
+void ClaimSweeper::Drop(const Use& use) {
+  const MutexLock lock(mutex_);
+  if (const auto uses = uses_.find(use.ns + "/" + use.claim); uses != uses_.end())
+    std::erase_if(uses->second, [&](const Use& other) { return other.pod_uid == use.pod_uid; });
+}
+
+void ClaimSweeper::Sweep() {
+  if (!engine_.converter().options().claims) return;
+  const std::vector<Use> due = Review(*StateLock(engine_.guarded()));
+  for (const Use& use : due) {
+    absl::StatusOr<bool> undone = true;
+    binder_.UnlessBinding(use.identity().Key(), [&] { undone = Undo(use); });
+    if (undone.ok() && !*undone) Drop(use);
+    if (undone.ok() || absl::IsCancelled(undone.status())) continue;
+    Log(Severity::kWarning, absl::StrCat("cannot undo what was written for ", use.identity().Key(), ": ",
+                                         undone.status().message()));
+    if (IsTransient(undone.status())) return;
+  }
+}
+
+}  // namespace cardroom::server

@@ -1,0 +1,14 @@
+// A last look at a placement's devices, just before its claims and its Binding are written.
+#pragma once
+
+#include "absl/status/status.h"
+#include "core/cluster/cluster.h"
+
+namespace cardroom::server {
+
+// FailedPrecondition unless the placement has a grant for each claim of its pod, and the allocations of all
+// other claims leave room for them. A pinned hold is not reviewed, and an allocation may be another
+// scheduler's or a write that came late.
+absl::Status CheckDevices(const Placement& placement, const Cluster& cluster);
+
+}  // namespace cardroom::server
