@@ -1,0 +1,1 @@
+cardroom_test(cel_test cardroom_cel cardroom_core_test_support)
