@@ -92,6 +92,17 @@ Reader CountedResources(std::vector<std::string>& target) {
                 target, +read);
 }
 
+Reader CardDrivers(std::vector<std::string>& target) {
+  const auto read = [](element value, std::string& pattern) {
+    static const re2::LazyRE2 kPattern = {R"([-.a-z0-9]+\*?|\*)"};
+    return ReadText(value, pattern) && RE2::FullMatch(pattern, *kPattern);
+  };
+  return ListOf(
+      "a list of drivers' names, such as gpu.nvidia.com, or of words in them, such as gpu; a final * "
+      "stands for any text",
+      target, +read);
+}
+
 Reader ObjectName(std::string& target) {
   return {"namespace/name, or an empty string", [&target](element value) {
             static const re2::LazyRE2 kName = {"([a-z0-9][-a-z0-9]*/[a-z0-9][-.a-z0-9]*)?"};
@@ -172,6 +183,8 @@ std::vector<Key> KeysOf(Config& config) {
       {"search", "solverSteps", Number(settings.solver_steps, 0, kMaxSteps)},
       {"kubernetes", "wholeGpuResource", ResourceName(config.dialects.kube.whole_gpu_resource)},
       {"kubernetes", "countedResources", CountedResources(config.dialects.kube.counted_resources)},
+      {"kubernetes", "dra", Flag(config.dra)},
+      {"kubernetes", "cardDrivers", CardDrivers(config.dialects.kube.card_drivers)},
       {"kubernetes", "volcanoSchedulers", Texts(config.dialects.kube.volcano_schedulers)},
       {"kubernetes", "koordSchedulers", Texts(config.dialects.kube.koord_schedulers)},
       {"kubernetes", "kaiSchedulers", Texts(config.dialects.kube.kai_schedulers)},

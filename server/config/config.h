@@ -37,6 +37,8 @@ struct AdmissionOptions {
 struct Config {
   Settings settings;
   dialects::Options dialects;
+  // Whether a server that watches a cluster serves resource claims. Every other one always does.
+  bool dra = false;
 
   // How long a workload may not evict after its second round of evictions in vain. Doubles with each
   // further one. Zero turns that off.

@@ -128,6 +128,17 @@ absl::Status CheckGroup(const Made& made, const GangSpec& spec, Trial& trial) {
   return absl::OkStatus();
 }
 
+// One that exists keeps its allocation, and an API server lets nobody change its spec.
+absl::Status AddDeviceClaim(const Made& made, const DeviceClaim& claim, Trial& trial) {
+  const DeviceClaimPtr old = trial.cluster.store().dra.FindClaim(claim.ns, claim.name);
+  if (old == nullptr) return kube::Apply(DeviceObject(claim), trial.cluster);
+  if (old->spec != claim.spec) {
+    trial.remarks.warnings.push_back(
+        made.Located("spec: the claim exists with another, which cannot be changed; the plan keeps that"));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status ApplyObject(Made made, Trial& trial) {
@@ -135,7 +146,7 @@ absl::Status ApplyObject(Made made, Trial& trial) {
   for (const char* key : {"resourceVersion", "uid", "generation", "deletionTimestamp"}) metadata.erase(key);
   metadata["creationTimestamp"] = kube::FormatTime(trial.context.now);
   const std::string kind = manifests::TextAt(made.body, {"kind"});
-  if (kind.starts_with("PersistentVolume")) made.body.erase("status");
+  if (kind.starts_with("PersistentVolume") || kind == "ResourceClaim") made.body.erase("status");
   if (kind == "PersistentVolumeClaim") return AddClaim(made, /*replaces=*/false, trial);
 
   CARDROOM_ASSIGN(value, trial.Convert(made));
@@ -144,6 +155,8 @@ absl::Status ApplyObject(Made made, Trial& trial) {
     CARDROOM_RETURN_IF_ERROR(CompleteBudget(made, *budget, trial));
   if (const auto* spec = std::get_if<GangSpec>(&value))
     CARDROOM_RETURN_IF_ERROR(CheckGroup(made, *spec, trial));
+  if (const auto* claim = std::get_if<DeviceClaim>(std::get_if<DeviceObject>(&value)))
+    return AddDeviceClaim(made, *claim, trial);
   // One that exists keeps its claim.
   const auto* volume = std::get_if<Volume>(std::get_if<RuleObject>(&value));
   if (volume != nullptr && trial.cluster.store().rules.Find<Volume>(volume->name)) return absl::OkStatus();

@@ -135,7 +135,10 @@ absl::StatusOr<absl::flat_hash_set<std::string>> RunControllers(std::vector<mani
     rollouts.push_back(std::move(rollout));
   }
   for (const Rollout& rollout : rollouts) {
-    for (const PodPtr& pod : rollout.change.removed) trial.cluster.RemovePod(pod->ns, pod->name);
+    for (const PodPtr& pod : rollout.change.removed) {
+      trial.cluster.RemovePod(pod->ns, pod->name);
+      trial.cluster.ReleaseClaimsOf(*pod);
+    }
   }
   PodCreator creator(trial);
   for (Rollout& rollout : rollouts) CARDROOM_RETURN_IF_ERROR(creator.Create(rollout));

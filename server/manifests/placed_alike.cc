@@ -1,6 +1,7 @@
 #include "server/manifests/placed_alike.h"
 
 #include <algorithm>
+#include <set>
 #include <tuple>
 
 #include "adapters/manifests/workload.h"
@@ -31,6 +32,19 @@ bool WantsSameCards(const PendingSpec& wanted, const PendingSpec& had) {
   });
 }
 
+// A pod of Volcano's shows its claims only once it is bound, and only a bound pod has one without a name.
+bool HasSameClaims(const Pod& pod, const Pod& sample) {
+  const auto sources = [](const Pod& of) {
+    std::set<std::tuple<std::string, std::string, std::string>> all;
+    for (const DeviceClaimRef& ref : of.device_claims) {
+      if (!ref.name.empty())
+        all.emplace(ref.name, ref.from_template, ref.from_template.empty() ? ref.claim : "");
+    }
+    return all;
+  };
+  return sample.by_volcano || sources(pod) == sources(sample);
+}
+
 // But for their selectors, which may hold the hash of a revision.
 bool HasSamePodRules(const Pod& pod, const PendingSpec& had, const Pod& sample) {
   const auto term = [](const PodTerm& t) { return std::tie(t.topology_key, t.weight); };
@@ -47,7 +61,7 @@ bool HasSamePodRules(const Pod& pod, const PendingSpec& had, const Pod& sample) 
 bool IsPlacedAlike(const Pod& pod, const Pod& sample, const Store& store) {
   const PendingSpec& wanted = *sample.pending;
   const PendingSpec* had = DemandOf(pod);
-  if (pod.host_ports != sample.host_ports) return false;
+  if (pod.host_ports != sample.host_ports || !HasSameClaims(pod, sample)) return false;
   if (!pod.node.empty()) {
     const auto node = store.nodes.find(pod.node);
     if (node == store.nodes.end() || !SuitsNode(wanted, had, *node->second)) return false;

@@ -4,12 +4,35 @@
 #include <thread>
 #include <utility>
 
+#include "adapters/kube/converter.h"
 #include "server/snapshot/json_text.h"
 
 namespace cardroom::snapshot {
 namespace {
 
 using simdjson::dom::element;
+
+// Unset outside the spec and the status of an object of resource.k8s.io. Only its root has such a kind.
+std::optional<Format> FormatInDeviceObject(std::string_view key, element value, Format of_mapping,
+                                           element mapping) {
+  if (of_mapping == Format::kDeviceMap) {
+    if (!value.is_object()) return Format::kSetting;
+    return DescriptiveFormat(key.substr(key.find('/') + 1)).value_or(Format::kOfSlice);
+  }
+  if (of_mapping == Format::kOfModel || of_mapping == Format::kOfProfile) {
+    if (key != "string") return DeviceFieldFormat(key, Format::kOfSlice);
+    return of_mapping == Format::kOfModel ? Format::kKept : Format::kProfile;
+  }
+  if (of_mapping == Format::kOfClaim && key == "requests" && value.is_object()) return Format::kDeviceMap;
+  if (of_mapping == Format::kOfSlice || of_mapping == Format::kOfClaim)
+    return DeviceFieldFormat(key, of_mapping);
+  if (key != "spec" && key != "status") return std::nullopt;
+  const std::string_view kind = TextOf(mapping["kind"]);
+  if (kind == "ResourceSlice") return Format::kOfSlice;
+  if (kind.starts_with("ResourceClaim") || kind == "DeviceClass" || kind == "DeviceTaintRule")
+    return Format::kOfClaim;
+  return std::nullopt;
+}
 
 // Copies a tree as JSON, with its texts passed through a Renamer.
 class TreeRenamer {
@@ -46,8 +69,8 @@ class TreeRenamer {
       renamer_.Append(key, Format::kKey, text_);
     } else if (format == Format::kAmounts) {
       renamer_.AppendResource(key, text_);
-    } else if (format == Format::kByName) {
-      renamer_.Append(key, Format::kName, text_);
+    } else if (format == Format::kByName || format == Format::kDeviceMap) {
+      renamer_.Append(key, format == Format::kByName ? Format::kName : Format::kDeviceKey, text_);
     } else if (!renamer_.learning()) {
       text_ = key;
     }
@@ -59,10 +82,12 @@ class TreeRenamer {
     }
     if (key == "operator" && (TextOf(value) == "Gt" || TextOf(value) == "Lt") && renamer_.learning())
       renamer_.NoteCompared(TextOf(mapping["key"]));
-    Write(value, FormatOfMember(key, value, format), mapping);
+    Write(value, FormatOfMember(key, value, format, mapping), mapping);
   }
 
-  static Format FormatOfMember(std::string_view key, element value, Format of_mapping) {
+  static Format FormatOfMember(std::string_view key, element value, Format of_mapping, element mapping) {
+    if (const std::optional<Format> format = FormatInDeviceObject(key, value, of_mapping, mapping))
+      return *format;
     if (of_mapping == Format::kAnnotations) return AnnotationFormat(key).value_or(Format::kName);
     if ((of_mapping == Format::kAmounts || of_mapping == Format::kByName) && value.is_string())
       return Format::kKept;
@@ -128,6 +153,20 @@ void LearnNames(const std::vector<std::string>& objects, Renamer& renamer) {
   }
 }
 
+void LearnDevices(const std::vector<std::string>& objects, const kube::Converter& converter,
+                  SelectorBook& selectors) {
+  constexpr size_t kHeadSize = 100;  // An excerpt begins with its apiVersion and its kind.
+  for (size_t i = 0; i < objects.size(); ++i) {
+    if (std::string_view(objects[i]).substr(0, kHeadSize).find(R"("kind":"ResourceSlice")") ==
+        std::string_view::npos)
+      continue;
+    auto conversions = converter.ConvertText(objects[i]);
+    if (!conversions.ok() || conversions->size() != 1) continue;
+    if (auto* slice = std::get_if<DeviceSlice>(std::get_if<DeviceObject>(&conversions->front().value)))
+      selectors.Add(i, std::move(slice->devices));
+  }
+}
+
 void ReplaceNames(std::span<std::string> objects, Renamer& renamer) {
   std::string renamed;
   TreeRenamer trees(renamer, renamed);
@@ -154,13 +193,16 @@ void Anonymizer::LearnBatch() {
                          [this, batch = std::exchange(batch_, {})] { LearnNames(batch, renamer_); });
 }
 
-void Anonymizer::Rename(std::vector<std::string>& objects) {
+void Anonymizer::Rename(std::vector<std::string>& objects, const kube::Converter& converter) {
   LearnBatch();
   learning_.get();
+  LearnDevices(objects, converter, renamer_.selectors());
   renamer_.AssignCodes();
   const size_t half = objects.size() / 2;
-  const std::jthread helper([&] { ReplaceNames(std::span(objects).first(half), renamer_); });
+  std::jthread helper([&] { ReplaceNames(std::span(objects).first(half), renamer_); });
   ReplaceNames(std::span(objects).subspan(half), renamer_);
+  helper.join();
+  renamer_.selectors().Mark(objects);
 }
 
 }  // namespace cardroom::snapshot

@@ -17,7 +17,7 @@ class Anonymizer {
   // Its names are learnt on another thread, while the caller reads on.
   void Learn(const std::string& object);
   // Call it once, with objects that it has learnt.
-  void Rename(std::vector<std::string>& objects);
+  void Rename(std::vector<std::string>& objects, const kube::Converter& converter);
 
  private:
   void LearnBatch();

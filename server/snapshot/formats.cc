@@ -45,9 +45,9 @@ bool IsPublicDomain(std::string_view domain) {
       {"kubernetes.io", "nvidia.com", "k8s.io", "x-k8s.io", "cardroom.io", "hami.io", "volcano.sh",
        "koordinator.sh", "kubeflow.org", "ray.io", "kai.scheduler", "run.ai", "kruise.io"});
   // In these a cluster's owner makes the names up.
-  static constexpr auto kOpen =
-      std::to_array<std::string_view>({"node-role.kubernetes.io", "node-restriction.kubernetes.io",
-                                       "feature.node.kubernetes.io", "storageclass.storage.k8s.io"});
+  static constexpr auto kOpen = std::to_array<std::string_view>(
+      {"node-role.kubernetes.io", "node-restriction.kubernetes.io", "feature.node.kubernetes.io",
+       "storageclass.storage.k8s.io", "deviceclass.resource.k8s.io", "deviceclass.resource.kubernetes.io"});
   const auto has_it = [&](std::string_view parent) { return IsWithin(domain, parent); };
   return std::ranges::any_of(kProjects, has_it) && std::ranges::none_of(kOpen, has_it);
 }
@@ -105,8 +105,8 @@ Format FieldFormat(std::string_view key) {
       {kSetting,
        "computeInstanceID containerIndex core deviceIndex gpuInstanceID memoryMB size sliceCount start"},
       {kKey,
-       "key labelKey matchLabelKeys mismatchLabelKeys nodeLabel preferredTopologyLevel provisioner "
-       "requiredTopologyLevel topologyKey"},
+       "finalizers key labelKey matchLabelKeys mismatchLabelKeys nodeLabel preferredTopologyLevel "
+       "provisioner requiredTopologyLevel topologyKey"},
       {kLabels, "labels matchLabels nodeSelector"},
       {kLabelValue, "value values"},
       {kAmounts,
@@ -124,8 +124,35 @@ Format FieldFormat(std::string_view key) {
       {kCardId, "gpuUUID id uuid"},
       {kProfile, "profile"},
       {kProfiles, "migProfiles"},
+      {kResource, "resourceName"},
   }));
   return FindFormat(table, key).value_or(kName);
+}
+
+Format DeviceFieldFormat(std::string_view key, Format of_mapping) {
+  using enum Format;
+  static const auto& table = *new FormatTable(TableOf({
+      {kName, "nodeSelector taint taints tolerations"},  // As in a node or a pod.
+      {kReason, "allocationMode"},
+      {kSetting,
+       "adminAccess allNodes allowMultipleAllocations bool count default generation int max min "
+       "perDeviceNodeSelection resourceSliceCount step validValues value"},
+      {kDeviceMap, "attributes consumedCapacity counters"},
+      {kDriver, "driver"},
+      {kExpression, "expression"},
+      {kResource, "extendedResourceName"},
+      {kSemanticVersion, "version"},
+  }));
+  if (key == "capacity" && of_mapping == kOfSlice) return kDeviceMap;
+  return FindFormat(table, key).value_or(of_mapping);
+}
+
+std::optional<Format> DescriptiveFormat(std::string_view name) {
+  using enum Format;
+  static const auto& table = *new FormatTable(TableOf({{kOfModel, "model modelName product productName"},
+                                                       {kOfProfile, "profile"},
+                                                       {kOfSlice, "cores memory"}}));
+  return FindFormat(table, name);
 }
 
 std::optional<Format> AnnotationFormat(std::string_view key) {
@@ -216,10 +243,11 @@ bool IsPublicDriver(std::string_view name) {
 }
 
 Vocabulary::Vocabulary(const server::Config& config, const kube::Converter& converter)
-    : names_(absl::StrSplit(
+    : card_drivers_(config.dialects.kube.card_drivers),
+      names_(absl::StrSplit(
           "ClusterTopologyLayer NodeTopologyLayer default-scheduler false kai-resource-reservation "
-          "kube-system master reservations.koordinator.sh system-cluster-critical system-node-critical "
-          "true",
+          "kube-system master pods reservations.koordinator.sh system-cluster-critical "
+          "system-node-critical true",
           ' ')),
       keys_(absl::StrSplit("app controller-revision-hash controller-uid job-name metadata.name "
                            "pod-group.scheduling.sigs.k8s.io pod-template-hash runai-gpu-group",
@@ -240,6 +268,23 @@ Vocabulary::Vocabulary(const server::Config& config, const kube::Converter& conv
 }
 
 bool Vocabulary::IsReserved(std::string_view name) const { return names_.contains(Absl(name)); }
+
+// Every word that marks cards stays, so that no code happens to be one.
+std::vector<std::string_view> Vocabulary::KeptFor(std::string_view driver) const {
+  static const auto& known = *new WordSet(
+      Words("compute-domain.nvidia.com dra.net gaudi.intel.com gpu.amd.com gpu.example.com gpu.intel.com "
+            "gpu.nvidia.com hami-core-gpu.project-hami.io"));
+  std::vector<std::string_view> kept;
+  if (known.contains(Absl(driver))) kept.push_back(driver);
+  for (const std::string_view pattern : card_drivers_) {
+    if (!pattern.ends_with('*')) {
+      kept.push_back(pattern);
+    } else if (pattern.size() > 1 && driver.starts_with(pattern.substr(0, pattern.size() - 1))) {
+      kept.push_back(driver.substr(0, driver.find_first_of(".-", pattern.size() - 2)));
+    }
+  }
+  return kept;
+}
 
 bool Vocabulary::IsPublicKey(std::string_view key) const {
   // A taint may be named after the resource that it reserves its node for.

@@ -46,10 +46,27 @@ enum class Format : uint8_t {
   kProfiles,      // Mappings whose `name` is one.
   kJson,
   kJsonAmounts,
+  kResource,  // Its name.
+  // Within the objects of resource.k8s.io, whose keys mean other things than elsewhere.
+  kOfSlice,    // A part of a ResourceSlice, or a name.
+  kOfClaim,    // Likewise, of any other kind.
+  kDeviceMap,  // By the name of an attribute, a capacity or a counter.
+  kDeviceKey,  // Such a name.
+  kOfModel,    // The attribute that has a device's model.
+  kOfProfile,  // Likewise its profile.
+  kDriver,
+  kExpression,
+  kSemanticVersion,
 };
 
 // By its key, wherever it is.
 Format FieldFormat(std::string_view key);
+
+// For a member of a mapping whose format is kOfSlice or kOfClaim.
+Format DeviceFieldFormat(std::string_view key, Format of_mapping);
+
+// For a member of a kDeviceMap whose name, without its domain, Cardroom looks for to describe a card.
+std::optional<Format> DescriptiveFormat(std::string_view name);
 
 // Set for those that a snapshot has even if the converter did not read them, as another config may make it.
 std::optional<Format> AnnotationFormat(std::string_view key);
@@ -76,8 +93,12 @@ class Vocabulary {
   bool IsPublicKey(std::string_view key) const;
   // Also for a quota's "requests.cpu".
   bool IsPublicResource(std::string_view name) const;
+  // Names whose words must stay for a DRA driver's devices to be cards, or not, as before. A well-known
+  // driver's own is among them.
+  std::vector<std::string_view> KeptFor(std::string_view driver) const;
 
  private:
+  std::vector<std::string> card_drivers_;
   absl::flat_hash_set<std::string> names_;
   absl::flat_hash_set<std::string> keys_;
   std::vector<std::string> resources_;  // A final "*" stands for any text.

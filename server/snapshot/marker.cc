@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "adapters/documents/printable.h"
 #include "adapters/kube/field.h"
+#include "server/live/watch/claim_access.h"
 
 namespace cardroom::snapshot {
 namespace {
@@ -52,6 +53,7 @@ std::vector<std::string> WarningsOf(const Marker& marker) {
   std::vector<std::string> warnings;
   warnings.reserve(marker.forbidden.size());
   for (const std::string& kind : marker.forbidden) {
+    if (kind == server::kClaimsKind) continue;
     warnings.push_back("whoever took the snapshot could not list " + documents::Printable(kind) +
                        "; planning without them");
   }

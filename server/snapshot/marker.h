@@ -23,7 +23,7 @@ absl::StatusOr<Marker> ReadMarker(const documents::Object& object, const std::st
 // As JSON.
 std::string WriteMarker(const Marker& marker);
 
-// For the user, one for each forbidden kind. Safe to print.
+// For the user, one for each forbidden kind but claims, which matter only if a pod has any. Safe to print.
 std::vector<std::string> WarningsOf(const Marker& marker);
 
 // For a file that has neither a node nor a marker, and so is hardly a cluster.

@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "adapters/kube/converter.h"
 #include "adapters/kube/text.h"
 #include "core/base/text.h"
 
@@ -37,6 +38,7 @@ void Renamer::NoteReservation() { book_.Keep("reservations.koordinator.sh"); }
 
 void Renamer::AssignCodes() {
   book_.AssignCodes();
+  selectors_.Evaluate();
   learning_ = false;
 }
 
@@ -72,6 +74,18 @@ void Renamer::Append(std::string_view text, Format format, std::string& out) {
       return AppendPieces(text, ",", out, [&](std::string_view id) { AppendCardId(id, out); });
     case Format::kCardRecords:
       return AppendCardRecords(text, out);
+    case Format::kResource:
+      return AppendResource(text, out);
+    case Format::kDeviceKey:
+      return AppendDeviceKey(text, out);
+    case Format::kDriver:
+      return AppendDriver(text, out);
+    case Format::kSemanticVersion:
+      return AppendSemanticVersion(text, out);
+    case Format::kExpression:
+      if (learning_) return selectors_.Add(text);
+      out += selectors_.ReplacementOf(text);
+      return;
     default:
       return AppendName(text, out);
   }
@@ -91,11 +105,14 @@ void Renamer::AppendLabelValue(std::string_view key, std::string_view value, std
 
 void Renamer::AppendResource(std::string_view name, std::string& out) {
   if (vocabulary_.IsPublicResource(name)) return void(out += name);
-  for (const std::string_view prefix : {"requests.", "limits."}) {
-    if (!name.starts_with(prefix)) continue;
+  const auto keep = [&](std::string_view prefix) {
+    if (!name.starts_with(prefix)) return false;
     out += prefix;
-    return AppendName(name.substr(prefix.size()), out);
-  }
+    name.remove_prefix(prefix.size());
+    return true;
+  };
+  if (!keep("requests.")) keep("limits.");
+  keep(kube::kClassResourcePrefix);
   AppendName(name, out);
 }
 
@@ -121,6 +138,26 @@ void Renamer::AppendCardRecords(std::string_view text, std::string& out) {
     AppendCardId(record.substr(0, id_size), out);
     out += record.substr(id_size);
   });
+}
+
+void Renamer::AppendDeviceKey(std::string_view key, std::string& out) {
+  const std::string_view name = key.substr(key.find('/') + 1);
+  if (learning_ && DescriptiveFormat(name)) book_.Keep(name);
+  AppendName(key, out);
+}
+
+void Renamer::AppendDriver(std::string_view driver, std::string& out) {
+  if (learning_) {
+    for (const std::string_view name : vocabulary_.KeptFor(driver)) book_.Keep(name);
+  }
+  AppendName(driver, out);
+}
+
+// What follows its numbers may be any text.
+void Renamer::AppendSemanticVersion(std::string_view version, std::string& out) {
+  const size_t numbers = std::min(version.find_first_not_of(".0123456789"), version.size());
+  out += version.substr(0, numbers);
+  AppendName(version.substr(numbers), out);
 }
 
 // One that lists the new names of the nodes that it matched.

@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "server/snapshot/code_book.h"
 #include "server/snapshot/formats.h"
+#include "server/snapshot/selector_book.h"
 
 namespace cardroom::snapshot {
 
@@ -21,6 +22,7 @@ class Renamer {
   // A selector or a toleration compares the values of this label or taint as numbers.
   void NoteCompared(std::string_view key);
   void NoteReservation();
+  SelectorBook& selectors() { return selectors_; }
   void AssignCodes();
   bool learning() const { return learning_; }
 
@@ -33,10 +35,14 @@ class Renamer {
   void AppendName(std::string_view name, std::string& out);
   void AppendCardId(std::string_view id, std::string& out);
   void AppendCardRecords(std::string_view text, std::string& out);
+  void AppendDeviceKey(std::string_view key, std::string& out);
+  void AppendDriver(std::string_view driver, std::string& out);
+  void AppendSemanticVersion(std::string_view version, std::string& out);
   void AppendPattern(std::string_view pattern, std::string& out);
 
   const Vocabulary& vocabulary_;
   CodeBook book_;
+  SelectorBook selectors_;
   std::set<std::string> nodes_;
   absl::flat_hash_set<std::string> compared_;
   bool learning_ = true;

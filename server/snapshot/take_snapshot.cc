@@ -7,6 +7,7 @@
 #include "adapters/kubeapi/config.h"
 #include "core/base/status.h"
 #include "server/config/config.h"
+#include "server/live/watch/claim_access.h"
 #include "server/live/watch/device_config.h"
 #include "server/live/watch/feed.h"
 #include "server/snapshot/anonymizer.h"
@@ -56,20 +57,26 @@ class Collector final : private kubeapi::Sink {
     CARDROOM_ASSIGN(config, kubeapi::LoadKubeconfig(options_.kubeconfig, options_.context));
     CARDROOM_ASSIGN(client, kubeapi::NewClient(std::move(config)));
     // If the API server does not answer, the lists say so.
+    server::ClaimAccess claims = server::ClaimAccess::kReadable;
     if (const auto read = server::FetchDeviceConfig(*client, config_.dialects.hami); read.ok()) {
+      claims = server::ProbeClaimAccess(*client);
       std::ranges::for_each(read->warnings, options_.on_warning);
       UseDeviceConfig(*read);
     }
     for (const kubeapi::Source& source : server::SourcesOf(converter_)) {
+      if (source.group == kube::kDraApi && claims != server::ClaimAccess::kReadable) continue;
       list_start_ = objects_.size();
       CARDROOM_RETURN_IF_ERROR(server::ListOnce(*client, source, *this, options_.on_warning));
     }
+    if (claims == server::ClaimAccess::kForbidden) marker_.forbidden.emplace_back(server::kClaimsKind);
+    if (claims != server::ClaimAccess::kReadable && any_claims_)
+      options_.on_warning(server::WarningOfUnseenClaims(claims));
     return absl::OkStatus();
   }
 
   std::vector<std::string> Finish() && {
     marker_.time = options_.now.value_or(saved_at_.value_or(absl::Now()));
-    if (anonymizer_) anonymizer_->Rename(objects_);
+    if (anonymizer_) anonymizer_->Rename(objects_, converter_);
     for (const auto& [position, doubt] : doubts_) CheckReadsAlike(objects_[position], doubt);
     if (!device_config_.empty()) objects_.insert(objects_.begin(), device_config_);
     objects_.insert(objects_.begin(), WriteMarker(marker_));
@@ -130,6 +137,7 @@ class Collector final : private kubeapi::Sink {
 
   void OnUpsert(const kubeapi::Resource& resource, simdjson::dom::element object) override {
     const std::string api_version = resource.ApiVersion();
+    if (resource.kind == "Pod" && server::HasResourceClaims(object)) any_claims_ = true;
     Add({.root = object, .kind = resource.kind, .api_version = api_version});
     if (std::ssize(objects_) % kObjectsPerProgress == 0) options_.on_progress(std::ssize(objects_), 0, 0);
   }
@@ -150,6 +158,7 @@ class Collector final : private kubeapi::Sink {
   std::vector<std::string> objects_;
   std::map<size_t, Doubt> doubts_;  // By position in `objects_`.
   size_t list_start_ = 0;
+  bool any_claims_ = false;  // Some pod of the cluster has one.
   Marker marker_;
   std::optional<absl::Time> saved_at_;
 };

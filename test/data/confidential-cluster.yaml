@@ -181,7 +181,7 @@ kind: Pod
 metadata: {name: acme-gated, namespace: acme-lab}
 spec:
   schedulingGates: [{name: acme.example/review}]
-  resourceClaims: [{name: acme-claim}]
+  resourceClaims: [{name: acme-claim, resourceClaimName: acme-nic}]
   containers: [{resources: {limits: {nvidia.com/gpu: 1}}}]
 ---
 apiVersion: v1
