@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "clients/ctl/bar.h"
 #include "clients/ctl/decision_text.h"
+#include "clients/ctl/report/claims.h"
 #include "clients/ctl/report/slots.h"
 
 namespace cardroom::ctl {
@@ -18,6 +20,7 @@ using Tenants = google::protobuf::RepeatedPtrField<v1::Tenant>;
 
 constexpr int kBarWidth = 24;
 constexpr int kSummaryBarWidth = 10;
+constexpr size_t kMostOtherUsers = 4;
 constexpr Segment kTerminating{0, '~', Tone::kWarning};
 constexpr Segment kHeld{0, '+', Tone::kGood};
 constexpr Segment kUnknown{0, '?', Tone::kWarning};
@@ -52,13 +55,16 @@ Segment MarkOf(const v1::Tenant& tenant, int& letters) {
 }
 
 Text Label(const v1::Tenant& tenant, const Segment& mark) {
-  return Text(std::string(1, mark.mark), mark.tone) + " " + tenant.pod().name();
+  return Text(std::string(1, mark.mark), mark.tone) + " " + report::TenantName(tenant);
 }
 
-Text Standing(const v1::Tenant& tenant) {
+// `claim` is what there is to say of its claim.
+Text Standing(const v1::Tenant& tenant, const std::string& claim = "") {
   Text text;
   for (const v1::MigInstance& instance : tenant.instances())
     text += instance.profile() + " at " + SliceRange(instance) + ", ";
+  if (!tenant.has_pod()) return text + claim;
+  if (!claim.empty()) text += claim + ", ";
   text += Text(absl::StrCat("priority ", tenant.priority()), Tone::kFaint);
   if (tenant.state() == v1::TENANT_STATE_TERMINATING) text += ", " + Text("terminating", kTerminating.tone);
   if (tenant.state() == v1::TENANT_STATE_HELD) text += ", " + Text("held", kHeld.tone);
@@ -71,7 +77,8 @@ std::string CoresText(const v1::CardAmount& amount) {
 }
 
 Text Condition(const v1::Card& card, bool wide) {
-  Text text(wide ? card.id() : ShortCardId(card.id()), Tone::kFaint);
+  const std::string& id = card.id();
+  Text text(wide ? id : card.driver().empty() ? ShortCardId(id) : id.substr(id.rfind('/') + 1), Tone::kFaint);
   const auto add = [&](const Text& word) { text += text.empty() ? word : " " + word; };
   if (card.over_committed()) add({"OVER-COMMITTED", Tone::kBad});
   if (!card.problem().empty()) add({card.problem(), Tone::kBad});
@@ -87,14 +94,16 @@ std::vector<Segment> SliceSegments(const v1::Card& card, const std::vector<Segme
   std::vector<std::optional<Segment>> owners(card.slice_count());
   for (int i = 0; i < card.tenants_size(); ++i) {
     const v1::Tenant& tenant = card.tenants(i);
-    if (tenant.instances().empty() || tenant.doubted()) rest = kUnknown;
+    if ((tenant.instances().empty() && !tenant.has_claim()) || tenant.doubted()) rest = kUnknown;
+    // The pods of one claim have the same slices.
+    const bool may_overlap = tenant.claim().pod_count() > 1 && !card.over_committed();
     for (const v1::MigInstance& instance : tenant.instances()) {
       const int end = std::min(instance.first_slice() + instance.slice_count(), card.slice_count());
       for (int slice = std::max(instance.first_slice(), 0); slice < end; ++slice) {
         // Holds come last, and show only once the pods in their place are gone.
         if (!owners[slice]) {
           owners[slice] = marks[i];
-        } else if (tenant.state() != v1::TENANT_STATE_HELD) {
+        } else if (tenant.state() != v1::TENANT_STATE_HELD && !may_overlap) {
           owners[slice] = kOverlap;
         }
       }
@@ -106,18 +115,28 @@ std::vector<Segment> SliceSegments(const v1::Card& card, const std::vector<Segme
   return segments;
 }
 
+// In bytes, or in thousandths of a card that is shown in percent.
+int64_t Extent(const v1::Card& card, const v1::CardAmount& amount) {
+  return report::IsShownInPercent(card) ? amount.share_millis() : amount.memory_bytes();
+}
+
+std::string ExtentText(const v1::Card& card, const v1::CardAmount& amount) {
+  return report::IsShownInPercent(card) ? absl::StrCat(report::InPercent(amount))
+                                        : Mib(amount.memory_bytes());
+}
+
 std::vector<Segment> MemorySegments(const v1::Card& card, const std::vector<Segment>& marks, bool closed) {
-  const int64_t capacity = card.capacity().memory_bytes();
+  const int64_t capacity = Extent(card, card.capacity());
   std::vector<Segment> segments;
   for (int i = 0; i < card.tenants_size(); ++i) {
     if (card.tenants(i).state() == v1::TENANT_STATE_RUNNING)
-      segments.push_back(Sized(marks[i], card.tenants(i).amount().memory_bytes()));
+      segments.push_back(Sized(marks[i], Extent(card, card.tenants(i).amount())));
   }
-  segments.push_back(Sized(kTerminating, card.terminating().memory_bytes()));
+  segments.push_back(Sized(kTerminating, Extent(card, card.terminating())));
   // Room that is held on top of a terminating pod is drawn as terminating until the pod is gone.
   const int64_t not_free =
-      capacity - card.used().memory_bytes() - std::max<int64_t>(card.free().memory_bytes(), 0);
-  segments.push_back(Sized(kHeld, std::min(card.held().memory_bytes(), not_free)));
+      capacity - Extent(card, card.used()) - std::max<int64_t>(Extent(card, card.free()), 0);
+  segments.push_back(Sized(kHeld, std::min(Extent(card, card.held()), not_free)));
   if (closed) CloseRest(segments, capacity);
   return segments;
 }
@@ -133,8 +152,9 @@ void AddFreeProfiles(Table& table, const v1::Card& card) {
 }
 
 void AddCard(Table& table, const v1::NodeCards& node, const v1::Card& card, bool wide) {
-  const int64_t capacity = card.capacity().memory_bytes();
-  const int64_t used = card.used().memory_bytes();
+  const int64_t capacity = Extent(card, card.capacity());
+  const int64_t used = Extent(card, card.used());
+  const std::string unit = report::IsShownInPercent(card) ? "%" : "MiB";
   const bool closed = !card.problem().empty() || IsClosed(node);
   const bool by_slices = card.slice_count() > 0;
   const bool by_slots = HasOnlySlots(card);
@@ -145,8 +165,9 @@ void AddCard(Table& table, const v1::NodeCards& node, const v1::Card& card, bool
       by_slices ? SliceSegments(card, marks, closed ? kClosed : kFree) : MemorySegments(card, marks, closed);
   table.Row({absl::StrCat("#", card.index()),
              Bar(segments, by_slices ? card.slice_count() : capacity, kBarWidth),
-             {Mib(used), used > capacity ? Tone::kBad : Tone::kStrong},
-             "of " + (by_slots ? Counted(card.capacity().slot_count(), "slot") : Mib(capacity) + " MiB"),
+             {ExtentText(card, card.used()), used > capacity ? Tone::kBad : Tone::kStrong},
+             "of " + (by_slots ? Counted(card.capacity().slot_count(), "slot")
+                               : ExtentText(card, card.capacity()) + " " + unit),
              CoresText(card.used()),
              Condition(card, wide)});
   for (int i = 0; i < card.tenants_size(); ++i) {
@@ -154,14 +175,15 @@ void AddCard(Table& table, const v1::NodeCards& node, const v1::Card& card, bool
     const v1::CardAmount& amount = tenant.amount();
     table.Row({{},
                " " + Label(tenant, marks[i]),
-               Mib(amount.memory_bytes()),
-               !by_slots                  ? "MiB"
+               ExtentText(card, amount),
+               !by_slots                  ? unit
                : amount.slot_count() == 1 ? "slot"
                                           : "slots",
                CoresText(amount),
-               Standing(tenant)});
+               Standing(tenant, report::ClaimFacts(card, tenant, /*brief=*/!wide))});
   }
-  const bool any_free = std::ranges::count(segments, kFreeMark, &Segment::mark) > 0;
+  const bool any_free = by_slices ? std::ranges::count(segments, kFreeMark, &Segment::mark) > 0
+                                  : !closed && !card.free_profiles().empty();
   if (any_free && (wide || !card.tenants().empty())) AddFreeProfiles(table, card);
 }
 
@@ -215,7 +237,10 @@ Text CountedHeading(const v1::CountedDevices& devices) {
 Text NodeHeading(const v1::NodeCards& node) {
   std::map<std::string, int64_t> models;
   for (const v1::Card& card : node.cards()) {
-    ++models[(card.model().empty() ? "GPU" : card.model()) + (card.slice_count() > 0 ? " in MIG mode" : "")];
+    const char* mode = !card.partitions().empty() ? " with partitions"
+                       : card.slice_count() > 0   ? " in MIG mode"
+                                                  : "";
+    ++models[(card.model().empty() ? "GPU" : card.model()) + mode];
   }
   for (const v1::CountedDevices& devices : node.counted()) models[devices.model()] += devices.device_count();
   std::vector<std::string> facts;
@@ -249,6 +274,16 @@ void AddAllDevices(Table& table, const v1::NodeCards& node, bool wide) {
   for (const v1::CountedDevices& devices : node.counted()) {
     table.Note(CountedHeading(devices), Spaces(2));
     AddDevices(table, node, devices.device_count(), devices.tenants(), "device");
+  }
+  for (const v1::OtherDevices& devices : node.other_devices()) {
+    std::set<std::string> users;
+    for (const v1::Tenant& tenant : devices.tenants()) {
+      if (tenant.state() != v1::TENANT_STATE_HELD) users.insert(report::TenantName(tenant));
+    }
+    const std::string names = Listing({users.begin(), users.end()}, wide ? SIZE_MAX : kMostOtherUsers);
+    table.Note(
+        {"also " + report::OtherDevicesText(devices) + (users.empty() ? "" : ": " + names), Tone::kFaint},
+        Spaces(2));
   }
 }
 

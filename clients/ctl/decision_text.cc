@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "clients/ctl/card_parts.h"
+#include "clients/ctl/report/claims.h"
 #include "core/base/text.h"
 
 namespace cardroom::ctl {
@@ -55,6 +56,8 @@ void AddPlacements(Table& table, const v1::Decision& decision, const DetailOptio
     const std::string cards = CardsText(placement, options.names);
     AddDetail(table, count++ == 0 ? "place" : "",
               placement.pod().name() + " on " + placement.node() + (cards.empty() ? "" : ": " + cards));
+    for (const v1::ClaimAllocation& claim : placement.claims())
+      AddDetail(table, "", {report::ClaimInFull(claim), Tone::kFaint});
   }
 }
 
@@ -177,6 +180,11 @@ std::string CardsText(const v1::Placement& placement, const PartNames* names, bo
     }
   }
   for (const auto& [resource, count] : counts) parts.push_back(absl::StrCat(count, " x ", resource));
+  if (wide) {
+    std::ranges::transform(placement.claims(), std::back_inserter(parts), report::ClaimInFull);
+  } else {
+    std::ranges::move(report::ClaimsInShort(placement), std::back_inserter(parts));
+  }
   return Listing(parts);
 }
 

@@ -32,9 +32,9 @@ std::string ShortCardId(const std::string& id);
 // "4-7", or "6".
 std::string SliceRange(const v1::MigInstance& instance);
 
-// "#1 GPU-8d116ece, #2 GPU-90c192cf", "#0 GPU-8d116ece 1g.10gb on slice 6", "2 whole GPUs" or "1 x
-// amd.com/gpu". If `wide`, with every id whole, and the amounts. Without `names`, every plain GPU passes for
-// a whole one.
+// "#1 GPU-8d116ece, #2 GPU-90c192cf", "#0 GPU-8d116ece 1g.10gb on slice 6", "2 whole GPUs", "1 x
+// amd.com/gpu" or a claim's "gpu-1". If `wide`, with every id whole, and the amounts. Without `names`, every
+// plain GPU passes for a whole one.
 std::string CardsText(const v1::Placement& placement, const PartNames* names, bool wide = false);
 
 // "2 victims, 0.44 cards, 1.5 GPU-hours at risk, highest priority 10".

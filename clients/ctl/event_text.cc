@@ -27,11 +27,12 @@ std::string Subject(const WatchEvent& event) {
   return event.pod().name().empty() ? "the pod with the UID " + event.pod().uid() : event.pod().name();
 }
 
-// " (1 x amd.com/gpu)" for one pod that gets MIG instances or counted devices, and otherwise nothing.
+// " (1 x amd.com/gpu)" for one pod that gets MIG instances, counted devices or those of claims, and otherwise
+// nothing.
 std::string Devices(const v1::Decision& decision) {
   if (decision.placements_size() != 1) return "";
   const v1::Placement& placement = decision.placements(0);
-  if (placement.device_counts().empty() &&
+  if (placement.device_counts().empty() && placement.claims().empty() &&
       std::ranges::none_of(placement.shares(), &v1::CardShare::has_instance))
     return "";
   return " (" + CardsText(placement, /*names=*/nullptr) + ")";

@@ -166,7 +166,8 @@ void WriteDecision(Printer& printer, const v1::PlanBacklogResponse& entry, int i
   printer.Members(decision, {"proven_optimal", "reason", "reasons"});
   printer.Key("cost").Message(decision.cost());
   printer.Key("priority").Number(PriorityOf(entry, index));
-  printer.Members(placement, {"dialect", "shares", "whole_gpu_count", "device_counts", "awaited_pods"});
+  printer.Members(placement,
+                  {"dialect", "shares", "whole_gpu_count", "device_counts", "claims", "awaited_pods"});
   printer.Members(decision, {"gang", "lower_bound", "needs_approval", "retry_time"});
   if (entry.outcome_before() != v1::OUTCOME_UNSPECIFIED) printer.Members(entry, {"outcome_before"});
 }
@@ -184,7 +185,7 @@ void WriteMove(Printer& printer, const v1::Move& move) {
   WriteCards(printer, "fromCards", move.victim().card_ids());
   printer.Members(move.placement(), {"node"});
   WriteCards(printer, "cards", move.placement().card_ids());
-  printer.Members(move.placement(), {"shares", "whole_gpu_count", "device_counts"});
+  printer.Members(move.placement(), {"shares", "whole_gpu_count", "device_counts", "claims"});
   printer.Members(move.victim(), {"priority", "gpu_share_millis", "gpu_hours_at_risk", "group"});
   printer.Members(move, {"needs_uncordon"});
 }

@@ -9,6 +9,7 @@
 #include "adapters/dialects/hami/mig.h"
 #include "adapters/memory/trimmer.h"
 #include "core/view/card_usage.h"
+#include "server/metrics/device_gauges.h"
 
 namespace cardroom::server {
 namespace {
@@ -308,7 +309,7 @@ void ServerGauges(Engine& engine, MetricSink sink) {
   if (!health.not_ready.empty()) return;
 
   PlanGauges(engine, sink);
-  int64_t over = 0;
+  int64_t over = DeviceGauges(*engine.view(), sink);
   ForEachCard(*engine.view(),
               [&](const NodeState& node, int card) { over += node.OverCommitted(card) ? 1 : 0; });
   sink(Single("cardroom_over_committed_cards", "Cards whose pods have more than there is.", over));

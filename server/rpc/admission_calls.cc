@@ -23,7 +23,8 @@ absl::Status Handle(const Call& call, const v1::AdmitPodRequest& in, v1::AdmitPo
   CARDROOM_RETURN_IF_ERROR(CheckSize("pod_json", in.pod_json()));
   const ViewPtr view = HasListedAll(engine) ? engine.view() : nullptr;
   const absl::StatusOr<Admission> admission =
-      AdmitPod(in.pod_json(), engine.config(), engine.converter(), view.get());
+      AdmitPod(in.pod_json(), engine.config(), engine.converter(), view.get(),
+               std::bind_front(&Engine::WithDeviceClasses, &engine));
   if (!admission.ok()) return Invalid("pod_json", std::string(admission.status().message()));
   out->set_refusal(Utf8(admission->refusal));
   out->set_json_patch(admission->json_patch);

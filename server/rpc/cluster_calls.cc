@@ -176,8 +176,8 @@ absl::Status Handle(const Call& call, const v1::GetStatusRequest& /*in*/, v1::Ge
   out->set_pod_count(totals.pods);
   out->set_pending_gpu_pod_count(totals.pending_gpu_pods);
   out->set_reservation_count(totals.reservations);
-  for (std::string& name : engine.converter().GpuResourceNames())
-    out->add_gpu_resource_names(std::move(name));
+  for (std::string& name : engine.GpuResourceNames()) out->add_gpu_resource_names(std::move(name));
+  out->set_serves_claims(engine.converter().options().claims);
   out->set_search_count(engine.decision_cache().search_count());
   if (engine.watched() == nullptr) return absl::OkStatus();
   for (const WatchHealth& watch : engine.watched()->watches()) {

@@ -85,6 +85,14 @@ std::optional<int64_t> LargestTemplate(const hami::Options& options, const Card&
   return largest;
 }
 
+void LookUpClaims(Engine& engine, std::vector<WaitingPod>& waiting) {
+  for (WaitingPod& pod : waiting) {
+    if (!pod.pod->pending->claims_devices) continue;
+    Request request = engine.BuildRequestForOne(pod.pod);
+    if (!request.members.empty()) pod.devices = std::move(request.members.front().devices);
+  }
+}
+
 std::pair<ViewPtr, std::vector<WaitingPod>> ViewAndWaitingPods(Engine& engine) {
   const StateLock state(engine.guarded());
   std::vector<WaitingPod> waiting;
@@ -101,12 +109,14 @@ absl::Status Handle(const Call& call, const v1::GetUsageRequest& in, v1::GetUsag
   CARDROOM_ASSIGN(pods, ReadSelector("pod_selector", in.pod_selector()));
   CARDROOM_ASSIGN(nodes, ReadSelector("node_selector", in.node_selector()));
   CARDROOM_RETURN_IF_ERROR(call.engine.CheckReady());
-  const auto [view, waiting] = ViewAndWaitingPods(call.engine);
+  auto [view, waiting] = ViewAndWaitingPods(call.engine);
+  LookUpClaims(call.engine, waiting);
   const std::vector<GpuUser> users = ListGpuUsers(*view, waiting);
   Usage usage;
   for (const GpuUser& user : users) {
-    if ((in.pod_namespace().empty() || user.pod->ns == in.pod_namespace()) &&
-        pods.Matches(user.pod->labels) && (user.node == nullptr || user.node->node->Matches(nodes)))
+    const bool selected = user.pod != nullptr ? pods.Matches(user.pod->labels) : in.pod_selector().empty();
+    if (selected && (in.pod_namespace().empty() || user.ns == in.pod_namespace()) &&
+        (user.node == nullptr || user.node->node->Matches(nodes)))
       usage.Add(user);
   }
   WriteUsage(usage, out);
@@ -119,6 +129,7 @@ absl::Status Handle(const Call& call, const v1::GetUsageRequest& in, v1::GetUsag
     v1::StrandedCard* written = out->add_stranded_cards();
     written->set_node(card.node->node->name);
     written->set_index(card.index);
+    written->set_card_id(std::string(card.unit));
     WriteStranded(card.cause, card.amount, written->mutable_stranded());
   }
   return absl::OkStatus();

@@ -1,5 +1,6 @@
 // cardroom.v1.Cluster.ListCards.
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <set>
 
@@ -9,8 +10,10 @@
 #include "core/base/status.h"
 #include "core/view/card_usage.h"
 #include "server/rpc/calls.h"
+#include "server/rpc/claim_messages.h"
+#include "server/rpc/claimed_cards.h"
 #include "server/rpc/inputs.h"
-#include "server/rpc/messages.h"
+#include "server/rpc/tenant_messages.h"
 
 namespace cardroom::server {
 namespace {
@@ -21,21 +24,6 @@ void WriteAmount(const Card& card, const Load& load, v1::CardAmount* out) {
   out->set_memory_bytes(load.memory);
   out->set_cores_percent(CoresPercent(card, load.cores));
   out->set_slot_count(load.slots);
-}
-
-v1::Tenant* WriteTenant(const Resident& resident, v1::Tenant* out) {
-  Write(*resident.pod, out->mutable_pod());
-  out->set_priority(resident.priority);
-  out->set_state(resident.leaving ? v1::TENANT_STATE_TERMINATING : v1::TENANT_STATE_RUNNING);
-  out->set_doubted(resident.doubted);
-  return out;
-}
-
-v1::Tenant* WriteTenant(const HeldRoom& held, v1::Tenant* out) {
-  Write(*held.pod, out->mutable_pod());
-  out->set_priority(held.priority);
-  out->set_state(v1::TENANT_STATE_HELD);
-  return out;
 }
 
 Load LeavingOn(const NodeState& node, int card) {
@@ -139,7 +127,11 @@ void WriteCard(const NodeState& node, int position, v1::Card* out) {
 
 void WriteNode(const NodeState& node, v1::NodeCards* out) {
   out->set_node(node.node->name);
-  out->set_dialect(std::string(node.dialect->name));
+  // A plain plugin that a DRA driver has replaced leaves its name behind, with none allocatable.
+  const bool only_claims =
+      HasClaimableCards(node) && node.card_count() == 0 &&
+      std::ranges::all_of(node.gpus->counted, std::logical_not(), &CountedDevices::count);
+  out->set_dialect(std::string(only_claims ? kClaimsOnly : node.dialect->name));
   out->set_problem(Utf8(node.node->unusable.empty() ? node.gpu_problem : node.node->unusable));
   out->set_partly_usable(!node.gpu_problem.empty() && !node.gpus_unusable && !node.unusable);
   out->set_cordoned(node.node->cordoned);
@@ -154,6 +146,7 @@ void WriteNode(const NodeState& node, v1::NodeCards* out) {
   }
   for (int card = 0; card < node.card_count(); ++card) WriteCard(node, card, out->add_cards());
   for (const CountedDevices& devices : node.gpus->counted) WriteCounted(node, devices, out);
+  WriteUnits(node, out);
 }
 
 void CountCard(const NodeState& node, int card, v1::CardTotals& totals) {
@@ -203,9 +196,13 @@ std::string ModelInTotals(const CountedDevices& devices) {
 }
 
 // Adds those of the node's GPUs that are of `model`. If that is null, it adds all cards, but no parts of
-// cards.
-void CountNode(const NodeState& node, const std::string* model, v1::CardTotals& totals) {
+// cards. `claimable` is ClaimableCardsOf the node.
+void CountNode(const NodeState& node, const std::vector<UnitState>& claimable, const std::string* model,
+               v1::CardTotals& totals) {
   totals.set_node_count(totals.node_count() + 1);
+  for (const UnitState& card : claimable) {
+    if (model == nullptr || card.model == *model) CountUnit(card, totals);
+  }
   for (const CountedDevices& devices : node.gpus->counted) {
     if (model == nullptr ? devices.are_cards() : ModelInTotals(devices) == *model)
       CountDevices(node, devices, totals);
@@ -215,19 +212,20 @@ void CountNode(const NodeState& node, const std::string* model, v1::CardTotals& 
   }
 }
 
-std::vector<std::string> ModelsOf(const NodeState& node) {
+std::vector<std::string> ModelsOf(const NodeState& node, const std::vector<UnitState>& claimable) {
   std::vector<std::string> models;
   const auto add = [&](const std::string& model) {
     if (std::ranges::count(models, model) == 0) models.push_back(model);
   };
   for (const CountedDevices& devices : node.gpus->counted) add(ModelInTotals(devices));
   for (int card = 0; card < node.card_count(); ++card) add(node.gpus->cards[card].model);
+  for (const UnitState& card : claimable) add(std::string(card.model));
   return models;
 }
 
 bool IsIn(const NodeState& node, int condition) {
   v1::CardTotals totals;
-  CountNode(node, nullptr, totals);
+  CountNode(node, ClaimableCardsOf(node), nullptr, totals);
   for (const CountedDevices& devices : node.gpus->counted) {
     if (!devices.are_cards()) CountDevices(node, devices, totals);
   }
@@ -248,7 +246,8 @@ bool IsIn(const NodeState& node, int condition) {
 }
 
 bool HostsNamespace(const NodeState& node, const std::string& ns) {
-  return std::ranges::any_of(
+  return std::ranges::count(node.dra.holdings, ns, &Holding::ns) > 0 ||
+         std::ranges::any_of(
              node.residents,
              [&](const Resident& r) { return r.pod->ns == ns && (r.cards != 0 || r.share > 0); }) ||
          std::ranges::any_of(
@@ -262,7 +261,7 @@ bool Passes(const NodeState& node, const v1::ListCardsRequest& in) {
   const auto of_model = [&](const std::string& model) {
     return absl::StrContains(absl::AsciiStrToLower(model), absl::AsciiStrToLower(in.model()));
   };
-  return (in.model().empty() || std::ranges::any_of(ModelsOf(node), of_model)) &&
+  return (in.model().empty() || std::ranges::any_of(ModelsOf(node, ClaimableCardsOf(node)), of_model)) &&
          (in.pod_namespace().empty() || HostsNamespace(node, in.pod_namespace())) &&
          (in.conditions().empty() ||
           std::ranges::any_of(in.conditions(), [&](int c) { return IsIn(node, c); }));
@@ -285,8 +284,10 @@ absl::Status Validate(const v1::ListCardsRequest& in, const View& view) {
 void Summarize(const std::vector<const NodeState*>& nodes, v1::CardSummary* out) {
   std::map<std::string, v1::CardTotals> models;
   for (const NodeState* node : nodes) {
-    CountNode(*node, nullptr, *out->mutable_total());
-    for (const std::string& model : ModelsOf(*node)) CountNode(*node, &model, models[model]);
+    const std::vector<UnitState> claimable = ClaimableCardsOf(*node);
+    CountNode(*node, claimable, nullptr, *out->mutable_total());
+    for (const std::string& model : ModelsOf(*node, claimable))
+      CountNode(*node, claimable, &model, models[model]);
   }
   for (auto& [model, totals] : models) {
     totals.set_model(model);
@@ -307,7 +308,7 @@ absl::Status Handle(const Call& call, const v1::ListCardsRequest& in,
   int64_t gpu_nodes = 0;
   for (const NodeId id : view->index->order) {
     const NodeState& node = *view->nodes[id];
-    if (node.dialect == &kNoGpus && !node.gpus_unusable) continue;
+    if (node.dialect == &kNoGpus && !node.gpus_unusable && !HasClaimableCards(node)) continue;
     ++gpu_nodes;
     if ((named.empty() || named.contains(node.node->name)) && node.node->Matches(selector) &&
         Passes(node, in))

@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "adapters/documents/printable.h"
+#include "server/rpc/claim_messages.h"
 
 namespace cardroom::server {
 namespace {
@@ -70,7 +71,9 @@ void Write(const Instance& instance, v1::MigInstance* out) {
 void Write(const Placement& placement, v1::Placement* out) {
   Write(*placement.pod, out->mutable_pod());
   out->set_node(placement.node);
-  out->set_dialect(std::string(placement.dialect->name));
+  const bool only_claims = placement.dialect == &kNoGpus && !placement.claims.empty();
+  out->set_dialect(std::string(only_claims ? kClaimsOnly : placement.dialect->name));
+  for (const ClaimGrant& grant : placement.claims) Write(grant, placement.pod->ns, out->add_claims());
   for (std::string& id : placement.CardIds()) out->add_card_ids(std::move(id));
   for (const CardUse& use : placement.cards) {
     v1::CardShare* share = out->add_shares();

@@ -24,11 +24,11 @@ void WriteDrained(const DrainedPod& pod, v1::DrainedPod* out) {
                                !ReplacesItsPods(pod.pod->controller));
 }
 
-absl::StatusOr<PodPtr> ReadGoal(Engine& engine, const v1::DefragRequest& in) {
+absl::StatusOr<PodPtr> ReadGoal(Engine& engine, const v1::DefragRequest& in, Cluster& copy) {
   if (Strings unused; in.has_pod()) return ResolvePod(in.pod(), engine, &unused);
   if (in.card_count() < 1) return Invalid("card_count", "must be at least 1");
   CARDROOM_ASSIGN(nodes, ReadSelector("node_selector", in.node_selector()));
-  return PodForWholeCards(*engine.view(), in.card_count(), nodes, in.model());
+  return PodForWholeCards(copy, in.card_count(), nodes, in.model());
 }
 
 }  // namespace
@@ -55,8 +55,8 @@ absl::Status Handle(Engine& engine, const v1::DrainRequest& in, v1::DrainRespons
 }
 
 absl::Status Handle(Engine& engine, const v1::DefragRequest& in, v1::DefragResponse* out) {
-  CARDROOM_ASSIGN(goal, ReadGoal(engine, in));
   Cluster copy = engine.guarded().CopyCluster();
+  CARDROOM_ASSIGN(goal, ReadGoal(engine, in, copy));
   const Defrag defrag = PlanDefrag(copy, engine.guarded().Now(), goal);
   Write(defrag.decision, defrag.gang, out->mutable_decision());
   if (!in.has_pod()) {

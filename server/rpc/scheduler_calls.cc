@@ -220,10 +220,12 @@ absl::Status Handle(const Call& call, const v1::ReserveRequest& in, v1::ReserveR
   CARDROOM_ASSIGN(offer, ReadOffer(in));
   CARDROOM_ASSIGN(source, ReadPod("pod", in.pod(), engine, out->mutable_warnings()));
   const auto left_alone = [&](const PodPtr& pod) {
-    out->set_no_gpu(offer && pod && pod->pending && !pod->pending->WantsGpu());
+    out->set_no_gpu(offer && pod && engine.LeavesAlone(pod));
     return out->no_gpu();
   };
-  if (left_alone(source.sent)) return absl::OkStatus();  // Even while the server is not ready.
+  // Even while the server is not ready, unless only its DeviceClasses can tell what the pod wants.
+  const bool may_claim = source.sent && source.sent->pending && !source.sent->pending->extended_uses.empty();
+  if (!may_claim && left_alone(source.sent)) return absl::OkStatus();
   CARDROOM_ASSIGN(question,
                   ReadQuestion(engine, in, source, &Engine::ResolveTrusted, out->mutable_warnings()));
   if (left_alone(question.pod)) return absl::OkStatus();

@@ -1,8 +1,8 @@
 find_package(OpenSSL REQUIRED)
 cardroom_library(cardroom_report
   PUBLIC cardroom_proto absl::time
-  PRIVATE cardroom_core_base cardroom_documents absl::flat_hash_map absl::strings nlohmann_json::nlohmann_json
-          OpenSSL::Crypto)
+  PRIVATE cardroom_core_base cardroom_documents cardroom_kube absl::flat_hash_map absl::strings
+          nlohmann_json::nlohmann_json OpenSSL::Crypto)
 
 file(GLOB page_files CONFIGURE_DEPENDS page/*.html page/*.css page/*.js)
 set(embedded "${CMAKE_CURRENT_BINARY_DIR}/page_files.cc")

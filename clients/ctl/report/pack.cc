@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "adapters/documents/printable.h"
+#include "clients/ctl/report/claims.h"
 #include "clients/ctl/report/slots.h"
 
 namespace cardroom::report {
@@ -19,6 +20,10 @@ constexpr int kPlainIndex = -1;  // As in StrandedCard.
 std::string Shown(const std::string& text) { return documents::Printable(text, kMaxTextBytes); }
 
 int64_t Mib(int64_t bytes) { return bytes / (1 << 20) + (bytes % (1 << 20) > 0 ? 1 : 0); }
+
+int64_t SizeOf(const v1::Card& card, const v1::CardAmount& amount) {
+  return IsShownInPercent(card) ? InPercent(amount) : Mib(amount.memory_bytes());
+}
 
 Json Row(auto&&... values) { return Json::array({Json(std::forward<decltype(values)>(values))...}); }
 
@@ -88,7 +93,9 @@ class Packer {
  public:
   explicit Packer(const Contents& contents) : contents_(contents) {
     for (const v1::StrandedCard& card : contents.usage.stranded_cards())
-      stranded_[{card.node(), card.index()}].push_back(&card.stranded());
+      stranded_[{card.card_id().empty() ? card.node() : card.card_id(), card.index()}].push_back(
+          &card.stranded());
+    for (const v1::NodeCards& node : contents.cards.nodes()) nodes_[node.node()] = &node;
   }
 
   Json PackAll() && {
@@ -116,8 +123,8 @@ class Packer {
   size_t Text(const std::string& text) { return texts_.Add(text, text); }
   size_t Pod(const v1::PodRef& pod) { return pods_.Add(pod.uid(), pod.name()); }
 
-  size_t StrandedReason(const v1::NodeCards& node, int index, const auto& is_its) {
-    const auto found = stranded_.find(std::pair(node.node(), index));
+  size_t StrandedReason(const std::string& place, int index, const auto& is_its) {
+    const auto found = stranded_.find(std::pair(place, index));
     if (found == stranded_.end()) return Text("");
     const auto its = std::ranges::find_if(found->second, is_its);
     return Text(its == found->second.end() ? "" : (*its)->reason());
@@ -126,34 +133,48 @@ class Packer {
   // Several families may have the index, so the amount tells which card is meant. A MIG card's amount is that
   // of some slices, and the card counts as stranded only if all that are free are.
   size_t StrandedReason(const v1::NodeCards& node, const v1::Card& card) {
-    return StrandedReason(node, card.index(), [&](const v1::Stranded* stranded) {
-      if (card.slice_count() == 0) return stranded->memory_bytes() == card.free().memory_bytes();
+    const std::string& place = card.driver().empty() ? node.node() : card.id();
+    return StrandedReason(place, card.index(), [&](const v1::Stranded* stranded) {
+      if (card.slice_count() == 0 && card.partitions().empty())
+        return stranded->memory_bytes() == card.free().memory_bytes();
       return card.free_profiles().empty() ? stranded->cause() == "CARD_SLICES"
                                           : !stranded->cause().starts_with("CARD_");
     });
   }
 
-  Json PackTenants(const Tenants& tenants) {
+  Json PackTenants(const Tenants& tenants, const v1::Card& card = v1::Card::default_instance()) {
     return Rows(tenants, [&](const v1::Tenant& tenant) {
-      const int64_t size =
-          tenant.has_amount() ? Mib(tenant.amount().memory_bytes()) : tenant.whole_gpu_count();
-      Json row = Row(Pod(tenant.pod()), static_cast<int>(tenant.state()), tenant.priority(), size,
-                     tenant.amount().cores_percent(), int{tenant.doubted()});
-      if (tenant.instances().empty()) return row;
+      const int64_t size = tenant.has_amount() ? SizeOf(card, tenant.amount()) : tenant.whole_gpu_count();
+      const std::string name = TenantName(tenant);
+      Json row =
+          Row(pods_.Add(tenant.has_pod() ? tenant.pod().uid() : name, name), static_cast<int>(tenant.state()),
+              tenant.priority(), size, tenant.amount().cores_percent(), int{tenant.doubted()});
+      if (tenant.instances().empty() && !tenant.has_claim()) return row;
       row.push_back(Rows(tenant.instances(), [&](const v1::MigInstance& instance) {
         return Row(Text(instance.profile()), instance.first_slice(), instance.slice_count());
       }));
+      if (tenant.has_claim())
+        row.push_back(
+            Json{{"claim", Shown(ClaimFacts(card, tenant, /*brief=*/false))}, {"isPod", tenant.has_pod()}});
       return row;
     });
   }
 
   Json PackCard(const v1::NodeCards& node, const v1::Card& card) {
     Json row =
-        Row(card.index(), Text(card.id()), Text(card.model()), Mib(card.capacity().memory_bytes()),
-            Mib(card.used().memory_bytes()), card.free().memory_bytes() >> 20, card.used().cores_percent(),
-            card.used().slot_count(), card.capacity().slot_count(), int{card.over_committed()},
-            Text(card.problem()), StrandedReason(node, card), PackTenants(card.tenants()));
-    if (card.slice_count() > 0) {
+        Row(card.index(), Text(card.id()), Text(card.model()), SizeOf(card, card.capacity()),
+            SizeOf(card, card.used()),
+            IsShownInPercent(card) ? card.free().share_millis() / 10 : card.free().memory_bytes() >> 20,
+            card.used().cores_percent(), card.used().slot_count(), card.capacity().slot_count(),
+            int{card.over_committed()}, Text(card.problem()), StrandedReason(node, card),
+            PackTenants(card.tenants(), card));
+    if (!card.driver().empty()) {
+      row.push_back(Json{{"family", Shown(card.driver())},
+                         {"unit", IsShownInPercent(card) ? "%" : ""},
+                         {"slices", card.slice_count()},
+                         {"partitioned", !card.partitions().empty()},
+                         {"freeProfiles", Rows(card.free_profiles(), Shown)}});
+    } else if (card.slice_count() > 0) {
       row.push_back(
           Json{{"slices", card.slice_count()}, {"freeProfiles", Rows(card.free_profiles(), Shown)}});
     } else if (!card.family().empty()) {
@@ -171,7 +192,8 @@ class Packer {
     const int64_t used = running + gpus[v1::TENANT_STATE_TERMINATING];
     const int64_t free = std::max<int64_t>(count - std::max(used, running + gpus[v1::TENANT_STATE_HELD]), 0);
     // Only what the node lacks strands such devices, so all that are free have one reason.
-    const size_t stranded = StrandedReason(node, kPlainIndex, [&](const v1::Stranded*) { return free > 0; });
+    const size_t stranded =
+        StrandedReason(node.node(), kPlainIndex, [&](const v1::Stranded*) { return free > 0; });
     return Row(kPlainIndex, Text(id), Text(model), count, used, free, 0, 0, 0, int{used > count}, Text(""),
                stranded, PackTenants(tenants));
   }
@@ -196,15 +218,30 @@ class Packer {
         std::ranges::none_of(node.counted(), &v1::CountedDevices::as_whole_gpus))
       cards.push_back(PackWholeGpus(node));
     for (const v1::CountedDevices& devices : node.counted()) cards.push_back(PackCounted(node, devices));
-    return Row(Text(node.node()), Text(node.dialect()), Text(node.problem()), int{node.cordoned()},
-               Text(node.fault_taint()), node.has_rest() ? Json(Text(node.rest().cause())) : Json(),
-               std::move(cards), int{node.partly_usable()});
+    Json row = Row(Text(node.node()), Text(node.dialect()), Text(node.problem()), int{node.cordoned()},
+                   Text(node.fault_taint()), node.has_rest() ? Json(Text(node.rest().cause())) : Json(),
+                   std::move(cards), int{node.partly_usable()});
+    for (const v1::OtherDevices& devices : node.other_devices())
+      row.push_back(Text(OtherDevicesText(devices)));
+    return row;
+  }
+
+  void AddSizes(const v1::Placement& placement, const v1::ClaimedDevice& device,
+                std::map<std::string, int64_t>& sizes) const {
+    const auto node = nodes_.find(placement.node());
+    if (node == nodes_.end()) return;
+    for (const v1::Card& card : node->second->cards()) {
+      if (const std::optional<int64_t> size = SizeOn(card, device)) sizes[card.id()] += *size;
+    }
   }
 
   Json PackPlace(const v1::Placement& placement, const std::string& cards) {
     std::map<std::string, int64_t> sizes(placement.device_counts().begin(), placement.device_counts().end());
     for (const v1::CardShare& share : placement.shares()) sizes[share.card_id()] += Mib(share.memory_bytes());
     if (placement.whole_gpu_count() > 0) sizes[""] = placement.whole_gpu_count();
+    for (const v1::ClaimAllocation& claim : placement.claims()) {
+      for (const v1::ClaimedDevice& device : claim.devices()) AddSizes(placement, device, sizes);
+    }
     return Row(Pod(placement.pod()), Text(placement.node()), Text(cards),
                Rows(sizes, [&](const auto& size) { return Row(Text(size.first), size.second); }),
                PackPods(placement.awaited_pods()));
@@ -232,7 +269,8 @@ class Packer {
   }
 
   const Contents& contents_;
-  // By node and index.
+  absl::flat_hash_map<std::string, const v1::NodeCards*> nodes_;
+  // By node and index. For a DRA driver's card, its id stands for the node.
   absl::flat_hash_map<std::pair<std::string, int>, std::vector<const v1::Stranded*>> stranded_;
   TextTable texts_;
   TextTable pods_;

@@ -13,10 +13,10 @@
  * @typedef {{time: string, namespace: string, selector: string, warnings: string[], gpuNodes: number, total: UsageRow,
  *            namespaces: UsageRow[], priorities: UsageRow[], models: UsageRow[], room: Room[]}} Summary
  *
- * @typedef {[number, number, number, number, number, number, number[][]?]} PackedTenant
+ * @typedef {[number, number, number, number, number, number, number[][]?, Partial<Tenant>?]} PackedTenant
  * @typedef {[number, number, number, number, number, number, number, number, number, number, number, number,
  *            PackedTenant[], Partial<Card>?]} PackedCard
- * @typedef {[number, number, number, number, number, number | null, PackedCard[], number]} PackedNode
+ * @typedef {[number, number, number, number, number, number | null, PackedCard[], number, ...number[]]} PackedNode
  * @typedef {[number, number, number, [number, number][], number[]]} PackedPlace
  * @typedef {[number[], number, number, number, number, PackedPlace[], number[][], number[][], number,
  *            number]} PackedPlan
@@ -27,17 +27,18 @@
  * @typedef {{name: string, namespace: string, node: GpuNode?}} Pod
  * @typedef {{profile: string, first: number, count: number}} Instance A MIG instance, with its slices.
  * @typedef {{pod: Pod, state: string, priority: number, size: number, cores: number, doubted: boolean,
- *            instances: Instance[]}} Tenant
+ *            instances: Instance[], claim: string, isPod: boolean}} Tenant A pod, or a claim that has none here.
  *
  * @typedef {object} Card One card, or all that a plain device plugin advertises under one name.
  * @property {number} index
  * @property {boolean} plain
  * @property {string} id
- * @property {string} family Another vendor's word for it, or the resource of counted devices.
+ * @property {string} family Another vendor's word for it, its DRA driver, or the resource of counted devices.
  * @property {string} unit What its sizes count, unless that is MiB.
  * @property {number} each The part of a card that one counted device is.
  * @property {number} slices In MIG mode, how many it has.
- * @property {string[]} freeProfiles In MIG mode, those that would fit.
+ * @property {boolean} partitioned Its DRA driver offers parts of it.
+ * @property {string[]} freeProfiles In MIG mode or with partitions, those that would fit.
  * @property {string} model
  * @property {number} capacity
  * @property {number} used
@@ -51,7 +52,7 @@
  * @property {Tenant[]} tenants
  *
  * @typedef {{name: string, dialect: string, problem: string, cordoned: boolean, faultTaint: string,
- *            rejection: string?, partlyUsable: boolean, cards: Card[]}} GpuNode
+ *            rejection: string?, partlyUsable: boolean, cards: Card[], otherDevices: string[]}} GpuNode
  * @typedef {{pod: Pod, node: string, cards: string, sizes: Map<string, number>}} Place Its sizes are by Card.id.
  *
  * @typedef {object} Plan The decision for a pending pod or gang.
@@ -82,13 +83,15 @@ class Unpacker {
   }
 
   /** @param {PackedTenant} row @returns {Tenant} */
-  tenant([pod, state, priority, size, cores, doubted, instances = []]) {
+  tenant([pod, state, priority, size, cores, doubted, instances = [], more]) {
     return {
       priority, size, cores,
       pod: this.pods[pod],
       state: TENANT_STATES[state],
       doubted: doubted > 0,
       instances: instances.map(([profile, first, count]) => ({ profile: this.texts[profile], first, count })),
+      claim: "", isPod: true,
+      ...more,
     };
   }
 
@@ -103,13 +106,13 @@ class Unpacker {
       problem: this.texts[problem],
       stranded: this.texts[stranded],
       tenants: tenants.map((tenant) => this.tenant(tenant)),
-      family: "", unit: index < 0 ? "GPU" : "", each: 1, slices: 0, freeProfiles: [],
+      family: "", unit: index < 0 ? "GPU" : "", each: 1, slices: 0, partitioned: false, freeProfiles: [],
       ...more,
     };
   }
 
   /** @param {PackedNode} row @returns {GpuNode} */
-  node([name, dialect, problem, cordoned, faultTaint, rejection, cards, partlyUsable]) {
+  node([name, dialect, problem, cordoned, faultTaint, rejection, cards, partlyUsable, ...otherDevices]) {
     const node = {
       name: this.texts[name],
       dialect: this.texts[dialect],
@@ -119,6 +122,7 @@ class Unpacker {
       rejection: rejection === null ? null : this.texts[rejection],
       partlyUsable: partlyUsable > 0,
       cards: cards.map((card) => this.card(card)),
+      otherDevices: otherDevices.map((text) => this.texts[text]),
     };
     for (const card of node.cards) {
       for (const tenant of card.tenants) tenant.pod.node = node;
@@ -180,9 +184,17 @@ function isCordoned(node, card) {
   return node.cordoned || card.problem === "cordoned";
 }
 
+/**
+ * Whether it has only admin access.
+ * @param {Tenant} tenant
+ */
+function takesNothing(tenant) {
+  return tenant.size === 0 && tenant.claim.startsWith("admin access");
+}
+
 /** @param {GpuNode} node @param {Card} card */
 function isIdle(node, card) {
-  return isUsable(node, card) && (card.plain ? card.free > 0 : card.tenants.length === 0);
+  return isUsable(node, card) && (card.plain ? card.free > 0 : card.tenants.every(takesNothing));
 }
 
 /**

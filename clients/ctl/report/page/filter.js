@@ -4,7 +4,7 @@
 /** @type {Map<string, (node: GpuNode, card: Card) => boolean>} */
 const CARD_STATES = new Map([
   ["idle", isIdle],
-  ["used", (_, card) => card.tenants.some((tenant) => tenant.state !== "held")],
+  ["used", (_, card) => card.tenants.some((tenant) => tenant.state !== "held" && !takesNothing(tenant))],
   ["terminating", (_, card) => card.tenants.some((tenant) => tenant.state === "terminating")],
   ["held", (_, card) => card.tenants.some((tenant) => tenant.state === "held")],
   ["over-committed", (_, card) => card.over],

@@ -55,6 +55,7 @@ class Tile {
     const withoutGpu = this.places.filter((place) => place.sizes.size === 0);
     return make("article", plan ? "node lit" : "node", heading, node.cards.length > 0 && facts,
       ...cards, ...withoutGpu.map((place) => this.drawPlace(place, "no GPU")),
+      ...node.otherDevices.map((text) => make("p", "remark", `also ${text}`)),
       trouble && make("p", "remark bad", trouble));
   }
 
@@ -64,6 +65,7 @@ class Tile {
    */
   measureOf(card) {
     if (card.unit === "GPU") return "whole GPUs";
+    if (card.unit === "%") return "percent";
     return eachText(card.each) || (card.unit ? `${card.unit}s` : "cores");
   }
 
@@ -83,7 +85,10 @@ class Tile {
       card.tenants.length > 0 && card.freeProfiles.length > 0 && isUsable(node, card)
         && make("p", "remark profiles", freeProfilesText(card)),
       trouble && make("p", "remark bad", trouble),
-      ...places.map((place) => this.drawPlace(place, sizeText(card, place.sizes.get(card.id) || 0))));
+      ...places.map((place) => {
+        const size = place.sizes.get(card.id);
+        return this.drawPlace(place, size ? sizeText(card, size) : place.cards);
+      }));
     row.classList.toggle("plain", card.plain);
     row.classList.toggle("over", card.over);
     row.classList.toggle("place", places.length > 0);
@@ -136,8 +141,13 @@ class Tile {
       spanning(rest, 0, card.slices, card.slices));
     bar.style.setProperty("--tick", percent(1, card.slices));
     for (const tenant of card.tenants) {
+      // The pods of one claim have the same slices, so each is drawn on a part of them.
+      const sharers = card.tenants.filter((other) => other === tenant || (tenant.claim && other.claim === tenant.claim
+        && (other.state === "held") === (tenant.state === "held")));
       for (const { first, count } of tenant.instances) {
-        bar.append(spanning(this.drawTenant(card, tenant, found), first, count, card.slices));
+        const width = count / sharers.length;
+        const start = first + width * sharers.indexOf(tenant);
+        bar.append(spanning(this.drawTenant(card, tenant, found), start, width, card.slices));
       }
     }
     return bar;

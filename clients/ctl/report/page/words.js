@@ -40,6 +40,7 @@ function listed(...parts) {
 
 /** @param {Card} card @param {number} size */
 function sizeText(card, size) {
+  if (card.unit === "%") return `${size}%`;
   return card.unit ? counted(size, card.unit) : `${size} MiB`;
 }
 
@@ -88,9 +89,9 @@ function troubleText(node) {
 
 /** @param {GpuNode} node */
 function nodeText(node) {
-  const pods = new Set(node.cards.flatMap((card) => card.tenants.map((tenant) => tenant.pod)));
+  const pods = new Set(node.cards.flatMap((card) => card.tenants).filter((t) => t.isPod).map((t) => t.pod));
   return listed(modelsText(node), node.dialect, counted(pods.size, "GPU pod"), node.cordoned && "cordoned",
-    troubleText(node));
+    troubleText(node), ...node.otherDevices);
 }
 
 /** @param {GpuNode} node @param {Card} card */
@@ -104,7 +105,8 @@ function cardText(node, card) {
   return listed(!card.plain && card.id, !["unnamed", card.family].includes(card.model) && card.model,
     eachText(card.each), `${card.used} of ${sizeText(card, card.capacity)} in use`,
     !card.unit && `${card.cores}% cores`, !card.unit && card.maxSlots > 0 && `${card.slots} of ${card.maxSlots} slots`,
-    card.slices > 0 && `in MIG mode, ${freeProfilesText(card)}`,
+    (card.partitioned || card.slices > 0)
+      && `${card.partitioned ? "with partitions" : "in MIG mode"}, ${freeProfilesText(card)}`,
     card.over && "over-committed", card.problem || (node.cordoned ? "cordoned" : isClosed(node) && "unusable"),
     card.stranded && `${sizeText(card, card.free)} stranded, because ${card.stranded}`);
 }
@@ -113,7 +115,8 @@ function cardText(node, card) {
 function tenantText(node, card, tenant, plan) {
   const text = listed(`${sizeText(card, tenant.size)} on ${card.plain ? node.name : cardName(node, card)}`,
     ...tenant.instances.map(instanceText), tenant.cores > 0 && `${tenant.cores}% cores`,
-    `priority ${tenant.priority}`, tenant.state, tenant.doubted && "cards unknown");
+    tenant.claim, tenant.isPod && `priority ${tenant.priority}`, tenant.isPod && tenant.state,
+    tenant.doubted && "cards unknown");
   if (plan && plan.victims.has(tenant.pod)) return `${text}, victim of ${plan.name}`;
   return plan && plan.awaited.has(tenant.pod) ? `${text}, awaited by ${plan.name}` : text;
 }
