@@ -15,6 +15,9 @@ dialects        the same situation in each device stack, as objects of a snapsho
 koordinator     Koordinator's objects, and a koordlet that checks what a scheduler wrote
 dra             builders of slices, classes, claims and pods with claims, and how to use them
 dra_live        `live` with claims, under either scheduler or a stock one, judged by `dra_audit`
+dra_oracle      allocation by brute force, for `random_claims`
+dra_trials      what a real scheduler and Cardroom give one pod with claims on one node
+dra_contest     plays `random_claim_cases`, which need victims, on a live cluster
 hami_scheduler  HAMi's real extender, where there is one
 side_by_side    that extender and Cardroom on one API server, with `comparison` and `random_vendors`
 koord_scheduler the real koord-scheduler, where there is one
@@ -30,6 +33,7 @@ random_cases    random clusters that need victims, and their answer by brute for
 random_rules    random clusters with affinity, spread and volumes, with `random_rules_dice` and `_volumes`
 passed_nodes    the nodes that the filters of kube-scheduler pass for a pod
 fault_run       pods that come and go under faults, with `owners`, `node_faults`, `history` and `checker`
+claim_owners    the same run's pods with claims, with `claim_checker`
 replay          the same questions for a cluster, its snapshot and its anonymized snapshot
 programs        cardroom-server, cardroom-shim and cardroomctl
 browser         a headless Chromium, for the page of `cardroomctl report`

@@ -124,6 +124,16 @@ def channel_slice(node: str) -> Json:
     return resource_slice(node, CHANNEL, [device("channel-0", {"type": "channel", "id": 0})])
 
 
+def taint_rule(node: str, driver: str, name: str, taint: Json) -> Json:
+    """For one device."""
+    return {
+        "apiVersion": TAINT_RULES.api_version,
+        "kind": "DeviceTaintRule",
+        "metadata": {"name": f"{node}-{name}"},
+        "spec": {"deviceSelector": {"driver": driver, "pool": node, "device": name}, "taint": taint},
+    }
+
+
 def device_class(name: str, *selectors: str, extended: str = "") -> Json:
     spec = {"selectors": _selectors(selectors), **({"extendedResourceName": extended} if extended else {})}
     return {"apiVersion": VERSION, "kind": "DeviceClass", "metadata": {"name": name}, "spec": spec}

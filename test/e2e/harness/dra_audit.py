@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from . import dra
 from .api import Json
 from .device_plugins import is_finished
+from .kubelet_node import version_of
 
 # A device by its driver, pool and name.
 DeviceId = tuple[str, str, str]
@@ -121,7 +122,57 @@ def problems_at_rest(slices: Iterable[Json], claims: Sequence[Json], pods: Itera
     """Once nothing is under way: no excess, every bound pod served, and no claim allocated without one."""
     inventory = Inventory(slices)
     problems = inventory.excesses(result for claim in claims for result in dra.results_of(claim))
-    bound = {p["metadata"]["uid"]: p for p in pods if p["spec"].get("nodeName") and not is_finished(p)}
+    bound = {p["metadata"]["uid"]: p for p in pods if _is_on_a_node(p)}
     problems += [problem for pod in bound.values() for problem in unserved(pod, claims, inventory)]
     leaked = (c for c in claims if dra.results_of(c) and not bound.keys() & reserved_uids(c))
     return problems + [f"{claim['metadata']['name']} is allocated for no bound pod" for claim in leaked]
+
+
+class Ledger:
+    """Judges every state that the claims and pods were ever in.
+
+    Watches of two kinds do not keep pace, so it puts their events in the order of their resource versions,
+    which one etcd gives out. `see` may be called from any thread.
+    """
+
+    def __init__(self, slices: Iterable[Json]) -> None:
+        self._inventory = Inventory(slices)
+        self._events: list[tuple[str, Json]] = []
+
+    def see(self, change: str, body: Json) -> None:
+        body["metadata"].pop("managedFields", None)
+        self._events.append((change, body))
+
+    def versions(self) -> set[str]:
+        """Of all that it has seen."""
+        return {body["metadata"]["resourceVersion"] for _, body in list(self._events)}
+
+    def problems(self, claims: Iterable[Json] = (), pods: Iterable[Json] = ()) -> list[str]:
+        """Each once. The arguments are what there was before the first event."""
+        present = {
+            "ResourceClaim": {claim["metadata"]["uid"]: claim for claim in claims},
+            "Pod": {pod["metadata"]["uid"]: pod for pod in pods if _is_on_a_node(pod)},
+        }
+        found: list[str] = []
+        for change, body in sorted(self._events, key=lambda event: version_of(event[1])):
+            before = present[body["kind"]].pop(body["metadata"]["uid"], {})
+            if change != "DELETED" and (body["kind"] != "Pod" or _is_on_a_node(body)):
+                present[body["kind"]][body["metadata"]["uid"]] = body
+            found += self._judge(body, before, [*present["ResourceClaim"].values()], present["Pod"])
+        return list(dict.fromkeys(found))
+
+    def _judge(
+        self, changed: Json, before: Json, claims: Sequence[Json], bound: dict[str, Json]
+    ) -> list[str]:
+        if changed["kind"] == "Pod":
+            is_new = not before and changed["metadata"]["uid"] in bound
+            return unserved(changed, claims, self._inventory) if is_new else []
+        pools = {result["pool"] for result in dra.results_of(changed)}
+        nearby = (r for claim in claims for r in dra.results_of(claim) if r["pool"] in pools) if pools else ()
+        users = (bound[uid] for uid in reserved_uids(before) if uid in bound)
+        robbed = [problem for pod in users for problem in unserved(pod, claims, self._inventory)]
+        return self._inventory.excesses(nearby) + robbed
+
+
+def _is_on_a_node(pod: Json) -> bool:
+    return bool(pod["spec"].get("nodeName")) and not is_finished(pod)

@@ -71,6 +71,8 @@ class Live:
     Pods are known by their name alone. `kubelet` is None if the nodes have real ones.
     """
 
+    serves_claims = False
+
     def __init__(self, processes: Processes, cluster: ControlPlane, kubelet: Kubelet | None) -> None:
         self.cluster = cluster
         self.api = cluster.api
@@ -81,7 +83,7 @@ class Live:
         self._namespaces: dict[str, str] = {}
         self._uids: dict[str, str] = {}
         self.scheduler_flags: list[str] = []
-        self.rights = Rights(cluster)
+        self.rights = Rights(cluster, self.serves_claims)
         self.token = self.rights.server_token
 
     @property
@@ -275,12 +277,12 @@ class Live:
 
 
 @contextlib.contextmanager
-def running_live(folder: Path) -> Iterator[Live]:
+def running_live(folder: Path, kind: type[Live] = Live) -> Iterator[Live]:
     """With a control plane and kubelets of its own, for use outside pytest."""
     with (
         contextlib.closing(ControlPlane(folder / "control-plane")) as cluster,
         contextlib.closing(Kubelet(cluster.api)) as kubelet,
         contextlib.closing(Processes(folder)) as processes,
-        contextlib.closing(Live(processes, cluster, kubelet)) as live,
+        contextlib.closing(kind(processes, cluster, kubelet)) as live,
     ):
         yield live

@@ -66,11 +66,11 @@ def store(cluster: ControlPlane, bodies: Sequence[Json]) -> list[Json]:
     return [
         {"apiVersion": kind.api_version, "kind": name, **item}
         for name, kind in kinds.items()
-        for item in _list_once_cached(cluster.api, kind)
+        for item in list_once_cached(cluster.api, kind)
     ]
 
 
-def _list_once_cached(api: Api, kind: Kind) -> list[Json]:
+def list_once_cached(api: Api, kind: Kind) -> list[Json]:
     """An informer's first list comes from the API server's cache, which may lag."""
     items = api.list(kind)
 

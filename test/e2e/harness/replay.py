@@ -13,7 +13,7 @@ from .programs import ctl
 Flags = Sequence[str | Path]
 
 # What is cut or made anew, and not renamed.
-_REWRITTEN = {"cause", "kubeletVersion", "pattern", "reason"}
+_REWRITTEN = {"cause", "expression", "kubeletVersion", "pattern", "reason"}
 _PARTING = r"[\x00-/:;]+"
 
 
@@ -48,12 +48,24 @@ def _texts(plain: Any, renamed: Any) -> Iterator[tuple[str, str]]:
         yield from _texts(*trees) if trees else [(plain, renamed)]
 
 
+def _unmarked(text: str) -> Json:
+    """Without the attributes that stand for the results of selectors."""
+    tree: Json = json.loads(text)
+    for item in tree["items"]:
+        for device in item.get("spec", {}).get("devices", []) if item["kind"] == "ResourceSlice" else []:
+            attributes = device.pop("attributes", {}).items()
+            device["attributes"] = {
+                k: v for k, v in attributes if not k.startswith("anonymized.cardroom.io/")
+            }
+    return tree
+
+
 class Renaming:
     """Found by laying a snapshot beside its anonymized twin. It must be one to one."""
 
     def __init__(self, plain: str, anonymized: str) -> None:
         pairs = set()
-        for text, new_text in _texts(json.loads(plain), json.loads(anonymized)):
+        for text, new_text in _texts(_unmarked(plain), _unmarked(anonymized)):
             words, codes = re.split(_PARTING, text), re.split(_PARTING, new_text)
             if len(words) == len(codes):
                 pairs |= {(word, code) for word, code in zip(words, codes) if word != code}
