@@ -22,6 +22,7 @@ These run as programs, or as parts of one:
 enter         builds a sandbox from within
 runtime       a container runtime that only keeps tables
 plugin        the stand-in for a device plugin
+dra_driver    the stand-in for DRA drivers
 hand_off      its imitation of HAMi's plugin
 mig_hand_off  the same in MIG mode
 rpc           what the runtime and the plugin share: gRPC with dicts for messages

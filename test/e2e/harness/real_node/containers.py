@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from ..api import Json
@@ -39,6 +39,7 @@ class Container:
     variables: dict[str, str]
     started: float
     exited: float = math.inf
+    devices: list[str] = field(default_factory=list)  # By their CDI names.
 
     @property
     def cards(self) -> dict[str, int | None]:

@@ -32,8 +32,8 @@ _KUBELET_CONFIG = {
     "volumePluginDir": "/var/lib/kubelet/volume-plugins",
     "nodeStatusReportFrequency": "5m",
     "registryPullQPS": 0,
-    # It has no right to the host's kernel.
-    "featureGates": {"KubeletInUserNamespace": True},
+    # It has no right to the host's kernel. The second gate is for claims that stand for extended resources.
+    "featureGates": {"KubeletInUserNamespace": True, "DRAExtendedResource": True},
     "cgroupDriver": "cgroupfs",
     "cgroupsPerQOS": False,
     "enforceNodeAllocatable": [],
@@ -120,6 +120,13 @@ class RealNode:
             file = self._folder.path / "plugin.pickle"
             file.write_bytes(pickle.dumps(self._settings))
             self.plugin = self._start_module("plugin", file)
+
+    def start_drivers(self, *names: str) -> None:
+        """DRA drivers. Publish their slices afterwards, since a kubelet that starts deletes its node's."""
+        self._kubelet.process.wait_until("being ready", lambda: holds(self.stored(), "Ready"))
+        drivers = self._start_module("dra_driver", self._folder.path, self._cluster.kubeconfig, *names)
+        for name in names:
+            drivers.wait_for_output(f"{name} is registered")
 
     def wait_until_offering(self) -> None:
         """Until the Node shows the plugin's devices."""

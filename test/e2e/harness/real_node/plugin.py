@@ -58,13 +58,13 @@ def offer(protocol: Protocol, resource: str, devices: list[str], allocate: Alloc
 def _allocator(settings: Settings, resource: str) -> Allocate:
     if settings.counted:
         return functools.partial(count_only, settings.counted, resource)
-    api, cards = _client(settings.kubeconfig), settings.cards
+    api, cards = client(settings.kubeconfig), settings.cards
     hand_off = MigHandOff(api, cards, Journal(settings.node_folder)) if cards.mig else HandOff(api, cards)
     hand_off.register(settings.slots)
     return hand_off.allocate
 
 
-def _client(kubeconfig: Path) -> Api:
+def client(kubeconfig: Path) -> Api:
     config = json.loads(kubeconfig.read_text())
     cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
     return Api(

@@ -124,6 +124,7 @@ class Runtime:
             started = Container(
                 entry["id"], pod["name"], pod["uid"], name, entry["variables"], time.monotonic()
             )
+            started.devices = [device["name"] for device in entry.get("cdi_devices", [])]
             self._running[started.id] = started
             self._journal.write(started)
         if RUN_SECONDS in started.variables:

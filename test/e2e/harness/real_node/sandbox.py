@@ -20,6 +20,8 @@ from .relay import Relay
 
 NODE_ADDRESS = "192.0.2.1"
 PLUGIN_SOCKETS = "var/lib/kubelet/device-plugins"
+DRIVER_SOCKETS = "var/lib/kubelet/plugins"
+DRIVER_REGISTRY = "var/lib/kubelet/plugins_registry"
 KUBECONFIG = "/opt/kubeconfig"
 SEARCH_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 _API_PORT = 6443
@@ -69,7 +71,7 @@ class NodeFolder:
         require_sandboxes()
         self.path = path
         self.api_port = cluster.port
-        for name in ("root", "opt", "run", "var/log", PLUGIN_SOCKETS):
+        for name in ("root", "opt", "run", "var/log", PLUGIN_SOCKETS, DRIVER_SOCKETS, DRIVER_REGISTRY):
             (path / name).mkdir(parents=True)
         path.chmod(0o700)
         for folder in (path, *path.rglob("*")):
