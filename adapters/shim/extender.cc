@@ -174,6 +174,27 @@ http::Reply ReserveOnPreempt(const ServerLink& link, const PreemptArgs& args, me
   return Ok(WritePreemptResult({}));
 }
 
+// A server without kubernetes.dra takes it that the scheduler allocates claims, so it would bind the pod
+// without its devices. Any extended resource may stand for a DeviceClass.
+absl::Status CheckServesClaims(const ServerLink& link, const PodArg& pod) {
+  if (pod.extended_resources.empty()) return absl::OkStatus();
+  const absl::StatusOr<v1::GetStatusResponse> server = link.client().GetStatus();
+  if (!server.ok() || server->serves_claims()) return server.status();
+  return absl::FailedPreconditionError(
+      "this scheduler leaves resource claims to Cardroom, but the server does not have kubernetes.dra");
+}
+
+http::Reply FilterWithClaims(const ServerLink& link, const NodeArgs& args, memory::Grant& memory) {
+  const absl::Status status = CheckServesClaims(link, args.pod);
+  return status.ok() ? ReserveOnFilter(link, args, memory) : FailedFilter(link, args, status);
+}
+
+http::Reply PreemptWithClaims(const ServerLink& link, const PreemptArgs& args, memory::Grant& memory) {
+  const absl::Status status = CheckServesClaims(link, args.pod);
+  return status.ok() ? ReserveOnPreempt(link, args, memory)
+                     : Ok(WritePreemptResult({}, link.Describe(status)));
+}
+
 http::Reply Bind(absl::Duration timeout, const ServerLink& link, const BindArgs& args,
                  memory::Grant& /*memory*/) {
   v1::BindRequest request;
@@ -193,6 +214,8 @@ void AddExtenderRoutes(http::Routes& routes, const ServerLink& link, absl::Durat
   routes.Post("/extender/fit", Verb(link, ReadNodeArgs, Fit), access::Role::kReader);
   routes.Post("/extender/prioritize", Verb(link, ReadNodeArgs, Prioritize), access::Role::kReader);
   routes.Post("/extender/preempt", Verb(link, ReadPreemptArgs, ReserveOnPreempt));
+  routes.Post("/extender/dra/filter", Verb(link, ReadNodeArgs, FilterWithClaims));
+  routes.Post("/extender/dra/preempt", Verb(link, ReadPreemptArgs, PreemptWithClaims));
   routes.Post("/extender/bind", Verb(link, ReadBindArgs, std::bind_front(Bind, bind_timeout)));
 }
 

@@ -15,6 +15,9 @@ namespace cardroom::shim {
 //   POST /extender/bind        Bind
 //   POST /extender/fit         Filter, in filter's format. Changes nothing; whole nodes need not exist yet
 //
+// /extender/dra/filter and /extender/dra/preempt are for a scheduler that does not allocate resource claims.
+// They fail for a pod with claims or extended resources unless the server says that it serves claims.
+//
 // A pod that wants no GPU comes back as it came, whether the server answers or not. A GPU pod is passed
 // only on the server's word. A malformed call gets status 400. A failed one gets 200 and `Error`, which the
 // scheduler shows on the pod, except in prioritize, whose reply has no such field.

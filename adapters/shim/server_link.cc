@@ -6,6 +6,7 @@
 #include <condition_variable>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "adapters/documents/printable.h"
 
 namespace cardroom::shim {
@@ -58,7 +59,9 @@ bool ServerLink::KnownToWantNoGpu(std::span<const std::string_view> extended_res
 std::string ServerLink::Describe(const absl::Status& failure) const {
   const std::string message = documents::Printable(std::string(failure.message()), 1000);
   if (absl::IsUnavailable(failure)) return "cardroom-server at " + address_ + " is unavailable: " + message;
-  if (absl::IsDeadlineExceeded(failure)) return "cardroom-server at " + address_ + " did not answer in time";
+  // Any other message than gRPC's says who is late, which may be the API server.
+  if (absl::IsDeadlineExceeded(failure) && absl::StartsWithIgnoreCase(message, "deadline"))
+    return "cardroom-server at " + address_ + " did not answer in time";
   return "cardroom: " + (message.empty() ? absl::StatusCodeToString(failure.code()) : message);
 }
 
