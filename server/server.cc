@@ -17,9 +17,9 @@
 #include "server/metrics/meter.h"
 #include "server/rpc/move_calls.h"
 #include "server/rpc/rpc_server.h"
-#include "server/snapshot/assumed_classes.h"
 #include "server/snapshot/device_config.h"
 #include "server/snapshot/marker.h"
+#include "server/snapshot/partial_claims.h"
 #include "server/snapshot/unseen_claims.h"
 
 namespace cardroom::server {
@@ -69,7 +69,7 @@ absl::StatusOr<Cluster> LoadSnapshot(Config& config, const ServerOptions& option
     config.dialects.kube.claims = false;
     CARDROOM_RETURN_IF_ERROR(snapshot::LeaveClaimsUnchecked(cluster, options.on_warning));
   }
-  snapshot::AssumeClasses(cluster, options.on_warning);
+  snapshot::CompleteClaims(cluster, options.on_warning);
   return cluster;
 }
 

@@ -16,7 +16,7 @@ from harness.gangs import SPELLINGS
 from harness.live import Live, hold_of, resident, urgent
 from harness.objects import GPU, hami_node, plain_node
 from harness.processes import Processes
-from harness.programs import Shim, ctl
+from harness.programs import Ran, Shim, ctl
 from harness.waiting import wait_for
 
 
@@ -239,7 +239,10 @@ def test_claim_with_spaced_parameters_is_written_as_kube_scheduler_writes_it(
     stock = on("n2", user("stock", "theirs"))
     stock["spec"]["schedulerName"] = STOCK
     live.add(stock, on("n1", user("p", "ours")))
-    assert allocation_of(live, "p") == allocation_of(live, "stock")
+    ours, theirs = allocation_of(live, "p"), allocation_of(live, "stock")
+    # The eviction controller reads them there. kube-scheduler copies them only from 1.35 on.
+    theirs["devices"]["results"][0]["tolerations"] = [{"key": "hot", "operator": "Exists"}]
+    assert ours == theirs
     assert tap.written(r"^PUT \S+/resourceclaims/ours\?")
     live.add(user("joins-theirs", "theirs"), user("joins-ours", "ours"))
     assert (live.node_of("joins-ours"), live.node_of("joins-theirs")) == ("n1", "n2")
@@ -450,16 +453,17 @@ def test_nothing_is_planned_without_the_right_to_read_devices(dra_live: DraLive)
     def why_not_ready() -> str:
         return str(live.server.call("Cluster/GetStatus", {})["not_ready_reason"])
 
-    def plan() -> str:
-        return ctl("plan", "--kubeconfig", live.kubeconfig).out
+    def plan() -> Ran:
+        return ctl("plan", "--kubeconfig", live.kubeconfig)
 
     wait_for("the slices to be missed", lambda: "resourceslices" in why_not_ready(), describe=why_not_ready)
-    assert "UNSCHEDULABLE" in plan()
+    blind = plan()
+    assert "planning without claims" in blind.err and "default/a" not in blind.out
     slices.lift()
     wait_for("the rules to be missed", lambda: "devicetaintrules" in why_not_ready(), describe=why_not_ready)
     rules.lift()
     live.shim.wait_until_ready()
-    assert "default/a" in plan()
+    assert "default/a" in plan().out
 
 
 def test_server_without_the_setting_makes_no_call_about_claims(live: Live) -> None:

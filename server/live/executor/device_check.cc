@@ -1,6 +1,7 @@
 #include "server/live/executor/device_check.h"
 
 #include <algorithm>
+#include <set>
 
 namespace cardroom::server {
 namespace {
@@ -11,7 +12,11 @@ class CounterTally {
   explicit CounterTally(const DeviceTable& table)
       : table_(table), left_(table.counters), in_use_(table.devices.size()) {}
 
-  void Take(const std::vector<AllocatedDevice>& results) {
+  // Once for each allocation. `holder` is the UID of its claim, or for extended resources that of the pod.
+  void Take(const std::string& holder, const std::vector<AllocatedDevice>& results) {
+    std::multiset<std::string> ids;
+    for (const AllocatedDevice& result : results) ids.insert(result.Id());
+    if (!taken_.emplace(holder, std::move(ids)).second) return;
     for (const AllocatedDevice& result : results) {
       const int32_t device = table_.Find(result);
       if (device < 0 || result.admin) continue;
@@ -40,11 +45,27 @@ class CounterTally {
   const DeviceTable& table_;
   std::vector<int64_t> left_;
   std::vector<bool> in_use_;
+  std::set<std::pair<std::string, std::multiset<std::string>>> taken_;
 };
 
 bool IsGranted(const DeviceClaim& claim, const Placement& placement) {
   if (claim.extended && claim.owner == placement.pod->uid) return true;
   return std::ranges::count(placement.claims, claim.uid, &ClaimGrant::uid) > 0;
+}
+
+// All but the placement's own.
+void TakeClaims(const DeviceTable& table, const Placement& placement, const DeviceStore& store,
+                CounterTally& tally) {
+  for (const std::string& pool : table.pools) {
+    for (const DeviceClaimPtr& claim : store.ClaimsIn(pool)) {
+      if (!IsGranted(*claim, placement))
+        tally.Take(claim->extended ? claim->owner : claim->uid, claim->devices);
+    }
+  }
+}
+
+void TakeGrants(const Pod& pod, const std::vector<ClaimGrant>& grants, CounterTally& tally) {
+  for (const ClaimGrant& grant : grants) tally.Take(grant.ref.empty() ? pod.uid : grant.uid, grant.devices);
 }
 
 }  // namespace
@@ -64,15 +85,17 @@ absl::Status CheckDevices(const Placement& placement, const Cluster& cluster) {
   if (!id || !view.nodes[*id]->dra.table) return absl::OkStatus();
   const DeviceTable& table = *view.nodes[*id]->dra.table;
   CounterTally tally(table);
-  absl::flat_hash_set<std::string> counted;
-  for (const std::string& pool : table.pools) {
-    for (const DeviceClaimPtr& claim : cluster.store().dra.ClaimsIn(pool)) {
-      if (!IsGranted(*claim, placement) && counted.insert(claim->Key()).second) tally.Take(claim->devices);
+  TakeClaims(table, placement, cluster.store().dra, tally);
+  // The watch of claims may have yet to show these.
+  for (const PodPtr& pod : cluster.store().PodsOn(placement.node)) {
+    if (pod->granted) TakeGrants(*pod, *pod->granted, tally);
+  }
+  for (const ReservationPtr& reservation : cluster.ledger().ReservationsOn(placement.node)) {
+    for (const Hold& hold : reservation->holds) {
+      if (hold.state == HoldState::kBinding) TakeGrants(*hold.placement.pod, hold.placement.claims, tally);
     }
   }
-  for (const ClaimGrant& grant : placement.claims) {
-    if (counted.insert(grant.uid).second) tally.Take(grant.devices);
-  }
+  TakeGrants(*placement.pod, placement.claims, tally);
   for (const ClaimGrant& grant : placement.claims) {
     for (const AllocatedDevice& result : grant.devices) {
       if (tally.IsOverdrawn(result))

@@ -6,9 +6,9 @@
 
 namespace cardroom::server {
 
-// FailedPrecondition unless the placement has a grant for each claim of its pod, and the allocations of all
-// other claims leave room for them. A pinned hold is not reviewed, and an allocation may be another
-// scheduler's or a write that came late.
+// FailedPrecondition unless the placement has a grant for each claim of its pod, and all other claims
+// leave room for them, by their allocations or by what pods that are bound or being bound were granted. A
+// pinned hold is not reviewed, and an allocation may be another scheduler's or a write that came late.
 absl::Status CheckDevices(const Placement& placement, const Cluster& cluster);
 
 }  // namespace cardroom::server
