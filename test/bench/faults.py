@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from figures import scratch
+from harness.dra_live import DraLive
 from harness.fault_run import ALL_FAULTS, CALL_FAULTS, FaultRun
-from harness.live import resident, running_live
+from harness.live import Live, resident, running_live
 from harness.node_faults import NODE_FAULTS, OUTAGE
 from harness.objects import hami_node
 from harness.processes import Processes
@@ -40,13 +41,19 @@ def takeover(rounds: int = 5) -> None:
                 print(f"takeover after a {end}: median {median:.2f} s, at most {most:.2f} s")
 
 
-def run(seconds: float, seed: int, faults: Sequence[str], fail_fast: bool) -> bool:
+def run(seconds: float, seed: int, faults: Sequence[str], fail_fast: bool, claims: bool) -> bool:
     folder = Path(tempfile.mkdtemp(prefix="cardroom-faults-"))
     print(f"the logs, and run/history.log with each fault and each change, stay in {folder}")
-    with running_live(folder) as live, contextlib.closing(Processes(folder / "run")) as processes:
+    with (
+        running_live(folder, DraLive if claims else Live) as live,
+        contextlib.closing(Processes(folder / "run")) as processes,
+    ):
         report = FaultRun(live, processes, seed).run(seconds, faults, fail_fast=fail_fast)
     print(f"{report.faults.total()} faults, {report.pods} pods")
     print(f"{report.binds} binds, {report.evictions} evictions")
+    print(
+        f"of which {report.claim_binds} binds and {report.claim_evictions} evictions were of pods with claims"
+    )
     print(f"{report.heirs} pods were bound to room that had been freed for them")
     print(f"{report.started} pods started; {report.lost} lost to {report.faults[OUTAGE]} plugin outages")
     by_minute = {int(second // 60): mib for second, mib in report.memory}
@@ -72,10 +79,11 @@ if __name__ == "__main__":
         help="one of: %(choices)s",
     )
     parser.add_argument("--fail-fast", action="store_true", help="end at the checker's first finding")
+    parser.add_argument("--no-claims", action="store_true", help="leave kubernetes.dra off")
     options = parser.parse_args()
     chosen = (*CALL_FAULTS, *NODE_FAULTS) if options.calls_only else ALL_FAULTS
     faults = [fault for fault in chosen if fault not in options.without]
     if options.what == "takeover":
         takeover()
-    elif not run(options.seconds, options.seed, faults, options.fail_fast):
+    elif not run(options.seconds, options.seed, faults, options.fail_fast, not options.no_claims):
         sys.exit(1)

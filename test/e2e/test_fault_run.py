@@ -5,22 +5,26 @@ import json
 
 import pytest
 
+from harness import dra
 from harness.api import Json
 from harness.checker import Checker
+from harness.claim_checker import ClaimChecker
 from harness.device_plugins import Share
+from harness.dra_live import DraLive
 from harness.fault_run import ALL_FAULTS, FaultRun
 from harness.koordinator import annotated_gang
 from harness.kubelet_node import Given
-from harness.live import HOLD, Live
+from harness.live import HOLD
 from harness.objects import GPU, HAMI_ALLOCATED, HAMI_LOCK, REST, hami_node, pod, running
 from harness.processes import Processes
 
 
-def test_every_kind_of_fault_once(live: Live, processes: Processes) -> None:
-    run = FaultRun(live, processes, seed=1)
+def test_every_kind_of_fault_once(dra_live: DraLive, processes: Processes) -> None:
+    run = FaultRun(dra_live, processes, seed=1)
     report = run.run(seconds=0)
     assert not report.problems, "\n".join([*report.problems, run.history.about(report.problems)])
     assert set(report.faults) == set(ALL_FAULTS) and report.started > 0 and report.evictions > 0
+    assert report.claim_binds > 0 and report.claim_evictions > 0
 
 
 def pending(name: str, priority: int, *victims: str, plan: int = 1, awaited: str = "") -> Json:
@@ -189,3 +193,14 @@ def test_checker_finds_what_is_left_over() -> None:
     checker.see("MODIFIED", evicted(members[0], "p"), 0)
     node["metadata"]["annotations"][HAMI_LOCK] = "any"
     assert checker.left_over([node], members[1:]) == ["n1 is locked", "g1 has outlived its gang"]
+
+
+def test_claim_checker_finds_what_is_left_over() -> None:
+    checker = ClaimChecker([dra.gpu_slice("n1", 1)])
+    holder, held = dra.resident("a", 10, "n1", dra.request(), [dra.result("n1", "gpu-0")])
+    wanted = dra.claim("c", dra.request())
+    equal, higher = (dra.pod("p", ["c"], priority=priority) for priority in (10, 100))
+    assert checker.left_over([held, wanted], [holder, equal]) == []
+    assert checker.left_over([held, wanted], [holder, higher]) == ["p fits and is pending"]
+    assert checker.left_over([held], []) == ["a is allocated for no bound pod"]
+    assert checker.left_over([], [running(dra.pod("b"), "n1")]) == ["b is bound without a claim"]

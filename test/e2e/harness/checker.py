@@ -4,7 +4,8 @@ A pod's owner can edit its annotations. So a pod has the cards that the kubelet 
 or until then those that it was bound with. Times are time.time(), as in a stored hold.
 
 It knows HAMi nodes, pods of one container on one card, and gangs whose minimum is their size and whose
-members are alike. An owner deletes with no grace period, so a pod that gets one was evicted.
+members are alike. An owner deletes with no grace period, so a pod that gets one was evicted. A node without
+HAMi's cards counts as one card, and `claim_checker` judges what is given out there.
 """
 
 import json
@@ -27,11 +28,11 @@ def _name(pod: Json) -> str:
     return str(pod["metadata"]["name"])
 
 
-def _job(pod: Json) -> str:
+def job_of(pod: Json) -> str:
     return annotations_of(pod).get(f"{GANG}/name", _name(pod))
 
 
-def _priority(pod: Json) -> int:
+def priority_of(pod: Json) -> int:
     return int(pod["spec"].get("priority", 0))
 
 
@@ -44,6 +45,10 @@ def _admits(node: Json, pod: Json) -> bool:
     return pod["spec"].get("nodeSelector", {}).items() <= node["metadata"]["labels"].items() and all(
         taint["key"] in tolerated for taint in node["spec"].get("taints", [])
     )
+
+
+def _has_cards(node: Json) -> bool:
+    return HAMI_REGISTER in annotations_of(node)
 
 
 def is_rejected(pod: Json) -> bool:
@@ -134,7 +139,7 @@ class Checker:
         if pod["metadata"].get("deletionGracePeriodSeconds") and uid not in self.evicted:
             self._see_eviction(pod, now)
             self.evicted.add(uid)
-            self._broken.add(_job(pod))
+            self._broken.add(job_of(pod))
         if is_rejected(pod) and uid not in self.lost:
             self.lost.add(uid)
             self._see_rejection(pod)
@@ -143,7 +148,7 @@ class Checker:
         health = self._health[_name(node)]
         if rest := annotations_of(node).get(REST):
             health.rests.setdefault(rest, now)
-        health.has_no_devices = allocatable_of(node)[GPU] == "0"
+        health.has_no_devices = allocatable_of(node).get(GPU) == "0"
         if health.has_no_devices:
             self._excuse(_name(node))
 
@@ -173,13 +178,15 @@ class Checker:
         self._bound_with[pod["metadata"]["uid"]] = recorded_shares(pod)
         here = {uid: other for uid, other in self._pods.items() if _node(other) == _node(pod)}
         known = {uid: self._containers_of(other) for uid, other in here.items()}
-        self.problems += over_committed(self._nodes[_node(pod)], list(here.values()), known)
-        cards = {share.card for share in self._shares_of(pod)}
+        cards = {_node(pod)}
+        if _has_cards(node := self._nodes[_node(pod)]):
+            self.problems += over_committed(node, list(here.values()), known)
+            cards = {share.card for share in self._shares_of(pod)}
         for job, rounds in self._rounds.items():
             for plan in rounds.values():
-                plan.excused |= bool(job != _job(pod) and plan.holders and cards & plan.cards)
+                plan.excused |= bool(job != job_of(pod) and plan.holders and cards & plan.cards)
         # Only a job's first plan: the late removal of an earlier record can hit a later one.
-        first = next(iter(self._rounds.get(_job(pod), {}).values()), None)
+        first = next(iter(self._rounds.get(job_of(pod), {}).values()), None)
         if first and cards & first.cards and self._made_room(first, pod) and first.awaited <= self._exited:
             self.heirs += 1
             if pod["metadata"]["uid"] not in first.holders:
@@ -199,17 +206,18 @@ class Checker:
 
     def _see_hold(self, pod: Json, now: float) -> None:
         uid, hold = pod["metadata"]["uid"], hold_of(pod)
-        for created, plan in self._rounds.get(_job(pod), {}).items():
+        for created, plan in self._rounds.get(job_of(pod), {}).items():
             plan.excused |= "cannot bind" in refusal_of(pod)
             if uid in plan.holders and created != str(hold.get("created")):
                 plan.holders.remove(uid)
                 plan.excused |= not plan.awaited & self._bound_with.keys() <= self._exited
         if hold:
-            rounds, health = self._rounds.setdefault(_job(pod), {}), self._health[hold["node"]]
+            rounds, health = self._rounds.setdefault(job_of(pod), {}), self._health[hold["node"]]
             plan = rounds.setdefault(str(hold["created"]), Round(hold["created"] / 1000, now))
             plan.excused |= health.has_no_devices or health.is_down
             plan.nodes.add(hold["node"])
-            plan.cards |= {card["id"] for card in hold["cards"]}
+            has_cards = _has_cards(self._nodes[hold["node"]])
+            plan.cards |= {card["id"] for card in hold["cards"]} if has_cards else {hold["node"]}
             plan.holders.add(uid)
             plan.victims |= {victim["uid"] for victim in hold["victims"]}
             plan.awaited.update(hold["awaited"])
@@ -228,15 +236,15 @@ class Checker:
         uid = next(iter(re.findall(r"Preempted by pod (?:\S+ \()?([^\s)]+)\)? on node", message)), "")
         if not (preemptor := self._last_pending.get(uid)):
             return report("for no pod")
-        if _priority(preemptor) <= _priority(victim):
+        if priority_of(preemptor) <= priority_of(victim):
             report(f"for {_name(preemptor)}, which is not of higher priority")
         if why := self._spared.get(_name(victim)):
             report(f"for {_name(preemptor)}, although {why}")
-        if _job(victim) in self._broken:
+        if job_of(victim) in self._broken:
             return  # A gang that was begun is finished, whatever became of the preemptor.
         if now - self._left_at.get(uid, now) > self._slack:
             report(f"for {_name(preemptor)}, which was no longer pending")
-        rounds = list(self._rounds.get(_job(preemptor), {}).values())
+        rounds = list(self._rounds.get(job_of(preemptor), {}).values())
         named = [plan for plan in rounds if victim["metadata"]["uid"] in plan.victims]
         if not named and not self._inherits(rounds, victim):
             report(f"for {_name(preemptor)}, whose holds did not name it")
@@ -255,7 +263,7 @@ class Checker:
         A pod that takes free room over stores no hold, so nothing shows that until it is bound, if ever.
         """
         outranked = any(
-            _priority(pod) > _priority(preemptor) and self._left_at.get(uid, math.inf) >= plan.stored_at
+            priority_of(pod) > priority_of(preemptor) and self._left_at.get(uid, math.inf) >= plan.stored_at
             for uid, pod in self._last_pending.items()
         )
         went = plan.victims <= self.evicted and plan.awaited & self._pods.keys() <= self.evicted
@@ -263,7 +271,7 @@ class Checker:
 
     def _inherits(self, rounds: list[Round], victim: Json) -> bool:
         """A plan that took another over names that one's victims only as pods that it waits for."""
-        job = {uid for uid, pod in self._pods.items() if _job(pod) == _job(victim)}
+        job = {uid for uid, pod in self._pods.items() if job_of(pod) == job_of(victim)}
         return any(plan.awaited & job for plan in rounds)
 
     def left_over(self, nodes: list[Json], pods: list[Json]) -> list[str]:
@@ -271,7 +279,7 @@ class Checker:
         found = [f"{_name(node)} is locked" for node in nodes if HAMI_LOCK in annotations_of(node)]
         jobs: dict[str, list[Json]] = {}
         for pod in pods:
-            jobs.setdefault(_job(pod), []).append(pod)
+            jobs.setdefault(job_of(pod), []).append(pod)
             faults = {
                 "is terminating": is_terminating(pod),
                 "has a hold": hold_of(pod),
@@ -298,11 +306,13 @@ class Checker:
 
     def _places_for(self, pod: Json, pods: list[Json]) -> int:
         """How many such pods fit once all of lower priority are gone."""
-        nodes = {name: node for name, node in self._nodes.items() if _admits(node, pod)}
+        nodes = {name: node for name, node in self._nodes.items() if _admits(node, pod) and _has_cards(node)}
+        if not nodes:
+            return 0
         inventories = (json.loads(annotations_of(node)[HAMI_REGISTER]) for node in nodes.values())
         free = {card["id"]: card["devmem"] for cards in inventories for card in cards}
         for other in pods:
-            if _node(other) in nodes and not is_finished(other) and _priority(other) >= _priority(pod):
+            if _node(other) in nodes and not is_finished(other) and priority_of(other) >= priority_of(pod):
                 for share in self._shares_of(other):
                     free[share.card] -= share.mib
         need = quantity(pod["spec"]["containers"][0]["resources"]["limits"][GPU_MEMORY])

@@ -2,7 +2,7 @@
 
 Cardroom and kube-scheduler use one API server, which suffers. The pods' owners, the kubelets and the checker
 use a second on the same etcd, which does not, so that the checker misses no event. The seed fixes the jobs
-and the faults, but not how they interleave.
+and the faults, but not how they interleave. On a `DraLive`, further pods with claims come and go.
 """
 
 import contextlib
@@ -17,6 +17,10 @@ from dataclasses import dataclass, field
 from .api import CONNECTION_ERRORS, NODES, PODS, Api, ApiError, Json
 from .api_tap import ApiTap, Rule
 from .checker import Checker
+from .claim_checker import ClaimChecker
+from .claim_owners import ClaimOwners
+from .dra import CLAIMS
+from .dra_live import DraLive
 from .history import History
 from .live import Live
 from .node_faults import KUBELET_LAG_SECONDS, NODE_FAULTS, REST_SECONDS, NodeFaults
@@ -33,7 +37,7 @@ SETTLING_SECONDS = 120
 CHANCE_SECONDS = 300  # How long a run waits for its heirs, and for each fault of a node to hit a pod.
 HEIRS = 5  # As the checker counts them. With fewer, a server that gives freed room up can go unnoticed.
 NODE_NAMES = [f"n{index}" for index in range(6)]
-CONFIG = {
+CONFIG: Json = {
     "kubernetes": {
         "leaseTime": f"{LEASE_SECONDS}s",
         "lockWait": "2s",
@@ -42,7 +46,7 @@ CONFIG = {
     },
     "preemption": {"backoff": "0s"},
 }
-WRITES = "^(PATCH|POST|DELETE) "
+WRITES = r"^(PATCH |POST |DELETE |PUT \S+/resourceclaims/)"
 CALL_FAULTS = (
     "calls fail",
     "calls conflict",
@@ -68,6 +72,8 @@ class Report:
     binds: int = 0
     evictions: int = 0
     heirs: int = 0
+    claim_binds: int = 0  # Those of the binds and evictions that were of pods with claims.
+    claim_evictions: int = 0
     started: int = 0  # Pods whose containers' variables were judged.
     lost: int = 0  # Pods that a kubelet rejected.
     # Seconds into the run, and the leader's resident MiB.
@@ -81,6 +87,14 @@ class FaultRun:
         self._over = threading.Event()
         self.history = History(processes.folder / "history.log")
         nodes = [*map(hami_node, NODE_NAMES), Succession.node(), *Tenant.nodes()]
+        self._claim_owners = ClaimOwners(live, seed) if isinstance(live, DraLive) else None
+        self._claim_checker = ClaimChecker(ClaimOwners.slices())
+        self._with_claims: set[str] = set()  # The UIDs of such pods that have been bound.
+        config = CONFIG
+        if self._claim_owners:
+            nodes += ClaimOwners.nodes()
+            live.add(*ClaimOwners.slices(), *ClaimOwners.definitions())
+            config = CONFIG | {"kubernetes": CONFIG["kubernetes"] | {"dra": True}}
         live.add(*nodes, *minimal_crds())
         live.kubelet.termination_delay = 0.5
         # A request may be held up by one pause.
@@ -93,7 +107,7 @@ class FaultRun:
         self._port = processes.port().number
         self._api_server = live.cluster.start_api_server(processes, self._port)
         self._wait_for_api_server()
-        self._replicas = Replicas(live, processes, CONFIG, self._port)
+        self._replicas = Replicas(live, processes, config, self._port)
         live.start_scheduler(url=f"https://127.0.0.1:{self._port}")
 
     def run(self, seconds: float, faults: Sequence[str] = ALL_FAULTS, *, fail_fast: bool = False) -> Report:
@@ -102,11 +116,11 @@ class FaultRun:
         The faults of nodes and the tenant strike beside the others, and not in turn with them.
         """
         report, api, kubelet = Report(), self._live.api, self._live.kubelet
-        with ThreadPoolExecutor(5) as pool, contextlib.closing(
+        with ThreadPoolExecutor(6) as pool, contextlib.closing(
             self._replicas
         ), contextlib.ExitStack() as stack:
             following = []
-            for kind in (PODS, NODES):
+            for kind in (PODS, NODES, CLAIMS):
                 watch = api.watch(kind, api.call("GET", kind.path())["metadata"]["resourceVersion"])
                 following.append(pool.submit(self._follow, stack.enter_context(contextlib.closing(watch))))
             of_nodes = [fault for fault in faults if fault in NODE_FAULTS]
@@ -127,9 +141,13 @@ class FaultRun:
                 if task.done():
                     raise RuntimeError("the checker's watch has ended") from task.exception()
         report.faults += self._struck_beside()
-        report.problems = self._checker.problems + left + kubelet.violations
+        report.problems = (
+            self._checker.problems + self._claim_checker.ledger.problems() + left + kubelet.violations
+        )
         report.heirs = self._checker.heirs
         report.pods = self._owners.pods + self._succession.pods + self._tenant.pods
+        report.pods += self._claim_owners.pods if self._claim_owners else 0
+        report.claim_binds, report.claim_evictions = len(self._with_claims), self._claim_evictions()
         report.binds, report.started = self._checker.binds, len(kubelet.given)
         report.evictions, report.lost = len(self._checker.evicted), len(self._checker.lost)
         return report
@@ -138,16 +156,27 @@ class FaultRun:
         for change, body in events:
             with self._checking:
                 self.history.see(change, body)
-                if body["kind"] == "Pod":
-                    self._checker.see(change, body, time.time())
-                else:
+                if body["kind"] == "Node":
                     self._checker.see_node(body, time.time())
+                elif body["kind"] == "Pod":
+                    self._checker.see(change, body, time.time())
+                    if ClaimOwners.owns(body) and body["spec"].get("nodeName"):
+                        self._with_claims.add(body["metadata"]["uid"])
+                        self._claim_checker.ledger.see(change, body)
+                else:
+                    self._claim_checker.ledger.see(change, body)
+
+    def _claim_evictions(self) -> int:
+        with self._checking:
+            return len(self._with_claims & self._checker.evicted)
 
     def _arrive(self) -> None:
         noted = 0
         while not self._over.wait(0.6):
             self._owners.step()
             self._succession.step()
+            if self._claim_owners:
+                self._claim_owners.step()
             for violation in self._live.kubelet.violations[noted:]:
                 self.history.note(f"the kubelet has found: {violation}")
                 noted += 1
@@ -163,6 +192,7 @@ class FaultRun:
         def length() -> float:
             all_struck = len(own) + len(self._struck_beside()) == len(faults)
             had_its_chance = all_struck and self._checker.heirs >= HEIRS
+            had_its_chance &= not self._claim_owners or self._claim_evictions() > 0
             return seconds if had_its_chance else max(seconds, CHANCE_SECONDS)
 
         while time.monotonic() - began < length() or len(report.faults) < len(own):
@@ -200,7 +230,9 @@ class FaultRun:
     def _inflict(self, fault: str, seconds: float) -> None:
         leader = self._replicas.all[self._leader()]
         rules: dict[str, Callable[[ApiTap], Rule]] = {
-            "calls fail": lambda tap: tap.fail(f"{WRITES}|^GET \\S+/(pods|nodes)/", 500, chance=0.3),
+            "calls fail": lambda tap: tap.fail(
+                f"{WRITES}|^GET \\S+/(pods|nodes|resourceclaims)/", 500, chance=0.3
+            ),
             "calls conflict": lambda tap: tap.fail(WRITES, 409, chance=0.3),
             "calls time out after taking effect": lambda tap: tap.fail(
                 WRITES, 504, takes_effect=True, chance=0.3
@@ -256,7 +288,9 @@ class FaultRun:
     def _settle(self) -> list[str]:
         def left() -> list[str]:
             self._restart_ended()
-            return self._checker.left_over(self._live.api.list(NODES), self._live.api.list(PODS))
+            nodes, pods, claims = map(self._live.api.list, (NODES, PODS, CLAIMS))
+            of_claims = self._claim_checker.left_over(claims, [*filter(ClaimOwners.owns, pods)])
+            return self._checker.left_over(nodes, pods) + of_claims
 
         with contextlib.suppress(TimeoutError):
             wait_for("the cluster to settle", lambda: not left(), SETTLING_SECONDS)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from .api import Json
 from .device_plugins import allocatable_of
+from .dra import results_of
 from .hami_plugin import shares_of
 from .live import hold_of, is_terminating
 from .objects import GPU, HAMI_LOCK, REST, annotations_of, condition
@@ -33,11 +34,20 @@ def _describe(pod: Json) -> str:
 
 def _describe_node(node: Json) -> str:
     notes = annotations_of(node)
-    return f"devices={allocatable_of(node)[GPU]} lock={notes.get(HAMI_LOCK)} rest={notes.get(REST)}"
+    return f"devices={allocatable_of(node).get(GPU)} lock={notes.get(HAMI_LOCK)} rest={notes.get(REST)}"
+
+
+def _describe_claim(claim: Json) -> str:
+    devices = [f"{result['pool']}/{result['device']}" for result in results_of(claim)]
+    users = [user["name"] for user in claim["status"].get("reservedFor", [])]
+    return f"devices={devices} for={users} finalizers={len(claim['metadata'].get('finalizers', []))}"
+
+
+_DESCRIBE = {"Pod": _describe, "Node": _describe_node, "ResourceClaim": _describe_claim}
 
 
 class History:
-    """A line for each fault and each change of a pod or node, with the time as the servers' logs give it."""
+    """A line for each fault and each change of an object, with the time as the servers' logs give it."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -48,7 +58,7 @@ class History:
             print(datetime.now(timezone.utc).isoformat(timespec="milliseconds"), line, file=file)
 
     def see(self, change: str, body: Json) -> None:
-        name, describe = body["metadata"]["name"], _describe if body["kind"] == "Pod" else _describe_node
+        name, describe = body["metadata"]["name"], _DESCRIBE[body["kind"]]
         text = "is gone" if change == "DELETED" else describe(body)
         if self._latest.get(name) != text:
             self._latest[name] = text
@@ -58,7 +68,10 @@ class History:
         """The faults, and the lines that name a job, node or card of these problems."""
         names = {
             "fault",
-            *re.findall(r"(?:job|burst|duel|succession)\d+|GPU-\w+-\d+|(?<= on )n\d+", " ".join(problems)),
+            *re.findall(
+                r"(?:job|burst|duel|succession|claims)\d+|d\d/[\w-]+|GPU-\w+-\d+|(?<= on )n\d+",
+                " ".join(problems),
+            ),
         }
         lines = self._path.read_text().splitlines()
         return "\n".join(line for line in lines if re.search(rf"\b({'|'.join(names)})\b", line))
