@@ -116,12 +116,16 @@ class Allocator:
         return _gist(results) in map(_gist, self.allocations(claims, held))
 
     def share_of(self, result: Json) -> int:
-        """In thousandths of a card."""
+        """In thousandths of a card: the part of its memory or of its cores, whichever is larger."""
         key = id_of(result)
         if key[0] not in (dra.NVIDIA, dra.HAMI) or result.get("adminAccess"):
             return 0
         capacities = self.inventory.devices[key]["capacity"]
-        parts = [(taken, self.inventory.counters[c]) for c, taken in self.inventory.counters_of(key).items()]
+        parts = [
+            (taken, self.inventory.counters[counter])
+            for counter, taken in self.inventory.counters_of(key).items()
+            if counter[-1] in ("memory", "multiprocessors")
+        ]
         for name, text in result.get("consumedCapacity", {}).items():
             parts.append((amount(text), amount(capacities[name]["value"])))
         return max((-(-1000 * part // whole) for part, whole in parts), default=1000)
