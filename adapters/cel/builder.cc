@@ -92,8 +92,13 @@ const Node* Builder::Constant(const Token& at, Type type, Value value) {
   return &program_.nodes.emplace_back(Node{.type = type, .offset = at.offset, .constant = value});
 }
 
+const Node* Builder::Literal(const Token& at, Type type, Value value) {
+  return &program_.nodes.emplace_back(
+      Node{.type = type, .literal = true, .offset = at.offset, .constant = value});
+}
+
 const Node* Builder::String(const Token& at, std::string_view text) {
-  return Constant(at, Type::kString, std::string_view(program_.strings.emplace_back(text)));
+  return Literal(at, Type::kString, std::string_view(program_.strings.emplace_back(text)));
 }
 
 NodeOr Builder::MakeList(const Token& at, const Nodes& items) {
@@ -105,7 +110,9 @@ NodeOr Builder::MakeList(const Token& at, const Nodes& items) {
     return Add(at, {.operation = Operation::kList, .type = Type::kList, .operands = items});
   std::vector<Value>& values = program_.lists.emplace_back();
   for (const Node* item : items) values.push_back(item->constant);
-  return Constant(at, Type::kList, List{values.data(), values.size()});
+  const List list{values.data(), values.size()};
+  return std::ranges::all_of(items, &Node::literal) ? Literal(at, Type::kList, list)
+                                                    : Constant(at, Type::kList, list);
 }
 
 NodeOr Builder::DeviceField(const Token& name, const Node* device, bool optional) {
@@ -246,10 +253,16 @@ NodeOr Builder::Apply(const Token& name, Notation notation, Nodes operands) {
   if (name.text == "matches") {
     CARDROOM_ASSIGN(pattern, Pattern(name, *operands[1]));
     node.pattern = pattern;
+  } else if (name.text == "in" && operands[1]->literal) {
+    // Kubernetes does not evaluate what it would seek in `[]`.
+    if (std::get<List>(operands[1]->constant).size == 0) return Literal(name, Type::kBool, false);
+    node.function = &InLiteralsFunction();
   } else if (notation == Notation::kGlobal && IsFixed(operands[0])) {
     // These are the conversions, whose results do not point into the workspace.
     Workspace unused;
     const Value converted = function->apply({.arguments = {operands[0]->constant}, .workspace = unused});
+    if (std::holds_alternative<int64_t>(converted) && operands[0]->literal)
+      return Literal(name, Type::kInt, converted);
     if (!std::holds_alternative<Fault>(converted)) return Constant(name, function->result, converted);
   }
   return Add(name, std::move(node));

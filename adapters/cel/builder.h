@@ -21,6 +21,7 @@ class Builder {
   Builder(std::string_view expression, Program& program) : expression_(expression), program_(program) {}
 
   const Node* Constant(const Token& at, Type type, Value value);
+  const Node* Literal(const Token& at, Type type, Value value);
   const Node* String(const Token& at, std::string_view text);
   NodeOr MakeList(const Token& at, const Nodes& items);
   // `target.name` and `target.?name`.

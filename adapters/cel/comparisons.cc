@@ -35,6 +35,7 @@ bool AddComparedTexts(const Node& user, size_t position, std::set<std::string_vi
 ComparedTexts FindComparedTexts(const Program& program) {
   if (program.reads_any_attribute) return {};
   std::map<std::string_view, std::set<std::string_view>> texts;
+  for (const std::string_view name : program.attributes_read) texts.try_emplace(name);
   std::set<std::string_view> used_otherwise;
   if (const std::string_view* name = AttributeNameOf(*program.root)) used_otherwise.insert(*name);
   for (const Node& user : program.nodes) {

@@ -1,4 +1,4 @@
-// Finds the attributes that an expression only compares with constant texts.
+// Finds the attributes that an expression only compares with constant texts, or tests for presence.
 #pragma once
 
 #include <map>

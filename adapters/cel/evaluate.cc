@@ -12,6 +12,10 @@ namespace {
 
 bool IsFault(const Value& value) { return std::holds_alternative<Fault>(value); }
 
+bool EndsEvaluation(const Value& value) {
+  return IsFault(value) && std::get<Fault>(value).cause == Fault::kVersionInLiterals;
+}
+
 Fault WrongTypeAt(const Node& node) { return {Fault::kWrongType, node.offset}; }
 
 // For a value that should have been a boolean.
@@ -96,7 +100,7 @@ class Evaluator {
     if (!std::holds_alternative<Container>(container)) return container;
     const Value key = Visit(*node.operands[1]);
     const auto* name = std::get_if<std::string_view>(&key);
-    if (!name) return AsFault(key, node);
+    if (!name) return LookUpOtherKey(key, node);
     const Type type = node.operands[0]->type;
     const std::string_view domain = std::get<Container>(container).domain;
     if (type == Type::kAttributes) {
@@ -109,6 +113,15 @@ class Evaluator {
     }
     if (node.operation == Operation::kLookUpOptional) return Absent{};
     return Fault{type == Type::kAttributes ? Fault::kNoAttribute : Fault::kNoCapacity, node.offset, *name};
+  }
+
+  // An integer or a boolean is a key that no map has.
+  static Value LookUpOtherKey(const Value& key, const Node& node) {
+    if (std::holds_alternative<int64_t>(key) || std::holds_alternative<bool>(key)) {
+      if (IsContainer(node.type)) return Container{};
+      if (node.optional) return Absent{};
+    }
+    return AsFault(key, node);
   }
 
   Value HasKey(const Node& node) {
@@ -146,6 +159,8 @@ class Evaluator {
       const Value value = Visit(*operand);
       if (const auto* flag = std::get_if<bool>(&value)) {
         if (*flag == deciding) return deciding;
+      } else if (EndsEvaluation(value)) {
+        return value;
       } else if (!IsFault(result)) {
         result = AsFault(value, *operand);
       }
@@ -217,6 +232,8 @@ std::string Explain(const Fault& fault) {
       return absl::StrCat("the substring does not lie within ", subject);
     case Fault::kWrongType:
       return "no such overload: an attribute has the wrong type for this operation";
+    case Fault::kVersionInLiterals:
+      return "a version cannot be sought in a list of other values; write each as semver('1.2.3')";
     case Fault::kTooManySteps:
       break;
   }

@@ -81,6 +81,11 @@ Value In(const Call& call) {
   return list ? Value(IsListed(call.arguments[0], *list, call.workspace)) : kMismatch;
 }
 
+// Kubernetes makes a hash set of the list, and cannot hash a version.
+Value InLiterals(const Call& call) {
+  return Argument<Version>(call, 0) ? Fault{Fault::kVersionInLiterals} : In(call);
+}
+
 // A single value counts as a list of one.
 Value Includes(const Call& call) {
   const auto* list = Argument<List>(call, 0);
@@ -228,6 +233,12 @@ std::vector<Function> ListFunctions() {
 std::span<const Function> AllFunctions() {
   static const auto* const kAll = new std::vector<Function>(ListFunctions());
   return *kAll;
+}
+
+const Function& InLiteralsFunction() {
+  static const auto* const kFunction =
+      new Function{"in", Notation::kOperator, {Type::kAny, Type::kList}, Type::kBool, InLiterals};
+  return *kFunction;
 }
 
 }  // namespace cardroom::cel

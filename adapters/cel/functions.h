@@ -30,5 +30,7 @@ struct Function {
 };
 
 std::span<const Function> AllFunctions();
+// What `in` is where its list is a literal.
+const Function& InLiteralsFunction();
 
 }  // namespace cardroom::cel

@@ -175,7 +175,7 @@ class Parser {
     const Token& token = Peek();
     if (token.kind == Token::kString) return builder_.String(Advance(), token.decoded);
     if (token.kind == Token::kInteger || token.text == "-") return Integer();
-    if (Take("true") || Take("false")) return builder_.Constant(token, Type::kBool, token.text == "true");
+    if (Take("true") || Take("false")) return builder_.Literal(token, Type::kBool, token.text == "true");
     if (Take("null")) return builder_.Refuse(token, "`null` is not supported");
     if (Take("(")) return ExpressionBefore(")");
     if (Take("[")) return Items(token);
@@ -200,7 +200,7 @@ class Parser {
     if (std::from_chars(digits.data(), digits.data() + digits.size(), number, hex ? 16 : 10).ec !=
         std::errc())
       return builder_.Refuse(first, absl::StrCat(Ticked(written), " is not an integer of 64 bits"));
-    return builder_.Constant(first, Type::kInt, number);
+    return builder_.Literal(first, Type::kInt, number);
   }
 
   NodeOr Items(const Token& bracket) {

@@ -55,6 +55,8 @@ struct Node {
   Operation operation = Operation::kConstant;
   Type type = Type::kAny;
   bool optional = false;
+  // A literal, a list of literals or `int` of one. Kubernetes gives `in` other rules for such a list.
+  bool literal = false;
   int offset = 0;
   int height = 1;
   int scopes_out = 0;  // Of a kVariable: how many kBind lie between it and its own.

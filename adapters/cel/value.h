@@ -26,6 +26,7 @@ struct Fault {
     kNoInteger,
     kOutOfRange,
     kWrongType,
+    kVersionInLiterals,  // Nothing absorbs it: in Kubernetes it ends the evaluation.
     kTooManySteps,
   };
 

@@ -26,6 +26,7 @@ TEST(ComparedTexts, ListsEachTextOnce) {
   EXPECT_EQ(TextsOf("'x' != g['a']"), "[x]");
   EXPECT_EQ(TextsOf("g.a in ['y', 'x'] || !(g.a == 'x') || g.a == 'z'"), "[x,y,z]");
   EXPECT_EQ(TextsOf("g.a in []"), "[]");
+  EXPECT_EQ(TextsOf("has(g.a)"), "[]");
   EXPECT_EQ(TextsOf("has(g.a) && 'a' in g && g.a == 'x'"), "[x]");
   EXPECT_EQ(TextsOf(R"(cel.bind(name, 'a', cel.bind(texts, ['\x78'], g[name] in texts)))"), "[x]");
 }

@@ -84,6 +84,22 @@ TEST(Meaning, Lists) {
             {"@.index in ['3']", "3 in []", "@.model.includes('A100')", "@.version.includes('8.0.0')"});
 }
 
+TEST(Meaning, AListOfLiteralsHasItsOwnRules) {
+  ExpectAll("error: a version cannot be sought in a list of other values",
+            {"@.version in ['8.0.0']", "!(@.version in [1, int('2')])", "@.version in [true] || true",
+             "(@.none || @.version in ['a']) && false"});
+  ExpectAll("true", {"true || @.version in ['a']", "cel.bind(x, @.version in ['a'], true)"});
+  ExpectAll("false", {"@.none in []", "@.version in [device.driver]", "cel.bind(l, ['a'], @.version in l)",
+                      "cel.bind(t, 'a', @.version in [t])"});
+  ExpectAll("error: no such key", {"cel.bind(l, [], @.none in l)", "@.none in ['a']"});
+}
+
+TEST(Meaning, AnIntegerOrABooleanIsAKeyThatNoMapHas) {
+  ExpectAll("true", {"@[?@.index].orValue(true)", "@[?@.up].orValue(true)"});
+  ExpectAll("false", {"has(device.attributes[@.index].up)", "has(device.capacity[@.up].memory)"});
+  ExpectAll("error", {"@[@.index]", "@[?@.version].orValue(true)", "has(device.attributes[@.version].up)"});
+}
+
 TEST(Meaning, Strings) {
   ExpectAll("true",
             {"@.model.lowerAscii() == 'nvidia a100'", "'ÄB'.lowerAscii() == 'Äb'", "@.model.startsWith('NV')",

@@ -72,6 +72,7 @@ class NodeKindsTest : public Scene {
 TEST_F(NodeKindsTest, OnlyTheNodesThatHaveAComparedTextStandApart) {
   for (int i = 0; i < 20; ++i) AddNode({absl::StrCat("a", i), absl::StrCat("b", i)});
   EXPECT_EQ(KindsFor("true"), 1);
+  EXPECT_EQ(KindsFor("has(g.id)"), 1);
   EXPECT_EQ(KindsFor("g.id == 'none'"), 1);
   EXPECT_EQ(KindsFor("g.id != 'a3'"), 2);
   EXPECT_EQ(KindsFor("g.id in ['a3', 'b3', 'b4']"), 3);
