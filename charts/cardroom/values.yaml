@@ -55,6 +55,8 @@ config:
     kubeletLag: 25s
     restTime: 20s
     leaseTime: 15s
+    # dra: set dra.enabled instead.
+    cardDrivers: [gpu, vgpu, tpu, npu, gaudi, neuron, ascend]
     # volcanoSchedulers: [volcano], or with that host [schedulerName].
     # koordSchedulers: [koord-scheduler], or with that host [schedulerName].
     kaiSchedulers: [kai-scheduler, runai-scheduler]
@@ -93,6 +95,21 @@ devices:
   # A copy of the device-config.yaml in config.hami.deviceConfig, for `helm template` and Argo CD, which cannot read it.
   hamiConfig: ""
 
+# Dynamic Resource Allocation: docs/dra.md.
+dra:
+  # Cardroom allocates resource claims, and preempts for them. It needs Kubernetes 1.34, and a host other than Volcano.
+  # Every pod of the host's scheduler then passes through Cardroom.
+  enabled: false
+  # Further extended resources that a DeviceClass stands for, so that the webhook routes their pods too.
+  extendedResources: []
+  # Their claims stay with other schedulers: the webhook routes no pod for a claim, and the guard does not apply.
+  exemptNamespaces: []
+  # A ValidatingAdmissionPolicy that lets only Cardroom allocate the devices of nodes.
+  guard:
+    enabled: true
+    # Drivers whose devices another scheduler may allocate, such as dra.net.
+    exemptDrivers: []
+
 server:
   replicas: 2
   resources:
@@ -110,6 +127,8 @@ kubeScheduler:
     namespace: ""
   # Further fields of its KubeSchedulerConfiguration, such as clientConnection.
   config: {}
+  # Its feature gates. Without dra.enabled the chart turns DRAExtendedResource off: docs/kube-scheduler.md.
+  featureGates: {}
   resources:
     requests: {cpu: 100m, memory: 128Mi}
 

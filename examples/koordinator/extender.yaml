@@ -1,5 +1,7 @@
 # Add these two keys to koord-scheduler's KubeSchedulerConfiguration, and take DeviceShare out of its profile.
 # docs/koordinator.md has the steps. They work unchanged for kube-scheduler.
+# Leave the scheduler's feature gate DRAExtendedResource off, as it is up to Koordinator 1.8, or it refuses pods that
+# share a card. To have Cardroom serve resource claims, use ../dra instead.
 percentageOfNodesToScore: 100
 extenders:
   - urlPrefix: http://127.0.0.1:7601/extender

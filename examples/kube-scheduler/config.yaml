@@ -1,5 +1,6 @@
 # kube-scheduler --config=config.yaml, beside cardroom-shim. It takes the pods with `schedulerName: cardroom`.
-# docs/kube-scheduler.md explains each setting.
+# From Kubernetes 1.34, add --feature-gates=DRAExtendedResource=false. From 1.37 that needs --emulated-version=1.36.
+# docs/kube-scheduler.md explains each setting. To have Cardroom serve resource claims, use ../dra instead.
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 profiles:

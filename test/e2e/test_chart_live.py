@@ -128,7 +128,7 @@ def test_takes_over_from_hami_and_evicts_only_on_approval(live: Live, processes:
     assert refusals(processes) == []
 
 
-def follow_the_notes(release: Release, host: str) -> str:
+def follow_the_notes(release: Release, host: str, own: str = "kind: KubeSchedulerConfiguration") -> str:
     """On a Deployment with the names of the host's own. Returns the config that its pods would then read."""
     namespace, volume, file = {
         "volcano": ("volcano-system", "scheduler-config", "volcano-scheduler.conf"),
@@ -142,7 +142,7 @@ def follow_the_notes(release: Release, host: str) -> str:
     with ignoring(404):
         cluster.api.delete(DEPLOYMENTS, name, namespace)
     cluster.add(deployment(name, namespace, {"app": name}, spec))
-    (cluster.folder / "koord-scheduler.config").write_text("kind: KubeSchedulerConfiguration")
+    (cluster.folder / "koord-scheduler.config").write_text(own)
     lines = [line for line in release.notes.splitlines() if line.startswith("  ") and " exec " not in line]
     env = {
         "PATH": f"{Path(tool('kubectl')).parent}:{os.environ['PATH']}",

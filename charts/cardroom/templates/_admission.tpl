@@ -51,6 +51,10 @@ c.resources.limits.exists(name, {{ . }}))
   {{- $test = printf "(%s && !%s)" $test (include "cardroom.celOf" .) -}}
 {{- end -}}
 {{ include "cardroom.asksFor" (printf "name in %s || %s" (include "cardroom.cardResources" .) $test) }}
+{{- if include "cardroom.dra" . }} ||
+({{ include "cardroom.claimsDevices" . }} &&
+!(request.namespace in {{ .Values.dra.exemptNamespaces | default list | toJson }}))
+{{- end }}
 {{- end }}
 
 {{/* Also true for the devices that are left to other schedulers, whose pods the server would route if it saw them. */}}

@@ -10,6 +10,9 @@
 {{- if and (eq .Values.host "koord-scheduler") (not (hasKey $config.kubernetes "koordSchedulers")) -}}
 {{- $_ := set $config.kubernetes "koordSchedulers" (list $name) -}}
 {{- end -}}
+{{- if include "cardroom.dra" . -}}
+{{- $_ := set $config.kubernetes "dra" true -}}
+{{- end -}}
 {{- $found := include "cardroom.hamiDeviceConfig" . | fromJson -}}
 {{- $_ := set $config.hami "deviceConfig" (empty $found | ternary "" (print $found.namespace "/" $found.name)) -}}
 {{ toYaml $config }}
@@ -44,21 +47,25 @@
 
 {{/* What kube-scheduler and koord-scheduler need in their config. Takes (list $ ADDRESS WEIGHT). */}}
 {{- define "cardroom.extenderConfig" -}}
+{{- $dra := include "cardroom.dra" (first .) -}}
 percentageOfNodesToScore: 100
 extenders:
   - urlPrefix: http://{{ index . 1 }}/extender
-    filterVerb: filter
+    filterVerb: {{ if $dra }}dra/{{ end }}filter
     prioritizeVerb: prioritize
-    preemptVerb: preempt
+    preemptVerb: {{ if $dra }}dra/{{ end }}preempt
     bindVerb: bind
     weight: {{ index . 2 }}
     nodeCacheCapable: true
     ignorable: false
     httpTimeout: 30s
+    {{- /* A pod that has only claims asks for none of these, so it would be bound without its devices. */}}
+    {{- if not $dra }}
     managedResources:
       {{- range include "cardroom.managedResources" (first .) | fromJsonArray }}
       - {name: {{ . }}, ignoredByScheduler: true}
       {{- end }}
+    {{- end }}
 {{- end }}
 
 {{- define "cardroom.kubeSchedulerConfig" -}}
@@ -68,7 +75,15 @@ extenders:
 {{- $_ := set $own "kind" "KubeSchedulerConfiguration" -}}
 {{- $_ := set $own "profiles" (list (dict "schedulerName" (include "cardroom.schedulerName" .))) -}}
 {{- $_ := set $own "leaderElection" (dict "resourceName" $lease.name "resourceNamespace" $lease.namespace) -}}
-{{ mergeOverwrite $own (deepCopy .Values.kubeScheduler.config) | toYaml }}
+{{- $config := mergeOverwrite $own (deepCopy .Values.kubeScheduler.config) -}}
+{{- if include "cardroom.dra" . -}}
+  {{- $profiles := list -}}
+  {{- range $config.profiles | default (list dict) -}}
+    {{- $profiles = append $profiles (include "cardroom.draProfile" (list $ .) | fromYaml) -}}
+  {{- end -}}
+  {{- $_ := set $config "profiles" $profiles -}}
+{{- end -}}
+{{ toYaml $config }}
 {{- end }}
 
 {{/* examples/volcano/scheduler-configmap.yaml says why each line is there. Takes (list $ ADDRESS). */}}

@@ -27,6 +27,9 @@ data:
             - --secure-port=10259
             # Its port serves only probes, so it needs no right to read kube-system's client authorities.
             - --authentication-skip-lookup
+            {{- range include "cardroom.schedulerGateArgs" . | fromJsonArray }}
+            - {{ . }}
+            {{- end }}
           ports:
             - {name: health, containerPort: 10259}
           livenessProbe:

@@ -1,5 +1,5 @@
 {{- $name := include "cardroom.name" . -}}
-# The shim and the webhook have no rights and no token. examples/kube-scheduler/rbac.yaml says what each is for.
+# The shim and the webhook have no rights and no token. Each rbac.yaml in examples/ says what each right is for.
 {{ include "cardroom.account" (list . "server" .Release.Namespace $name) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -48,6 +48,14 @@ rules:
   - apiGroups: [kai.scheduler, kueue.x-k8s.io]
     resources: [topologies]
     verbs: [list, watch]
+  {{- if include "cardroom.dra" . }}
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims, deviceclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices, resourceclaimtemplates, devicetaintrules]
+    verbs: [list, watch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -73,6 +81,14 @@ rules:
     resources: [pods]
     verbs: [delete]
     {{- end }}
+  {{- if include "cardroom.dra" . }}
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [patch, update, create, delete]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/status, resourceclaims/binding]
+    verbs: [patch, update]
+  {{- end }}
 {{- range list "read" "write" }}
 ---
 {{ include "cardroom.clusterRoleBinding" (list $ "server" (print $name "-" .) (print $name "-" .)) }}

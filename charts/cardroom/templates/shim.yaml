@@ -13,6 +13,10 @@ data:
   {{- else }}
   extender.yaml: |
     {{- include "cardroom.extenderConfig" (list . $address 20) | nindent 4 }}
+  {{- if include "cardroom.dra" . }}
+  profile.yaml: |
+    {{- include "cardroom.draProfile" (list . dict) | nindent 4 }}
+  {{- end }}
   {{- end }}
 ---
 apiVersion: v1

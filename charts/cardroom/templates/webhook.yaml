@@ -69,5 +69,10 @@ webhooks:
       - name: asks-for-no-gpu
         expression: >-
           !{{ include "cardroom.asksForAnyDevice" . | indent 10 | trim }}
+      {{- if include "cardroom.dra" . }}
+      - name: claims-no-device
+        expression: >-
+          !{{ include "cardroom.claimsDevices" . | indent 10 | trim }}
+      {{- end }}
   {{- end }}
 {{- end }}

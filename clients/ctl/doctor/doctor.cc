@@ -1,5 +1,11 @@
 #include "clients/ctl/doctor/doctor.h"
 
+#include <algorithm>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "adapters/documents/document.h"
+#include "adapters/kubeapi/json.h"
 #include "clients/cpp/client.h"
 #include "clients/ctl/doctor/checks.h"
 #include "core/base/status.h"
@@ -81,6 +87,58 @@ absl::Status ForEach(kubeapi::Client& api, const kubeapi::Source& source,
   return kubeapi::List(api, source, sink).status();
 }
 
+// The shim's password is a reason to keep a config in a Secret.
+absl::Status ForEachConfig(kubeapi::Client& api, const Mounted& mount,
+                           const std::function<void(const std::string&, simdjson::dom::element)>& visit) {
+  const kubeapi::Resource resource{"", "v1", mount.secret ? "secrets" : "configmaps"};
+  const absl::StatusOr<std::string> body = api.Get(resource.ObjectPath(mount.ns, mount.name));
+  if (absl::IsNotFound(body.status())) return absl::OkStatus();
+  CARDROOM_RETURN_IF_ERROR(body.status());
+  CARDROOM_ASSIGN(holder, documents::Document::Parse(*body));
+  simdjson::dom::object entries;
+  if (holder.root()["data"].get(entries)) return absl::OkStatus();
+  for (const auto [name, value] : entries) {
+    std::string text = kubeapi::Text(entries[name]);
+    if (mount.secret && !absl::Base64Unescape(kubeapi::Text(entries[name]), &text)) continue;
+    const auto config = documents::Document::Parse(text);
+    if (!config.ok()) continue;
+    visit(absl::StrCat(mount.secret ? "Secret " : "ConfigMap ", mount.ns, "/", mount.name, ": ",
+                       std::string(name)),
+          config->root());
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<bool> IsServed(kubeapi::Client& api, const kubeapi::Source& source) {
+  for (const std::string& version : source.versions) {
+    const absl::StatusOr<std::string> body = api.Get("/apis/" + source.At(version).ApiVersion());
+    if (absl::IsNotFound(body.status())) continue;
+    CARDROOM_RETURN_IF_ERROR(body.status());
+    CARDROOM_ASSIGN(served, documents::Document::Parse(*body));
+    const auto is_it = [&](simdjson::dom::element kind) {
+      return kubeapi::Text(kind["name"]) == source.plural;
+    };
+    if (std::ranges::any_of(ItemsOf(served.root()["resources"]), is_it)) return true;
+  }
+  return false;
+}
+
+absl::StatusOr<server::Config> ServersConfig(kubeapi::Client& api, const Options& options,
+                                             const server::Config& given) {
+  if (!options.config.empty()) return given;
+  const absl::StatusOr<std::string> body =
+      api.Get(kubeapi::WithQuery(kubeapi::Resource{"", "v1", "configmaps"}.CollectionPath(), "labelSelector",
+                                 "app.kubernetes.io/name=cardroom,app.kubernetes.io/component=server"));
+  if (absl::IsPermissionDenied(body.status())) return given;
+  CARDROOM_RETURN_IF_ERROR(body.status());
+  CARDROOM_ASSIGN(list, documents::Document::Parse(*body));
+  for (const simdjson::dom::element config_map : ItemsOf(list.root()["items"])) {
+    const std::string text = kubeapi::Text(config_map["data"]["config.yaml"]);
+    if (!text.empty()) return server::ParseConfig(text).value_or(given);
+  }
+  return given;
+}
+
 kubeapi::Source MutatingWebhooks() {
   return {.group = "admissionregistration.k8s.io",
           .versions = {"v1"},
@@ -103,6 +161,9 @@ absl::StatusOr<std::vector<Finding>> Examine(const Options& options) {
   CARDROOM_ASSIGN(api, kubeapi::NewClient(access));
   CARDROOM_ASSIGN(devices, server::FetchDeviceConfig(*api, config.dialects.hami));
   config.dialects.hami.vendors = devices.vendors;
+  CARDROOM_ASSIGN(servers, ServersConfig(*api, options, config));
+  servers.dialects.hami.vendors = devices.vendors;
+  config.dialects.kube.claims = servers.dra;
   CARDROOM_ASSIGN(converter, dialects::MakeConverter(config.dialects));
 
   Report report;
@@ -117,6 +178,12 @@ absl::StatusOr<std::vector<Finding>> Examine(const Options& options) {
              pods.ok() ? CheckAllocators(*api, *pods, config) : pods.status());
   report.Add("webhooks", "HAMi's webhook is not registered", CheckWebhooks(*api));
   report.Add("hami", "No setting of HAMi's would be lost", CheckHamiSettings(*api, options, config));
+  if (std::optional<Findings> found = CheckDra(*api, options, servers, pods)) {
+    report.Add("dra",
+               servers.dra ? "The cluster is set up for Cardroom to serve resource claims"
+                           : "Resource claims are left to the schedulers",
+               *std::move(found));
+  }
   report.Add("pods", "Cardroom can serve every GPU pod", pods.ok() ? CheckPods(*pods) : pods.status());
   AddPlanning(report, options, devices);
   CARDROOM_RETURN_IF_ERROR(report.status());

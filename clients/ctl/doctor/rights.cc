@@ -1,5 +1,4 @@
 // Whether an account may do all that a server does.
-#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_cat.h"
@@ -14,6 +13,7 @@ namespace cardroom::doctor {
 namespace {
 
 constexpr const char* kPolicyGroup = "cardroom.io";
+constexpr const char* kClaimGroup = "resource.k8s.io";
 
 struct Right {
   std::vector<std::string> verbs;
@@ -31,20 +31,6 @@ std::string Describe(const Right& right) {
                       part("/", right.subresource), part(" ", right.name), part(" in ", right.ns));
 }
 
-absl::StatusOr<bool> IsServed(kubeapi::Client& api, const kubeapi::Source& source) {
-  for (const std::string& version : source.versions) {
-    const absl::StatusOr<std::string> body = api.Get("/apis/" + source.At(version).ApiVersion());
-    if (absl::IsNotFound(body.status())) continue;
-    CARDROOM_RETURN_IF_ERROR(body.status());
-    CARDROOM_ASSIGN(served, documents::Document::Parse(*body));
-    const auto is_it = [&](simdjson::dom::element kind) {
-      return kubeapi::Text(kind["name"]) == source.plural;
-    };
-    if (std::ranges::any_of(ItemsOf(served.root()["resources"]), is_it)) return true;
-  }
-  return false;
-}
-
 // A server that may not look for policies evicts nobody, so that right counts even without the CRD.
 absl::StatusOr<std::vector<Right>> ReadRights(kubeapi::Client& api, const kube::Converter& converter) {
   std::vector<Right> rights = {{{"get"}, "", "nodes"}, {{"get"}, "", "pods"}};
@@ -55,18 +41,28 @@ absl::StatusOr<std::vector<Right>> ReadRights(kubeapi::Client& api, const kube::
     }
     rights.push_back({{"list", "watch"}, source.group, source.plural});
   }
+  if (converter.options().claims) {
+    for (const char* resource : {"resourceclaims", "deviceclasses"})
+      rights.push_back({{"get"}, kClaimGroup, resource});
+  }
   return rights;
 }
 
-std::vector<Right> WriteRights(const server::Config& config) {
-  return {{{"patch"}, "", "nodes"},
-          {{"patch"}, "", "pods"},
-          {{"patch"}, "", "pods", "status"},
-          {{"create"}, "", "pods", "binding"},
-          config.settings.hard_budgets ? Right{{"create"}, "", "pods", "eviction"}
-                                       : Right{{"delete"}, "", "pods"},
-          {{"create"}, "", "events"},
-          {{"patch"}, kPolicyGroup, "preemptionpolicies", "status"}};
+std::vector<Right> WriteRights(const server::Config& config, bool claims) {
+  std::vector<Right> rights = {{{"patch"}, "", "nodes"},
+                               {{"patch"}, "", "pods"},
+                               {{"patch"}, "", "pods", "status"},
+                               {{"create"}, "", "pods", "binding"},
+                               config.settings.hard_budgets ? Right{{"create"}, "", "pods", "eviction"}
+                                                            : Right{{"delete"}, "", "pods"},
+                               {{"create"}, "", "events"},
+                               {{"patch"}, kPolicyGroup, "preemptionpolicies", "status"}};
+  if (claims) {
+    rights.push_back({{"patch", "update", "create", "delete"}, kClaimGroup, "resourceclaims"});
+    for (const char* part : {"status", "binding"})
+      rights.push_back({{"patch", "update"}, kClaimGroup, "resourceclaims", part});
+  }
+  return rights;
 }
 
 std::vector<Right> LeaseRights(const std::string& ns, const std::string& name) {
@@ -123,16 +119,19 @@ absl::StatusOr<std::vector<std::string>> Missing(kubeapi::Client& api, const Opt
 Findings CheckRights(kubeapi::Client& api, const Options& options, const std::string& lease_namespace,
                      const server::Config& config, const kube::Converter& converter,
                      const hami::DeviceConfig& devices) {
+  const bool claims = converter.options().claims;
   CARDROOM_ASSIGN(read_rights, ReadRights(api, converter));
   CARDROOM_ASSIGN(reads, Missing(api, options, read_rights));
-  CARDROOM_ASSIGN(writes, Missing(api, options, WriteRights(config)));
+  CARDROOM_ASSIGN(writes, Missing(api, options, WriteRights(config, claims)));
   CARDROOM_ASSIGN(leases, Missing(api, options, LeaseRights(lease_namespace, options.lease)));
   CARDROOM_ASSIGN(device_config,
                   Missing(api, options, DeviceConfigRights(config.dialects.hami.device_config, devices)));
 
   const std::optional<NamespacedName>& account = options.service_account;
   const std::string who = account ? account->ns + "/" + account->name : "The kubeconfig's user";
-  const std::string grant = "The chart grants these, and so does examples/kube-scheduler/rbac.yaml.";
+  const std::string grant =
+      absl::StrCat("The chart grants these, and so does examples/kube-scheduler/rbac.yaml",
+                   claims ? " with examples/dra/rbac.yaml." : ".");
   const std::string other = account ? "" : " If the server runs as another account, give --service-account.";
   std::vector<Finding> findings;
   AddIfAny(findings, {.severity = Severity::kProblem,

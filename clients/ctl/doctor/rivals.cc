@@ -2,10 +2,8 @@
 #include <algorithm>
 
 #include "absl/functional/function_ref.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "adapters/documents/document.h"
 #include "adapters/kubeapi/json.h"
 #include "clients/ctl/doctor/checks.h"
 #include "core/base/status.h"
@@ -39,26 +37,14 @@ bool KoordinatorAllocates(element config) {
   return false;
 }
 
-// The entries that pass `test`. The shim's password is a reason to keep a config in a Secret.
+// The entries that pass `test`.
 absl::StatusOr<std::vector<std::string>> ConfigsThat(kubeapi::Client& api, const std::set<Mounted>& mounts,
                                                      absl::FunctionRef<bool(element)> test) {
   std::vector<std::string> found;
   for (const Mounted& mount : mounts) {
-    const kubeapi::Resource resource{"", "v1", mount.secret ? "secrets" : "configmaps"};
-    const absl::StatusOr<std::string> body = api.Get(resource.ObjectPath(mount.ns, mount.name));
-    if (absl::IsNotFound(body.status())) continue;
-    CARDROOM_RETURN_IF_ERROR(body.status());
-    CARDROOM_ASSIGN(holder, documents::Document::Parse(*body));
-    simdjson::dom::object entries;
-    if (holder.root()["data"].get(entries)) continue;
-    for (const auto [name, value] : entries) {
-      std::string text = Text(entries[name]);
-      if (mount.secret && !absl::Base64Unescape(Text(entries[name]), &text)) continue;
-      const auto config = documents::Document::Parse(text);
-      if (!config.ok() || !test(config->root())) continue;
-      found.push_back(absl::StrCat(mount.secret ? "Secret " : "ConfigMap ", mount.ns, "/", mount.name, ": ",
-                                   std::string(name)));
-    }
+    CARDROOM_RETURN_IF_ERROR(ForEachConfig(api, mount, [&](const std::string& name, element config) {
+      if (test(config)) found.push_back(name);
+    }));
   }
   return found;
 }

@@ -16,16 +16,17 @@ SCHEDULER = "cardroom-scheduler"
 
 
 @functools.cache
-def _rendered(folder: Path, hard_budgets: bool) -> dict[str, Json]:
-    return render(folder, BESIDE_HAMI | {"config": {"preemption": {"hardBudgets": hard_budgets}}}, NAMESPACE)
+def _rendered(folder: Path, dra: bool, hard_budgets: bool = False) -> dict[str, Json]:
+    values = {"config": {"preemption": {"hardBudgets": hard_budgets}}, "dra": {"enabled": dra}}
+    return render(folder, BESIDE_HAMI | values, NAMESPACE)
 
 
 class Rights:
-    """Creates those of a release with no values, in a cluster that has HAMi's device config."""
+    """Creates those of a release that sets only `dra.enabled`, in a cluster with HAMi's device config."""
 
-    def __init__(self, cluster: ControlPlane) -> None:
-        self._cluster = cluster
-        found = _rendered(cluster.folder, False)
+    def __init__(self, cluster: ControlPlane, dra: bool = False) -> None:
+        self._cluster, self._dra = cluster, dra
+        found = _rendered(cluster.folder, dra)
         for body in found.values():
             if body["kind"] == "ServiceAccount" or body["apiVersion"].startswith("rbac."):
                 cluster.api.create(body)
@@ -41,13 +42,13 @@ class Rights:
 
     def use_hard_budgets(self) -> None:
         """As an upgrade to that value does: the server may evict pods, and no longer delete them."""
-        role = _rendered(self._cluster.folder, True)["ClusterRole/cardroom-write"]
+        role = _rendered(self._cluster.folder, self._dra, True)["ClusterRole/cardroom-write"]
         self._cluster.api.patch(Kind.of(role), role["metadata"]["name"], {"rules": role["rules"]})
         self._wait(SERVER, "delete", "pods", False)
 
     def let_read(self, resource: str, allowed: bool) -> None:
         """Takes away or restores the server's right to read a resource of the core group."""
-        role = _rendered(self._cluster.folder, False)["ClusterRole/cardroom-read"]
+        role = _rendered(self._cluster.folder, self._dra)["ClusterRole/cardroom-read"]
         rules = [
             rule | {"resources": [name for name in rule["resources"] if allowed or name != resource]}
             for rule in role["rules"]
