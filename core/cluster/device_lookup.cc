@@ -16,34 +16,30 @@ NodeTerms OnlyNode(const std::string& node) {
 
 Reason NotServed(const std::string& what, const std::string& why) {
   return {"CLAIM_NOT_SERVED",
-          "Cardroom cannot allocate {}: {}. A scheduler profile with the DynamicResources plugin may",
+          "Cardroom cannot allocate {}: {}. Leave the pod to a scheduler with the DynamicResources plugin",
           {what, why}};
 }
 
-// Adds the requests and mappings of one container. An init container has ended before those after it start, so
-// it borrows their requests, and those of other init containers, before it gets one of its own.
+// Maps one container to one request, since Kubernetes 1.34 stores no more. An init container has ended before
+// those after it start, so it borrows the smallest of their requests that is enough, or another init
+// container's, before it gets one of its own.
 void AddUse(const ExtendedUse& use, const std::string& name, const DeviceClass& device_class,
             std::vector<int32_t>& starts, WantedResource& wanted) {
-  const auto count_of = [&](size_t i) { return wanted.requests[i].front().count; };
-  std::vector<size_t> lenders;
-  for (size_t i = 0; use.kind == ContainerKind::kInit && i < starts.size(); ++i) {
-    if (starts[i] > use.position) lenders.push_back(i);
+  const auto count = static_cast<int32_t>(std::min<int64_t>(use.count, kMaxDevicesPerClaim + 1));
+  const bool init = use.kind == ContainerKind::kInit;
+  const DeviceAlternative* request = nullptr;
+  for (size_t i = 0; init && i < starts.size(); ++i) {
+    const DeviceAlternative& other = wanted.requests[i].front();
+    if (starts[i] > use.position && other.count >= count &&
+        (request == nullptr || other.count < request->count))
+      request = &other;
   }
-  auto lacking = static_cast<int32_t>(std::min<int64_t>(use.count, kMaxDevicesPerClaim + 1));
-  // The smallest that is enough, or else the largest.
-  std::ranges::stable_sort(lenders, {}, count_of);
-  while (lacking > 0 && !lenders.empty()) {
-    const auto lender =
-        std::min(std::ranges::lower_bound(lenders, lacking, {}, count_of), lenders.end() - 1);
-    wanted.mappings.push_back(
-        {use.container, use.resource, wanted.requests[*lender].front().name, device_class.name});
-    lacking -= count_of(*lender);
-    lenders.erase(lender);
+  if (request == nullptr) {
+    wanted.requests.push_back({{name, device_class.name, device_class.selectors, count}});
+    starts.push_back(init ? std::numeric_limits<int32_t>::max() : use.position);
+    request = &wanted.requests.back().front();
   }
-  if (lacking <= 0) return;
-  wanted.requests.push_back({{name, device_class.name, device_class.selectors, lacking}});
-  wanted.mappings.push_back({use.container, use.resource, name, device_class.name});
-  starts.push_back(use.kind == ContainerKind::kInit ? std::numeric_limits<int32_t>::max() : use.position);
+  wanted.mappings.push_back({use.container, use.resource, request->name, device_class.name});
 }
 
 class DeviceLookup {
@@ -59,9 +55,8 @@ class DeviceLookup {
     for (const DeviceClaimRef& ref : pod.device_claims) {
       if (ref.name.empty()) continue;
       WantedClaim wanted{.grant = {.ref = ref.name}};
-      if (std::optional<Reason> refusal = ref.anticipated && !ref.from_template.empty()
-                                              ? Anticipate(pod, ref, wanted)
-                                              : Find(pod, ref, wanted))
+      if (std::optional<Reason> refusal =
+              ref.anticipated ? Anticipate(pod, ref, wanted) : Find(pod, ref, wanted))
         return refusal;
       wanted.key = HoldingKey(pod.ns, pod.uid, wanted.grant);
       if (std::ranges::count(devices.claims, wanted.key, &WantedClaim::key) == 0)
@@ -172,11 +167,15 @@ class DeviceLookup {
     for (auto& [resource, own] : uses) {
       const DeviceClass* device_class = store_.dra.ClassFor(resource);
       if (device_class == nullptr || !device_class->problem.empty()) continue;
-      std::ranges::stable_sort(own, {}, &ExtendedUse::kind);
+      // Init containers come last, and the greediest first, so that the others can borrow from it.
+      std::ranges::stable_sort(own, {}, [](const ExtendedUse* use) {
+        return std::pair(use->kind, use->kind == ContainerKind::kInit ? -use->count : 0);
+      });
       WantedResource& wanted = devices.resources.emplace_back(WantedResource{std::string(resource)});
       std::vector<int32_t> starts;  // By request: the position from which a container keeps it.
       for (const ExtendedUse* use : own)
-        AddUse(*use, absl::StrCat("container-", use->position, "-request-", number), *device_class, starts, wanted);
+        AddUse(*use, absl::StrCat("container-", use->position, "-request-", number), *device_class, starts,
+               wanted);
       ++number;
     }
     KeepClaimOfResources(pod, devices);

@@ -189,6 +189,7 @@ void LayOutCounterUsers(NodeState& state) {
   state.first_counter_user.assign(table.counters.size() + 1, 0);
   for (const auto& [counter, user] : all) {
     state.counter_users.push_back(user);
+    state.any_guarded_on_card = state.any_guarded_on_card || user.guarded;
     ++state.first_counter_user[counter + 1];
   }
   for (size_t i = 1; i < state.first_counter_user.size(); ++i)

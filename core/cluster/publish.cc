@@ -104,6 +104,7 @@ void ClusterState::SetNode(NodeId id, std::shared_ptr<const NodeState> state) {
   };
   next.nodes_with_slow += change(&NodeState::any_slow);
   next.nodes_with_overlap += change(&NodeState::any_overlap);
+  next.nodes_with_devices += change(&NodeState::has_devices);
   next.nodes_awaiting_probe += change(&NodeState::awaits_probe);
   in_flux.resize(node_id_pool.size());
   in_flux[id] = state != nullptr && (state->any_leaving || !state->holds.empty());

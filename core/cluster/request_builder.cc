@@ -48,8 +48,9 @@ void BarOrRefuse(const std::vector<std::pair<size_t, Reason>>& refusals, Request
   };
   for (const Member& member : request.members) count(member, 1);
   for (const auto& [position, reason] : refusals) {
-    request.members[position].rules.volume_nodes = {{{.matches_nothing = true}}};
-    count(request.members[position], -1);
+    Member& member = request.members[position];
+    if (!member.devices.refused) member.rules.volume_nodes = {{{.matches_nothing = true}}};
+    count(member, -1);
     if (!request.refusal && !std::ranges::equal(left, request.needs, std::greater_equal()))
       request.refusal = Refusal(reason);
   }

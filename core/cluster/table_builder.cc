@@ -9,6 +9,7 @@
 #include "absl/hash/hash.h"
 #include "absl/strings/str_cat.h"
 #include "core/model/amounts.h"
+#include "core/model/mig_size.h"
 #include "core/view/device_usage.h"
 
 namespace cardroom {
@@ -104,7 +105,7 @@ void AddSetCounters(const Pool& pool, const std::vector<int32_t>& devices, Devic
   std::map<CounterName, int32_t> positions;
   for (const int32_t i : devices) {
     DeviceTable::Device& device = table.devices[i];
-    int64_t share = device.published->consumes.empty() ? 1000 : 0;
+    int64_t share = device.published->consumes.empty() ? ShareByProfile(*device.published) : 0;
     for (const SetCounter& use : device.published->consumes) {
       const auto listed = pool.counters.find({use.set, use.name});
       if (use.amount <= 0 || listed == pool.counters.end()) continue;
@@ -179,12 +180,12 @@ void TakeFingerprints(DeviceTable& table) {
   uint64_t layout = absl::HashOf(table.counters);
   const auto add = [&](const auto&... parts) { layout = absl::HashOf(layout, parts...); };
   absl::flat_hash_map<uint64_t, size_t> first_with_value;
-  std::map<std::string_view, uint64_t> values;
+  std::map<std::string_view, DeviceTable::Attribute> attributes;
   for (size_t i = 0; i < table.devices.size(); ++i) {
     const DeviceTable::Device& device = table.devices[i];
     const PublishedDevice& published = *device.published;
     add(published.driver, published.shareable, device.problem, device.unit, device.counter,
-        device.slice->cards);
+        device.slice->cards, device.share);
     for (const Taint& taint : device.taints) add(taint.key, taint.value, taint.effect);
     for (const CounterUse& use : device.set_uses) add(use.counter, use.amount);
     for (const DeviceCapacity& c : published.capacity)
@@ -193,11 +194,17 @@ void TakeFingerprints(DeviceTable& table) {
       const uint64_t value = FingerprintOf(attribute);
       add(attribute.domain, attribute.name, attribute.value.index(),
           first_with_value.try_emplace(value, i).first->second);
-      values[attribute.name] = absl::HashOf(values[attribute.name], value);
+      DeviceTable::Attribute& all = attributes[attribute.name];
+      all.values = absl::HashOf(all.values, value);
+      if (const auto* text = std::get_if<std::string>(&attribute.value))
+        all.texts.push_back(absl::HashOf(*text));
     }
   }
   table.layout = layout;
-  for (const auto& [name, fingerprint] : values) table.attributes.push_back({std::string(name), fingerprint});
+  for (auto& [name, attribute] : attributes) {
+    attribute.name = name;
+    table.attributes.push_back(std::move(attribute));
+  }
 }
 
 }  // namespace

@@ -189,8 +189,10 @@ class OptionsBuilder {
     all_.whole_only = all_.whole_only && !result.shared && device.set_uses.empty();
     uint64_t& likeness = all_.likeness[position];
     likeness = absl::HashOf(likeness, own.alternative, result.shared);
-    for (const CounterUse& use : uses)
-      likeness = absl::HashOf(likeness, use.counter - device.counter, use.amount);
+    for (const CounterUse& use : uses) {
+      if (use.counter >= device.counter)
+        likeness = absl::HashOf(likeness, use.counter - device.counter, use.amount);
+    }
   }
 
   const Member& member_;
@@ -216,28 +218,55 @@ MemberClaims::MemberClaims(const Member& member) : member_(member) {
   for (const WantedResource& resource : wanted().resources) note(resource.requests);
 }
 
-const std::vector<int>& MemberClaims::AttributesRead(const NodeState& node) const {
-  const auto [read, added] = read_by_layout_.try_emplace(node.device_layout);
+const std::vector<MemberClaims::Read>& MemberClaims::AttributesRead(const NodeState& node) const {
+  const auto [all, added] = read_by_layout_.try_emplace(node.device_layout);
   for (int i = 0; added && i < std::ssize(node.attribute_values); ++i) {
-    const auto reads = [&](const DeviceSelector* s) {
-      return s->MayRead(node.dra.table->attributes[i].name);
-    };
-    if (std::ranges::any_of(selectors_, reads)) read->second.push_back(i);
+    const std::string& name = node.dra.table->attributes[i].name;
+    Read read{.position = i, .texts = std::vector<uint64_t>()};
+    bool any = false;
+    for (const DeviceSelector* selector : selectors_) {
+      if (!selector->MayRead(name)) continue;
+      any = true;
+      const std::vector<std::string>* texts = selector->TextsComparedWith(name);
+      if (texts == nullptr) read.texts.reset();
+      if (!read.texts) break;
+      for (const std::string& text : *texts) read.texts->push_back(absl::HashOf(text));
+    }
+    if (read.texts) std::ranges::sort(*read.texts);
+    if (any) all->second.push_back(std::move(read));
   }
-  return read->second;
+  return all->second;
+}
+
+// Nodes of one kind have the same options. `by_texts` makes fewer kinds, and takes longer.
+uint64_t MemberClaims::KindOf(const NodeState& node, bool by_texts) const {
+  uint64_t kind = node.device_layout;
+  if (!node.has_devices) return kind;
+  for (const Read& read : AttributesRead(node)) {
+    if (!by_texts || !read.texts) {
+      kind = absl::HashOf(kind, node.attribute_values[read.position]);
+      continue;
+    }
+    const std::vector<uint64_t>& own = node.dra.table->attributes[read.position].texts;
+    for (size_t i = 0; i < own.size(); ++i) {
+      if (std::ranges::binary_search(*read.texts, own[i]))
+        kind = absl::HashOf(kind, read.position, i, own[i]);
+    }
+  }
+  for (const WantedResource& resource : wanted().resources)
+    kind = absl::HashOf(kind, AdvertisesResource(node, resource.resource));
+  return kind;
 }
 
 const ClaimOptions& MemberClaims::Find(const NodeState& node) const {
-  uint64_t kind = node.device_layout;
-  if (node.has_devices) {
-    for (const int i : AttributesRead(node)) kind = absl::HashOf(kind, node.attribute_values[i]);
-    for (const WantedResource& resource : wanted().resources)
-      kind = absl::HashOf(kind, AdvertisesResource(node, resource.resource));
+  const ClaimOptions*& options = by_values_[KindOf(node, /*by_texts=*/false)];
+  if (options == nullptr) {
+    std::unique_ptr<const ClaimOptions>& built = by_texts_[KindOf(node, /*by_texts=*/true)];
+    if (built == nullptr) built = std::make_unique<const ClaimOptions>(OptionsBuilder(member_, node).Run());
+    options = built.get();
   }
-  std::unique_ptr<const ClaimOptions>& options = by_kind_[kind];
-  if (options == nullptr) options = std::make_unique<const ClaimOptions>(OptionsBuilder(member_, node).Run());
   if (node.id >= std::ssize(by_node_)) by_node_.resize(2 * node.id + 1);
-  return *(by_node_[node.id] = options.get());
+  return *(by_node_[node.id] = options);
 }
 
 HoldingList MemberClaims::JoinedOn(const NodeState& node) const {

@@ -1,11 +1,13 @@
 // What the claims of one kind of member could get of a node's devices, if nobody were on them.
 //
 // Selectors run once for each kind of node: nodes with equal layouts, and with equal values of the attributes
-// that the selectors read, share one ClaimOptions.
+// that the selectors read, share one ClaimOptions. Values that they only compare with texts, such as UUIDs,
+// count as equal where they are none of those.
 #pragma once
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -84,15 +86,24 @@ class MemberClaims {
   bool joins() const { return joins_; }
 
  private:
+  // An attribute that a selector reads.
+  struct Read {
+    int position = 0;  // In NodeState::attribute_values.
+    // Set if the selectors only compare it with texts: their hashes, ascending.
+    std::optional<std::vector<uint64_t>> texts;
+  };
+
   const ClaimOptions& Find(const NodeState& node) const;
-  const std::vector<int>& AttributesRead(const NodeState& node) const;
+  const std::vector<Read>& AttributesRead(const NodeState& node) const;
+  uint64_t KindOf(const NodeState& node, bool by_texts) const;
 
   const Member& member_;
   std::vector<const DeviceSelector*> selectors_;
   bool joins_ = false;
   mutable std::vector<const ClaimOptions*> by_node_;
-  mutable absl::flat_hash_map<uint64_t, std::unique_ptr<const ClaimOptions>> by_kind_;
-  mutable absl::flat_hash_map<uint64_t, std::vector<int>> read_by_layout_;  // In NodeState::attribute_values.
+  mutable absl::flat_hash_map<uint64_t, const ClaimOptions*> by_values_;
+  mutable absl::flat_hash_map<uint64_t, std::unique_ptr<const ClaimOptions>> by_texts_;
+  mutable absl::flat_hash_map<uint64_t, std::vector<Read>> read_by_layout_;
 };
 
 // Whether two members' claims can trade places.

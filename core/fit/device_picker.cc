@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "absl/hash/hash.h"
+
 namespace cardroom {
 namespace {
 
@@ -9,15 +11,6 @@ void TakeOption(const NodeState& node, const DeviceOption& option, int sign, std
   for (const CounterUse& use : option.uses)
     counters[node.dra.first_counter + use.counter] -= sign * use.amount;
   if (option.holding >= 0) node.dra.Leave(option.holding, counters, -sign);
-}
-
-// Whether any devices that have room would do for it.
-bool AnyDevicesWillDo(const MemberClaims& claims, const ClaimOptions& options) {
-  if (claims.joins() || options.requests.size() > 1 || !options.constraints.empty()) return false;
-  return options.requests.empty() ||
-         std::ranges::all_of(options.requests.front().alternatives, [](const AlternativeOptions& own) {
-           return own.count == 1 || own.units.size() == own.options.size();
-         });
 }
 
 }  // namespace
@@ -131,29 +124,55 @@ bool DevicePicker::Allows(int item, const DeviceOption& option) const {
   return devices <= kMaxDevicesPerClaim;
 }
 
-// Whether it is a unit of its own that nobody has picked, and that may have a like.
+// Whether nobody has picked it, and it may have a like.
 bool DevicePicker::IsSpare(const DeviceOption& option) const {
   const auto has_it = [&](const Pick& pick) { return pick.option->device == option.device; };
-  return joined_.empty() && node_.dra.table->devices[option.device].set_uses.empty() &&
-         std::ranges::none_of(picks_, has_it) && !visitor_->distinct(option);
+  return joined_.empty() && option.holding < 0 && std::ranges::none_of(picks_, has_it) &&
+         !visitor_->distinct(option);
 }
 
-// For spare devices.
+// For spare devices: those that are units of their own, or that take the same of one unit's counter sets.
 bool DevicePicker::Alike(const DeviceOption& a, const DeviceOption& b) const {
-  const DeviceTable::Unit& first = node_.dra.table->units[a.unit];
-  const DeviceTable::Unit& second = node_.dra.table->units[b.unit];
-  const int64_t* free = left().free;
-  return std::equal(free + first.first_counter, free + first.end_counter, free + second.first_counter,
-                    free + second.end_counter) &&
+  const DeviceTable& table = *node_.dra.table;
+  const DeviceTable::Device& first = table.devices[a.device];
+  const DeviceTable::Device& second = table.devices[b.device];
+  const auto counters_of = [&](const DeviceTable::Device& device) {
+    const PublishedDevice& published = *device.published;
+    return absl::MakeConstSpan(left().free + device.counter,
+                               published.shareable ? 1 + published.capacity.size() : 1);
+  };
+  return first.set_uses == second.set_uses && counters_of(first) == counters_of(second) &&
          std::ranges::all_of(items_, [&](const Item& item) {
            return item.options->likeness[a.device] == item.options->likeness[b.device];
          });
+}
+
+// Whether the items before this one have left the same to it, and to those after it, in some other way.
+bool DevicePicker::IsRepeat(int item) {
+  constexpr int64_t kStepsBeforeItPays = 32;
+  if (steps_ < kStepsBeforeItPays) return false;
+  const Item& next = items_[item];
+  uint64_t state = absl::HashOf(item);
+  for (const Pick& pick : picks_) {
+    const Item& own = items_[pick.item];
+    uint64_t taken = absl::HashOf(pick.option->device, pick.option->holding);
+    for (const CounterUse& use : pick.option->uses) taken = absl::HashOf(taken, use.counter, use.amount);
+    if (own.member == next.member)
+      taken = absl::HashOf(taken, own.request->claim, own.alternative->constraints);
+    state += taken;
+  }
+  for (const Item& later : absl::MakeConstSpan(items_).subspan(item)) {
+    if (later.twin >= 0 && later.twin < item)
+      state = absl::HashOf(state, items_[later.twin].alternative, items_[later.twin].first_place);
+  }
+  return !seen_.insert(state).second;
 }
 
 void DevicePicker::Take(const DeviceOption& option, int sign) { TakeOption(node_, option, sign, left_); }
 
 bool DevicePicker::Assign(int item) {
   if (item == std::ssize(items_)) return visitor_->complete();
+  if (IsRepeat(item)) return false;
   Item& own = items_[item];
   const Item* twin = own.twin < 0 ? nullptr : &items_[own.twin];
   for (const AlternativeOptions& alternative : own.request->alternatives) {
@@ -200,6 +219,14 @@ bool DevicePicker::FindFirst(
     absl::FunctionRef<void(const RequestOptions&, const AlternativeOptions&, Order&)> arrange) {
   return Enumerate(steps, {arrange, [](const DeviceOption&) { return false; },
                            [](const Progress&) { return true; }, [] { return true; }});
+}
+
+bool AnyDevicesWillDo(const MemberClaims& claims, const ClaimOptions& options) {
+  if (claims.joins() || options.requests.size() > 1 || !options.constraints.empty()) return false;
+  return options.requests.empty() ||
+         std::ranges::all_of(options.requests.front().alternatives, [](const AlternativeOptions& own) {
+           return own.count == 1 || own.units.size() == own.options.size();
+         });
 }
 
 bool DevicesFit(SearchContext& search, const NodeState& node, ClassSpan classes, const Room& room,

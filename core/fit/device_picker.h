@@ -1,14 +1,16 @@
 // Picks the devices for the claims of one or more pods on one node.
 //
 // It backtracks over each request's alternatives and options. It takes a request's devices in the order of
-// its options, keeps like members in that order too, and tries only one of several devices that are alike.
-// Each of these rules passes over a choice only where an equivalent one comes earlier, so none is lost.
+// its options, keeps like members in that order too, tries only one of several devices that are alike, and
+// goes on from each state once. Each of these rules passes over a choice only where an equivalent one comes
+// earlier, so none is lost.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/functional/function_ref.h"
 #include "core/fit/search_context.h"
 
@@ -109,6 +111,7 @@ class DevicePicker {
   bool Allows(int item, const DeviceOption& option) const;
   bool IsSpare(const DeviceOption& option) const;
   bool Alike(const DeviceOption& a, const DeviceOption& b) const;
+  bool IsRepeat(int item);
   void Take(const DeviceOption& option, int sign);
   bool Assign(int item);
   bool PickFrom(int item, const Order& order, int from, int left);
@@ -123,9 +126,13 @@ class DevicePicker {
   absl::InlinedVector<std::pair<const AlternativeOptions*, std::unique_ptr<Order>>, 2> orders_;
 
   const Visitor* visitor_ = nullptr;
+  absl::flat_hash_set<uint64_t> seen_;  // See IsRepeat.
   int64_t steps_ = 0;
   int64_t limit_ = 0;
 };
+
+// Whether any devices that have room would do for it, so that DeviceRoom::MayServe is exact.
+bool AnyDevicesWillDo(const MemberClaims& claims, const ClaimOptions& options);
 
 // Whether the members' claims fit together, on a node with devices. As Fit, it gives up the proof after
 // `steps`.

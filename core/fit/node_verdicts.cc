@@ -233,9 +233,14 @@ class NodeJudge {
       if (!EnoughCardsCanBeFreed(node, *request, later)) return false;
       if (SurelyEnough(node, *class_, SurelyFreed(node, later.scalars))) return true;
     }
-    if (node.has_devices && class_->claims != nullptr &&
-        !DeviceRoom(node, later.counters, node.TiersUpTo(ceiling_)).MayServe(class_->claims->On(node), 1))
-      return false;
+    if (node.has_devices && class_->claims != nullptr) {
+      const ClaimOptions& options = class_->claims->On(node);
+      if (!DeviceRoom(node, later.counters, node.TiersUpTo(ceiling_)).MayServe(options, 1)) return false;
+      if (request == nullptr && search_.plain_rules() && !node.any_guarded_on_card && node.holds.empty() &&
+          !node.any_leaving && node.dra.table->holdings == 0 && AnyDevicesWillDo(*class_->claims, options) &&
+          SurelyEnough(node, *class_, SurelyFreed(node, later.scalars)))
+        return true;
+    }
     Room room = later;
     for (int i = 0; i < std::ssize(node.residents) && node.residents[i].priority <= ceiling_; ++i) {
       if (MayEvict(node.residents[i])) node.Free(i, room);

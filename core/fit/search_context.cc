@@ -136,7 +136,8 @@ void SearchContext::BarNodesAwaitingProbe() {
   if (view().nodes_awaiting_probe == 0) return;
   for (const NodeId id : view().index->order) {
     for (MemberClass& member_class : classes_) {
-      if (node(id).awaits_probe && member_class.MeetsPlugin(node(id))) member_class.barred[id] = Cause::kNotCandidate;
+      if (node(id).awaits_probe && member_class.MeetsPlugin(node(id)))
+        member_class.barred[id] = Cause::kNotCandidate;
     }
   }
 }

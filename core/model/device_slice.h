@@ -111,6 +111,10 @@ class DeviceSelector {
   virtual absl::StatusOr<bool> Matches(const PublishedDevice& device) const = 0;
   // False only if the value of no attribute with this name, in any domain, can change a result.
   virtual bool MayRead(std::string_view attribute) const = 0;
+  // If not null, the value of such an attribute counts only by which of these texts it equals, if any.
+  virtual const std::vector<std::string>* TextsComparedWith(std::string_view /*attribute*/) const {
+    return nullptr;
+  }
 };
 
 // Equal expressions share one object while any is in use, so these compare by address.

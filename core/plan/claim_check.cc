@@ -7,9 +7,10 @@ namespace cardroom {
 namespace {
 
 Reason Unserved(std::string what) {
-  return {"DEVICE_NOT_SERVED",
-          "{}, which Cardroom does not allocate. A scheduler profile with the DynamicResources plugin may",
-          {std::move(what)}};
+  return {
+      "DEVICE_NOT_SERVED",
+      "{}, which Cardroom does not allocate. Leave the pod to a scheduler with the DynamicResources plugin",
+      {std::move(what)}};
 }
 
 void NoteError(const Pod& pod, std::string error, ClaimFindings& findings) {

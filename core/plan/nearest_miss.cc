@@ -150,8 +150,8 @@ std::optional<Miss> DeviceMiss(const NodeState& node, const Member& member, cons
     for (const UnitOptions& unit : own.units) free += room.CopiesOn(own, unit, 1);
     return MissOf(own.count, free,
                   absl::StrCat(NameOfRequest(member, request.claim, *own.alternative), " needs ",
-                               Counted(own.count, "device"), "; of the ", own.options.size(), " that match, ",
-                               free, free == 1 ? " has" : " have", " room"));
+                               Counted(own.count, "device"), "; the node has room on ", free, " of ",
+                               Counted(std::ssize(own.options), "matching device")));
   }
   return std::nullopt;
 }

@@ -145,7 +145,7 @@ class DeviceNeeds {
   Room& room_;
   const Pods& pods_;
   absl::InlinedVector<CounterUse, 16> needs_;  // Ascending.
-  HoldingList kept_;  // Likewise.
+  HoldingList kept_;                           // Likewise.
   std::vector<Tried> tried_;
 };
 

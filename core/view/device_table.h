@@ -40,8 +40,9 @@ struct DeviceTable {
   };
   // A selector's results are the same on two nodes with equal `layout` and equal values of what it reads.
   struct Attribute {
-    std::string name;     // Without its domain.
-    uint64_t values = 0;  // A fingerprint.
+    std::string name;             // Without its domain.
+    uint64_t values = 0;          // A fingerprint.
+    std::vector<uint64_t> texts;  // The hash of each of its values that is a text, by device.
   };
 
   std::vector<Device> devices;  // By driver, pool, slice and position in that.

@@ -37,7 +37,10 @@ void DeviceUsage::Leave(int32_t holding, std::vector<int64_t>& counters, int sig
 }
 
 bool DeviceUsage::Join(int32_t holding, std::vector<int64_t>& counters) const {
-  const bool fits = MayJoin(holding, counters);
+  const auto has_room = [&](const CounterUse& use) {
+    return use.amount <= counters[first_counter + use.counter];
+  };
+  const bool fits = InUse(holding, counters) || std::ranges::all_of(holdings[holding].uses, has_room);
   Leave(holding, counters, -1);
   return fits;
 }

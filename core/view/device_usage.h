@@ -37,14 +37,6 @@ inline std::string HoldingKey(const std::string& ns, const std::string& pod_uid,
                                                   : ns + "/" + grant.claim;
 }
 
-// Whether `free`, which is by a table's counters, has enough for the uses.
-inline bool Covers(const int64_t* free, const auto& uses) {
-  for (const CounterUse& use : uses) {
-    if (use.amount > free[use.counter]) return false;
-  }
-  return true;
-}
-
 // Sorts them, and adds up those of one counter.
 inline void MergeUses(auto& uses) {
   std::ranges::sort(uses, {}, &CounterUse::counter);
@@ -75,11 +67,8 @@ struct DeviceUsage {
   }
   // One user leaves the holding if `sign` is 1, and joins it if that is -1. `counters` are those of a Room.
   void Leave(int32_t holding, std::vector<int64_t>& counters, int sign) const;
-  // Whether it is in use, or else has room to be.
-  bool MayJoin(int32_t holding, const std::vector<int64_t>& counters) const {
-    return InUse(holding, counters) || Covers(counters.data() + first_counter, holdings[holding].uses);
-  }
-  bool Join(int32_t holding, std::vector<int64_t>& counters) const;  // Joins even where it returns false.
+  // Returns whether it was in use, or else had room to be. It joins either way.
+  bool Join(int32_t holding, std::vector<int64_t>& counters) const;
 };
 
 }  // namespace cardroom

@@ -106,4 +106,16 @@ int NodeState::FindExtended(const std::string& name) const {
   return found == listed.end() ? -1 : static_cast<int>(found - listed.begin());
 }
 
+void PrefetchDevices(const NodeState& node, const NodeState& later) {
+  Prefetch(&later.counters_freed, &later.counters_freed + 1);
+  Prefetch(&later.device_layout, &later.id + 1);
+  if (!node.has_devices) return;
+  const auto start_of = [](const auto& all, size_t most) {
+    Prefetch(all.data(), all.data() + std::min(all.size(), most));
+  };
+  start_of(node.now.counters, 32);
+  start_of(node.counters_freed, 32);
+  start_of(node.attribute_values, 8);
+}
+
 }  // namespace cardroom

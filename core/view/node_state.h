@@ -142,7 +142,7 @@ struct NodeState {
   bool any_one_per_container = false;
   bool any_leaving = false;
   bool any_doubted = false;
-  bool any_guarded_on_card = false;
+  bool any_guarded_on_card = false;  // Or on a device.
   bool any_slow = false;
   bool any_overlap = false;      // Some resident is charged to several disruption budgets.
   bool volumes_doubted = false;  // Its attach limits, or what counts against them, cannot be read.
@@ -286,5 +286,8 @@ struct NodeState {
   // The position of a resource in Room::extended, or -1 if the node has none of it.
   int FindExtended(const std::string& name) const;
 };
+
+// Asks the processor for the device counters of one node, and for where those of a later one lie.
+void PrefetchDevices(const NodeState& node, const NodeState& later);
 
 }  // namespace cardroom

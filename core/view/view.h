@@ -82,6 +82,7 @@ struct View {
   std::vector<NodeId> nodes_in_flux;              // Those with a leaving resident or a hold, by name.
   int32_t nodes_with_slow = 0;                    // How many have NodeState::any_slow,
   int32_t nodes_with_overlap = 0;                 // NodeState::any_overlap,
+  int32_t nodes_with_devices = 0;                 // NodeState::has_devices,
   int32_t nodes_awaiting_probe = 0;               // and NodeState::awaits_probe.
   std::shared_ptr<const RoomValues> room_values;  // What has been learned of the workload. Never null.
   IdleCards idle = {};
@@ -108,7 +109,10 @@ using ViewPtr = std::shared_ptr<const View>;
 template <typename Visit, typename Ahead>
 void ForEachNode(const View& view, const std::vector<NodeId>& order, Ahead ahead, Visit visit) {
   constexpr size_t kAhead = 4;
+  const bool devices = view.nodes_with_devices > 0;
   for (size_t i = 0; i < order.size(); ++i) {
+    if (devices && i + 2 * kAhead < order.size()) [[unlikely]]
+      PrefetchDevices(*view.nodes[order[i + kAhead]], *view.nodes[order[i + 2 * kAhead]]);
     if (i + 2 * kAhead < order.size()) view.nodes[order[i + 2 * kAhead]]->PrefetchRoom();
     if (i + kAhead < order.size()) ahead(*view.nodes[order[i + kAhead]]);
     visit(order[i]);

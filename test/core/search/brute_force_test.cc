@@ -249,6 +249,19 @@ bool HoldFor(const Pod& rival, Cluster& cluster, World& world) {
   return true;
 }
 
+// A claim that only a hold has so far is free no sooner than that hold's room.
+bool SharesAWaitingHoldsClaim(const Request& request, const Cluster& cluster) {
+  const Hold& hold = cluster.ledger().reservations().begin()->second->holds.front();
+  return hold.state == HoldState::kWaiting &&
+         std::ranges::any_of(hold.placement.claims, [&](const ClaimGrant& grant) {
+           const auto has_it = [&](const Member& member) {
+             return std::ranges::count(member.pod->device_claims, grant.claim, &DeviceClaimRef::claim) > 0;
+           };
+           return !cluster.store().dra.FindClaim("ns", grant.claim)->allocated &&
+                  std::ranges::any_of(request.members, has_it);
+         });
+}
+
 TEST(ClaimHoldsTest, EqualsBruteForceBesideAHoldOfHigherPriority) {
   std::map<Outcome, int> seen;
   for (int seed = 0; seed < Seeds() && !HasFailure(); ++seed) {
@@ -264,7 +277,9 @@ TEST(ClaimHoldsTest, EqualsBruteForceBesideAHoldOfHigherPriority) {
     const Decision decision = Decide(request);
     SCOPED_TRACE("seed " + std::to_string(seed) + ": " + Summary(decision) + ": " + decision.reason());
     BruteForce brute(world);
-    const BruteForce::Answer answer = brute.Solve();
+    BruteForce::Answer answer = brute.Solve();
+    if (answer.outcome == Outcome::kPlace && SharesAWaitingHoldsClaim(request, cluster))
+      answer.outcome = Outcome::kWait;
     ASSERT_EQ(Name(decision.outcome), Name(answer.outcome));
     EXPECT_EQ(brute.RankOf(decision.cost), brute.RankOf(answer.cost));
     ++seen[decision.outcome];
@@ -294,10 +309,7 @@ TEST(SurveyTest, AgreesWithBruteForceOnEachNode) {
     BruteForce brute(world);
     BruteForce::Names evictable;
     for (const Pod& pod : world.pods) {
-      if (!pod.deadline && pod.priority < world.pods.back().priority && pod.kind == PodKind::kOrdinary &&
-          pod.do_not_preempt.empty()) {
-        evictable.insert(pod.name);
-      }
+      if (!pod.deadline && brute.MayBeVictim(pod)) evictable.insert(pod.name);
     }
     EXPECT_EQ(verdict.cause == Cause::kFits, brute.Fits({}, false));
     if (verdict.cause != Cause::kFits) {

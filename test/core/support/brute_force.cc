@@ -35,7 +35,8 @@ bool AnyWantsGpu(const Pods& members) {
   return std::ranges::any_of(members, [](const Pod* pod) { return pod->pending->WantsCards(); });
 }
 
-// A plan that evicts puts no GPU pod on a node in the 20 s after its rest either. Claims pass no device plugin.
+// A plan that evicts puts no GPU pod on a node in the 20 s after its rest either. Claims pass no device
+// plugin.
 bool IsOpen(const Node& node, const Pods& members, bool evicts) {
   return !node.rest || !AnyWantsGpu(members) || node.rest->until + absl::Seconds(evicts ? 20 : 0) <= kNow;
 }
@@ -173,17 +174,21 @@ int64_t BruteForce::Violations(const Pods& victims) const {
   return fewest;
 }
 
+bool BruteForce::MayBeVictim(const Pod& pod) const {
+  if (*pod.priority >= priority_ || pod.kind != PodKind::kOrdinary || !pod.do_not_preempt.empty())
+    return false;
+  const auto selects = [&](const Budget& budget) { return Selects(budget, pod); };
+  return pod.grace_period <= patience_ &&
+         (!world_.settings.hard_budgets || std::ranges::count_if(world_.budgets, selects) <= 1);
+}
+
 bool BruteForce::Allowed(const Names& victims) const {
   Pods taken;
   Pods left;
   for (const Pod* pod : running_) (victims.contains(pod->name) ? taken : left).push_back(pod);
   if (taken.size() != victims.size()) return false;
   for (const Pod* pod : taken) {
-    if (*pod->priority >= priority_ || pod->kind != PodKind::kOrdinary || !pod->do_not_preempt.empty())
-      return false;
-    if (pod->grace_period > patience_) return false;
-    const auto selects = [&](const Budget& budget) { return Selects(budget, *pod); };
-    if (world_.settings.hard_budgets && std::ranges::count_if(world_.budgets, selects) > 1) return false;
+    if (!MayBeVictim(*pod)) return false;
     for (const Membership& group : pod->groups) {
       if (group.essential && CountIn(left, group.key, "") > 0) return false;
     }
@@ -278,7 +283,8 @@ bool BruteForce::Place(size_t next, std::vector<int>& nodes, const std::vector<P
                         CardsCanBeAssigned(world_.nodes[node], staying[node], read) &&
                         claims_.CanAllocate(world_.nodes[node], staying[node], members);
       }
-      fits = known->second && IsOpen(world_.nodes[node], claims_.AsReadOn(world_.nodes[node], members), !outlook.victims.empty());
+      fits = known->second && IsOpen(world_.nodes[node], claims_.AsReadOn(world_.nodes[node], members),
+                                     !outlook.victims.empty());
     }
     if (fits && Place(next + 1, nodes, staying, outlook)) return true;
     nodes.pop_back();
@@ -374,7 +380,8 @@ std::string BruteForce::Check(const Decision& decision) const {
       for (const PodPtr& pod : placement.awaited) {
         const auto is_it = [&](const Victim& victim) { return victim.pod == pod; };
         const auto known = std::ranges::find(world_.pods, pod->uid, &Pod::uid);
-        const bool leaves = known != world_.pods.end() ? known->deadline.has_value() : pod->deadline.has_value();
+        const bool leaves =
+            known != world_.pods.end() ? known->deadline.has_value() : pod->deadline.has_value();
         if (!leaves && std::ranges::none_of(decision.victims, is_it))
           return "awaits " + pod->name + ", which stays";
         gone.insert(pod->kind == PodKind::kRemnant ? pod->uid : pod->name);
@@ -388,7 +395,8 @@ std::string BruteForce::Check(const Decision& decision) const {
         !(NodeHolds(node, staying, claims_.AsReadOn(node, members)) && CardsHold(node, staying, records)))
       return node.name + " overflows";
     if (std::string fault = claims_.Check(node, staying, placements); !fault.empty()) return fault;
-    if (!IsOpen(node, claims_.AsReadOn(node, members), !decision.victims.empty())) return node.name + " is not open after its rest";
+    if (!IsOpen(node, claims_.AsReadOn(node, members), !decision.victims.empty()))
+      return node.name + " is not open after its rest";
     placed.insert(placed.end(), members.begin(), members.end());
   }
   if (!QuotasHold(world_, outlook, /*preempting_only=*/false)) return "a quota is exceeded";

@@ -38,6 +38,8 @@ class BruteForce {
   Cost CostOf(const Names& victims) const;
   // Every victim may be one, and no group is left half alive.
   bool Allowed(const Names& victims) const;
+  // By the rules that concern it alone.
+  bool MayBeVictim(const Pod& pod) const;
   // Whether the minimums fit anywhere once these pods, and with `wait` the terminating ones, are gone.
   bool Fits(const Names& victims, bool wait);
   // What is wrong with the decision's placements, given the pods that they await. Empty if nothing.

@@ -23,8 +23,8 @@ const DeviceAttribute* AttributeFor(const DeviceConstraint& constraint, const Li
   return nullptr;
 }
 
-// One request for each container that lasts. An init container borrows the devices of those that start later,
-// and a last request makes up what the greediest of them still lacks.
+// One request for each container that lasts, and a last one for the greediest init container that cannot
+// borrow the request of a single container which starts later.
 DeviceClaimSpec SpecOfExtendedUses(const Pod& pod, const DeviceClass& device_class) {
   const std::vector<ExtendedUse>& uses = pod.pending->extended_uses;
   DeviceClaimSpec spec;
@@ -39,20 +39,22 @@ DeviceClaimSpec SpecOfExtendedUses(const Pod& pod, const DeviceClass& device_cla
       add(use.count);
       continue;
     }
-    int64_t later = 0;
-    for (const ExtendedUse& other : uses)
-      later += other.kind != ContainerKind::kInit && other.position > use.position ? other.count : 0;
-    lacking = std::max(lacking, use.count - later);
+    const auto lends = [&](const ExtendedUse& other) {
+      return other.kind != ContainerKind::kInit && other.position > use.position && other.count >= use.count;
+    };
+    if (std::ranges::none_of(uses, lends)) lacking = std::max(lacking, use.count);
   }
   if (lacking > 0) add(lacking);
   return spec;
 }
 
 // The grant with its requests named as in SpecOfExtendedUses, going by its mappings. Nothing if a container
-// lacks devices, or two that run together have the same request.
+// lacks devices or has several mappings, or if two that run together have the same request.
 std::optional<ClaimGrant> ByMappings(const Pod& pod, const DeviceClass& device_class, ClaimGrant grant) {
   std::map<std::string, size_t> numbers;
   for (const ExtendedUse& use : pod.pending->extended_uses) {
+    if (std::ranges::count(grant.mappings, use.container, &ExtendedMapping::container) != 1)
+      return std::nullopt;
     int64_t count = 0;
     for (const ExtendedMapping& mapping : grant.mappings) {
       if (mapping.container != use.container) continue;

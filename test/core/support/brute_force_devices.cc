@@ -58,6 +58,8 @@ int64_t PartOf(int64_t of, int64_t amount, int64_t whole) { return (of * amount 
 // Counters of one say where a partition lies, so they count only if it consumes no others. A device here
 // draws on one counter set.
 int64_t ShareOfDevice(const std::vector<ListedDevice>& devices, const ListedDevice& device) {
+  // The only profile here has three of a card's seven slices.
+  if (std::ranges::count(device.published->attributes, "profile", &DeviceAttribute::name) > 0) return 429;
   if (device.consumes.empty()) return 1000;
   std::optional<int64_t> share;
   for (const auto& [counter, amount] : device.consumes) {

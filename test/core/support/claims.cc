@@ -12,10 +12,15 @@ namespace {
 class AttributeSelector : public DeviceSelector {
  public:
   AttributeSelector(std::string name, AttributeValue value, std::string expression)
-      : name_(std::move(name)), value_(std::move(value)), expression_(std::move(expression)) {}
+      : name_(std::move(name)), value_(std::move(value)), expression_(std::move(expression)) {
+    if (const auto* text = std::get_if<std::string>(&value_)) texts_ = {*text};
+  }
 
   const std::string& expression() const override { return expression_; }
   bool MayRead(std::string_view attribute) const override { return attribute == name_; }
+  const std::vector<std::string>* TextsComparedWith(std::string_view /*attribute*/) const override {
+    return texts_.empty() ? nullptr : &texts_;
+  }
   absl::StatusOr<bool> Matches(const PublishedDevice& device) const override {
     const auto found = std::ranges::find(device.attributes, name_, &DeviceAttribute::name);
     if (found == device.attributes.end()) return absl::InvalidArgumentError("no such key: " + name_);
@@ -26,6 +31,7 @@ class AttributeSelector : public DeviceSelector {
   const std::string name_;
   const AttributeValue value_;
   const std::string expression_;
+  std::vector<std::string> texts_;
 };
 
 struct Literal {

@@ -89,6 +89,7 @@ class Publisher {
           AddCapacity(device, "memory", (model == "b" && size == 4 ? 6 : 4) * size * kOne);
       if (device.shareable) AddRandomPolicy(policy_, memory);
       if (device.shareable && policy_ % 2 == 1) AddCapacity(device, "cores", 100 * kOne).by_default = 0;
+      if (cut < Cut::kPartitions && model == "b" && card > 0) SetAttribute(device, "profile", "3g.20gb");
       if (cut < Cut::kPartitions) return;
       if (engines_) device.consumes.push_back({set, "engines", (size == 4 ? 5 : 2) * kOne});
       if (memory_) device.consumes.push_back({set, "memory", 4 * size * kOne});
@@ -340,8 +341,12 @@ void AskForResource(Dice& dice, const std::string& resource, Pod& pod, PendingSp
     pending.extended_uses.push_back({absl::StrCat("container-", position), position, kind, resource, count});
     containers.containers.push_back({position, kind, count, 0, 100, 100});
   };
-  if (dice.Percent(20))
-    add(dice.OneOf({ContainerKind::kInit, ContainerKind::kSidecar}), dice.OneOf({1, 1, 2}));
+  if (dice.Percent(20)) {
+    const int32_t count = dice.OneOf({1, 1, 2});
+    const ContainerKind kind = dice.OneOf({ContainerKind::kInit, ContainerKind::kSidecar});
+    if (count == 2) add(ContainerKind::kInit, 1);
+    add(kind, count);
+  }
   for (int i = dice.OneOf({1, 1, 1, 2}); i > 0; --i) add(ContainerKind::kApp, dice.OneOf({1, 1, 1, 1, 2}));
   const int64_t count = EffectiveCount(containers);
   (resource == kCountResource ? pod.requests.devices : pod.requests.extended) = {{resource, count}};
