@@ -8,9 +8,6 @@
 
 namespace cardroom::kube {
 
-// A device's taint, or a rule's. Unset for one that keeps no claim off.
-std::optional<Taint> ReadDeviceTaint(const Field& taint);
-
 // These warn if the field is absent too. An amount that is unreadable is 0.
 std::string ReadRequiredName(const Field& name);
 int64_t ReadDeviceAmount(const Field& amount, int64_t most);

@@ -125,7 +125,20 @@ std::string WhyUnserved(const Field& device, bool local) {
   return device.FirstOf(kNodeResources).present() ? "takes some of its node's CPU or memory" : "";
 }
 
-PublishedDevice ReadPublishedDevice(const Field& entry, const DeviceSlice& slice, bool has_own_node) {
+// Later releases may add effects, which count as None. In a hand-written object such a word is rather a slip,
+// and counts as NoSchedule, as an unreadable one does.
+std::optional<Taint> ReadDeviceTaint(const Field& object, const Field& taint) {
+  const std::string_view effect = taint["effect"].Text();
+  if (!effect.empty() && effect != "NoSchedule" && effect != "NoExecute") {
+    if (effect == "None" || IsServed(object)) return std::nullopt;
+    taint["effect"].WarnExpected("one of NoSchedule, NoExecute, None");
+  }
+  return Taint{taint["key"].String(), taint["value"].String(),
+               effect == "NoExecute" ? TaintEffect::kNoExecute : TaintEffect::kNoSchedule};
+}
+
+PublishedDevice ReadPublishedDevice(const Field& object, const Field& entry, const DeviceSlice& slice,
+                                    bool has_own_node) {
   PublishedDevice device{
       .driver = slice.driver,
       .name = ReadRequiredName(entry["name"]),
@@ -140,7 +153,8 @@ PublishedDevice ReadPublishedDevice(const Field& entry, const DeviceSlice& slice
   }
   if (entry["basic"].present()) entry["basic"].Warn("is no field of resource.k8s.io/v1; move its members up");
   for (const Field& field : entry["taints"].Items()) {
-    if (std::optional<Taint> taint = ReadDeviceTaint(field)) device.taints.push_back(*std::move(taint));
+    if (std::optional<Taint> taint = ReadDeviceTaint(object, field))
+      device.taints.push_back(*std::move(taint));
   }
   device.unserved = WhyUnserved(entry, !device.node.empty());
   return device;
@@ -158,7 +172,8 @@ void ReadPool(const Field& object, const Context& context, DeviceSlice& slice) {
   slice.cards = IsCardDriver(context.options, slice.driver);
 }
 
-void ReadSliceContents(const Field& spec, DeviceSlice& slice) {
+void ReadSliceContents(const Field& object, DeviceSlice& slice) {
+  const Field spec = object["spec"];
   const bool per_device = spec["perDeviceNodeSelection"].Bool().value_or(false);
   if (CountNodeChoices(spec) + int{per_device} != 1)
     spec.Warn("expected exactly one of nodeName, nodeSelector, allNodes and perDeviceNodeSelection");
@@ -167,7 +182,7 @@ void ReadSliceContents(const Field& spec, DeviceSlice& slice) {
   slice.devices.reserve(entries.size());
   std::set<std::string_view> names;
   for (const Field& entry : entries) {
-    slice.devices.push_back(ReadPublishedDevice(entry, slice, per_device));
+    slice.devices.push_back(ReadPublishedDevice(object, entry, slice, per_device));
     if (!names.insert(slice.devices.back().name).second)
       entry["name"].Warn("an earlier device has this name");
   }
@@ -175,19 +190,11 @@ void ReadSliceContents(const Field& spec, DeviceSlice& slice) {
 
 }  // namespace
 
-// Later releases may add effects, which count as None. An unreadable one is NoSchedule.
-std::optional<Taint> ReadDeviceTaint(const Field& taint) {
-  const std::string_view effect = taint["effect"].Text();
-  if (!effect.empty() && effect != "NoSchedule" && effect != "NoExecute") return std::nullopt;
-  return Taint{taint["key"].String(), taint["value"].String(),
-               effect == "NoExecute" ? TaintEffect::kNoExecute : TaintEffect::kNoSchedule};
-}
-
 DeviceSlice ReadDeviceSlice(const Field& object, const Context& context) {
   DeviceSlice slice;
   const auto problem = object.reader().FirstWarningOf([&] {
     ReadPool(object, context, slice);
-    ReadSliceContents(object["spec"], slice);
+    ReadSliceContents(object, slice);
   });
   slice.problem = problem.value_or("");
   return slice;
@@ -203,7 +210,7 @@ DeviceSlice ReadOtherDeviceSlice(const Field& object, const Context& context) {
 Value ReadDeviceTaintRule(const Field& object) {
   std::string rule = object["metadata"]["name"].String();
   const Field selector = object["spec"]["deviceSelector"];
-  std::optional<Taint> taint = ReadDeviceTaint(object["spec"]["taint"]);
+  std::optional<Taint> taint = ReadDeviceTaint(object, object["spec"]["taint"]);
   // One that taints nothing still replaces its earlier self, so it is kept, for the devices of no driver.
   if (!taint || !selector.present()) return DeviceObject(DeviceTaintRule{std::move(rule), ""});
   const auto read = [&](std::string_view key) {

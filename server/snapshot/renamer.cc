@@ -13,6 +13,12 @@
 namespace cardroom::snapshot {
 namespace {
 
+// The counters by which NVIDIA's driver says where on its card a MIG instance lies.
+bool IsMemorySlice(std::string_view counter) {
+  static const re2::LazyRE2 kName = {R"(memory-slice-\d\d?)"};
+  return RE2::FullMatch(counter, *kName);
+}
+
 constexpr std::string_view kLeftOut = "(left out)";
 
 // Calls `append` with each piece, and copies the separators between them.
@@ -142,7 +148,7 @@ void Renamer::AppendCardRecords(std::string_view text, std::string& out) {
 
 void Renamer::AppendDeviceKey(std::string_view key, std::string& out) {
   const std::string_view name = key.substr(key.find('/') + 1);
-  if (learning_ && DescriptiveFormat(name)) book_.Keep(name);
+  if (learning_ && (DescriptiveFormat(name) || IsMemorySlice(name))) book_.Keep(name);
   AppendName(key, out);
 }
 

@@ -10,15 +10,6 @@
 namespace cardroom::snapshot {
 namespace {
 
-std::vector<PodPtr> PodsWithClaims(const Store& store) {
-  std::vector<PodPtr> pods;
-  for (const std::string& ns : store.NamespacesWithPods()) {
-    std::ranges::copy_if(store.PodsIn(ns), std::back_inserter(pods),
-                         [](const PodPtr& pod) { return !pod->device_claims.empty(); });
-  }
-  return pods;
-}
-
 void MakeUnmodelled(const std::vector<DeviceClaimRef>& refs, std::shared_ptr<const PendingSpec>& demand) {
   if (demand == nullptr || !demand->claims_devices) return;
   PendingSpec spec = *demand;
@@ -32,6 +23,15 @@ void MakeUnmodelled(const std::vector<DeviceClaimRef>& refs, std::shared_ptr<con
 }
 
 }  // namespace
+
+std::vector<PodPtr> PodsWithClaims(const Store& store) {
+  std::vector<PodPtr> pods;
+  for (const std::string& ns : store.NamespacesWithPods()) {
+    std::ranges::copy_if(store.PodsIn(ns), std::back_inserter(pods),
+                         [](const PodPtr& pod) { return !pod->device_claims.empty(); });
+  }
+  return pods;
+}
 
 bool LacksClaims(const Store& store) {
   const DeviceStore& dra = store.dra;

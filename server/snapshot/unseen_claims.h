@@ -3,10 +3,13 @@
 
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "core/cluster/cluster.h"
 
 namespace cardroom::snapshot {
+
+std::vector<PodPtr> PodsWithClaims(const Store& store);
 
 // Whether whoever took it could not list them, or it has none of them although its pods have claims.
 bool LacksClaims(const Store& store);

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -14,6 +15,7 @@ from harness.api import Json
 from harness.api_tap import ApiTap
 from harness.control_plane import ControlPlane
 from harness.manifests import Planner
+from harness.processes import ROOT
 from harness.programs import Ran, as_list, by_pod, ctl, ctl_on, plan, victims_of
 from harness.replay import check_replay
 
@@ -24,7 +26,7 @@ CONFIG = [{"opaque": {"driver": DRIVER, "parameters": {"password": "hunter2"}}}]
 
 
 def private_device(node: str, index: int) -> Json:
-    attributes = {
+    attributes: Json = {
         "acmeSerial": f"acme-{node}-{index}",
         "acme.test/acmeSwitch": f"acme-switch-{index // 2}",
         "acmeFirmware": {"version": f"1.{index}.0-acme"},
@@ -101,6 +103,17 @@ def test_every_kind_of_name_replays_anonymized() -> None:
     }
 
 
+def test_a_dump_with_shares_and_partitions_replays_anonymized() -> None:
+    dump = ROOT / "test" / "data" / "known-answers" / "dra-three-urgent-pods.yaml"
+    answers = check_replay(["--snapshot", dump], now="2026-12-29T11:00:00Z")
+    assert {decision["pod"]: decision["cards"] for decision in answers["plan"]["decisions"]} == {
+        "default/urgent-whole": [f"{dra.NVIDIA}/whole-1/gpu-1"],
+        "default/urgent-share": [f"{dra.HAMI}/share-2/hami-gpu-0"],
+        "default/urgent-mig": [f"{dra.NVIDIA}/mig-1/gpu-0-mig-3g20gb-9-4"],
+    }
+    assert answers["cards"]["nodes"][0]["cards"][0]["sliceCount"] == 8
+
+
 def test_no_name_and_no_config_is_left() -> None:
     quota = manifests.body("v1", "ResourceQuota", "q", hard={"acme.deviceclass.resource.k8s.io/devices": "9"})
     quota["spec"]["hard"][f"requests.{CLASS_RESOURCE}acme-class"] = "9"
@@ -174,7 +187,7 @@ def test_under_volcano_a_pod_is_told_the_way_out() -> None:
     assert "under Volcano; set its schedulerName" in decision["reason"]
 
 
-def using(*claims: str, templates: tuple[str, ...] = (), **spec: object) -> Json:
+def using(*claims: str, templates: tuple[str, ...] = (), **spec: Any) -> Json:
     return dra.with_claims(manifests.template(0, **spec), claims, templates)
 
 
@@ -244,7 +257,7 @@ def test_a_snapshot_without_claims_leaves_them_unchecked() -> None:
 
 
 def test_without_classes_a_claim_gets_what_others_got_from_its_class() -> None:
-    """The free device of n2 has the same driver, but other attributes. Nothing tells of the class of `nic`."""
+    """The device of n2 has the same driver, but other attributes. Nothing tells of the class of `nic`."""
     bodies = [body for body in full_node() if body["kind"] != "DeviceClass"]
     instance = dra.device("mig-0", {"type": "mig", "profile": "1g.5gb"})
     bodies += [objects.plain_node("n2"), dra.resource_slice("n2", dra.NVIDIA, [instance])]
@@ -253,6 +266,45 @@ def test_without_classes_a_claim_gets_what_others_got_from_its_class() -> None:
     assert victims_of(gpu) == ["low"] and f"the DeviceClass {dra.NIC} of " in nic["reason"]
     assert f"no deviceclasses, so the DeviceClass {dra.NVIDIA} is taken to" in ctl_on(bodies, "plan").err
     assert "does not exist" in plan(*bodies, dra.device_class("other"))["default/p"]["reason"]
+
+
+@pytest.mark.parametrize("results", [None, [], [{"driver": dra.NVIDIA, "device": "gpu-1"}]])
+def test_a_node_gives_out_nothing_while_a_claims_devices_are_unknown(
+    results: list[Json] | None,
+) -> None:
+    """Without results the claim is missing, as after `kubectl get resourceclaims` without `-A`."""
+    *bodies, of_high = full_node()
+    of_high["status"]["allocation"]["devices"]["results"] = results
+    bodies += [] if results is None else [of_high]
+    bodies += [objects.plain_node("n2"), dra.gpu_slice("n2", 1)]
+    bodies += [*dra.claiming("p", dra.request(), priority=1), *dra.claiming("q", dra.request())]
+    ran = ctl_on(bodies, "plan", "-o", "json")
+    assert [decision["cards"] for decision in by_pod(ran).values()] == [[f"{dra.NVIDIA}/n2/gpu-0"], []]
+    assert "such as default/high, so no DRA device is given out on 1 node" in ran.err
+    total = check_replay(["--snapshot=-"], stdin=as_list(bodies))["cards"]["summary"]["total"]
+    assert (total["idleCount"], total["unusableCount"]) == (1, 2)
+
+
+def test_a_kind_that_was_left_out_is_named() -> None:
+    pending = dra.claiming("p", dra.request())
+    no_slices = [body for body in full_node() if body["kind"] != "ResourceSlice"]
+    assert "the snapshot has no resourceslices" in ctl_on([*no_slices, *pending], "plan").err
+    no_classes = [objects.plain_node("n1"), dra.gpu_slice("n1"), *pending]
+    assert "the snapshot has no deviceclasses, so no claim" in ctl_on(no_classes, "plan").err
+    assert ctl_on([*full_node(), *pending], "plan").err == ""
+
+
+@pytest.mark.parametrize("consumers", [[], [{"resource": "pods", "name": "low", "uid": "made-up"}]])
+def test_a_pod_without_a_uid_has_the_claims_that_it_names(consumers: list[Json]) -> None:
+    bodies = full_node()
+    low, claim = (body for body in bodies if body["metadata"]["name"] == "low")
+    del objects.owned_by(low, "ReplicaSet")["metadata"]["uid"]
+    claim["status"]["reservedFor"] = consumers
+    decision = plan(*bodies, *dra.claiming("p", dra.request(), priority=100))["default/p"]
+    assert (victims_of(decision), decision["awaitedPods"]) == (["low"], ["default/low"])
+    bodies += [objects.plain_node("n2"), dra.gpu_slice("n2", 1)]
+    (moved,) = check_replay(["--snapshot=-"], stdin=as_list(bodies))["plan --drain"]["decisions"]
+    assert moved["cards"] == [f"{dra.NVIDIA}/n2/gpu-0"]
 
 
 @pytest.fixture

@@ -112,11 +112,14 @@ TEST(DeviceSlices, OnlyPlainLocalDevicesAreServed) {
 }
 
 TEST(DeviceSlices, TaintsWithoutEffectAreDropped) {
-  const auto slice =
-      ReadDra<DeviceSlice>(SliceYaml("{name: g, taints: [{key: a, effect: None}, {key: b, effect: Later}, "
-                                     "{key: c, value: v, effect: NoExecute}, {key: d}]}"));
-  EXPECT_THAT(slice.devices.at(0).taints, ElementsAre(Taint{"c", "v", TaintEffect::kNoExecute},
-                                                      Taint{"d", "", TaintEffect::kNoSchedule}));
+  const std::string spec =
+      "driver: d, pool: {name: p}, nodeName: n, devices: [{name: g, taints: [{key: a, effect: None}, "
+      "{key: b, effect: Later}, {key: c, value: v, effect: NoExecute}, {key: d}]}]";
+  const auto served = ReadDra<DeviceSlice>(DraYaml("ResourceSlice", spec, "", "resourceVersion: '1'"));
+  EXPECT_THAT(served.devices.at(0).taints, ElementsAre(Taint{"c", "v", TaintEffect::kNoExecute},
+                                                       Taint{"d", "", TaintEffect::kNoSchedule}));
+  EXPECT_THAT(ReadDra<DeviceSlice>(DraYaml("ResourceSlice", spec), /*warns=*/true).problem,
+              HasSubstr("taints[1].effect: expected one of NoSchedule"));
 }
 
 TEST(DeviceSlices, AFaultNamesItsField) {
