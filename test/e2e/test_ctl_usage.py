@@ -170,7 +170,7 @@ def test_each_cause_of_stranding(cause: str) -> None:
     (part,) = room["stranded"]
     assert (part["cause"], part["gpuShareMillis"], part["memoryBytes"]) == (cause, mib // 16, mib * MIB)
     assert (room["idleCount"], room["partlyFreeShareMillis"]) == (0, 0)
-    assert answer["strandedCards"] == [{"node": "n1", "index": card, "stranded": part}]
+    assert answer["strandedCards"] == [{"node": "n1", "index": card, "stranded": part, "cardId": ""}]
     assert f"{mib / 16000:.2f} stranded, because {part['reason']}" in ctl_on(bodies, "usage").text()
 
 

@@ -168,7 +168,7 @@ def test_holds_keep_their_room_victims_and_times(live: Live) -> None:
         assert times == [hold_of(pods[name])[key] for key in ("created", "expires")], name
     # The init container's share is not added to that of the main one.
     held = live.ctl("cards", "n1", "-o", "json").json()["nodes"][0]["cards"][1]["held"]
-    assert held == {"memoryBytes": 12000 * MIB, "coresPercent": 40, "slotCount": 1}
+    assert held == {"memoryBytes": 12000 * MIB, "coresPercent": 40, "slotCount": 1, "shareMillis": 0}
 
     leaving = ["leaving", "small", "low-0", "low-1", "plain"]
     expect_terminating(live, *leaving)
