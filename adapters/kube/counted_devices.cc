@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <bit>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "adapters/kube/readers.h"
 #include "adapters/kube/text.h"
 #include "core/base/text.h"
+#include "core/model/mig_size.h"
 
 namespace cardroom::kube {
 namespace {
@@ -35,17 +35,6 @@ class Discovery {
 // The 3 of "3g.40gb", or 0.
 int32_t SlicesIn(std::string_view profile) {
   return ParseCount(profile.substr(0, profile.find('g'))).value_or(0);
-}
-
-// No label says how many compute slices a card has.
-int32_t SlicesOfCard(std::string_view product, std::string_view profile) {
-  const auto is = [&](std::string_view model) {
-    return absl::StrContains(absl::StrCat("-", Absl(product), "-"), absl::StrCat("-", Absl(model), "-"));
-  };
-  const bool only_a30 =
-      profile.starts_with("1g.6gb") || profile.starts_with("2g.12gb") || profile.starts_with("4g.24gb");
-  if (is("A30") || is("RTX-PRO-6000") || (product.empty() && only_a30)) return 4;
-  return is("RTX-PRO-5000") ? 2 : 7;
 }
 
 void ReadInstanceSize(const Discovery& own, std::string_view name, std::string_view product,

@@ -55,7 +55,8 @@ Segment MarkOf(const v1::Tenant& tenant, int& letters) {
 }
 
 Text Label(const v1::Tenant& tenant, const Segment& mark) {
-  return Text(std::string(1, mark.mark), mark.tone) + " " + report::TenantName(tenant);
+  return Text(std::string(1, mark.mark), mark.tone) + " " +
+         (tenant.has_pod() ? tenant.pod().name() : tenant.claim().name());
 }
 
 // `claim` is what there is to say of its claim.
@@ -63,7 +64,7 @@ Text Standing(const v1::Tenant& tenant, const std::string& claim = "") {
   Text text;
   for (const v1::MigInstance& instance : tenant.instances())
     text += instance.profile() + " at " + SliceRange(instance) + ", ";
-  if (!tenant.has_pod()) return text + claim;
+  if (!tenant.has_pod()) return text + "a claim with no pod here" + (claim.empty() ? "" : ", " + claim);
   if (!claim.empty()) text += claim + ", ";
   text += Text(absl::StrCat("priority ", tenant.priority()), Tone::kFaint);
   if (tenant.state() == v1::TENANT_STATE_TERMINATING) text += ", " + Text("terminating", kTerminating.tone);

@@ -7,9 +7,12 @@
 namespace cardroom::ctl {
 
 bool HasCountedDevices(const v1::CardSummary& summary) {
-  return std::ranges::any_of(summary.models(), [](const v1::CardTotals& totals) {
-    return !totals.model().empty() && totals.memory_bytes() == 0;
-  });
+  int64_t devices = 0;
+  for (const v1::CardTotals& totals : summary.models()) {
+    if (!totals.model().empty() && totals.memory_bytes() == 0) return true;
+    devices += totals.card_count();
+  }
+  return devices > summary.total().card_count();  // The total leaves out parts of cards.
 }
 
 absl::StatusOr<CardParts> FetchCardParts(const client::Client& client, v1::ListCardsRequest request) {
@@ -33,6 +36,11 @@ absl::StatusOr<CardParts> FetchCardParts(const client::Client& client, v1::ListC
         counts[devices.model()] += count;
         parts.shares[devices.model()] += count * devices.share();
         if (devices.as_whole_gpus()) parts.resources[node.node()] = devices.resource();
+      }
+      for (const v1::Card& card : node.cards()) {
+        if (card.driver().empty() || card.capacity().share_millis() >= 1000) continue;
+        ++counts[card.model()];
+        parts.shares[card.model()] += card.capacity().share_millis() / 1000.0;
       }
     }
     return true;

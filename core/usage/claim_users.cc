@@ -9,7 +9,7 @@ namespace cardroom {
 namespace {
 
 int64_t MemoryPartOf(const UnitAmount& amount, const UnitAmount& capacity) {
-  return capacity.memory > 0 ? 1000 * amount.memory / capacity.memory : amount.share;
+  return capacity.memory > 0 ? capacity.share * amount.memory / capacity.memory : amount.share;
 }
 
 void AddAmount(const UnitAmount& amount, int64_t cards, int64_t memory_part, GpuUser& user) {

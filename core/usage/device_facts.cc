@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/model/amounts.h"
+#include "core/model/mig_size.h"
 
 namespace cardroom {
 namespace {
@@ -13,12 +14,6 @@ constexpr auto kModelAttributes =
     std::to_array<std::string_view>({"productName", "model", "modelName", "product"});
 constexpr std::string_view kMemoryCapacity = "memory";
 constexpr std::string_view kCoresCapacity = "cores";
-
-std::string_view TextOf(const PublishedDevice& device, std::string_view name) {
-  const auto found = std::ranges::find(device.attributes, name, &DeviceAttribute::name);
-  const auto* text = found == device.attributes.end() ? nullptr : std::get_if<std::string>(&found->value);
-  return text == nullptr ? std::string_view() : *text;
-}
 
 // In bytes.
 int64_t MemoryOfSet(const DeviceTable& table, const DeviceTable::Device& device) {
@@ -44,13 +39,13 @@ UnitAmount UnitAmount::Part(int64_t part, int64_t of) const {
 }
 
 bool IsFixedInstance(const PublishedDevice& device) {
-  return device.consumes.empty() && !TextOf(device, kProfileAttribute).empty();
+  return device.consumes.empty() && !TextAttributeOf(device, kProfileAttribute).empty();
 }
 
 std::string_view ModelOf(const PublishedDevice& device) {
   if (IsFixedInstance(device)) return ProfileOf(device);
   for (const std::string_view name : kModelAttributes) {
-    if (const std::string_view model = TextOf(device, name); !model.empty()) return model;
+    if (const std::string_view model = TextAttributeOf(device, name); !model.empty()) return model;
   }
   return device.driver;
 }
@@ -60,7 +55,7 @@ bool NamesModel(std::string_view attribute) {
 }
 
 std::string_view ProfileOf(const PublishedDevice& device) {
-  const std::string_view profile = TextOf(device, kProfileAttribute);
+  const std::string_view profile = TextAttributeOf(device, kProfileAttribute);
   return profile.empty() ? device.name : profile;
 }
 
@@ -87,7 +82,8 @@ UnitAmount CapacityOf(const DeviceTable& table, const DeviceTable::Unit& unit) {
   const int32_t largest = LargestOf(table, unit);
   const DeviceTable::Device& device = table.devices[largest];
   const int64_t memory = AmountOf(table, largest).memory;
-  if (device.share >= 1000 || device.published->consumes.empty()) return {1000, memory, 100};
+  if (device.share >= 1000 || device.published->consumes.empty())
+    return {device.share, memory, device.share / 10};
   const int64_t of_set = MemoryOfSet(table, device);
   return {1000, of_set > 0 ? of_set : 1000 * memory / std::max(device.share, 1), 100};
 }

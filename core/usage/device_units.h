@@ -46,6 +46,7 @@ struct UnitState {
   std::vector<UnitTenant> tenants;    // Claims without pods, residents in their order, and then holds.
 
   bool is_card() const { return unit->is_card; }
+  bool is_part() const { return capacity.share < 1000; }  // Of a card, as a fixed instance is.
   bool partitioned() const { return unit->devices.size() > 1; }
   bool vacant() const { return !in_use && !any_held; }
   bool idle() const { return usable && vacant(); }

@@ -160,6 +160,7 @@ void AddNode(const NodeState& node, const SmallRequest& small, FixedSize fixed_s
   struct Count {
     int64_t all = 0;
     int64_t idle = 0;
+    bool parts = false;  // They are MIG instances that a DRA driver publishes.
   };
   std::map<std::string_view, Count> cards;  // By model.
   for (const CountedDevices& devices : node.gpus->counted) cards[devices.model].all += devices.count;
@@ -169,6 +170,7 @@ void AddNode(const NodeState& node, const SmallRequest& small, FixedSize fixed_s
   const std::vector<UnitState> claimable = ClaimableCardsOf(node);
   for (const UnitState& card : claimable) {
     ++cards[card.model].all;
+    cards[card.model].parts = card.is_part();
     ++room.models[card.model].cards;
     room.models[card.model].unusable += int{!card.usable};
     if (card.usable) AddFreeParts(*node.dra.table, card, small, parts);
@@ -205,7 +207,7 @@ void AddNode(const NodeState& node, const SmallRequest& small, FixedSize fixed_s
     ModelRoom& model = room.models[name];
     ++model.nodes;
     model.free_nodes += int{count.all > 0 && count.idle == count.all};
-    KeepLarger(whole[name], model.whole_cards);
+    KeepLarger(whole[name], count.parts ? model.part_of_card : model.whole_cards);
   }
 }
 

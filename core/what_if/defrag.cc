@@ -230,7 +230,8 @@ int64_t FreeShareOf(const View& view) {
     if (!node.TakesGpuPods()) continue;
     for (const CountedDevices& devices : node.gpus->counted)
       share += devices.ShareOf(std::max<int64_t>(node.FreeOf(devices, node.now), 0));
-    for (const UnitState& card : ClaimableCardsOf(node)) share += card.idle() ? 1000 : card.free.share;
+    for (const UnitState& card : ClaimableCardsOf(node))
+      share += card.idle() ? card.capacity.share : card.free.share;
     ForEachBit(node.usable, [&](int card) {
       share += 1000 * std::max<int64_t>(node.now.cards[card].memory, 0) /
                std::max<int64_t>(node.capacity[card].memory, 1);

@@ -66,7 +66,11 @@ std::vector<const PublishedDevice*> WholeDevicesOf(const NodeState& node, const 
 }  // namespace
 
 int64_t CountWholeDevices(const NodeState& node, const CardFilter& filter) {
-  return std::ssize(WholeDevicesOf(node, filter));
+  std::map<DeviceShape, int64_t> counts;
+  int64_t most = 0;
+  for (const PublishedDevice* device : WholeDevicesOf(node, filter))
+    most = std::max(most, ++counts[ShapeOf(*device)]);
+  return most;
 }
 
 DeviceClaimRef ClaimWholeDevices(Cluster& cluster, int32_t count, const Selector& nodes,

@@ -7,7 +7,7 @@
 
 namespace cardroom {
 
-// How many of the node's DRA cards can be claimed whole, and are of a model that the filter accepts.
+// The most of the node's DRA cards that one request can claim whole, of models that the filter accepts.
 int64_t CountWholeDevices(const NodeState& node, const CardFilter& filter);
 
 // Adds a class and a template to `cluster`, with which a pod of no namespace claims so many of those, and

@@ -16,14 +16,18 @@ struct UnitGauge {
   bool of_cards = true;
 };
 
-double InWholeCards(int64_t share) { return static_cast<double>(share) / 1000; }
+// A fixed MIG instance counts as one card of its model.
+double PartOf(const UnitState& card, int64_t share) {
+  return static_cast<double>(share) / static_cast<double>(card.capacity.share);
+}
+
 double OneIf(bool condition) { return condition ? 1 : 0; }
 
 double ShareWithoutPods(const UnitState& unit) {
   int64_t share = 0;
   for (const UnitTenant& tenant : unit.tenants)
     share += tenant.resident == nullptr && tenant.held == nullptr ? tenant.amount.share : 0;
-  return InWholeCards(share);
+  return PartOf(unit, share);
 }
 
 constexpr auto kUnitGauges = std::to_array<UnitGauge>({
@@ -33,10 +37,10 @@ constexpr auto kUnitGauges = std::to_array<UnitGauge>({
     {"cardroom_dra_cards_unusable", "Those that are not handed out.",
      [](const UnitState& card) { return OneIf(!card.usable); }},
     {"cardroom_dra_cards_used", "What claims have of them, in cards.",
-     [](const UnitState& card) { return InWholeCards(card.used.share); }},
+     [](const UnitState& card) { return PartOf(card, card.used.share); }},
     {"cardroom_dra_cards_without_pod", "The part of that which no pod on the node has.", ShareWithoutPods},
     {"cardroom_dra_cards_held", "What is held of them for pending pods, in cards.",
-     [](const UnitState& card) { return InWholeCards(card.held.share); }},
+     [](const UnitState& card) { return PartOf(card, card.held.share); }},
     {"cardroom_dra_memory_bytes", "Their memory.",
      [](const UnitState& card) { return static_cast<double>(card.capacity.memory); }},
     {"cardroom_dra_memory_used_bytes", "What claims have of it.",

@@ -201,7 +201,7 @@ void CountNode(const NodeState& node, const std::vector<UnitState>& claimable, c
                v1::CardTotals& totals) {
   totals.set_node_count(totals.node_count() + 1);
   for (const UnitState& card : claimable) {
-    if (model == nullptr || card.model == *model) CountUnit(card, totals);
+    if (model == nullptr ? !card.is_part() : card.model == *model) CountUnit(card, totals);
   }
   for (const CountedDevices& devices : node.gpus->counted) {
     if (model == nullptr ? devices.are_cards() : ModelInTotals(devices) == *model)
@@ -225,7 +225,8 @@ std::vector<std::string> ModelsOf(const NodeState& node, const std::vector<UnitS
 
 bool IsIn(const NodeState& node, int condition) {
   v1::CardTotals totals;
-  CountNode(node, ClaimableCardsOf(node), nullptr, totals);
+  CountNode(node, /*claimable=*/{}, nullptr, totals);
+  for (const UnitState& card : ClaimableCardsOf(node)) CountUnit(card, totals);
   for (const CountedDevices& devices : node.gpus->counted) {
     if (!devices.are_cards()) CountDevices(node, devices, totals);
   }

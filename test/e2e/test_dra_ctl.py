@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import pytest
@@ -88,7 +88,7 @@ def test_cards_draws_who_has_each_device() -> None:
     assert f"#1 [{'A' * 12}{'B' * 12}] 81920 of 81920 MiB" in text
     assert "B default/right 40960 MiB 50% cores claim pair, shared by 2 pods, priority 10" in text
     assert f"#2 [{'~' * 24}]" in text
-    assert "A lab/forgotten (a claim with no pod here) 81920 MiB 100% cores no eviction frees it" in text
+    assert "A lab/forgotten 81920 MiB 100% cores a claim with no pod here, no eviction frees it" in text
     assert f"#4 [{'/' * 24}] 0 of 81920 MiB gpu-4 tainted example.com/broken" in text
     assert "also 2 devices of dra.net, 1 in use: default/router" in text
     assert "15360 of 24576 MiB 40% cores hami-gpu-0" in text and "default/serve 12288 MiB 30% cores" in text
@@ -159,6 +159,26 @@ def test_a_card_without_memory_is_shown_in_percent() -> None:
     ]
     assert f"1 x {driver}, dra #0 [{'A' * 6}{'.' * 18}] 25 of 100 %" in ctl_on(bodies, "cards").text()
     assert ctl_on(bodies, "usage", "-o", "json").json()["room"][0]["partlyFreeShareMillis"] == 750
+
+
+@pytest.mark.parametrize("product, profile, share", [(A100, "1g.10gb", 143), ("NVIDIA A30", "1g.6gb", 250)])
+def test_a_mig_instance_made_in_advance_is_a_part_of_a_card(product: str, profile: str, share: int) -> None:
+    attributes = {"type": "mig", "profile": profile, "productName": product}
+    instances = [dra.device(f"mig-{index}", attributes, {"memory": "5Gi"}) for index in range(3)]
+    bodies = [
+        *dra.classes(),
+        objects.plain_node("n1"),
+        dra.resource_slice("n1", dra.NVIDIA, [*instances, dra.gpu("n1", 1)]),
+        *dra.resident("a", 0, "n1", dra.mig_request(profile), [dra.result("n1", "mig-0")]),
+        *dra.claiming("p", dra.mig_request(profile, 3), priority=1),
+    ]
+    assert by_pod(ctl_on(bodies, "plan", "-o", "json"))["default/p"]["cost"]["gpuShareMillis"] == share
+    total = ctl_on(bodies, "usage", "-o", "json").json()["total"]
+    assert (total["running"]["gpuShareMillis"], total["pending"]["gpuShareMillis"]) == (share, 3 * share)
+    usage = ctl_on(bodies, "usage").text()
+    assert "What is left, in MIG instances and replicas" in usage and f"{profile} 2 devices on n1" in usage
+    summary = cards_of(bodies, "--only", "used")["summary"]
+    assert [totals["cardCount"] for totals in (*summary["models"], summary["total"])] == [3, 1, 1]
 
 
 def test_usage_counts_claims() -> None:
@@ -297,9 +317,8 @@ def fragmented(*movable: Json) -> list[Json]:
 
 
 @pytest.mark.parametrize("goal", GOALS, ids=" ".join)
-@pytest.mark.parametrize("kind", ["named", "templated", "extended"])
-def test_defrag_moves_a_pod_with_its_claim(kind: str, goal: list[str]) -> None:
-    pod = {"named": whole, "templated": from_template, "extended": by_resource}[kind]
+@pytest.mark.parametrize("pod", [whole, from_template, by_resource])
+def test_defrag_moves_a_pod_with_its_claim(pod: Callable[..., list[Json]], goal: list[str]) -> None:
     answer = ctl_on(fragmented(*replicas(pod("web", "n1", 1))), "defrag", *goal, "-o", "json").json()
     assert (answer["outcome"], answer["provenOptimal"], moves_of(answer)) == (
         "MOVE",
@@ -350,6 +369,12 @@ def test_defrag_frees_shared_and_partitioned_cards_whole() -> None:
     assert (answer["cards"], moves_of(answer)) == ([f"{dra.NVIDIA}/m2/gpu-0"], [(1, "d", "m1")])
     text = ctl_on(bodies, "defrag", "--cards", "1", "-l", "kubernetes.io/hostname in (s1,s2)").text()
     assert "1 move would free 1 whole card on s1 (hami-gpu-0 (cores 100, memory 24Gi))" in text
+
+
+def test_defrag_does_not_add_up_the_cards_of_two_drivers() -> None:
+    tpu = dra.resource_slice("n1", "tpu.example.com", [dra.device("tpu-0")])
+    bodies = [*gpu_nodes(n1=1, n2=1), tpu, objects.plain_node("plain", 2)]
+    assert ctl_on(bodies, "defrag", "--cards", "2", "-o", "json").json()["node"] == "plain"
 
 
 @pytest.fixture
