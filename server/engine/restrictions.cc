@@ -143,6 +143,22 @@ void ApplyLeftoverClaims(const State& state, Request& request) {
   }
 }
 
+// A driver replaces a pool's slices one by one, and a kubelet that restarts deletes them all. The room that
+// the pod held is then likely to come back, with its victims gone already.
+void ApplyWithdrawnPools(const State& state, Request& request) {
+  constexpr absl::Duration kRepublishTime = absl::Seconds(30);
+  for (const Member& member : request.members) {
+    const TrackedPod* tracked = state.FindTracked(member.pod->uid);
+    if (tracked == nullptr || tracked->withdrawn_at + kRepublishTime <= state.now) continue;
+    for (const std::string& pool : tracked->withdrawn_pools) {
+      if (IsPublished(pool, state.store().dra)) continue;
+      request.ForbidEviction(
+          {"POOL_WITHDRAWN", "its room was held in the pool {}, which may be published again", {pool}},
+          tracked->withdrawn_at + kRepublishTime);
+    }
+  }
+}
+
 // See server/extender/elastic_quota.h. Even free room is not taken, since the scheduler would decline it.
 bool InDoubtOfQuota(const State& state, const Request& request) {
   return std::ranges::any_of(request.members, [&](const Member& member) {
@@ -186,6 +202,7 @@ Restricted RestrictRequest(State& state, const Question& question, Request whole
   if (question.by_scheduler || question.unchecked) ApplyOffers(state, question, restricted);
   ApplyFailedBinds(state, restricted);
   ApplyLeftoverClaims(state, request);
+  ApplyWithdrawnPools(state, request);
   ApplyBackoff(state, request);
   request.shown = ShownPlanOf(state, request);
   return restricted;

@@ -117,7 +117,8 @@ std::vector<RefusedNodes> RefuseOffer(const Answer& answer, const Question& ques
   if (answer.reservation) return RefuseWhileHeld(*answer.reservation, *question.pod, offer);
   if (!answer.plan_id.empty())
     return RefuseAll(count, "PROPOSED", ReasonForTenant(decision, question.pod->ns), false);
-  if (!answer.request || answer.request->refusal || !answer.gang.empty()) {
+  if (!answer.request || answer.request->refusal || decision.outcome == Outcome::kInvalid ||
+      !answer.gang.empty()) {
     return RefuseAll(count, Name(decision.outcome), decision.reason(), false);
   }
 
@@ -127,10 +128,13 @@ std::vector<RefusedNodes> RefuseOffer(const Answer& answer, const Question& ques
     candidates.push_back(request.view->FindNode(name).value_or(kUnknownNode));
   }
   SortedNodes sorted = SortNodes(request, candidates);
+  // No node's verdict tells of a device that would do, and that only another scheduler can give.
+  const bool unserved = std::ranges::any_of(
+      decision.obstacles, [](const Reason& reason) { return reason.code == "DEVICE_NOT_SERVED"; });
   for (RefusedNodes& group : sorted.refused) {
     // The scheduler's own victims would be of no use: the server has just tried all that are allowed.
     group.eviction_could_help = false;
-    if (group.lacks_room) absl::StrAppend(&group.reason, " (", InWords(decision.obstacles), ")");
+    if (group.lacks_room || unserved) absl::StrAppend(&group.reason, " (", InWords(decision.obstacles), ")");
   }
   if (!sorted.fitting.empty()) {
     sorted.refused.push_back({std::string(Name(decision.outcome)), decision.reason(), false, sorted.fitting});

@@ -25,7 +25,21 @@ void OpenFirstPicks(const Reservation& dropped, bool expired, State& state) CARD
   });
 }
 
+void NoteWithdrawnPools(State& state, const Placement& placement) CARDROOM_LOCKED {
+  if (!state.store().nodes.contains(placement.node)) return;
+  std::set<std::string> pools;
+  for (const ClaimGrant& grant : placement.claims) {
+    for (const AllocatedDevice& device : grant.devices) pools.insert(PoolOf(device));
+  }
+  std::erase_if(pools, [&](const std::string& pool) { return IsPublished(pool, state.store().dra); });
+  if (pools.empty()) return;
+  TrackedPod& tracked = state.Track(placement.pod);
+  tracked.withdrawn_pools = std::move(pools);
+  tracked.withdrawn_at = state.now;
+}
+
 void OnDropped(State& state, const Reservation& reservation) CARDROOM_LOCKED {
+  for (const Hold& hold : reservation.holds) NoteWithdrawnPools(state, hold.placement);
   const bool expired = reservation.ready() && reservation.expires <= state.now;
   if (reservation.plan->outcome != Outcome::kPlace) OpenFirstPicks(reservation, expired, state);
   const bool by_scheduler = std::ranges::any_of(reservation.holds, [&](const Hold& hold) {
@@ -84,6 +98,11 @@ absl::Status CheckPending(const PodPtr& pod) {
   if (!pod || (pod->node.empty() && pod->phase == PodPhase::kActive)) return absl::OkStatus();
   const std::string state = pod->node.empty() ? " has finished" : " is bound to " + pod->node + " already";
   return absl::FailedPreconditionError(documents::Printable("pod " + pod->Key() + state, 640));
+}
+
+bool IsPublished(const std::string& pool, const DeviceStore& store) {
+  const std::vector<DeviceSlicePtr> slices = store.CurrentSlicesOf(pool);
+  return !slices.empty() && slices.front()->slice_count == std::ssize(slices);
 }
 
 State::State(const Config& config, TimedMutex& mutex)

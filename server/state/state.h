@@ -58,6 +58,9 @@ struct TrackedPod {
   std::optional<absl::Time> quota_doubt_until;
   absl::Time filtered_at = absl::InfinitePast();
   std::map<std::string, absl::Time> ruled_out;  // Nodes, and until when.
+  // The pools in which its last hold had devices, and which were not whole when that was dropped.
+  std::set<std::string> withdrawn_pools;
+  absl::Time withdrawn_at;
 
   struct FailedBinds {
     int count = 0;
@@ -111,6 +114,9 @@ struct Rejection {
 
 // FailedPrecondition, saying why, for a pod that is bound or has finished. Null is fine.
 absl::Status CheckPending(const PodPtr& pod);
+
+// Whether all slices of the pool's highest generation are there.
+bool IsPublished(const std::string& pool, const DeviceStore& store);
 
 // A Kubernetes event that is due.
 struct Notice {

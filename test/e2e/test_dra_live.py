@@ -249,6 +249,14 @@ def test_claim_with_spaced_parameters_is_written_as_kube_scheduler_writes_it(
     assert tap.written(r"^PUT \S+/resourceclaims/theirs/status\?")
     live.check()
 
+    before = live.claims_of("stock")[0]["status"]
+    tap.fail(r"^POST \S+/pods/fails/binding", 403)
+    unasked = user("fails", "theirs")
+    unasked["spec"]["schedulerName"] = "nobody"
+    live.add(unasked)
+    assert live.filter("fails", "n2") and "403" in live.bind("fails", "n2")
+    assert live.claims_of("stock")[0]["status"] == before
+
 
 def test_pod_waits_for_its_claim_its_class_and_its_slice(dra_live: DraLive) -> None:
     """The scheduler's only call is preempt, which comes before any of them exists, and it makes no other."""
@@ -263,6 +271,71 @@ def test_pod_waits_for_its_claim_its_class_and_its_slice(dra_live: DraLive) -> N
     live.add(dra.gpu_slice("n1", 1))
     assert live.devices_of("p") == ["n1/gpu-0"]
     live.check(evicted=["busy"])
+
+
+def test_pods_that_name_one_claim_evict_once_and_free_it_when_both_have_finished(dra_live: DraLive) -> None:
+    """They also have a claim that asks for nothing, which a kubelet needs allocated all the same."""
+    live = dra_live
+    live.kubelet.termination_delay = None
+    live.start(*dra.classes(), plain_node("n1"), dra.gpu_slice("n1"), *on_gpu("a", 10, "n1"))
+    live.add(*on_gpu("b", 20, "n1", 1), dra.claim("both", dra.request()), dra.claim("empty"))
+    live.add(dra.pod("p", ["both", "empty"], priority=100))
+    live.wait_until_terminating("a")
+    live.add(dra.pod("q", ["both", "empty"], priority=100))
+    live.wait_until_refused("q")
+    live.kubelet.end("a")
+    assert live.devices_of("p") == live.devices_of("q") == ["n1/gpu-0"]
+    assert "allocation" in live.claims_of("p")[1]["status"]
+
+    live.add(*dra.claiming("next", dra.request(), priority=5))
+    live.kubelet.finish("p")
+    wait_for("p to leave the claim", lambda: len(live.claims_of("q")[0]["status"]["reservedFor"]) == 1)
+    assert not live.filter("next", "n1")
+    live.kubelet.finish("q")
+    assert live.devices_of("next") == ["n1/gpu-0"]
+    live.check(evicted=["a"])
+
+
+@pytest.mark.parametrize("comes_back", ["whole", "without the device"])
+def test_nobody_else_is_evicted_while_a_held_pool_is_published_anew(dra_live: DraLive, comes_back: str) -> None:
+    live = dra_live
+    live.kubelet.termination_delay = None
+    held, other = (dra.resource_slice("n1", dra.NVIDIA, [dra.gpu("n1", i)], i, 2) for i in range(2))
+    live.add(*dra.classes(), plain_node("n1"), held, other, *on_gpu("a", 10, "n1"), *on_gpu("b", 500, "n1", 1))
+    live.add(plain_node("n2"), dra.gpu_slice("n2", 1), *on_gpu("c", 20, "n2"))
+    live.start(*dra.claiming("p", dra.request(), priority=100))
+    live.wait_until_terminating("a")
+
+    def publish(body: Json, **spec: object) -> None:
+        live.api.patch(dra.SLICES, body["metadata"]["name"], {"spec": {"pool": {"generation": 2}, **spec}})
+
+    publish(other)
+    live.wait_for_log("default/p: refused.*the pool gpu.nvidia.com/n1, which may be published again")
+    live.kubelet.termination_delay = 0
+    live.kubelet.end("a")
+    if comes_back == "whole":
+        publish(held)
+    else:
+        publish(held, devices=[dra.device("spare", {"type": "spare"})])
+    assert live.devices_of("p") == ["n1/gpu-0" if comes_back == "whole" else "n2/gpu-0"]
+    live.check(evicted=["a"] if comes_back == "whole" else ["a", "c"])
+
+
+def test_pod_is_told_what_is_wrong_with_its_claim(dra_live: DraLive) -> None:
+    live = dra_live
+    fabric = dra.resource_slice("fabric", dra.NIC, [dra.device("nic-0")])
+    fabric["spec"] |= {"nodeName": None, "allNodes": True}
+    live.start(*dra.classes(), plain_node("n1"), dra.gpu_slice("n1", 1), fabric)
+    wrong = {
+        "classless": (dra.request("none"), "the DeviceClass none of ResourceClaim default/classless"),
+        "failing": (dra.request(where=[f"device.attributes['{dra.NVIDIA}'].index == 0"]), "index"),
+        "networked": (dra.request(dra.NIC), "not local to one node"),
+        "all-networked": (dra.request(dra.NIC, None), "not local to one node"),
+    }
+    for name, (request, reason) in wrong.items():
+        live.add(*dra.claiming(name, request))
+        live.wait_until_refused(name, reason)
+    live.check(pending=list(wrong))
 
 
 def test_members_of_a_gang_share_one_claim_and_have_one_each(dra_live: DraLive) -> None:
