@@ -154,7 +154,7 @@ def test_the_scheduler_gets_only_gates_that_its_version_takes(
 
 
 def test_rights_and_guard_are_those_of_the_examples(tmp_path: Path) -> None:
-    off, on = (render(tmp_path, values, NAMESPACE) for values in ({}, ON))
+    off, on = render(tmp_path, {}, NAMESPACE), render(tmp_path, ON, NAMESPACE)
     assert "resource.k8s.io" not in json.dumps(off)
     assert config_in(on["ConfigMap/cardroom-server"])["kubernetes"]["dra"] is True
     for name, added in zip(("ClusterRole/cardroom-read", "ClusterRole/cardroom-write"), example("rbac.yaml")):
@@ -163,6 +163,19 @@ def test_rights_and_guard_are_those_of_the_examples(tmp_path: Path) -> None:
     assert json.loads(shown) == [body["spec"] for body in example("guard.yaml")]
     unguarded = render(tmp_path, {"dra": {"enabled": True, "guard": {"enabled": False}}}, NAMESPACE)
     assert {name.partition("/")[2] for name in on.keys() - unguarded.keys()} == {"cardroom-claims"}
+
+
+def test_an_upgrade_that_reuses_older_values_needs_only_the_one_value(tmp_path: Path) -> None:
+    def shown(values: Json) -> Json:
+        found = render(tmp_path, values)
+        kinds = ("ClusterRole/", "ConfigMap/", "ValidatingAdmissionPolicy/")
+        return {name: found[name] for name in found if name.startswith(kinds)} | {"": gate_flags(found)}
+
+    # A null removes the chart's default.
+    older: Json = {"kubeScheduler": {"featureGates": None}}
+    assert shown(older | {"dra": None}) == shown({})
+    alone = {"enabled": True, "extendedResources": None, "exemptNamespaces": None, "guard": None}
+    assert shown(older | {"dra": alone}) == shown(ON)
 
 
 def test_profiles_are_those_of_the_examples(tmp_path: Path) -> None:
@@ -180,13 +193,13 @@ def test_profiles_are_those_of_the_examples(tmp_path: Path) -> None:
 
 
 def test_profiles_of_ones_own_are_kept_and_changed(tmp_path: Path) -> None:
-    scoring = {"scoringStrategy": {"type": "MostAllocated"}}
+    scoring: Json = {"scoringStrategy": {"type": "MostAllocated"}}
     own = {
         "schedulerName": "cardroom",
         "plugins": {"multiPoint": {"disabled": [{"name": "ImageLocality"}]}},
         "pluginConfig": [{"name": "NodeResourcesFit", "args": {**scoring, "ignoredResources": ["a.io/b"]}}],
     }
-    values = {"kubeScheduler": {"config": {"profiles": [own, {"schedulerName": "other"}]}}}
+    values: Json = {"kubeScheduler": {"config": {"profiles": [own, {"schedulerName": "other"}]}}}
     off, on = (config_in(render(tmp_path, v)["ConfigMap/cardroom-scheduler"]) for v in (values, values | ON))
     managed = [entry["name"] for entry in off["extenders"][0]["managedResources"]]
     assert [
@@ -314,12 +327,12 @@ def test_another_scheduler_takes_the_freed_device_unless_guarded(dra_live: DraLi
 
 def with_the_example(config: Json, shim_url: str) -> Json:
     text = (EXAMPLES / "koord-scheduler.yaml").read_text().replace("http://127.0.0.1:7601", shim_url)
-    added = yaml.safe_load(text)
+    added: Json = yaml.safe_load(text)
     (profile,), (change,) = config["profiles"], added.pop("profiles")
     profile["plugins"] |= change["plugins"]
     (fit,) = (plugin for plugin in profile["pluginConfig"] if plugin["name"] == "NodeResourcesFit")
     fit["args"] |= change["pluginConfig"][0]["args"]
-    return config | added
+    return {**config, **added}
 
 
 @pytest.mark.usefixtures("lifts_guard")

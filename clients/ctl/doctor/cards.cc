@@ -72,11 +72,11 @@ Findings CheckCards(const client::Client& server, std::vector<std::string> load_
   }));
   std::vector<Finding> findings;
   if (node_count == 0) {
-    findings.push_back({.severity = Severity::kWarning,
-                        .summary = "No node has a GPU",
-                        .advice =
-                            "Check that a device plugin runs. If it has resource names of its own, give them "
-                            "in --config."});
+    findings.push_back(
+        {.severity = Severity::kWarning,
+         .summary = "No node has a GPU",
+         .advice = "Check that a device plugin or a DRA driver runs. If it has names of its own, give them "
+                   "in --config."});
   }
   AddIfAny(findings, {.severity = Severity::kProblem,
                       .summary = "Cards are over-committed",
