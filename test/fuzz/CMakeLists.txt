@@ -1,4 +1,4 @@
-set(parsers cardroom_access cardroom_server_admission cardroom_server_live cardroom_server_manifests
+set(parsers cardroom_access cardroom_cel cardroom_server_admission cardroom_server_live cardroom_server_manifests
             cardroom_shim cardroom_simulate)
 cardroom_library(cardroom_fuzz PRIVATE ${parsers} nlohmann_json::nlohmann_json)
 target_compile_options(cardroom_fuzz PRIVATE -O0)

@@ -23,6 +23,7 @@ const std::map<std::string, Target>& Targets() {
       {"kubeconfig", Kubeconfig},
       {"manifests", Manifests},
       {"quantity", Quantity},
+      {"selector", Selector},
       {"snapshot", Snapshot},
       {"volcano-call", VolcanoCall},
   };

@@ -27,6 +27,8 @@ void Fields(std::string_view input);
 void PodRecord(std::string_view input);
 void AdmittedPod(std::string_view input);
 void Quantity(std::string_view input);
+// A CEL expression, compiled and run on a device.
+void Selector(std::string_view input);
 void Config(std::string_view input);
 
 void Kubeconfig(std::string_view input);

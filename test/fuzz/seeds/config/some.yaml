@@ -6,3 +6,4 @@ preemption:
     - {<<: *ray, name: 'other'}
 hami:
   memoryFactor: 10 # A comment.
+kubernetes: {dra: true, cardDrivers: [gpu, accel.example.com, "corp.*"]}
