@@ -26,11 +26,12 @@ def play(live: DraLive, setup: str, cases: Sequence[Case], patience: float) -> b
     with audited(live.api) as problems:
         contest.submit()
         contest.wait(patience)
+    evicted = contest.evicted()
     wrong = {name: verdict for name, verdict in contest.verdicts().items() if verdict}
     print(
         f"{SETUPS[setup]}, {len(cases)} {'gangs' if len(cases[0].pending) > 1 else 'pods'}: "
         f"{len(contest.started())} started, {len(cases) - len(wrong)} with the cheapest victims; "
-        f"{len(contest.evicted())} evictions, where the cheapest plans have "
+        f"{len(evicted)} evictions, where the cheapest plans have "
         f"{sum(len(case.best_victims) for case in cases)}; the audit found {problems or 'nothing'}"
     )
     if setup == "stock":
@@ -40,7 +41,10 @@ def play(live: DraLive, setup: str, cases: Sequence[Case], patience: float) -> b
         return True
     for name, verdict in wrong.items():
         print(f"  {name}: {verdict}")
-    return not wrong and not problems
+    if wrong or problems:
+        return False
+    live.check(evicted=evicted)
+    return True
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from figures import scratch
 from harness.dra_live import DraLive
-from harness.fault_run import ALL_FAULTS, CALL_FAULTS, FaultRun
+from harness.fault_run import ALL_FAULTS, CALL_FAULTS, CLAIM_FAULTS, FaultRun
 from harness.live import Live, resident, running_live
 from harness.node_faults import NODE_FAULTS, OUTAGE
 from harness.objects import hami_node
@@ -54,6 +54,7 @@ def run(seconds: float, seed: int, faults: Sequence[str], fail_fast: bool, claim
     print(
         f"of which {report.claim_binds} binds and {report.claim_evictions} evictions were of pods with claims"
     )
+    print(f"{report.late_writes} writes for claims arrived after their server had been killed")
     print(f"{report.heirs} pods were bound to room that had been freed for them")
     print(f"{report.started} pods started; {report.lost} lost to {report.faults[OUTAGE]} plugin outages")
     by_minute = {int(second // 60): mib for second, mib in report.memory}
@@ -82,7 +83,8 @@ if __name__ == "__main__":
     parser.add_argument("--no-claims", action="store_true", help="leave kubernetes.dra off")
     options = parser.parse_args()
     chosen = (*CALL_FAULTS, *NODE_FAULTS) if options.calls_only else ALL_FAULTS
-    faults = [fault for fault in chosen if fault not in options.without]
+    left_out = [*options.without, *(CLAIM_FAULTS if options.no_claims else ())]
+    faults = [fault for fault in chosen if fault not in left_out]
     if options.what == "takeover":
         takeover()
     elif not run(options.seconds, options.seed, faults, options.fail_fast, not options.no_claims):

@@ -297,11 +297,15 @@ def test_pods_that_name_one_claim_evict_once_and_free_it_when_both_have_finished
 
 
 @pytest.mark.parametrize("comes_back", ["whole", "without the device"])
-def test_nobody_else_is_evicted_while_a_held_pool_is_published_anew(dra_live: DraLive, comes_back: str) -> None:
+def test_nobody_else_is_evicted_while_a_held_pool_is_published_anew(
+    dra_live: DraLive, comes_back: str
+) -> None:
     live = dra_live
     live.kubelet.termination_delay = None
     held, other = (dra.resource_slice("n1", dra.NVIDIA, [dra.gpu("n1", i)], i, 2) for i in range(2))
-    live.add(*dra.classes(), plain_node("n1"), held, other, *on_gpu("a", 10, "n1"), *on_gpu("b", 500, "n1", 1))
+    live.add(
+        *dra.classes(), plain_node("n1"), held, other, *on_gpu("a", 10, "n1"), *on_gpu("b", 500, "n1", 1)
+    )
     live.add(plain_node("n2"), dra.gpu_slice("n2", 1), *on_gpu("c", 20, "n2"))
     live.start(*dra.claiming("p", dra.request(), priority=100))
     live.wait_until_terminating("a")

@@ -31,8 +31,9 @@ def test_urgent_pods_and_gangs_start_with_the_cheapest_victims(dra_live: DraLive
         contest.submit()
         contest.wait(patience=TIMEOUT)
     assert problems == []
+    evicted = contest.evicted()
     assert {name: verdict for name, verdict in contest.verdicts().items() if verdict} == {}
-    dra_live.check(evicted=contest.evicted())
+    dra_live.check(evicted=evicted)
 
 
 SLICES = [dra.gpu_slice("whole"), dra.shared_slice("shared"), *dra.mig_slices("mig")]

@@ -47,6 +47,9 @@ CONFIG: Json = {
     "preemption": {"backoff": "0s"},
 }
 WRITES = r"^(PATCH |POST |DELETE |PUT \S+/resourceclaims/)"
+WRITES_FOR_CLAIMS = r"^(PATCH|POST|PUT) \S+/(resourceclaims|pods/claims[\d-]+/binding)"
+CRASH_IN_A_BIND = "leader is killed while it binds a pod with claims"
+CLAIM_FAULTS = (CRASH_IN_A_BIND, "claim controller is paused")  # These need a `DraLive`.
 CALL_FAULTS = (
     "calls fail",
     "calls conflict",
@@ -59,6 +62,7 @@ ALL_FAULTS = (
     *(f"{who} is {what}" for who in ("leader", "shim", "API server") for what in ("killed", "paused")),
     "leader is stopped",
     "leader is cut off",
+    *CLAIM_FAULTS,
     *NODE_FAULTS,
     TENANT,
 )
@@ -74,6 +78,7 @@ class Report:
     heirs: int = 0
     claim_binds: int = 0  # Those of the binds and evictions that were of pods with claims.
     claim_evictions: int = 0
+    late_writes: int = 0  # Writes for claims that arrived after their server had been killed.
     started: int = 0  # Pods whose containers' variables were judged.
     lost: int = 0  # Pods that a kubelet rejected.
     # Seconds into the run, and the leader's resident MiB.
@@ -90,6 +95,7 @@ class FaultRun:
         self._claim_owners = ClaimOwners(live, seed) if isinstance(live, DraLive) else None
         self._claim_checker = ClaimChecker(ClaimOwners.slices())
         self._with_claims: set[str] = set()  # The UIDs of such pods that have been bound.
+        self._late_writes = 0
         config = CONFIG
         if self._claim_owners:
             nodes += ClaimOwners.nodes()
@@ -148,6 +154,7 @@ class FaultRun:
         report.pods = self._owners.pods + self._succession.pods + self._tenant.pods
         report.pods += self._claim_owners.pods if self._claim_owners else 0
         report.claim_binds, report.claim_evictions = len(self._with_claims), self._claim_evictions()
+        report.late_writes = self._late_writes
         report.binds, report.started = self._checker.binds, len(kubelet.given)
         report.evictions, report.lost = len(self._checker.evicted), len(self._checker.lost)
         return report
@@ -245,13 +252,30 @@ class FaultRun:
             rule = rules[fault](leader.tap)
             time.sleep(seconds)
             return rule.lift()
+        if fault == CRASH_IN_A_BIND:
+            return self._crash_in_a_bind(leader.tap, leader.server.process, seconds)
+        programs = {
+            "leader": leader.server.process,
+            "shim": self._live.shim.process,
+            "API server": self._api_server,
+        }
+        if isinstance(self._live, DraLive):
+            programs["claim controller"] = self._live.controller
         who, _, what = fault.partition(" is ")
-        process = {"leader": leader.server.process, "shim": self._live.shim.process}.get(
-            who, self._api_server
-        )
+        process = programs[who]
         getattr(process, {"killed": "kill", "stopped": "stop", "paused": "pause"}[what])()
         time.sleep(seconds if what == "paused" else seconds / 4)
         process.resume()
+
+    def _crash_in_a_bind(self, tap: ApiTap, server: Process, seconds: float) -> None:
+        """The write that was on its way arrives late, at times when the next leader has begun to bind."""
+        rule = tap.delay(WRITES_FOR_CLAIMS, chance=0.5)
+        with contextlib.suppress(TimeoutError):
+            wait_for("a write for claims", lambda: rule.hits, timeout=10)
+        server.kill()
+        time.sleep(2 * seconds)
+        rule.lift()
+        self._late_writes += rule.hits
 
     def _restart_ended(self) -> None:
         """As a kubelet would. A server ends by itself, with 1, when it has lost its Lease."""
