@@ -27,7 +27,8 @@ std::vector<NamedAmount> ReadRequestLimits(const kube::Field& spec) {
     std::string_view name = entry.key() == "count/pods" ? "pods" : entry.key();
     if (name.starts_with(kRequests) && name != "requests.storage") {
       name.remove_prefix(kRequests.size());
-    } else if (name != "pods" && name != "cpu" && name != "memory" && name != "ephemeral-storage") {
+    } else if (name != "pods" && name != "cpu" && name != "memory" && name != "ephemeral-storage" &&
+               !name.ends_with(".deviceclass.resource.k8s.io/devices")) {
       continue;
     }
     if (const std::optional<kube::Quantity> most = entry.Amount())
