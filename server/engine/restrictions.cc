@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_join.h"
 #include "core/cluster/rule_lookup.h"
+#include "core/view/patience.h"
 
 namespace cardroom::server {
 namespace {
@@ -143,6 +144,40 @@ void ApplyLeftoverClaims(const State& state, Request& request) {
   }
 }
 
+// Until when Kubernetes may be expected to free the claim. In the past if some pod keeps it, or is slow to
+// go.
+absl::Time FreedBy(const DeviceClaim& claim, const State& state) {
+  constexpr absl::Duration kExitDelay = absl::Seconds(10);  // From a pod's deadline until it is seen gone.
+  if (claim.pods.empty() || claim.other_consumers || !claim.finalizer) return absl::InfinitePast();
+  absl::Time until = absl::InfiniteFuture();
+  for (const std::string& uid : claim.pods) {
+    const PodPtr pod = state.store().FindPodByUid(uid);
+    if (!pod || pod->phase != PodPhase::kActive || pod->kind == PodKind::kRemnant) continue;
+    if (!pod->deadline ||
+        Outlasts(state.cluster().settings().max_wait, pod->terminating_since, *pod->deadline, state.now))
+      return absl::InfinitePast();
+    until = std::min(until, *pod->deadline + kExitDelay);
+  }
+  return until;
+}
+
+// A claim ties the pod to its node only until its last pod has gone. Then another node may have free room.
+void ApplyEndingClaims(const State& state, Request& request) {
+  for (const Member& member : request.members) {
+    for (const WantedClaim& wanted : member.devices.claims) {
+      const DeviceClaimPtr claim =
+          wanted.allocated ? state.store().dra.FindClaim(member.pod->ns, wanted.grant.claim) : nullptr;
+      const absl::Time until = claim ? FreedBy(*claim, state) : absl::InfinitePast();
+      if (until <= state.now) continue;
+      request.ForbidEviction(
+          {"CLAIM_LEFT_OVER",
+           "the ResourceClaim {} ties it to one node only until the pods that have it are gone",
+           {claim->Key()}},
+          until);
+    }
+  }
+}
+
 // A driver replaces a pool's slices one by one, and a kubelet that restarts deletes them all. The room that
 // the pod held is then likely to come back, with its victims gone already.
 void ApplyWithdrawnPools(const State& state, Request& request) {
@@ -202,6 +237,7 @@ Restricted RestrictRequest(State& state, const Question& question, Request whole
   if (question.by_scheduler || question.unchecked) ApplyOffers(state, question, restricted);
   ApplyFailedBinds(state, restricted);
   ApplyLeftoverClaims(state, request);
+  ApplyEndingClaims(state, request);
   ApplyWithdrawnPools(state, request);
   ApplyBackoff(state, request);
   request.shown = ShownPlanOf(state, request);

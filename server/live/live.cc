@@ -245,6 +245,7 @@ class Live final : public LiveCluster {
   void Execute() {
     const std::stop_token stop = stop_.get_token();
     if (!AwaitTurn(stop)) return;
+    if (!engine_.dry_run()) claim_sweeper_.Settle(stop);
     TakeUp();
     if (engine_.dry_run()) return;
     int64_t seen = 0;

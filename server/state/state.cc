@@ -25,21 +25,8 @@ void OpenFirstPicks(const Reservation& dropped, bool expired, State& state) CARD
   });
 }
 
-void NoteWithdrawnPools(State& state, const Placement& placement) CARDROOM_LOCKED {
-  if (!state.store().nodes.contains(placement.node)) return;
-  std::set<std::string> pools;
-  for (const ClaimGrant& grant : placement.claims) {
-    for (const AllocatedDevice& device : grant.devices) pools.insert(PoolOf(device));
-  }
-  std::erase_if(pools, [&](const std::string& pool) { return IsPublished(pool, state.store().dra); });
-  if (pools.empty()) return;
-  TrackedPod& tracked = state.Track(placement.pod);
-  tracked.withdrawn_pools = std::move(pools);
-  tracked.withdrawn_at = state.now;
-}
-
 void OnDropped(State& state, const Reservation& reservation) CARDROOM_LOCKED {
-  for (const Hold& hold : reservation.holds) NoteWithdrawnPools(state, hold.placement);
+  for (const Hold& hold : reservation.holds) state.NoteWithdrawnPools(hold.placement);
   const bool expired = reservation.ready() && reservation.expires <= state.now;
   if (reservation.plan->outcome != Outcome::kPlace) OpenFirstPicks(reservation, expired, state);
   const bool by_scheduler = std::ranges::any_of(reservation.holds, [&](const Hold& hold) {
@@ -200,6 +187,20 @@ void State::NoteRefusal(const PodPtr& pod, const Request& request, const Decisio
                     .gang = request.gang,
                     .message = decision->reason(),
                     .decision = decision});
+}
+
+bool State::NoteWithdrawnPools(const Placement& placement) {
+  if (!store().nodes.contains(placement.node)) return false;
+  std::set<std::string> pools;
+  for (const ClaimGrant& grant : placement.claims) {
+    for (const AllocatedDevice& device : grant.devices) pools.insert(PoolOf(device));
+  }
+  std::erase_if(pools, [&](const std::string& pool) { return IsPublished(pool, store().dra); });
+  if (pools.empty()) return false;
+  TrackedPod& tracked = Track(placement.pod);
+  tracked.withdrawn_pools = std::move(pools);
+  tracked.withdrawn_at = now;
+  return true;
 }
 
 void State::Prune() {

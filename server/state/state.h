@@ -188,6 +188,8 @@ class State {
   void Notify(const PodPtr& pod, const char* event_reason, const Decision& decision);
   // Withdraws any proposal for the request, and journals the reasons if they are new for the pod.
   void NoteRefusal(const PodPtr& pod, const Request& request, const DecisionPtr& decision);
+  // For a hold that has been dropped. Sets its pod's `withdrawn_pools`, and is false if there are none.
+  bool NoteWithdrawnPools(const Placement& placement);
   // Forgets what is remembered about pods that are no longer pending. Lets others in.
   void Prune() CARDROOM_LOCKED;
 

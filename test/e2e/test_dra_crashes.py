@@ -1,5 +1,6 @@
 """Writing a pod's claims while requests fail or come late, and while the server crashes."""
 
+import contextlib
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,8 +10,11 @@ from harness import dra, objects
 from harness.api import Json
 from harness.api_tap import Rule
 from harness.dra_live import DraLive
+from harness.gangs import SPELLINGS
 from harness.live import hold_of, resident, urgent
 from harness.objects import GPU, hami_node, plain_node
+from harness.processes import Processes
+from harness.replicas import Replicas
 from harness.waiting import wait_for
 from test_released_formats import restore
 
@@ -90,11 +94,17 @@ def check_all_start(live: DraLive) -> None:
     wait_for("the spare claims to go", lambda: len(live.api.list(dra.CLAIMS)) == 4 * len(WRITES))
 
 
-def test_pods_start_after_a_crash_before_each_write_which_then_arrives(dra_live: DraLive) -> None:
-    """The scheduler asks as soon as the new server is ready, so before anything has been swept."""
+@pytest.mark.parametrize("undone", [True, False])
+def test_pods_start_after_a_crash_before_each_write_which_then_arrives(
+    dra_live: DraLive, undone: bool
+) -> None:
+    """The scheduler asks as soon as the new server is ready, which it is even if it cannot undo anything."""
     late = crash_before_each_write(dra_live)
+    refusal = dra_live.tap().fail(r"^(PATCH|DELETE) \S+/resourceclaims/", 500, chance=not undone)
     dra_live.start_scheduler()
     dra_live.restart_server()
+    refusal.lift()
+    assert ("cannot undo what an earlier server wrote" in dra_live.server.process.output()) != undone
     check_all_start(dra_live)
     for rule in late:
         rule.lift()
@@ -287,3 +297,113 @@ def test_device_goes_to_the_next_pod_after_a_deletion_during_the_bind(dra_live: 
     live.start_scheduler()
     assert live.devices_of("q") == ["n1/gpu-0"]
     live.check(pending=["p"] if gone == "claim" else [])
+
+
+def test_device_is_given_to_nobody_while_a_write_for_a_deleted_pod_is_on_its_way(dra_live: DraLive) -> None:
+    """The write outlasts the time for which the device of a deleted pod is waited for."""
+    live = dra_live
+    writing = live.tap().delay(r"^PATCH \S+/resourceclaims/p/status.*results")
+    one_card(live, *dra.claiming("q", dra.request()))
+    assert live.filter("p", "n1")
+    with ThreadPoolExecutor(1) as binds:
+        error = binds.submit(live.bind, "p", "n1")
+        writing.wait_until_hit()
+        live.delete("p")
+        wait_for("room for q", lambda: live.filter("q", "n1"))
+        refusal = live.bind("q", "n1")
+        writing.lift()
+        assert "has taken its room" in refusal and error.result()
+    live.start_scheduler()
+    assert live.devices_of("q") == ["n1/gpu-0"]
+    live.check()
+
+
+def crash_in_bind(live: DraLive, name: str, write: str) -> Rule:
+    """Kills the server while that write is on its way, in a bind of the pod to n1."""
+    rule = live.tap().delay(write)
+    wait_for(f"room for {name}", lambda: live.filter(name, "n1"))
+    with ThreadPoolExecutor(1) as binds:
+        binds.submit(live.bind, name, "n1")
+        rule.wait_until_hit()
+        spend(rule)
+        live.server.process.kill()
+    return rule
+
+
+def test_write_of_a_crashed_server_cannot_allocate_a_device_that_its_successor_gave_out(
+    dra_live: DraLive,
+) -> None:
+    """No undoing would succeed, so a second allocation of the card would stay to be seen."""
+    live = dra_live
+    live.tap().fail(CLEARING, 500)
+    one_card(live, *dra.claiming("q", dra.request(), priority=100))
+    late = crash_in_bind(live, "p", r"^PATCH \S+/resourceclaims/p/status.*results")
+    live.restart_server()
+    assert live.filter("q", "n1") and not live.bind("q", "n1")
+    late.lift()
+    live.tap().wait_until_answered()
+    assert allocated(live) == ["q"]
+
+
+def test_nobody_is_evicted_beside_a_device_that_a_crash_left_allocated(dra_live: DraLive) -> None:
+    live = dra_live
+    live.tap()
+    bystander = dra.resident("bystander", 10, "n2", dra.request(), [dra.result("n2", "gpu-0")])
+    one_card(live, plain_node("n2"), dra.gpu_slice("n2", 1), *bystander)
+    crash_in_bind(live, "p", r"^POST \S+/pods/p/binding")
+    live.add(*dra.claiming("q", dra.request(), priority=100))
+    live.restart_server()
+    assert live.filter("q", "n1", "n2") == ["n1"] and not live.bind("q", "n1")
+    live.check(pending=["p"])
+
+
+def test_hold_outlasts_the_claim_of_extended_resources_that_a_crash_left(dra_live: DraLive) -> None:
+    """The rival has the same priority, so nothing but the hold keeps it from the room that p has paid for."""
+    live = dra_live
+    live.tap()
+    victim = dra.resident("a", 10, "n1", dra.request(), [dra.result("n1", "gpu-0")])
+    live.add(*dra.classes(GPU), plain_node("n1"), dra.gpu_slice("n1", 1), *victim)
+    live.add(objects.pod("p", gpus=1, priority=100), *dra.claiming("rival", dra.request(), priority=100))
+    live.start_server()
+    crash_in_bind(live, "p", r"^POST \S+/pods/p/binding")
+    live.restart_server()
+    wait_for("the claim to go", lambda: len(live.api.list(dra.CLAIMS)) == 2)
+    assert not live.filter("rival", "n1")
+    assert live.filter("p", "n1") and not live.bind("p", "n1")
+    live.check(evicted=["a"], pending=["rival"])
+
+
+def test_standby_starts_the_rest_of_a_gang_whose_writes_arrive_late(
+    dra_live: DraLive, processes: Processes
+) -> None:
+    """The leader dies with w0 bound, the Binding of w1 on its way, and the allocation of w2's own claim."""
+    live, names = dra_live, ["w0", "w1", "w2"]
+    live.add(*dra.classes(), plain_node("n1"), dra.gpu_slice("n1", 4), dra.channel_slice("n1"))
+    for card, name in enumerate("abcd"):
+        live.add(*dra.resident(name, 10 + card, "n1", dra.request(), [dra.result("n1", f"gpu-{card}")]))
+    members = [dra.pod(name, ["domain", name], priority=100) for name in names]
+    SPELLINGS["kueue"]("workers", len(members), members)
+    live.add(dra.claim("domain", dra.request(dra.CHANNEL)), *(dra.claim(n, dra.request()) for n in names))
+    config = {"kubernetes": {"dra": True, "leaseTime": "5s"}}
+    with contextlib.closing(Replicas(live, processes, config)) as replicas:
+        leader = replicas.leader()
+        late = [
+            leader.tap.delay(r"^POST \S+/pods/w1/binding"),
+            leader.tap.delay(r"^PATCH \S+/resourceclaims/w2/status.*results"),
+        ]
+        live.start_scheduler()
+        live.add(*members)
+        for rule in late:
+            rule.wait_until_hit()
+        live.node_of("w0")
+        leader.server.process.kill()
+        live.add(*dra.claiming("rival", dra.request(), priority=5))
+        given = {name: live.devices_of(name) for name in names}
+        assert {device for own in given.values() for device in own} == {
+            f"n1/{device}" for device in ("channel-0", "gpu-0", "gpu-1", "gpu-2")
+        }
+        for rule in late:
+            rule.lift()
+        leader.tap.wait_until_answered()
+        assert given == {name: live.devices_of(name) for name in names}
+        live.check(evicted=["a", "b", "c"], pending=["rival"])

@@ -145,8 +145,11 @@ def test_urgent_pods_evict_the_cheapest_and_keep_the_room_from_rivals(
     live, everyone = dra_live, cases()
     live.kubelet.termination_delay = None
     given = [body for case in everyone for body in (plain_node(case.node), *case.given, *case.templates())]
-    start = live.start_koord if scheduler == "koord-scheduler" else live.start
-    start(*dra.classes(), *given, *(case.pod("rival", 1) for case in everyone))
+    rivals = [case.pod("rival", 1) for case in everyone]
+    if scheduler == "koord-scheduler":
+        live.start_koord(*dra.classes(), *given, *rivals)
+    else:
+        live.start(*dra.classes(), *given, *rivals)
     for case in everyone:
         live.wait_until_refused(f"rival-{case.node}")
         live.add(case.pod("urgent", 100))
@@ -296,7 +299,53 @@ def test_pods_that_name_one_claim_evict_once_and_free_it_when_both_have_finished
     live.check(evicted=["a"])
 
 
-@pytest.mark.parametrize("comes_back", ["whole", "without the device"])
+def test_replacement_of_a_victim_does_not_join_its_claim(dra_live: DraLive) -> None:
+    """A Deployment's pods name one claim, so the next of them would keep the device for ever."""
+    live = dra_live
+    live.kubelet.termination_delay = None
+    live.start(*dra.classes(), plain_node("n1"), dra.gpu_slice("n1", 1), *on_gpu("a", 10, "n1"))
+    live.add(*dra.claiming("p", dra.request(), priority=100))
+    live.wait_until_terminating("a")
+    live.add(dra.pod("next", ["a"], priority=10))
+    live.wait_until_refused("next")
+    live.add(plain_node("n2"), dra.gpu_slice("n2", 1))
+    live.kubelet.end("a")
+    assert sorted(live.devices_of("p") + live.devices_of("next")) == ["n1/gpu-0", "n2/gpu-0"]
+    live.check(evicted=["a"])
+
+
+def test_nobody_is_evicted_where_a_claim_that_is_about_to_be_freed_ties_a_pod(dra_live: DraLive) -> None:
+    """The pod that has the claim is terminating. After that, the claim can have the free node."""
+    live = dra_live
+    live.kubelet.termination_delay = None
+    busy = objects.running(objects.pod("busy", cpu="60", priority=10), "n1")
+    live.add(*dra.classes(), plain_node("n1"), dra.gpu_slice("n1", 1), *on_gpu("old", 100, "n1"), busy)
+    live.add(plain_node("n2"), dra.gpu_slice("n2", 1))
+    live.delete("old", grace=30)
+    live.start(dra.pod("new", ["old"], priority=100, cpu="8"))
+    live.wait_until_refused("new")
+    live.kubelet.end("old")
+    assert "deletionTimestamp" not in live.pod("busy")["metadata"]
+    assert live.devices_of("new") == ["n2/gpu-0"]
+    live.check()
+
+
+def test_claim_that_is_made_again_under_its_name_gets_what_it_asks_for_now(dra_live: DraLive) -> None:
+    live = dra_live
+    live.kubelet.termination_delay = None
+    live.add(*dra.classes(), plain_node("n1"), dra.gpu_slice("n1"), dra.nic_slice("n1"))
+    live.start(
+        *on_gpu("a", 20, "n1"), *on_gpu("b", 30, "n1", 1), *dra.claiming("p", dra.request(), priority=100)
+    )
+    live.wait_until_terminating("a")
+    live.api.delete(dra.CLAIMS, "p")
+    live.add(dra.claim("p", dra.request(), dra.request(dra.NIC, name="nic")))
+    live.kubelet.end("a")
+    assert live.devices_of("p") == ["n1/gpu-0", "n1/nic-0"]
+    live.check(evicted=["a"])
+
+
+@pytest.mark.parametrize("comes_back", ["whole", "whole, after a restart", "without the device"])
 def test_nobody_else_is_evicted_while_a_held_pool_is_published_anew(
     dra_live: DraLive, comes_back: str
 ) -> None:
@@ -313,16 +362,21 @@ def test_nobody_else_is_evicted_while_a_held_pool_is_published_anew(
     def publish(body: Json, **spec: object) -> None:
         live.api.patch(dra.SLICES, body["metadata"]["name"], {"spec": {"pool": {"generation": 2}, **spec}})
 
+    if "restart" in comes_back:
+        live.server.process.kill()
     publish(other)
+    if "restart" in comes_back:
+        live.restart_server()
     live.wait_for_log("default/p: refused.*the pool gpu.nvidia.com/n1, which may be published again")
     live.kubelet.termination_delay = 0
     live.kubelet.end("a")
-    if comes_back == "whole":
+    whole = comes_back.startswith("whole")
+    if whole:
         publish(held)
     else:
         publish(held, devices=[dra.device("spare", {"type": "spare"})])
-    assert live.devices_of("p") == ["n1/gpu-0" if comes_back == "whole" else "n2/gpu-0"]
-    live.check(evicted=["a"] if comes_back == "whole" else ["a", "c"])
+    assert live.devices_of("p") == ["n1/gpu-0" if whole else "n2/gpu-0"]
+    live.check(evicted=["a"] if whole else ["a", "c"])
 
 
 def test_pod_is_told_what_is_wrong_with_its_claim(dra_live: DraLive) -> None:
@@ -433,7 +487,7 @@ def test_each_container_is_mapped_to_one_request_for_an_extended_resource(dra_li
 
 
 def test_one_pod_has_a_hami_card_and_a_claim(dra_live: DraLive) -> None:
-    """While the kubelet lags, the node takes no further card, but it does take a pod that has only a claim."""
+    """While the kubelet lags, the node takes no further card, but it takes a pod that has only a claim."""
     live = dra_live
     live.add(*dra.classes(), hami_node("n1"), dra.nic_slice("n1", [0, 1]), dra.gpu_slice("n1", 1))
     live.add(resident("a", 10), resident("b", 500, card=1), dra.template("nic", dra.request(dra.NIC)))
@@ -463,7 +517,7 @@ def test_device_of_a_pod_deleted_with_force_is_waited_for(dra_live: DraLive) -> 
 
 
 def test_calls_about_pods_with_claims(dra_live: DraLive, processes: Processes) -> None:
-    """From the API server, from a scheduler that drops their claims, from Volcano, and with the server down."""
+    """From the API server, a scheduler that drops their claims and Volcano, and with the server down."""
     live = dra_live
     live.add(
         *dra.classes("example.com/gpu"), plain_node("n1"), dra.gpu_slice("n1", 1), *on_gpu("a", 200, "n1")

@@ -162,8 +162,7 @@ absl::Status Binder::CheckRoom(const Placement& placement) {
 absl::StatusOr<std::string> Binder::WriteClaims(const Placement& placement, Progress& progress) {
   const Pod& pod = *placement.pod;
   if (!pod.pending->claims_devices && pod.pending->extended_uses.empty()) return "";
-  const auto check = [&] { return CheckDevices(placement, StateLock(engine_.guarded())->cluster()); };
-  CARDROOM_RETURN_IF_ERROR(check());
+  CARDROOM_RETURN_IF_ERROR(TakeDevices(placement));
   CARDROOM_RETURN_IF_ERROR(DeleteExtendedClaims(pod));
   // An earlier attempt on another node may have named a claim there.
   std::string extended_claim = pod.pending->extended_uses.empty() ? "" : "null";
@@ -174,8 +173,21 @@ absl::StatusOr<std::string> Binder::WriteClaims(const Placement& placement, Prog
     }
     CARDROOM_RETURN_IF_ERROR(claim_calls_.Reserve(pod, placement.node, grant, progress.claims));
   }
-  CARDROOM_RETURN_IF_ERROR(check());
+  CARDROOM_RETURN_IF_ERROR(TakeDevices(placement));
   return extended_claim;
+}
+
+// Checks the devices, and keeps other binds off them until this one has ended.
+absl::Status Binder::TakeDevices(const Placement& placement) {
+  const StateLock state(engine_.guarded());
+  const MutexLock lock(mutex_);
+  std::vector<Placement> writing;
+  for (const auto& [key, other] : writing_) {
+    if (other.node == placement.node) writing.push_back(other);
+  }
+  CARDROOM_RETURN_IF_ERROR(CheckDevices(placement, state->cluster(), writing));
+  writing_.try_emplace(placement.pod->Key(), placement);
+  return absl::OkStatus();
 }
 
 // Those of earlier attempts, which may have the very devices that are held for the pod.
@@ -254,6 +266,7 @@ bool Binder::Enter(const std::string& pod_key) {
 void Binder::Leave(const std::string& pod_key) {
   const MutexLock lock(mutex_);
   binding_.erase(pod_key);
+  writing_.erase(pod_key);
 }
 
 bool Binder::Binding(const std::string& pod_key) {

@@ -4,6 +4,7 @@
 #include <stop_token>
 #include <string>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "server/engine/engine.h"
 #include "server/live/executor/bind_lines.h"
@@ -58,6 +59,7 @@ class Binder {
   absl::Status CheckRoom(const Placement& placement);
   // Returns the pod's `extended_claim` for KubeCalls::Bind.
   absl::StatusOr<std::string> WriteClaims(const Placement& placement, Progress& progress);
+  absl::Status TakeDevices(const Placement& placement);
   absl::Status DeleteExtendedClaims(const Pod& pod);
   bool WithdrawClaims(const Pod& pod, Progress& progress);
   Fate CleanUp(const BindOrder& order, Progress& progress);
@@ -77,6 +79,8 @@ class Binder {
   absl::flat_hash_set<std::string> binding_ ABSL_GUARDED_BY(mutex_);  // "namespace/name".
   absl::flat_hash_set<std::string> in_line_
       ABSL_GUARDED_BY(mutex_);  // The UIDs of those whose turn has not come.
+  // Of those that may have written to a claim, by the same key.
+  absl::flat_hash_map<std::string, Placement> writing_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace cardroom::server

@@ -247,4 +247,12 @@ absl::StatusOr<bool> ClaimCalls::Withdraw(const Pod& pod, const WrittenClaim& cl
   return withdrawn.ok() ? withdrawn : AboutClaim(claim.name, withdrawn.status());
 }
 
+absl::StatusOr<bool> ClaimCalls::VoidAllocation(const std::string& ns, const std::string& name) const {
+  absl::StatusOr<Copy> copy = Parse(client_.Get(ClaimPath(ns, name)));
+  if (copy.ok() && copy->claim.allocated) return false;
+  if (copy.ok()) copy = Send(*copy, {.touch = true});
+  if (copy.ok() || absl::IsNotFound(copy.status())) return true;
+  return AboutClaim(name, copy.status());
+}
+
 }  // namespace cardroom::server

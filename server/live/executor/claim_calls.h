@@ -40,6 +40,10 @@ class ClaimCalls {
   // last pod of such an allocation must stay, or Kubernetes' controller would never free it.
   absl::StatusOr<bool> Withdraw(const Pod& pod, const WrittenClaim& claim) const;
 
+  // Changes a claim that has no allocation, so that none which is on its way can take effect. False if it has
+  // one.
+  absl::StatusOr<bool> VoidAllocation(const std::string& ns, const std::string& name) const;
+
  private:
   struct Copy;
   struct Edit;

@@ -20,6 +20,36 @@ constexpr absl::Duration kRunningPeriod = absl::Seconds(30);
 // So that the lock is not held for long after a large list, nor the other sweeps held up.
 constexpr int kLooksInOneSweep = 2000;
 constexpr size_t kUndoingsInOneSweep = 100;
+// For each of Settle's two steps. No pod is served meanwhile.
+constexpr absl::Duration kSettleTime = absl::Seconds(2);
+
+// Tries each item until `done` says so or fails for good, or the time is up.
+template <typename Item>
+void KeepTrying(std::vector<Item> items, absl::Time deadline, const std::stop_token& stop, auto done) {
+  absl::Status failure;
+  const auto ends = [&](const Item& item) {
+    if (absl::Now() > deadline) return false;
+    const absl::StatusOr<bool> result = done(item);
+    if (result.ok()) return *result;
+    failure = result.status();
+    return !IsTransient(failure);
+  };
+  do {
+    std::erase_if(items, ends);
+  } while (!items.empty() && absl::Now() < deadline && Pause(kFeedDelay, stop));
+  if (!failure.ok() && (!items.empty() || !IsTransient(failure)) && !stop.stop_requested())
+    Log(Severity::kWarning, absl::StrCat("cannot undo what an earlier server wrote: ", failure.message()));
+}
+
+// Only such a claim can have an allocation on its way, since the finalizer is written first.
+bool AwaitsAllocation(const DeviceClaimPtr& claim) {
+  return claim && claim->finalizer && !claim->allocated && !claim->deleting;
+}
+
+bool IsUnbound(const State& state, const std::string& uid) {
+  const PodPtr pod = state.store().FindPodByUid(uid);
+  return pod && IsWaiting(*pod);
+}
 
 bool HasExtendedClaim(const Pod& pod, const std::string& name) {
   return std::ranges::any_of(
@@ -121,6 +151,50 @@ std::vector<ClaimSweeper::Use> ClaimSweeper::Review(State& state) {
 bool ClaimSweeper::KnowsOfWrites() {
   const MutexLock lock(mutex_);
   return !uses_.empty();
+}
+
+void ClaimSweeper::VoidAllocations(absl::Time deadline, const std::stop_token& stop) {
+  std::vector<DeviceClaimPtr> claims;
+  {
+    const StateLock state(engine_.guarded());
+    for (const auto& [key, claim] : state->store().dra.claims()) {
+      if (AwaitsAllocation(claim)) claims.push_back(claim);
+    }
+  }
+  KeepTrying(std::move(claims), deadline, stop, [&](const DeviceClaimPtr& claim) -> absl::StatusOr<bool> {
+    if (!AwaitsAllocation(StateLock(engine_.guarded())->store().dra.FindClaim(claim->ns, claim->name)))
+      return true;
+    return claim_calls_.VoidAllocation(claim->ns, claim->name);
+  });
+}
+
+void ClaimSweeper::UndoForUnbound(absl::Time deadline, const std::stop_token& stop) {
+  std::vector<Use> unbound;
+  {
+    const StateLock state(engine_.guarded());
+    const MutexLock lock(mutex_);
+    for (const auto& [key, uses] : uses_) {
+      for (const Use& use : uses) {
+        if (IsUnbound(*state, use.pod_uid)) unbound.push_back(use);
+      }
+    }
+  }
+  std::vector<Use> undone;
+  KeepTrying(std::move(unbound), deadline, stop, [&](const Use& use) -> absl::StatusOr<bool> {
+    CARDROOM_ASSIGN(gone, Undo(use));
+    if (gone) undone.push_back(use);
+    return true;
+  });
+  KeepTrying(std::move(undone), deadline, stop, [&](const Use& use) {
+    const StateLock state(engine_.guarded());
+    const DeviceClaimPtr claim = state->store().dra.FindClaim(use.ns, use.claim);
+    return !claim || std::ranges::count(claim->pods, use.pod_uid) == 0 || !IsUnbound(*state, use.pod_uid);
+  });
+}
+
+void ClaimSweeper::Settle(const std::stop_token& stop) {
+  VoidAllocations(absl::Now() + kSettleTime, stop);
+  UndoForUnbound(absl::Now() + kSettleTime, stop);
 }
 
 void ClaimSweeper::TakeUp(State& state) { Review(state); }

@@ -3,6 +3,7 @@
 
 #include <simdjson.h>
 
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -36,6 +37,10 @@ class ClaimSweeper {
 
   // Whether some claim is reserved by a Cardroom server. Meaningful until TakeUp.
   bool KnowsOfWrites();
+  // For a new leader, before it takes up the stored holds. Voids the allocations that may be on their way,
+  // undoes what was written for pods that are not bound, and waits until the store shows that. So no plan
+  // rests on what an earlier process left. What has not succeeded after a few seconds is left to Sweep.
+  void Settle(const std::stop_token& stop);
   // Sets State::leftover_claims. Call it before the first question is answered.
   void TakeUp(State& state);
   void Sweep();
@@ -55,6 +60,8 @@ class ClaimSweeper {
     Pod identity() const { return {.ns = ns, .name = pod, .uid = pod_uid}; }
   };
 
+  void VoidAllocations(absl::Time deadline, const std::stop_token& stop);
+  void UndoForUnbound(absl::Time deadline, const std::stop_token& stop);
   // Returns those to undo now.
   std::vector<Use> Review(State& state);
   // Returns whether it needs no further look.

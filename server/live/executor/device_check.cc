@@ -70,7 +70,8 @@ void TakeGrants(const Pod& pod, const std::vector<ClaimGrant>& grants, CounterTa
 
 }  // namespace
 
-absl::Status CheckDevices(const Placement& placement, const Cluster& cluster) {
+absl::Status CheckDevices(const Placement& placement, const Cluster& cluster,
+                          const std::vector<Placement>& writing) {
   for (const DeviceClaimRef& ref : placement.pod->device_claims) {
     const auto grant = std::ranges::find(placement.claims, ref.name, &ClaimGrant::ref);
     // Two entries may name one claim.
@@ -95,6 +96,7 @@ absl::Status CheckDevices(const Placement& placement, const Cluster& cluster) {
       if (hold.state == HoldState::kBinding) TakeGrants(*hold.placement.pod, hold.placement.claims, tally);
     }
   }
+  for (const Placement& other : writing) TakeGrants(*other.pod, other.claims, tally);
   TakeGrants(*placement.pod, placement.claims, tally);
   for (const ClaimGrant& grant : placement.claims) {
     for (const AllocatedDevice& result : grant.devices) {

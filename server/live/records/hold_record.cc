@@ -182,7 +182,14 @@ void Restore(WritableState& state, Part part) {
   const absl::StatusOr<ReservationPtr> restored =
       IsWhole(part, state.store()) ? RestoreReservation(part.reservation, state.now, state.cluster())
                                    : absl::FailedPreconditionError("some of its gang's records are missing");
-  if (!restored.ok()) return ReportDropped(state, pod, restored.status());
+  if (!restored.ok()) {
+    for (const Placement& placement : part.plan.placements) {
+      if (part.reservation.expires <= state.now || !state.NoteWithdrawnPools(placement)) continue;
+      TrackedPod& tracked = state.Track(placement.pod);
+      tracked.adopted = tracked.waiting = true;  // As AdoptPending, which passes over a tracked pod.
+    }
+    return ReportDropped(state, pod, restored.status());
+  }
   const Reservation& reservation = **restored;
   state.restored_grounds[reservation.id] = part.grounds;
   for (const Hold& hold : reservation.holds) state.Track(hold.placement.pod).question.by_scheduler = true;

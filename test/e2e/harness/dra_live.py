@@ -21,7 +21,7 @@ GATES_FLAG = f"--feature-gates={DRA_GATES}"
 
 def by_the_recipe(config: Json) -> Json:
     """koord-scheduler's config with the example for claims merged in, as its comments say."""
-    example = yaml.safe_load((ROOT / "examples" / "dra" / "koord-scheduler.yaml").read_text())
+    example: Json = yaml.safe_load((ROOT / "examples" / "dra" / "koord-scheduler.yaml").read_text())
     (profile,), (changes,) = config["profiles"], example["profiles"]
     arguments = {plugin["name"]: plugin["args"] for plugin in profile["pluginConfig"]}
     for plugin in changes["pluginConfig"]:
