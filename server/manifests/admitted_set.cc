@@ -18,6 +18,7 @@ void PinToNode(const std::string& node, Pod& pod, PendingSpec& pending) {
   pending.tolerations.push_back({.op = Toleration::Op::kExists, .effect = TaintEffect::kNoSchedule});
   pending.affinity.clear();
   pending.spread.clear();
+  pending.extended_uses.clear();  // Only a scheduler makes a claim for them.
   pending.no_eviction = "it names its node, so no scheduler makes room for it";
   pod.terms.clear();
   pod.groups.clear();

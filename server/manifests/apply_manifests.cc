@@ -6,6 +6,7 @@
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "server/manifests/cluster_objects.h"
+#include "server/manifests/device_objects.h"
 #include "server/manifests/new_pods.h"
 
 namespace cardroom::server {
@@ -16,8 +17,8 @@ enum class Turn : uint8_t { kFirst, kBeforePods, kAfterPods };
 
 Turn TurnOf(const manifests::Object& object) {
   if (object.kind == "PodDisruptionBudget") return Turn::kAfterPods;
-  return object.kind == "PersistentVolumeClaim" || object.kind.ends_with("PodGroup") ? Turn::kBeforePods
-                                                                                     : Turn::kFirst;
+  return object.kind.ends_with("Claim") || object.kind.ends_with("PodGroup") ? Turn::kBeforePods
+                                                                             : Turn::kFirst;
 }
 
 absl::Status ApplyTurn(Turn turn, std::vector<manifests::Object>& objects, Trial& trial) {
@@ -64,6 +65,9 @@ absl::StatusOr<AppliedManifests> ApplyManifests(const std::vector<Manifest>& man
   std::vector<manifests::Object>& objects = contents.cluster_objects;
   if (!objects.empty()) trial.remarks.notes.push_back(AppliedNote(objects));
   CARDROOM_RETURN_IF_ERROR(ApplyTurn(Turn::kFirst, objects, trial));
+  for (const manifests::Object& object : objects) {
+    if (object.kind == "ResourceSlice") CheckSlice(object, trial);
+  }
   CARDROOM_RETURN_IF_ERROR(ApplyTurn(Turn::kBeforePods, objects, trial));
   CARDROOM_ASSIGN(new_pods, RunControllers(std::move(workloads), trial));
   CARDROOM_RETURN_IF_ERROR(ApplyTurn(Turn::kAfterPods, objects, trial));

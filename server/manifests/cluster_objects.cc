@@ -9,6 +9,7 @@
 #include "core/base/status.h"
 #include "core/base/text.h"
 #include "server/manifests/claims.h"
+#include "server/manifests/device_objects.h"
 #include "server/manifests/priorities.h"
 
 namespace cardroom::server {
@@ -128,17 +129,6 @@ absl::Status CheckGroup(const Made& made, const GangSpec& spec, Trial& trial) {
   return absl::OkStatus();
 }
 
-// One that exists keeps its allocation, and an API server lets nobody change its spec.
-absl::Status AddDeviceClaim(const Made& made, const DeviceClaim& claim, Trial& trial) {
-  const DeviceClaimPtr old = trial.cluster.store().dra.FindClaim(claim.ns, claim.name);
-  if (old == nullptr) return kube::Apply(DeviceObject(claim), trial.cluster);
-  if (old->spec != claim.spec) {
-    trial.remarks.warnings.push_back(
-        made.Located("spec: the claim exists with another, which cannot be changed; the plan keeps that"));
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 absl::Status ApplyObject(Made made, Trial& trial) {
@@ -155,8 +145,8 @@ absl::Status ApplyObject(Made made, Trial& trial) {
     CARDROOM_RETURN_IF_ERROR(CompleteBudget(made, *budget, trial));
   if (const auto* spec = std::get_if<GangSpec>(&value))
     CARDROOM_RETURN_IF_ERROR(CheckGroup(made, *spec, trial));
-  if (const auto* claim = std::get_if<DeviceClaim>(std::get_if<DeviceObject>(&value)))
-    return AddDeviceClaim(made, *claim, trial);
+  if (auto* object = std::get_if<DeviceObject>(&value))
+    return AddDeviceObject(made, std::move(*object), trial);
   // One that exists keeps its claim.
   const auto* volume = std::get_if<Volume>(std::get_if<RuleObject>(&value));
   if (volume != nullptr && trial.cluster.store().rules.Find<Volume>(volume->name)) return absl::OkStatus();

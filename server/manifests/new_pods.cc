@@ -62,7 +62,9 @@ void NoteRollout(const Rollout& rollout, Trial& trial) {
 class PodCreator {
  public:
   explicit PodCreator(Trial& trial)
-      : trial_(trial), quotas_(trial.cluster.store(), trial.context.now, trial.remarks.warnings) {}
+      : trial_(trial),
+        quotas_(trial.cluster.store(), trial.context.now, trial.remarks.warnings),
+        claim_quotas_(trial.cluster.store()) {}
 
   absl::Status Create(Rollout& rollout) {
     if (rollout.change.created.empty()) return absl::OkStatus();
@@ -99,7 +101,7 @@ class PodCreator {
     CARDROOM_ASSIGN(pod, admitted.MakePod(index, name, rollout.change.sibling.get(), trial_));
     pod.uid = "new/" + pod.Key();
     pod.created = trial_.context.now + absl::Microseconds(uids.size());
-    if (!admitted.refused()) ChargeQuotas(pod);
+    if (!admitted.refused()) Refuse(WhyNotStarted(admitted, pod), pod);
     for (const Made& claim : set.ClaimsOf(name))
       CARDROOM_RETURN_IF_ERROR(AddClaim(claim, /*replaces=*/false, trial_));
     for (const Made& claim : set.EphemeralClaimsOf(name))
@@ -108,8 +110,22 @@ class PodCreator {
     return kube::Apply(std::move(pod), trial_.cluster);
   }
 
-  void ChargeQuotas(Pod& pod) {
-    std::string refusal = quotas_.Charge(pod);
+  // Empty if only room can be in its way. It charges the pod to its quotas.
+  std::string WhyNotStarted(const AdmittedSet& admitted, const Pod& pod) {
+    if (std::string refusal = quotas_.Charge(pod); !refusal.empty()) return refusal;
+    if (const std::string limit = claim_quotas_.Charge(pod); !limit.empty())
+      return "the API server would not create its claims: " + limit;
+    if (admitted.node_name().empty()) return "";
+    for (const DeviceClaimRef& ref : pod.device_claims) {
+      const DeviceClaimPtr claim = trial_.cluster.store().dra.FindClaim(pod.ns, ref.claim);
+      if (claim != nullptr && claim->allocated) continue;
+      return "it names its node, so no scheduler allocates its claim " + documents::Printable(ref.name) +
+             " and the kubelet does not start it; use a nodeSelector instead";
+    }
+    return "";
+  }
+
+  static void Refuse(std::string refusal, Pod& pod) {
     if (refusal.empty()) return;
     PendingSpec pending = *pod.pending;
     pending.unsupported = std::move(refusal);
@@ -119,6 +135,7 @@ class PodCreator {
 
   Trial& trial_;
   RequestQuotas quotas_;
+  ClaimQuotas claim_quotas_;
   int64_t clashes_ = 0;
 };
 

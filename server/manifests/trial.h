@@ -5,6 +5,7 @@
 
 #include "adapters/manifests/workload.h"
 #include "server/manifests/apply_manifests.h"
+#include "server/manifests/claim_quotas.h"
 
 namespace cardroom::server {
 
@@ -16,6 +17,7 @@ struct Trial {
   Cluster& cluster;
   manifests::Remarks remarks;
   std::map<std::string, bool> tolerated_resources;  // What AddResourceTolerations has found out.
+  ClaimQuotas claim_quotas{cluster.store()};        // For the files' own claims, which precede all rollouts.
 
   // A warning of the converter is an error.
   absl::StatusOr<kube::Value> Convert(const Made& made) const {
