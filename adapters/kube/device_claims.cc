@@ -23,14 +23,15 @@ void ReadClaimMetadata(const Field& object, DeviceClaim& claim) {
                                          : !IsServed(object);
 }
 
-// One with an unreadable amount takes the whole device.
-AllocatedDevice ReadAllocatedDevice(const Field& result) {
+// One with an unreadable amount takes the whole device. A hand-written share needs no shareID.
+AllocatedDevice ReadAllocatedDevice(const Field& object, const Field& result) {
   AllocatedDevice device{.request = result["request"].String(),
                          .driver = ReadRequiredName(result["driver"]),
                          .pool = ReadRequiredName(result["pool"]),
                          .device = ReadRequiredName(result["device"]),
                          .admin = result["adminAccess"].Bool().value_or(false)};
-  if (result["shareID"].Text().empty()) return device;
+  if (result["shareID"].Text().empty() && (!result["consumedCapacity"].present() || IsServed(object)))
+    return device;
   device.shared = !result.reader().FirstWarningOf([&] {
     for (const Field& amount : result["consumedCapacity"].Members())
       device.consumed.push_back({std::string(amount.key()), ReadDeviceAmount(amount, kMaxDeviceAmount + 1)});
@@ -40,14 +41,15 @@ AllocatedDevice ReadAllocatedDevice(const Field& result) {
   return device;
 }
 
-void ReadClaimAllocation(const Field& status, DeviceClaim& claim) {
+void ReadClaimAllocation(const Field& object, DeviceClaim& claim) {
+  const Field status = object["status"];
   const auto problem = status.reader().FirstWarningOf([&] {
     const Field allocation = status["allocation"];
     claim.allocated = allocation.present();
     const std::vector<Field> results = allocation["devices"]["results"].Items();
     claim.devices.reserve(results.size());
     for (const Field& result : results) {
-      claim.devices.push_back(ReadAllocatedDevice(result));
+      claim.devices.push_back(ReadAllocatedDevice(object, result));
       if (!result["bindingConditions"].Items().empty())
         claim.unserved = "its allocation has binding conditions";
     }
@@ -79,7 +81,7 @@ void ReadConsumers(const Field& status, DeviceClaim& claim) {
 
 DeviceClaim ReadDeviceClaimState(const Field& object) {
   DeviceClaim claim{.ns = NamespaceOf(object), .name = object["metadata"]["name"].String()};
-  ReadClaimAllocation(object["status"], claim);
+  ReadClaimAllocation(object, claim);
   ReadConsumers(object["status"], claim);
   ReadClaimMetadata(object, claim);
   return claim;

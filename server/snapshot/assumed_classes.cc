@@ -35,15 +35,7 @@ class SortSelector : public DeviceSelector {
   const std::set<DeviceSort> sorts_;
 };
 
-// Null if there is none, as for the next.
-const PublishedDevice* DeviceOf(const AllocatedDevice& result, const DeviceStore& store) {
-  for (const DeviceSlicePtr& slice : store.CurrentSlicesOf(PoolOf(result))) {
-    const auto found = std::ranges::find(slice->devices, result.device, &PublishedDevice::name);
-    if (found != slice->devices.end()) return &*found;
-  }
-  return nullptr;
-}
-
+// Null if there is none.
 const DeviceAlternative* RequestOf(const AllocatedDevice& result, const DeviceClaim& claim) {
   for (const DeviceRequest& request : claim.spec->requests) {
     const auto found = std::ranges::find(request, result.request, &DeviceAlternative::name);
@@ -53,6 +45,14 @@ const DeviceAlternative* RequestOf(const AllocatedDevice& result, const DeviceCl
 }
 
 }  // namespace
+
+const PublishedDevice* DeviceOf(const AllocatedDevice& result, const DeviceStore& store) {
+  for (const DeviceSlicePtr& slice : store.CurrentSlicesOf(PoolOf(result))) {
+    const auto found = std::ranges::find(slice->devices, result.device, &PublishedDevice::name);
+    if (found != slice->devices.end()) return &*found;
+  }
+  return nullptr;
+}
 
 void AssumeClasses(Cluster& cluster, const std::function<void(const std::string&)>& on_warning) {
   const DeviceStore& store = cluster.store().dra;

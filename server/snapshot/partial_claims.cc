@@ -32,13 +32,13 @@ void AddConsumer(const Pod& pod, const DeviceClaimRef& ref, Cluster& cluster) {
   cluster.Apply(DeviceObject(std::move(claim)));
 }
 
-void CloseDevicesOn(const std::string& node, const std::string& claim, Cluster& cluster) {
+void CloseDevicesOn(const std::string& node, const std::string& problem, Cluster& cluster) {
   const DeviceStore& store = cluster.store().dra;
   std::vector<DeviceSlicePtr> slices;
   for (const std::string& pool : store.PoolsOn(node)) slices.push_back(store.CurrentSlicesOf(pool).front());
   for (const DeviceSlicePtr& stored : slices) {
     DeviceSlice slice = *stored;
-    slice.problem = "the snapshot does not tell which devices ResourceClaim " + claim + " has";
+    slice.problem = problem;
     cluster.Apply(DeviceObject(std::move(slice)));
   }
 }
@@ -63,10 +63,88 @@ void CloseNodesWithMissingClaims(const std::vector<PodPtr>& pods, Cluster& clust
     }
   }
   if (missing.empty()) return;
-  for (const auto& [node, claim] : missing) CloseDevicesOn(node, claim, cluster);
+  for (const auto& [node, claim] : missing)
+    CloseDevicesOn(node, "the snapshot does not tell which devices ResourceClaim " + claim + " has", cluster);
   on_warning("running pods have resourceclaims that are missing or unreadable, such as " +
              missing.begin()->second + ", so no DRA device is given out on " +
              Counted(std::ssize(missing), "node") + "; a snapshot needs the claims of all namespaces");
+}
+
+// Null if slices have them all.
+const AllocatedDevice* UnpublishedDeviceOf(const DeviceClaim& claim, const DeviceStore& store) {
+  const auto found = std::ranges::find_if(claim.devices, [&](const AllocatedDevice& result) {
+    const std::vector<DeviceSlicePtr> pool = store.CurrentSlicesOf(PoolOf(result));
+    const auto is_whole = [&](const DeviceSlicePtr& slice) {
+      return slice->problem.empty() && slice->slice_count == std::ssize(pool);
+    };
+    return !result.admin && std::ranges::all_of(pool, is_whole) && DeviceOf(result, store) == nullptr;
+  });
+  return found == claim.devices.end() ? nullptr : &*found;
+}
+
+// What in a hand-written claim's allocation disagrees with the slices. Empty if nothing does.
+std::string SlipIn(const DeviceClaim& claim, const DeviceStore& store) {
+  if (const AllocatedDevice* result = UnpublishedDeviceOf(claim, store))
+    return "no ResourceSlice has " + result->Id();
+  for (const AllocatedDevice& result : claim.devices) {
+    const PublishedDevice* device = result.shared && !result.admin ? DeviceOf(result, store) : nullptr;
+    if (device == nullptr || !device->shareable) continue;
+    if (result.consumed.empty() && !device->capacity.empty())
+      return "its share of " + result.Id() + " has no consumedCapacity";
+    for (const NamedAmount& consumed : result.consumed) {
+      if (std::ranges::count(device->capacity, consumed.name, &DeviceCapacity::key) == 0)
+        return result.Id() + " has no capacity " + consumed.name;
+    }
+  }
+  return "";
+}
+
+// Why it is unknown which devices the pod has by that entry. Empty if it is known, or the claim is missing. A
+// kubelet starts a pod only once its claims are allocated.
+std::string DoubtAbout(const Pod& pod, const DeviceClaimRef& ref, const DeviceStore& store) {
+  const bool started = pod.readiness != Readiness::kPending;
+  if (ref.claim.empty()) {
+    if (!started || !store.ClaimsReservedFor(pod.uid).empty()) return "";
+    return "Pod " + pod.Key() + ": status.resourceClaimStatuses: names no claim for " + ref.name;
+  }
+  const DeviceClaimPtr claim = store.FindClaim(pod.ns, ref.claim);
+  if (claim == nullptr) return "";
+  if (started && !claim->allocated)
+    return "ResourceClaim " + claim->Key() + ": status.allocation: is missing, although " + pod.Key() +
+           " runs";
+  // A driver may withdraw a device that is in use, but in a claim without a UID it is rather a slip.
+  const std::string slip = claim->uid == claim->Key() ? SlipIn(*claim, store) : "";
+  return slip.empty() ? "" : "ResourceClaim " + claim->Key() + ": status.allocation: " + slip;
+}
+
+void CloseNodesInDoubt(const std::vector<PodPtr>& pods, Cluster& cluster, const Warn& on_warning) {
+  const DeviceStore& store = cluster.store().dra;
+  std::map<std::string, std::string> doubts;  // One for each node.
+  for (const PodPtr& pod : pods) {
+    if (pod->deadline || store.PoolsOn(pod->node).empty()) continue;
+    for (const DeviceClaimRef& ref : pod->device_claims) {
+      if (const std::string doubt = DoubtAbout(*pod, ref, store); !doubt.empty())
+        doubts.try_emplace(pod->node, documents::Printable(doubt));
+    }
+  }
+  for (const auto& [node, doubt] : doubts) {
+    CloseDevicesOn(node, doubt, cluster);
+    on_warning(doubt + ", so no DRA device is given out on " + documents::Printable(node));
+  }
+}
+
+void WarnOfWithdrawnDevices(const std::vector<PodPtr>& pods, const DeviceStore& store,
+                            const Warn& on_warning) {
+  if (store.slices().empty()) return;
+  for (const PodPtr& pod : pods) {
+    for (const DeviceClaimPtr& claim : store.ClaimsReservedFor(pod->uid)) {
+      const AllocatedDevice* device = UnpublishedDeviceOf(*claim, store);
+      if (device == nullptr || claim->uid == claim->Key()) continue;
+      return on_warning(documents::Printable("running pods have devices that no ResourceSlice has, such as " +
+                                             device->Id() + " of ResourceClaim " + claim->Key() +
+                                             "; those count for nothing"));
+    }
+  }
 }
 
 void WarnOfMissingKinds(const DeviceStore& store, const Warn& on_warning) {
@@ -92,6 +170,8 @@ void CompleteClaims(Cluster& cluster, const Warn& on_warning) {
     for (const DeviceClaimRef& ref : pod->device_claims) AddConsumer(*pod, ref, cluster);
   }
   CloseNodesWithMissingClaims(pods, cluster, on_warning);
+  CloseNodesInDoubt(pods, cluster, on_warning);
+  WarnOfWithdrawnDevices(pods, store, on_warning);
   AssumeClasses(cluster, on_warning);
   WarnOfMissingKinds(store, on_warning);
 }

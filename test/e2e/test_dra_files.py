@@ -4,7 +4,7 @@ import contextlib
 import copy
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -285,6 +285,75 @@ def test_a_node_gives_out_nothing_while_a_claims_devices_are_unknown(
     assert (total["idleCount"], total["unusableCount"]) == (1, 2)
 
 
+def lose_allocation(pod: Json, claim: Json) -> None:
+    del claim["status"]
+
+
+def mistype_pool(pod: Json, claim: Json) -> None:
+    dra.results_of(claim)[0]["pool"] = "n-1"
+
+
+def mistype_device(pod: Json, claim: Json) -> None:
+    dra.results_of(claim)[0]["device"] = "gpu1"
+
+
+def name_only_a_template(pod: Json, claim: Json) -> None:
+    pod["spec"]["resourceClaims"] = [{"name": "high", "resourceClaimTemplateName": "t"}]
+    del claim["status"]
+
+
+@pytest.mark.parametrize(
+    "slip, warning",
+    [
+        (lose_allocation, "ResourceClaim default/high: status.allocation: is missing, although default/high"),
+        (mistype_pool, f"status.allocation: no ResourceSlice has {dra.NVIDIA}/n-1/gpu-1"),
+        (mistype_device, f"status.allocation: no ResourceSlice has {dra.NVIDIA}/n1/gpu1"),
+        (name_only_a_template, "Pod default/high: status.resourceClaimStatuses: names no claim for high"),
+    ],
+)
+def test_a_slip_in_a_running_pods_claim_gives_its_device_to_nobody(
+    slip: Callable[[Json, Json], None], warning: str
+) -> None:
+    bodies = full_node()
+    slip(*bodies[-2:])
+    bodies += dra.claiming("p", dra.request())
+    assert warning in ctl_on(bodies, "plan").err
+    (decision,) = check_replay(["--snapshot=-"], stdin=as_list(bodies))["plan"]["decisions"]
+    assert decision["outcome"] == "UNSCHEDULABLE"
+
+
+@pytest.mark.parametrize(
+    "share, outcome, warning",
+    [
+        ({"consumedCapacity": {"memory": "4Gi"}}, "PLACE", ""),
+        ({"consumedCapacity": {"memory": "5Gi"}}, "UNSCHEDULABLE", ""),
+        ({"shareID": "a"}, "UNSCHEDULABLE", "/n1/hami-gpu-0 has no consumedCapacity"),
+        ({"shareID": "a", "consumedCapacity": {"mem": "24Gi"}}, "UNSCHEDULABLE", "has no capacity mem"),
+    ],
+)
+def test_a_hand_written_share(share: Json, outcome: str, warning: str) -> None:
+    given = dra.result("n1", "hami-gpu-0", dra.HAMI) | share
+    bodies = [*dra.classes(), objects.plain_node("n1"), dra.shared_slice("n1")]
+    bodies += dra.resident("a", 10, "n1", dra.share_request("4Gi"), [given])
+    bodies += dra.claiming("p", dra.share_request("20Gi"))
+    said = ctl_on(bodies, "plan").err
+    assert warning in said and bool(said) == bool(warning)
+    (decision,) = check_replay(["--snapshot=-"], stdin=as_list(bodies))["plan"]["decisions"]
+    assert decision["outcome"] == outcome
+
+
+def test_what_a_cluster_really_has_closes_no_node() -> None:
+    """The driver has withdrawn the card of `high`, and `stuck` skipped the scheduler."""
+    bodies = [*full_node(), *dra.claiming("stuck", dra.request())]
+    bodies[-1]["spec"]["nodeName"] = "n1"
+    bodies[-1]["status"] = {"phase": "Pending"}
+    bodies[-3]["metadata"]["uid"] = "of-high"
+    dra.results_of(bodies[-3])[0]["device"] = "gpu-7"
+    ran = ctl_on([*bodies, *dra.claiming("p", dra.request())], "plan", "-o", "json")
+    assert by_pod(ran)["default/p"]["cards"] == [f"{dra.NVIDIA}/n1/gpu-1"]
+    assert ran.err.count("warning") == 1 and "/n1/gpu-7 of ResourceClaim default/high" in ran.err
+
+
 def test_a_kind_that_was_left_out_is_named() -> None:
     pending = dra.claiming("p", dra.request())
     no_slices = [body for body in full_node() if body["kind"] != "ResourceSlice"]
@@ -350,7 +419,10 @@ def test_another_template_replaces_the_pods_and_frees_their_devices(tmp_path: Pa
     low["status"]["resourceClaimStatuses"] = [{"name": "t", "resourceClaimName": "low"}]
     low["spec"]["containers"] = using(templates=("t",))["spec"]["containers"]
     del low["spec"]["priorityClassName"]
-    planner = Planner(tmp_path, [*bodies, dra.template("t", dra.request()), dra.template("u", dra.request())])
+    owner = {"kind": "Pod", "name": "low", "uid": low["metadata"]["uid"], "controller": True}
+    bodies[bodies.index(low) + 1]["metadata"]["ownerReferences"] = [owner]
+    templates = dra.template("t", dra.request()), dra.template("u", dra.request())
+    planner = Planner(tmp_path, [*bodies, *templates, class_quota(2)])
     assert planner(manifests.selecting("Deployment", using(templates=("t",)))) == {}
     (decision,) = planner(manifests.selecting("Deployment", using(templates=("u",)))).values()
     assert (decision["outcome"], decision["cards"]) == ("PLACE", [f"{dra.NVIDIA}/n1/gpu-0"])
@@ -364,6 +436,76 @@ def test_a_taint_rule_in_the_files_counts_until_its_effect_is_none(planner: Plan
     planner.cluster.append(copy.deepcopy(rule))
     rule["spec"]["taint"]["effect"] = "None"
     assert planner.outcomes(*files, rule) == ["PLACE"]
+
+
+def test_a_taint_rule_that_would_evict_gets_a_warning(planner: Planner) -> None:
+    planner(dra.taint_rule("n1", dra.NVIDIA, "gpu-0", {"key": "k", "effect": "NoExecute"}))
+    assert "leaves in place the pods that a NoExecute taint would evict" in planner.said
+
+
+@pytest.mark.parametrize(
+    "node, generation, warning",
+    [
+        ("n3", 1, 'spec.nodeName: neither the cluster nor the files have a Node "n3"'),
+        ("n1", 0, "spec.pool.generation: the pool is at 1"),
+        ("n1", 1, "spec.pool.resourceSliceCount: is 1, but the pool would have 2 slices"),
+        ("n1", 2, ""),
+        ("new", 1, ""),
+    ],
+)
+def test_a_slice_that_adds_nothing_says_why(
+    planner: Planner, node: str, generation: int, warning: str
+) -> None:
+    more = dra.gpu_slice(node, 4)
+    more["metadata"]["name"], more["spec"]["pool"]["generation"] = "more", generation
+    pod = manifests.bare_pod(using("c"))
+    outcomes = planner.outcomes(more, objects.plain_node("new"), dra.claim("c", dra.request(count=4)), pod)
+    assert outcomes == ["UNSCHEDULABLE" if warning else "PLACE"]
+    assert warning in planner.said and ("warning" in planner.said) == bool(warning)
+
+
+def test_a_pod_that_names_its_node_gets_only_devices_that_are_allocated(tmp_path: Path) -> None:
+    free = [objects.plain_node("n2"), dra.gpu_slice("n2"), dra.claim("c", dra.request())]
+    planner = Planner(tmp_path, [*full_node(), *free, dra.template("t", dra.request())])
+    for template in using("c", nodeName="n2"), using(templates=("t",), nodeName="n2"):
+        decision = planner(manifests.bare_pod(template))["w"]
+        assert decision["outcome"] == "UNSCHEDULABLE" and "no scheduler allocates its" in decision["reason"]
+    assert planner.outcomes(manifests.bare_pod(manifests.template(1, nodeName="n2"))) == ["UNSCHEDULABLE"]
+    assert planner.outcomes(manifests.bare_pod(using("high", nodeName="n1"))) == ["PLACE"]
+
+
+def class_quota(devices: int) -> Json:
+    hard = {f"{dra.NVIDIA}.deviceclass.resource.k8s.io/devices": str(devices)}
+    return manifests.body("v1", "ResourceQuota", "q", hard=hard)
+
+
+@pytest.mark.parametrize(
+    "wanted, devices, placed",
+    [
+        (dra.request(), 4, 2),
+        (dra.request(count=None), 33, 0),
+        (dra.request(count=None), 34, 1),
+        (dra.first_available(dra.request(name="one"), dra.request(count=2, name="two")), 5, 1),
+    ],
+)
+def test_a_quota_on_a_class_limits_the_claims_of_new_pods(
+    tmp_path: Path, wanted: Json, devices: int, placed: int
+) -> None:
+    """The namespace's claims ask for two devices already."""
+    free = [objects.plain_node("n2"), dra.gpu_slice("n2", 4)]
+    planner = Planner(tmp_path, [*full_node(), *free, class_quota(devices)])
+    found = planner(manifests.selecting("Deployment", using(templates=("t",)), 3), dra.template("t", wanted))
+    refused = [each["reason"] for each in found.values() if each["outcome"] != "PLACE"]
+    assert len(refused) == 3 - placed
+    assert all("would not create its claims: ResourceQuota default/q limits" in why for why in refused)
+
+
+def test_nobody_is_evicted_for_a_claim_beyond_its_quota(tmp_path: Path) -> None:
+    planner = Planner(tmp_path, [*full_node(), objects.priority_class("urgent", 100)])
+    files = manifests.bare_pod(using("c", priorityClassName="urgent")), dra.claim("c", dra.request())
+    assert planner.outcomes(*files, class_quota(3)) == ["PREEMPT"]
+    assert planner.outcomes(*files, class_quota(2)) == ["UNSCHEDULABLE"]
+    assert "ResourceClaim default/c: spec: the API server would not create it" in planner.said
 
 
 def test_a_missing_template_is_named(planner: Planner) -> None:

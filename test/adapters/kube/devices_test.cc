@@ -253,7 +253,10 @@ TEST(DeviceClaims, AResultIsAShareOnlyIfAllOfItIsReadable) {
   EXPECT_EQ(
       result("shareID: s, consumedCapacity: {z: 2Ti, c: 20}", false),
       (AllocatedDevice{"a", "d", "p", "g", false, true, {{"c", 20'000}, {"z", 2048 * kGibInThousandths}}}));
-  EXPECT_EQ(result("consumedCapacity: {c: 20}", false), whole);
+  EXPECT_TRUE(result("consumedCapacity: {c: 20}", false).shared);
+  const std::string served =
+      DraYaml("ResourceClaim", "", ResultYaml("consumedCapacity: {c: 20}"), "resourceVersion: '1'");
+  EXPECT_EQ(ReadDra<DeviceClaim>(served, false).devices.at(0), whole);
   EXPECT_EQ(result("shareID: s, consumedCapacity: {c: 20, m: some}", true), whole);
   EXPECT_EQ(result("adminAccess: perhaps", true), whole);
   EXPECT_TRUE(result("adminAccess: true", false).admin);
