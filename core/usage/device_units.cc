@@ -59,8 +59,6 @@ void MeasureFree(const NodeState& node, UnitState& state) {
     if (device.holding >= 0 && dra.InUse(device.holding, counters)) continue;
     for (const CounterUse& use : device.set_uses) counters[dra.first_counter + use.counter] -= use.amount;
   }
-  // Each share is rounded up.
-  state.free.share = std::min<int64_t>(state.free.share, 1000);
 }
 
 // Whether a claim has its devices, as opposed to being promised them.
@@ -120,6 +118,12 @@ void SumTenants(UnitState& state) {
   }
 }
 
+// The shares of the partitions that fill a card may add up to more than all of it.
+void LimitFreeShare(UnitState& state) {
+  const int64_t taken = state.used.share + std::max<int64_t>(state.held.share - state.terminating.share, 0);
+  state.free.share = std::max(std::min(state.free.share, 1000 - taken), state.largest_free.share);
+}
+
 void MarkOverCommitted(const DeviceUsage& dra, std::vector<UnitState>& units) {
   std::vector<int64_t> left = dra.table->counters;
   for (const Holding& holding : dra.holdings) {
@@ -154,6 +158,7 @@ std::vector<UnitState> UnitsOf(const NodeState& node) {
   }
   for (int32_t i = table.holdings; i < std::ssize(node.dra.holdings); ++i) AddClaim(node, i, units);
   std::ranges::for_each(units, SumTenants);
+  std::ranges::for_each(units, LimitFreeShare);
   MarkOverCommitted(node.dra, units);
   return units;
 }

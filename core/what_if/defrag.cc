@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/fit/quota_need.h"
+#include "core/plan/claim_check.h"
 #include "core/plan/planner.h"
 #include "core/plan/reasons.h"
 #include "core/usage/device_units.h"
@@ -394,6 +395,9 @@ Defrag PlanDefrag(Cluster& cluster, absl::Time now, const PodPtr& goal) {
   if (result.decision.has_plan())
     NoteRival(Rehearsal(cluster, now, goal).FindRival(result.decision), result.decision);
   if (result.decision.has_plan() || request.refusal) return result;
+  const ClaimFindings claims = CheckClaims(SearchContext(request));
+  if (claims.refusal) return {*claims.refusal, request.gang};
+  if (claims.no_eviction) return {Refusal(*claims.no_eviction), request.gang};
   if (std::optional<Decision> refusal = RefusalForQuota(request)) return {*std::move(refusal), request.gang};
 
   MoveSearch search(cluster, goal, RequestForMoves(request));

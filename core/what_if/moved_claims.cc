@@ -38,12 +38,10 @@ std::vector<DeviceClaimRef> ClaimsAsIfFreed(const Store& store, const Pod& pod) 
 std::vector<Immutable<DeviceClaimSpec>> SpecsAsIfFreed(const Store& store, const Pod& pod) {
   std::vector<Immutable<DeviceClaimSpec>> specs;
   for (const DeviceClaimRef& ref : ClaimsAsIfFreed(store, pod)) {
-    if (const DeviceClaimPtr claim = store.dra.FindClaim(pod.ns, ref.claim)) {
-      specs.push_back(claim->spec);
-    } else {
-      const auto found = store.dra.templates.find(pod.ns + "/" + ref.from_template);
-      specs.push_back(found == store.dra.templates.end() ? Immutable<DeviceClaimSpec>() : found->second.spec);
-    }
+    const DeviceClaimPtr claim = store.dra.FindClaim(pod.ns, ref.claim);
+    specs.push_back(claim == nullptr ? Immutable<DeviceClaimSpec>() : claim->spec);
+    const auto found = store.dra.templates.find(pod.ns + "/" + ref.from_template);
+    if (found != store.dra.templates.end()) specs.push_back(found->second.spec);
   }
   return specs;
 }

@@ -204,6 +204,13 @@ def test_usage_counts_claims() -> None:
     assert "lab" not in ctl_on(every_state(), "usage", "-n", "default").text()
 
 
+def test_the_used_and_the_free_partitions_of_a_card_add_up_to_it() -> None:
+    bodies = [*dra.classes(), objects.plain_node("n1"), *dra.mig_slices("n1"), *part("a", "n1", "1g.5gb", 0)]
+    usage = ctl_on(bodies, "usage", "-o", "json").json()
+    assert usage["total"]["running"]["gpuShareMillis"] == 143
+    assert usage["room"][0]["partlyFreeShareMillis"] == 857
+
+
 def test_usage_finds_stranded_room() -> None:
     bodies = [*dra.classes(), objects.plain_node("n1"), dra.shared_slice("n1"), *share("a", "n1", 18)]
     (card,) = ctl_on(bodies, "usage", "-o", "json", "--all").json()["strandedCards"]
@@ -369,6 +376,15 @@ def test_defrag_frees_shared_and_partitioned_cards_whole() -> None:
     assert (answer["cards"], moves_of(answer)) == ([f"{dra.NVIDIA}/m2/gpu-0"], [(1, "d", "m1")])
     text = ctl_on(bodies, "defrag", "--cards", "1", "-l", "kubernetes.io/hostname in (s1,s2)").text()
     assert "1 move would free 1 whole card on s1 (hami-gpu-0 (cores 100, memory 24Gi))" in text
+
+
+def test_defrag_says_why_a_claim_is_refused() -> None:
+    remote = dra.resource_slice("fabric", dra.NIC, [dra.device("nic-0")])
+    remote["spec"] |= {"nodeName": "", "allNodes": True}
+    slip = dra.claiming("slip", dra.request(where=[f"device.attributes['{dra.NVIDIA}'].product == 'a'"]))
+    bodies = [*gpu_nodes(n1=1), remote, *slip, *dra.claiming("far", dra.request(dra.NIC))]
+    assert "the device has no attribute `product`" in ctl_on(bodies, "defrag", "--for", "slip").text()
+    assert "is not local to one node" in ctl_on(bodies, "defrag", "--for", "far").text()
 
 
 def test_defrag_does_not_add_up_the_cards_of_two_drivers() -> None:
