@@ -178,6 +178,19 @@ void ApplyEndingClaims(const State& state, Request& request) {
   }
 }
 
+// The next plan after that time asks the API server again.
+void ApplyRefusedClaims(const State& state, Request& request) {
+  constexpr absl::Duration kAskAgainAfter = absl::Seconds(30);
+  for (const Member& member : request.members) {
+    const TrackedPod* tracked = state.FindTracked(member.pod->uid);
+    if (tracked == nullptr || tracked->claim_refused_at + kAskAgainAfter <= state.now) continue;
+    request.ForbidEviction({"BINDING_FAILS",
+                            "the API server refuses the claim for the extended resources of {}: {}",
+                            {member.pod->Key(), tracked->claim_refusal}},
+                           tracked->claim_refused_at + kAskAgainAfter);
+  }
+}
+
 // A driver replaces a pool's slices one by one, and a kubelet that restarts deletes them all. The room that
 // the pod held is then likely to come back, with its victims gone already.
 void ApplyWithdrawnPools(const State& state, Request& request) {
@@ -238,6 +251,7 @@ Restricted RestrictRequest(State& state, const Question& question, Request whole
   ApplyFailedBinds(state, restricted);
   ApplyLeftoverClaims(state, request);
   ApplyEndingClaims(state, request);
+  ApplyRefusedClaims(state, request);
   ApplyWithdrawnPools(state, request);
   ApplyBackoff(state, request);
   request.shown = ShownPlanOf(state, request);

@@ -338,7 +338,7 @@ class Live final : public LiveCluster {
   Announcer announcer_{calls_, engine_.config().settings};
   Sweeper sweeper_{engine_, calls_, announcer_};
   ClaimSweeper claim_sweeper_{engine_, calls_, claim_calls_, binder_};
-  Evictor evictor_{engine_, calls_, queue_, sweeper_, announcer_};
+  Evictor evictor_{engine_, calls_, claim_calls_, queue_, sweeper_, announcer_};
   std::vector<Watch> watches_;
   std::atomic<bool> started_ = false;
   std::jthread executor_;

@@ -61,6 +61,9 @@ struct TrackedPod {
   // The pools in which its last hold had devices, and which were not whole when that was dropped.
   std::set<std::string> withdrawn_pools;
   absl::Time withdrawn_at;
+  // What the API server said when it last refused the claim of its extended resources in a dry run.
+  std::string claim_refusal;
+  absl::Time claim_refused_at = absl::InfinitePast();
 
   struct FailedBinds {
     int count = 0;

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import pytest
 
 from harness import dra, objects
-from harness.api import PODS, ApiError, Json, ignoring
+from harness.api import PODS, QUOTAS, ApiError, Json, ignoring
 from harness.dra_live import STOCK, DraLive
 from harness.gangs import SPELLINGS
 from harness.live import Live, hold_of, resident, urgent
@@ -463,6 +463,22 @@ def test_extended_resource_gets_a_claim_that_ends_with_its_pod(dra_live: DraLive
     live.check(evicted=["low"])
     live.kubelet.finish("p")
     wait_for("the claims to go", lambda: not live.api.list(dra.CLAIMS), timeout=10)
+
+
+def test_nobody_is_evicted_for_an_extended_resource_whose_claim_a_quota_refuses(dra_live: DraLive) -> None:
+    """The API server admits the pod, since only its claim is counted. No quota controller runs."""
+    live, limit = dra_live, f"{dra.NVIDIA}.deviceclass.resource.k8s.io/devices"
+    live.add(*dra.classes(GPU), plain_node("n1"), dra.gpu_slice("n1", 1), *on_gpu("a", 10, "n1"))
+    about = {"name": "devices", "namespace": dra.ADMIN_NAMESPACE}
+    live.add({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": about, "spec": {"hard": {limit: "0"}}})
+    status = {"status": {"hard": {limit: "0"}, "used": {limit: "0"}}}
+    live.api.call("PATCH", QUOTAS.path(dra.ADMIN_NAMESPACE, "devices", "status"), status, "merge-patch+json")
+    live.start(objects.pod("p", gpus=1, priority=100, namespace=dra.ADMIN_NAMESPACE))
+    live.wait_until_refused("p", "exceeded quota: devices")
+    live.check(pending=["p"])
+    live.add(objects.pod("q", gpus=1, priority=50, namespace="kube-system"))
+    assert live.devices_of("q") == ["n1/gpu-0"]
+    live.check(evicted=["a"], pending=["p"])
 
 
 def test_each_container_is_mapped_to_one_request_for_an_extended_resource(dra_live: DraLive) -> None:

@@ -215,6 +215,12 @@ absl::Status ClaimCalls::Reserve(const Pod& pod, const std::string& node, const 
   return AboutClaim(grant.claim, status);
 }
 
+absl::Status ClaimCalls::RehearseCreate(const Pod& pod, ClaimGrant grant) const {
+  grant.claim = NewExtendedClaimName(pod);
+  const std::string path = AsManager(DraResource("resourceclaims").CollectionPath(pod.ns));
+  return client_.Post(kubeapi::WithQuery(path, "dryRun", "All"), WriteExtendedClaim(pod, grant)).status();
+}
+
 absl::StatusOr<bool> ClaimCalls::TryToWithdraw(const Pod& pod, const WrittenClaim& claim) const {
   CARDROOM_ASSIGN(copy, Parse(client_.Get(ClaimPath(pod.ns, claim.name))));
   const OwnWrites own = OwnWritesIn(copy.json);

@@ -33,6 +33,9 @@ class ClaimCalls {
   absl::Status Reserve(const Pod& pod, const std::string& node, const ClaimGrant& grant,
                        std::vector<WrittenClaim>& written) const;
 
+  // Creates the claim of extended resources as a dry run, which passes authorization, admission and quotas.
+  absl::Status RehearseCreate(const Pod& pod, ClaimGrant grant) const;
+
   // Takes the pod off a claim that we reserved for it, and the allocation with the last pod. Our claim of its
   // extended resources is deleted too. The pod must be unable to run, so void its Binding first.
   //

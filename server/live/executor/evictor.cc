@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "adapters/documents/printable.h"
+#include "core/base/status.h"
 #include "server/engine/turns.h"
 #include "server/live/executor/sweeper.h"
 #include "server/live/executor/why_evicted.h"
@@ -169,8 +171,31 @@ void Evictor::Rehearse(const Claim& claim, const std::string& record) {
   }
 }
 
+// Only Bind creates that claim, and a quota that has let the pod in may refuse it. The plan is then given up.
+// A victim in the pod's namespace may be what fills the quota, so such a plan goes ahead.
+absl::Status Evictor::RehearseExtendedClaim(const Reservation& plan) {
+  for (const Hold& hold : plan.holds) {
+    const PodPtr& pod = hold.placement.pod;
+    const auto grant = std::ranges::find(hold.placement.claims, "", &ClaimGrant::ref);
+    const auto is_neighbour = [&](const Victim& victim) { return victim.pod->ns == pod->ns; };
+    if (grant == hold.placement.claims.end() || !grant->claim.empty() ||
+        std::ranges::any_of(plan.plan->victims, is_neighbour))
+      continue;
+    absl::Status status = claim_calls_.RehearseCreate(*pod, *grant);
+    if (!absl::IsPermissionDenied(status) && !absl::IsInvalidArgument(status)) return absl::OkStatus();
+    const ChangeLock state(engine_.guarded());
+    TrackedPod& tracked = state->Track(pod);
+    tracked.claim_refusal = documents::Printable(std::string(status.message()), 500);
+    tracked.claim_refused_at = state->now;
+    state->GiveUp(plan.id, "the API server refuses the claim of its extended resources");
+    return status;
+  }
+  return absl::OkStatus();
+}
+
 // The watch may be behind, so the API server is asked whether the preemptor is still there.
 absl::Status Evictor::SeePreemptor(const Reservation& plan) {
+  CARDROOM_RETURN_IF_ERROR(RehearseExtendedClaim(plan));
   const auto asked = std::chrono::steady_clock::now();
   const Pod& preemptor = *plan.holds.front().placement.pod;
   const absl::StatusOr<PodPtr> now = calls_.GetPod(preemptor.ns, preemptor.name);

@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "server/engine/engine.h"
 #include "server/live/executor/announcer.h"
+#include "server/live/executor/claim_calls.h"
 #include "server/live/executor/kube_calls.h"
 #include "server/live/executor/nominator.h"
 #include "server/live/executor/work_queue.h"
@@ -28,9 +29,14 @@ class Sweeper;
 // removes the marks of a victim that is spared.
 class Evictor {
  public:
-  Evictor(Engine& engine, const KubeCalls& calls, WorkQueue& queue, const Sweeper& sweeper,
-          Announcer& announcer)
-      : engine_(engine), calls_(calls), queue_(queue), sweeper_(sweeper), announcer_(announcer) {}
+  Evictor(Engine& engine, const KubeCalls& calls, const ClaimCalls& claim_calls, WorkQueue& queue,
+          const Sweeper& sweeper, Announcer& announcer)
+      : engine_(engine),
+        calls_(calls),
+        claim_calls_(claim_calls),
+        queue_(queue),
+        sweeper_(sweeper),
+        announcer_(announcer) {}
 
   // Queues the evictions that are due.
   void Pass(WritableState& state, const Nominator& nominator) CARDROOM_LOCKED;
@@ -55,6 +61,7 @@ class Evictor {
   void NoteEvicted(State& state, Event eviction) CARDROOM_LOCKED;
   bool Vouched(const State& state, const Claim& claim) CARDROOM_LOCKED;
   void Rehearse(const Claim& claim, const std::string& record);
+  absl::Status RehearseExtendedClaim(const Reservation& plan);
   absl::Status SeePreemptor(const Reservation& plan);
   bool CheckPreemptor(const std::string& uid, ReservationId reservation);
   void Evict(const std::string& uid, ReservationId reservation);
@@ -64,6 +71,7 @@ class Evictor {
 
   Engine& engine_;
   const KubeCalls& calls_;
+  const ClaimCalls& claim_calls_;
   WorkQueue& queue_;
   const Sweeper& sweeper_;
   Announcer& announcer_;
