@@ -20,6 +20,13 @@ Reason NotServed(const std::string& what, const std::string& why) {
           {what, why}};
 }
 
+int64_t FewestDevices(const DeviceClaimSpec& spec) {
+  const auto count = [](const DeviceAlternative& own) { return own.all ? 1 : own.count; };
+  int64_t fewest = 0;
+  for (const DeviceRequest& request : spec.requests) fewest += count(std::ranges::min(request, {}, count));
+  return fewest;
+}
+
 // Maps one container to one request, since Kubernetes 1.34 stores no more. An init container has ended before
 // those after it start, so it borrows the smallest of their requests that is enough, or another init
 // container's, before it gets one of its own.
@@ -62,19 +69,17 @@ class DeviceLookup {
       if (std::ranges::count(devices.claims, wanted.key, &WantedClaim::key) == 0)
         devices.claims.push_back(std::move(wanted));
     }
-    AddResources(pod, devices);
-    return std::nullopt;
+    return AddResources(pod, devices);
   }
 
  private:
   std::optional<Reason> Anticipate(const Pod& pod, const DeviceClaimRef& ref, WantedClaim& wanted) {
     const std::string key = absl::StrCat(pod.ns, "/", ref.from_template);
+    if (const auto found = store_.dra.templates.find(key); found != store_.dra.templates.end())
+      return SetSpec("ResourceClaimTemplate " + key, found->second.spec, wanted);
     if (const DeviceClaimPtr like = store_.dra.FindClaim(pod.ns, ref.claim))
       return SetSpec("ResourceClaim " + like->Key(), like->spec, wanted);
-    const auto found = store_.dra.templates.find(key);
-    if (found == store_.dra.templates.end())
-      return Reason{"CLAIM_MISSING", "its ResourceClaimTemplate {} does not exist", {key}};
-    return SetSpec("ResourceClaimTemplate " + key, found->second.spec, wanted);
+    return Reason{"CLAIM_MISSING", "its ResourceClaimTemplate {} does not exist", {key}};
   }
 
   std::optional<Reason> Find(const Pod& pod, const DeviceClaimRef& ref, WantedClaim& wanted) {
@@ -140,6 +145,11 @@ class DeviceLookup {
   std::optional<Reason> SetSpec(const std::string& what, const Immutable<DeviceClaimSpec>& own,
                                 WantedClaim& wanted) {
     if (!own->problem.empty()) return NotServed(what, own->problem);
+    if (const int64_t fewest = FewestDevices(*own); fewest > kMaxDevicesPerClaim) {
+      return Reason{"CLAIM_UNUSABLE",
+                    "its {} asks for {} devices, and a claim can have at most {}",
+                    {what, fewest, kMaxDevicesPerClaim}};
+    }
     DeviceClaimSpec spec = *own;
     for (DeviceRequest& request : spec.requests) {
       for (DeviceAlternative& alternative : request) {
@@ -158,7 +168,7 @@ class DeviceLookup {
     return std::nullopt;
   }
 
-  void AddResources(const Pod& pod, WantedDevices& devices) const {
+  std::optional<Reason> AddResources(const Pod& pod, WantedDevices& devices) const {
     std::map<std::string_view, std::vector<const ExtendedUse*>> uses;
     for (const ExtendedUse& use : pod.pending->extended_uses) {
       if (use.count > 0) uses[use.resource].push_back(&use);
@@ -166,6 +176,15 @@ class DeviceLookup {
     int number = 0;
     for (auto& [resource, own] : uses) {
       const DeviceClass* device_class = store_.dra.ClassFor(resource);
+      // No node advertises such a name, so only the class can serve it.
+      if (resource.starts_with(kClassResourcePrefix)) {
+        const std::string name(resource.substr(kClassResourcePrefix.size()));
+        if (device_class == nullptr)
+          return Reason{"CLAIM_MISSING",
+                        "the DeviceClass {} of its resource {} does not exist",
+                        {name, std::string(resource)}};
+        if (!device_class->problem.empty()) return NotServed("DeviceClass " + name, device_class->problem);
+      }
       if (device_class == nullptr || !device_class->problem.empty()) continue;
       // Init containers come last, and the greediest first, so that the others can borrow from it.
       std::ranges::stable_sort(own, {}, [](const ExtendedUse* use) {
@@ -179,6 +198,7 @@ class DeviceLookup {
       ++number;
     }
     KeepClaimOfResources(pod, devices);
+    return std::nullopt;
   }
 
   // A Bind that was cut short may have left one.

@@ -39,9 +39,8 @@ DeviceClaimPtr DeviceStore::FindClaim(std::string_view ns, std::string_view name
 }
 
 const DeviceClass* DeviceStore::ClassFor(std::string_view extended_resource) const {
-  constexpr std::string_view kImplicit = "deviceclass.resource.kubernetes.io/";
-  if (extended_resource.starts_with(kImplicit)) {
-    const auto named = classes.find(extended_resource.substr(kImplicit.size()));
+  if (extended_resource.starts_with(kClassResourcePrefix)) {
+    const auto named = classes.find(extended_resource.substr(kClassResourcePrefix.size()));
     return named == classes.end() ? nullptr : &named->second;
   }
   const DeviceClass* newest = nullptr;

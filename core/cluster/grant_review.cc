@@ -32,7 +32,8 @@ bool StillServes(const AllocatedDevice& result, std::optional<DeviceAlternative>
   if (device_class == store.classes.end() || !device_class->second.problem.empty()) return false;
   const std::vector<DeviceSelectorPtr>& selectors = device_class->second.selectors;
   alternative->selectors.insert(alternative->selectors.begin(), selectors.begin(), selectors.end());
-  return Selects(*alternative, *device.published).value_or(false) && Tolerates(*alternative, device.taints) &&
+  return Selects(*alternative, *device.published) &&
+         FindUntolerated(*alternative, device.taints) == nullptr &&
          ResultFor(*alternative, device).has_value();
 }
 
@@ -41,8 +42,10 @@ bool StillServes(const AllocatedDevice& result, std::optional<DeviceAlternative>
 std::string WhyGrantsLapse(const Placement& placement, const NodeState& node, const DeviceStore& store) {
   const std::string& ns = placement.pod->ns;
   for (const ClaimGrant& grant : placement.claims) {
-    const DeviceClaimPtr claim = grant.claim.empty() ? nullptr : store.FindClaim(ns, grant.claim);
-    if (!grant.claim.empty() && (claim == nullptr || claim->uid != grant.uid || claim->deleting))
+    // The claim of extended resources is made anew in each Bind.
+    const bool stored = !grant.claim.empty() && !grant.ref.empty();
+    const DeviceClaimPtr claim = stored ? store.FindClaim(ns, grant.claim) : nullptr;
+    if (stored && (claim == nullptr || claim->uid != grant.uid || claim->deleting))
       return absl::StrCat("its ResourceClaim ", ns, "/", grant.claim, " was deleted");
     if (claim != nullptr && claim->allocated) {
       if (std::ranges::is_permutation(claim->devices, grant.devices, {}, &AllocatedDevice::Id,

@@ -360,6 +360,7 @@ void SumRooms(NodeState& state) {
     if (awaited[i]) state.Free(i, promised);
   }
   LowerTo(state, promised, state.now);
+  if (state.has_devices) SumDeviceTiers(state);
   GaugeRoom(state);
 }
 

@@ -166,6 +166,7 @@ std::vector<CounterUse> UsesInReach(const NodeState& state, int resident) {
 void LayOutCounterUsers(NodeState& state) {
   const DeviceTable& table = *state.dra.table;
   std::vector<std::pair<int32_t, CardResident>> all;
+  state.device_users.clear();
   for (int i = 0; i < std::ssize(state.residents); ++i) {
     const Resident& resident = state.residents[i];
     const size_t first = all.size();
@@ -182,6 +183,7 @@ void LayOutCounterUsers(NodeState& state) {
     }
     for (size_t k = first; k < all.size(); ++k)
       all[k].second.span = static_cast<uint8_t>(std::min(units, 255));
+    if (units > 0 && table.has_partitions()) state.device_users.push_back(all.back().second);
   }
   std::ranges::stable_sort(all, {}, &std::pair<int32_t, CardResident>::first);
   state.counter_users.clear();
@@ -248,6 +250,25 @@ void SumDeviceUsers(NodeState& state) {
     if (holding.fixed || tiers == 0) continue;
     const size_t first = (tiers - 1) * state.now.counters.size() + state.dra.first_counter;
     for (const CounterUse& use : holding.uses) state.counters_freed[first + use.counter] += use.amount;
+  }
+}
+
+void SumDeviceTiers(NodeState& state) {
+  const DeviceTable& table = *state.dra.table;
+  state.device_tiers.clear();
+  if (!table.has_partitions()) return;
+  state.device_tiers.reserve(table.devices.size());
+  const int most = std::min(static_cast<int>(state.priorities.size()), kManyTiers - 1);
+  for (const DeviceTable::Device& device : table.devices) {
+    int tiers = 0;
+    const auto need = [&](const CounterUse& use) {
+      const int32_t counter = state.dra.first_counter + use.counter;
+      const int64_t deficit = use.amount - state.now.counters[counter];
+      while (tiers <= most && (tiers > 0 ? state.CountersFreedBy(tiers)[counter] : 0) < deficit) ++tiers;
+    };
+    need({device.counter, table.counters[device.counter]});
+    std::ranges::for_each(device.set_uses, need);
+    state.device_tiers.push_back(static_cast<uint8_t>(tiers <= most ? tiers : kManyTiers));
   }
 }
 

@@ -32,6 +32,9 @@ HoldingList HoldingsOf(const Placement& placement, const NodeState& state);
 // Sums up NodeState::counter_users, and the devices' part of `counters_freed` by tier, not yet cumulated.
 void SumDeviceUsers(NodeState& state);
 
+// Sums up NodeState::device_tiers, once `now` and `counters_freed` are complete.
+void SumDeviceTiers(NodeState& state);
+
 // How many of the node's cards are taken in `now`, in fractions.
 float CardsTakenByClaims(const NodeState& state);
 

@@ -1,9 +1,12 @@
 #include "core/fit/claim_options.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "absl/hash/hash.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "core/view/device_match.h"
 
 namespace cardroom {
@@ -59,6 +62,45 @@ void GroupByUnit(AlternativeOptions& own) {
   }
 }
 
+// Why there are too few options.
+struct Lack {
+  std::string text;
+  double part = 1;
+};
+
+// Of the devices that are no options, the one that has passed the most checks.
+class ClosestDevice {
+ public:
+  // The checks are the selectors, one by one, then the capacity, and then all the rest.
+  explicit ClosestDevice(const DeviceAlternative& alternative)
+      : selectors_(static_cast<double>(alternative.selectors.size())) {}
+
+  void FailsSelector(size_t position, const DeviceSelector& selector) {
+    if (!Beats(static_cast<double>(position))) return;
+    const std::vector<std::string> words =
+        absl::StrSplit(selector.expression(), absl::ByAnyChar(" \t\r\n"), absl::SkipEmpty());
+    fault_ = "does not pass the selector " + absl::StrJoin(words, " ");
+  }
+  void Lacks(CapacityLack lack) {
+    if (Beats(selectors_ + lack.part)) fault_ = std::move(lack.text);
+  }
+  void Matches(std::string fault) {
+    if (Beats(selectors_ + 2)) fault_ = std::move(fault);
+  }
+
+  const std::string& fault() const { return fault_; }  // Empty if there is no such device.
+  bool selected() const { return passed_ >= selectors_; }
+  bool matches() const { return passed_ > selectors_ + 1; }
+  double nearness() const { return (passed_ + 1) / (selectors_ + 4); }  // From 0 to below 1.
+
+ private:
+  bool Beats(double passed) { return passed > std::exchange(passed_, std::max(passed, passed_)); }
+
+  const double selectors_;
+  double passed_ = -1;
+  std::string fault_;
+};
+
 class OptionsBuilder {
  public:
   OptionsBuilder(const Member& member, const NodeState& node)
@@ -111,7 +153,7 @@ class OptionsBuilder {
   void AddClaim(int claim, const DeviceClaimSpec& spec, bool shared) {
     const auto first = static_cast<int>(all_.constraints.size());
     for (const DeviceConstraint& constraint : spec.constraints) {
-      all_.constraints.push_back({constraint.distinct, ValuesOf(constraint, table_)});
+      all_.constraints.push_back({&constraint, constraint.distinct, ValuesOf(constraint, table_)});
       for (size_t i = 0; i < all_.likeness.size(); ++i)
         all_.likeness[i] = absl::HashOf(all_.likeness[i], all_.constraints.back().values[i]);
     }
@@ -121,19 +163,22 @@ class OptionsBuilder {
 
   void AddRequest(RequestOptions own, const DeviceRequest& request,
                   absl::Span<const DeviceConstraint> constraints, int first_constraint) {
-    std::string first_lack;
+    Lack first_lack;
     for (int rank = 0; rank < std::ssize(request); ++rank) {
       AlternativeOptions options{.alternative = &request[rank], .rank = rank};
       for (int i = 0; i < std::ssize(constraints); ++i) {
         if (Constrains(constraints[i], request[rank])) options.constraints.push_back(first_constraint + i);
       }
-      const std::string lack = ListOptions(own.claim, options);
+      const Lack lack = ListOptions(own.claim, options);
       if (rank == 0) first_lack = lack;
-      if (lack.empty()) own.alternatives.push_back(std::move(options));
+      if (lack.text.empty()) own.alternatives.push_back(std::move(options));
     }
     all_.whole_only = all_.whole_only && request.size() == 1;
-    if (own.alternatives.empty() && all_.lack.empty())
-      all_.lack = absl::StrCat(NameOfRequest(member_, own.claim, request.front()), " ", first_lack);
+    if (own.alternatives.empty() && all_.lack.empty()) {
+      all_.lack = absl::StrCat(NameOfRequest(member_, own.claim, request.front()), " ", first_lack.text);
+      // A node that serves the requests before this one is nearer than any that does not.
+      all_.lack_part = std::ldexp(1 + first_lack.part, -1 - static_cast<int>(all_.requests.size()));
+    }
     all_.requests.push_back(std::move(own));
   }
 
@@ -141,40 +186,54 @@ class OptionsBuilder {
   std::string FaultOf(int32_t position, const AlternativeOptions& own) const {
     const DeviceTable::Device& device = table_.devices[position];
     if (!device.problem.empty()) return device.problem;
-    if (!Tolerates(*own.alternative, device.taints)) return "has a taint that the claim does not tolerate";
-    const auto lacks = [&](int constraint) { return all_.constraints[constraint].values[position] < 0; };
-    return std::ranges::any_of(own.constraints, lacks) ? "lacks the attribute of a constraint" : "";
+    if (const Taint* taint = FindUntolerated(*own.alternative, device.taints))
+      return absl::StrCat("has the taint ", taint->key, ", which the claim does not tolerate");
+    for (const int i : own.constraints) {
+      const DeviceConstraint& constraint = *all_.constraints[i].constraint;
+      if (all_.constraints[i].values[position] < 0)
+        return absl::StrCat("lacks the attribute ", constraint.domain, "/", constraint.name,
+                            " of a constraint");
+    }
+    return "";
   }
 
-  // Returns why there are too few, if there are.
-  std::string ListOptions(int claim, AlternativeOptions& own) {
+  void Consider(int32_t position, int claim, AlternativeOptions& own, ClosestDevice& closest) {
     const DeviceAlternative& alternative = *own.alternative;
-    std::string fault;
-    for (int32_t i = 0; i < std::ssize(table_.devices); ++i) {
-      const DeviceTable::Device& device = table_.devices[i];
-      const absl::StatusOr<bool> selected = Selects(alternative, *device.published);
-      if (!selected.ok() && device.pool_ready && all_.error.empty())
-        all_.error = std::string(selected.status().message());
-      const auto result = selected.value_or(false) ? ResultFor(alternative, device) : std::nullopt;
-      if (!result) continue;
-      if (device.pool_ready && !device.problem.empty()) {
-        all_.unserved = absl::StrCat(NameOfRequest(member_, claim, alternative), " matches a device that ",
-                                     device.problem);
-      }
-      if (std::string why = FaultOf(i, own); !why.empty()) {
-        fault = std::move(why);
-      } else {
-        AddOption(i, *result, own);
-      }
+    const DeviceTable::Device& device = table_.devices[position];
+    const absl::StatusOr<size_t> passed = SelectorsPassed(alternative, *device.published);
+    if (!passed.ok()) {
+      if (device.pool_ready && all_.error.empty()) all_.error = std::string(passed.status().message());
+      return;
     }
+    if (*passed < alternative.selectors.size())
+      return closest.FailsSelector(*passed, *alternative.selectors[*passed]);
+    const std::optional<AllocatedDevice> result = ResultFor(alternative, device);
+    if (!result) return closest.Lacks(WhyNoResult(alternative, *device.published));
+    if (device.pool_ready && !device.problem.empty()) {
+      all_.unserved =
+          absl::StrCat(NameOfRequest(member_, claim, alternative), " matches a device that ", device.problem);
+    }
+    if (std::string fault = FaultOf(position, own); !fault.empty()) return closest.Matches(std::move(fault));
+    AddOption(position, *result, own);
+  }
+
+  // The text is empty if there are enough.
+  Lack ListOptions(int claim, AlternativeOptions& own) {
+    const DeviceAlternative& alternative = *own.alternative;
+    ClosestDevice closest(alternative);
+    for (int32_t i = 0; i < std::ssize(table_.devices); ++i) Consider(i, claim, own, closest);
     GroupByUnit(own);
-    own.count = alternative.all ? std::max(static_cast<int>(own.options.size()), 1) : alternative.count;
+    const auto found = static_cast<int>(own.options.size());
+    own.count = alternative.all ? std::max(found, 1) : alternative.count;
     if (own.count > kMaxDevicesPerClaim)
-      return absl::StrCat("needs more than ", kMaxDevicesPerClaim, " devices");
-    if (own.count <= std::ssize(own.options) && (!alternative.all || fault.empty())) return "";
-    return absl::StrCat("needs ", alternative.all ? "all matching devices" : Counted(own.count, "device"),
-                        ", and the node has ", own.options.size(), " that would do",
-                        fault.empty() ? "" : "; another ", fault);
+      return {absl::StrCat("needs more than ", kMaxDevicesPerClaim, " devices")};
+    if (own.count <= found && !(alternative.all && closest.matches())) return {};
+    Lack lack{absl::StrCat("needs ", alternative.all ? "all matching devices" : Counted(own.count, "device"),
+                           ", and the node has ", found, " that would do"),
+              1 - (found + closest.nearness()) / (own.count + 1)};
+    if (!closest.fault().empty() && (found == 0 || closest.selected()))
+      absl::StrAppend(&lack.text, found == 0 ? "; the closest " : "; another ", closest.fault());
+    return lack;
   }
 
   void AddOption(int32_t position, const AllocatedDevice& result, AlternativeOptions& own) {
@@ -185,6 +244,7 @@ class OptionsBuilder {
                            .unit = device.unit,
                            .holding = result.admin ? -1 : device.holding,
                            .shared = device.published->shareable,
+                           .exclusive = !device.published->shareable && !result.admin,
                            .uses = {uses.begin(), uses.end()}});
     all_.whole_only = all_.whole_only && !result.shared && device.set_uses.empty();
     uint64_t& likeness = all_.likeness[position];

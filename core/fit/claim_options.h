@@ -25,7 +25,8 @@ struct DeviceOption {
   int32_t unit = 0;
   int32_t holding = -1;  // That of the device, which it joins.
   bool shared = false;
-  CounterUses uses;  // Ascending.
+  bool exclusive = false;  // It takes all of a device that cannot be shared.
+  CounterUses uses;        // Ascending.
 };
 
 // Those of one unit.
@@ -52,6 +53,7 @@ struct RequestOptions {
 
 struct ClaimOptions {
   struct Constraint {
+    const DeviceConstraint* constraint = nullptr;
     bool distinct = false;
     std::vector<int32_t> values;  // By device: equal where the attribute is. -1 where it is absent.
   };
@@ -66,6 +68,7 @@ struct ClaimOptions {
   bool whole_only = true;  // Each request has one alternative, whose options are whole units.
 
   std::string lack;      // If set the node cannot serve the claims, for this reason.
+  double lack_part = 1;  // With `lack`: the nearer the node comes to serving them, the less.
   std::string error;     // If set a selector has failed, which fails the pod on every node.
   std::string unserved;  // If set, a request matches a device that Cardroom does not allocate.
 

@@ -31,6 +31,8 @@ int64_t DeviceRoom::CopiesOn(const AlternativeOptions& own, const UnitOptions& u
 
 bool DeviceRoom::MayServe(const AlternativeOptions& own, int requests) const {
   int64_t missing = int64_t{own.count} * requests;
+  if (missing == 1)
+    return std::ranges::any_of(own.options, [&](const DeviceOption& option) { return Fits(option); });
   for (const UnitOptions& unit : own.units) {
     if ((missing -= CopiesOn(own, unit, requests)) <= 0) return true;
   }

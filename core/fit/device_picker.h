@@ -18,11 +18,13 @@ namespace cardroom {
 
 // A node's device counters at one moment, if the pods of some tiers were gone too.
 struct DeviceRoom {
-  DeviceRoom(const NodeState& state, const std::vector<int64_t>& room, int tiers = 0)
+  DeviceRoom(const NodeState& state, const std::vector<int64_t>& room, int gone = 0)
       : node(state),
         counters(room),
         free(room.data() + state.dra.first_counter),
-        freed(tiers > 0 ? state.CountersFreedBy(tiers) + state.dra.first_counter : nullptr) {}
+        freed(gone > 0 ? state.CountersFreedBy(gone) + state.dra.first_counter : nullptr),
+        tiers(gone),
+        by_tiers(&room == &state.now.counters && !state.device_tiers.empty() && gone < kManyTiers) {}
 
   int64_t Of(int32_t counter) const {
     return freed == nullptr ? free[counter] : free[counter] + freed[counter];
@@ -41,6 +43,7 @@ struct DeviceRoom {
            std::ranges::all_of(own.uses, [&](const CounterUse& use) { return Of(use.counter) >= 0; });
   }
   bool Fits(const DeviceOption& option) const {
+    if (by_tiers && option.exclusive) return node.device_tiers[option.device] <= tiers;
     return Has(option.uses) && (option.holding < 0 || MayJoin(option.holding));
   }
   // At most how many devices of the unit can go to that many like requests.
@@ -53,6 +56,8 @@ struct DeviceRoom {
   const std::vector<int64_t>& counters;  // A Room's.
   const int64_t* free;
   const int64_t* freed;
+  int tiers;
+  bool by_tiers;  // NodeState::device_tiers holds for this room.
 };
 
 class DevicePicker {

@@ -206,7 +206,8 @@ Cause MemberClass::Admit(NodeId at, const NodeState& node) const {
   }
   if (!wants_gpu) return Cause::kFits;
   if (node.gpus_unusable) return Cause::kGpusUnusable;
-  if (node.dialect == &kNoGpus) return Cause::kNoGpu;
+  if (node.dialect == &kNoGpus)
+    return node.has_devices && node.dra.table->cards > 0 ? Cause::kOtherDialect : Cause::kNoGpu;
   const GpuRequest* request = On(node);
   if (request == nullptr) return WhyNoRequest(*pod, node);
   if (!request->node_selector.requirements.empty() && !request->node_selector.Matches(node.node->labels)) {

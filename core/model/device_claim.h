@@ -12,6 +12,9 @@
 
 namespace cardroom {
 
+// With a class's name after it, an extended resource that means the class.
+inline constexpr std::string_view kClassResourcePrefix = "deviceclass.resource.kubernetes.io/";
+
 // The API server's limits.
 inline constexpr int kMaxDevicesPerClaim = 32;
 inline constexpr int kMaxPodsPerClaim = 256;
@@ -113,8 +116,8 @@ struct DeviceClaimRef {
   std::string name;
   std::string claim;          // Empty until the controller has made one from the template.
   std::string from_template;  // Empty for a claim that the pod names itself.
-  // The pod does not exist yet, so it will get a claim of its own: one like `claim` if that is set, else one
-  // from the template.
+  // The pod does not exist yet, so it will get a claim of its own: one from the template, or if that is not
+  // known, one like `claim`.
   bool anticipated = false;
 
   bool operator==(const DeviceClaimRef&) const = default;

@@ -101,6 +101,9 @@ struct DeviceTaintRule {
   bool operator==(const DeviceTaintRule&) const = default;
 };
 
+// Thousandths as a Kubernetes quantity, exactly.
+std::string AsQuantity(int64_t thousandths);
+
 // A compiled CEL expression. Any thread may call it.
 class DeviceSelector {
  public:

@@ -23,7 +23,7 @@ void CheckBeyondNodes(const Member& member, int claim, const DeviceAlternative& 
                       ClaimFindings& findings) {
   for (const auto& slice : *view.slices_beyond_nodes) {
     for (const PublishedDevice& device : slice->devices) {
-      if (!device.node.empty() || !Selects(alternative, device).value_or(false)) continue;
+      if (!device.node.empty() || !Selects(alternative, device)) continue;
       findings.no_eviction =
           Unserved(absl::StrCat(NameOfRequest(member, claim, alternative), " matches a device of the pool ",
                                 slice->driver, "/", slice->pool, " that is not local to one node"));

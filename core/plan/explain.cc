@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/fit/protection.h"
+#include "core/plan/claim_check.h"
 #include "core/plan/planner.h"
 #include "core/plan/reasons.h"
 #include "core/search/victim_set.h"
@@ -26,6 +27,12 @@ std::string WhyProtected(SearchContext& search, VictimSet& victims, PodRef pod) 
   if (search.MayEvict(resident) && victims.TiedDown(pod, {})) {
     return absl::StrCat("all of ", search.view().groups[resident.group_refs.front().group]->name,
                         " would have to go with it, and not all may");
+  }
+  if (const NodeState& node = search.node(pod.node); node.has_devices && search.classes().front().claims) {
+    for (const int32_t i : node.dra.of_residents[pod.resident]) {
+      const Holding& holding = node.dra.holdings[i];
+      if (holding.fixed && !holding.claim.empty()) return DescribeFixed(holding);
+    }
   }
   if (resident.slow)
     return absl::StrCat(Describe(Protection::kSlow, resident, search.request()),
@@ -137,6 +144,9 @@ Explanation Explain(const Request& request, int member, bool nodes_only) {
   Explanation explanation{.decision = Decide(request)};
   const std::shared_ptr<const PendingSpec>& pending = request.members[member].pod->pending;
   if (pending == nullptr || !pending->invalid.empty() || !pending->unsupported.empty()) return explanation;
+  // A pod whose claims are refused lacks nothing that a node could have.
+  if (request.members[member].devices.refused || CheckClaims(SearchContext(request, member)).refusal)
+    return explanation;
   const std::vector<Verdict> verdicts = JudgeNodes(request, member);
   explanation.groups = GroupNodes(*request.view, verdicts);
   explanation.nearest_miss = FindNearestMiss(request, member, verdicts);

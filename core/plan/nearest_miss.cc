@@ -138,9 +138,46 @@ std::optional<Miss> ExtendedMiss(const NodeState& node, const Pod& pod) {
   return std::nullopt;
 }
 
+// Of the shareable device that is the nearest to having room: "; the roomiest has 90 of cores free, not 100".
+std::string WhatIsShort(const DeviceRoom& room, const AlternativeOptions& own) {
+  std::optional<Miss> least;
+  for (const DeviceOption& option : own.options) {
+    const DeviceTable::Device& device = room.node.dra.table->devices[option.device];
+    Miss worst;
+    for (const CounterUse& use : option.uses) {
+      const int32_t position = use.counter - device.counter - 1;
+      if (!option.shared || position < 0 || position >= std::ssize(device.published->capacity)) continue;
+      const std::string& name = device.published->capacity[position].key;
+      const bool named = std::ranges::count(own.alternative->capacity, name, &NamedAmount::name) > 0;
+      const int64_t free = std::max<int64_t>(room.Of(use.counter), 0);
+      const Miss miss = MissOf(
+          use.amount, free,
+          absl::StrCat("; the roomiest has ", AsQuantity(free), " of ", name, " free, not ",
+                       AsQuantity(use.amount), named ? "" : ", which a claim gets if it names no amount"));
+      if (miss.part > worst.part) worst = miss;
+    }
+    if (worst.part > 0 && (!least || worst.part < least->part)) least = worst;
+  }
+  return least ? least->text : "";
+}
+
+// Names a claim that is in the way and that no eviction frees.
+std::string WhatStays(const DeviceRoom& room, const AlternativeOptions& own) {
+  for (const Holding& holding : room.node.dra.holdings) {
+    const auto blocks = [&](const CounterUse& use) {
+      return use.amount > room.Of(use.counter) &&
+             std::ranges::count(holding.uses, use.counter, &CounterUse::counter) > 0;
+    };
+    const auto blocked = [&](const DeviceOption& option) { return std::ranges::any_of(option.uses, blocks); };
+    if (holding.fixed && !holding.claim.empty() && std::ranges::any_of(own.options, blocked))
+      return "; " + DescribeFixed(holding);
+  }
+  return "";
+}
+
 // Of the first request that has too few free devices by itself.
 std::optional<Miss> DeviceMiss(const NodeState& node, const Member& member, const ClaimOptions& options) {
-  if (!options.lack.empty()) return Miss{1, options.lack};
+  if (!options.lack.empty()) return Miss{options.lack_part, options.lack};
   const DeviceRoom room(node, node.now.counters);
   for (const RequestOptions& request : options.requests) {
     const auto serves = [&](const AlternativeOptions& own) { return room.MayServe(own, 1); };
@@ -151,7 +188,8 @@ std::optional<Miss> DeviceMiss(const NodeState& node, const Member& member, cons
     return MissOf(own.count, free,
                   absl::StrCat(NameOfRequest(member, request.claim, *own.alternative), " needs ",
                                Counted(own.count, "device"), "; the node has room on ", free, " of ",
-                               Counted(std::ssize(own.options), "matching device")));
+                               Counted(std::ssize(own.options), "matching device"), WhatIsShort(room, own),
+                               WhatStays(room, own)));
   }
   return std::nullopt;
 }
@@ -193,7 +231,11 @@ Miss MissOn(const NodeState& node, const Member& member, const MemberClass& memb
   } else if (cause == Cause::kCardFilter) {
     miss = ModelMiss(node);
   } else if (cause == Cause::kOtherDialect) {
-    miss = CountedNameMiss(node, member_class);
+    miss = node.dialect == &kNoGpus
+               ? Miss{1,
+                      "its cards are given out by resource claims, and no DeviceClass stands "
+                      "for all that the pod asks of them"}
+               : CountedNameMiss(node, member_class);
   } else if (cause == Cause::kCardLayout && member_class.On(node)->unequal_apart) {
     miss = Miss{1,
                 "its cards cannot hold all containers together, since those with unequal shares need "

@@ -63,4 +63,15 @@ std::optional<Sums> DeviceBound(const CostScale& scale, const NodeState& node, c
   return bound;
 }
 
+std::optional<Sums> RoughDeviceBound(const CostScale& scale, const NodeState& node,
+                                     const ClaimOptions& options, const Room& room, int64_t ceiling) {
+  if (DeviceRoom(node, room.counters).MayServe(options, 1)) return std::nullopt;
+  std::optional<Sums> least;
+  for (const CardResident& user : node.device_users) {
+    if (user.priority > ceiling) break;
+    least = least ? Min(*least, scale.SumsOf(user)) : scale.SumsOf(user);
+  }
+  return least;
+}
+
 }  // namespace cardroom

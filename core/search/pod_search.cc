@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <map>
 #include <tuple>
+#include <utility>
 
 #include "core/fit/fit.h"
 #include "core/fit/node_score.h"
 #include "core/fit/protection.h"
 #include "core/search/bounds.h"
+#include "core/search/device_bounds.h"
 #include "core/search/make_decision.h"
 
 namespace cardroom {
@@ -19,6 +21,7 @@ struct Prospect {
   float liking = 0;
   int32_t rank = 0;
   NodeId node = 0;
+  bool rough = false;  // Its bound is RoughBoundOn's so far.
 };
 
 // No plan on a node has fewer budget violations, or a lower highest priority.
@@ -75,6 +78,14 @@ class PodSearch {
     return Max(bound, search_.scale().SumsOf(CardResident{.priority = node.priorities.front()}));
   }
 
+  // BoundOn reads much of a node with partitions, so such a node first gets this bound, and most need no
+  // other. Nothing if it does not apply.
+  std::optional<Sums> RoughBoundOn(const NodeState& node, int64_t floor) {
+    if (node.device_tiers.empty() || class_->claims == nullptr) return std::nullopt;
+    return RoughDeviceBound(search_.scale(), node, class_->claims->On(node),
+                            search_.RoomAt(node, Horizon::kTakeover, scratch_), floor);
+  }
+
   std::map<Floor, std::vector<NodeId>> NodesByFloor() {
     std::map<Floor, std::vector<NodeId>> nodes;
     const auto ahead = [&](const NodeState& node) {
@@ -109,14 +120,25 @@ class PodSearch {
       node.PrefetchTiers(std::max(node.TiersUpTo(floor.ceiling), 1), node.TiersUpTo(floor.ceiling));
       node.PrefetchCardResidents();
     };
+    const auto key_of = [&](const Sums& bound) {
+      return victims_.scale().KeyOf(bound) + kOneViolation * floor.violations;
+    };
+    const bool devices = class_->claims != nullptr;
     ForEachNode(search_.view(), nodes, ahead, [&](NodeId id) {
       const NodeState& node = search_.node(id);
-      heap.push_back({victims_.scale().KeyOf(BoundOn(node, floor.ceiling)) + kOneViolation * floor.violations,
-                      node.newest, liking_.Of(id), search_.view().index->rank[id], id});
+      const std::optional<Sums> rough = devices ? RoughBoundOn(node, floor.ceiling) : std::nullopt;
+      heap.push_back({key_of(rough ? *rough : BoundOn(node, floor.ceiling)), node.newest, liking_.Of(id),
+                      search_.view().index->rank[id], id, rough.has_value()});
     });
     std::ranges::make_heap(heap, ComesLater);
     for (; !heap.empty(); heap.pop_back()) {
       std::ranges::pop_heap(heap, ComesLater);
+      while (std::exchange(heap.back().rough, false)) {
+        Prospect& rough = heap.back();
+        rough.bound = std::max(rough.bound, key_of(BoundOn(search_.node(rough.node), floor.ceiling)));
+        std::ranges::push_heap(heap, ComesLater);
+        std::ranges::pop_heap(heap, ComesLater);
+      }
       const Prospect& next = heap.back();
       if (CannotImprove(floor, next.bound)) return false;
       if (search_.exact()) found_.bound = victims_.scale().BoundOf(next.bound, floor.ceiling);

@@ -22,24 +22,31 @@ std::optional<int64_t> RoundedUp(int64_t amount, const DeviceCapacity& capacity)
 
 }  // namespace
 
-absl::StatusOr<bool> Selects(const DeviceAlternative& alternative, const PublishedDevice& device) {
-  for (const DeviceSelectorPtr& selector : alternative.selectors) {
-    const absl::StatusOr<bool> matches = selector->Matches(device);
+absl::StatusOr<size_t> SelectorsPassed(const DeviceAlternative& alternative, const PublishedDevice& device) {
+  size_t passed = 0;
+  for (; passed < alternative.selectors.size(); ++passed) {
+    const absl::StatusOr<bool> matches = alternative.selectors[passed]->Matches(device);
     if (!matches.ok()) {
       return absl::InvalidArgumentError(absl::StrCat(
           "a selector of request ", alternative.name, " or of its class ", alternative.device_class,
           " fails on a device of ", device.driver, ": ", matches.status().message()));
     }
-    if (!*matches) return false;
+    if (!*matches) break;
   }
-  return true;
+  return passed;
 }
 
-bool Tolerates(const DeviceAlternative& alternative, const std::vector<Taint>& taints) {
-  return std::ranges::all_of(taints, [&](const Taint& taint) {
-    return std::ranges::any_of(alternative.tolerations,
-                               [&](const Toleration& t) { return t.Tolerates(taint); });
+bool Selects(const DeviceAlternative& alternative, const PublishedDevice& device) {
+  const absl::StatusOr<size_t> passed = SelectorsPassed(alternative, device);
+  return passed.ok() && *passed == alternative.selectors.size();
+}
+
+const Taint* FindUntolerated(const DeviceAlternative& alternative, const std::vector<Taint>& taints) {
+  const auto found = std::ranges::find_if(taints, [&](const Taint& taint) {
+    return std::ranges::none_of(alternative.tolerations,
+                                [&](const Toleration& t) { return t.Tolerates(taint); });
   });
+  return found == taints.end() ? nullptr : &*found;
 }
 
 std::optional<AllocatedDevice> ResultFor(const DeviceAlternative& alternative,
@@ -66,6 +73,22 @@ std::optional<AllocatedDevice> ResultFor(const DeviceAlternative& alternative,
   }
   std::ranges::sort(result.consumed, {}, &NamedAmount::name);
   return result;
+}
+
+CapacityLack WhyNoResult(const DeviceAlternative& alternative, const PublishedDevice& device) {
+  for (const NamedAmount& asked : alternative.capacity) {
+    const auto capacity = std::ranges::find(device.capacity, asked.name, &DeviceCapacity::key);
+    if (capacity == device.capacity.end()) return {0, "has no capacity named " + asked.name};
+    if (asked.amount > capacity->amount) {
+      return {static_cast<double>(capacity->amount) / static_cast<double>(asked.amount),
+              absl::StrCat("has ", AsQuantity(capacity->amount), " of ", asked.name, ", not ",
+                           AsQuantity(asked.amount))};
+    }
+    if (device.shareable && RoundedUp(asked.amount, *capacity).value_or(kMaxDeviceAmount) > capacity->amount)
+      return {1, absl::StrCat("has a requestPolicy that does not allow ", AsQuantity(asked.amount), " of ",
+                              asked.name)};
+  }
+  return {1, "has a requestPolicy whose default is more than its capacity"};
 }
 
 }  // namespace cardroom

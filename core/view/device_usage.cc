@@ -4,6 +4,11 @@
 
 namespace cardroom {
 
+std::string DescribeFixed(const Holding& holding) {
+  return "no eviction frees the ResourceClaim " + holding.ns + "/" + holding.claim +
+         ", because it lacks Kubernetes' finalizer or is not reserved for pods of this node alone";
+}
+
 int32_t DeviceUsage::FindHolding(const std::string& key, const std::vector<AllocatedDevice>& devices) const {
   const auto same = [](const AllocatedDevice& a, const AllocatedDevice& b) {
     return a.device == b.device && a.pool == b.pool && a.driver == b.driver;

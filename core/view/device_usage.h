@@ -31,6 +31,9 @@ struct Holding {
   bool fixed = false;
 };
 
+// For a user, of a claim's holding that is `fixed`.
+std::string DescribeFixed(const Holding& holding);
+
 // Stands for a claim, even one that does not exist yet.
 inline std::string HoldingKey(const std::string& ns, const std::string& pod_uid, const ClaimGrant& grant) {
   return grant.claim.empty() || grant.ref.empty() ? ns + "//" + pod_uid + "/" + grant.ref

@@ -20,6 +20,8 @@ namespace cardroom {
 // A node with more pods than this is not planned on.
 inline constexpr int kMaxPodsPerNode = 4096;
 
+inline constexpr int kManyTiers = 255;  // So many or more, or no number is enough.
+
 // A pod's place in a group: bit i of `quorums` says that it counts toward GroupState::spare[i].
 struct GroupRef {
   GroupId group = 0;
@@ -214,6 +216,10 @@ struct NodeState {
   // its holdings' amount as `load.memory`, and its number of units as `span`. Use UsersOf.
   ArenaVector<CardResident> counter_users;
   ArenaVector<int32_t> first_counter_user;
+  // With partitions, whose counters are too many for such a pass. By device: how many tiers must go until
+  // all of it is free in `now`, up to kManyTiers.
+  ArenaVector<uint8_t> device_tiers;
+  ArenaVector<CardResident> device_users;  // Beside those: each of `counter_users` once, as in `residents`.
   DeviceUsage dra;
 
   NodeId id = 0;

@@ -1,24 +1,8 @@
 #include "server/rpc/claim_messages.h"
 
-#include "absl/strings/str_cat.h"
+#include "core/model/device_slice.h"
 
 namespace cardroom::server {
-namespace {
-
-// Thousandths as a Kubernetes quantity, exactly.
-std::string AsQuantity(int64_t thousandths) {
-  if (thousandths % 1000 != 0) return absl::StrCat(thousandths, "m");
-  int64_t amount = thousandths / 1000;
-  const char* suffix = "";
-  for (const char* larger : {"Ki", "Mi", "Gi", "Ti"}) {
-    if (amount == 0 || amount % 1024 != 0) break;
-    amount /= 1024;
-    suffix = larger;
-  }
-  return absl::StrCat(amount, suffix);
-}
-
-}  // namespace
 
 void Write(const AllocatedDevice& device, v1::ClaimedDevice* out) {
   out->set_request(device.request);

@@ -298,6 +298,16 @@ def test_drain_moves_every_kind_of_claim_and_gives_no_device_twice() -> None:
     assert sorted(places.values()) == ["NO_PLACE", "NO_PLACE", "n2/gpu-0", "n2/gpu-1"]
 
 
+def test_a_replacement_gets_its_claim_from_todays_template() -> None:
+    pod = replicas(from_template("web", "n1", 0))
+    bodies = [*gpu_nodes(n1=3, n2=2), *pod]
+    assert drained([*bodies, dra.template("gone", dra.request(count=2))])["web"].count("n2/gpu-") == 2
+    larger = [*bodies, dra.template("gone", dra.request(count=3))]
+    assert drained(larger) == {"web": "NO_PLACE"}
+    answers = [ctl_on(each, "defrag", "--cards", "3", "-o", "json").json() for each in (bodies, larger)]
+    assert [answer["outcome"] for answer in answers] == ["MOVE", "UNSCHEDULABLE"]
+
+
 def test_drain_leaves_a_pod_pinned_by_one_that_stays() -> None:
     agent, worker, claim = sharing("pair", "n1", 0, "agent", "worker")
     bodies = [*gpu_nodes(n1=1, n2=1), objects.owned_by(agent, "DaemonSet"), *replicas([worker]), claim]

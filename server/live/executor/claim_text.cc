@@ -41,18 +41,6 @@ std::string NewUuid() {
                       RandomHex(12));
 }
 
-std::string QuantityOf(int64_t thousandths) {
-  if (thousandths % 1000 != 0) return absl::StrCat(thousandths, "m");
-  int64_t amount = thousandths / 1000;
-  const char* suffix = "";
-  for (const char* larger : {"Ki", "Mi", "Gi", "Ti"}) {
-    if (amount == 0 || amount % 1024 != 0) break;
-    amount /= 1024;
-    suffix = larger;
-  }
-  return absl::StrCat(amount, suffix);
-}
-
 // The `exactly` of the request "gpu", or the entry of `firstAvailable` for "gpu/whole".
 std::optional<element> FindAlternative(element claim, const std::string& name) {
   for (const element request : ItemsOf(claim["spec"]["devices"]["requests"])) {
@@ -73,7 +61,7 @@ Json WriteResult(const AllocatedDevice& device, element alternative) {
   if (device.admin) result["adminAccess"] = true;
   if (device.shared) result["shareID"] = NewUuid();
   for (const NamedAmount& consumed : device.consumed)
-    result["consumedCapacity"][consumed.name] = QuantityOf(consumed.amount);
+    result["consumedCapacity"][consumed.name] = AsQuantity(consumed.amount);
   // Without them, the pod would be evicted for a taint that it tolerates.
   for (const element toleration : ItemsOf(alternative["tolerations"]))
     result["tolerations"].push_back(Json::parse(simdjson::minify(toleration), IsShallow, false));

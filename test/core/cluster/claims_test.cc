@@ -372,6 +372,22 @@ TEST_F(ClaimsTest, ASelectorErrorOnAnyAllowedNodeFailsThePod) {
   EXPECT_EQ(Plan(p_), "PLACE n:gpu-0");
 }
 
+TEST_F(ClaimsTest, AHoldOutlivesTheClaimThatACutShortBindMadeForExtendedResources) {
+  RemoveA();
+  const Pod pod = P("P", 100).WithPending([](PendingSpec& pending) {
+    pending.extended_uses = {{.resource = "deviceclass.resource.kubernetes.io/gpu", .count = 1}};
+  });
+  DeviceClaim left =
+      Allocated(Unallocated("left"), "n", {ResultFor("container-0-request-0", SliceOn("n"), "gpu-0")}, {"P"});
+  left.extended = true;
+  left.owner = "P";
+  Add(pod, left);
+  ASSERT_EQ(Reserve(pod)->holds.front().placement.claims.front().claim, "left");
+  cluster_.Remove(left);
+  EXPECT_EQ(HoldOf("P"), "ready");
+  EXPECT_EQ(PlanOfOther(10), "UNSCHEDULABLE");
+}
+
 TEST_F(ClaimsTest, AClaimHasAtMost32Devices) {
   RemoveA();
   DeviceAlternative all = Exactly("gpu");

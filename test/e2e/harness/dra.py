@@ -135,7 +135,9 @@ def taint_rule(node: str, driver: str, name: str, taint: Json) -> Json:
 
 
 def device_class(name: str, *selectors: str, extended: str = "") -> Json:
-    spec = {"selectors": _selectors(selectors), **({"extendedResourceName": extended} if extended else {})}
+    spec: Json = {"selectors": _selectors(selectors)}
+    if extended:
+        spec["extendedResourceName"] = extended
     return {"apiVersion": VERSION, "kind": "DeviceClass", "metadata": {"name": name}, "spec": spec}
 
 
@@ -164,7 +166,7 @@ def request(
     **fields: object,
 ) -> Json:
     """A count of None means all. `where` has CEL selectors, and `fields` is such as adminAccess=True."""
-    mode = {"allocationMode": "All"} if count is None else {"allocationMode": "ExactCount", "count": count}
+    mode: Json = {"allocationMode": "All"} if count is None else {"allocationMode": "ExactCount", "count": count}
     exactly: Json = {"deviceClassName": of_class, **mode, **fields}
     if where:
         exactly["selectors"] = _selectors(where)
