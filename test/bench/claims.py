@@ -22,7 +22,12 @@ SETUPS = {
 def play(live: DraLive, setup: str, cases: Sequence[Case], patience: float) -> bool:
     """False if Cardroom has failed."""
     contest = Contest(live, cases)
-    {"kube": live.start, "koord": live.start_koord, "stock": live.start_stock}[setup](*contest.given)
+    if setup == "stock":
+        live.start_stock(*contest.given)
+    elif setup == "koord":
+        live.start_koord(*contest.given)
+    else:
+        live.start(*contest.given)
     with audited(live.api) as problems:
         contest.submit()
         contest.wait(patience)
@@ -37,7 +42,10 @@ def play(live: DraLive, setup: str, cases: Sequence[Case], patience: float) -> b
     if setup == "stock":
         contest.delete_best_victims()
         contest.wait(patience)
-        print(f"  once the cheapest victims were deleted for it, {len(contest.started())} had started")
+        started = contest.started()
+        stuck = [case for case in cases if case not in started]
+        print(f"  once the cheapest victims were deleted for it, {len(started)} had started")
+        print(f"  not started: {' '.join(case.name for case in stuck)}")
         return True
     for name, verdict in wrong.items():
         print(f"  {name}: {verdict}")

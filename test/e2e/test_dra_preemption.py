@@ -26,7 +26,10 @@ def test_urgent_pods_and_gangs_start_with_the_cheapest_victims(dra_live: DraLive
     koord = scheduler == "koord-scheduler"
     seeds = range(FIRST_SEED + koord * CASES, FIRST_SEED + (1 + koord) * CASES)
     contest = Contest(dra_live, [random_case(seed, gang=gang) for seed in seeds for gang in (False, True)])
-    (dra_live.start_koord if koord else dra_live.start)(*contest.given)
+    if koord:
+        dra_live.start_koord(*contest.given)
+    else:
+        dra_live.start(*contest.given)
     with audited(dra_live.api) as problems:
         contest.submit()
         contest.wait(patience=TIMEOUT)
@@ -75,7 +78,7 @@ FREED = with_status(CLAIM, allocation=None, reservedFor=None)
 )
 def test_the_audit_judges_a_history(history: list[Json], problem: str) -> None:
     ledger = Ledger(SLICES)
-    for version, body in reversed([*enumerate(map(copy.deepcopy, history))]):
+    for version, body in reversed(list(enumerate(copy.deepcopy(body) for body in history))):
         body["metadata"]["resourceVersion"] = str(version)
         ledger.see("MODIFIED", body)
     assert [problem in found for found in ledger.problems()] == [True] * bool(problem)

@@ -52,13 +52,6 @@ class ClaimsTest : public Scene {
     Add(Unallocated("a"));
   }
 
-  // "waiting", "ready" or "none".
-  std::string HoldOf(const std::string& uid) {
-    cluster_.Publish(now_);
-    const ReservationPtr reservation = cluster_.ledger().FindByPod(uid);
-    return reservation == nullptr ? "none" : reservation->ready() ? "ready" : "waiting";
-  }
-
   std::vector<std::string> Due() {
     cluster_.Publish(now_);
     std::vector<std::string> names;

@@ -19,13 +19,6 @@ class HoldsTest : public Scene {
  protected:
   HoldsTest() { Add(SharedNode("n", 1), a_); }
 
-  // "waiting", "ready" or "none".
-  std::string HoldOf(const std::string& uid) {
-    cluster_.Publish(now_);
-    const ReservationPtr reservation = cluster_.ledger().FindByPod(uid);
-    return reservation == nullptr ? "none" : reservation->ready() ? "ready" : "waiting";
-  }
-
   std::vector<std::string> Due() {
     cluster_.Publish(now_);
     std::vector<std::string> names;

@@ -31,6 +31,13 @@ class Scene : public ::testing::Test {
     return *reservation;
   }
 
+  // "waiting", "ready" or "none".
+  std::string HoldOf(const std::string& uid) {
+    cluster_.Publish(now_);
+    const ReservationPtr reservation = cluster_.ledger().FindByPod(uid);
+    return reservation == nullptr ? "none" : reservation->ready() ? "ready" : "waiting";
+  }
+
   Cluster cluster_;
   absl::Time now_ = kNow;
 };

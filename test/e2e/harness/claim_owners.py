@@ -19,7 +19,7 @@ _TEMPLATES = {
     "either": [dra.first_available(dra.request(name="whole"), dra.mig_request("2g.10gb", name="part"))],
 }
 # A pod with two claims needs four writes before its Binding. With none, it asks for an extended resource.
-_SHAPES = [[], ["whole", "nic"], *([name] for name in _TEMPLATES if name != "nic")]
+_SHAPES: list[list[str]] = [[], ["whole", "nic"], *([name] for name in _TEMPLATES if name != "nic")]
 
 
 class ClaimOwners:

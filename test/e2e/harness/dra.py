@@ -166,7 +166,9 @@ def request(
     **fields: object,
 ) -> Json:
     """A count of None means all. `where` has CEL selectors, and `fields` is such as adminAccess=True."""
-    mode: Json = {"allocationMode": "All"} if count is None else {"allocationMode": "ExactCount", "count": count}
+    mode: Json = (
+        {"allocationMode": "All"} if count is None else {"allocationMode": "ExactCount", "count": count}
+    )
     exactly: Json = {"deviceClassName": of_class, **mode, **fields}
     if where:
         exactly["selectors"] = _selectors(where)

@@ -82,7 +82,7 @@ class Contest:
         return [case for case in self._cases if all(pod.name in running for pod in case.pending)]
 
     def verdicts(self) -> dict[str, str]:
-        """By case, what went wrong. Empty if it started with the cheapest victims and the devices it asked."""
+        """By case, what went wrong. Empty if it started with the cheapest victims and the right devices."""
         pods = self._pods()
         claims = {claim["metadata"]["name"]: claim for claim in self._live.api.list(dra.CLAIMS)}
         return {case.name: _verdict(case, pods, claims) for case in self._cases}

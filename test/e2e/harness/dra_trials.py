@@ -69,7 +69,7 @@ class Trial:
         return Allocator(self.slices).allows(self.wanted, self.held, results)
 
     def objects(self) -> list[Json]:
-        """No pod is a victim, since all have one priority. All are in the namespace that allows admin access."""
+        """All pods have one priority, so none is a victim. Their namespace allows admin access."""
         found = [objects.plain_node(self.name), *copy.deepcopy(self.slices)]
         if self.by_rules:
             found += [
@@ -116,7 +116,8 @@ def random_trial(seed: int, kinds: Sequence[str]) -> Trial:
     elif dice.chance(0.15):
         trial.claims.append(dra.claim(f"{name}-b", dice.card_request(kind)))
     elif kind == WHOLE:
-        for claim, results in [(trial.claims[0], []), *holders]:
+        _give_admin_access(dice, trial.claims[0], [])
+        for claim, results in holders:
             _give_admin_access(dice, claim, results)
     return trial
 

@@ -57,7 +57,7 @@ class Urgent:
         """The pod is the last."""
         pod = dra.pod(self.name, priority=PENDING_PRIORITY, cpu=str(self.cpus))
         pod["spec"]["nodeSelector"] = {_LABEL: case}
-        claim = self.claim | {"metadata": {"name": self.name, "namespace": "default"}}
+        claim: Json = self.claim | {"metadata": {"name": self.name, "namespace": "default"}}
         if self.spelling == "claim":
             return [claim, dra.with_claims(pod, [self.name])]
         if self.spelling == "template":
