@@ -183,7 +183,7 @@ void LayOutCounterUsers(NodeState& state) {
     }
     for (size_t k = first; k < all.size(); ++k)
       all[k].second.span = static_cast<uint8_t>(std::min(units, 255));
-    if (units > 0 && table.has_partitions()) state.device_users.push_back(all.back().second);
+    if (units > 0) state.device_users.push_back(all.back().second);
   }
   std::ranges::stable_sort(all, {}, &std::pair<int32_t, CardResident>::first);
   state.counter_users.clear();
@@ -214,6 +214,7 @@ DeviceUsers AddHoldings(ClusterState& cluster, NodeState& state) {
   dra.holdings.resize(dra.table->holdings);
   for (const DeviceTable::Device& device : dra.table->devices) {
     if (device.holding >= 0) dra.holdings[device.holding].uses = device.set_uses;
+    state.shares_devices = state.shares_devices || device.published->shareable;
   }
   state.now = state.EmptyRoom();
   DeviceUsers users = HoldingsBuilder(cluster, state).Run();
@@ -256,7 +257,6 @@ void SumDeviceUsers(NodeState& state) {
 void SumDeviceTiers(NodeState& state) {
   const DeviceTable& table = *state.dra.table;
   state.device_tiers.clear();
-  if (!table.has_partitions()) return;
   state.device_tiers.reserve(table.devices.size());
   const int most = std::min(static_cast<int>(state.priorities.size()), kManyTiers - 1);
   for (const DeviceTable::Device& device : table.devices) {

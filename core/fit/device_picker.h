@@ -24,7 +24,7 @@ struct DeviceRoom {
         free(room.data() + state.dra.first_counter),
         freed(gone > 0 ? state.CountersFreedBy(gone) + state.dra.first_counter : nullptr),
         tiers(gone),
-        by_tiers(&room == &state.now.counters && !state.device_tiers.empty() && gone < kManyTiers) {}
+        by_tiers(&room == &state.now.counters && gone < kManyTiers) {}
 
   int64_t Of(int32_t counter) const {
     return freed == nullptr ? free[counter] : free[counter] + freed[counter];

@@ -64,7 +64,7 @@ std::optional<int> TiersForDevices(const NodeState& node, const ClaimOptions& op
                                    int most);
 std::optional<Sums> DeviceBound(const CostScale& scale, const NodeState& node, const ClaimOptions& options,
                                 int members, const Room& room, int64_t ceiling);
-// Weaker and quicker, for a node with NodeState::device_tiers: what its cheapest user of a device costs.
+// Weaker and quicker: what the cheapest user of a device costs.
 // Nothing if the claims may fit without a victim.
 std::optional<Sums> RoughDeviceBound(const CostScale& scale, const NodeState& node,
                                      const ClaimOptions& options, const Room& room, int64_t ceiling);

@@ -78,10 +78,9 @@ class PodSearch {
     return Max(bound, search_.scale().SumsOf(CardResident{.priority = node.priorities.front()}));
   }
 
-  // BoundOn reads much of a node with partitions, so such a node first gets this bound, and most need no
-  // other. Nothing if it does not apply.
+  // BoundOn reads much of a node with devices, so such a node first gets this bound, and most need no other.
   std::optional<Sums> RoughBoundOn(const NodeState& node, int64_t floor) {
-    if (node.device_tiers.empty() || class_->claims == nullptr) return std::nullopt;
+    if (!node.has_devices) return std::nullopt;
     return RoughDeviceBound(search_.scale(), node, class_->claims->On(node),
                             search_.RoomAt(node, Horizon::kTakeover, scratch_), floor);
   }

@@ -59,7 +59,6 @@ struct DeviceTable {
   absl::flat_hash_map<std::string, int32_t> by_id;         // By AllocatedDevice::Id.
   std::vector<std::shared_ptr<const DeviceSlice>> slices;  // What `devices` point into.
 
-  bool has_partitions() const { return units.size() < devices.size(); }
   // A position in `devices`, or -1.
   int32_t Find(const AllocatedDevice& result) const;
   // What a result takes of the counters by itself, so without the `set_uses` of a device with a holding.

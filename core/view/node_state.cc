@@ -113,13 +113,13 @@ void PrefetchDevices(const NodeState& node, const NodeState& later) {
   const auto start_of = [](const auto& all, size_t most) {
     Prefetch(all.data(), all.data() + std::min(all.size(), most));
   };
-  if (node.device_tiers.empty()) {
+  if (node.shares_devices) {
     start_of(node.now.counters, 32);
     start_of(node.counters_freed, 32);
   } else {
     start_of(node.device_tiers, 256);
-    start_of(node.device_users, 4);
   }
+  start_of(node.device_users, 2);
   start_of(node.attribute_values, 8);
 }
 

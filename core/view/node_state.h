@@ -216,10 +216,11 @@ struct NodeState {
   // its holdings' amount as `load.memory`, and its number of units as `span`. Use UsersOf.
   ArenaVector<CardResident> counter_users;
   ArenaVector<int32_t> first_counter_user;
-  // With partitions, whose counters are too many for such a pass. By device: how many tiers must go until
-  // all of it is free in `now`, up to kManyTiers.
+  // These spare such a pass the counters. By device: how many tiers must go until all of it is free in `now`,
+  // up to kManyTiers.
   ArenaVector<uint8_t> device_tiers;
-  ArenaVector<CardResident> device_users;  // Beside those: each of `counter_users` once, as in `residents`.
+  ArenaVector<CardResident> device_users;  // Each of `counter_users` once, in the order of `residents`.
+  bool shares_devices = false;             // Some device is shareable.
   DeviceUsage dra;
 
   NodeId id = 0;
