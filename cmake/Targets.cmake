@@ -45,18 +45,36 @@ function(cardroom_program name)
   target_link_libraries(${name} PRIVATE ${ARGN} ${CARDROOM_SANITIZER_SUPPORT})
 endfunction()
 
+# Tests run from the repository's root and name their files from there.
+function(_cardroom_add_test name program)
+  add_test(NAME ${name}
+           COMMAND ${program} --gtest_brief=1 "--gtest_output=xml:${PROJECT_BINARY_DIR}/reports/gtest/${name}.xml"
+           WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+endfunction()
+
 # cardroom_test(NAME libs...): every .cc of this folder, as one GoogleTest program. Test code is not
 # optimised, which halves its build time; the libraries under test are. Never do that in a program:
 # the linker keeps the first copy of each inline function, so one such file slows all the others.
+# With SHARDS N, CTest runs it in N parts, so that a long one uses every core.
 function(cardroom_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" SHARDS "")
   file(GLOB sources CONFIGURE_DEPENDS *.cc)
   add_executable(${name} ${sources})
   _cardroom_expose_headers(${name} PRIVATE)
   target_compile_options(${name} PRIVATE -O0)
-  target_link_libraries(${name} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main ${CARDROOM_SANITIZER_SUPPORT})
+  target_link_libraries(${name} PRIVATE ${arg_UNPARSED_ARGUMENTS} GTest::gmock GTest::gtest_main
+                                        ${CARDROOM_SANITIZER_SUPPORT})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/test/bin")
-  # Tests run from the repository's root and name their files from there.
-  add_test(NAME ${name} COMMAND ${name} --gtest_brief=1 WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+  if(NOT arg_SHARDS)
+    _cardroom_add_test(${name} ${name})
+    return()
+  endif()
+  foreach(shard RANGE 1 ${arg_SHARDS})
+    math(EXPR index "${shard} - 1")
+    _cardroom_add_test(${name}_${shard} ${name})
+    set_tests_properties(${name}_${shard} PROPERTIES
+                         ENVIRONMENT "GTEST_TOTAL_SHARDS=${arg_SHARDS};GTEST_SHARD_INDEX=${index}")
+  endforeach()
 endfunction()
 
 # Adds each subfolder that has a CMakeLists.txt.

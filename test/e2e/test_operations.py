@@ -9,6 +9,7 @@ import time
 import grpc
 import pytest
 
+from harness import dra
 from harness.api import PODS
 from harness.crowds import many_connections
 from harness.device_cluster import running_objects
@@ -60,7 +61,8 @@ def test_an_eviction_is_counted_and_audited(live: Live, processes: Processes) ->
             4000 << 20,
         ]
 
-    (processes.folder / "devices.json").write_text(as_list(running_objects()))
+    by_claims = [plain_node("claims", 0), dra.gpu_slice("claims"), dra.nic_slice("claims")]
+    (processes.folder / "devices.json").write_text(as_list([*running_objects(), *by_claims]))
     with_devices = Server(processes, "--snapshot", processes.folder / "devices.json", *METRICS)
     shown = {key.partition("{")[0] for key in found | metrics(with_devices, "")}
     files = [path for path in (ROOT / "charts").rglob("*") if path.is_file()]

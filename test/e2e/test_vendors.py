@@ -116,7 +116,9 @@ def test_held_instance_survives_a_restart(live: Live) -> None:
     live.restart_server()
     live.add(MIG.pod("thief", mib=10000))
     live.wait_until_refused("thief")
-    assert hold_of(live.pod("p")) == hold
+    restored = hold_of(live.pod("p"))
+    # A hold is extended to its victim's deadline, which is known only after the eviction.
+    assert restored == hold | {"expires": restored["expires"]} and restored["expires"] >= hold["expires"]
     live.kubelet.end("small")
     live.check(evicted=["small"], pending=["thief"])
     assert instances(live.pod("p")) == ["GPU-n1-0 3g.40gb@4"]

@@ -1,1 +1,1 @@
-cardroom_test(search_test cardroom_core_test_support)
+cardroom_test(search_test cardroom_core_test_support SHARDS 5)
