@@ -44,6 +44,32 @@ void Prefer(const DeviceRoom& room, bool spreads, DevicePicker::Order& order) {
   for (size_t i = 0; i < order.size(); ++i) order[i] = std::get<const DeviceOption*>(ranked[i]);
 }
 
+using Arrange =
+    absl::FunctionRef<void(const RequestOptions&, const AlternativeOptions&, DevicePicker::Order&)>;
+
+// For one member. The devices that were picked first for one request may have pushed a later request to a
+// later alternative. So each request in turn gets the earliest that leaves those before it theirs.
+void MoveToEarlierAlternatives(const NodeState& node, ClassSpan classes, const Room& room, Arrange prefer,
+                               std::optional<DevicePicker>& picker) {
+  absl::flat_hash_map<const RequestOptions*, int> latest;
+  const auto within = [&](const RequestOptions& request, const AlternativeOptions& own,
+                          DevicePicker::Order& order) {
+    const auto limit = latest.find(&request);
+    if (limit != latest.end() && own.rank > limit->second) order.clear();
+    prefer(request, own, order);
+  };
+  for (size_t i = 0; i < picker->items().size(); ++i) {
+    const RequestOptions* request = picker->items()[i].request;
+    while (i > 0 && picker->items()[i].alternative != &request->alternatives.front()) {
+      latest[request] = picker->items()[i].alternative->rank - 1;
+      DevicePicker other(node, classes, room.counters);
+      if (!other.FindFirst(kStepsForAPreference, within)) break;
+      picker.emplace(std::move(other));
+    }
+    latest[request] = picker->items()[i].alternative->rank;
+  }
+}
+
 std::vector<ClaimGrant> GrantsOf(const NodeState& node, const DevicePicker* picker, int position,
                                  const Member& member, const ClaimOptions& options) {
   const WantedDevices& wanted = member.devices;
@@ -85,6 +111,7 @@ std::optional<std::vector<std::vector<ClaimGrant>>> GrantDevices(const Request& 
     if (!picker.emplace(node, classes, room.counters).FindFirst(kStepsForAPreference, prefer) &&
         !picker.emplace(node, classes, room.counters).FindFirst(kStepsForGrants, [](const auto&...) {}))
       return std::nullopt;
+    if (classes.size() == 1) MoveToEarlierAlternatives(node, classes, room, prefer, picker);
   }
   std::vector<std::vector<ClaimGrant>> grants(classes.size());
   for (int i = 0; i < std::ssize(classes); ++i) {

@@ -126,8 +126,9 @@ TEST_P(BruteForceTest, FindsTheCheapestPlanInAnyOrderOfArrival) {
   int with_violations = 0;
   int with_groups = 0;
   std::vector<std::string> short_of_steps;
-  // Holders of a quota that differ only in running time.
-  for (const int seed : SeedsAnd(1196)) {
+  // A request's first devices keep the next from its first alternative. Or holders of a quota differ only in
+  // running time.
+  for (const int seed : SeedsAnd(GetParam().twist == Twist::kClaims ? 2727 : 1196)) {
     if (HasFailure()) break;
     World world = WorldFor(seed, GetParam());
     Decision decision = DecideIn(world.Load());
