@@ -18,11 +18,11 @@
 namespace cardroom::testing {
 namespace {
 
-// With one that has a rare case.
-std::vector<int> SeedsAnd(int rare) {
+// With some that have rare cases.
+std::vector<int> SeedsAnd(std::initializer_list<int> rare) {
   std::vector<int> seeds(Seeds());
   std::iota(seeds.begin(), seeds.end(), 0);
-  seeds.push_back(rare);
+  seeds.insert(seeds.end(), rare);
   return seeds;
 }
 
@@ -126,9 +126,9 @@ TEST_P(BruteForceTest, FindsTheCheapestPlanInAnyOrderOfArrival) {
   int with_violations = 0;
   int with_groups = 0;
   std::vector<std::string> short_of_steps;
-  // A request's first devices keep the next from its first alternative. Or holders of a quota differ only in
-  // running time.
-  for (const int seed : SeedsAnd(GetParam().twist == Twist::kClaims ? 2727 : 1196)) {
+  // In 1196, holders of a quota differ only in running time. In 2727, a request's first devices keep the next
+  // request from its first alternative.
+  for (const int seed : SeedsAnd({1196, 2727})) {
     if (HasFailure()) break;
     World world = WorldFor(seed, GetParam());
     Decision decision = DecideIn(world.Load());
@@ -168,7 +168,7 @@ TEST_P(BruteForceTest, FindsTheCheapestPlanInAnyOrderOfArrival) {
 TEST_P(BruteForceTest, OutOfStepsThePlanIsValidAndHasNoSpareVictim) {
   int unproven = 0;
   // A victim can be spared only by moving a member back to a node that it has left.
-  for (const int seed : SeedsAnd(2925)) {
+  for (const int seed : SeedsAnd({2925})) {
     if (HasFailure()) break;
     World world = WorldFor(seed, GetParam());
     world.settings.pod_steps = 1 + seed % 200;
