@@ -153,7 +153,7 @@ class OptionsBuilder {
   void AddClaim(int claim, const DeviceClaimSpec& spec, bool shared) {
     const auto first = static_cast<int>(all_.constraints.size());
     for (const DeviceConstraint& constraint : spec.constraints) {
-      all_.constraints.push_back({&constraint, constraint.distinct, ValuesOf(constraint, table_)});
+      all_.constraints.push_back({&constraint, ValuesOf(constraint, table_)});
       for (size_t i = 0; i < all_.likeness.size(); ++i)
         all_.likeness[i] = absl::HashOf(all_.likeness[i], all_.constraints.back().values[i]);
     }
@@ -189,7 +189,7 @@ class OptionsBuilder {
     if (const Taint* taint = FindUntolerated(*own.alternative, device.taints))
       return absl::StrCat("has the taint ", taint->key, ", which the claim does not tolerate");
     for (const int i : own.constraints) {
-      const DeviceConstraint& constraint = *all_.constraints[i].constraint;
+      const DeviceConstraint& constraint = *all_.constraints[i].spec;
       if (all_.constraints[i].values[position] < 0)
         return absl::StrCat("lacks the attribute ", constraint.domain, "/", constraint.name,
                             " of a constraint");

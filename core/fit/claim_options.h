@@ -53,8 +53,7 @@ struct RequestOptions {
 
 struct ClaimOptions {
   struct Constraint {
-    const DeviceConstraint* constraint = nullptr;
-    bool distinct = false;
+    const DeviceConstraint* spec = nullptr;
     std::vector<int32_t> values;  // By device: equal where the attribute is. -1 where it is absent.
   };
 

@@ -44,13 +44,10 @@ void Prefer(const DeviceRoom& room, bool spreads, DevicePicker::Order& order) {
   for (size_t i = 0; i < order.size(); ++i) order[i] = std::get<const DeviceOption*>(ranked[i]);
 }
 
-using Arrange =
-    absl::FunctionRef<void(const RequestOptions&, const AlternativeOptions&, DevicePicker::Order&)>;
-
 // For one member. The devices that were picked first for one request may have pushed a later request to a
 // later alternative. So each request in turn gets the earliest that leaves those before it theirs.
-void MoveToEarlierAlternatives(const NodeState& node, ClassSpan classes, const Room& room, Arrange prefer,
-                               std::optional<DevicePicker>& picker) {
+void MoveToEarlierAlternatives(const NodeState& node, ClassSpan classes, const Room& room,
+                               DevicePicker::Arrange prefer, std::optional<DevicePicker>& picker) {
   absl::flat_hash_map<const RequestOptions*, int> latest;
   const auto within = [&](const RequestOptions& request, const AlternativeOptions& own,
                           DevicePicker::Order& order) {

@@ -119,7 +119,7 @@ bool DevicePicker::Allows(int item, const DeviceOption& option) const {
     for (const int i : own.alternative->constraints) {
       const ClaimOptions::Constraint& constraint = own.options->constraints[i];
       const bool equal = constraint.values[pick->option->device] == constraint.values[option.device];
-      if (equal == constraint.distinct && std::ranges::count(other.alternative->constraints, i) > 0)
+      if (equal == constraint.spec->distinct && std::ranges::count(other.alternative->constraints, i) > 0)
         return false;
     }
   }
@@ -216,9 +216,7 @@ bool DevicePicker::Enumerate(int64_t steps, const Visitor& visitor) {
   return plausible_ && Assign(0);
 }
 
-bool DevicePicker::FindFirst(
-    int64_t steps,
-    absl::FunctionRef<void(const RequestOptions&, const AlternativeOptions&, Order&)> arrange) {
+bool DevicePicker::FindFirst(int64_t steps, Arrange arrange) {
   return Enumerate(steps, {arrange, [](const DeviceOption&) { return false; },
                            [](const Progress&) { return true; }, [] { return true; }});
 }

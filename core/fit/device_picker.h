@@ -79,6 +79,8 @@ class DevicePicker {
     const DeviceOption* option = nullptr;
   };
   using Order = absl::InlinedVector<const DeviceOption*, 8>;
+  // Sorts or thins out an alternative's options that fit. It is asked once for each.
+  using Arrange = absl::FunctionRef<void(const RequestOptions&, const AlternativeOptions&, Order&)>;
   // `item` has just taken the option at `place` of the order, and needs `left` more.
   struct Progress {
     const Item& item;
@@ -87,8 +89,7 @@ class DevicePicker {
     int left;
   };
   struct Visitor {
-    // Sorts or thins out an alternative's options that fit. It is asked once for each.
-    absl::FunctionRef<void(const RequestOptions&, const AlternativeOptions&, Order&)> arrange;
+    Arrange arrange;
     absl::FunctionRef<bool(const DeviceOption&)> distinct;  // Whether the device is like no other.
     absl::FunctionRef<bool(const Progress&)> promising;
     absl::FunctionRef<bool()> complete;  // Returns true to stop.
@@ -100,8 +101,7 @@ class DevicePicker {
   // Returns true if the visitor stopped it, and then keeps those picks. Gives up after `steps`.
   bool Enumerate(int64_t steps, const Visitor& visitor);
   // Stops at the first choice, with the options arranged so.
-  bool FindFirst(int64_t steps,
-                 absl::FunctionRef<void(const RequestOptions&, const AlternativeOptions&, Order&)> arrange);
+  bool FindFirst(int64_t steps, Arrange arrange);
   bool gave_up() const { return steps_ > limit_; }
   int64_t steps() const { return steps_; }
 

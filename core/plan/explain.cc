@@ -145,7 +145,8 @@ Explanation Explain(const Request& request, int member, bool nodes_only) {
   const std::shared_ptr<const PendingSpec>& pending = request.members[member].pod->pending;
   if (pending == nullptr || !pending->invalid.empty() || !pending->unsupported.empty()) return explanation;
   // A pod whose claims are refused lacks nothing that a node could have.
-  if (request.members[member].devices.refused || CheckClaims(SearchContext(request, member)).refusal)
+  const WantedDevices& devices = request.members[member].devices;
+  if (devices.refused || (!devices.empty() && CheckClaims(SearchContext(request, member)).refusal))
     return explanation;
   const std::vector<Verdict> verdicts = JudgeNodes(request, member);
   explanation.groups = GroupNodes(*request.view, verdicts);

@@ -138,8 +138,9 @@ void WarnOfWithdrawnDevices(const std::vector<PodPtr>& pods, const DeviceStore& 
   if (store.slices().empty()) return;
   for (const PodPtr& pod : pods) {
     for (const DeviceClaimPtr& claim : store.ClaimsReservedFor(pod->uid)) {
+      if (claim->uid == claim->Key()) continue;
       const AllocatedDevice* device = UnpublishedDeviceOf(*claim, store);
-      if (device == nullptr || claim->uid == claim->Key()) continue;
+      if (device == nullptr) continue;
       return on_warning(documents::Printable("running pods have devices that no ResourceSlice has, such as " +
                                              device->Id() + " of ResourceClaim " + claim->Key() +
                                              "; those count for nothing"));
