@@ -214,6 +214,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Config& config, Serv
   const bool watches =
       options.snapshot.empty() && !options.list_once && (options.in_cluster || !options.kubeconfig.empty());
   if (watches) complete.dialects.kube.claims = config.dra;
+  complete.dialects.kube.teams = config.settings.teams;
   CARDROOM_ASSIGN(source, OpenSource(complete, options));
   CARDROOM_ASSIGN(converter, ConverterFor(complete, options));
   auto server = std::make_unique<Parts>(complete, options, std::move(converter));

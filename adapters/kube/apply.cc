@@ -27,6 +27,7 @@ struct Remover {
   void operator()(const PriorityClass& priority) const { cluster.RemovePriorityClass(priority.name); }
   void operator()(const Quota& quota) const { cluster.RemoveQuota(quota.ns, quota.name); }
   void operator()(const ElasticQuota& quota) const { cluster.RemoveElasticQuota(quota.ns, quota.name); }
+  void operator()(const TeamQuota& quota) const { cluster.Remove(quota); }
   void operator()(const GangSpec& spec) const { cluster.RemoveGangSpec(spec.key); }
   void operator()(const GangSpecs& set) const { ReplaceSpecs(set.prefix, {}, cluster); }
   void operator()(const PreemptionPolicy& policy) const { cluster.RemovePolicy(policy.name); }

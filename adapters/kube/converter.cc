@@ -123,11 +123,16 @@ Converter::Converter(Options options, std::vector<std::shared_ptr<const Dialect>
     std::ranges::move(kinds(), std::back_inserter(state.readers));
   for (const auto& dialect : state.context.dialects) {
     for (const Kind& kind : dialect->kinds()) {
-      state.readers.push_back({kind, [dialect, kind](const Field& object, const Context&) {
-                                 return dialect->ReadObject(kind, object);
-                               }});
+      const auto read = [dialect, kind](const Field& object, const Context& shared) {
+        Value value = dialect->ReadObject(kind, object);
+        if (auto* quota = std::get_if<ElasticQuota>(&value); quota != nullptr && shared.options.teams)
+          quota->team = ReadKoordinatorTeam(object, *quota, shared);
+        return value;
+      };
+      state.readers.push_back({kind, read});
     }
   }
+  if (context.options.teams) state.readers.push_back(TeamKind());
   if (context.options.claims) std::ranges::move(DeviceKinds(), std::back_inserter(state.readers));
   state_ = std::make_shared<const State>(std::move(state));
 }

@@ -94,6 +94,8 @@ struct Options {
   // Whether to read the objects of Dynamic Resource Allocation and what pods ask of it. If not, a pod's
   // claims are left to its scheduler.
   bool claims = true;
+  // Whether to read ElasticQuotas as teams, and so those of scheduler-plugins at all.
+  bool teams = true;
   // The DRA drivers whose devices are cards. A pattern with a dot or a "*" is a driver's name, in which a
   // final "*" stands for any text. Any other is a word that the name has between its dots and hyphens.
   std::vector<std::string> card_drivers = {"gpu", "vgpu", "tpu", "npu", "gaudi", "neuron", "ascend"};

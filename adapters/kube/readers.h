@@ -55,6 +55,11 @@ std::vector<KindReader> TopologyKinds();
 // The objects of resource.k8s.io.
 std::vector<KindReader> DeviceKinds();
 
+// scheduler-plugins' ElasticQuota.
+KindReader TeamKind();
+// Koordinator's, which its dialect has read as `quota`.
+TeamQuota ReadKoordinatorTeam(const Field& object, const ElasticQuota& quota, const Context& context);
+
 Node ReadNode(const Field& object, const Context& context);
 Pod ReadPod(const Field& object, const Context& context);
 Budget ReadBudget(const Field& object);

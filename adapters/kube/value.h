@@ -20,7 +20,7 @@ struct GangSpecs {
 
 // std::monostate stands for an object that Cardroom ignores.
 using Value = std::variant<std::monostate, Node, Pod, Budget, PriorityClass, Quota, ElasticQuota, Devices,
-                           GangSpec, Queue, GangSpecs, PreemptionPolicy, RuleObject, DeviceObject>;
+                           GangSpec, Queue, GangSpecs, PreemptionPolicy, RuleObject, DeviceObject, TeamQuota>;
 
 // The API group of Dynamic Resource Allocation, whose objects become a DeviceObject.
 inline constexpr std::string_view kDraApi = "resource.k8s.io";

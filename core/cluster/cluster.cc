@@ -275,7 +275,14 @@ void Cluster::RemoveQuota(std::string_view ns, std::string_view name) {
   state_->quotas.ReadNamespace(std::string(ns), state_->store);
 }
 
+void Cluster::Apply(TeamQuota quota) {
+  state_->changed |= state_->settings.teams && state_->teams.Apply(std::move(quota));
+}
+
+void Cluster::Remove(const TeamQuota& quota) { state_->changed |= state_->teams.Remove(quota); }
+
 void Cluster::Apply(ElasticQuota quota) {
+  if (quota.team) Apply(*quota.team);
   auto& quotas = state_->store.elastic_quotas;
   const auto old = quotas.find(quota.name);
   const bool same_pods =
@@ -288,6 +295,7 @@ void Cluster::Apply(ElasticQuota quota) {
 }
 
 void Cluster::RemoveElasticQuota(std::string_view ns, std::string_view name) {
+  Remove(TeamQuota{.object = absl::StrCat(Absl(ns), "/", Absl(name)), .of_koordinator = true});
   auto& quotas = state_->store.elastic_quotas;
   const auto found = quotas.find(name);
   if (found == quotas.end() || found->second.ns != ns) return;

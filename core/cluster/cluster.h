@@ -48,6 +48,7 @@ class Cluster {
   void Apply(PriorityClass priority_class);
   void Apply(Quota quota);
   void Apply(ElasticQuota quota);
+  void Apply(TeamQuota quota);  // Ignored without Settings::teams.
   void Apply(GangSpec spec);
   void Apply(PreemptionPolicy policy);
   void Apply(Queue queue);
@@ -66,6 +67,7 @@ class Cluster {
   void RemoveGangSpec(std::string_view key);
   void RemovePolicy(std::string_view name);
   void RemoveQueue(std::string_view name);
+  void Remove(const TeamQuota& quota);      // That of the same object.
   void Remove(const RuleObject& object);    // The one of that type and name.
   void Remove(const DeviceObject& object);  // The one of that type, name and namespace.
 

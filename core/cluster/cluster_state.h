@@ -11,6 +11,7 @@
 #include "core/cluster/ledger.h"
 #include "core/cluster/quota_accounts.h"
 #include "core/cluster/store.h"
+#include "core/cluster/team_accounts.h"
 #include "core/cluster/victim_groups.h"
 #include "core/packing/mix_learner.h"
 #include "core/view/view.h"
@@ -24,6 +25,7 @@ struct ClusterState {
   DisruptionBudgets budgets;
   VictimGroups groups;
   QuotaAccounts quotas;
+  TeamAccounts teams;
   MixLearner mix_learner;
 
   absl::flat_hash_map<std::string, NodeId> node_ids;

@@ -39,12 +39,14 @@ std::string WhatChanged(const Request& request, const Decision& decision, const 
     const PodPtr stored = cluster.store.FindPodByUid(member.pod->uid);
     const bool gone = stored == nullptr ? member.stored : !IsWaiting(*stored);
     if (gone || cluster.ledger.FindByPod(member.pod->uid) != nullptr) return "pod " + member.pod->Key();
-    if (cluster.quotas.UseOfPending(*member.pod, cluster.store) != member.quota_use)
+    if (cluster.quotas.UseOfPending(*member.pod, cluster.store).accounts != member.quota_use.accounts)
       return "the quota of " + member.pod->Key();
   }
   if (!DevicesStand(request, cluster.store, cluster.ledger)) return "a resource claim";
   if (!DecisionKeepsRules(request, decision, cluster.published, cluster))
     return "what its affinity, spread or volumes rest on";
+  if (view.teams != request.view->teams) return "the quota of a team";
+  if (const std::string team = ChangedTeam(decision, view); !team.empty()) return "the use of team " + team;
   const std::string quota = ExceededQuota(request, decision, view);
   return quota.empty() ? "" : "the quota of " + quota;
 }
@@ -102,11 +104,13 @@ absl::StatusOr<ReservationPtr> Cluster::Commit(const Request& request, const Dec
   }
   const ReservationPtr entered = state_->Enter(std::move(reservation), now);
   for (const ReservationId loser : decision.displaced) {
+    const ReservationPtr lost = state_->ledger.Find(loser);
     // A draft's victims were never approved by its caller, so they are not handed on.
-    if (!state_->ledger.Find(loser)->draft) state_->ledger.MoveClaims(loser, *entered);
+    if (!lost->draft) state_->ledger.MoveClaims(loser, *entered);
     state_->Drop(loser,
                  absl::StrCat("its room was taken over by ", entered->holds.front().placement.pod->Key(),
-                              ", which has a higher priority"));
+                              lost->priority < entered->priority ? ", which has a higher priority"
+                                                                 : ", which is within its team's guarantee"));
   }
   Publish(now);
   if (ReservationPtr standing = state_->ledger.Find(entered->id)) return standing;

@@ -54,6 +54,8 @@ ResidentUsage MeasureResident(const PodPtr& pod, const PodHoldings* claimed, con
       .group_refs = cluster.groups.GroupRefsOf(*pod),
       .pod = pod};
   if (state.dialect->resource_quota) resident.quota_use.cards = usage.total;
+  if (const TeamTree* teams = cluster.teams.tree())
+    resident.quota_use.team = teams->UseOf(*pod, teams->TeamOf(*pod), resident.share, state);
   if (resident.leaving) resident.quota_use.account(QuotaKind::kQueue) = kNoAccount;
   resident.guarded = resident.job_marked || resident.slow || resident.two_budgets ||
                      pod->kind != PodKind::kOrdinary || pod->system || pod->unreadable ||
@@ -182,10 +184,13 @@ void AddResidents(const Store::PodSet& pods, ClusterState& cluster, NodeState& s
   if (state.has_counters()) LayOutCounters(all, state);
   state.residents.reserve(all.size());
   state.signatures.reserve(all.size());
+  const bool teams = cluster.teams.tree() != nullptr;
+  if (teams) state.team_uses.reserve(all.size());
   for (ResidentUsage& measured : all) {
     const Resident& resident = state.residents.emplace_back(std::move(measured.resident));
     NoteHostPorts(*resident.pod, state);
     state.signatures.push_back(resident.pod->signature);
+    if (teams) state.team_uses.push_back(resident.quota_use.team);
     state.any_doubted = state.any_doubted || resident.doubted;
     state.awaits_exit =
         state.awaits_exit || (resident.pod->deadline && (resident.cards & state.with_instances) != 0);
@@ -339,6 +344,14 @@ HeldRoom RoomOf(const Reservation& reservation, const Hold& hold, const NodeStat
           .pod = placement.pod};
 }
 
+TeamUse TeamUseOf(const Placement& placement, const TeamTree& teams, const NodeState& state) {
+  const Pod& pod = *placement.pod;
+  const int32_t of_cards = UsageOf(placement.cards, placement.whole_gpus, *state.gpus).share;
+  const int32_t share = ShareOf(pod, state.counts_whole_gpus ? placement.whole_gpus : 0,
+                                of_cards + ShareOfNewHoldings(placement, state), *state.gpus);
+  return teams.UseOf(pod, teams.TeamOf(pod), share, state);
+}
+
 void SumRooms(NodeState& state) {
   state.now = state.EmptyRoom();
   for (int i = 0; i < std::ssize(state.residents); ++i) state.Free(i, state.now, -1);
@@ -385,6 +398,8 @@ NodeState BuildNode(std::shared_ptr<const Node> node, ClusterState& cluster) {
       HeldRoom held = RoomOf(*reservation, hold, state);
       held.queue = cluster.quotas.IdOf(cluster.store.QueueOf(*held.pod));
       held.quota_use.accounts = cluster.quotas.UseOf(*held.pod, cluster.store).accounts;
+      if (const TeamTree* teams = cluster.teams.tree())
+        held.quota_use.team = TeamUseOf(hold.placement, *teams, state);
       state.holds.push_back(std::move(held));
       NoteHostPorts(*hold.placement.pod, state);
     }

@@ -25,6 +25,8 @@ void NoteHostPorts(const Pod& pod, NodeState& state);
 
 // Without its queue and its quota accounts.
 HeldRoom RoomOf(const Reservation& reservation, const Hold& hold, const NodeState& state);
+// How a hold counts in its team. Call it before the hold is among those of the node.
+TeamUse TeamUseOf(const Placement& placement, const TeamTree& teams, const NodeState& state);
 
 std::shared_ptr<const NodeIndex> BuildIndex(const View& view);
 

@@ -43,6 +43,15 @@ void AddDistinct(const HoldingList& more, HoldingList& holdings) {
   }
 }
 
+int64_t CardShareOf(const Holding& holding, const DeviceTable& table) {
+  int64_t share = 0;
+  for (const AllocatedDevice& result : holding.devices) {
+    const int32_t device = table.Find(result);
+    if (table.units[table.devices[device].unit].is_card) share += table.ShareOf(device, result);
+  }
+  return share;
+}
+
 class HoldingsBuilder {
  public:
   HoldingsBuilder(ClusterState& cluster, NodeState& state) : cluster_(cluster), state_(state) {}
@@ -121,12 +130,7 @@ class HoldingsBuilder {
   }
 
   void ShareOut(int32_t holding, const std::set<const Pod*>& users) {
-    const DeviceTable& table = *state_.dra.table;
-    int64_t share = 0;
-    for (const AllocatedDevice& result : state_.dra.holdings[holding].devices) {
-      const int32_t device = table.Find(result);
-      if (table.units[table.devices[device].unit].is_card) share += table.ShareOf(device, result);
-    }
+    const int64_t share = CardShareOf(state_.dra.holdings[holding], *state_.dra.table);
     const int64_t pods =
         std::ranges::count_if(users, [](const Pod* p) { return p->kind != PodKind::kRemnant; });
     const HoldingList all = state_.dra.WithDevices(holding);
@@ -239,6 +243,16 @@ HoldingList HoldingsOf(const Placement& placement, const NodeState& state) {
     if (holding >= 0) AddDistinct(state.dra.WithDevices(holding), holdings);
   }
   return holdings;
+}
+
+int32_t ShareOfNewHoldings(const Placement& placement, const NodeState& state) {
+  int64_t share = 0;
+  for (const int32_t i : HoldingsOf(placement, state)) {
+    const auto has_it = [&](const HeldRoom& held) { return std::ranges::count(held.holdings, i) > 0; };
+    if (state.dra.holdings[i].residents.empty() && std::ranges::none_of(state.holds, has_it))
+      share += CardShareOf(state.dra.holdings[i], *state.dra.table);
+  }
+  return static_cast<int32_t>(share);
 }
 
 void SumDeviceUsers(NodeState& state) {

@@ -29,6 +29,9 @@ DeviceUsers AddHoldings(ClusterState& cluster, NodeState& state);
 void AddHoldings(const Placement& placement, NodeState& state);
 HoldingList HoldingsOf(const Placement& placement, const NodeState& state);
 
+// The thousandths of cards in those of them that no resident or hold of the node has yet.
+int32_t ShareOfNewHoldings(const Placement& placement, const NodeState& state);
+
 // Sums up NodeState::counter_users, and the devices' part of `counters_freed` by tier, not yet cumulated.
 void SumDeviceUsers(NodeState& state);
 

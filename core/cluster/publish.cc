@@ -85,6 +85,7 @@ ViewPtr NextView(ClusterState& cluster) {
   }
   cluster.mix_learner.Publish(next);
   cluster.quotas.Publish(next);
+  cluster.teams.Publish(next);
   next.budgets = cluster.budgets.states();
   next.groups = cluster.groups.states();
   ++next.version;
@@ -97,6 +98,8 @@ void ClusterState::SetNode(NodeId id, std::shared_ptr<const NodeState> state) {
   const NodeState* old = next.nodes.Find(id);
   quotas.Count(old, -1);
   quotas.Count(state.get(), 1);
+  teams.Count(old, -1);
+  teams.Count(state.get(), 1);
   mix_learner.Count(old, -1);
   mix_learner.Count(state.get(), 1);
   const auto change = [&](bool NodeState::*flag) {
@@ -116,6 +119,9 @@ ViewPtr Cluster::Publish(absl::Time now) {
   ClusterState& cluster = *state_;
   cluster.now = now;
   TouchTimedNodes(cluster);
+  if (cluster.teams.Refresh()) {
+    for (const auto& [name, node] : cluster.store.nodes) cluster.stale_nodes.insert(name);
+  }
   if (now >= cluster.next_deadline || cluster.budgets.has_new_departures()) ExpireHolds(now, cluster);
 
   // A review may drop a plan, which frees room and victims on other nodes: go on until nothing moves.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/cluster/team_accounts.h"
+
 namespace cardroom {
 
 namespace {
@@ -151,6 +153,7 @@ RequestLimits LimitsOn(const Request& request, const View& view) {
       }
     }
   }
+  std::ranges::move(TeamLimitsOn(request, view), std::back_inserter(found.limits));
   return found;
 }
 

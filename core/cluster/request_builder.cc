@@ -136,6 +136,7 @@ void Complete(const Pod& asking, absl::Time since, const ClusterState& cluster, 
     ApplyQueue(cluster.store.QueueOf(asking), cluster, request);
   }
   ApplyPolicies(cluster.store, request);
+  JoinTeams(request);
   ApplyQuotas(request);
   request.rules.min_victim_runtime =
       std::max(request.rules.min_victim_runtime, cluster.settings.min_victim_runtime);
@@ -158,6 +159,7 @@ Request OnePod(const PodPtr& pod, absl::Time now, const ClusterState& cluster) {
 void PutAboveMinimum(const Pod& pod, const ClusterState& cluster, Request& request) {
   const Membership& gang = *pod.gang();
   request.above_minimum = true;
+  if (request.standing) request.standing->may_reclaim = false;
   request.reach = Reach::kFreeRoom;
   const std::optional<GroupId> own = cluster.groups.Find(gang.key);
   if (!gang.task_priority || !own) return;

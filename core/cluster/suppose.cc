@@ -14,7 +14,10 @@ namespace {
 // A view that is being changed.
 class Supposition {
  public:
-  explicit Supposition(const Request& request) : view_(*request.view), now_(request.now) {}
+  explicit Supposition(const Request& request) : view_(*request.view), now_(request.now) {
+    if (view_.teams != nullptr)
+      view_.team_use = team_use_ = std::make_shared<std::vector<TeamTally>>(*view_.team_use);
+  }
 
   void Evict(const Pod& victim) {
     NodeState* node = NodeNamed(victim.node);
@@ -24,6 +27,7 @@ class Supposition {
     if (resident == node->residents.end() || resident->leaving) return;
     resident->leaving = resident->claimed = true;
     resident->deadline = now_ + victim.grace_period;
+    Count(resident->quota_use.team, &TeamTally::running, -1);
     resident->quota_use = {};
     for (const BudgetId id : resident->budgets) {
       auto budget = std::make_shared<BudgetState>(*view_.budgets[id]);
@@ -42,6 +46,7 @@ class Supposition {
     NodeState* node = NodeNamed(placement.node);
     if (node == nullptr) return;
     AddHoldings(placement, *node);
+    if (view_.teams != nullptr) Count(TeamUseOf(placement, *view_.teams, *node), &TeamTally::held, 1);
     node->holds.push_back(RoomOf({}, {placement, HoldState::kWaiting}, *node));
     node->holds.back().pinned = true;
     NoteHostPorts(*placement.pod, *node);
@@ -54,6 +59,7 @@ class Supposition {
         node->holds, [&](const HeldRoom& h) { return h.pod->uid == placement.pod->uid; });
     if (held == node->holds.end()) return;
     for (QuotaLimit& limit : quotas) limit.left += limit.AmountOf(*held->pod, held->quota_use);
+    Count(held->quota_use.team, &TeamTally::held, -1);
     const auto position = held - node->holds.begin();
     std::erase_if(node->attached, [&](const AttachedVolume& a) { return a.held && a.user == position; });
     for (AttachedVolume& attached : node->attached)
@@ -76,6 +82,10 @@ class Supposition {
   }
 
  private:
+  void Count(const TeamUse& use, int64_t TeamTally::*field, int sign) {
+    if (view_.teams != nullptr) view_.teams->Count(use, field, sign, *team_use_);
+  }
+
   NodeState* NodeNamed(const std::string& name) {
     const std::optional<NodeId> id = view_.FindNode(name);
     return id ? &changed_.try_emplace(*id, *view_.nodes[*id]).first->second : nullptr;
@@ -84,6 +94,7 @@ class Supposition {
   View view_;
   const absl::Time now_;
   std::map<NodeId, NodeState> changed_;
+  std::shared_ptr<std::vector<TeamTally>> team_use_;  // That of `view_`.
 };
 
 }  // namespace

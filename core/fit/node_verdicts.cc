@@ -11,6 +11,7 @@
 #include "core/fit/node_score.h"
 #include "core/fit/protection.h"
 #include "core/fit/quota_need.h"
+#include "core/fit/reclaim.h"
 #include "core/fit/search_rules.h"
 
 namespace cardroom {
@@ -274,10 +275,13 @@ std::vector<Verdict> JudgeAll(const Request& request, int member) {
 std::string_view Name(Cause cause) { return kWordings[static_cast<size_t>(cause)].name; }
 
 std::vector<Verdict> JudgeNodes(const Request& request, int member) {
+  if (request.standing && request.standing->may_reclaim)
+    return JudgeNodes(WithWidestReclaim(request), member);
   return JudgeAll<&NodeJudge::Judge>(request, member);
 }
 
 std::vector<Verdict> JudgeFit(const Request& request, int member) {
+  if (request.standing && request.standing->may_reclaim) return JudgeFit(WithWidestReclaim(request), member);
   return JudgeAll<&NodeJudge::JudgeFit>(request, member);
 }
 

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "absl/strings/str_cat.h"
+#include "core/fit/guarantees.h"
 
 namespace cardroom {
 namespace {
@@ -29,9 +30,38 @@ Protection OwnProtection(const Resident& resident, const Request& request) {
   return YoungerThan(pod.cooldown, resident, request.now) ? Protection::kCooldown : Protection::kNone;
 }
 
+// A pod without cards is reclaimed only as part of a job, which may have to go whole.
+Protection TeamProtection(const Resident& resident, const Request& request) {
+  const TeamUse& use = resident.quota_use.team;
+  if (TeamThatKeeps(use, request) != kNoTeam) return Protection::kGuarantee;
+  if (resident.priority < request.priority || !request.standing->reclaims()) return Protection::kNone;
+  return IsBorrower(use, request) && (use.share > 0 || !resident.group_refs.empty())
+             ? Protection::kNone
+             : Protection::kNotBorrowed;
+}
+
+std::string DescribeNotBorrowed(const Resident& resident, const Request& request) {
+  const TeamUse& use = resident.quota_use.team;
+  const std::string start = absl::StrCat("its priority, ", resident.priority, ", is not lower, and ");
+  if (use.team == kNoTeam) return start + "it is in no team, so it has borrowed nothing";
+  if (use.team == request.standing->team) return start + "it is in the same team";
+  if (use.share == 0 || use.vendor != request.standing->vendor) return start + "it has none of those cards";
+  return absl::StrCat(start, "team ", request.view->teams->teams[request.standing->team].name,
+                      " may not reclaim from team ", request.view->teams->teams[use.team].name);
+}
+
+std::string DescribeGuarantee(const TeamUse& use, const Request& request) {
+  const Team& team = request.view->teams->teams[TeamThatKeeps(use, request)];
+  if (!team.problem.empty())
+    return absl::StrCat("the quota of team ", team.name, " is broken: ", team.problem);
+  return absl::StrCat("without it, team ", team.name, " would be below its guarantee of ",
+                      FormatTeamAmount(team.min[use.vendor]));
+}
+
 Protection RankProtection(const Resident& resident, const Request& request) {
   if (!request.replaces_below) {
-    return resident.priority > HighestVictimPriority(request) ? Protection::kPriority : Protection::kNone;
+    if (resident.priority > HighestVictimPriority(request)) return Protection::kPriority;
+    return request.standing ? TeamProtection(resident, request) : Protection::kNone;
   }
   const Membership* gang = resident.pod->gang();
   if (gang == nullptr || gang->key != request.members.front().pod->gang()->key) return Protection::kOtherJob;
@@ -44,14 +74,16 @@ Protection RankProtection(const Resident& resident, const Request& request) {
 
 int64_t HighestVictimPriority(const Request& request) {
   const bool unranked = request.replaces_below || (request.any_priority && request.allowed_victims);
-  return unranked ? std::numeric_limits<int32_t>::max() : int64_t{request.priority} - 1;
+  if (unranked) return std::numeric_limits<int32_t>::max();
+  return int64_t{request.priority} - (request.standing && request.standing->reclaims() ? 0 : 1);
 }
 
 bool HasPlainRules(const Request& request) {
   const PreemptionRules& rules = request.rules;
-  return !request.replaces_below && !request.queue && !request.allowed_victims && request.spared.empty() &&
-         !request.spares && rules.min_victim_runtime <= absl::ZeroDuration() && !rules.same_namespace_only &&
-         rules.protected_pods.empty() && rules.max_exit_time == absl::InfiniteDuration();
+  return !request.standing && !request.replaces_below && !request.queue && !request.allowed_victims &&
+         request.spared.empty() && !request.spares && rules.min_victim_runtime <= absl::ZeroDuration() &&
+         !rules.same_namespace_only && rules.protected_pods.empty() &&
+         rules.max_exit_time == absl::InfiniteDuration();
 }
 
 Protection ProtectionOf(const Resident& resident, const Request& request) {
@@ -93,6 +125,10 @@ std::string Describe(Protection protection, const Resident& resident, const Requ
     case Protection::kPriority:
       if (request.replaces_below) return "its task priority is not lower";
       return absl::StrCat("its priority, ", resident.priority, ", is not below ", request.priority);
+    case Protection::kNotBorrowed:
+      return DescribeNotBorrowed(resident, request);
+    case Protection::kGuarantee:
+      return DescribeGuarantee(resident.quota_use.team, request);
     case Protection::kOtherJob:
       return "a member above its gang's minimum may only replace members of that gang";
     case Protection::kDaemonSet:

@@ -13,6 +13,8 @@ enum class Protection : uint8_t {
   kNone,
   kLeaving,
   kPriority,
+  kNotBorrowed,  // Its priority equals the request's, which reclaims, but not from it.
+  kGuarantee,
   kOtherJob,  // The request may only replace members of its own gang.
   kDaemonSet,
   kMirror,

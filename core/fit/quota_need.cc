@@ -1,6 +1,7 @@
 #include "core/fit/quota_need.h"
 
 #include "core/fit/instance_choice.h"
+#include "core/fit/team_need.h"
 #include "core/view/card_usage.h"
 
 namespace cardroom {
@@ -47,6 +48,7 @@ QuotaAmounts LeftOf(const Request& request) {
 QuotaAmounts QuotaNeedOn(const Request& request, const MemberClass& member_class, const NodeState& node) {
   QuotaUse use = request.members[member_class.members.front()].quota_use;
   if (use.account(QuotaKind::kNamespace) != kNoAccount) use.cards = CardsNeededOn(node, member_class);
+  if (use.team.team != kNoTeam) use.team = TeamNeedOn(request, member_class, node);
   QuotaAmounts need;
   for (const QuotaLimit& limit : request.quotas) need.push_back(limit.AmountOf(*member_class.pod, use));
   return need;

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "absl/container/btree_set.h"
+#include "core/fit/guarantees.h"
 #include "core/fit/protection.h"
 #include "core/fit/search_rules.h"
 #include "core/view/patience.h"
@@ -158,7 +159,8 @@ bool SearchContext::WorthWaitingFor(const Resident& resident) const {
 }
 
 bool SearchContext::MayTakeOver(const HeldRoom& hold) const {
-  return !hold.pinned && hold.priority < request_.priority && !request_.above_minimum && request_.takes_over;
+  if (hold.pinned || request_.above_minimum || !request_.takes_over) return false;
+  return request_.standing ? TeamsLetTakeOver(hold, request_) : hold.priority < request_.priority;
 }
 
 bool SearchContext::MayEvict(const Resident& resident) const {

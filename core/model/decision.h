@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -101,6 +102,7 @@ struct Victim {
   std::string group;   // The gang or job that goes whole with it, if any.
   std::string budget;  // "namespace/name" of a budget that this plan exceeds with it, if any.
   int64_t minutes_at_risk = 0;
+  std::string reclaimed_from;  // Its team, if it had borrowed what Plan::reclaims_for takes back.
 
   double gpu_hours_at_risk() const { return GpuHours(share * minutes_at_risk); }
 };
@@ -121,7 +123,14 @@ struct Basis {
     int64_t least = 0;  // The plan stands while this much is left.
     int64_t taken = 0;  // What it takes, beyond what its victims give back.
   };
+  // The plan stands while a team's tally is within these.
+  struct Team {
+    int32_t account = 0;  // A position in View::team_use.
+    int64_t least_running = 0;
+    int64_t most_kept = std::numeric_limits<int64_t>::max();
+  };
   std::vector<Quota> quotas;
+  std::vector<Team> teams;
   std::vector<Version> nodes;
   std::vector<Version> groups;
   std::vector<Version> budgets;
@@ -138,6 +147,7 @@ struct Plan {
   Cost lower_bound;  // No plan costs less. Equal to `cost.Provable()` if proven.
   // No plan is cheaper; for kUnschedulable, that no plan exists. False if the steps ran out.
   bool proven_optimal = false;
+  std::string reclaims_for;  // The team that gets its guarantee back, if a victim is reclaimed.
 
   bool has_plan() const { return !placements.empty(); }
   std::string reason() const { return InWords(reasons); }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/model/pod.h"
+#include "core/model/team.h"
 
 namespace cardroom {
 
@@ -64,6 +65,7 @@ struct ElasticQuota {
   // Its fair share, as its scheduler last published it. That follows what its pods ask for, so it may not
   // allow for a pod that is newer than kRuntimeLag.
   std::vector<NamedAmount> runtime;
+  std::optional<TeamQuota> team;  // Set where teams are read.
 
   static constexpr absl::Duration kRuntimeLag = absl::Seconds(12);
 

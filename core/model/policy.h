@@ -19,6 +19,7 @@ struct Settings {
   CardPolicy card_policy = CardPolicy::kTight;
   bool fewest_victims_first = false;  // Compare the number of victims before the lost work.
   bool hard_budgets = false;          // Never evict beyond a disruption budget.
+  bool teams = false;                 // ElasticQuotas guarantee and limit the cards of teams.
   // What a victim loses beside its work at risk, and the most that counts as at risk. Both in whole minutes.
   absl::Duration restart_cost = absl::Minutes(15);
   absl::Duration max_work_at_risk = absl::Hours(24);

@@ -22,6 +22,10 @@ int64_t Requested(const Resources& requests, std::string_view resource) {
 }  // namespace
 
 int64_t QuotaLimit::AmountOf(const Pod& pod, const QuotaUse& use) const {
+  if (of_team()) {
+    const bool counts = use.team.team >= account && use.team.team < end && use.team.vendor == vendor;
+    return counts && (kind == QuotaKind::kTeamMax || use.team.asks) ? use.team.amount() : 0;
+  }
   if (use.account(kind) != account) return 0;
   if (kind == QuotaKind::kNamespace) {
     if (pod.CardFamily() != family) return 0;

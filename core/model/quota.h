@@ -17,8 +17,10 @@ enum class QuotaKind : uint8_t {
   kQueue,       // The capability of a Volcano queue. Terminating pods do not count in it.
   kElastic,     // An ElasticQuota.
   kGuaranteed,  // The minimum of an ElasticQuota, for its guaranteed pods.
+  kTeamMax,     // The most that a team may have of one vendor's cards, with the teams below it.
+  kTeamMin,     // What is left of its guarantee, for a plan that reclaims. No victim gives any back.
 };
-inline constexpr int kQuotaKindCount = 4;
+inline constexpr int kQuotaKindCount = 4;  // Those with accounts. Teams are counted in View::team_use.
 inline constexpr int32_t kNoAccount = -1;
 
 // The resources of QuotaKind::kNamespace.
@@ -29,6 +31,7 @@ inline constexpr std::string_view kCardCoresQuota = "cores";
 struct QuotaUse {
   std::array<int32_t, kQuotaKindCount> accounts = {kNoAccount, kNoAccount, kNoAccount, kNoAccount};
   Load cards;  // What it has of the cards that a ResourceQuota limits.
+  TeamUse team;
 
   int32_t& account(QuotaKind kind) { return accounts[static_cast<size_t>(kind)]; }
   int32_t account(QuotaKind kind) const { return accounts[static_cast<size_t>(kind)]; }
@@ -43,6 +46,9 @@ struct QuotaLimit {
   std::string resource;
   std::string family;  // For kNamespace: that of the cards which count.
   int64_t left = 0;    // Beside its pods and holds. Negative where it is exceeded.
+  // For a team, which is `account`: the end of the teams below it, and the vendor, which is `family` by name.
+  int32_t end = 0;
+  int32_t vendor = kNoVendor;
 
   // What the pod counts for here.
   int64_t AmountOf(const Pod& pod, const QuotaUse& use) const;
@@ -53,7 +59,10 @@ struct QuotaLimit {
   // Volcano makes room in a queue only on the nodes where it places a member.
   bool counts_targets_only() const { return kind == QuotaKind::kQueue; }
   // Whether pods are evicted for it although the nodes have room, as its own scheduler would do.
-  bool preempts() const { return kind == QuotaKind::kQueue || kind == QuotaKind::kElastic; }
+  bool preempts() const {
+    return kind == QuotaKind::kQueue || kind == QuotaKind::kElastic || kind == QuotaKind::kTeamMax;
+  }
+  bool of_team() const { return kind >= QuotaKind::kTeamMax; }
 };
 
 // A limit as its account keeps it.

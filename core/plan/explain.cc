@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/fit/protection.h"
+#include "core/fit/reclaim.h"
 #include "core/plan/claim_check.h"
 #include "core/plan/planner.h"
 #include "core/plan/reasons.h"
@@ -148,12 +149,13 @@ Explanation Explain(const Request& request, int member, bool nodes_only) {
   const WantedDevices& devices = request.members[member].devices;
   if (devices.refused || (!devices.empty() && CheckClaims(SearchContext(request, member)).refusal))
     return explanation;
-  const std::vector<Verdict> verdicts = JudgeNodes(request, member);
+  const Request widest = WithWidestReclaim(request);
+  const std::vector<Verdict> verdicts = JudgeNodes(widest, member);
   explanation.groups = GroupNodes(*request.view, verdicts);
-  explanation.nearest_miss = FindNearestMiss(request, member, verdicts);
+  explanation.nearest_miss = FindNearestMiss(widest, member, verdicts);
   if (nodes_only) return explanation;
   if (explanation.decision.outcome != Outcome::kPlace) {
-    SearchContext search(request, member);
+    SearchContext search(widest, member);
     explanation.protected_pods = FindProtected(search, verdicts);
     explanation.ignored_checkpoints = FindIgnoredCheckpoints(search);
   }

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "core/plan/claim_check.h"
-#include "core/plan/quota_search.h"
 #include "core/plan/reasons.h"
+#include "core/plan/reclaim.h"
 #include "core/search/domain_search.h"
 #include "core/search/gang_greedy.h"
 #include "core/search/make_decision.h"
@@ -126,7 +126,7 @@ class Passes {
     limited.patience = patience;
     limited.hopeful = hopeful;
     if (hopeful) limited.ForbidEviction({});
-    Decision decision = WithinQuotas(limited, Cheapest);
+    Decision decision = WithinTeams(limited, Cheapest);
     decision.steps = steps_ += decision.steps;
     if (!decision.has_plan()) exact_ = exact_ && decision.proven_optimal;
     return Qualified(limited, std::move(decision));
@@ -145,9 +145,9 @@ class Passes {
 };
 
 Decision Search(const Request& request) {
-  if (request.reach == Reach::kFreeRoom) return WithinQuotas(request, Cheapest);
+  if (request.reach == Reach::kFreeRoom) return WithinTeams(request, Cheapest);
   const bool any_leaves_slowly = AnyLeavesSlowly(request);
-  if (!any_leaves_slowly && request.view->nodes_with_slow == 0) return WithinQuotas(request, Cheapest);
+  if (!any_leaves_slowly && request.view->nodes_with_slow == 0) return WithinTeams(request, Cheapest);
   return Passes(request).Run(any_leaves_slowly);
 }
 

@@ -15,13 +15,6 @@ using SearchFunction = absl::FunctionRef<Decision(const Request&)>;
 // The variants share so many of one search's step limits, and four times as many while none has a plan.
 constexpr int64_t kLimitsForVariants = 4;
 
-// The first of the ways to get room that the plan needs; eviction comes after them all.
-int StageOf(const Decision& plan) {
-  if (!plan.victims.empty()) return 3;
-  if (!plan.displaced.empty()) return 2;
-  return plan.outcome == Outcome::kWait ? 1 : 0;
-}
-
 Horizon FarthestHorizon(Reach reach) {
   if (reach == Reach::kEviction) return Horizon::kTakeover;
   return reach == Reach::kWaiting ? Horizon::kLater : Horizon::kNow;
@@ -123,6 +116,12 @@ class Variants {
 };
 
 }  // namespace
+
+int StageOf(const Decision& plan) {
+  if (!plan.victims.empty()) return 3;
+  if (!plan.displaced.empty()) return 2;
+  return plan.outcome == Outcome::kWait ? 1 : 0;
+}
 
 Decision WithinQuotas(const Request& request, SearchFunction search) {
   Decision unlimited = search(request);

@@ -14,4 +14,7 @@ namespace cardroom {
 // `search` heeds Request::shortfall and no other part of a quota.
 Decision WithinQuotas(const Request& request, absl::FunctionRef<Decision(const Request&)> search);
 
+// The first of the ways to get room that the plan needs; eviction comes after them all.
+int StageOf(const Decision& plan);
+
 }  // namespace cardroom

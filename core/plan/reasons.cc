@@ -103,6 +103,23 @@ std::set<std::string> InConflict(const Request& request, const Decision& decisio
   return names;
 }
 
+Reason WhatTeamsAllow(const Request& request) {
+  const TeamStanding& standing = *request.standing;
+  if (standing.team == kNoTeam || request.queue)
+    return {"GUARANTEES", "no team may be taken below its guarantee"};
+  const std::string& team = request.view->teams->teams[standing.team].name;
+  if (standing.reclaims()) {
+    return {"NOTHING_TO_RECLAIM",
+            "team {} is within its guarantee, but reclaims only from pods of no higher priority, and only "
+            "what their teams have beyond their own guarantees",
+            {team}};
+  }
+  return {"BEYOND_GUARANTEE",
+          "team {} would be beyond its guarantee, so only priority preempts, and no team may be taken below "
+          "its own",
+          {team}};
+}
+
 void AddWhyNoEviction(const Request& request, bool proven, Reasons& reasons) {
   const Reason gave_up{"OUT_OF_STEPS", "the search gave up at its limit, so a plan may exist"};
   if (!proven && !request.may_evict()) reasons.push_back(gave_up);
@@ -119,6 +136,7 @@ void AddWhyNoEviction(const Request& request, bool proven, Reasons& reasons) {
   if (request.rules.max_victims)
     reasons.push_back({"MAX_VICTIMS", " with at most {victim}", {*request.rules.max_victims}});
   if (request.settings.hard_budgets) reasons.push_back({"HARD_BUDGETS", " within their disruption budgets"});
+  if (request.standing) reasons.push_back(WhatTeamsAllow(request));
   const auto ranks_higher = [&](const Member& member) { return member.pod->priority > request.priority; };
   if (!request.gang.empty() && std::ranges::any_of(request.members, ranks_higher))
     reasons.push_back({"GANG_PRIORITY",
@@ -165,6 +183,8 @@ Reasons DescribeEvictions(const Plan& plan) {
                       names.size() > 1 ? "evicts {} (priority up to {}, {})" : "evicts {} (priority {}, {})",
                       {SomeOf(names), plan.cost.ceiling(), FormatShare(plan.cost.share)}},
                      {"AT_RISK", "{} at risk", {FormatGpuHours(GpuHours(plan.cost.work_at_risk))}}};
+  if (!plan.reclaims_for.empty())
+    reasons.push_back({"RECLAIMED", "reclaimed for team {}", {plan.reclaims_for}});
   if (!groups.empty()) reasons.push_back({"BREAKS_GROUP", "all of {} must go together", {SomeOf(groups)}});
   if (!budgets.empty())
     reasons.push_back({"EXCEEDS_BUDGET", "this exceeds the disruption budget of {}", {SomeOf(budgets)}});
@@ -214,8 +234,11 @@ Reasons ReasonsForPlan(const Request& request, const Decision& decision) {
     reasons.push_back(
         {"SLOW", "this may take longer than preemption.maxWait, but no plan within it was found"});
   if (!decision.displaced.empty())
-    reasons.push_back(
-        {"TAKES_OVER", "takes over {reservation} of lower priority", {std::ssize(decision.displaced)}});
+    reasons.push_back({"TAKES_OVER",
+                       request.standing && request.standing->reclaims()
+                           ? "takes over {reservation} of lower priority or of a team that borrows"
+                           : "takes over {reservation} of lower priority",
+                       {std::ssize(decision.displaced)}});
   if (!doubts.empty()) reasons.push_back({"UNKNOWN_CARDS", "{}", {*doubts.begin()}});
   std::set<std::string> unchecked;
   for (const Member& member : request.members) {
@@ -254,6 +277,12 @@ Reason DescribeLimit(const QuotaLimit& limit) {
   if (limit.kind == QuotaKind::kGuaranteed)
     return full("the non-preemptible pods of ElasticQuota {} are at its minimum of {}");
   const int64_t left = std::max<int64_t>(limit.left, 0);
+  if (limit.kind == QuotaKind::kTeamMax)
+    return {"TEAM_AT_MAX",
+            "team {} has {} of {} left below its max",
+            {limit.owner, FormatTeamAmount(left), limit.family}};
+  if (limit.kind == QuotaKind::kTeamMin)
+    return {"GUARANTEE_LEFT", "team {} has {} of its guarantee left", {limit.owner, FormatTeamAmount(left)}};
   if (limit.resource == kCardCoresQuota)
     return {"QUOTA_CORES_LEFT", "the ResourceQuota of namespace {} has {core} left", {limit.owner, left}};
   return {"QUOTA_MIB_LEFT", "the ResourceQuota of namespace {} has {} MiB left", {limit.owner, left / kMiB}};

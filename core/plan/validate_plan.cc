@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/base/status.h"
 #include "core/fit/device_choice.h"
+#include "core/fit/reclaim.h"
 #include "core/search/make_decision.h"
 
 namespace cardroom {
@@ -91,7 +92,7 @@ absl::StatusOr<std::vector<Victim>> CheckVictims(const Request& request, const s
     if (resident.leaving) {
       if (!resident.claimed) {
         victims.push_back({resident.pod, resident.priority, resident.share, victim.cards, victim.group, "",
-                           search.scale().MinutesAtRisk(resident.unsaved)});
+                           search.scale().MinutesAtRisk(resident.unsaved), victim.reclaimed_from});
       }
       continue;
     }
@@ -122,11 +123,12 @@ absl::StatusOr<ReservationPtr> RestoreReservation(Reservation stored, absl::Time
     placement = checked;
     stored.holds.push_back({std::move(checked), HoldState::kWaiting});
   }
-  const Request request = cluster.RequestFor(pods.front(), now, pods);
+  const Request request = WithWidestReclaim(cluster.RequestFor(pods.front(), now, pods));
   CARDROOM_ASSIGN(victims, CheckVictims(request, plan.victims));
   plan.outcome =
       plan.outcome == Outcome::kPreempt || !plan.victims.empty() ? Outcome::kPreempt : Outcome::kWait;
   plan.victims = std::move(victims);
+  NameReclaimer(request, plan);
   // A record need not have the whole cost.
   if (plan.cost.lost_work == 0) {
     Plan priced = plan;

@@ -180,6 +180,7 @@ class Brancher {
   CostKey TiesOf(PodRef pod) {
     const Resident& resident = victims_.resident(pod);
     CostKey ties = resident.budgets.empty() ? 0 : 1;
+    ForEachLosingAccount(resident.quota_use.team, search_.request(), [&](int32_t, int64_t) { ties = 1; });
     for (const GroupRef& ref : resident.group_refs) {
       const GroupState& group = *search_.view().groups[ref.group];
       if (group.nodes.size() > 1 || !group.linked.empty()) ties += victims_.WholeCost(ref.group);
@@ -192,7 +193,7 @@ class Brancher {
     const Resident& b = victims_.resident(second);
     return victims_.KeyOf(a) == victims_.KeyOf(b) && a.cards == b.cards && a.scalars == b.scalars &&
            a.leaving == b.leaving && a.budgets == b.budgets && a.group_refs == b.group_refs &&
-           victims_.StateOf(first) == victims_.StateOf(second) &&
+           a.quota_use.team == b.quota_use.team && victims_.StateOf(first) == victims_.StateOf(second) &&
            search_.MayEvict(a) == search_.MayEvict(b) && a.pod->requests == b.pod->requests &&
            (search_.rules() == nullptr || search_.rules()->book().Alike(first, second));
   }

@@ -7,6 +7,7 @@
 #include "absl/container/btree_set.h"
 #include "core/fit/device_choice.h"
 #include "core/fit/fit.h"
+#include "core/fit/team_need.h"
 
 namespace cardroom {
 namespace {
@@ -302,7 +303,37 @@ Basis BasisOf(const SearchContext& search, const CandidatePlan& candidate) {
   return basis;
 }
 
+void RelyOnSurpluses(const View& view, const TeamLosses& losses, Basis& basis) {
+  const auto vendors = static_cast<int32_t>(view.teams->vendors.size());
+  for (int32_t account = 0; account < std::ssize(losses.lost()); ++account) {
+    const int64_t lost = losses.lost()[account];
+    if (lost > 0)
+      basis.teams.push_back({account, view.teams->teams[account / vendors].min[account % vendors] + lost});
+  }
+}
+
+// A plan that reclaims stands while its members still stay within the guarantees.
+void RelyOnGuarantees(const SearchContext& search, const CandidatePlan& candidate, Basis& basis) {
+  const TeamStanding& standing = *search.request().standing;
+  const TeamTree& tree = *search.view().teams;
+  int64_t need = 0;
+  for (const NodePlan& node_plan : candidate.node_plans) {
+    for (const MemberClass* member_class : node_plan.classes)
+      need += TeamNeedOn(search.request(), *member_class, search.node(node_plan.node)).amount();
+  }
+  for (int32_t team = standing.team; team != tree.teams[standing.reclaims_up_to].parent;
+       team = tree.teams[team].parent)
+    basis.teams.push_back(
+        {tree.Account(team, standing.vendor), 0, tree.teams[team].min[standing.vendor] - need});
+}
+
 }  // namespace
+
+void NameReclaimer(const Request& request, Plan& plan) {
+  const auto reclaimed = [](const Victim& victim) { return !victim.reclaimed_from.empty(); };
+  if (request.standing && request.standing->reclaims() && std::ranges::any_of(plan.victims, reclaimed))
+    plan.reclaims_for = request.view->teams->teams[request.standing->team].name;
+}
 
 std::vector<CardUse> RecordOf(const NodeState& node, const MemberClass& member_class,
                               absl::Span<const Grant> cards) {
@@ -335,6 +366,10 @@ std::vector<Victim> DescribeVictims(const SearchContext& search, VictimSet& vict
     const Resident& resident = victims.resident(pod);
     Victim& victim = described.emplace_back(Victim{resident.pod, resident.priority, resident.share});
     victim.minutes_at_risk = search.scale().MinutesAtRisk(resident.unsaved);
+    if (const TeamUse& use = resident.quota_use.team; search.request().standing &&
+                                                      IsBorrower(use, search.request()) &&
+                                                      (use.share > 0 || !resident.group_refs.empty()))
+      victim.reclaimed_from = search.view().teams->teams[use.team].name;
     ForEachBit(resident.doubted ? 0 : resident.cards,
                [&](int card) { victim.cards.push_back(search.node(pod.node).gpus->cards[card].id); });
     if (search.node(pod.node).has_devices) AddDeviceIds(search.node(pod.node), pod.resident, victim.cards);
@@ -375,6 +410,9 @@ Decision MakeDecision(SearchContext& search, const CandidatePlan& candidate) {
   if (!plan.awaited_elsewhere.empty() ||
       std::ranges::any_of(plan.sites, [](const Site& site) { return !site.awaited.empty(); }))
     decision.outcome = Outcome::kWait;
+  if (const std::optional<TeamStanding>& standing = search.request().standing;
+      standing && standing->reclaims() && !(candidate.victims.empty() && plan.displaced.empty()))
+    RelyOnGuarantees(search, candidate, decision.basis);
   if (candidate.victims.empty()) return decision;
 
   VictimSet victims(search);
@@ -382,6 +420,8 @@ Decision MakeDecision(SearchContext& search, const CandidatePlan& candidate) {
   decision.outcome = Outcome::kPreempt;
   decision.victims = DescribeVictims(search, victims);
   decision.cost = victims.cost();
+  if (search.request().standing) RelyOnSurpluses(search.view(), victims.team_losses(), decision.basis);
+  NameReclaimer(search.request(), decision);
   return decision;
 }
 

@@ -20,6 +20,8 @@ Decision MakeDecision(SearchContext& search, const CandidatePlan& candidate);
 
 // The set's pods, by name.
 std::vector<Victim> DescribeVictims(const SearchContext& search, VictimSet& victims);
+// Sets Plan::reclaims_for, by the victims that DescribeVictims has given it.
+void NameReclaimer(const Request& request, Plan& plan);
 
 // The entries of the record for a member whose containers have `cards`.
 std::vector<CardUse> RecordOf(const NodeState& node, const MemberClass& member_class,

@@ -20,7 +20,7 @@ bool CountsFor(const QuotaLimit& limit, const QuotaGoal& goal, NodeId node) {
 
 // Equal for pods that differ only in name, node and lost work.
 auto Likeness(const Resident& pod, const QuotaAmounts& amounts) {
-  return std::tie(pod.priority, amounts, pod.budgets, pod.group_refs);
+  return std::tie(pod.priority, amounts, pod.budgets, pod.group_refs, pod.quota_use.team);
 }
 
 }  // namespace

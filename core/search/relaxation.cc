@@ -164,6 +164,7 @@ bool Relaxation::StillRight(const Option& option, const Cutoff& cutoff) {
   const auto untied = [&](int32_t i) {
     const Resident& resident = victims_.resident({option.node, i});
     return resident.group_refs.empty() && resident.budgets.empty() &&
+           resident.quota_use.team.vendor == kNoVendor &&
            victims_.StateOf({option.node, i}) == VictimSet::State::kFree;
   };
   if (std::ranges::all_of(option.result.picks, untied)) return true;

@@ -1,11 +1,11 @@
 // A gang's problem with the ties between nodes cut, which makes it separable and its optimum a lower bound.
 //
 // Beside the victims that are already fixed, each node pays only for its own pods: a broken group loses
-// just its members there, and a budget's whole allowance is open to every node. A group's members on nodes
-// that the gang cannot use are shared out as a surcharge among its other nodes. The cheapest set for each
-// node and pattern (node_search.h) then goes into a knapsack (gang_knapsack.h). Those sets are worked out
-// lazily, in the order of their bounds, and are kept while the fixed victims change. Of affinity and spread
-// it knows only what rules a node out, or limits the members in a domain.
+// just its members there, and a budget's whole allowance, like a team's surplus, is open to every node. A
+// group's members on nodes that the gang cannot use are shared out as a surcharge among its other nodes. The
+// cheapest set for each node and pattern (node_search.h) then goes into a knapsack (gang_knapsack.h). Those
+// sets are worked out lazily, in the order of their bounds, and are kept while the fixed victims change. Of
+// affinity and spread it knows only what rules a node out, or limits the members in a domain.
 #pragma once
 
 #include <cstdint>

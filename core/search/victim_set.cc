@@ -12,6 +12,7 @@ VictimSet::VictimSet(SearchContext& search)
       scale_(search.scale()),
       first_state_(search.view().nodes.size(), -1),
       budgets_(search),
+      team_losses_(search.request()),
       group_slots_(search.view().groups.size(), -1) {}
 
 VictimSet::Group& VictimSet::GroupAt(GroupId id) {
@@ -33,10 +34,14 @@ VictimSet::Group& VictimSet::Study(GroupId id) {
   Group& group = GroupAt(id);
   if (std::exchange(group.studied, true)) return group;
   std::vector<const Resident*> under_budgets;
+  absl::flat_hash_map<int32_t, int64_t> lost;
   for (const NodeId node : search_.view().groups[id]->nodes) {
     search_.Spend(2);
     ForEachMember(search_.node(node), node, id, [&](PodRef, const Resident& member) {
       group.is_protected = group.is_protected || ProtectionOf(member, search_.request()) != Protection::kNone;
+      ForEachLosingAccount(member.quota_use.team, search_.request(), [&](int32_t account, int64_t surplus) {
+        if ((lost[account] += member.quota_use.team.amount()) > surplus) group.is_protected = true;
+      });
       group.top = std::max<int64_t>(group.top, member.priority);
       group.whole += KeyOf(member);
       if (!member.budgets.empty()) under_budgets.push_back(&member);
@@ -55,6 +60,7 @@ bool VictimSet::Breakable(GroupId id, const Scope& scope) {
 bool VictimSet::Available(PodRef pod, const Scope& scope) {
   const Resident& who = resident(pod);
   if (who.priority > scope.ceiling || StateOf(pod) != State::kFree || !search_.MayEvict(who)) return false;
+  if (!search_.plain_rules() && team_losses_.WouldExceed(who)) return false;
   if (!who.budgets.empty() && budgets_.SurelyBreaks(who) &&
       (search_.request().settings.hard_budgets || Violations(cost_sum_.key) >= Violations(scope.most)))
     return false;
@@ -80,6 +86,7 @@ void VictimSet::SetState(PodRef pod, State state) {
 }
 
 void VictimSet::Count(const Resident& who, int change) {
+  if (!search_.plain_rules()) team_losses_.Count(who, change);
   for (const GroupRef& ref : who.group_refs) {
     Group& group = GroupAt(ref.group);
     ForEachBit(ref.quorums, [&](int quorum) { group.spare[quorum] -= change; });
@@ -145,7 +152,8 @@ bool VictimSet::Complete(size_t first, const Scope& scope) {
     }
   }
   const Request& request = search_.request();
-  if (request.settings.hard_budgets && Violations(cost_sum_.key) > 0) return false;
+  if (team_losses_.exceeded() || (request.settings.hard_budgets && Violations(cost_sum_.key) > 0))
+    return false;
   return !request.rules.max_victims || std::ssize(taken_) <= *request.rules.max_victims;
 }
 

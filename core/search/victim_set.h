@@ -9,6 +9,7 @@
 #include "core/fit/search_context.h"
 #include "core/model/cost.h"
 #include "core/search/budget_count.h"
+#include "core/search/team_losses.h"
 
 namespace cardroom {
 
@@ -37,7 +38,8 @@ class VictimSet {
   explicit VictimSet(SearchContext& search);
 
   // Takes a pod that may be evicted, with all that must go with it. False if that is not allowed: a
-  // protection, a forbidden pod, the scope, a hard budget, the most victims. The set must then be undone.
+  // protection, a forbidden pod, the scope, a hard budget, a guarantee, the most victims. The set must then
+  // be undone.
   bool Take(PodRef pod, const Scope& scope);
   // The same for all of a group.
   bool TakeGroup(GroupId group, const Scope& scope);
@@ -51,8 +53,8 @@ class VictimSet {
   State StateOf(PodRef pod) const {
     return first_state_[pod.node] < 0 ? State::kFree : states_[first_state_[pod.node] + pod.resident];
   }
-  // Whether Take has a chance: it is free, not protected, and needs no group broken or budget exceeded that
-  // cannot be.
+  // Whether Take has a chance: it is free, not protected, and needs no group broken, budget exceeded or
+  // guarantee cut into that cannot be.
   bool Available(PodRef pod, const Scope& scope);
 
   // Whether taking it would break a group that cannot be broken.
@@ -70,6 +72,7 @@ class VictimSet {
   // For a pod of a broken group: the group whose breaking set that off.
   std::optional<GroupId> BrokenWith(PodRef pod);
   const BudgetCount& budgets() const { return budgets_; }
+  const TeamLosses& team_losses() const { return team_losses_; }
   // What all of the group's members cost together.
   CostKey WholeCost(GroupId group) { return Study(group).whole; }
 
@@ -100,6 +103,7 @@ class VictimSet {
   std::vector<int32_t> first_state_;  // By NodeId; -1 until a pod there has a state.
   std::vector<State> states_;
   BudgetCount budgets_;
+  TeamLosses team_losses_;
   std::vector<int32_t> group_slots_;  // By GroupId; -1 until it is in `groups_`.
   std::deque<Group> groups_;
   std::vector<PodRef> taken_;

@@ -13,7 +13,8 @@ VictimTies::VictimTies(SearchContext& search, VictimSet& victims, const ProgramG
       scope_{.ceiling = goal.ceiling, .most = kOneViolation * (goal.most_violations + 1) - 1},
       program_(program),
       group_of_(search.view().groups.size()),
-      budget_rows_(search.view().budgets.size(), -1) {
+      budget_rows_(search.view().budgets.size(), -1),
+      team_rows_(victims.team_losses().lost().size(), -1) {
   if (goal.most_violations > 0 && goal.criterion != Criterion::kBudgetViolations)
     violations_row_ = Note(program.AddRow(static_cast<double>(goal.most_violations)));
   if (goal.most_victims) victims_row_ = Note(program.AddRow(static_cast<double>(*goal.most_victims)));
@@ -47,6 +48,11 @@ void VictimTies::AddTo(Burden& burden, const Resident& resident) const {
     const bool beyond = goal_.most_violations > 0 && use->second >= search_.view().budgets[id]->allowed;
     ++(beyond ? burden.violations : use->second);
   }
+  ForEachLosingAccount(resident.quota_use.team, search_.request(), [&](int32_t account, int64_t surplus) {
+    auto* use = std::ranges::find(burden.teams, account, &std::pair<int32_t, double>::first);
+    if (use == burden.teams.end()) use = &burden.teams.emplace_back(account, 0);
+    use->second += static_cast<double>(resident.quota_use.team.amount()) / static_cast<double>(surplus);
+  });
   burden.victims += 1;
   if (goal_.criterion == Criterion::kLostWork) {
     burden.cost += static_cast<double>(search_.scale().SumsOf(resident).work) / goal_.unit;
@@ -113,6 +119,10 @@ void VictimTies::Charge(const Burden& burden, LinearProgram::Terms& rows) {
   for (const auto& [budget, count] : burden.budgets) {
     if (count > 0) add(BudgetRow(budget), count);
   }
+  for (const auto& [account, part] : burden.teams) {
+    if (team_rows_[account] < 0) team_rows_[account] = Note(program_.AddRow(1));
+    add(team_rows_[account], part);
+  }
 }
 
 double VictimTies::PriceOf(const Burden& burden) const {
@@ -120,6 +130,7 @@ double VictimTies::PriceOf(const Burden& burden) const {
   double sum =
       burden.cost + burden.violations * price(violations_row_) + burden.victims * price(victims_row_);
   for (const auto& [budget, count] : burden.budgets) sum += count * price(budget_rows_[budget]);
+  for (const auto& [account, part] : burden.teams) sum += part * price(team_rows_[account]);
   return sum;
 }
 

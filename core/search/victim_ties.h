@@ -1,5 +1,5 @@
 // The rows and variables of a gang's linear program that tie victims to each other: groups, disruption
-// budgets, and the limits on a whole plan. They are made when a victim first needs them.
+// budgets, guarantees, and the limits on a whole plan. They are made when a victim first needs them.
 //
 // A group has a variable for its being broken, which pays for all of its members. A member is picked only as
 // far as its group is broken, or as it goes singly within what the group can spare. A pod of several groups
@@ -57,6 +57,7 @@ class VictimTies {
     double violations = 0;  // That it has whatever else goes.
     double victims = 0;
     absl::InlinedVector<std::pair<BudgetId, double>, 1> budgets;
+    absl::InlinedVector<std::pair<int32_t, double>, 1> teams;  // By account: the part of its surplus.
   };
   struct Group {
     GroupId id = 0;
@@ -97,6 +98,7 @@ class VictimTies {
   std::deque<Group> groups_;
   std::vector<Group*> group_of_;  // By GroupId.
   std::vector<int> budget_rows_;  // By BudgetId; -1 for none.
+  std::vector<int> team_rows_;    // As View::team_use.
   int violations_row_ = -1;
   int victims_row_ = -1;
   std::vector<int> made_;

@@ -48,6 +48,9 @@ class Peak {
   absl::InlinedVector<Part, 4> parts_;
 };
 
+// The thousandths of the card that an amount of its memory and a percentage of its cores come to.
+int64_t ShareOfCard(const Card& card, int64_t memory, int32_t cores);
+
 struct CardUsage {
   Loads cards;  // By card.
   CardMask mask = 0;

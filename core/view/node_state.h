@@ -190,6 +190,7 @@ struct NodeState {
   // By priority, then share, then the youngest first, then by name.
   std::vector<Resident> residents;
   ArenaVector<Signature> signatures;  // Beside `residents`.
+  ArenaVector<TeamUse> team_uses;     // Likewise, if there are teams. A pass over all nodes reads these.
   // Of the residents that are leaving.
   absl::Time first_deadline = absl::InfiniteFuture();
   absl::Time last_deadline = absl::InfinitePast();

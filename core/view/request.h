@@ -83,7 +83,8 @@ struct Request {
   std::optional<int32_t> queue;                  // If set, victims are of this queue and no system pods.
   // If set, the pod may only replace members of its own gang whose task priority is below this.
   std::optional<int32_t> replaces_below;
-  std::vector<QuotaLimit> quotas;  // Every limit on a member.
+  std::vector<QuotaLimit> quotas;        // Every limit on a member.
+  std::optional<TeamStanding> standing;  // Unset where no team has a say.
 
   // For the planner to set.
   absl::Duration patience = absl::InfiniteDuration();  // It does without slower pods; see patience.h.

@@ -13,6 +13,7 @@
 #include "core/base/chunked.h"
 #include "core/base/text.h"
 #include "core/view/node_state.h"
+#include "core/view/teams.h"
 
 namespace cardroom {
 
@@ -78,7 +79,9 @@ struct View {
   Chunked<NodeState> nodes;  // Null for an id that is not in index->order.
   Chunked<BudgetState> budgets;
   Chunked<GroupState> groups;
-  Chunked<QuotaAccount> accounts;                 // By AccountSlot. Null for an account without limits.
+  Chunked<QuotaAccount> accounts;         // By AccountSlot. Null for an account without limits.
+  std::shared_ptr<const TeamTree> teams;  // Null unless there is a team.
+  std::shared_ptr<const std::vector<TeamTally>> team_use;  // With `teams`: by TeamTree::Account.
   std::vector<NodeId> nodes_in_flux;              // Those with a leaving resident or a hold, by name.
   int32_t nodes_with_slow = 0;                    // How many have NodeState::any_slow,
   int32_t nodes_with_overlap = 0;                 // NodeState::any_overlap,
@@ -101,6 +104,16 @@ struct View {
     return PodRef{*id, static_cast<int32_t>(found - residents.begin())};
   }
 };
+
+// Whether the team's pods and holds have less of some vendor's cards than it is guaranteed. For a view with
+// teams; false for kNoTeam.
+inline bool IsBelowGuarantee(int32_t team, const View& view) {
+  for (int32_t vendor = 0; team != kNoTeam && vendor < std::ssize(view.teams->vendors); ++vendor) {
+    if ((*view.team_use)[view.teams->Account(team, vendor)].kept() < view.teams->teams[team].min[vendor])
+      return true;
+  }
+  return false;
+}
 
 using ViewPtr = std::shared_ptr<const View>;
 

@@ -33,7 +33,8 @@ Request RequestForMoves(Request request) {
                    .mark_namespaces = request.rules.mark_namespaces};
   request.queue.reset();
   request.replaces_below.reset();
-  request.quotas.clear();  // A moved pod takes its quota again.
+  request.quotas.clear();  // A moved pod takes its quota again, and its team keeps its cards.
+  request.standing.reset();
   request.takes_over = request.may_start_in_part = false;
   request.settings.hard_budgets = true;
   return request;

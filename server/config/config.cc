@@ -178,6 +178,7 @@ std::vector<Key> KeysOf(Config& config) {
       {"preemption", "backoff", Span(config.backoff)},
       {"preemption", "maxBackoff", Span(config.max_backoff)},
       {"preemption", "victimGroups", VictimGroups(config.dialects.kube.victim_groups)},
+      {"teams", "quotas", Choice(settings.teams, {{"None", false}, {"ElasticQuota", true}})},
       {"search", "podSteps", Number(settings.pod_steps, 1, kMaxSteps)},
       {"search", "gangStepsPerMember", Number(settings.gang_steps_per_member, 1, kMaxSteps)},
       {"search", "solverSteps", Number(settings.solver_steps, 0, kMaxSteps)},

@@ -1,0 +1,31 @@
+// What the teams' guarantees allow one request to take from a pod. All need Request::standing.
+#pragma once
+
+#include "core/view/request.h"
+
+namespace cardroom {
+
+// Calls `visit(int32_t team)` for the pod's team and those above it, but for those that have the request too.
+// Those are the teams that lose what the pod has.
+template <typename Visit>
+void ForEachLender(int32_t team, const Request& request, Visit visit) {
+  const TeamTree& tree = *request.view->teams;
+  for (; !tree.Contains(team, request.standing->team); team = tree.teams[team].parent) visit(team);
+}
+
+// What runs of the team's beyond its guarantee. Negative if less runs.
+inline int64_t SurplusOf(int32_t team, int32_t vendor, const View& view) {
+  return (*view.team_use)[view.teams->Account(team, vendor)].running - view.teams->teams[team].min[vendor];
+}
+
+// The first team that has a broken quota or would fall below its guarantee without this pod, else kNoTeam.
+int32_t TeamThatKeeps(const TeamUse& use, const Request& request);
+
+// Whether the request reclaims from the pod's team, which is above its guarantee, and the pod has those cards
+// or none.
+bool IsBorrower(const TeamUse& use, const Request& request);
+
+// For a hold that is not pinned: whether its priority and its team let the request take it over.
+bool TeamsLetTakeOver(const HeldRoom& hold, const Request& request);
+
+}  // namespace cardroom
