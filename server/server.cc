@@ -8,9 +8,11 @@
 #include "adapters/documents/snapshot.h"
 #include "adapters/kube/apply.h"
 #include "core/base/status.h"
+#include "server/engine/broken_quotas.h"
 #include "server/engine/engine.h"
 #include "server/live/live.h"
 #include "server/live/records/hold_record.h"
+#include "server/live/records/keep_record.h"
 #include "server/live/watch/claim_access.h"
 #include "server/live/watch/device_config.h"
 #include "server/metrics/exposer.h"
@@ -32,9 +34,9 @@ absl::StatusOr<kube::Converter> ConverterFor(const Config& config, const ServerO
   return options.plans_moves ? converter.WithReplacements() : converter;
 }
 
-absl::Status ApplyMarker(const documents::Object& object, const ServerOptions& options, Cluster& cluster) {
+absl::Status ApplyMarker(const documents::Object& object, const ServerOptions& options, bool teams, Cluster& cluster) {
   CARDROOM_ASSIGN(marker, snapshot::ReadMarker(object, options.snapshot));
-  for (const std::string& warning : snapshot::WarningsOf(marker)) options.on_warning(warning);
+  for (const std::string& warning : snapshot::WarningsOf(marker, teams)) options.on_warning(warning);
   for (const std::string& kind : marker.forbidden) cluster.Apply(RuleObject(HiddenKind{kind}));
   if (options.on_snapshot_time) options.on_snapshot_time(marker.time);
   return absl::OkStatus();
@@ -48,7 +50,7 @@ absl::StatusOr<Cluster> LoadSnapshot(Config& config, const ServerOptions& option
   const auto on_object = [&](const documents::Object& object) {
     if (snapshot::IsMarker(object)) {
       marked = true;
-      return ApplyMarker(object, options, cluster);
+      return ApplyMarker(object, options, config.settings.teams, cluster);
     }
     kube::Conversion conversion = converter.Convert(object);
     for (const std::string& warning : conversion.warnings) options.on_warning(warning);
@@ -127,6 +129,7 @@ class Parts final : public Server {
       const ChangeLock state(engine_.guarded());
       state->cluster() = *std::move(source.snapshot);
       RestoreHolds(*state);
+      RestoreKeeps(*state);
     } else if (source.access) {
       CARDROOM_RETURN_IF_ERROR(
           Connect(*std::move(source.access), source.vendors_confirmed, source.claims, options));
@@ -139,6 +142,11 @@ class Parts final : public Server {
     }
     // Only now, so that a second server on a taken port writes nothing.
     if (watched_) watched_->Start();
+    if (options.list_once) {
+      std::ranges::for_each(WarningsOfBrokenQuotas(*engine_.view()), options.on_warning);
+    } else if (engine_.config().settings.teams) {
+      quota_log_ = LogBrokenQuotas(engine_);
+    }
     return absl::OkStatus();
   }
 
@@ -179,6 +187,7 @@ class Parts final : public Server {
   std::unique_ptr<LiveCluster> watched_;
   std::unique_ptr<http::Server> exposer_;
   std::unique_ptr<RpcServer> rpc_;
+  std::jthread quota_log_;
 };
 
 absl::Status CheckName(const char* flag, const std::string& name) {
@@ -224,6 +233,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Config& config, Serv
 
 absl::StatusOr<std::unique_ptr<Embedded>> Embedded::Start(const EmbeddedOptions& options) {
   CARDROOM_ASSIGN(config, LoadConfig(options.config));
+  config.settings.teams = config.settings.teams || options.teams;
   // Its picture does not move, so nor does its clock.
   const auto now = std::make_shared<absl::Time>(options.now.value_or(absl::Now()));
   const auto set_clock = [now, given = options.now](absl::Time saved) { *now = given.value_or(saved); };

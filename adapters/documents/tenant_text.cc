@@ -18,12 +18,13 @@ std::string WithoutOtherPods(std::string_view text, std::string_view ns) {
     const size_t begin = text.find_last_not_of(kInNamespaces, slash - 1) + 1;
     if (begin < copied || begin == slash || text.substr(begin, slash - begin) == ns) continue;
     std::string_view before = text.substr(copied, begin - copied);
-    if (before.ends_with("pod ")) {
+    const bool job = before.ends_with("kept for job ");
+    if (job || before.ends_with("pod ")) {
       before.remove_suffix(std::string_view("pod ").size());
     } else if (!before.ends_with("the cards of ")) {
       continue;
     }
-    told.append(before).append("a pod of another namespace");
+    told.append(before).append(job ? "a job of another namespace" : "a pod of another namespace");
     copied = std::min(text.find_first_not_of(kInPodNames, slash + 1), text.size());
   }
   return told.append(text.substr(copied));

@@ -31,6 +31,8 @@ inline constexpr std::string_view kRestAnnotation = "cardroom.io/rest";
 
 // The type of the pod condition whose message becomes PendingSpec::stored_hold.
 inline constexpr std::string_view kHoldCondition = "cardroom.io/Hold";
+// Likewise for PendingSpec::stored_keep.
+inline constexpr std::string_view kKeptCondition = "cardroom.io/Kept";
 
 // The type of the pod condition that keeps a bound pod's allocation from its owner. It overrides the record.
 inline constexpr std::string_view kAllocationCondition = "cardroom.io/Allocation";
@@ -50,11 +52,14 @@ inline constexpr std::string_view kNodeCountVariable = "PET_NNODES";
 inline constexpr std::string_view kNodeCountField = "cardroom.io/node-count";
 
 // All that is looked for in a scheduler's message on a pod: kube-scheduler's words for the rules that its
-// preemption cannot meet where ours may, and koord-scheduler's for a quota that is used up.
+// preemption cannot meet where ours may, and those of koord-scheduler and of CapacityScheduling for a quota
+// that is used up.
 inline constexpr std::array<std::string_view, 3> kRuleRefusals = {
     "affinity rules", "topology spread constraints", "ReadWriteOncePod"};
 inline constexpr std::array<std::string_view, 2> kQuotaRefusals = {"Insufficient quotas",
                                                                    "Insufficient non-preemptible quotas"};
+inline constexpr std::array<std::string_view, 2> kCapacityRefusals = {
+    "is more than Max", "total ElasticQuota used is more than min"};
 
 // For jobs that die with one pod although they declare no gang, told by their pods' labels.
 // Every member is essential, so that taking it costs the whole group, but for those in a spare role and the
@@ -86,6 +91,7 @@ struct Options {
   std::vector<std::string> volcano_schedulers = {"volcano"};
   // Only pods with one of these take their priority, queue and preemptibility from KAI's PodGroups.
   std::vector<std::string> koord_schedulers = {"koord-scheduler"};
+  std::vector<std::string> capacity_schedulers;  // Those with scheduler-plugins' CapacityScheduling.
   std::vector<std::string> kai_schedulers = {"kai-scheduler", "runai-scheduler"};
   // The pods of these namespaces hold cards for other pods.
   std::vector<std::string> kai_reservation_namespaces = {"kai-resource-reservation", "runai-reservation"};

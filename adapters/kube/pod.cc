@@ -83,6 +83,9 @@ void ReadAge(const PodView& view, Pod& pod) {
   pod.started = view.status["startTime"].Time();
   if (!pod.started) pod.started = FindCondition(view.status, "PodScheduled")["lastTransitionTime"].Time();
   if (!pod.started) pod.started = created;
+  const std::string_view restart = view.spec["restartPolicy"].Text();
+  pod.ends = restart == "Never" || restart == "OnFailure";
+  pod.time_limit = ReadSeconds(view.spec["activeDeadlineSeconds"]).value_or(absl::InfiniteDuration());
   if (const Field checkpoint = view.annotations[kCheckpointAnnotation]; checkpoint.present()) {
     // RFC 3339 allows a space for the T, and `date --rfc-3339` writes one.
     const std::optional<absl::Time> saved =
@@ -136,6 +139,7 @@ PendingSpec ReadDemand(const PodView& view, const Pod& pod, const Context& conte
   pending.nominated_node = view.status["nominatedNodeName"].String();
   const Field hold = FindCondition(view.status, kHoldCondition);
   if (hold["status"].Text() != "False") pending.stored_hold = hold["message"].String();
+  pending.stored_keep = FindCondition(view.status, kKeptCondition)["message"].String();
   return pending;
 }
 

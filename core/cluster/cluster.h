@@ -107,6 +107,9 @@ class Cluster {
   // gone.
   absl::StatusOr<ReservationPtr> Restore(Reservation reservation, absl::Time now);
 
+  // Puts these keeps, which may be null, into the next view. See core/plan/keeper.h.
+  void SetKept(std::shared_ptr<const KeptRoom> room);
+
   // Turns a draft into a reservation whose victims are due.
   void Confirm(ReservationId id);
   // Drops the whole reservation, but for holds that are binding, and lifts its claims (see Claim).

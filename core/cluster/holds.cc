@@ -130,6 +130,11 @@ absl::StatusOr<ReservationPtr> Cluster::Restore(Reservation reservation, absl::T
   return absl::FailedPreconditionError(reason);
 }
 
+void Cluster::SetKept(std::shared_ptr<const KeptRoom> room) {
+  state_->changed |= state_->next.kept != room;
+  state_->next.kept = std::move(room);
+}
+
 void Cluster::Confirm(ReservationId id) {
   state_->ledger.Edit(id, [](Reservation& reservation) { reservation.draft = false; });
 }

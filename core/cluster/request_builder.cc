@@ -116,6 +116,12 @@ void ApplyQueue(std::string_view name, const ClusterState& cluster, Request& req
 void ApplyQuotas(Request& request) {
   RequestLimits found = LimitsOn(request, *request.view);
   request.quotas = std::move(found.limits);
+  if (!found.overdrawn.empty() && !request.refusal) {
+    request.refusal =
+        Refusal({"QUOTA_FULL",
+                 "CapacityScheduling refuses it while more {} is in use than the ElasticQuotas allow",
+                 {found.overdrawn}});
+  }
   if (found.lagging.empty()) return;
   request.ForbidEviction({"QUOTA_SHARE_LAGS",
                           "its scheduler has not shown yet that ElasticQuota {} may have that much",
@@ -258,8 +264,10 @@ Request Cluster::BuildRequest(const PodPtr& pod, absl::Time now, absl::Span<cons
 
 Request Cluster::BuildRequestForOne(const PodPtr& pod, absl::Time now) const {
   Request request = OnePod(pod, now, *state_);
-  if (const ReservationPtr own = ledger().FindByPod(pod->uid))
+  if (const ReservationPtr own = ledger().FindByPod(pod->uid)) {
     LeaveOutHolds({own->Find(pod->uid), 1}, request);
+    request.kept = KeptRule::kPass;  // Its node may have been kept since.
+  }
   return request;
 }
 

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "core/fit/instance_choice.h"
+#include "core/fit/kept_room.h"
 #include "core/rules/rule_book.h"
 #include "core/view/card_usage.h"
 
@@ -85,6 +86,11 @@ std::vector<Cause> BarNodes(const Member& member, const Request& request) {
   const NodeIndex& index = *view.index;
   const PendingSpec& pending = *member.pod->pending;
   std::vector<Cause> barred(index.rank.size(), Cause::kFits);
+  const bool may_be_guaranteed =
+      request.standing && (request.standing->may_reclaim || request.standing->reclaims());
+  if (view.kept != nullptr && pending.WantsGpu() && !may_be_guaranteed) {
+    for (const KeptBar& bar : KeptBars(request)) barred[bar.node] = Cause::kKept;
+  }
   for (const int32_t position : member.gatherings) {
     const Gathering& gathering = request.gatherings[position];
     if (!gathering.required) continue;

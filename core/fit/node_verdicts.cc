@@ -46,6 +46,7 @@ constexpr std::array<Wording, static_cast<size_t>(Cause::kQuota) + 1> kWordings 
     {"CLAIM_NODE", "cannot reach the devices that one of the pod's claims has already"},
     {"NO_DEVICES", "has too few usable devices that match the pod's claims"},
     {"POD_AFFINITY", "its domain has no pod that the pod's affinity asks for"},
+    {"KEPT", "is kept for a job that has waited for long"},
     {"ANTI_AFFINITY", "its domain has a pod that anti-affinity keeps apart from this one"},
     {"VOLUME_IN_USE", "another pod uses a ReadWriteOncePod claim of the pod"},
     {"TOPOLOGY_SPREAD", "its domain has too many pods for the pod's topology spread"},

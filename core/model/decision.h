@@ -50,6 +50,7 @@ enum class Cause : uint8_t {
   kClaimNode,   // One of its claims is allocated elsewhere.
   kNoDevices,   // Too few of the node's devices can serve a claim, even with nobody on them.
   kAffinity,
+  kKept,          // For a starved job.
   kAntiAffinity,  // From here on, an eviction may help.
   kVolumeInUse,
   kSpread,

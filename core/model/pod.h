@@ -69,12 +69,14 @@ struct PendingSpec {
 
   bool never_preempts = false;     // preemptionPolicy: Never.
   bool refused_for_rules = false;  // Its scheduler last passed no node, some for other pods or their volumes.
+  bool under_capacity = false;     // The config or its last refusal shows that it faces CapacityScheduling.
   std::vector<std::string> gates;  // Its scheduling gates.
   // Volcano schedules it: victims come from its own queue only, and system pods are spared.
   bool within_queue = false;
   std::string scheduler_name;
   std::string nominated_node;
   std::string stored_hold;  // The message of its hold condition, unchecked; core does not read it.
+  std::string stored_keep;  // Likewise, of the room that is kept for it.
 
   // True for invalid and unsupported requests too, so set those only on pods that name a GPU resource.
   bool WantsCards() const { return !gpu.empty() || !invalid.empty() || !unsupported.empty(); }
@@ -158,6 +160,8 @@ struct Pod {
   absl::Time checkpoint = absl::InfinitePast();  // When it says that it last saved its work.
   bool checkpoint_malformed = false;
   bool replica = false;  // A ReplicaSet owns it, so it has no work to lose.
+  bool ends = false;     // Its containers are not restarted once they have succeeded.
+  absl::Duration time_limit = absl::InfiniteDuration();  // activeDeadlineSeconds.
   // metadata.deletionTimestamp: it is terminating, and should be gone by then.
   std::optional<absl::Time> deadline;
   absl::Time terminating_since = absl::InfiniteFuture();

@@ -29,6 +29,10 @@ struct Settings {
   absl::Duration max_wait = absl::Minutes(10);
   // How long room is held after the last awaited pod's deadline, or after it was free to take.
   absl::Duration hold_time = absl::Seconds(120);
+  // Room is kept for a job that younger pods have passed for this long. Zero turns that off.
+  absl::Duration starved_after;
+  absl::Duration max_kept_time = absl::Hours(6);
+  int32_t max_kept_percent = 25;  // Of all cards, on the nodes that are kept.
   // The work that one search may do. A step is roughly one look at a few pods or cards.
   int64_t pod_steps = 150'000;
   int64_t gang_steps_per_member = 2000;  // A gang gets this for each member, and at least `pod_steps`.

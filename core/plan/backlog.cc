@@ -4,6 +4,10 @@
 #include <tuple>
 
 #include "core/cluster/jobs.h"
+#include "core/fit/kept_room.h"
+#include "core/fit/reclaim.h"
+#include "core/plan/beside_keeps.h"
+#include "core/plan/keeper.h"
 #include "core/plan/planner.h"
 
 namespace cardroom {
@@ -12,7 +16,8 @@ namespace {
 struct Queued {
   int32_t priority = 0;
   PodPtr pod;
-  bool begun = false;  // It stands for a job that has some of its GPUs.
+  bool begun = false;    // It stands for a job that has some of its GPUs.
+  bool borrows = false;  // It has been found to be beyond its guarantee.
 };
 
 bool IsNew(const Pod& pod, const BacklogOptions& options) {
@@ -55,6 +60,20 @@ std::vector<Queued> QueueOf(const Store& store, const Ledger& ledger, const Back
   return queue;
 }
 
+// Among those that rank with the first, a pod within its team's guarantee goes before those that would
+// borrow, or it would take their room from them.
+void PutGuaranteedFirst(absl::Span<Queued> queue, absl::Time now, Cluster& cluster) {
+  const auto ranks_alike = [first = queue.front()](const Queued& other) {
+    return other.priority == first.priority && other.begun == first.begun;
+  };
+  for (auto* next = queue.begin(); next != queue.end() && ranks_alike(*next); ++next) {
+    const View& view = *cluster.view();
+    next->borrows = next->borrows || !IsBelowGuarantee(view.teams->TeamOf(*next->pod), view) ||
+                    !WithinGuarantee(cluster.RequestFor(next->pod, now));
+    if (!next->borrows) return static_cast<void>(std::rotate(queue.begin(), next, next + 1));
+  }
+}
+
 // The pods that a decision speaks for.
 std::vector<PodPtr> Covered(const PodPtr& asking, const Request& request, const Decision& decision) {
   std::vector<PodPtr> pods;
@@ -75,15 +94,38 @@ Decision DecideAndCommit(const Request& request, Cluster& cluster) {
   return decision;
 }
 
+// As a server would, it keeps room for a starved job that it refuses, and no longer for one that has a plan.
+Decision TakeTurn(const PodPtr& pod, Request& request, Keeper& keeper, Cluster& cluster) {
+  Decision decision = DecideAndCommit(request, cluster);
+  if (decision.has_plan()) {
+    keeper.Served(decision);
+  } else {
+    keeper.Refused(pod, request);
+  }
+  const std::shared_ptr<const KeptRoom> room = keeper.room();
+  if (room == cluster.view()->kept) return decision;
+  const bool had_keep = OwnKeep(request) != nullptr;
+  cluster.SetKept(room);
+  request.view = cluster.Publish(request.now);
+  if (const Keep* keep = OwnKeep(request); keep != nullptr && !had_keep) MentionKeep(*keep, decision);
+  return decision;
+}
+
 }  // namespace
 
 void PlanBacklog(Cluster& cluster, absl::Time now, absl::FunctionRef<bool(const BacklogEntry&)> visit,
                  const BacklogOptions& options) {
   cluster.Publish(now);
+  Keeper keeper;
+  keeper.Begin(cluster, now);
   absl::flat_hash_set<std::string> answered;
   size_t new_answered = 0;
   int64_t followers = options.followers;
-  for (const auto& [priority, pod, begun] : QueueOf(cluster.store(), cluster.ledger(), options)) {
+  std::vector<Queued> queue = QueueOf(cluster.store(), cluster.ledger(), options);
+  for (size_t next = 0; next < queue.size(); ++next) {
+    if (cluster.view()->teams != nullptr)
+      PutGuaranteedFirst(absl::MakeSpan(queue).subspan(next), now, cluster);
+    const PodPtr& pod = queue[next].pod;
     if (options.new_pods && new_answered == options.new_pods->size() && followers-- == 0) return;
     // A gang's plan may do without the member that asked. That one is then above the minimum, and asks again.
     while (!answered.contains(pod->uid)) {
@@ -92,8 +134,8 @@ void PlanBacklog(Cluster& cluster, absl::Time now, absl::FunctionRef<bool(const 
       if (IsNew(*pod, options) && request.no_eviction && request.no_eviction->code == "JOB_IS_NEW")
         request.AllowEviction();
       if (options.restrict) options.restrict(request);
-      const auto decision =
-          std::make_shared<const Decision>(held ? AsDecision(*held) : DecideAndCommit(request, cluster));
+      const auto decision = std::make_shared<const Decision>(held ? AsDecision(*held)
+                                                                  : TakeTurn(pod, request, keeper, cluster));
       for (const PodPtr& covered : Covered(pod, request, *decision)) {
         if (!answered.insert(covered->uid).second) continue;
         new_answered += int{IsNew(*covered, options)};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/plan/beside_keeps.h"
 #include "core/plan/claim_check.h"
 #include "core/plan/reasons.h"
 #include "core/plan/reclaim.h"
@@ -189,15 +190,19 @@ std::optional<Decision> PartOfJob(const Request& request) {
   return std::nullopt;
 }
 
-}  // namespace
-
-Decision Decide(const Request& request) {
-  if (request.refusal) return *request.refusal;
+Decision DecideAsAsked(const Request& request) {
   Decision cheapest = Search(request);
   if (!cheapest.has_plan() && request.may_start_in_part) cheapest = PartOfJob(request).value_or(cheapest);
   cheapest.priced_at = request.now;
   std::optional<Decision> shown = ShownPlanInsteadOf(cheapest, request);
   return shown ? *std::move(shown) : std::move(cheapest);
+}
+
+}  // namespace
+
+Decision Decide(const Request& request) {
+  if (request.refusal) return *request.refusal;
+  return request.view->kept == nullptr ? DecideAsAsked(request) : DecideBesideKeeps(request, DecideAsAsked);
 }
 
 }  // namespace cardroom

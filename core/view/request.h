@@ -44,6 +44,13 @@ enum class Reach : uint8_t {
   kEviction,  // And, before that, taking over holds of lower priority.
 };
 
+// What a search does about room that is kept for other jobs.
+enum class KeptRule : uint8_t {
+  kHeed,     // It stays off, and takes no plan that costs more for that.
+  kStayOff,  // Whatever that costs.
+  kPass,
+};
+
 // A plan that people have been shown, to approve or reject.
 struct ShownPlan {
   std::string id;        // Its PlanId.
@@ -76,6 +83,7 @@ struct Request {
 
   int32_t priority = 0;
   Reach reach = Reach::kEviction;
+  KeptRule kept = KeptRule::kHeed;
   // If set, nobody is evicted, for this reason; holds may still be taken over.
   std::optional<Reason> no_eviction;
   absl::Time retry_at = absl::InfiniteFuture();  // When `no_eviction` lapses by itself.

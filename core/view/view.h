@@ -37,6 +37,7 @@ struct NodeIndex {
 using IdleCards = std::array<int32_t, kMaxCardsPerNode + 1>;
 
 struct RoomValues;
+struct KeptRoom;
 
 // The nodes below one HyperNode.
 struct NetworkDomain {
@@ -89,6 +90,7 @@ struct View {
   int32_t nodes_awaiting_probe = 0;               // and NodeState::awaits_probe.
   std::shared_ptr<const RoomValues> room_values;  // What has been learned of the workload. Never null.
   IdleCards idle = {};
+  std::shared_ptr<const KeptRoom> kept;  // See core/model/keep.h. Null if there is no keep.
 
   std::optional<NodeId> FindNode(std::string_view name) const {
     const auto found = index->by_name.find(Absl(name));

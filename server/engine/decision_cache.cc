@@ -24,7 +24,7 @@ bool SameMember(const Member& a, const Member& b) {
 
 // Compares the pods, and what a caller may set. The rest follows from the view.
 bool SameRequest(const Request& a, const Request& b) {
-  return a.reach == b.reach && a.no_eviction == b.no_eviction && a.spared == b.spared &&
+  return a.reach == b.reach && a.kept == b.kept && a.no_eviction == b.no_eviction && a.spared == b.spared &&
          a.required_victims == b.required_victims && a.allowed_victims == b.allowed_victims &&
          a.any_priority == b.any_priority && a.queued_victims_only == b.queued_victims_only &&
          a.rules.max_victims == b.rules.max_victims && a.supposed == b.supposed &&

@@ -6,6 +6,7 @@
 #include "adapters/kube/apply.h"
 #include "core/base/status.h"
 #include "server/engine/restrictions.h"
+#include "server/engine/starvation.h"
 
 namespace cardroom::server {
 namespace {
@@ -24,6 +25,9 @@ Engine::Engine(Options options, kube::Converter converter)
     : options_(std::move(options)),
       converter_(std::move(converter)),
       guarded_(options_.config, options_.clock, options_.observer),
+      starvation_(options_.config.settings.starved_after > absl::ZeroDuration()
+                      ? std::make_shared<Starvation>(*this)
+                      : nullptr),
       housekeeper_([this](const std::stop_token& stop) { KeepHouse(stop); }) {}
 
 void Engine::KeepHouse(const std::stop_token& stop) {
@@ -59,6 +63,7 @@ absl::Status Engine::CheckFed() const {
 absl::Status Engine::Apply(std::vector<kube::Value> values) {
   CARDROOM_RETURN_IF_ERROR(CheckFed());
   const ChangeLock state(guarded_);
+  if (starvation_) starvation_->NoteChange();
   for (kube::Value& value : values) {
     CARDROOM_RETURN_IF_ERROR(kube::Apply(std::move(value), state->cluster()));
     state->LetOthersIn();
@@ -69,6 +74,7 @@ absl::Status Engine::Apply(std::vector<kube::Value> values) {
 absl::Status Engine::Delete(const std::vector<kube::Value>& values) {
   CARDROOM_RETURN_IF_ERROR(CheckFed());
   const ChangeLock state(guarded_);
+  if (starvation_) starvation_->NoteChange();
   for (const kube::Value& value : values) {
     kube::Remove(value, state->cluster());
     state->LetOthersIn();
@@ -135,7 +141,12 @@ absl::StatusOr<PodPtr> Engine::ResolveTrusted(const PodSource& source) {
   return absl::IsNotFound(found.status()) && refused ? Resolve(source) : found;
 }
 
+void Engine::ReviewKeeps() {
+  if (starvation_ && watched_ == nullptr) starvation_->ReviewIfDue();
+}
+
 Request Engine::BuildRequestForOne(const PodPtr& pod) {
+  ReviewKeeps();
   const StateLock state(guarded_);
   Request request = state->cluster().BuildRequestForOne(pod, state->now);
   ApplyMode(state->mode, request);
@@ -143,6 +154,7 @@ Request Engine::BuildRequestForOne(const PodPtr& pod) {
 }
 
 Answer Engine::SelectVictims(const Question& question, const Abandoned& abandoned) {
+  ReviewKeeps();
   Request request;
   {
     const StateLock state(guarded_);
@@ -154,6 +166,7 @@ Answer Engine::SelectVictims(const Question& question, const Abandoned& abandone
 }
 
 ExplainedPod Engine::Explain(const PodPtr& pod, const Abandoned& abandoned, bool nodes_only) {
+  ReviewKeeps();
   ReservationPtr held;
   Request request;
   {

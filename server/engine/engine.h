@@ -50,6 +50,8 @@ struct Totals {
 // A reservation as it stands now.
 Answer AnswerOf(const ReservationPtr& reservation);
 
+class Starvation;
+
 // Thread-safe. A thread of its own ends holds when they expire.
 class Engine {
  public:
@@ -88,6 +90,9 @@ class Engine {
   PodPtr WithDeviceClasses(PodPtr pod);
   // The resources that make a pod a GPU pod: the converter's, and those that DeviceClasses stand for.
   std::vector<std::string> GpuResourceNames();
+
+  // Brings View::kept up to date in a cluster that is fed. The questions do this themselves.
+  void ReviewKeeps() CARDROOM_UNLOCKED;
 
   // For JudgeNodes: the pod alone, on the present view.
   Request BuildRequestForOne(const PodPtr& pod);
@@ -128,6 +133,7 @@ class Engine {
   WatchedCluster* watched_ = nullptr;
   GuardedState guarded_;
   DecisionCache decision_cache_;
+  const std::shared_ptr<Starvation> starvation_;  // Null unless room is kept for starved jobs.
   std::jthread housekeeper_;
 };
 

@@ -201,6 +201,7 @@ class Attempt {
 
 absl::StatusOr<Answer> Reserve(Engine& engine, const Question& question, const Offer* offer,
                                const Abandoned& abandoned) {
+  engine.ReviewKeeps();
   if (StateLock(engine.guarded())->Remember(question)) DropIfQuickerPlan(engine, question.pod);
   ServeBegunJobs(engine, *question.pod);
   CARDROOM_ASSIGN(answer,

@@ -27,9 +27,9 @@ bool WaitsTooLong(const State& state, const Reservation& reservation) {
 // The gang or the job whose pods get one answer, if any.
 const Membership* FamilyOf(const Pod& pod) { return pod.gang() != nullptr ? pod.gang() : pod.job(); }
 
-// By priority, then those of begun jobs first, then by age.
+// By priority, then those of begun jobs first, then those of teams below their guarantee, then by age.
 std::vector<PodPtr> WaitingPods(Engine& engine) {
-  std::vector<std::pair<std::pair<int32_t, bool>, PodPtr>> line;
+  std::vector<std::pair<std::tuple<int32_t, bool, bool>, PodPtr>> line;
   {
     const StateLock state(engine.guarded());
     absl::flat_hash_set<std::string> begun;
@@ -37,8 +37,11 @@ std::vector<PodPtr> WaitingPods(Engine& engine) {
     state->ForEach(state->tracked_pods, [&](const TrackedPod& tracked) {
       if (!tracked.waiting) return;
       const PodPtr& pod = tracked.question.pod;
+      const View& view = *state->view();
       line.push_back(
-          {{state->store().PriorityOf(*pod), pod->job() != nullptr && begun.contains(pod->job()->key)}, pod});
+          {{state->store().PriorityOf(*pod), pod->job() != nullptr && begun.contains(pod->job()->key),
+            view.teams != nullptr && IsBelowGuarantee(view.teams->TeamOf(*pod), view)},
+           pod});
     });
   }
   std::ranges::sort(line, [](const auto& a, const auto& b) {

@@ -23,6 +23,7 @@ bool CanReplace(const Store& store, const Pod& pod, const Pod& sibling) {
   PendingSpec pending = *pod.pending;
   pending.nominated_node = sibling.pending->nominated_node;
   pending.stored_hold = sibling.pending->stored_hold;
+  pending.stored_keep = sibling.pending->stored_keep;
   pending.refused_for_rules = sibling.pending->refused_for_rules;
   const auto alike = [&](const PodSelection& pods) { return pods.Matches(pod) == pods.Matches(sibling); };
   return pending == *sibling.pending && pod.requests == sibling.requests &&

@@ -134,7 +134,8 @@ std::vector<RefusedNodes> RefuseOffer(const Answer& answer, const Question& ques
   for (RefusedNodes& group : sorted.refused) {
     // The scheduler's own victims would be of no use: the server has just tried all that are allowed.
     group.eviction_could_help = false;
-    if (group.lacks_room || unserved) absl::StrAppend(&group.reason, " (", InWords(decision.obstacles), ")");
+    if (group.lacks_room || unserved || group.cause == Name(Cause::kKept))
+      absl::StrAppend(&group.reason, " (", InWords(decision.obstacles), ")");
   }
   if (!sorted.fitting.empty()) {
     sorted.refused.push_back({std::string(Name(decision.outcome)), decision.reason(), false, sorted.fitting});

@@ -7,6 +7,7 @@
 #include "adapters/kubeapi/json.h"
 #include "adapters/kubeapi/reflector.h"
 #include "core/base/status.h"
+#include "server/engine/starvation.h"
 #include "server/engine/waiting_line.h"
 #include "server/journal/log.h"
 #include "server/live/election/election.h"
@@ -18,6 +19,7 @@
 #include "server/live/executor/nominator.h"
 #include "server/live/executor/sweeper.h"
 #include "server/live/records/hold_record.h"
+#include "server/live/records/keep_record.h"
 #include "server/live/watch/changes.h"
 #include "server/live/watch/feed.h"
 
@@ -31,6 +33,7 @@ constexpr absl::Duration kExecutorPeriod = absl::Milliseconds(100);
 constexpr absl::Duration kExecutorRest = absl::Milliseconds(2);
 constexpr absl::Duration kRevisitPeriod = absl::Seconds(1);
 constexpr absl::Duration kRevisitRest = absl::Milliseconds(10);
+constexpr absl::Duration kKeepPeriod = absl::Seconds(1);
 constexpr absl::Duration kSweepPeriod = absl::Milliseconds(200);
 constexpr absl::Duration kPoll = absl::Milliseconds(10);
 // When it steps down: for the binds that have begun and the events that are due, and again for single writes.
@@ -94,6 +97,8 @@ class Live final : public LiveCluster {
     announcer_.Start();
     executor_ = std::jthread([this] { Execute(); });
     revisitor_ = std::jthread([this] { KeepRevisiting(); });
+    if (engine_.config().settings.starved_after > absl::ZeroDuration())
+      keeping_ = std::jthread([this] { KeepRoom(); });
     if (!engine_.dry_run()) sweeping_ = std::jthread([this] { Sweep(); });
   }
 
@@ -112,6 +117,7 @@ class Live final : public LiveCluster {
     sweeping_ = {};
     executor_ = {};
     revisitor_ = {};
+    keeping_ = {};
     queue_.Stop();
     announcer_.Stop();
   }
@@ -207,13 +213,18 @@ class Live final : public LiveCluster {
     return await([&] { return HealthOfWatches().not_ready.empty(); });
   }
 
+  bool MayForbidEvictions(const Watch& watch) const {
+    return watch.name == kPolicies ||
+           (engine_.config().settings.teams && watch.name.starts_with("elasticquotas."));
+  }
+
   Health HealthOfWatches() const {
     Health health;
     for (const Watch& watch : watches_) {
       const kubeapi::ReflectorState state = watch.reflector->State();
       if (!state.last_error.ok() && state.presence == kubeapi::Presence::kServed) {
         health.no_eviction = "the watch of " + watch.name + " is interrupted";
-      } else if (state.presence == kubeapi::Presence::kForbidden && watch.name == kPolicies) {
+      } else if (state.presence == kubeapi::Presence::kForbidden && MayForbidEvictions(watch)) {
         health.no_eviction = "the server may not read " + watch.name + ", which may forbid it";
       }
       if (state.presence == kubeapi::Presence::kForbidden && watch.must_be_readable)
@@ -232,6 +243,7 @@ class Live final : public LiveCluster {
       nominator_.Adopt(*state);
       if (election_) state->cap.Inherit(election_->inherited_evictions(), state->now);
       if (!engine_.dry_run()) RestoreHolds(*state);
+      if (!engine_.dry_run()) RestoreKeeps(*state);
     }
     AdoptPending(engine_);
     if (!engine_.dry_run()) {
@@ -274,6 +286,16 @@ class Live final : public LiveCluster {
         Revisit(engine_, stop);
       }
       Pause(kRevisitRest + kRevisitRestFactor * (absl::Now() - began), stop);
+    }
+  }
+
+  void KeepRoom() {
+    const std::stop_token stop = stop_.get_token();
+    Starvation starvation(engine_);
+    for (absl::Duration took; Pause(kKeepPeriod + kRevisitRestFactor * took, stop);) {
+      const absl::Time began = absl::Now();
+      if (health().not_ready.empty()) starvation.Review(stop);
+      took = absl::Now() - began;
     }
   }
 
@@ -343,6 +365,7 @@ class Live final : public LiveCluster {
   std::atomic<bool> started_ = false;
   std::jthread executor_;
   std::jthread revisitor_;
+  std::jthread keeping_;
   std::jthread sweeping_;
 };
 
@@ -383,6 +406,7 @@ absl::Status ListCluster(Engine& engine, kubeapi::Config config, ClaimAccess cla
     CARDROOM_RETURN_IF_ERROR(status);
   }
   RestoreHolds(*ChangeLock(engine.guarded()));
+  RestoreKeeps(*ChangeLock(engine.guarded()));
   return absl::OkStatus();
 }
 

@@ -8,8 +8,10 @@
 
 #include "adapters/dialects/hami/mig.h"
 #include "adapters/memory/trimmer.h"
+#include "core/fit/kept_room.h"
 #include "core/view/card_usage.h"
 #include "server/metrics/device_gauges.h"
+#include "server/metrics/team_metrics.h"
 
 namespace cardroom::server {
 namespace {
@@ -70,6 +72,23 @@ void PlanGauges(Engine& engine, MetricSink sink) {
   sink(Single("cardroom_eviction_cap_used", "Victims that count against the cap now.", totals.cap_used));
   sink(Single("cardroom_pending_gpu_pods", "Pods that ask for a GPU and are not bound.",
               totals.pending_gpu_pods));
+}
+
+void KeptGauges(const View& view, absl::Time now, MetricSink sink) {
+  int64_t jobs = 0;
+  int64_t cards = 0;
+  int64_t idle = 0;
+  for (size_t i = 0; view.kept != nullptr && i < view.kept->keeps.size(); ++i) {
+    const Keep& keep = view.kept->keeps[i];
+    if (!keep.InForce(now)) continue;
+    ++jobs;
+    cards += keep.cards();
+    idle += IdleShareOf(keep, view);
+  }
+  sink(Single("cardroom_kept_jobs", "Starved pods and gangs for which room is kept.", jobs));
+  sink(Single("cardroom_kept_cards", "The cards of the nodes that are kept for them.", cards));
+  sink(Single("cardroom_kept_idle_cards", "How much of those is free, in cards.",
+              static_cast<double>(idle) / 1000));
 }
 
 // The kubelet's reason, such as UnexpectedAdmissionError, is the first word of the cause.
@@ -309,11 +328,13 @@ void ServerGauges(Engine& engine, MetricSink sink) {
   if (!health.not_ready.empty()) return;
 
   PlanGauges(engine, sink);
+  KeptGauges(*engine.view(), engine.guarded().Now(), sink);
   int64_t over = DeviceGauges(*engine.view(), sink);
   ForEachCard(*engine.view(),
               [&](const NodeState& node, int card) { over += node.OverCommitted(card) ? 1 : 0; });
   sink(Single("cardroom_over_committed_cards", "Cards whose pods have more than there is.", over));
   CountedGauges(*engine.view(), sink);
+  TeamGauges(*engine.view(), sink);
   sink(RestGauge(*engine.view(), engine.guarded().Now()));
 }
 

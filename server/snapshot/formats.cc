@@ -10,6 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "adapters/kube/converter.h"
 #include "core/base/text.h"
+#include "core/model/team.h"
 #include "core/what_if/replacement.h"
 #include "server/config/config.h"
 
@@ -96,6 +97,7 @@ Format FieldFormat(std::string_view key) {
        "resourceVersion startTime until"},
       // Numbers and booleans, which a hand-written file may quote.
       {kKept,
+       "activeDeadlineSeconds "
        "allocationScore allowCrossNamespace containerPort controller count currentHealthy "
        "deletionGracePeriodSeconds desiredHealthy devcore devmem disruptionsAllowed exitCode generation "
        "globalDefault health highestTierAllowed hostNetwork hostPort index maxSkew maxVictims minCount "
@@ -246,6 +248,7 @@ Vocabulary::Vocabulary(const server::Config& config, const kube::Converter& conv
     : card_drivers_(config.dialects.kube.card_drivers),
       names_(absl::StrSplit(
           "ClusterTopologyLayer NodeTopologyLayer default-scheduler false kai-resource-reservation "
+          "koordinator-default-quota koordinator-root-quota koordinator-system-quota "
           "kube-system master pods reservations.koordinator.sh system-cluster-critical "
           "system-node-critical true",
           ' ')),
@@ -256,8 +259,9 @@ Vocabulary::Vocabulary(const server::Config& config, const kube::Converter& conv
   resources_.insert(resources_.end(), {"count/pods", "huawei.com/npu-core"});
   names_.insert(config.admission.scheduler_name);
   for (const kube::Options& options : {kube::Options(), config.dialects.kube}) {
-    for (const auto& names : {options.volcano_schedulers, options.koord_schedulers, options.kai_schedulers,
-                              options.kai_reservation_namespaces})
+    for (const auto& names :
+         {options.volcano_schedulers, options.koord_schedulers, options.capacity_schedulers,
+          options.kai_schedulers, options.kai_reservation_namespaces})
       names_.insert(names.begin(), names.end());
     for (const kube::VictimGroupRule& rule : options.victim_groups) {
       keys_.insert(rule.labels.begin(), rule.labels.end());
@@ -276,6 +280,10 @@ std::vector<std::string_view> Vocabulary::KeptFor(std::string_view driver) const
             "gpu.nvidia.com hami-core-gpu.project-hami.io"));
   std::vector<std::string_view> kept;
   if (known.contains(Absl(driver))) kept.push_back(driver);
+  // A team's quota counts its cards together with those of the vendor's resources, whose names stay.
+  const std::string_view vendor = VendorOf(driver);
+  if (driver.ends_with(vendor) && std::ranges::count(resources_, vendor, VendorOf) > 0)
+    kept.push_back(vendor);
   for (const std::string_view pattern : card_drivers_) {
     if (!pattern.ends_with('*')) {
       kept.push_back(pattern);

@@ -127,6 +127,7 @@ RoundPlanPtr RoundPlanner::PlaceOn(const PodPtr& pod, const std::string& node) c
 Request RoundPlanner::ReclaimRequest(const PodPtr& pod, int taken) const {
   Request request = RequestFor(pod, /*alone=*/true);
   request.any_priority = true;
+  request.kept = KeptRule::kPass;  // Its queue is below its share.
   if (request.rules.max_victims) *request.rules.max_victims = std::max(*request.rules.max_victims - taken, 0);
   return request;
 }

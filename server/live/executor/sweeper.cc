@@ -7,6 +7,7 @@
 #include "adapters/kubeapi/json.h"
 #include "server/journal/log.h"
 #include "server/live/executor/evictor.h"
+#include "server/live/records/keep_record.h"
 
 namespace cardroom::server {
 namespace {
@@ -51,13 +52,14 @@ void Sweeper::NotePod(simdjson::dom::element object, const Pod& pod) {
       if (type == kube::kAllocationCondition) marks.unbound_allocation = pod.node.empty();
       if (type == kVictimCondition) marks.victim = kubeapi::Text(condition["message"]);
       if (type == kApprovalCondition) marks.approval = kubeapi::Text(condition["message"]);
+      if (type == kube::kKeptCondition) marks.keep = kubeapi::Text(condition["message"]);
       if (type == kDisruptionCondition) {
         marks.disrupted = kubeapi::Text(condition["message"]).starts_with(kDisruptionPrefix);
       }
     }
   }
   if (!marks.spent_hold && !marks.unbound_allocation && !marks.disrupted && marks.victim.empty() &&
-      marks.approval.empty()) {
+      marks.approval.empty() && marks.keep.empty()) {
     return ForgetPod(pod.Key());
   }
   marks.identity = {.ns = pod.ns, .name = pod.name, .uid = pod.uid};
@@ -112,6 +114,7 @@ void Sweeper::Sweep(bool may_evict) {
   CorrectRecords();
   VoidRecords();
   StoreRests();
+  StoreKeeps();
   StoreAllocations();
 }
 
@@ -167,6 +170,33 @@ void Sweeper::WriteApprovals() {
   }
   for (const auto& [pod, record] : due) {
     calls_.SetCondition(pod, kApprovalCondition, "PlanReviewed", record).IgnoreError();
+  }
+}
+
+// Not while the pod has a hold: a write would void its Binding.
+void Sweeper::StoreKeeps() {
+  std::vector<std::pair<PodPtr, std::string>> due;
+  {
+    const StateLock state(engine_.guarded());
+    std::map<std::string, std::string> wanted = WriteKeepRecords(*state);
+    const MutexLock lock(mutex_);
+    for (const auto& [key, marks] : pods_) {
+      if (!marks.keep.empty() && wanted[marks.identity.uid] == marks.keep) wanted.erase(marks.identity.uid);
+    }
+    for (auto& [uid, record] : wanted) {
+      const PodPtr pod = state->store().FindPodByUid(uid);
+      if (pod && !MustNotBeWritten(*pod) && !state->ledger().FindByPod(uid) &&
+          due.size() < kAllocationsInOneSweep && IsDue("keep " + uid))
+        due.emplace_back(pod, std::move(record));
+    }
+  }
+  for (const auto& [pod, record] : due) {
+    const absl::Status status = calls_.SetCondition(*pod, kube::kKeptCondition, "RoomKept", record);
+    if (status.ok() || absl::IsNotFound(status)) continue;
+    if (IsTransient(status)) return;
+    if (IsDue("warn of keeps"))
+      Log(Severity::kWarning,
+          absl::StrCat("cannot store the room kept for ", pod->Key(), ": ", status.message()));
   }
 }
 

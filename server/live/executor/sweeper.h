@@ -27,6 +27,7 @@ namespace cardroom::server {
 //   - A record that the device plugin would hand to the wrong pod is voided.
 //   - Rests are written to their nodes, and removed when they are over.
 //   - Approvals and rejections are written to their pods, and removed when they have been used.
+//   - So is the room that is kept for a starved pod.
 //
 // Thread-safe, but for one sweep at a time.
 class Sweeper {
@@ -56,6 +57,7 @@ class Sweeper {
     bool disrupted = false;  // By us.
     std::string victim;
     std::string approval;
+    std::string keep;
     absl::Time due;  // Until then whoever wrote them may still be at work.
   };
 
@@ -66,6 +68,7 @@ class Sweeper {
   void VoidRecords();
   void StoreRests();
   void WriteApprovals();
+  void StoreKeeps();
   // Whether it is time to make this write, which is repeated until the watch shows it.
   bool IsDue(const std::string& write);
 
