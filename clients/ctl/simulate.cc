@@ -16,6 +16,7 @@
 #include "clients/ctl/table.h"
 #include "clients/simulate/mig.h"
 #include "clients/simulate/plot.h"
+#include "clients/simulate/starvation.h"
 #include "core/base/status.h"
 
 namespace cardroom::ctl {
@@ -77,25 +78,37 @@ absl::StatusOr<Report> Packing(const SimulateFlags& flags, const simulate::Workl
   return report;
 }
 
-absl::StatusOr<Report> Preemption(const SimulateFlags& flags, const simulate::Workload& workload,
-                                  const simulate::OnProgress& progress) {
+simulate::Traffic TrafficOf(const SimulateFlags& flags) {
   using enum simulate::Lifetimes;
   const std::map<std::string, simulate::Lifetimes> lifetimes = {{"lognormal", kLogNormal},
                                                                 {"exponential", kExponential},
                                                                 {"heavy-tailed", kHeavyTailed},
                                                                 {"fixed", kFixed}};
-  const simulate::Traffic traffic{flags.hours, flags.load_percent, flags.gang_percent,
-                                  lifetimes.at(flags.lifetimes), flags.checkpoint_minutes};
-  std::string unusual = traffic.lifetimes == kLogNormal ? "" : ", " + flags.lifetimes + " lifetimes";
+  return {flags.hours,
+          flags.load_percent,
+          flags.gang_percent,
+          lifetimes.at(flags.lifetimes),
+          flags.checkpoint_minutes,
+          flags.one_priority};
+}
+
+std::string TrafficCaption(const SimulateFlags& flags, const simulate::Workload& workload) {
+  std::string unusual = flags.lifetimes == "lognormal" ? "" : ", " + flags.lifetimes + " lifetimes";
   if (flags.checkpoint_minutes > 0)
     absl::StrAppend(&unusual, ", checkpoints every ", flags.checkpoint_minutes, " min");
-  const simulate::PreemptionOptions options{flags.policies, SeedsOf(flags), traffic, flags.max_nodes};
-  CARDROOM_ASSIGN(results, SimulatePreemption(workload, options, progress));
+  if (flags.one_priority) unusual += ", one priority";
   const int64_t nodes = std::min<int64_t>(std::ssize(workload.machines), flags.max_nodes);
+  return Caption(flags, absl::StrCat(Counted(nodes, "node"), ", ", flags.hours, " h at ", flags.load_percent,
+                                     "% load, ", flags.gang_percent, "% gangs", unusual));
+}
+
+absl::StatusOr<Report> Preemption(const SimulateFlags& flags, const simulate::Workload& workload,
+                                  const simulate::OnProgress& progress) {
+  const simulate::PreemptionOptions options{flags.policies, SeedsOf(flags), TrafficOf(flags),
+                                            flags.max_nodes};
+  CARDROOM_ASSIGN(results, SimulatePreemption(workload, options, progress));
   Report report{
-      .caption = Caption(
-          flags, absl::StrCat(Counted(nodes, "node"), ", ", traffic.hours, " h at ", traffic.load_percent,
-                              "% load, ", traffic.gang_percent, "% gangs", unusual)),
+      .caption = TrafficCaption(flags, workload),
       .legend =
           "GPU-hours lost to eviction and finished; pods and cards evicted; urgent jobs' wait in seconds.",
       .figures = {{"lostGpuHours", "LOST", 0},
@@ -110,6 +123,35 @@ absl::StatusOr<Report> Preemption(const SimulateFlags& flags, const simulate::Wo
                             r.urgent_wait_mean_seconds, r.urgent_wait_p99_seconds}});
   }
   report.plot = PlotPreemption(results, report.caption);
+  return report;
+}
+
+absl::StatusOr<Report> Starvation(const SimulateFlags& flags, const simulate::Workload& workload,
+                                  const simulate::OnProgress& progress) {
+  const Settings settings{.starved_after = absl::Minutes(flags.starved_after_minutes),
+                          .max_kept_time = absl::Hours(flags.max_kept_hours),
+                          .max_kept_percent = flags.max_kept_percent};
+  const simulate::StarvationOptions options{flags.policies, SeedsOf(flags), TrafficOf(flags), flags.max_nodes,
+                                            settings};
+  CARDROOM_ASSIGN(results, SimulateStarvation(workload, options, progress));
+  Report report{.caption = TrafficCaption(flags, workload),
+                .legend =
+                    "Hours that jobs with pods of 8 cards wait, and the percent of them not started at the "
+                    "end; the p99 "
+                    "of the other GPU jobs; GPU-hours finished, lost to eviction, and idle on kept nodes.",
+                .figures = {{"largeWaitP99Hours", "P99", 1},
+                            {"largeWaitMeanHours", "MEAN", 1},
+                            {"largeUnstartedPercent", "UNSTARTED", 0},
+                            {"otherWaitP99Hours", "OTHERS", 1},
+                            {"finishedGpuHours", "FINISHED", 0},
+                            {"lostGpuHours", "LOST", 0},
+                            {"keptIdleGpuHours", "IDLE", 0}}};
+  for (const simulate::StarvationResult& r : results) {
+    report.rows.push_back(
+        {r.policy,
+         {r.large_wait_p99_hours, r.large_wait_mean_hours, r.large_unstarted_percent, r.other_wait_p99_hours,
+          r.finished_gpu_hours, r.lost_gpu_hours, r.kept_idle_gpu_hours}});
+  }
   return report;
 }
 
@@ -207,9 +249,11 @@ absl::Status RunSimulate(const SimulateFlags& flags, bool json,
   ProgressLine line;
   const std::string label = "Simulating " + Counted(std::ssize(flags.policies) * flags.runs, "run");
   const auto progress = [&](int64_t done, int64_t total) { line.Show(label, done, total); };
+  const auto on_workload = flags.mode == "preemption"   ? Preemption
+                           : flags.mode == "starvation" ? Starvation
+                                                        : Packing;
   const absl::StatusOr<Report> report =
-      flags.mode == "mig" ? Mig(flags, progress)
-                          : (flags.mode == "preemption" ? Preemption : Packing)(flags, workload, progress);
+      flags.mode == "mig" ? Mig(flags, progress) : on_workload(flags, workload, progress);
   line.Clear();
   if (!report.ok()) return report.status();
 

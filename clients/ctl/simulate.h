@@ -30,6 +30,11 @@ struct SimulateFlags {
   int max_nodes = 100;
   std::string lifetimes = "lognormal";
   int checkpoint_minutes = 0;
+  bool one_priority = false;
+  // As in the server's config.
+  int starved_after_minutes = 30;
+  int max_kept_hours = 6;
+  int max_kept_percent = 25;
 };
 
 // Adds the flags and the help to the command. Once it is parsed, `flags` is valid and names some policies.

@@ -12,6 +12,8 @@ constexpr const char* kHelp = R"(Modes, and their policies:
               tight (Cardroom's default), fgd, bestfit; on request Cardroom's binpack and spread
   preemption  Jobs with priorities, lifetimes and gangs come and go. What does eviction cost?
               cardroom, fewest-victims (Cardroom, by number first), lowest-first, give-back
+  starvation  The same jobs. How long do those with pods of 8 cards wait, and what does helping them cost?
+              none, keep (room is kept for starved jobs)
   mig         Pods for MIG instances come and go on generated nodes. How much room is stranded?
               tight, hami (HAMi's placement rule), hami-binpack (the same, on the fullest card)
 
@@ -22,14 +24,16 @@ The CSV files have the columns of Alibaba's openb trace. Only gpu and num_gpu ar
 Examples:
   cardroomctl simulate
   cardroomctl simulate --nodes nodes.csv --pods pods.csv --plot packing.svg
-  cardroomctl simulate --mode preemption --load 110 -o json)";
+  cardroomctl simulate --mode preemption --load 110 -o json
+  cardroomctl simulate --mode starvation --one-priority --load 85)";
 
 void ChoosePolicies(SimulateFlags& flags) {
   using Names = std::vector<std::string>;
   const Names usual = flags.mode == "preemption"
                           ? Names{"cardroom", "fewest-victims", "lowest-first", "give-back"}
-                      : flags.mode == "mig" ? Names{"tight", "hami", "hami-binpack"}
-                                            : Names{"tight", "fgd", "bestfit"};
+                      : flags.mode == "starvation" ? Names{"none", "keep"}
+                      : flags.mode == "mig"        ? Names{"tight", "hami", "hami-binpack"}
+                                                   : Names{"tight", "fgd", "bestfit"};
   Names known = usual;
   if (flags.mode == "packing") known.insert(known.end(), {"binpack", "spread"});
   if (flags.policies.empty()) flags.policies = usual;
@@ -53,9 +57,9 @@ void DeclareSimulateFlags(CLI::App& command, SimulateFlags& flags) {
         ->check(CLI::Range(least, most).description(""));
   };
   command.footer(kHelp);
-  command.add_option("--mode", flags.mode, "packing (the default), preemption or mig")
+  command.add_option("--mode", flags.mode, "packing (the default), preemption, starvation or mig")
       ->type_name("MODE")
-      ->check(OneOf({"packing", "preemption", "mig"}));
+      ->check(OneOf({"packing", "preemption", "starvation", "mig"}));
   command.add_option("--nodes", flags.nodes, "The nodes, as CSV (default: a generated cluster)")
       ->type_name("FILE");
   command.add_option("--pods", flags.pods, "The pods, as CSV (default: a generated workload)")
@@ -86,20 +90,30 @@ void DeclareSimulateFlags(CLI::App& command, SimulateFlags& flags) {
       add_number("--checkpoint-minutes", flags.checkpoint_minutes, 0, 100'000,
                  "How often every job saves its work; 0 for never"),
       add_number("--max-nodes", flags.max_nodes, 1, 100'000, "Draw this many from a larger cluster")};
+  const std::vector<CLI::Option*> starvation = {
+      command.add_flag("--one-priority", flags.one_priority, "Give all jobs the same priority"),
+      add_number("--starved-minutes", flags.starved_after_minutes, 1, 100'000,
+                 "placement.holdForStarvedAfter"),
+      add_number("--kept-hours", flags.max_kept_hours, 1, 1000, "placement.maxKeptTime"),
+      add_number("--kept-percent", flags.max_kept_percent, 1, 100, "placement.maxKeptPercent")};
   for (CLI::Option* option : packing) option->group("Packing");
-  for (CLI::Option* option : preemption) option->group("Preemption; mig takes the first two");
-  command.final_callback([&command, &flags, packing, preemption] {
+  for (CLI::Option* option : preemption) option->group("Preemption and starvation; mig takes the first two");
+  for (CLI::Option* option : starvation) option->group("Starvation");
+  command.final_callback([&command, &flags, packing, preemption, starvation] {
     const bool files = command.count("--nodes") + command.count("--pods") > 0;
     if (files && (flags.nodes.empty() || flags.pods.empty()))
       throw CLI::ValidationError("give both --nodes FILE and --pods FILE, or neither");
     const bool mig = flags.mode == "mig";
     if (mig && (files || !flags.plot.empty()))
       throw CLI::ValidationError("--mode mig takes no --nodes, --pods or --plot");
-    for (const auto& [mode, options] :
-         {std::pair("packing", &packing), std::pair("preemption", &preemption)}) {
+    if (flags.mode == "starvation" && !flags.plot.empty())
+      throw CLI::ValidationError("--mode starvation takes no --plot");
+    for (const auto& [mode, options] : {std::pair("packing", &packing), std::pair("preemption", &preemption),
+                                        std::pair("starvation", &starvation)}) {
       for (const CLI::Option* option : *options) {
         const bool for_mig = mig && (option->get_name() == "--hours" || option->get_name() == "--load");
-        if (option->count() > 0 && flags.mode != mode && !for_mig)
+        const bool for_starvation = flags.mode == "starvation" && options == &preemption;
+        if (option->count() > 0 && flags.mode != mode && !for_mig && !for_starvation)
           throw CLI::ValidationError(option->get_name() + " needs --mode " + mode);
       }
     }

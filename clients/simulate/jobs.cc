@@ -71,7 +71,7 @@ absl::StatusOr<std::vector<Job>> DrawJobs(const std::vector<Machine>& machines,
     if (dice.Percent(traffic.gang_percent) && !kind.gang_sizes.empty())
       job.members = dice.OneOf(kind.gang_sizes);
     const size_t rank = dice.Below(100);
-    job.priority = rank < 50 ? 10 : rank < 85 ? 100 : kUrgentPriority;
+    job.priority = rank < 50 || traffic.one_priority ? 10 : rank < 85 ? 100 : kUrgentPriority;
     job.lifetime_seconds = 1 + static_cast<int64_t>(DrawLifetime(traffic.lifetimes, dice));
   }
   return jobs;

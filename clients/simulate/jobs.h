@@ -29,6 +29,7 @@ struct Traffic {
   int gang_percent = 10;   // Of the jobs that take whole cards.
   Lifetimes lifetimes = Lifetimes::kLogNormal;
   int checkpoint_minutes = 0;  // How often every job saves its work; 0 for never.
+  bool one_priority = false;   // So nobody is evicted.
 };
 
 // By arrival, which is a Poisson process. Half have the priority 10, 35% have 100, and 15% are urgent.

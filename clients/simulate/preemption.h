@@ -1,10 +1,4 @@
-// What each way of choosing victims costs over time.
-//
-// Jobs (jobs.h) come and go. Every 10 s a scheduler goes through those that wait, by priority and then age.
-// One that finds no room tries again after twice the last pause, up to 160 s; an urgent one tries every
-// round. A victim takes 30 s to exit, takes its whole gang with it, loses its work since its last checkpoint
-// and waits again. Under every policy core places the pods, with the tight policy, and holds freed room: only
-// the choice of victims differs.
+// What each way of choosing victims costs over time (timeline.h). Only that choice differs between policies.
 #pragma once
 
 #include <string>

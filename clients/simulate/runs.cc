@@ -42,6 +42,12 @@ double Sample::Mean() const {
              : std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
 }
 
+double Sample::Percentile(int percent) const {
+  std::vector<double> sorted = values;
+  std::ranges::sort(sorted);
+  return sorted.empty() ? 0 : sorted[sorted.size() * percent / 100];
+}
+
 double Sample::Deviation() const {
   if (values.size() < 2) return 0;
   const double mean = Mean();

@@ -25,7 +25,8 @@ struct Sample {
   std::vector<double> values;
 
   double Mean() const;
-  double Deviation() const;  // The sample's standard deviation; 0 for one value.
+  double Deviation() const;              // The sample's standard deviation; 0 for one value.
+  double Percentile(int percent) const;  // Below 100; 0 for no values.
 };
 
 }  // namespace cardroom::simulate
