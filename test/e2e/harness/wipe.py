@@ -13,11 +13,13 @@ _RBAC = "rbac.authorization.k8s.io/v1"
 _STORAGE = "storage.k8s.io/v1"
 _NOT_BUILT_IN = {"labelSelector": "!kubernetes.io/bootstrapping"}
 
-# In order, each with the selectors that spare what the API server made for itself. Webhooks go first,
-# since their servers are gone.
-_KINDS: dict[Kind, dict[str, str]] = {
+# These go first, since their servers are gone.
+_WEBHOOKS: dict[Kind, dict[str, str]] = {
     Kind(_ADMISSION, "mutatingwebhookconfigurations", namespaced=False): {},
     Kind(_ADMISSION, "validatingwebhookconfigurations", namespaced=False): {},
+}
+# In order, each with the selectors that spare what the API server made for itself.
+_KINDS: dict[Kind, dict[str, str]] = {
     Kind(_ADMISSION, "validatingadmissionpolicybindings", namespaced=False): {},
     Kind(_ADMISSION, "validatingadmissionpolicies", namespaced=False): {},
     Kind("apps/v1", "deployments"): {},
@@ -68,7 +70,7 @@ def wipe(api: Api) -> None:
     # Without its feature gate, this kind is not served.
     with ignoring(404):
         api.call("DELETE", dra.TAINT_RULES.path())
-    for kind, selectors in (custom | _KINDS).items():
+    for kind, selectors in (_WEBHOOKS | custom | _KINDS).items():
         wait_for(
             f"all {kind.plural} to be gone",
             lambda: _sweep(api, kind, selectors),
@@ -87,7 +89,7 @@ def _sweep(api: Api, kind: Kind, selectors: dict[str, str]) -> bool:
     for metadata in found:
         # No controller runs that would remove a finalizer. The API server removes a CRD's itself.
         if metadata.get("finalizers") and kind != CRDS:
-            with ignoring(404):
+            with ignoring(404, 500):  # A deleted webhook is called for a moment longer.
                 patch = {"metadata": {"finalizers": None}}
                 api.patch(kind, metadata["name"], patch, metadata.get("namespace", ""))
     # By default, a Job stays until the garbage collector has orphaned its pods.
