@@ -36,6 +36,7 @@ struct EmbeddedOptions {
   std::string context;     // Of the kubeconfig; empty for its current one.
 
   std::string config;             // The server's config file; empty for the defaults.
+  bool teams = false;             // Turns teams.quotas on, whatever that file says.
   std::optional<absl::Time> now;  // Stops the clock at this time.
   bool plans_moves =
       false;  // PlanDrain and PlanDefrag need it, and PlanManifests gains by it. Loading takes longer.

@@ -23,6 +23,9 @@ config:
     cardPolicy: tight
     holdTime: 120s
     declineGrace: 2s
+    holdForStarvedAfter: 0s
+    maxKeptTime: 6h
+    maxKeptPercent: 25
   preemption:
     mode: Automatic
     maxEvictionsPerMinute: 0
@@ -35,6 +38,8 @@ config:
     backoff: 30s
     maxBackoff: 10m
     # victimGroups: a list here replaces the built-in rules.
+  teams:
+    quotas: None  # ElasticQuota turns guarantees on, and lets the server watch both kinds: docs/teams.md.
   search:
     podSteps: 150000
     gangStepsPerMember: 2000
@@ -59,6 +64,7 @@ config:
     cardDrivers: [gpu, vgpu, tpu, npu, gaudi, neuron, ascend]
     # volcanoSchedulers: [volcano], or with that host [schedulerName].
     # koordSchedulers: [koord-scheduler], or with that host [schedulerName].
+    capacitySchedulers: []
     kaiSchedulers: [kai-scheduler, runai-scheduler]
     kaiReservationNamespaces: [kai-resource-reservation, runai-reservation]
   admission:

@@ -229,6 +229,7 @@ Text VictimFacts(const v1::Victim& victim, absl::Time now, bool with_node) {
     line += ", running for " + Age(now - ToTime(victim.start_time()));
   }
   if (victim.gpu_share_millis() > 0) line += ", " + FormatGpuHours(victim.gpu_hours_at_risk()) + " at risk";
+  if (!victim.reclaimed_from().empty()) line += ", borrowed by team " + victim.reclaimed_from();
   if (!victim.group().empty()) line += ", goes with " + victim.group();
   if (!victim.exceeded_budget().empty()) {
     line += ", " + Text("beyond budget " + victim.exceeded_budget(), Tone::kBad);

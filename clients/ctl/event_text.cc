@@ -129,6 +129,12 @@ Statement OfProposed(const WatchEvent& event) {
       absl::StrCat(Subject(event), " could get room", Means(event), ". ", next, Caveats(event.decision()))};
 }
 
+std::string Reclaimed(const WatchEvent& event) {
+  if (event.reclaims_for().empty()) return "";
+  return absl::StrCat(". Its share was reclaimed for team ", event.reclaims_for(), " from team ",
+                      event.victim().reclaimed_from());
+}
+
 Statement OfEvicted(const WatchEvent& event) {
   const v1::Victim& victim = event.victim();
   return {
@@ -136,8 +142,8 @@ Statement OfEvicted(const WatchEvent& event) {
       absl::StrCat(victim.pod().name(), " (priority ", victim.priority(), ") was evicted from ",
                    victim.node(), event.message().ends_with("by the scheduler") ? " by the scheduler" : "",
                    victim.group().empty() ? "" : ", with the rest of " + victim.group() + ",",
-                   " to make room for ", Subject(event), ". It is shutting down, and loses ",
-                   WorkLost(victim.gpu_hours_at_risk()), ".")};
+                   " to make room for ", Subject(event), Reclaimed(event),
+                   ". It is shutting down, and loses ", WorkLost(victim.gpu_hours_at_risk()), ".")};
 }
 
 // The message says what failed, and why.

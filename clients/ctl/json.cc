@@ -3,6 +3,7 @@
 #include <google/protobuf/util/time_util.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -17,6 +18,15 @@ using Json = nlohmann::ordered_json;
 using Field = pb::FieldDescriptor;
 
 constexpr size_t kFlushBytes = size_t{64} << 10;
+
+// The fields of features that the config turns on are left out while they are empty.
+bool IsLeftOut(const pb::Message& message, const Field& field) {
+  constexpr std::array<std::string_view, 4> kOptional = {"teams", "kept_rooms", "reclaims_for",
+                                                         "reclaimed_from"};
+  if (std::ranges::find(kOptional, field.name()) == kOptional.end()) return false;
+  const pb::Reflection& read = *message.GetReflection();
+  return field.is_repeated() ? read.FieldSize(message, &field) == 0 : !read.HasField(message, &field);
+}
 
 // Lays values out as they come: a large cluster's cards would take hundreds of megabytes as a tree.
 class Printer {
@@ -90,6 +100,7 @@ class Printer {
   }
 
   void Member(const pb::Message& message, const Field& field) {
+    if (IsLeftOut(message, field)) return;
     Key(field.json_name());
     if (!field.is_repeated()) return Value(message, field, -1);
     if (field.is_map()) return Map(message, field);
@@ -153,6 +164,14 @@ void WriteCards(Printer& printer, const char* key,
   printer.Key(key).Array(ids, [&](const std::string& card) { printer.String(card); });
 }
 
+void WriteReclaimedVictims(Printer& printer, const v1::Decision& decision) {
+  printer.Key("reclaimedFrom").Nest("{}", [&] {
+    for (const v1::Victim& victim : decision.victims()) {
+      if (!victim.reclaimed_from().empty()) printer.Key(victim.pod().name()).String(victim.reclaimed_from());
+    }
+  });
+}
+
 void WriteDecision(Printer& printer, const v1::PlanBacklogResponse& entry, int index) {
   const v1::PodRef& pod = entry.pods(index);
   const v1::Decision& decision = entry.decision();
@@ -168,7 +187,8 @@ void WriteDecision(Printer& printer, const v1::PlanBacklogResponse& entry, int i
   printer.Key("priority").Number(PriorityOf(entry, index));
   printer.Members(placement,
                   {"dialect", "shares", "whole_gpu_count", "device_counts", "claims", "awaited_pods"});
-  printer.Members(decision, {"gang", "lower_bound", "needs_approval", "retry_time"});
+  printer.Members(decision, {"gang", "lower_bound", "needs_approval", "retry_time", "reclaims_for"});
+  if (!decision.reclaims_for().empty()) WriteReclaimedVictims(printer, decision);
   if (entry.outcome_before() != v1::OUTCOME_UNSPECIFIED) printer.Members(entry, {"outcome_before"});
 }
 

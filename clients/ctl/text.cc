@@ -83,6 +83,10 @@ std::string Cards(int64_t thousandths) {
   return number.erase(number.find_last_not_of('0') + 1) + " cards";
 }
 
+std::string InCards(int64_t thousandths) {
+  return absl::StrFormat("%.2f", static_cast<double>(thousandths) / 1000);
+}
+
 std::string Share(double part) { return Cards(std::max<int64_t>(std::llround(1000 * part), 1)); }
 
 std::string Age(absl::Duration duration) {

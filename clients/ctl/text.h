@@ -50,6 +50,9 @@ Text Spaces(int count);
 // Thousandths of a card as "0.44 cards", or "1 card".
 std::string Cards(int64_t thousandths);
 
+// The same as a bare number for a column, such as "0.44".
+std::string InCards(int64_t thousandths);
+
 // A part of a card, from 0 to 1, in the same words.
 std::string Share(double part);
 

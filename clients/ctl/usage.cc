@@ -5,16 +5,13 @@
 #include "absl/strings/str_join.h"
 #include "clients/ctl/commands.h"
 #include "clients/ctl/json.h"
+#include "clients/ctl/team_table.h"
 #include "core/base/status.h"
 
 namespace cardroom::ctl {
 namespace {
 
 using UsageRows = google::protobuf::RepeatedPtrField<v1::UsageRow>;
-
-std::string InCards(int64_t thousandths) {
-  return absl::StrFormat("%.2f", static_cast<double>(thousandths) / 1000);
-}
 
 std::string Gib(int64_t bytes) { return absl::StrFormat("%.1f GiB", static_cast<double>(bytes) / (1 << 30)); }
 
@@ -123,6 +120,24 @@ void PrintLargestFits(Terminal& terminal, const v1::GetUsageResponse& usage, con
   table.Print(terminal);
 }
 
+void PrintKeptRooms(const Context& context, const v1::GetUsageResponse& usage) {
+  if (usage.kept_rooms().empty()) return;
+  Table table({{"KEPT FOR"},
+               {"PRIORITY", Align::kRight},
+               {"IDLE", Align::kRight},
+               {"SINCE", Align::kRight},
+               {"ENDS IN", Align::kRight},
+               {"NODES"}});
+  for (const v1::KeptRoom& kept : usage.kept_rooms()) {
+    table.Row({kept.gang().empty() ? kept.pod().name() : "gang " + kept.gang(), absl::StrCat(kept.priority()),
+               InCards(kept.idle_share_millis()), Age(context.now - ToTime(kept.create_time())),
+               Age(ToTime(kept.expire_time()) - context.now),
+               Listing({kept.nodes().begin(), kept.nodes().end()}, context.list_limit())});
+  }
+  context.terminal.Heading("Room that is kept for jobs that have waited long");
+  table.Print(context.terminal);
+}
+
 void PrintUsage(const Context& context, const v1::GetUsageResponse& usage, const CardParts& known) {
   Terminal& terminal = context.terminal;
   if (usage.namespaces().empty()) {
@@ -138,6 +153,8 @@ void PrintUsage(const Context& context, const v1::GetUsageResponse& usage, const
     terminal.Line();
     PrintUsageRows(context, "MODEL", usage.models(), nullptr);
   }
+  PrintTeams(context, usage);
+  PrintKeptRooms(context, usage);
   if (usage.room().empty())
     return terminal.Line(context.flags.node_selector.empty() ? "No node has GPUs."
                                                              : "No GPU node has those labels.");

@@ -33,6 +33,8 @@ std::string AuditLine(const Event& event) {
                            {"gpuHoursAtRisk", event.victim->gpu_hours_at_risk()},
                            {"gpuShare", static_cast<double>(event.victim->share) / 1000},
                            {"controller", documents::Printable(controller)}});
+    if (event.is_reclaim())
+      line.update({{"reclaimedFor", event.grounds.team}, {"reclaimedFrom", event.victim->reclaimed_from}});
     for (const DeviceClaimRef& ref : pod.device_claims) {
       if (!ref.claim.empty()) line["victim"]["claims"].push_back(ref.claim);
     }

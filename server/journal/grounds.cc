@@ -28,7 +28,8 @@ Choice ChoiceOf(const Plan& plan) {
 Grounds GroundsOf(const Plan& plan) {
   return {.choice = ChoiceOf(plan),
           .approved = FindReason(plan, "NEEDS_APPROVAL") != nullptr,
-          .over_budget = plan.cost.budget_violations > 0};
+          .over_budget = plan.cost.budget_violations > 0,
+          .team = plan.reclaims_for};
 }
 
 const char* Name(Choice choice) { return kChoiceNames.at(static_cast<size_t>(choice)); }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "core/model/decision.h"
@@ -22,6 +23,7 @@ struct Grounds {
   Choice choice = Choice::kUnknown;
   bool approved = false;
   bool over_budget = false;  // The search knew that the plan exceeds a disruption budget.
+  std::string team;          // Plan::reclaims_for.
 
   auto operator<=>(const Grounds&) const = default;
 };

@@ -19,11 +19,33 @@ void Log(const Event& event) {
   const std::string pod = !event.pod ? "" : event.pod->name.empty() ? event.pod->uid : event.pod->Key();
   const std::string subject = event.gang.empty() ? pod : "gang " + event.gang;
   Log(event.kind == Event::Kind::kFailed ? Severity::kWarning : Severity::kInfo,
-      absl::StrCat(subject, ": ", Name(event.kind), ": ", event.message));
+      absl::StrCat(subject, ": ", Name(event.kind), ": ", event.message,
+                   event.is_reclaim() ? ", reclaimed for team " + event.grounds.team : ""));
+}
+
+Reclaims& Reclaims::operator+=(const Reclaims& other) {
+  victims += other.victims;
+  share += other.share;
+  gpu_hours += other.gpu_hours;
+  return *this;
+}
+
+TeamReclaims& Journal::ReclaimsOf(const std::string& team) {
+  return reclaims_[reclaims_.size() < kMostTeams || reclaims_.contains(team) ? team : ""];
+}
+
+std::map<std::string, TeamReclaims> Journal::reclaims() const {
+  const MutexLock lock(mutex_);
+  return reclaims_;
 }
 
 EventPtr Journal::Add(Event event) {
   const MutexLock lock(mutex_);
+  if (event.victim && event.is_reclaim()) {
+    const Reclaims one = {1, event.victim->share, event.victim->gpu_hours_at_risk()};
+    ReclaimsOf(event.grounds.team).for_it += one;
+    ReclaimsOf(event.victim->reclaimed_from).from_it += one;
+  }
   event.sequence = ++last_;
   if (events_.size() == kCapacity) events_.pop_front();
   events_.push_back(std::make_shared<const Event>(std::move(event)));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -44,6 +45,11 @@ struct Event {
   Grounds grounds;            // For kEvicted.
   absl::Time time;
   int64_t sequence = 0;
+
+  // Whether it is the eviction of a borrower, from Victim::reclaimed_from for Grounds::team.
+  bool is_reclaim() const {
+    return kind == Kind::kEvicted && victim && !victim->reclaimed_from.empty() && !grounds.team.empty();
+  }
 };
 
 using EventPtr = std::shared_ptr<const Event>;
@@ -54,10 +60,25 @@ const char* Name(Event::Kind kind);
 // Writes the event to the log, and an eviction to the audit trail too.
 void Log(const Event& event) CARDROOM_UNLOCKED;
 
+// Pods that were evicted to give a team its guarantee.
+struct Reclaims {
+  int64_t victims = 0;
+  int64_t share = 0;     // Thousandths of a card.
+  double gpu_hours = 0;  // At risk.
+
+  Reclaims& operator+=(const Reclaims& other);
+};
+
+struct TeamReclaims {
+  Reclaims for_it;
+  Reclaims from_it;
+};
+
 // Thread-safe. Keeps the last kCapacity events; a reader that falls behind misses some.
 class Journal {
  public:
   static constexpr size_t kCapacity = 1000;
+  static constexpr size_t kMostTeams = 100'000;  // The reclaims of later ones are kept under the empty name.
 
   // Numbers it, from 1.
   EventPtr Add(Event event);
@@ -65,11 +86,17 @@ class Journal {
   // The events after `sequence`. If there are none it waits for one, up to `timeout`.
   std::vector<EventPtr> After(int64_t sequence, absl::Duration timeout) const;
 
+  // Since the start, by team.
+  std::map<std::string, TeamReclaims> reclaims() const;
+
  private:
+  TeamReclaims& ReclaimsOf(const std::string& team) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
   mutable Mutex mutex_;
   mutable std::condition_variable_any added_;
   std::deque<EventPtr> events_ ABSL_GUARDED_BY(mutex_);
   int64_t last_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::map<std::string, TeamReclaims> reclaims_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace cardroom::server

@@ -6,6 +6,7 @@
 #include "adapters/access/addresses.h"
 #include "adapters/documents/printable.h"
 #include "server/metrics/gauges.h"
+#include "server/metrics/team_metrics.h"
 
 namespace cardroom::server {
 namespace {
@@ -14,19 +15,20 @@ namespace {
 constexpr size_t kMaxScrapes = 8;
 constexpr size_t kMaxConnections = 1000;
 
-http::Reply Metrics(Engine& engine, Meter& meter, std::string_view query) {
+http::Reply Metrics(Engine& engine, Meter& meter, TeamCounters& teams, std::string_view query) {
   const bool current = query.empty() || query == "hami=current";
   const bool legacy = query.empty() || query == "hami=legacy";
   if (!current && !legacy && query != "hami=none") {
     return http::PlainReply(400, "the query must be hami=current, hami=legacy or hami=none");
   }
-  const auto stream = [&engine, &meter, current, legacy](const http::Send& send_text) {
+  const auto stream = [&engine, &meter, &teams, current, legacy](const http::Send& send_text) {
     const auto send = [&](prometheus::MetricFamily family) {
       std::vector<prometheus::MetricFamily> one;
       one.push_back(std::move(family));
       send_text(prometheus::TextSerializer().Serialize(one));
     };
     for (prometheus::MetricFamily& family : meter.Collect(*engine.view())) send(std::move(family));
+    teams.Scrape(*engine.view(), engine.guarded().journal().reclaims(), send);
     ServerGauges(engine, send);
     if (!engine.CheckReady().ok()) return;
     const ViewPtr view = engine.view();
@@ -50,9 +52,11 @@ absl::StatusOr<std::unique_ptr<http::Server>> ServeMetrics(Engine& engine, Meter
                                       documents::Quoted(address));
   }
   http::Routes routes;
-  routes.Get(
-      "/metrics", [&](const http::Request& request) { return Metrics(engine, meter, request.query); },
-      kMaxScrapes);
+  const auto metrics = [&engine, &meter,
+                        teams = std::make_shared<TeamCounters>()](const http::Request& request) {
+    return Metrics(engine, meter, *teams, request.query);
+  };
+  routes.Get("/metrics", metrics, kMaxScrapes);
   routes.Get("/healthz", [](const http::Request&) { return http::PlainReply(200, "ok"); });
   routes.Get("/readyz", [&](const http::Request&) { return Readiness(engine); });
   auto server = http::Server::Start(

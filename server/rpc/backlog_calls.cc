@@ -1,6 +1,7 @@
 // cardroom.v1.Cluster.PlanBacklog and PlanManifests.
 #include "core/base/status.h"
 #include "core/what_if/affected.h"
+#include "server/engine/broken_quotas.h"
 #include "server/manifests/apply_manifests.h"
 #include "server/rpc/calls.h"
 #include "server/rpc/inputs.h"
@@ -44,6 +45,13 @@ absl::Status SendAffected(const std::vector<BacklogEntry>& affected,
   return absl::OkStatus();
 }
 
+void WarnOfNewlyBroken(const View& before, const View& after, std::vector<std::string>& warnings) {
+  const std::vector<std::string> known = WarningsOfBrokenQuotas(before);
+  for (std::string& warning : WarningsOfBrokenQuotas(after)) {
+    if (std::ranges::count(known, warning) == 0) warnings.push_back(std::move(warning));
+  }
+}
+
 }  // namespace
 
 absl::Status Handle(const Call& call, const v1::PlanBacklogRequest& in,
@@ -69,7 +77,9 @@ absl::Status Handle(const Call& call, const v1::PlanManifestsRequest& in,
   Cluster copy = call.engine.guarded().CopyCluster();
   std::optional<Cluster> unchanged;
   if (copy.store().waiting_gpu_pod_count() > 0) unchanged = copy;
+  const ViewPtr before = copy.view();
   CARDROOM_ASSIGN(applied, ApplyManifests(manifests, context, copy));
+  if (context.config.settings.teams) WarnOfNewlyBroken(*before, *copy.Publish(context.now), applied.warnings);
 
   v1::PlanManifestsResponse first;
   AddWarnings(applied.warnings, first.mutable_warnings());

@@ -58,6 +58,7 @@ void WriteEvent(const Event& event, v1::WatchDecisionsResponse* out) {
   out->set_node(event.node);
   out->set_reservation_id(event.reservation);
   out->set_plan_id(event.plan_id);
+  if (event.is_reclaim()) out->set_reclaims_for(Utf8(event.grounds.team));
 }
 
 bool Concerns(const Event& event, const std::string& ns) {

@@ -3,7 +3,9 @@
 #include <functional>
 
 #include "core/base/status.h"
+#include "core/fit/kept_room.h"
 #include "core/usage/free_room.h"
+#include "core/usage/team_shares.h"
 #include "server/rpc/calls.h"
 #include "server/rpc/inputs.h"
 #include "server/rpc/messages.h"
@@ -73,6 +75,58 @@ void WriteRoom(std::string_view model, const ModelRoom& room, v1::ModelRoom* out
   if (room.part_of_card.node != nullptr) WriteFit(room.part_of_card, out->mutable_part_of_card());
 }
 
+void WriteTeamShare(const TeamShare& share, v1::TeamShare* out) {
+  out->set_vendor(Utf8(std::string(share.vendor)));
+  out->set_min_share_millis(share.min);
+  out->set_limited(share.max.has_value());
+  out->set_max_share_millis(share.max.value_or(0));
+  out->set_running_share_millis(share.used);
+  out->set_leaving_share_millis(share.leaving);
+  out->set_held_share_millis(share.held);
+  out->set_borrowed_share_millis(share.borrowed);
+}
+
+void WriteReclaims(const Reclaims& reclaims, v1::Reclaims* out) {
+  out->set_victim_count(reclaims.victims);
+  out->set_gpu_share_millis(reclaims.share);
+  out->set_gpu_hours_at_risk(reclaims.gpu_hours);
+}
+
+void WriteTeams(const View& view, const Journal& journal, v1::GetUsageResponse* out) {
+  if (view.teams == nullptr) return;
+  std::map<std::string, TeamReclaims> reclaims = journal.reclaims();
+  const std::vector<Team>& teams = view.teams->teams;
+  for (int32_t id = 0; id < std::ssize(teams); ++id) {
+    const Team& team = teams[id];
+    v1::TeamUsage* written = out->add_teams();
+    written->set_name(Utf8(team.name));
+    written->set_quota(Utf8(team.object));
+    if (team.parent != kNoTeam) written->set_parent(Utf8(teams[team.parent].name));
+    written->set_problem(Utf8(team.problem));
+    for (const TeamShare& share : SharesOfTeam(view, id)) WriteTeamShare(share, written->add_shares());
+    WriteReclaims(reclaims[team.name].for_it, written->mutable_reclaimed_for());
+    WriteReclaims(reclaims[team.name].from_it, written->mutable_reclaimed_from());
+  }
+}
+
+void WriteKeptRoom(const Keep& keep, const View& view, v1::KeptRoom* out) {
+  Write(*keep.pod, out->mutable_pod());
+  out->set_gang(keep.gang);
+  out->set_priority(keep.priority);
+  for (const KeptNode& node : keep.nodes) out->add_nodes(node.name);
+  out->set_idle_share_millis(IdleShareOf(keep, view));
+  Write(keep.since, out->mutable_create_time());
+  Write(keep.until, out->mutable_expire_time());
+}
+
+void WriteKeptRooms(const View& view, absl::Time now, absl::FunctionRef<bool(const Pod&)> selected,
+                    v1::GetUsageResponse* out) {
+  if (view.kept == nullptr) return;
+  for (const Keep& keep : view.kept->keeps) {
+    if (keep.InForce(now) && selected(*keep.pod)) WriteKeptRoom(keep, view, out->add_kept_rooms());
+  }
+}
+
 // As FixedSize, for Ascend's hard split.
 std::optional<int64_t> LargestTemplate(const hami::Options& options, const Card& card, int64_t memory) {
   if (card.family.empty() || card.mode == hami::kSoftSplit) return std::nullopt;
@@ -109,6 +163,7 @@ absl::Status Handle(const Call& call, const v1::GetUsageRequest& in, v1::GetUsag
   CARDROOM_ASSIGN(pods, ReadSelector("pod_selector", in.pod_selector()));
   CARDROOM_ASSIGN(nodes, ReadSelector("node_selector", in.node_selector()));
   CARDROOM_RETURN_IF_ERROR(call.engine.CheckReady());
+  call.engine.ReviewKeeps();
   auto [view, waiting] = ViewAndWaitingPods(call.engine);
   LookUpClaims(call.engine, waiting);
   const std::vector<GpuUser> users = ListGpuUsers(*view, waiting);
@@ -120,6 +175,11 @@ absl::Status Handle(const Call& call, const v1::GetUsageRequest& in, v1::GetUsag
       usage.Add(user);
   }
   WriteUsage(usage, out);
+  WriteTeams(*view, call.engine.guarded().journal(), out);
+  const auto is_selected = [&](const Pod& pod) {
+    return pods.Matches(pod.labels) && (in.pod_namespace().empty() || pod.ns == in.pod_namespace());
+  };
+  WriteKeptRooms(*view, call.engine.guarded().Now(), is_selected, out);
 
   const FreeRoom room = FindFreeRoom(
       *view, nodes, users, std::bind_front(LargestTemplate, std::cref(call.engine.config().dialects.hami)));

@@ -105,6 +105,7 @@ void Write(const Victim& victim, v1::Victim* out) {
   out->set_gpu_hours_at_risk(victim.gpu_hours_at_risk());
   out->set_group(victim.group);
   out->set_exceeded_budget(victim.budget);
+  out->set_reclaimed_from(Utf8(victim.reclaimed_from));
   if (victim.pod->started) Write(*victim.pod->started, out->mutable_start_time());
 }
 
@@ -122,6 +123,7 @@ void Write(const Reservation& reservation, v1::Reservation* out) {
   }
   for (const Victim& victim : reservation.plan->victims) Write(victim, out->add_victims());
   WriteCost(reservation.plan->cost, out->mutable_cost());
+  out->set_reclaims_for(Utf8(reservation.plan->reclaims_for));
   out->set_ready(reservation.ready());
   Write(reservation.created, out->mutable_create_time());
   Write(reservation.expires, out->mutable_expire_time());
@@ -139,6 +141,7 @@ void WriteSummary(const Decision& decision, const std::string& gang, v1::Decisio
   if (decision.retry_at != absl::InfiniteFuture()) Write(decision.retry_at, out->mutable_retry_time());
   out->mutable_displaced_reservation_ids()->Add(decision.displaced.begin(), decision.displaced.end());
   out->set_step_count(decision.steps);
+  out->set_reclaims_for(Utf8(decision.reclaims_for));
 }
 
 void Write(const Decision& decision, const std::string& gang, v1::Decision* out) {

@@ -49,11 +49,11 @@ std::string WriteMarker(const Marker& marker) {
   return object.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
-std::vector<std::string> WarningsOf(const Marker& marker) {
+std::vector<std::string> WarningsOf(const Marker& marker, bool teams) {
   std::vector<std::string> warnings;
   warnings.reserve(marker.forbidden.size());
   for (const std::string& kind : marker.forbidden) {
-    if (kind == server::kClaimsKind) continue;
+    if (kind == server::kClaimsKind || (kind == kTeamsKind && !teams)) continue;
     warnings.push_back("whoever took the snapshot could not list " + documents::Printable(kind) +
                        "; planning without them");
   }

@@ -118,7 +118,8 @@ void Renamer::AppendResource(std::string_view name, std::string& out) {
     return true;
   };
   if (!keep("requests.")) keep("limits.");
-  keep(kube::kClassResourcePrefix);
+  // In a team's quota, a class's name says whose cards it stands for, as a driver's does.
+  if (keep(kube::kClassResourcePrefix)) return AppendDriver(name, out);
   AppendName(name, out);
 }
 

@@ -21,6 +21,13 @@ namespace {
 
 constexpr int64_t kObjectsPerProgress = 500;
 
+bool IsMalformedTeam(const kube::Value& value) {
+  const auto* of_koordinator = std::get_if<ElasticQuota>(&value);
+  if (of_koordinator != nullptr) return of_koordinator->team && !of_koordinator->team->problem.empty();
+  const auto* team = std::get_if<TeamQuota>(&value);
+  return team != nullptr && !team->problem.empty();
+}
+
 // Gathers the excerpts of a source's objects.
 class Collector final : private kubeapi::Sink {
  public:
@@ -66,7 +73,10 @@ class Collector final : private kubeapi::Sink {
     for (const kubeapi::Source& source : server::SourcesOf(converter_)) {
       if (source.group == kube::kDraApi && claims != server::ClaimAccess::kReadable) continue;
       list_start_ = objects_.size();
-      CARDROOM_RETURN_IF_ERROR(server::ListOnce(*client, source, *this, options_.on_warning));
+      const bool used = config_.settings.teams || source.At("").Name() != kTeamsKind;
+      CARDROOM_RETURN_IF_ERROR(server::ListOnce(*client, source, *this, [&](const std::string& warning) {
+        if (used) options_.on_warning(warning);
+      }));
     }
     if (claims == server::ClaimAccess::kForbidden) marker_.forbidden.emplace_back(server::kClaimsKind);
     if (claims != server::ClaimAccess::kReadable && any_claims_)
@@ -88,6 +98,7 @@ class Collector final : private kubeapi::Sink {
   struct Doubt {
     std::string title;
     size_t warning_count = 0;
+    bool malformed_team = false;
   };
 
   void UseDeviceConfig(const hami::DeviceConfig& read) {
@@ -102,13 +113,15 @@ class Collector final : private kubeapi::Sink {
     Excerpt excerpt = TakeExcerpt(object, converter_);
     for (const std::string& warning : excerpt.warnings) options_.on_warning(warning);
     if (excerpt.json.empty()) return;
+    const bool malformed_team =
+        object.kind == "ElasticQuota" && IsMalformedTeam(converter_.Convert(object).value);
     // A policy's names are checked, and their codes may be longer.
-    if (!excerpt.warnings.empty() || object.kind == "PreemptionPolicy") {
+    if (!excerpt.warnings.empty() || malformed_team || object.kind == "PreemptionPolicy") {
       const std::string ns(TextOf(object.root["metadata"]["namespace"]));
       const std::string name(TextOf(object.root["metadata"]["name"]));
       doubts_[objects_.size()] = {
           std::string(object.kind) + " " + documents::Printable(ns.empty() ? name : ns + "/" + name),
-          excerpt.warnings.size()};
+          excerpt.warnings.size(), malformed_team};
     }
     if (anonymizer_) anonymizer_->Learn(excerpt.json);
     objects_.push_back(std::move(excerpt.json));
@@ -116,7 +129,8 @@ class Collector final : private kubeapi::Sink {
 
   absl::Status AddMarker(const documents::Object& object) {
     CARDROOM_ASSIGN(marker, ReadMarker(object, options_.file));
-    for (const std::string& warning : WarningsOf(marker)) options_.on_warning(warning);
+    for (const std::string& warning : WarningsOf(marker, config_.settings.teams))
+      options_.on_warning(warning);
     saved_at_ = marker.time;
     marker_.forbidden.insert(marker_.forbidden.end(), marker.forbidden.begin(), marker.forbidden.end());
     return absl::OkStatus();
@@ -124,7 +138,9 @@ class Collector final : private kubeapi::Sink {
 
   void CheckReadsAlike(const std::string& json, const Doubt& doubt) const {
     const auto again = converter_.ConvertText(json);
-    if (again.ok() && again->size() == 1 && again->front().warnings.size() == doubt.warning_count) return;
+    if (again.ok() && again->size() == 1 && again->front().warnings.size() == doubt.warning_count &&
+        IsMalformedTeam(again->front().value) == doubt.malformed_team)
+      return;
     options_.on_warning(doubt.title +
                         ": it reads otherwise in the snapshot, so a replay may decide otherwise");
   }

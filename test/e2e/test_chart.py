@@ -168,6 +168,14 @@ def test_rights_are_those_of_the_example(tmp_path: Path) -> None:
         assert rights(*roles) == example - {unused}
 
 
+def test_teams_add_only_the_right_of_their_example(default: dict[str, Json], tmp_path: Path) -> None:
+    found = render(tmp_path, {"config": {"teams": {"quotas": "ElasticQuota"}}})
+    example, _ = yaml.safe_load_all((ROOT / "examples" / "teams" / "rbac.yaml").read_text())
+    role = "ClusterRole/cardroom-read"
+    assert rights(found[role]) ^ rights(default[role]) == rights(example)
+    assert config_in(found["ConfigMap/cardroom-server"])["teams"] == {"quotas": "ElasticQuota"}
+
+
 def test_scheduler_configs_are_those_of_the_examples(default: dict[str, Json], tmp_path: Path) -> None:
     def for_host(host: str) -> object:
         text = json.dumps(config_in(render(tmp_path, {"host": host})["ConfigMap/cardroom-host"]))

@@ -60,6 +60,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The kubelet of {{ $labels.node }} keeps rejecting GPU pods. Check its device plugin."
+      - alert: CardroomTeamQuotaBroken
+        expr: max by (team) (cardroom_team_broken) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The quota of team {{ $labels.team }} is broken, so its pods evict nobody."
       - alert: CardroomSlowCalls
         expr: >-
           histogram_quantile(0.99, sum by (le, method)

@@ -48,6 +48,11 @@ rules:
   - apiGroups: [kai.scheduler, kueue.x-k8s.io]
     resources: [topologies]
     verbs: [list, watch]
+  {{- if dig "teams" "quotas" "None" .Values.config | ne "None" }}
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [elasticquotas]
+    verbs: [list, watch]
+  {{- end }}
   {{- if include "cardroom.dra" . }}
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims, deviceclasses]

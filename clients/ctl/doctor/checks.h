@@ -22,6 +22,8 @@ class Client;
 
 namespace cardroom::doctor {
 
+inline constexpr std::string_view kQuotaPlural = "elasticquotas";  // Of both kinds that make teams.
+
 // A check's findings, without their `check`. None means that all is well.
 using Findings = absl::StatusOr<std::vector<Finding>>;
 
@@ -104,6 +106,9 @@ Findings CheckWebhooks(kubeapi::Client& api);
 // Compares with the installed chart's config, unless `config` was given as a file.
 Findings CheckHamiSettings(kubeapi::Client& api, const Options& options, const server::Config& config);
 Findings CheckPods(const PodSurvey& pods);
+// Takes the warnings that it reports out of `load_warnings`.
+Findings CheckTeams(kubeapi::Client& api, const kube::Converter& converter, const client::Client& server,
+                    std::vector<std::string>& load_warnings);
 Findings CheckCards(const client::Client& server, std::vector<std::string> load_warnings);
 Findings CheckBacklog(const client::Client& server);
 

@@ -58,17 +58,24 @@ class Report {
 };
 
 // The check of HAMi's settings reports the warnings of `devices`.
-void AddPlanning(Report& report, const Options& options, const hami::DeviceConfig& devices) {
+void AddPlanning(Report& report, kubeapi::Client& api, const Options& options,
+                 const kube::Converter& converter, const hami::DeviceConfig& devices) {
+  const bool teams = converter.options().teams;
   std::vector<std::string> warnings;
   const auto embedded =
       server::Embedded::Start({.kubeconfig = options.kubeconfig,
                                .context = options.context,
                                .config = options.config,
+                               .teams = teams,
                                .on_warning = [&](const std::string& text) { warnings.push_back(text); }});
   for (const std::string& warning : devices.warnings) std::erase(warnings, warning);
   const auto server = [&] {
     return client::Client((*embedded)->channel(), {.stream_timeout = absl::InfiniteDuration()});
   };
+  if (teams) {
+    report.Add("teams", "Every team's quota is sound",
+               embedded.ok() ? CheckTeams(api, converter, server(), warnings) : embedded.status());
+  }
   report.Add("cards", "No card is over-committed, and every GPU node can be used",
              embedded.ok() ? CheckCards(server(), std::move(warnings)) : embedded.status());
   report.Add("backlog", "The pending pods would evict nobody",
@@ -164,6 +171,7 @@ absl::StatusOr<std::vector<Finding>> Examine(const Options& options) {
   CARDROOM_ASSIGN(servers, ServersConfig(*api, options, config));
   servers.dialects.hami.vendors = devices.vendors;
   config.dialects.kube.claims = servers.dra;
+  config.dialects.kube.teams = servers.settings.teams;
   CARDROOM_ASSIGN(converter, dialects::MakeConverter(config.dialects));
 
   Report report;
@@ -185,7 +193,7 @@ absl::StatusOr<std::vector<Finding>> Examine(const Options& options) {
                *std::move(found));
   }
   report.Add("pods", "Cardroom can serve every GPU pod", pods.ok() ? CheckPods(*pods) : pods.status());
-  AddPlanning(report, options, devices);
+  AddPlanning(report, *api, options, converter, devices);
   CARDROOM_RETURN_IF_ERROR(report.status());
   return report.findings();
 }

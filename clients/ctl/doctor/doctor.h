@@ -32,16 +32,16 @@ enum class Severity : uint8_t {
 
 // Its texts come from the cluster, so they are not safe to print as they are.
 struct Finding {
-  std::string check;  // rights, allocators, webhooks, hami, dra, pods, cards or backlog.
+  std::string check;  // rights, allocators, webhooks, hami, dra, pods, teams, cards or backlog.
   Severity severity = Severity::kOk;
   std::string summary;
   std::vector<std::string> items;  // The objects or rights that it is about.
   std::string advice;              // What to do. Empty only with kOk.
 };
 
-// Each check gives at least one finding, also if the caller may not read what it needs. Only `dra` gives
-// none, in a cluster that does not use that. InvalidArgument or NotFound for a file that cannot be used; any
-// other error means that the API server did not answer.
+// Each check gives at least one finding, also if the caller may not read what it needs. Only `dra` and
+// `teams` give none, in a cluster that does not use them. InvalidArgument or NotFound for a file that cannot
+// be used; any other error means that the API server did not answer.
 absl::StatusOr<std::vector<Finding>> Examine(const Options& options);
 
 }  // namespace cardroom::doctor

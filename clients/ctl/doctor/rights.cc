@@ -31,11 +31,14 @@ std::string Describe(const Right& right) {
                       part("/", right.subresource), part(" ", right.name), part(" in ", right.ns));
 }
 
-// A server that may not look for policies evicts nobody, so that right counts even without the CRD.
+// A server that may not look for policies, or for the quotas of its teams, evicts nobody. So those rights
+// count even without the CRDs.
 absl::StatusOr<std::vector<Right>> ReadRights(kubeapi::Client& api, const kube::Converter& converter) {
   std::vector<Right> rights = {{{"get"}, "", "nodes"}, {{"get"}, "", "pods"}};
   for (const kubeapi::Source& source : server::SourcesOf(converter)) {
-    if (source.optional && !source.group.empty() && source.group != kPolicyGroup) {
+    const bool needed =
+        source.group == kPolicyGroup || (converter.options().teams && source.plural == kQuotaPlural);
+    if (source.optional && !source.group.empty() && !needed) {
       CARDROOM_ASSIGN(served, IsServed(api, source));
       if (!served) continue;
     }
@@ -129,9 +132,12 @@ Findings CheckRights(kubeapi::Client& api, const Options& options, const std::st
 
   const std::optional<NamespacedName>& account = options.service_account;
   const std::string who = account ? account->ns + "/" + account->name : "The kubeconfig's user";
+  std::vector<std::string> more;
+  if (claims) more.emplace_back("examples/dra/rbac.yaml");
+  if (converter.options().teams) more.emplace_back("examples/teams/rbac.yaml");
   const std::string grant =
       absl::StrCat("The chart grants these, and so does examples/kube-scheduler/rbac.yaml",
-                   claims ? " with examples/dra/rbac.yaml." : ".");
+                   more.empty() ? "" : " with ", absl::StrJoin(more, " and "), ".");
   const std::string other = account ? "" : " If the server runs as another account, give --service-account.";
   std::vector<Finding> findings;
   AddIfAny(findings, {.severity = Severity::kProblem,

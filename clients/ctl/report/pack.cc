@@ -74,6 +74,40 @@ Json PackRoom(const v1::ModelRoom& room, const std::map<std::string, double>& pa
           {"partOfCard", PackFit(room.part_of_card())}};
 }
 
+Json PackTeam(const v1::TeamUsage& team) {
+  const auto pack_share = [](const v1::TeamShare& share) {
+    return Json{{"vendor", Shown(share.vendor())},
+                {"min", share.min_share_millis()},
+                {"max", share.limited() ? Json(share.max_share_millis()) : Json()},
+                {"running", share.running_share_millis()},
+                {"leaving", share.leaving_share_millis()},
+                {"held", share.held_share_millis()},
+                {"borrowed", share.borrowed_share_millis()}};
+  };
+  const auto pack_reclaims = [](const v1::Reclaims& reclaims) {
+    return Json{{"pods", reclaims.victim_count()}, {"share", reclaims.gpu_share_millis()}};
+  };
+  return {{"name", Shown(team.name())},
+          {"parent", Shown(team.parent())},
+          {"problem", Shown(team.problem())},
+          {"shares", Rows(team.shares(), pack_share)},
+          {"reclaimedFor", pack_reclaims(team.reclaimed_for())},
+          {"reclaimedFrom", pack_reclaims(team.reclaimed_from())}};
+}
+
+std::string ToTheMinute(absl::Time time) {
+  return absl::FormatTime("%Y-%m-%d %H:%M UTC", time, absl::UTCTimeZone());
+}
+
+Json PackKeptRoom(const v1::KeptRoom& kept) {
+  return {{"job", Shown(kept.gang().empty() ? kept.pod().name() : "gang " + kept.gang())},
+          {"priority", kept.priority()},
+          {"nodes", Rows(kept.nodes(), Shown)},
+          {"idle", kept.idle_share_millis()},
+          {"since", ToTheMinute(absl::FromUnixSeconds(kept.create_time().seconds()))},
+          {"until", ToTheMinute(absl::FromUnixSeconds(kept.expire_time().seconds()))}};
+}
+
 // Gives each distinct key a position in a list of texts.
 class TextTable {
  public:
@@ -101,7 +135,7 @@ class Packer {
   Json PackAll() && {
     const v1::GetUsageResponse& usage = contents_.usage;
     Json all = {
-        {"time", absl::FormatTime("%Y-%m-%d %H:%M UTC", contents_.time, absl::UTCTimeZone())},
+        {"time", ToTheMinute(contents_.time)},
         {"namespace", Shown(contents_.pod_namespace)},
         {"selector", Shown(contents_.node_selector)},
         {"warnings", Rows(contents_.warnings, [](const std::string& text) { return Json(Shown(text)); })},
@@ -112,6 +146,8 @@ class Packer {
         {"models", Rows(usage.models(), PackUsageRow)},
         {"room", Rows(usage.room(),
                       [&](const v1::ModelRoom& room) { return PackRoom(room, contents_.part_shares); })}};
+    if (!usage.teams().empty()) all["teams"] = Rows(usage.teams(), PackTeam);
+    if (!usage.kept_rooms().empty()) all["kept"] = Rows(usage.kept_rooms(), PackKeptRoom);
     all["nodes"] = Rows(contents_.cards.nodes(), [&](const v1::NodeCards& node) { return PackNode(node); });
     all["pending"] = Rows(contents_.pending, [&](const Pending& pending) { return PackPending(pending); });
     all["texts"] = texts_.Take();

@@ -22,6 +22,7 @@ struct Losses {
       nodes.insert(victim.pod->node);
       priorities.insert(victim.priority);
       gpu_hours += victim.gpu_hours_at_risk();
+      reclaimed = reclaimed && eviction.is_reclaim();
       with_group = with_group || !victim.group.empty();
       if (documents::IsIn(victim.group, ns)) groups.insert(victim.group);
       if (!victim.budget.empty()) budgets.insert(victim.budget);
@@ -35,6 +36,7 @@ struct Losses {
   std::set<std::string> nodes;
   std::set<int32_t> priorities;
   double gpu_hours = 0;
+  bool reclaimed = true;  // All of them are.
   bool with_group = false;
   std::set<std::string> groups;  // Not a gang of another namespace that theirs is linked to.
   std::set<std::string> budgets;
@@ -52,6 +54,10 @@ std::string ForWhom(const Event& eviction, const Losses& losses) {
   absl::StrAppend(&text, gang ? "its gang " + eviction.gang : own ? "it" : "work in another namespace");
   if (eviction.grounds.choice == Choice::kReclaimed)
     return text + ", whose queue is reclaiming its share regardless of priority.";
+  if (losses.reclaimed) {
+    return absl::StrCat(text, ". The room was reclaimed for team ", eviction.grounds.team,
+                        ", which is within its guarantee, from a team that had borrowed beyond its own.");
+  }
   const bool outranks = !preemptor.name.empty() && eviction.priority > *losses.priorities.rbegin();
   return text + (!outranks      ? "."
                  : own && !gang ? " at a higher priority."

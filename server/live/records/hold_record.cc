@@ -48,10 +48,18 @@ std::vector<PodPtr> ReadPods(const Json& uids, const Store& store) {
   return pods;
 }
 
+// The preemptor's owner can read it, so it names neither a gang of another namespace nor the victim's team.
 Json WriteVictim(const Victim& victim, const std::string& ns) {
-  if (victim.group.empty() || documents::IsIn(victim.group, ns))
-    return {{"uid", victim.pod->uid}, {"group", victim.group}};
-  return {{"uid", victim.pod->uid}, {"group", ""}, {"withGroup", true}};
+  Json written = {{"uid", victim.pod->uid}, {"group", victim.group}};
+  if (!victim.group.empty() && !documents::IsIn(victim.group, ns))
+    written.update({{"group", ""}, {"withGroup", true}});
+  if (!victim.reclaimed_from.empty()) written["reclaimed"] = true;
+  return written;
+}
+
+std::string ReadReclaimedTeam(const Json& victim, const Pod& pod, const TeamTree* tree) {
+  const int32_t team = tree != nullptr && victim.value("reclaimed", false) ? tree->TeamOf(pod) : kNoTeam;
+  return team == kNoTeam ? "" : tree->teams[team].name;
 }
 
 std::string ReadGroup(const Json& victim, const Pod& pod) {
@@ -94,10 +102,12 @@ struct Part {
 };
 
 // Throws what nlohmann throws.
-Part ReadPart(const Json& record, const PodPtr& pod, const Store& store) {
+Part ReadPart(const Json& record, const PodPtr& pod, const State& state) {
+  const Store& store = state.store();
   Part part{.id = record.at("plan"), .members = record.at("members"), .grounds = ReadGrounds(record)};
   Plan& plan = part.plan;
   plan.outcome = record.value("evicts", true) ? Outcome::kPreempt : Outcome::kWait;
+  plan.reclaims_for = part.grounds.team;
   Reservation& reservation = part.reservation;
   reservation.gang = record.at("gang");
   reservation.created = absl::FromUnixMillis(record.at("created").get<int64_t>());
@@ -131,17 +141,20 @@ Part ReadPart(const Json& record, const PodPtr& pod, const Store& store) {
   }
   for (const Json& victim : record.at("victims")) {
     if (PodPtr running = store.FindPodByUid(victim.at("uid").get<std::string>())) {
-      plan.victims.push_back({.pod = running, .group = ReadGroup(victim, *running)});
+      plan.victims.push_back(
+          {.pod = running,
+           .group = ReadGroup(victim, *running),
+           .reclaimed_from = ReadReclaimedTeam(victim, *running, state.view()->teams.get())});
     }
   }
   plan.placements.push_back(std::move(placement));
   return part;
 }
 
-absl::StatusOr<Part> ParsePart(const PodPtr& pod, const Store& store) {
+absl::StatusOr<Part> ParsePart(const PodPtr& pod, const State& state) {
   CARDROOM_ASSIGN(record, ParseRecord(pod->pending->stored_hold, pod->uid));
   try {
-    return ReadPart(record, pod, store);
+    return ReadPart(record, pod, state);
   } catch (const Json::exception&) {
     return absl::InvalidArgumentError("it is unreadable");
   }
@@ -246,7 +259,7 @@ void RestoreHolds(WritableState& state) {
   for (const PodPtr& pod : state.store().pending()) {
     state.LetOthersIn();
     if (pod->pending->stored_hold.empty()) continue;
-    absl::StatusOr<Part> part = ParsePart(pod, state.store());
+    absl::StatusOr<Part> part = ParsePart(pod, state);
     if (!part.ok()) {
       ReportDropped(state, pod, part.status());
       continue;

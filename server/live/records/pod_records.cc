@@ -32,19 +32,25 @@ std::string WriteVictimRecord(const Reservation& reservation, const Claim& claim
   if (next == all.end()) next = std::ranges::find(all, victim.group, &Victim::group);
   if (next == own) return "";
 
-  return Dump({{"version", kRecordVersion},
-               {"uid", victim.pod->uid},
-               {"plan", StoredPlanId(reservation)},
-               {"created", absl::ToUnixMillis(reservation.created)},
-               {"group", victim.group},
-               {"next", next->pod->uid},
-               {"priority", victim.priority},
-               {"cards", victim.cards},
-               {"share", victim.share},
-               {"minutesAtRisk", victim.minutes_at_risk},
-               {"budget", victim.budget},
-               {"grounds", WriteGrounds(grounds)},
-               {"preemptor", WritePreemptor(reservation, claim)}});
+  Json record = {{"version", kRecordVersion},
+                 {"uid", victim.pod->uid},
+                 {"plan", StoredPlanId(reservation)},
+                 {"created", absl::ToUnixMillis(reservation.created)},
+                 {"group", victim.group},
+                 {"next", next->pod->uid},
+                 {"priority", victim.priority},
+                 {"cards", victim.cards},
+                 {"share", victim.share},
+                 {"minutesAtRisk", victim.minutes_at_risk},
+                 {"budget", victim.budget},
+                 {"grounds", WriteGrounds(grounds)},
+                 {"preemptor", WritePreemptor(reservation, claim)}};
+  if (victim.reclaimed_from.empty()) {
+    record["grounds"].erase("team");
+  } else {
+    record["reclaimedFrom"] = victim.reclaimed_from;
+  }
+  return Dump(record);
 }
 
 std::optional<VictimRecord> ReadVictimRecord(const std::string& text, const PodPtr& pod) {
@@ -58,7 +64,8 @@ std::optional<VictimRecord> ReadVictimRecord(const std::string& text, const PodP
                         .cards = record->at("cards"),
                         .group = record->at("group"),
                         .budget = record->value("budget", ""),
-                        .minutes_at_risk = record->value("minutesAtRisk", int64_t{0})};
+                        .minutes_at_risk = record->value("minutesAtRisk", int64_t{0}),
+                        .reclaimed_from = record->value("reclaimedFrom", "")};
     const Pod named{
         .ns = preemptor.at("namespace"), .name = preemptor.at("name"), .uid = preemptor.at("uid")};
     return VictimRecord{.ring = record->at("plan").get<std::string>() + " " + victim.group,

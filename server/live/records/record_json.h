@@ -42,8 +42,10 @@ inline Json WriteCards(const std::vector<CardUse>& cards) {
 }
 
 inline Json WriteGrounds(const Grounds& grounds) {
-  return {
+  Json written = {
       {"choice", Name(grounds.choice)}, {"approved", grounds.approved}, {"overBudget", grounds.over_budget}};
+  if (!grounds.team.empty()) written["team"] = grounds.team;
+  return written;
 }
 
 // A record need not have them. Throws what nlohmann throws.
@@ -51,7 +53,8 @@ inline Grounds ReadGrounds(const Json& record) {
   const Json grounds = record.value("grounds", Json::object());
   return {.choice = ChoiceNamed(grounds.value("choice", "")),
           .approved = grounds.value("approved", false),
-          .over_budget = grounds.value("overBudget", false)};
+          .over_budget = grounds.value("overBudget", false),
+          .team = grounds.value("team", "")};
 }
 
 // Tells the records of one plan from those of every other, across restarts.

@@ -110,6 +110,8 @@ class Live:
         """And the shim. `url` replaces the API server's."""
         if config.get("preemption", {}).get("hardBudgets"):
             self.rights.use_hard_budgets()
+        if config.get("teams", {}).get("quotas") == "ElasticQuota":
+            self.rights.use_teams()
         url = url or (self._tap.url if self._tap else self.cluster.url)
         self.kubeconfig = self.cluster.write_kubeconfig({"token": self.token}, {"server": url})
         path = self._processes.folder / "cardroom.json"

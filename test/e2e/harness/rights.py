@@ -16,9 +16,9 @@ SCHEDULER = "cardroom-scheduler"
 
 
 @functools.cache
-def _rendered(folder: Path, dra: bool, hard_budgets: bool = False) -> dict[str, Json]:
-    values = {"config": {"preemption": {"hardBudgets": hard_budgets}}, "dra": {"enabled": dra}}
-    return render(folder, BESIDE_HAMI | values, NAMESPACE)
+def _rendered(folder: Path, dra: bool, hard_budgets: bool = False, quotas: str = "None") -> dict[str, Json]:
+    config = {"preemption": {"hardBudgets": hard_budgets}, "teams": {"quotas": quotas}}
+    return render(folder, BESIDE_HAMI | {"config": config, "dra": {"enabled": dra}}, NAMESPACE)
 
 
 class Rights:
@@ -45,6 +45,12 @@ class Rights:
         role = _rendered(self._cluster.folder, self._dra, True)["ClusterRole/cardroom-write"]
         self._cluster.api.patch(Kind.of(role), role["metadata"]["name"], {"rules": role["rules"]})
         self._wait(SERVER, "delete", "pods", False)
+
+    def use_teams(self) -> None:
+        """As an upgrade to that value does: the server may also watch scheduler-plugins' ElasticQuotas."""
+        role = _rendered(self._cluster.folder, self._dra, quotas="ElasticQuota")["ClusterRole/cardroom-read"]
+        self._cluster.api.patch(Kind.of(role), role["metadata"]["name"], {"rules": role["rules"]})
+        self._wait(SERVER, "watch", "elasticquotas", True, group="scheduling.x-k8s.io")
 
     def let_read(self, resource: str, allowed: bool) -> None:
         """Takes away or restores the server's right to read a resource of the core group."""

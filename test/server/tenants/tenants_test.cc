@@ -4,9 +4,11 @@
 #include "adapters/documents/tenant_text.h"
 #include "core/plan/planner.h"
 #include "core/plan/reasons.h"
+#include "server/journal/audit.h"
 #include "server/journal/tenant_reason.h"
 #include "server/live/executor/why_evicted.h"
 #include "server/metrics/namespace_counts.h"
+#include "server/metrics/team_metrics.h"
 #include "test/core/support/world.h"
 
 namespace cardroom::server {
@@ -42,6 +44,10 @@ TEST(WithoutOtherPods, HidesOnlyPodsOfOtherNamespaces) {
   EXPECT_EQ(documents::WithoutOtherPods("pod lab/a.0, pod lab-2/b and the cards of la/c", "lab"),
             "pod lab/a.0, a pod of another namespace and the cards of a pod of another namespace");
   EXPECT_EQ(documents::WithoutOtherPods("pod x/y/z", "lab"), "a pod of another namespace/z");
+  const char* kept = "kept for job lab/My Gang, which has waited for long";
+  EXPECT_EQ(documents::WithoutOtherPods(kept, "lab"), kept);
+  EXPECT_EQ(documents::WithoutOtherPods(kept, "x"),
+            "kept for a job of another namespace, which has waited for long");
   for (const char* text : {"", "/", "pod /a", "0/3 nodes", "the pod nvidia.com/gpu and/or http://a/b"})
     EXPECT_EQ(documents::WithoutOtherPods(text, "lab"), text);
 }
@@ -68,6 +74,46 @@ TEST(WhyEvicted, ClaimsNoProofThatThePlanLacks) {
   EXPECT_THAT(WhyEvicted(EvictionFor(unproven), {}), AllOf(modest, HasSubstr("a cheaper one may exist")));
   RestateAsKept(plan);
   EXPECT_THAT(WhyEvicted(EvictionFor(plan), {}), AllOf(modest, HasSubstr("when the plan was proposed")));
+}
+
+TEST(WhyEvicted, TellsOnlyTheBorrowersOfAPlanOfTheTeam) {
+  Decision plan = PlanAgainst(PodBuilder("a", 10).On("n1").Holding(0, 16000));
+  plan.reclaims_for = "speech";
+  EXPECT_THAT(WhyEvicted(EvictionFor(plan), {}),
+              AllOf(HasSubstr("higher priority"), Not(HasSubstr("speech"))));
+  EXPECT_THAT(AuditLine(EvictionFor(plan)), Not(HasSubstr("speech")));
+  plan.victims.front().reclaimed_from = "vision";
+  EXPECT_THAT(WhyEvicted(EvictionFor(plan), {}),
+              AllOf(HasSubstr("reclaimed for team speech"), Not(HasSubstr("higher priority"))));
+}
+
+TEST(TeamCounters, BeginAtZeroAndCountTeamsBeyondTheLimitTogether) {
+  Event eviction = EvictionFor(PlanAgainst(PodBuilder("a", 10).On("n1").Holding(0, 16000)));
+  eviction.grounds.team = "a";
+  Journal journal;
+  for (int i = 0; i < 1200; ++i) {
+    eviction.victim = Victim{.reclaimed_from = "t" + std::to_string(1000 + i)};
+    journal.Add(eviction);
+  }
+  eviction.kind = Event::Kind::kFailed;
+  journal.Add(eviction);
+  const ViewPtr empty = testing::World{}.Load().Publish(testing::kNow);
+  TeamCounters counters;
+  const auto scrape = [&] {
+    std::map<std::string, double> pods;
+    counters.Scrape(*empty, journal.reclaims(), [&](const prometheus::MetricFamily& family) {
+      if (family.name != "cardroom_team_reclaimed_pods_total") return;
+      for (const prometheus::ClientMetric& series : family.metric)
+        pods[series.label[1].value + " " + series.label[0].value] = series.counter.value;
+    });
+    return pods;
+  };
+  EXPECT_EQ(scrape().at("for a"), 0);
+  const std::map<std::string, double> found = scrape();
+  EXPECT_EQ(found.size(), 2 * 1001);
+  EXPECT_EQ(found.at("for a"), 1200);
+  EXPECT_EQ(found.at("from t1998"), 1);
+  EXPECT_EQ(found.at("from _other"), 201);  // Team a has one of the places.
 }
 
 TEST(NamespaceCounts, CountsNamespacesBeyondTheLimitTogether) {

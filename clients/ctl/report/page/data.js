@@ -10,8 +10,15 @@
  * @typedef {{model: string, each: number, cards: number, idle: number, unusable: number, partlyFree: number,
  *            stranded: {reason: string, share: number}[], nodes: number, freeNodes: number,
  *            wholeCards: Fit?, partOfCard: Fit?}} Room
+ * @typedef {{vendor: string, min: number, max: number?, running: number, leaving: number, held: number,
+ *            borrowed: number}} TeamShare
+ * @typedef {{pods: number, share: number}} Reclaims
+ * @typedef {{name: string, parent: string, problem: string, shares: TeamShare[], reclaimedFor: Reclaims,
+ *            reclaimedFrom: Reclaims}} Team
+ * @typedef {{job: string, priority: number, nodes: string[], idle: number, since: string, until: string}} KeptRoom
  * @typedef {{time: string, namespace: string, selector: string, warnings: string[], gpuNodes: number, total: UsageRow,
- *            namespaces: UsageRow[], priorities: UsageRow[], models: UsageRow[], room: Room[]}} Summary
+ *            namespaces: UsageRow[], priorities: UsageRow[], models: UsageRow[], room: Room[],
+ *            teams?: Team[], kept?: KeptRoom[]}} Summary
  *
  * @typedef {[number, number, number, number, number, number, number[][]?, Partial<Tenant>?]} PackedTenant
  * @typedef {[number, number, number, number, number, number, number, number, number, number, number, number,

@@ -14,6 +14,8 @@ class ReportPage {
     drawFigures(cluster);
     drawRoom(cluster.summary, link);
     drawUsage(cluster.summary);
+    drawTeams(cluster.summary);
+    drawKeptRooms(cluster.summary, link);
     this.map = new NodeMap(cluster, (node) => this.reveal(node, node));
     this.pending = new PendingList(cluster, (plan) => this.light(plan), link);
     this.controls = new FilterControls(cluster, (filter) => this.setFilter(filter));

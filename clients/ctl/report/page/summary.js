@@ -81,12 +81,16 @@ function usageTable(title, rows, limit = USAGE_ROWS) {
     `${grouped(running.cores)}%`, waiting(held), title === "Model" ? "" : waiting(pending)]);
   const titles = [title, "Share of use", "Cards", "Pods", "Memory", "Cores", "Held", "Pending"];
   const element = make("div", "scroller", table(titles, cells));
-  if (rows.length <= limit) return element;
+  return rows.length <= limit ? element : withShowAll(element, rows.length, () => usageTable(title, rows, Infinity));
+}
+
+/** @param {HTMLElement} element @param {number} count @param {() => HTMLElement} drawAll */
+function withShowAll(element, count, drawAll) {
   element.append(button("control", () => {
-    const all = Object.assign(usageTable(title, rows, Infinity), { tabIndex: -1 });
+    const all = Object.assign(drawAll(), { tabIndex: -1 });
     element.replaceWith(all);
     all.focus({ preventScroll: true });
-  }, `Show all ${grouped(rows.length)}`));
+  }, `Show all ${grouped(count)}`));
   return element;
 }
 
@@ -153,4 +157,14 @@ function drawRoom({ room, gpuNodes }, link) {
       model.stranded.length === 0 && make("li", "", "–"))];
   }));
   fill(byId("room"), [make("div", "scroller", amounts), legend, make("div", "scroller prose", reasons)]);
+}
+
+/** @param {Summary} summary @param {NodeLink} link */
+function drawKeptRooms({ kept = [] }, link) {
+  if (kept.length === 0) return;
+  const rows = kept.map(({ job, priority, nodes, idle, since, until }) => [named(job),
+    make("ul", "", ...nodes.map((node) => make("li", "", link(node)))), String(priority), inCards(idle), since, until]);
+  const titles = ["Kept for", "Nodes", "Priority", "Idle cards", "Since", "At most until"];
+  fill(byId("kept"), [make("div", "scroller", table(titles, rows))]);
+  byId("kept-panel").hidden = false;
 }
