@@ -22,6 +22,12 @@ NeedRange NeedRangeOf(const Request& request) {
     int64_t least = std::numeric_limits<int64_t>::max();
     int64_t most = -1;
     bool one_vendor = true;
+    const auto note_vendor = [&](int32_t vendor) {
+      one_vendor = one_vendor && vendor != kNoVendor && (range.vendor == kNoVendor || range.vendor == vendor);
+      range.vendor = vendor;
+    };
+    if (const std::string_view named = VendorAskedBy(*member_class.pod); !named.empty())
+      note_vendor(request.view->teams->FindVendor(named));
     ForEachNode(
         *request.view, request.view->index->order, [](const NodeState&) {},
         [&](NodeId id) {
@@ -30,10 +36,7 @@ NeedRange NeedRangeOf(const Request& request) {
           const TeamUse use = TeamNeedOn(request, member_class, node);
           least = std::min(least, use.amount());
           most = std::max(most, use.amount());
-          if (use.share == 0) return;
-          one_vendor = one_vendor && use.vendor != kNoVendor &&
-                       (range.vendor == kNoVendor || range.vendor == use.vendor);
-          range.vendor = use.vendor;
+          if (use.share > 0) note_vendor(use.vendor);
         });
     if (!one_vendor) return {};
     if (most < 0) continue;

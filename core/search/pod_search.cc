@@ -11,6 +11,7 @@
 #include "core/search/bounds.h"
 #include "core/search/device_bounds.h"
 #include "core/search/make_decision.h"
+#include "core/search/team_bounds.h"
 
 namespace cardroom {
 namespace {
@@ -43,6 +44,7 @@ class PodSearch {
         class_(&search.classes().front()),
         victims_(search),
         quota_(QuotaCover::For(search)),
+        teams_(TeamBounds::For(search.request())),
         liking_(search, *class_, Horizon::kTakeover),
         limit_(HighestVictimPriority(search.request())) {}
 
@@ -89,15 +91,18 @@ class PodSearch {
     std::map<Floor, std::vector<NodeId>> nodes;
     const auto ahead = [&](const NodeState& node) {
       node.PrefetchTiers(1, std::min(node.TiersUpTo(limit_), 3));
+      if (teams_) TeamBounds::Prefetch(node);
     };
     ForEachNode(search_.view(), search_.nodes(), ahead, [&](NodeId id) {
       const NodeState& node = search_.node(id);
       const std::optional<Toll> toll = TollOn(id);
       const std::optional<int64_t> least = toll ? LeastCeiling(node, *toll) : std::nullopt;
       if (!toll || !least || *least > limit_ || class_->Admit(id, node) != Cause::kFits) return;
+      const Room& room = search_.RoomAt(node, Horizon::kTakeover, scratch_);
+      const std::optional<int64_t> by_teams = teams_ ? teams_->Ceiling(node, *class_, room) : least;
       const std::optional<int64_t> floor =
-          QuickCeiling(node, *class_, search_.RoomAt(node, Horizon::kTakeover, scratch_), limit_);
-      if (floor) nodes[{toll->violations, std::max(*floor, *least)}].push_back(id);
+          by_teams ? QuickCeiling(node, *class_, room, limit_) : std::nullopt;
+      if (floor) nodes[{toll->violations, std::max({*floor, *least, *by_teams})}].push_back(id);
     });
     return nodes;
   }
@@ -181,6 +186,7 @@ class PodSearch {
   const MemberClass* class_;
   VictimSet victims_;
   const std::unique_ptr<QuotaCover> quota_;
+  const std::optional<TeamBounds> teams_;
   const NodeLiking liking_;
   const int64_t limit_;
   SearchResult found_;

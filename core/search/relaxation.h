@@ -15,6 +15,7 @@
 
 #include "core/search/gang_knapsack.h"
 #include "core/search/node_search.h"
+#include "core/search/team_bounds.h"
 
 namespace cardroom {
 
@@ -88,6 +89,7 @@ class Relaxation {
   const GangKnapsack& knapsack_;
   const Horizon horizon_;
   const int64_t ceiling_;
+  const std::optional<TeamBounds> teams_;
   bool exact_ = true;
   bool complete_ = true;  // Every node's options are listed.
 

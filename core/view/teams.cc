@@ -6,7 +6,7 @@ namespace cardroom {
 namespace {
 
 std::string_view VendorOn(const NodeState& node, const Pod& pod) {
-  if (!pod.requests.devices.empty()) return VendorOf(pod.requests.devices.front().name);
+  if (const std::string_view named = VendorAskedBy(pod); !named.empty()) return named;
   if (!node.has_devices) return VendorOf("");
   const std::vector<DeviceTable::Unit>& units = node.dra.table->units;
   const auto card = std::ranges::find(units, true, &DeviceTable::Unit::is_card);
@@ -14,6 +14,18 @@ std::string_view VendorOn(const NodeState& node, const Pod& pod) {
 }
 
 }  // namespace
+
+std::string_view VendorAskedBy(const Pod& pod) {
+  for (const NamedAmount& asked : pod.requests.devices) {
+    if (asked.amount > 0) return VendorOf(asked.name);
+  }
+  return {};
+}
+
+int32_t TeamTree::FindVendor(std::string_view name) const {
+  const auto found = std::ranges::find(vendors, name);
+  return found == vendors.end() ? kNoVendor : static_cast<int32_t>(found - vendors.begin());
+}
 
 int32_t TeamTree::TeamOf(const Pod& pod) const {
   if (!pod.elastic_quota.empty()) {
@@ -24,9 +36,8 @@ int32_t TeamTree::TeamOf(const Pod& pod) const {
 }
 
 TeamUse TeamTree::UseOf(const Pod& pod, int32_t team, int32_t share, const NodeState& node) const {
-  if (team == kNoTeam || share == 0) return {team};
-  const auto vendor = std::ranges::find(vendors, VendorOn(node, pod));
-  return {team, share, static_cast<int16_t>(vendor == vendors.end() ? kNoVendor : vendor - vendors.begin())};
+  if (team == kNoTeam || share == 0) return {team, share};
+  return {team, share, static_cast<int16_t>(FindVendor(VendorOn(node, pod)))};
 }
 
 void TeamTree::Count(const TeamUse& use, int64_t TeamTally::*field, int sign,

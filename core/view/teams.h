@@ -42,6 +42,7 @@ struct TeamTree {
   absl::flat_hash_map<std::string, int32_t> by_label;  // Those that a pod may name.
 
   int32_t TeamOf(const Pod& pod) const;
+  int32_t FindVendor(std::string_view name) const;  // Or kNoVendor.
   // How the pod counts with that share on that node.
   TeamUse UseOf(const Pod& pod, int32_t team, int32_t share, const NodeState& node) const;
 
@@ -58,6 +59,9 @@ struct TeamTree {
 
   bool operator==(const TeamTree&) const = default;
 };
+
+// That of the first device resource that the pod asks for. Empty if there is none, as with claims alone.
+std::string_view VendorAskedBy(const Pod& pod);
 
 // How a request stands among the teams.
 struct TeamStanding {

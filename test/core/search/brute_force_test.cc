@@ -14,6 +14,7 @@
 #include "test/core/support/random_claims.h"
 #include "test/core/support/random_devices.h"
 #include "test/core/support/random_rules.h"
+#include "test/core/support/random_teams.h"
 
 namespace cardroom::testing {
 namespace {
@@ -33,9 +34,13 @@ struct Flavour {
   bool gang = false;
   Twist twist = Twist::kNone;
   DeviceKind devices = DeviceKind::kCards;
+  bool teams = false;  // The devices and the twist then change with the seed.
 };
 
+World WorldWithTeams(int seed, bool gang);
+
 World WorldFor(int seed, const Flavour& flavour) {
+  if (flavour.teams) return WorldWithTeams(seed, flavour.gang);
   Dice dice(seed);
   World world = RandomWorld(dice);
   if (flavour.gang) {
@@ -66,6 +71,19 @@ World WorldWithClaims(int seed, bool gang) {
   World world = WorldFor(seed, {.gang = gang});
   Dice dice(~seed);
   UseClaims(dice, world);
+  return world;
+}
+
+// Half have plain cards, and the rest each other kind of device in turn.
+World WorldWithTeams(int seed, bool gang) {
+  const int kind = seed % 12;
+  World world = kind == 11
+                    ? WorldWithClaims(seed, gang)
+                    : WorldFor(seed, {.gang = gang,
+                                      .twist = kind == 10 ? Twist::kRules : Twist::kSomeTenantsAndQuotas,
+                                      .devices = static_cast<DeviceKind>(kind < 6 ? kind : 0)});
+  Dice dice(seed + 1);
+  AddRandomTeams(dice, world);
   return world;
 }
 
@@ -118,13 +136,16 @@ INSTANTIATE_TEST_SUITE_P(
         Flavour{"GangOnSlots", true, Twist::kSomeTenantsAndQuotas, DeviceKind::kSlots},
         Flavour{"PodOnChips", false, Twist::kSomeTenantsAndQuotas, DeviceKind::kChips},
         Flavour{"GangOnChips", true, Twist::kSomeTenantsAndQuotas, DeviceKind::kChips},
-        Flavour{"PodWithClaims", false, Twist::kClaims}, Flavour{"GangWithClaims", true, Twist::kClaims}),
+        Flavour{"PodWithClaims", false, Twist::kClaims}, Flavour{"GangWithClaims", true, Twist::kClaims},
+        Flavour{.name = "PodAmongTeams", .teams = true},
+        Flavour{.name = "GangAmongTeams", .gang = true, .teams = true}),
     [](const auto& flavour) { return flavour.param.name; });
 
 TEST_P(BruteForceTest, FindsTheCheapestPlanInAnyOrderOfArrival) {
   std::map<Outcome, int> seen;
   int with_violations = 0;
   int with_groups = 0;
+  int reclaims = 0;
   std::vector<std::string> short_of_steps;
   // In 1196, holders of a quota differ only in running time. In 2727, a request's first devices keep the next
   // request from its first alternative.
@@ -150,6 +171,7 @@ TEST_P(BruteForceTest, FindsTheCheapestPlanInAnyOrderOfArrival) {
     if (decision.has_plan()) ExpectValid(brute, decision);
     EXPECT_EQ(Summary(DecideIn(world.LoadShuffled(seed))), Summary(decision));
     ++seen[decision.outcome];
+    reclaims += int{!decision.reclaims_for.empty()};
     with_violations += int{decision.cost.budget_violations > 0};
     with_groups +=
         int{std::ranges::any_of(decision.victims, [](const Victim& v) { return !v.group.empty(); })};
@@ -159,6 +181,7 @@ TEST_P(BruteForceTest, FindsTheCheapestPlanInAnyOrderOfArrival) {
       << ::testing::PrintToString(short_of_steps);
   // The generator must keep reaching the cases that matter.
   EXPECT_GT(seen[Outcome::kPreempt], Seeds() / 4);
+  EXPECT_EQ(reclaims > Seeds() / 10, GetParam().teams) << reclaims;
   for (const int count : {seen[Outcome::kPlace], seen[Outcome::kWait], seen[Outcome::kUnschedulable],
                           with_violations, with_groups}) {
     EXPECT_GT(count, Seeds() / 100);
@@ -202,13 +225,23 @@ TEST_P(BruteForceTest, OutOfStepsThePlanIsValidAndHasNoSpareVictim) {
   EXPECT_GT(unproven, Seeds() / 50);
 }
 
+// The solver knows guarantees, but no quota that victims must give back.
+World WorldWithTeamsAlone(int seed) {
+  World world = WorldFor(seed, {.gang = true});
+  Dice dice(~seed);
+  AddRandomTeams(dice, world);
+  for (TeamQuota& quota : world.teams) quota.max.clear();
+  return world;
+}
+
 // With a single step for the exact search, all is left to the solver.
 TEST(SolverTest, EqualsBruteForceUpToTheLostWorkInAnyOrderOfArrival) {
   int solved = 0;
   int solved_on_devices = 0;
   std::vector<int> missed;
-  for (int seed = 0; seed < 3 * Seeds() + Seeds() / 2 && !HasFailure(); ++seed) {
-    World world = seed >= 3 * Seeds()
+  for (int seed = 0; seed < 4 * Seeds() && !HasFailure(); ++seed) {
+    World world = seed >= 3 * Seeds() + Seeds() / 2 ? WorldWithTeamsAlone(seed)
+                  : seed >= 3 * Seeds()
                       ? WorldWithClaims(seed, /*gang=*/true)
                       : WorldFor(seed, {.gang = true,
                                         .twist = seed % 2 == 0 ? Twist::kNone : Twist::kTenants,

@@ -107,7 +107,7 @@ int64_t MinutesAtRisk(const Pod& pod, const Settings& settings) {
 }  // namespace
 
 BruteForce::BruteForce(const World& world)
-    : world_(world), claims_(world), priority_(std::numeric_limits<int32_t>::max()) {
+    : world_(world), claims_(world), teams_(world, claims_), priority_(std::numeric_limits<int32_t>::max()) {
   has_rules_ = !world.rule_objects.empty();
   for (const Pod& pod : world.pods) {
     has_rules_ = has_rules_ || !pod.terms.empty();
@@ -175,7 +175,9 @@ int64_t BruteForce::Violations(const Pods& victims) const {
 }
 
 bool BruteForce::MayBeVictim(const Pod& pod) const {
-  if (*pod.priority >= priority_ || pod.kind != PodKind::kOrdinary || !pod.do_not_preempt.empty())
+  const bool outranked =
+      *pod.priority < priority_ || (*pod.priority == priority_ && teams_.MayReclaim(pod, {}));
+  if (!outranked || !teams_.MayEvictAtAll() || pod.kind != PodKind::kOrdinary || !pod.do_not_preempt.empty())
     return false;
   const auto selects = [&](const Budget& budget) { return Selects(budget, pod); };
   return pod.grace_period <= patience_ &&
@@ -186,7 +188,7 @@ bool BruteForce::Allowed(const Names& victims) const {
   Pods taken;
   Pods left;
   for (const Pod* pod : running_) (victims.contains(pod->name) ? taken : left).push_back(pod);
-  if (taken.size() != victims.size()) return false;
+  if (taken.size() != victims.size() || !teams_.GuaranteesHold(taken)) return false;
   for (const Pod* pod : taken) {
     if (!MayBeVictim(*pod)) return false;
     for (const Membership& group : pod->groups) {
@@ -231,6 +233,14 @@ BruteForce::Pods BruteForce::Staying(const Node& node, const Names& gone, bool w
   return staying;
 }
 
+// Whether the victims of the members' own priority may be reclaimed for members that are placed so.
+bool BruteForce::EqualsMayGo(const Outlook& outlook) const {
+  return std::ranges::all_of(running_, [&](const Pod* pod) {
+    return !outlook.victims.contains(pod->name) || *pod->priority < priority_ ||
+           teams_.MayReclaim(*pod, outlook);
+  });
+}
+
 bool BruteForce::MeetsMinimums(const Pods& placed) const {
   if (pending_.front()->groups.empty()) return placed.size() == 1;
   return std::ranges::all_of(world_.gangs, [&](const GangSpec& gang) {
@@ -266,10 +276,10 @@ bool BruteForce::Place(size_t next, std::vector<int>& nodes, const std::vector<P
       fewer.erase(fewer.begin() + static_cast<ptrdiff_t>(i));
       if (MeetsMinimums(fewer)) return false;
     }
-    if (!QuotasHold(world_, outlook, preempting_quotas_only_)) return false;
+    if (!QuotasHold(world_, outlook, preempting_quotas_only_) || !teams_.LimitsHold(outlook)) return false;
     if (!ClaimRules::KeepsSharersTogether(outlook.placed)) return false;
     had_room_ = true;
-    return !has_rules_ || RulesHold(world_, outlook, at_once_);
+    return EqualsMayGo(outlook) && (!has_rules_ || RulesHold(world_, outlook, at_once_));
   }
   for (int node = static_cast<int>(staying.size()) - 1; node >= -1; --node) {
     nodes.push_back(node);
@@ -330,8 +340,9 @@ BruteForce::Answer BruteForce::SolveOnce() {
   preempting_quotas_only_ = false;
   if (only_quota_is_short) return {};
   Pods lower;
-  std::ranges::copy_if(running_, std::back_inserter(lower),
-                       [&](const Pod* pod) { return *pod->priority < priority_; });
+  std::ranges::copy_if(running_, std::back_inserter(lower), [&](const Pod* pod) {
+    return *pod->priority < priority_ || (*pod->priority == priority_ && teams_.MayReclaim(*pod, {}));
+  });
   Answer best;
   // From the largest set down: if a set does not make room, none of its subsets does. That is not so for
   // affinity and spread, which one victim too many can break.
@@ -400,6 +411,8 @@ std::string BruteForce::Check(const Decision& decision) const {
     placed.insert(placed.end(), members.begin(), members.end());
   }
   if (!QuotasHold(world_, outlook, /*preempting_only=*/false)) return "a quota is exceeded";
+  if (!teams_.LimitsHold(outlook)) return "a team is beyond its max";
+  if (!EqualsMayGo(outlook)) return "it reclaims beyond its guarantee";
   outlook.gone.insert(all_awaited.begin(), all_awaited.end());
   if (!RulesHold(world_, outlook, decision.outcome == Outcome::kPlace && pending_.front()->groups.empty()))
     return "a rule of affinity, spread, volumes or domains is broken";

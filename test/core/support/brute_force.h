@@ -11,6 +11,7 @@
 
 #include "test/core/support/brute_force_claims.h"
 #include "test/core/support/brute_force_quotas.h"
+#include "test/core/support/brute_force_teams.h"
 #include "test/core/support/world.h"
 
 namespace cardroom::testing {
@@ -52,11 +53,13 @@ class BruteForce {
   bool Awaited(const Pod& pod) const;
   int64_t Violations(const Pods& victims) const;
   Pods Staying(const Node& node, const Names& gone, bool wait) const;
+  bool EqualsMayGo(const Outlook& outlook) const;
   bool MeetsMinimums(const Pods& placed) const;
   bool Place(size_t next, std::vector<int>& nodes, const std::vector<Pods>& staying, Outlook& outlook);
 
   const World& world_;
   const ClaimRules claims_;
+  const TeamRules teams_;
   Pods pending_;
   Pods running_;
   int32_t priority_;

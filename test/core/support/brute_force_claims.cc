@@ -124,6 +124,29 @@ class ClaimRules::Attempt {
     return "";
   }
 
+  // For each request, with its claim's key: by its largest alternative, of those that have enough devices.
+  std::vector<std::pair<std::string, int64_t>> MostShares() const {
+    std::vector<std::pair<std::string, int64_t>> shares;
+    for (const Wanted& wanted : wanted_) {
+      for (const DeviceRequest& request : wanted.spec.requests) {
+        int64_t most = 0;
+        for (const DeviceAlternative& alternative : request) {
+          Need need = NeedFor(wanted, alternative);
+          std::erase_if(need.options, [&](const Option& option) {
+            return !IsOpenTo(*option.device, alternative) || !KeepsConstraints(need, *option.device);
+          });
+          if (need.options.size() < need.count) continue;
+          for (const Option& option : need.options) {
+            most = std::max(most, static_cast<int64_t>(need.count) *
+                                      ShareOfUse(devices_, {option.device, &option.result}));
+          }
+        }
+        shares.emplace_back(wanted.key, most);
+      }
+    }
+    return shares;
+  }
+
  private:
   struct Wanted {
     std::string key;
@@ -421,6 +444,10 @@ int64_t ClaimRules::ShareOf(const Pod& pod) const {
     share += (whole + pods - 1) / pods;
   }
   return share;
+}
+
+std::vector<std::pair<std::string, int64_t>> ClaimRules::MostShares(const Node& node, const Pod& pod) const {
+  return Attempt(*this, node, {}, {&pod}).MostShares();
 }
 
 std::string OverCommittedDevice(const World& world) {

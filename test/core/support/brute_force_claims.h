@@ -31,6 +31,8 @@ class ClaimRules {
   std::string Check(const Node& node, const Pods& staying, const std::vector<const Placement*>& placed) const;
 
   int64_t ShareOf(const Pod& pod) const;  // In thousandths of a card.
+  // The most that each new claim of a pending pod may get on the node, by the claim's name.
+  std::vector<std::pair<std::string, int64_t>> MostShares(const Node& node, const Pod& pod) const;
 
  private:
   class Attempt;

@@ -10,24 +10,12 @@ namespace {
 
 using Amount = std::function<int64_t(const Pod&, const Node&)>;
 
-// What a container may get at most: an instance counts unless a smaller one that would do lies within it.
+// What a container may get at most.
 int64_t MostOf(const ContainerRequest& c, const Card& card, bool cores) {
-  const int64_t memory = c.memory + card.memory * c.memory_percent / 100;
-  if (!card.geometry) return cores ? c.cores : memory;
+  if (!card.geometry) return cores ? c.cores : c.memory + card.memory * c.memory_percent / 100;
   int64_t most = 0;
-  for (const Instance& instance : card.geometry->instances()) {
-    const auto within = [&](const Instance& other) {
-      const auto has = [&](const CounterUse& use) {
-        return std::ranges::any_of(instance.counters, [&](const CounterUse& own) {
-          return own.counter == use.counter && own.amount >= use.amount;
-        });
-      };
-      return other.memory >= memory && other.memory < instance.memory &&
-             std::ranges::all_of(other.counters, has);
-    };
-    if (instance.memory >= memory && std::ranges::none_of(card.geometry->instances(), within))
-      most = std::max<int64_t>(most, cores ? instance.cores : instance.memory);
-  }
+  for (const Instance& instance : InstancesOnOffer(c, card))
+    most = std::max<int64_t>(most, cores ? instance.cores : instance.memory);
   return most;
 }
 
@@ -72,6 +60,25 @@ bool Holds(const World& world, const Outlook& outlook, int64_t limit, const Amou
 }
 
 }  // namespace
+
+std::vector<Instance> InstancesOnOffer(const ContainerRequest& container, const Card& card) {
+  const int64_t memory = container.memory + card.memory * container.memory_percent / 100;
+  std::vector<Instance> offered;
+  for (const Instance& instance : card.geometry->instances()) {
+    const auto within = [&](const Instance& other) {
+      const auto has = [&](const CounterUse& use) {
+        return std::ranges::any_of(instance.counters, [&](const CounterUse& own) {
+          return own.counter == use.counter && own.amount >= use.amount;
+        });
+      };
+      return other.memory >= memory && other.memory < instance.memory &&
+             std::ranges::all_of(other.counters, has);
+    };
+    if (instance.memory >= memory && std::ranges::none_of(card.geometry->instances(), within))
+      offered.push_back(instance);
+  }
+  return offered;
+}
 
 bool QuotasHold(const World& world, const Outlook& outlook, bool preempting_only) {
   const auto gone = [&](const Pod& pod) { return outlook.gone.contains(pod.name); };

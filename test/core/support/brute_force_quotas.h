@@ -16,6 +16,10 @@ struct Outlook {
   std::set<std::string> gone;  // Victims and terminating pods that are waited for.
 };
 
+// The instances that the container may get of a card with a geometry: those that would do, but for any within
+// which a smaller one lies.
+std::vector<Instance> InstancesOnOffer(const ContainerRequest& container, const Card& card);
+
 // With `preempting_only`, it leaves out the quotas that nobody is evicted for where there is room.
 bool QuotasHold(const World& world, const Outlook& outlook, bool preempting_only);
 

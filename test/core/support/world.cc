@@ -118,6 +118,11 @@ PodBuilder& PodBuilder::InGang(const std::string& gang, const std::string& role)
   return *this;
 }
 
+PodBuilder& PodBuilder::InTeam(const std::string& team) {
+  pod_.elastic_quota = team;
+  return *this;
+}
+
 PodBuilder& PodBuilder::InJob(const std::string& job, bool essential) {
   pod_.groups.push_back({.key = job, .name = "ns/" + job, .victim_group = true, .essential = essential});
   return *this;
@@ -152,6 +157,13 @@ PodTerm Term(const std::string& app, const std::string& topology_key, int32_t we
   return {.pods = {{"ns"}, AppIs(app)}, .topology_key = topology_key, .weight = weight};
 }
 
+TeamQuota TeamOf(const std::string& name, int64_t min, std::optional<int64_t> max,
+                 const std::string& parent) {
+  TeamQuota quota{name + "/" + name, /*of_koordinator=*/true, name, parent, {name}, {{"nvidia.com", min}}};
+  if (max) quota.max = {{"nvidia.com", *max}};
+  return quota;
+}
+
 Budget BudgetFor(const std::string& app, int32_t allowed) {
   return {.ns = "ns", .name = app, .selector = AppIs(app), .allowed = allowed, .healthy = 10};
 }
@@ -172,6 +184,7 @@ std::vector<std::function<void(Cluster&)>> Steps(const World& world) {
   add(world.quotas);
   add(world.queues);
   add(world.elastic_quotas);
+  add(world.teams);
   add(world.rule_objects);
   add(world.slices);
   add(world.taint_rules);

@@ -47,6 +47,7 @@ class PodBuilder {
   PodBuilder& Cpus(int64_t cpus);
   PodBuilder& App(const std::string& app);
   PodBuilder& InGang(const std::string& gang, const std::string& role = "");
+  PodBuilder& InTeam(const std::string& team);
   PodBuilder& InJob(const std::string& job, bool essential);
   PodBuilder& With(const std::function<void(Pod&)>& edit);
   PodBuilder& WithPending(const std::function<void(PendingSpec&)>& edit);
@@ -67,6 +68,10 @@ PodTerm Term(const std::string& app, const std::string& topology_key, int32_t we
 Selector AppIs(const std::string& app);
 Budget BudgetFor(const std::string& app, int32_t allowed);
 
+// A team with these thousandths of NVIDIA's cards, and the pods of the namespace of its name.
+TeamQuota TeamOf(const std::string& name, int64_t min, std::optional<int64_t> max = std::nullopt,
+                 const std::string& parent = "");
+
 // Plain objects, to be read by the engine and by the brute force alike.
 struct World {
   Settings settings;
@@ -78,6 +83,7 @@ struct World {
   std::vector<Quota> quotas;
   std::vector<Queue> queues;
   std::vector<ElasticQuota> elastic_quotas;
+  std::vector<TeamQuota> teams;  // A pod names its team in Pod::elastic_quota.
   std::vector<RuleObject> rule_objects;
   std::vector<DeviceSlice> slices;
   std::vector<DeviceTaintRule> taint_rules;

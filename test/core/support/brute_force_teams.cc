@@ -1,0 +1,195 @@
+#include "test/core/support/brute_force_teams.h"
+
+#include <algorithm>
+#include <set>
+
+#include "test/core/support/brute_force_cards.h"
+
+namespace cardroom::testing {
+namespace {
+
+constexpr int64_t kThousandth = TeamRules::kCard / 1000;
+
+// A share counts as the simple fraction that rounds up to it, unless it is a round number itself.
+int64_t PartsOf(int64_t share) {
+  for (const int64_t whole : {7, 32, 48}) {
+    const int64_t parts = share * whole / 1000;
+    if (1000 * parts > (share - 1) * whole && (whole == 7 || share % 5 != 0))
+      return parts * (TeamRules::kCard / whole);
+  }
+  return share * kThousandth;
+}
+
+int64_t ShareOn(const Card& card, int64_t memory, int64_t cores) {
+  return std::max((1000 * memory + card.memory - 1) / card.memory, 10 * cores);
+}
+
+int64_t LargestShareOf(const Card& card, const ContainerRequest& container) {
+  int64_t most = 0;
+  if (card.geometry) {
+    for (const Instance& instance : InstancesOnOffer(container, card))
+      most = std::max(most, ShareOn(card, instance.memory, instance.cores));
+    return most;
+  }
+  int64_t memory = container.memory + card.memory / kMiB * container.memory_percent / 100 * kMiB;
+  if (card.sharing == Sharing::kSlots) memory = card.memory / card.slots;
+  return memory > card.memory ? 0 : ShareOn(card, memory, container.cores);
+}
+
+int64_t ShareOfCards(const Pod& pod, const Node& node) {
+  const GpuRequest* request = RequestOn(node, pod);
+  if (request == nullptr) return 0;
+  int64_t peak = 0;
+  int64_t lasting = 0;
+  for (const ContainerRequest& container :
+       TakesInstances(node, *request) ? InstancesOf(*request) : request->containers) {
+    int64_t most = 0;
+    for (const Card& card : node.gpus.cards) {
+      if (card.healthy && card.family == request->filter.family)
+        most = std::max(most, container.cards * LargestShareOf(card, container));
+    }
+    peak = std::max(peak, lasting + most);
+    if (container.kind != ContainerKind::kInit) lasting += most;
+  }
+  return peak;
+}
+
+}  // namespace
+
+std::string VendorOfPod(const Pod& pod) {
+  const std::vector<NamedAmount>& devices = pod.requests.devices;
+  return devices.empty() ? "nvidia.com" : devices.front().name.substr(0, devices.front().name.find('/'));
+}
+
+TeamRules::TeamRules(const World& world, const ClaimRules& claims) : world_(world), claims_(claims) {
+  std::set<std::string> vendors;
+  bool in_queue = false;
+  for (const TeamQuota& quota : world.teams) quotas_[quota.team] = &quota;
+  for (const Pod& pod : world.pods) {
+    if (!pod.node.empty()) continue;
+    pending_.push_back(&pod);
+    own_ = pod.elastic_quota;
+    in_queue = in_queue || pod.pending->within_queue;
+    const auto has_need = [&](const Node& node) { return Needs(pod, node) > 0; };
+    if (!world.teams.empty() && (!pod.requests.devices.empty() || std::ranges::any_of(world.nodes, has_need)))
+      vendors.insert(VendorOfPod(pod));
+  }
+  if (vendors.size() == 1 && !in_queue && !IsBroken(own_)) vendor_ = *vendors.begin();
+}
+
+std::vector<std::string> TeamRules::LineOf(const std::string& team) const {
+  std::vector<std::string> line;
+  for (std::string name = team; quotas_.contains(name); name = quotas_.at(name)->parent) line.push_back(name);
+  return line;
+}
+
+bool TeamRules::IsIn(const Pod& pod, const std::string& team) const {
+  return std::ranges::count(LineOf(pod.elastic_quota), team) > 0;
+}
+
+int64_t TeamRules::MinOf(const std::string& team, const std::string& vendor) const {
+  int64_t min = 0;
+  for (const NamedAmount& stated : quotas_.at(team)->min) min += stated.name == vendor ? stated.amount : 0;
+  return min * kThousandth;
+}
+
+bool TeamRules::IsBroken(const std::string& team) const {
+  for (const std::string& name : LineOf(team)) {
+    for (const NamedAmount& max : quotas_.at(name)->max) {
+      if (MinOf(name, max.name) > max.amount * kThousandth) return true;
+    }
+    std::map<std::string, int64_t> promised;
+    for (const TeamQuota& child : world_.teams) {
+      for (const NamedAmount& min : child.min) {
+        if (child.parent == name && (promised[min.name] += min.amount * kThousandth) > MinOf(name, min.name))
+          return true;
+      }
+    }
+  }
+  return false;
+}
+
+int64_t TeamRules::Has(const Pod& pod) const {
+  return PartsOf(ShareOf(pod, *std::ranges::find(world_.nodes, pod.node, &Node::name)) +
+                 claims_.ShareOf(pod));
+}
+
+int64_t TeamRules::Needs(const Pod& pod, const Node& node) const {
+  const Pod& read = *claims_.AsReadOn(node, {&pod}).front();
+  int64_t share = ShareOfCards(read, node) + ShareOf(read, node);
+  for (const auto& [claim, most] : claims_.MostShares(node, pod)) {
+    int64_t sharers = 0;
+    int64_t members = 0;
+    for (const Pod& other : world_.pods) {
+      if (!other.node.empty()) continue;
+      ++members;
+      sharers += std::ranges::count(other.device_claims, claim, &DeviceClaimRef::claim);
+    }
+    const auto needs_all = [&](const GangSpec& gang) {
+      return !pod.groups.empty() && gang.key == pod.groups.front().key && gang.minimum >= members;
+    };
+    share +=
+        sharers > 1 && std::ranges::any_of(world_.gangs, needs_all) ? (most + sharers - 1) / sharers : most;
+  }
+  return PartsOf(share);
+}
+
+int64_t TeamRules::Needs(const Outlook& outlook, const std::string& vendor) const {
+  int64_t need = 0;
+  for (const auto& [pod, node] : outlook.placed) need += VendorOfPod(*pod) == vendor ? Needs(*pod, *node) : 0;
+  return need;
+}
+
+int64_t TeamRules::Running(const std::string& team, const std::string& vendor) const {
+  int64_t sum = 0;
+  for (const Pod& pod : world_.pods) {
+    if (!pod.node.empty() && !pod.deadline && IsIn(pod, team) && VendorOfPod(pod) == vendor) sum += Has(pod);
+  }
+  return sum;
+}
+
+bool TeamRules::LimitsHold(const Outlook& outlook) const {
+  for (const std::string& team : LineOf(own_)) {
+    for (const NamedAmount& max : quotas_.at(team)->max) {
+      const int64_t need = Needs(outlook, max.name);
+      int64_t used = 0;
+      for (const Pod& pod : world_.pods) {
+        if (!pod.node.empty() && !outlook.gone.contains(pod.name) && IsIn(pod, team) &&
+            VendorOfPod(pod) == max.name)
+          used += Has(pod);
+      }
+      if (need > 0 && used + need > max.amount * kThousandth) return false;
+    }
+  }
+  return true;
+}
+
+bool TeamRules::GuaranteesHold(const Pods& victims) const {
+  std::map<std::pair<std::string, std::string>, int64_t> lost;
+  for (const Pod* pod : victims) {
+    for (const std::string& team : LineOf(pod->elastic_quota)) {
+      if (!IsIn(*pending_.front(), team) && Has(*pod) > 0) lost[{team, VendorOfPod(*pod)}] += Has(*pod);
+    }
+  }
+  return std::ranges::all_of(lost, [&](const auto& loss) {
+    const auto& [team, vendor] = loss.first;
+    return !IsBroken(team) && Running(team, vendor) - loss.second >= MinOf(team, vendor);
+  });
+}
+
+bool TeamRules::MayReclaim(const Pod& victim, const Outlook& outlook) const {
+  const Pod& asking = *pending_.front();
+  if (vendor_.empty() || own_.empty() || victim.elastic_quota.empty() || IsIn(victim, own_) ||
+      IsIn(asking, victim.elastic_quota))
+    return false;
+  if (Has(victim) > 0 ? VendorOfPod(victim) != vendor_ : victim.groups.empty()) return false;
+  for (const std::string& team : LineOf(own_)) {
+    const int64_t left = MinOf(team, vendor_) - Running(team, vendor_);
+    if (!IsIn(victim, team) && (left <= 0 || Needs(outlook, vendor_) > left)) return false;
+  }
+  return std::ranges::all_of(LineOf(victim.elastic_quota), [&](const std::string& team) {
+    return IsIn(asking, team) || (!IsBroken(team) && Running(team, vendor_) > MinOf(team, vendor_));
+  });
+}
+
+}  // namespace cardroom::testing
