@@ -58,6 +58,17 @@ void ReadElasticQuota(const Field& scheduled, const Pod& pod, PendingSpec& pendi
   }
 }
 
+// With teams the plugin's limits are counted. Without, only the victims that it names are known to help.
+void ReadCapacityRefusal(const PodView& view, const Field& scheduled, const Options& options,
+                         PendingSpec& pending) {
+  const bool refused = HasAny(scheduled["message"].Text(), kCapacityRefusals);
+  pending.under_capacity =
+      refused || std::ranges::count(options.capacity_schedulers, view.spec["schedulerName"].Text()) > 0;
+  if (!refused || options.teams) return;
+  pending.unmodelled.emplace_back("its ElasticQuota");
+  pending.quota_mates.emplace();
+}
+
 }  // namespace
 
 Toleration ReadToleration(const Field& field) {
@@ -84,6 +95,7 @@ void ReadPlacementRules(const PodView& view, const Pod& pod, const Context& cont
   const Field scheduled =
       pod.node.empty() ? FindCondition(view.status, "PodScheduled") : view.status.Absent();
   ReadElasticQuota(scheduled, pod, pending);
+  ReadCapacityRefusal(view, scheduled, context.options, pending);
   pending.no_eviction = KueueSliceProblem(view);
   pending.refused_for_rules = RefusedForRules(scheduled);
 }

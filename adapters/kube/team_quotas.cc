@@ -71,6 +71,12 @@ std::vector<NamedAmount> ReadCards(const Field& list, const Context& context, st
   return cards;
 }
 
+std::vector<NamedAmount> ReadStated(const Field& list) {
+  std::vector<NamedAmount> stated;
+  for (const auto& [name, amount] : ReadAmounts(list, 0)) stated.push_back({std::string(name), amount});
+  return stated;
+}
+
 // `read_more` may warn too.
 TeamQuota ReadTeam(const Field& object, const Context& context,
                    absl::FunctionRef<void(TeamQuota&)> read_more) {
@@ -95,6 +101,13 @@ KindReader TeamKind() {
     return ReadTeam(object, context, [&](TeamQuota& quota) {
       quota.team = NamespaceOf(object);
       quota.namespaces = {quota.team};
+      quota.stated_min = ReadStated(object["spec"]["min"]);
+      quota.stated_max = ReadStated(object["spec"]["max"]);
+      // To CapacityScheduling a list without these allows none of them, and a missing `max` allows all.
+      for (const char* name : {"cpu", "memory", "ephemeral-storage"}) {
+        if (object["spec"]["max"].present() && !object["spec"]["max"][name].present())
+          quota.stated_max.push_back({name, 0});
+      }
     });
   };
   return {{std::string(kPluginsApi) + "/v1alpha1", "ElasticQuota", "elasticquotas", /*namespaced=*/true,

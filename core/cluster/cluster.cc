@@ -185,6 +185,7 @@ void Cluster::Apply(Pod pod) {
   const PodPtr old = store.FindPod(pod.ns, pod.name);
   if (pod.node.empty()) {
     pod.pending = state_->WithDeviceClasses(pod);
+    if (pod.pending->under_capacity) state_->quotas.CountCapacity();
   } else if (!pod.granted) {
     KeepGrants(old.get(), state_->ledger, pod);
   }
@@ -276,10 +277,15 @@ void Cluster::RemoveQuota(std::string_view ns, std::string_view name) {
 }
 
 void Cluster::Apply(TeamQuota quota) {
-  state_->changed |= state_->settings.teams && state_->teams.Apply(std::move(quota));
+  if (!state_->settings.teams) return;
+  if (!quota.of_koordinator && state_->quotas.ApplyCapacity(quota)) TouchAllNodes(*state_);
+  state_->changed |= state_->teams.Apply(std::move(quota));
 }
 
-void Cluster::Remove(const TeamQuota& quota) { state_->changed |= state_->teams.Remove(quota); }
+void Cluster::Remove(const TeamQuota& quota) {
+  if (!quota.of_koordinator && state_->quotas.RemoveCapacity(quota)) TouchAllNodes(*state_);
+  state_->changed |= state_->teams.Remove(quota);
+}
 
 void Cluster::Apply(ElasticQuota quota) {
   if (quota.team) Apply(*quota.team);

@@ -20,6 +20,53 @@ std::vector<QuotaEntry> EntriesOf(const std::vector<NamedAmount>& limits,
   return entries;
 }
 
+// The pool is kept among the accounts of QuotaKind::kCapacity, under a name that no namespace has.
+constexpr int32_t kPoolSlot = AccountSlot(QuotaKind::kCapacity, 1);
+
+std::string NamespaceOf(const TeamQuota& quota) { return quota.object.substr(0, quota.object.find('/')); }
+
+QuotaEntry& PoolEntry(std::string_view resource, QuotaAccount& pool) {
+  const auto found =
+      std::ranges::find_if(pool, [&](const QuotaEntry& entry) { return entry.limit.resource == resource; });
+  if (found != pool.end()) return *found;
+  return pool.emplace_back(QuotaEntry{{.kind = QuotaKind::kPooled, .resource = std::string(resource)}});
+}
+
+// A resource that no `min` lists has a limit of zero.
+void ListInPool(const Pod& pod, QuotaAccount& pool) {
+  for (const auto* list : {&pod.requests.devices, &pod.requests.extended}) {
+    for (const NamedAmount& asked : *list) PoolEntry(asked.name, pool);
+  }
+}
+
+int64_t UsedOf(const QuotaEntry& entry) {
+  return static_cast<int64_t>(std::min(entry.used, uint64_t{1} << 62));
+}
+
+void AddPool(const Request& request, const View& view, RequestLimits& found) {
+  const auto faces_it = [](const Member& member) {
+    return member.quota_use.account(QuotaKind::kCapacity) != kNoAccount;
+  };
+  if (std::ranges::none_of(request.members, faces_it) || view.accounts.Find(kPoolSlot) == nullptr) return;
+  QuotaAccount pool = *view.accounts.Find(kPoolSlot);
+  for (const Member& member : request.members) {
+    if (faces_it(member)) ListInPool(*member.pod, pool);
+  }
+  for (const QuotaEntry& entry : pool)
+    found.limits.emplace_back(entry.limit).left = entry.most - UsedOf(entry);
+  // The search passes over a limit of which the members need nothing. The plugin does not.
+  std::erase_if(found.limits, [&](const QuotaLimit& limit) {
+    const auto needs = [&](const Member& member) {
+      return limit.AmountOf(*member.pod, member.quota_use) > 0;
+    };
+    const bool capacity = limit.kind == QuotaKind::kCapacity || limit.kind == QuotaKind::kPooled;
+    if (!capacity || std::ranges::any_of(request.members, needs)) return false;
+    const bool base = limit.resource.find('/') == std::string::npos;
+    if (limit.left < 0 && (base || limit.kind == QuotaKind::kPooled)) found.overdrawn = limit.resource;
+    return true;
+  });
+}
+
 }  // namespace
 
 int32_t QuotaAccounts::AddName(std::string_view name) {
@@ -83,10 +130,63 @@ void QuotaAccounts::MapNamespaces(const Store& store) {
   }
 }
 
+bool QuotaAccounts::ApplyCapacity(const TeamQuota& quota) {
+  const std::string ns = NamespaceOf(quota);
+  const auto [in_namespace, added] = capacities_.try_emplace(ns);
+  AddName(ns);
+  if (std::exchange(in_namespace->second[quota.object], quota) != quota) ReadCapacity(ns);
+  return added;
+}
+
+bool QuotaAccounts::RemoveCapacity(const TeamQuota& quota) {
+  const std::string ns = NamespaceOf(quota);
+  const auto found = capacities_.find(ns);
+  if (found == capacities_.end() || found->second.erase(quota.object) == 0) return false;
+  const bool last = found->second.empty();
+  if (last) capacities_.erase(found);
+  ReadCapacity(ns);
+  return last;
+}
+
+void QuotaAccounts::CountCapacity() {
+  if (std::exchange(counts_capacity_, true)) return;
+  for (const auto& [ns, quotas] : capacities_) ReadCapacity(ns);
+}
+
+void QuotaAccounts::ReadCapacity(const std::string& ns) {
+  if (!counts_capacity_) return;
+  const auto found = capacities_.find(ns);
+  SetLimits(
+      QuotaKind::kCapacity, ns,
+      found == capacities_.end() ? QuotaAccount{} : EntriesOf(found->second.begin()->second.stated_max));
+  pool_stale_ = true;
+}
+
+void QuotaAccounts::ReadPool() {
+  QuotaAccount& pool = accounts_[kPoolSlot] = {};
+  for (const char* resource : {"cpu", "memory", "ephemeral-storage"}) PoolEntry(resource, pool);
+  for (const auto& [ns, quotas] : capacities_) {
+    for (const NamedAmount& least : quotas.begin()->second.stated_min) {
+      int64_t& most = PoolEntry(least.name, pool).most;
+      most += std::min(least.amount, (int64_t{1} << 62) - most);
+    }
+  }
+  std::ranges::sort(pool, {}, [](const QuotaEntry& entry) { return entry.limit.resource; });
+  changed_.insert(kPoolSlot);
+}
+
+void QuotaAccounts::CountInPool(const Pod& pod, const QuotaUse& use, int sign) {
+  QuotaAccount& pool = accounts_[kPoolSlot];
+  ListInPool(pod, pool);
+  for (QuotaEntry& entry : pool) entry.used += static_cast<uint64_t>(sign * entry.limit.AmountOf(pod, use));
+  changed_.insert(kPoolSlot);
+}
+
 QuotaUse QuotaAccounts::UseOf(const Pod& pod, const Store& store) const {
   QuotaUse use;
   if (store.quotas.contains(pod.ns)) use.account(QuotaKind::kNamespace) = IdOf(pod.ns);
   if (pod.by_volcano) use.account(QuotaKind::kQueue) = IdOf(store.QueueOf(pod));
+  if (!capacities_.empty() && capacities_.contains(pod.ns)) use.account(QuotaKind::kCapacity) = IdOf(pod.ns);
   if (store.elastic_quotas.empty()) return use;
   std::string_view name = pod.elastic_quota;
   if (const auto mapped = elastic_quotas_.find(pod.ns); name.empty() && mapped != elastic_quotas_.end())
@@ -101,12 +201,17 @@ QuotaUse QuotaAccounts::UseOfPending(const Pod& pod, const Store& store) const {
   QuotaUse use = UseOf(pod, store);
   if (!pod.by_koordinator)
     use.account(QuotaKind::kElastic) = use.account(QuotaKind::kGuaranteed) = kNoAccount;
+  if (pod.pending == nullptr ||
+      !(pod.pending->under_capacity || store.RunsCapacityScheduling(pod.pending->scheduler_name)))
+    use.account(QuotaKind::kCapacity) = kNoAccount;
   return use;
 }
 
 void QuotaAccounts::Count(const NodeState* node, int sign) {
   if (node == nullptr || accounts_.empty()) return;
   const auto count = [&](const auto& who) {
+    if (counts_capacity_ && who.quota_use.account(QuotaKind::kCapacity) != kNoAccount)
+      CountInPool(*who.pod, who.quota_use, sign);
     for (int kind = 0; kind < kQuotaKindCount; ++kind) {
       if (who.quota_use.accounts[kind] == kNoAccount) continue;
       const auto found =
@@ -122,6 +227,10 @@ void QuotaAccounts::Count(const NodeState* node, int sign) {
 }
 
 void QuotaAccounts::Publish(View& view) {
+  if (std::exchange(pool_stale_, false)) {
+    ReadPool();
+    recount_ = true;
+  }
   if (std::exchange(recount_, false)) {
     for (auto& [slot, account] : accounts_) {
       for (QuotaEntry& entry : account) entry.used = 0;
@@ -143,7 +252,7 @@ RequestLimits LimitsOn(const Request& request, const View& view) {
           view.accounts.Find(AccountSlot(static_cast<QuotaKind>(kind), member.quota_use.accounts[kind]));
       if (account == nullptr || !seen.insert(account).second) continue;
       for (const QuotaEntry& entry : *account) {
-        const auto used = static_cast<int64_t>(std::min(entry.used, uint64_t{1} << 62));
+        const int64_t used = UsedOf(entry);
         found.limits.emplace_back(entry.limit).left = (caught_up ? entry.fair_share : entry.most) - used;
         if (caught_up || entry.fair_share == entry.most) continue;
         int64_t asked = 0;
@@ -153,6 +262,7 @@ RequestLimits LimitsOn(const Request& request, const View& view) {
       }
     }
   }
+  AddPool(request, view, found);
   std::ranges::move(TeamLimitsOn(request, view), std::back_inserter(found.limits));
   return found;
 }

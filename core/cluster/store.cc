@@ -193,6 +193,8 @@ void Store::AddPod(const PodPtr& pod) {
   ForEachGrantedClaim(*pod, [&](const std::string& claim) { by_grant_[claim].insert(pod); });
   if (pod->node.empty()) {
     pending_.insert(pod);
+    if (pod->pending != nullptr && pod->pending->under_capacity)
+      ++under_capacity_[pod->pending->scheduler_name];
     waiting_gpu_pods_ += int{WaitsForGpu(*pod)};
   } else {
     by_node_[pod->node].insert(pod);
@@ -208,7 +210,9 @@ void Store::RemovePod(const PodPtr& pod) {
   }
   for (const ClaimUse& claim : pod->claims) EraseFrom(by_claim_, pod->KeyOf(claim), pod);
   ForEachGrantedClaim(*pod, [&](const std::string& claim) { EraseFrom(by_grant_, claim, pod); });
-  pending_.erase(pod);
+  if (pending_.erase(pod) > 0 && pod->pending != nullptr && pod->pending->under_capacity &&
+      --under_capacity_[pod->pending->scheduler_name] == 0)
+    under_capacity_.erase(pod->pending->scheduler_name);
   waiting_gpu_pods_ -= int{WaitsForGpu(*pod)};
   if (pod->phase == PodPhase::kActive && !pod->node.empty()) {
     EraseFrom(by_node_, pod->node, pod);

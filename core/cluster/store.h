@@ -30,6 +30,11 @@ class Store {
   size_t pod_count() const { return pod_count_; }
   int64_t waiting_gpu_pod_count() const { return waiting_gpu_pods_; }  // Without those that are gated.
 
+  // Whether some pending pod of that scheduler has PendingSpec::under_capacity.
+  bool RunsCapacityScheduling(std::string_view scheduler) const {
+    return under_capacity_.contains(scheduler);
+  }
+
   // Sets come in no particular order.
   const PodSet& pending() const { return pending_; }  // Neither bound nor finished.
   const PodSet& PodsOn(std::string_view node) const;  // Bound and not finished.
@@ -88,6 +93,7 @@ class Store {
   ByName<std::set<std::string>> groups_by_spec_;
   PodSet pending_;
   int64_t waiting_gpu_pods_ = 0;
+  ByName<int64_t> under_capacity_;  // How many of them there are for each scheduler.
   absl::flat_hash_map<std::string, PodSet> by_claim_;
   absl::flat_hash_map<std::string, PodSet> by_grant_;
   // How many bound pods have each term, by the one namespace that it is for, or else under "".

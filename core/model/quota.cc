@@ -26,7 +26,9 @@ int64_t QuotaLimit::AmountOf(const Pod& pod, const QuotaUse& use) const {
     const bool counts = use.team.team >= account && use.team.team < end && use.team.vendor == vendor;
     return counts && (kind == QuotaKind::kTeamMax || use.team.asks) ? use.team.amount() : 0;
   }
-  if (use.account(kind) != account) return 0;
+  if (kind == QuotaKind::kPooled ? use.account(QuotaKind::kCapacity) == kNoAccount
+                                 : use.account(kind) != account)
+    return 0;
   if (kind == QuotaKind::kNamespace) {
     if (pod.CardFamily() != family) return 0;
     return resource == kCardCoresQuota ? use.cards.cores : std::min(use.cards.memory, kMostOfOnePod);

@@ -17,10 +17,12 @@ enum class QuotaKind : uint8_t {
   kQueue,       // The capability of a Volcano queue. Terminating pods do not count in it.
   kElastic,     // An ElasticQuota.
   kGuaranteed,  // The minimum of an ElasticQuota, for its guaranteed pods.
+  kCapacity,    // The `max` of an ElasticQuota as CapacityScheduling enforces it, on requests.
+  kPooled,      // That plugin's other limit, the sum of all `min`. Every pod with a kCapacity account counts.
   kTeamMax,     // The most that a team may have of one vendor's cards, with the teams below it.
   kTeamMin,     // What is left of its guarantee, for a plan that reclaims. No victim gives any back.
 };
-inline constexpr int kQuotaKindCount = 4;  // Those with accounts. Teams are counted in View::team_use.
+inline constexpr int kQuotaKindCount = 5;  // Those with accounts. Teams are counted in View::team_use.
 inline constexpr int32_t kNoAccount = -1;
 
 // The resources of QuotaKind::kNamespace.
@@ -29,9 +31,10 @@ inline constexpr std::string_view kCardCoresQuota = "cores";
 
 // Where a pod counts.
 struct QuotaUse {
-  std::array<int32_t, kQuotaKindCount> accounts = {kNoAccount, kNoAccount, kNoAccount, kNoAccount};
-  Load cards;  // What it has of the cards that a ResourceQuota limits.
+  std::array<int32_t, kQuotaKindCount> accounts = {kNoAccount, kNoAccount, kNoAccount, kNoAccount,
+                                                   kNoAccount};
   TeamUse team;
+  Load cards;  // What it has of the cards that a ResourceQuota limits.
 
   int32_t& account(QuotaKind kind) { return accounts[static_cast<size_t>(kind)]; }
   int32_t account(QuotaKind kind) const { return accounts[static_cast<size_t>(kind)]; }
@@ -60,7 +63,8 @@ struct QuotaLimit {
   bool counts_targets_only() const { return kind == QuotaKind::kQueue; }
   // Whether pods are evicted for it although the nodes have room, as its own scheduler would do.
   bool preempts() const {
-    return kind == QuotaKind::kQueue || kind == QuotaKind::kElastic || kind == QuotaKind::kTeamMax;
+    return kind == QuotaKind::kQueue || kind == QuotaKind::kElastic || kind == QuotaKind::kCapacity ||
+           kind == QuotaKind::kPooled || kind == QuotaKind::kTeamMax;
   }
   bool of_team() const { return kind >= QuotaKind::kTeamMax; }
 };

@@ -36,6 +36,9 @@ struct TeamQuota {
   // By vendor, in thousandths of a card. A vendor that is left out has no guarantee, or no limit.
   std::vector<NamedAmount> min;
   std::vector<NamedAmount> max;
+  // Of scheduler-plugins' kind: both lists as they are stated, with CPU in thousandths.
+  std::vector<NamedAmount> stated_min;
+  std::vector<NamedAmount> stated_max;
   std::string problem;  // If set the object is malformed. Names the field, and is safe to print.
 
   bool operator==(const TeamQuota&) const = default;

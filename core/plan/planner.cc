@@ -4,6 +4,7 @@
 
 #include "core/plan/beside_keeps.h"
 #include "core/plan/claim_check.h"
+#include "core/plan/fair_shares.h"
 #include "core/plan/reasons.h"
 #include "core/plan/reclaim.h"
 #include "core/search/domain_search.h"
@@ -145,12 +146,14 @@ class Passes {
   bool exact_ = true;
 };
 
-Decision Search(const Request& request) {
+Decision SearchInPasses(const Request& request) {
   if (request.reach == Reach::kFreeRoom) return WithinTeams(request, Cheapest);
   const bool any_leaves_slowly = AnyLeavesSlowly(request);
   if (!any_leaves_slowly && request.view->nodes_with_slow == 0) return WithinTeams(request, Cheapest);
   return Passes(request).Run(any_leaves_slowly);
 }
+
+Decision Search(const Request& request) { return WithinFairShares(request, SearchInPasses); }
 
 // The plan that was shown, at today's cost, if it is still the answer with the victims as old as they were.
 std::optional<Decision> ShownPlanInsteadOf(const Decision& cheapest, const Request& request) {

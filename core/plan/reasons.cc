@@ -274,6 +274,12 @@ Reason DescribeLimit(const QuotaLimit& limit) {
   };
   if (limit.kind == QuotaKind::kQueue) return full("queue {} is at its capability of {}");
   if (limit.kind == QuotaKind::kElastic) return full("ElasticQuota {} is at its limit of {}");
+  if (limit.kind == QuotaKind::kCapacity)
+    return full("the requests in namespace {} are at its ElasticQuota's max of {}");
+  if (limit.kind == QuotaKind::kPooled)
+    return {"QUOTA_FULL",
+            "CapacityScheduling allows no more {} than the sum of every ElasticQuota's min",
+            {limit.resource}};
   if (limit.kind == QuotaKind::kGuaranteed)
     return full("the non-preemptible pods of ElasticQuota {} are at its minimum of {}");
   const int64_t left = std::max<int64_t>(limit.left, 0);

@@ -211,7 +211,8 @@ void ApplyWithdrawnPools(const State& state, Request& request) {
 bool InDoubtOfQuota(const State& state, const Request& request) {
   return std::ranges::any_of(request.members, [&](const Member& member) {
     const TrackedPod* tracked = state.FindTracked(member.pod->uid);
-    return tracked != nullptr && tracked->quota_doubt_until > state.now && !member.pod->pending->quota_mates;
+    return tracked != nullptr && tracked->quota_doubt_until > state.now &&
+           !member.pod->pending->quota_mates && member.quota_use.account(QuotaKind::kCapacity) == kNoAccount;
   });
 }
 

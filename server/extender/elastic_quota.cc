@@ -2,21 +2,45 @@
 
 #include <algorithm>
 
+#include "core/view/card_usage.h"
+
 namespace cardroom::server {
 namespace {
 
 // The preempt call of a scheduling cycle follows its filter call within this time.
 constexpr absl::Duration kSameCycle = absl::Seconds(1);
 
+// Whether the scheduler would evict on a node where nothing that it usually checks is in the pod's way.
+bool NamesVictimsForNoCause(const Pod& pod, const Offer& offer, const View& view) {
+  const PendingSpec& pending = *pod.pending;
+  if (!pod.terms.empty() || !pod.host_ports.empty() || !pod.claims.empty() || !pending.affinity.empty() ||
+      !pending.spread.empty() || !pending.unmodelled.empty() || !pod.requests.extended.empty())
+    return false;
+  const Scalars asked = ScalarsOf(pod, 0);
+  return std::ranges::any_of(*offer.nodes, [&](const std::string& name) {
+    const std::optional<NodeId> id = view.FindNode(name);
+    return id && std::ranges::equal(asked, view.nodes[*id]->now.scalars, std::less_equal());
+  });
+}
+
+bool MayBeBeyondQuota(const Pod& pod, const Offer& offer, const State& state) {
+  if (pod.pending->under_quota) return true;
+  const View& view = *state.view();
+  if (state.cluster().settings().teams) return view.teams != nullptr && view.teams->TeamOf(pod) != kNoTeam;
+  return pod.pending->under_capacity || state.store().RunsCapacityScheduling(pod.pending->scheduler_name) ||
+         NamesVictimsForNoCause(pod, offer, view);
+}
+
 }  // namespace
 
-void NoteQuotaDoubt(const Pod& pod, bool filter, absl::Time now, absl::Duration grace, TrackedPod& tracked) {
-  if (filter) {
-    tracked.filtered_at = now;
+void NoteQuotaDoubt(const Pod& pod, const Offer& offer, const State& state, absl::Duration grace,
+                    TrackedPod& tracked) {
+  if (offer.phase == Offer::Phase::kFilter) {
+    tracked.filtered_at = state.now;
     tracked.quota_doubt_until.reset();
-  } else if (pod.pending->under_quota && !tracked.quota_doubt_until &&
-             now - tracked.filtered_at > kSameCycle) {
-    tracked.quota_doubt_until = now + grace;
+  } else if (!tracked.quota_doubt_until && state.now - tracked.filtered_at > kSameCycle &&
+             MayBeBeyondQuota(pod, offer, state)) {
+    tracked.quota_doubt_until = state.now + grace;
   }
 }
 

@@ -23,7 +23,7 @@ bool NoteOffer(Engine& engine, const PodPtr& pod, const Offer& offer) {
     TrackedPod& tracked = state->Track(pod);
     tracked.in_preempt = !filter;
     if (engine.watched() != nullptr)
-      NoteQuotaDoubt(*pod, filter, state->now, engine.config().decline_grace, tracked);
+      NoteQuotaDoubt(*pod, offer, *state, engine.config().decline_grace, tracked);
     if (filter) std::erase_if(tracked.ruled_out, [&](const auto& entry) { return offer.Lists(entry.first); });
     // Where no other node passes, the offer of all nodes looks the same, so the second in a row is that.
     const bool nominated_only = filter && offer.nodes->size() == 1 && offer.Lists(offer.nominated_node) &&
