@@ -95,6 +95,16 @@ absl::Status FetchNearestMisses(const Context& context, report::Contents& conten
   return absl::OkStatus();
 }
 
+// Broken quotas have a table of their own, and do not put the figures in doubt.
+std::vector<std::string> WarningsOfReading(std::vector<std::string> warnings,
+                                           const v1::GetUsageResponse& usage) {
+  for (const v1::TeamUsage& team : usage.teams()) {
+    if (team.problem().empty()) continue;
+    std::erase_if(warnings, [&](const std::string& warning) { return warning.ends_with(team.problem()); });
+  }
+  return warnings;
+}
+
 }  // namespace
 
 absl::Status RunReport(const Context& context) {
@@ -107,7 +117,7 @@ absl::Status RunReport(const Context& context) {
   report::Contents contents{.time = context.now,
                             .pod_namespace = flags.pod_namespace,
                             .node_selector = flags.node_selector,
-                            .warnings = context.warnings,
+                            .warnings = WarningsOfReading(context.warnings, usage),
                             .usage = std::move(usage)};
   for (const auto fetch : {FetchNodes, FetchPartShares, FetchPlainModels, FetchPending, FetchNearestMisses})
     CARDROOM_RETURN_IF_ERROR(fetch(context, contents));

@@ -1,4 +1,4 @@
-"""What operators and tenants are shown of teams: usage, plans, events, metrics, the report, snapshots and doctor."""
+"""What operators and tenants are shown of teams, and how snapshots and doctor treat their quotas."""
 
 import contextlib
 import json
@@ -160,6 +160,7 @@ def test_report_shows_the_tree_and_the_kept_room(on: list[str], tmp_path: Path) 
             "vision, part of research||amd.com|0.00|–|1.00|–|–|1.00|–|–",
             "vision||nvidia.com|2.00|4.00|3.50|–|–|1.50||",
         ]
+        assert not browser.find("#warnings").is_displayed()
         lost, odd = rows("#teams .prose")
         assert lost.endswith("there is no ElasticQuota named <img src=x>") and odd == f"odd|{CONTRADICTION}"
 
@@ -295,7 +296,7 @@ def test_reclaim_is_told_audited_and_counted(live: Live) -> None:
     ) in live.ctl("usage").text()
 
 
-def test_new_server_tells_the_remaining_victim_the_same(live: Live) -> None:
+def test_new_server_tells_the_remaining_victim_the_same(live: Live, on: list[str]) -> None:
     lent_to_a_gang(live)
     unheard = live.tap().fail(deletion("secret1"), 503)
     live.start(config=ON)
@@ -311,6 +312,11 @@ def test_new_server_tells_the_remaining_victim_the_same(live: Live) -> None:
     (reservation,) = live.server.reservations()
     assert reservation["reclaims_for"] == "speech"
     assert [victim["reclaimed_from"] for victim in reservation["victims"]] == ["vision", "vision"]
+
+    saved = snapshot("--anonymize", "--kubeconfig", live.kubeconfig)
+    assert not re.search("speech|vision", saved)
+    ((pod, replayed),) = by_pod(ctl("plan", "--snapshot=-", *on, "-o", "json", stdin=saved)).items()
+    assert replayed["reclaimsFor"] == pod.partition("/")[0] and len(replayed["reclaimedFrom"]) == 2
 
 
 def test_server_logs_a_broken_quota_once(live: Live) -> None:
