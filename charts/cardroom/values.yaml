@@ -23,7 +23,7 @@ config:
     cardPolicy: tight
     holdTime: 120s
     declineGrace: 2s
-    holdForStarvedAfter: 0s
+    holdForStarvedAfter: 0
     maxKeptTime: 6h
     maxKeptPercent: 25
   preemption:
