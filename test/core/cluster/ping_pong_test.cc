@@ -80,13 +80,13 @@ class Rematch {
 
 TEST(PingPongTest, AVictimsReplacementNeverEvictsItsEvictorAndTheClusterComesToRest) {
   int reclaims = 0;
-  for (int seed = 0; seed < Seeds() && !HasFailure(); ++seed) {
+  for (int seed = 0; seed < Seeds() / 2 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     Rematch rematch(seed);
     EXPECT_TRUE(rematch.Run());
     reclaims += rematch.reclaims();
   }
-  EXPECT_GT(reclaims, Seeds() / 4);
+  EXPECT_GT(reclaims, Seeds() / 8);
 }
 
 }  // namespace

@@ -50,7 +50,7 @@ TEST_F(TeamTest, ReclaimsDownToTheOthersGuaranteeAndUpToItsOwn) {
   EXPECT_EQ(first->plan->victims.front().reclaimed_from, "b");
   EXPECT_THAT(first->plan->reason(), HasSubstr("reclaimed for team a"));
   EXPECT_EQ(Summary(AsDecision(*Reserve(Card("A2", "a")))), "PREEMPT n3:g0 victims b3");
-  EXPECT_THAT(Ask(Card("A3", "a", 1000)).reason(), HasSubstr("team a is within its guarantee, but"));
+  EXPECT_THAT(Ask(Card("A3", "a")).reason(), HasSubstr("team a is within its guarantee, but"));
   EXPECT_THAT(Explain(RequestFor(Card("A3", "a"))).protected_pods.front().reason,
               HasSubstr("team b would be below its guarantee of 2 cards"));
   EXPECT_EQ(Plan(Card("N", "", 1000)), "UNSCHEDULABLE");

@@ -88,15 +88,6 @@ bool Selects(const Budget& budget, const Pod& pod) {
   return pod.readiness != Readiness::kPending && budget.ns == pod.ns && budget.selector.Matches(pod.labels);
 }
 
-// Across namespaces, both must declare the link.
-bool AreLinked(const GangSpec& a, const GangSpec& b) {
-  const auto lists = [](const std::vector<std::string>& keys, const GangSpec& gang) {
-    return std::ranges::count(keys, gang.key) > 0;
-  };
-  if (lists(a.foreign, b) || lists(b.foreign, a)) return lists(a.linked, b) && lists(b.linked, a);
-  return lists(a.linked, b) || lists(b.linked, a);
-}
-
 int64_t MinutesAtRisk(const Pod& pod, const Settings& settings) {
   if (!pod.started || pod.readiness == Readiness::kPending || pod.replica) return 0;
   absl::Time since = *pod.started;

@@ -56,6 +56,14 @@ int64_t ShareOfCards(const Pod& pod, const Node& node) {
 
 }  // namespace
 
+bool AreLinked(const GangSpec& a, const GangSpec& b) {
+  const auto lists = [](const std::vector<std::string>& keys, const GangSpec& gang) {
+    return std::ranges::count(keys, gang.key) > 0;
+  };
+  if (lists(a.foreign, b) || lists(b.foreign, a)) return lists(a.linked, b) && lists(b.linked, a);
+  return lists(a.linked, b) || lists(b.linked, a);
+}
+
 std::string VendorOfPod(const Pod& pod) {
   const std::vector<NamedAmount>& devices = pod.requests.devices;
   return devices.empty() ? "nvidia.com" : devices.front().name.substr(0, devices.front().name.find('/'));
@@ -107,6 +115,14 @@ bool TeamRules::IsBroken(const std::string& team) const {
     }
   }
   return false;
+}
+
+bool TeamRules::MayGoWithOthers(const Pod& pod) const {
+  return std::ranges::any_of(pod.groups, [&](const Membership& group) {
+    const auto gang = std::ranges::find(world_.gangs, group.key, &GangSpec::key);
+    return gang == world_.gangs.end() || gang->minimum > 1 || !gang->roles.empty() ||
+           std::ranges::any_of(world_.gangs, [&](const GangSpec& other) { return AreLinked(*gang, other); });
+  });
 }
 
 int64_t TeamRules::Has(const Pod& pod) const {
@@ -182,7 +198,7 @@ bool TeamRules::MayReclaim(const Pod& victim, const Outlook& outlook) const {
   if (vendor_.empty() || own_.empty() || victim.elastic_quota.empty() || IsIn(victim, own_) ||
       IsIn(asking, victim.elastic_quota))
     return false;
-  if (Has(victim) > 0 ? VendorOfPod(victim) != vendor_ : victim.groups.empty()) return false;
+  if (Has(victim) > 0 ? VendorOfPod(victim) != vendor_ : !MayGoWithOthers(victim)) return false;
   for (const std::string& team : LineOf(own_)) {
     const int64_t left = MinOf(team, vendor_) - Running(team, vendor_);
     if (!IsIn(victim, team) && (left <= 0 || Needs(outlook, vendor_) > left)) return false;

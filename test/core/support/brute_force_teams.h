@@ -35,6 +35,7 @@ class TeamRules {
   bool IsIn(const Pod& pod, const std::string& team) const;
   bool IsBroken(const std::string& team) const;
   int64_t MinOf(const std::string& team, const std::string& vendor) const;
+  bool MayGoWithOthers(const Pod& pod) const;
   int64_t Has(const Pod& pod) const;
   int64_t Needs(const Pod& pod, const Node& node) const;
   int64_t Needs(const Outlook& outlook, const std::string& vendor) const;
@@ -46,6 +47,9 @@ class TeamRules {
   std::string own_;
   std::string vendor_;  // Whose cards the pending pods may reclaim. Empty if none.
 };
+
+// Across namespaces, both must declare the link.
+bool AreLinked(const GangSpec& a, const GangSpec& b);
 
 // Whose cards the pod has or wants.
 std::string VendorOfPod(const Pod& pod);

@@ -8,13 +8,14 @@ namespace cardroom::testing {
 namespace {
 
 void AssignPods(Dice& dice, bool tree, World& world) {
-  const int32_t priority = dice.OneOf({10, 20, 20, 50, 100});
-  const int equal_chance = dice.OneOf({0, 50, 90});
+  const int32_t priority = dice.OneOf({20, 100, 100, 100, 100, 100});
+  const int equal_chance = dice.OneOf({0, 30, 70});
   const std::string own = dice.Percent(90) ? "a" : dice.OneOf({"", tree ? "top" : ""});
   for (Pod& pod : world.pods) {
-    pod.elastic_quota = pod.node.empty() ? own : dice.OneOf({"a", "b", "b", "b", "c", "c", "c"});
-    if (pod.node.empty() || dice.Percent(equal_chance)) pod.priority = priority;
+    pod.elastic_quota = pod.node.empty() ? own : dice.OneOf({"a", "b", "b", "b", "b", "c", "c", "c"});
     if (!pod.node.empty() && dice.Percent(8)) pod.elastic_quota = dice.OneOf({"", tree ? "top" : ""});
+    const bool may_borrow = pod.elastic_quota == "b" || pod.elastic_quota == "c";
+    if (pod.node.empty() || dice.Percent(may_borrow ? equal_chance : 10)) pod.priority = priority;
   }
 }
 
@@ -24,15 +25,18 @@ void SetAmounts(Dice& dice, const std::string& vendor, World& world) {
   const TeamRules rules(world, claims);
   for (TeamQuota& quota : world.teams) {
     const int64_t used = rules.Running(quota.team, vendor) * 1000 / TeamRules::kCard;
-    int64_t min = quota.team == "a"
-                      ? used + dice.OneOf({0, 400, 500, 1000, 1000, 2000, 4000, 9000, 9000})
-                      : std::max<int64_t>(used - dice.OneOf({0, 500, 1000, 2000, 9000, 9000}), 0);
+    int64_t min =
+        quota.team == "a"
+            ? used + dice.OneOf({0, 1000, 2000, 3000, 4000, 9000, 9000, 9000, 9000})
+            : std::max<int64_t>(used - dice.OneOf({0, 1000, 1500, 2000, 3000, 4000, 9000, 9000, 9000}), 0);
     int64_t promised = 0;
     for (const TeamQuota& child : world.teams)
       promised += child.parent == quota.team ? child.min.back().amount : 0;
-    if (!dice.Percent(3)) min = std::max(min, promised);
+    // Else a parent would seldom have anything to spare.
+    if (promised > 0 && dice.Percent(50)) min = promised;
+    if (!dice.Percent(1)) min = std::max(min, promised);
     quota.min.push_back({vendor, min});
-    if (!dice.Percent(30)) continue;
+    if (!dice.Percent(20)) continue;
     const int64_t max = std::max<int64_t>(used + dice.OneOf({-500, 0, 500, 1000, 3000}), 0);
     quota.max.push_back({vendor, dice.Percent(5) ? max : std::max(max, min)});
   }
