@@ -185,12 +185,12 @@ void AddResidents(const Store::PodSet& pods, ClusterState& cluster, NodeState& s
   state.residents.reserve(all.size());
   state.signatures.reserve(all.size());
   const bool teams = cluster.teams.tree() != nullptr;
-  if (teams) state.team_uses.reserve(all.size());
+  if (teams) state.team_members.reserve(all.size());
   for (ResidentUsage& measured : all) {
     const Resident& resident = state.residents.emplace_back(std::move(measured.resident));
     NoteHostPorts(*resident.pod, state);
     state.signatures.push_back(resident.pod->signature);
-    if (teams) state.team_uses.push_back(resident.quota_use.team);
+    if (teams) state.team_members.push_back({resident.quota_use.team, resident.priority});
     state.any_doubted = state.any_doubted || resident.doubted;
     state.awaits_exit =
         state.awaits_exit || (resident.pod->deadline && (resident.cards & state.with_instances) != 0);

@@ -16,8 +16,7 @@ namespace {
 struct Queued {
   int32_t priority = 0;
   PodPtr pod;
-  bool begun = false;    // It stands for a job that has some of its GPUs.
-  bool borrows = false;  // It has been found to be beyond its guarantee.
+  bool begun = false;  // It stands for a job that has some of its GPUs.
 };
 
 bool IsNew(const Pod& pod, const BacklogOptions& options) {
@@ -60,17 +59,19 @@ std::vector<Queued> QueueOf(const Store& store, const Ledger& ledger, const Back
   return queue;
 }
 
-// Among those that rank with the first, a pod within its team's guarantee goes before those that would
-// borrow, or it would take their room from them.
-void PutGuaranteedFirst(absl::Span<Queued> queue, absl::Time now, Cluster& cluster) {
-  const auto ranks_alike = [first = queue.front()](const Queued& other) {
-    return other.priority == first.priority && other.begun == first.begun;
-  };
-  for (auto* next = queue.begin(); next != queue.end() && ranks_alike(*next); ++next) {
-    const View& view = *cluster.view();
-    next->borrows = next->borrows || !IsBelowGuarantee(view.teams->TeamOf(*next->pod), view) ||
-                    !WithinGuarantee(cluster.RequestFor(next->pod, now));
-    if (!next->borrows) return static_cast<void>(std::rotate(queue.begin(), next, next + 1));
+// Among those that rank with the one at `turn`, a pod within its team's guarantee goes before those that
+// would borrow, or it would take their room from them. Those before `unchecked` are known to borrow.
+void PutGuaranteedFirst(std::vector<Queued>& queue, size_t turn, size_t& unchecked, absl::Time now,
+                        Cluster& cluster) {
+  const auto rank = [&](size_t at) { return std::pair(queue[at].priority, queue[at].begun); };
+  for (unchecked = std::max(unchecked, turn); unchecked < queue.size() && rank(unchecked) == rank(turn);) {
+    const auto found = queue.begin() + static_cast<ptrdiff_t>(unchecked++);
+    const ViewPtr view = cluster.view();
+    if (IsBelowGuarantee(view->teams->TeamOf(*found->pod), *view) &&
+        WithinGuarantee(cluster.RequestFor(found->pod, now))) {
+      std::rotate(queue.begin() + static_cast<ptrdiff_t>(turn), found, found + 1);
+      return;
+    }
   }
 }
 
@@ -122,10 +123,9 @@ void PlanBacklog(Cluster& cluster, absl::Time now, absl::FunctionRef<bool(const 
   size_t new_answered = 0;
   int64_t followers = options.followers;
   std::vector<Queued> queue = QueueOf(cluster.store(), cluster.ledger(), options);
-  for (size_t next = 0; next < queue.size(); ++next) {
-    if (cluster.view()->teams != nullptr)
-      PutGuaranteedFirst(absl::MakeSpan(queue).subspan(next), now, cluster);
-    const PodPtr& pod = queue[next].pod;
+  for (size_t turn = 0, unchecked = 0; turn < queue.size(); ++turn) {
+    if (cluster.view()->teams != nullptr) PutGuaranteedFirst(queue, turn, unchecked, now, cluster);
+    const PodPtr& pod = queue[turn].pod;
     if (options.new_pods && new_answered == options.new_pods->size() && followers-- == 0) return;
     // A gang's plan may do without the member that asked. That one is then above the minimum, and asks again.
     while (!answered.contains(pod->uid)) {

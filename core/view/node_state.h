@@ -68,6 +68,12 @@ struct CardResident {
 };
 static_assert(sizeof(CardResident) == 32, "two fill a cache line");
 
+// What a pass over all nodes needs to tell whether a resident's team lets it go.
+struct TeamMember {
+  TeamUse use;
+  int32_t priority = 0;
+};
+
 // A hold's room on this node.
 struct HeldRoom {
   ReservationId reservation = 0;
@@ -189,8 +195,8 @@ struct NodeState {
 
   // By priority, then share, then the youngest first, then by name.
   std::vector<Resident> residents;
-  ArenaVector<Signature> signatures;  // Beside `residents`.
-  ArenaVector<TeamUse> team_uses;     // Likewise, if there are teams. A pass over all nodes reads these.
+  ArenaVector<Signature> signatures;     // Beside `residents`.
+  ArenaVector<TeamMember> team_members;  // Likewise, if there are teams.
   // Of the residents that are leaving.
   absl::Time first_deadline = absl::InfiniteFuture();
   absl::Time last_deadline = absl::InfinitePast();
