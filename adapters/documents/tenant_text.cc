@@ -26,6 +26,9 @@ std::string WithoutOtherPods(std::string_view text, std::string_view ns) {
     }
     told.append(before).append(job ? "a job of another namespace" : "a pod of another namespace");
     copied = std::min(text.find_first_not_of(kInPodNames, slash + 1), text.size());
+    // A gang's name can be any text.
+    if (const size_t end = job ? text.rfind(", which has waited") : text.npos; end != text.npos)
+      copied = std::max(copied, end);
   }
   return told.append(text.substr(copied));
 }

@@ -148,10 +148,20 @@ class Timeline {
     return true;
   }
 
+  // Much quicker than a search that finds none.
+  bool MayHavePlan(const PodPtr& pod, const Job& job) {
+    const ViewPtr view = cluster_.Publish(Now());
+    std::vector<NodeId> barred;
+    if (view->kept != nullptr) {
+      for (const KeptBar& bar : KeptBars(cluster_.BuildRequest(pod, Now()))) barred.push_back(bar.node);
+    }
+    return FitsOnceAllLowerAreGone(*view, machines_, job, barred);
+  }
+
   bool Reserve(int id) {
     const Job& job = jobs_[id];
-    if (!FitsOnceAllLowerAreGone(*cluster_.Publish(Now()), machines_, job)) return false;
     const PodPtr pod = cluster_.store().FindPodByUid(attempts_[id].pods.front().uid);
+    if (!MayHavePlan(pod, job)) return false;
     Request request;
     const auto decide = [&] {
       request = cluster_.RequestFor(pod, Now());

@@ -90,9 +90,10 @@ auto RankOf(const Residents& victims) {
 }  // namespace
 
 bool FitsOnceAllLowerAreGone(const View& view, const std::vector<Machine>& machines,
-                             const Preemptor& preemptor) {
+                             const Preemptor& preemptor, const std::vector<NodeId>& barred) {
   int missing = preemptor.members;
   for (NodeId id = 0; id < std::ssize(machines) && missing > 0; ++id) {
+    if (std::ranges::count(barred, id) > 0) continue;
     Vacancy free = WithoutLower(SiteOf(*view.nodes[id], machines[id], preemptor.priority));
     for (; missing > 0 && free.Fits(preemptor.task); --missing)
       free.Take(preemptor.task, free.Tightest(preemptor.task));

@@ -30,7 +30,7 @@ struct Preemptor {
 
 // The view must be of ClusterOf(machines).
 bool FitsOnceAllLowerAreGone(const View& view, const std::vector<Machine>& machines,
-                             const Preemptor& preemptor);
+                             const Preemptor& preemptor, const std::vector<NodeId>& barred);
 
 // Empty if it does not fit even then.
 std::vector<PodPtr> ChooseVictims(Baseline baseline, const View& view, const std::vector<Machine>& machines,

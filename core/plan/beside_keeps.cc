@@ -8,6 +8,8 @@
 namespace cardroom {
 namespace {
 
+using DecideFunction = absl::FunctionRef<Decision(const Request&)>;
+
 std::string EndOf(const Keep& keep) {
   return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", keep.until, absl::UTCTimeZone());
 }
@@ -32,23 +34,48 @@ bool HasGuarantee(Request request) {
   return WithinGuarantee(request);
 }
 
-Decision DecideAround(const Request& request, absl::FunctionRef<Decision(const Request&)> decide) {
-  const std::vector<KeptBar> bars = KeptBars(request);
-  if (bars.empty() || request.kept == KeptRule::kStayOff) return decide(request);
+// For a request that may use the kept nodes. It still leaves them alone if another place is as good.
+Decision Considerate(Request request, Decision plan, DecideFunction decide) {
+  std::vector<std::string> kept;
+  const Keep* own = OwnKeep(request);
+  for (const Keep& keep : request.view->kept->keeps) {
+    if (&keep == own || !keep.InForce(request.now)) continue;
+    for (const KeptNode& node : keep.nodes) kept.push_back(node.name);
+  }
+  const auto on_kept = [&](const Placement& placement) {
+    return placement.pod->pending->WantsGpu() && std::ranges::count(kept, placement.node) > 0;
+  };
+  if (!plan.victims.empty() || std::ranges::none_of(plan.placements, on_kept)) return plan;
+  for (Member& member : request.members) {
+    if (member.pod->pending->WantsGpu()) std::ranges::copy(kept, std::back_inserter(member.ruled_out));
+  }
+  request.reach =
+      std::min(request.reach, plan.outcome == Outcome::kPlace ? Reach::kFreeRoom : Reach::kWaiting);
+  request.may_start_in_part = false;
+  Decision elsewhere = decide(request);
+  elsewhere.steps = plan.steps += elsewhere.steps;
+  return elsewhere.has_plan() ? elsewhere : plan;
+}
+
+Decision DecideAround(const Request& request, DecideFunction decide) {
+  if (request.kept != KeptRule::kHeed) return decide(request);
   Request other = request;
   other.kept = KeptRule::kPass;
   Decision unhindered = decide(other);
-  const Keep* keep = KeepInTheWay(unhindered, bars, *request.view);
-  if (keep == nullptr || HasGuarantee(other)) return unhindered;
+  if (!unhindered.has_plan()) return unhindered;
+  const Keep* keep = KeepInTheWay(unhindered, KeptBars(request), *request.view);
+  if (keep == nullptr || HasGuarantee(other))
+    return Considerate(std::move(other), std::move(unhindered), decide);
 
   other.kept = KeptRule::kStayOff;
   if (unhindered.victims.empty()) other.ForbidEviction({});
   Decision elsewhere = decide(other);
   const int64_t steps = unhindered.steps + elsewhere.steps;
   if (!elsewhere.has_plan() || !CostsNoMore(elsewhere, unhindered)) {
-    elsewhere = Refusal({"KEPT_FOR_JOB",
-                         "the room that it would take is kept for job {}, until {} at most",
-                         {keep->job(), EndOf(*keep)}});
+    elsewhere = Refusal(
+        {"KEPT_FOR_JOB",
+         "the room that it would take is kept for job {}, which has waited for long, until {} at most",
+         {keep->job(), EndOf(*keep)}});
     elsewhere.obstacles = elsewhere.reasons;
     elsewhere.retry_at = std::min(keep->until, request.retry_at);
   }

@@ -9,7 +9,8 @@
 namespace cardroom {
 
 // The answer that `decide` gives with nothing kept, unless that takes kept room beyond its team's guarantee.
-// Then it is a plan elsewhere that costs no more, or else a refusal that names the job.
+// Then it is a plan elsewhere that costs no more, or else a refusal that names the job. A request that may
+// use kept room still prefers other room that is as free.
 Decision DecideBesideKeeps(const Request& request, absl::FunctionRef<Decision(const Request&)> decide);
 
 // Adds to the refusal of a starved job that room is kept for it.

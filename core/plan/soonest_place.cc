@@ -44,10 +44,16 @@ struct Opening {
   absl::Duration wait;
   NodeId node = 0;
   int member_class = 0;
-  int members = 0;          // How many fit the node then.
-  bool last = false;        // No more ever do.
-  std::vector<int> ending;  // The residents that must have ended.
+  int members = 0;    // How many fit the node then.
+  bool last = false;  // No more ever do.
+  std::vector<int>
+      ending;  // The pods that must have ended: positions among its residents, and then its holds.
 };
+
+// Null for the position of a resident.
+const HeldRoom* HoldAt(const NodeState& node, int position) {
+  return position < std::ssize(node.residents) ? nullptr : &node.holds[position - node.residents.size()];
+}
 
 // Lets the pods of one node end, the soonest first, and notes when each further member fits.
 class Emptying {
@@ -65,6 +71,16 @@ class Emptying {
         if (left != absl::InfiniteDuration()) ending_.push_back(i);
       } else if (left != absl::InfiniteDuration()) {
         running_.emplace_back(left, i);
+      }
+    }
+    for (int i = 0; i < std::ssize(node.holds); ++i) {
+      const int position = i + static_cast<int>(node.residents.size());
+      const absl::Duration left = TimeLeft(*node.holds[i].pod, request.now);
+      if (request.may_evict() && node.holds[i].priority < request.priority) {
+        node.Free(node.holds[i], room_);
+        ending_.push_back(position);
+      } else if (left != absl::InfiniteDuration()) {
+        running_.emplace_back(left, position);
       }
     }
     std::ranges::sort(running_);
@@ -89,7 +105,11 @@ class Emptying {
   bool EndFirst(auto wanted) {
     const auto first = std::ranges::find_if(running_, wanted, &Running::second);
     if (first == running_.end()) return false;
-    node_.Free(first->second, room_);
+    if (const HeldRoom* held = HoldAt(node_, first->second)) {
+      node_.Free(*held, room_);
+    } else {
+      node_.Free(first->second, room_);
+    }
     ending_.push_back(first->second);
     waits_.push_back(first->first);
     running_.erase(first);
@@ -110,14 +130,14 @@ class Emptying {
       const Cause cause = Fit(search_, node_, classes, room_, cards, kStepsForAQuickFit);
       if (cause == Cause::kFits) return true;
       const auto helps = [&](int i) {
-        const Resident& resident = node_.residents[i];
-        return cause > Cause::kWholeGpus || resident.share > 0 || resident.pod->HasDevices();
+        return cause > Cause::kWholeGpus || HoldAt(node_, i) != nullptr || node_.residents[i].share > 0 ||
+               node_.residents[i].pod->HasDevices();
       };
       if (!EndFirst(helps)) return false;
     }
   }
 
-  using Running = std::pair<absl::Duration, int>;  // The time that a resident has left, and its position.
+  using Running = std::pair<absl::Duration, int>;  // The time that a pod has left, and its position.
 
   SearchContext& search_;
   const NodeState& node_;
@@ -227,12 +247,20 @@ class PlaceFinder {
     std::set<std::pair<NodeId, int>> ending;
     for (const Opening& opening : absl::MakeConstSpan(openings_).first(count)) {
       nodes[opening.member_class].insert(opening.node);
-      for (const int resident : opening.ending) ending.emplace(opening.node, resident);
+      for (const int position : opening.ending) ending.emplace(opening.node, position);
     }
     const auto ends = std::make_shared<Decision>();
-    for (const auto& [id, resident] : ending)
-      ends->victims.push_back({search_.node(id).residents[resident].pod});
+    std::vector<Hold> holds;
+    for (const auto& [id, position] : ending) {
+      const NodeState& node = search_.node(id);
+      if (const HeldRoom* held = HoldAt(node, position)) {
+        holds.push_back({{.pod = held->pod, .node = node.node->name}});
+      } else {
+        ends->victims.push_back({node.residents[position].pod});
+      }
+    }
     Request later = Suppose(search_.request(), {DecisionPtr(ends)});
+    if (!holds.empty()) LeaveOutHolds(holds, later);
     later.reach = std::max(later.reach, Reach::kWaiting);
     later.rules.max_exit_time = absl::InfiniteDuration();
     for (const MemberClass& member_class : search_.classes()) {

@@ -1,4 +1,4 @@
-"""Snapshots whose first line says what is right, and whose second gives the time and the decisions."""
+"""Snapshots whose first line says what is right, and whose second gives the time, the config and the answers."""
 
 import json
 from pathlib import Path
@@ -12,8 +12,11 @@ SNAPSHOTS = sorted((ROOT / "test" / "data" / "known-answers").glob("*.yaml"))
 
 
 @pytest.mark.parametrize("snapshot", SNAPSHOTS, ids=[path.stem for path in SNAPSHOTS])
-def test_snapshot(snapshot: Path) -> None:
+def test_snapshot(snapshot: Path, tmp_path: Path) -> None:
     case = json.loads(snapshot.read_text().splitlines()[1].removeprefix("#"))
-    decisions = by_pod(ctl("plan", "--snapshot", snapshot, "--now", case["now"], "-o", "json"))
+    config = tmp_path / "config.json"
+    config.write_text(json.dumps(case.get("config", {})))
+    ran = ctl("plan", "--snapshot", snapshot, "--config", config, "--now", case["now"], "-o", "json")
+    decisions = by_pod(ran)
     for pod, expected in case["expect"].items():
         assert {key: decisions[pod][key] for key in expected} == expected, decisions[pod]["reason"]
