@@ -34,20 +34,28 @@ bool HasAny(std::string_view message, std::span<const std::string_view> phrases)
       phrases, [&](std::string_view words) { return message.find(words) != std::string_view::npos; });
 }
 
-bool RefusedForRules(const Field& scheduled) {
+// A scheduler's own preemption takes no pod of equal priority, so with teams it may find nobody for a pod
+// that is short of room or quota, where a reclaim would.
+bool RefusedForRules(const Field& scheduled, bool may_reclaim) {
+  static constexpr auto kShortages =
+      std::to_array<std::string_view>({"Insufficient ", "Too many pods", "free ports"});
   const std::string_view message = scheduled["message"].Text();
-  return scheduled["reason"].Text() == "Unschedulable" && HasAny(message, kRuleRefusals);
+  return scheduled["reason"].Text() == "Unschedulable" &&
+         (HasAny(message, kRuleRefusals) ||
+          (may_reclaim && (HasAny(message, kShortages) || HasAny(message, kCapacityRefusals))));
 }
 
 // What a quota has left is known only inside koord-scheduler, which shows it in its reason for refusing.
-void ReadElasticQuota(const Field& scheduled, const Pod& pod, PendingSpec& pending) {
+void ReadElasticQuota(const Field& scheduled, const Pod& pod, bool teams, PendingSpec& pending) {
   const std::string label(kElasticQuotaLabel);
   const std::optional<std::string_view> quota = pod.labels.Get(label);
   const std::string_view reason = scheduled["message"].Text();
   pending.under_quota = quota || pod.by_koordinator;
   if (!HasAny(reason, kQuotaRefusals)) return;
-  pending.unmodelled.emplace_back("its ElasticQuota");
   PodSelection& mates = pending.quota_mates.emplace();
+  // A quota above its own is full. With teams those are counted, and the pods of other quotas may help.
+  if (teams && reason.find("quotaNameTopo") != std::string_view::npos) return;
+  pending.unmodelled.emplace_back("its ElasticQuota");
   Requirement& labelled = mates.selector.requirements.emplace_back(Requirement{.key = label});
   if (quota) {
     labelled.values.emplace_back(*quota);
@@ -94,10 +102,10 @@ void ReadPlacementRules(const PodView& view, const Pod& pod, const Context& cont
   ReadClaimDemand(view, pod, context, pending);
   const Field scheduled =
       pod.node.empty() ? FindCondition(view.status, "PodScheduled") : view.status.Absent();
-  ReadElasticQuota(scheduled, pod, pending);
+  ReadElasticQuota(scheduled, pod, context.options.teams, pending);
   ReadCapacityRefusal(view, scheduled, context.options, pending);
   pending.no_eviction = KueueSliceProblem(view);
-  pending.refused_for_rules = RefusedForRules(scheduled);
+  pending.refused_for_rules = RefusedForRules(scheduled, context.options.teams && pending.unmodelled.empty());
 }
 
 std::vector<ClaimUse> ReadClaims(const PodView& view, const Pod& pod) {

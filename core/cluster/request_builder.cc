@@ -117,10 +117,9 @@ void ApplyQuotas(Request& request) {
   RequestLimits found = LimitsOn(request, *request.view);
   request.quotas = std::move(found.limits);
   if (!found.overdrawn.empty() && !request.refusal) {
-    request.refusal =
-        Refusal({"QUOTA_FULL",
-                 "CapacityScheduling refuses it while more {} is in use than the ElasticQuotas allow",
-                 {found.overdrawn}});
+    request.refusal = Refusal({"QUOTA_FULL",
+                               "CapacityScheduling refuses it because the ElasticQuotas allow too little {}",
+                               {found.overdrawn}});
   }
   if (found.lagging.empty()) return;
   request.ForbidEviction({"QUOTA_SHARE_LAGS",

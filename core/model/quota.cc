@@ -26,6 +26,10 @@ int64_t QuotaLimit::AmountOf(const Pod& pod, const QuotaUse& use) const {
     const bool counts = use.team.team >= account && use.team.team < end && use.team.vendor == vendor;
     return counts && (kind == QuotaKind::kTeamMax || use.team.asks) ? use.team.amount() : 0;
   }
+  if (end > 0) {  // A parent among Koordinator's quotas.
+    const bool counts = use.team.team >= account && use.team.team < end;
+    return counts ? std::min(Requested(pod.requests, resource), kMostOfOnePod) : 0;
+  }
   if (kind == QuotaKind::kPooled ? use.account(QuotaKind::kCapacity) == kNoAccount
                                  : use.account(kind) != account)
     return 0;

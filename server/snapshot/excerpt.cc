@@ -69,6 +69,7 @@ std::string RefusalsIn(std::string_view message) {
   std::ranges::for_each(kube::kRuleRefusals, note);
   std::ranges::for_each(kube::kQuotaRefusals, note);
   std::ranges::for_each(kube::kCapacityRefusals, note);
+  note("quotaNameTopo");
   return found;
 }
 

@@ -100,6 +100,8 @@ State::State(const Config& config, TimedMutex& mutex)
       cluster_(config.settings),
       mutex_(mutex) {
   if (!config.admission.scheduler_name.empty()) schedulers.insert(config.admission.scheduler_name);
+  const std::vector<std::string>& listed = config.dialects.kube.capacity_schedulers;
+  schedulers.insert(listed.begin(), listed.end());
 }
 
 void State::LetOthersIn() {

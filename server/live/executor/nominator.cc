@@ -213,6 +213,12 @@ void Nominator::Announce(State& state, const Reservation& reservation) {
     if (due && (change.wake || cleared || marks.nominated != hold.placement.node)) {
       change.nominated_node = hold.placement.node;
     }
+    // A plugin for quotas may refuse a pod before it has seen the victims go. It then wakes the pod only for
+    // a deletion, which a change of the nomination counts as. The next pass puts the node back.
+    const bool for_quota =
+        stored && stored->pending && (stored->pending->under_capacity || stored->pending->quota_mates);
+    if (for_quota && change.wake && marks.woken_for == reservation.id && !cleared)
+      change.nominated_node = kNoSuchNode;
     if (!change.empty()) Send(marks, std::move(change), reservation.id, std::move(event));
   }
 }

@@ -37,6 +37,17 @@ def _shipped_config() -> Json:
     return dict(yaml.safe_load(yaml.safe_load(config_map.read_text())["data"]["koord-scheduler-config"]))
 
 
+def with_quota_arguments(**arguments: object) -> Callable[[Json], Json]:
+    """For `start`'s `amend`: more arguments of the ElasticQuota plugin."""
+
+    def amend(config: Json) -> Json:
+        plugins = config["profiles"][0]["pluginConfig"]
+        next(plugin for plugin in plugins if plugin["name"] == "ElasticQuota")["args"] |= arguments
+        return config
+
+    return amend
+
+
 def start(
     processes: Processes,
     cluster: ControlPlane,

@@ -28,6 +28,7 @@ def start_scheduler(
     cluster: ControlPlane,
     extenders: Sequence[Json] = (),
     flags: Sequence[str] = (),
+    program: object = None,
     **overrides: object,
 ) -> Process:
     """Returns once it has read the cluster. `overrides` are fields of KubeSchedulerConfiguration."""
@@ -42,7 +43,13 @@ def start_scheduler(
     }
     path = processes.folder / f"scheduler-{len(processes.all)}.json"
     path.write_text(json.dumps(config, indent=2))
-    command = [tool("kube-scheduler"), f"--config={path}", "--secure-port=0", "--v=2", "--vmodule=server=3"]
+    command = [
+        str(program or tool("kube-scheduler")),
+        f"--config={path}",
+        "--secure-port=0",
+        "--v=2",
+        "--vmodule=server=3",
+    ]
     scheduler = processes.start("kube-scheduler", [*command, *flags])
     scheduler.wait_for_output("Handlers synced", timeout=120)
     return scheduler

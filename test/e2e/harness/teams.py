@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 
 from . import koordinator, objects
 from .api import Json, Kind
-from .dialects import CARD_MIB
+from .dialects import CARD_MIB, KOORDINATOR
 
 ON = {"teams": {"quotas": "ElasticQuota"}}
 QUOTAS = Kind("scheduling.x-k8s.io/v1alpha1", "elasticquotas")
 KOORDINATOR_QUOTAS = Kind("scheduling.sigs.k8s.io/v1alpha1", "elasticquotas")
+RUNTIME = "quota.scheduling.koordinator.sh/runtime"
 PRIORITY = 50
 
 # A number stands for so many of nvidia.com/gpu.
@@ -37,6 +38,15 @@ def quota(team: str, least: Amounts, most: Amounts) -> Json:
     return _quota(QUOTAS, team, team, least, most)
 
 
+def capacity_quota(team: str, least: int, most: int) -> Json:
+    """For CapacityScheduling, which allows none of a resource that no `min` lists."""
+
+    def amounts(cards: int) -> dict[str, str]:
+        return {objects.GPU: str(cards), objects.GPU_MEMORY: str(CARD_MIB * cards), "cpu": "32"}
+
+    return quota(team, amounts(least), amounts(most))
+
+
 def koordinator_quota(team: str, least: Amounts, most: Amounts, parent: str = "", leaf: bool = True) -> Json:
     body = _quota(KOORDINATOR_QUOTAS, team, "default", least, most)
     body["metadata"]["labels"] = {
@@ -44,6 +54,12 @@ def koordinator_quota(team: str, least: Amounts, most: Amounts, parent: str = ""
         "quota.scheduling.koordinator.sh/is-parent": str(not leaf).lower(),
     }
     return body
+
+
+def percent_quota(team: str, least: int, most: int, parent: str = "", leaf: bool = True) -> Json:
+    """Koordinator's, for pods that ask in percent. The numbers are cards."""
+    limits = ({koordinator.PERCENT: str(100 * cards)} for cards in (least, most))
+    return koordinator_quota(team, next(limits), next(limits), parent, leaf)
 
 
 def in_koordinator_quota(team: str, pod: Json) -> Json:
@@ -75,3 +91,21 @@ def holder(
 def holders(team: str, hours: Sequence[float], first_card: int = 0, cpu: str = "") -> list[Json]:
     """One on each card from the first, named after the team and the card, as "vision0"."""
     return [holder(team, f"{team}{card}", card, age, cpu=cpu) for card, age in enumerate(hours, first_card)]
+
+
+def koordinator_claimant(team: str, name: str, priority: int = PRIORITY) -> Json:
+    """A pending pod of koord-scheduler that wants one card, as `dialects` makes pods."""
+    pod = koordinator.asking(name, {koordinator.PERCENT: "100"})
+    pod["spec"] |= {"priority": priority, "schedulerName": "koord-scheduler"}
+    return in_koordinator_quota(team, pod)
+
+
+def koordinator_holders(team: str, hours: Sequence[float], first_card: int = 0) -> list[Json]:
+    """As `holders`, on a node of Koordinator."""
+    pods = []
+    for card, age in enumerate(hours, first_card):
+        pods.append(
+            objects.running(koordinator_claimant(team, f"{team}{card}"), "n1", age_seconds=3600 * age)
+        )
+        KOORDINATOR.record(pods[-1], "n1", card, CARD_MIB)
+    return pods
