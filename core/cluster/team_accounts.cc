@@ -60,6 +60,7 @@ void JoinTeams(Request& request) {
   int32_t common = tree->TeamOf(*request.members.front().pod);
   for (Member& member : request.members) {
     const int32_t team = member.quota_use.team.team = tree->TeamOf(*member.pod);
+    member.quota_use.team.vendor = static_cast<int16_t>(tree->FindVendor(VendorAskedBy(*member.pod)));
     while (!tree->Contains(common, team)) common = tree->teams[common].parent;
     if (team == kNoTeam || tree->teams[team].problem.empty()) continue;
     request.ForbidEviction({"TEAM_BROKEN",

@@ -13,6 +13,7 @@
 #include "core/fit/quota_need.h"
 #include "core/fit/reclaim.h"
 #include "core/fit/search_rules.h"
+#include "core/fit/team_screen.h"
 
 namespace cardroom {
 namespace {
@@ -93,6 +94,8 @@ class NodeJudge {
         class_(&search_.classes().front()),
         scorer_(search_, *class_),
         ceiling_(request.may_evict() ? HighestVictimPriority(request) : kNobody),
+        teams_(TeamScreen::For(request)),
+        teams_decide_(teams_ && HasPlainRulesButTeams(request)),
         quota_left_(QuotaRoomAt(search_, Horizon::kNow)) {}
 
   Verdict Judge(NodeId id) {
@@ -110,6 +113,7 @@ class NodeJudge {
   void Prefetch(const NodeState& node) const {
     const int tiers = node.TiersUpTo(ceiling_);
     if (tiers == 0) return;
+    if (teams_) return TeamScreen::Prefetch(node);
     node.PrefetchTiers(tiers, tiers);
     cardroom::Prefetch(&node.unguarded_up_to[tiers - 1], node.unguarded_up_to.data() + tiers);
   }
@@ -132,7 +136,9 @@ class NodeJudge {
 
   void AddEvictable(const NodeState& node, bool targets_only, QuotaAmounts& room) const {
     const std::vector<QuotaLimit>& limits = search_.request().quotas;
-    for (const Resident& resident : node.residents) {
+    for (int at = 0; at < std::ssize(node.residents); ++at) {
+      if (teams_ && !MayCountIn(limits, node.team_members[at])) continue;
+      const Resident& resident = node.residents[at];
       if (resident.priority > ceiling_) break;
       for (size_t i = 0; i < limits.size(); ++i) {
         const int64_t amount = limits[i].AmountOf(*resident.pod, resident.quota_use);
@@ -182,7 +188,10 @@ class NodeJudge {
       Load free = room.cards[card];
       for (const CardResident& on_card : node.ResidentsOn(card)) {
         if (on_card.priority > ceiling_ || need.FitsIn(free)) break;
-        const bool plain = search_.plain_rules() && !on_card.guarded;
+        const TeamMember* member = teams_ ? &node.team_members[on_card.resident] : nullptr;
+        if (member != nullptr && !teams_->MayGo(*member)) continue;
+        const bool plain =
+            !on_card.guarded && (search_.plain_rules() || (teams_decide_ && member->use.vendor != kNoVendor));
         if (!on_card.leaving && (plain || MayEvict(node.residents[on_card.resident]))) free += on_card.load;
       }
       missing -= int{need.FitsIn(free)};
@@ -244,7 +253,9 @@ class NodeJudge {
         return true;
     }
     Room room = later;
-    for (int i = 0; i < std::ssize(node.residents) && node.residents[i].priority <= ceiling_; ++i) {
+    for (int i = 0; i < std::ssize(node.residents); ++i) {
+      if (teams_ && !teams_->MayGo(node.team_members[i])) continue;
+      if (node.residents[i].priority > ceiling_) break;
       if (MayEvict(node.residents[i])) node.Free(i, room);
     }
     return Fit(search_, node, classes, room, cards_) == Cause::kFits;
@@ -254,6 +265,8 @@ class NodeJudge {
   const MemberClass* class_;
   NodeScorer scorer_;
   int64_t ceiling_;
+  const std::optional<TeamScreen> teams_;
+  const bool teams_decide_;  // For the pods that are not guarded.
   const QuotaAmounts quota_left_;
   QuotaAmounts quota_in_reach_;  // Worked out when first needed, without the limits that count targets only.
   Assignment cards_;

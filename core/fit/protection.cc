@@ -78,12 +78,13 @@ int64_t HighestVictimPriority(const Request& request) {
   return int64_t{request.priority} - (request.standing && request.standing->reclaims() ? 0 : 1);
 }
 
-bool HasPlainRules(const Request& request) {
+bool HasPlainRules(const Request& request) { return !request.standing && HasPlainRulesButTeams(request); }
+
+bool HasPlainRulesButTeams(const Request& request) {
   const PreemptionRules& rules = request.rules;
-  return !request.standing && !request.replaces_below && !request.queue && !request.allowed_victims &&
-         request.spared.empty() && !request.spares && rules.min_victim_runtime <= absl::ZeroDuration() &&
-         !rules.same_namespace_only && rules.protected_pods.empty() &&
-         rules.max_exit_time == absl::InfiniteDuration();
+  return !request.replaces_below && !request.queue && !request.allowed_victims && request.spared.empty() &&
+         !request.spares && rules.min_victim_runtime <= absl::ZeroDuration() && !rules.same_namespace_only &&
+         rules.protected_pods.empty() && rules.max_exit_time == absl::InfiniteDuration();
 }
 
 Protection ProtectionOf(const Resident& resident, const Request& request) {

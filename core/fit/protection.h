@@ -40,6 +40,8 @@ Protection ProtectionOf(const Resident& resident, const Request& request);
 
 // Whether only priority and Resident::guarded can protect a resident that is not leaving.
 bool HasPlainRules(const Request& request);
+// Whether only those and its team can.
+bool HasPlainRulesButTeams(const Request& request);
 
 // The highest priority that a victim may have.
 int64_t HighestVictimPriority(const Request& request);

@@ -14,6 +14,13 @@ QuotaAmounts QuotaRoomAt(const SearchContext& search, Horizon horizon);
 // What `need` lacks of `room`. Empty if nothing. A quota that is exceeded does not bar what needs none of it.
 QuotaAmounts Shortfall(const QuotaAmounts& need, const QuotaAmounts& room);
 
+// False if all of the limits are those of teams, and none has the pod. It spares a look at the resident.
+inline bool MayCountIn(const std::vector<QuotaLimit>& limits, const TeamMember& member) {
+  return std::ranges::any_of(limits, [&](const QuotaLimit& limit) {
+    return !limit.of_team() || (member.use.team >= limit.account && member.use.team < limit.end);
+  });
+}
+
 QuotaAmounts LeftOf(const Request& request);
 
 // `who` is a Resident or a HeldRoom.

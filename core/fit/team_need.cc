@@ -10,18 +10,17 @@ namespace {
 
 // Zero if even the whole card is too small.
 int64_t MostOfCard(const NodeState& node, int position, const ContainerRequest& container) {
-  const Card& card = node.gpus->cards[position];
+  const int64_t capacity = node.capacity[position].memory;
   if (!node.HasInstances(position)) {
-    const int64_t memory =
-        MemoryOn(card.memory, node.memory_unit, container.memory, container.memory_percent);
-    const Load load = LoadOn(card, memory, container.cores);
-    return load.memory > card.memory ? 0 : ShareOfCard(card, load.memory, container.cores);
+    int64_t memory = MemoryOn(capacity, node.memory_unit, container.memory, container.memory_percent);
+    if (!node.by_amounts) memory = LoadOn(node.gpus->cards[position], memory, container.cores).memory;
+    return memory > capacity ? 0 : ShareOfCard(capacity, memory, container.cores);
   }
   int64_t most = 0;
   if (const Geometry::Offer* offer = OfferOn(node, position, container)) {
     for (const int i : offer->instances) {
       const Instance& instance = node.GeometryOf(position).instances()[i];
-      most = std::max(most, ShareOfCard(card, instance.memory, instance.cores));
+      most = std::max(most, ShareOfCard(capacity, instance.memory, instance.cores));
     }
   }
   return most;
@@ -86,9 +85,14 @@ TeamUse TeamNeedOn(const Request& request, const MemberClass& member_class, cons
     share += MostOfDevices(request, *member_class.claims, node);
   const int64_t whole_gpus = gpu != nullptr && node.counts_whole_gpus ? gpu->whole_gpus : 0;
   const Pod& pod = *member_class.pod;
-  TeamUse use = request.view->teams->UseOf(
-      pod, request.members[member_class.members.front()].quota_use.team.team,
-      ShareOf(pod, whole_gpus, static_cast<int32_t>(std::min(share, kMostShare)), *node.gpus), node);
+  TeamUse use = request.members[member_class.members.front()].quota_use.team;
+  share = std::min(share, kMostShare);
+  // The usual nodes are answered without a look at their inventory.
+  const bool simple =
+      node.counted.empty() && !node.counts_parts && use.vendor != kNoVendor && whole_gpus <= kMaxCardsPerNode;
+  use.share = static_cast<int32_t>(
+      simple ? share + 1000 * whole_gpus : ShareOf(pod, whole_gpus, static_cast<int32_t>(share), *node.gpus));
+  if (use.vendor == kNoVendor) use = request.view->teams->UseOf(pod, use.team, use.share, node);
   use.asks = true;
   return use;
 }

@@ -115,6 +115,34 @@ class Variants {
   Decision best_;
 };
 
+// For one pod whose team is too near its max for the first node that admits it: the plan that frees quota, or
+// the refusal if none is left at all. A busy team is always so, and this spares it a search without the
+// quota.
+std::optional<Decision> PlanAtTeamsMax(const Request& request, SearchFunction search) {
+  if (!request.standing || request.quotas.empty() || !request.may_evict() || request.members.size() > 1 ||
+      !request.members.front().devices.empty() || !std::ranges::all_of(request.quotas, &QuotaLimit::preempts))
+    return std::nullopt;
+  const SearchContext whole(request);
+  const MemberClass& pod = whole.classes().front();
+  const auto first = std::ranges::find_if(
+      whole.nodes(), [&](NodeId id) { return pod.Admit(id, whole.node(id)) == Cause::kFits; });
+  if (first == whole.nodes().end()) return std::nullopt;
+  const QuotaAmounts room = QuotaRoomAt(whole, Horizon::kTakeover);
+  const QuotaAmounts missing = Shortfall(QuotaNeedOn(request, pod, whole.node(*first)), room);
+  if (missing.empty()) return std::nullopt;
+  const size_t full = std::ranges::max_element(missing) - missing.begin();
+  const Decision unknown;
+  Decision best = Variants(whole, unknown, search).Run();
+  if (!best.proven_optimal || (best.has_plan() ? best.victims.empty() : room[full] > 0)) return std::nullopt;
+  if (!best.has_plan()) {
+    ExplainNoQuota(request, request.quotas[full], best);
+    return best;
+  }
+  best.reasons = ReasonsForPlan(request, best);
+  best.reasons.push_back(DescribeLimit(request.quotas[full]));
+  return best;
+}
+
 }  // namespace
 
 int StageOf(const Decision& plan) {
@@ -124,6 +152,7 @@ int StageOf(const Decision& plan) {
 }
 
 Decision WithinQuotas(const Request& request, SearchFunction search) {
+  if (std::optional<Decision> plan = PlanAtTeamsMax(request, search)) return *std::move(plan);
   Decision unlimited = search(request);
   if (request.quotas.empty() || !unlimited.has_plan()) return unlimited;
   const SearchContext whole(request);

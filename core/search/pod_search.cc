@@ -44,7 +44,7 @@ class PodSearch {
         class_(&search.classes().front()),
         victims_(search),
         quota_(QuotaCover::For(search)),
-        teams_(TeamBounds::For(search.request())),
+        teams_(TeamScreen::For(search.request())),
         liking_(search, *class_, Horizon::kTakeover),
         limit_(HighestVictimPriority(search.request())) {}
 
@@ -91,7 +91,7 @@ class PodSearch {
     std::map<Floor, std::vector<NodeId>> nodes;
     const auto ahead = [&](const NodeState& node) {
       node.PrefetchTiers(1, std::min(node.TiersUpTo(limit_), 3));
-      if (teams_) TeamBounds::Prefetch(node);
+      if (teams_) TeamScreen::Prefetch(node);
     };
     ForEachNode(search_.view(), search_.nodes(), ahead, [&](NodeId id) {
       const NodeState& node = search_.node(id);
@@ -99,7 +99,7 @@ class PodSearch {
       const std::optional<int64_t> least = toll ? LeastCeiling(node, *toll) : std::nullopt;
       if (!toll || !least || *least > limit_ || class_->Admit(id, node) != Cause::kFits) return;
       const Room& room = search_.RoomAt(node, Horizon::kTakeover, scratch_);
-      const std::optional<int64_t> by_teams = teams_ ? teams_->Ceiling(node, *class_, room) : least;
+      const std::optional<int64_t> by_teams = teams_ ? TeamCeiling(*teams_, node, *class_, room) : least;
       const std::optional<int64_t> floor =
           by_teams ? QuickCeiling(node, *class_, room, limit_) : std::nullopt;
       if (floor) nodes[{toll->violations, std::max({*floor, *least, *by_teams})}].push_back(id);
@@ -186,7 +186,7 @@ class PodSearch {
   const MemberClass* class_;
   VictimSet victims_;
   const std::unique_ptr<QuotaCover> quota_;
-  const std::optional<TeamBounds> teams_;
+  const std::optional<TeamScreen> teams_;
   const NodeLiking liking_;
   const int64_t limit_;
   SearchResult found_;

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <tuple>
 
+#include "core/fit/quota_need.h"
 #include "core/search/bounds.h"
 
 namespace cardroom {
@@ -160,8 +161,13 @@ QuotaCover::QuotaCover(SearchContext& search) : search_(search), by_node_(search
   };
   std::vector<Ranked> ranked;
   const auto exhausted = [&](BudgetId budget) { return search.view().budgets[budget]->allowed == 0; };
+  std::vector<QuotaLimit> lacking;
+  for (size_t limit = 0; limit < shortfall.size(); ++limit) {
+    if (shortfall[limit] > 0) lacking.push_back(request.quotas[limit]);
+  }
   for (const NodeId id : search.view().index->order) {
     for (int32_t i = 0; i < std::ssize(search.node(id).residents); ++i) {
+      if (request.standing && !MayCountIn(lacking, search.node(id).team_members[i])) continue;
       const Resident& pod = search.node(id).residents[i];
       QuotaAmounts amounts(shortfall.size());
       float part = 0;

@@ -53,7 +53,7 @@ Relaxation::Relaxation(SearchContext& search, VictimSet& victims, const GangKnap
       knapsack_(knapsack),
       horizon_(horizon),
       ceiling_(ceiling),
-      teams_(TeamBounds::For(search.request())),
+      teams_(TeamScreen::For(search.request())),
       by_pattern_(knapsack.size()) {
   ForEachNode(search.view(), search.nodes(), [&](NodeId id) {
     complete_ = complete_ && options_.size() < kMaxOptions && search.left() > 0;
@@ -72,7 +72,7 @@ void Relaxation::AddOptions(NodeId id) {
   std::vector<std::vector<Sums>> bounds;
   for (const MemberClass& member_class : search_.classes()) {
     if (member_class.Admit(id, node) != Cause::kFits) continue;
-    if (teams_ && teams_->Ceiling(node, member_class, room).value_or(ceiling_ + 1) > ceiling_) continue;
+    if (teams_ && TeamCeiling(*teams_, node, member_class, room).value_or(ceiling_ + 1) > ceiling_) continue;
     for (ClassList like = {&member_class}; std::ssize(like) <= member_class.most;
          like.push_back(&member_class)) {
       const int count = static_cast<int>(like.size());

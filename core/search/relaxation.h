@@ -89,7 +89,7 @@ class Relaxation {
   const GangKnapsack& knapsack_;
   const Horizon horizon_;
   const int64_t ceiling_;
-  const std::optional<TeamBounds> teams_;
+  const std::optional<TeamScreen> teams_;
   bool exact_ = true;
   bool complete_ = true;  // Every node's options are listed.
 

@@ -28,7 +28,8 @@ void UseWholeGpus(Dice& dice, World& world) {
 }
 
 // Pods are dealt to the teams at random. That percentage of the teams use up to eight cards more than their
-// guarantee, and the rest use exactly theirs. Each parent is guaranteed what its teams are.
+// guarantee, and the rest use exactly theirs. A fifth are at their max. Each parent is guaranteed what its
+// teams are.
 Cluster SharedByTeams(int borrowing, bool whole_gpus) {
   Dice dice(1);
   World world = LargeCluster({.nodes = 5000, .gangs = !whole_gpus});
@@ -46,12 +47,14 @@ Cluster SharedByTeams(int borrowing, bool whole_gpus) {
   std::map<std::string, int64_t> parents;
   for (int team = 0; team < kTeams; ++team) {
     const int32_t id = view->teams->by_label.at(NameOfTeam(team));
-    int64_t min = DivideUp((*view->team_use)[id].running, kTeamCard / 1000);
+    const int64_t used = DivideUp((*view->team_use)[id].running, kTeamCard / 1000);
+    int64_t min = used;
     if (dice.Percent(borrowing)) min = std::max<int64_t>(min - 1000 * dice.Between(1, 8), 0);
     if (team < kClaimants) min = 600'000;
     const std::string parent = absl::StrCat("parent-", team / kTeamsPerParent);
     parents[parent] += min;
-    cluster.Apply(TeamOf(NameOfTeam(team), min, 2 * min + 8000, parent));
+    cluster.Apply(
+        TeamOf(NameOfTeam(team), min, team % 5 == 4 ? std::max(min, used) : 2 * min + 8000, parent));
   }
   for (const auto& [parent, min] : parents) cluster.Apply(TeamOf(parent, min));
   cluster.Publish(kNow);

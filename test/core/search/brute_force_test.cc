@@ -329,11 +329,18 @@ TEST(ClaimHoldsTest, EqualsBruteForceBesideAHoldOfHigherPriority) {
 }
 
 TEST(SurveyTest, AgreesWithBruteForceOnEachNode) {
-  for (int seed = 0; seed < 3 * Seeds() && !HasFailure(); ++seed) {
+  for (int seed = 0; seed < 4 * Seeds() && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     World world = seed < 2 * Seeds() ? WorldFor(seed, {.devices = DevicesFor(seed)})
                                      : WorldWithClaims(seed, /*gang=*/false);
     world.nodes.resize(1);
+    if (seed >= 3 * Seeds()) {
+      world = WorldFor(seed, {});
+      world.nodes.resize(1);
+      std::erase_if(world.pods, [](const Pod& pod) { return !pod.node.empty() && pod.node != "n0"; });
+      Dice dice(seed);
+      AddRandomTeams(dice, world);
+    }
     Cluster cluster = world.Load();
     const Request request = cluster.RequestForOne(cluster.store().FindPod("ns", "p0"), kNow);
     const Verdict verdict = JudgeNodes(request).front();
@@ -343,7 +350,7 @@ TEST(SurveyTest, AgreesWithBruteForceOnEachNode) {
     BruteForce brute(world);
     BruteForce::Names evictable;
     for (const Pod& pod : world.pods) {
-      if (!pod.deadline && brute.MayBeVictim(pod)) evictable.insert(pod.name);
+      if (!pod.node.empty() && !pod.deadline && brute.MayBeVictim(pod)) evictable.insert(pod.name);
     }
     EXPECT_EQ(verdict.cause == Cause::kFits, brute.Fits({}, false));
     if (verdict.cause != Cause::kFits) {

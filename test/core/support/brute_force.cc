@@ -168,7 +168,8 @@ int64_t BruteForce::Violations(const Pods& victims) const {
 bool BruteForce::MayBeVictim(const Pod& pod) const {
   const bool outranked =
       *pod.priority < priority_ || (*pod.priority == priority_ && teams_.MayReclaim(pod, {}));
-  if (!outranked || !teams_.MayEvictAtAll() || pod.kind != PodKind::kOrdinary || !pod.do_not_preempt.empty())
+  if (!outranked || !teams_.MayEvictAtAll() || !teams_.GuaranteesHold({&pod}) ||
+      pod.kind != PodKind::kOrdinary || !pod.do_not_preempt.empty())
     return false;
   const auto selects = [&](const Budget& budget) { return Selects(budget, pod); };
   return pod.grace_period <= patience_ &&
