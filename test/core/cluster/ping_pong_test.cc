@@ -48,6 +48,7 @@ class Rematch {
   }
 
   void CarryOut(const Decision& decision) {
+    const ViewPtr before = world_.Load().Publish(kNow);
     reclaims_ += int{!decision.reclaims_for.empty()};
     for (const Placement& placement : decision.placements) {
       std::erase_if(waiting_, [&](const Pod& pod) { return pod.uid == placement.pod->uid; });
@@ -63,6 +64,24 @@ class Rematch {
       again.pending = again.replacement;
     }
     for (const Victim& victim : decision.victims) ExpectNoRevenge(victim, decision);
+    ExpectWithinQuotas(*before, *world_.Load().Publish(kNow), decision);
+  }
+
+  // By the shares that the pods really got.
+  static void ExpectWithinQuotas(const View& before, const View& after, const Decision& decision) {
+    const TeamTree& tree = *after.teams;
+    const int32_t own = tree.TeamOf(*decision.placements.front().pod);
+    const int32_t vendor = tree.FindVendor("nvidia.com");
+    for (int32_t id = 0; id < std::ssize(tree.teams); ++id) {
+      const Team& team = tree.teams[id];
+      const int64_t had = (*before.team_use)[tree.Account(id, vendor)].running;
+      const int64_t has = (*after.team_use)[tree.Account(id, vendor)].running;
+      const auto joins = [&](const Placement& p) { return tree.Contains(id, tree.TeamOf(*p.pod)); };
+      EXPECT_LE(has, std::max(had, team.max[vendor].value_or(has))) << team.name;
+      EXPECT_TRUE(std::ranges::any_of(decision.placements, joins) || has >= std::min(had, team.min[vendor]))
+          << team.name;
+      EXPECT_TRUE(id != own || decision.reclaims_for.empty() || has <= team.min[vendor]) << team.name;
+    }
   }
 
   void ExpectNoRevenge(const Victim& victim, const Decision& decision) const {

@@ -349,12 +349,15 @@ TEST(SurveyTest, AgreesWithBruteForceOnEachNode) {
     ASSERT_EQ(fit_alone.eviction_could_help, verdict.eviction_could_help);
     BruteForce brute(world);
     BruteForce::Names evictable;
+    BruteForce::Names lower;  // A pod that is too large for its guarantee may still evict these.
     for (const Pod& pod : world.pods) {
-      if (!pod.node.empty() && !pod.deadline && brute.MayBeVictim(pod)) evictable.insert(pod.name);
+      if (pod.node.empty() || pod.deadline || !brute.MayBeVictim(pod)) continue;
+      evictable.insert(pod.name);
+      if (*pod.priority < request.priority) lower.insert(pod.name);
     }
     EXPECT_EQ(verdict.cause == Cause::kFits, brute.Fits({}, false));
     if (verdict.cause != Cause::kFits) {
-      EXPECT_EQ(verdict.eviction_could_help, brute.Fits(evictable, true));
+      EXPECT_EQ(verdict.eviction_could_help, brute.Fits(evictable, true) || brute.Fits(lower, true));
     }
   }
 }

@@ -9,8 +9,8 @@ namespace {
 
 void AssignPods(Dice& dice, bool tree, World& world) {
   const int32_t priority = dice.OneOf({20, 100, 100, 100, 100, 100});
-  const int equal_chance = dice.OneOf({0, 30, 70});
-  const std::string own = dice.Percent(90) ? "a" : dice.OneOf({"", tree ? "top" : ""});
+  const int equal_chance = dice.OneOf({0, 30, 50});
+  const std::string own = dice.Percent(93) ? "a" : dice.OneOf({"", tree ? "top" : ""});
   for (Pod& pod : world.pods) {
     pod.elastic_quota = pod.node.empty() ? own : dice.OneOf({"a", "b", "b", "b", "b", "c", "c", "c"});
     if (!pod.node.empty() && dice.Percent(8)) pod.elastic_quota = dice.OneOf({"", tree ? "top" : ""});
@@ -36,7 +36,7 @@ void SetAmounts(Dice& dice, const std::string& vendor, World& world) {
     if (promised > 0 && dice.Percent(50)) min = promised;
     if (!dice.Percent(1)) min = std::max(min, promised);
     quota.min.push_back({vendor, min});
-    if (!dice.Percent(20)) continue;
+    if (!dice.Percent(15)) continue;
     const int64_t max = std::max<int64_t>(used + dice.OneOf({-500, 0, 500, 1000, 3000}), 0);
     quota.max.push_back({vendor, dice.Percent(5) ? max : std::max(max, min)});
   }
