@@ -30,6 +30,10 @@ def decide(tmp_path: Path) -> Decide:
     return run
 
 
+def unschedulable(message: str) -> list[Json]:
+    return [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}]
+
+
 def holder(team: str, card: int, hours: float, priority: int = teams.PRIORITY, mib: int = 16000) -> Json:
     return stored(teams.holder(team, f"{team}{card}", card, hours, mib=mib, priority=0), priority)
 
@@ -38,9 +42,7 @@ def claimant(name: str = "s", *, refused: bool = False, scheduler: str = "capaci
     pod = stored(teams.claimant("speech", name, mib=mib, priority=0), teams.PRIORITY)
     pod["spec"]["schedulerName"] = scheduler
     if refused:
-        pod["status"]["conditions"] = [
-            {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": REFUSED}
-        ]
+        pod["status"]["conditions"] = unschedulable(REFUSED)
     return pod
 
 
@@ -106,3 +108,15 @@ def test_reclaim_waits_for_new_fair_shares_but_does_not_depend_on_them(decide: D
     assert "QUOTA_SHARE_LAGS" in codes_of(decide(*under_koordinator(3, 2, age=-600)))
     assert decide(*under_koordinator(3, 2, age=60))["victims"] == ["default/search3"]
     assert decide(*under_koordinator(2, 2, age=60, vision_priority=1000))["victims"] == ["default/search3"]
+
+
+def test_parent_at_its_fair_share_binds_once_the_scheduler_has_said_so(decide: Decide) -> None:
+    """A card is free, and only the parent's share keeps the pod from it."""
+    parent = teams.percent_quota("research", 2, 4, leaf=False)
+    parent["metadata"]["annotations"] = {teams.RUNTIME: json.dumps({PERCENT: "200"})}
+    quotas = [teams.percent_quota(team, 1, 4, "research") for team in ("vision", "speech")]
+    cluster = *KOORDINATOR.node("n1", 3), parent, *quotas, *koordinator_holders("vision", [7, 6])
+    pod = stored(koordinator_claimant("speech", "s"), teams.PRIORITY)
+    assert decide(*cluster, pod)["outcome"] == "PLACE"
+    pod["status"]["conditions"] = unschedulable("Insufficient quotas, quotaNameTopo: [research speech]")
+    assert decide(*cluster, pod)["victims"] == ["default/vision1"]
