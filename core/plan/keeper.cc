@@ -17,6 +17,8 @@ constexpr int kLooksInOneReview = 256;
 // One tenant's hopeless pods must not use the looks up.
 constexpr int kFailuresOfOneNamespace = 32;
 constexpr int kMostLookDoublings = 4;
+// With more, each is looked at less often unless its nodes change, so that looks are left for new jobs.
+constexpr int64_t kKeepsInOnePeriod = 64;
 
 absl::Duration LookPeriod(const Settings& settings) {
   return std::clamp(settings.starved_after / 30, absl::Seconds(1), absl::Minutes(1));
@@ -136,6 +138,11 @@ Keep* Keeper::KeepOf(const std::string& uid) {
   return found == latest_.end() || keeps_[found->second].over ? nullptr : &keeps_[found->second];
 }
 
+bool Keeper::HasKeepOrRests(const std::string& uid) const {
+  const auto found = latest_.find(uid);
+  return found != latest_.end() && now_ < keeps_[found->second].until + settings_.starved_after;
+}
+
 void Keeper::Look(RequestFor request_for) {
   std::ranges::sort(line_, [](const Waiter& a, const Waiter& b) {
     return std::tie(b.priority, b.has_place, a.pod->created, a.pod->ns, a.pod->name) <
@@ -168,11 +175,7 @@ bool Keeper::IsDue(const Waiter& waiter) {
   if (keep != nullptr && !keep->nodes.empty())
     return memory.due <= now_ || memory.node_versions != VersionsOf(*keep);
   if (full_ || failures_[waiter.pod->ns] == kFailuresOfOneNamespace) return false;
-  if (keep == nullptr) {
-    const auto last = latest_.find(uid);
-    const bool rests = last != latest_.end() && now_ < keeps_[last->second].until + settings_.starved_after;
-    if (rests || !MayBeOvertaken(waiter)) return false;
-  }
+  if (keep == nullptr && (HasKeepOrRests(uid) || !MayBeOvertaken(waiter))) return false;
   if (memory.due <= now_) return true;
   if (memory.lacked_cards == 0) return false;
   if (most_cards_ == 0) most_cards_ = MostKeptCards(*view_, settings_);
@@ -210,27 +213,40 @@ void Keeper::LookAt(const Waiter& waiter, std::optional<Request> request) {
   if (keep != nullptr) memory.node_versions = VersionsOf(*keep);
   memory.failures = hopeful ? 0 : memory.failures + 1;
   memory.due = now_ + LookPeriod(settings_) * (1 << std::clamp(memory.failures - 1, 0, kMostLookDoublings));
+  if (keep != nullptr && !keep->nodes.empty())
+    memory.due += LookPeriod(settings_) * (std::ssize(keeps_) / kKeepsInOnePeriod);
   failures_[pod->ns] += int{!hopeful && failures_[pod->ns] < kFailuresOfOneNamespace};
   for (const std::string& uid : job) memories_[uid] = memory;
+}
+
+// Whether it has a plan as things are. If it leaves that unused for as long as a hold would last, something
+// else is in its way. Then its victims are no longer counted on, and free room is no longer kept.
+bool Keeper::CanStart(Request& request, Keep* own, Memory& memory) const {
+  if (memory.evicts_nobody) request.ForbidEviction({});
+  const Decision plan = Decide(request);
+  memory.has_plan_since = plan.has_plan() ? std::min(memory.has_plan_since, now_) : absl::InfiniteFuture();
+  if (!plan.has_plan() || now_ - memory.has_plan_since < settings_.hold_time) return plan.has_plan();
+  if (!plan.victims.empty()) {
+    memory = {.evicts_nobody = true};
+    return CanStart(request, own, memory);
+  }
+  if (own != nullptr) {
+    own->until = now_;
+    own->over = true;
+  }
+  return true;
 }
 
 // False if the job has no place that could be kept.
 bool Keeper::FindPlace(const PodPtr& pod, Request request, Memory& memory) {
   Keep* own = KeepOf(pod->uid);
   AskForAnyPlan(request);
-  if (own == nullptr && !(HasWaited(request.complete_since, now_, settings_) && IsOvertaken(request)))
+  const auto known = [&](const Member& member) { return HasKeepOrRests(member.pod->uid); };
+  if (own == nullptr && (!HasWaited(request.complete_since, now_, settings_) ||
+                         std::ranges::any_of(request.members, known) || !IsOvertaken(request)))
     return true;
   RuleOutTakenNodes(own, request);
-  if (Decide(request).has_plan()) {
-    // If it leaves room unused for as long as a hold would last, something else keeps it from starting.
-    memory.has_plan_since = std::min(memory.has_plan_since, now_);
-    if (own != nullptr && now_ - memory.has_plan_since >= settings_.hold_time) {
-      own->until = now_;
-      own->over = true;
-    }
-    return true;
-  }
-  memory.has_plan_since = absl::InfiniteFuture();
+  if (CanStart(request, own, memory)) return true;
 
   if (most_cards_ == 0) most_cards_ = MostKeptCards(*view_, settings_);
   const int64_t left = CardsLeftFor(request.priority, own);

@@ -57,14 +57,17 @@ class Keeper {
     int64_t node_versions = 0;  // Their sum, over its kept nodes.
     int64_t lacked_cards = 0;   // If the limit had no room for its place: the cards of that.
     absl::Time has_plan_since = absl::InfiniteFuture();
+    bool evicts_nobody = false;  // It has had victims for long, and its scheduler has not taken them.
   };
 
   Keep* KeepOf(const std::string& uid);
+  bool HasKeepOrRests(const std::string& uid) const;
   void EndKeeps(const Cluster& cluster);
   void LineUp(const Cluster& cluster);
   bool IsDue(const Waiter& waiter);
   bool MayBeOvertaken(const Waiter& waiter);
   void LookAt(const Waiter& waiter, std::optional<Request> request);
+  bool CanStart(Request& request, Keep* own, Memory& memory) const;
   bool FindPlace(const PodPtr& pod, Request request, Memory& memory);
   void RuleOutTakenNodes(const Keep* own, Request& request) const;
   int64_t CardsLeftFor(int32_t priority, const Keep* own) const;

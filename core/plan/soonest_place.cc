@@ -64,6 +64,8 @@ class Emptying {
     const Request& request = search.request();
     for (int i = 0; i < std::ssize(node.residents); ++i) {
       const Resident& resident = node.residents[i];
+      if (resident.share > 0 && search.WorthWaitingFor(resident))
+        waits_.push_back(std::max(resident.deadline - request.now, absl::ZeroDuration()));
       if (resident.leaving) continue;
       const absl::Duration left = TimeLeft(*resident.pod, request.now);
       if (request.may_evict() && search.MayEvict(resident)) {

@@ -271,6 +271,19 @@ void ApplyHealth(const Health& health, Request& request) {
   if (!health.no_eviction.empty()) request.ForbidEviction({"WATCH_IN_DOUBT", "{}", {health.no_eviction}});
 }
 
+void RuleOutLockedNodes(const kube::Converter& converter, Request& request) {
+  for (Member& member : request.members) {
+    for (const GpuRequest& asked : member.pod->pending->gpu) {
+      const kube::Dialect* dialect = converter.dialect(asked.dialect);
+      if (dialect == nullptr || dialect->node_lock() == nullptr) continue;
+      for (const NodeId id : request.view->index->order) {
+        const NodeState& node = *request.view->nodes[id];
+        if (node.dialect == asked.dialect) member.ruled_out.push_back(node.node->name);
+      }
+    }
+  }
+}
+
 bool NeedsOffers(const State& state, const PodPtr& pod) {
   Member member{.pod = pod, .unmodelled = pod->pending->unmodelled};
   LookUpRules({&member, 1}, state.store(), state.ledger());

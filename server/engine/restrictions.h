@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "adapters/kube/converter.h"
 #include "server/state/state.h"
 #include "server/state/watched_cluster.h"
 
@@ -43,5 +44,8 @@ Reason AwaitsOffer(const Member& member);
 
 // Forbids eviction while the watches are in doubt.
 void ApplyHealth(const Health& health, Request& request);
+
+// For Volcano's pods, which it binds itself and so without a node's lock.
+void RuleOutLockedNodes(const kube::Converter& converter, Request& request);
 
 }  // namespace cardroom::server

@@ -14,7 +14,7 @@ namespace {
 bool WillBeScheduled(const State& state, const Pod& pod) {
   const TrackedPod* tracked = state.FindTracked(pod.uid);
   const auto is_its_own = [&](const Keep& keep) { return !keep.over && keep.pod->uid == pod.uid; };
-  return (tracked != nullptr && !tracked->adopted) ||
+  return pod.by_volcano || (tracked != nullptr && !tracked->adopted) ||
          state.schedulers.contains(pod.pending->scheduler_name) ||
          (state.view()->kept != nullptr && std::ranges::any_of(state.view()->kept->keeps, is_its_own));
 }
@@ -58,6 +58,7 @@ void Starvation::Review(const std::stop_token& stop) {
     const bool by_scheduler = tracked != nullptr && tracked->question.by_scheduler;
     Request request = Restrict(*state, {.pod = pod, .by_scheduler = by_scheduler}).request;
     request.queued_victims_only = request.queue.has_value();
+    if (request.queue && !request.refusal) RuleOutLockedNodes(engine_.converter(), request);
     return request;
   });
   const std::shared_ptr<const KeptRoom> room = keeper_.room();

@@ -37,19 +37,6 @@ void SortAsVolcanoDoes(std::vector<Member>& members) {
   });
 }
 
-void RuleOutLockedNodes(const kube::Converter& converter, Request& request) {
-  for (Member& member : request.members) {
-    for (const GpuRequest& asked : member.pod->pending->gpu) {
-      const kube::Dialect* dialect = converter.dialect(asked.dialect);
-      if (dialect == nullptr || dialect->node_lock() == nullptr) continue;
-      for (const NodeId id : request.view->index->order) {
-        const NodeState& node = *request.view->nodes[id];
-        if (node.dialect == asked.dialect) member.ruled_out.push_back(node.node->name);
-      }
-    }
-  }
-}
-
 void KeepTo(const std::string& node, const Pod& pod, Request& request) {
   for (Member& member : request.members) {
     if (member.pod->uid != pod.uid) continue;

@@ -1,4 +1,4 @@
-"""Snapshots whose first line says what is right, and whose second gives the time, the config and the answers."""
+"""Snapshots whose first line says what is right, and whose second gives time, config and decisions."""
 
 import json
 from pathlib import Path

@@ -62,6 +62,20 @@ def test_preemption_over_time(tmp_path: Path) -> None:
     assert set(figures(ctl("simulate", *flags, "--load", "5"), "victims").values()) == {0}
 
 
+def test_kept_room_shortens_the_wait_of_large_jobs(tmp_path: Path) -> None:
+    """One job in a hundred needs a whole node, and the others one card."""
+    (tmp_path / "nodes.csv").write_text("gpu\n" + "8\n" * 8)
+    (tmp_path / "pods.csv").write_text("num_gpu\n8\n" + "1\n" * 99)
+    files: list[str | Path] = ["--nodes", tmp_path / "nodes.csv", "--pods", tmp_path / "pods.csv"]
+    flags = ["--one-priority", "--gangs", "0", "--load", "95", "--hours", "96", "--runs", "2", "-o", "json"]
+    ran = ctl("simulate", "--mode", "starvation", *files, *flags)
+    waits, finished = figures(ran, "largeWaitP99Hours"), figures(ran, "finishedGpuHours")
+    assert waits["keep"] < 0.7 * waits["none"] and finished["keep"] >= 0.96 * finished["none"]
+    assert figures(ran, "lostGpuHours") == {"none": 0, "keep": 0}
+    assert figures(ran, "keptIdleGpuHours")["none"] == 0 < figures(ran, "keptIdleGpuHours")["keep"]
+    assert "needs --mode starvation" in ctl("simulate", "--mode", "preemption", "--kept-hours", "1").err
+
+
 def test_lifetimes_and_checkpoints_change_the_workload() -> None:
     def lost(*flags: str) -> dict[str, float]:
         day = ["--mode", "preemption", "--runs", "2", "--max-nodes", "12", "--hours", "8", "--load", "130"]

@@ -65,8 +65,8 @@ def test_a_stored_keep_goes_on_within_the_config(tmp_path: Path, fields: Json, s
     assert saying in by_pod(ctl(*offline(tmp_path, "plan", "-o", "json", record=record)))["d/small"]["reason"]
 
 
-def test_a_pod_that_no_extender_hears_of_gets_its_node(live: Live) -> None:
-    """The scheduler counts a plain plugin's GPUs itself, and finds no victim, so it never asks about `big`."""
+def test_a_starved_pod_gets_its_plain_node(live: Live) -> None:
+    """The scheduler counts a plain plugin's GPUs itself, so it asks only about pods that fit or may evict."""
     first = running(pod("first", gpus=1, spec=ENDS), "n1")
     live.start(plain_node("n1", 2), first, config={"placement": {"holdForStarvedAfter": "1s"}})
     live.add(pod("big", gpus=2, spec=ENDS))

@@ -25,11 +25,13 @@ RANDOM_CASES = 30
 
 
 class Volcano(Site):
-    def __init__(self, processes: Processes, cluster: ControlPlane, kubelet: Kubelet) -> None:
+    def __init__(
+        self, processes: Processes, cluster: ControlPlane, kubelet: Kubelet, starved_after: str = "0s"
+    ) -> None:
         path_from(SCHEDULER)
         install_crds(cluster)
         config = processes.folder / "cardroom.yaml"
-        config.write_text("placement: {declineGrace: 1s}")
+        config.write_text(f"placement: {{declineGrace: 1s, holdForStarvedAfter: {starved_after}}}")
         super().__init__(processes, cluster, kubelet, "--config", config)
         self.tap = Tap(self.shim)
         self.scheduler = start_vc_scheduler(processes, cluster, example_config(self.tap.address))
@@ -64,8 +66,11 @@ class Volcano(Site):
 
 
 @pytest.fixture
-def volcano(processes: Processes, cluster: ControlPlane, kubelet: Kubelet) -> Iterator[Volcano]:
-    site = Volcano(processes, cluster, kubelet)
+def volcano(
+    processes: Processes, cluster: ControlPlane, kubelet: Kubelet, request: pytest.FixtureRequest
+) -> Iterator[Volcano]:
+    """Its parameter, if it has one, is placement.holdForStarvedAfter."""
+    site = Volcano(processes, cluster, kubelet, getattr(request, "param", "0s"))
     with contextlib.closing(site.tap):
         yield site
         site.scheduler.kill()
@@ -97,6 +102,29 @@ def test_password_in_the_url_is_sent_and_not_shown(volcano: Volcano, processes: 
     volcano.cluster.add(*job("b", 4000, 10))
     volcano.scheduler.wait_for_output(r"Predicate failed .*x:\*\*\*@")
     assert password not in volcano.scheduler.output() + json.dumps(volcano.api.list(PODS))
+
+
+@pytest.mark.parametrize("volcano", ["1s"], indirect=True)
+def test_room_is_kept_for_a_starved_gang(volcano: Volcano) -> None:
+    def batch(name: str) -> list[Json]:
+        pod, group = job(name, 16000, 10)
+        pod["spec"]["restartPolicy"] = "Never"
+        return [pod, group]
+
+    volcano.given(vgpu_node("n1", 2), *batch("first"))
+    volcano.expect_running("first")
+    volcano.given(*gang("g", 16000, 10, 2))
+    created = volcano.api.get(PODS, "g-1", "default")["metadata"]["creationTimestamp"]
+    wait_for("the next second", lambda: objects.timestamp() > created)
+    volcano.given(*batch("second"))
+    volcano.expect_running("second")
+    volcano.server.process.wait_for_output("is kept for job default/g")
+    volcano.kubelet.finish("first")
+    volcano.given(*batch("third"))
+    volcano.expect_nothing("third", "kept for")
+    volcano.kubelet.finish("second")
+    volcano.expect_running("g-0", "g-1")
+    assert volcano.pending() == {"third"}
 
 
 def test_a_high_job_takes_one_of_two_vgpus(volcano: Volcano) -> None:

@@ -10,6 +10,7 @@
 #include "core/fit/node_verdicts.h"
 #include "core/plan/backlog.h"
 #include "core/plan/keeper.h"
+#include "test/core/support/claims.h"
 #include "test/core/support/random_world.h"
 #include "test/core/support/scene.h"
 
@@ -43,9 +44,15 @@ P Large(const std::string& name = "big", int32_t priority = 50, absl::Duration a
 
 P Small(int32_t priority = 50) { return Aged(P("small", priority), absl::Minutes(1)).Wanting(kCard); }
 
+Settings WithKeeps() {
+  Settings settings{.starved_after = absl::Minutes(30)};
+  settings.teams = true;
+  return settings;
+}
+
 class StarvationTest : public Scene {
  protected:
-  StarvationTest() { cluster_ = Cluster({.starved_after = absl::Minutes(30)}); }
+  StarvationTest() { cluster_ = Cluster(WithKeeps()); }
 
   // A node of four cards, of which so many run batch pods.
   void AddBusy(const std::string& node, int pods, const std::string& rack = "") {
@@ -134,6 +141,32 @@ TEST_F(StarvationTest, AHigherPriorityPrefersOtherFreeRoomButEvictsNobodyForThat
   EXPECT_EQ(Plan(urgent), "PLACE n1:g3");
 }
 
+TEST_F(StarvationTest, APodWithinItsTeamsGuaranteePasses) {
+  AddBusy("n", 2);
+  Add(TeamOf("owner", 1000), TeamOf("borrower", 0), Large());
+  EXPECT_EQ(Kept(), "big:n");
+  for (const auto& [team, cause] : {std::pair("owner", Cause::kFits), std::pair("borrower", Cause::kKept)}) {
+    EXPECT_EQ(Ask(Small(10).InTeam(team)).has_plan(), cause == Cause::kFits) << team;
+    EXPECT_EQ(JudgeFit(RequestFor(Small(10).InTeam(team))).front().cause, cause) << team;
+  }
+}
+
+TEST_F(StarvationTest, DevicesOfClaimsAreKeptToo) {
+  DeviceSlice slice = SliceOn("n");
+  for (const char* name : {"d0", "d1"}) AddDevice(slice, name, "gpu");
+  const auto claim = [](const char* name, int count) {
+    return ClaimOf(name, {.requests = {{Exactly("gpu", count)}}});
+  };
+  Add(PlainNode("n", 0), slice, ClassOf("gpu"), claim("big", 2), claim("small", 1));
+  Add(P("job", 50).On("n").Claiming("job").With([](Pod& pod) { pod.ends = true; }),
+      Allocated(claim("job", 1), "n", {ResultFor("gpu", slice, "d0")}, {"job"}));
+  Add(Aged(P("big", 50), absl::Hours(3)).Claiming("big"));
+  const P small = Aged(P("small", 50), absl::Minutes(1)).Claiming("small");
+  EXPECT_EQ(Ask(small).outcome, Outcome::kPlace);
+  EXPECT_EQ(Kept(), "big:n");
+  EXPECT_THAT(Ask(small).reason(), HasSubstr("kept for job ns/big"));
+}
+
 TEST_F(StarvationTest, AKeepOutlastsAPodThatPassesItAndWillEnd) {
   AddBusy("n", 2);
   Add(Large());
@@ -155,6 +188,9 @@ TEST_F(StarvationTest, NothingIsKeptForWhatCannotStartAsPodsEnd) {
       {"incomplete", [&] { Add(GangSpec{.key = "g", .minimum = 2}, Large().InGang("g")); }},
       {"affinity",
        [&] { Add(Large().WithPending([](PendingSpec& s) { s.affinity = {Term("db", kHost)}; })); }},
+      {"over quota",
+       [&] { Add(Quota{.ns = "ns", .name = "q", .cards = {{.memory = 3 * kCard * kMiB}}}, Large()); }},
+      {"over its team's max", [&] { Add(TeamOf("ns", 0, 3000), Large()); }},
       {"no creation time", [&] { Add(Large().With([](Pod& pod) { pod.created = absl::UnixEpoch(); })); }},
   };
   for (const auto& [name, add] : cases) {
@@ -173,6 +209,20 @@ TEST_F(StarvationTest, CountsOnTimeLimitsAndOnPodsThatTheJobMayEvict) {
   EXPECT_EQ(Kept(), "big:n2");
   Add(Large().WithPending([](PendingSpec& spec) { spec.never_preempts = true; }));
   EXPECT_EQ(Kept(absl::Minutes(1)), "big:n1");
+}
+
+TEST_F(StarvationTest, AJobWhoseSchedulerDoesNotPreemptIsKeptRoomAfterAll) {
+  AddBusy("n1", 2);
+  Add(SharedNode("n2", 4), Service("n2", 0, 10), Large());
+  EXPECT_EQ(Kept(), "");
+  EXPECT_EQ(Kept(cluster_.settings().hold_time), "big:n1");
+}
+
+TEST_F(StarvationTest, APodThatIsSlowToLeaveCountsUntilItsDeadline) {
+  AddBusy("n1", 1);
+  AddBusy("n2", 2);
+  Add(Batch("n1", 1).Terminating(absl::Hours(48)), Large());
+  EXPECT_EQ(Kept(), "big:n2");
 }
 
 TEST_F(StarvationTest, NobodyIsEvictedInPlaceOfKeptRoom) {
