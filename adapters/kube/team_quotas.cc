@@ -4,8 +4,10 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "adapters/documents/printable.h"
 #include "adapters/kube/readers.h"
+#include "core/model/mig_size.h"
 
 namespace cardroom::kube {
 namespace {
@@ -18,7 +20,7 @@ struct CardCount {
   std::string_view vendor;
   // Names of one spelling stand for different cards, and add up. Other spellings say the same once more.
   std::string_view spelling;
-  int64_t per_card = 1;
+  std::pair<int32_t, int32_t> part = {1, 1};  // Of a card, for each one of it.
 };
 
 bool HasAnyPart(std::string_view name, std::initializer_list<std::string_view> parts) {
@@ -38,29 +40,37 @@ std::optional<CardCount> AsCardCount(std::string_view name, const Context& conte
   const std::string_view word = name.substr(domain.size() + 1);
   if (domain == "koordinator.sh" || domain == "kubernetes.io") {
     if (word != "gpu" && word != "gpu-core" && word != "gpu-memory-ratio") return std::nullopt;
-    return CardCount{VendorOf(name), name, 100};
+    return CardCount{VendorOf(name), name, {1, 100}};
   }
-  if (HasAnyPart(word, {"mem", "core", "mig-", ".shared", "priority"})) return std::nullopt;
+  if (HasAnyPart(word, {"mem", "core", ".shared", "priority"})) return std::nullopt;
+  if (word.starts_with("mig-")) return CardCount{VendorOf(name), domain, PartByProfile("", word.substr(4))};
   return CardCount{VendorOf(name), domain};
 }
 
-// By vendor. An unreadable amount is zero. A list that seems to be about cards and counts none is a slip,
-// which would otherwise leave the team without a guarantee or a limit.
+// By vendor. An unreadable amount is zero. A name that seems to be about cards and counts none is a slip,
+// which would otherwise leave the team without a guarantee or a limit. Memory and cores may stand beside a
+// count.
 std::vector<NamedAmount> ReadCards(const Field& list, const Context& context, std::string& problem) {
   std::map<std::string_view, std::map<std::string_view, int64_t>> sums;
-  std::optional<Field> slip;
-  for (const Field& entry : list.Members()) {
+  const std::vector<Field> entries = list.Members();
+  for (const Field& entry : entries) {
     const std::optional<CardCount> count = AsCardCount(entry.key(), context);
-    if (count) {
-      const int64_t stated = entry.Thousandths(kMostCardThousandths * count->per_card).value_or(0);
-      if (!entry.present()) entry.WarnExpected("a quantity");
-      sums[count->vendor][count->spelling] += stated / count->per_card;
-    } else if (!slip && (context.IsGpuResource(entry.key()) || HasAnyPart(entry.key(), {"gpu", "nvidia"}))) {
-      slip = entry;
-    }
+    if (!count) continue;
+    const auto [part, whole] = count->part;
+    const int64_t stated = entry.Thousandths(kMostCardThousandths * whole).value_or(0);
+    if (!entry.present()) entry.WarnExpected("a quantity");
+    sums[count->vendor][count->spelling] += DivideUp(stated * part, whole);
   }
-  if (sums.empty() && slip && problem.empty()) {
-    problem = slip->Describe("this is no number of cards; state one, such as " +
+  for (const Field& entry : entries) {
+    const std::string_view name = entry.key();
+    const bool known = context.IsGpuResource(name);
+    // Replicas are further cards, but of no known number.
+    const bool replicas = name.ends_with(".shared") && context.names.RoleOf(name).counted;
+    const bool beside_count = known && !replicas && sums.contains(VendorOf(name));
+    if (!problem.empty() || beside_count || AsCardCount(name, context) ||
+        !(known || HasAnyPart(name, {"gpu"})))
+      continue;
+    problem = entry.Describe("this is no number of cards; state one, such as " +
                              documents::Printable(context.options.whole_gpu_resource) + ": 2");
   }
   std::vector<NamedAmount> cards;
@@ -88,6 +98,7 @@ TeamQuota ReadTeam(const Field& object, const Context& context,
     for (const Field& field : spec.Members()) {
       if (field.key() != "min" && field.key() != "max") field.Warn("unknown field; there are min and max");
     }
+    if (!spec["min"].present() && !spec["max"].present()) spec.Warn("it has neither min nor max");
     read_more(quota);
   });
   if (warning) quota.problem = *warning;
@@ -128,9 +139,12 @@ TeamQuota ReadKoordinatorTeam(const Field& object, const ElasticQuota& quota, co
     team.team = quota.name;
     team.parent = metadata["labels"]["quota.scheduling.koordinator.sh/parent"].String();
     if (is_built_in(team.parent)) team.parent.clear();
-    if (const Field list = metadata["annotations"]["quota.scheduling.koordinator.sh/namespaces"];
-        !list.Text().empty())
-      list.ReadJsonOrWarn([&](const Field& names) { team.namespaces = names.Strings(); });
+    const Field list = metadata["annotations"]["quota.scheduling.koordinator.sh/namespaces"];
+    // The namespaces that a malformed list names belong to a broken team, so that nothing is evicted by it.
+    if (!list.Text().empty() &&
+        !list.ReadJsonOrWarn([&](const Field& names) { team.namespaces = names.Strings(); }))
+      team.namespaces =
+          absl::StrSplit(Absl(list.Text()), absl::ByAnyChar("[]{}'\",; \t\n"), absl::SkipEmpty());
     if (quota.name == quota.ns) team.namespaces.push_back(quota.ns);
   });
 }

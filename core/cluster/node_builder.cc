@@ -22,26 +22,6 @@ struct ResidentUsage {
   const PodHoldings* claimed = nullptr;
 };
 
-// An init container may have other cards than the rest of its pod, but never uses them at the same time. This
-// is how much less than `usage.share` the pod has at any one moment.
-int32_t ShareNotAtOnce(absl::Span<const CardUse> uses, const CardUsage& usage, const Inventory& gpus) {
-  if (usage.doubted || std::ranges::count(uses, ContainerKind::kInit, &CardUse::kind) == 0) return 0;
-  const auto share_of = [&](const auto& runs) {
-    std::vector<CardUse> running;
-    std::ranges::copy_if(uses, std::back_inserter(running), runs);
-    return UsageOf(running, 0, gpus).share;
-  };
-  int32_t most = share_of([](const CardUse& use) { return use.kind != ContainerKind::kInit; });
-  for (const CardUse& init : uses) {
-    if (init.kind != ContainerKind::kInit) continue;
-    most = std::max(most, share_of([&](const CardUse& use) {
-                      return use.position == init.position ||
-                             (use.kind == ContainerKind::kSidecar && use.position < init.position);
-                    }));
-  }
-  return usage.share - most;
-}
-
 ResidentUsage MeasureResident(const PodPtr& pod, const PodHoldings* claimed, const NodeState& state,
                               ClusterState& cluster) {
   CardUsage usage = UsageOf(pod->gpu.cards, pod->gpu.whole_gpus, *state.gpus);
@@ -75,8 +55,11 @@ ResidentUsage MeasureResident(const PodPtr& pod, const PodHoldings* claimed, con
       .pod = pod};
   if (state.dialect->resource_quota) resident.quota_use.cards = usage.total;
   if (const TeamTree* teams = cluster.teams.tree()) {
-    const int32_t share = resident.share - ShareNotAtOnce(pod->gpu.cards, usage, *state.gpus);
-    resident.quota_use.team = teams->UseOf(*pod, teams->TeamOf(*pod), std::max(share, 0), state);
+    const ClaimedCards claims = claimed != nullptr ? claimed->for_team : ClaimedCards();
+    const int64_t amount = TeamAmountOfCards(pod->gpu.cards, usage, *state.gpus) +
+                           TeamAmountOfCounted(*pod, whole_gpus, *state.gpus) + claims.amount;
+    resident.quota_use.team = teams->UseOf(*pod, teams->TeamOf(*pod), amount, claims.driver);
+    resident.quota_use.team.shares = claims.shared;
   }
   if (resident.leaving) resident.quota_use.account(QuotaKind::kQueue) = kNoAccount;
   resident.guarded = resident.job_marked || resident.slow || resident.two_budgets ||
@@ -369,10 +352,11 @@ HeldRoom RoomOf(const Reservation& reservation, const Hold& hold, const NodeStat
 TeamUse TeamUseOf(const Placement& placement, const TeamTree& teams, const NodeState& state) {
   const Pod& pod = *placement.pod;
   const CardUsage usage = UsageOf(placement.cards, placement.whole_gpus, *state.gpus);
-  const int32_t of_cards = usage.share - ShareNotAtOnce(placement.cards, usage, *state.gpus);
-  const int32_t share = ShareOf(pod, state.counts_whole_gpus ? placement.whole_gpus : 0,
-                                of_cards + ShareOfNewHoldings(placement, state), *state.gpus);
-  return teams.UseOf(pod, teams.TeamOf(pod), share, state);
+  const ClaimedCards claims = CardsOfNewHoldings(placement, state);
+  const int64_t amount =
+      TeamAmountOfCards(placement.cards, usage, *state.gpus) + claims.amount +
+      TeamAmountOfCounted(pod, state.counts_whole_gpus ? placement.whole_gpus : 0, *state.gpus);
+  return teams.UseOf(pod, teams.TeamOf(pod), amount, claims.driver);
 }
 
 void SumRooms(NodeState& state) {

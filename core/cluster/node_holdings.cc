@@ -43,15 +43,6 @@ void AddDistinct(const HoldingList& more, HoldingList& holdings) {
   }
 }
 
-int64_t CardShareOf(const Holding& holding, const DeviceTable& table) {
-  int64_t share = 0;
-  for (const AllocatedDevice& result : holding.devices) {
-    const int32_t device = table.Find(result);
-    if (table.units[table.devices[device].unit].is_card) share += table.ShareOf(device, result);
-  }
-  return share;
-}
-
 class HoldingsBuilder {
  public:
   HoldingsBuilder(ClusterState& cluster, NodeState& state) : cluster_(cluster), state_(state) {}
@@ -130,15 +121,22 @@ class HoldingsBuilder {
   }
 
   void ShareOut(int32_t holding, const std::set<const Pod*>& users) {
-    const int64_t share = CardShareOf(state_.dra.holdings[holding], *state_.dra.table);
+    const DeviceTable& table = *state_.dra.table;
+    int64_t share = 0;
+    for (const AllocatedDevice& result : state_.dra.holdings[holding].devices) {
+      const int32_t device = table.Find(result);
+      if (table.units[table.devices[device].unit].is_card) share += table.ShareOf(device, result);
+    }
     const int64_t pods =
         std::ranges::count_if(users, [](const Pod* p) { return p->kind != PodKind::kRemnant; });
     const HoldingList all = state_.dra.WithDevices(holding);
     for (const Pod* pod : users) {
       PodHoldings& own = users_.pods[pod];
       AddDistinct(all, own.holdings);
-      if (pods == 0 || pod->kind != PodKind::kRemnant)
-        own.share += static_cast<int32_t>(DivideUp(share, pods > 0 ? pods : std::ssize(users)));
+      if (pods > 0 && pod->kind == PodKind::kRemnant) continue;
+      const int64_t sharers = pods > 0 ? pods : std::ssize(users);
+      own.share += static_cast<int32_t>(DivideUp(share, sharers));
+      if (cluster_.teams.tree() != nullptr) own.for_team.Add(state_.dra.holdings[holding], sharers, table);
     }
   }
 
@@ -245,14 +243,14 @@ HoldingList HoldingsOf(const Placement& placement, const NodeState& state) {
   return holdings;
 }
 
-int32_t ShareOfNewHoldings(const Placement& placement, const NodeState& state) {
-  int64_t share = 0;
+ClaimedCards CardsOfNewHoldings(const Placement& placement, const NodeState& state) {
+  ClaimedCards cards;
   for (const int32_t i : HoldingsOf(placement, state)) {
     const auto has_it = [&](const HeldRoom& held) { return std::ranges::count(held.holdings, i) > 0; };
     if (state.dra.holdings[i].residents.empty() && std::ranges::none_of(state.holds, has_it))
-      share += CardShareOf(state.dra.holdings[i], *state.dra.table);
+      cards.Add(state.dra.holdings[i], 1, *state.dra.table);
   }
-  return static_cast<int32_t>(share);
+  return cards;
 }
 
 void SumDeviceUsers(NodeState& state) {

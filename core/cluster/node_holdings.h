@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "core/cluster/cluster_state.h"
+#include "core/view/team_amounts.h"
 
 namespace cardroom {
 
@@ -12,6 +13,7 @@ namespace cardroom {
 struct PodHoldings {
   HoldingList holdings;
   int32_t share = 0;
+  ClaimedCards for_team;         // Only where there are teams.
   std::vector<CounterUse> uses;  // Of all its holdings together.
 };
 
@@ -29,8 +31,8 @@ DeviceUsers AddHoldings(ClusterState& cluster, NodeState& state);
 void AddHoldings(const Placement& placement, NodeState& state);
 HoldingList HoldingsOf(const Placement& placement, const NodeState& state);
 
-// The thousandths of cards in those of them that no resident or hold of the node has yet.
-int32_t ShareOfNewHoldings(const Placement& placement, const NodeState& state);
+// The cards in those of them that no resident or hold of the node has yet.
+ClaimedCards CardsOfNewHoldings(const Placement& placement, const NodeState& state);
 
 // Sums up NodeState::counter_users, and the devices' part of `counters_freed` by tier, not yet cumulated.
 void SumDeviceUsers(NodeState& state);

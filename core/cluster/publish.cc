@@ -9,6 +9,7 @@
 #include "core/cluster/hold_review.h"
 #include "core/cluster/node_builder.h"
 #include "core/cluster/rule_review.h"
+#include "core/cluster/team_review.h"
 
 namespace cardroom {
 namespace {
@@ -108,6 +109,7 @@ void ClusterState::SetNode(NodeId id, std::shared_ptr<const NodeState> state) {
   next.nodes_with_slow += change(&NodeState::any_slow);
   next.nodes_with_overlap += change(&NodeState::any_overlap);
   next.nodes_with_devices += change(&NodeState::has_devices);
+  next.nodes_with_unlike_cards += int{state != nullptr} - int{old != nullptr} - change(&NodeState::uniform);
   next.nodes_awaiting_probe += change(&NodeState::awaits_probe);
   in_flux.resize(node_id_pool.size());
   in_flux[id] = state != nullptr && (state->any_leaving || !state->holds.empty());
@@ -150,6 +152,10 @@ ViewPtr Cluster::Publish(absl::Time now) {
   for (const ReservationId id : broken)
     cluster.Drop(id, "its affinity, spread or volumes no longer allow the place that was held");
   if (!broken.empty()) return Publish(now);
+  if (std::optional<LapsedPlan> lapsed = FindLapsedPlan(*view, cluster.ledger)) {
+    cluster.Drop(lapsed->id, std::move(lapsed->reason));
+    return Publish(now);
+  }
   cluster.changed = false;
   cluster.published_budgets = cluster.budgets.version();
   cluster.published.swap(view);

@@ -100,12 +100,22 @@ int32_t AddCounter(int64_t amount, DeviceTable& table) {
   return static_cast<int32_t>(table.counters.size()) - 1;
 }
 
-// Sets the devices' `set_uses` and `share`.
+void RaiseShare(int64_t part, int64_t whole, DeviceTable::Device& device) {
+  device.share = std::max(device.share, static_cast<int32_t>(DivideUp(1000 * part, whole)));
+  device.team_amount = std::max(device.team_amount, static_cast<int32_t>(TeamAmountOf(part, whole)));
+}
+
+// Sets the devices' `set_uses`, `share` and `team_amount`.
 void AddSetCounters(const Pool& pool, const std::vector<int32_t>& devices, DeviceTable& table) {
   std::map<CounterName, int32_t> positions;
   for (const int32_t i : devices) {
     DeviceTable::Device& device = table.devices[i];
-    int64_t share = device.published->consumes.empty() ? ShareByProfile(*device.published) : 0;
+    if (device.published->consumes.empty()) {
+      // It may be a MIG instance that was created in advance.
+      const auto [part, whole] = PartByProfile(TextAttributeOf(*device.published, "productName"),
+                                               TextAttributeOf(*device.published, "profile"));
+      RaiseShare(part, whole, device);
+    }
     for (const SetCounter& use : device.published->consumes) {
       const auto listed = pool.counters.find({use.set, use.name});
       if (use.amount <= 0 || listed == pool.counters.end()) continue;
@@ -114,17 +124,15 @@ void AddSetCounters(const Pool& pool, const std::vector<int32_t>& devices, Devic
       if (added) position->second = AddCounter(total, table);
       device.set_uses.push_back({position->second, use.amount});
       // A counter of one, such as a memory slice, says where a partition lies and not how large it is.
-      if (total > 1000) share = std::max(share, DivideUp(1000 * std::min(use.amount, total), total));
+      if (total > 1000) RaiseShare(std::min(use.amount, total), total, device);
     }
     MergeUses(device.set_uses);
-    device.share = static_cast<int32_t>(share);
   }
   const auto places = std::ranges::count_if(
       positions, [&](const auto& position) { return table.counters[position.second] <= 1000; });
   for (const int32_t i : devices) {
     DeviceTable::Device& device = table.devices[i];
-    if (device.share == 0 && places > 0)
-      device.share = static_cast<int32_t>(DivideUp(1000 * std::ssize(device.set_uses), places));
+    if (device.share == 0 && places > 0) RaiseShare(std::ssize(device.set_uses), places, device);
   }
 }
 

@@ -12,6 +12,21 @@ bool CountAlike(const TeamTree* a, const TeamTree* b) {
          std::ranges::equal(a->teams, b->teams, {}, &Team::parent, &Team::parent);
 }
 
+// A pod on a dead node may be terminating for ever. As in a ResourceQuota, it stops counting once it is overdue.
+int64_t OverdueIn(const QuotaLimit& limit, const View& view, absl::Time now) {
+  int64_t amount = 0;
+  for (const NodeId id : view.nodes_in_flux) {
+    if (view.nodes[id]->first_deadline + kOverdueAfter > now) continue;
+    for (const Resident& resident : view.nodes[id]->residents) {
+      const TeamUse& use = resident.quota_use.team;
+      if (resident.leaving && resident.deadline + kOverdueAfter <= now && use.vendor == limit.vendor &&
+          view.teams->Contains(limit.account, use.team))
+        amount += use.amount();
+    }
+  }
+  return amount;
+}
+
 }  // namespace
 
 bool TeamAccounts::Apply(TeamQuota quota) {
@@ -95,6 +110,7 @@ std::vector<QuotaLimit> TeamLimitsOn(const Request& request, const View& view) {
                         .left = *team.max[vendor] - tally.kept() - tally.leaving,
                         .end = team.end,
                         .vendor = vendor});
+      if (tally.leaving > 0) limits.back().left += OverdueIn(limits.back(), view, request.now);
     }
   }
   return limits;

@@ -39,7 +39,8 @@ class TreeBuilder {
     const TeamQuota* quota = nullptr;
     std::string problem;
     std::vector<Draft*> children;
-    int32_t position = kNoTeam;
+    std::vector<const TeamQuota*> twins;  // Other quotas that declare the team.
+    int32_t position = kNoTeam;           // Of the team that has the pods of its namespaces.
   };
 
   // The first problem stays.
@@ -54,6 +55,7 @@ class TreeBuilder {
     if (added) {
       Blame(draft, quota.problem);
     } else {
+      draft.twins.push_back(&quota);
       Blame(draft, absl::StrCat("ElasticQuota ", quota.object, " declares the team ", quota.team,
                                 " too; delete one of them"));
     }
@@ -93,23 +95,37 @@ class TreeBuilder {
 
   void Enter(Draft& draft, int32_t parent) {
     Team team{.name = draft.quota->team, .object = draft.quota->object, .parent = parent};
+    std::vector<int64_t> unpromised;
     for (const std::string& vendor : tree_.vendors) {
       const int64_t min = team.min.emplace_back(AmountIn(draft.quota->min, vendor).value_or(0));
-      const std::optional<int64_t> max = team.max.emplace_back(AmountIn(draft.quota->max, vendor));
+      std::optional<int64_t>& max = team.max.emplace_back(AmountIn(draft.quota->max, vendor));
+      for (const TeamQuota* twin : draft.twins) {
+        if (const std::optional<int64_t> other = AmountIn(twin->max, vendor))
+          max = std::min(max.value_or(*other), *other);
+      }
       const std::string own = absl::StrCat("spec.min has ", FormatTeamAmount(min), " of ", vendor);
       if (max && min > *max)
         Blame(draft, absl::StrCat(own, ", but spec.max allows only ", FormatTeamAmount(*max)));
       int64_t promised = 0;
       for (const Draft* child : draft.children) promised += AmountIn(child->quota->min, vendor).value_or(0);
+      unpromised.push_back(std::max<int64_t>(min - promised, 0));
       if (promised > min)
         Blame(draft, absl::StrCat(own, ", but the quotas below it guarantee ", FormatTeamAmount(promised)));
     }
     team.problem = draft.problem.empty() && parent != kNoTeam ? tree_.teams[parent].problem : draft.problem;
-    draft.position = static_cast<int32_t>(tree_.teams.size());
-    if (draft.quota->of_koordinator) tree_.by_label[team.name] = draft.position;
-    tree_.teams.push_back(std::move(team));
-    for (Draft* child : draft.children) Enter(*child, draft.position);
-    tree_.teams[draft.position].end = static_cast<int32_t>(tree_.teams.size());
+    const auto position = draft.position = static_cast<int32_t>(tree_.teams.size());
+    if (draft.quota->of_koordinator && draft.children.empty()) tree_.by_label[team.name] = position;
+    tree_.teams.push_back(team);
+    for (Draft* child : draft.children) Enter(*child, position);
+    // Pods in a parent's own namespaces form one more team below it, so that the others can reclaim from
+    // them.
+    if (!draft.children.empty() && !draft.quota->namespaces.empty()) {
+      draft.position = static_cast<int32_t>(tree_.teams.size());
+      tree_.teams.push_back({team.name + "/own", team.object, position, draft.position + 1, team.problem,
+                             std::move(unpromised),
+                             std::vector<std::optional<int64_t>>(tree_.vendors.size())});
+    }
+    tree_.teams[position].end = static_cast<int32_t>(tree_.teams.size());
   }
 
   std::map<std::string, Draft> drafts_;   // By name.

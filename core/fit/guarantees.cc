@@ -10,14 +10,14 @@ bool InReach(const TeamUse& use, const Request& request) {
   return standing.reclaims() && !tree.Contains(use.team, standing.team) &&
          !tree.Contains(standing.team, use.team) &&
          tree.Contains(tree.teams[standing.reclaims_up_to].parent, use.team) &&
-         (use.share == 0 || use.vendor == standing.vendor);
+         (use.cards == 0 || use.vendor == standing.vendor);
 }
 
 }  // namespace
 
 int32_t TeamThatKeeps(const TeamUse& use, const Request& request) {
   int32_t keeper = kNoTeam;
-  if (use.share == 0) return keeper;
+  if (use.cards == 0) return keeper;
   ForEachLender(use.team, request, [&](int32_t team) {
     if (keeper != kNoTeam) return;
     if (!request.view->teams->teams[team].problem.empty() ||
@@ -28,8 +28,8 @@ int32_t TeamThatKeeps(const TeamUse& use, const Request& request) {
 }
 
 bool IsBorrower(const TeamUse& use, const Request& request) {
-  if (!InReach(use, request)) return false;
-  bool borrows = true;
+  bool borrows = InReach(use, request);
+  if (!borrows || use.cards == 0) return borrows;
   ForEachLender(use.team, request, [&](int32_t team) {
     borrows = borrows && request.view->teams->teams[team].problem.empty() &&
               SurplusOf(team, request.standing->vendor, *request.view) > 0;
@@ -41,15 +41,15 @@ bool IsBorrower(const TeamUse& use, const Request& request) {
 bool TeamsLetTakeOver(const HeldRoom& hold, const Request& request) {
   const TeamUse& use = hold.quota_use.team;
   bool allowed = hold.priority < request.priority ||
-                 (hold.priority == request.priority && use.share > 0 && InReach(use, request));
+                 (hold.priority == request.priority && use.cards > 0 && InReach(use, request));
   const TeamTree& tree = *request.view->teams;
   ForEachLender(use.team, request, [&](int32_t team) {
     allowed = allowed && tree.teams[team].problem.empty();
     for (int32_t vendor = 0; vendor < std::ssize(tree.vendors); ++vendor) {
       const TeamTally& tally = (*request.view->team_use)[tree.Account(team, vendor)];
       const int64_t beyond = tally.kept() - tree.teams[team].min[vendor];
-      if (vendor == use.vendor) allowed = allowed && use.amount() <= beyond;
-      if (use.share == 0 && tally.held > 0) allowed = allowed && beyond > 0;
+      if (vendor == use.vendor) allowed = allowed && beyond > 0 && use.amount() <= beyond + kTeamRounding;
+      if (use.cards == 0 && tally.held > 0) allowed = allowed && beyond > 0;
     }
   });
   return allowed;

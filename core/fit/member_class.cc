@@ -146,7 +146,8 @@ MemberClass Compile(const Request& request, int position) {
     member_class.needs_counted = member_class.needs_counted || !gpu.counted.empty() || gpu.whole_gpus > 0;
     bool divided = false;
     for (const CardKind& kind : *request.view->card_kinds) {
-      const bool accepted = AcceptsKind(gpu.filter, kind);
+      const bool accepted = AcceptsKind(gpu.filter, kind) &&
+                            (!request.standing || kind.memory >= request.standing->least_card_memory);
       member_class.kinds_allowed[dialect].push_back(accepted);
       member_class.filters_cards = member_class.filters_cards || !accepted;
       divided = divided || (accepted && kind.has_instances);

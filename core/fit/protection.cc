@@ -35,7 +35,7 @@ Protection TeamProtection(const Resident& resident, const Request& request) {
   const TeamUse& use = resident.quota_use.team;
   if (TeamThatKeeps(use, request) != kNoTeam) return Protection::kGuarantee;
   if (resident.priority < request.priority || !request.standing->reclaims()) return Protection::kNone;
-  return IsBorrower(use, request) && (use.share > 0 || !resident.group_refs.empty())
+  return IsBorrower(use, request) && (use.cards > 0 || !resident.group_refs.empty())
              ? Protection::kNone
              : Protection::kNotBorrowed;
 }
@@ -45,7 +45,7 @@ std::string DescribeNotBorrowed(const Resident& resident, const Request& request
   const std::string start = absl::StrCat("its priority, ", resident.priority, ", is not lower, and ");
   if (use.team == kNoTeam) return start + "it is in no team, so it has borrowed nothing";
   if (use.team == request.standing->team) return start + "it is in the same team";
-  if (use.share == 0 || use.vendor != request.standing->vendor) return start + "it has none of those cards";
+  if (use.cards == 0 || use.vendor != request.standing->vendor) return start + "it has none of those cards";
   return absl::StrCat(start, "team ", request.view->teams->teams[request.standing->team].name,
                       " may not reclaim from team ", request.view->teams->teams[use.team].name);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <set>
 
 #include "core/fit/team_need.h"
 
@@ -36,7 +37,7 @@ NeedRange NeedRangeOf(const Request& request) {
           const TeamUse use = TeamNeedOn(request, member_class, node);
           least = std::min(least, use.amount());
           most = std::max(most, use.amount());
-          if (use.share > 0) note_vendor(use.vendor);
+          if (use.cards > 0) note_vendor(use.vendor);
         });
     if (!one_vendor) return {};
     if (most < 0) continue;
@@ -83,8 +84,32 @@ std::vector<Request> WaysToReclaim(const Request& request) {
   return ways;
 }
 
+std::vector<int64_t> LargerCardSizes(const Request& request) {
+  if (!request.standing || request.view->nodes_with_unlike_cards == 0) return {};
+  std::set<int64_t> sizes;
+  for (const NodeId id : request.view->index->order) {
+    const NodeState& node = *request.view->nodes[id];
+    if (node.uniform) continue;
+    const int64_t smallest = std::ranges::min(node.capacity, {}, &Load::memory).memory;
+    for (const Load& card : node.capacity) {
+      if (card.memory > smallest) sizes.insert(card.memory);
+    }
+  }
+  return {sizes.begin(), sizes.end()};
+}
+
 Request WithWidestReclaim(const Request& request) {
   Request widest = std::move(WaysToReclaim(request).back());
+  for (const int64_t size : LargerCardSizes(request)) {
+    Request larger = request;
+    larger.standing->least_card_memory = size;
+    const TeamStanding standing = *WaysToReclaim(larger).back().standing;
+    // A team comes after those above it.
+    if (standing.reclaims() &&
+        (!widest.standing->reclaims() || standing.reclaims_up_to < widest.standing->reclaims_up_to))
+      widest.standing = standing;
+  }
+  if (widest.standing) widest.standing->least_card_memory = 0;
   widest.quotas = request.quotas;
   return widest;
 }
@@ -92,7 +117,7 @@ Request WithWidestReclaim(const Request& request) {
 bool WithinGuarantee(const Request& request) {
   if (!request.standing) return false;
   return request.standing->reclaims() ||
-         (request.standing->may_reclaim && WaysToReclaim(request).back().standing->reclaims());
+         (request.standing->may_reclaim && WithWidestReclaim(request).standing->reclaims());
 }
 
 }  // namespace cardroom

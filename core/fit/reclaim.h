@@ -14,6 +14,10 @@ namespace cardroom {
 // its members go. Each later one reclaims further, and has what is left of the guarantees among its quotas.
 std::vector<Request> WaysToReclaim(const Request& request);
 
+// Where a node has cards of several sizes, a member counts as on the smallest that it may get. These are the
+// sizes above such a smallest card, ascending, to be tried as TeamStanding::least_card_memory.
+std::vector<int64_t> LargerCardSizes(const Request& request);
+
 // The request with the widest rights that some plan of it may have. For saying why, and for checking victims.
 Request WithWidestReclaim(const Request& request);
 

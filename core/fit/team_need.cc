@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/fit/instance_choice.h"
-#include "core/view/card_usage.h"
+#include "core/view/team_amounts.h"
 
 namespace cardroom {
 namespace {
@@ -14,13 +14,13 @@ int64_t MostOfCard(const NodeState& node, int position, const ContainerRequest& 
   if (!node.HasInstances(position)) {
     int64_t memory = MemoryOn(capacity, node.memory_unit, container.memory, container.memory_percent);
     if (!node.by_amounts) memory = LoadOn(node.gpus->cards[position], memory, container.cores).memory;
-    return memory > capacity ? 0 : ShareOfCard(capacity, memory, container.cores);
+    return memory > capacity ? 0 : TeamAmountOnCard(capacity, memory, container.cores);
   }
   int64_t most = 0;
   if (const Geometry::Offer* offer = OfferOn(node, position, container)) {
     for (const int i : offer->instances) {
       const Instance& instance = node.GeometryOf(position).instances()[i];
-      most = std::max(most, ShareOfCard(capacity, instance.memory, instance.cores));
+      most = std::max(most, TeamAmountOnCard(capacity, instance.memory, instance.cores));
     }
   }
   return most;
@@ -41,28 +41,17 @@ int64_t MostOfCards(const NodeState& node, const MemberClass& member_class, cons
   return peak.Total().memory;
 }
 
-int64_t ShareOfOption(const DeviceTable& table, const DeviceOption& option) {
-  const DeviceTable::Device& device = table.devices[option.device];
-  if (!table.units[option.unit].is_card || option.uses.empty()) return 0;
-  const auto capacities = static_cast<int32_t>(device.published->capacity.size());
-  if (!option.shared || capacities == 0) return device.share;
-  int64_t share = 0;
-  for (const CounterUse& use : option.uses) {
-    const int64_t all = table.counters[use.counter];
-    if (use.counter > device.counter && use.counter <= device.counter + capacities && all > 0)
-      share = std::max(share, DivideUp(device.share * use.amount, all));
-  }
-  return share;
-}
-
 // A claim that is allocated already adds nothing, and the members that share a new one split it.
-int64_t MostOfDevices(const Request& request, const MemberClaims& claims, const NodeState& node) {
-  int64_t sum = 0;
+ClaimedCards MostOfDevices(const Request& request, const MemberClaims& claims, const NodeState& node) {
+  const DeviceTable& table = *node.dra.table;
+  ClaimedCards sum;
   for (const RequestOptions& wanted : claims.On(node).requests) {
     int64_t most = 0;
     for (const AlternativeOptions& alternative : wanted.alternatives) {
-      for (const DeviceOption& option : alternative.options)
-        most = std::max(most, alternative.count * ShareOfOption(*node.dra.table, option));
+      for (const DeviceOption& option : alternative.options) {
+        most = std::max(most, alternative.count * table.TeamAmountFor(option.device, option.uses));
+        if (most > 0 && sum.driver.empty()) sum.driver = table.devices[option.device].published->driver;
+      }
     }
     const auto shares_it = [&](const Member& member) {
       return std::ranges::count(member.devices.claims, claims.wanted().claims[wanted.claim].key,
@@ -70,7 +59,7 @@ int64_t MostOfDevices(const Request& request, const MemberClaims& claims, const 
     };
     // Where the gang can do without some members, one may have it alone.
     const bool split = wanted.shared && std::ranges::max(request.needs) >= std::ssize(request.members);
-    sum += split ? DivideUp(most, std::ranges::count_if(request.members, shares_it)) : most;
+    sum.amount += split ? most / std::ranges::count_if(request.members, shares_it) : most;
   }
   return sum;
 }
@@ -78,21 +67,23 @@ int64_t MostOfDevices(const Request& request, const MemberClaims& claims, const 
 }  // namespace
 
 TeamUse TeamNeedOn(const Request& request, const MemberClass& member_class, const NodeState& node) {
-  constexpr int64_t kMostShare = 1 << 20;
   const GpuRequest* gpu = member_class.On(node);
-  int64_t share = gpu == nullptr ? 0 : MostOfCards(node, member_class, *gpu);
-  if (member_class.claims != nullptr && node.has_devices)
-    share += MostOfDevices(request, *member_class.claims, node);
-  const int64_t whole_gpus = gpu != nullptr && node.counts_whole_gpus ? gpu->whole_gpus : 0;
   const Pod& pod = *member_class.pod;
+  const ClaimedCards claims = member_class.claims != nullptr && node.has_devices
+                                  ? MostOfDevices(request, *member_class.claims, node)
+                                  : ClaimedCards();
+  const int64_t whole_gpus = gpu != nullptr && node.counts_whole_gpus ? gpu->whole_gpus : 0;
+  // The usual nodes are answered without a look at their inventory, or at any name.
+  const bool only_cards = node.counted.empty() && !node.counts_parts;
+  const int64_t amount = claims.amount + (gpu == nullptr ? 0 : MostOfCards(node, member_class, *gpu)) +
+                         (only_cards ? std::min<int64_t>(whole_gpus, kMaxCardUnits) * kTeamCard
+                                     : TeamAmountOfCounted(pod, whole_gpus, *node.gpus));
   TeamUse use = request.members[member_class.members.front()].quota_use.team;
-  share = std::min(share, kMostShare);
-  // The usual nodes are answered without a look at their inventory.
-  const bool simple =
-      node.counted.empty() && !node.counts_parts && use.vendor != kNoVendor && whole_gpus <= kMaxCardsPerNode;
-  use.share = static_cast<int32_t>(
-      simple ? share + 1000 * whole_gpus : ShareOf(pod, whole_gpus, static_cast<int32_t>(share), *node.gpus));
-  if (use.vendor == kNoVendor) use = request.view->teams->UseOf(pod, use.team, use.share, node);
+  if (use.vendor != kNoVendor && amount <= kMaxCardsPerNode * kTeamCard) {
+    use.cards = static_cast<int32_t>(amount);
+  } else {
+    use = request.view->teams->UseOf(pod, use.team, amount, claims.driver);
+  }
   use.asks = true;
   return use;
 }

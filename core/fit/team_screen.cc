@@ -9,15 +9,12 @@
 namespace cardroom {
 namespace {
 
-// The largest share that takes no team below its guarantee.
-int32_t MostShareOf(int32_t team, int32_t vendor, const Request& request) {
+// The largest amount that takes no team below its guarantee.
+int32_t MostOf(int32_t team, int32_t vendor, const Request& request) {
   int64_t most = std::numeric_limits<int32_t>::max();
   ForEachLender(team, request, [&](int32_t lender) {
     if (!request.view->teams->teams[lender].problem.empty()) most = 0;
-    if (vendor == kNoVendor) return;
-    const int64_t surplus = std::max<int64_t>(SurplusOf(lender, vendor, *request.view), 0);
-    const int64_t share = DivideUp(surplus, kTeamCard / 1000);
-    most = std::min(most, TeamAmountOf(share) <= surplus ? share : share - 1);
+    if (vendor != kNoVendor) most = std::clamp<int64_t>(SurplusOf(lender, vendor, *request.view), 0, most);
   });
   return static_cast<int32_t>(most);
 }
@@ -35,7 +32,7 @@ TeamScreen::TeamScreen(const Request& request)
     for (int32_t vendor = kNoVendor; vendor < columns_ - 1; ++vendor) {
       const TeamUse use{team, vendor == kNoVendor ? 0 : 1, static_cast<int16_t>(vendor)};
       const bool only_lower = request.standing->reclaims() && !IsBorrower(use, request);
-      rows_.push_back({limit - int{only_lower}, MostShareOf(team, vendor, request)});
+      rows_.push_back({limit - int{only_lower}, MostOf(team, vendor, request)});
     }
   }
 }

@@ -17,7 +17,7 @@ class TeamScreen {
   // Whether its priority and its team let it go by itself. Without a vendor, true means only perhaps.
   bool MayGo(const TeamMember& member) const {
     const Row& row = rows_[(member.use.team + 1) * columns_ + member.use.vendor + 1];
-    return member.use.share <= row.most_share && member.priority <= row.highest_priority;
+    return member.use.cards <= row.most && member.priority <= row.highest_priority;
   }
 
   static void Prefetch(const NodeState& node) {
@@ -28,7 +28,7 @@ class TeamScreen {
  private:
   struct Row {
     int64_t highest_priority = 0;
-    int32_t most_share = 0;
+    int32_t most = 0;
   };
 
   explicit TeamScreen(const Request& request);

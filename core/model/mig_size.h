@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "core/model/amounts.h"
 #include "core/model/device_slice.h"
@@ -30,16 +31,14 @@ inline std::string_view TextAttributeOf(const PublishedDevice& device, std::stri
   return text == nullptr ? std::string_view() : *text;
 }
 
-// In thousandths of a card, for a device that draws on no counters. It is less than a card only if its
-// profile is such as "3g.40gb" or "1c.3g.40gb", as that of a MIG instance which was created in advance.
-inline int32_t ShareByProfile(const PublishedDevice& device) {
-  const std::string_view profile = TextAttributeOf(device, "profile");
+// Of a card's slices, for a profile such as "3g.40gb" or "1c.3g.40gb". Any other is one of one.
+inline std::pair<int32_t, int32_t> PartByProfile(std::string_view product, std::string_view profile) {
   int32_t slices = 0;
   const char* end = profile.data() + profile.size();
   const std::string_view rest(std::from_chars(profile.data(), end, slices).ptr, end);
-  if (slices <= 0 || !(rest.starts_with("g.") || rest.starts_with("c."))) return 1000;
-  const int32_t all = SlicesOfCard(TextAttributeOf(device, "productName"), profile);
-  return static_cast<int32_t>(DivideUp(int64_t{1000} * std::min(slices, all), all));
+  if (slices <= 0 || !(rest.starts_with("g.") || rest.starts_with("c."))) return {1, 1};
+  const int32_t all = SlicesOfCard(product, profile);
+  return {std::min(slices, all), all};
 }
 
 }  // namespace cardroom

@@ -67,8 +67,9 @@ struct PendingSpec {
   // Set once its scheduler has: the pods of that quota, whose leaving alone can help.
   std::optional<PodSelection> quota_mates;
 
-  bool never_preempts = false;     // preemptionPolicy: Never.
-  bool refused_for_rules = false;  // Its scheduler last passed no node, some for other pods or their volumes.
+  bool never_preempts = false;  // preemptionPolicy: Never.
+  // Its scheduler last passed no node, for a cause that its own preemption may not lift where ours would.
+  bool refused_for_rules = false;
   bool under_capacity = false;     // The config or its last refusal shows that it faces CapacityScheduling.
   std::vector<std::string> gates;  // Its scheduling gates.
   // Volcano schedules it: victims come from its own queue only, and system pods are spared.

@@ -24,7 +24,8 @@ int64_t Requested(const Resources& requests, std::string_view resource) {
 int64_t QuotaLimit::AmountOf(const Pod& pod, const QuotaUse& use) const {
   if (of_team()) {
     const bool counts = use.team.team >= account && use.team.team < end && use.team.vendor == vendor;
-    return counts && (kind == QuotaKind::kTeamMax || use.team.asks) ? use.team.amount() : 0;
+    return counts && (use.team.asks || (kind == QuotaKind::kTeamMax && !use.team.shares)) ? use.team.amount()
+                                                                                          : 0;
   }
   if (end > 0) {  // A parent among Koordinator's quotas.
     const bool counts = use.team.team >= account && use.team.team < end;

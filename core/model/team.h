@@ -13,12 +13,14 @@ namespace cardroom {
 inline constexpr int32_t kNoTeam = -1;
 inline constexpr int32_t kNoVendor = -1;
 
-// One card, in the unit of a team's amounts. Thirds and sevenths of a card are exact in it.
+// One card, in the unit of a team's amounts. GPU shares would not do: they are rounded up, so the pods that
+// fill one card would come to more than a card.
 inline constexpr int64_t kTeamCard = 5'040'000;
+// Amounts are rounded down instead. A team may lose this much more than it seems to have borrowed.
+inline constexpr int64_t kTeamRounding = 1000;
 
-// What a share, in thousandths of a card, counts for. Shares are rounded up, so the seven instances of one
-// card would come to more than a card. A share that stands for such a fraction counts as that fraction.
-int64_t TeamAmountOf(int64_t share);
+// That part of `of`, rounded down.
+int64_t TeamAmountOf(int64_t part, int64_t whole, int64_t of = kTeamCard);
 
 // Such as "1.5 cards", to the nearest thousandth.
 std::string FormatTeamAmount(int64_t amount);
@@ -47,11 +49,12 @@ struct TeamQuota {
 // How a pod counts. Teams and vendors are positions in the view's TeamTree.
 struct TeamUse {
   int32_t team = kNoTeam;
-  int32_t share = 0;           // Thousandths of a card.
+  int32_t cards = 0;           // In units of kTeamCard.
   int16_t vendor = kNoVendor;  // Also where no quota names the vendor of its cards.
   bool asks = false;           // It is a member of the request, and neither runs nor holds room.
+  bool shares = false;         // Other pods have a claim of its too, so its leaving frees no quota.
 
-  int64_t amount() const { return vendor == kNoVendor ? 0 : TeamAmountOf(share); }
+  int64_t amount() const { return vendor == kNoVendor ? 0 : cards; }
   bool operator==(const TeamUse&) const = default;
 };
 

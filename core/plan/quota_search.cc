@@ -115,31 +115,40 @@ class Variants {
   Decision best_;
 };
 
-// For one pod whose team is too near its max for the first node that admits it: the plan that frees quota, or
-// the refusal if none is left at all. A busy team is always so, and this spares it a search without the
-// quota.
+// For like members of a team: the limit that is the shortest if all go to the first node that admits them.
+std::optional<size_t> ShortOnFirstNode(const SearchContext& whole) {
+  if (whole.classes().size() > 1) return std::nullopt;
+  const MemberClass& member = whole.classes().front();
+  const auto admits = [&](NodeId id) { return member.Admit(id, whole.node(id)) == Cause::kFits; };
+  const auto first = std::ranges::find_if(whole.nodes(), admits);
+  if (first == whole.nodes().end()) return std::nullopt;
+  QuotaAmounts need = QuotaNeedOn(whole.request(), member, whole.node(*first));
+  for (int64_t& amount : need) amount *= member.most;
+  const QuotaAmounts missing = Shortfall(need, QuotaRoomAt(whole, Horizon::kTakeover));
+  if (missing.empty()) return std::nullopt;
+  return std::ranges::max_element(missing) - missing.begin();
+}
+
+// For one pod whose team is too near its max: the plan that frees quota, or the refusal if none is left at
+// all. A busy team is always so, and this spares it a search without the quota.
 std::optional<Decision> PlanAtTeamsMax(const Request& request, SearchFunction search) {
   if (!request.standing || request.quotas.empty() || !request.may_evict() || request.members.size() > 1 ||
       !request.members.front().devices.empty() || !std::ranges::all_of(request.quotas, &QuotaLimit::preempts))
     return std::nullopt;
   const SearchContext whole(request);
-  const MemberClass& pod = whole.classes().front();
-  const auto first = std::ranges::find_if(
-      whole.nodes(), [&](NodeId id) { return pod.Admit(id, whole.node(id)) == Cause::kFits; });
-  if (first == whole.nodes().end()) return std::nullopt;
-  const QuotaAmounts room = QuotaRoomAt(whole, Horizon::kTakeover);
-  const QuotaAmounts missing = Shortfall(QuotaNeedOn(request, pod, whole.node(*first)), room);
-  if (missing.empty()) return std::nullopt;
-  const size_t full = std::ranges::max_element(missing) - missing.begin();
+  const std::optional<size_t> full = ShortOnFirstNode(whole);
+  if (!full) return std::nullopt;
   const Decision unknown;
   Decision best = Variants(whole, unknown, search).Run();
-  if (!best.proven_optimal || (best.has_plan() ? best.victims.empty() : room[full] > 0)) return std::nullopt;
+  if (!best.proven_optimal ||
+      (best.has_plan() ? best.victims.empty() : QuotaRoomAt(whole, Horizon::kTakeover)[*full] > 0))
+    return std::nullopt;
   if (!best.has_plan()) {
-    ExplainNoQuota(request, request.quotas[full], best);
+    ExplainNoQuota(request, request.quotas[*full], best);
     return best;
   }
   best.reasons = ReasonsForPlan(request, best);
-  best.reasons.push_back(DescribeLimit(request.quotas[full]));
+  best.reasons.push_back(DescribeLimit(request.quotas[*full]));
   return best;
 }
 
@@ -154,8 +163,15 @@ int StageOf(const Decision& plan) {
 Decision WithinQuotas(const Request& request, SearchFunction search) {
   if (std::optional<Decision> plan = PlanAtTeamsMax(request, search)) return *std::move(plan);
   Decision unlimited = search(request);
-  if (request.quotas.empty() || !unlimited.has_plan()) return unlimited;
+  if (request.quotas.empty() || (!unlimited.has_plan() && !request.standing)) return unlimited;
   const SearchContext whole(request);
+  if (!unlimited.has_plan()) {
+    // Room alone would not help it.
+    if (const std::optional<size_t> full = ShortOnFirstNode(whole);
+        full && unlimited.outcome == Outcome::kUnschedulable)
+      unlimited.reasons.push_back(DescribeLimit(request.quotas[*full]));
+    return unlimited;
+  }
   Decision charged = unlimited;
   const std::optional<size_t> exceeded = TakeQuota(whole, charged);
   if (!exceeded && StageOf(charged) == StageOf(unlimited)) return charged;

@@ -105,13 +105,14 @@ std::set<std::string> InConflict(const Request& request, const Decision& decisio
 
 Reason WhatTeamsAllow(const Request& request) {
   const TeamStanding& standing = *request.standing;
-  if (standing.team == kNoTeam || request.queue)
-    return {"GUARANTEES", "no team may be taken below its guarantee"};
+  if (request.queue)
+    return {"GUARANTEES", "under Volcano only queues reclaim, and no team may be taken below its guarantee"};
+  if (standing.team == kNoTeam) return {"GUARANTEES", "no team may be taken below its guarantee"};
   const std::string& team = request.view->teams->teams[standing.team].name;
   if (standing.reclaims()) {
     return {"NOTHING_TO_RECLAIM",
             "team {} is within its guarantee, but reclaims only from pods of no higher priority, and only "
-            "what their teams have beyond their own guarantees",
+            "what teams with a sound quota have beyond their own guarantees",
             {team}};
   }
   return {"BEYOND_GUARANTEE",
@@ -137,6 +138,8 @@ void AddWhyNoEviction(const Request& request, bool proven, Reasons& reasons) {
     reasons.push_back({"MAX_VICTIMS", " with at most {victim}", {*request.rules.max_victims}});
   if (request.settings.hard_budgets) reasons.push_back({"HARD_BUDGETS", " within their disruption budgets"});
   if (request.standing) reasons.push_back(WhatTeamsAllow(request));
+  if (request.standing && (request.rules.same_namespace_only || !request.rules.protected_pods.empty()))
+    reasons.push_back({"POLICY_PROTECTS", "a PreemptionPolicy limits its victims, and binds a reclaim too"});
   const auto ranks_higher = [&](const Member& member) { return member.pod->priority > request.priority; };
   if (!request.gang.empty() && std::ranges::any_of(request.members, ranks_higher))
     reasons.push_back({"GANG_PRIORITY",

@@ -84,21 +84,35 @@ absl::StatusOr<std::vector<Victim>> CheckVictims(const Request& request, const s
   SearchContext search(request, 0);
   VictimSet running(search);
   std::vector<Victim> victims;
+  const auto as_stored = [&](const Resident& resident, const Victim& victim) {
+    victims.push_back({resident.pod, resident.priority, resident.share, victim.cards, victim.group, "",
+                       search.scale().MinutesAtRisk(resident.unsaved), victim.reclaimed_from});
+  };
   size_t listed = 0;
+  std::vector<std::pair<PodRef, const Victim*>> followers;
   for (const Victim& victim : stored) {
     const std::optional<PodRef> pod = request.view->FindResident(*victim.pod);
     if (!pod) continue;
     const Resident& resident = running.resident(*pod);
     if (resident.leaving) {
-      if (!resident.claimed) {
-        victims.push_back({resident.pod, resident.priority, resident.share, victim.cards, victim.group, "",
-                           search.scale().MinutesAtRisk(resident.unsaved), victim.reclaimed_from});
-      }
+      if (!resident.claimed) as_stored(resident, victim);
+      continue;
+    }
+    if (!request.no_eviction && OnlyGoesAlong(resident, request) && search.MayEvict(resident)) {
+      followers.emplace_back(*pod, &victim);
       continue;
     }
     ++listed;
     if (request.no_eviction || !search.MayEvict(resident) || !running.Take(*pod, {})) {
       return Refuse(*victim.pod, "may no longer be evicted");
+    }
+  }
+  // The pods with cards that such a pod goes with may be terminating already.
+  for (const auto& [pod, victim] : followers) {
+    if (running.StateOf(pod) == VictimSet::State::kTaken) {
+      ++listed;
+    } else {
+      as_stored(running.resident(pod), *victim);
     }
   }
   if (running.taken().size() != listed)

@@ -308,7 +308,8 @@ void RelyOnSurpluses(const View& view, const TeamLosses& losses, Basis& basis) {
   for (int32_t account = 0; account < std::ssize(losses.lost()); ++account) {
     const int64_t lost = losses.lost()[account];
     if (lost > 0)
-      basis.teams.push_back({account, view.teams->teams[account / vendors].min[account % vendors] + lost});
+      basis.teams.push_back(
+          {account, view.teams->teams[account / vendors].min[account % vendors] + lost - kTeamRounding});
   }
 }
 
@@ -366,9 +367,9 @@ std::vector<Victim> DescribeVictims(const SearchContext& search, VictimSet& vict
     const Resident& resident = victims.resident(pod);
     Victim& victim = described.emplace_back(Victim{resident.pod, resident.priority, resident.share});
     victim.minutes_at_risk = search.scale().MinutesAtRisk(resident.unsaved);
-    if (const TeamUse& use = resident.quota_use.team; search.request().standing &&
-                                                      IsBorrower(use, search.request()) &&
-                                                      (use.share > 0 || !resident.group_refs.empty()))
+    if (const TeamUse& use = resident.quota_use.team;
+        search.request().standing && IsBorrower(use, search.request()) &&
+        (use.cards > 0 || OnlyGoesAlong(resident, search.request())))
       victim.reclaimed_from = search.view().teams->teams[use.team].name;
     ForEachBit(resident.doubted ? 0 : resident.cards,
                [&](int card) { victim.cards.push_back(search.node(pod.node).gpus->cards[card].id); });

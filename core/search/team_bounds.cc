@@ -44,10 +44,10 @@ int64_t CeilingForContainer(const TeamScreen& teams, const NodeState& node, cons
   return ceilings[container.cards - 1];
 }
 
-int64_t CeilingForShare(const TeamScreen& teams, const NodeState& node, int64_t deficit) {
+int64_t CeilingForAmount(const TeamScreen& teams, const NodeState& node, int64_t deficit) {
   if (deficit <= 0) return kNoVictims;
   for (const TeamMember& member : node.team_members) {
-    if (teams.MayGo(member) && (deficit -= member.use.share) <= 0) return member.priority;
+    if (teams.MayGo(member) && (deficit -= member.use.cards) <= 0) return member.priority;
   }
   return kNoCeiling;
 }
@@ -61,7 +61,7 @@ std::optional<int64_t> TeamCeiling(const TeamScreen& teams, const NodeState& nod
     for (const ContainerRequest& container : request->containers)
       ceiling = std::max(ceiling, CeilingForContainer(teams, node, member_class, container, room));
     const int64_t lacking = node.counts_whole_gpus ? request->whole_gpus - room.scalars[kWholeGpus] : 0;
-    ceiling = std::max(ceiling, CeilingForShare(teams, node, lacking * (node.counts_parts ? 1 : 1000)));
+    ceiling = std::max(ceiling, CeilingForAmount(teams, node, lacking * (node.counts_parts ? 1 : kTeamCard)));
   }
   if (node.has_devices && member_class.claims != nullptr &&
       !TiersForDevices(node, member_class.claims->On(node), room, 0)) {

@@ -42,6 +42,7 @@ VictimSet::Group& VictimSet::Study(GroupId id) {
       ForEachLosingAccount(member.quota_use.team, search_.request(), [&](int32_t account, int64_t surplus) {
         if ((lost[account] += member.quota_use.team.amount()) > surplus) group.is_protected = true;
       });
+      group.has_cards = group.has_cards || member.quota_use.team.cards > 0;
       group.top = std::max<int64_t>(group.top, member.priority);
       group.whole += KeyOf(member);
       if (!member.budgets.empty()) under_budgets.push_back(&member);
@@ -67,7 +68,16 @@ bool VictimSet::Available(PodRef pod, const Scope& scope) {
   return who.group_refs.empty() || !TiedDown(pod, scope);
 }
 
+// For a pod that only goes along.
+bool VictimSet::GoesWithCards(const Resident& who, const Scope& scope) {
+  return std::ranges::all_of(
+             who.group_refs,
+             [&](const GroupRef& ref) { return GroupAt(ref.group).broken || Breakable(ref.group, scope); }) &&
+         std::ranges::any_of(who.group_refs, [&](const GroupRef& ref) { return Study(ref.group).has_cards; });
+}
+
 bool VictimSet::TiedDown(PodRef pod, const Scope& scope) {
+  if (OnlyGoesAlong(resident(pod), search_.request())) return !GoesWithCards(resident(pod), scope);
   for (const GroupRef& ref : resident(pod).group_refs) {
     const Group& group = GroupAt(ref.group);
     bool breaks = false;
@@ -145,8 +155,13 @@ bool VictimSet::TakeGroup(GroupId group, const Scope& scope) {
 bool VictimSet::Complete(size_t first, const Scope& scope) {
   std::optional<GroupId> root;
   for (size_t next = first; next < taken_.size(); ++next) {
-    for (const GroupRef& ref : resident(taken_[next]).group_refs) {
-      if (std::ranges::none_of(GroupAt(ref.group).spare, [](int32_t spare) { return spare < 0; })) continue;
+    const Resident& who = resident(taken_[next]);
+    const bool goes_along = !who.group_refs.empty() && OnlyGoesAlong(who, search_.request());
+    if (goes_along && !GoesWithCards(who, scope)) return false;
+    for (const GroupRef& ref : who.group_refs) {
+      if (!goes_along &&
+          std::ranges::none_of(GroupAt(ref.group).spare, [](int32_t spare) { return spare < 0; }))
+        continue;
       if (!root) root = ref.group;
       if (!Break(ref.group, *root, scope)) return false;
     }

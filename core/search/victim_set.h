@@ -85,6 +85,7 @@ class VictimSet {
     // Found out when first needed.
     bool studied = false;
     bool is_protected = false;
+    bool has_cards = false;  // Only where there are teams.
     int64_t top = kNoVictims;
     CostKey whole = 0;
   };
@@ -96,6 +97,7 @@ class VictimSet {
   void Count(const Resident& who, int change);
   void Add(PodRef pod, const Scope& scope);
   bool Break(GroupId id, GroupId root, const Scope& scope);
+  bool GoesWithCards(const Resident& who, const Scope& scope);
   bool Complete(size_t first, const Scope& scope);
 
   SearchContext& search_;

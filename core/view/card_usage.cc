@@ -22,7 +22,8 @@ Load AmountsOn(const Card& card, int64_t unit, const CardUse& use) {
 
 // As a Load, so that Peak can combine those of several containers: the share, and the cores in percent.
 Load ShareOn(const Card& card, int64_t memory, int32_t cores) {
-  return {.memory = ShareOfCard(card.memory, memory, cores), .cores = cores};
+  const int64_t by_memory = card.memory > 0 ? DivideUp(1000 * memory, card.memory) : 0;
+  return {.memory = std::min(std::max(by_memory, int64_t{10} * cores), kMaxEntryShare), .cores = cores};
 }
 
 CardMask CardsOfFamily(const Inventory& gpus, const std::string& family) {
@@ -58,11 +59,6 @@ void AddCounters(absl::Span<const CardUse> uses, absl::Span<const CardMask> on, 
 }
 
 }  // namespace
-
-int64_t ShareOfCard(int64_t capacity, int64_t memory, int32_t cores) {
-  const int64_t by_memory = capacity > 0 ? DivideUp(1000 * memory, capacity) : 0;
-  return std::min(std::max(by_memory, int64_t{10} * cores), kMaxEntryShare);
-}
 
 Load Peak::Total() const {
   Load total;

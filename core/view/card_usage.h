@@ -48,9 +48,6 @@ class Peak {
   absl::InlinedVector<Part, 4> parts_;
 };
 
-// The thousandths of a card of `capacity` bytes that some of them and a percentage of its cores come to.
-int64_t ShareOfCard(int64_t capacity, int64_t memory, int32_t cores);
-
 struct CardUsage {
   Loads cards;  // By card.
   CardMask mask = 0;

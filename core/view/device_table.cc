@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/model/amounts.h"
+#include "core/model/team.h"
 
 namespace cardroom {
 namespace {
@@ -46,6 +47,19 @@ int32_t DeviceTable::ShareOf(int32_t device, const AllocatedDevice& result) cons
     share = std::max(share, DivideUp(own.share * amount, capacity.amount));
   }
   return static_cast<int32_t>(share);
+}
+
+int64_t DeviceTable::TeamAmountFor(int32_t device, absl::Span<const CounterUse> uses) const {
+  const Device& own = devices[device];
+  if (!units[own.unit].is_card || uses.empty()) return 0;
+  const auto capacities = static_cast<int32_t>(own.published->shareable ? own.published->capacity.size() : 0);
+  int64_t amount = capacities == 0 ? own.team_amount : 0;
+  for (const CounterUse& use : uses) {
+    const int64_t all = counters[use.counter];
+    if (use.counter > own.counter && use.counter <= own.counter + capacities)
+      amount = std::max(amount, TeamAmountOf(std::min(use.amount, all), all, own.team_amount));
+  }
+  return amount;
 }
 
 float DeviceTable::PartTaken(int32_t unit, const int64_t* free) const {

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/types/span.h"
 #include "core/model/device_claim.h"
 
 namespace cardroom {
@@ -29,6 +30,7 @@ struct DeviceTable {
     std::vector<CounterUse> set_uses;  // Taken once, however many share it.
     int32_t holding = -1;              // If it is shareable and has `set_uses`: see DeviceUsage::holdings.
     int32_t share = 0;                 // Thousandths of its unit.
+    int32_t team_amount = 0;           // The same in units of kTeamCard.
   };
   // A physical device, such as a card or a NIC.
   struct Unit {
@@ -65,6 +67,8 @@ struct DeviceTable {
   void AddUses(int32_t device, const AllocatedDevice& result, std::vector<CounterUse>& uses) const;
   // The thousandths of its unit that a result has.
   int32_t ShareOf(int32_t device, const AllocatedDevice& result) const;
+  // What it counts for in a team, given what it takes of the counters. Zero unless it is part of a card.
+  int64_t TeamAmountFor(int32_t device, absl::Span<const CounterUse> uses) const;
   // From 0 to 1: how full a unit is, if `free` is left of each counter.
   float PartTaken(int32_t unit, const int64_t* free) const;
 };

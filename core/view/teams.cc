@@ -3,18 +3,6 @@
 #include <algorithm>
 
 namespace cardroom {
-namespace {
-
-std::string_view VendorOn(const NodeState& node, const Pod& pod) {
-  if (const std::string_view named = VendorAskedBy(pod); !named.empty()) return named;
-  if (!node.has_devices) return VendorOf("");
-  const std::vector<DeviceTable::Unit>& units = node.dra.table->units;
-  const auto card = std::ranges::find(units, true, &DeviceTable::Unit::is_card);
-  return VendorOf(card == units.end() ? std::string_view() : card->id);
-}
-
-}  // namespace
-
 std::string_view VendorAskedBy(const Pod& pod) {
   for (const NamedAmount& asked : pod.requests.devices) {
     if (asked.amount > 0) return VendorOf(asked.name);
@@ -35,9 +23,13 @@ int32_t TeamTree::TeamOf(const Pod& pod) const {
   return found == by_namespace.end() ? kNoTeam : found->second;
 }
 
-TeamUse TeamTree::UseOf(const Pod& pod, int32_t team, int32_t share, const NodeState& node) const {
-  if (team == kNoTeam || share == 0) return {team, share};
-  return {team, share, static_cast<int16_t>(FindVendor(VendorOn(node, pod)))};
+TeamUse TeamTree::UseOf(const Pod& pod, int32_t team, int64_t amount, std::string_view driver) const {
+  constexpr int64_t kMostOfOnePod = 400 * kTeamCard;
+  TeamUse use{team, static_cast<int32_t>(std::min(amount, kMostOfOnePod))};
+  if (team == kNoTeam || amount == 0) return use;
+  const std::string_view named = VendorAskedBy(pod);
+  use.vendor = static_cast<int16_t>(FindVendor(named.empty() ? VendorOf(driver) : named));
+  return use;
 }
 
 void TeamTree::Count(const TeamUse& use, int64_t TeamTally::*field, int sign,

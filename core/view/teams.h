@@ -43,8 +43,8 @@ struct TeamTree {
 
   int32_t TeamOf(const Pod& pod) const;
   int32_t FindVendor(std::string_view name) const;  // Or kNoVendor.
-  // How the pod counts with that share on that node.
-  TeamUse UseOf(const Pod& pod, int32_t team, int32_t share, const NodeState& node) const;
+  // How the pod counts with that amount. `driver` is that of the cards of its claims, if it has any.
+  TeamUse UseOf(const Pod& pod, int32_t team, int64_t amount, std::string_view driver) const;
 
   // Whether `inner` is `outer` or below it. Every pod is within kNoTeam.
   bool Contains(int32_t outer, int32_t inner) const {
@@ -71,7 +71,8 @@ struct TeamStanding {
   bool may_reclaim = false;
   // If set, it stays within the guarantee of `team` and of those above, up to this one.
   int32_t reclaims_up_to = kNoTeam;
-  int32_t vendor = kNoVendor;  // Whose cards it reclaims.
+  int32_t vendor = kNoVendor;     // Whose cards it reclaims.
+  int64_t least_card_memory = 0;  // Its members do without smaller cards, of which they would take more.
 
   bool reclaims() const { return reclaims_up_to != kNoTeam; }
 };

@@ -87,6 +87,7 @@ struct View {
   int32_t nodes_with_slow = 0;                    // How many have NodeState::any_slow,
   int32_t nodes_with_overlap = 0;                 // NodeState::any_overlap,
   int32_t nodes_with_devices = 0;                 // NodeState::has_devices,
+  int32_t nodes_with_unlike_cards = 0;            // not NodeState::uniform,
   int32_t nodes_awaiting_probe = 0;               // and NodeState::awaits_probe.
   std::shared_ptr<const RoomValues> room_values;  // What has been learned of the workload. Never null.
   IdleCards idle = {};

@@ -17,7 +17,9 @@ std::vector<std::string> WarningsOfBrokenQuotas(const View& view) {
     if (team.problem.empty() || (team.parent != kNoTeam && team.problem == teams[team.parent].problem))
       continue;
     warnings.push_back(documents::Printable(
-        absl::StrCat("team ", team.name, " evicts nobody until its quota is mended: ", team.problem),
+        absl::StrCat(
+            "team ", team.name,
+            " evicts nobody, and no other team evicts its pods, until its quota is mended: ", team.problem),
         kLongestWarning));
   }
   return warnings;

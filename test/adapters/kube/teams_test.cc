@@ -19,7 +19,7 @@ TeamQuota OfPlugins(const std::string& spec) {
   return std::get<TeamQuota>(ReadQuota("scheduling.x-k8s.io", "name: quota, namespace: ml", spec));
 }
 
-TeamQuota OfKoordinator(const std::string& metadata, const std::string& spec = "") {
+TeamQuota OfKoordinator(const std::string& metadata, const std::string& spec = "min: {}") {
   return std::get<ElasticQuota>(ReadQuota("scheduling.sigs.k8s.io", metadata, spec)).team.value();
 }
 
@@ -53,6 +53,7 @@ TEST(TeamQuotaTest, KoordinatorsQuotaHasAParentAndNamespaces) {
 TEST(TeamQuotaTest, EverySpellingOfCardsCountsForItsVendor) {
   for (const char* two :
        {"nvidia.com/gpu: 2, nvidia.com/gpumem: 9", "volcano.sh/vgpu-number: 2",
+        "nvidia.com/gpu: 1, nvidia.com/mig-1g.10gb: 7",
         "koordinator.sh/gpu-memory-ratio: 200, koordinator.sh/gpu-core: 300, nvidia.com/gpu: 4",
         "deviceclass.resource.kubernetes.io/gpu.nvidia.com: 2, rdma/hca: 5"})
     EXPECT_THAT(CardsIn(two), ElementsAre(NamedAmount{"nvidia.com", 2000})) << two;
@@ -71,11 +72,15 @@ TEST(TeamQuotaTest, ASlipIsAProblemAndNoMissingGuarantee) {
            {"min: {requests.nvidia.com/gpu: 2}",
             "spec.min[requests.nvidia.com/gpu]: this is no number of cards"},
            {"max: {nvidia.com/gpumem: 16000}", "spec.max[nvidia.com/gpumem]: this is no number of cards"},
+           {"min: {amd.com/gpu: 1, requests.nvidia.com/gpu: 2}", "this is no number of cards"},
+           {"min: {nvidia.com/gpu: 1, nvidia.com/gpu.shared: 8}", "gpu.shared]: this is no number of cards"},
+           {"", "spec: it has neither min nor max"},
            {"min: {gpus: 2}", "this is no number of cards"}})
     EXPECT_THAT(OfPlugins(spec).problem, HasSubstr(problem));
-  EXPECT_THAT(
-      OfKoordinator("name: a, annotations: {quota.scheduling.koordinator.sh/namespaces: lab}").problem,
-      HasSubstr("quota.scheduling.koordinator.sh/namespaces"));
+  const TeamQuota listed =
+      OfKoordinator("name: a, annotations: {quota.scheduling.koordinator.sh/namespaces: 'lab, ml'}");
+  EXPECT_THAT(listed.problem, HasSubstr("quota.scheduling.koordinator.sh/namespaces"));
+  EXPECT_THAT(listed.namespaces, ElementsAre("lab", "ml"));
 }
 
 }  // namespace

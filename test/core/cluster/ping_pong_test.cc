@@ -78,7 +78,8 @@ class Rematch {
       const int64_t has = (*after.team_use)[tree.Account(id, vendor)].running;
       const auto joins = [&](const Placement& p) { return tree.Contains(id, tree.TeamOf(*p.pod)); };
       EXPECT_LE(has, std::max(had, team.max[vendor].value_or(has))) << team.name;
-      EXPECT_TRUE(std::ranges::any_of(decision.placements, joins) || has >= std::min(had, team.min[vendor]))
+      EXPECT_TRUE(std::ranges::any_of(decision.placements, joins) ||
+                  has + kTeamRounding >= std::min(had, team.min[vendor]))
           << team.name;
       EXPECT_TRUE(id != own || decision.reclaims_for.empty() || has <= team.min[vendor]) << team.name;
     }

@@ -7,6 +7,7 @@
 #include "core/plan/backlog.h"
 #include "core/plan/explain.h"
 #include "core/plan/validate_plan.h"
+#include "test/core/support/claims.h"
 #include "test/core/support/scene.h"
 
 namespace cardroom::testing {
@@ -83,6 +84,89 @@ TEST_F(TeamTest, SevenInstancesAreOneCard) {
               HasSubstr("team a has 0 cards of nvidia.com left below its max"));
 }
 
+TEST_F(TeamTest, PodsThatFillOneCardAreOneCard) {
+  Add(SharedNode("n", 2, 16384), TeamOf("a", 1000, 1000), TeamOf("b", 1000));
+  Add(P("a1", 0).On("n").Holding(0, 10000).InTeam("a"));
+  EXPECT_EQ(Plan(P("A", 50).Wanting(6384).InTeam("a")), "PLACE n:g0");
+  Add(P("a1", 50).On("n").Holding(0, 16384).InTeam("b"));
+  Add(P("b1", 50).On("n").Holding(1, 10001).InTeam("b"), P("b2", 50).On("n").Holding(1, 6383).InTeam("b"));
+  EXPECT_EQ(Plan(P("A", 50).Wanting(16384).InTeam("a")), "PREEMPT n:g0 victims a1");
+}
+
+TEST_F(TeamTest, OnANodeWithUnlikeCardsAPodCountsAsOnTheOneThatItGets) {
+  Node node = SharedNode("n", 2);
+  node.gpus.cards[1].memory = 80000 * kMiB;
+  Add(node, TeamOf("a", 0, 1000), P("old", 0).On("n").Holding(1, 16000).InTeam("a"));
+  EXPECT_EQ(Plan(Card("A", "a")), "PLACE n:g1");
+}
+
+TEST_F(TeamTest, APodWithoutCardsIsReclaimedOnlyWithItsWholeJob) {
+  Node node = SharedNode("cpu", 1);
+  node.allocatable.cpu_millis = 4000;
+  Add(node, TeamOf("a", 1000), TeamOf("b", 0),
+      P("helper", 50).On("cpu").Cpus(4).InTeam("b").InJob("j", false));
+  Run({"b"});
+  Request request = RequestFor(P("A", 50).Wanting(16000).Cpus(1).InTeam("a"));
+  request.members[0].ruled_out = {"n1"};
+  EXPECT_EQ(Summary(Decide(request)), "UNSCHEDULABLE");
+  Add(P("b1", 50).On("n1").Holding(0, 16000).InTeam("b").InJob("j", false));
+  request.view = cluster_.Publish(now_);
+  EXPECT_EQ(Summary(Decide(request)), "PREEMPT cpu:g0 victims b1 helper");
+}
+
+TEST_F(TeamTest, AParentsOwnPodsHaveWhatItsTeamsAreNotGuaranteed) {
+  Add(TeamOf("ns", 3000), TeamOf("a", 2000, {}, "ns"));
+  Run({"ns", "ns"});
+  EXPECT_EQ(Reserve(Card("A1", "a"))->plan->victims.front().reclaimed_from, "ns/own");
+  EXPECT_EQ(Plan(Card("A2", "a")), "UNSCHEDULABLE");
+}
+
+TEST_F(TeamTest, APlanEndsIfTheTeamsForbidItBeforeItsVictimsGo) {
+  Add(TeamOf("a", 1000), TeamOf("b", 1000));
+  Run({"b", "b"});
+  const Cluster before = cluster_;
+  const std::vector<std::function<void()>> changes = {[&] { Add(TeamOf("b", 2000)); },
+                                                      [&] { Add(TeamOf("b", 1000, 0)); },
+                                                      [&] { Add(TeamOf("a", 0)); },
+                                                      [&] { Add(TeamOf("a", 1000, 0)); },
+                                                      [&] { cluster_.Remove(TeamOf("b", 0)); },
+                                                      [&] { cluster_.RemovePod("ns", "b1"); }};
+  for (const bool evicted : {false, true}) {
+    for (size_t i = 0; i < changes.size(); ++i) {
+      cluster_ = before;
+      Reserve(Card("A", "a"));
+      if (evicted) cluster_.MarkEvicted("b2");
+      changes[i]();
+      EXPECT_EQ(HoldOf("A"), evicted ? "waiting" : "none") << i;
+      EXPECT_EQ(cluster_.ledger().claims().size(), evicted ? 1 : 0) << i;
+    }
+  }
+}
+
+TEST_F(TeamTest, APodThatIsStuckTerminatingStopsCounting) {
+  Add(TeamOf("a", 1000, 1000));
+  Run({"a", "free"});
+  Add(P("a1", 50).On("n1").Holding(0, 16000).InTeam("a").Terminating());
+  EXPECT_EQ(Ask(Card("A", "a")).outcome, Outcome::kWait);
+  now_ += absl::Hours(1);
+  EXPECT_EQ(Plan(Card("A", "a")), "PLACE n2:g0");
+}
+
+TEST_F(TeamTest, ClaimsCountForTheVendorOfTheirDriverAndAreFreedOnlyByAllThatShareThem) {
+  DeviceSlice other = SliceOn("n", "gpu.intel.com");
+  other.cards = true;
+  AddDevice(other, "built-in", "other");
+  DeviceSlice slice = SliceOn("n");
+  for (const char* name : {"gpu-0", "gpu-1"}) AddDevice(slice, name, "gpu");
+  Add(SharedNode("n", 0), other, slice, ClassOf("gpu"), TeamOf("a", 0, 1000));
+  Add(Allocated(ClaimOf("both", {.requests = {{Exactly("gpu")}}}), "n", {ResultFor("gpu", slice, "gpu-0")}, {"low", "high"}),
+      ClaimOf("new", {.requests = {{Exactly("gpu")}}}));
+  Add(P("low", 0).On("n").Claiming("both").InTeam("a"), P("high", 90).On("n").Claiming("both").InTeam("a"));
+  EXPECT_EQ(cluster_.Publish(now_)->team_use->front().running, kTeamCard);
+  Add(TeamOf("a", 0, 1500));
+  EXPECT_THAT(Ask(P("A", 50).Claiming("new").InTeam("a")).reason(), HasSubstr("0.5 cards of nvidia.com left"));
+}
+
 TEST_F(TeamTest, AGuaranteeIsForOneVendorsCards) {
   TeamQuota amd = TeamOf("a", 0);
   amd.min = {{"amd.com", 4000}};
@@ -90,6 +174,7 @@ TEST_F(TeamTest, AGuaranteeIsForOneVendorsCards) {
   Run({"b"});
   EXPECT_EQ(Plan(Card("A", "a")), "UNSCHEDULABLE");
   EXPECT_EQ(VendorOf("gpu.amd.com/pool/card-0"), "amd.com");
+  EXPECT_EQ(VendorOf("hami-core-gpu.project-hami.io"), "nvidia.com");
   EXPECT_EQ(VendorOf("koordinator.sh/gpu-core"), "nvidia.com");
 }
 

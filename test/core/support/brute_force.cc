@@ -180,7 +180,9 @@ bool BruteForce::Allowed(const Names& victims) const {
   Pods taken;
   Pods left;
   for (const Pod* pod : running_) (victims.contains(pod->name) ? taken : left).push_back(pod);
-  if (taken.size() != victims.size() || !teams_.GuaranteesHold(taken)) return false;
+  if (taken.size() != victims.size() || !teams_.GuaranteesHold(taken) ||
+      !teams_.CardlessGoAlong(taken, left, priority_))
+    return false;
   for (const Pod* pod : taken) {
     if (!MayBeVictim(*pod)) return false;
     for (const Membership& group : pod->groups) {
@@ -278,11 +280,14 @@ bool BruteForce::Place(size_t next, std::vector<int>& nodes, const std::vector<P
     bool fits = node < 0;
     if (!fits) {
       const Pods members = on(node);
-      const auto [known, added] = known_.try_emplace({node, staying[node], members});
+      const auto [known, added] = known_.try_emplace({node, outlook.least_card, staying[node], members});
       if (added) {
         const Pods read = claims_.AsReadOn(world_.nodes[node], members);
+        Node with_large_cards = world_.nodes[node];
+        for (Card& card : with_large_cards.gpus.cards)
+          card.healthy = card.healthy && card.memory >= outlook.least_card;
         known->second = NodeHolds(world_.nodes[node], staying[node], read) &&
-                        CardsCanBeAssigned(world_.nodes[node], staying[node], read) &&
+                        CardsCanBeAssigned(with_large_cards, staying[node], read) &&
                         claims_.CanAllocate(world_.nodes[node], staying[node], members);
       }
       fits = known->second && IsOpen(world_.nodes[node], claims_.AsReadOn(world_.nodes[node], members),
@@ -305,7 +310,11 @@ bool BruteForce::Fits(const Names& victims, bool wait) {
   }
   had_room_ = false;
   at_once_ = !wait && pending_.front()->groups.empty();
-  return Place(0, nodes, staying, outlook);
+  return std::ranges::any_of(teams_.CardSizes(), [&](int64_t size) {
+    nodes.clear();
+    outlook.least_card = size;
+    return Place(0, nodes, staying, outlook);
+  });
 }
 
 BruteForce::Answer BruteForce::Solve() {
@@ -403,6 +412,13 @@ std::string BruteForce::Check(const Decision& decision) const {
     placed.insert(placed.end(), members.begin(), members.end());
   }
   if (!QuotasHold(world_, outlook, /*preempting_only=*/false)) return "a quota is exceeded";
+  outlook.least_card = std::numeric_limits<int64_t>::max();
+  for (const Placement& placement : decision.placements) {
+    const Node& node = *std::ranges::find(world_.nodes, placement.node, &Node::name);
+    for (const CardUse& use : placement.cards)
+      outlook.least_card =
+          std::min(outlook.least_card, std::ranges::find(node.gpus.cards, use.card_id, &Card::id)->memory);
+  }
   if (!teams_.LimitsHold(outlook)) return "a team is beyond its max";
   if (!EqualsMayGo(outlook)) return "it reclaims beyond its guarantee";
   outlook.gone.insert(all_awaited.begin(), all_awaited.end());

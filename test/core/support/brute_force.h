@@ -69,7 +69,7 @@ class BruteForce {
   bool at_once_ = false;
   bool had_room_ = false;  // The latest call of Fits found room, whatever the rules say.
   bool preempting_quotas_only_ = false;
-  std::map<std::tuple<int, Pods, Pods>, bool> known_;
+  std::map<std::tuple<int, int64_t, Pods, Pods>, bool> known_;
 };
 
 // What is over-committed on any node, counting every bound pod. Empty if nothing.

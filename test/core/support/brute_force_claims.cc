@@ -138,7 +138,7 @@ class ClaimRules::Attempt {
           if (need.options.size() < need.count) continue;
           for (const Option& option : need.options) {
             most = std::max(most, static_cast<int64_t>(need.count) *
-                                      ShareOfUse(devices_, {option.device, &option.result}));
+                                      ShareOfUse(devices_, {option.device, &option.result}, kTeamCard));
           }
         }
         shares.emplace_back(wanted.key, most);
@@ -432,17 +432,22 @@ std::string ClaimRules::Check(const Node& node, const Pods& staying,
   return Attempt(*this, node, staying, members).Earliest() == chosen ? "" : "an earlier alternative fits";
 }
 
-int64_t ClaimRules::ShareOf(const Pod& pod) const {
-  int64_t share = 0;
+std::vector<std::pair<int64_t, int64_t>> ClaimRules::ClaimsOf(const Pod& pod, int64_t card) const {
+  std::vector<std::pair<int64_t, int64_t>> claims;
   for (const Allocation& one : allocations_) {
     if (std::ranges::count(one.users, &pod) == 0) continue;
-    int64_t whole = 0;
-    for (const DeviceUse& use : one.uses) whole += ShareOfUse(devices_.at(one.node), use);
-    const int64_t pods = std::ranges::count_if(one.users, [](const Pod* user) {
+    auto& [whole, pods] = claims.emplace_back();
+    for (const DeviceUse& use : one.uses) whole += ShareOfUse(devices_.at(one.node), use, card);
+    pods = std::ranges::count_if(one.users, [](const Pod* user) {
       return user->kind != PodKind::kRemnant && user->kind != PodKind::kPlaceholder;
     });
-    share += (whole + pods - 1) / pods;
   }
+  return claims;
+}
+
+int64_t ClaimRules::ShareOf(const Pod& pod) const {
+  int64_t share = 0;
+  for (const auto& [whole, pods] : ClaimsOf(pod, 1000)) share += (whole + pods - 1) / pods;
   return share;
 }
 

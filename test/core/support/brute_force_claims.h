@@ -31,7 +31,9 @@ class ClaimRules {
   std::string Check(const Node& node, const Pods& staying, const std::vector<const Placement*>& placed) const;
 
   int64_t ShareOf(const Pod& pod) const;  // In thousandths of a card.
-  // The most that each new claim of a pending pod may get on the node, by the claim's name.
+  // For each of its claims: its size, in parts of which `card` make a card, and how many pods have it.
+  std::vector<std::pair<int64_t, int64_t>> ClaimsOf(const Pod& pod, int64_t card) const;
+  // In units of kTeamCard, the most that each new claim of a pending pod may get on the node, by its name.
   std::vector<std::pair<std::string, int64_t>> MostShares(const Node& node, const Pod& pod) const;
 
  private:

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "absl/numeric/int128.h"
+
 namespace cardroom::testing {
 namespace {
 
@@ -53,17 +55,22 @@ int64_t ConsumedOf(const SetCounter* counter, const std::vector<DeviceUse>& uses
   return sum;
 }
 
-int64_t PartOf(int64_t of, int64_t amount, int64_t whole) { return (of * amount + whole - 1) / whole; }
+// Shares are rounded up, and what counts in a team is rounded down.
+int64_t PartOf(int64_t of, int64_t amount, int64_t whole, int64_t card) {
+  return static_cast<int64_t>((absl::int128(of) * amount + (card == 1000 ? whole - 1 : 0)) / whole);
+}
 
 // Counters of one say where a partition lies, so they count only if it consumes no others. A device here
 // draws on one counter set.
-int64_t ShareOfDevice(const std::vector<ListedDevice>& devices, const ListedDevice& device) {
+int64_t ShareOfDevice(const std::vector<ListedDevice>& devices, const ListedDevice& device, int64_t card) {
   // The only profile here has three of a card's seven slices.
-  if (std::ranges::count(device.published->attributes, "profile", &DeviceAttribute::name) > 0) return 429;
-  if (device.consumes.empty()) return 1000;
+  if (std::ranges::count(device.published->attributes, "profile", &DeviceAttribute::name) > 0)
+    return PartOf(card, 3, 7, card);
+  if (device.consumes.empty()) return card;
   std::optional<int64_t> share;
   for (const auto& [counter, amount] : device.consumes) {
-    if (counter->amount > 1000) share = std::max(share.value_or(0), PartOf(1000, amount, counter->amount));
+    if (counter->amount > 1000)
+      share = std::max(share.value_or(0), PartOf(card, amount, counter->amount, card));
   }
   if (share) return *share;
   std::set<const SetCounter*> places;
@@ -73,7 +80,7 @@ int64_t ShareOfDevice(const std::vector<ListedDevice>& devices, const ListedDevi
         places.insert(counter);
     }
   }
-  return PartOf(1000, std::ssize(device.consumes), std::ssize(places));
+  return PartOf(card, std::ssize(device.consumes), std::ssize(places), card);
 }
 
 }  // namespace
@@ -163,14 +170,14 @@ bool CountersHold(const std::vector<DeviceUse>& uses, const ListedDevice& device
   });
 }
 
-int64_t ShareOfUse(const std::vector<ListedDevice>& devices, const DeviceUse& use) {
+int64_t ShareOfUse(const std::vector<ListedDevice>& devices, const DeviceUse& use, int64_t card) {
   if (!use.device->slice->cards) return 0;
-  const int64_t whole = ShareOfDevice(devices, *use.device);
+  const int64_t whole = ShareOfDevice(devices, *use.device, card);
   if (!use.result->shared) return whole;
   int64_t share = 0;
   for (const DeviceCapacity& capacity : use.device->published->capacity) {
     const int64_t consumed = AmountNamed(use.result->consumed, capacity.key).value_or(0);
-    share = std::max(share, PartOf(whole, consumed, capacity.amount));
+    share = std::max(share, PartOf(whole, consumed, capacity.amount, card));
   }
   return share;
 }

@@ -38,7 +38,7 @@ bool FitsBeside(const std::vector<DeviceUse>& uses, const DeviceUse& added);
 // Whether the uses leave none of the counters that the device draws on overdrawn.
 bool CountersHold(const std::vector<DeviceUse>& uses, const ListedDevice& device);
 
-// In thousandths of a card.
-int64_t ShareOfUse(const std::vector<ListedDevice>& devices, const DeviceUse& use);
+// In parts of which `card` make a card.
+int64_t ShareOfUse(const std::vector<ListedDevice>& devices, const DeviceUse& use, int64_t card = 1000);
 
 }  // namespace cardroom::testing

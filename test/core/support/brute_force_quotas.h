@@ -14,6 +14,7 @@ struct Outlook {
   std::vector<std::pair<const Pod*, const Node*>> placed;
   std::set<std::string> victims;
   std::set<std::string> gone;  // Victims and terminating pods that are waited for.
+  int64_t least_card = 0;      // The placed pods use no card with less memory.
 };
 
 // The instances that the container may get of a card with a geometry: those that would do, but for any within

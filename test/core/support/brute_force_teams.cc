@@ -8,20 +8,20 @@
 namespace cardroom::testing {
 namespace {
 
-constexpr int64_t kThousandth = TeamRules::kCard / 1000;
-
-// A share counts as the simple fraction that rounds up to it, unless it is a round number itself.
-int64_t PartsOf(int64_t share) {
-  for (const int64_t whole : {7, 32, 48}) {
-    const int64_t parts = share * whole / 1000;
-    if (1000 * parts > (share - 1) * whole && (whole == 7 || share % 5 != 0))
-      return parts * (TeamRules::kCard / whole);
-  }
-  return share * kThousandth;
-}
+constexpr int64_t kThousandth = kTeamCard / 1000;
 
 int64_t ShareOn(const Card& card, int64_t memory, int64_t cores) {
-  return std::max((1000 * memory + card.memory - 1) / card.memory, 10 * cores);
+  if (card.sharing == Sharing::kSlots) memory = card.memory / card.slots;
+  return std::max(memory * kTeamCard / card.memory, cores * kTeamCard / 100);
+}
+
+int64_t ShareOfCounted(const Pod& pod, const Node& node) {
+  int64_t share = 0;
+  for (const NamedAmount& held : pod.requests.devices) {
+    if (const CountedDevices* devices = CountedAs(node, held.name))
+      share += kTeamCard * held.amount * devices->parts / devices->whole;
+  }
+  return share;
 }
 
 int64_t LargestShareOf(const Card& card, const ContainerRequest& container) {
@@ -31,12 +31,11 @@ int64_t LargestShareOf(const Card& card, const ContainerRequest& container) {
       most = std::max(most, ShareOn(card, instance.memory, instance.cores));
     return most;
   }
-  int64_t memory = container.memory + card.memory / kMiB * container.memory_percent / 100 * kMiB;
-  if (card.sharing == Sharing::kSlots) memory = card.memory / card.slots;
-  return memory > card.memory ? 0 : ShareOn(card, memory, container.cores);
+  const int64_t memory = container.memory + card.memory / kMiB * container.memory_percent / 100 * kMiB;
+  return memory > card.memory && card.sharing != Sharing::kSlots ? 0 : ShareOn(card, memory, container.cores);
 }
 
-int64_t ShareOfCards(const Pod& pod, const Node& node) {
+int64_t ShareOfCards(const Pod& pod, const Node& node, int64_t least_card) {
   const GpuRequest* request = RequestOn(node, pod);
   if (request == nullptr) return 0;
   int64_t peak = 0;
@@ -45,7 +44,7 @@ int64_t ShareOfCards(const Pod& pod, const Node& node) {
        TakesInstances(node, *request) ? InstancesOf(*request) : request->containers) {
     int64_t most = 0;
     for (const Card& card : node.gpus.cards) {
-      if (card.healthy && card.family == request->filter.family)
+      if (card.healthy && card.memory >= least_card && card.family == request->filter.family)
         most = std::max(most, container.cards * LargestShareOf(card, container));
     }
     peak = std::max(peak, lasting + most);
@@ -78,7 +77,7 @@ TeamRules::TeamRules(const World& world, const ClaimRules& claims) : world_(worl
     pending_.push_back(&pod);
     own_ = pod.elastic_quota;
     in_queue = in_queue || pod.pending->within_queue;
-    const auto has_need = [&](const Node& node) { return Needs(pod, node) > 0; };
+    const auto has_need = [&](const Node& node) { return Needs(pod, node, 0) > 0; };
     if (!world.teams.empty() && (!pod.requests.devices.empty() || std::ranges::any_of(world.nodes, has_need)))
       vendors.insert(VendorOfPod(pod));
   }
@@ -117,22 +116,55 @@ bool TeamRules::IsBroken(const std::string& team) const {
   return false;
 }
 
-bool TeamRules::MayGoWithOthers(const Pod& pod) const {
-  return std::ranges::any_of(pod.groups, [&](const Membership& group) {
+std::set<int64_t> TeamRules::CardSizes() const {
+  std::set<int64_t> sizes = {0};
+  for (const Node& node : world_.nodes) {
+    for (const Card& card : node.gpus.cards) {
+      const auto smaller = [&](const Card& other) { return other.memory < card.memory; };
+      if (!own_.empty() && std::ranges::any_of(node.gpus.cards, smaller)) sizes.insert(card.memory);
+    }
+  }
+  return sizes;
+}
+
+// Those that may have to go whole.
+std::vector<std::string> TeamRules::BindingGroupsOf(const Pod& pod) const {
+  std::vector<std::string> keys;
+  for (const Membership& group : pod.groups) {
     const auto gang = std::ranges::find(world_.gangs, group.key, &GangSpec::key);
-    return gang == world_.gangs.end() || gang->minimum > 1 || !gang->roles.empty() ||
-           std::ranges::any_of(world_.gangs, [&](const GangSpec& other) { return AreLinked(*gang, other); });
+    if (gang == world_.gangs.end() || gang->minimum > 1 || !gang->roles.empty() ||
+        std::ranges::any_of(world_.gangs, [&](const GangSpec& other) { return AreLinked(*gang, other); }))
+      keys.push_back(group.key);
+  }
+  return keys;
+}
+
+bool TeamRules::CardlessGoAlong(const Pods& victims, const Pods& left, int32_t priority) const {
+  return std::ranges::all_of(victims, [&](const Pod* victim) {
+    if (*victim->priority != priority || Has(*victim) > 0) return true;
+    const std::vector<std::string> keys = BindingGroupsOf(*victim);
+    const auto is_mate = [&](const Pod* pod) {
+      return std::ranges::find_first_of(pod->groups, keys, {}, &Membership::key) != pod->groups.end();
+    };
+    return std::ranges::none_of(left, is_mate) &&
+           std::ranges::any_of(victims, [&](const Pod* pod) { return is_mate(pod) && Has(*pod) > 0; });
   });
 }
 
 int64_t TeamRules::Has(const Pod& pod) const {
-  return PartsOf(ShareOf(pod, *std::ranges::find(world_.nodes, pod.node, &Node::name)) +
-                 claims_.ShareOf(pod));
+  const Node& node = *std::ranges::find(world_.nodes, pod.node, &Node::name);
+  int64_t share = ShareOfCounted(pod, node);
+  for (const CardUse& use : pod.gpu.cards) {
+    const auto card = std::ranges::find(node.gpus.cards, use.card_id, &Card::id);
+    if (card != node.gpus.cards.end()) share += ShareOn(*card, use.memory, use.cores);
+  }
+  for (const auto& [whole, pods] : claims_.ClaimsOf(pod, kTeamCard)) share += whole / pods;
+  return share;
 }
 
-int64_t TeamRules::Needs(const Pod& pod, const Node& node) const {
+int64_t TeamRules::Needs(const Pod& pod, const Node& node, int64_t least_card) const {
   const Pod& read = *claims_.AsReadOn(node, {&pod}).front();
-  int64_t share = ShareOfCards(read, node) + ShareOf(read, node);
+  int64_t share = ShareOfCards(read, node, least_card) + ShareOfCounted(read, node);
   for (const auto& [claim, most] : claims_.MostShares(node, pod)) {
     int64_t sharers = 0;
     int64_t members = 0;
@@ -144,15 +176,15 @@ int64_t TeamRules::Needs(const Pod& pod, const Node& node) const {
     const auto needs_all = [&](const GangSpec& gang) {
       return !pod.groups.empty() && gang.key == pod.groups.front().key && gang.minimum >= members;
     };
-    share +=
-        sharers > 1 && std::ranges::any_of(world_.gangs, needs_all) ? (most + sharers - 1) / sharers : most;
+    share += sharers > 1 && std::ranges::any_of(world_.gangs, needs_all) ? most / sharers : most;
   }
-  return PartsOf(share);
+  return share;
 }
 
 int64_t TeamRules::Needs(const Outlook& outlook, const std::string& vendor) const {
   int64_t need = 0;
-  for (const auto& [pod, node] : outlook.placed) need += VendorOfPod(*pod) == vendor ? Needs(*pod, *node) : 0;
+  for (const auto& [pod, node] : outlook.placed)
+    need += VendorOfPod(*pod) == vendor ? Needs(*pod, *node, outlook.least_card) : 0;
   return need;
 }
 
@@ -170,8 +202,11 @@ bool TeamRules::LimitsHold(const Outlook& outlook) const {
       const int64_t need = Needs(outlook, max.name);
       int64_t used = 0;
       for (const Pod& pod : world_.pods) {
-        if (!pod.node.empty() && !outlook.gone.contains(pod.name) && IsIn(pod, team) &&
-            VendorOfPod(pod) == max.name)
+        const auto with_others = [](const auto& claim) { return claim.first > 0 && claim.second > 1; };
+        const bool gives_back = outlook.gone.contains(pod.name) &&
+                                std::ranges::none_of(claims_.ClaimsOf(pod, kTeamCard), with_others);
+        const bool overdue = pod.deadline && *pod.deadline + absl::Seconds(60) <= kNow;
+        if (!pod.node.empty() && !gives_back && !overdue && IsIn(pod, team) && VendorOfPod(pod) == max.name)
           used += Has(pod);
       }
       if (need > 0 && used + need > max.amount * kThousandth) return false;
@@ -189,7 +224,8 @@ bool TeamRules::GuaranteesHold(const Pods& victims) const {
   }
   return std::ranges::all_of(lost, [&](const auto& loss) {
     const auto& [team, vendor] = loss.first;
-    return !IsBroken(team) && Running(team, vendor) - loss.second >= MinOf(team, vendor);
+    const int64_t surplus = Running(team, vendor) - MinOf(team, vendor);
+    return !IsBroken(team) && surplus > 0 && loss.second <= surplus + kTeamRounding;
   });
 }
 
@@ -198,14 +234,14 @@ bool TeamRules::MayReclaim(const Pod& victim, const Outlook& outlook) const {
   if (vendor_.empty() || own_.empty() || victim.elastic_quota.empty() || IsIn(victim, own_) ||
       IsIn(asking, victim.elastic_quota))
     return false;
-  if (Has(victim) > 0 ? VendorOfPod(victim) != vendor_ : !MayGoWithOthers(victim)) return false;
+  if (Has(victim) > 0 ? VendorOfPod(victim) != vendor_ : BindingGroupsOf(victim).empty()) return false;
   for (const std::string& team : LineOf(own_)) {
     const int64_t left = MinOf(team, vendor_) - Running(team, vendor_);
     if (!IsIn(victim, team) && (left <= 0 || Needs(outlook, vendor_) > left)) return false;
   }
-  return std::ranges::all_of(LineOf(victim.elastic_quota), [&](const std::string& team) {
-    return IsIn(asking, team) || (!IsBroken(team) && Running(team, vendor_) > MinOf(team, vendor_));
-  });
+  return Has(victim) == 0 || std::ranges::all_of(LineOf(victim.elastic_quota), [&](const std::string& team) {
+           return IsIn(asking, team) || (!IsBroken(team) && Running(team, vendor_) > MinOf(team, vendor_));
+         });
 }
 
 }  // namespace cardroom::testing

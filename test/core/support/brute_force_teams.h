@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,22 +23,24 @@ class TeamRules {
   bool LimitsHold(const Outlook& outlook) const;
   // Whether no other team falls below its guarantee.
   bool GuaranteesHold(const Pods& victims) const;
+  // Whether each victim of that priority which has no cards goes with all of its groups, and one has cards.
+  bool CardlessGoAlong(const Pods& victims, const Pods& left, int32_t priority) const;
   // Whether pods that are placed so may reclaim a victim of their own priority. With nothing placed, whether
   // any pods could.
   bool MayReclaim(const Pod& victim, const Outlook& outlook) const;
-  // What runs of the team and those below it, in parts of which kCard make a card.
+  // What runs of the team and those below it, in units of kTeamCard.
   int64_t Running(const std::string& team, const std::string& vendor) const;
-
-  static constexpr int64_t kCard = int64_t{1000} * 7 * 96;
+  // The sizes of card below which pods may do without any, so as to count for less. The first is 0.
+  std::set<int64_t> CardSizes() const;
 
  private:
   std::vector<std::string> LineOf(const std::string& team) const;  // It and those above it.
   bool IsIn(const Pod& pod, const std::string& team) const;
   bool IsBroken(const std::string& team) const;
   int64_t MinOf(const std::string& team, const std::string& vendor) const;
-  bool MayGoWithOthers(const Pod& pod) const;
+  std::vector<std::string> BindingGroupsOf(const Pod& pod) const;
   int64_t Has(const Pod& pod) const;
-  int64_t Needs(const Pod& pod, const Node& node) const;
+  int64_t Needs(const Pod& pod, const Node& node, int64_t least_card) const;
   int64_t Needs(const Outlook& outlook, const std::string& vendor) const;
 
   const World& world_;

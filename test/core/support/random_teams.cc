@@ -7,13 +7,13 @@
 namespace cardroom::testing {
 namespace {
 
-void AssignPods(Dice& dice, bool tree, World& world) {
+void AssignPods(Dice& dice, World& world) {
   const int32_t priority = dice.OneOf({20, 100, 100, 100, 100, 100});
   const int equal_chance = dice.OneOf({0, 30, 50});
-  const std::string own = dice.Percent(93) ? "a" : dice.OneOf({"", tree ? "top" : ""});
+  const std::string own = dice.Percent(93) ? "a" : "";
   for (Pod& pod : world.pods) {
     pod.elastic_quota = pod.node.empty() ? own : dice.OneOf({"a", "b", "b", "b", "b", "c", "c", "c"});
-    if (!pod.node.empty() && dice.Percent(8)) pod.elastic_quota = dice.OneOf({"", tree ? "top" : ""});
+    if (!pod.node.empty() && dice.Percent(8)) pod.elastic_quota = "";
     const bool may_borrow = pod.elastic_quota == "b" || pod.elastic_quota == "c";
     if (pod.node.empty() || dice.Percent(may_borrow ? equal_chance : 10)) pod.priority = priority;
   }
@@ -24,7 +24,7 @@ void SetAmounts(Dice& dice, const std::string& vendor, World& world) {
   const ClaimRules claims(world);
   const TeamRules rules(world, claims);
   for (TeamQuota& quota : world.teams) {
-    const int64_t used = rules.Running(quota.team, vendor) * 1000 / TeamRules::kCard;
+    const int64_t used = rules.Running(quota.team, vendor) * 1000 / kTeamCard;
     int64_t min =
         quota.team == "a"
             ? used + dice.OneOf({0, 1000, 2000, 3000, 4000, 9000, 9000, 9000, 9000})
@@ -54,7 +54,7 @@ void AddRandomTeams(Dice& dice, World& world) {
   if (tree) world.teams.push_back(TeamOf("top", 0));
   if (two_trees) world.teams.push_back(TeamOf("side", 0));
   for (TeamQuota& quota : world.teams) quota.min.clear();
-  AssignPods(dice, tree, world);
+  AssignPods(dice, world);
   for (const char* vendor : {"nvidia.com", "example.com"}) SetAmounts(dice, vendor, world);
 }
 
