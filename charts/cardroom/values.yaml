@@ -24,7 +24,7 @@ config:
     holdTime: 120s
     declineGrace: 2s
     holdForStarvedAfter: 0
-    maxKeptTime: 6h
+    maxKeptTime: 12h
     maxKeptPercent: 25
   preemption:
     mode: Automatic

@@ -33,7 +33,7 @@ struct SimulateFlags {
   bool one_priority = false;
   // As in the server's config.
   int starved_after_minutes = 30;
-  int max_kept_hours = 6;
+  int max_kept_hours = 12;
   int max_kept_percent = 25;
 };
 

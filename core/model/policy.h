@@ -31,7 +31,7 @@ struct Settings {
   absl::Duration hold_time = absl::Seconds(120);
   // Room is kept for a job that younger pods have passed for this long. Zero turns that off.
   absl::Duration starved_after;
-  absl::Duration max_kept_time = absl::Hours(6);
+  absl::Duration max_kept_time = absl::Hours(12);
   int32_t max_kept_percent = 25;  // Of all cards, on the nodes that are kept.
   // The work that one search may do. A step is roughly one look at a few pods or cards.
   int64_t pod_steps = 150'000;

@@ -37,7 +37,9 @@ def offline(tmp_path: Path, *arguments: str, record: str = "", after: str = "30m
         status = {"phase": "Pending", "conditions": [{"type": KEPT, "status": "True", "message": record}]}
         text = text.replace('{"phase": "Pending"}', json.dumps(status), 1)
     (tmp_path / "cluster.yaml").write_text(text)
-    (tmp_path / "config.json").write_text(json.dumps({"placement": {"holdForStarvedAfter": after}}))
+    (tmp_path / "config.json").write_text(
+        json.dumps({"placement": {"holdForStarvedAfter": after, "maxKeptTime": "6h"}})
+    )
     files: list[str | Path] = ["--snapshot", tmp_path / "cluster.yaml", "--config", tmp_path / "config.json"]
     return [*arguments, *files, "--now", "2026-03-02T09:00:00Z"]
 

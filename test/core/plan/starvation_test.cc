@@ -45,7 +45,7 @@ P Large(const std::string& name = "big", int32_t priority = 50, absl::Duration a
 P Small(int32_t priority = 50) { return Aged(P("small", priority), absl::Minutes(1)).Wanting(kCard); }
 
 Settings WithKeeps() {
-  Settings settings{.starved_after = absl::Minutes(30)};
+  Settings settings{.starved_after = absl::Minutes(30), .max_kept_time = absl::Hours(6)};
   settings.teams = true;
   return settings;
 }
