@@ -274,7 +274,7 @@ class NodeJudge {
 };
 
 template <Verdict (NodeJudge::*kJudge)(NodeId)>
-std::vector<Verdict> JudgeAll(const Request& request, int member) {
+std::vector<Verdict> JudgeEach(const Request& request, int member) {
   NodeJudge judge(request, member);
   const View& view = *request.view;
   std::vector<Verdict> verdicts(view.nodes.size());
@@ -284,18 +284,34 @@ std::vector<Verdict> JudgeAll(const Request& request, int member) {
   return verdicts;
 }
 
+template <Verdict (NodeJudge::*kJudge)(NodeId)>
+std::vector<Verdict> JudgeAll(const Request& request, int member) {
+  if (!request.standing) return JudgeEach<kJudge>(request, member);
+  Request widest = WithWidestReclaim(request);
+  std::vector<Verdict> verdicts = JudgeEach<kJudge>(widest, member);
+  if (request.quotas.empty()) return verdicts;
+  // On larger cards alone it may be within its team's max.
+  for (const int64_t size : LargerCardSizes(request)) {
+    widest.standing->least_card_memory = size;
+    const std::vector<Verdict> on_larger = JudgeEach<kJudge>(widest, member);
+    for (const NodeId id : request.view->index->order) {
+      if (verdicts[id].cause == Cause::kFits) continue;
+      verdicts[id].eviction_could_help |= on_larger[id].eviction_could_help;
+      if (on_larger[id].cause == Cause::kFits) verdicts[id] = on_larger[id];
+    }
+  }
+  return verdicts;
+}
+
 }  // namespace
 
 std::string_view Name(Cause cause) { return kWordings[static_cast<size_t>(cause)].name; }
 
 std::vector<Verdict> JudgeNodes(const Request& request, int member) {
-  if (request.standing && request.standing->may_reclaim)
-    return JudgeNodes(WithWidestReclaim(request), member);
   return JudgeAll<&NodeJudge::Judge>(request, member);
 }
 
 std::vector<Verdict> JudgeFit(const Request& request, int member) {
-  if (request.standing && request.standing->may_reclaim) return JudgeFit(WithWidestReclaim(request), member);
   return JudgeAll<&NodeJudge::JudgeFit>(request, member);
 }
 

@@ -270,10 +270,7 @@ class Brancher {
   // are. The solver then does better with the time.
   bool Hopeless() const {
     constexpr int64_t kStepsToTell = 20'000;
-    // On so few nodes a tree is too lopsided to tell.
-    constexpr size_t kFewestNodes = 5;
-    if (!SolverCanTakeOver(search_, quota_) || !forked_at_ || search_.nodes().size() < kFewestNodes)
-      return false;
+    if (!SolverCanTakeOver(search_, quota_) || !forked_at_) return false;
     const int64_t spent = search_.used() - *forked_at_;
     return spent > kStepsToTell && static_cast<double>(spent) > 8 * done_ * static_cast<double>(steps_);
   }

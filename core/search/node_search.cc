@@ -423,6 +423,18 @@ class NodeSearch {
     });
   }
 
+  // Closes the pods whose teams can spare no more, so that the bounds do not count on them. Returns those.
+  absl::InlinedVector<int32_t, 4> CloseGuaranteed() {
+    absl::InlinedVector<int32_t, 4> closed;
+    if constexpr (kReal) {
+      for (int32_t i = 0; search_.request().standing && i < std::ssize(open_); ++i) {
+        if (open_[i] && victims_.team_losses().WouldExceed(node_.residents[i]))
+          open_[closed.emplace_back(i)] = false;
+      }
+    }
+    return closed;
+  }
+
   void CoverWith(int32_t resident) {
     const auto mark = victims_.mark();
     if (victims_.Take(Ref(resident), scope_) && Worth({})) {
@@ -433,9 +445,11 @@ class NodeSearch {
         gone.emplace_back(pod.resident, std::exchange(open_[pod.resident], false));
         node_.Free(pod.resident, room_);
       }
+      const absl::InlinedVector<int32_t, 4> kept = CloseGuaranteed();
       picks_.push_back(resident);
       Cover();
       picks_.pop_back();
+      for (const int32_t i : kept) open_[i] = true;
       for (const auto& [i, was_open] : gone) {
         open_[i] = was_open;
         node_.Free(i, room_, -1);

@@ -7,6 +7,7 @@
 #include <map>
 #include <numeric>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "core/fit/node_verdicts.h"
 #include "core/plan/planner.h"
@@ -82,7 +83,7 @@ World WorldWithTeams(int seed, bool gang) {
                     : WorldFor(seed, {.gang = gang,
                                       .twist = kind == 10 ? Twist::kRules : Twist::kSomeTenantsAndQuotas,
                                       .devices = static_cast<DeviceKind>(kind < 6 ? kind : 0)});
-  Dice dice(seed + 1);
+  Dice dice(seed + 2);
   AddRandomTeams(dice, world);
   return world;
 }
@@ -338,6 +339,7 @@ TEST(SurveyTest, AgreesWithBruteForceOnEachNode) {
       world = WorldFor(seed, {});
       world.nodes.resize(1);
       std::erase_if(world.pods, [](const Pod& pod) { return !pod.node.empty() && pod.node != "n0"; });
+      world.nodes.front().rest.reset();  // On probation, it matters whether there is any victim at all.
       Dice dice(seed);
       AddRandomTeams(dice, world);
     }
@@ -348,16 +350,21 @@ TEST(SurveyTest, AgreesWithBruteForceOnEachNode) {
     ASSERT_EQ(fit_alone.cause, verdict.cause);
     ASSERT_EQ(fit_alone.eviction_could_help, verdict.eviction_could_help);
     BruteForce brute(world);
-    BruteForce::Names evictable;
-    BruteForce::Names lower;  // A pod that is too large for its guarantee may still evict these.
-    for (const Pod& pod : world.pods) {
-      if (pod.node.empty() || pod.deadline || !brute.MayBeVictim(pod)) continue;
-      evictable.insert(pod.name);
-      if (*pod.priority < request.priority) lower.insert(pod.name);
-    }
+    // A pod that is too large for the guarantee of its parent, or for its own, reclaims from fewer teams.
+    const auto fits_sparing = [&](std::string_view teams) {
+      BruteForce::Names evictable;
+      for (const Pod& pod : world.pods) {
+        const bool spared =
+            *pod.priority == request.priority && absl::StrContains(Absl(teams), pod.elastic_quota);
+        if (!pod.node.empty() && !pod.deadline && !spared && brute.MayBeVictim(pod))
+          evictable.insert(pod.name);
+      }
+      return brute.Fits(evictable, true);
+    };
     EXPECT_EQ(verdict.cause == Cause::kFits, brute.Fits({}, false));
     if (verdict.cause != Cause::kFits) {
-      EXPECT_EQ(verdict.eviction_could_help, brute.Fits(evictable, true) || brute.Fits(lower, true));
+      EXPECT_EQ(verdict.eviction_could_help,
+                fits_sparing("") || (world.settings.teams && (fits_sparing("c") || fits_sparing("b c"))));
     }
   }
 }
