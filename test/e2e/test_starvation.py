@@ -26,7 +26,7 @@ def keep_of(body: Json) -> Json:
 
 def wait_for_the_next_second(live: Live, name: str) -> None:
     """Creation times are whole seconds, so only after this is a new pod the younger one."""
-    created = live.pod(name)["metadata"]["creationTimestamp"]
+    created = str(live.pod(name)["metadata"]["creationTimestamp"])
     wait_for("the next second", lambda: timestamp() > created)
 
 

@@ -114,7 +114,7 @@ def test_room_is_kept_for_a_starved_gang(volcano: Volcano) -> None:
     volcano.given(vgpu_node("n1", 2), *batch("first"))
     volcano.expect_running("first")
     volcano.given(*gang("g", 16000, 10, 2))
-    created = volcano.api.get(PODS, "g-1", "default")["metadata"]["creationTimestamp"]
+    created = str(volcano.api.get(PODS, "g-1", "default")["metadata"]["creationTimestamp"])
     wait_for("the next second", lambda: objects.timestamp() > created)
     volcano.given(*batch("second"))
     volcano.expect_running("second")
