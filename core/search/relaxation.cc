@@ -181,9 +181,10 @@ bool Relaxation::StillRight(const Option& option, const Cutoff& cutoff) {
 void Relaxation::Evaluate(int32_t index, const Cutoff& cutoff, int64_t deadline) {
   Option& option = Change(index);
   const ClassList classes = knapsack_.ClassesOf(option.pattern);
-  option.result = SearchNode(
-      search_, victims_,
-      {option.node, classes, horizon_, ceiling_, cutoff, &surcharges_, (deadline - search_.used()) / 4});
+  // One hard option must leave steps for the others, if there are many.
+  const int64_t steps = (deadline - search_.used()) * (options_.size() <= kFewOptions ? 3 : 1) / 4;
+  option.result =
+      SearchNode(search_, victims_, {option.node, classes, horizon_, ceiling_, cutoff, &surcharges_, steps});
   option.solved = true;
   exact_ = exact_ && option.result.proven;
   if (option.result.proven) option.bound = option.result.found ? option.result.cost_sum.key : kNoKey;

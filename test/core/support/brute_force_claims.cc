@@ -135,7 +135,7 @@ class ClaimRules::Attempt {
           std::erase_if(need.options, [&](const Option& option) {
             return !IsOpenTo(*option.device, alternative) || !KeepsConstraints(need, *option.device);
           });
-          if (need.options.size() < need.count) continue;
+          if (need.options.size() < need.count || alternative.admin) continue;
           for (const Option& option : need.options) {
             most = std::max(most, static_cast<int64_t>(need.count) *
                                       ShareOfUse(devices_, {option.device, &option.result}, kTeamCard));
