@@ -20,6 +20,21 @@ bool RanksAbove(const Request& request, const Keep& keep) {
   return request.complete_since > absl::UnixEpoch() && request.complete_since < keep.waiting_since;
 }
 
+// Its running pods may not end without it, and the keep may be waiting for those.
+bool CompletesAJob(const Request& request, const Keep& keep) {
+  if (request.above_minimum) return false;
+  if (request.have > 0) return true;
+  const Membership* job = request.members.front().pod->job();
+  if (job == nullptr || !job->essential) return false;
+  return std::ranges::any_of(keep.nodes, [&](const KeptNode& kept) {
+    const std::optional<NodeId> id = request.view->FindNode(kept.name);
+    return id && std::ranges::any_of(request.view->nodes[*id]->residents, [&](const Resident& resident) {
+             return !resident.leaving && resident.pod->job() != nullptr &&
+                    resident.pod->job()->key == job->key;
+           });
+  });
+}
+
 // The most that a request's members can take of one node.
 struct Appetite {
   int64_t cards = 0;
@@ -85,7 +100,9 @@ std::vector<KeptBar> KeptBars(const Request& request) {
   const Appetite appetite = AppetiteOf(request);
   if (appetite.cards == 0) return bars;
   for (const Keep& keep : view.kept->keeps) {
-    if (!keep.InForce(request.now) || RanksAbove(request, keep) || IsFor(keep, request)) continue;
+    if (!keep.InForce(request.now) || RanksAbove(request, keep) || IsFor(keep, request) ||
+        CompletesAJob(request, keep))
+      continue;
     for (const KeptNode& kept : keep.nodes) {
       const std::optional<NodeId> id = view.FindNode(kept.name);
       if (id && !EnoughStays(appetite, kept, *view.nodes[*id])) bars.push_back({&keep, *id});

@@ -77,7 +77,6 @@ Decision DecideAround(const Request& request, DecideFunction decide) {
          "the room that it would take is kept for job {}, which has waited for long, until {} at most",
          {keep->job(), EndOf(*keep)}});
     elsewhere.obstacles = elsewhere.reasons;
-    elsewhere.retry_at = std::min(keep->until, request.retry_at);
   }
   elsewhere.steps = steps;
   return elsewhere;

@@ -62,6 +62,22 @@ void AskForAnyPlan(Request& request) {
   if (request.rules.mode != PreemptionMode::kAutomatic) request.ForbidEviction({});
 }
 
+// The cards that are kept for a team's other jobs count against its max, as if those jobs ran.
+void ChargeOtherKeeps(const std::vector<Keep>& keeps, const Keep* own, Request& request) {
+  for (QuotaLimit& limit : request.quotas) {
+    if (limit.kind != QuotaKind::kTeamMax) continue;
+    const TeamTree& teams = *request.view->teams;
+    for (const Keep& keep : keeps) {
+      const bool ahead =
+          own == nullptr || own->nodes.empty() || &keep < own || keep.priority > request.priority;
+      if (&keep == own || keep.over || !ahead || keep.priority < request.priority ||
+          !teams.Contains(limit.account, teams.TeamOf(*keep.pod)))
+        continue;
+      for (const KeptNode& node : keep.nodes) limit.left -= node.wanted_cards * kTeamCard;
+    }
+  }
+}
+
 std::vector<std::string> UidsOf(const Request& request) {
   std::vector<std::string> uids;
   uids.reserve(request.members.size());
@@ -247,6 +263,7 @@ bool Keeper::FindPlace(const PodPtr& pod, Request request, Memory& memory) {
     return true;
   RuleOutTakenNodes(own, request);
   if (CanStart(request, own, memory)) return true;
+  ChargeOtherKeeps(keeps_, own, request);
 
   if (most_cards_ == 0) most_cards_ = MostKeptCards(*view_, settings_);
   const int64_t left = CardsLeftFor(request.priority, own);

@@ -17,18 +17,25 @@ namespace {
 // Run times have a long tail: the longer a pod has run, the longer it is likely to go on.
 constexpr absl::Duration kLeftOfNewPod = absl::Hours(1);
 constexpr double kLeftPerAge = 0.25;
+// That is only a guess, so a pod is hopeless only if it is far beyond the time for which room is kept.
+constexpr int kHopelessFactor = 4;
+constexpr absl::Duration kHopelessAtLeast = absl::Hours(24);
 // A move gives away the room that has come free so far.
 constexpr double kBonusOfPresentNodes = 0.75;
 
-// How long the pod is expected to run yet. Infinite if it does not end by itself.
-absl::Duration TimeLeft(const Pod& pod, absl::Time now) {
+// How long the pod is expected to run yet. Infinite if it is not worth waiting for.
+absl::Duration TimeLeft(const Pod& pod, const Request& request) {
+  const absl::Time now = request.now;
   if (pod.kind != PodKind::kOrdinary) return absl::InfiniteDuration();
   const absl::Duration age = std::max(now - pod.started.value_or(now), absl::ZeroDuration());
   // One that has outlived its limit has a kubelet that does not enforce it.
   const absl::Duration limit = pod.time_limit - age;
   if (limit < -pod.grace_period - kOverdueAfter) return absl::InfiniteDuration();
-  const absl::Duration guess = pod.ends ? kLeftOfNewPod + kLeftPerAge * age : absl::InfiniteDuration();
-  return std::clamp(limit, absl::ZeroDuration(), guess);
+  const absl::Duration guess = kLeftOfNewPod + kLeftPerAge * age;
+  const absl::Duration most = request.settings.max_kept_time;
+  if (pod.ends && guess <= std::max(kHopelessFactor * most, kHopelessAtLeast))
+    return std::clamp(limit, absl::ZeroDuration(), guess);
+  return limit <= most ? std::max(limit, absl::ZeroDuration()) : absl::InfiniteDuration();
 }
 
 // The expected time until the last of them. It is exact for equal, exponentially distributed ones.
@@ -67,7 +74,7 @@ class Emptying {
       if (resident.share > 0 && search.WorthWaitingFor(resident))
         waits_.push_back(std::max(resident.deadline - request.now, absl::ZeroDuration()));
       if (resident.leaving) continue;
-      const absl::Duration left = TimeLeft(*resident.pod, request.now);
+      const absl::Duration left = TimeLeft(*resident.pod, request);
       if (request.may_evict() && search.MayEvict(resident)) {
         node.Free(i, room_);
         if (left != absl::InfiniteDuration()) ending_.push_back(i);
@@ -77,7 +84,7 @@ class Emptying {
     }
     for (int i = 0; i < std::ssize(node.holds); ++i) {
       const int position = i + static_cast<int>(node.residents.size());
-      const absl::Duration left = TimeLeft(*node.holds[i].pod, request.now);
+      const absl::Duration left = TimeLeft(*node.holds[i].pod, request);
       if (request.may_evict() && node.holds[i].priority < request.priority) {
         node.Free(node.holds[i], room_);
         ending_.push_back(position);
@@ -121,6 +128,10 @@ class Emptying {
   bool EndObstacles(ClassSpan classes) {
     if (!search_.MayHaveObstacles(node_, *classes.front())) return true;
     const Obstacles obstacles = search_.ObstaclesOn(node_, classes, Horizon::kLater);
+    // Where the cards and the rest are free already, keeping them would not bring the job any nearer.
+    if (Assignment cards; !obstacles.residents.empty() &&
+                          Fit(search_, node_, classes, node_.now, cards, kStepsForAQuickFit) == Cause::kFits)
+      return false;
     for (const int obstacle : obstacles.residents) EndFirst([&](int i) { return i == obstacle; });
     return !obstacles.fixed;
   }
@@ -149,14 +160,12 @@ class Emptying {
   std::vector<absl::Duration> waits_;
 };
 
-// Whether so many idle cards, with CPU and memory, are all that the pod needs of the node.
+// Whether so many idle cards, with CPU and memory, are all the room that the pod needs on the node.
 bool AnyIdleCardsDo(const Placement& placement, const NodeState& node) {
-  const Pod& pod = *placement.pod;
   const GpuRequest* request = placement.request();
   if (request == nullptr || placement.counted() || !placement.claims.empty()) return false;
   return node.one_kind && !node.irregular && !node.any_partitions && !request->same_numa &&
-         request->filter.ids.empty() && request->filter.not_ids.empty() && pod.host_ports.empty() &&
-         pod.terms.empty() && pod.requests.extended.empty();
+         request->filter.ids.empty() && request->filter.not_ids.empty();
 }
 
 std::vector<KeptNode> NodesToKeep(const Decision& plan, const View& view) {

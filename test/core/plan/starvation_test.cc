@@ -235,6 +235,42 @@ TEST_F(StarvationTest, NobodyIsEvictedInPlaceOfKeptRoom) {
   EXPECT_EQ(Plan(Small()), "PREEMPT n2:g0 victims n2-0");
 }
 
+TEST_F(StarvationTest, TheMissingMemberOfARunningGangPasses) {
+  AddBusy("n1", 1);
+  Add(GangSpec{.key = "g", .minimum = 2}, Batch("n1", 1).InGang("g"), Large());
+  ASSERT_EQ(Kept(), "big:n1");
+  EXPECT_EQ(Ask(Small().InGang("g")).outcome, Outcome::kPlace);
+  Add(Batch("n1", 1).InJob("j", true));
+  EXPECT_EQ(Ask(Small().InJob("j", true)).outcome, Outcome::kPlace);
+  EXPECT_EQ(Ask(Small().InJob("j", false)).outcome, Outcome::kUnschedulable);
+}
+
+TEST_F(StarvationTest, NothingIsKeptForAPodThatLacksNoRoom) {
+  AddBusy("n1", 0);
+  Add(Batch("n1", 0).App("sleeper"), Aged(P("apart", 50), absl::Hours(3)).Wanting(1).With([](Pod& pod) {
+    pod.terms = {Term("sleeper", kHost)};
+  }));
+  EXPECT_EQ(Kept(), "");
+}
+
+TEST_F(StarvationTest, NothingIsKeptBehindAPodThatWillOutlastTheKeep) {
+  AddBusy("n1", 1);
+  Add(Large(), Service("n1", 1).With([](Pod& pod) { pod.time_limit = absl::Hours(24 * 365); }));
+  EXPECT_EQ(Kept(), "");
+  Add(Batch("n1", 1).With([](Pod& pod) { pod.started = kNow - absl::Hours(24 * 90); }));
+  EXPECT_EQ(Kept(absl::Hours(1)), "");
+  Add(Batch("n1", 1));
+  EXPECT_EQ(Kept(absl::Hours(1)), "big:n1");
+}
+
+TEST_F(StarvationTest, ATeamIsKeptNoMoreThanItsMax) {
+  AddBusy("n1", 1);
+  AddBusy("n2", 1);
+  Add(TeamOf("t", 0, 4000), Large("first").InTeam("t"), Large("second").InTeam("t"));
+  EXPECT_EQ(Kept(), "first:n1");
+  EXPECT_EQ(Kept(absl::Minutes(5)), "first:n1");
+}
+
 TEST_F(StarvationTest, OthersMayHaveWhatTheJobDoesNotNeed) {
   AddBusy("n1", 1);
   Add(SharedNode("n2", 2), Batch("n2", 0), GangSpec{.key = "g", .minimum = 2});
