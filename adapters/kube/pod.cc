@@ -79,13 +79,13 @@ void ReadReadiness(const PodView& view, Pod& pod) {
 void ReadAge(const PodView& view, Pod& pod) {
   const std::optional<absl::Time> created = view.root["metadata"]["creationTimestamp"].Time();
   pod.created = created.value_or(absl::UnixEpoch());
+  const std::string_view restart = view.spec["restartPolicy"].Text();
+  pod.ends = restart == "Never" || restart == "OnFailure";
+  pod.time_limit = ReadSeconds(view.spec["activeDeadlineSeconds"]).value_or(absl::InfiniteDuration());
   if (pod.node.empty()) return;
   pod.started = view.status["startTime"].Time();
   if (!pod.started) pod.started = FindCondition(view.status, "PodScheduled")["lastTransitionTime"].Time();
   if (!pod.started) pod.started = created;
-  const std::string_view restart = view.spec["restartPolicy"].Text();
-  pod.ends = restart == "Never" || restart == "OnFailure";
-  pod.time_limit = ReadSeconds(view.spec["activeDeadlineSeconds"]).value_or(absl::InfiniteDuration());
   if (const Field checkpoint = view.annotations[kCheckpointAnnotation]; checkpoint.present()) {
     // RFC 3339 allows a space for the T, and `date --rfc-3339` writes one.
     const std::optional<absl::Time> saved =

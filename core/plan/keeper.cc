@@ -78,6 +78,20 @@ void ChargeOtherKeeps(const std::vector<Keep>& keeps, const Keep* own, Request& 
   }
 }
 
+// Deleting the keep's pod renews no deadline: another waiting member takes it on, or else its time is up.
+void OutliveDeletedPod(const Store& store, absl::Time now, Keep& keep) {
+  if (const PodPtr own = store.FindPodByUid(keep.pod->uid); own != nullptr && !own->deadline) return;
+  for (const std::string& uid : keep.members) {
+    const PodPtr member = store.FindPodByUid(uid);
+    if (member == nullptr || !IsWaiting(*member) || !member->pending->WantsGpu()) continue;
+    keep.pod = member;
+    return;
+  }
+  if (keep.nodes.empty()) return;
+  keep.over = true;
+  keep.until = now;
+}
+
 std::vector<std::string> UidsOf(const Request& request) {
   std::vector<std::string> uids;
   uids.reserve(request.members.size());
@@ -121,6 +135,7 @@ void Keeper::EndKeeps(const Cluster& cluster) {
   const absl::Duration rest = std::max(settings_.max_kept_time, settings_.starved_after);
   for (Keep& keep : keeps_) {
     keep.over = keep.over || keep.until <= now_;
+    if (!keep.over) OutliveDeletedPod(cluster.store(), now_, keep);
     if (!keep.over && cluster.ledger().FindByPod(keep.pod->uid)) keep.nodes.clear();
   }
   std::erase_if(keeps_, [&](const Keep& keep) {
@@ -292,11 +307,11 @@ bool Keeper::FindPlace(const PodPtr& pod, Request request, Memory& memory) {
   return true;
 }
 
-// Those that are kept for a job of no lower priority, and those that rest.
+// Those that are kept for a job of no lower priority, and those that rest for as long as they were kept.
 void Keeper::RuleOutTakenNodes(const Keep* own, Request& request) const {
   for (const Keep& keep : keeps_) {
     if (&keep == own ||
-        (keep.over ? keep.until + settings_.max_kept_time <= now_ : keep.priority < request.priority))
+        (keep.over ? keep.until + (keep.until - keep.since) <= now_ : keep.priority < request.priority))
       continue;
     for (Member& member : request.members) {
       if (!member.pod->pending->WantsGpu()) continue;

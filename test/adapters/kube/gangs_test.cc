@@ -35,6 +35,14 @@ GangSpec Group(const std::string& api, const std::string& spec, const std::strin
   return std::get<GangSpec>(Object(api, "PodGroup", spec, annotations));
 }
 
+// While it has a hold, room is kept on its node only if it will end.
+TEST(PodEndTest, APendingPodSaysWhetherItWillEnd) {
+  const Pod pod = PodWith("", "restartPolicy: Never, activeDeadlineSeconds: 60");
+  EXPECT_TRUE(pod.ends);
+  EXPECT_EQ(pod.time_limit, absl::Minutes(1));
+  EXPECT_FALSE(PodWith("").ends);
+}
+
 constexpr const char* kPlugins = "scheduling.x-k8s.io/v1alpha1";
 constexpr const char* kKoordinator = "scheduling.sigs.k8s.io/v1alpha1";
 constexpr const char* kVolcano = "scheduling.volcano.sh/v1beta1";

@@ -263,6 +263,21 @@ TEST_F(StarvationTest, NothingIsKeptBehindAPodThatWillOutlastTheKeep) {
   EXPECT_EQ(Kept(absl::Hours(1)), "big:n1");
 }
 
+TEST_F(StarvationTest, DeletingPodsRenewsNoDeadlineAndSkipsNoRest) {
+  AddBusy("n1", 1);
+  Add(GangSpec{.key = "g", .minimum = 2}, Large("next", 50, absl::Hours(2)));
+  for (const char* name : {"a", "b", "c"})
+    Add(Aged(P(name, 50), absl::Hours(3)).Wanting(kCard, 0, 2).InGang("g"));
+  ASSERT_EQ(Kept(), "a:n1");
+  cluster_.RemovePod("ns", "a");
+  EXPECT_EQ(Kept(absl::Hours(1)), "b:n1");
+  EXPECT_EQ(cluster_.view()->kept->keeps.front().until, kNow + absl::Hours(6));
+  for (const char* name : {"b", "c"}) cluster_.RemovePod("ns", name);
+  EXPECT_EQ(Kept(), "");
+  EXPECT_EQ(Kept(absl::Minutes(50)), "");
+  EXPECT_EQ(Kept(absl::Minutes(50)), "next:n1");
+}
+
 TEST_F(StarvationTest, ATeamIsKeptNoMoreThanItsMax) {
   AddBusy("n1", 1);
   AddBusy("n2", 1);
