@@ -34,7 +34,8 @@ absl::StatusOr<kube::Converter> ConverterFor(const Config& config, const ServerO
   return options.plans_moves ? converter.WithReplacements() : converter;
 }
 
-absl::Status ApplyMarker(const documents::Object& object, const ServerOptions& options, bool teams, Cluster& cluster) {
+absl::Status ApplyMarker(const documents::Object& object, const ServerOptions& options, bool teams,
+                         Cluster& cluster) {
   CARDROOM_ASSIGN(marker, snapshot::ReadMarker(object, options.snapshot));
   for (const std::string& warning : snapshot::WarningsOf(marker, teams)) options.on_warning(warning);
   for (const std::string& kind : marker.forbidden) cluster.Apply(RuleObject(HiddenKind{kind}));

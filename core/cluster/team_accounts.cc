@@ -12,7 +12,8 @@ bool CountAlike(const TeamTree* a, const TeamTree* b) {
          std::ranges::equal(a->teams, b->teams, {}, &Team::parent, &Team::parent);
 }
 
-// A pod on a dead node may be terminating for ever. As in a ResourceQuota, it stops counting once it is overdue.
+// A pod on a dead node may be terminating for ever. As in a ResourceQuota, it stops counting once it is
+// overdue.
 int64_t OverdueIn(const QuotaLimit& limit, const View& view, absl::Time now) {
   int64_t amount = 0;
   for (const NodeId id : view.nodes_in_flux) {

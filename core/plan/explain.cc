@@ -30,7 +30,8 @@ std::string WhyProtected(SearchContext& search, VictimSet& victims, PodRef pod) 
       return "its priority is not lower and it has no cards, so it goes only with a whole job that may be "
              "reclaimed";
     return absl::StrCat("all of ", search.view().groups[resident.group_refs.front().group]->name,
-                        " would have to go with it, and not all may", search.request().standing ? ", or their team would be below its guarantee" : "");
+                        " would have to go with it, and not all may",
+                        search.request().standing ? ", or their team would be below its guarantee" : "");
   }
   if (const NodeState& node = search.node(pod.node); node.has_devices && search.classes().front().claims) {
     for (const int32_t i : node.dra.of_residents[pod.resident]) {

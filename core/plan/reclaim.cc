@@ -56,7 +56,8 @@ Decision WithinTeams(const Request& request, SearchFunction search) {
   if (!request.standing) return WithinQuotas(request, search);
   Decision best = BestOfWays(request, search);
   const auto strict = std::ranges::find(request.quotas, false, &QuotaLimit::preempts);
-  if (best.victims.empty() || strict == request.quotas.end() || request.view->nodes_with_unlike_cards == 0) return best;
+  if (best.victims.empty() || strict == request.quotas.end() || request.view->nodes_with_unlike_cards == 0)
+    return best;
   // Nobody is evicted for such a quota where there is room, even if that is on cards of another size.
   Request lenient = request;
   lenient.ForbidEviction({});

@@ -159,12 +159,14 @@ TEST_F(TeamTest, ClaimsCountForTheVendorOfTheirDriverAndAreFreedOnlyByAllThatSha
   DeviceSlice slice = SliceOn("n");
   for (const char* name : {"gpu-0", "gpu-1"}) AddDevice(slice, name, "gpu");
   Add(SharedNode("n", 0), other, slice, ClassOf("gpu"), TeamOf("a", 0, 1000));
-  Add(Allocated(ClaimOf("both", {.requests = {{Exactly("gpu")}}}), "n", {ResultFor("gpu", slice, "gpu-0")}, {"low", "high"}),
+  Add(Allocated(ClaimOf("both", {.requests = {{Exactly("gpu")}}}), "n", {ResultFor("gpu", slice, "gpu-0")},
+                {"low", "high"}),
       ClaimOf("new", {.requests = {{Exactly("gpu")}}}));
   Add(P("low", 0).On("n").Claiming("both").InTeam("a"), P("high", 90).On("n").Claiming("both").InTeam("a"));
   EXPECT_EQ(cluster_.Publish(now_)->team_use->front().running, kTeamCard);
   Add(TeamOf("a", 0, 1500));
-  EXPECT_THAT(Ask(P("A", 50).Claiming("new").InTeam("a")).reason(), HasSubstr("0.5 cards of nvidia.com left"));
+  EXPECT_THAT(Ask(P("A", 50).Claiming("new").InTeam("a")).reason(),
+              HasSubstr("0.5 cards of nvidia.com left"));
 }
 
 TEST_F(TeamTest, AGuaranteeIsForOneVendorsCards) {
