@@ -25,7 +25,10 @@ from harness.waiting import wait_for
 
 AMD = "amd.com/gpu"
 CONTRADICTION = "ElasticQuota odd/odd: spec.min has 3 cards of nvidia.com, but spec.max allows only 1 card"
-WARNING = f"team odd evicts nobody, and no other team evicts its pods, until its quota is mended: " f"{CONTRADICTION}"
+WARNING = (
+    f"team odd evicts nobody, and no other team evicts its pods, until its quota is mended: "
+    f"{CONTRADICTION}"
+)
 RECLAIMED = (
     "to make room for work in another namespace. The room was reclaimed for team speech, which is within its "
     "guarantee, from a team that had borrowed beyond its own."

@@ -25,7 +25,9 @@ def decide(tmp_path: Path) -> Decide:
     def run(*bodies: Json, **kubernetes: object) -> Json:
         (tmp_path / "config.json").write_text(json.dumps(teams.ON | {"kubernetes": kubernetes}))
         about = bodies[-1]["metadata"]
-        return plan(*bodies, arguments=["--config", tmp_path / "config.json"])[f"{about['namespace']}/{about['name']}"]
+        return plan(*bodies, arguments=["--config", tmp_path / "config.json"])[
+            f"{about['namespace']}/{about['name']}"
+        ]
 
     return run
 
@@ -38,7 +40,9 @@ def holder(team: str, card: int, hours: float, priority: int = teams.PRIORITY, m
     return stored(teams.holder(team, f"{team}{card}", card, hours, mib=mib, priority=0), priority)
 
 
-def claimant(name: str = "s", *, refused: bool = False, scheduler: str = "capacity", mib: int = 16000) -> Json:
+def claimant(
+    name: str = "s", *, refused: bool = False, scheduler: str = "capacity", mib: int = 16000
+) -> Json:
     pod = stored(teams.claimant("speech", name, mib=mib, priority=0), teams.PRIORITY)
     pod["spec"]["schedulerName"] = scheduler
     if refused:
@@ -74,12 +78,16 @@ def test_its_max_counts_requests_and_not_shares(decide: Decide) -> None:
 def test_resource_that_no_quota_lists_stops_every_eviction(decide: Decide, whose: str, resource: str) -> None:
     *cluster, neighbour, victim = pool_used_up()
     neighbour["spec"]["priority"], pod = 1000, claimant(refused=True)
-    (pod if whose == "claimant" else neighbour)["spec"]["containers"][0]["resources"]["limits"][resource] = "10"
+    (pod if whose == "claimant" else neighbour)["spec"]["containers"][0]["resources"]["limits"][
+        resource
+    ] = "10"
     decision = decide(*cluster, neighbour, victim, pod)
     assert decision["outcome"] == "UNSCHEDULABLE" and resource in decision["reason"]
 
 
-def under_koordinator(vision: int, search: int, *, age: float, vision_priority: int = teams.PRIORITY) -> list[Json]:
+def under_koordinator(
+    vision: int, search: int, *, age: float, vision_priority: int = teams.PRIORITY
+) -> list[Json]:
     """vision has three cards, search two cheaper ones, and the numbers are their fair shares."""
     quotas = []
     for team, share in (("vision", vision), ("search", search), ("speech", 1)):
