@@ -117,8 +117,8 @@ absl::Status RunReport(const Context& context) {
   report::Contents contents{.time = context.now,
                             .pod_namespace = flags.pod_namespace,
                             .node_selector = flags.node_selector,
-                            .warnings = WarningsOfReading(context.warnings, usage),
-                            .usage = std::move(usage)};
+                            .warnings = WarningsOfReading(context.warnings, usage)};
+  contents.usage = std::move(usage);
   for (const auto fetch : {FetchNodes, FetchPartShares, FetchPlainModels, FetchPending, FetchNearestMisses})
     CARDROOM_RETURN_IF_ERROR(fetch(context, contents));
   report::WritePage(contents, context.out);

@@ -12,7 +12,7 @@ constexpr const char* kHelp = R"(Modes, and their policies:
               tight (Cardroom's default), fgd, bestfit; on request Cardroom's binpack and spread
   preemption  Jobs with priorities, lifetimes and gangs come and go. What does eviction cost?
               cardroom, fewest-victims (Cardroom, by number first), lowest-first, give-back
-  starvation  The same jobs. How long do those with pods of 8 cards wait, and what does helping them cost?
+  starvation  The same jobs. How long do those of 8 cards wait, and what does helping them cost?
               none, keep (room is kept for starved jobs)
   mig         Pods for MIG instances come and go on generated nodes. How much room is stranded?
               tight, hami (HAMi's placement rule), hami-binpack (the same, on the fullest card)

@@ -184,6 +184,7 @@ void ApplyRefusedClaims(const State& state, Request& request) {
   for (const Member& member : request.members) {
     const TrackedPod* tracked = state.FindTracked(member.pod->uid);
     if (tracked == nullptr || tracked->claim_refused_at + kAskAgainAfter <= state.now) continue;
+    request.takes_over = false;  // Others may have evicted for that room, which it could not use.
     request.ForbidEviction({"BINDING_FAILS",
                             "the API server refuses the claim for the extended resources of {}: {}",
                             {member.pod->Key(), tracked->claim_refusal}},

@@ -17,10 +17,12 @@ bool NamesVictimsForNoCause(const Pod& pod, const Offer& offer, const View& view
       !pending.spread.empty() || !pending.unmodelled.empty() || !pod.requests.extended.empty())
     return false;
   const Scalars asked = ScalarsOf(pod, 0);
-  return std::ranges::any_of(*offer.nodes, [&](const std::string& name) {
-    const std::optional<NodeId> id = view.FindNode(name);
-    return id && std::ranges::equal(asked, view.nodes[*id]->now.scalars, std::less_equal());
-  });
+  for (size_t i = 0; i < offer.victims.size(); ++i) {
+    const std::optional<NodeId> id =
+        offer.victims[i].empty() ? std::nullopt : view.FindNode((*offer.nodes)[i]);
+    if (id && std::ranges::equal(asked, view.nodes[*id]->now.scalars, std::less_equal())) return true;
+  }
+  return false;
 }
 
 bool MayBeBeyondQuota(const Pod& pod, const Offer& offer, const State& state) {

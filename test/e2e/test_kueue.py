@@ -164,6 +164,7 @@ def fragment(site: Site) -> list[set[str]]:
 
 def test_cardroom_evicts_for_a_card_and_the_workload_keeps_its_quota(site: Site) -> None:
     before = fragment(site)
+    site.wait_for_condition("v0", "PodsReady", "True")
     site.run(job("s", "speech", 16000, priority=100))
     site.wait_until_refused("v0")
     workload = site.workload("v0")

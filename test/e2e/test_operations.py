@@ -64,7 +64,13 @@ def test_an_eviction_is_counted_and_audited(live: Live, processes: Processes) ->
     by_claims = [plain_node("claims", 0), dra.gpu_slice("claims"), dra.nic_slice("claims")]
     (processes.folder / "devices.json").write_text(as_list([*running_objects(), *by_claims]))
     with_devices = Server(processes, "--snapshot", processes.folder / "devices.json", *METRICS)
-    shown = {key.partition("{")[0] for key in found | metrics(with_devices, "")}
+    config = {"teams": {"quotas": "ElasticQuota"}, "placement": {"holdForStarvedAfter": "30m"}}
+    (processes.folder / "teams.json").write_text(json.dumps(config))
+    shared = ROOT / "test" / "data" / "known-answers" / "reclaim.yaml"
+    with_teams = Server(
+        processes, "--snapshot", shared, "--config", processes.folder / "teams.json", *METRICS
+    )
+    shown = {key.partition("{")[0] for key in found | metrics(with_devices, "") | metrics(with_teams, "")}
     files = [path for path in (ROOT / "charts").rglob("*") if path.is_file()]
     files += [ROOT / "docs/operations.md", ROOT / "docs/runbook.md"]
     named = {

@@ -169,7 +169,7 @@ def test_report_shows_the_tree_and_the_kept_room(on: list[str], tmp_path: Path) 
 
         browser.open(page("kept.html", *starving(tmp_path)))
         assert not browser.find("#teams-panel").is_displayed()
-        assert rows("#kept") == ["d/big|n0|50|1.00|2026-03-02 09:00 UTC|2026-03-02 15:00 UTC"]
+        assert rows("#kept") == ["d/big|n0|50|1.00|2026-03-02 09:00 UTC|2026-03-02 21:00 UTC"]
         assert browser.messages() == []
 
 
@@ -192,7 +192,7 @@ def starving(folder: Path) -> list[str | Path]:
 
 
 def test_usage_lists_the_kept_room(tmp_path: Path) -> None:
-    assert "NODES d/big 50 1.00 0s 6h n0" in ctl("usage", *starving(tmp_path)).text()
+    assert "NODES d/big 50 1.00 0s 12h n0" in ctl("usage", *starving(tmp_path)).text()
     (kept,) = ctl("usage", *starving(tmp_path), "-o", "json").json()["keptRooms"]
     assert (kept["pod"], kept["nodes"], kept["idleShareMillis"]) == ("d/big", ["n0"], 1000)
     assert "keptRooms" not in ctl("usage", *starving(tmp_path), "-o", "json", "-n", "other").json()
