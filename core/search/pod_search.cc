@@ -100,8 +100,11 @@ class PodSearch {
       if (!toll || !least || *least > limit_ || class_->Admit(id, node) != Cause::kFits) return;
       const Room& room = search_.RoomAt(node, Horizon::kTakeover, scratch_);
       const std::optional<int64_t> by_teams = teams_ ? TeamCeiling(*teams_, node, *class_, room) : least;
-      const std::optional<int64_t> floor =
-          by_teams ? QuickCeiling(node, *class_, room, limit_) : std::nullopt;
+      if (!by_teams) return;
+      // For ordinary cards the teams' ceiling is the higher one.
+      const bool settled =
+          teams_ && node.card_count() > 0 && !node.irregular && SurelyEnough(node, *class_, room.scalars);
+      const std::optional<int64_t> floor = settled ? by_teams : QuickCeiling(node, *class_, room, limit_);
       if (floor) nodes[{toll->violations, std::max({*floor, *least, *by_teams})}].push_back(id);
     });
     return nodes;
