@@ -60,7 +60,8 @@ std::optional<int64_t> TeamCeiling(const TeamScreen& teams, const NodeState& nod
   if (const GpuRequest* request = member_class.On(node)) {
     for (const ContainerRequest& container : request->containers)
       ceiling = std::max(ceiling, CeilingForContainer(teams, node, member_class, container, room));
-    const int64_t lacking = node.counts_whole_gpus ? request->whole_gpus - room.scalars[kWholeGpus] : 0;
+    const bool counts = node.counts_whole_gpus && request->whole_gpus > 0;
+    const int64_t lacking = counts ? request->whole_gpus - room.scalars[kWholeGpus] : 0;
     ceiling = std::max(ceiling, CeilingForAmount(teams, node, lacking * (node.counts_parts ? 1 : kTeamCard)));
   }
   if (node.has_devices && member_class.claims != nullptr &&

@@ -149,8 +149,8 @@ TEST_P(BruteForceTest, FindsTheCheapestPlanInAnyOrderOfArrival) {
   int reclaims = 0;
   std::vector<std::string> short_of_steps;
   // In 1196, holders of a quota differ only in running time. In 2727, a request's first devices keep the next
-  // request from its first alternative.
-  for (const int seed : SeedsAnd({1196, 2727})) {
+  // request from its first alternative. In 1981, a node has too few whole GPUs, of which the pod wants none.
+  for (const int seed : SeedsAnd({1196, 1981, 2727})) {
     if (HasFailure()) break;
     World world = WorldFor(seed, GetParam());
     Decision decision = DecideIn(world.Load());
