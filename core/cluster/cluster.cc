@@ -25,11 +25,6 @@ bool Erase(Store::ByName<T>& objects, std::string_view name) {
   return true;
 }
 
-void TouchAllNodes(ClusterState& cluster) {
-  for (const auto& [name, node] : cluster.store.nodes) cluster.stale_nodes.insert(name);
-  cluster.changed = true;
-}
-
 void TouchPodsOn(std::string_view node, ClusterState& cluster) {
   for (const PodPtr& pod : cluster.store.PodsOn(node)) cluster.Touch(*pod);
   cluster.stale_nodes.emplace(node);
@@ -254,11 +249,11 @@ void Cluster::RemoveBudget(std::string_view ns, std::string_view name) {
 }
 
 void Cluster::Apply(PriorityClass priority_class) {
-  if (Put(state_->store.priority_classes, priority_class.name, priority_class)) TouchAllNodes(*state_);
+  if (Put(state_->store.priority_classes, priority_class.name, priority_class)) state_->TouchAllNodes();
 }
 
 void Cluster::RemovePriorityClass(std::string_view name) {
-  if (Erase(state_->store.priority_classes, name)) TouchAllNodes(*state_);
+  if (Erase(state_->store.priority_classes, name)) state_->TouchAllNodes();
 }
 
 void Cluster::Apply(Quota quota) {
@@ -278,12 +273,12 @@ void Cluster::RemoveQuota(std::string_view ns, std::string_view name) {
 
 void Cluster::Apply(TeamQuota quota) {
   if (!state_->settings.teams) return;
-  if (!quota.of_koordinator && state_->quotas.ApplyCapacity(quota)) TouchAllNodes(*state_);
+  if (!quota.of_koordinator && state_->quotas.ApplyCapacity(quota)) state_->TouchAllNodes();
   state_->changed |= state_->teams.Apply(std::move(quota));
 }
 
 void Cluster::Remove(const TeamQuota& quota) {
-  if (!quota.of_koordinator && state_->quotas.RemoveCapacity(quota)) TouchAllNodes(*state_);
+  if (!quota.of_koordinator && state_->quotas.RemoveCapacity(quota)) state_->TouchAllNodes();
   state_->changed |= state_->teams.Remove(quota);
 }
 
@@ -297,7 +292,7 @@ void Cluster::Apply(ElasticQuota quota) {
   state_->quotas.ReadElasticQuota(quota.name, state_->store);
   if (same_pods) return;
   state_->quotas.MapNamespaces(state_->store);
-  TouchAllNodes(*state_);
+  state_->TouchAllNodes();
 }
 
 void Cluster::RemoveElasticQuota(std::string_view ns, std::string_view name) {
@@ -308,7 +303,7 @@ void Cluster::RemoveElasticQuota(std::string_view ns, std::string_view name) {
   quotas.erase(found);
   state_->quotas.ReadElasticQuota(std::string(name), state_->store);
   state_->quotas.MapNamespaces(state_->store);
-  TouchAllNodes(*state_);
+  state_->TouchAllNodes();
 }
 
 void Cluster::Apply(GangSpec spec) {

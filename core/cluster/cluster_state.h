@@ -59,6 +59,7 @@ struct ClusterState {
   // Notes that whatever is summed up from this pod is out of date.
   void Touch(const Pod& pod);
   void Touch(const DeviceClaim& claim);
+  void TouchAllNodes();
   // The pod's own PendingSpec, or a copy whose `claims_devices` is as the DeviceClasses say.
   std::shared_ptr<const PendingSpec> WithDeviceClasses(const Pod& pod) const;
   // Puts the node into `next`, or takes it out.

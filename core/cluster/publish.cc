@@ -95,6 +95,11 @@ ViewPtr NextView(ClusterState& cluster) {
 
 }  // namespace
 
+void ClusterState::TouchAllNodes() {
+  for (const auto& [name, node] : store.nodes) stale_nodes.insert(name);
+  changed = true;
+}
+
 void ClusterState::SetNode(NodeId id, std::shared_ptr<const NodeState> state) {
   const NodeState* old = next.nodes.Find(id);
   quotas.Count(old, -1);
@@ -121,9 +126,7 @@ ViewPtr Cluster::Publish(absl::Time now) {
   ClusterState& cluster = *state_;
   cluster.now = now;
   TouchTimedNodes(cluster);
-  if (cluster.teams.Refresh()) {
-    for (const auto& [name, node] : cluster.store.nodes) cluster.stale_nodes.insert(name);
-  }
+  if (cluster.teams.Refresh()) cluster.TouchAllNodes();
   if (now >= cluster.next_deadline || cluster.budgets.has_new_departures()) ExpireHolds(now, cluster);
 
   // A review may drop a plan, which frees room and victims on other nodes: go on until nothing moves.

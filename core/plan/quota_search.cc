@@ -23,9 +23,7 @@ Horizon FarthestHorizon(Reach reach) {
 // Whether it would need no victim but for the quotas that nobody is evicted for.
 bool OnlyQuotaIsShort(const Request& request, const Decision& unlimited, SearchFunction search) {
   if (!unlimited.victims.empty() || std::ranges::all_of(request.quotas, &QuotaLimit::preempts)) return false;
-  Request lenient = request;
-  lenient.ForbidEviction({});
-  std::erase_if(lenient.quotas, [](const QuotaLimit& limit) { return !limit.preempts(); });
+  const Request lenient = RoomAlone(request);
   return lenient.quotas.empty() || WithinQuotas(lenient, search).has_plan();
 }
 
@@ -153,6 +151,12 @@ std::optional<Decision> PlanAtTeamsMax(const Request& request, SearchFunction se
 }
 
 }  // namespace
+
+Request RoomAlone(Request request) {
+  request.ForbidEviction({});
+  std::erase_if(request.quotas, [](const QuotaLimit& limit) { return !limit.preempts(); });
+  return request;
+}
 
 int StageOf(const Decision& plan) {
   if (!plan.victims.empty()) return 3;

@@ -14,6 +14,9 @@ namespace cardroom {
 // `search` heeds Request::shortfall and no other part of a quota.
 Decision WithinQuotas(const Request& request, absl::FunctionRef<Decision(const Request&)> search);
 
+// The request with no eviction, and without the quotas that nobody is evicted for.
+Request RoomAlone(Request request);
+
 // The first of the ways to get room that the plan needs; eviction comes after them all.
 int StageOf(const Decision& plan);
 

@@ -59,10 +59,7 @@ Decision WithinTeams(const Request& request, SearchFunction search) {
   if (best.victims.empty() || strict == request.quotas.end() || request.view->nodes_with_unlike_cards == 0)
     return best;
   // Nobody is evicted for such a quota where there is room, even if that is on cards of another size.
-  Request lenient = request;
-  lenient.ForbidEviction({});
-  std::erase_if(lenient.quotas, [](const QuotaLimit& limit) { return !limit.preempts(); });
-  if (!BestOfWays(lenient, search).has_plan()) return best;
+  if (!BestOfWays(RoomAlone(request), search).has_plan()) return best;
   Decision refusal = Refusal({});
   ExplainNoQuota(request, *strict, refusal);
   return refusal;

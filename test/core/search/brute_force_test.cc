@@ -239,6 +239,7 @@ World WorldWithTeamsAlone(int seed) {
 TEST(SolverTest, EqualsBruteForceUpToTheLostWorkInAnyOrderOfArrival) {
   int solved = 0;
   int solved_on_devices = 0;
+  int solved_among_teams = 0;
   std::vector<int> missed;
   for (int seed = 0; seed < 4 * Seeds() && !HasFailure(); ++seed) {
     World world = seed >= 3 * Seeds() + Seeds() / 2 ? WorldWithTeamsAlone(seed)
@@ -258,7 +259,8 @@ TEST(SolverTest, EqualsBruteForceUpToTheLostWorkInAnyOrderOfArrival) {
     if (decision.outcome != Outcome::kPreempt || decision.placements.size() == 1) continue;
     ExpectValid(brute, decision);
     EXPECT_LE(brute.RankOf(decision.lower_bound), brute.RankOf(answer.cost));
-    (seed < 2 * Seeds() ? solved : solved_on_devices) += int{!decision.proven_optimal};
+    int& tally = world.settings.teams ? solved_among_teams : seed < 2 * Seeds() ? solved : solved_on_devices;
+    tally += int{!decision.proven_optimal};
     if (decision.cost.budget_violations != answer.cost.budget_violations ||
         decision.cost.highest_priority != answer.cost.highest_priority ||
         std::abs(decision.cost.lost_work - answer.cost.lost_work) > answer.cost.lost_work / 500)
@@ -267,6 +269,7 @@ TEST(SolverTest, EqualsBruteForceUpToTheLostWorkInAnyOrderOfArrival) {
   EXPECT_THAT(missed, ::testing::IsEmpty());
   EXPECT_GT(solved, Seeds() / 10);
   EXPECT_GT(solved_on_devices, Seeds() / 20);
+  EXPECT_GT(solved_among_teams, Seeds() / 100);
 }
 
 // Commits a plan for the rival, and writes that into the world as the brute force reads it. False if it has
@@ -332,12 +335,11 @@ TEST(ClaimHoldsTest, EqualsBruteForceBesideAHoldOfHigherPriority) {
 TEST(SurveyTest, AgreesWithBruteForceOnEachNode) {
   for (int seed = 0; seed < 4 * Seeds() && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
-    World world = seed < 2 * Seeds() ? WorldFor(seed, {.devices = DevicesFor(seed)})
-                                     : WorldWithClaims(seed, /*gang=*/false);
+    World world = seed < 2 * Seeds()   ? WorldFor(seed, {.devices = DevicesFor(seed)})
+                  : seed < 3 * Seeds() ? WorldWithClaims(seed, /*gang=*/false)
+                                       : WorldFor(seed, {});
     world.nodes.resize(1);
     if (seed >= 3 * Seeds()) {
-      world = WorldFor(seed, {});
-      world.nodes.resize(1);
       std::erase_if(world.pods, [](const Pod& pod) { return !pod.node.empty() && pod.node != "n0"; });
       world.nodes.front().rest.reset();  // On probation, it matters whether there is any victim at all.
       Dice dice(seed);

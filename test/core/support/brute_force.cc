@@ -165,10 +165,12 @@ int64_t BruteForce::Violations(const Pods& victims) const {
   return fewest;
 }
 
+bool BruteForce::Outranks(const Pod& pod) const {
+  return *pod.priority < priority_ || (*pod.priority == priority_ && teams_.MayReclaim(pod, {}));
+}
+
 bool BruteForce::MayBeVictim(const Pod& pod) const {
-  const bool outranked =
-      *pod.priority < priority_ || (*pod.priority == priority_ && teams_.MayReclaim(pod, {}));
-  if (!outranked || !teams_.MayEvictAtAll() || !teams_.GuaranteesHold({&pod}) ||
+  if (!Outranks(pod) || !teams_.MayEvictAtAll() || !teams_.GuaranteesHold({&pod}) ||
       pod.kind != PodKind::kOrdinary || !pod.do_not_preempt.empty())
     return false;
   const auto selects = [&](const Budget& budget) { return Selects(budget, pod); };
@@ -341,9 +343,7 @@ BruteForce::Answer BruteForce::SolveOnce() {
   preempting_quotas_only_ = false;
   if (only_quota_is_short) return {};
   Pods lower;
-  std::ranges::copy_if(running_, std::back_inserter(lower), [&](const Pod* pod) {
-    return *pod->priority < priority_ || (*pod->priority == priority_ && teams_.MayReclaim(*pod, {}));
-  });
+  std::ranges::copy_if(running_, std::back_inserter(lower), [&](const Pod* pod) { return Outranks(*pod); });
   Answer best;
   // From the largest set down: if a set does not make room, none of its subsets does. That is not so for
   // affinity and spread, which one victim too many can break.

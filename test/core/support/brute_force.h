@@ -50,6 +50,7 @@ class BruteForce {
   using Pods = std::vector<const Pod*>;
 
   Answer SolveOnce();
+  bool Outranks(const Pod& pod) const;
   bool Awaited(const Pod& pod) const;
   int64_t Violations(const Pods& victims) const;
   Pods Staying(const Node& node, const Names& gone, bool wait) const;
